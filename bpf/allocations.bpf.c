@@ -65,7 +65,7 @@ static __always_inline bool remember_block(struct task_struct *task, __u64 addre
 	__u8 nothing = 0;
 	if (bpf_map_update_elem(&live_blocks, &key, &nothing, BPF_ANY) == 0)
 		return true;
-	count_loss(BPF_LOSS_ALLOCATIONS, 1);
+	count_loss(BPF_LOSS_ALLOCATIONS, BPF_CAUSE_LIMIT, 1);
 	return false;
 }
 
@@ -81,7 +81,7 @@ static __always_inline void report_release(struct task_struct *task, __u64 addre
 	struct release_record record = { .address = address };
 	fill_header(&record.header, RECORD_RELEASE, task, time_ns);
 	if (!emit_record(&record, sizeof(record)))
-		count_loss(BPF_LOSS_ALLOCATIONS, 1);
+		count_loss(BPF_LOSS_ALLOCATIONS, BPF_CAUSE_FULL_RING, 1);
 }
 
 static __always_inline void settle_move(struct task_struct *task, struct move *move, bool has_moved)
@@ -122,7 +122,7 @@ static __always_inline bool enter(struct task_struct *task, const struct call *c
 	struct allocating_thread *thread =
 		bpf_task_storage_get(&allocating_threads, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
 	if (!thread) {
-		count_loss(BPF_LOSS_ALLOCATIONS, 1);
+		count_loss(BPF_LOSS_ALLOCATIONS, BPF_CAUSE_KERNEL_MEMORY, 1);
 		return false;
 	}
 	struct request *request = &thread->request;
@@ -192,7 +192,7 @@ static __always_inline void leave(void *context, struct task_struct *task, const
 	fill_header(&record.header, RECORD_ALLOCATION, task, bpf_ktime_get_ns());
 	if (!emit_stack(context, &record, task, 0)) {
 		forget_block(task, address);
-		count_loss(BPF_LOSS_ALLOCATIONS, 1);
+		count_loss(BPF_LOSS_ALLOCATIONS, BPF_CAUSE_FULL_RING, 1);
 	}
 }
 

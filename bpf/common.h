@@ -32,9 +32,9 @@ struct {
 	__array(values, struct ring);
 } rings __weak SEC(".maps");
 
-static __always_inline void count_loss(enum bpf_loss kind, __u64 count)
+static __always_inline void count_loss(enum bpf_loss kind, enum bpf_loss_cause cause, __u64 count)
 {
-	__sync_fetch_and_add(&state.losses[kind], count);
+	__sync_fetch_and_add(&state.losses[kind][cause], count);
 }
 
 static __always_inline struct upid *upid_at(struct pid *pid, __u32 level)

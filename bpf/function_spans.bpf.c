@@ -238,7 +238,7 @@ static __always_inline void report_go_call(struct hit *hit, const struct call *c
 	__u64 low = read_own_word(call->goroutine), high = read_own_word(call->goroutine + sizeof(__u64));
 	if (call->sp < low || call->sp > high) {
 		__sync_fetch_and_add(&calls_without_goroutine, 1);
-		count_loss(BPF_LOSS_SPAN_EVENTS, 1);
+		count_loss(BPF_LOSS_SPAN_EVENTS, BPF_CAUSE_STATED, 1);
 		return;
 	}
 	__u64 position = (high - call->sp) << 16 | call->cookie.subject;

@@ -147,7 +147,7 @@ __noinline int send_span_batch(struct span_batch *batch, int essential)
 static __always_inline void count_untold(__u64 from, __u64 to)
 {
 	if (state.start_ns && (__s64)(to - from) > 0)
-		count_loss(BPF_LOSS_SPAN_EVENTS, SPAN_RECORDS_BETWEEN(from, to));
+		count_loss(BPF_LOSS_SPAN_EVENTS, BPF_CAUSE_FULL_RING, SPAN_RECORDS_BETWEEN(from, to));
 }
 
 /* Sends what the thread has written since `batch`, its previous one, which this overwrites. */

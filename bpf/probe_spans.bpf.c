@@ -167,7 +167,7 @@ __noinline int handle_span_site(__u32 number)
 	const struct probe_site *site = bpf_map_lookup_elem(&probe_sites, &number);
 	struct span_stack *stack = bpf_task_storage_get(&span_stacks, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
 	if (!site || !stack) {
-		count_loss(BPF_LOSS_SPAN_EVENTS, 1);
+		count_loss(BPF_LOSS_SPAN_EVENTS, BPF_CAUSE_KERNEL_MEMORY, 1);
 		return 0;
 	}
 	forget_spans_of_former_program(&stack->book, task);

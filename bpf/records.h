@@ -40,6 +40,17 @@ enum bpf_loss {
 	BPF_LOSS_END
 };
 
+/* The numbers of enum loss_cause that BPF gives. */
+enum bpf_loss_cause {
+	BPF_CAUSE_FULL_RING = 0,
+	BPF_CAUSE_KERNEL_BUSY = 2,
+	BPF_CAUSE_KERNEL_MEMORY = 3,
+	BPF_CAUSE_LIMIT = 4,
+	BPF_CAUSE_TARGET_BUFFER = 5,
+	BPF_CAUSE_STATED = 6,
+	BPF_CAUSE_END
+};
+
 /* The most processes that are followed at once. */
 #define TARGET_LIMIT 32768
 
@@ -78,7 +89,7 @@ struct collector_state {
 	__u64 cgroup_id;
 	/* Changes if the recorder has to lower the rate. */
 	__u32 clock_period_ns;
-	__u64 losses[BPF_LOSS_END];
+	__u64 losses[BPF_LOSS_END][BPF_CAUSE_END];
 };
 
 struct thread_identity {

@@ -33,7 +33,7 @@ int take_sample(struct bpf_perf_event_data *context)
 	}
 
 	if (!emit_stack(context, &record, task, record.sample.in_kernel ? WITH_KERNEL_FRAMES : 0))
-		count_loss(BPF_LOSS_SAMPLES, 1);
+		count_loss(BPF_LOSS_SAMPLES, BPF_CAUSE_FULL_RING, 1);
 	/* 0 keeps the kernel from writing a sample of its own. */
 	return 0;
 }

@@ -38,12 +38,12 @@ static __always_inline bool send_edge(struct span_book *book, struct span_record
 		book->lost_ns = record->header.time_ns;
 	book->lost_count += count;
 	book->depth = 0;
-	count_loss(BPF_LOSS_SPAN_EVENTS, count);
+	count_loss(BPF_LOSS_SPAN_EVENTS, BPF_CAUSE_FULL_RING, count);
 	return false;
 }
 
 /* Neither its begin nor its end is sent. */
 static __always_inline void lose_whole_span(void)
 {
-	count_loss(BPF_LOSS_SPAN_EVENTS, 2);
+	count_loss(BPF_LOSS_SPAN_EVENTS, BPF_CAUSE_LIMIT, 2);
 }

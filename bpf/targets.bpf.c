@@ -28,7 +28,7 @@ int BPF_PROG(follow_fork, struct task_struct *parent, struct task_struct *child)
 		if (bpf_map_lookup_elem(&targets, &pid))
 			bpf_map_delete_elem(&targets, &pid);
 	} else if (bpf_map_update_elem(&targets, &pid, &followed, BPF_ANY)) {
-		count_loss(BPF_LOSS_PROCESSES, 1);
+		count_loss(BPF_LOSS_PROCESSES, BPF_CAUSE_STATED, 1);
 	}
 	return 0;
 }

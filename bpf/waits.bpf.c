@@ -67,7 +67,7 @@ static __always_inline struct wait_state *create_state(struct task_struct *task)
 {
 	struct wait_state *wait = bpf_task_storage_get(&wait_states, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
 	if (!wait)
-		count_loss(BPF_LOSS_WAITS, 1);
+		count_loss(BPF_LOSS_WAITS, BPF_CAUSE_KERNEL_MEMORY, 1);
 	else if (!wait->until_sample_ns)
 		wait->until_sample_ns = 1 + bpf_get_prandom_u32() % EXACT_WAIT_NS;
 	return wait;
@@ -148,7 +148,7 @@ int BPF_PROG(wait_wake, struct task_struct *task)
 	fill_header(&record.header, RECORD_WAKE, waker, now_ns);
 	identify(&record.woken, task);
 	if (!emit_stack(ctx, &record, waker, 0))
-		count_loss(BPF_LOSS_WAITS, 1);
+		count_loss(BPF_LOSS_WAITS, BPF_CAUSE_FULL_RING, 1);
 	return 0;
 }
 
@@ -170,7 +170,7 @@ static __always_inline int end_wait(void *context)
 	describe(&record, task, wait, since_ns, now_ns);
 	record.wait.weight_ns = weight_ns;
 	if (!emit_stack(context, &record, task, WITH_KERNEL_FRAMES))
-		count_loss(BPF_LOSS_WAITS, 1);
+		count_loss(BPF_LOSS_WAITS, BPF_CAUSE_FULL_RING, 1);
 	return 0;
 }
 
@@ -223,7 +223,7 @@ int cut_waits(struct bpf_iter__task *context)
 	describe(&record, task, wait, since_ns, now_ns);
 	record.wait.weight_ns = record.wait.duration_ns;
 	if (!emit_stack(context, &record, task, WITH_KERNEL_FRAMES | OF_OTHER_TASK))
-		count_loss(BPF_LOSS_WAITS, 1);
+		count_loss(BPF_LOSS_WAITS, BPF_CAUSE_FULL_RING, 1);
 	bpf_seq_write(context->meta->seq, &record, 1);
 	return 0;
 }

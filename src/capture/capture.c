@@ -163,7 +163,8 @@ struct error *capture_start(struct capture *capture, const char *target)
 static void collect_losses(const struct capture_parts *parts)
 {
 	for (enum loss_kind kind = 0; parts->collector && kind < LOSS_KIND_END; kind++)
-		sink_count_loss(parts->sink, kind, collector_take_losses(parts->collector, kind));
+		for (enum loss_cause cause = 0; cause < CAUSE_END; cause++)
+			sink_count_loss(parts->sink, kind, cause, collector_take_losses(parts->collector, kind, cause));
 }
 
 static void tick(struct capture *capture)

@@ -15,6 +15,10 @@ _Static_assert((int)BPF_LOSS_SAMPLES == LOSS_SAMPLES && (int)BPF_LOSS_SPAN_EVENT
                        (int)BPF_LOSS_WAITS == LOSS_WAITS && (int)BPF_LOSS_ALLOCATIONS == LOSS_ALLOCATIONS &&
                        (int)BPF_LOSS_PROCESSES == LOSS_PROCESSES,
                "the programs count losses by the model's numbers");
+_Static_assert((int)BPF_CAUSE_FULL_RING == CAUSE_FULL_RING && (int)BPF_CAUSE_KERNEL_BUSY == CAUSE_KERNEL_BUSY &&
+                       (int)BPF_CAUSE_KERNEL_MEMORY == CAUSE_KERNEL_MEMORY && (int)BPF_CAUSE_LIMIT == CAUSE_LIMIT &&
+                       (int)BPF_CAUSE_TARGET_BUFFER == CAUSE_TARGET_BUFFER && (int)BPF_CAUSE_STATED == CAUSE_STATED,
+               "the programs name causes by the model's numbers");
 
 struct collector {
 	struct collector_bpf *skeleton;
@@ -181,9 +185,9 @@ void collector_set_start(struct collector *collector, uint64_t start_ns)
 	__atomic_store_n(&collector->skeleton->bss->state.start_ns, start_ns, __ATOMIC_SEQ_CST);
 }
 
-uint64_t collector_take_losses(struct collector *collector, enum loss_kind kind)
+uint64_t collector_take_losses(struct collector *collector, enum loss_kind kind, enum loss_cause cause)
 {
-	return (int)kind < BPF_LOSS_END
-	               ? __atomic_exchange_n(&collector->skeleton->bss->state.losses[kind], 0, __ATOMIC_RELAXED)
+	return (int)kind < BPF_LOSS_END && (int)cause < BPF_CAUSE_END
+	               ? __atomic_exchange_n(&collector->skeleton->bss->state.losses[kind][cause], 0, __ATOMIC_RELAXED)
 	               : 0;
 }

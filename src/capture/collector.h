@@ -47,4 +47,4 @@ void collector_remove_target(struct collector *collector, uint32_t pid);
 void collector_set_start(struct collector *collector, uint64_t start_ns);
 
 /* How many the programs have lost since the last call. */
-uint64_t collector_take_losses(struct collector *collector, enum loss_kind kind);
+uint64_t collector_take_losses(struct collector *collector, enum loss_kind kind, enum loss_cause cause);

@@ -270,7 +270,7 @@ static void apply_change(struct processes *processes, const struct process_chang
 /* Any process may have changed, or ended. What it has now is the best guess for the time since. */
 static void recover_from_loss(struct processes *processes, uint64_t lost_count, uint64_t time_ns)
 {
-	sink_count_loss(processes->parts->sink, LOSS_MAPPINGS, lost_count);
+	sink_count_loss(processes->parts->sink, LOSS_MAPPINGS, CAUSE_FULL_RING, lost_count);
 	for (ptrdiff_t i = 0; i < hmlen(processes->by_pid); i++)
 		scan_mappings(processes, &processes->by_pid[i], time_ns);
 }

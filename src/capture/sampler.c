@@ -153,7 +153,7 @@ static void count_throttles(void *source)
 	uint64_t count = 0;
 	FOR_EACH_PERF_RECORD(header, records)
 		count += header->type == PERF_RECORD_THROTTLE;
-	sink_count_loss(sampler->parts->sink, LOSS_THROTTLES, count);
+	sink_count_loss(sampler->parts->sink, LOSS_THROTTLES, CAUSE_STATED, count);
 }
 
 /* Each sample carries its own weight, so the profile stays right across the change. */

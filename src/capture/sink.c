@@ -19,7 +19,7 @@ static void begin_segment(struct sink *sink, uint64_t start_ns)
 	/* Read anew, since the date can jump in a long run: at a suspend, or when the clock is first set. */
 	segment->session.start_unix_ns = clock_read_ns(CLOCK_REALTIME);
 	segment->session.start_ns = start_ns;
-	memset(segment->session.losses, 0, sizeof(segment->session.losses));
+	session_clear_losses(&segment->session);
 	FOR_EACH(notice, sink->notices)
 		writer_add_notice(segment->writer, *notice);
 	segment->number = sink->newest ? sink->newest->number + 1 : 1;
@@ -57,9 +57,11 @@ struct sink *sink_create(const struct capture_options *options, const struct cap
 void sink_start(struct sink *sink, const struct session *session)
 {
 	LOCK_SCOPE(&sink->lock);
-	sink->totals.session = *session;
+	/* What was found missing while attaching is missing from this recording. */
+	struct session started = *session;
+	session_count_loss(&started, LOSS_UNCOUNTED, CAUSE_STATED, sink->totals.session.losses[LOSS_UNCOUNTED]);
+	sink->totals.session = sink->newest->session = started;
 	sink->totals.session.end_ns = UINT64_MAX;
-	sink->newest->session = *session;
 }
 
 struct error *sink_open_output(struct sink *sink)
@@ -166,16 +168,16 @@ void sink_free(struct sink *sink)
 	free(sink);
 }
 
-static void count_loss(struct sink *sink, enum loss_kind kind, uint64_t count)
+static void count_loss(struct sink *sink, enum loss_kind kind, enum loss_cause cause, uint64_t count)
 {
-	sink->newest->session.losses[kind] += count;
-	sink->totals.session.losses[kind] += count;
+	session_count_loss(&sink->newest->session, kind, cause, count);
+	session_count_loss(&sink->totals.session, kind, cause, count);
 }
 
-void sink_count_loss(struct sink *sink, enum loss_kind kind, uint64_t count)
+void sink_count_loss(struct sink *sink, enum loss_kind kind, enum loss_cause cause, uint64_t count)
 {
 	LOCK_SCOPE(&sink->lock);
-	count_loss(sink, kind, count);
+	count_loss(sink, kind, cause, count);
 }
 
 /* False if the line is in the array already, or the array is full. */
@@ -190,17 +192,33 @@ static bool add_new_line(char ***lines, const char *text)
 	return true;
 }
 
-void sink_notice(struct sink *sink, const char *format, ...)
+static void add_notice(struct sink *sink, const char *wanted, bool is_loss)
 {
-	AUTO_FREE char *wanted = FORMAT_ARGUMENTS(format);
 	sink_lock(sink);
 	const char *text = arrlen(sink->notices) < LINE_LIMIT - 1 ? wanted : "further notices are left out";
 	bool is_new = add_new_line(&sink->notices, text);
 	if (is_new)
 		writer_add_notice(sink->newest->writer, text);
+	/* A repeated notice counts again only in a segment that does not show a loss of this kind yet. */
+	if (is_loss && (is_new || !sink->newest->session.losses[LOSS_UNCOUNTED]))
+		session_count_loss(&sink->newest->session, LOSS_UNCOUNTED, CAUSE_STATED, 1);
+	if (is_loss && (is_new || !sink->totals.session.losses[LOSS_UNCOUNTED]))
+		session_count_loss(&sink->totals.session, LOSS_UNCOUNTED, CAUSE_STATED, 1);
 	sink_unlock(sink);
 	if (is_new)
 		sink->output.notify(sink->output.notify_context, text);
+}
+
+void sink_notice(struct sink *sink, const char *format, ...)
+{
+	AUTO_FREE char *text = FORMAT_ARGUMENTS(format);
+	add_notice(sink, text, false);
+}
+
+void sink_notice_loss(struct sink *sink, const char *format, ...)
+{
+	AUTO_FREE char *text = FORMAT_ARGUMENTS(format);
+	add_notice(sink, text, true);
 }
 
 void sink_note_unnamed_module(struct sink *sink, const char *path)
@@ -319,7 +337,7 @@ static bool has_room(struct sink *sink, const struct event *event)
 		return true;
 	}
 	enum loss_kind kind = loss_kind_of(event);
-	count_loss(sink, kind, 1);
+	count_loss(sink, kind, CAUSE_SLOW_OUTPUT, 1);
 	struct thread_entry entry = { event->thread };
 	if (kind == LOSS_SPAN_EVENTS && hmgeti(segment->gapped_threads, entry.key) < 0) {
 		hmputs(segment->gapped_threads, entry);

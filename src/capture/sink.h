@@ -13,10 +13,13 @@ struct sink;
 
 /* For sources, from any thread, without the lock. */
 
-void sink_count_loss(struct sink *sink, enum loss_kind kind, uint64_t count);
+void sink_count_loss(struct sink *sink, enum loss_kind kind, enum loss_cause cause, uint64_t count);
 
 /* Says a line to the user and keeps it in the recording; the same line only once. */
 PRINTF_LIKE(2) void sink_notice(struct sink *sink, const char *format, ...);
+
+/* The same for a line which says that events are missing and cannot be counted. It rules out "nothing lost". */
+PRINTF_LIKE(2) void sink_notice_loss(struct sink *sink, const char *format, ...);
 
 void sink_note_multiplexing(struct sink *sink, uint32_t source);
 

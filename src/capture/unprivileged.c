@@ -139,10 +139,10 @@ static void drain(void *source)
 		if ((*record)->type == PERF_RECORD_SAMPLE)
 			add_sample(sampler, *record);
 		else if ((*record)->type == PERF_RECORD_LOST)
-			sink_count_loss(sampler->parts->sink, LOSS_SAMPLES,
+			sink_count_loss(sampler->parts->sink, LOSS_SAMPLES, CAUSE_FULL_RING,
 			                ((const struct lost_record *)*record)->count);
 		else if ((*record)->type == PERF_RECORD_THROTTLE)
-			sink_count_loss(sampler->parts->sink, LOSS_THROTTLES, 1);
+			sink_count_loss(sampler->parts->sink, LOSS_THROTTLES, CAUSE_STATED, 1);
 		else
 			thread_names_apply(&sampler->names, *record);
 	}

@@ -32,10 +32,8 @@ static char *describe_totals(const struct totals *totals)
 		print_count(out, totals->waits, "wait");
 	if (session->features & FEATURE_ALLOCATIONS)
 		print_count(out, totals->allocations, "sampled allocation");
-	uint64_t lost = 0;
-	for (size_t kind = 0; kind < LOSS_KIND_END; kind++)
-		lost += session->losses[kind];
-	fprintf(out, ", %s lost", lost ? format_count(lost).text : "nothing");
+	AUTO_FREE char *losses = summarize_losses(session);
+	fprintf(out, ", %s", losses);
 	fclose(out);
 	return text;
 }

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #define SESSION_SOURCE_LIMIT 16
 
@@ -40,7 +41,28 @@ enum loss_kind {
 	LOSS_THROTTLES = 5,
 	/* Processes past the limit on how many are followed at once. */
 	LOSS_PROCESSES = 6,
+	/* Notices which say that something is missing, in an amount that cannot be counted. */
+	LOSS_UNCOUNTED = 7,
 	LOSS_KIND_END
+};
+
+/* Why events were lost, which decides the advice. Stored in recordings: the numbers never change. */
+enum loss_cause {
+	/* A ring or a perf buffer was full. */
+	CAUSE_FULL_RING = 0,
+	/* The output did not take the events as fast as they came. */
+	CAUSE_SLOW_OUTPUT = 1,
+	/* The kernel did not run a BPF program, or refused it a map, because another program was running on the CPU. */
+	CAUSE_KERNEL_BUSY = 2,
+	/* The kernel could not allocate memory for a BPF program. */
+	CAUSE_KERNEL_MEMORY = 3,
+	/* A stated limit was reached. */
+	CAUSE_LIMIT = 4,
+	/* The target had no room in a span buffer of its own, or that buffer could not be read. */
+	CAUSE_TARGET_BUFFER = 5,
+	/* The loss's kind, or a notice, names the cause. */
+	CAUSE_STATED = 6,
+	CAUSE_END
 };
 
 struct session {
@@ -60,8 +82,24 @@ struct session {
 	uint32_t source_count;
 	struct sample_source sources[SESSION_SOURCE_LIMIT];
 	uint64_t losses[LOSS_KIND_END];
+	/* For each kind, a bit for each enum loss_cause. Recordings that do not store causes have none. */
+	uint32_t loss_causes[LOSS_KIND_END];
 	bool ended_cleanly;
 };
+
+static inline void session_count_loss(struct session *session, enum loss_kind kind, enum loss_cause cause,
+                                      uint64_t count)
+{
+	session->losses[kind] += count;
+	if (count)
+		session->loss_causes[kind] |= 1u << cause;
+}
+
+static inline void session_clear_losses(struct session *session)
+{
+	memset(session->losses, 0, sizeof(session->losses));
+	memset(session->loss_causes, 0, sizeof(session->loss_causes));
+}
 
 /* The source that measures CPU time, or NULL. */
 static inline const struct sample_source *session_cpu_source(const struct session *session)

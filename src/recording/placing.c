@@ -102,8 +102,10 @@ static void merge_session(struct recording *recording, struct segment *segment)
 	struct session *merged = &recording->session;
 	const struct session *session = &segment->summary.session;
 	merged->features |= session->features;
-	for (size_t i = 0; i < LOSS_KIND_END; i++)
+	for (size_t i = 0; i < LOSS_KIND_END; i++) {
 		merged->losses[i] += MIN(session->losses[i], UINT64_MAX - merged->losses[i]);
+		merged->loss_causes[i] |= session->loss_causes[i];
+	}
 	for (size_t i = 0; i < SESSION_SOURCE_LIMIT; i++)
 		segment->sources[i] =
 			i < session->source_count ? merge_source(recording, &session->sources[i]) : SOURCE_DROPPED;
@@ -139,7 +141,7 @@ static void begin_session(struct session *merged, const struct run *first)
 	merged->start_unix_ns = (uint64_t)MAX(first->start_unix_ns, 0);
 	merged->source_count = 0;
 	memset(merged->sources, 0, sizeof(merged->sources));
-	memset(merged->losses, 0, sizeof(merged->losses));
+	session_clear_losses(merged);
 }
 
 struct error *segments_place(struct recording *recording)

@@ -19,7 +19,7 @@ static const char *const loss_keys[LOSS_KIND_END] = {
 	[LOSS_SAMPLES] = "lost_samples",     [LOSS_SPAN_EVENTS] = "lost_span_events",
 	[LOSS_WAITS] = "lost_waits",         [LOSS_ALLOCATIONS] = "lost_allocations",
 	[LOSS_MAPPINGS] = "lost_mappings",   [LOSS_THROTTLES] = "throttles",
-	[LOSS_PROCESSES] = "lost_processes",
+	[LOSS_PROCESSES] = "lost_processes", [LOSS_UNCOUNTED] = "uncounted_losses",
 };
 
 static const struct {

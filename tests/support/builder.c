@@ -191,7 +191,7 @@ void builder_next_segment(struct builder *builder)
 	struct session *session = &builder->session;
 	session->start_unix_ns += session->end_ns - session->start_ns;
 	session->start_ns = session->end_ns;
-	memset(session->losses, 0, sizeof(session->losses));
+	session_clear_losses(session);
 }
 
 static void finish(struct builder *builder)

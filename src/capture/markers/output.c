@@ -115,7 +115,7 @@ void marker_output_take(struct marker_output *output, struct marker_stream *stre
 		add_pending(output);
 
 	if (decoder->lost_events)
-		sink_count_loss(sink, LOSS_SPAN_EVENTS, decoder->lost_events);
+		sink_count_loss(sink, LOSS_SPAN_EVENTS, CAUSE_FULL_RING, decoder->lost_events);
 	decoder->lost_events = 0;
 	if ((batch->flags & SPAN_BATCH_UNREADABLE) && batch->header.time_ns >= decoder->start_ns)
 		sink_notice(sink, "the last markers of some threads are missing: their memory was gone when they ended "

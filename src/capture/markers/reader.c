@@ -94,7 +94,7 @@ static void take_batch(struct marker_reader *reader, const struct span_batch *ba
 	struct stream_key key = key_of(batch);
 	if (hmgeti(reader->streams, key) < 0) {
 		if (hmlen(reader->streams) >= STREAM_LIMIT) {
-			sink_count_loss(reader->parts->sink, LOSS_SPAN_EVENTS,
+			sink_count_loss(reader->parts->sink, LOSS_SPAN_EVENTS, CAUSE_LIMIT,
 			                SPAN_RECORDS_BETWEEN(batch->start, batch->end));
 			return;
 		}

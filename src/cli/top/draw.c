@@ -6,6 +6,7 @@
 #include "base/containers.h"
 #include "cli/top/screen.h"
 #include "recording/reader.h"
+#include "report/losses.h"
 #include "report/wording.h"
 
 #define HEAD_LINES 2
@@ -102,7 +103,7 @@ static void draw_summary(const struct snapshot *snapshot)
 		lost += session->losses[kind];
 	AUTO_FREE char *amount = snapshot->error ? copy_string("nothing") : describe_amount(snapshot, length_ns);
 	AUTO_FREE char *summary = format_string("Last %s: %s", format_duration(length_ns).text, amount);
-	AUTO_FREE char *losses = format_string("%s lost", lost ? format_count(lost).text : "nothing");
+	AUTO_FREE char *losses = summarize_losses(session);
 	int end = COLS - (lost || COLS >= LEAST_WIDTH_FOR_BARS ? width_of(losses) + 2 : 0);
 	int x = put(1, 1, end, A_NORMAL, summary);
 	if (snapshot->focus.span)
