@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "capture/memory_plan.h"
 #include "model/event.h"
 #include "model/session.h"
 
@@ -29,6 +30,7 @@ struct capture_options {
 	uint64_t buffer_bytes;
 	/* It is left running for days, so small rings matter more than the fastest bursts. */
 	bool is_frugal;
+	struct memory_plan memory;
 	const char **debug_directories;
 	bool off_cpu;
 	bool allocations;
