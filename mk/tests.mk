@@ -6,7 +6,7 @@ SUPPORT_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 RUN_TESTS = SPPERF_BUILD=$(abspath $(BUILD)) scripts/run-tests.sh
 
-.PHONY: test test-unit test-e2e test-sanitized test-programs workloads
+.PHONY: test test-unit test-e2e test-sanitized test-threads threads-programs test-programs workloads
 
 test: test-unit test-e2e test-browser
 
@@ -18,6 +18,17 @@ test-e2e: all workloads $(E2E_TESTS)
 
 test-sanitized:
 	$(MAKE) BUILD=$(BUILD)/sanitized CC=clang CFLAGS='-O1 -g $(SANITIZERS)' test-unit
+
+# The ordinary test programs drive an spperf that is built with ThreadSanitizer, and has a draining thread for each CPU.
+THREADS_BUILD = $(abspath $(BUILD))/threads
+THREADS_TESTS = $(addprefix $(BUILD)/tests/e2e/,test_threads test_rotate)
+
+threads-programs: workloads $(THREADS_TESTS)
+	@$(MAKE) --no-print-directory BUILD=$(BUILD)/threads CC=clang CFLAGS='-O1 -g1 -fsanitize=thread' $(BUILD)/threads/spperf
+	@ln -sfn ../workloads $(THREADS_BUILD)/workloads
+
+test-threads: threads-programs
+	@SPPERF_BUILD=$(THREADS_BUILD) scripts/run-thread-tests.sh $(THREADS_TESTS)
 
 workloads: $(WORKLOADS)
 

@@ -120,6 +120,13 @@ static void drain_shard(struct shard *shard)
 	shard->drained_ns = shard->round_ns;
 }
 
+/* Tests lower it, to have several draining threads on a small machine. */
+static size_t cpus_per_shard(void)
+{
+	unsigned long count = strtoul(getenv("SPPERF_CPUS_PER_THREAD") ?: "", NULL, 10);
+	return count && count < CPUS_PER_SHARD ? count : CPUS_PER_SHARD;
+}
+
 static void *run_shard(void *context)
 {
 	struct shard *shard = context;
@@ -170,10 +177,10 @@ struct error *rings_open(struct rings *rings)
 	size_t count = arrlenu(rings->rings);
 	run_side_by_side(count, create_ring, rings);
 	rings->stop_fd = eventfd(0, EFD_CLOEXEC);
-	for (size_t first = 0; first < count; first += CPUS_PER_SHARD) {
+	for (size_t first = 0; first < count; first += cpus_per_shard()) {
 		struct shard shard = { .rings = rings,
 			               .first = &rings->rings[first],
-			               .count = MIN(CPUS_PER_SHARD, count - first),
+			               .count = MIN(cpus_per_shard(), count - first),
 			               .epoll_fd = -1,
 			               .lock = PTHREAD_MUTEX_INITIALIZER };
 		arrput(rings->shards, shard);

@@ -41,6 +41,7 @@ struct pusher {
 	pthread_cond_t changed;
 	struct backlog queue;
 	bool is_ending;
+	bool is_sender_done;
 	uint64_t sent_count;
 	uint64_t dropped_count;
 	uint64_t dropped_ns;
@@ -141,6 +142,9 @@ static void *run_sender(void *keeper)
 		error_free(error);
 		arrfree(profile.bytes);
 	}
+	LOCK_SCOPE(&pusher->lock);
+	pusher->is_sender_done = true;
+	pthread_cond_broadcast(&pusher->changed);
 	return NULL;
 }
 
@@ -222,10 +226,11 @@ static void close_queue(struct pusher *pusher)
 
 static void await_sender(struct pusher *pusher, struct recorder *recorder, uint64_t wait_ns)
 {
+	LOCK_SCOPE(&pusher->lock);
 	for (uint64_t end_ns = monotonic_ns() + wait_ns;
-	     pusher->has_sender && monotonic_ns() < end_ns && !recorder_take_repeated_signal(recorder);) {
+	     !pusher->is_sender_done && monotonic_ns() < end_ns && !recorder_take_repeated_signal(recorder);) {
 		struct timespec deadline = timespec_from_ns(MIN(monotonic_ns() + SIGNAL_CHECK_NS, end_ns));
-		pusher->has_sender = pthread_clockjoin_np(pusher->sender, NULL, CLOCK_MONOTONIC, &deadline) != 0;
+		pthread_cond_clockwait(&pusher->changed, &pusher->lock, CLOCK_MONOTONIC, &deadline);
 	}
 }
 

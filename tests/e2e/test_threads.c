@@ -1,0 +1,84 @@
+/* The recorder with a draining thread for each CPU. `make test-threads` also runs this under ThreadSanitizer. */
+#include <signal.h>
+
+#include "tests/support/pyroscope.h"
+#include "tests/support/stalls.h"
+#include "tests/support/terminal.h"
+
+#define MULTIPLY built_path("workloads/multiply")
+#define UNIT_COUNT 600
+
+TEST(each_cpu_can_have_a_draining_thread_of_its_own)
+{
+	struct stalls stalls = stalls_start();
+	struct child recorder = start_recording(stalls_path(&stalls, "r.data"), "-p %d", stalls.child.pid);
+	const char *count = run_ok("cat /proc/%d/task/*/comm | grep -c spperf-drain", recorder.pid).out;
+	assert_true(strtol(count, NULL, 10) >= sysconf(_SC_NPROCESSORS_ONLN));
+	stalls_order(&stalls, "quit");
+	assert_int_equal(finish(&recorder).status, 0);
+}
+
+/* The workload has more busy threads than this machine is likely to have free CPUs, and starts programs meanwhile. */
+static void check_recording(const char *name, const char *options)
+{
+	require_root();
+	const char *folder = scratch_path(name), *files = text_of("%s/*", folder);
+	struct outcome outcome = run_ok("spperf record -o %s/r.data -F 499 --buffer-size 32M %s -- %s parallel %d",
+	                                folder, options, MULTIPLY, UNIT_COUNT);
+	assert_contains(outcome.err, "nothing lost");
+	assert_int_equal(span_figure(files, "unit", "count"), UNIT_COUNT);
+	const char *stacks = folded(files, "--profile cpu");
+	assert_share(stacks, ";leaf", "start_thread;work_and_wait;leaf", 0.99);
+}
+
+TEST(several_draining_threads_record_every_span_and_whole_stacks)
+{
+	check_recording("plain", "--off-cpu");
+}
+
+TEST(several_draining_threads_share_the_probes_of_allocations_and_functions)
+{
+	check_recording("probes", "--alloc --span-func leaf");
+}
+
+TEST(several_draining_threads_lose_nothing_between_rotated_files)
+{
+	check_recording("rotated", "--off-cpu --rotate 100ms --keep 1000");
+}
+
+TEST(several_draining_threads_feed_the_triggers_of_a_flight_recorder)
+{
+	check_recording("flight", "--off-cpu --flight 1m --cooldown 200ms --keep 1000 --trigger 'unit>500us'");
+}
+
+TEST(several_draining_threads_feed_the_profiles_that_are_pushed)
+{
+	AUTO(stand_in_stop) struct stand_in *server = stand_in_start((struct stand_in_options){ 0 });
+	check_recording("pushed", text_of("--push %s --name shop --push-interval 200ms", stand_in_url(server)));
+	assert_true(stand_in_total(server, "cpu") > 0);
+}
+
+TEST(several_draining_threads_feed_top)
+{
+	require_root();
+	struct child target = start_workload("multiply parallel 1000000");
+	struct terminal top = terminal_start(120, "env TERM=xterm spperf top --interval 100ms -p %d", target.pid);
+	terminal_await(&top, "work_and_wait");
+	stop(&target, SIGKILL);
+	assert_contains(terminal_finish(&top), "Watched pid");
+}
+
+int main(void)
+{
+	setenv("SPPERF_CPUS_PER_THREAD", "1", 1);
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(each_cpu_can_have_a_draining_thread_of_its_own),
+		cmocka_unit_test(several_draining_threads_record_every_span_and_whole_stacks),
+		cmocka_unit_test(several_draining_threads_share_the_probes_of_allocations_and_functions),
+		cmocka_unit_test(several_draining_threads_lose_nothing_between_rotated_files),
+		cmocka_unit_test(several_draining_threads_feed_the_triggers_of_a_flight_recorder),
+		cmocka_unit_test(several_draining_threads_feed_the_profiles_that_are_pushed),
+		cmocka_unit_test(several_draining_threads_feed_top),
+	};
+	return RUN_TESTS(tests);
+}
