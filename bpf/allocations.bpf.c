@@ -212,8 +212,7 @@ static __always_inline void handle_probe(struct user_registers *registers)
 UPROBE_PROGRAMS("?uprobe", watch_allocator, handle_probe)
 
 /* The kernel runs this at the entry, and once more after the return unless it is told not to. */
-SEC("?uprobe")
-int watch_allocator_session(struct user_registers *registers)
+UPROBE_PROGRAM("?uprobe", watch_allocator_session)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	if (!is_recorded(task))

@@ -10,12 +10,12 @@
  * result of 0 keeps a perf event from taking a sample of its own.
  */
 #define UPROBE_PROGRAMS(section, name, handle)                                                                         \
-	SEC(section) int name(struct user_registers *registers)                                                        \
+	UPROBE_PROGRAM(section, name)                                                                                  \
 	{                                                                                                              \
 		handle(registers);                                                                                     \
 		return 0;                                                                                              \
 	}                                                                                                              \
-	SEC(section) int name##_batched(struct user_registers *registers)                                              \
+	UPROBE_PROGRAM(section, name##_batched)                                                                        \
 	{                                                                                                              \
 		handle(registers);                                                                                     \
 		return 0;                                                                                              \

@@ -32,6 +32,30 @@ struct {
 	__array(values, struct ring);
 } rings __weak SEC(".maps");
 
+/* Zero, but the verifier does not know that. */
+extern __u64 unknown_zero;
+
+/*
+ * From Linux 6.13 the kernel may give a program one private stack for each CPU. A uprobe program can be preempted, so
+ * two threads would then share its variables. A program that names a tail call gets no private stack, and nor do its
+ * subprograms. The verifier notes the call first, and later removes it as dead code without checking its arguments.
+ */
+static __always_inline void stay_on_task_stack(void *context)
+{
+	if (settings.never_set)
+		bpf_tail_call(context, 0, 0);
+}
+
+/* Begins the definition of a uprobe program, whose body sees `registers`. Every one must be declared this way. */
+#define UPROBE_PROGRAM(section, name)                                                                                  \
+	static __always_inline int name##_body(struct user_registers *registers);                                      \
+	SEC(section) int name(struct user_registers *registers)                                                        \
+	{                                                                                                              \
+		stay_on_task_stack(registers);                                                                         \
+		return name##_body(registers);                                                                         \
+	}                                                                                                              \
+	static __always_inline int name##_body(struct user_registers *registers)
+
 static __always_inline void count_loss(enum bpf_loss kind, enum bpf_loss_cause cause, __u64 count)
 {
 	__sync_fetch_and_add(&state.losses[kind][cause], count);

@@ -174,8 +174,7 @@ static __always_inline void describe_module(struct span_batch *batch, __u64 addr
 	batch->flags = start == SPAN_MODULE_STARTED_UNRECORDED ? SPAN_BATCH_MODULE_STARTED_UNRECORDED : 0;
 }
 
-SEC("?uprobe")
-int take_span_batch(struct user_registers *registers)
+UPROBE_PROGRAM("?uprobe", take_span_batch)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	if (!is_target(task))

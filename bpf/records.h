@@ -76,6 +76,8 @@ struct collector_settings {
 	__u32 wakeup_bytes;
 	__u8 follows_children;
 	__u8 uses_frame_pointers;
+	/* Guards code that must be in a program and must not run. */
+	__u8 never_set;
 };
 
 struct collector_state {

@@ -21,7 +21,8 @@ enum snapshot_option {
 
 /*
  * Before Linux 6.7 the verifier follows only a loop's first turn, and removes the branches that it cannot take. So a
- * callback must not branch on a value that starts as a constant and changes.
+ * callback must not branch on a value that starts as a constant and changes. Later verifiers follow a loop until its
+ * state repeats, which a constant that grows never does. Such values therefore start from `unknown_zero`.
  */
 struct stack_copy {
 	struct user_memory memory;
@@ -163,8 +164,13 @@ static __noinline __attribute__((unused)) bool emit_planned(void *context, const
 	void *ring = current_ring();
 	if (!ring)
 		return false;
+	/* See struct stack_copy. */
+	plan->own.start += unknown_zero, plan->own.end += unknown_zero;
+	plan->origin.start += unknown_zero, plan->origin.end += unknown_zero;
 	struct bpf_dynptr reservation;
-	struct stack_copy copy = { .memory = { task, options & OF_OTHER_TASK }, .plan = plan, .record = &reservation };
+	struct stack_copy copy = {
+		.memory = { task, options & OF_OTHER_TASK }, .plan = plan, .record = &reservation, .next = unknown_zero
+	};
 
 	const __u32 head_bytes = sizeof(*record) + sizeof(struct snapshot_header);
 	__u32 kernel_bytes = options & WITH_KERNEL_FRAMES ? KERNEL_FRAME_LIMIT * sizeof(__u64) : 0;
@@ -194,7 +200,7 @@ static __noinline __attribute__((unused)) bool emit_planned(void *context, const
 	if (settings.uses_frame_pointers) {
 		copy.next = frame_pointer(task);
 		bpf_loop(plan->frame_record_count, copy_frame_record, &copy, 0);
-		copy.next = 0;
+		copy.next = unknown_zero;
 	}
 	bpf_loop(step_limit, copy_pages, &copy, 0);
 	snapshot->piece_count = copy.piece_count;

@@ -5,6 +5,7 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 const volatile struct collector_settings settings;
 struct collector_state state;
+__u64 unknown_zero;
 
 /* Run once by the recorder itself. Returns the low bits of the kernel's clock in milliseconds. */
 SEC("?raw_tp")
