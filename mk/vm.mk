@@ -1,54 +1,111 @@
-# `make test-vm` tests what this machine cannot: Debian's kernel, arm64, a PMU, and all that affects a whole machine.
-# `make test-vm-x86-64`, `-arm64` or `-arm64-counting` boots one guest, and TEST='pattern*' narrows its tests.
-VM_MACHINES := x86-64 arm64 arm64-counting
+# `make test-vm` tests what this machine cannot: Debian's kernels, arm64, a PMU, and all that affects a whole machine.
+# `make test-vm-GUEST` boots one guest, such as test-vm-newest-full. These variables narrow a run:
+#   VM_GUESTS='6.1-full rt'      the guests of `make test-vm`
+#   VM_TESTS=vm/test_kernel      the test programs, as paths under tests/
+#   TEST='pattern*'              the tests in those programs
+#   VM_COMMAND='spperf doctor'   a shell command to run in their place
+
+# Each guest is an emulated machine of tests/vm/boot.sh, a kernel, and a mode of preemption.
+VM_GUEST_6.1-none := x86-64 amd64-6.1 none
+VM_GUEST_6.1-full := x86-64 amd64-6.1 full
+VM_GUEST_6.12-none := x86-64 amd64-6.12 none
+VM_GUEST_6.12-full := x86-64 amd64-6.12 full
+VM_GUEST_6.18-none := x86-64 amd64-6.18 none
+VM_GUEST_6.18-lazy := x86-64 amd64-6.18 lazy
+VM_GUEST_6.18-full := x86-64 amd64-6.18 full
+VM_GUEST_newest-lazy := x86-64 amd64-newest lazy
+VM_GUEST_newest-full := x86-64 amd64-newest full
+VM_GUEST_rt := x86-64 amd64-rt full
+VM_GUEST_arm64-6.12 := arm64 arm64-6.12 default
+VM_GUEST_arm64-newest := arm64 arm64-newest default
+VM_GUEST_arm64-counting := arm64-counting arm64-6.1 default
+VM_ALL_GUESTS := $(sort $(patsubst VM_GUEST_%,%,$(filter VM_GUEST_%,$(.VARIABLES))))
+VM_GUESTS ?= $(VM_ALL_GUESTS)
+
+# The arguments of `fetch.sh kernel`.
+VM_KERNEL_6.1 := bookworm cloud
+VM_KERNEL_6.12 := trixie cloud
+VM_KERNEL_6.18 := trixie-backports cloud 6.18
+VM_KERNEL_newest := trixie-backports cloud
+VM_KERNEL_rt := trixie-backports rt
+
+# The tests of each machine, as paths under tests/. A new file in tests/vm runs on x86-64 and on arm64.
+VM_SPECIAL_TESTS := $(addprefix vm/test_,counting cycles foreign_recording lockdown machine)
+VM_COMMON_TESTS := $(filter-out $(VM_SPECIAL_TESTS),$(patsubst tests/%.c,%,$(sort $(wildcard tests/vm/test_*.c)))) \
+	e2e/test_stacks
+# Lockdown cannot be switched off again.
+VM_LAST_TESTS := $(patsubst tests/%.c,%,$(wildcard tests/vm/test_lockdown.c))
+VM_TESTS_x86-64 := $(VM_COMMON_TESTS) vm/test_machine $(VM_LAST_TESTS)
+VM_TESTS_arm64 := $(VM_COMMON_TESTS) vm/test_cycles $(addprefix unit/unwind/test_,unwinder inference stepping) \
+	$(VM_LAST_TESTS)
+VM_TESTS_arm64-counting := vm/test_counting
+
+# What the tests run, as paths under a build folder.
+VM_WORKLOADS := spperf examples/server probed/heap probed/calls workloads/stacks-framed $(WORKLOADS:$(BUILD)/%=%)
+VM_WORKLOADS_arm64 := $(addprefix tests/unit/unwind/shapes-,optimized static debug-frame no-cfi signed)
+
 VM_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/spperf
-VM_LIBRARIES := $(filter-out libclang%,$(shell sed -n 's/|.*//; /^z\?lib.*-dev$$/p' packages/build.txt packages/test.txt))
-VM_VERSION := $(firstword $(shell echo $(VM_LIBRARIES) | cat - tests/vm/fetch.sh | cksum))
-VM_AMD64 := $(VM_CACHE)/amd64-$(VM_VERSION)
-VM_ARM64 := $(VM_CACHE)/arm64-$(VM_VERSION)
+VM_FETCHER := $(firstword $(shell cksum <tests/vm/fetch.sh))
+# The arm64 libraries must be as new as the cross compiler's C library.
+VM_SUITE := $(if $(shell grep -sx VERSION_CODENAME=bookworm /etc/os-release),bookworm,trixie)
+VM_PACKAGES_amd64 := busybox-static
+VM_PACKAGES_arm64 := busybox-static sqlite3 \
+	$(filter-out libclang%,$(shell sed -n 's/|.*//; /^z\?lib.*-dev$$/p' packages/build.txt packages/test.txt))
+vm_root = $(VM_CACHE)/root-$1-$(firstword $(shell echo $(VM_FETCHER) $(VM_SUITE) $(VM_PACKAGES_$1) | cksum))
+VM_ROOT_amd64 := $(call vm_root,amd64)
+VM_ROOT_arm64 := $(call vm_root,arm64)
 
-# What goes into each guest, as paths under a build folder.
-VM_COMMON := spperf probed/heap probed/calls tests/vm/test_probes \
-	$(addprefix workloads/,split marked stacks stacks-framed) tests/vm/test_kernel tests/e2e/test_stacks
-VM_PROGRAMS_x86-64 := $(VM_COMMON) tests/vm/test_machine
-VM_PROGRAMS_arm64 := $(VM_COMMON) tests/vm/test_cycles $(addprefix tests/unit/unwind/,test_unwinder test_inference \
-	test_stepping $(addprefix shapes-,optimized static debug-frame no-cfi signed))
-VM_PROGRAMS_arm64-counting := spperf workloads/split workloads/stacks tests/vm/test_counting
-
-VM_SYSROOT := $(VM_ARM64)/root
 # Every program signs its return addresses, where the processor can.
 VM_CROSS := BUILD=$(BUILD)/arm64 CFLAGS=-O1 AR=aarch64-linux-gnu-ar \
-	CC='aarch64-linux-gnu-gcc --sysroot=$(VM_SYSROOT) -mbranch-protection=pac-ret' \
-	LDFLAGS=-Wl,-rpath-link=$(VM_SYSROOT)/usr/lib/aarch64-linux-gnu \
-	PKG_CONFIG='PKG_CONFIG_SYSROOT_DIR=$(VM_SYSROOT) \
-	PKG_CONFIG_LIBDIR=$(VM_SYSROOT)/usr/lib/aarch64-linux-gnu/pkgconfig:$(VM_SYSROOT)/usr/share/pkgconfig pkg-config'
+	CC='aarch64-linux-gnu-gcc --sysroot=$(VM_ROOT_arm64) -mbranch-protection=pac-ret' \
+	LDFLAGS=-Wl,-rpath-link=$(VM_ROOT_arm64)/usr/lib/aarch64-linux-gnu \
+	PKG_CONFIG='PKG_CONFIG_SYSROOT_DIR=$(VM_ROOT_arm64) \
+	PKG_CONFIG_LIBDIR=$(VM_ROOT_arm64)/usr/lib/aarch64-linux-gnu/pkgconfig:$(VM_ROOT_arm64)/usr/share/pkgconfig \
+	pkg-config'
 
-.PHONY: test-vm $(VM_MACHINES:%=test-vm-%) vm-programs vm-cross-build
+# Each takes the name of a guest.
+vm_machine = $(word 1,$(VM_GUEST_$1))
+vm_kernel = $(VM_CACHE)/linux-$(word 2,$(VM_GUEST_$1))-$(VM_FETCHER)
+vm_architecture = $(firstword $(subst -, ,$(word 2,$(VM_GUEST_$1))))
+vm_is_foreign = $(filter arm64,$(call vm_architecture,$1))
+vm_programs = $(VM_WORKLOADS) $(VM_WORKLOADS_$(call vm_machine,$1)) \
+	$(addprefix tests/,$(if $(VM_COMMAND),$(VM_TESTS),$(or $(VM_TESTS),$(VM_TESTS_$(call vm_machine,$1)))))
+vm_needs = $(call vm_kernel,$1) $(VM_ROOT_$(call vm_architecture,$1)) \
+	$(if $(call vm_is_foreign,$1),vm-cross-build,$(addprefix $(BUILD)/,$(call vm_programs,$1)))
+vm_boot = tests/vm/boot.sh $1 $(call vm_machine,$1) $(call vm_kernel,$1) $(word 3,$(VM_GUEST_$1)) \
+	$(VM_ROOT_$(call vm_architecture,$1)) $(if $(call vm_is_foreign,$1),$(VM_ROOT_arm64) $(BUILD)/arm64,/ $(BUILD))
+
+.PHONY: test-vm $(VM_ALL_GUESTS:%=test-vm-%) vm-programs vm-cross-build
 
 VM_MAKE = $(MAKE) --no-print-directory $(if $(findstring -j,$(MAKEFLAGS)),,-j$$(nproc))
 
 test-vm:
 	+@$(VM_MAKE) vm-programs
-	+@$(VM_MAKE) $(VM_MACHINES:%=test-vm-%)
-	@$(RUN_TESTS) $(BUILD)/tests/vm/test_foreign_recording
+	+@$(VM_MAKE) --keep-going $(VM_GUESTS:%=test-vm-%)
 
-vm-programs: vm-cross-build $(VM_PROGRAMS_x86-64:%=$(BUILD)/%) $(BUILD)/tests/vm/test_foreign_recording | $(VM_AMD64)
+vm-programs: $(foreach guest,$(VM_GUESTS),$(call vm_needs,$(guest))) $(BUILD)/tests/vm/test_foreign_recording
 
-test-vm-x86-64: $(VM_PROGRAMS_x86-64:%=$(BUILD)/%) | $(VM_AMD64)
-	@tests/vm/boot.sh x86-64 $(VM_AMD64) / $(BUILD) $(VM_PROGRAMS_x86-64)
+$(foreach guest,$(VM_ALL_GUESTS),$(eval test-vm-$(guest): $(call vm_needs,$(guest))))
 
-test-vm-arm64 test-vm-arm64-counting: test-vm-%: vm-cross-build
-	@tests/vm/boot.sh $* $(VM_ARM64) $(VM_SYSROOT) $(BUILD)/arm64 $(VM_PROGRAMS_$*)
+$(VM_ALL_GUESTS:%=test-vm-%): test-vm-%:
+	@$(call vm_boot,$*) $(call vm_programs,$*)
+	@$(if $(filter tests/vm/test_cycles,$(call vm_programs,$*)),$(if $(TEST),, \
+		SPPERF_OUTBOX=$(abspath $(BUILD))/arm64/$*.outbox $(RUN_TESTS) $(BUILD)/tests/vm/test_foreign_recording))
 
-vm-cross-build: | $(VM_ARM64)
+test-vm-arm64-6.12 test-vm-arm64-newest: $(BUILD)/tests/vm/test_foreign_recording
+
+vm-cross-build: | $(VM_ROOT_arm64)
 	@$(MAKE) --no-print-directory $(VM_CROSS) \
-		$(addprefix $(BUILD)/arm64/,$(sort $(VM_PROGRAMS_arm64) $(VM_PROGRAMS_arm64-counting)))
+		$(addprefix $(BUILD)/arm64/,$(sort $(call vm_programs,arm64-newest) $(call vm_programs,arm64-counting)))
 
-$(VM_AMD64):
-	tests/vm/fetch.sh amd64 $@
+$(VM_CACHE)/linux-%-$(VM_FETCHER):
+	tests/vm/fetch.sh kernel $(word 1,$(subst -, ,$*)) $@ $(VM_KERNEL_$(word 2,$(subst -, ,$*)))
 
-$(VM_ARM64):
-	tests/vm/fetch.sh arm64 $@ $(VM_LIBRARIES)
+$(VM_ROOT_amd64):
+	tests/vm/fetch.sh root amd64 $@ $(VM_SUITE) $(VM_PACKAGES_amd64)
+
+$(VM_ROOT_arm64):
+	tests/vm/fetch.sh root arm64 $@ $(VM_SUITE) $(VM_PACKAGES_arm64)
 
 $(patsubst %.c,$(BUILD)/%,$(wildcard tests/vm/test_*.c)): %: %.o $(BUILD)/support.a $(BUILD)/core.a
 	@$(LINK) -lcmocka

@@ -1,44 +1,84 @@
 #!/bin/sh
-# Usage: fetch.sh amd64|arm64 FOLDER [PACKAGE...]
-# Unpacks Debian's kernel as FOLDER/kernel, and busybox and the packages, with all they need, under FOLDER/root.
-# It uses this machine's apt sources with a state of its own, so it needs no root and installs nothing.
+# Usage: fetch.sh kernel ARCHITECTURE FOLDER SUITE FLAVOUR [SERIES]
+#        fetch.sh root ARCHITECTURE FOLDER SUITE PACKAGE...
+# The first form unpacks the suite's newest kernel of a flavour ("cloud" or "rt"), or its newest of a series ("6.18"),
+# as FOLDER/kernel and FOLDER/config. The second unpacks the packages, with all that they need, into FOLDER.
+# apt runs with sources and a state of its own, and verifies Debian's signatures. It needs no root and installs nothing.
 set -eu
-architecture=$1
-folder=$2
-shift 2
+export LC_ALL=C
+kind=$1
+architecture=$2
+folder=$3
+suite=$4
+shift 4
+mirror=${VM_MIRROR:-http://deb.debian.org/debian}
+keyring=/usr/share/keyrings/debian-archive-keyring.gpg
 
-mkdir -p "$(dirname "$folder")"
-work=$(mktemp -d "$folder.XXXXXX")
-trap 'rm -rf "$work"' EXIT
-mkdir -p "$work/lists/partial" "$work/cache/archives/partial" "$work/kernel" "$work/result/root"
-touch "$work/status"
+fail() {
+	echo "$*" >&2
+	exit 1
+}
 
 private() {
 	program=$1
 	shift
 	"$program" -qq -o "Dir::State::Lists=$work/lists" -o "Dir::State::status=$work/status" \
-		-o "Dir::Cache=$work/cache" -o "APT::Architecture=$architecture" \
-		-o "APT::Architectures::=$architecture" -o "APT::Sandbox::User=$(id -un)" -o Debug::NoLocking=true \
-		-o Acquire::Languages=none -o Acquire::Retries=3 "$@"
+		-o "Dir::Cache=$work/cache" -o "Dir::Etc::SourceList=$work/sources.list" \
+		-o "Dir::Etc::SourceParts=$work/empty" -o "Dir::Etc::Preferences=$work/status" \
+		-o "Dir::Etc::PreferencesParts=$work/empty" -o "APT::Default-Release=$suite" \
+		-o "APT::Architecture=$architecture" -o "APT::Architectures::=$architecture" \
+		-o "APT::Sandbox::User=$(id -un)" -o Debug::NoLocking=true -o APT::Get::AllowUnauthenticated=false \
+		-o Acquire::AllowInsecureRepositories=false -o Acquire::Languages=none -o Acquire::Retries=3 "$@"
 }
 
-private apt-get update
-image=$(private apt-cache depends "linux-image-cloud-$architecture" | sed -n 's/.*Depends: \(linux-image-.*\)/\1/p')
-if [ -z "$image" ]; then
-	echo "apt knows no linux-image-cloud-$architecture: the guests need Debian's package sources" >&2
-	exit 1
-fi
-(cd "$work/kernel" && private apt-get download "$image")
-dpkg-deb --fsys-tarfile "$work"/kernel/*.deb | tar -xO --wildcards '*/vmlinuz-*' >"$work/result/kernel"
+unpack_downloads() {
+	for package in "$work"/cache/archives/*.deb; do
+		dpkg-deb --fsys-tarfile "$package" | tar -x --keep-directory-symlink "$@"
+	done
+}
 
-private apt-get install -y --download-only --no-install-recommends busybox-static "$@"
-root=$work/result/root
-mkdir -p "$root/usr/bin" "$root/usr/lib"
-ln -s usr/bin usr/lib "$root"
-for package in "$work"/cache/archives/*.deb; do
-	dpkg-deb --fsys-tarfile "$package" | tar -x --keep-directory-symlink --exclude=./usr/share/doc -C "$root"
-done
-find "$root" -type l -lname '/*' | while read -r link; do
-	ln -sfnr "$root$(readlink "$link")" "$link"
-done
-mv -T "$work/result" "$folder"
+fetch_kernel() {
+	flavour=$1
+	series=${2:-}
+	private apt-cache pkgnames linux- >"$work/names"
+	release=$(sed -n "s/^linux-image-\($series${series:+\.}[0-9].*-$flavour-$architecture\)$/\1/p" "$work/names" |
+		sort -V | tail -n 1)
+	[ -n "$release" ] || fail "$suite at $mirror has no $flavour kernel ${series:+$series }for $architecture"
+	# From 6.19 the image and its configuration are in packages of their own.
+	packages=$(grep -Fx -e "linux-binary-$release" -e "linux-base-$release" "$work/names") ||
+		packages=linux-image-$release
+	# shellcheck disable=SC2086 # $packages is a list of words.
+	(cd "$work/cache/archives" && private apt-get download $packages)
+	mkdir "$work/unpacked"
+	unpack_downloads -C "$work/unpacked" --exclude='*.ko*'
+	cp "$(find "$work/unpacked" -type f -name 'vmlinuz*' | head -n 1)" "$work/result/kernel"
+	cp "$(find "$work/unpacked" -type f \( -name 'config-*' -o -name config \) | head -n 1)" "$work/result/config"
+}
+
+fetch_root() {
+	private apt-get install -y --download-only --no-install-recommends "$@"
+	root=$work/result
+	mkdir -p "$root/usr/bin" "$root/usr/lib"
+	ln -s usr/bin usr/lib "$root"
+	unpack_downloads -C "$root" --exclude=./usr/share/doc
+	find "$root" -type l -lname '/*' | while read -r link; do
+		ln -sfnr "$root$(readlink "$link")" "$link"
+	done
+}
+
+[ -r "$keyring" ] || fail "cannot verify Debian's packages without $keyring (run make setup test-vm)"
+mkdir -p "$(dirname "$folder")"
+work=$(mktemp -d "$folder.XXXXXX")
+trap 'rm -rf "$work"' EXIT
+mkdir -p "$work/lists/partial" "$work/cache/archives/partial" "$work/empty" "$work/result"
+touch "$work/status"
+echo "deb [arch=$architecture signed-by=$keyring] $mirror $suite main" >"$work/sources.list"
+
+private apt-get update --error-on=any
+case $kind in
+kernel) fetch_kernel "$@" ;;
+root) fetch_root "$@" ;;
+*) fail "cannot fetch a $kind: the choices are kernel and root" ;;
+esac
+# Another build may have fetched the same meanwhile.
+mv -T "$work/result" "$folder" || [ -d "$folder" ]

@@ -1,7 +1,8 @@
-/* Runs outside the guests, on what the arm64 one left: neither its binaries nor its kernel are here. */
+/* Runs outside the guests, on what an arm64 one left in $SPPERF_OUTBOX: neither its binaries nor its kernel are here.
+ */
 #include "tests/support/profile.h"
 
-#define OUTBOX(name) built_path("arm64/arm64.outbox/" name)
+#define OUTBOX(name) text_of("%s/" name, getenv("SPPERF_OUTBOX"))
 
 TEST(a_recording_from_arm64_reads_as_it_did_there)
 {
