@@ -17,7 +17,8 @@ installed() {
 
 first_available() {
 	for name in $(echo "$1" | tr '|' ' '); do
-		if apt-cache policy "$name" | grep -q 'Candidate: [0-9]'; then break; fi
+		# apt translates its output, except in the C locale.
+		if LC_ALL=C apt-cache policy "$name" | grep -q 'Candidate: [0-9]'; then break; fi
 	done
 	echo "$name"
 }

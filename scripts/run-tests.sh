@@ -12,6 +12,10 @@ if [ "$1" = --privileged ]; then
 	fi
 fi
 
+# The tests read the output of other programs, which must not be translated.
+export LC_ALL=C.UTF-8
+unset LANGUAGE
+
 failed=
 for program in "$@"; do
 	started=$(date +%s)
