@@ -87,8 +87,7 @@ static void classify_jump(struct probe_instruction *instruction, const struct en
 		instruction->table_address = (uint32_t)read_word(encoding->opcode + 3);
 }
 
-static enum probe_cost cost_of(const struct probe_instruction *instruction, const struct encoding *encoding,
-                               struct code code)
+static enum probe_cost cost_of(const struct probe_instruction *instruction, const struct encoding *encoding)
 {
 	size_t size_bytes = instruction->decoded.size_bytes;
 	enum flow flow = instruction->decoded.flow;
@@ -116,16 +115,16 @@ static enum probe_cost cost_of(const struct probe_instruction *instruction, cons
 	case 0x50 ... 0x57:
 		return size_bytes == 1 || (size_bytes == 2 && encoding->rex == 0x41) ? PROBE_EMULATED : PROBE_STEPPED;
 	case 0x90:
-		return size_bytes == 1 ? PROBE_EMULATED : PROBE_STEPPED;
+		return size_bytes == 1 ? PROBE_EMULATED : size_bytes == 5 ? PROBE_NEVER : PROBE_STEPPED;
 	case 0x70 ... 0x7f:
 	case 0xe8:
 	case 0xe9:
 	case 0xeb:
 		return PROBE_EMULATED;
 	case 0x0f:
-		/* System instructions; and the five-byte no-op, which becomes a call that overwrites the red zone. */
+		/* System instructions; and a five-byte no-op, which becomes a call that overwrites the red zone. */
 		if (encoding->opcode[1] < 0x10 || (encoding->opcode[1] & 0xf8) == 0x30 ||
-		    starts_with(code, "\x0f\x1f\x44\0\0", 5))
+		    (encoding->opcode[1] == 0x1f && size_bytes == 5))
 			return PROBE_NEVER;
 		return flow == FLOW_BRANCH ? PROBE_EMULATED : PROBE_STEPPED;
 	default:
@@ -199,7 +198,7 @@ struct probe_instruction probe_instruction_decode(struct code code, const struct
 	if (opcode == 0xe8)
 		instruction.callee_distance_bytes = (int64_t)decoded->size_bytes + read_word(encoding.opcode + 1);
 	instruction.adds_registers = (opcode == 0x01 || opcode == 0x03) && encoding.opcode[1] >> 6 == 3;
-	instruction.cost = cost_of(&instruction, &encoding, code);
+	instruction.cost = cost_of(&instruction, &encoding);
 	instruction.keeps_arguments = keeps_arguments(decoded, &encoding, ARGUMENT_REGISTERS);
 	instruction.keeps_first_argument = keeps_arguments(decoded, &encoding, FIRST_ARGUMENT_REGISTER);
 	return instruction;

@@ -5,6 +5,7 @@
 #include "base/containers.h"
 #include "binary/eh_frame.h"
 #include "binary/unwind_ranges.h"
+#include "binary/usdt.h"
 #include "unwind/cfi.h"
 #include "unwind/probe_instruction.h"
 
@@ -22,6 +23,8 @@ struct code_reader {
 	struct range *segments;
 	struct range *symbol_ranges;
 	struct range *stubs;
+	/* The USDT probes that have a semaphore. The kernel refuses to have a probe there both with and without it. */
+	struct range *usdt_sites;
 };
 
 /* A function or a part of one, read from its start to its end. */
@@ -56,6 +59,11 @@ struct code_reader *code_reader_create(const struct binary *binary, const struct
 		if (elf_find_section(elf, stub_sections[i], &section))
 			ranges_add(&reader->stubs, section.sh_addr, section.sh_addr + section.sh_size, 0);
 	ranges_sort(reader->stubs);
+	AUTO(usdt_free_probes) struct usdt_probe *probes = usdt_read_probes(binary);
+	FOR_EACH(probe, probes)
+		if (probe->semaphore_address)
+			ranges_add(&reader->usdt_sites, probe->address, probe->address + 1, 0);
+	ranges_sort(reader->usdt_sites);
 	return reader;
 }
 
@@ -68,6 +76,7 @@ void code_reader_free(struct code_reader *reader)
 	arrfree(reader->segments);
 	arrfree(reader->symbol_ranges);
 	arrfree(reader->stubs);
+	arrfree(reader->usdt_sites);
 	free(reader);
 }
 
@@ -172,6 +181,8 @@ static struct error *read_part(const struct code_reader *reader, uint64_t addres
 		if (!instruction.decoded.size_bytes)
 			return error_new("its bytes at %#" PRIx64 " are no known instruction",
 			                 part->start + code.before_bytes);
+		if (ranges_find(reader->usdt_sites, part->start + code.before_bytes))
+			instruction.cost = PROBE_NEVER;
 		arrput(part->instructions, instruction);
 		arrput(part->addresses, part->start + code.before_bytes);
 		code = advance(code, instruction.decoded.size_bytes);
