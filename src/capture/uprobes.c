@@ -2,10 +2,10 @@
 
 #include <bpf/bpf.h>
 #include <sys/syscall.h>
-#include <sys/utsname.h>
 
 #include "base/containers.h"
 #include "base/threads.h"
+#include "capture/probes/return_probe_check.h"
 
 /* From the kernel's interface, which is newer here than the oldest libbpf and headers that we build with. */
 enum {
@@ -147,10 +147,7 @@ void uprobe_programs_choose(struct uprobe_programs *programs)
 bool uprobes_may_probe_returns(void)
 {
 #if defined(__x86_64__)
-	/* From 6.11 to 6.13 the trampoline makes a system call, for which a container's seccomp filter kills. */
-	struct utsname system;
-	uname(&system);
-	return strverscmp(system.release, "6.11") < 0 || strverscmp(system.release, "6.14") >= 0;
+	return !seccomp_sees_return_probes();
 #else
 	/* A return instruction is emulated here, so probing it costs no more. */
 	return false;
@@ -233,4 +230,23 @@ void uprobes_detach(struct probe_link *links)
 {
 	run_side_by_side(arrlenu(links), detach_link, links);
 	arrfree(links);
+}
+
+/*
+ * A perf event takes its breakpoint out of a process that it does not cover at the first hit, but a batch never does.
+ * Whenever a link is removed, though, the kernel reviews its points in all processes. So this makes one and removes it.
+ */
+struct error *uprobes_remove_inherited(const struct probe_batch *batch)
+{
+	if (!batch->programs->batched)
+		return NULL;
+	AUTO_OFFSETS struct offsets offsets = { 0 };
+	FOR_EACH(point, batch->points)
+		if (!add_offsets(&offsets, batch->binary, point->address, point->semaphore_address, 0))
+			return error_new("a probe lies outside the file");
+	struct probe_link *links = NULL;
+	/* The programs ignore the recorder. */
+	TRY(attach_batch(batch, ROUND_BEGINS, &offsets, (uint32_t)getpid(), &links));
+	uprobes_detach(links);
+	return NULL;
 }

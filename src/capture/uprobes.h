@@ -37,7 +37,7 @@ struct uprobe_programs {
 /* Before loading. Those that the kernel cannot use become NULL. */
 void uprobe_programs_choose(struct uprobe_programs *programs);
 
-/* Whether a return probe is harmless in a function that neither throws nor switches stacks. */
+/* Whether a return probe is harmless in a function that neither throws nor switches stacks. It forks. */
 bool uprobes_may_probe_returns(void);
 
 struct probe_point {
@@ -71,6 +71,12 @@ struct probe_link {
  * array `*links`, even if it fails.
  */
 struct error *uprobes_attach(const struct probe_batch *batch, uint32_t pid, uint32_t tid, struct probe_link **links);
+
+/*
+ * A child inherits its parent's breakpoints and raised semaphores with its memory. This takes the batch's out of every
+ * process that no link covers. It takes as long as removing a link does.
+ */
+struct error *uprobes_remove_inherited(const struct probe_batch *batch);
 
 /* Removes an array of them side by side, and frees it. */
 void uprobes_detach(struct probe_link *links);

@@ -15,6 +15,7 @@ struct allocations {
 	const struct capture_parts *parts;
 	struct probe_set *probes;
 	struct debug_search *debug_search;
+	bool has_return_probes;
 	bool has_allocator;
 	unsigned tick_count;
 	struct {
@@ -40,7 +41,8 @@ static struct error *plan(void *context, const struct located_binary *file, stru
 	if (!functions.all)
 		function_list_complete(&functions, allocations->debug_search, file);
 	plan->reach = REACH_EACH_TARGET;
-	TRY(error_prefix(allocators_plan(&functions, plan, &allocations->has_allocator), "%s", file->path));
+	TRY(error_prefix(allocators_plan(&functions, allocations->has_return_probes, plan, &allocations->has_allocator),
+	                 "%s", file->path));
 	if (is_stepped(plan))
 		sink_notice(allocations->parts->sink,
 		            "--alloc: some allocations in %s have their return instruction probed, which in a virtual "
@@ -63,7 +65,9 @@ static struct error *create(const struct capture_parts *parts, void **source)
 	struct uprobe_programs programs = { skeleton->progs.watch_allocator, skeleton->progs.watch_allocator_batched,
 		                            skeleton->progs.watch_allocator_session };
 	allocations->parts = parts;
-	allocations->probes = probe_set_create(parts, programs, (struct probe_planner){ allocations, "--alloc", plan });
+	allocations->has_return_probes = uprobes_may_probe_returns();
+	allocations->probes =
+		probe_set_create(parts, programs, (struct probe_planner){ allocations, "--alloc", plan, NULL });
 	allocations->debug_search =
 		debug_search_create(options->debug_directories, arrlenu(options->debug_directories));
 	return NULL;
@@ -162,6 +166,11 @@ static void process_gone(void *source, uint32_t pid)
 	hmputs(allocations->ended_pids, ended);
 }
 
+static void stop(void *source)
+{
+	probe_set_stop(((struct allocations *)source)->probes);
+}
+
 static void free_allocations(void *source)
 {
 	struct allocations *allocations = source;
@@ -178,5 +187,6 @@ const struct source_type allocations_source = {
 	.record = record,
 	.tick = tick,
 	.process_gone = process_gone,
+	.stop = stop,
 	.free = free_allocations,
 };

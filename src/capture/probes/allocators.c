@@ -139,13 +139,14 @@ static struct error *plan_allocator(struct code_reader *reader, const struct all
 	return NULL;
 }
 
-struct error *allocators_plan(const struct function_list *functions, struct probe_plan *plan, bool *allocates)
+struct error *allocators_plan(const struct function_list *functions, bool has_return_probes, struct probe_plan *plan,
+                              bool *allocates)
 {
 	AUTO_ARRAY struct allocator *allocators = list_allocators(functions);
 	if (!allocators)
 		return NULL;
 	AUTO(code_reader_free) struct code_reader *reader = code_reader_create(functions->binary, functions->all);
-	bool may_probe_return = uprobes_may_probe_returns() && is_known_allocator(functions);
+	bool may_probe_return = has_return_probes && is_known_allocator(functions);
 	FOR_EACH(allocator, allocators) {
 		struct error *error = plan_allocator(reader, allocators, allocator, may_probe_return, plan);
 		if (error) {

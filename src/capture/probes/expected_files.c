@@ -19,6 +19,8 @@ struct listing {
 	struct user user;
 	char **paths;
 	unsigned program_count;
+	/* The first failure. */
+	struct error *error;
 };
 
 /* False if it does not exist, or is there already. */
@@ -53,9 +55,13 @@ static void add_listed_library(struct listing *listing, char *line)
 static void add_libraries(struct listing *listing, const char *loader, const char *program)
 {
 	int ends[2];
-	if (pipe2(ends, O_CLOEXEC) != 0)
+	bool has_pipe = pipe2(ends, O_CLOEXEC) == 0;
+	pid_t pid = has_pipe ? fork() : -1;
+	if (pid < 0)
+		listing->error =
+			error_first(listing->error, error_from_errno("cannot list the libraries of %s", program));
+	if (!has_pipe)
 		return;
-	pid_t pid = fork();
 	if (pid == 0) {
 		sigset_t none;
 		sigemptyset(&none);
@@ -182,5 +188,12 @@ struct error *expected_files_list(const struct capture_options *options, char **
 		error = error_first(error, error_prefix(add_named_file(&listing, *path), "--probe-file"));
 	user_deinit(&listing.user);
 	*paths = listing.paths;
-	return error;
+	return error_first(error, listing.error);
+}
+
+bool is_command_program(const struct capture_options *options, const char *path)
+{
+	AUTO_FREE char *program = options->command ? find_program(options->command[0]) : NULL;
+	AUTO_FREE char *real = program ? realpath(program, NULL) : NULL;
+	return real && strcmp(real, path) == 0;
 }

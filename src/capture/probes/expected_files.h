@@ -9,3 +9,6 @@
  * asked for its libraries, as ldd does it, with the user's rights. Fails if a --probe-file is no ELF file.
  */
 struct error *expected_files_list(const struct capture_options *options, char ***paths);
+
+/* Whether one of those paths is the very program that the command names first. */
+bool is_command_program(const struct capture_options *options, const char *path);

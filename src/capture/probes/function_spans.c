@@ -28,6 +28,7 @@ struct wanted_function {
 struct function_spans {
 	const struct capture_parts *parts;
 	struct probe_set *probes;
+	struct span_edges *edges;
 	struct debug_search *debug_search;
 	/* An array. A span's number is its index. */
 	struct wanted_function *wanted;
@@ -220,7 +221,9 @@ static struct error *create(const struct capture_parts *parts, void **source)
 		                            .batched = skeleton->progs.watch_function_batched };
 	struct function_spans *spans = *source = NEW(struct function_spans);
 	spans->parts = parts;
-	spans->probes = probe_set_create(parts, programs, (struct probe_planner){ spans, "--span-func", plan });
+	spans->edges = span_edges_create(parts->sink);
+	spans->probes =
+		probe_set_create(parts, programs, (struct probe_planner){ spans, "--span-func", plan, spans->edges });
 	spans->debug_search = debug_search_create(options->debug_directories, arrlenu(options->debug_directories));
 	FOR_EACH(typed, options->span_functions)
 		add_wanted(spans, *typed);
@@ -281,7 +284,7 @@ static void record(void *source, __attribute__((unused)) struct stack_decoder *d
 	struct function_spans *spans = source;
 	const struct span_record *edge = (const struct span_record *)header;
 	struct wanted_function *wanted = &spans->wanted[edge->span];
-	span_edge_add(spans->parts->sink, edge, wanted->name, NULL);
+	span_edges_add(spans->edges, edge, wanted->name, NULL);
 	wanted->calls_since_tick += edge->edge == EDGE_BEGIN;
 	if (edge->edge == EDGE_DEPARTURE && !atomic_exchange(&wanted->has_departed, true))
 		sink_notice(spans->parts->sink,
@@ -312,11 +315,12 @@ static void stop(void *source)
 {
 	struct function_spans *spans = source;
 	struct sink *sink = spans->parts->sink;
+	probe_set_stop(spans->probes);
 	const struct collector_bpf *skeleton = collector_skeleton(spans->parts->collector);
 	if (skeleton->bss->calls_too_deep)
 		sink_notice(sink, "--span-func: calls more than %d deep were left out", CALL_DEPTH_LIMIT);
 	if (skeleton->bss->calls_without_goroutine)
-		sink_notice(sink, "--span-func: calls in Go's assembly, or in Go before 1.17, were left out");
+		sink_notice_loss(sink, "--span-func: calls in Go's assembly, or in Go before 1.17, were left out");
 	FOR_EACH(wanted, spans->wanted)
 		if (!wanted->is_found)
 			sink_notice(sink, "--span-func: no target had a function '%s'", wanted->typed);
@@ -326,6 +330,7 @@ static void free_spans(void *source)
 {
 	struct function_spans *spans = source;
 	probe_set_free(spans->probes);
+	span_edges_free(spans->edges);
 	debug_search_free(spans->debug_search);
 	FOR_EACH(wanted, spans->wanted) {
 		free(wanted->typed);

@@ -5,15 +5,14 @@
 #pragma once
 
 #include "binary/debug_search.h"
+#include "capture/probes/span_edges.h"
 #include "capture/uprobes.h"
 
 enum probe_reach {
 	/* Each target gets probes of its own: a child is covered a moment after it starts. */
 	REACH_EACH_TARGET,
-	/* Every process that maps the file, which covers children at once; unless one that is no target has it now. */
+	/* Every process that maps the file, which covers children at once; for as long as only targets do. */
 	REACH_ALL_IF_UNSHARED,
-	/* The same whoever has it, for probes that are seldom hit. */
-	REACH_ALL,
 };
 
 struct probe_plan {
@@ -33,6 +32,8 @@ struct probe_planner {
 	const char *option;
 	/* Called once for each native file. If it fails, the points that it has added are still probed. */
 	struct error *(*plan)(void *context, const struct located_binary *file, struct probe_plan *plan);
+	/* For a source of spans: it is told when probes are being replaced. */
+	struct span_edges *edges;
 };
 
 struct probe_set;
@@ -46,6 +47,7 @@ void probe_set_file_mapped(struct probe_set *set, const struct mapped_file *mapp
 struct error *probe_set_check(struct probe_set *set);
 void probe_set_tick(struct probe_set *set);
 void probe_set_process_gone(struct probe_set *set, uint32_t pid);
+void probe_set_stop(struct probe_set *set);
 void probe_set_free(struct probe_set *set);
 
 /* The binaries that were planned up to the check, as an array that lasts until the first tick: for suggestions. */

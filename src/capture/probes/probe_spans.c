@@ -24,6 +24,7 @@ struct rule_state {
 struct probe_spans {
 	const struct capture_parts *parts;
 	struct probe_set *probes;
+	struct span_edges *edges;
 	/* An array: the user's rules, and then the runtimes'. A span's number is its index, here and in `states`. */
 	struct span_rule *rules;
 	struct rule_state *states;
@@ -94,8 +95,6 @@ static struct error *plan_edge(struct probe_spans *spans, struct file_probes *fi
 		if (!span_rule_names(is_end ? rule->end : rule->begin, probe->provider, probe->name))
 			continue;
 		*(is_end ? &spans->states[number].has_end : &spans->states[number].has_begin) = true;
-		if (is_users(spans, number))
-			plan->reach = REACH_ALL_IF_UNSHARED;
 		struct probe_site site = { .span = number, .is_end = is_end };
 		if (!is_end) {
 			site.is_paired_in_frame = ends_in_same_function(file, rule, probe->address);
@@ -111,7 +110,7 @@ static struct error *plan(void *context, const struct located_binary *located, s
 	struct probe_spans *spans = context;
 	AUTO(usdt_free_probes) struct usdt_probe *probes = usdt_read_probes(located->binary);
 	struct file_probes file = { located->binary, probes, NULL };
-	plan->reach = REACH_ALL;
+	plan->reach = REACH_ALL_IF_UNSHARED;
 	struct error *error = NULL;
 	/* A probe that ends one span and begins the next does it in that order. */
 	for (int is_end = 1; is_end >= 0; is_end--) {
@@ -142,7 +141,9 @@ static struct error *create(const struct capture_parts *parts, void **source)
 	struct uprobe_programs programs = { .single = skeleton->progs.watch_probe,
 		                            .batched = skeleton->progs.watch_probe_batched };
 	struct probe_spans *spans = *source = NEW(struct probe_spans);
-	struct probe_planner planner = { spans, options->span_probes ? "--span-usdt" : "--runtime-spans", plan };
+	spans->edges = span_edges_create(parts->sink);
+	struct probe_planner planner = { spans, options->span_probes ? "--span-usdt" : "--runtime-spans", plan,
+		                         spans->edges };
 	spans->parts = parts;
 	spans->probes = probe_set_create(parts, programs, planner);
 	spans->states = NEW_ARRAY(struct rule_state, arrlenu(rules));
@@ -225,7 +226,7 @@ static void record(void *source, __attribute__((unused)) struct stack_decoder *d
 	const struct tagged_span_record *tagged = (const struct tagged_span_record *)header;
 	const struct span_rule *rule = &spans->rules[tagged->span.span];
 	AUTO_FREE char *tag = span_rule_make_tag(rule, tagged, size_bytes);
-	span_edge_add(spans->parts->sink, &tagged->span, rule->name, tag);
+	span_edges_add(spans->edges, &tagged->span, rule->name, tag);
 	spans->states[tagged->span.span].has_span = true;
 	if (tag && strcmp(tag, UNREADABLE_TAG) == 0)
 		sink_notice(spans->parts->sink,
@@ -248,6 +249,7 @@ static void stop(void *source)
 {
 	struct probe_spans *spans = source;
 	struct sink *sink = spans->parts->sink;
+	probe_set_stop(spans->probes);
 	if (collector_skeleton(spans->parts->collector)->bss->probe_spans_too_deep)
 		sink_notice(sink, "--span-usdt: spans more than %d deep were left out (is an end probe being skipped?)",
 		            PROBE_SPAN_DEPTH_LIMIT);
@@ -268,6 +270,7 @@ static void free_spans(void *source)
 {
 	struct probe_spans *spans = source;
 	probe_set_free(spans->probes);
+	span_edges_free(spans->edges);
 	arrfree(spans->rules);
 	free(spans->states);
 	free(spans);

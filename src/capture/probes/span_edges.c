@@ -2,6 +2,81 @@
 
 #include <string.h>
 
+#include "base/clock.h"
+#include "base/containers.h"
+
+/* Only the latest pauses are kept. */
+#define PAUSE_LIMIT 64
+#define THREAD_SLOTS 1024
+
+struct pause {
+	uint32_t pid;
+	uint64_t start_ns;
+	uint64_t end_ns;
+};
+
+/* The sink's lock guards it. */
+struct span_edges {
+	struct sink *sink;
+	/* An array, oldest first. */
+	struct pause *pauses;
+	/* The start of the last pause for which a thread has a gap. A thread that loses its slot gets its gaps twice.
+	 */
+	struct thread_slot {
+		uint32_t tid;
+		uint64_t gap_ns;
+	} threads[THREAD_SLOTS];
+};
+
+struct span_edges *span_edges_create(struct sink *sink)
+{
+	struct span_edges *edges = NEW(struct span_edges);
+	edges->sink = sink;
+	return edges;
+}
+
+void span_edges_free(struct span_edges *edges)
+{
+	arrfree(edges->pauses);
+	free(edges);
+}
+
+void span_edges_pause(struct span_edges *edges, uint32_t pid)
+{
+	sink_lock(edges->sink);
+	if (arrlen(edges->pauses) == PAUSE_LIMIT)
+		arrdel(edges->pauses, 0);
+	arrput(edges->pauses, ((struct pause){ pid, monotonic_ns(), UINT64_MAX }));
+	sink_unlock(edges->sink);
+}
+
+void span_edges_resume(struct span_edges *edges)
+{
+	sink_lock(edges->sink);
+	arrlast(edges->pauses).end_ns = monotonic_ns();
+	sink_unlock(edges->sink);
+}
+
+/* Gives the thread a gap for each pause before this record. False if the record lies in one. */
+static bool apply_pauses(struct span_edges *edges, const struct record_header *header, thread_id thread)
+{
+	struct thread_slot *slot = &edges->threads[header->thread.tid % THREAD_SLOTS];
+	FOR_EACH(pause, edges->pauses) {
+		if ((pause->pid && pause->pid != header->thread.pid) || header->time_ns < pause->start_ns ||
+		    header->thread.birth > pause->end_ns)
+			continue;
+		if (slot->tid != header->thread.tid || slot->gap_ns < pause->start_ns) {
+			*slot = (struct thread_slot){ header->thread.tid, pause->start_ns };
+			sink_add(edges->sink, &(struct event){ .time_ns = pause->start_ns,
+			                                       .kind = EVENT_SPAN_GAP,
+			                                       .thread = thread });
+		}
+		if (header->time_ns < pause->end_ns)
+			return false;
+	}
+	return true;
+}
+
 static enum event_kind kind_of(const struct span_record *record)
 {
 	if (record->async_id)
@@ -9,8 +84,9 @@ static enum event_kind kind_of(const struct span_record *record)
 	return record->edge == EDGE_BEGIN ? EVENT_SPAN_BEGIN : EVENT_SPAN_END;
 }
 
-void span_edge_add(struct sink *sink, const struct span_record *record, const char *name, const char *tag)
+void span_edges_add(struct span_edges *edges, const struct span_record *record, const char *name, const char *tag)
 {
+	struct sink *sink = edges->sink;
 	struct catalog *catalog = sink_lock(sink);
 	thread_id thread = sink_thread(sink, &record->header.thread);
 	if (record->lost_count)
@@ -27,6 +103,7 @@ void span_edge_add(struct sink *sink, const struct span_record *record, const ch
 		               .id = record->async_id };
 	if (event.kind != EVENT_ASYNC_END)
 		event.site = catalog_add_site(catalog, (struct site){ .name = catalog_add_string(catalog, name) });
-	sink_add(sink, &event);
+	if (apply_pauses(edges, &record->header, thread))
+		sink_add(sink, &event);
 	sink_unlock(sink);
 }

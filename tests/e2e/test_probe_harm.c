@@ -1,0 +1,90 @@
+/* Probes kill no process and spare those that are not recorded. The tests here need compilers, which the guests lack.
+ */
+#include <signal.h>
+
+#include "tests/support/probe_harm.h"
+#include "tests/support/probed.h"
+
+#define HELD_BACK "probed only after a second"
+
+static const char *notices_of(const char *options, const char *command)
+{
+	return run_ok("spperf record -o %s %s -- %s", fresh_recording_path(), options, command).err;
+}
+
+TEST(a_program_that_moves_its_text_is_recognized_however_it_was_built)
+{
+	static const char *const builds[][2] = { { "cc", "-DIN_PLACE -fno-plt" },
+		                                 { "cc", "-static" },
+		                                 { "cc", "-O0 -fcf-protection=full -Wl,-z,now" },
+		                                 { "clang", "-DIN_PLACE -fno-plt -Wl,-z,now" } };
+	for (size_t i = 0; i < COUNT_OF(builds); i++) {
+		const char *program = build_probed(text_of("mover%zu", i), builds[i][0], "../text_mover.c",
+		                                   text_of("-D_GNU_SOURCE %s", builds[i][1]));
+		assert_contains(notices_of("--span-func handle", program), HELD_BACK);
+	}
+}
+
+TEST(it_survives_behind_a_wrapper_and_with_its_own_allocator_probed)
+{
+	const char *program = build_probed("mover-static", "cc", "../text_mover.c", "-D_GNU_SOURCE -static");
+	assert_contains(notices_of("--alloc --span-func handle", text_of("sh -c '%s && exec %s'", program, program)),
+	                HELD_BACK);
+}
+
+TEST(a_preloaded_library_that_moves_the_program_is_recognized)
+{
+	const char *library = build_probed("remapper.so", "cc", "remapper.c", "-shared -fPIC");
+	const char *command = text_of("env LD_PRELOAD=%s %s", library, built_path("workloads/lone_program"));
+	assert_contains(notices_of("--span-func handle", command), HELD_BACK);
+}
+
+TEST(attaching_after_the_move_says_that_calls_are_missing)
+{
+	require_root();
+	struct child target = start_workload("text_mover linger %s", scratch_path("never"));
+	const char *path = record("-d 0.2 --span-func handle -p %d", target.pid);
+	assert_contains(transcribe(path).notices, "to anonymous memory");
+	assert_int_equal(stop(&target, SIGTERM).status, 128 + SIGTERM);
+}
+
+TEST(node_survives_large_pages_and_is_covered_from_its_start_without)
+{
+	require_root();
+	require_program("node");
+	const char *options = "--span-func uv_run";
+	notices_of(options, "node --use-largepages=on -e 1");
+	notices_of(options, "env NODE_OPTIONS=--use-largepages=silent node -e 1");
+	notices_of(options, "node -e 'child_process.execFileSync(process.execPath, [\"--use\" + \"-large\" + "
+	                    "\"pages=silent\", \"-e\", \"1\"])'");
+	const char *path = record("%s -- node -e 1", options);
+	assert_true(span_count(path, "uv_run") > 0);
+	assert_lacks(transcribe(path).notices, "missing");
+}
+
+TEST(a_child_that_cannot_be_probed_for_lack_of_descriptors_is_said)
+{
+	require_root();
+	const char *go = scratch_path("go"), *path = fresh_recording_path();
+	struct child recorder = start_recording(
+		path, "--alloc -- sh -c 'until test -e %s; do :; done; (while test -e %s; do :; done); true'", go, go);
+	run_ok("prlimit --pid %d --nofile=8 && touch %s", recorder.pid, go);
+	await_output(&recorder, "--alloc: cannot probe");
+	unlink(go);
+	struct outcome outcome = finish(&recorder);
+	assert_contains(outcome.err, "ulimit -n");
+	assert_lacks(outcome.err, "nothing lost");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_program_that_moves_its_text_is_recognized_however_it_was_built),
+		cmocka_unit_test(it_survives_behind_a_wrapper_and_with_its_own_allocator_probed),
+		cmocka_unit_test(a_preloaded_library_that_moves_the_program_is_recognized),
+		cmocka_unit_test(attaching_after_the_move_says_that_calls_are_missing),
+		cmocka_unit_test(node_survives_large_pages_and_is_covered_from_its_start_without),
+		cmocka_unit_test(a_child_that_cannot_be_probed_for_lack_of_descriptors_is_said),
+	};
+	return run_probe_harm_tests() + RUN_TESTS(tests);
+}
