@@ -32,16 +32,16 @@ TEST(kernel_names_are_marked_and_never_show_an_address)
 
 TEST(a_debug_file_names_its_own_build_and_takes_no_name_away)
 {
-	const char *folder = build_in("debug", "gcc -O2 -g -Wl,--build-id=0xabcd $S/chain.c $S/library.c -o p && "
+	const char *folder = build_in("debug", "gcc -O2 -g -Wl,--build-id=0xabcd0123 $S/chain.c $S/library.c -o p && "
 	                                       "objcopy --only-keep-debug p");
 	uint64_t address = nm_symbol(text_of("%s/p", folder), "main").address;
 	AUTO(catalog_free) struct catalog *catalog = catalog_create();
-	module_id module = add_module(catalog, "/bin/app", "abcd", MODULE_FILE);
+	module_id module = add_module(catalog, "/bin/app", "abcd0123", MODULE_FILE);
 	location_id code = add_location(catalog, module, address, "app+0x1000");
 	location_id stub =
 		add_location(catalog, module, nm_symbol(text_of("%s/p", folder), "_init").address + 0x34, "f@plt");
 	location_id other =
-		add_location(catalog, add_module(catalog, "/bin/p", "abce", MODULE_FILE), address, "p+0x1000");
+		add_location(catalog, add_module(catalog, "/bin/p", "abce0123", MODULE_FILE), address, "p+0x1000");
 
 	char **notices = NULL;
 	assert_ok(naming_symbolize_again(catalog, &folder, 1, &notices));
