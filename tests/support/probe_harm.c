@@ -78,11 +78,19 @@ TEST(breakpoints_that_were_copied_unforeseen_are_taken_out)
 	finish_launch(&session);
 }
 
+/* It attaches, since Linux 6.1 raises the semaphores of a launched program twice, and lowers them once. */
 TEST(a_child_that_is_left_out_loses_its_breakpoints_and_semaphores)
 {
 	for (size_t i = 0; i < COUNT_OF(ALL_OPTIONS); i++) {
-		const char *path = fresh_recording_path(), *options = text_of("--no-children %s", ALL_OPTIONS[i]);
-		assert_contains(launch(path, options, "probed_scenes", i == 1 ? "daemon" : "fork").out, "child clean");
+		const char *path = fresh_recording_path(), *signal_path = text_of("%s.go", path);
+		struct child target =
+			start("%s %s %s", workload("probed_scenes"), i == 1 ? "daemon" : "fork", signal_path);
+		await_output(&target, "ready");
+		struct child recorder =
+			start_recording(path, "-F 19 --no-children %s -p %d", ALL_OPTIONS[i], target.pid);
+		write_whole_file(signal_path, "", 0);
+		assert_string_equal(finish(&target).out, "ready\nprobed\nchild clean\n");
+		assert_int_equal(finish(&recorder).status, 0);
 		/* The parent keeps its own. */
 		if (i < COUNT_OF(SPAN_OPTIONS))
 			assert_int_equal(span_count(path, "handle"), 10);

@@ -9,8 +9,10 @@
 
 #include "breakpoints.h"
 
-static int fork_child(bool is_daemon)
+static int fork_child(bool is_daemon, const char *path)
 {
+	say_ready();
+	await_file(path);
 	await_probed(true);
 	int ends[2];
 	if (pipe(ends) != 0)
@@ -104,7 +106,7 @@ int main(int count, char **arguments)
 {
 	const char *scene = count > 1 ? arguments[1] : "", *path = arguments[count - 1];
 	if (strcmp(scene, "fork") == 0 || strcmp(scene, "daemon") == 0)
-		return fork_child(strcmp(scene, "daemon") == 0);
+		return fork_child(strcmp(scene, "daemon") == 0, path);
 	if (strcmp(scene, "filter") == 0 || strcmp(scene, "strict") == 0)
 		return run_confined(strcmp(scene, "strict") == 0);
 	if (strcmp(scene, "serve") == 0)
