@@ -8,7 +8,7 @@ all: $(BUILD)/libspperf.so $(BUILD)/libspperf.a
 $(BUILD)/src/probe/%.o: src/probe/%.c include/spperf.h
 	@mkdir -p $(@D)
 	@echo "CC $<"
-	@$(CC) -std=c99 -Iinclude $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -fno-lto -fPIC -ftls-model=initial-exec -c -o $@ $<
+	@$(CC) -std=c99 -Iinclude $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -fno-lto -fPIC -c -o $@ $<
 
 # It is never unloaded, so that a process has one pool of buffers however often it opens the library.
 $(BUILD)/$(PROBE_SONAME): $(PROBE_OBJECTS)

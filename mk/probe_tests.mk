@@ -15,7 +15,24 @@ linking_part = $(word $1,$(subst -, ,$*))
 linking_command = $(call linking_part,1) $(MARKED_FLAGS) $(LINKING_$(call linking_part,3)) \
 	$(if $(filter clang,$(call linking_part,1)),-Qunused-arguments)
 
-workloads: $(addprefix $(MARKED)/,host libone.so libtwo.so instrumented $(LINKINGS:%=linked-%))
+workloads: $(addprefix $(MARKED)/,host libone.so libtwo.so libheader-1.so instrumented $(LINKINGS:%=linked-%))
+
+workloads: $(addprefix $(BUILD)/workloads/,marked-header-1 libmarked.so libmarked.so.kept)
+
+# Programs that were built with the first header must record for good.
+HEADER_1 := tests/data/header-1
+
+$(BUILD)/workloads/marked-header-1: tests/workloads/marked.c $(wildcard tests/workloads/*.h)
+	@mkdir -p $(@D)
+	@$(CC) -D_GNU_SOURCE -I$(HEADER_1) -O2 -g -pthread -o $@ $<
+
+$(MARKED)/libheader-1.so: $(MODULES)/library.c
+	@mkdir -p $(@D)
+	@gcc -I$(HEADER_1) -O2 -shared -fPIC -DNAME='"old"' -DENTRY=call_plugin -o $@ $<
+
+$(BUILD)/workloads/libmarked.so $(BUILD)/workloads/libmarked.so.kept: $(MODULES)/plugin.c include/spperf.h
+	@mkdir -p $(@D)
+	@$(CC) $(MARKED_FLAGS) -shared -fPIC -o $@ $<
 
 $(MARKED)/linked-%: $(addprefix $(MODULES)/,linked.c throwing.cpp linked.h) include/spperf.h
 	@mkdir -p $(@D)
@@ -29,7 +46,7 @@ $(MARKED)/lib%.so: $(MODULES)/library.c include/spperf.h
 	@gcc $(MARKED_FLAGS) -shared -fPIC -fuse-ld=$(if $(filter two,$*),bfd,lld) -DNAME='"$*"' \
 		-DENTRY=call_$(if $(filter linked,$*),linked,plugin) -o $@ $<
 
-$(MARKED)/host: $(MODULES)/host.c $(MARKED)/liblinked.so
+$(MARKED)/host: $(MODULES)/host.c $(wildcard tests/workloads/*.h) $(MARKED)/liblinked.so
 	@gcc -Iinclude -O2 -o $@ $< -L$(@D) -llinked -Wl,-rpath,'$$ORIGIN'
 
 $(MARKED)/instrumented: $(MODULES)/instrumented.c $(BUILD)/libspperf.so

@@ -1,7 +1,5 @@
 /* The markers as plain functions. Their callers' files and lines are unknown, so the records have no place. */
 
-/* The library's few thread-local bytes fit the room that the C library keeps for those loaded later. */
-#define SPPERF_V1_STATIC_TLS
 #include <spperf.h>
 
 #if !SPPERF_ENABLED
@@ -11,13 +9,13 @@
 static void emit(unsigned kind, uint64_t value)
 {
 	if (SPPERF_ACTIVE())
-		spperf_v1_emit(kind, NULL, NULL, value);
+		spperf_v2_emit(kind, NULL, NULL, value);
 }
 
 static void emit_named(unsigned kind, const char *name, uint64_t value, const char *tag)
 {
 	if (SPPERF_ACTIVE())
-		spperf_v1_emit_text(kind | SPPERF_V1_COPIED_NAME, NULL, name, value, tag);
+		spperf_v2_emit_text(kind | SPPERF_V2_COPIED_NAME, NULL, name, value, tag);
 }
 
 int spperf_active(void)
@@ -27,63 +25,63 @@ int spperf_active(void)
 
 void spperf_begin(const char *name)
 {
-	emit_named(SPPERF_V1_BEGIN, name, 0, NULL);
+	emit_named(SPPERF_V2_BEGIN, name, 0, NULL);
 }
 
 void spperf_begin_tag(const char *name, const char *tag)
 {
-	emit_named(SPPERF_V1_BEGIN, name, 0, tag);
+	emit_named(SPPERF_V2_BEGIN, name, 0, tag);
 }
 
 void spperf_begin_named(const char *text, size_t length)
 {
 	if (SPPERF_ACTIVE())
-		spperf_v1_begin_named(NULL, text, length);
+		spperf_v2_begin_named(NULL, text, length);
 }
 
 void spperf_end(void)
 {
-	emit(SPPERF_V1_END, 0);
+	emit(SPPERF_V2_END, 0);
 }
 
 void spperf_async_begin(const char *name, uint64_t id)
 {
-	emit_named(SPPERF_V1_ASYNC_BEGIN, name, id, NULL);
+	emit_named(SPPERF_V2_ASYNC_BEGIN, name, id, NULL);
 }
 
 void spperf_async_end(uint64_t id)
 {
-	emit(SPPERF_V1_ASYNC_END, id);
+	emit(SPPERF_V2_ASYNC_END, id);
 }
 
 void spperf_async_resume(uint64_t id)
 {
-	emit(SPPERF_V1_ASYNC_RESUME, id);
+	emit(SPPERF_V2_ASYNC_RESUME, id);
 }
 
 void spperf_async_suspend(uint64_t id)
 {
-	emit(SPPERF_V1_ASYNC_SUSPEND, id);
+	emit(SPPERF_V2_ASYNC_SUSPEND, id);
 }
 
 void spperf_mark(const char *name)
 {
-	emit_named(SPPERF_V1_MARK, name, 0, NULL);
+	emit_named(SPPERF_V2_MARK, name, 0, NULL);
 }
 
 void spperf_frame(void)
 {
-	emit(SPPERF_V1_FRAME, 0);
+	emit(SPPERF_V2_FRAME, 0);
 }
 
 void spperf_counter(const char *name, double value)
 {
-	emit_named(SPPERF_V1_COUNTER, name, spperf_v1_bits(value), NULL);
+	emit_named(SPPERF_V2_COUNTER, name, spperf_v2_bits(value), NULL);
 }
 
 void spperf_thread_name(const char *name)
 {
-	spperf_v1_name_thread(name);
+	spperf_v2_name_thread(name);
 }
 
 /* What code built with -finstrument-functions calls. The recorder names the span by the function's symbol. */
@@ -93,11 +91,11 @@ void __cyg_profile_func_exit(void *function, void *caller);
 void __cyg_profile_func_enter(void *function, __attribute__((unused)) void *caller)
 {
 	if (SPPERF_ACTIVE())
-		spperf_v1_emit(SPPERF_V1_CALL, function, NULL, 0);
+		spperf_v2_emit(SPPERF_V2_CALL, function, NULL, 0);
 }
 
 void __cyg_profile_func_exit(void *function, __attribute__((unused)) void *caller)
 {
 	if (SPPERF_ACTIVE())
-		spperf_v1_emit(SPPERF_V1_RETURN, function, NULL, 0);
+		spperf_v2_emit(SPPERF_V2_RETURN, function, NULL, 0);
 }

@@ -8,6 +8,13 @@
 #define DATA scratch_path("spans.data")
 #define PAIR "outer{ inner{ } }"
 
+/* Records that are sent one by one, those that pass through a buffer, and those of the first header. */
+static const char *const variants[] = { "", " --buffered", "-header-1" };
+
+#define FOR_EACH_VARIANT(program)                                                                                      \
+	for (const char *const *variant = variants, *program;                                                          \
+	     variant < variants + COUNT_OF(variants) && ((program) = text_of("%s%s", MARKED, *variant)); variant++)
+
 /* The first event of that kind, as "THREAD FILE:LINE". */
 static const char *origin_of(enum event_kind kind)
 {
@@ -26,14 +33,17 @@ static const char *origin_of(enum event_kind kind)
 
 TEST(every_marker_arrives_with_its_text_thread_and_line)
 {
-	struct transcript spans = transcribe_command(0, "%s every", MARKED);
-	assert_string_equal(spans.text, "every_marker{ query[first]{ first{ second{ } } load[a.png]{ } "
-	                                "request#7{ +#7 -#7 }#7 !flushed queue=2.5 |frame } }");
-	assert_lacks(spans.notices, "marker");
-	assert_contains(spans.out, "active 1");
-	long line = strtol(spans.out + strlen("line"), NULL, 10);
-	assert_string_equal(origin_of(EVENT_FRAME), text_of("marked tests/workloads/marked.c:%ld", line));
-	assert_contains(origin_of(EVENT_ASYNC_END), "a name longer than the kernel keeps ");
+	FOR_EACH_VARIANT(program) {
+		struct transcript spans = transcribe_command(0, "%s every", program);
+		assert_string_equal(spans.text, "every_marker{ query[first]{ first{ second{ } } load[a.png]{ } "
+		                                "request#7{ +#7 -#7 }#7 !flushed queue=2.5 |frame } }");
+		assert_lacks(spans.notices, "marker");
+		assert_contains(spans.out, "active 1");
+		long line = strtol(spans.out + strlen("line"), NULL, 10);
+		assert_contains(origin_of(EVENT_FRAME), text_of(" tests/workloads/marked.c:%ld", line));
+		assert_memory_equal(origin_of(EVENT_FRAME), "marked", strlen("marked"));
+		assert_contains(origin_of(EVENT_ASYNC_END), "a name longer than the kernel keeps ");
+	}
 }
 
 /* The span's ends lie between the times that the program read around them, once `offset_s` is taken off those. */
@@ -55,19 +65,22 @@ static void check_times(const char *printed, uint64_t offset_s)
 
 TEST(spans_are_on_the_monotonic_clock)
 {
-	check_times(transcribe_command(0, "%s timed", MARKED).out, 0);
+	FOR_EACH_VARIANT(program)
+		check_times(transcribe_command(0, "%s timed", program).out, 0);
 }
 
 TEST(without_a_trusted_tsc_spans_are_right_even_in_a_time_namespace)
 {
 	require_root();
 	write_whole_file(scratch_path("clock"), "hpet\n", 5);
-	const char *out =
-		run_ok("unshare -m sh -c 'mount --bind %s /sys/devices/system/clocksource/clocksource0/"
-	               "current_clocksource && spperf record -o %s -- unshare -T --monotonic 9000 -f %s timed'",
-	               scratch_path("clock"), DATA, MARKED)
-			.out;
-	check_times(out, 9000);
+	FOR_EACH_VARIANT(program) {
+		const char *out =
+			run_ok("unshare -m sh -c 'mount --bind %s /sys/devices/system/clocksource/clocksource0/"
+		               "current_clocksource && spperf record -o %s -- unshare -T --monotonic 9000 -f %s timed'",
+		               scratch_path("clock"), DATA, program)
+				.out;
+		check_times(out, 9000);
+	}
 }
 
 TEST(the_last_spans_arrive_however_the_process_ends)
@@ -78,14 +91,17 @@ TEST(the_last_spans_arrive_however_the_process_ends)
 	} endings[] = {
 		{ "return", 0 }, { "_exit", 0 }, { "exec", 0 }, { "kill", 128 + SIGKILL }, { "crash", 128 + SIGSEGV }
 	};
-	for (size_t i = 0; i < COUNT_OF(endings); i++)
-		assert_string_equal(transcribe_command(endings[i].status, "%s ending %s", MARKED, endings[i].way).text,
-		                    "sleeper{ } leaver{ } " PAIR);
+	FOR_EACH_VARIANT(program)
+		for (size_t i = 0; i < COUNT_OF(endings); i++)
+			assert_string_equal(
+				transcribe_command(endings[i].status, "%s ending %s", program, endings[i].way).text,
+				"sleeper{ } leaver{ } " PAIR);
 }
 
 TEST(a_forked_child_marks_on_before_and_after_exec_and_repeats_nothing)
 {
-	assert_string_equal(transcribe_command(0, "%s fork", MARKED).text, "!parent !child " PAIR " !reaped");
+	FOR_EACH_VARIANT(program)
+		assert_string_equal(transcribe_command(0, "%s fork", program).text, "!parent !child " PAIR " !reaped");
 }
 
 TEST(only_the_samples_between_resume_and_suspend_belong_to_an_async_span)

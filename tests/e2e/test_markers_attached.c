@@ -33,7 +33,7 @@ static struct transcript detach(const struct child *recorder, const char *path)
 
 TEST(threads_that_sleep_for_good_deliver_under_the_name_given_before_attaching)
 {
-	struct child target = start_awaiting(MARKED, "ending");
+	struct child target = start_awaiting(MARKED, "--buffered ending");
 	struct child recorder = start_recording(DATA, "-p %d", target.pid);
 	run_round(&target, 1);
 	assert_string_equal(detach(&recorder, DATA).text, "sleeper{ } leaver{ } " PAIR);
@@ -117,12 +117,15 @@ TEST(a_killed_recorder_leaves_the_markers_off)
 	assert_contains(out, "active 0\ndone 2");
 }
 
-TEST(overload_never_blocks_and_every_event_is_delivered_or_counted)
+/* Runs `rounds` of this many pairs, the last while the recorder is stopped. */
+static void check_overload(const char *options, int rounds, int pairs)
 {
-	struct child target = start_awaiting(MARKED, "pairs 500000");
+	struct child target = start_awaiting(MARKED, text_of("%s pairs %d", options, pairs));
 	struct child recorder = start_recording(DATA, "-p %d", target.pid);
+	for (int round = 1; round < rounds; round++)
+		run_round(&target, round);
 	kill(recorder.pid, SIGSTOP);
-	run_round(&target, 1);
+	run_round(&target, rounds);
 	kill(recorder.pid, SIGCONT);
 	struct transcript spans = detach(&recorder, DATA);
 	stop(&target, SIGKILL);
@@ -130,7 +133,13 @@ TEST(overload_never_blocks_and_every_event_is_delivered_or_counted)
 	size_t gaps = count_parts(spans.text, "GAP"), delivered = count_parts(spans.text, " ") + 1 - gaps;
 	assert_true(gaps > 0);
 	/* The end of a scope that began in a gap is dropped. */
-	assert_between(delivered + spans.lost_events, 4 * 500000 - gaps, 4 * 500000);
+	assert_between(delivered + spans.lost_events, 4 * rounds * pairs - gaps, 4 * rounds * pairs);
+}
+
+TEST(overload_never_blocks_and_every_event_is_delivered_or_counted)
+{
+	check_overload("", 1, 100000);
+	check_overload("--buffered", 2, 500000);
 }
 
 TEST(attaching_and_stopping_inside_spans_measures_only_whole_ones)
@@ -151,7 +160,7 @@ TEST(attaching_and_stopping_inside_spans_measures_only_whole_ones)
 
 TEST(empty_spans_stay_in_order_while_the_thread_changes_cpu)
 {
-	const char *text = transcribe_command(0, "%s ties", MARKED).text;
+	const char *text = transcribe_command(0, "%s --buffered ties", MARKED).text;
 	assert_int_equal(count_parts(text, PAIR), 1000);
 	assert_int_equal(count_parts(text, "move{ outer{"), 40);
 	parse_speedscope(run_ok("spperf export %s -o -", DATA).out);
@@ -185,15 +194,37 @@ TEST(bpftrace_reads_span_begin_and_span_end)
 	assert_contains(out, "@ends: 6");
 }
 
-TEST(once_the_recording_is_over_a_launched_command_s_modules_find_no_recorder_to_wait_for)
+/* Whether a program slept at its start, by the system calls that it made. */
+static bool has_waited(const char *log_path)
+{
+	const char *log = read_whole_file(log_path, NULL);
+	assert_contains(log, "exited with 0");
+	return strstr(log, "nanosleep");
+}
+
+TEST(a_program_waits_for_no_recorder_that_has_ended_or_whose_id_another_process_has)
 {
 	require_root();
-	const char *fifo = scratch_path("go");
+	require_program("strace");
+	const char *fifo = scratch_path("go"), *log = scratch_path("strace.log");
 	run_ok("mkfifo %s", fifo);
-	struct child recorder = start_recording(DATA, "-d 50ms -- sh -c 'cat %s; kill -0 $SPPERF_RECORDER'", fifo);
-	await_output(&recorder, "runs on");
-	run_ok(": >%s", fifo);
-	assert_contains(finish(&recorder).err, "No such process");
+	/* With -D, the program stays the recorder's child. */
+	const char *traced = text_of("strace -D -o %s %s pairs 1", log, MARKED);
+	const char *const options[] = { "", "--no-children" };
+	for (size_t i = 0; i < COUNT_OF(options); i++) {
+		struct child recorder = start_recording(DATA, "-d 50ms %s -- sh -c 'cat %s; exec %s' 2>&1 | cat",
+		                                        options[i], fifo, traced);
+		await_output(&recorder, "runs on");
+		run_ok(": >%s", fifo);
+		finish(&recorder);
+		assert_false(has_waited(log));
+	}
+	run_ok("SPPERF_RECORDER=%d %s 2>&1 | cat", getpid(), traced);
+	assert_false(has_waited(log));
+	run_ok("SPPERF_RECORDER=%d:%d:%d %s 2>&1 | cat", getpid(), getppid(), getpid(), traced);
+	assert_false(has_waited(log));
+	run_ok("SPPERF_RECORDER=%d:%d:%d %s 2>&1 | cat", getpid(), getpid(), getpid(), traced);
+	assert_true(has_waited(log));
 }
 
 int main(void)
@@ -212,7 +243,7 @@ int main(void)
 		cmocka_unit_test(empty_spans_stay_in_order_while_the_thread_changes_cpu),
 		cmocka_unit_test(misuse_gives_a_valid_export_and_a_notice_that_names_the_span),
 		cmocka_unit_test(bpftrace_reads_span_begin_and_span_end),
-		cmocka_unit_test(once_the_recording_is_over_a_launched_command_s_modules_find_no_recorder_to_wait_for),
+		cmocka_unit_test(a_program_waits_for_no_recorder_that_has_ended_or_whose_id_another_process_has),
 	};
 	return RUN_TESTS(tests);
 }

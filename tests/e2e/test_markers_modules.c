@@ -6,12 +6,17 @@
 
 TEST(modules_nest_in_order_even_when_one_replaces_another)
 {
-	struct transcript spans = transcribe_command(0, "%s %s %s %s", MODULE("host"), MODULE("libone.so"),
-	                                             MODULE("libtwo.so"), MODULE("libone.so"));
-	assert_string_equal(spans.text, "linked starts{ } host{ linked{ "
-	                                "one starts{ } one{ innermost{ } } two starts{ } two{ innermost{ } } "
-	                                "one starts{ } one{ innermost{ } } } }");
-	assert_lacks(spans.notices, "marker");
+	const char *const prefixes[] = { "", "env BUFFERED=1" };
+	for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
+		struct transcript spans =
+			transcribe_command(0, "%s %s %s %s %s %s", prefixes[i], MODULE("host"), MODULE("libone.so"),
+		                           MODULE("libtwo.so"), MODULE("libheader-1.so"), MODULE("libone.so"));
+		assert_string_equal(spans.text, "linked starts{ } host{ linked{ "
+		                                "one starts{ } one{ innermost{ } } two starts{ } two{ innermost{ } } "
+		                                "old starts{ } old{ innermost{ } } "
+		                                "one starts{ } one{ innermost{ } } } }");
+		assert_lacks(spans.notices, "marker");
+	}
 }
 
 TEST(every_way_of_linking_records_inline_functions_exceptions_and_untouched_names)

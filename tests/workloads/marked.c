@@ -1,7 +1,9 @@
 /*
  * Uses markers in the ways that tests ask for.
  *
- * usage: marked [--await] SCENARIO [ARGUMENT]    With --await, it runs the scenario at each SIGUSR1.
+ * usage: marked [--await] [--buffered] SCENARIO [ARGUMENT]
+ *
+ * With --await, it runs the scenario at each SIGUSR1. With --buffered, each thread first waits until it has a buffer.
  */
 #include <dirent.h>
 #include <pthread.h>
@@ -15,13 +17,18 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <spperf.h>
-
-#include "workload.h"
+#include "buffered.h"
 
 static const char *argument = "";
+static bool is_buffered;
 static volatile long handled;
 static sigjmp_buf escape;
+
+static void prepare_thread(void)
+{
+	if (is_buffered)
+		await_buffer();
+}
 
 static void run_thread(void *(*body)(void *), void *context)
 {
@@ -32,6 +39,7 @@ static void run_thread(void *(*body)(void *), void *context)
 
 static void *finish_request(void *unused)
 {
+	prepare_thread();
 	SPPERF_THREAD_NAME("a name longer than the kernel keeps");
 	SPPERF_ASYNC_RESUME(7);
 	SPPERF_ASYNC_SUSPEND(7);
@@ -86,6 +94,25 @@ static void pairs(void)
 		pair();
 }
 
+static void *mark_pairs(void *unused)
+{
+	prepare_thread();
+	pairs();
+	return unused;
+}
+
+/* Three threads for each CPU mark pairs at once. */
+static void busy_threads(void)
+{
+	static pthread_t threads[3 * CPU_SETSIZE];
+	cpu_set_t allowed;
+	sched_getaffinity(0, sizeof(allowed), &allowed);
+	for (int i = 0; i < 3 * CPU_COUNT(&allowed); i++)
+		pthread_create(&threads[i], NULL, mark_pairs, NULL);
+	for (int i = 0; i < 3 * CPU_COUNT(&allowed); i++)
+		pthread_join(threads[i], NULL);
+}
+
 static void busy(void)
 {
 	SPPERF_BEGIN("long");
@@ -100,6 +127,7 @@ static void busy(void)
 
 static void *mark_and_exit(void *name)
 {
+	prepare_thread();
 	SPPERF_SCOPE((const char *)name);
 	return NULL;
 }
@@ -137,6 +165,7 @@ static void forking(void)
 	SPPERF_MARK("parent");
 	pid_t child = fork();
 	if (child == 0) {
+		prepare_thread();
 		SPPERF_MARK("child");
 		execl("/proc/self/exe", "marked", "pairs", "1", NULL);
 	}
@@ -152,16 +181,6 @@ static long count_entries(const char *path)
 		count++;
 	closedir(folder);
 	return count;
-}
-
-static long mapped_pages(void)
-{
-	char text[32] = "";
-	FILE *file = fopen("/proc/self/statm", "r");
-	if (!fgets(text, sizeof(text), file))
-		abort();
-	fclose(file);
-	return strtol(text, NULL, 10);
 }
 
 static void churn(void)
@@ -278,6 +297,7 @@ static void limits(void)
 		memset(text, 'a' + i, lengths[i]);
 		SPPERF_SCOPE_TAG(i < 2 ? text : "tagged", i < 2 ? NULL : text);
 	}
+	SPPERF_SCOPE("names");
 	for (long i = strtol(argument, NULL, 10); i > 0; i--) {
 		snprintf(text, sizeof(text), "name %ld", i);
 		SPPERF_MARK(text);
@@ -287,15 +307,17 @@ static void limits(void)
 /* A stray pointer writes over the thread's buffer, cursors included. */
 static void scribble(void)
 {
+#ifdef SPPERF_THREAD_BUFFERS
 	unsigned short seed[3] = { 1, 2, 3 };
 	for (int round = 0; round < 300; round++) {
 		for (int i = 0; i < 50; i++)
 			pair();
-		struct spperf_v1_buffer *buffer = spperf_v1_thread.buffer;
+		struct spperf_v2_buffer *buffer = spperf_v2_this_thread(spperf_v2_module.process)->buffer;
 		for (int i = 0; i < 4000; i++)
 			((char *)buffer->words)[nrand48(seed) % sizeof(buffer->words)] = (char)nrand48(seed);
 		buffer->handed_over -= round % 10 ? 0 : nrand48(seed) % 10000;
 	}
+#endif
 	run_thread(mark_and_exit, "unharmed");
 }
 
@@ -326,11 +348,22 @@ static const struct {
 	const char *name;
 	void (*run)(void);
 } scenarios[] = {
-	{ "every", every_marker }, { "timed", timed },         { "pairs", pairs },
-	{ "busy", busy },          { "ending", ending },       { "fork", forking },
-	{ "churn", churn },        { "ties", ties },           { "side-effects", side_effects },
-	{ "misuse", misuse },      { "abandoned", abandoned }, { "signals", signals },
-	{ "limits", limits },      { "scribble", scribble },   { "async", async },
+	{ "every", every_marker },
+	{ "timed", timed },
+	{ "pairs", pairs },
+	{ "busy", busy },
+	{ "ending", ending },
+	{ "fork", forking },
+	{ "churn", churn },
+	{ "ties", ties },
+	{ "side-effects", side_effects },
+	{ "misuse", misuse },
+	{ "abandoned", abandoned },
+	{ "signals", signals },
+	{ "limits", limits },
+	{ "scribble", scribble },
+	{ "async", async },
+	{ "busy-threads", busy_threads },
 };
 
 static void run_at_each_signal(void (*run)(void))
@@ -342,6 +375,7 @@ static void run_at_each_signal(void (*run)(void))
 	sigprocmask(SIG_BLOCK, &go, NULL);
 	say_ready();
 	for (int round = 1, number; sigwait(&go, &number) == 0; round++) {
+		prepare_thread();
 		run();
 		printf("done %d\n", round);
 		fflush(stdout);
@@ -351,15 +385,19 @@ static void run_at_each_signal(void (*run)(void))
 int main(int argc, char **argv)
 {
 	bool awaits = argc > 1 && strcmp(argv[1], "--await") == 0;
-	if (argc > 2 + awaits)
-		argument = argv[2 + awaits];
-	for (size_t i = 0; argc > 1 + awaits && i < sizeof(scenarios) / sizeof(*scenarios); i++) {
-		if (strcmp(argv[1 + awaits], scenarios[i].name) != 0)
+	is_buffered = argc > 1 + awaits && strcmp(argv[1 + awaits], "--buffered") == 0;
+	int first = 1 + awaits + is_buffered;
+	if (argc > first + 1)
+		argument = argv[first + 1];
+	for (size_t i = 0; argc > first && i < sizeof(scenarios) / sizeof(*scenarios); i++) {
+		if (strcmp(argv[first], scenarios[i].name) != 0)
 			continue;
-		if (awaits)
+		if (awaits) {
 			run_at_each_signal(scenarios[i].run);
-		else
+		} else {
+			prepare_thread();
 			scenarios[i].run();
+		}
 		return 0;
 	}
 	return 2;

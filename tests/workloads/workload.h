@@ -3,6 +3,7 @@
 
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <time.h>
 
 /* A function that stays a frame of its own, under its own name. */
@@ -42,6 +43,16 @@ ALWAYS_INLINE void sleep_us(uint64_t duration_us)
 {
 	struct timespec duration = { (time_t)(duration_us / 1000000), (long)(duration_us % 1000000 * 1000) };
 	nanosleep(&duration, NULL);
+}
+
+static inline long mapped_pages(void)
+{
+	char text[32] = "";
+	FILE *file = fopen("/proc/self/statm", "r");
+	if (!fgets(text, sizeof(text), file))
+		abort();
+	fclose(file);
+	return strtol(text, NULL, 10);
 }
 
 /* Tells the test that it may attach. */

@@ -1,6 +1,6 @@
 /*
- * The id that a launched command is given in SPPERF_RECORDER. Its modules wait for the recorder for as long as that id
- * exists, and spperf's own outlasts the recording when it waits for the command. So it is the id of an idle thread.
+ * An idle thread that ends with the recording. A launched command is given its id in SPPERF_RECORDER, and its modules
+ * wait for the recorder only while it exists. The process would not do: it outlasts the recording to await the command.
  */
 #pragma once
 

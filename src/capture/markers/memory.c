@@ -43,11 +43,10 @@ struct span_batch *target_read_batch(const struct span_batch *previous)
 
 	*batch = *previous;
 	batch->header.time_ns = monotonic_ns();
-	batch->start = before.handed_over;
-	batch->end = before.published;
-	batch->unpublished = SPAN_RECORDS_BETWEEN(before.published, before.reserved);
 	batch->module_address = 0;
-	batch->flags = 0;
+	batch->question = batch->lost_before = 0;
+	batch->flags &= SPAN_BATCH_VERSION_2;
+	span_batch_set_cursors(batch, &before);
 	batch->word_count = count;
 	return TAKE(batch);
 }

@@ -18,20 +18,14 @@ struct marker_output {
 	/* An array: for each of the decoder's sites, its id in the segment with this number, or 0. */
 	site_id *segment_sites;
 	uint64_t segment_number;
-	bool said_too_many_names;
 };
 
 static site_id copy_site(struct marker_output *output, struct catalog *to, site_id id)
 {
 	while (id >= arrlenu(output->segment_sites))
 		arrput(output->segment_sites, 0);
-	if (!output->segment_sites[id]) {
-		const struct catalog *from = marker_sites_catalog(output->decoder.sites);
-		struct site site = *catalog_site(from, id);
-		site.name = catalog_add_string(to, catalog_string(from, site.name));
-		site.file = catalog_add_string(to, catalog_string(from, site.file));
-		output->segment_sites[id] = catalog_add_site(to, site);
-	}
+	if (!output->segment_sites[id])
+		output->segment_sites[id] = marker_sites_export(output->decoder.sites, id, to);
 	return output->segment_sites[id];
 }
 
@@ -114,17 +108,21 @@ void marker_output_take(struct marker_output *output, struct marker_stream *stre
 	if (output->pending_count)
 		add_pending(output);
 
-	if (decoder->lost_events)
-		sink_count_loss(sink, LOSS_SPAN_EVENTS, CAUSE_FULL_RING, decoder->lost_events);
-	decoder->lost_events = 0;
-	if ((batch->flags & SPAN_BATCH_UNREADABLE) && batch->header.time_ns >= decoder->start_ns)
-		sink_notice(sink, "the last markers of some threads are missing: their memory was gone when they ended "
-		                  "(older kernels need CONFIG_KPROBES for this)");
-	if (marker_sites_overflowed(decoder->sites) && !output->said_too_many_names) {
-		output->said_too_many_names = true;
-		sink_notice(sink,
-		            "there are more than %d distinct span names, so further ones are called " MARKER_EXCESS_NAME
-		            " (put what varies into a tag)",
-		            MARKER_SITE_LIMIT);
+	for (enum loss_cause cause = 0; cause < CAUSE_END; cause++) {
+		if (decoder->lost_events[cause])
+			sink_count_loss(sink, LOSS_SPAN_EVENTS, cause, decoder->lost_events[cause]);
+		decoder->lost_events[cause] = 0;
 	}
+	if ((batch->flags & SPAN_BATCH_UNREADABLE) && batch->header.time_ns >= decoder->start_ns)
+		sink_notice_loss(sink,
+		                 "the last markers of some threads are missing: their memory was gone when they ended "
+		                 "(older kernels need CONFIG_KPROBES for this)");
+}
+
+struct marker_sites *marker_output_replace_sites(struct marker_output *output)
+{
+	struct marker_sites *former = output->decoder.sites;
+	output->decoder.sites = marker_sites_create(&output->host);
+	ARRAY_CLEAR(output->segment_sites);
+	return former;
 }

@@ -17,3 +17,6 @@ struct marker_decoder *marker_output_decoder(struct marker_output *output);
 /* Decodes a batch, and gives the sink its events, losses and notices. */
 void marker_output_take(struct marker_output *output, struct marker_stream *stream, const struct span_batch *batch,
                         const uint64_t *words);
+
+/* Gives the decoder an empty set of sites. The caller frees the former one, once no open scope refers to it. */
+struct marker_sites *marker_output_replace_sites(struct marker_output *output);

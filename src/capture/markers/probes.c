@@ -25,11 +25,12 @@ void marker_probes_prepare(struct bpf_program *program)
 
 static int attach_as_one(const struct mapped_file *mapped, const struct uprobe probes[2])
 {
-	uint64_t offsets[2], semaphore_offsets[2], cookies[2];
+	uint64_t offsets[2], semaphore_offsets[2] = { 0 }, cookies[2];
 	for (int i = 0; i < 2; i++) {
 		cookies[i] = probes[i].cookie;
 		if (!binary_file_offset(mapped->file->binary, probes[i].address, &offsets[i]) ||
-		    !binary_file_offset(mapped->file->binary, probes[i].semaphore_address, &semaphore_offsets[i]))
+		    (probes[i].semaphore_address &&
+		     !binary_file_offset(mapped->file->binary, probes[i].semaphore_address, &semaphore_offsets[i])))
 			return -1;
 	}
 	AUTO_CLOSE int fd = mapping_open(&mapped->origin);
@@ -51,9 +52,11 @@ struct error *marker_probes_attach(const struct mapped_file *mapped, const struc
                                    uint64_t cookie, struct marker_probes *out)
 {
 	uint64_t slot = recorder_id % SPAN_READY_SLOTS;
+	/* In version 2 all slots share the semaphore that switches the markers on. */
+	uint64_t semaphore_step = cookie & SPAN_COOKIE_VERSION_2 ? 0 : sizeof(uint16_t);
 	struct uprobe probes[2] = {
 		{ program, batch->address, batch->semaphore_address, cookie, .everywhere = true },
-		{ program, ready->address + slot * NO_OP_BYTES, ready->semaphore_address + slot * sizeof(uint16_t),
+		{ program, ready->address + slot * NO_OP_BYTES, ready->semaphore_address + slot * semaphore_step,
 		  cookie, .everywhere = true },
 	};
 	*out = (struct marker_probes){ .link_fd = attach_as_one(mapped, probes) };

@@ -1,6 +1,7 @@
 #include "capture/markers/reader.h"
 
 #include <bpf/bpf.h>
+#include <signal.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
@@ -17,10 +18,14 @@
 /* A tenth of a second at 5 million spans a second. */
 #define SMALLEST_RING_BYTES (32u << 20)
 #define POLL_INTERVAL_MS 20
-#define STREAM_LIMIT 262144
+#define STREAM_LIMIT 65536
+
+/* A thread that has sent this many records directly, with no question, is not going to get a buffer. */
+#define DIRECT_RECORDS_WORTH_A_NOTICE 10000
 
 struct stream_key {
 	uint64_t birth;
+	/* 0 in version 2, where a thread has at most one buffer. */
 	uint64_t claimed_at;
 	uint32_t pid;
 	uint32_t tid;
@@ -29,8 +34,12 @@ struct stream_key {
 struct tracked_stream {
 	struct stream_key key;
 	struct marker_stream stream;
-	/* The last from the ring, without its words. */
+	/* The last from the ring that came from the buffer, or else the last direct one; without its words. */
 	struct span_batch previous;
+	/* The mailbox that awaits an answer, or 0; and the flags of the last batch that asked. */
+	uint64_t question;
+	uint32_t question_flags;
+	uint32_t direct_count;
 	/* Its buffer was read after its lease ran out, so it will fire the probe before it writes again. */
 	bool is_settled;
 	/* Its buffer was last found to be ahead of the ring. */
@@ -40,6 +49,7 @@ struct tracked_stream {
 struct marker_reader {
 	const struct capture_parts *parts;
 	const struct marked_file *files;
+	struct marker_recorder recorder;
 	int ring_fd;
 	int stop_fd;
 	int epoll_fd;
@@ -52,13 +62,16 @@ struct marker_reader {
 	struct ring_buffer *ring;
 	struct marker_output *output;
 	struct tracked_stream *streams;
+	/* An array of the streams that have a question. */
+	struct stream_key *asking;
 	uint64_t round_ns;
 };
 
 static struct stream_key key_of(const struct span_batch *batch)
 {
 	const struct thread_identity *thread = &batch->header.thread;
-	return (struct stream_key){ thread->birth, batch->claimed_at, thread->pid, thread->tid };
+	return (struct stream_key){ thread->birth, batch->flags & SPAN_BATCH_VERSION_2 ? 0 : batch->claimed_at,
+		                    thread->pid, thread->tid };
 }
 
 static void drop_stream(struct marker_reader *reader, struct tracked_stream *tracked)
@@ -74,10 +87,11 @@ static void drop_stream(struct marker_reader *reader, struct tracked_stream *tra
 
 void marked_file_notice_late(const struct capture_parts *parts, const struct code_file *file)
 {
-	sink_notice(parts->sink,
-	            "the first markers of %s may be missing: it was loaded during the recording, and ran before spperf "
-	            "had attached to it (launch the program with spperf record -- COMMAND)",
-	            file->path);
+	sink_notice_loss(
+		parts->sink,
+		"the first markers of %s may be missing: it was loaded during the recording, and ran before spperf "
+		"had attached to it (launch the program with spperf record -- COMMAND)",
+		file->path);
 }
 
 static void announce_module(struct marker_reader *reader, struct marker_stream *stream, const struct span_batch *batch)
@@ -89,27 +103,96 @@ static void announce_module(struct marker_reader *reader, struct marker_stream *
 		marked_file_notice_late(reader->parts, marked->file);
 }
 
-static void take_batch(struct marker_reader *reader, const struct span_batch *batch)
+static void answer(struct marker_reader *reader, uint32_t tid, uint64_t address, enum marker_clock clock)
+{
+	struct error *error = mailbox_answer(reader->recorder, tid, address, clock);
+	if (error)
+		sink_notice(reader->parts->sink, "markers are slow, and will switch themselves off: %s",
+		            error_message(error));
+	error_free(error);
+}
+
+/* Only once the ring has been drained, so that each answer fits what is last known of its thread. */
+static void answer_questions(struct marker_reader *reader)
+{
+	FOR_EACH(key, reader->asking) {
+		struct tracked_stream *tracked = hmgetp_null(reader->streams, *key);
+		if (!tracked || !tracked->question)
+			continue;
+		answer(reader, key->tid, tracked->question,
+		       marker_clock_for(reader->recorder, tracked->question_flags));
+		tracked->question = 0;
+	}
+	ARRAY_CLEAR(reader->asking);
+}
+
+static void take_question(struct marker_reader *reader, struct tracked_stream *tracked, const struct span_batch *batch)
+{
+	if (batch->flags & SPAN_BATCH_SWITCHED_OFF) {
+		sink_notice_loss(reader->parts->sink,
+		                 "some markers of %s are missing: a process switched them off, since spperf did not "
+		                 "answer it in time",
+		                 reader->files[batch->file_number].file->path);
+		answer(reader, tracked->key.tid, batch->question, MARKER_NO_CLOCK);
+		return;
+	}
+	if (!tracked->question)
+		arrput(reader->asking, tracked->key);
+	tracked->question = batch->question;
+	tracked->question_flags = batch->flags;
+}
+
+static void renew_sites(struct marker_reader *reader)
+{
+	struct marker_sites *former = marker_output_replace_sites(reader->output);
+	for (ptrdiff_t i = 0; i < hmlen(reader->streams); i++)
+		marker_stream_move_sites(&reader->streams[i].stream, former,
+		                         marker_output_decoder(reader->output)->sites);
+	marker_sites_free(former);
+}
+
+/* NULL if there are too many. */
+static struct tracked_stream *track(struct marker_reader *reader, const struct span_batch *batch)
 {
 	struct stream_key key = key_of(batch);
-	if (hmgeti(reader->streams, key) < 0) {
-		if (hmlen(reader->streams) >= STREAM_LIMIT) {
-			sink_count_loss(reader->parts->sink, LOSS_SPAN_EVENTS, CAUSE_LIMIT,
-			                SPAN_RECORDS_BETWEEN(batch->start, batch->end));
-			return;
-		}
+	if (hmgeti(reader->streams, key) < 0 && hmlen(reader->streams) < STREAM_LIMIT) {
 		struct tracked_stream fresh = { .key = key, .stream = marker_stream_begin(batch) };
 		hmputs(reader->streams, fresh);
 	}
-	struct tracked_stream *tracked = hmgetp(reader->streams, key);
-	tracked->previous = *batch;
-	tracked->is_settled = false;
-	marker_output_take(reader->output, &tracked->stream, batch, (const uint64_t *)(batch + 1));
-	/* Only now: the batch's own records may be from a module that this one has replaced. */
-	if (batch->module_address)
+	return hmgetp_null(reader->streams, key);
+}
+
+static void take_batch(struct marker_reader *reader, const struct span_batch *batch)
+{
+	bool is_direct = batch->flags & SPAN_BATCH_DIRECT;
+	struct tracked_stream *tracked = track(reader, batch);
+	if (!tracked) {
+		sink_count_loss(reader->parts->sink, LOSS_SPAN_EVENTS, CAUSE_LIMIT,
+		                is_direct ? batch->word_count != 0 : SPAN_RECORDS_BETWEEN(batch->start, batch->end));
+		return;
+	}
+	if (!is_direct || !tracked->previous.claimed_at) {
+		tracked->previous = *batch;
+		tracked->is_settled = false;
+	}
+	/* A batch from a buffer may hold records of a module that the announced one has replaced. */
+	if (batch->module_address && is_direct)
 		announce_module(reader, &tracked->stream, batch);
+	marker_output_take(reader->output, &tracked->stream, batch, (const uint64_t *)(batch + 1));
+	if (batch->module_address && !is_direct)
+		announce_module(reader, &tracked->stream, batch);
+
+	if (batch->question)
+		take_question(reader, tracked, batch);
+	else if (is_direct && ++tracked->direct_count == DIRECT_RECORDS_WORTH_A_NOTICE)
+		sink_notice(
+			reader->parts->sink,
+			"each marker of some threads enters the kernel, which costs 1 to 2 microseconds: they may not "
+			"read the clock, or all buffers are taken (see SPPERF_THREAD_BUFFERS in spperf.h)");
 	if (batch->flags & SPAN_BATCH_LAST)
 		drop_stream(reader, tracked);
+	if (marker_sites_are_full(marker_output_decoder(reader->output)->sites))
+		renew_sites(reader);
 }
 
 /* Learns of the clocks and the mappings up to now. */
@@ -136,7 +219,9 @@ static int handle_batch(void *context, void *record, __attribute__((unused)) siz
 static bool drain(struct marker_reader *reader)
 {
 	catch_up(reader);
-	return ring_buffer__consume(reader->ring) >= 0;
+	bool is_empty = ring_buffer__consume(reader->ring) >= 0;
+	answer_questions(reader);
+	return is_empty;
 }
 
 static void *run_reader(void *context)
@@ -160,7 +245,7 @@ static struct span_batch *list_holders(struct marker_reader *reader, bool all)
 	struct span_batch *batches = NULL;
 	for (struct tracked_stream *at = reader->streams; at && at < reader->streams + hmlen(reader->streams); at++) {
 		bool is_idle = at->previous.header.time_ns + MARKER_LEASE_NS < reader->round_ns;
-		if (all || (is_idle && !at->is_settled))
+		if (at->previous.claimed_at && (all || (is_idle && !at->is_settled)))
 			arrput(batches, at->previous);
 		at->is_settled = is_idle;
 	}
@@ -193,9 +278,9 @@ void marker_reader_collect(struct marker_reader *reader, bool from_all_threads)
 		if (batch)
 			take_held_back(reader, batch);
 		else if (errno == EPERM)
-			sink_notice(reader->parts->sink,
-			            "the last markers of idle threads are missing: cannot read the "
-			            "target's memory (run with sudo, or with CAP_SYS_PTRACE)");
+			sink_notice_loss(reader->parts->sink,
+			                 "the last markers of idle threads are missing: cannot read the "
+			                 "target's memory (run with sudo, or with CAP_SYS_PTRACE)");
 	}
 	/* A thread that could not be read has ended, or has handed its records over. */
 	LOCK_SCOPE(&reader->lock);
@@ -207,11 +292,10 @@ void marker_reader_forget(struct marker_reader *reader, uint32_t pid)
 	LOCK_SCOPE(&reader->lock);
 	drain(reader);
 	for (ptrdiff_t i = hmlen(reader->streams) - 1; i >= 0; i--) {
-		struct stream_key key = reader->streams[i].key;
-		char byte;
+		struct tracked_stream *tracked = &reader->streams[i];
 		/* A new process may have the pid by now. */
-		if (key.pid == pid && !target_read(key.tid, reader->streams[i].previous.buffer_address, &byte, 1))
-			drop_stream(reader, &reader->streams[i]);
+		if (tracked->key.pid == pid && tgkill((pid_t)pid, (pid_t)tracked->key.tid, 0) != 0 && errno == ESRCH)
+			drop_stream(reader, tracked);
 	}
 }
 
@@ -222,7 +306,7 @@ static bool watch(const struct marker_reader *reader, int fd)
 }
 
 struct error *marker_reader_create(const struct capture_parts *parts, const struct marked_file *files,
-                                   struct marker_reader **out)
+                                   struct marker_recorder recorder, struct marker_reader **out)
 {
 	AUTO(marker_reader_free) struct marker_reader *reader = NEW(struct marker_reader);
 	uint32_t size_bytes = SMALLEST_RING_BYTES / (parts->options->is_frugal ? 2 : 1), slot = 0;
@@ -231,6 +315,7 @@ struct error *marker_reader_create(const struct capture_parts *parts, const stru
 	*reader = (struct marker_reader){
 		.parts = parts,
 		.files = files,
+		.recorder = recorder,
 		.stop_fd = eventfd(0, EFD_CLOEXEC),
 		.epoll_fd = epoll_create1(EPOLL_CLOEXEC),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
@@ -272,6 +357,7 @@ void marker_reader_free(struct marker_reader *reader)
 	for (ptrdiff_t i = 0; i < hmlen(reader->streams); i++)
 		marker_stream_deinit(&reader->streams[i].stream);
 	hmfree(reader->streams);
+	arrfree(reader->asking);
 	marker_output_free(reader->output);
 	ring_buffer__free(reader->ring);
 	cleanup_fd(&reader->ring_fd);

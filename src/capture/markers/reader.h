@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/code_file.h"
+#include "capture/markers/mailbox.h"
 #include "capture/source.h"
 
 /* The longest that a thread writes records without firing its probe: SPAN_LEASE_TICKS of the slowest clock. */
@@ -10,11 +11,12 @@
 /* The most files with markers in one recording. */
 #define MARKER_FILE_LIMIT 4096
 
-/* A file with markers. Its index is the cookie of its probe. */
+/* The markers of one version in one file. Its index is in the cookie of its probe. */
 struct marked_file {
 	struct code_file *file;
 	/* Of the module's state, in the file's terms. */
 	uint64_t state_address;
+	bool is_version_2;
 	/* The process that loaded it during the recording, before it had a probe; or 0. */
 	uint32_t first_pid;
 };
@@ -23,7 +25,7 @@ struct marker_reader;
 
 /* `files` is where the caller describes each file, before it attaches to it. It must outlive the reader. */
 struct error *marker_reader_create(const struct capture_parts *parts, const struct marked_file *files,
-                                   struct marker_reader **out);
+                                   struct marker_recorder recorder, struct marker_reader **out);
 void marker_reader_free(struct marker_reader *reader);
 DEFINE_CLEANUP(struct marker_reader *, marker_reader_free)
 

@@ -10,6 +10,8 @@
 #define PLACE_LIMIT 1024
 #define ELLIPSIS "…"
 #define NAME_SIZE (MARKER_NAME_LIMIT + sizeof(ELLIPSIS))
+/* About what the tables take for each site, beside its text. */
+#define SITE_OVERHEAD_BYTES 256
 /* In place of a name's address. */
 #define FUNCTION_KEY UINT64_MAX
 
@@ -47,7 +49,7 @@ struct marker_sites {
 		char *key;
 		site_id value;
 	} * by_text;
-	site_id excess;
+	size_t used_bytes;
 };
 
 struct marker_sites *marker_sites_create(const struct marker_host *host)
@@ -141,11 +143,7 @@ site_id marker_sites_of_text(struct marker_sites *sites, uint64_t place, const c
 	ptrdiff_t index = shgeti(sites->by_text, key);
 	if (index >= 0)
 		return sites->by_text[index].value;
-	if (shlen(sites->by_text) >= MARKER_SITE_LIMIT) {
-		if (!sites->excess)
-			sites->excess = add_site(sites, "", 0, MARKER_EXCESS_NAME);
-		return sites->excess;
-	}
+	sites->used_bytes += SITE_OVERHEAD_BYTES + 2 * (place_length + kept);
 	site_id site = add_site(sites, key, place_length, shown);
 	shput(sites->by_text, key, site);
 	return site;
@@ -161,8 +159,10 @@ static site_id find_literal(struct marker_sites *sites, uint64_t place, uint64_t
 	char name[MARKER_NAME_LIMIT + 2];
 	size_t length = read_string(sites, name_address, name, MARKER_NAME_LIMIT + 1);
 	site_id site = marker_sites_of_text(sites, place, name, length);
-	if (key.place.binary && key.name.binary && hmlen(sites->by_address) < MARKER_SITE_LIMIT)
+	if (key.place.binary && key.name.binary) {
 		hmput(sites->by_address, key, site);
+		sites->used_bytes += SITE_OVERHEAD_BYTES;
+	}
 	return site;
 }
 
@@ -194,7 +194,20 @@ site_id marker_sites_of_function(struct marker_sites *sites, uint64_t address, u
 	return slot->site;
 }
 
-bool marker_sites_overflowed(const struct marker_sites *sites)
+site_id marker_sites_export(const struct marker_sites *sites, site_id id, struct catalog *to)
 {
-	return sites->excess != 0;
+	struct site site = *catalog_site(sites->catalog, id);
+	site.name = catalog_add_string(to, catalog_string(sites->catalog, site.name));
+	site.file = catalog_add_string(to, catalog_string(sites->catalog, site.file));
+	return catalog_add_site(to, site);
+}
+
+site_id marker_sites_copy(struct marker_sites *sites, const struct marker_sites *from, site_id id)
+{
+	return marker_sites_export(from, id, sites->catalog);
+}
+
+bool marker_sites_are_full(const struct marker_sites *sites)
+{
+	return sites->used_bytes > MARKER_SITES_LIMIT_BYTES;
 }

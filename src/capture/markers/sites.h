@@ -9,9 +9,8 @@
 
 #define MARKER_NAME_LIMIT 512
 
-/* The most distinct sites in a recording. Further ones share the name MARKER_EXCESS_NAME. */
-#define MARKER_SITE_LIMIT 100000
-#define MARKER_EXCESS_NAME "[too many names]"
+/* Past about this much memory, the sites are to be replaced by a new set. */
+#define MARKER_SITES_LIMIT_BYTES (8u << 20)
 
 /* What decoding needs of the recorder. Every call is about the thread whose batch is being decoded. */
 struct marker_host {
@@ -59,5 +58,11 @@ site_id marker_sites_of_literal(struct marker_sites *sites, uint64_t place, uint
 site_id marker_sites_of_text(struct marker_sites *sites, uint64_t place, const char *name, size_t length);
 site_id marker_sites_of_function(struct marker_sites *sites, uint64_t address, uint64_t time_ns);
 
-/* Whether MARKER_SITE_LIMIT was passed. */
-bool marker_sites_overflowed(const struct marker_sites *sites);
+/* Adds a site to another catalog, and returns its id there. */
+site_id marker_sites_export(const struct marker_sites *sites, site_id id, struct catalog *to);
+
+/* The id in `sites` for a site of another set. */
+site_id marker_sites_copy(struct marker_sites *sites, const struct marker_sites *from, site_id id);
+
+/* Whether MARKER_SITES_LIMIT_BYTES was passed. */
+bool marker_sites_are_full(const struct marker_sites *sites);

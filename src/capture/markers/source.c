@@ -2,7 +2,9 @@
  * The source of spans from spperf.h. It puts its probes into each file that has markers, for all processes at once, so
  * that children and further runs are covered from their first instruction. Until there is such a file it costs nothing.
  */
+#include <bpf/bpf.h>
 #include <string.h>
+#include <sys/prctl.h>
 
 #include "base/clock.h"
 #include "base/containers.h"
@@ -22,7 +24,7 @@ struct markers {
 	struct beacon beacon;
 	/* The targets' first files have been told. */
 	bool is_checked;
-	bool uses_tsc;
+	struct marker_recorder recorder;
 	uint64_t attached_ns;
 	/* An array, in the order of `files`. */
 	struct marker_probes *probes;
@@ -34,26 +36,47 @@ static struct error *create(const struct capture_parts *parts, void **source)
 	struct collector_bpf *skeleton = collector_skeleton(parts->collector);
 	bpf_program__set_autoload(skeleton->progs.take_span_batch, true);
 	marker_probes_prepare(skeleton->progs.take_span_batch);
+	bpf_program__set_autoload(skeleton->progs.read_thread_flags, true);
 	bpf_program__set_autoload(skeleton->progs.end_spans_at_tracepoint, true);
 	bpf_program__set_autoload(skeleton->progs.end_spans_at_kprobe,
 	                          access("/sys/bus/event_source/devices/kprobe", F_OK) == 0);
 	struct markers *markers = *source = NEW(struct markers);
 	markers->parts = parts;
-	markers->uses_tsc = tsc_is_trusted();
-	/* With --no-children, a module compares the id with its parent's. */
-	return parts->options->command && !parts->options->no_children ? beacon_start(&markers->beacon) : NULL;
-}
-
-static uint32_t recorder_id(const struct markers *markers)
-{
-	return markers->beacon.id ?: (uint32_t)getpid();
+	if (parts->options->command)
+		TRY(beacon_start(&markers->beacon));
+	/* With --no-children, a module of version 1 compares the id with its parent's. */
+	bool uses_pid = !markers->beacon.id || parts->options->no_children;
+	markers->recorder =
+		(struct marker_recorder){ uses_pid ? (uint32_t)getpid() : markers->beacon.id, tsc_is_trusted() };
+	return NULL;
 }
 
 static char *launch_variable(void *source)
 {
 	struct markers *markers = source;
-	return format_string("SPPERF_RECORDER=%u%s", recorder_id(markers),
-	                     markers->parts->options->no_children ? "!" : "");
+	return format_string("SPPERF_RECORDER=%u%s:%d:%u", markers->recorder.id,
+	                     markers->parts->options->no_children ? "!" : "", getpid(), markers->beacon.id);
+}
+
+static uint32_t read_thread_flags(const struct collector_bpf *skeleton)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, run);
+	bpf_prog_test_run_opts(bpf_program__fd(skeleton->progs.read_thread_flags), &run);
+	return run.retval;
+}
+
+/* Finds the flag by forbidding this thread the TSC for a moment. Other flags come and go, so it looks a few times. */
+static void find_tsc_flag(struct collector_bpf *skeleton)
+{
+	uint32_t flag = UINT32_MAX;
+	for (int i = 0; i < 4; i++) {
+		flag &= ~read_thread_flags(skeleton);
+		if (prctl(PR_SET_TSC, PR_TSC_SIGSEGV) != 0)
+			return;
+		flag &= read_thread_flags(skeleton);
+		prctl(PR_SET_TSC, PR_TSC_ENABLE);
+	}
+	skeleton->bss->tsc_forbidden_flag = flag;
 }
 
 static bool watch_tracepoint(struct collector *collector, const char *name)
@@ -80,29 +103,50 @@ static struct error *watch_thread_ends(struct collector *collector)
 	return NULL;
 }
 
-static struct error *attach_file(struct markers *markers, const struct mapped_file *mapped, struct usdt_probe *probes)
+/* The probes of one version in a file. */
+struct protocol {
+	bool is_version_2;
+	const struct usdt_probe *batch;
+	const struct usdt_probe *ready;
+	/* Where the module's state lies, in the file's terms; 0 if the file has no whole set of these probes. */
+	uint64_t state_address;
+};
+
+static struct protocol find_protocol(const struct markers *markers, struct usdt_probe *probes, bool is_version_2)
 {
-	const struct usdt_probe *plain = usdt_find_probe(probes, PROVIDER, "batch_v1");
-	const struct usdt_probe *chosen = markers->uses_tsc ? usdt_find_probe(probes, PROVIDER, "batch_v1_tsc") : plain;
-	const struct usdt_probe *ready = usdt_find_probe(probes, PROVIDER, "ready_v1");
-	if (!plain || !chosen || !ready || !plain->semaphore_address || !ready->semaphore_address)
-		return error_new("its probes are damaged, or from a newer spperf.h (update spperf)");
+	const struct usdt_probe *plain = usdt_find_probe(probes, PROVIDER, is_version_2 ? "batch_v2" : "batch_v1");
+	struct protocol protocol = { is_version_2, plain,
+		                     usdt_find_probe(probes, PROVIDER, is_version_2 ? "ready_v2" : "ready_v1"), 0 };
+	if (!is_version_2 && markers->recorder.trusts_tsc)
+		protocol.batch = usdt_find_probe(probes, PROVIDER, "batch_v1_tsc");
+	if (plain && protocol.batch && protocol.ready && protocol.ready->semaphore_address)
+		protocol.state_address = (is_version_2 ? protocol.ready : plain)->semaphore_address;
+	return protocol;
+}
+
+static struct error *attach_protocol(struct markers *markers, const struct mapped_file *mapped,
+                                     struct protocol protocol)
+{
+	struct collector *collector = markers->parts->collector;
 	if (arrlen(markers->probes) == MARKER_FILE_LIMIT)
 		return error_new("more than %d files have markers", MARKER_FILE_LIMIT);
 	if (!markers->reader) {
-		TRY(marker_reader_create(markers->parts, markers->files, &markers->reader));
-		TRY(watch_thread_ends(markers->parts->collector));
+		find_tsc_flag(collector_skeleton(collector));
+		TRY(marker_reader_create(markers->parts, markers->files, markers->recorder, &markers->reader));
+		TRY(watch_thread_ends(collector));
 	}
 
 	markers->files[arrlen(markers->probes)] = (struct marked_file){
 		.file = mapped->file,
-		.state_address = plain->semaphore_address,
+		.state_address = protocol.state_address,
+		.is_version_2 = protocol.is_version_2,
 		.first_pid = markers->is_checked ? mapped->origin.pid : 0,
 	};
-	const struct bpf_program *program = collector_skeleton(markers->parts->collector)->progs.take_span_batch;
 	struct marker_probes attached;
-	struct error *error = marker_probes_attach(mapped, program, chosen, ready, recorder_id(markers),
-	                                           arrlenu(markers->probes), &attached);
+	struct error *error = marker_probes_attach(
+		mapped, collector_skeleton(collector)->progs.take_span_batch, protocol.batch, protocol.ready,
+		markers->recorder.id, arrlenu(markers->probes) | (protocol.is_version_2 ? SPAN_COOKIE_VERSION_2 : 0),
+		&attached);
 	/* With nothing attached, the next process to map the file brings another try. */
 	if (error && !attached.links)
 		return error;
@@ -121,11 +165,56 @@ static bool has_started(const struct mapped_file *mapped, uint64_t state_address
 	return start == SPAN_MODULE_STARTED_RECORDED || start == SPAN_MODULE_STARTED_UNRECORDED;
 }
 
-static const struct usdt_probe *find_any_batch_probe(struct usdt_probe *probes)
+static bool has_batch_probe(struct usdt_probe *probes)
 {
 	FOR_EACH(probe, probes) {
 		if (strcmp(probe->provider, PROVIDER) == 0 && strncmp(probe->name, "batch_", strlen("batch_")) == 0)
-			return probe;
+			return true;
+	}
+	return false;
+}
+
+/* A file has both versions if its objects were built with different headers. */
+static struct error *attach_file(struct markers *markers, const struct mapped_file *mapped)
+{
+	AUTO(usdt_free_probes) struct usdt_probe *probes = usdt_read_probes(mapped->file->binary);
+	bool is_understood = false;
+	for (int is_version_2 = 0; is_version_2 <= 1; is_version_2++) {
+		struct protocol protocol = find_protocol(markers, probes, is_version_2);
+		if (!protocol.state_address)
+			continue;
+		is_understood = true;
+		/* One that starts while we attach says so in its batches. */
+		if (markers->is_checked && has_started(mapped, protocol.state_address))
+			marked_file_notice_late(markers->parts, mapped->file);
+		TRY(attach_protocol(markers, mapped, protocol));
+	}
+	if (!is_understood && has_batch_probe(probes))
+		return error_new("its probes are damaged, or from a newer spperf.h (update spperf)");
+	return NULL;
+}
+
+static bool is_attached(const struct markers *markers, const struct code_file *file)
+{
+	for (ptrdiff_t i = 0; i < arrlen(markers->probes); i++)
+		if (markers->files[i].file == file)
+			return true;
+	return false;
+}
+
+/* The probes are in a file for all its users, but in version 2 only a process that is switched on fires them. */
+static struct error *cover(struct markers *markers, const struct mapped_file *mapped)
+{
+	if (!is_attached(markers, mapped->file))
+		TRY(attach_file(markers, mapped));
+	for (const struct marked_file *marked = markers->files; marked < markers->files + arrlen(markers->probes);
+	     marked++) {
+		if (marked->file != mapped->file || !marked->is_version_2)
+			continue;
+		bool was_missed;
+		TRY(mailbox_switch_on(markers->recorder, mapped, marked->state_address, &was_missed));
+		if (markers->is_checked && was_missed)
+			marked_file_notice_late(markers->parts, mapped->file);
 	}
 	return NULL;
 }
@@ -133,23 +222,13 @@ static const struct usdt_probe *find_any_batch_probe(struct usdt_probe *probes)
 static void file_mapped(void *source, const struct mapped_file *mapped)
 {
 	struct markers *markers = source;
-	for (ptrdiff_t i = 0; i < arrlen(markers->probes); i++)
-		if (markers->files[i].file == mapped->file)
-			return;
-	if (!binary_is_native(mapped->file->binary))
-		return;
-	AUTO(usdt_free_probes) struct usdt_probe *probes = usdt_read_probes(mapped->file->binary);
-	const struct usdt_probe *any = find_any_batch_probe(probes);
-	if (!any)
-		return;
-
-	/* One that starts while we attach says so in its batches. */
-	if (markers->is_checked && has_started(mapped, any->semaphore_address))
-		marked_file_notice_late(markers->parts, mapped->file);
-	struct error *error = attach_file(markers, mapped, probes);
-	if (error)
-		sink_notice(markers->parts->sink, "cannot record the markers of %s: %s", mapped->file->path,
-		            error_message(error));
+	struct error *error = binary_is_native(mapped->file->binary) ? cover(markers, mapped) : NULL;
+	if (error && error_errno(error) == EMFILE)
+		sink_notice_loss(markers->parts->sink, "cannot record the markers of some files: too many open files "
+		                                       "(each takes a descriptor: raise ulimit -n)");
+	else if (error)
+		sink_notice_loss(markers->parts->sink, "cannot record the markers of %s: %s", mapped->file->path,
+		                 error_message(error));
 	error_free(error);
 }
 
@@ -195,8 +274,9 @@ static void stop(void *source)
 		return;
 	marker_reader_stop(markers->reader);
 	if (collector_skeleton(markers->parts->collector)->bss->has_unlisted_span_threads)
-		sink_notice(markers->parts->sink, "too many threads had markers, and some lack their last spans");
-	if (markers->uses_tsc && !tsc_is_trusted())
+		sink_notice_loss(markers->parts->sink, "some threads lack their last spans: more than 65,536 had "
+		                                       "markers at once, or the kernel had no memory for them");
+	if (markers->recorder.trusts_tsc && !tsc_is_trusted())
 		sink_notice(markers->parts->sink, "the kernel stopped trusting the TSC during the recording, so the "
 		                                  "times of spans may be wrong (record again)");
 }

@@ -81,13 +81,19 @@ void marker_decoder_deinit(struct marker_decoder *decoder)
 
 struct marker_stream marker_stream_begin(const struct span_batch *batch)
 {
-	return (struct marker_stream){ .space.pid = batch->header.thread.pid, .cursor = batch->start };
+	return (struct marker_stream){ .space.pid = batch->header.thread.pid };
 }
 
 void marker_stream_deinit(struct marker_stream *stream)
 {
 	arrfree(stream->space.modules);
 	arrfree(stream->scopes);
+}
+
+void marker_stream_move_sites(struct marker_stream *stream, const struct marker_sites *from, struct marker_sites *to)
+{
+	FOR_EACH(scope, stream->scopes)
+		scope->site = marker_sites_copy(to, from, scope->site);
 }
 
 static struct text read_text(struct cursor *body)
@@ -203,8 +209,9 @@ static void take_record(struct marker_stream *stream, struct marker_decoder *dec
 {
 	if (record->kind >= KIND_COUNT)
 		return;
-	uint64_t time_ns = record->in_tsc_ticks ? tsc_clock_convert(&decoder->clock, record->time)
-	                                        : record->time - batch->clock_offset_ns;
+	uint64_t time_ns = batch->flags & SPAN_BATCH_DIRECT ? batch->header.time_ns
+	                   : record->in_tsc_ticks           ? tsc_clock_convert(&decoder->clock, record->time)
+	                                                    : record->time - batch->clock_offset_ns;
 	/* An older record is from a thread that had the same tid, and so the same buffer. */
 	if (time_ns < batch->thread_start_ns)
 		return;
@@ -221,49 +228,79 @@ static void take_record(struct marker_stream *stream, struct marker_decoder *dec
 	emit_record(stream, decoder, record);
 }
 
-static void report_gap(struct marker_stream *stream, struct marker_decoder *decoder, const struct span_batch *batch,
-                       uint64_t lost_events)
+/* False if the gap lies before the recording. */
+static bool add_gap(struct marker_stream *stream, struct marker_decoder *decoder, const struct span_batch *batch,
+                    uint64_t lost_events)
 {
 	ARRAY_CLEAR(stream->scopes);
 	if (batch->header.time_ns < decoder->start_ns)
-		return;
+		return false;
 	uint64_t began_ns = MIN(MAX(decoder->start_ns, batch->thread_start_ns), batch->header.time_ns);
 	stream->last_time_ns = MAX(stream->last_time_ns, began_ns);
 	struct event gap = { .time_ns = stream->last_time_ns, .kind = EVENT_SPAN_GAP, .weight = lost_events };
-	decoder->lost_events += lost_events;
 	decoder->host->emit(decoder->host->context, &gap);
+	return true;
 }
 
-/* Takes the records between the stream's cursor, which is inside the batch, and the batch's end. */
-static void take_records(struct marker_stream *stream, struct marker_decoder *decoder, const struct span_batch *batch,
-                         const uint64_t *words)
+static void report_gap(struct marker_stream *stream, struct marker_decoder *decoder, const struct span_batch *batch,
+                       enum loss_cause cause, uint64_t lost_events)
 {
-	uint32_t seen_words = SPAN_WORDS_BETWEEN(batch->start, stream->cursor);
-	uint32_t expected = SPAN_RECORDS_BETWEEN(stream->cursor, batch->end), taken = 0;
-	if (seen_words < batch->word_count) {
-		struct cursor rest = cursor_over(words + seen_words, 8 * (size_t)(batch->word_count - seen_words));
-		marker_sites_enter(decoder->sites, &stream->space);
-		for (struct record record; read_record(&rest, &record); taken += record.kind != KIND_THREAD_NAME)
-			take_record(stream, decoder, batch, &record);
+	if (add_gap(stream, decoder, batch, lost_events))
+		decoder->lost_events[cause] += lost_events;
+}
+
+/* Takes the batch's records from the word `first` on, and returns how many of them count. */
+static uint32_t take_records(struct marker_stream *stream, struct marker_decoder *decoder,
+                             const struct span_batch *batch, const uint64_t *words, uint32_t first)
+{
+	uint32_t taken = 0;
+	if (first >= batch->word_count)
+		return 0;
+	struct cursor rest = cursor_over(words + first, 8 * (size_t)(batch->word_count - first));
+	marker_sites_enter(decoder->sites, &stream->space);
+	for (struct record record; read_record(&rest, &record); taken += record.kind != KIND_THREAD_NAME)
+		take_record(stream, decoder, batch, &record);
+	return taken;
+}
+
+static void take_from_buffer(struct marker_stream *stream, struct marker_decoder *decoder,
+                             const struct span_batch *batch, const uint64_t *words)
+{
+	if (stream->claimed_at != batch->claimed_at) {
+		stream->claimed_at = batch->claimed_at;
+		stream->cursor = batch->start;
 	}
-	if (taken < expected)
-		report_gap(stream, decoder, batch, expected - taken);
-	stream->cursor = batch->end;
+	if ((int64_t)(batch->start - stream->cursor) > 0) {
+		enum loss_cause cause =
+			batch->flags & SPAN_BATCH_AFTER_ABANDONED ? CAUSE_TARGET_BUFFER : CAUSE_FULL_RING;
+		report_gap(stream, decoder, batch, cause, SPAN_RECORDS_BETWEEN(stream->cursor, batch->start));
+		stream->cursor = batch->start;
+	}
+	if ((int64_t)(batch->end - stream->cursor) > 0) {
+		uint32_t expected = SPAN_RECORDS_BETWEEN(stream->cursor, batch->end);
+		uint32_t taken =
+			take_records(stream, decoder, batch, words, SPAN_WORDS_BETWEEN(batch->start, stream->cursor));
+		bool had_no_room = !batch->word_count && !(batch->flags & SPAN_BATCH_WORDS_UNREADABLE);
+		if (taken < expected)
+			report_gap(stream, decoder, batch, had_no_room ? CAUSE_FULL_RING : CAUSE_TARGET_BUFFER,
+			           expected - taken);
+		stream->cursor = batch->end;
+	}
+
+	/* One unpublished record is the marker that the thread died in. More are from a signal handler inside that. */
+	if ((batch->flags & SPAN_BATCH_LAST) && batch->unpublished > 1)
+		report_gap(stream, decoder, batch, CAUSE_TARGET_BUFFER, batch->unpublished);
+	else if (batch->flags & SPAN_BATCH_UNREADABLE)
+		add_gap(stream, decoder, batch, 0);
 }
 
 void marker_stream_decode(struct marker_stream *stream, struct marker_decoder *decoder, const struct span_batch *batch,
                           const uint64_t *words)
 {
-	if ((int64_t)(batch->start - stream->cursor) > 0) {
-		report_gap(stream, decoder, batch, SPAN_RECORDS_BETWEEN(stream->cursor, batch->start));
-		stream->cursor = batch->start;
-	}
-	if ((int64_t)(batch->end - stream->cursor) > 0)
-		take_records(stream, decoder, batch, words);
-
-	/* One unpublished record is the marker that the thread died in. More are from a signal handler inside that. */
-	if ((batch->flags & SPAN_BATCH_LAST) && batch->unpublished > 1)
-		report_gap(stream, decoder, batch, batch->unpublished);
-	else if (batch->flags & SPAN_BATCH_UNREADABLE)
-		report_gap(stream, decoder, batch, 0);
+	if (batch->lost_before || (batch->flags & (SPAN_BATCH_SWITCHED_OFF | SPAN_BATCH_LOSS_BEGINS)))
+		add_gap(stream, decoder, batch, batch->lost_before);
+	if (batch->flags & SPAN_BATCH_DIRECT)
+		take_records(stream, decoder, batch, words, 0);
+	else
+		take_from_buffer(stream, decoder, batch, words);
 }

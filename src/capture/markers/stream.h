@@ -7,6 +7,7 @@
 #include "bpf/markers.h"
 #include "capture/markers/clock.h"
 #include "capture/markers/sites.h"
+#include "model/session.h"
 
 /* What the streams of a recording share. */
 struct marker_decoder {
@@ -15,8 +16,8 @@ struct marker_decoder {
 	struct tsc_clock clock;
 	/* Earlier records are dropped, and are no loss. */
 	uint64_t start_ns;
-	/* The weight of all gaps so far. */
-	uint64_t lost_events;
+	/* The events that were found to be missing, by enum loss_cause. */
+	uint64_t lost_events[CAUSE_END];
 };
 
 struct open_scope {
@@ -26,6 +27,8 @@ struct open_scope {
 
 struct marker_stream {
 	struct marker_space space;
+	/* Of the buffer that the cursor belongs to; 0 while there were only direct batches. */
+	uint64_t claimed_at;
 	/* Everything before it has been decoded, or counted as lost. */
 	uint64_t cursor;
 	uint64_t last_time_ns;
@@ -40,6 +43,9 @@ void marker_decoder_deinit(struct marker_decoder *decoder);
 /* For a stream whose first batch is `batch`. */
 struct marker_stream marker_stream_begin(const struct span_batch *batch);
 void marker_stream_deinit(struct marker_stream *stream);
+
+/* Moves the sites of the stream's open scopes into another set of sites. */
+void marker_stream_move_sites(struct marker_stream *stream, const struct marker_sites *from, struct marker_sites *to);
 
 /* `words` has batch->word_count elements. */
 void marker_stream_decode(struct marker_stream *stream, struct marker_decoder *decoder, const struct span_batch *batch,

@@ -1,11 +1,13 @@
 /* The header's writer against the recorder's decoder, in one process, with the test in the place of the kernel. */
 #include <spperf.h>
+#include <sys/mman.h>
 
 #include "base/clock.h"
 #include "capture/markers/memory.h"
 #include "capture/markers/stream.h"
 #include "tests/support/transcript.h"
 
+static struct spperf_v2_buffer *buffer;
 static struct marker_decoder decoder;
 static struct marker_stream stream;
 static struct span_batch previous;
@@ -26,13 +28,13 @@ static const struct marker_host host = { .read_memory = read_memory, .emit = emi
 /* As if the thread had just fired its probe, and will not do so again by itself. */
 static void hand_over(void)
 {
-	spperf_v1_thread.buffer->handed_over = spperf_v1_thread.buffer->published;
+	buffer->handed_over = buffer->published;
 }
 
 /* Reads everything from `cursor` on, whatever the thread has handed over meanwhile. */
 static struct span_batch *read_from(uint64_t cursor)
 {
-	spperf_v1_thread.buffer->handed_over = cursor;
+	buffer->handed_over = cursor;
 	struct span_batch *batch = keep(target_read_batch(&previous));
 	assert_non_null(batch);
 	return batch;
@@ -45,22 +47,36 @@ static void decode(const struct span_batch *batch)
 
 static uint64_t cursor_now(void)
 {
-	return spperf_v1_thread.buffer->published;
+	return buffer->published;
 }
 
 static int set_up(__attribute__((unused)) void **state)
 {
-	spperf_v1_module.semaphores.of.batch = 1;
+	/* Zeros where the probes should be read as a breakpoint of every recorder. */
+	static uint8_t *probes;
+	if (!probes) {
+		probes = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+		memcpy(probes, spperf_v2_probes, SPPERF_V2_SIGNATURE_OFFSET);
+		__builtin___clear_cache((char *)probes, (char *)probes + SPPERF_V2_SIGNATURE_OFFSET);
+	}
+	spperf_v2_module.probes = probes;
+	spperf_v2_module.semaphores.of.ready = 1;
+	spperf_v2_module.process->is_on.value = 1;
+	struct spperf_v2_thread *thread = spperf_v2_this_thread(spperf_v2_module.process);
+	thread->clock.value = SPPERF_V2_MONOTONIC_CLOCK * SPPERF_V2_SLOTS;
 	SPPERF_MARK("claims a buffer");
-	struct spperf_v1_buffer *buffer = spperf_v1_thread.buffer;
+	buffer = thread->buffer;
 	/* Both halves of the cursor are about to overflow. */
 	buffer->handed_over = buffer->published = buffer->reserved = UINT64_MAX - 100;
 	previous = (struct span_batch){ .header.thread.tid = getpid(),
 		                        .buffer_address = (uint64_t)buffer,
 		                        .claimed_at = buffer->claimed_at,
+		                        .flags = SPAN_BATCH_VERSION_2,
 		                        .start = buffer->published };
 	marker_decoder_init(&decoder, &host);
 	stream = marker_stream_begin(&previous);
+	previous.end = previous.start;
+	decode(&previous);
 	return 0;
 }
 
@@ -115,7 +131,7 @@ TEST(with_any_losses_and_repeats_each_event_is_taken_once_or_counted_in_a_gap_at
 		last_ns = event->time_ns;
 	}
 	assert_int_equal(next, written);
-	assert_between(decoder.lost_events, 1, written / 2.0);
+	assert_between(decoder.lost_events[CAUSE_FULL_RING], 1, written / 2.0);
 }
 
 TEST(the_end_of_a_scope_that_began_in_a_gap_or_before_the_start_is_dropped)
@@ -139,13 +155,13 @@ TEST(the_end_of_a_scope_that_began_in_a_gap_or_before_the_start_is_dropped)
 TEST(a_handler_that_fills_the_ring_inside_a_marker_has_its_excess_counted)
 {
 	uint64_t start = cursor_now();
-	spperf_v1_thread.buffer->writing_since = monotonic_ns() + 1000 * NS_PER_SECOND;
+	buffer->writing_since = monotonic_ns() + 1000 * NS_PER_SECOND;
 	for (int i = 0; i < 2000; i++)
 		SPPERF_MARK("nested");
 	assert_int_equal(cursor_now(), start);
-	spperf_v1_thread.buffer->published = spperf_v1_thread.buffer->reserved;
+	buffer->published = buffer->reserved;
 	decode(read_from(start));
-	spperf_v1_thread.buffer->writing_since = 0;
+	buffer->writing_since = 0;
 
 	assert_int_equal(arrlast(events).kind, EVENT_SPAN_GAP);
 	assert_int_equal(count_parts(transcript(), "!nested") + arrlast(events).weight, 2000);
@@ -153,13 +169,13 @@ TEST(a_handler_that_fills_the_ring_inside_a_marker_has_its_excess_counted)
 
 TEST(a_marker_that_was_abandoned_long_ago_becomes_a_gap)
 {
-	spperf_v1_thread.buffer->writing_since = monotonic_ns() - NS_PER_SECOND;
-	spperf_v1_thread.buffer->reserved += SPPERF_V1_ONE_RECORD + 3;
-	spperf_v1_thread.announced_at = 0;
+	buffer->writing_since = monotonic_ns() - NS_PER_SECOND;
+	buffer->reserved += SPPERF_V2_ONE_RECORD + 3;
+	spperf_v2_lease_of(buffer)->renewed_at = 0;
 	SPPERF_MARK("recovered");
-	decode(read_from(spperf_v1_thread.buffer->handed_over));
+	decode(read_from(buffer->handed_over));
 	assert_string_equal(transcript(), "GAP !recovered");
-	assert_int_equal(decoder.lost_events, 1);
+	assert_int_equal(decoder.lost_events[CAUSE_TARGET_BUFFER], 1);
 }
 
 TEST(a_damaged_record_turns_the_rest_of_its_batch_into_a_gap)
@@ -171,14 +187,14 @@ TEST(a_damaged_record_turns_the_rest_of_its_batch_into_a_gap)
 	((uint64_t *)(batch + 1))[3] = 0;
 	decode(batch);
 	assert_string_equal(transcript(), "!mark GAP");
-	assert_int_equal(decoder.lost_events, 2);
+	assert_int_equal(decoder.lost_events[CAUSE_TARGET_BUFFER], 2);
 }
 
 TEST(a_buffer_that_was_overwritten_or_reused_is_not_read)
 {
-	spperf_v1_thread.buffer->reserved += SPAN_RING_WORDS + 1;
+	buffer->reserved += SPAN_RING_WORDS + 1;
 	assert_null(target_read_batch(&previous));
-	spperf_v1_thread.buffer->reserved = cursor_now();
+	buffer->reserved = cursor_now();
 	previous.claimed_at++;
 	assert_null(target_read_batch(&previous));
 }

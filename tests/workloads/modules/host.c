@@ -1,14 +1,12 @@
 /*
  * Calls through the library that it is linked to into each library on its command line, which it loads and unloads in
- * turn. With "--await" first, it does so at SIGUSR1.
+ * turn. With "--await" first, it does so at SIGUSR1. If BUFFERED is set, it first waits until it has a buffer.
  */
 #include <dlfcn.h>
 #include <signal.h>
 #include <string.h>
 
-#include <spperf.h>
-
-#include "../workload.h"
+#include "../buffered.h"
 
 void call_linked(void (*inside)(void));
 
@@ -40,6 +38,8 @@ int main(int argc, char **argv)
 		say_ready();
 		sigwaitinfo(&go, NULL);
 	}
+	if (getenv("BUFFERED"))
+		await_buffer();
 	SPPERF_SCOPE("host");
 	call_linked(call_plugins);
 	return 0;

@@ -21,7 +21,7 @@ int main(void)
 #if SPPERF_ENABLED
 	/* What SPPERF_MARK() does with a literal, whose place in the file a test cannot choose. */
 	if (SPPERF_ACTIVE())
-		spperf_v1_emit(SPPERF_V1_MARK, SPPERF_V1_HERE, far_away.name, 0);
+		spperf_v2_emit(SPPERF_V2_MARK, SPPERF_V2_HERE, far_away.name, 0);
 #else
 	SPPERF_MARK(far_away.name);
 #endif

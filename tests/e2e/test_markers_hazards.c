@@ -1,0 +1,157 @@
+/* Markers harm no program, wherever they stand, and cost next to nothing in a process that is not recorded. */
+#include <signal.h>
+
+#include "tests/support/profile.h"
+#include "tests/support/transcript.h"
+
+#define HAZARDS built_path("workloads/marker_hazards")
+#define DATA scratch_path("spans.data")
+#define SPAN "span[tag]{"
+
+static bool is_emulated(void)
+{
+	return getenv("SPPERF_EMULATED");
+}
+
+/* The ring holds all that a scenario sends, even if thousands of threads keep the recorder from running. */
+static struct transcript transcribe_scenario(const char *scenario)
+{
+	struct transcript spans =
+		transcribe(record("-F 99 %s -- %s %s", is_emulated() ? "" : "--buffer-size 128M", HAZARDS, scenario));
+	assert_int_equal(spans.lost_events, 0);
+	assert_lacks(spans.notices, "missing");
+	return spans;
+}
+
+TEST(markers_work_where_all_system_calls_or_the_tsc_are_forbidden)
+{
+	const char *text = transcribe_scenario("restricted 300").text;
+	assert_int_equal(count_parts(text, "!unrestricted"), 3);
+	assert_int_equal(count_parts(text, SPAN " }"), 3 * 300);
+}
+
+TEST(a_child_of_vfork_marks_as_its_parent_and_disturbs_no_thread)
+{
+	const char *text = transcribe_scenario("vfork 5000").text;
+	assert_int_equal(count_parts(text, SPAN), 4 * 5000);
+	assert_int_equal(count_parts(text, "}"), 4 * 5000 + 1);
+	assert_int_equal(count_parts(text, "!in vfork child"), 2);
+}
+
+TEST(a_first_marker_in_a_handler_that_interrupts_the_loader_is_safe)
+{
+	int children = is_emulated() ? 10 : 200;
+	assert_int_equal(count_parts(transcribe_scenario(text_of("loader %d", children)).text, "handler{ }"), children);
+}
+
+TEST(no_marker_runs_the_dynamic_loader)
+{
+	require_root();
+	const char *err = run_ok("spperf record -o %s -- env LD_DEBUG=bindings %s every-path", DATA, HAZARDS).err;
+	assert_contains(err, "binding file");
+	assert_contains(err, "<markers></markers>");
+	assert_int_equal(count_parts(transcribe(DATA).text, "copied name[copied name]{ copied{ counter=1 } }"), 2);
+}
+
+TEST(threads_past_the_buffers_and_past_the_table_lose_nothing)
+{
+	int threads = is_emulated() ? 40 : 5000;
+	assert_int_equal(count_parts(transcribe_scenario(text_of("threads %d", threads)).text, SPAN), threads * 40);
+}
+
+TEST(a_program_that_moves_its_text_is_recorded_whenever_it_does_so)
+{
+	assert_int_equal(count_parts(transcribe_scenario("moved-text 1000").text, SPAN " }"), 1000);
+
+	struct child target = start_workload("marker_hazards --await moved-text 1000 early");
+	struct child recorder = start_recording(DATA, "-F 99 -p %d", target.pid);
+	/* These copies are no targets, and each finds the breakpoints in the text that it moves. */
+	run_ok("%s moved-text 1000", HAZARDS);
+	run_ok("%s spans 1000 early", HAZARDS);
+	assert_int_equal(stop(&target, SIGUSR1).status, 0);
+	finish(&recorder);
+	assert_int_equal(count_parts(transcribe(DATA).text, SPAN " }"), 1000);
+}
+
+TEST(copies_that_are_not_recorded_keep_or_switch_their_markers_off)
+{
+	struct child target = start_workload("marker_hazards --await spans 1");
+	struct child running = start_workload("marker_hazards --await spans 1");
+	struct child recorder = start_recording(DATA, "-F 99 -p %d", target.pid);
+	assert_contains(stop(&running, SIGUSR1).out, "active 0");
+	assert_contains(run_ok("%s spans 9000", HAZARDS).out, "active 0");
+	assert_contains(stop(&target, SIGUSR1).out, "active 1");
+	assert_contains(finish(&recorder).err, "1 span, nothing lost");
+}
+
+TEST(a_child_that_switches_off_because_the_recorder_is_stopped_is_reported_and_switched_on_again)
+{
+	struct child target = start_workload("marker_hazards --await forked-spans 9000");
+	struct child recorder = start_recording(DATA, "-F 99 -p %d", target.pid);
+	kill(recorder.pid, SIGSTOP);
+	kill(target.pid, SIGUSR1);
+	await_output(&target, "active 0");
+	const char *err = stop(&recorder, SIGCONT).err;
+	assert_int_equal(finish(&target).status, 0);
+	assert_contains(err, "did not answer it in time");
+	assert_lacks(err, "nothing lost");
+	assert_contains(transcribe(DATA).text, "GAP !switched on again");
+}
+
+TEST(reloading_the_only_library_with_markers_leaks_nothing)
+{
+	struct transcript spans = transcribe_command(0, "%s %s 50", built_path("workloads/reloader"),
+	                                             built_path("workloads/libmarked.so"));
+	assert_string_equal(spans.out, "0\n");
+	assert_int_equal(count_parts(spans.text, "!loaded plugin{ } !unloaded"), 50);
+}
+
+/* Lets the workload finish two more rounds. */
+static void await_rounds(const struct child *target)
+{
+	size_t done = count_parts(read_whole_file(target->out_path, NULL), "done");
+	await_output(target, text_of("round %zu done", done + 2));
+}
+
+TEST(a_tortured_program_crashes_and_hangs_no_more_often_while_recorders_attach_and_die)
+{
+	const char *scenario = is_emulated() ? "torture 50000" : "torture 200";
+	struct child alone = start_workload("marker_hazards %s", scenario);
+	await_rounds(&alone);
+	assert_contains(stop(&alone, SIGTERM).out, "\n0 crashes, 0 hangs\n");
+
+	struct child target = start_workload("marker_hazards %s", scenario);
+	for (int turn = 0; turn < (is_emulated() ? 1 : 6); turn++) {
+		struct child killed = start_recording(scratch_path("killed.data"), "-F 99 -p %d", target.pid);
+		await_rounds(&target);
+		struct child stopped = start_recording(DATA, "-F 99 -p %d", target.pid);
+		await_rounds(&target);
+		stop(&killed, SIGKILL);
+		await_rounds(&target);
+		assert_int_equal(stop(&stopped, SIGINT).status, 0);
+	}
+	assert_contains(stop(&target, SIGTERM).out, "\n0 crashes, 0 hangs\n");
+	const char *text = transcribe(DATA).text;
+	const char *const expected[] = { "handler{",  "malloc{",         "plugin{",
+		                         "!unloaded", "!in vfork child", "!unrestricted" };
+	for (size_t i = 0; i < COUNT_OF(expected); i++)
+		assert_true(count_parts(text, expected[i]) > 0);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(markers_work_where_all_system_calls_or_the_tsc_are_forbidden),
+		cmocka_unit_test(a_child_of_vfork_marks_as_its_parent_and_disturbs_no_thread),
+		cmocka_unit_test(a_first_marker_in_a_handler_that_interrupts_the_loader_is_safe),
+		cmocka_unit_test(no_marker_runs_the_dynamic_loader),
+		cmocka_unit_test(threads_past_the_buffers_and_past_the_table_lose_nothing),
+		cmocka_unit_test(a_program_that_moves_its_text_is_recorded_whenever_it_does_so),
+		cmocka_unit_test(copies_that_are_not_recorded_keep_or_switch_their_markers_off),
+		cmocka_unit_test(
+			a_child_that_switches_off_because_the_recorder_is_stopped_is_reported_and_switched_on_again),
+		cmocka_unit_test(reloading_the_only_library_with_markers_leaks_nothing),
+		cmocka_unit_test(a_tortured_program_crashes_and_hangs_no_more_often_while_recorders_attach_and_die),
+	};
+	return RUN_TESTS(tests);
+}

@@ -1,0 +1,418 @@
+/*
+ * Uses markers in places where little is safe. Each scenario exits with 0 if nothing crashed or hung.
+ *
+ * usage: marker_hazards [--await] SCENARIO [NUMBER]    With --await, the scenario starts at SIGUSR1.
+ */
+#include <dlfcn.h>
+#include <link.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "buffered.h"
+
+#define HANG_LIMIT_SECONDS 60
+
+static long number;
+static char plugin_path[4096];
+static pthread_barrier_t barrier;
+static volatile sig_atomic_t is_over, has_marked_malloc, handled;
+/* The marker of a library that stays loaded. */
+static void (*volatile mark_in_plugin)(void);
+
+static void check(bool holds)
+{
+	if (!holds)
+		abort();
+}
+
+/* NOLINTNEXTLINE(bugprone-reserved-identifier) */
+void *__libc_malloc(size_t size_bytes);
+
+void *malloc(size_t size_bytes)
+{
+	if (!has_marked_malloc)
+		return __libc_malloc(size_bytes);
+	SPPERF_SCOPE("malloc");
+	if (mark_in_plugin)
+		mark_in_plugin();
+	return __libc_malloc(size_bytes);
+}
+
+static void mark_spans(long count)
+{
+	for (; count > 0; count--) {
+		SPPERF_SCOPE_TAG("span", "tag");
+	}
+}
+
+/* Any system call but exit is fatal from here on. */
+static void forbid_system_calls(void)
+{
+	struct sock_filter rules[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_exit, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+	};
+	struct sock_fprog filter = { sizeof(rules) / sizeof(*rules), rules };
+	check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
+}
+
+static void enter_strict_mode(void)
+{
+	check(prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT) == 0);
+}
+
+/* Older arm64 kernels have no such setting. */
+static void forbid_tsc(void)
+{
+	prctl(PR_SET_TSC, PR_TSC_SIGSEGV);
+}
+
+static void (*const restrictions[])(void) = { forbid_system_calls, enter_strict_mode, forbid_tsc };
+
+/* Slowly enough that the recorder's answer comes while the thread still marks. */
+static _Noreturn void mark_when_restricted(size_t restriction, long count)
+{
+	SPPERF_MARK("unrestricted");
+	restrictions[restriction]();
+	for (long i = 0; i < count; i++) {
+		mark_spans(1);
+		burn(30000);
+	}
+	for (;;)
+		syscall(SYS_exit, 0);
+}
+
+static bool has_succeeded(pid_t child)
+{
+	int status;
+	while (waitpid(child, &status, 0) < 0)
+		continue;
+	return status == 0;
+}
+
+/* Each child of a process that has been allowed the clock marks NUMBER spans under one restriction. */
+static void restricted(void)
+{
+	await_buffer();
+	for (size_t i = 0; i < sizeof(restrictions) / sizeof(*restrictions); i++) {
+		pid_t child = fork();
+		if (child == 0)
+			mark_when_restricted(i, number);
+		check(has_succeeded(child));
+	}
+}
+
+static void *mark_around_barrier(void *unused)
+{
+	mark_spans(number);
+	pthread_barrier_wait(&barrier);
+	mark_spans(number);
+	return unused;
+}
+
+static void mark_in_vfork_child(void)
+{
+	/* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
+	pid_t child = vfork();
+	if (child == 0) {
+		SPPERF_MARK("in vfork child");
+		_exit(0);
+	}
+	/* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
+	check(has_succeeded(child));
+}
+
+/* Two threads mark twice NUMBER spans each. One starts before a child of vfork has marked, and one after. */
+static void vforking(void)
+{
+	pthread_t threads[2];
+	pthread_barrier_init(&barrier, NULL, 2);
+	pthread_create(&threads[0], NULL, mark_around_barrier, NULL);
+	mark_in_vfork_child();
+	await_buffer();
+	SPPERF_SCOPE("around vfork");
+	mark_in_vfork_child();
+	pthread_create(&threads[1], NULL, mark_around_barrier, NULL);
+	for (int i = 0; i < 2; i++)
+		pthread_join(threads[i], NULL);
+}
+
+/* NUMBER threads, all alive at once, mark 20 spans before a barrier and 20 after it. */
+static void many_threads(void)
+{
+	size_t count = (size_t)number;
+	pthread_t *threads = calloc(count, sizeof(*threads));
+	pthread_attr_t attributes;
+	pthread_attr_init(&attributes);
+	pthread_attr_setstacksize(&attributes, 128 << 10);
+	pthread_barrier_init(&barrier, NULL, (unsigned)count);
+	number = 20;
+	for (size_t i = 0; i < count; i++)
+		check(pthread_create(&threads[i], &attributes, mark_around_barrier, NULL) == 0);
+	for (size_t i = 0; i < count; i++)
+		pthread_join(threads[i], NULL);
+	free(threads);
+}
+
+static void mark_in_handler(__attribute__((unused)) int signal_number)
+{
+	SPPERF_SCOPE("handler");
+	if (mark_in_plugin)
+		mark_in_plugin();
+	handled = 1;
+}
+
+static void start_timer(long first_us, long interval_us)
+{
+	sigaction(SIGPROF, &(struct sigaction){ .sa_handler = mark_in_handler, .sa_flags = SA_RESTART }, NULL);
+	timer_t timer;
+	check(timer_create(CLOCK_MONOTONIC, &(struct sigevent){ .sigev_signo = SIGPROF }, &timer) == 0);
+	timer_settime(timer, 0, &(struct itimerspec){ { 0, interval_us * 1000 }, { 0, first_us * 1000 } }, NULL);
+}
+
+static void reload_plugin(void)
+{
+	void *plugin = dlopen(plugin_path, RTLD_NOW);
+	check(plugin);
+	((void (*)(void))dlsym(plugin, "mark_in_plugin"))();
+	dlclose(plugin);
+}
+
+/* In each of NUMBER children, the first marker is in a signal handler that interrupts dlopen or dlclose. */
+static void handler_in_loader(void)
+{
+	for (long i = 0; i < number; i++) {
+		pid_t child = fork();
+		if (child == 0) {
+			for (start_timer(500 + 7 * i, 0); !handled;)
+				dlclose(dlopen("libm.so.6", RTLD_NOW));
+			_exit(0);
+		}
+		check(has_succeeded(child));
+	}
+}
+
+static int move_segment(struct dl_phdr_info *program, __attribute__((unused)) size_t size_bytes,
+                        __attribute__((unused)) void *context)
+{
+	uintptr_t page_mask = (uintptr_t)sysconf(_SC_PAGESIZE) - 1;
+	for (const ElfW(Phdr) *segment = program->dlpi_phdr; segment < program->dlpi_phdr + program->dlpi_phnum;
+	     segment++) {
+		if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X))
+			continue;
+		uintptr_t address = program->dlpi_addr + segment->p_vaddr;
+		char *start = (char *)(address & ~page_mask);
+		size_t length = (address + segment->p_memsz - (uintptr_t)start + page_mask) & ~page_mask;
+		char *copy = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+		memcpy(copy, start, length);
+		check(mprotect(copy, length, PROT_READ | PROT_EXEC) == 0);
+		check(mremap(copy, length, length, MREMAP_MAYMOVE | MREMAP_FIXED, start) == start);
+	}
+	return 1;
+}
+
+/* Replaces all of the program's text with an anonymous copy, as the libraries for huge pages do. */
+static void move_text(void)
+{
+	dl_iterate_phdr(move_segment, NULL);
+}
+
+/* A preloaded library moves the text before any constructor of the program runs. */
+static void before_constructors(int count, char **arguments)
+{
+	if (strcmp(arguments[count - 1], "early") == 0)
+		move_text();
+}
+
+__attribute__((section(".preinit_array"), used)) static void (*const preinit)(int, char **) = before_constructors;
+
+static void moved_text(void)
+{
+	move_text();
+	mark_spans(number);
+}
+
+static void spans(void)
+{
+	mark_spans(number);
+	printf("active %d\n", SPPERF_ACTIVE());
+}
+
+/* A new child marks NUMBER spans, and then waits until its markers are on. */
+static void forked_spans(void)
+{
+	pid_t child = fork();
+	if (child == 0) {
+		spans();
+		fflush(stdout);
+		while (!SPPERF_ACTIVE())
+			sleep_us(1000);
+		SPPERF_MARK("switched on again");
+		_exit(0);
+	}
+	check(has_succeeded(child));
+}
+
+/* With LD_DEBUG=bindings, the loader says between these lines whether a marker ran it. */
+static void every_path(void)
+{
+	static char name[] = "copied name";
+	check(write(STDERR_FILENO, "", 0) == 0);
+	sleep_us(1);
+	check(write(STDERR_FILENO, "<markers>", 9) == 9);
+	for (int round = 0; round < 2; round++) {
+		SPPERF_THREAD_NAME(name);
+		SPPERF_SCOPE_TAG(name, name);
+		SPPERF_BEGIN_NAMED(name, 6);
+		SPPERF_COUNTER("counter", 1);
+		SPPERF_END();
+		await_buffer();
+	}
+	check(write(STDERR_FILENO, "</markers>", 10) == 10);
+}
+
+static void *keep_marking(void *unused)
+{
+	while (!is_over) {
+		SPPERF_THREAD_NAME("marker");
+		mark_spans(20);
+		void *volatile block = malloc(100);
+		free(block);
+		sleep_us(100);
+	}
+	return unused;
+}
+
+static void *keep_reloading(void *unused)
+{
+	while (!is_over)
+		reload_plugin();
+	return unused;
+}
+
+static void *mark_once(void *unused)
+{
+	mark_in_plugin();
+	return unused;
+}
+
+static void *keep_starting_threads(void *unused)
+{
+	while (!is_over) {
+		pthread_t thread;
+		check(pthread_create(&thread, NULL, mark_once, NULL) == 0);
+		pthread_join(thread, NULL);
+		sleep_us(500);
+	}
+	return unused;
+}
+
+static void fork_and_mark(size_t round)
+{
+	pid_t child = _Fork();
+	if (child == 0) {
+		alarm(HANG_LIMIT_SECONDS);
+		mark_in_plugin();
+		mark_when_restricted(round % (sizeof(restrictions) / sizeof(*restrictions)), 30);
+	}
+	check(has_succeeded(child));
+	mark_in_vfork_child();
+}
+
+/* One process in which all hazards meet, for a few forks. */
+static void torture_round(size_t round)
+{
+	alarm(HANG_LIMIT_SECONDS);
+	if (round % 2)
+		move_text();
+	char path[sizeof(plugin_path) + 8];
+	snprintf(path, sizeof(path), "%s.kept", plugin_path);
+	mark_in_plugin = (void (*)(void))dlsym(dlopen(path, RTLD_LAZY), "mark_in_plugin");
+	has_marked_malloc = 1;
+	start_timer(300, number);
+	void *(*const bodies[])(void *) = { keep_marking, keep_marking, keep_reloading, keep_starting_threads };
+	pthread_t threads[sizeof(bodies) / sizeof(*bodies)];
+	for (size_t i = 0; i < sizeof(bodies) / sizeof(*bodies); i++)
+		check(pthread_create(&threads[i], NULL, bodies[i], NULL) == 0);
+	for (size_t i = 0; i < 6; i++)
+		fork_and_mark(i);
+	is_over = 1;
+	for (size_t i = 0; i < sizeof(bodies) / sizeof(*bodies); i++)
+		pthread_join(threads[i], NULL);
+}
+
+static void end_torture(__attribute__((unused)) int signal_number)
+{
+	is_over = 1;
+}
+
+/* Runs rounds until SIGTERM, with a signal every NUMBER microseconds, and counts those that did not end well. */
+static void torture(void)
+{
+	size_t rounds = 0, crashes = 0, hangs = 0;
+	signal(SIGTERM, end_torture);
+	for (say_ready(); !is_over; rounds++) {
+		pid_t child = fork();
+		if (child == 0) {
+			torture_round(rounds);
+			_exit(0);
+		}
+		int status;
+		waitpid(child, &status, 0);
+		bool has_hung = WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM;
+		hangs += has_hung;
+		crashes += status && !has_hung;
+		printf("round %zu done\n", rounds + 1);
+		fflush(stdout);
+	}
+	printf("%zu crashes, %zu hangs\n", crashes, hangs);
+}
+
+static const struct {
+	const char *name;
+	void (*run)(void);
+} scenarios[] = {
+	{ "restricted", restricted },     { "vfork", vforking },        { "threads", many_threads },
+	{ "loader", handler_in_loader },  { "moved-text", moved_text }, { "spans", spans },
+	{ "forked-spans", forked_spans }, { "every-path", every_path }, { "torture", torture },
+};
+
+static void await_signal(void)
+{
+	sigset_t go;
+	sigemptyset(&go);
+	sigaddset(&go, SIGUSR1);
+	sigprocmask(SIG_BLOCK, &go, NULL);
+	say_ready();
+	sigwaitinfo(&go, NULL);
+}
+
+int main(int argc, char **argv)
+{
+	snprintf(plugin_path, sizeof(plugin_path), "%.*s/libmarked.so", (int)(strrchr(argv[0], '/') - argv[0]),
+	         argv[0]);
+	bool awaits = argc > 1 && strcmp(argv[1], "--await") == 0;
+	number = argc > 2 + awaits ? strtol(argv[2 + awaits], NULL, 10) : 0;
+	if (awaits)
+		await_signal();
+	for (size_t i = 0; argc > 1 + awaits && i < sizeof(scenarios) / sizeof(*scenarios); i++) {
+		if (strcmp(argv[1 + awaits], scenarios[i].name) == 0) {
+			scenarios[i].run();
+			return 0;
+		}
+	}
+	return 2;
+}
