@@ -17,18 +17,13 @@ linking_command = $(call linking_part,1) $(MARKED_FLAGS) $(LINKING_$(call linkin
 
 workloads: $(addprefix $(MARKED)/,host libone.so libtwo.so libheader-1.so instrumented $(LINKINGS:%=linked-%))
 
-workloads: $(addprefix $(BUILD)/workloads/,marked-header-1 libmarked.so libmarked.so.kept)
+workloads: $(addprefix $(BUILD)/workloads/,libmarked.so libmarked.so.kept)
 
-# Programs that were built with the first header must record for good.
-HEADER_1 := tests/data/header-1
-
-$(BUILD)/workloads/marked-header-1: tests/workloads/marked.c $(wildcard tests/workloads/*.h)
-	@mkdir -p $(@D)
-	@$(CC) -D_GNU_SOURCE -I$(HEADER_1) -O2 -g -pthread -o $@ $<
+$(BUILD)/workloads/marked_header_1: tests/workloads/marked.c
 
 $(MARKED)/libheader-1.so: $(MODULES)/library.c
 	@mkdir -p $(@D)
-	@gcc -I$(HEADER_1) -O2 -shared -fPIC -DNAME='"old"' -DENTRY=call_plugin -o $@ $<
+	@gcc -Itests/data/header-1 -O2 -shared -fPIC -DNAME='"old"' -DENTRY=call_plugin -o $@ $<
 
 $(BUILD)/workloads/libmarked.so $(BUILD)/workloads/libmarked.so.kept: $(MODULES)/plugin.c include/spperf.h
 	@mkdir -p $(@D)

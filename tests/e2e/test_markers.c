@@ -9,7 +9,7 @@
 #define PAIR "outer{ inner{ } }"
 
 /* Records that are sent one by one, those that pass through a buffer, and those of the first header. */
-static const char *const variants[] = { "", " --buffered", "-header-1" };
+static const char *const variants[] = { "", " --buffered", "_header_1" };
 
 #define FOR_EACH_VARIANT(program)                                                                                      \
 	for (const char *const *variant = variants, *program;                                                          \

@@ -8,16 +8,10 @@
 #define DATA scratch_path("spans.data")
 #define SPAN "span[tag]{"
 
-static bool is_emulated(void)
-{
-	return getenv("SPPERF_EMULATED");
-}
-
 /* The ring holds all that a scenario sends, even if thousands of threads keep the recorder from running. */
 static struct transcript transcribe_scenario(const char *scenario)
 {
-	struct transcript spans =
-		transcribe(record("-F 99 %s -- %s %s", is_emulated() ? "" : "--buffer-size 128M", HAZARDS, scenario));
+	struct transcript spans = transcribe(record("-F 99 --buffer-size 128M -- %s %s", HAZARDS, scenario));
 	assert_int_equal(spans.lost_events, 0);
 	assert_lacks(spans.notices, "missing");
 	return spans;
@@ -40,7 +34,7 @@ TEST(a_child_of_vfork_marks_as_its_parent_and_disturbs_no_thread)
 
 TEST(a_first_marker_in_a_handler_that_interrupts_the_loader_is_safe)
 {
-	int children = is_emulated() ? 10 : 200;
+	int children = 200;
 	assert_int_equal(count_parts(transcribe_scenario(text_of("loader %d", children)).text, "handler{ }"), children);
 }
 
@@ -55,7 +49,7 @@ TEST(no_marker_runs_the_dynamic_loader)
 
 TEST(threads_past_the_buffers_and_past_the_table_lose_nothing)
 {
-	int threads = is_emulated() ? 40 : 5000;
+	int threads = 5000;
 	assert_int_equal(count_parts(transcribe_scenario(text_of("threads %d", threads)).text, SPAN), threads * 40);
 }
 
@@ -115,13 +109,13 @@ static void await_rounds(const struct child *target)
 
 TEST(a_tortured_program_crashes_and_hangs_no_more_often_while_recorders_attach_and_die)
 {
-	const char *scenario = is_emulated() ? "torture 50000" : "torture 200";
+	const char *scenario = "torture 200";
 	struct child alone = start_workload("marker_hazards %s", scenario);
 	await_rounds(&alone);
 	assert_contains(stop(&alone, SIGTERM).out, "\n0 crashes, 0 hangs\n");
 
 	struct child target = start_workload("marker_hazards %s", scenario);
-	for (int turn = 0; turn < (is_emulated() ? 1 : 6); turn++) {
+	for (int turn = 0; turn < 6; turn++) {
 		struct child killed = start_recording(scratch_path("killed.data"), "-F 99 -p %d", target.pid);
 		await_rounds(&target);
 		struct child stopped = start_recording(DATA, "-F 99 -p %d", target.pid);

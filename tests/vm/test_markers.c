@@ -1,38 +1,44 @@
-/* Every marker arrives on this kernel, from more busy threads than there are CPUs, in both versions of the protocol. */
+/* Markers on this kernel, in both versions of the protocol. Loading BPF is slow here, so each test records once. */
 #include "tests/support/profile.h"
 #include "tests/support/transcript.h"
 
-#define MARKED built_path("workloads/marked")
 #define PAIR "outer{ inner{ } }"
 
-static const char *const variants[] = { "", " --buffered", "-header-1" };
-
-TEST(busy_threads_deliver_every_span)
+/* `commands` is run in the folder of the workloads. */
+static const char *text_from(const char *commands)
 {
-	for (size_t i = 0; i < COUNT_OF(variants); i++) {
-		/* Without --buffered, threads change from direct records to their buffers on the way. */
-		struct transcript spans = transcribe(record("-F 99 -- %s%s busy-threads 3000", MARKED, variants[i]));
-		size_t pairs = 3000 * strtoul(run_ok("nproc").out, NULL, 10) * 3;
-		assert_int_equal(count_parts(spans.text, "outer{"), pairs);
-		assert_int_equal(count_parts(spans.text, "inner{"), pairs);
-		assert_int_equal(count_parts(spans.text, "}"), 2 * pairs);
-		assert_int_equal(spans.lost_events, 0);
-	}
+	struct transcript spans = transcribe(record("-F 99 -- sh -ec 'cd %s; %s'", built_path("workloads"), commands));
+	assert_int_equal(spans.lost_events, 0);
+	assert_lacks(spans.notices, "missing");
+	return spans.text;
 }
 
-TEST(the_last_spans_in_a_buffer_arrive_at_exit_and_at_exec)
+TEST(three_busy_threads_for_each_cpu_deliver_every_span)
 {
-	const char *path = record(
-		"-F 99 -- sh -c '%s --buffered ending _exit; %s --buffered ending exec; %s-header-1 ending exec'",
-		MARKED, MARKED, MARKED);
-	assert_int_equal(count_parts(transcribe(path).text, "sleeper{ } leaver{ } " PAIR), 3);
+	/* The threads of the first change from direct records to their buffers on the way. */
+	const char *text = text_from("./marked busy-threads 1000; ./marked --buffered busy-threads 1000; "
+	                             "./marked_header_1 busy-threads 1000");
+	size_t pairs = strtoul(run_ok("nproc").out, NULL, 10) * 3 * 3 * 1000;
+	assert_int_equal(count_parts(text, "outer{"), pairs);
+	assert_int_equal(count_parts(text, "inner{"), pairs);
+	assert_int_equal(count_parts(text, "}"), 2 * pairs);
+}
+
+TEST(markers_arrive_from_ending_sandboxed_and_vforking_programs_and_from_moved_text)
+{
+	const char *text = text_from("./marked --buffered ending _exit; ./marked --buffered ending exec; "
+	                             "./marked_header_1 ending exec; ./marker_hazards restricted 100; "
+	                             "./marker_hazards vfork 50; ./marker_hazards moved-text 70 early");
+	assert_int_equal(count_parts(text, "sleeper{ } leaver{ } " PAIR), 3);
+	assert_int_equal(count_parts(text, "span[tag]{"), 3 * 100 + 4 * 50 + 70);
+	assert_int_equal(count_parts(text, "!in vfork child"), 2);
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(busy_threads_deliver_every_span),
-		cmocka_unit_test(the_last_spans_in_a_buffer_arrive_at_exit_and_at_exec),
+		cmocka_unit_test(three_busy_threads_for_each_cpu_deliver_every_span),
+		cmocka_unit_test(markers_arrive_from_ending_sandboxed_and_vforking_programs_and_from_moved_text),
 	};
 	return RUN_TESTS(tests);
 }
