@@ -1,5 +1,6 @@
 /* Markers of a program that was running already: with other recorders, other copies, overload and misuse. */
 #include <signal.h>
+#include <sys/wait.h>
 
 #include "tests/support/exporting.h"
 #include "tests/support/profile.h"
@@ -100,6 +101,7 @@ TEST(a_module_that_could_not_know_to_wait_is_named_in_a_notice)
 	await_output(&target, "ready");
 	struct child recorder = start_recording(DATA, "-p %d", target.pid);
 	kill(recorder.pid, SIGSTOP);
+	waitpid(recorder.pid, NULL, WUNTRACED);
 	stop(&target, SIGUSR1);
 	stop(&recorder, SIGCONT);
 	assert_contains(transcribe(DATA).notices, text_of("first markers of %s", MARKED));
@@ -125,6 +127,7 @@ static void check_overload(const char *options, int rounds, int pairs)
 	for (int round = 1; round < rounds; round++)
 		run_round(&target, round);
 	kill(recorder.pid, SIGSTOP);
+	waitpid(recorder.pid, NULL, WUNTRACED);
 	run_round(&target, rounds);
 	kill(recorder.pid, SIGCONT);
 	struct transcript spans = detach(&recorder, DATA);

@@ -1,5 +1,6 @@
 /* Markers harm no program, wherever they stand, and cost next to nothing in a process that is not recorded. */
 #include <signal.h>
+#include <sys/wait.h>
 
 #include "tests/support/profile.h"
 #include "tests/support/transcript.h"
@@ -83,6 +84,7 @@ TEST(a_child_that_switches_off_because_the_recorder_is_stopped_is_reported_and_s
 	struct child target = start_workload("marker_hazards --await forked-spans 9000");
 	struct child recorder = start_recording(DATA, "-F 99 -p %d", target.pid);
 	kill(recorder.pid, SIGSTOP);
+	waitpid(recorder.pid, NULL, WUNTRACED);
 	kill(target.pid, SIGUSR1);
 	await_output(&target, "active 0");
 	const char *err = stop(&recorder, SIGCONT).err;
