@@ -12,6 +12,12 @@
 static const char *const SPAN_OPTIONS[] = { FUNCTION, USDT };
 static const char *const ALL_OPTIONS[] = { FUNCTION, USDT, ALLOC };
 
+/* Under emulation each recording takes seconds, so what does not depend on the kind of probe is tried with one. */
+static size_t count_of_span_options(void)
+{
+	return getenv("SPPERF_EMULATED") ? 1 : COUNT_OF(SPAN_OPTIONS);
+}
+
 /* A copy, so that no other test's process runs the same file. */
 static const char *workload(const char *name)
 {
@@ -46,13 +52,14 @@ static struct outcome finish_launch(const struct waiting_launch *session)
 {
 	write_whole_file(session->signal_path, "", 0);
 	struct outcome outcome = finish(&session->recorder);
-	assert_int_equal(outcome.status, 0);
+	if (outcome.status != 0)
+		fail_msg("the recording ended with %d:\n%s", outcome.status, outcome.err);
 	return outcome;
 }
 
 TEST(a_program_that_moves_its_text_survives_and_the_loss_is_said)
 {
-	for (size_t i = 0; i < COUNT_OF(SPAN_OPTIONS); i++) {
+	for (size_t i = 0; i < count_of_span_options(); i++) {
 		struct waiting_launch session = start_launch(SPAN_OPTIONS[i], "text_mover", "linger");
 		await_output(&session.recorder, "to anonymous memory");
 		/* A copy that is not recorded survives too. */
@@ -101,7 +108,7 @@ TEST(a_child_that_is_left_out_loses_its_breakpoints_and_semaphores)
 
 TEST(a_process_that_starts_later_from_the_same_file_is_freed_of_the_probes)
 {
-	for (size_t i = 0; i < COUNT_OF(SPAN_OPTIONS); i++) {
+	for (size_t i = 0; i < count_of_span_options(); i++) {
 		struct waiting_launch session = start_launch(SPAN_OPTIONS[i], "probed_scenes", "serve");
 		await_output(&session.recorder, "ready");
 		assert_string_equal(run_ok("%s", workload("probed_scenes")).out, "clean\n");

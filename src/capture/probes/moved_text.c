@@ -3,7 +3,9 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/ptrace.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 #include "base/containers.h"
 #include "base/memory.h"
@@ -111,6 +113,25 @@ enum text_state moved_text_find(uint32_t pid, const struct probe_batch *batch, s
 	return survey.is_mapped ? TEXT_IN_FILE : TEXT_UNMAPPED;
 }
 
+/*
+ * Some kernels let only a tracer write to read-only memory. Seizing a thread does not stop it, and the tracer's exit
+ * lets it go with any signal that came meanwhile; so a child of ours does it.
+ */
+static bool write_as_tracer(uint32_t tid, int memory, const uint8_t *bytes, off_t address)
+{
+	pid_t pid = fork();
+	if (pid == 0) {
+		bool has_written = ptrace(PTRACE_SEIZE, (pid_t)tid, NULL, NULL) == 0 &&
+		                   pwrite(memory, bytes, sizeof(BREAKPOINT), address) >= 0;
+		_exit(has_written ? 0 : errno);
+	}
+	int status;
+	if (pid < 0 || TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
+		return false;
+	errno = WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
+	return !errno;
+}
+
 struct error *moved_text_repair(uint32_t pid, const struct probe_batch *batch, const struct text_location *location)
 {
 	AUTO_SURVEY struct survey survey = { .batch = batch, .location = *location };
@@ -127,7 +148,9 @@ struct error *moved_text_repair(uint32_t pid, const struct probe_batch *batch, c
 		if (!read_copy(&survey, memory, *address, &block) ||
 		    memcmp(block.in_memory + index, block.in_file + index, sizeof(BREAKPOINT)) == 0)
 			continue;
-		if (pwrite(memory, block.in_file + index, sizeof(BREAKPOINT), (off_t)(*address + location->bias)) < 0)
+		off_t in_process = (off_t)(*address + location->bias);
+		if (pwrite(memory, block.in_file + index, sizeof(BREAKPOINT), in_process) < 0 &&
+		    !write_as_tracer(tid, memory, block.in_file + index, in_process))
 			return error_from_errno("cannot write to its memory");
 	}
 	return NULL;

@@ -212,6 +212,9 @@ static void cover(struct probe_set *set, struct probed_file *file, struct attach
 		return;
 	}
 	attach_to_process(set, file, attachment);
+	/* A busy recorder may hear of a process only after its start-up. */
+	if (set->is_checked && file->mover == MAY_MOVE_TEXT)
+		notice_wait(set, file);
 	if (set->is_checked && !file->plan.is_auxiliary)
 		sink_notice_loss(
 			set->parts->sink,
