@@ -10,6 +10,7 @@
  */
 #include "bpf/calls.h"
 #include "bpf/snapshot.h"
+#include "bpf/thread_state.h"
 
 /* After this long, a function that seems to be running is taken to have thrown. */
 #define NESTING_LIMIT_NS 1000000
@@ -40,16 +41,12 @@ struct move {
 };
 
 struct allocating_thread {
+	__u64 birth;
 	struct request request;
 	struct move move;
 };
 
-struct {
-	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
-	__type(value, struct allocating_thread);
-} allocating_threads SEC(".maps");
+THREAD_STATE_MAP(allocating_threads, struct allocating_thread)
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -63,17 +60,22 @@ static __always_inline bool remember_block(struct task_struct *task, __u64 addre
 {
 	struct block_key key = { process_id(task), address };
 	__u8 nothing = 0;
-	if (bpf_map_update_elem(&live_blocks, &key, &nothing, BPF_ANY) == 0)
-		return true;
-	count_loss(BPF_LOSS_ALLOCATIONS, BPF_CAUSE_LIMIT, 1);
-	return false;
+	int error = store_entry(&live_blocks, &key, &nothing);
+	if (error)
+		count_failure(BPF_LOSS_ALLOCATIONS, error, 1);
+	return !error;
 }
 
 /* Whether it was a sampled one. The look-up takes no lock, and most often says no. */
 static __always_inline bool forget_block(struct task_struct *task, __u64 address)
 {
 	struct block_key key = { process_id(task), address };
-	return address && bpf_map_lookup_elem(&live_blocks, &key) && bpf_map_delete_elem(&live_blocks, &key) == 0;
+	if (!address || !bpf_map_lookup_elem(&live_blocks, &key))
+		return false;
+	int error = bpf_map_delete_elem(&live_blocks, &key);
+	if (error && error != -ENOENT)
+		count_failure(BPF_LOSS_ALLOCATIONS, error, 1);
+	return !error;
 }
 
 static __always_inline void report_release(struct task_struct *task, __u64 address, __u64 time_ns)
@@ -119,12 +121,9 @@ static __always_inline bool enter(struct task_struct *task, const struct call *c
 			report_release(task, call->arguments[0], bpf_ktime_get_ns());
 		return false;
 	}
-	struct allocating_thread *thread =
-		bpf_task_storage_get(&allocating_threads, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
-	if (!thread) {
-		count_loss(BPF_LOSS_ALLOCATIONS, BPF_CAUSE_KERNEL_MEMORY, 1);
+	struct allocating_thread *thread = obtain_thread_state(&allocating_threads, task, BPF_LOSS_ALLOCATIONS, 1);
+	if (!thread)
 		return false;
-	}
 	struct request *request = &thread->request;
 	if (call->sp < request->sp && request->covers_inner_calls &&
 	    bpf_ktime_get_ns() - request->time_ns < NESTING_LIMIT_NS)
@@ -170,7 +169,7 @@ static __always_inline __u64 resulting_block(const struct request *request, cons
 
 static __always_inline void leave(void *context, struct task_struct *task, const struct call *call, bool has_returned)
 {
-	struct allocating_thread *thread = bpf_task_storage_get(&allocating_threads, task, 0, 0);
+	struct allocating_thread *thread = find_thread_state(&allocating_threads, task);
 	if (!thread)
 		return;
 	__u64 sp = call->sp - (has_returned ? CALL_PUSHES_BYTES : 0);
@@ -190,9 +189,10 @@ static __always_inline void leave(void *context, struct task_struct *task, const
 	record.words[ALLOCATION_SIZE] = request->size_bytes;
 	record.words[ALLOCATION_RETURN_ADDRESS] = has_returned ? 0 : return_address_of(call);
 	fill_header(&record.header, RECORD_ALLOCATION, task, bpf_ktime_get_ns());
-	if (!emit_stack(context, &record, task, 0)) {
+	int error = send_stack(context, &record, task, 0);
+	if (error) {
 		forget_block(task, address);
-		count_loss(BPF_LOSS_ALLOCATIONS, BPF_CAUSE_FULL_RING, 1);
+		count_failure(BPF_LOSS_ALLOCATIONS, error, 1);
 	}
 }
 

@@ -1,4 +1,4 @@
-/* What every program needs: who is a target, who a thread is, and the way into the rings. All of it is NMI-safe. */
+/* What every program needs: who is a target, who a thread is, and the way into the rings. */
 #pragma once
 
 #include "bpf/kernel.h"
@@ -61,6 +61,31 @@ static __always_inline void count_loss(enum bpf_loss kind, enum bpf_loss_cause c
 	__sync_fetch_and_add(&state.losses[kind][cause], count);
 }
 
+/* The same for an error of a ring, or of an update of a map. */
+static __always_inline void count_failure(enum bpf_loss kind, int error, __u64 count)
+{
+	if (error == -ENOSPC)
+		count_loss(kind, BPF_CAUSE_FULL_RING, count);
+	else if (error == -E2BIG)
+		count_loss(kind, BPF_CAUSE_LIMIT, count);
+	else if (error == -ENOMEM)
+		count_loss(kind, BPF_CAUSE_KERNEL_MEMORY, count);
+	else
+		count_loss(kind, BPF_CAUSE_KERNEL_BUSY, count);
+}
+
+/*
+ * Adds or replaces an entry, and returns 0 or a negative errno. A map that is not preallocated takes its entries from a
+ * small cache on each CPU, which an interrupt refills, so a failure is worth another try.
+ */
+static __always_inline int store_entry(void *map, const void *key, const void *value)
+{
+	int error = -ENOMEM;
+	for (int try = 0; try < 4 && error == -ENOMEM; try++)
+		error = bpf_map_update_elem(map, key, value, BPF_ANY);
+	return error;
+}
+
 static __always_inline struct upid *upid_at(struct pid *pid, __u32 level)
 {
 	return (void *)pid + bpf_core_field_offset(struct pid, numbers) + level * bpf_core_type_size(struct upid);
@@ -111,9 +136,14 @@ static __always_inline bool is_recorded(struct task_struct *task)
 	return state.start_ns && is_target(task);
 }
 
+static __always_inline __u64 birth_of(struct task_struct *task)
+{
+	return task->start_time + task->self_exec_id;
+}
+
 static __always_inline void identify(struct thread_identity *identity, struct task_struct *task)
 {
-	identity->birth = task->start_time + task->self_exec_id;
+	identity->birth = birth_of(task);
 	identity->pid = process_id(task);
 	identity->tid = state.pid_namespace_level ? visible_id(BPF_CORE_READ(task, thread_pid)) : task->pid;
 	bpf_core_read(identity->name, sizeof(identity->name), &task->comm);
@@ -143,7 +173,18 @@ static __always_inline __u64 wakeup_flags(void *ring)
 	                                                                           : BPF_RB_NO_WAKEUP;
 }
 
-/* Copies a record into this CPU's ring. False if there was no room. */
+/*
+ * What a reservation of this size is about to fail with, if it fails. With room in the ring, only its lock can be the
+ * cause: an NMI does not wait for it. It is asked first, because afterwards the recorder may have made room. Records
+ * that others reserve in between are allowed for by half of the ring.
+ */
+static __always_inline int ring_error(void *ring, __u64 size_bytes)
+{
+	__u64 needed_bytes = bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) + size_bytes;
+	return needed_bytes < bpf_ringbuf_query(ring, BPF_RB_RING_SIZE) / 2 ? -EBUSY : -ENOSPC;
+}
+
+/* Copies a record into this CPU's ring. False if there was no room. It must not be called in an NMI. */
 static __always_inline bool emit_record(void *record, __u64 size_bytes)
 {
 	void *ring = current_ring();

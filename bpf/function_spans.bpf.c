@@ -35,6 +35,7 @@ struct open_call {
 };
 
 struct call_stack {
+	__u64 birth;
 	struct span_book book;
 	/* Not in struct hit: Linux 6.1 verifies one round of a loop, and drops the code that only later rounds reach.
 	 */
@@ -42,7 +43,7 @@ struct call_stack {
 	struct open_call calls[SHALLOW_CALL_LIMIT];
 };
 
-_Static_assert(sizeof(struct call_stack) <= TASK_STORAGE_LIMIT_BYTES, "the kernel would not allocate it");
+THREAD_STATE_MAP(call_stacks, struct call_stack)
 
 struct deep_key {
 	__u64 task;
@@ -56,13 +57,6 @@ struct {
 	__type(key, struct deep_key);
 	__type(value, struct open_call);
 } deep_calls SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
-	__type(value, struct call_stack);
-} call_stacks SEC(".maps");
 
 /* One hit of a probe, for the loops below. */
 struct hit {
@@ -87,17 +81,18 @@ static __always_inline struct open_call *call_below_top(const struct hit *hit, _
 	return &hit->stack->calls[index];
 }
 
-static __always_inline bool store_call(const struct hit *hit)
+/* Returns 0 or a negative errno. */
+static __always_inline int store_call(const struct hit *hit)
 {
 	__u64 index = hit->stack->book.depth;
+	if (index >= CALL_DEPTH_LIMIT)
+		return -E2BIG;
 	barrier_var(index);
 	if (index >= SHALLOW_CALL_LIMIT)
-		return index < CALL_DEPTH_LIMIT &&
-		       !bpf_map_update_elem(&deep_calls, &(struct deep_key){ (__u64)hit->task, index }, &hit->call,
-		                            BPF_ANY);
+		return store_entry(&deep_calls, &(struct deep_key){ (__u64)hit->task, index }, &hit->call);
 	barrier_var(index);
 	hit->stack->calls[index] = hit->call;
-	return true;
+	return 0;
 }
 
 static __always_inline void close_top(struct hit *hit, const struct open_call *top, __u16 edge)
@@ -199,9 +194,10 @@ static __always_inline void begin_call(struct hit *hit, const struct call *call)
 	if (top && top->sp == call->sp && top->span == call->cookie.subject && !top->has_departed)
 		return;
 
-	if (!store_call(hit)) {
-		__sync_fetch_and_add(&calls_too_deep, 1);
-		lose_whole_span();
+	int error = store_call(hit);
+	if (error) {
+		__sync_fetch_and_add(&calls_too_deep, error == -E2BIG);
+		lose_whole_span(error);
 		return;
 	}
 	hit->record.span = call->cookie.subject;
@@ -259,14 +255,12 @@ static __always_inline void handle_probe(struct user_registers *registers)
 		return;
 	struct call call = read_call(registers);
 	__u16 flags = call.cookie.flags;
-	bool needs_stack = flags & (AT_ENTRY | IN_GO);
-	hit.stack = bpf_task_storage_get(&call_stacks, hit.task, 0, needs_stack ? BPF_LOCAL_STORAGE_GET_F_CREATE : 0);
-	if (!hit.stack) {
-		if (needs_stack)
-			lose_whole_span();
+	/* A call whose entry finds no state loses both of its events. In Go, each probe stands for itself. */
+	hit.stack = flags & (AT_ENTRY | IN_GO)
+	                    ? obtain_thread_state(&call_stacks, hit.task, BPF_LOSS_SPAN_EVENTS, flags & IN_GO ? 1 : 2)
+	                    : find_thread_state(&call_stacks, hit.task);
+	if (!hit.stack)
 		return;
-	}
-	forget_spans_of_former_program(&hit.stack->book, hit.task);
 	fill_header(&hit.record.header, RECORD_FUNCTION_SPAN, hit.task, bpf_ktime_get_ns());
 	if (flags & IN_GO) {
 		report_go_call(&hit, &call);

@@ -16,20 +16,14 @@ struct open_span {
 };
 
 struct span_stack {
+	__u64 birth;
 	struct span_book book;
 	struct open_span spans[PROBE_SPAN_DEPTH_LIMIT];
 	/* Too large for a program's stack, and a CPU's scratch space would not last through a sleep. */
 	struct tagged_span_record record;
 };
 
-_Static_assert(sizeof(struct span_stack) <= TASK_STORAGE_LIMIT_BYTES, "the kernel would not allocate it");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
-	__type(value, struct span_stack);
-} span_stacks SEC(".maps");
+THREAD_STATE_MAP(span_stacks, struct span_stack)
 
 /* Index 0 is not used. */
 struct {
@@ -165,12 +159,9 @@ __noinline int handle_span_site(__u32 number)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	const struct probe_site *site = bpf_map_lookup_elem(&probe_sites, &number);
-	struct span_stack *stack = bpf_task_storage_get(&span_stacks, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
-	if (!site || !stack) {
-		count_loss(BPF_LOSS_SPAN_EVENTS, BPF_CAUSE_KERNEL_MEMORY, 1);
+	struct span_stack *stack = obtain_thread_state(&span_stacks, task, BPF_LOSS_SPAN_EVENTS, 1);
+	if (!site || !stack)
 		return 0;
-	}
-	forget_spans_of_former_program(&stack->book, task);
 	fill_header(&stack->record.span.header, RECORD_PROBE_SPAN, task, bpf_ktime_get_ns());
 	stack->record.span.span = site->span;
 	stack->record.span.site = number;
@@ -195,7 +186,7 @@ __noinline int handle_span_site(__u32 number)
 	if (open)
 		open->left_out++;
 	__sync_fetch_and_add(&probe_spans_too_deep, 1);
-	lose_whole_span();
+	lose_whole_span(-E2BIG);
 	return 0;
 }
 

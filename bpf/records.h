@@ -28,6 +28,7 @@ enum record_type {
 	RECORD_SAMPLE = RECORD_TYPE(SOURCE_SAMPLER, 0),
 	RECORD_WAIT = RECORD_TYPE(SOURCE_WAITS, 0),
 	RECORD_WAKE = RECORD_TYPE(SOURCE_WAITS, 1),
+	RECORD_OPEN_WAIT = RECORD_TYPE(SOURCE_WAITS, 2),
 };
 
 /* The numbers of enum loss_kind that BPF counts. */
@@ -53,6 +54,9 @@ enum bpf_loss_cause {
 
 /* The most processes that are followed at once. */
 #define TARGET_LIMIT 32768
+
+/* The most threads that each of --alloc, --span-func and --span-usdt keeps a state for at once. */
+#define PROBED_THREAD_LIMIT 131072
 
 enum target_scope {
 	SCOPE_PROCESSES,

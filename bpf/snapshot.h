@@ -4,13 +4,31 @@
  */
 #pragma once
 
+#include "bpf/kernel_entry.h"
 #include "bpf/stack_planner.h"
 
 enum snapshot_option {
 	WITH_KERNEL_FRAMES = 1 << 0,
-	/* The task is not the current one, and the program may sleep. */
+	/* The task is not the current one, the program may sleep, and the context is a struct snapshot_claim. */
 	OF_OTHER_TASK = 1 << 1,
+	/* The saved user registers are not this moment's, so the user stack is left out and shows as truncated. */
+	WITH_STALE_REGISTERS = 1 << 2,
 };
+
+/*
+ * Another task may start to run while its stack is copied. The snapshot is sent only if `word`, which the task changes
+ * before it leaves the scheduler, can be changed from `expected` to `next` afterwards.
+ */
+struct snapshot_claim {
+	__u64 *word;
+	__u64 expected;
+	__u64 next;
+};
+
+static __always_inline bool take_claim(const struct snapshot_claim *claim)
+{
+	return __sync_val_compare_and_swap(claim->word, claim->expected, claim->next) == claim->expected;
+}
 
 #define FRAME_RECORD_BYTES 16
 #define CACHE_LINE_BYTES 64
@@ -131,6 +149,19 @@ static __attribute__((unused)) long copy_probed_return(__attribute__((unused)) _
 	return 0;
 }
 
+/* The kernel collects the frames in a buffer of the CPU, which another program may use if this one is preempted. */
+static __always_inline long copy_other_kernel_frames(struct task_struct *task, void *frames, __u32 size_bytes)
+{
+	const volatile struct task_struct *current = bpf_get_current_task_btf();
+	for (int try = 0; try < 3; try++) {
+		__u64 preemptions = current->nivcsw;
+		long used_bytes = bpf_get_task_stack(task, frames, size_bytes, 0);
+		if (current->nivcsw == preemptions)
+			return used_bytes;
+	}
+	return 0;
+}
+
 /* Returns how many there are. */
 static __always_inline __u32 copy_kernel_frames(void *context, struct stack_copy *copy, __u32 offset)
 {
@@ -138,7 +169,7 @@ static __always_inline __u32 copy_kernel_frames(void *context, struct stack_copy
 	void *frames = bpf_dynptr_data(copy->record, offset, size_bytes);
 	if (!frames)
 		return 0;
-	long used_bytes = copy->memory.is_other_task ? bpf_get_task_stack(copy->memory.task, frames, size_bytes, 0)
+	long used_bytes = copy->memory.is_other_task ? copy_other_kernel_frames(copy->memory.task, frames, size_bytes)
 	                                             : bpf_get_stack(context, frames, size_bytes, 0);
 	return used_bytes > 0 ? (__u64)used_bytes / sizeof(__u64) : 0;
 }
@@ -157,13 +188,13 @@ static __always_inline void write_header(struct snapshot_header *snapshot, const
 }
 
 /* Not inlined: a program has 512 bytes of stack, and this way the copy's variables and the planner's share them. */
-static __noinline __attribute__((unused)) bool emit_planned(void *context, const struct stack_record *record,
-                                                            struct stack_plan *plan, struct task_struct *task,
-                                                            __u64 options)
+static __noinline __attribute__((unused)) int send_planned(void *context, const struct stack_record *record,
+                                                           struct stack_plan *plan, struct task_struct *task,
+                                                           __u64 options)
 {
 	void *ring = current_ring();
 	if (!ring)
-		return false;
+		return -ENOSPC;
 	/* See struct stack_copy. */
 	plan->own.start += unknown_zero, plan->own.end += unknown_zero;
 	plan->origin.start += unknown_zero, plan->origin.end += unknown_zero;
@@ -184,11 +215,12 @@ static __noinline __attribute__((unused)) bool emit_planned(void *context, const
 	                   step_limit * (sizeof(struct piece_header) + CACHE_LINE_BYTES) + STACK_PAGE_BYTES;
 	/* The ring puts a word of its own before each record. */
 	copy.misalignment = bpf_ringbuf_query(ring, BPF_RB_PROD_POS) + sizeof(__u64);
+	int error = ring_error(ring, size_bytes);
 	bpf_ringbuf_reserve_dynptr(ring, size_bytes, 0, &reservation);
 	struct stack_record *head = bpf_dynptr_data(&reservation, 0, head_bytes);
 	if (!head) {
 		bpf_ringbuf_discard_dynptr(&reservation, BPF_RB_NO_WAKEUP);
-		return false;
+		return error;
 	}
 
 	*head = *record;
@@ -204,8 +236,12 @@ static __noinline __attribute__((unused)) bool emit_planned(void *context, const
 	}
 	bpf_loop(step_limit, copy_pages, &copy, 0);
 	snapshot->piece_count = copy.piece_count;
+	if (options & OF_OTHER_TASK && !take_claim(context)) {
+		bpf_ringbuf_discard_dynptr(&reservation, BPF_RB_NO_WAKEUP);
+		return -EAGAIN;
+	}
 	bpf_ringbuf_submit_dynptr(&reservation, wakeup_flags(ring));
-	return true;
+	return 0;
 }
 
 static __noinline __attribute__((unused)) int plan_other_snapshot(struct stack_plan *plan, struct task_struct *task,
@@ -215,14 +251,49 @@ static __noinline __attribute__((unused)) int plan_other_snapshot(struct stack_p
 	return 0;
 }
 
-/* Emits `record` and a snapshot of `task`. `options` is of enum snapshot_option. False if there was no room. */
-static __always_inline bool emit_stack(void *context, struct stack_record *record, struct task_struct *task,
-                                       int options)
+/*
+ * Sends `record` and a snapshot of `task`. `options` is of enum snapshot_option. Returns 0, an error for
+ * count_failure(), or -EAGAIN if a claim failed.
+ */
+static __always_inline int send_stack(void *context, struct stack_record *record, struct task_struct *task, int options)
 {
 	struct stack_plan plan = { 0 };
 	if (options & OF_OTHER_TASK)
 		plan_other_snapshot(&plan, task, record->header.thread.pid);
 	else
 		plan_own_snapshot(&plan, record->header.thread.pid);
-	return emit_planned(context, record, &plan, task, options);
+	if (options & WITH_STALE_REGISTERS)
+		plan = (struct stack_plan){ .has_user_stack = plan.has_user_stack };
+	return send_planned(context, record, &plan, task, options);
+}
+
+static __always_inline bool has_stale_registers(const struct user_registers *live, struct task_struct *task)
+{
+#ifdef __TARGET_ARCH_x86
+	const struct user_registers *saved = user_registers_of(task);
+	/* The verifier allows no arithmetic on a pointer into the kernel, so the address goes through memory. */
+	__u64 saved_address = 0;
+	bpf_probe_read_kernel(&saved_address, sizeof(saved_address), &saved);
+	return !are_saved_registers_current(&(struct entry_registers){ live->ip, live->sp, live->bp, live->cx },
+	                                    &(struct entry_registers){ saved->ip, saved->sp, saved->bp, saved->cx },
+	                                    saved_address);
+#else
+	return false;
+#endif
+}
+
+/* As send_stack(), for a sample, which may be taken in an NMI. */
+static __always_inline int send_sample(struct bpf_perf_event_data *context, struct stack_record *record,
+                                       struct task_struct *task, int options)
+{
+	if (has_stale_registers(&context->regs, task))
+		options |= WITH_STALE_REGISTERS;
+	return send_stack(context, record, task, options);
+}
+
+/* Whether send_sample() succeeded. */
+static __always_inline bool emit_stack(struct bpf_perf_event_data *context, struct stack_record *record,
+                                       struct task_struct *task, int options)
+{
+	return send_sample(context, record, task, options) == 0;
 }

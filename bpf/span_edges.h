@@ -1,25 +1,15 @@
 /* Sending the begins and ends of spans, so that none is paired wrongly after another was lost. */
 #pragma once
 
-#include "bpf/common.h"
 #include "bpf/probe_records.h"
-
-/* Some kernels allocate at most a page for a thread, their own header included. */
-#define TASK_STORAGE_LIMIT_BYTES 3900
+#include "bpf/thread_state.h"
 
 /* What a thread keeps beside its open spans. */
 struct span_book {
 	__u64 lost_count;
 	__u64 lost_ns;
-	__u64 exec_count;
 	__u32 depth;
 };
-
-static __always_inline void forget_spans_of_former_program(struct span_book *book, struct task_struct *task)
-{
-	if (book->exec_count != task->self_exec_id)
-		*book = (struct span_book){ .exec_count = task->self_exec_id };
-}
 
 /*
  * Sends a record whose header, span and edge are filled in. If that fails, the thread's open spans are given up, and
@@ -43,7 +33,7 @@ static __always_inline bool send_edge(struct span_book *book, struct span_record
 }
 
 /* Neither its begin nor its end is sent. */
-static __always_inline void lose_whole_span(void)
+static __always_inline void lose_whole_span(int error)
 {
-	count_loss(BPF_LOSS_SPAN_EVENTS, BPF_CAUSE_LIMIT, 2);
+	count_failure(BPF_LOSS_SPAN_EVENTS, error, 2);
 }

@@ -67,8 +67,11 @@ static __always_inline __u64 frame_pointer(struct task_struct *task)
 #endif
 }
 
-/* During an exec the registers are still the old program's. The new one's end_code is set just before they change. */
+/*
+ * The workers of io_uring and vhost are threads of a process, but never leave the kernel. During an exec the registers
+ * are still the old program's, and the new one's end_code is set just before they change.
+ */
 static __always_inline bool has_user_stack(struct task_struct *task)
 {
-	return task->mm && !(task->flags & (PF_KTHREAD | PF_IO_WORKER)) && task->mm->end_code;
+	return task->mm && !(task->flags & (PF_KTHREAD | PF_IO_WORKER | PF_USER_WORKER)) && task->mm->end_code;
 }

@@ -1,11 +1,18 @@
 /* Keeps the set of targets current as processes fork and exec, and reports the ends of their threads. */
-#include "bpf/common.h"
+#include "bpf/thread_state.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 const volatile struct collector_settings settings;
 struct collector_state state;
 __u64 unknown_zero;
+__u8 empty_thread_state[THREAD_STATE_LIMIT_BYTES];
+
+/* Threads whose end found no room in the ring. */
+__u64 unreported_thread_ends;
+
+/* Defined by THREAD_STATE_MAP(). */
+extern int leave_allocating_threads(void), leave_call_stacks(void), leave_span_stacks(void);
 
 /* Run once by the recorder itself. Returns the low bits of the kernel's clock in milliseconds. */
 SEC("?raw_tp")
@@ -19,18 +26,26 @@ int identify_recorder(__attribute__((unused)) void *context)
 	return bpf_ktime_get_ns() / 1000000;
 }
 
-SEC("?tp_btf/sched_process_fork")
-int BPF_PROG(follow_fork, struct task_struct *parent, struct task_struct *child)
+/*
+ * The parent wakes its new child with interrupts off. At sched_process_fork the program could be preempted, from Linux
+ * 7.0 on, and the kernel would skip it for every other fork on that CPU meanwhile.
+ */
+SEC("?tp_btf/sched_wakeup_new")
+int BPF_PROG(follow_fork, struct task_struct *child)
 {
 	if (child->pid != child->tgid)
 		return 0;
 	__u32 pid = process_id(child), followed = TARGET_FOLLOWED;
-	if (!settings.follows_children || !is_target(parent)) {
+	if (!settings.follows_children || !is_target(bpf_get_current_task_btf())) {
 		if (bpf_map_lookup_elem(&targets, &pid))
 			bpf_map_delete_elem(&targets, &pid);
-	} else if (bpf_map_update_elem(&targets, &pid, &followed, BPF_ANY)) {
-		count_loss(BPF_LOSS_PROCESSES, BPF_CAUSE_STATED, 1);
+		return 0;
 	}
+	int error = bpf_map_update_elem(&targets, &pid, &followed, BPF_ANY);
+	if (error == -E2BIG)
+		count_loss(BPF_LOSS_PROCESSES, BPF_CAUSE_STATED, 1);
+	else if (error)
+		count_failure(BPF_LOSS_PROCESSES, error, 1);
 	return 0;
 }
 
@@ -41,18 +56,31 @@ static __always_inline void report_end(struct task_struct *task, __u64 execs_ago
 	struct record_header header;
 	fill_header(&header, RECORD_THREAD_EXIT, task, bpf_ktime_get_ns());
 	header.thread.birth -= execs_ago;
-	/* Without this record, open spans are closed at the end of the recording, and marked just the same. */
-	emit_record(&header, sizeof(header));
+	if (!emit_record(&header, sizeof(header)))
+		__sync_fetch_and_add(&unreported_thread_ends, 1);
+}
+
+static __always_inline void begin_following(struct task_struct *task)
+{
+	__u32 pid = process_id(task);
+	__u32 *target = bpf_map_lookup_elem(&targets, &pid);
+	if (target)
+		*target = TARGET_FOLLOWED;
 }
 
 SEC("?tp_btf/sched_process_exec")
 int BPF_PROG(follow_exec, struct task_struct *task)
 {
 	report_end(task, 1);
-	__u32 pid = process_id(task);
-	__u32 *target = bpf_map_lookup_elem(&targets, &pid);
-	if (target)
-		*target = TARGET_FOLLOWED;
+	begin_following(task);
+	return 0;
+}
+
+/* The kernel skips a program while another task is preempted inside it, which must not cost a whole launch. */
+SEC("?tp_btf/sched_process_exec")
+int BPF_PROG(follow_exec_again, struct task_struct *task)
+{
+	begin_following(task);
 	return 0;
 }
 
@@ -60,5 +88,8 @@ SEC("?tp_btf/sched_process_exit")
 int BPF_PROG(follow_exit, struct task_struct *task)
 {
 	report_end(task, 0);
+	leave_allocating_threads();
+	leave_call_stacks();
+	leave_span_stacks();
 	return 0;
 }

@@ -1,11 +1,24 @@
 /*
  * Off-CPU time. Leaving the CPU only notes the time. The stack is taken when the thread runs again, still inside the
  * scheduler: it has not changed meanwhile, and by then the length of the wait says whether it is worth a copy.
+ *
+ * The thread itself, its waker and the recorder's iterators all reach a wait's state, on different CPUs. Whoever
+ * changes `since` atomically owns the time up to then, so no time is reported twice.
  */
 #include "bpf/snapshot.h"
 
 /* A thread reports a wait exactly if it has reported none for this long, which covers every wait of this length. */
 #define EXACT_WAIT_NS 1000000
+
+/* A shorter wait is not announced while it lasts. */
+#define OPEN_WAIT_NS 100000000
+
+/* Flags in `since`: an earlier part of the wait has been reported, and RECORD_OPEN_WAIT has been sent for this part. */
+#define SINCE_CUT (1ULL << 63)
+#define SINCE_ANNOUNCED (1ULL << 62)
+
+/* The `since` of a wait that began before the programs were attached. */
+#define SINCE_UNKNOWN 1
 
 #ifdef __TARGET_ARCH_x86
 #define SYSTEM_CALL_FUTEX 202
@@ -14,8 +27,9 @@
 #endif
 
 struct wait_state {
-	/* 0 while it runs. */
-	__u64 off_since_ns;
+	/* The time at which it left the CPU, with flags. 0 while it runs. */
+	__u64 since;
+	/* Of the latest wake-up, which can come before the switch that it ends and is therefore never cleared. */
 	__u64 woken_ns;
 	__u64 reported_ns;
 	/* How much more time in unreported waits it takes until one of them is reported. */
@@ -24,13 +38,16 @@ struct wait_state {
 	__s32 waker_call;
 	bool waker_is_target;
 	bool was_preempted;
-	bool is_cut;
 };
 
+/*
+ * By the address of a task. It is preallocated, since the scheduler holds its lock while entries are added. Task
+ * storage would allocate there, and is refused while a preempted thread on the same CPU is using it.
+ */
 struct {
-	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 1);
+	__type(key, __u64);
 	__type(value, struct wait_state);
 } wait_states SEC(".maps");
 
@@ -63,14 +80,32 @@ static __always_inline bool is_on_cpu(struct task_struct *task)
 	return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) != 0;
 }
 
-static __always_inline struct wait_state *create_state(struct task_struct *task)
+static __always_inline struct wait_state *find_state(struct task_struct *task)
 {
-	struct wait_state *wait = bpf_task_storage_get(&wait_states, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
-	if (!wait)
-		count_loss(BPF_LOSS_WAITS, BPF_CAUSE_KERNEL_MEMORY, 1);
-	else if (!wait->until_sample_ns)
-		wait->until_sample_ns = 1 + bpf_get_prandom_u32() % EXACT_WAIT_NS;
-	return wait;
+	return bpf_map_lookup_elem(&wait_states, &(__u64){ (__u64)task });
+}
+
+/* Does nothing if the task has a state. */
+static __always_inline void add_state(struct task_struct *task, __u64 since, bool was_preempted)
+{
+	struct wait_state wait = { .since = since,
+		                   .until_sample_ns = 1 + bpf_get_prandom_u32() % EXACT_WAIT_NS,
+		                   .was_preempted = was_preempted };
+	int error = bpf_map_update_elem(&wait_states, &(__u64){ (__u64)task }, &wait, BPF_NOEXIST);
+	if (error && error != -EEXIST)
+		count_failure(BPF_LOSS_WAITS, error, 1);
+}
+
+static __always_inline void remove_state(struct task_struct *task)
+{
+	bpf_map_delete_elem(&wait_states, &(__u64){ (__u64)task });
+}
+
+/* When the part of the wait that is yet to be reported began. */
+static __always_inline __u64 start_of(__u64 since, __u64 recording_start_ns)
+{
+	__u64 since_ns = since & ~(SINCE_CUT | SINCE_ANNOUNCED);
+	return since_ns > recording_start_ns ? since_ns : recording_start_ns;
 }
 
 /*
@@ -93,84 +128,95 @@ static __always_inline __u64 weigh(struct wait_state *wait, __u64 duration_ns, _
 }
 
 static __always_inline void describe(struct stack_record *record, struct task_struct *task, struct wait_state *wait,
-                                     __u64 since_ns, __u64 now_ns)
+                                     __u64 duration_ns, __u64 now_ns)
 {
 	fill_header(&record->header, RECORD_WAIT, task, now_ns);
 	struct wait_details *details = &record->wait;
-	details->duration_ns = now_ns - since_ns;
+	details->duration_ns = duration_ns;
 	details->was_preempted = wait->was_preempted;
-	details->is_cut = wait->is_cut;
 	details->waits_for_disk = BPF_CORE_READ_BITFIELD_PROBED(task, in_iowait);
 	read_system_call(&details->call, task);
-	if (wait->woken_ns) {
+	/* Only a wake-up makes a blocked thread runnable, so the latest one is then that of this wait. */
+	__u32 task_state = task->__state;
+	__u64 woken_ns = wait->woken_ns;
+	if (woken_ns && woken_ns <= now_ns && (task_state == 0 || task_state & TASK_WAKING)) {
 		details->was_woken = true;
-		details->runnable_ns = now_ns - wait->woken_ns;
+		details->runnable_ns = now_ns - woken_ns;
 		details->waker = wait->waker;
 		details->waker_call = wait->waker_call;
 		details->waker_is_target = wait->waker_is_target;
 	}
 }
 
+/* Waits are followed from the moment of attaching, so that none is missed between the start and adopt_waits(). */
 SEC("?tp_btf/sched_switch")
 int BPF_PROG(wait_begin, bool preempt, struct task_struct *task)
 {
-	if (!is_recorded(task) || task->__state & TASK_DEAD)
+	bool is_dead = task->__state & TASK_DEAD, was_preempted = preempt || task->__state == 0;
+	if (!is_dead && !is_target(task))
 		return 0;
-	struct wait_state *wait = create_state(task);
-	if (!wait)
+	struct wait_state *wait = find_state(task);
+	if (!wait) {
+		if (!is_dead)
+			add_state(task, bpf_ktime_get_ns(), was_preempted);
 		return 0;
-	/* A wake-up can overtake the switch. */
-	bool is_waking = task->__state & TASK_WAKING;
-	wait->off_since_ns = bpf_ktime_get_ns();
-	wait->woken_ns = is_waking ? wait->off_since_ns : 0;
-	wait->was_preempted = preempt || task->__state == 0;
-	wait->is_cut = false;
+	}
+	wait->was_preempted = was_preempted;
+	__u64 unended = __sync_lock_test_and_set(&wait->since, is_dead ? 0 : bpf_ktime_get_ns());
+	/* The kernel skips a kprobe's program while a task on that CPU is inside a system call on any BPF map. */
+	if (unended > SINCE_UNKNOWN && state.start_ns)
+		count_loss(BPF_LOSS_WAITS, BPF_CAUSE_KERNEL_BUSY, 1);
+	if (is_dead)
+		remove_state(task);
 	return 0;
 }
 
 SEC("?tp_btf/sched_waking")
 int BPF_PROG(wait_wake, struct task_struct *task)
 {
-	struct wait_state *wait = bpf_task_storage_get(&wait_states, task, 0, 0);
+	struct wait_state *wait = find_state(task);
 	if (!wait)
 		return 0;
 	struct task_struct *waker = bpf_get_current_task_btf();
-	__u64 now_ns = bpf_ktime_get_ns(), since_ns = wait->off_since_ns;
+	__u64 since = wait->since, now_ns = bpf_ktime_get_ns();
 	wait->woken_ns = now_ns;
 	identify(&wait->waker, waker);
 	wait->waker_call = has_user_stack(waker) ? system_call_number(waker) : -1;
 	wait->waker_is_target = is_recorded(waker);
-	if (!since_ns || now_ns - since_ns < EXACT_WAIT_NS || !wait->waker_is_target ||
-	    wait->waker_call != SYSTEM_CALL_FUTEX)
+	if (!since || !wait->waker_is_target || wait->waker_call != SYSTEM_CALL_FUTEX ||
+	    (!(since & SINCE_CUT) && now_ns - start_of(since, 0) < EXACT_WAIT_NS))
 		return 0;
 
 	struct stack_record record = { 0 };
 	fill_header(&record.header, RECORD_WAKE, waker, now_ns);
 	identify(&record.woken, task);
-	if (!emit_stack(ctx, &record, waker, 0))
-		count_loss(BPF_LOSS_WAITS, BPF_CAUSE_FULL_RING, 1);
+	int error = send_stack(ctx, &record, waker, 0);
+	if (error)
+		count_failure(BPF_LOSS_WAITS, error, 1);
 	return 0;
 }
 
 static __always_inline int end_wait(void *context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct wait_state *wait = bpf_task_storage_get(&wait_states, task, 0, 0);
+	struct wait_state *wait = find_state(task);
 	if (!wait)
 		return 0;
-	__u64 since_ns = __sync_lock_test_and_set(&wait->off_since_ns, 0);
-	if (!since_ns || !state.start_ns)
+	__u64 since = __sync_lock_test_and_set(&wait->since, 0), recording_start_ns = state.start_ns;
+	if (!since || !recording_start_ns)
 		return 0;
-	__u64 now_ns = bpf_ktime_get_ns();
-	__u64 weight_ns = weigh(wait, now_ns - since_ns, now_ns);
+	__u64 now_ns = bpf_ktime_get_ns(), start_ns = start_of(since, recording_start_ns);
+	__u64 weight_ns = weigh(wait, now_ns - start_ns, now_ns);
 	if (!weight_ns)
 		return 0;
 
 	struct stack_record record = { 0 };
-	describe(&record, task, wait, since_ns, now_ns);
+	describe(&record, task, wait, now_ns - start_ns, now_ns);
 	record.wait.weight_ns = weight_ns;
-	if (!emit_stack(context, &record, task, WITH_KERNEL_FRAMES))
-		count_loss(BPF_LOSS_WAITS, BPF_CAUSE_FULL_RING, 1);
+	record.wait.is_cut = since & SINCE_CUT || start_ns == recording_start_ns;
+	int error = send_stack(context, &record, task, WITH_KERNEL_FRAMES);
+	if (error)
+		count_failure(BPF_LOSS_WAITS, error, 1);
 	return 0;
 }
 
@@ -188,42 +234,55 @@ int wait_end_by_kprobe(void *context)
 	return end_wait(context);
 }
 
-/* Finds the threads that are off the CPU when recording begins. */
+/* Before recording begins, finds the threads that have been off the CPU since before wait_begin() was attached. */
 SEC("?iter/task")
 int adopt_waits(struct bpf_iter__task *context)
 {
 	struct task_struct *task = context->task;
-	if (!task || is_on_cpu(task) || !is_recorded(task) || task->flags & PF_EXITING)
+	if (!task || is_on_cpu(task) || !is_target(task) || task->flags & PF_EXITING)
 		return 0;
-	struct wait_state *wait = create_state(task);
-	if (wait && !wait->off_since_ns) {
-		wait->was_preempted = task->__state == 0;
-		wait->is_cut = true;
-		wait->off_since_ns = state.start_ns;
-	}
+	add_state(task, SINCE_UNKNOWN, task->__state == 0);
+	/* It may have come back, or even died, before it had the state. */
+	struct wait_state *wait = find_state(task);
+	if (BPF_CORE_READ(task, __state) & TASK_DEAD)
+		remove_state(task);
+	else if (wait && is_on_cpu(task))
+		__sync_val_compare_and_swap(&wait->since, SINCE_UNKNOWN, 0);
 	return 0;
 }
 
-/* Reports the waits that are going on, as far as they have come. It writes a byte for each, to pace its reader. */
+/* Set by the recorder for each run of visit_waits(). */
+__u32 cuts_waits;
+
+/*
+ * Reports the waits that are going on. If it cuts them, the rest of each is reported as a wait of its own. Otherwise it
+ * announces each long one once, and the wait is still reported whole when it ends. It writes a byte for each record,
+ * to pace its reader.
+ */
 SEC("?iter.s/task")
-int cut_waits(struct bpf_iter__task *context)
+int visit_waits(struct bpf_iter__task *context)
 {
 	struct task_struct *task = context->task;
-	if (!task || is_on_cpu(task) || task->flags & PF_EXITING)
-		return 0;
-	struct wait_state *wait = bpf_task_storage_get(&wait_states, task, 0, 0);
+	struct wait_state *wait = task ? find_state(task) : 0;
 	if (!wait)
 		return 0;
-	__u64 since_ns = wait->off_since_ns, now_ns = bpf_ktime_get_ns();
-	if (!since_ns || __sync_val_compare_and_swap(&wait->off_since_ns, since_ns, now_ns) != since_ns)
+	struct snapshot_claim claim = { .word = &wait->since, .expected = wait->since };
+	if (!claim.expected || (!cuts_waits && claim.expected & SINCE_ANNOUNCED))
+		return 0;
+	__u64 now_ns = bpf_ktime_get_ns(), duration_ns = now_ns - start_of(claim.expected, state.start_ns);
+	if ((!cuts_waits && duration_ns < OPEN_WAIT_NS) || is_on_cpu(task))
 		return 0;
 
-	wait->is_cut = true;
+	claim.next = cuts_waits ? now_ns | SINCE_CUT : claim.expected | SINCE_ANNOUNCED;
 	struct stack_record record = { 0 };
-	describe(&record, task, wait, since_ns, now_ns);
-	record.wait.weight_ns = record.wait.duration_ns;
-	if (!emit_stack(context, &record, task, WITH_KERNEL_FRAMES | OF_OTHER_TASK))
-		count_loss(BPF_LOSS_WAITS, BPF_CAUSE_FULL_RING, 1);
+	describe(&record, task, wait, duration_ns, now_ns);
+	record.header.type = cuts_waits ? RECORD_WAIT : RECORD_OPEN_WAIT;
+	record.wait.weight_ns = duration_ns;
+	record.wait.is_cut = true;
+	int error = send_stack(&claim, &record, task, WITH_KERNEL_FRAMES | OF_OTHER_TASK);
+	/* An announcement that fails is tried again at the next run. */
+	if (error && cuts_waits && take_claim(&claim))
+		count_failure(BPF_LOSS_WAITS, error, 1);
 	bpf_seq_write(context->meta->seq, &record, 1);
 	return 0;
 }

@@ -1,5 +1,6 @@
 #include "analysis/pass.h"
 
+#include "analysis/open_waits.h"
 #include "analysis/view.h"
 #include "analysis/wait.h"
 
@@ -125,8 +126,11 @@ static void take_instant(struct pass *pass, struct track *thread, const struct e
 		tell(visitor->context, &instant);
 }
 
-static void take_event(struct pass *pass, const struct event *event)
+static void take_event(struct pass *pass, const struct event *recorded)
 {
+	struct event shifted = *recorded;
+	shifted.time_ns -= pass->session->start_ns;
+	const struct event *event = &shifted;
 	if (pass->visitor->event)
 		pass->visitor->event(pass->visitor->context, event);
 	viewer_set_time(&pass->viewer, event->time_ns);
@@ -155,11 +159,18 @@ struct pass_totals pass_run(const struct plan *plan, const struct visitor *visit
 	struct pass pass = { .plan = plan, .visitor = visitor, .session = recording_session(plan->recording) };
 	viewer_init(&pass.viewer, plan, visitor);
 	AUTO(event_stream_free) struct event_stream *stream = event_stream_create(plan->recording);
-	for (const struct event *recorded; (recorded = event_stream_next(stream));) {
-		struct event event = *recorded;
-		event.time_ns -= pass.session->start_ns;
-		take_event(&pass, &event);
+	AUTO(open_waits_free) struct open_waits *open_waits = open_waits_create(plan->recording);
+	struct event wait;
+	for (const struct event *event; (event = event_stream_next(stream));) {
+		while (open_waits && open_waits_take(open_waits, event->time_ns, &wait))
+			take_event(&pass, &wait);
+		if (open_waits)
+			open_waits_observe(open_waits, event);
+		if (event->kind != EVENT_OPEN_WAIT)
+			take_event(&pass, event);
 	}
+	while (open_waits && open_waits_take(open_waits, UINT64_MAX, &wait))
+		take_event(&pass, &wait);
 	viewer_finish(&pass.viewer, pass.session->end_ns - pass.session->start_ns);
 	return pass.viewer.totals;
 }

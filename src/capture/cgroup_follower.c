@@ -54,19 +54,26 @@ static void tick(void *source)
 	const struct capture_parts *parts = follower->parts;
 	AUTO_CLOSE int folder_fd = -1;
 	uint64_t id = 0;
+	errno = 0;
 	struct error *error = cgroup_open(follower->path, &folder_fd, &id);
 	if (id == follower->cgroup_id)
 		return;
-	error = error ?: choose(follower, folder_fd, id);
-	if (error) {
+	if (error && errno != EMFILE && errno != ENFILE) {
 		sink_notice(parts->sink, "the cgroup %s is gone, and nothing is recorded until it is back",
 		            follower->path);
 		error_free(error);
 		return;
 	}
-	sink_notice(parts->sink,
-	            "the cgroup %s was made anew, as when a service restarts: up to its first 0.1 s is missing",
-	            follower->path);
+	error = error ?: choose(follower, folder_fd, id);
+	if (error) {
+		sink_notice_loss(parts->sink, "the cgroup %s cannot be followed through a restart: %s", follower->path,
+		                 id ? error_message(error) : "spperf is out of file descriptors (raise ulimit -n)");
+		error_free(error);
+		return;
+	}
+	sink_notice_loss(parts->sink,
+	                 "the cgroup %s was made anew, as when a service restarts: up to its first 0.1 s is missing",
+	                 follower->path);
 	AUTO_ARRAY uint32_t *members = cgroup_processes(follower->path);
 	FOR_EACH(pid, members)
 		if (*pid != (uint32_t)getpid())

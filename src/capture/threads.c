@@ -1,12 +1,30 @@
 /* The source that follows forks and execs in the kernel, and reports the ends of threads. */
+#include <bpf/bpf.h>
+
+#include "base/containers.h"
+#include "base/units.h"
 #include "capture/collector.h"
 #include "capture/sink.h"
 #include "capture/source.h"
 
+/* See bpf/thread_state.h. */
+static void size_thread_states(struct collector_bpf *skeleton, const struct capture_options *options)
+{
+	if (options->allocations)
+		bpf_map__set_max_entries(skeleton->maps.allocating_threads, PROBED_THREAD_LIMIT);
+	if (arrlen(options->span_functions))
+		bpf_map__set_max_entries(skeleton->maps.call_stacks, PROBED_THREAD_LIMIT);
+	if (arrlen(options->span_probes) || options->runtime_spans)
+		bpf_map__set_max_entries(skeleton->maps.span_stacks, PROBED_THREAD_LIMIT);
+}
+
 static struct error *create(const struct capture_parts *parts, void **source)
 {
 	struct collector_bpf *skeleton = collector_skeleton(parts->collector);
-	bpf_program__set_autoload(skeleton->progs.follow_fork, skeleton->rodata->settings.scope == SCOPE_PROCESSES);
+	bool follows_processes = skeleton->rodata->settings.scope == SCOPE_PROCESSES;
+	size_thread_states(skeleton, parts->options);
+	bpf_program__set_autoload(skeleton->progs.follow_fork, follows_processes);
+	bpf_program__set_autoload(skeleton->progs.follow_exec_again, follows_processes);
 	bpf_program__set_autoload(skeleton->progs.follow_exec, true);
 	bpf_program__set_autoload(skeleton->progs.follow_exit, true);
 	*source = (void *)parts;
@@ -17,8 +35,10 @@ static struct error *attach(void *source)
 {
 	const struct capture_parts *parts = source;
 	struct collector_bpf *skeleton = collector_skeleton(parts->collector);
-	if (bpf_program__autoload(skeleton->progs.follow_fork))
+	if (bpf_program__autoload(skeleton->progs.follow_fork)) {
 		TRY(collector_attach(parts->collector, skeleton->progs.follow_fork));
+		TRY(collector_attach(parts->collector, skeleton->progs.follow_exec_again));
+	}
 	TRY(collector_attach(parts->collector, skeleton->progs.follow_exec));
 	return collector_attach(parts->collector, skeleton->progs.follow_exit);
 }
@@ -37,4 +57,29 @@ static void record(void *source, struct stack_decoder *decoder, const struct rec
 	sink_unlock(sink);
 }
 
-const struct source_type threads_source = { .create = create, .attach = attach, .record = record };
+/* How often the kernel did not run a program because that CPU was already inside it. */
+static uint64_t skipped_runs(const struct bpf_program *program)
+{
+	struct bpf_prog_info info = { 0 };
+	uint32_t size_bytes = sizeof(info);
+	bool is_known = bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size_bytes) == 0;
+	return is_known ? info.recursion_misses : 0;
+}
+
+/* No sample, span or wait is missing for want of a thread's end, so these are notices and not losses. */
+static void stop(void *source)
+{
+	static const char effect[] = "spans that were open there are closed at the end of the recording";
+	const struct capture_parts *parts = source;
+	const struct collector_bpf *skeleton = collector_skeleton(parts->collector);
+	uint64_t count = skeleton->bss->unreported_thread_ends;
+	if (count)
+		sink_notice(parts->sink, "the ring had no room for %s thread exit%s: %s (raise --buffer-size)",
+		            format_count(count).text, plural(count), effect);
+	count = skipped_runs(skeleton->progs.follow_exit) + skipped_runs(skeleton->progs.follow_exec);
+	if (count)
+		sink_notice(parts->sink, "the kernel was too busy to report %s thread exit%s on this machine: %s",
+		            format_count(count).text, plural(count), effect);
+}
+
+const struct source_type threads_source = { .create = create, .attach = attach, .record = record, .stop = stop };

@@ -7,17 +7,26 @@
 #include "capture/sink.h"
 #include "capture/stack_decoder.h"
 #include "capture/wait_kind.h"
+#include "system/procfs.h"
 
 /* Below the scheduler's frame, a stack shows at most this many of the probe that took it. */
 #define PROBE_FRAME_LIMIT 12
 
-/* Waits that are cut between two drains: with the largest stacks, they still fit the default ring. */
-#define CUTS_PER_DRAIN 8
+/* Open waits that are reported between two drains: with the largest stacks, they still fit the default ring. */
+#define WAITS_PER_DRAIN 8
+
+/* Together with OPEN_WAIT_NS and the flusher's interval, this gets a wait that goes on into the file within a second.
+ */
+#define TICKS_PER_ANNOUNCEMENT 3
+
+/* Waits are followed for this many threads at once, or for twice as many as the machine has at the start. */
+#define LEAST_THREAD_LIMIT 65536
 
 struct waits {
 	const struct capture_parts *parts;
 	struct bpf_link *adopter;
-	struct bpf_link *cutter;
+	struct bpf_link *visitor;
+	unsigned tick_count;
 	/* Guards the two below. */
 	pthread_mutex_t lock;
 	struct kallsyms *kallsyms;
@@ -26,6 +35,14 @@ struct waits {
 		bool value;
 	} * is_scheduler;
 };
+
+static uint32_t thread_limit(void)
+{
+	AUTO_FREE char *load = read_kernel_file("/proc/loadavg");
+	const char *slash = load ? strchr(load, '/') : NULL;
+	uint32_t thread_count = slash ? (uint32_t)strtoul(slash + 1, NULL, 10) : 0;
+	return MAX(2 * thread_count, LEAST_THREAD_LIMIT);
+}
 
 static struct error *create(const struct capture_parts *parts, void **source)
 {
@@ -37,7 +54,8 @@ static struct error *create(const struct capture_parts *parts, void **source)
 	bpf_program__set_autoload(skeleton->progs.wait_begin, true);
 	bpf_program__set_autoload(skeleton->progs.wait_wake, true);
 	bpf_program__set_autoload(skeleton->progs.adopt_waits, true);
-	bpf_program__set_autoload(skeleton->progs.cut_waits, true);
+	bpf_program__set_autoload(skeleton->progs.visit_waits, true);
+	bpf_map__set_max_entries(skeleton->maps.wait_states, thread_limit());
 	parts->session->features |= FEATURE_OFF_CPU;
 	struct waits *waits = NEW(struct waits);
 	*waits = (struct waits){ .parts = parts,
@@ -73,34 +91,53 @@ static struct error *attach(void *source)
 	TRY(attach_iterator(collector, skeleton->progs.adopt_waits, &waits->adopter));
 	/* It is read now, so that the first wait does not hold up the draining. */
 	kallsyms_available(waits->kallsyms);
-	return attach_iterator(collector, skeleton->progs.cut_waits, &waits->cutter);
+	return attach_iterator(collector, skeleton->progs.visit_waits, &waits->visitor);
 }
 
 /* Runs an iterator over all threads, and drains what it emits on the way. */
 static struct error *visit_threads(struct waits *waits, struct bpf_link *iterator)
 {
 	AUTO_CLOSE int fd = bpf_iter_create(bpf_link__fd(iterator));
-	char emitted[CUTS_PER_DRAIN];
+	if (fd < 0)
+		return error_from_errno("cannot list the waiting threads");
+	char emitted[WAITS_PER_DRAIN];
 	for (ssize_t count; (count = read(fd, emitted, sizeof(emitted))) != 0;) {
-		if (count < 0 && errno != EAGAIN)
+		if (count < 0 && errno != EAGAIN && errno != EINTR)
 			return error_from_errno("cannot list the waiting threads");
 		rings_drain(waits->parts->rings);
 	}
 	return NULL;
 }
 
-static struct error *start(void *source)
+static struct error *check(void *source, bool is_launch)
 {
+	(void)is_launch;
 	struct waits *waits = source;
 	return visit_threads(waits, waits->adopter);
+}
+
+static struct error *report_open_waits(struct waits *waits, bool cuts)
+{
+	collector_skeleton(waits->parts->collector)->bss->cuts_waits = cuts;
+	return visit_threads(waits, waits->visitor);
+}
+
+static void tick(void *source)
+{
+	struct waits *waits = source;
+	struct error *error = ++waits->tick_count % TICKS_PER_ANNOUNCEMENT ? NULL : report_open_waits(waits, false);
+	if (error)
+		sink_notice(waits->parts->sink, "if spperf is killed, unfinished waits may be missing: %s",
+		            error_message(error));
+	error_free(error);
 }
 
 static void flush(void *source)
 {
 	struct waits *waits = source;
-	struct error *error = visit_threads(waits, waits->cutter);
+	struct error *error = report_open_waits(waits, true);
 	if (error)
-		sink_notice(waits->parts->sink, "unfinished waits are missing: %s", error_message(error));
+		sink_notice_loss(waits->parts->sink, "unfinished waits are missing: %s", error_message(error));
 	error_free(error);
 }
 
@@ -150,7 +187,7 @@ static void record(void *source, struct stack_decoder *decoder, const struct rec
 	const struct wait_details *wait = &stack_record->wait;
 	struct wait_cause cause = wait_cause_of(wait);
 	struct event event = {
-		.kind = EVENT_WAIT,
+		.kind = header->type == RECORD_OPEN_WAIT ? EVENT_OPEN_WAIT : EVENT_WAIT,
 		.wait_kind = cause.kind,
 		.flags = wait->is_cut ? EVENT_FLAG_CUT : 0,
 		.weight = wait->weight_ns,
@@ -174,8 +211,9 @@ static void free_waits(void *source)
 const struct source_type waits_source = {
 	.create = create,
 	.attach = attach,
-	.start = start,
+	.check = check,
 	.record = record,
+	.tick = tick,
 	.flush = flush,
 	.free = free_waits,
 };

@@ -55,6 +55,11 @@ enum event_kind {
 	EVENT_SPAN_GAP = 15,
 	/* The thread ended, or replaced its program. */
 	EVENT_THREAD_EXIT = 16,
+	/*
+	 * As EVENT_WAIT, for a long wait that is still going on. An EVENT_WAIT later covers the same time, so this one
+	 * counts only if the recorder was killed before that: see analysis/open_waits.h.
+	 */
+	EVENT_OPEN_WAIT = 17,
 	EVENT_KIND_END
 };
 

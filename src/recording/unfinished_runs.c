@@ -1,0 +1,47 @@
+#include "recording/unfinished_runs.h"
+
+#include "base/containers.h"
+#include "recording/contents.h"
+
+static void add_segment(struct unfinished_run *run, const struct segment *segment)
+{
+	run->end_ns = MAX(run->end_ns, segment->summary.session.end_ns + segment->shift_ns);
+	for (const struct chunk *chunk = segment->chunks; chunk < segment->chunks + segment->chunk_count; chunk++)
+		if (chunk->header.type == CHUNK_EVENTS)
+			run->end_ns = MAX(run->end_ns, chunk->header.latest_ns + segment->shift_ns);
+	FOR_EACH(thread, segment->threads)
+		arrput(run->threads, *thread);
+}
+
+static int compare_ends(const void *left, const void *right)
+{
+	return COMPARE(((const struct unfinished_run *)left)->end_ns, ((const struct unfinished_run *)right)->end_ns);
+}
+
+struct unfinished_run *unfinished_runs_find(const struct recording *recording)
+{
+	struct unfinished_run *runs = NULL;
+	const struct segment *first = recording->segments, *end = first + arrlen(recording->segments);
+	/* The segments of a run lie next to each other, in order. */
+	for (const struct segment *last = first; last < end; last++) {
+		const struct session *session = &last->summary.session;
+		if (last + 1 < end && last[1].summary.session.id == session->id)
+			continue;
+		if (!session->ended_cleanly) {
+			struct unfinished_run run = { .start_ns = first->summary.session.start_ns + first->shift_ns };
+			for (const struct segment *segment = first; segment <= last; segment++)
+				add_segment(&run, segment);
+			arrput(runs, run);
+		}
+		first = last + 1;
+	}
+	ARRAY_SORT(runs, compare_ends);
+	return runs;
+}
+
+void unfinished_runs_free(struct unfinished_run *runs)
+{
+	FOR_EACH(run, runs)
+		arrfree(run->threads);
+	arrfree(runs);
+}

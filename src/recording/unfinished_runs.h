@@ -1,0 +1,16 @@
+/* The runs of the recorder whose end is missing from a recording, as after SIGKILL. */
+#pragma once
+
+#include "recording/reader.h"
+
+struct unfinished_run {
+	/* On the recording's axis. Its events lie from the one to the other, both included. */
+	uint64_t start_ns;
+	uint64_t end_ns;
+	/* An array, in which a thread may occur more than once. */
+	thread_id *threads;
+};
+
+/* An array in the order of their ends, or NULL if there are none. */
+struct unfinished_run *unfinished_runs_find(const struct recording *recording);
+void unfinished_runs_free(struct unfinished_run *runs);

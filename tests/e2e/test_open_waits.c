@@ -1,0 +1,97 @@
+/* Waits that are still going on when the recorder is killed. */
+#include <signal.h>
+
+#include "analysis/wait_table.h"
+#include "tests/support/probed.h"
+
+#define IDLE_THREAD_COUNT 5000
+
+static void check_locks(const char *path)
+{
+	AUTO(recording_free) struct recording *recording = open_for_test(path);
+	AUTO(query_free) struct query *query = NULL;
+	assert_ok(query_create(recording, &(struct selection){ .profile = "lock" }, &query));
+	AUTO(wait_table_free) struct wait_table *table = NULL;
+	assert_ok(wait_table_of_query(query, 2, &table));
+	assert_int_equal(arrlen(table->locks), 2);
+	const struct lock_row *kept = &table->locks[0], *released = &table->locks[1];
+	const struct session *session = recording_session(recording);
+
+	assert_string_equal(arrlast(kept->waiters->place.names), "wait_for_ever");
+	assert_true(kept->waits == 1 && kept->longest_ns == kept->total_ns);
+	assert_between(kept->total_ns, 1e9, session->end_ns - session->start_ns);
+	assert_int_equal(arrlen(kept->releasers), 0);
+
+	assert_string_equal(arrlast(released->waiters->place.names), "wait_a_second");
+	assert_true(released->waits == 1 && released->longest_ns == released->total_ns);
+	assert_between(released->total_ns, 1e9, kept->total_ns);
+	assert_true(arrlen(released->releasers) > 0);
+}
+
+static void record_locks(int signal_number)
+{
+	struct child target = start_workload("hung");
+	const char *path = fresh_recording_path();
+	struct child recorder = start_recording(path, "--off-cpu -p %d", target.pid);
+	kill(target.pid, SIGUSR1);
+	await_output(&target, "released");
+	await_success("spperf export %s -f folded --profile lock -o - | grep -q wait_a_second", path);
+	sleep_ms(1000);
+	stop(&recorder, signal_number);
+	stop(&target, SIGKILL);
+	assert_int_equal(json_bool_at(info_of(path), "ended_cleanly"), signal_number != SIGKILL);
+	check_locks(path);
+}
+
+TEST(a_hang_survives_sigkill_as_one_wait)
+{
+	record_locks(SIGKILL);
+}
+
+TEST(a_long_wait_counts_once_in_a_recording_that_ends_cleanly)
+{
+	record_locks(SIGINT);
+}
+
+/* Each thread's greatest number of announcements in a row. */
+static unsigned most_announcements(const char *path, unsigned *thread_count)
+{
+	AUTO(recording_free) struct recording *recording = open_for_test(path);
+	AUTO(event_stream_free) struct event_stream *stream = event_stream_create(recording);
+	AUTO_FREE unsigned *counts = NEW_ARRAY(unsigned, catalog_count(recording_catalog(recording), TABLE_THREADS));
+	unsigned most = 0;
+	*thread_count = 0;
+	for (const struct event *event; (event = event_stream_next(stream));) {
+		counts[event->thread] = event->kind == EVENT_OPEN_WAIT ? counts[event->thread] + 1 : 0;
+		most = MAX(most, counts[event->thread]);
+		*thread_count += counts[event->thread] == 1;
+	}
+	return most;
+}
+
+TEST(an_idle_thread_is_written_once_however_long_it_waits)
+{
+	struct child target = start_workload("hung %d", IDLE_THREAD_COUNT);
+	const char *path = fresh_recording_path();
+	struct child recorder = start_recording(path, "--off-cpu -p %d", target.pid);
+	await_success("[ $(spperf info --json %s | sed -n 's/.*\"waits\": *\\([0-9]*\\).*/\\1/p') -gt %d ]", path,
+	              IDLE_THREAD_COUNT);
+	sleep_ms(1200);
+	stop(&recorder, SIGKILL);
+	stop(&target, SIGKILL);
+	unsigned thread_count;
+	assert_int_equal(most_announcements(path, &thread_count), 1);
+	assert_true(thread_count > IDLE_THREAD_COUNT);
+	double expected_ns = IDLE_THREAD_COUNT * json_number_at(info_of(path), "duration_ns");
+	assert_between(weight_of(folded(path, "--profile off-cpu"), ";idle;"), 0.99 * expected_ns, expected_ns);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_hang_survives_sigkill_as_one_wait),
+		cmocka_unit_test(a_long_wait_counts_once_in_a_recording_that_ends_cleanly),
+		cmocka_unit_test(an_idle_thread_is_written_once_however_long_it_waits),
+	};
+	return RUN_TESTS(tests);
+}
