@@ -16,6 +16,7 @@ VM_GUEST_6.18-full := x86-64 amd64-6.18 full
 VM_GUEST_newest-lazy := x86-64 amd64-newest lazy
 VM_GUEST_newest-full := x86-64 amd64-newest full
 VM_GUEST_rt := x86-64 amd64-rt full
+VM_GUEST_16-cpus := x86-64-large amd64-newest lazy
 VM_GUEST_arm64-6.12 := arm64 arm64-6.12 default
 VM_GUEST_arm64-newest := arm64 arm64-newest default
 VM_GUEST_arm64-counting := arm64-counting arm64-6.1 default
@@ -32,10 +33,11 @@ VM_KERNEL_rt := trixie-backports rt
 # The tests of each machine, as paths under tests/. A new file in tests/vm runs on x86-64 and on arm64.
 VM_SPECIAL_TESTS := $(addprefix vm/test_,counting cycles foreign_recording lockdown machine)
 VM_COMMON_TESTS := $(filter-out $(VM_SPECIAL_TESTS),$(patsubst tests/%.c,%,$(sort $(wildcard tests/vm/test_*.c)))) \
-	e2e/test_stacks
+	e2e/test_stacks e2e/test_contention
 # Lockdown cannot be switched off again.
 VM_LAST_TESTS := $(patsubst tests/%.c,%,$(wildcard tests/vm/test_lockdown.c))
 VM_TESTS_x86-64 := $(VM_COMMON_TESTS) vm/test_machine $(VM_LAST_TESTS)
+VM_TESTS_x86-64-large := vm/test_cgroup_contention
 VM_TESTS_arm64 := $(VM_COMMON_TESTS) vm/test_cycles $(addprefix unit/unwind/test_,unwinder inference stepping) \
 	$(VM_LAST_TESTS)
 VM_TESTS_arm64-counting := vm/test_counting
@@ -75,13 +77,13 @@ vm_needs = $(call vm_kernel,$1) $(VM_ROOT_$(call vm_architecture,$1)) \
 vm_boot = tests/vm/boot.sh $1 $(call vm_machine,$1) $(call vm_kernel,$1) $(word 3,$(VM_GUEST_$1)) \
 	$(VM_ROOT_$(call vm_architecture,$1)) $(if $(call vm_is_foreign,$1),$(VM_ROOT_arm64) $(BUILD)/arm64,/ $(BUILD))
 
-.PHONY: test-vm $(VM_ALL_GUESTS:%=test-vm-%) vm-programs vm-cross-build
+.PHONY: test-vm $(VM_ALL_GUESTS:%=test-vm-%) test-vm-log-check vm-programs vm-cross-build
 
 VM_MAKE = $(MAKE) --no-print-directory $(if $(findstring -j,$(MAKEFLAGS)),,-j$$(nproc))
 
 test-vm:
 	+@$(VM_MAKE) vm-programs
-	+@$(VM_MAKE) --keep-going $(VM_GUESTS:%=test-vm-%)
+	+@$(VM_MAKE) --keep-going $(VM_GUESTS:%=test-vm-%) test-vm-log-check
 
 vm-programs: $(foreach guest,$(VM_GUESTS),$(call vm_needs,$(guest))) $(BUILD)/tests/vm/test_foreign_recording
 
@@ -93,6 +95,9 @@ $(VM_ALL_GUESTS:%=test-vm-%): test-vm-%:
 		SPPERF_OUTBOX=$(abspath $(BUILD))/arm64/$*.outbox $(RUN_TESTS) $(BUILD)/tests/vm/test_foreign_recording))
 
 test-vm-arm64-6.12 test-vm-arm64-newest: $(BUILD)/tests/vm/test_foreign_recording
+
+test-vm-log-check: $(call vm_kernel,6.12-full) $(VM_ROOT_amd64) $(BUILD)/workloads/split
+	@tests/vm/test_log_check.sh $(subst boot.sh 6.12-full,boot.sh log-check,$(call vm_boot,6.12-full)) workloads/split
 
 vm-cross-build: | $(VM_ROOT_arm64)
 	@$(MAKE) --no-print-directory $(VM_CROSS) \

@@ -34,15 +34,12 @@ add_installed() {
 	add_libraries "$disk$1"
 }
 
-# With a thread for each CPU, QEMU 7.2 can keep a stale translation of code that the kernel patches, as it does for each
-# tracepoint, and the guest hangs.
-accelerator=tcg,thread=single
+x86="qemu-system-x86_64 -M q35 -cpu max"
 # The first arm64 machine signs return addresses. Only the second counts instructions, and only on one CPU.
 arm64="qemu-system-aarch64 -M virt,gic-version=3"
 case $machine in
-x86-64)
-	triplet=x86_64-linux-gnu console=ttyS0 qemu="qemu-system-x86_64 -M q35 -cpu max -smp 2"
-	;;
+x86-64) triplet=x86_64-linux-gnu console=ttyS0 qemu="$x86 -smp 2" ;;
+x86-64-large) triplet=x86_64-linux-gnu console=ttyS0 qemu="$x86 -smp 16" ;;
 arm64) triplet=aarch64-linux-gnu console=ttyAMA0 qemu="$arm64 -cpu max,pauth-impdef=on,sve=off -smp 2" ;;
 arm64-counting) triplet=aarch64-linux-gnu console=ttyAMA0 qemu="$arm64 -cpu cortex-a57 -smp 1 -icount shift=1" ;;
 esac
@@ -50,6 +47,7 @@ esac
 install -D "$busybox_root/usr/bin/busybox" "$disk/bin/busybox"
 install "$here/init.sh" "$disk/init"
 install -D -m 644 "$here/../workloads/queries.sql" "$disk/build/workloads/queries.sql"
+cp -r "$kernel/modules" "$disk"
 add_installed /usr/bin/sqlite3
 # The C library opens this one by name, to end a thread.
 add_installed "/usr/lib/$triplet/libgcc_s.so.1"
@@ -68,8 +66,10 @@ fi
 options="console=$console quiet panic=-1 oops=panic softlockup_panic=1 no_timer_check mitigations=off cryptomgr.notests"
 [ "$preemption" = default ] || options="$options preempt=$preemption PREEMPTION=$preemption"
 log=$build/$guest.log
+# With a thread for each CPU, QEMU 7.2 can keep a stale translation of code that the kernel patches, as it does for each
+# tracepoint, and the guest hangs.
 # shellcheck disable=SC2086 # $qemu is a list of words.
-timeout --foreground "${VM_TIMEOUT:-1200}" $qemu -accel "$accelerator" -m 2G -nodefaults -nic none -display none \
+timeout --foreground "${VM_TIMEOUT:-1200}" $qemu -accel tcg,thread=single -m 2G -nodefaults -nic none -display none \
 	-no-reboot -serial "file:$log" -kernel "$kernel/kernel" -initrd "$disk.cpio" \
 	-append "$options TEST=\"${TEST:-*}\"" </dev/null || echo "$guest: the emulator failed, or ran out of time" >&2
 

@@ -2,7 +2,7 @@
 # Usage: fetch.sh kernel ARCHITECTURE FOLDER SUITE FLAVOUR [SERIES]
 #        fetch.sh root ARCHITECTURE FOLDER SUITE PACKAGE...
 # The first form unpacks the suite's newest kernel of a flavour ("cloud" or "rt"), or its newest of a series ("6.18"),
-# as FOLDER/kernel and FOLDER/config. The second unpacks the packages, with all that they need, into FOLDER.
+# as FOLDER/kernel, with the modules that the tests load. The second unpacks the packages and all that they need.
 # apt runs with sources and a state of its own, and verifies Debian's signatures. It needs no root and installs nothing.
 set -eu
 export LC_ALL=C
@@ -44,15 +44,18 @@ fetch_kernel() {
 	release=$(sed -n "s/^linux-image-\($series${series:+\.}[0-9].*-$flavour-$architecture\)$/\1/p" "$work/names" |
 		sort -V | tail -n 1)
 	[ -n "$release" ] || fail "$suite at $mirror has no $flavour kernel ${series:+$series }for $architecture"
-	# From 6.19 the image and its configuration are in packages of their own.
-	packages=$(grep -Fx -e "linux-binary-$release" -e "linux-base-$release" "$work/names") ||
+	# From 6.19 the image and the modules are in packages of their own.
+	packages=$(grep -Fx -e "linux-binary-$release" -e "linux-modules-$release" "$work/names") ||
 		packages=linux-image-$release
 	# shellcheck disable=SC2086 # $packages is a list of words.
 	(cd "$work/cache/archives" && private apt-get download $packages)
 	mkdir "$work/unpacked"
-	unpack_downloads -C "$work/unpacked" --exclude='*.ko*'
+	unpack_downloads -C "$work/unpacked"
 	cp "$(find "$work/unpacked" -type f -name 'vmlinuz*' | head -n 1)" "$work/result/kernel"
-	cp "$(find "$work/unpacked" -type f \( -name 'config-*' -o -name config \) | head -n 1)" "$work/result/config"
+	mkdir "$work/result/modules"
+	for module in tun tap vhost_iotlb vhost vhost_net; do
+		find "$work/unpacked" -name "$module.ko*" -exec xz -dcf {} + >"$work/result/modules/$module.ko"
+	done
 }
 
 fetch_root() {

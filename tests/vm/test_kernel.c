@@ -71,6 +71,25 @@ TEST(uprobes_give_allocations_and_spans)
 	             1);
 }
 
+/* Before Linux 6.4, vhost's worker is a kernel thread outside the process. */
+static bool has_vhost_thread(pid_t pid)
+{
+	return strstr(run_ok("cat /proc/%d/task/*/comm", pid).out, "vhost-");
+}
+
+TEST(the_workers_of_io_uring_and_vhost_have_kernel_frames_alone)
+{
+	/* A module that is built into the kernel has an empty file. */
+	run_ok("cd /modules && for m in tun tap vhost_iotlb vhost vhost_net; do [ ! -s $m.ko ] || insmod $m.ko; done");
+	struct child target = start_workload("kernel_workers");
+	bool has_vhost = has_vhost_thread(target.pid);
+	const char *waits = folded(record("--off-cpu -d 300ms -p %d", target.pid), "--profile off-cpu");
+	stop(&target, SIGKILL);
+	assert_share(waits, "^iou-sqp", "^[^;]+(;[^;]+_\\[k\\])+ ", 1);
+	if (has_vhost)
+		assert_share(waits, "^vhost-", "^[^;]+(;[^;]+_\\[k\\])+ ", 1);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -79,6 +98,7 @@ int main(void)
 		cmocka_unit_test(a_sleep_has_its_stack_and_its_length),
 		cmocka_unit_test(a_wait_that_outlasts_the_recording_has_its_stack),
 		cmocka_unit_test(uprobes_give_allocations_and_spans),
+		cmocka_unit_test(the_workers_of_io_uring_and_vhost_have_kernel_frames_alone),
 	};
 	return RUN_TESTS(tests);
 }

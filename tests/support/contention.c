@@ -1,0 +1,58 @@
+#include "tests/support/contention.h"
+
+#include <unistd.h>
+
+/* The rings hold the whole run, so nothing depends on how much CPU time the busy threads leave to the recorder. */
+const char *every_source(void)
+{
+	return text_of("-F 49 -e cpu-clock -e page-faults/1 --off-cpu --alloc --span-func outer_call "
+	               "--span-func inner_call --span-usdt probed=contended:begin,contended:end --buffer-size %s",
+	               sysconf(_SC_NPROCESSORS_ONLN) < 8 ? "64M" : "32M");
+}
+
+static bool stack_holds(const struct catalog *catalog, stack_id stack, const char *part)
+{
+	AUTO_ARRAY frame_id *frames = NULL;
+	catalog_stack_frames(catalog, stack, &frames);
+	FOR_EACH(frame, frames)
+		if (strstr(catalog_frame_name(catalog, *frame), part))
+			return true;
+	return false;
+}
+
+/* On a real-time kernel, a thread may also sleep on a spinlock inside its nap. */
+static int64_t count_naps(const char *path)
+{
+	AUTO(recording_free) struct recording *recording = open_for_test(path);
+	const struct catalog *catalog = recording_catalog(recording);
+	AUTO(event_stream_free) struct event_stream *stream = event_stream_create(recording);
+	int64_t count = 0;
+	for (const struct event *event; (event = event_stream_next(stream));)
+		count += event->kind == EVENT_WAIT && event->wait_kind == WAIT_SLEEP &&
+		         stack_holds(catalog, event->stack, "nap") && !stack_holds(catalog, event->stack, "rtlock");
+	return count;
+}
+
+void check_contended_counts(const char *path, const char *out)
+{
+	yajl_val expected = json_parse(strchr(out, '{') ?: out), info = info_of(path);
+	int64_t rounds = json_integer_at(expected, "rounds");
+	static const char *const losses[] = { "lost_samples",     "lost_span_events", "lost_waits",
+		                              "lost_allocations", "lost_mappings",    "lost_processes" };
+	for (size_t i = 0; i < COUNT_OF(losses); i++)
+		if (json_integer_at(info, losses[i]))
+			fail_msg("%s", run("spperf info %s | sed -n '/^Lost/,$p'", path).out);
+
+	static const char *const names[] = { "marked", "probed", "outer_call", "inner_call" };
+	for (size_t i = 0; i < COUNT_OF(names); i++) {
+		yajl_val row = span_row(path, names[i]);
+		assert_int_equal(json_integer_at(row, "count"), rounds);
+		assert_int_equal(json_integer_at(row, "incomplete"), 0);
+	}
+	assert_int_equal(weight_of(folded(path, "--profile page-faults"), "^contended;[^[].*;work;touch_page "),
+	                 rounds);
+	assert_int_equal(weight_of(folded(path, "--profile alloc"), "^contended;[^[].*;work;allocate_block"),
+	                 rounds * json_integer_at(expected, "block_bytes"));
+	assert_int_equal(weight_of(folded(path, "--profile live"), ";allocate_block"), 0);
+	assert_int_equal(count_naps(path), json_integer_at(expected, "naps"));
+}

@@ -1,0 +1,104 @@
+/* What a user does first: `record -p` on a running program, and an export for speedscope. */
+#include <signal.h>
+
+#include "tests/support/exporting.h"
+#include "tests/support/probed.h"
+
+/* As in examples/server.c. */
+#define WORKER_COUNT 3
+
+static yajl_val export_of(const char *path)
+{
+	return parse_speedscope(run_ok("spperf export %s -o -", path).out);
+}
+
+static const char *frame_name(yajl_val export, int64_t index)
+{
+	return json_text_at(json_item(json_at(export, "shared.frames"), (size_t)index), "name");
+}
+
+/* The profile of all threads, as lines for weight_of(). */
+static const char *stacks_of(yajl_val export)
+{
+	char *text;
+	size_t size_bytes, index = 0;
+	FILE *out = open_memstream(&text, &size_bytes);
+	JSON_FOR_EACH(sample, export, "profiles.0.samples") {
+		JSON_FOR_EACH(frame, sample, "")
+			fprintf(out, ";%s", frame_name(export, json_integer_at(frame, "")));
+		fprintf(out, " %.0f\n", json_number_at(json_item(json_at(export, "profiles.0.weights"), index++), ""));
+	}
+	fclose(out);
+	return keep(text);
+}
+
+static int64_t count_spans(yajl_val export, const char *name)
+{
+	int64_t count = 0;
+	JSON_FOR_EACH(profile, export, "profiles") {
+		if (!strstr(json_text_at(profile, "name"), ") spans"))
+			continue;
+		JSON_FOR_EACH(event, profile, "events")
+			count += *json_text_at(event, "type") == 'O' &&
+			         strncmp(frame_name(export, json_integer_at(event, "frame")), name, strlen(name)) == 0;
+	}
+	return count;
+}
+
+/* The guests have no symbols for the C library, whose first frames in a thread therefore have no names. */
+static void check_server_stacks(yajl_val export)
+{
+	const char *stacks = stacks_of(export);
+	assert_share(stacks, ";(parse_request|look_up|render_response)",
+	             "^;[^;[]+;[^;]+;run_worker;handle_request;(parse_request|look_up|render_response)", 1);
+}
+
+TEST(a_running_server_has_complete_stacks_and_every_request)
+{
+	struct child server = start("%s", built_path("examples/server"));
+	await_output(&server, "serving");
+	const char *path = record("-F 199 -d 2s -p %d", server.pid);
+	stop(&server, SIGKILL);
+	yajl_val export = export_of(path);
+	check_server_stacks(export);
+
+	/* Requests are tagged with consecutive numbers. At each end, the other workers may be between a number and its
+	 * span. */
+	struct transcript spans = transcribe(path);
+	long first = -1, last = -1, count = 0;
+	for (const char *at = spans.text; (at = strstr(at, "request[GET /")); count++) {
+		at = strchr(at + strlen("request[GET /"), '/') + 1;
+		long number = strtol(at, NULL, 10);
+		first = count ? MIN(first, number) : number;
+		last = MAX(last, number);
+	}
+	assert_true(count > 4 * WORKER_COUNT);
+	assert_between(last - first + 1 - count, 0, 2 * (WORKER_COUNT - 1));
+	assert_int_equal(count_spans(export, "request"), count);
+	static const char *const parts[] = { "parse", "look up", "render" };
+	for (size_t i = 0; i < COUNT_OF(parts); i++)
+		assert_between(count_spans(export, parts[i]), count - WORKER_COUNT, count + WORKER_COUNT);
+	assert_int_equal(spans.lost_events, 0);
+}
+
+TEST(debian_s_sqlite3_has_complete_stacks)
+{
+	struct child database = start("sqlite3 :memory: '.shell echo ready' 'WITH RECURSIVE counter(id) AS "
+	                              "(SELECT 1 UNION ALL SELECT id + 1 FROM counter) "
+	                              "SELECT max(upper(printf(\"item %%x\", id))) FROM counter'");
+	await_output(&database, "ready");
+	const char *path = record("-F 199 -d 1s -p %d", database.pid);
+	stop(&database, SIGKILL);
+	const char *stacks = stacks_of(export_of(path));
+	assert_share(stacks, "", "^;[^;[]+;__libc_start_main;", 1);
+	assert_share(stacks, "", ";sqlite3_step;sqlite3VdbeExec", 0.9);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_running_server_has_complete_stacks_and_every_request),
+		cmocka_unit_test(debian_s_sqlite3_has_complete_stacks),
+	};
+	return RUN_TESTS(tests);
+}
