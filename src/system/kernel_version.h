@@ -1,0 +1,27 @@
+/* Which upstream release a kernel is built from. Distributions often show another number in `uname -r`. */
+#pragma once
+
+#include <stdbool.h>
+
+struct kernel_version {
+	unsigned major;
+	unsigned minor;
+	unsigned patch;
+};
+
+struct kernel_version kernel_version_running(void);
+
+/*
+ * `release` and `build` are what `uname -r` and `uname -v` print. `signature` is Ubuntu's /proc/version_signature, or
+ * NULL.
+ */
+struct kernel_version kernel_version_parse(const char *release, const char *build, const char *signature);
+
+bool kernel_version_is_before(struct kernel_version version, unsigned major, unsigned minor, unsigned patch);
+
+/*
+ * Whether a BPF program that reads user memory in an interrupt can deadlock the machine: with hardened usercopy, the
+ * read takes vmap_area_lock until commit d319f344561d ("mm: Fix copy_from_user_nofault()"). Only the version can tell,
+ * since a probe for the fault would be the fault. It holds for Linux 6.1 and later.
+ */
+bool kernel_version_can_deadlock(struct kernel_version version);
