@@ -180,7 +180,7 @@ static void tick(struct capture *capture)
 	bool checks_cpus = parts->collector && ++capture->tick_count % TICKS_PER_CPU_CHECK == 0;
 	struct error *error = checks_cpus ? processes_listen(parts->processes) : NULL;
 	if (error)
-		sink_notice(parts->sink, "new mappings may be missed: %s", error_message(error));
+		sink_notice_loss(parts->sink, "new mappings may be missed: %s", error_message(error));
 	error_free(error);
 	capture->next_tick_ns = monotonic_ns() + TICK_NS;
 }

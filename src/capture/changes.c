@@ -66,7 +66,10 @@ struct changes *changes_create(uint64_t ring_bytes)
 	changes->buffer_bytes = SMALLEST_BUFFER_BYTES;
 	while (changes->buffer_bytes < ring_bytes / RING_TO_BUFFER_RATIO)
 		changes->buffer_bytes *= 2;
-	changes->events = (struct cpu_events){ process_change_attributes(), changes, map_buffer, unmap_buffer, NULL };
+	changes->events = (struct cpu_events){ .attributes = process_change_attributes(),
+		                               .context = changes,
+		                               .opened = map_buffer,
+		                               .closing = unmap_buffer };
 	changes->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	return changes;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/records.h"
+#include "bpf/sampler.h"
 #include "bpf/snapshot_format.h"
 #include "capture/options.h"
 

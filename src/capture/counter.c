@@ -1,8 +1,6 @@
 #include "capture/counter.h"
 
-#include "base/cleanup.h"
 #include "base/clock.h"
-#include "system/perf_event.h"
 
 /* The rate is that of about this much recent busy time. */
 #define MEMORY_NS (20.0 * NS_PER_MS)
@@ -37,24 +35,4 @@ struct counter_weight counter_weigh(struct counter *counter, uint32_t tid, const
 	double count = (double)sample->period / (is_scaled ? share : 1);
 	return (struct counter_weight){ (uint64_t)count, (uint64_t)(count * counter->busy_ns / counter->busy_count),
 		                        is_scaled };
-}
-
-double counter_measure_cycles_per_ns(void)
-{
-	static const double typical = 3;
-	struct perf_event_attr attributes = { .type = PERF_TYPE_HARDWARE,
-		                              .config = PERF_COUNT_HW_CPU_CYCLES,
-		                              .read_format = PERF_FORMAT_TOTAL_TIME_RUNNING,
-		                              .exclude_kernel = 1 };
-	AUTO_CLOSE int fd = perf_event_open(attributes, 0, -1);
-	for (uint64_t end_ns = monotonic_ns() + NS_PER_MS; monotonic_ns() < end_ns;)
-		for (volatile int i = 0; i < 10000; i++)
-			;
-	struct {
-		uint64_t count, running_ns;
-	} reading;
-	/* On a hybrid CPU, we may have run on a core that this event does not count. */
-	if (read(fd, &reading, sizeof(reading)) != sizeof(reading) || !reading.count || !reading.running_ns)
-		return typical;
-	return (double)reading.count / (double)reading.running_ns;
 }

@@ -1,7 +1,7 @@
 /*
  * Weighs the samples of one hardware counter on one CPU.
  *
- * At a set frequency the kernel keeps changing the period, so a sample counts for its own period, scaled up if the
+ * A period can change during a recording, so a sample counts for its own period, scaled up if the
  * counter was shared. Cycles become nanoseconds at the rate that this CPU has lately shown between two samples of a
  * thread that was not switched out in between: that leaves idle time out, and follows turbo and slow cores alike.
  */
@@ -31,6 +31,3 @@ void counter_init(struct counter *counter, double events_per_ns);
 
 /* Takes the CPU's samples in their order. */
 struct counter_weight counter_weigh(struct counter *counter, uint32_t tid, const struct sample_details *sample);
-
-/* Spins for a millisecond to find the first guess for cycles. */
-double counter_measure_cycles_per_ns(void);

@@ -29,7 +29,7 @@ struct opened_event {
 
 struct unprivileged {
 	const struct capture_parts *parts;
-	struct event_spec *specs;
+	struct sampled_events chosen;
 	struct counter cycles;
 	int epoll_fd;
 	pthread_t thread;
@@ -71,15 +71,15 @@ static struct error *check_options(const struct capture_options *options)
 static struct error *create(const struct capture_parts *parts, void **source)
 {
 	TRY(check_options(parts->options));
-	AUTO_ARRAY struct event_spec *specs = NULL;
-	TRY(sampled_events_choose(parts, &specs));
+	struct sampled_events chosen;
+	TRY(sampled_events_choose(parts, &chosen));
 	struct unprivileged *sampler = NEW(struct unprivileged);
 	*sampler = (struct unprivileged){ .parts = parts,
-		                          .specs = TAKE(specs),
+		                          .chosen = chosen,
 		                          .epoll_fd = epoll_create1(EPOLL_CLOEXEC),
 		                          .lock = PTHREAD_MUTEX_INITIALIZER,
 		                          .decoder = stack_decoder_create(parts) };
-	counter_init(&sampler->cycles, counter_measure_cycles_per_ns());
+	counter_init(&sampler->cycles, chosen.cycles_per_ns);
 	parts->session->features |= FEATURE_UNPRIVILEGED;
 	sink_notice(
 		parts->sink,
@@ -99,8 +99,8 @@ static void add_sample(struct unprivileged *sampler, const struct perf_event_hea
 	if (!opened || thread->mark != opened->tid)
 		return;
 
-	const struct event_spec *spec = &sampler->specs[opened->source];
-	struct perf_event_attr attributes = sampled_event_attributes(spec, sampler->parts->options->frequency_hz);
+	const struct event_spec *spec = &sampler->chosen.specs[opened->source];
+	struct perf_event_attr attributes = sampled_event_attributes(&sampler->chosen, spec);
 	struct perf_sample sample;
 	perf_sample_parse(record, attributes.freq, &sample);
 	struct event event = { .kind = EVENT_SAMPLE,
@@ -176,9 +176,9 @@ static struct error *follow_thread(void *source, uint32_t tid, bool is_launch)
 	struct unprivileged *sampler = source;
 	const struct capture_options *options = sampler->parts->options;
 	LOCK_SCOPE(&sampler->lock);
-	for (uint32_t index = 0; index < arrlenu(sampler->specs); index++) {
-		struct perf_event_attr attributes =
-			perf_sample_attributes(sampled_event_attributes(&sampler->specs[index], options->frequency_hz));
+	for (uint32_t index = 0; index < arrlenu(sampler->chosen.specs); index++) {
+		struct perf_event_attr attributes = perf_sample_attributes(
+			sampled_event_attributes(&sampler->chosen, &sampler->chosen.specs[index]));
 		attributes.disabled = attributes.enable_on_exec = is_launch;
 		attributes.inherit_thread = options->no_children;
 		attributes.comm = attributes.comm_exec = attributes.task = index == 0;
@@ -213,7 +213,7 @@ static void free_sampler(void *source)
 	stack_decoder_free(sampler->decoder);
 	cleanup_fd(&sampler->epoll_fd);
 	hmfree(sampler->by_id);
-	arrfree(sampler->specs);
+	arrfree(sampler->chosen.specs);
 	arrfree(sampler->bytes);
 	arrfree(sampler->records);
 	free(sampler);

@@ -38,15 +38,22 @@ static struct error *add_event(struct cpu_events *set, uint32_t cpu)
 	FOR_EACH(event, set->events)
 		if (event->cpu == cpu)
 			return NULL;
+	if (cpus_contain(set->unsupported_cpus, cpu))
+		return NULL;
 	AUTO_CLOSE int fd = open_on_cpu(set->attributes, cpu);
+	if (fd < 0 && perf_event_is_unsupported(&set->attributes, errno)) {
+		arrput(set->unsupported_cpus, cpu);
+		return NULL;
+	}
 	if (fd < 0) {
 		bool went_offline = errno == ENODEV && arrlen(set->events);
 		return went_offline ? NULL : error_from_errno("cannot open a perf event on CPU %u", cpu);
 	}
 	struct cpu_event event = { .cpu = cpu, .fd = fd };
 	TRY(set->opened(set->context, &event));
-	ioctl(take_fd(&fd), PERF_EVENT_IOC_ENABLE, 0);
 	arrput(set->events, event);
+	if (ioctl(take_fd(&fd), PERF_EVENT_IOC_ENABLE, 0) != 0)
+		return error_from_errno("cannot enable a perf event on CPU %u", cpu);
 	return NULL;
 }
 
@@ -61,13 +68,15 @@ struct error *cpu_events_refresh(struct cpu_events *set)
 	AUTO_ARRAY uint32_t *online = cpus_online();
 	if (!online)
 		return error_new("cannot tell which CPUs are online (mount /sys)");
+	struct error *error = NULL;
 	FOR_EACH(cpu, online)
-		TRY(add_event(set, *cpu));
-	return NULL;
+		error = error_first(error, add_event(set, *cpu));
+	return error || arrlen(set->events) ? error : error_new("no CPU that is online supports it");
 }
 
 void cpu_events_close(struct cpu_events *set)
 {
 	run_side_by_side(arrlenu(set->events), close_event, set);
 	arrfree(set->events);
+	arrfree(set->unsupported_cpus);
 }

@@ -23,11 +23,16 @@ struct cpu_events {
 	struct error *(*opened)(void *context, struct cpu_event *event);
 	/* Called before an event that was opened is closed, perhaps for several at once on different threads. */
 	void (*closing)(void *context, struct cpu_event *event);
-	/* An array. */
+	/* Arrays. */
 	struct cpu_event *events;
+	/* The CPUs whose PMU lacks the event. They are left out. */
+	uint32_t *unsupported_cpus;
 };
 
-/* Opens an event on each online CPU that has no live one. The first four fields are the caller's to fill. */
+/*
+ * Opens an event on each online CPU that has no live one, and fails if no CPU supports it. A CPU that fails does not
+ * keep the others from being tried. The first four fields are the caller's to fill.
+ */
 struct error *cpu_events_refresh(struct cpu_events *set);
 
 void cpu_events_close(struct cpu_events *set);

@@ -25,14 +25,31 @@ uint32_t *cpus_online(void)
 	return cpus_parse_list(list);
 }
 
+bool cpus_contain(const uint32_t *cpus, uint32_t cpu)
+{
+	FOR_EACH(member, cpus)
+		if (*member == cpu)
+			return true;
+	return false;
+}
+
+double cpus_top_cycles_per_ns(void)
+{
+	AUTO_ARRAY uint32_t *online = cpus_online();
+	uint64_t top_khz = 0;
+	FOR_EACH(cpu, online) {
+		AUTO_FREE char *text = read_kernel_file("/sys/devices/system/cpu/cpu%u/cpufreq/cpuinfo_max_freq", *cpu);
+		uint64_t khz = text ? strtoull(text, NULL, 10) : 0;
+		top_khz = MAX(top_khz, khz);
+	}
+	return (double)top_khz / 1e6;
+}
+
 static bool list_holds(const char *path, uint32_t wanted)
 {
 	AUTO_FREE char *list = read_kernel_file("%s", path);
 	AUTO_ARRAY uint32_t *cpus = cpus_parse_list(list);
-	FOR_EACH(cpu, cpus)
-		if (*cpu == wanted)
-			return true;
-	return false;
+	return cpus_contain(cpus, wanted);
 }
 
 uint32_t cpus_hybrid_pmu(const char *devices, uint32_t cpu)

@@ -1,13 +1,20 @@
 /* The machine's CPUs, and which PMU counts on each. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* The numbers of the CPUs that are online, as an array for arrfree(). */
 uint32_t *cpus_online(void);
 
+/* Whether such an array holds the CPU. */
+bool cpus_contain(const uint32_t *cpus, uint32_t cpu);
+
 /* A list such as "0-3,8", as an array for arrfree(). */
 uint32_t *cpus_parse_list(const char *list);
+
+/* The highest clock speed that any CPU can reach, or 0 if the kernel does not say. */
+double cpus_top_cycles_per_ns(void);
 
 /*
  * On a hybrid machine, the perf type of the core PMU that covers this CPU; 0 where one PMU covers them all.

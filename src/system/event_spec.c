@@ -3,10 +3,12 @@
 #include <string.h>
 
 #include "base/cleanup.h"
-#include "base/memory.h"
+#include "base/containers.h"
 #include "base/suggest.h"
 #include "base/units.h"
+#include "system/cpus.h"
 #include "system/native_events.h"
+#include "system/restrictions.h"
 
 #define HARDWARE(name) PERF_TYPE_HARDWARE, PERF_COUNT_HW_##name
 #define SOFTWARE(name) PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##name
@@ -75,11 +77,23 @@ static struct event_spec spec_of(const struct generic_event *event)
 /* 0, or the errno. It asks for what any user may have: an event on our own thread, outside the kernel. */
 static int try_event(const struct event_spec *spec)
 {
+	if (seccomp_try_perf_events() == SECCOMP_KILLS)
+		return EPERM;
 	struct perf_event_attr attributes = spec->attributes;
 	attributes.sample_period = 1000000;
 	attributes.disabled = attributes.exclude_kernel = 1;
 	AUTO_CLOSE int fd = perf_event_open(attributes, 0, -1);
-	return fd < 0 ? errno : 0;
+	int failure = fd < 0 ? errno : 0;
+	/* Without a CPU, the kernel asks only one PMU of a hybrid machine. */
+	AUTO_ARRAY uint32_t *online = perf_event_is_unsupported(&attributes, failure) ? cpus_online() : NULL;
+	if (online && !cpus_hybrid_pmu(PMU_DEVICES, online[0]))
+		return failure;
+	FOR_EACH(cpu, online) {
+		AUTO_CLOSE int bound_fd = perf_event_open_on_cpu(attributes, 0, *cpu);
+		if (bound_fd >= 0)
+			return 0;
+	}
+	return failure;
 }
 
 char *describe_available_events(void)
@@ -147,9 +161,13 @@ struct error *event_spec_check(const struct event_spec *spec)
 	if (!failure)
 		return NULL;
 	struct event_spec cycles = spec_of(&generic_events[0]);
+	if (failure == EACCES || failure == EPERM || failure == ENOSYS) {
+		struct perf_denial denial = explain_perf_denial(failure);
+		return error_new("cannot sample %s: %s (%s)", spec->name, denial.reason, denial.remedy);
+	}
 	errno = failure;
-	if (failure == EACCES || failure == EPERM)
-		return error_remedy(error_from_errno("cannot open %s", spec->name), "run with sudo");
+	if (failure == EMFILE || failure == ENFILE || failure == ENOMEM || failure == EBUSY)
+		return error_from_errno("cannot open %s", spec->name);
 	if (event_spec_is_hardware(spec) && try_event(&cycles) != 0)
 		return list_available(
 			error_new("cannot sample %s: no PMU is available, as in many virtual machines", spec->name));

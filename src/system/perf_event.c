@@ -1,5 +1,6 @@
 #include "system/perf_event.h"
 
+#include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -9,27 +10,48 @@
 #include "base/containers.h"
 #include "system/cpus.h"
 
-int perf_event_open(struct perf_event_attr attributes, int tid, int cpu)
+static int open_event(struct perf_event_attr attributes, int target, int cpu, unsigned long flags)
 {
 	attributes.size = sizeof(attributes);
 	attributes.use_clockid = 1;
 	attributes.clockid = CLOCK_MONOTONIC;
-	return (int)syscall(SYS_perf_event_open, &attributes, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+	return (int)syscall(SYS_perf_event_open, &attributes, target, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
 }
 
-int perf_event_open_on_cpu(struct perf_event_attr attributes, int tid, uint32_t cpu)
+static int open_on_cpu(struct perf_event_attr attributes, int target, uint32_t cpu, unsigned long flags)
 {
 	bool is_generic = attributes.type == PERF_TYPE_HARDWARE || attributes.type == PERF_TYPE_HW_CACHE;
 	uint64_t pmu = is_generic ? cpus_hybrid_pmu(PMU_DEVICES, cpu) : 0;
 	if (pmu) {
 		struct perf_event_attr on_pmu = attributes;
 		on_pmu.config |= pmu << PERF_PMU_TYPE_SHIFT;
-		int fd = perf_event_open(on_pmu, tid, (int)cpu);
+		int fd = open_event(on_pmu, target, (int)cpu, flags);
 		/* Older arm64 kernels refuse the PMU's type here, and find it from the CPU. */
 		if (fd >= 0)
 			return fd;
 	}
-	return perf_event_open(attributes, tid, (int)cpu);
+	return open_event(attributes, target, (int)cpu, flags);
+}
+
+int perf_event_open(struct perf_event_attr attributes, int tid, int cpu)
+{
+	return open_event(attributes, tid, cpu, 0);
+}
+
+int perf_event_open_on_cpu(struct perf_event_attr attributes, int tid, uint32_t cpu)
+{
+	return open_on_cpu(attributes, tid, cpu, 0);
+}
+
+int perf_event_open_for_cgroup(struct perf_event_attr attributes, int cgroup_fd, uint32_t cpu)
+{
+	return open_on_cpu(attributes, cgroup_fd, cpu, PERF_FLAG_PID_CGROUP);
+}
+
+bool perf_event_is_unsupported(const struct perf_event_attr *attributes, int failure)
+{
+	return attributes->type != PERF_TYPE_SOFTWARE &&
+	       (failure == ENOENT || failure == EOPNOTSUPP || failure == EINVAL);
 }
 
 struct error *perf_buffer_map(int fd, size_t size_bytes, struct perf_buffer_map *map)

@@ -17,6 +17,12 @@ int perf_event_open(struct perf_event_attr attributes, int tid, int cpu);
 /* The same on one CPU, and with the PMU that covers it where a hybrid CPU has several. */
 int perf_event_open_on_cpu(struct perf_event_attr attributes, int tid, uint32_t cpu);
 
+/* On one CPU, for the tasks in a cgroup and below it. `cgroup_fd` is its folder. */
+int perf_event_open_for_cgroup(struct perf_event_attr attributes, int cgroup_fd, uint32_t cpu);
+
+/* Whether opening failed with this errno because the CPU's PMU lacks the event, as one kind of hybrid core may. */
+bool perf_event_is_unsupported(const struct perf_event_attr *attributes, int failure);
+
 /* The buffer into which the kernel writes an event's records. */
 struct perf_buffer_map {
 	struct perf_event_mmap_page *page;

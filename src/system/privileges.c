@@ -15,9 +15,14 @@ static bool has(unsigned capability)
 	return sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
 }
 
+bool is_administrator(void)
+{
+	return has(CAP_SYS_ADMIN);
+}
+
 bool may_trace(void)
 {
-	return has(CAP_SYS_ADMIN) || (has(CAP_BPF) && has(CAP_PERFMON));
+	return is_administrator() || (has(CAP_BPF) && has(CAP_PERFMON));
 }
 
 char *lacking_capabilities(void)

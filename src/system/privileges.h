@@ -3,6 +3,9 @@
 
 #include <stdbool.h>
 
+/* It has CAP_SYS_ADMIN. */
+bool is_administrator(void);
+
 /* It may load tracing programs, and watch every CPU. */
 bool may_trace(void);
 

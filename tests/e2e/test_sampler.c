@@ -1,0 +1,137 @@
+/* The sampler on machines that this one is not, by way of pretend.so, and the samples that the kernel drops. */
+#include <signal.h>
+#include <sys/sysinfo.h>
+
+#include "tests/support/profile.h"
+
+#define SPLIT built_path("workloads/split")
+
+/* Runs spperf with these variables of pretend.so. */
+static struct outcome pretend(const char *variables, const char *arguments)
+{
+	require_root();
+	return run("env LD_PRELOAD=%s %s spperf %s", built_path("workloads/pretend.so"), variables, arguments);
+}
+
+static struct outcome record_pretending(const char *variables, const char *path, const char *arguments)
+{
+	struct outcome outcome = pretend(variables, text_of("record -o %s %s", path, arguments));
+	assert_contains(outcome.err, "Wrote");
+	return outcome;
+}
+
+TEST(a_pmu_that_never_fires_gives_way_to_the_timer)
+{
+	const char *path = fresh_recording_path();
+	struct outcome outcome = record_pretending("PRETEND_PMU=silent", path, text_of("-- %s 300", SPLIT));
+	assert_contains(outcome.err, "never fires");
+	assert_string_equal(json_text_at(info_of(path), "event"), "cpu-clock");
+	assert_between(weight_of(folded(path, ""), "^split;"), 240, 450);
+
+	outcome = pretend("PRETEND_PMU=silent", text_of("record -o %s -e instructions -- true", path));
+	assert_int_equal(outcome.status, 1);
+	assert_contains(outcome.err, "cannot sample instructions: the PMU accepts events but never fires");
+}
+
+TEST(cycles_have_a_fixed_period_and_still_add_up_to_the_time)
+{
+	const char *path = fresh_recording_path(), *log = scratch_path("events");
+	record_pretending(text_of("PRETEND_PMU=working PRETEND_LOG=%s", log), path, text_of("-- %s 300", SPLIT));
+	assert_string_equal(json_text_at(info_of(path), "event"), "cycles");
+	assert_contains(read_whole_file(log, NULL), "period");
+	assert_lacks(read_whole_file(log, NULL), "frequency");
+	assert_between(weight_of(folded(path, ""), "^split;"), 240, 450);
+}
+
+TEST(a_kind_of_core_that_lacks_an_event_is_left_out_and_named)
+{
+	if (get_nprocs() < 2)
+		cannot_run("it takes two CPUs");
+	const char *path = fresh_recording_path();
+	struct outcome outcome = record_pretending(
+		"PRETEND_PMU=hybrid", path, text_of("-e cycles -e instructions/1000000 -- taskset 1 %s 200", SPLIT));
+	assert_contains(outcome.err, "instructions is not sampled on CPU 1,");
+	assert_lacks(outcome.err, "cycles is not sampled");
+	assert_lacks(outcome.err, "nothing lost");
+	assert_between(weight_of(folded(path, "--profile instructions"), "^split;"), 150e6, 300e6);
+}
+
+TEST(a_rate_above_the_kernel_s_limit_is_lowered_and_said)
+{
+	require_root();
+	const char *path = fresh_recording_path(), *limit = scratch_path("limit");
+	write_whole_file(limit, "400\n", 4);
+	struct outcome outcome =
+		run_ok("unshare -m sh -c 'mount --bind %s /proc/sys/kernel/perf_event_max_sample_rate && "
+	               "exec spperf record -o %s -F 5000 -- %s 500'",
+	               limit, path, SPLIT);
+	assert_contains(outcome.err, "the rate is 300 Hz and not 5000");
+	assert_int_equal(json_integer_at(info_of(path), "frequency_hz"), 300);
+	assert_between(json_integer_at(info_of(path), "samples"), 120, 220);
+}
+
+/* The workload runs for 1,000 sampling intervals. */
+static yajl_val record_map_reader(const char *variables, const char *event)
+{
+	const char *path = fresh_recording_path();
+	struct outcome outcome = record_pretending(
+		variables, path, text_of("-e %s/1000000 -- %s 1000", event, built_path("workloads/map_reader")));
+	assert_contains(outcome.err, "samples were lost");
+	assert_contains(outcome.err, "another BPF program");
+	assert_lacks(outcome.err, "--buffer-size");
+	return info_of(path);
+}
+
+TEST(samples_of_the_clock_that_the_kernel_drops_are_counted)
+{
+	yajl_val info = record_map_reader("", "cpu-clock");
+	assert_between(json_number_at(info, "lost_samples"), 30, 600);
+	assert_between(json_number_at(info, "samples") + json_number_at(info, "lost_samples"), 900, 1150);
+}
+
+TEST(samples_of_a_counter_that_the_kernel_drops_are_counted)
+{
+	assert_between(json_number_at(record_map_reader("PRETEND_PMU=working", "cycles"), "lost_samples"), 10, 600);
+}
+
+TEST(what_the_kernel_drops_in_other_processes_is_no_loss)
+{
+	require_root();
+	/* The target sleeps, since a process that is preempted inside bpf() does hold back the samples of the next. */
+	struct child target = start("sleep 60");
+	struct child other = start("%s 60000", built_path("workloads/map_reader"));
+	const char *const machines[] = { "", "PRETEND_PMU=working" };
+	for (size_t i = 0; i < COUNT_OF(machines); i++)
+		assert_contains(
+			record_pretending(machines[i], fresh_recording_path(), text_of("-d 500ms -p %d", target.pid))
+				.err,
+			"nothing lost");
+	stop(&other, SIGKILL);
+	stop(&target, SIGKILL);
+}
+
+TEST(a_target_that_shares_its_cpu_and_sleeps_in_between_loses_nothing)
+{
+	require_root();
+	struct child other = start("taskset 1 %s", SPLIT);
+	const char *const machines[] = { "", "PRETEND_PMU=working" };
+	const char *command = text_of("-- taskset 1 sh -c '%s 100; sleep 0.2; %s 100'", SPLIT, SPLIT);
+	for (size_t i = 0; i < COUNT_OF(machines); i++)
+		assert_contains(record_pretending(machines[i], fresh_recording_path(), command).err, "nothing lost");
+	stop(&other, SIGKILL);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_pmu_that_never_fires_gives_way_to_the_timer),
+		cmocka_unit_test(cycles_have_a_fixed_period_and_still_add_up_to_the_time),
+		cmocka_unit_test(a_kind_of_core_that_lacks_an_event_is_left_out_and_named),
+		cmocka_unit_test(a_rate_above_the_kernel_s_limit_is_lowered_and_said),
+		cmocka_unit_test(samples_of_the_clock_that_the_kernel_drops_are_counted),
+		cmocka_unit_test(samples_of_a_counter_that_the_kernel_drops_are_counted),
+		cmocka_unit_test(what_the_kernel_drops_in_other_processes_is_no_loss),
+		cmocka_unit_test(a_target_that_shares_its_cpu_and_sleeps_in_between_loses_nothing),
+	};
+	return RUN_TESTS(tests);
+}

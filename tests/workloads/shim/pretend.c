@@ -1,0 +1,111 @@
+/*
+ * A library for LD_PRELOAD that makes the kernel seem another, at the system-call boundary. Variables choose how:
+ *
+ * PRETEND_PMU=working      Hardware events open. The cpu-clock timer stands in for them, at one event a nanosecond.
+ * PRETEND_PMU=silent       They open, and never fire.
+ * PRETEND_PMU=hybrid       As working, but CPU 1 has cycles and no other event.
+ * PRETEND_RELEASE, PRETEND_BUILD   What `uname -r` and `uname -v` print.
+ * PRETEND_OLD_PERF=1       perf_event_open() refuses the attributes that Linux 5.4 does not know.
+ * PRETEND_USER_ONLY=1      It refuses events that count in the kernel.
+ * PRETEND_BAD_PROGRAM=NAME The BPF program of that name is damaged on its way, so that the real verifier refuses it.
+ * PRETEND_LOG=PATH         Gets a line for each hardware event that is opened on a whole CPU.
+ */
+#include <dlfcn.h>
+#include <errno.h>
+#include <linux/bpf.h>
+#include <linux/perf_event.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#define ARGUMENT_COUNT 6
+
+static long call_kernel(long number, const long *arguments)
+{
+	long (*real)(long, ...) = dlsym(RTLD_NEXT, "syscall");
+	return real(number, arguments[0], arguments[1], arguments[2], arguments[3], arguments[4], arguments[5]);
+}
+
+static long fail_with(int failure)
+{
+	errno = failure;
+	return -1;
+}
+
+static bool is_newer_than_5_4(const struct perf_event_attr *attributes)
+{
+	return attributes->cgroup || attributes->text_poke || attributes->build_id || attributes->inherit_thread ||
+	       attributes->remove_on_exec || attributes->sigtrap || attributes->sample_type > PERF_SAMPLE_PHYS_ADDR ||
+	       attributes->read_format > (PERF_FORMAT_GROUP << 1) - 1;
+}
+
+static void log_event(const struct perf_event_attr *attributes)
+{
+	const char *path = getenv("PRETEND_LOG");
+	FILE *log = path ? fopen(path, "ae") : NULL;
+	if (!log)
+		return;
+	fprintf(log, "%s %llu\n", attributes->freq ? "frequency" : "period", attributes->sample_period);
+	fclose(log);
+}
+
+static long open_perf_event(long *arguments)
+{
+	struct perf_event_attr attributes = *(const struct perf_event_attr *)arguments[0];
+	int pid = (int)arguments[1], cpu = (int)arguments[2];
+	if (getenv("PRETEND_OLD_PERF") && is_newer_than_5_4(&attributes))
+		return fail_with(EINVAL);
+	if (getenv("PRETEND_USER_ONLY") && !attributes.exclude_kernel)
+		return fail_with(EACCES);
+	const char *pmu = getenv("PRETEND_PMU");
+	if (pmu && attributes.type == PERF_TYPE_HARDWARE) {
+		if (strcmp(pmu, "hybrid") == 0 && cpu == 1 && (__u32)attributes.config != PERF_COUNT_HW_CPU_CYCLES)
+			return fail_with(ENOENT);
+		if (pid == -1)
+			log_event(&attributes);
+		attributes.type = PERF_TYPE_SOFTWARE;
+		attributes.config = strcmp(pmu, "silent") == 0 ? PERF_COUNT_SW_DUMMY : PERF_COUNT_SW_CPU_CLOCK;
+	}
+	arguments[0] = (long)&attributes;
+	return call_kernel(SYS_perf_event_open, arguments);
+}
+
+/* No program starts with a value in register 7. */
+static void damage_program(const union bpf_attr *attributes)
+{
+	const char *name = getenv("PRETEND_BAD_PROGRAM");
+	if (name && strncmp(attributes->prog_name, name, sizeof(attributes->prog_name) - 1) == 0)
+		*(struct bpf_insn *)attributes->insns =
+			(struct bpf_insn){ .code = BPF_ALU64 | BPF_MOV | BPF_X, .src_reg = BPF_REG_7 };
+}
+
+long syscall(long number, ...)
+{
+	long arguments[ARGUMENT_COUNT];
+	va_list list;
+	va_start(list, number);
+	for (int i = 0; i < ARGUMENT_COUNT; i++)
+		arguments[i] = va_arg(list, long);
+	va_end(list);
+	if (number == SYS_perf_event_open && arguments[0] != -1)
+		return open_perf_event(arguments);
+	if (number == SYS_bpf && (int)arguments[0] == BPF_PROG_LOAD)
+		damage_program((const union bpf_attr *)arguments[1]);
+	return call_kernel(number, arguments);
+}
+
+int uname(struct utsname *system)
+{
+	long result = call_kernel(SYS_uname, (long[ARGUMENT_COUNT]){ (long)system });
+	const char *release = getenv("PRETEND_RELEASE"), *build = getenv("PRETEND_BUILD");
+	if (release) {
+		snprintf(system->release, sizeof(system->release), "%s", release);
+		snprintf(system->version, sizeof(system->version), "%s", build ?: "#1 SMP");
+	}
+	return (int)result;
+}
