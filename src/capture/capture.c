@@ -12,6 +12,7 @@
 #include "capture/sink.h"
 #include "capture/targets.h"
 #include "system/privileges.h"
+#include "system/restrictions.h"
 
 #define TICK_NS (100 * NS_PER_MS)
 #define TICKS_PER_CPU_CHECK 5
@@ -27,6 +28,7 @@ struct source {
 struct capture {
 	struct capture_parts parts;
 	struct session session;
+	struct bpf_refusal refusal;
 	/* By enum source_number. One that is not in use has no state. */
 	struct source sources[SOURCE_END];
 	bool is_recording;
@@ -79,9 +81,6 @@ static struct error *create_collector(struct capture *capture)
 {
 	struct capture_parts *parts = &capture->parts;
 	TRY(collector_create(parts->options, &parts->collector));
-	AUTO_FREE char *lacking = lacking_capabilities();
-	if (lacking)
-		sink_notice(parts->sink, "without %s, stacks may be cut short or lack names (run with sudo)", lacking);
 	parts->rings = rings_create(parts, handle_record, capture);
 	for (struct source *source = capture->sources; source < capture->sources + SOURCE_END; source++) {
 		source->type = source_types[source - capture->sources];
@@ -89,6 +88,33 @@ static struct error *create_collector(struct capture *capture)
 			TRY(source->type->create(parts, &source->state));
 	}
 	return collector_load(parts->collector);
+}
+
+static void discard_collector(struct capture *capture)
+{
+	capture_detach(capture);
+	collector_free(TAKE(capture->parts.collector));
+	memset(capture->sources, 0, sizeof(capture->sources));
+	capture->session = (struct session){ 0 };
+	describe_machine(&capture->session, capture->parts.options);
+}
+
+static struct error *create_sources(struct capture *capture)
+{
+	struct capture_parts *parts = &capture->parts;
+	capture->refusal = bpf_refusal_foresee();
+	if (!capture->refusal.cause) {
+		struct error *error = create_collector(capture);
+		if (error && parts->collector)
+			capture->refusal = collector_refusal(parts->collector);
+		if (!capture->refusal.cause)
+			return error;
+		error_free(error);
+		discard_collector(capture);
+	}
+	struct source *sampler = &capture->sources[SOURCE_SAMPLER];
+	sampler->type = &perf_source;
+	return sampler->type->create(parts, &sampler->state);
 }
 
 struct error *capture_create(const struct capture_options *options, const struct capture_output *output,
@@ -99,20 +125,31 @@ struct error *capture_create(const struct capture_options *options, const struct
 	struct capture_parts *parts = &capture->parts;
 	*parts = (struct capture_parts){ .options = options,
 		                         .session = &capture->session,
+		                         .refusal = &capture->refusal,
 		                         .sink = sink_create(options, output) };
 	describe_machine(&capture->session, options);
 
 	parts->processes =
 		processes_create(parts, (struct process_listener){ capture, handle_mapped_file, handle_process_gone });
-	if (may_trace()) {
-		TRY(create_collector(capture));
-	} else {
-		struct source *sampler = &capture->sources[SOURCE_SAMPLER];
-		sampler->type = &unprivileged_source;
-		TRY(sampler->type->create(parts, &sampler->state));
-	}
+	TRY(create_sources(capture));
+	AUTO_FREE char *lacking = may_trace() ? lacking_capabilities() : NULL;
+	if (lacking)
+		sink_notice(parts->sink, "without %s, stacks may be cut short or lack names (run with sudo)", lacking);
+	if (lacks_openat2())
+		sink_notice(parts->sink, "without openat2(), debug files and perf maps cannot be opened safely, so "
+		                         "some code may lack names (use Linux 5.6 or later)");
 	*out = TAKE(capture);
 	return NULL;
+}
+
+const struct bpf_refusal *capture_bpf_refusal(const struct capture *capture)
+{
+	return &capture->refusal;
+}
+
+struct error *capture_try_uprobes(struct capture *capture, uint32_t pid)
+{
+	return collector_try_uprobes(capture->parts.collector, pid);
 }
 
 char **capture_launch_variables(struct capture *capture)

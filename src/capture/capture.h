@@ -7,14 +7,24 @@
 #include <poll.h>
 
 #include "base/cleanup.h"
+#include "capture/bpf_refusal.h"
 #include "capture/options.h"
 #include "capture/totals.h"
 
 struct capture;
 
-/* Checks the options against this machine, and loads what the kernel needs. Nothing is attached to a target yet. */
+/*
+ * Checks the options against this machine, and loads what the kernel needs. Nothing is attached to a target yet. Where
+ * BPF cannot be used, perf_event alone takes the samples, and an option that needs BPF is an error.
+ */
 struct error *capture_create(const struct capture_options *options, const struct capture_output *output,
                              struct capture **out);
+
+/* Why the capture does without BPF. The cause is REFUSAL_NONE if it does not. */
+const struct bpf_refusal *capture_bpf_refusal(const struct capture *capture);
+
+/* As collector_try_uprobes(), for a capture that has BPF. */
+struct error *capture_try_uprobes(struct capture *capture, uint32_t pid);
 
 /* "NAME=VALUE" for the environment of a command that is launched, as an array for strings_free(). */
 char **capture_launch_variables(struct capture *capture);

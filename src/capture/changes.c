@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/containers.h"
 #include "system/cpu_events.h"
+#include "system/privileges.h"
 #include "system/thread_events.h"
 
 #define SMALLEST_BUFFER_BYTES (512u << 10)
@@ -13,6 +14,8 @@
 
 /* Without privileges little memory may be locked, and the samples need most of it. */
 #define THREAD_BUFFER_BYTES (128u << 10)
+
+#define LARGEST_RECORD_BYTES (PATH_MAX + 256)
 
 struct changes {
 	/* One of the two is in use. */
@@ -27,8 +30,8 @@ struct changes {
 	struct process_change *taken;
 };
 
-/* Nobody listened on a CPU between its coming online and our noticing. As with any loss, the mappings are reread. */
-static void note_loss(struct changes *changes)
+/* As with any loss, the mappings are then reread. */
+static void note_loss(uint8_t **records)
 {
 	struct {
 		struct perf_event_header header;
@@ -36,7 +39,16 @@ static void note_loss(struct changes *changes)
 	} lost = { .header = { .type = PERF_RECORD_LOST, .size = sizeof(lost) },
 		   .count = 1,
 		   .time_ns = monotonic_ns() };
-	memcpy(arraddnptr(changes->deferred, sizeof(lost)), &lost, sizeof(lost));
+	memcpy(arraddnptr(*records, sizeof(lost)), &lost, sizeof(lost));
+}
+
+/* The kernel tells of a loss only with the next record, which a quiet CPU may never write. */
+static void take_records(struct perf_buffer_map *map, uint8_t **records)
+{
+	size_t before_bytes = arrlenu(*records);
+	perf_buffer_take(map, records);
+	if (arrlenu(*records) - before_bytes + LARGEST_RECORD_BYTES > map->page->data_size)
+		note_loss(records);
 }
 
 static struct error *map_buffer(void *context, struct cpu_event *event)
@@ -48,8 +60,9 @@ static struct error *map_buffer(void *context, struct cpu_event *event)
 	AUTO_FREE struct perf_buffer_map *map = NEW(struct perf_buffer_map);
 	TRY(perf_buffer_map(event->fd, changes->buffer_bytes, map));
 	event->attachment = TAKE(map);
+	/* Nobody listened on the CPU between its coming online and now. */
 	if (changes->has_listened)
-		note_loss(changes);
+		note_loss(&changes->deferred);
 	return NULL;
 }
 
@@ -88,7 +101,7 @@ void changes_free(struct changes *changes)
 struct error *changes_listen(struct changes *changes)
 {
 	FOR_EACH(event, changes->events.events)
-		perf_buffer_take(event->attachment, &changes->deferred);
+		take_records(event->attachment, &changes->deferred);
 	TRY(cpu_events_refresh(&changes->events));
 	changes->has_listened = true;
 	return NULL;
@@ -96,14 +109,25 @@ struct error *changes_listen(struct changes *changes)
 
 struct error *changes_prepare_for_threads(struct changes *changes)
 {
-	return thread_events_init(&changes->thread_events, THREAD_BUFFER_BYTES, 1, changes->epoll_fd);
+	struct perf_event_attr idle = { .type = PERF_TYPE_SOFTWARE,
+		                        .config = PERF_COUNT_SW_DUMMY,
+		                        .exclude_kernel = 1,
+		                        .watermark = 1,
+		                        .wakeup_watermark = 1 };
+	return thread_events_init(&changes->thread_events, idle,
+	                          may_trace() ? changes->buffer_bytes : THREAD_BUFFER_BYTES, changes->epoll_fd);
 }
 
 struct error *changes_listen_to_thread(struct changes *changes, uint32_t tid, bool from_exec)
 {
+	if (tid == EVERY_THREAD) {
+		thread_events_deinit(&changes->thread_events);
+		return changes_listen(changes);
+	}
 	struct perf_event_attr attributes = process_change_attributes();
 	attributes.disabled = attributes.enable_on_exec = from_exec;
-	return thread_events_add(&changes->thread_events, attributes, tid);
+	AUTO_ARRAY uint32_t *unsupported_cpus = NULL;
+	return thread_events_add(&changes->thread_events, attributes, tid, &unsupported_cpus);
 }
 
 int changes_fd(const struct changes *changes)
@@ -127,8 +151,9 @@ const struct process_change *changes_take(struct changes *changes)
 	arrfree(changes->records);
 	changes->records = TAKE(changes->deferred);
 	FOR_EACH(event, changes->events.events)
-		perf_buffer_take(event->attachment, &changes->records);
-	thread_events_take(&changes->thread_events, &changes->records);
+		take_records(event->attachment, &changes->records);
+	FOR_EACH(buffer, changes->thread_events.buffers)
+		take_records(&buffer->map, &changes->records);
 
 	ARRAY_CLEAR(changes->taken);
 	FOR_EACH_PERF_RECORD(record, changes->records) {

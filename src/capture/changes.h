@@ -13,7 +13,10 @@ void changes_free(struct changes *changes);
 /* Listens to the whole machine. Call it again now and then, for CPUs that have come back. */
 struct error *changes_listen(struct changes *changes);
 
-/* Or, without privileges: prepare once, and then listen to single threads, with all that they start. */
+/* In place of a thread, it makes the call one of changes_listen(). */
+#define EVERY_THREAD 0
+
+/* Or, without BPF: prepare once, and then listen to single threads, with all that they start. */
 struct error *changes_prepare_for_threads(struct changes *changes);
 struct error *changes_listen_to_thread(struct changes *changes, uint32_t tid, bool from_exec);
 

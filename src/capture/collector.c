@@ -8,8 +8,7 @@
 #include "base/clock.h"
 #include "base/containers.h"
 #include "base/threads.h"
-
-#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
+#include "system/procfs.h"
 
 _Static_assert((int)BPF_LOSS_SAMPLES == LOSS_SAMPLES && (int)BPF_LOSS_SPAN_EVENTS == LOSS_SPAN_EVENTS &&
                        (int)BPF_LOSS_WAITS == LOSS_WAITS && (int)BPF_LOSS_ALLOCATIONS == LOSS_ALLOCATIONS &&
@@ -25,12 +24,21 @@ struct collector {
 	/* Read on demand, and only until the load. */
 	struct btf *kernel_types;
 	struct bpf_link **links;
+	struct bpf_refusal refusal;
 };
+
+/* Gets libbpf's warnings while this thread loads the programs. Its callback has no context of its own. */
+static _Thread_local FILE *load_warnings;
 
 static __attribute__((format(printf, 2, 0))) int print_libbpf(enum libbpf_print_level level, const char *format,
                                                               va_list arguments)
 {
-	return level == LIBBPF_DEBUG ? 0 : vfprintf(stderr, format, arguments);
+	if (level == LIBBPF_DEBUG)
+		return 0;
+	AUTO_FREE char *text = format_string_list(format, arguments);
+	if (load_warnings && level == LIBBPF_WARN)
+		fputs(text, load_warnings);
+	return getenv("SPPERF_DEBUG") ? fputs(text, stderr) : 0;
 }
 
 struct error *collector_create(const struct capture_options *options, struct collector **out)
@@ -43,11 +51,7 @@ struct error *collector_create(const struct capture_options *options, struct col
 		.follows_children = !options->no_children,
 		.uses_frame_pointers = options->unwind == UNWIND_FRAME_POINTERS,
 	};
-	if (access(KERNEL_BTF, R_OK) != 0)
-		return error_remedy(error_from_errno("this kernel has no BTF: cannot read " KERNEL_BTF),
-		                    "use Linux 6.1 or later with CONFIG_DEBUG_INFO_BTF, as distributions build it");
-
-	libbpf_set_print(getenv("SPPERF_DEBUG") ? print_libbpf : NULL);
+	libbpf_set_print(print_libbpf);
 	struct collector_bpf *skeleton = collector_bpf__open();
 	if (!skeleton)
 		return error_from_errno("cannot open the BPF collector");
@@ -81,17 +85,15 @@ bool collector_has_tracepoint(struct collector *collector, const char *name)
 	return collector->kernel_types && btf__find_by_name_kind(collector->kernel_types, type, BTF_KIND_TYPEDEF) > 0;
 }
 
-static struct error *explain_load_failure(void)
+static struct error *note_refusal(struct collector *collector, int failure, const char *warnings)
 {
-	int failure = errno;
-	struct error *error = error_from_errno("cannot load the BPF collector");
-	if (failure == ENOSYS)
-		return error_remedy(error, "this kernel has no BPF: use one with CONFIG_BPF_SYSCALL");
-	if (failure == EPERM)
-		return error_remedy(error, geteuid() ? "run with sudo"
-		                                     : "a container or lockdown forbids BPF; see spperf doctor");
-	return error_remedy(error,
-	                    "it needs Linux 6.1 or later with CONFIG_BPF_EVENTS; SPPERF_DEBUG=1 shows the details");
+	collector->refusal = bpf_refusal_explain(failure, warnings);
+	return error_new("cannot use BPF: %s (%s)", collector->refusal.reason, collector->refusal.remedy);
+}
+
+struct bpf_refusal collector_refusal(const struct collector *collector)
+{
+	return collector->refusal;
 }
 
 /* Has the kernel note our pid namespace, and checks that its clock is ours. */
@@ -100,7 +102,7 @@ static struct error *identify_recorder(struct collector *collector)
 	LIBBPF_OPTS(bpf_test_run_opts, run);
 	uint32_t before_ms = (uint32_t)(monotonic_ns() / NS_PER_MS);
 	if (bpf_prog_test_run_opts(bpf_program__fd(collector->skeleton->progs.identify_recorder), &run) != 0)
-		return explain_load_failure();
+		return note_refusal(collector, errno, "the kernel does not run identify_recorder");
 	uint32_t elapsed_ms = (uint32_t)(monotonic_ns() / NS_PER_MS) - before_ms;
 	if (run.retval + 1 - before_ms > elapsed_ms + 2)
 		return error_new("cannot record from inside a time namespace (run spperf outside it)");
@@ -110,9 +112,13 @@ static struct error *identify_recorder(struct collector *collector)
 struct error *collector_load(struct collector *collector)
 {
 	btf__free(TAKE(collector->kernel_types));
-	if (collector_bpf__load(collector->skeleton) != 0)
-		return explain_load_failure();
-	return identify_recorder(collector);
+	AUTO_FREE char *warnings = NULL;
+	size_t length;
+	load_warnings = open_memstream(&warnings, &length);
+	int failure = -collector_bpf__load(collector->skeleton);
+	if (load_warnings)
+		fclose(TAKE(load_warnings));
+	return failure ? note_refusal(collector, failure, warnings) : identify_recorder(collector);
 }
 
 void collector_hold(struct collector *collector, struct bpf_link *link)
@@ -144,6 +150,38 @@ struct error *collector_attach_kprobe(struct collector *collector, const struct 
 	return error_from_errno("cannot put a kprobe on %s", function);
 }
 
+static __attribute__((noinline)) int never_called(void)
+{
+	return 0;
+}
+
+static void find_file_offset(void *offset, const struct kernel_mapping *mapping)
+{
+	uint64_t address = (uintptr_t)never_called;
+	if (address >= mapping->start && address < mapping->end)
+		*(uint64_t *)offset = address - mapping->start + mapping->file_offset;
+}
+
+struct error *collector_try_uprobes(struct collector *collector, uint32_t pid)
+{
+	uint64_t offset = 0;
+	if (!procfs_visit_mappings((uint32_t)getpid(), find_file_offset, &offset) || !offset)
+		return error_new("cannot find our own code in /proc/self/maps");
+	struct bpf_program *program;
+	bpf_object__for_each_program(program, collector->skeleton->obj)
+	{
+		if (!bpf_program__autoload(program) || bpf_program__expected_attach_type(program) != 0 ||
+		    strncmp(bpf_program__section_name(program), "uprobe", strlen("uprobe")) != 0)
+			continue;
+		struct bpf_link *link =
+			bpf_program__attach_uprobe(program, false, (pid_t)pid, "/proc/self/exe", offset);
+		if (!link)
+			return error_from_errno("cannot attach %s to a uprobe", bpf_program__name(program));
+		collector_hold(collector, link);
+	}
+	return NULL;
+}
+
 static void destroy_link(void *links, size_t index)
 {
 	bpf_link__destroy(((struct bpf_link **)links)[index]);
@@ -163,10 +201,11 @@ void collector_detach(struct collector *collector)
 struct error *collector_add_target(struct collector *collector, uint32_t pid, enum target_state state)
 {
 	uint32_t value = state;
-	if (bpf_map_update_elem(bpf_map__fd(collector->skeleton->maps.targets), &pid, &value, BPF_ANY) != 0)
-		return error_new("cannot follow more than %d processes (record their cgroup with --cgroup)",
-		                 TARGET_LIMIT);
-	return NULL;
+	if (bpf_map_update_elem(bpf_map__fd(collector->skeleton->maps.targets), &pid, &value, BPF_ANY) == 0)
+		return NULL;
+	if (errno != E2BIG)
+		return error_from_errno("cannot follow process %u", pid);
+	return error_new("cannot follow more than %d processes (record their cgroup with --cgroup)", TARGET_LIMIT);
 }
 
 bool collector_has_target(struct collector *collector, uint32_t pid)

@@ -4,6 +4,7 @@
 #include "bpf/records.h"
 #include "bpf/sampler.h"
 #include "bpf/snapshot_format.h"
+#include "capture/bpf_refusal.h"
 #include "capture/options.h"
 
 /* After the types that it uses. */
@@ -25,12 +26,21 @@ bool collector_has_tracepoint(struct collector *collector, const char *name);
 
 struct error *collector_load(struct collector *collector);
 
+/* If loading has failed because the kernel will not have the programs: why. Otherwise the cause is REFUSAL_NONE. */
+struct bpf_refusal collector_refusal(const struct collector *collector);
+
 /* Attaches a program to what its section names, until collector_detach(). */
 struct error *collector_attach(struct collector *collector, const struct bpf_program *program);
 
 /* The same for a kernel function, or the copy of it that the compiler made ("NAME.isra.0"). */
 struct error *collector_attach_kprobe(struct collector *collector, const struct bpf_program *program,
                                       const char *function);
+
+/*
+ * For `doctor`: attaches each loaded program that takes a single uprobe to code that never runs, in a process that was
+ * forked from ours.
+ */
+struct error *collector_try_uprobes(struct collector *collector, uint32_t pid);
 
 /* Keeps any other link until then. */
 void collector_hold(struct collector *collector, struct bpf_link *link);

@@ -4,13 +4,11 @@
 #include <sys/utsname.h>
 
 #include "base/containers.h"
-#include "capture/collector.h"
 #include "system/cpus.h"
 #include "system/event_spec.h"
 #include "system/privileges.h"
 #include "system/procfs.h"
 
-#define OLDEST_KERNEL "6.1"
 #define DEFAULT_FREQUENCY_HZ 999
 #define USE_SUDO "sudo spperf record ..."
 
@@ -28,33 +26,6 @@ void findings_free(struct finding *findings)
 	arrfree(findings);
 }
 
-static struct error *try_bpf(void)
-{
-	struct capture_options options = { 0 };
-	struct collector *collector = NULL;
-	TRY(procfs_check());
-	TRY(collector_create(&options, &collector));
-	struct error *error = collector_load(collector);
-	collector_free(collector);
-	return error;
-}
-
-static bool can_sample(const char *event)
-{
-	struct event_spec spec;
-	struct error *error = event_spec_parse(event, &spec) ?: event_spec_check(&spec);
-	bool works = !error;
-	error_free(error);
-	return works;
-}
-
-static bool read_sysctl(const char *name, long *value)
-{
-	AUTO_FREE char *text = read_kernel_file("/proc/sys/kernel/%s", name);
-	*value = text ? strtol(text, NULL, 10) : 0;
-	return text;
-}
-
 /* To those who may not see them, every address is given as 0. */
 static bool shows_kernel_symbols(void)
 {
@@ -68,17 +39,19 @@ static bool shows_kernel_symbols(void)
 
 struct machine_facts examine_machine(void)
 {
+	int sampling_failure = event_spec_try_clock();
 	struct machine_facts facts = {
-		.has_btf = access("/sys/kernel/btf/vmlinux", R_OK) == 0,
+		.has_btf = access(KERNEL_BTF, R_OK) == 0,
 		.is_root = geteuid() == 0,
 		.is_privileged = may_trace(),
-		.can_sample = can_sample("cpu-clock"),
-		.has_pmu = can_sample("cycles"),
+		.version_refusal = bpf_refusal_by_version(),
+		.can_sample = !sampling_failure,
+		.pmu = pmu_probe_cycles().state,
 		.has_uprobes = access(PMU_DEVICES "/uprobe/type", F_OK) == 0,
 		.shows_kernel_symbols = shows_kernel_symbols(),
 	};
-	facts.has_perf_events = read_sysctl("perf_event_paranoid", &facts.paranoia);
-	read_sysctl("perf_event_max_sample_rate", &facts.max_sample_rate_hz);
+	facts.has_perf_events = read_kernel_setting("perf_event_paranoid", &facts.paranoia);
+	read_kernel_setting("perf_event_max_sample_rate", &facts.max_sample_rate_hz);
 
 	AUTO_FREE char *lacking = lacking_capabilities();
 	snprintf(facts.lacking_capabilities, sizeof(facts.lacking_capabilities), "%s", lacking ?: "");
@@ -89,33 +62,29 @@ struct machine_facts examine_machine(void)
 	if (clock)
 		snprintf(facts.clock_source, sizeof(facts.clock_source), "%.*s", (int)strcspn(clock, "\n"), clock);
 
-	struct error *error = try_bpf();
-	facts.can_load_bpf = !error;
-	if (error)
-		snprintf(facts.bpf_failure, sizeof(facts.bpf_failure), "%s", error_message(error));
-	error_free(error);
+	if (facts.can_sample)
+		try_recording(&facts.trial);
+	else
+		facts.denial = explain_perf_denial(sampling_failure);
 	return facts;
 }
 
 static void diagnose_kernel(const struct machine_facts *facts, struct finding **findings)
 {
-	if (strverscmp(facts->kernel, OLDEST_KERNEL) >= 0)
-		findings_add(findings, "kernel", VERDICT_OK, NULL, "Linux %s", facts->kernel);
+	const struct bpf_refusal *refusal = &facts->version_refusal;
+	if (refusal->cause)
+		findings_add(findings, "kernel", VERDICT_LIMITED, refusal->remedy, "%s", refusal->reason);
 	else
-		findings_add(findings, "kernel", VERDICT_LIMITED, "install a newer kernel",
-		             "Linux %s is older than " OLDEST_KERNEL ", the oldest that spperf is tested on",
-		             facts->kernel);
+		findings_add(findings, "kernel", VERDICT_OK, NULL, "Linux %s", facts->kernel);
 
 	if (facts->has_btf)
 		findings_add(findings, "BTF", VERDICT_OK, NULL, "the kernel describes its types");
 	else
-		findings_add(findings, "BTF", facts->is_privileged ? VERDICT_BROKEN : VERDICT_LIMITED,
-		             "boot a kernel with CONFIG_DEBUG_INFO_BTF, as distributions build it; in a container, "
-		             "mount /sys",
-		             "/sys/kernel/btf/vmlinux is missing, and BPF cannot do without it");
+		findings_add(findings, "BTF", VERDICT_LIMITED, NO_BTF_REMEDY,
+		             KERNEL_BTF " is missing, and BPF cannot do without it");
 
 	if (facts->has_uprobes)
-		findings_add(findings, "uprobes", VERDICT_OK, NULL, "spans and allocations can be recorded");
+		findings_add(findings, "uprobes", VERDICT_OK, NULL, "the kernel has them, for spans and allocations");
 	else
 		findings_add(findings, "uprobes", VERDICT_LIMITED, "boot a kernel with CONFIG_UPROBE_EVENTS",
 		             "the kernel has none, so no spans or allocations are recorded");
@@ -136,18 +105,51 @@ static void diagnose_rights(const struct machine_facts *facts, struct finding **
 		findings_add(findings, "capabilities", VERDICT_LIMITED, USE_SUDO,
 		             "not root: only your own processes, and no kernel frames, waits or spans");
 
-	if (facts->can_load_bpf)
-		findings_add(findings, "BPF", VERDICT_OK, NULL, "the collector loads");
-	else if (facts->is_privileged && facts->has_btf)
-		findings_add(findings, "BPF", VERDICT_BROKEN,
-		             "SPPERF_DEBUG=1 spperf doctor shows why; see also /sys/kernel/security/lockdown", "%s",
-		             facts->bpf_failure);
-
 	if (facts->shows_kernel_symbols)
 		findings_add(findings, "kernel symbols", VERDICT_OK, NULL, "/proc/kallsyms gives addresses");
 	else if (facts->is_privileged)
 		findings_add(findings, "kernel symbols", VERDICT_LIMITED, "sudo sysctl kernel.kptr_restrict=1",
 		             "/proc/kallsyms gives no addresses, so kernel frames have no names");
+}
+
+static void diagnose_parts(const struct trial_results *trial, struct finding **findings)
+{
+	static const char *const names[TRIAL_PART_END] = {
+		[TRIAL_MARKERS] = "markers",
+		[TRIAL_OFF_CPU] = "--off-cpu",
+		[TRIAL_ALLOCATIONS] = "--alloc",
+		[TRIAL_FUNCTION_SPANS] = "--span-func",
+		[TRIAL_PROBE_SPANS] = "--span-usdt and --runtime-spans",
+		[TRIAL_CGROUP] = "--cgroup",
+		[TRIAL_FRAME_POINTERS] = "--unwind fp",
+	};
+	bool is_whole = true;
+	for (enum trial_part part = 0; part < TRIAL_PART_END; part++) {
+		if (!trial->part_failures[part][0])
+			continue;
+		is_whole = false;
+		findings_add(findings, "BPF", VERDICT_LIMITED,
+		             "record without that; SPPERF_DEBUG=1 spperf doctor shows more", "%s: %s", names[part],
+		             trial->part_failures[part]);
+	}
+	if (is_whole)
+		findings_add(findings, "BPF", VERDICT_OK, NULL, "the programs of every source load and attach");
+}
+
+static void diagnose_trial(const struct machine_facts *facts, struct finding **findings)
+{
+	const struct trial_results *trial = &facts->trial;
+	if (!facts->can_sample)
+		return;
+	if (trial->refusal.cause && trial->refusal.cause != REFUSAL_PRIVILEGES)
+		findings_add(findings, "BPF", VERDICT_LIMITED, trial->refusal.remedy,
+		             "%s; so perf_event alone takes the samples, with no spans, waits or allocations",
+		             trial->refusal.reason);
+	if (trial->failure[0])
+		findings_add(findings, "recording", VERDICT_BROKEN, "SPPERF_DEBUG=1 spperf doctor shows more", "%s",
+		             trial->failure);
+	else if (!trial->refusal.cause)
+		diagnose_parts(trial, findings);
 }
 
 static void diagnose_sampling(const struct machine_facts *facts, struct finding **findings)
@@ -160,15 +162,8 @@ static void diagnose_sampling(const struct machine_facts *facts, struct finding 
 	if (facts->can_sample)
 		findings_add(findings, "perf_event", VERDICT_OK, NULL,
 		             "sampling is allowed (perf_event_paranoid is %ld)", facts->paranoia);
-	else if (!facts->is_privileged && facts->paranoia > 2)
-		findings_add(findings, "perf_event", VERDICT_BROKEN,
-		             "sudo sysctl kernel.perf_event_paranoid=2, or " USE_SUDO,
-		             "perf_event_paranoid is %ld, which forbids sampling without privileges", facts->paranoia);
 	else
-		findings_add(findings, "perf_event", VERDICT_BROKEN,
-		             "docker run --privileged ..., or record from the host with -p",
-		             "perf_event_paranoid is %ld, yet sampling is refused, as by a container's seccomp filter",
-		             facts->paranoia);
+		findings_add(findings, "perf_event", VERDICT_BROKEN, facts->denial.remedy, "%s", facts->denial.reason);
 
 	if (facts->max_sample_rate_hz < DEFAULT_FREQUENCY_HZ)
 		findings_add(findings, "sample rate", VERDICT_LIMITED,
@@ -177,12 +172,13 @@ static void diagnose_sampling(const struct machine_facts *facts, struct finding 
 	else
 		findings_add(findings, "sample rate", VERDICT_OK, NULL, "up to %ld Hz", facts->max_sample_rate_hz);
 
-	if (facts->has_pmu)
+	if (facts->pmu == PMU_WORKS)
 		findings_add(findings, "PMU", VERDICT_OK, NULL, "hardware cycles can be sampled");
 	else if (facts->can_sample)
 		findings_add(findings, "PMU", VERDICT_LIMITED,
 		             "in a virtual machine, have the host pass it through (QEMU: -cpu host)",
-		             "none: cpu-clock takes the samples, and there are no hardware events");
+		             "%s: cpu-clock takes the samples, and there are no hardware events",
+		             facts->pmu == PMU_SILENT ? "it accepts events but never fires" : "none");
 }
 
 static void diagnose_clock(const struct machine_facts *facts, struct finding **findings)
@@ -201,6 +197,7 @@ void diagnose_machine(const struct machine_facts *facts, struct finding **findin
 {
 	diagnose_kernel(facts, findings);
 	diagnose_rights(facts, findings);
+	diagnose_trial(facts, findings);
 	diagnose_sampling(facts, findings);
 	diagnose_clock(facts, findings);
 }

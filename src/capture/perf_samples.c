@@ -4,9 +4,13 @@
 
 #include "base/cursor.h"
 #include "base/memory.h"
+#include "bpf/records.h"
+#include "bpf/snapshot_format.h"
 
 /* The most that the kernel takes: a record's size must fit 16 bits. */
 #define STACK_BYTES 65528
+
+#define ORIGIN_FIELDS (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_CPU)
 
 #define PC SNAPSHOT_REGISTER_COUNT
 
@@ -33,8 +37,11 @@ static size_t dwarf_number(size_t position)
 
 struct perf_event_attr perf_sample_attributes(struct perf_event_attr attributes)
 {
-	attributes.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_CPU |
-	                         PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+	attributes.sample_type = ORIGIN_FIELDS | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+	if (!attributes.exclude_kernel) {
+		attributes.sample_type |= PERF_SAMPLE_CALLCHAIN;
+		attributes.exclude_callchain_user = 1;
+	}
 	/* Asked for the period, a software event ignores the one that it was given. */
 	if (attributes.freq)
 		attributes.sample_type |= PERF_SAMPLE_PERIOD;
@@ -44,6 +51,21 @@ struct perf_event_attr perf_sample_attributes(struct perf_event_attr attributes)
 	return attributes;
 }
 
+struct perf_event_attr perf_sample_owner_attributes(void)
+{
+	return (struct perf_event_attr){
+		.type = PERF_TYPE_SOFTWARE,
+		.config = PERF_COUNT_SW_DUMMY,
+		.sample_type = ORIGIN_FIELDS,
+		.sample_id_all = 1,
+		.exclude_kernel = 1,
+		.comm = 1,
+		.comm_exec = 1,
+		.task = 1,
+		.watermark = 1,
+	};
+}
+
 const struct record_origin *perf_record_origin(const struct perf_event_header *record)
 {
 	if (record->type == PERF_RECORD_SAMPLE)
@@ -51,11 +73,28 @@ const struct record_origin *perf_record_origin(const struct perf_event_header *r
 	return (const struct record_origin *)((const char *)record + record->size) - 1;
 }
 
-void perf_sample_parse(const struct perf_event_header *record, bool has_period, struct perf_sample *sample)
+static void parse_kernel_frames(struct cursor *cursor, struct perf_sample *sample)
+{
+	uint64_t count = cursor_fixed(cursor, sizeof(uint64_t));
+	const uint64_t *chain = cursor_bytes(cursor, count * sizeof(*chain));
+	if (!chain || !count || chain[0] != PERF_CONTEXT_KERNEL)
+		return;
+	sample->kernel_frames = chain + 1;
+	while (sample->kernel_frame_count < MIN(count - 1, KERNEL_FRAME_LIMIT) &&
+	       sample->kernel_frames[sample->kernel_frame_count] < PERF_CONTEXT_MAX)
+		sample->kernel_frame_count++;
+}
+
+void perf_sample_parse(const struct perf_event_header *record, const struct perf_event_attr *attributes,
+                       struct perf_sample *sample)
 {
 	struct cursor cursor = cursor_over(record, record->size);
 	cursor_bytes(&cursor, sizeof(*record) + sizeof(struct record_origin));
-	*sample = (struct perf_sample){ .period = has_period ? cursor_fixed(&cursor, sizeof(uint64_t)) : 0 };
+	*sample = (struct perf_sample){ .period = attributes->freq ? cursor_fixed(&cursor, sizeof(uint64_t))
+		                                                   : attributes->sample_period };
+	sample->in_kernel = (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER;
+	if (attributes->sample_type & PERF_SAMPLE_CALLCHAIN)
+		parse_kernel_frames(&cursor, sample);
 	uint64_t abi = cursor_fixed(&cursor, sizeof(uint64_t));
 	sample->has_user_stack = abi != PERF_SAMPLE_REGS_ABI_NONE;
 	sample->is_32_bit = abi == PERF_SAMPLE_REGS_ABI_32;

@@ -16,8 +16,11 @@ struct record_origin {
 };
 
 struct perf_sample {
-	/* 0 unless the event runs at a frequency. */
 	uint64_t period;
+	bool in_kernel;
+	/* Leaf first. */
+	const uint64_t *kernel_frames;
+	size_t kernel_frame_count;
 	bool has_user_stack;
 	bool is_32_bit;
 	/* Its one piece is the field below. */
@@ -25,10 +28,14 @@ struct perf_sample {
 	struct stack_piece piece;
 };
 
-/* Adds what the samples need to an event's attributes. */
+/* Adds what the samples need to an event's attributes. They have kernel frames unless the event excludes the kernel. */
 struct perf_event_attr perf_sample_attributes(struct perf_event_attr attributes);
+
+/* An event that takes no samples, but can own their buffer, and tells of the threads that it covers. */
+struct perf_event_attr perf_sample_owner_attributes(void);
 
 const struct record_origin *perf_record_origin(const struct perf_event_header *record);
 
-/* `has_period` is whether the event runs at a frequency. The sample points into the record. */
-void perf_sample_parse(const struct perf_event_header *record, bool has_period, struct perf_sample *sample);
+/* `attributes` are those of its event. The sample points into the record. */
+void perf_sample_parse(const struct perf_event_header *record, const struct perf_event_attr *attributes,
+                       struct perf_sample *sample);

@@ -4,6 +4,7 @@
 #include "bpf/records.h"
 #include "capture/options.h"
 
+struct bpf_refusal;
 struct collector;
 struct mapped_file;
 struct processes;
@@ -16,9 +17,11 @@ struct capture_parts {
 	const struct capture_options *options;
 	/* For create() to describe its sources and features in. */
 	struct session *session;
-	/* These two are NULL without privileges. */
+	/* These two are NULL without BPF. */
 	struct collector *collector;
 	struct rings *rings;
+	/* Why they are. */
+	const struct bpf_refusal *refusal;
 	struct processes *processes;
 	struct sink *sink;
 	/* From attach() on: the child that will run the command, or 0. */
@@ -78,5 +81,5 @@ struct source_type {
 /* By enum source_number. An entry may be NULL. */
 extern const struct source_type *const source_types[SOURCE_END];
 
-/* Stands in for them all without privileges. */
-extern const struct source_type unprivileged_source;
+/* Stands in for them all where BPF cannot be used. */
+extern const struct source_type perf_source;

@@ -1,6 +1,7 @@
 #include "capture/targets.h"
 
 #include "base/containers.h"
+#include "capture/changes.h"
 #include "capture/collector.h"
 #include "capture/processes.h"
 #include "system/cgroup.h"
@@ -94,6 +95,8 @@ struct error *targets_enroll(const struct capture_parts *parts, const struct thr
 {
 	const struct capture_options *options = parts->options;
 	if (options->whole_machine || options->cgroup_path) {
+		if (!parts->collector)
+			TRY(processes_listen_to_thread(parts->processes, EVERY_THREAD, false));
 		AUTO_ARRAY uint32_t *members =
 			options->whole_machine ? procfs_processes() : cgroup_processes(options->cgroup_path);
 		FOR_EACH(pid, members)

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "base/containers.h"
 #include "system/perf_records.h"
 
@@ -12,10 +13,13 @@ static void set_name(struct named_thread *thread, const char *name)
 
 struct named_thread *thread_names_find(struct thread_names *names, uint32_t pid, uint32_t tid)
 {
-	if (hmgeti(names->by_tid, tid) < 0) {
+	const struct named_thread *known = hmgetp_null(names->by_tid, tid);
+	if (!known || known->identity.pid != pid) {
 		struct named_thread thread = { .key = tid, .identity = { .pid = pid, .tid = tid } };
 		struct process_status status;
-		set_name(&thread, procfs_status(tid, &status) ? status.name : "?");
+		bool exists = procfs_status(tid, &status);
+		set_name(&thread, exists ? status.name : "?");
+		thread.exited_ns = exists ? 0 : monotonic_ns();
 		hmputs(names->by_tid, thread);
 	}
 	return hmgetp(names->by_tid, tid);
@@ -33,10 +37,34 @@ void thread_names_apply(struct thread_names *names, const struct perf_event_head
 	} else if (record->type == PERF_RECORD_COMM) {
 		struct named_thread *thread = thread_names_find(names, comm->pid, comm->tid);
 		set_name(thread, comm->name);
-		if (record->misc & PERF_RECORD_MISC_COMM_EXEC)
+		if (record->misc & PERF_RECORD_MISC_COMM_EXEC) {
 			thread->identity.birth = time_ns;
+			/* Another thread that calls exec takes over the id of the main one, and brings its own events.
+			 */
+			thread->mark = thread->exited_ns ? 0 : thread->mark;
+			thread->exited_ns = 0;
+		}
 	} else if (record->type == PERF_RECORD_EXIT) {
-		(void)hmdel(names->by_tid, task->tid);
+		struct named_thread *thread = hmgetp_null(names->by_tid, task->tid);
+		if (thread)
+			thread->exited_ns = time_ns;
+	}
+}
+
+bool thread_names_has_live_thread(const struct thread_names *names, uint32_t pid)
+{
+	for (ptrdiff_t i = 0; i < hmlen(names->by_tid); i++)
+		if (names->by_tid[i].identity.pid == pid && !names->by_tid[i].exited_ns)
+			return true;
+	return false;
+}
+
+void thread_names_forget(struct thread_names *names, uint64_t time_ns)
+{
+	for (ptrdiff_t i = hmlen(names->by_tid) - 1; i >= 0; i--) {
+		uint32_t tid = names->by_tid[i].key;
+		if (names->by_tid[i].exited_ns && names->by_tid[i].exited_ns < time_ns)
+			(void)hmdel(names->by_tid, tid);
 	}
 }
 

@@ -79,8 +79,10 @@ const struct command doctor_command = {
 	.summary = "Check what this machine allows, and how to mend what it does not",
 	.usage = "[-p PID] [--json]",
 	.description =
-		"Checks the kernel, BTF, capabilities, perf_event_paranoid, the PMU, uprobes and the clock source, and "
-		"gives the fix for each problem. It changes nothing. Run it as you would run `record`: with sudo or "
+		"Checks the kernel, BTF, lockdown, seccomp, capabilities, perf_event_paranoid, the PMU, uprobes and "
+		"the clock source, and "
+		"gives the fix for each problem. It loads the BPF programs of every source, attaches them to an idle "
+		"child process of its own, and changes nothing else. Run it as you would run `record`: with sudo or "
 		"without.\n"
 		"A check is `ok`, `limited` if a recording would show less than it could, or `broken` if recording "
 		"would fail. Only the last makes the exit status 1.",

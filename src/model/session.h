@@ -27,6 +27,10 @@ enum session_feature {
 	FEATURE_FRAME_POINTERS = 1 << 2,
 	/* Made without privileges: no kernel frames, waits or spans. */
 	FEATURE_UNPRIVILEGED = 1 << 3,
+	/* Sampled through perf_event alone: no waits or spans, and stacks of up to 64 KiB. The notices say why. */
+	FEATURE_NO_BPF = 1 << 4,
+	/* Time in the kernel was not sampled. FEATURE_UNPRIVILEGED implies this and the one before. */
+	FEATURE_USER_ONLY = 1 << 5,
 };
 
 /* Stored in recordings: the numbers never change. */

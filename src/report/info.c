@@ -31,7 +31,16 @@ static const struct {
 	{ FEATURE_ALLOCATIONS, "alloc", "allocations (--alloc)" },
 	{ FEATURE_FRAME_POINTERS, "frame_pointers", "stacks by frame pointers only (--unwind fp)" },
 	{ FEATURE_UNPRIVILEGED, "unprivileged", "without privileges: no kernel frames, waits or spans" },
+	{ FEATURE_NO_BPF, "without_bpf", "without BPF: no waits or spans, and stacks of up to 64 KiB" },
+	{ FEATURE_USER_ONLY, "user_only", "user space only: no time in the kernel" },
 };
+
+#define IMPLIED_BY_UNPRIVILEGED (FEATURE_NO_BPF | FEATURE_USER_ONLY)
+
+static uint32_t implied_features(const struct session *session)
+{
+	return session->features & FEATURE_UNPRIVILEGED ? IMPLIED_BY_UNPRIVILEGED : 0;
+}
 
 static bool lacks_symbols(const struct module *module)
 {
@@ -86,7 +95,7 @@ static void print_origin(const struct page *page, const struct query *query)
 	            recording_format_version(recording));
 	const char *label = "Mode";
 	for (size_t i = 0; i < COUNT_OF(features); i++) {
-		if (session->features & features[i].feature)
+		if (session->features & ~implied_features(session) & features[i].feature)
 			print_field(page, TAKE(label) ?: "", "%s", features[i].text);
 	}
 }
@@ -238,7 +247,7 @@ void info_write_json(struct json *json, const struct query *query, const struct 
 	json_string(json, "event", session_main_source(session)->name);
 	json_unsigned(json, "frequency_hz", session->frequency_hz);
 	for (size_t i = 0; i < COUNT_OF(features); i++)
-		json_bool(json, features[i].key, session->features & features[i].feature);
+		json_bool(json, features[i].key, (session->features | implied_features(session)) & features[i].feature);
 
 	json_unsigned(json, "samples", census->samples);
 	json_unsigned(json, "complete_stacks", census->complete_stacks);

@@ -45,6 +45,9 @@ static struct error *add_event(struct cpu_events *set, uint32_t cpu)
 		arrput(set->unsupported_cpus, cpu);
 		return NULL;
 	}
+	if (fd < 0 && (errno == EACCES || errno == EPERM))
+		return error_remedy(error_from_errno("cannot open a perf event on CPU %u", cpu),
+		                    "it takes CAP_PERFMON outside of any user namespace: run with sudo on the host");
 	if (fd < 0) {
 		bool went_offline = errno == ENODEV && arrlen(set->events);
 		return went_offline ? NULL : error_from_errno("cannot open a perf event on CPU %u", cpu);

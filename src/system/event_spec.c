@@ -96,6 +96,12 @@ static int try_event(const struct event_spec *spec)
 	return failure;
 }
 
+int event_spec_try_clock(void)
+{
+	return try_event(&(struct event_spec){
+		.attributes = { .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_CPU_CLOCK } });
+}
+
 char *describe_available_events(void)
 {
 	char *text;
@@ -187,4 +193,12 @@ bool event_spec_is_cycles(const struct event_spec *spec)
 bool event_spec_is_clock(const struct event_spec *spec)
 {
 	return spec->attributes.type == PERF_TYPE_SOFTWARE && spec->attributes.config == PERF_COUNT_SW_CPU_CLOCK;
+}
+
+bool event_spec_needs_kernel(const struct event_spec *spec)
+{
+	const struct perf_event_attr *attributes = &spec->attributes;
+	return attributes->exclude_user ||
+	       (attributes->type == PERF_TYPE_SOFTWARE && (attributes->config == PERF_COUNT_SW_CONTEXT_SWITCHES ||
+	                                                   attributes->config == PERF_COUNT_SW_CPU_MIGRATIONS));
 }

@@ -21,11 +21,17 @@ struct error *event_spec_parse(const char *text, struct event_spec *spec);
 /* Fails, with the reason and what the machine has instead, unless the event can be sampled here. */
 struct error *event_spec_check(const struct event_spec *spec);
 
+/* 0 if the cpu-clock timer can be sampled, which every kernel with perf events has; otherwise the errno. */
+int event_spec_try_clock(void);
+
 bool event_spec_is_hardware(const struct event_spec *spec);
 bool event_spec_is_cycles(const struct event_spec *spec);
 
 /* It counts nanoseconds. */
 bool event_spec_is_clock(const struct event_spec *spec);
+
+/* It happens only in the kernel, as a context switch does. */
+bool event_spec_needs_kernel(const struct event_spec *spec);
 
 /* The generic events' names, and NULL past the last. */
 const char *generic_event_name(size_t index);

@@ -10,6 +10,9 @@
 #include "base/containers.h"
 #include "system/cpus.h"
 
+/* A record's size fits 16 bits, and the report of a loss may go in front of it. */
+#define LARGEST_WRITE_BYTES (UINT16_MAX + 128)
+
 static int open_event(struct perf_event_attr attributes, int target, int cpu, unsigned long flags)
 {
 	attributes.size = sizeof(attributes);
@@ -61,7 +64,7 @@ struct error *perf_buffer_map(int fd, size_t size_bytes, struct perf_buffer_map 
 	if (memory == MAP_FAILED)
 		return error_remedy(error_from_errno("cannot map a perf buffer"),
 		                    "raise ulimit -l or kernel.perf_event_mlock_kb");
-	*map = (struct perf_buffer_map){ memory, size_bytes };
+	*map = (struct perf_buffer_map){ .page = memory, .size_bytes = size_bytes };
 	return NULL;
 }
 
@@ -70,17 +73,64 @@ void perf_buffer_unmap(struct perf_buffer_map *map)
 	if (map->page)
 		munmap(map->page, map->size_bytes);
 	map->page = NULL;
+	arrfree(map->wrapped);
+}
+
+static void copy_out(const struct perf_event_mmap_page *page, uint64_t start, uint64_t end, uint8_t **bytes)
+{
+	while (start < end) {
+		size_t offset = start % page->data_size;
+		size_t size_bytes = MIN(end - start, page->data_size - offset);
+		memcpy(arraddnptr(*bytes, size_bytes), (const uint8_t *)page + page->data_offset + offset, size_bytes);
+		start += size_bytes;
+	}
+}
+
+static uint64_t head_of(const struct perf_buffer_map *map)
+{
+	return __atomic_load_n(&map->page->data_head, __ATOMIC_ACQUIRE);
 }
 
 void perf_buffer_take(struct perf_buffer_map *map, uint8_t **bytes)
 {
-	struct perf_event_mmap_page *page = map->page;
-	uint64_t head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE);
-	for (uint64_t tail = page->data_tail; tail < head;) {
-		size_t offset = tail % page->data_size;
-		size_t size_bytes = MIN(head - tail, page->data_size - offset);
-		memcpy(arraddnptr(*bytes, size_bytes), (uint8_t *)page + page->data_offset + offset, size_bytes);
-		tail += size_bytes;
+	map->peeked = head_of(map);
+	copy_out(map->page, map->page->data_tail, map->peeked, bytes);
+	perf_buffer_release(map);
+}
+
+void perf_buffer_peek(struct perf_buffer_map *map, uint64_t (*time_of)(const struct perf_event_header *record),
+                      uint64_t until_ns, const struct perf_event_header ***records)
+{
+	const struct perf_event_mmap_page *page = map->page;
+	for (uint64_t head = head_of(map); map->peeked < head;) {
+		/* Records are aligned to the size of their header, so a header never wraps. */
+		size_t offset = map->peeked % page->data_size;
+		const struct perf_event_header *record =
+			(const void *)((const uint8_t *)page + page->data_offset + offset);
+		if (offset + record->size > page->data_size) {
+			ARRAY_CLEAR(map->wrapped);
+			copy_out(page, map->peeked, map->peeked + record->size, &map->wrapped);
+			record = (const void *)map->wrapped;
+		}
+		if (time_of(record) > until_ns)
+			return;
+		arrput(*records, record);
+		map->peeked += record->size;
 	}
-	__atomic_store_n(&page->data_tail, head, __ATOMIC_RELEASE);
+}
+
+void perf_buffer_release(struct perf_buffer_map *map)
+{
+	struct perf_event_mmap_page *page = map->page;
+	uint64_t head = head_of(map);
+	if (head - page->data_tail + LARGEST_WRITE_BYTES > page->data_size)
+		map->full_at = head;
+	else if (map->peeked > map->full_at)
+		map->full_at = 0;
+	__atomic_store_n(&page->data_tail, map->peeked, __ATOMIC_RELEASE);
+}
+
+bool perf_buffer_may_hide_loss(const struct perf_buffer_map *map)
+{
+	return map->full_at != 0;
 }

@@ -27,6 +27,11 @@ bool perf_event_is_unsupported(const struct perf_event_attr *attributes, int fai
 struct perf_buffer_map {
 	struct perf_event_mmap_page *page;
 	size_t size_bytes;
+	/* The position up to which perf_buffer_peek() has read, and a copy of the record that wrapped around. */
+	uint64_t peeked;
+	uint8_t *wrapped;
+	/* The head when the buffer was last found full, or 0. */
+	uint64_t full_at;
 };
 
 /* `size_bytes` is a power of two, and at least a page. */
@@ -35,6 +40,20 @@ void perf_buffer_unmap(struct perf_buffer_map *map);
 
 /* Appends the records that wait in the buffer to the array `*bytes`, and makes room for more. */
 void perf_buffer_take(struct perf_buffer_map *map, uint8_t **bytes);
+
+/*
+ * Appends pointers to the waiting records to the array `*records`, up to the first one whose time is after `until_ns`.
+ * They stay valid, and take up room, until perf_buffer_release().
+ */
+void perf_buffer_peek(struct perf_buffer_map *map, uint64_t (*time_of)(const struct perf_event_header *record),
+                      uint64_t until_ns, const struct perf_event_header ***records);
+void perf_buffer_release(struct perf_buffer_map *map);
+
+/*
+ * The kernel reports lost records only in front of the next one that it writes. This tells whether the buffer was too
+ * full for a record of the largest size, and nothing written since has been released.
+ */
+bool perf_buffer_may_hide_loss(const struct perf_buffer_map *map);
 
 /* Points `record` at each record in such an array. */
 #define FOR_EACH_PERF_RECORD(record, bytes)                                                                            \

@@ -33,6 +33,11 @@ bool is_in_time_namespace(void)
 	return rest && (strtoll(rest, &rest, 10) != 0 || strtoll(rest, NULL, 10) != 0);
 }
 
+bool lacks_openat2(void)
+{
+	return syscall(SYS_openat2, -1L, 0L, 0L, 0L) < 0 && errno == ENOSYS;
+}
+
 /* `setting` exists if the kernel has the system call, so that ENOSYS can only be the filter's answer. */
 static enum seccomp_answer seccomp_try(long system_call, const char *setting)
 {
@@ -75,12 +80,17 @@ struct perf_denial explain_perf_denial(int failure)
 			                     "docker run --privileged ..., or record from the host with -p" };
 	if (failure == ENOSYS)
 		return (struct perf_denial){ "the kernel has no perf events", "boot a kernel with CONFIG_PERF_EVENTS" };
+	struct perf_denial denial = { .remedy = "check the limits on open files and memory, and the kernel's log" };
+	if (failure != EACCES && failure != EPERM) {
+		snprintf(denial.reason, sizeof(denial.reason), "perf_event_open() fails: %s", strerror(failure));
+		return denial;
+	}
 	long paranoia;
 	read_kernel_setting("perf_event_paranoid", &paranoia);
 	if (paranoia <= HIGHEST_UPSTREAM_PARANOIA || (is_administrator() && !is_in_user_namespace()))
 		return (struct perf_denial){ "a security module, such as SELinux, forbids perf events",
 			                     "find the denial in the audit log, and allow it" };
-	struct perf_denial denial = { .remedy = "run with sudo, or sudo sysctl kernel.perf_event_paranoid=2" };
+	denial.remedy = "sudo sysctl kernel.perf_event_paranoid=2, or run with sudo";
 	snprintf(denial.reason, sizeof(denial.reason),
 	         "kernel.perf_event_paranoid is %ld, at which this kernel demands CAP_SYS_ADMIN for any perf event%s",
 	         paranoia, is_in_user_namespace() ? ", and outside of a user namespace" : "");

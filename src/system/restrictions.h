@@ -12,6 +12,9 @@ bool is_in_user_namespace(void);
 /* Our CLOCK_MONOTONIC differs from the one by which the kernel stamps events. */
 bool is_in_time_namespace(void);
 
+/* Linux 5.6 added the system call, and older container runtimes hide it. */
+bool lacks_openat2(void);
+
 enum seccomp_answer {
 	SECCOMP_ALLOWS,
 	SECCOMP_REFUSES,

@@ -20,15 +20,18 @@ struct thread_events {
 };
 
 /*
- * Makes the buffers, as large as the limit on locked memory allows, up to `size_bytes`. Once one holds `wakeup_bytes`,
- * or a quarter of its size, `epoll_fd` becomes readable.
+ * Makes the buffers, as large as the limit on locked memory allows, up to `size_bytes`. Each belongs to an event with
+ * the attributes `owner` on our main thread, so that it does not depend on any thread of the target. Once one holds
+ * `owner.wakeup_watermark` bytes, or a quarter of its size, `epoll_fd` becomes readable.
  */
-struct error *thread_events_init(struct thread_events *set, size_t size_bytes, size_t wakeup_bytes, int epoll_fd);
+struct error *thread_events_init(struct thread_events *set, struct perf_event_attr owner, size_t size_bytes,
+                                 int epoll_fd);
 
-/* A thread that has ended is no error. */
-struct error *thread_events_add(struct thread_events *set, struct perf_event_attr attributes, uint32_t tid);
-
-/* Appends the waiting records to the array `*bytes`. */
-void thread_events_take(struct thread_events *set, uint8_t **bytes);
+/*
+ * A thread that has ended is no error. The CPUs whose PMU lacks the event are left out, and added to the array
+ * `*unsupported_cpus`.
+ */
+struct error *thread_events_add(struct thread_events *set, struct perf_event_attr attributes, uint32_t tid,
+                                uint32_t **unsupported_cpus);
 
 void thread_events_deinit(struct thread_events *set);

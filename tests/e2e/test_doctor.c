@@ -35,11 +35,46 @@ TEST(a_hidden_btf_and_dropped_capabilities_are_found)
 	require_root();
 	struct outcome outcome =
 		run("unshare --mount sh -c 'mount -t tmpfs none /sys/kernel/btf && exec spperf doctor'");
-	assert_int_equal(outcome.status, 1);
-	assert_contains(outcome.out, "broken   BTF");
+	assert_int_equal(outcome.status, 0);
+	assert_contains(outcome.out, "limited  BTF");
 	assert_contains(outcome.out, "fix: boot a kernel with CONFIG_DEBUG_INFO_BTF");
 	outcome = run("setpriv --bounding-set -sys_admin,-sys_ptrace,-bpf,-perfmon spperf doctor");
 	assert_contains(outcome.out, "limited  capabilities");
+}
+
+static const char *doctor_pretending(const char *variables)
+{
+	require_root();
+	return run_ok("env LD_PRELOAD=%s %s spperf doctor", built_path("workloads/pretend.so"), variables).out;
+}
+
+TEST(a_program_that_only_one_option_needs_is_loaded_and_blamed_on_that_option)
+{
+	const char *const programs[][2] = { { "wait_begin", "--off-cpu" },
+		                            { "watch_allocator", "--alloc" },
+		                            { "watch_function", "--span-func" },
+		                            { "watch_probe", "--span-usdt and --runtime-spans" },
+		                            { "choose_cgroup", "--cgroup" } };
+	for (size_t i = 0; i < COUNT_OF(programs); i++) {
+		const char *findings = doctor_pretending(text_of("PRETEND_BAD_PROGRAM=%s", programs[i][0]));
+		const char *line = strstr(findings, "limited  BPF");
+		assert_non_null(line);
+		assert_contains(line, text_of("BPF             %s: ", programs[i][1]));
+		assert_contains(line, text_of("verifier refuses the program %s", programs[i][0]));
+		assert_contains(line, "R7 !read_ok");
+		assert_lacks(line + 1, "limited  BPF");
+	}
+}
+
+TEST(programs_that_load_but_cannot_be_attached_are_found)
+{
+	assert_contains(doctor_pretending("PRETEND_NO_UPROBES=1"), "--span-usdt and --runtime-spans: cannot attach");
+}
+
+TEST(a_pmu_that_never_fires_is_found)
+{
+	assert_contains(doctor_pretending("PRETEND_PMU=silent"),
+	                "limited  PMU             it accepts events but never fires");
 }
 
 TEST(markers_and_missing_symbols_of_a_process_are_found)
@@ -67,6 +102,9 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_machine_that_records_passes),
 		cmocka_unit_test(a_hidden_btf_and_dropped_capabilities_are_found),
+		cmocka_unit_test(a_program_that_only_one_option_needs_is_loaded_and_blamed_on_that_option),
+		cmocka_unit_test(programs_that_load_but_cannot_be_attached_are_found),
+		cmocka_unit_test(a_pmu_that_never_fires_is_found),
 		cmocka_unit_test(markers_and_missing_symbols_of_a_process_are_found),
 		cmocka_unit_test(a_process_that_is_not_there_fails),
 	};

@@ -7,12 +7,12 @@ static const struct machine_facts healthy = {
 	.has_btf = true,
 	.is_root = true,
 	.is_privileged = true,
-	.can_load_bpf = true,
 	.has_perf_events = true,
 	.paranoia = 3,
 	.max_sample_rate_hz = 100000,
 	.can_sample = true,
-	.has_pmu = true,
+	.denial = { "it is refused", "allow it" },
+	.pmu = PMU_WORKS,
 	.has_uprobes = true,
 	.shows_kernel_symbols = true,
 };
@@ -46,14 +46,19 @@ TEST(a_healthy_machine_has_no_problems_even_where_paranoia_is_high)
 
 TEST(each_lack_comes_with_its_own_fix)
 {
-	assert_contains(PROBLEMS_WITH(has_btf, false), "broken BTF: boot a kernel with CONFIG_DEBUG_INFO_BTF");
-	assert_contains(PROBLEMS_WITH(can_load_bpf, false), "broken BPF: SPPERF_DEBUG=1");
+	assert_contains(PROBLEMS_WITH(has_btf, false), "limited BTF: boot a kernel with CONFIG_DEBUG_INFO_BTF");
+	assert_contains(
+		PROBLEMS_WITH(trial.refusal, ((struct bpf_refusal){ REFUSAL_AT_LOAD, "it is off", "switch it on" })),
+		"limited BPF: switch it on");
+	assert_contains(PROBLEMS_WITH(trial, (struct trial_results){ .failure = "no ring" }), "broken recording");
+	assert_contains(PROBLEMS_WITH(trial, (struct trial_results){ .part_failures[TRIAL_OFF_CPU] = "no kprobes" }),
+	                "limited BPF: record without that");
 	assert_contains(PROBLEMS_WITH(has_perf_events, false),
 	                "broken perf_event: boot a kernel with CONFIG_PERF_EVENTS");
-	assert_contains(PROBLEMS_WITH(can_sample, false), "broken perf_event: docker run --privileged");
+	assert_contains(PROBLEMS_WITH(can_sample, false), "broken perf_event: allow it");
 	assert_contains(PROBLEMS_WITH(is_privileged, false), "limited capabilities: docker run --privileged");
 	assert_contains(PROBLEMS_WITH(has_uprobes, false), "limited uprobes: boot a kernel with CONFIG_UPROBE_EVENTS");
-	assert_contains(PROBLEMS_WITH(has_pmu, false), "limited PMU");
+	assert_contains(PROBLEMS_WITH(pmu, PMU_ABSENT), "limited PMU");
 	assert_contains(PROBLEMS_WITH(max_sample_rate_hz, 500), "limited sample rate: sudo sysctl");
 	assert_contains(PROBLEMS_WITH(shows_kernel_symbols, false), "sudo sysctl kernel.kptr_restrict=1");
 }
@@ -61,23 +66,25 @@ TEST(each_lack_comes_with_its_own_fix)
 TEST(an_old_kernel_and_a_slow_clock_are_named)
 {
 	struct machine_facts facts = healthy;
-	strcpy(facts.kernel, "5.15.0-91-generic");
+	facts.version_refusal = (struct bpf_refusal){ REFUSAL_KERNEL_VERSION, "it is old", "install another" };
 	strcpy(facts.clock_source, "hpet");
 	assert_contains(problems_of(&facts), "limited kernel");
 	assert_contains(problems_of(&facts), "limited clock source");
 }
 
-TEST(a_user_is_told_of_sudo_and_of_the_sysctl_that_stops_them)
+TEST(a_user_is_told_of_sudo_and_of_what_stops_them)
 {
 	struct machine_facts facts = healthy;
-	facts.is_root = facts.is_privileged = facts.can_load_bpf = facts.shows_kernel_symbols = false;
+	facts.is_root = facts.is_privileged = facts.shows_kernel_symbols = false;
+	facts.trial.refusal = (struct bpf_refusal){ REFUSAL_PRIVILEGES, "it takes more", "run with sudo" };
 	facts.paranoia = 2;
 	assert_string_equal(problems_of(&facts), "limited capabilities: sudo spperf record ...\n");
 	facts.has_btf = false;
 	assert_lacks(problems_of(&facts), "broken");
 	facts.paranoia = 4;
-	facts.can_sample = facts.has_pmu = false;
-	assert_contains(problems_of(&facts), "broken perf_event: sudo sysctl kernel.perf_event_paranoid=2");
+	facts.can_sample = false;
+	facts.pmu = PMU_ABSENT;
+	assert_contains(problems_of(&facts), "broken perf_event: allow it");
 	assert_lacks(problems_of(&facts), "PMU");
 }
 
@@ -87,7 +94,7 @@ int main(void)
 		cmocka_unit_test(a_healthy_machine_has_no_problems_even_where_paranoia_is_high),
 		cmocka_unit_test(each_lack_comes_with_its_own_fix),
 		cmocka_unit_test(an_old_kernel_and_a_slow_clock_are_named),
-		cmocka_unit_test(a_user_is_told_of_sudo_and_of_the_sysctl_that_stops_them),
+		cmocka_unit_test(a_user_is_told_of_sudo_and_of_what_stops_them),
 	};
 	return RUN_TESTS(tests);
 }

@@ -5,8 +5,10 @@
  * PRETEND_PMU=silent       They open, and never fire.
  * PRETEND_PMU=hybrid       As working, but CPU 1 has cycles and no other event.
  * PRETEND_RELEASE, PRETEND_BUILD   What `uname -r` and `uname -v` print.
- * PRETEND_OLD_PERF=1       perf_event_open() refuses the attributes that Linux 5.4 does not know.
+ * PRETEND_OLD_CALLS=1      perf_event_open() refuses the attributes that Linux 5.4 does not know, and openat2() is
+ *                          missing.
  * PRETEND_USER_ONLY=1      It refuses events that count in the kernel.
+ * PRETEND_NO_UPROBES=1     It refuses the events of dynamic PMUs, which uprobes and kprobes are.
  * PRETEND_BAD_PROGRAM=NAME The BPF program of that name is damaged on its way, so that the real verifier refuses it.
  * PRETEND_LOG=PATH         Gets a line for each hardware event that is opened on a whole CPU.
  */
@@ -58,9 +60,11 @@ static long open_perf_event(long *arguments)
 {
 	struct perf_event_attr attributes = *(const struct perf_event_attr *)arguments[0];
 	int pid = (int)arguments[1], cpu = (int)arguments[2];
-	if (getenv("PRETEND_OLD_PERF") && is_newer_than_5_4(&attributes))
+	if (getenv("PRETEND_OLD_CALLS") && is_newer_than_5_4(&attributes))
 		return fail_with(EINVAL);
 	if (getenv("PRETEND_USER_ONLY") && !attributes.exclude_kernel)
+		return fail_with(EACCES);
+	if (getenv("PRETEND_NO_UPROBES") && attributes.type >= PERF_TYPE_MAX)
 		return fail_with(EACCES);
 	const char *pmu = getenv("PRETEND_PMU");
 	if (pmu && attributes.type == PERF_TYPE_HARDWARE) {
@@ -79,11 +83,15 @@ static long open_perf_event(long *arguments)
 static void damage_program(const union bpf_attr *attributes)
 {
 	const char *name = getenv("PRETEND_BAD_PROGRAM");
-	if (name && strncmp(attributes->prog_name, name, sizeof(attributes->prog_name) - 1) == 0)
-		*(struct bpf_insn *)attributes->insns =
-			(struct bpf_insn){ .code = BPF_ALU64 | BPF_MOV | BPF_X, .src_reg = BPF_REG_7 };
+	if (!name || strncmp(attributes->prog_name, name, sizeof(attributes->prog_name) - 1) != 0)
+		return;
+	struct bpf_insn *instructions = (struct bpf_insn *)attributes->insns;
+	/* Loading a 64-bit constant takes two slots. */
+	for (int i = instructions[0].code == (BPF_LD | BPF_IMM | BPF_DW); i >= 0; i--)
+		instructions[i] = (struct bpf_insn){ .code = BPF_ALU64 | BPF_MOV | BPF_X, .src_reg = BPF_REG_7 };
 }
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): the C library's names are reserved. */
 long syscall(long number, ...)
 {
 	long arguments[ARGUMENT_COUNT];
@@ -94,11 +102,14 @@ long syscall(long number, ...)
 	va_end(list);
 	if (number == SYS_perf_event_open && arguments[0] != -1)
 		return open_perf_event(arguments);
+	if (number == SYS_openat2 && getenv("PRETEND_OLD_CALLS"))
+		return fail_with(ENOSYS);
 	if (number == SYS_bpf && (int)arguments[0] == BPF_PROG_LOAD)
 		damage_program((const union bpf_attr *)arguments[1]);
 	return call_kernel(number, arguments);
 }
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): the C library's names are reserved. */
 int uname(struct utsname *system)
 {
 	long result = call_kernel(SYS_uname, (long[ARGUMENT_COUNT]){ (long)system });
