@@ -136,8 +136,9 @@ struct error *capture_create(const struct capture_options *options, const struct
 	if (lacking)
 		sink_notice(parts->sink, "without %s, stacks may be cut short or lack names (run with sudo)", lacking);
 	if (lacks_openat2())
-		sink_notice(parts->sink, "without openat2(), debug files and perf maps cannot be opened safely, so "
-		                         "some code may lack names (use Linux 5.6 or later)");
+		sink_notice(parts->sink,
+		            "without openat2(), debug files, perf maps and the programs of processes that end at once "
+		            "cannot be opened, so some code may lack names (use Linux 5.6 or later)");
 	*out = TAKE(capture);
 	return NULL;
 }

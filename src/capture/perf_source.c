@@ -206,10 +206,9 @@ static void notice_brief_threads(const struct perf_source *sampler)
 {
 	if (sampler->exit_count >= FEWEST_TELLING_EXITS &&
 	    sampler->exit_count * SAMPLES_PER_TELLING_EXIT > sampler->sample_count)
-		sink_notice_loss(
-			sampler->parts->sink,
-			"many threads or processes ended, and without BPF each loses the time after its last sample, "
-		        "so short-lived ones are undercounted (raise -F, or as root use --cgroup or -a)");
+		sink_notice_loss(sampler->parts->sink,
+		                 "many threads or processes ended, each without the time after its last sample, so "
+		                 "short-lived ones are undercounted (raise -F, or as root use --cgroup or -a)");
 }
 
 static bool is_running_on(uint32_t pid)

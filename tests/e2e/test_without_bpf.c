@@ -139,8 +139,8 @@ TEST(kernel_frames_stand_on_user_frames_where_the_kernel_allows_them)
 
 TEST(markers_that_cannot_be_read_are_a_loss)
 {
-	struct outcome outcome = record_on(on_linux_5_4(), fresh_recording_path(),
-	                                   text_of("-- %s every", built_path("workloads/marked")));
+	struct outcome outcome =
+		record_on(HIDING_BTF, fresh_recording_path(), text_of("-- %s every", built_path("workloads/marked")));
 	assert_contains(outcome.err, "workloads/marked marks are missing");
 	assert_lacks(outcome.err, "nothing lost");
 }
