@@ -44,7 +44,7 @@ static const char *advice_for(enum loss_kind kind, enum loss_cause cause)
 	case CAUSE_TARGET_BUFFER:
 		return "the target's own span buffer was full or could not be read: see the manual on markers";
 	case CAUSE_STATED:
-		return kind < LOSS_MAPPINGS ? "the recorder's notices say why" : wordings[kind].usual_advice;
+		return kind <= LOSS_MAPPINGS ? "the recorder's notices say why" : wordings[kind].usual_advice;
 	default:
 		return wordings[kind].usual_advice;
 	}
