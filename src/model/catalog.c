@@ -4,74 +4,64 @@
 
 #include "base/containers.h"
 #include "base/text.h"
+#include "model/row_table.h"
 
-/* The bytes of a row that make its identity: all those before `first_other_field`. */
-#define IDENTITY_BYTES(type, first_other_field) offsetof(type, first_other_field)
+/* What a string takes besides its text: malloc's header, its entry, and its part of the index. */
+#define STRING_OVERHEAD_BYTES 64
 
-/*
- * Each table is an stb_ds hash map whose entries are the rows themselves, keyed by their first bytes. Nothing is ever
- * deleted, so an entry's index is its id.
- */
+/* A table whose rows are identified by their bytes before `first_other_field`, or by all of them. */
+#define ROWS_UP_TO(type, first_other_field)                                                                            \
+	((struct row_table){ .row_bytes = sizeof(type), .identity_bytes = offsetof(type, first_other_field) })
+#define WHOLE_ROWS(type) ((struct row_table){ .row_bytes = sizeof(type), .identity_bytes = sizeof(type) })
+
+/* Nothing is ever deleted, so the index of a string or a row is its id. */
 struct catalog {
 	struct {
 		char *key;
 	} * strings;
-	struct thread *threads;
-	struct module *modules;
-	struct function *functions;
-	struct frame *frames;
-	struct location *locations;
-	struct stack *stacks;
-	struct site *sites;
+	size_t string_bytes;
+	/* That of TABLE_STRINGS stays empty. */
+	struct row_table tables[TABLE_END];
 	struct revision *revisions;
 };
 
-static uint32_t intern(void *table_pointer, const void *row, size_t row_bytes, size_t identity_bytes)
-{
-	char **table = table_pointer;
-	size_t count = *table ? stbds_header(*table - row_bytes)->length - 1 : 0;
-	*table = stbds_hmput_key(*table, row_bytes, (void *)row, identity_bytes, STBDS_HM_BINARY);
-	size_t index = (size_t)stbds_temp(*table - row_bytes);
-	if (index == count)
-		memcpy(*table + index * row_bytes, row, row_bytes);
-	return (uint32_t)index;
-}
+#define ROW(catalog, table, type, id) ((struct type *)(catalog)->tables[table].rows + (id))
 
 thread_id catalog_add_thread(struct catalog *catalog, struct thread thread)
 {
-	return intern(&catalog->threads, &thread, sizeof(thread), IDENTITY_BYTES(struct thread, name));
+	return row_table_intern(&catalog->tables[TABLE_THREADS], &thread);
 }
 
 module_id catalog_add_module(struct catalog *catalog, struct module module)
 {
-	return intern(&catalog->modules, &module, sizeof(module), IDENTITY_BYTES(struct module, symbols));
+	return row_table_intern(&catalog->tables[TABLE_MODULES], &module);
 }
 
 function_id catalog_add_function(struct catalog *catalog, struct function function)
 {
-	return intern(&catalog->functions, &function, sizeof(function), sizeof(function));
+	return row_table_intern(&catalog->tables[TABLE_FUNCTIONS], &function);
 }
 
 frame_id catalog_add_frame(struct catalog *catalog, struct frame frame)
 {
-	return intern(&catalog->frames, &frame, sizeof(frame), sizeof(frame));
+	return row_table_intern(&catalog->tables[TABLE_FRAMES], &frame);
 }
 
 location_id catalog_add_location(struct catalog *catalog, struct location location)
 {
-	return intern(&catalog->locations, &location, sizeof(location), IDENTITY_BYTES(struct location, frame));
+	return row_table_intern(&catalog->tables[TABLE_LOCATIONS], &location);
 }
 
 stack_id catalog_add_stack(struct catalog *catalog, stack_id caller, location_id location)
 {
-	const struct stack *above = &catalog->stacks[caller];
-	struct stack stack = { caller, location, above->depth + 1, above->truncated };
-	return intern(&catalog->stacks, &stack, sizeof(stack), IDENTITY_BYTES(struct stack, depth));
+	const struct stack *above = catalog_stack(catalog, caller);
+	struct stack stack = { caller, location, MIN(above->depth + 1, UINT16_MAX), above->truncated };
+	return row_table_intern(&catalog->tables[TABLE_STACKS], &stack);
 }
 
 site_id catalog_add_site(struct catalog *catalog, struct site site)
 {
-	return intern(&catalog->sites, &site, sizeof(site), sizeof(site));
+	return row_table_intern(&catalog->tables[TABLE_SITES], &site);
 }
 
 static string_id intern_string(struct catalog *catalog, const char *text)
@@ -81,6 +71,7 @@ static string_id intern_string(struct catalog *catalog, const char *text)
 		return (string_id)index;
 	__typeof__(*catalog->strings) entry = { copy_string(text) };
 	shputs(catalog->strings, entry);
+	catalog->string_bytes += strlen(text) + STRING_OVERHEAD_BYTES;
 	return (string_id)shlen(catalog->strings) - 1;
 }
 
@@ -112,7 +103,7 @@ static void add_empty_rows(struct catalog *catalog)
 	catalog_add_frame(catalog, (struct frame){ 0 });
 	catalog_add_location(catalog, (struct location){ 0 });
 	catalog_add_site(catalog, (struct site){ 0 });
-	intern(&catalog->stacks, &(struct stack){ 0 }, sizeof(struct stack), IDENTITY_BYTES(struct stack, depth));
+	row_table_intern(&catalog->tables[TABLE_STACKS], &(struct stack){ 0 });
 }
 
 static void add_truncated_root(struct catalog *catalog)
@@ -122,12 +113,19 @@ static void add_truncated_root(struct catalog *catalog)
 	frame_id frame = catalog_add_frame(catalog, (struct frame){ .function = function });
 	location_id location = catalog_add_location(catalog, (struct location){ .variant = 1, .frame = frame });
 	stack_id root = catalog_add_stack(catalog, 0, location);
-	catalog->stacks[root].truncated = true;
+	ROW(catalog, TABLE_STACKS, stack, root)->truncated = true;
 }
 
 struct catalog *catalog_create(void)
 {
 	struct catalog *catalog = NEW(struct catalog);
+	catalog->tables[TABLE_THREADS] = ROWS_UP_TO(struct thread, name);
+	catalog->tables[TABLE_MODULES] = ROWS_UP_TO(struct module, symbols);
+	catalog->tables[TABLE_FUNCTIONS] = WHOLE_ROWS(struct function);
+	catalog->tables[TABLE_FRAMES] = WHOLE_ROWS(struct frame);
+	catalog->tables[TABLE_LOCATIONS] = ROWS_UP_TO(struct location, frame);
+	catalog->tables[TABLE_STACKS] = ROWS_UP_TO(struct stack, depth);
+	catalog->tables[TABLE_SITES] = WHOLE_ROWS(struct site);
 	add_empty_rows(catalog);
 	add_truncated_root(catalog);
 	return catalog;
@@ -140,26 +138,28 @@ void catalog_free(struct catalog *catalog)
 	for (ptrdiff_t i = 0; i < shlen(catalog->strings); i++)
 		free(catalog->strings[i].key);
 	shfree(catalog->strings);
-	hmfree(catalog->threads);
-	hmfree(catalog->modules);
-	hmfree(catalog->functions);
-	hmfree(catalog->frames);
-	hmfree(catalog->locations);
-	hmfree(catalog->stacks);
-	hmfree(catalog->sites);
+	for (size_t table = 0; table < TABLE_END; table++)
+		row_table_clear(&catalog->tables[table]);
 	arrfree(catalog->revisions);
 	free(catalog);
 }
 
 uint32_t catalog_count(const struct catalog *catalog, enum catalog_table table)
 {
-	const size_t counts[TABLE_END] = {
-		[TABLE_STRINGS] = shlenu(catalog->strings), [TABLE_THREADS] = hmlenu(catalog->threads),
-		[TABLE_MODULES] = hmlenu(catalog->modules), [TABLE_FUNCTIONS] = hmlenu(catalog->functions),
-		[TABLE_FRAMES] = hmlenu(catalog->frames),   [TABLE_LOCATIONS] = hmlenu(catalog->locations),
-		[TABLE_STACKS] = hmlenu(catalog->stacks),   [TABLE_SITES] = hmlenu(catalog->sites),
-	};
-	return (uint32_t)counts[table];
+	return table == TABLE_STRINGS ? (uint32_t)shlenu(catalog->strings) : catalog->tables[table].count;
+}
+
+size_t catalog_memory_bytes(const struct catalog *catalog)
+{
+	size_t size_bytes = catalog->string_bytes + arrlenu(catalog->revisions) * sizeof(struct revision);
+	for (size_t table = 0; table < TABLE_END; table++)
+		size_bytes += row_table_memory_bytes(&catalog->tables[table]);
+	return size_bytes;
+}
+
+void catalog_drop_stacks(struct catalog *catalog)
+{
+	row_table_clear(&catalog->tables[TABLE_STACKS]);
 }
 
 static void revise(struct catalog *catalog, struct revision row, uint32_t *field, uint32_t value)
@@ -172,17 +172,19 @@ static void revise(struct catalog *catalog, struct revision row, uint32_t *field
 
 void catalog_set_thread_name(struct catalog *catalog, thread_id id, string_id name)
 {
-	revise(catalog, (struct revision){ TABLE_THREADS, id }, &catalog->threads[id].name, name);
+	revise(catalog, (struct revision){ TABLE_THREADS, id }, &ROW(catalog, TABLE_THREADS, thread, id)->name, name);
 }
 
 void catalog_set_module_symbols(struct catalog *catalog, module_id id, enum module_symbols symbols)
 {
-	revise(catalog, (struct revision){ TABLE_MODULES, id }, &catalog->modules[id].symbols, symbols);
+	revise(catalog, (struct revision){ TABLE_MODULES, id }, &ROW(catalog, TABLE_MODULES, module, id)->symbols,
+	       symbols);
 }
 
 void catalog_set_location_frame(struct catalog *catalog, location_id id, frame_id frame)
 {
-	revise(catalog, (struct revision){ TABLE_LOCATIONS, id }, &catalog->locations[id].frame, frame);
+	revise(catalog, (struct revision){ TABLE_LOCATIONS, id }, &ROW(catalog, TABLE_LOCATIONS, location, id)->frame,
+	       frame);
 }
 
 struct revision *catalog_take_revisions(struct catalog *catalog)
@@ -197,45 +199,45 @@ const char *catalog_string(const struct catalog *catalog, string_id id)
 
 const struct thread *catalog_thread(const struct catalog *catalog, thread_id id)
 {
-	return &catalog->threads[id];
+	return ROW(catalog, TABLE_THREADS, thread, id);
 }
 
 const struct module *catalog_module(const struct catalog *catalog, module_id id)
 {
-	return &catalog->modules[id];
+	return ROW(catalog, TABLE_MODULES, module, id);
 }
 
 const struct function *catalog_function(const struct catalog *catalog, function_id id)
 {
-	return &catalog->functions[id];
+	return ROW(catalog, TABLE_FUNCTIONS, function, id);
 }
 
 const struct frame *catalog_frame(const struct catalog *catalog, frame_id id)
 {
-	return &catalog->frames[id];
+	return ROW(catalog, TABLE_FRAMES, frame, id);
 }
 
 const struct location *catalog_location(const struct catalog *catalog, location_id id)
 {
-	return &catalog->locations[id];
+	return ROW(catalog, TABLE_LOCATIONS, location, id);
 }
 
 const struct stack *catalog_stack(const struct catalog *catalog, stack_id id)
 {
-	return &catalog->stacks[id];
+	return ROW(catalog, TABLE_STACKS, stack, id);
 }
 
 const struct site *catalog_site(const struct catalog *catalog, site_id id)
 {
-	return &catalog->sites[id];
+	return ROW(catalog, TABLE_SITES, site, id);
 }
 
 void catalog_stack_frames(const struct catalog *catalog, stack_id id, frame_id **frames)
 {
 	ARRAY_CLEAR(*frames);
-	for (; id; id = catalog->stacks[id].caller) {
-		frame_id frame = catalog->locations[catalog->stacks[id].location].frame;
-		for (; frame; frame = catalog->frames[frame].inlined_into)
+	for (; id; id = catalog_stack(catalog, id)->caller) {
+		frame_id frame = catalog_location(catalog, catalog_stack(catalog, id)->location)->frame;
+		for (; frame; frame = catalog_frame(catalog, frame)->inlined_into)
 			arrput(*frames, frame);
 	}
 	for (ptrdiff_t low = 0, high = arrlen(*frames) - 1; low < high; low++, high--) {
@@ -252,5 +254,5 @@ const char *catalog_thread_name(const struct catalog *catalog, thread_id id)
 
 const char *catalog_frame_name(const struct catalog *catalog, frame_id id)
 {
-	return catalog_string(catalog, catalog->functions[catalog->frames[id].function].name);
+	return catalog_string(catalog, catalog_function(catalog, catalog_frame(catalog, id)->function)->name);
 }

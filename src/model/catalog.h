@@ -96,7 +96,7 @@ struct stack {
 	stack_id caller;
 	location_id location;
 	/* Derived: the number of locations, and whether the root is STACK_TRUNCATED. */
-	uint32_t depth;
+	uint16_t depth;
 	bool truncated;
 };
 
@@ -133,6 +133,12 @@ DEFINE_CLEANUP(struct catalog *, catalog_free)
 
 /* One more than the table's highest id: the size for an array that its ids index. */
 uint32_t catalog_count(const struct catalog *catalog, enum catalog_table table);
+
+/* About how much memory it takes. */
+size_t catalog_memory_bytes(const struct catalog *catalog);
+
+/* Frees the table of stacks, for a catalog in which no stack will be added or looked up again. */
+void catalog_drop_stacks(struct catalog *catalog);
 
 /* NULL and "" are id 0. */
 string_id catalog_add_string(struct catalog *catalog, const char *text);
