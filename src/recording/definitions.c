@@ -8,6 +8,12 @@
 /* In `ids`: the row was read, and is not yet imported. */
 #define ID_STAGED UINT32_MAX
 
+/* More than a recorder writes, and more than a reader shows. */
+#define NOTICE_LIMIT 1000
+
+/* The format allows a stack to be written again, though no recorder does so. */
+#define REWRITTEN_STACK_LIMIT 65536
+
 /* Above the variants that a recorder counts up. */
 #define VARIANT_BY_FRAME (UINT32_C(1) << 31)
 
@@ -26,7 +32,7 @@ static bool make_room(struct definitions *definitions, enum catalog_table table,
 	*definitions->spare_ids -= id - count;
 	size_t added = id + 1 - count;
 	memset(arraddnptr(definitions->ids[table], added), 0, added * sizeof(uint32_t));
-	if (table != TABLE_STRINGS)
+	if (table != TABLE_STRINGS && table != TABLE_STACKS)
 		arrsetlen(definitions->rows[table], (id + 1) * table_layouts[table].row_bytes);
 	return true;
 }
@@ -63,16 +69,59 @@ static bool parse_columns(struct definitions *definitions, enum catalog_table ta
 	return !record.failed;
 }
 
-static bool parse_rows(struct definitions *definitions, enum catalog_table table, struct cursor record)
+/* Into the array `*ids`. */
+static bool parse_ids(struct definitions *definitions, enum catalog_table table, struct cursor *record, uint32_t **ids)
+{
+	uint64_t id = 0, count = cursor_varint(record);
+	/* Each row has a byte for its id and one for each column, so a short record cannot claim memory for many. */
+	if (count > record->left / (1 + MAX(table_layouts[table].column_count, 1)))
+		return false;
+	while (count--) {
+		next_value(record, &id);
+		if (record->failed || !make_room(definitions, table, id))
+			return false;
+		arrput(*ids, (uint32_t)id);
+	}
+	return true;
+}
+
+static bool visit_stack_rows(struct definitions *definitions, struct cursor record,
+                             bool (*visit)(struct definitions *definitions, uint32_t id, struct stack stack))
 {
 	AUTO_ARRAY uint32_t *ids = NULL;
-	uint64_t id = 0;
-	for (uint64_t left = cursor_varint(&record); left; left--) {
-		next_value(&record, &id);
-		if (record.failed || !make_room(definitions, table, id))
+	if (!parse_ids(definitions, TABLE_STACKS, &record, &ids))
+		return false;
+	struct cursor callers = record;
+	for (size_t i = 0; i < arrlenu(ids); i++)
+		cursor_varint(&record);
+	uint64_t caller = 0, location = 0;
+	FOR_EACH(id, ids) {
+		next_value(&callers, &caller);
+		next_value(&record, &location);
+		if (record.failed || caller > UINT32_MAX || location > UINT32_MAX ||
+		    !visit(definitions, *id,
+		           (struct stack){ .caller = (stack_id)caller, .location = (location_id)location }))
 			return false;
-		arrput(ids, (uint32_t)id);
 	}
+	return true;
+}
+
+static bool keep_if_rewritten(struct definitions *definitions, uint32_t id, struct stack stack)
+{
+	if (id > definitions->highest_stack)
+		definitions->highest_stack = id;
+	else
+		hmput(definitions->rewritten, id, stack);
+	return hmlen(definitions->rewritten) < REWRITTEN_STACK_LIMIT;
+}
+
+static bool parse_rows(struct definitions *definitions, enum catalog_table table, struct cursor record)
+{
+	if (table == TABLE_STACKS)
+		return visit_stack_rows(definitions, record, keep_if_rewritten);
+	AUTO_ARRAY uint32_t *ids = NULL;
+	if (!parse_ids(definitions, table, &record, &ids))
+		return false;
 	return table == TABLE_STRINGS ? parse_strings(definitions, ids, record)
 	                              : parse_columns(definitions, table, ids, record);
 }
@@ -84,7 +133,7 @@ bool definitions_parse(struct definitions *definitions, struct cursor chunk)
 		struct cursor record = cursor_block(&chunk);
 		if (chunk.failed)
 			return false;
-		if (type == RECORD_NOTICE && record.left)
+		if (type == RECORD_NOTICE && record.left && arrlen(definitions->notices) < NOTICE_LIMIT)
 			arrput(definitions->notices,
 			       text_printable((const char *)record.at, MIN(record.left, CATALOG_STRING_LIMIT)));
 		for (enum catalog_table table = 0; table < TABLE_END; table++) {
@@ -205,8 +254,6 @@ static uint32_t import_row(struct definitions *definitions, enum catalog_table t
 		return import_frame(definitions, *(const struct frame *)row);
 	case TABLE_LOCATIONS:
 		return import_location(definitions, *(const struct location *)row);
-	case TABLE_STACKS:
-		return id == STACK_TRUNCATED ? STACK_TRUNCATED : import_stack(definitions, *(const struct stack *)row);
 	default:
 		return import_site(definitions, *(const struct site *)row);
 	}
@@ -226,11 +273,36 @@ void definitions_import(struct definitions *definitions, uint64_t birth_offset)
 	AUTO_ARRAY __attribute__((unused)) struct revision *revisions = catalog_take_revisions(definitions->catalog);
 }
 
+static bool import_stack_row(struct definitions *definitions, uint32_t id, struct stack stack)
+{
+	const struct rewritten_stack *rewritten =
+		definitions->rewritten ? hmgetp_null(definitions->rewritten, id) : NULL;
+	if (rewritten)
+		stack = rewritten->value;
+	/* A row refers only to lower ids. Any other caller counts as missing. */
+	if (stack.caller >= id)
+		stack.caller = STACK_TRUNCATED;
+	definitions->ids[TABLE_STACKS][id] = id == STACK_TRUNCATED ? STACK_TRUNCATED : import_stack(definitions, stack);
+	return true;
+}
+
+bool definitions_import_stacks(struct definitions *definitions, struct cursor chunk)
+{
+	while (chunk.left) {
+		uint64_t type = cursor_varint(&chunk);
+		struct cursor record = cursor_block(&chunk);
+		if (chunk.failed || (type == RECORD_STACKS && !visit_stack_rows(definitions, record, import_stack_row)))
+			return false;
+	}
+	return true;
+}
+
 void definitions_deinit(struct definitions *definitions)
 {
 	for (size_t table = 0; table < TABLE_END; table++) {
 		arrfree(definitions->ids[table]);
 		arrfree(definitions->rows[table]);
 	}
+	hmfree(definitions->rewritten);
 	strings_free(definitions->notices);
 }

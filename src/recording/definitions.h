@@ -1,6 +1,7 @@
 /*
  * The catalog of one segment, on its way into the merged catalog. All its chunks are parsed first, since a later one
- * may revise a row. No id is trusted: a row that refers to a missing one is itself missing, or is cut short and marked.
+ * may revise a row. Stacks can be millions, so they are not held meanwhile: a second pass imports them as it reads
+ * them. No id is trusted: a row that refers to a missing one is itself missing, or is truncated and marked.
  */
 #pragma once
 
@@ -19,15 +20,24 @@ struct definitions {
 	uint32_t *ids[TABLE_END];
 	/* Arrays of the rows as they were read, by the segment's ids. */
 	uint8_t *rows[TABLE_END];
+	/* In place of an array of stacks: a map of those that were written again. */
+	struct rewritten_stack {
+		uint32_t key;
+		struct stack value;
+	} * rewritten;
+	uint32_t highest_stack;
 	/* An array of printable lines. */
 	char **notices;
 };
 
-/* Adds one chunk. False if it is malformed: the records before the fault are kept. */
+/* Adds one chunk, but for its stacks. False if it is malformed: the records before the fault are kept. */
 bool definitions_parse(struct definitions *definitions, struct cursor chunk);
 
 /* Adds the rows to the catalog and completes `ids`. `birth_offset` keeps threads apart from others of equal numbers. */
 void definitions_import(struct definitions *definitions, uint64_t birth_offset);
+
+/* After that, for each chunk again. False if it is malformed. */
+bool definitions_import_stacks(struct definitions *definitions, struct cursor chunk);
 
 void definitions_deinit(struct definitions *definitions);
 

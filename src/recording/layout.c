@@ -35,7 +35,16 @@ bool chunk_header_is_valid(const struct chunk_header *header)
 	       header->latest_ns < TIME_LIMIT_NS;
 }
 
-void put_chunk(uint8_t **bytes, struct chunk_header header, const void *plain, size_t plain_bytes)
+/* Appends a frame that zstd's decoder skips. Returns its size, which is at least `size_bytes`. */
+static size_t put_skippable_frame(uint8_t *out, size_t size_bytes)
+{
+	const uint32_t frame_header[] = { ZSTD_MAGIC_SKIPPABLE_START, (uint32_t)size_bytes };
+	memset(mempcpy(out, frame_header, sizeof(frame_header)), 0, size_bytes);
+	return sizeof(frame_header) + size_bytes;
+}
+
+static void put_compressed(uint8_t **bytes, struct chunk_header header, const void *plain, size_t plain_bytes,
+                           size_t least_stored_bytes)
 {
 	size_t start = arrlenu(*bytes);
 	size_t room_bytes = ZSTD_compressBound(plain_bytes);
@@ -45,6 +54,8 @@ void put_chunk(uint8_t **bytes, struct chunk_header header, const void *plain, s
 	/* With that much room, only a lack of memory makes it fail. */
 	if (ZSTD_isError(stored_bytes))
 		abort();
+	if (stored_bytes < least_stored_bytes)
+		stored_bytes += put_skippable_frame(stored + stored_bytes, least_stored_bytes - stored_bytes);
 
 	memcpy(header.magic, CHUNK_MAGIC, sizeof(header.magic));
 	header.plain_bytes = (uint32_t)plain_bytes;
@@ -53,6 +64,16 @@ void put_chunk(uint8_t **bytes, struct chunk_header header, const void *plain, s
 	header.header_crc = header_checksum(&header);
 	memcpy(*bytes + start, &header, sizeof(header));
 	arrsetlen(*bytes, start + sizeof(header) + stored_bytes);
+}
+
+void put_chunk(uint8_t **bytes, struct chunk_header header, const void *plain, size_t plain_bytes)
+{
+	put_compressed(bytes, header, plain, plain_bytes, 0);
+}
+
+void put_padded_chunk(uint8_t **bytes, struct chunk_header header, const void *plain, size_t plain_bytes)
+{
+	put_compressed(bytes, header, plain, plain_bytes, plain_bytes / EXPANSION_LIMIT);
 }
 
 void put_bytes(uint8_t **bytes, const void *source, size_t size_bytes)
@@ -103,7 +124,8 @@ void put_summary(uint8_t **bytes, const struct segment_summary *summary)
 	put_varint(bytes, session->id);
 	put_varint(bytes, session->start_ns);
 	put_varint(bytes, session->end_ns);
-	put_varint(bytes, session->start_unix_ns);
+	/* A reader would reject the whole segment for a date past the limit. */
+	put_varint(bytes, MIN(session->start_unix_ns, TIME_LIMIT_NS - 1));
 	put_varint(bytes, session->frequency_hz);
 	put_varint(bytes, session->features);
 	put_varint(bytes, session->ended_cleanly);

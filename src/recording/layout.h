@@ -14,6 +14,9 @@
 /* The most that one chunk holds, before and after compression. */
 #define CHUNK_LIMIT_BYTES (4u << 20)
 
+/* The writer pads definitions that would unpack to more than this many times their stored size. */
+#define EXPANSION_LIMIT 64
+
 /* Times are below this, so that sums of two cannot overflow. */
 #define TIME_LIMIT_NS (UINT64_C(1) << 62)
 
@@ -80,6 +83,9 @@ bool chunk_header_is_valid(const struct chunk_header *header);
 
 /* Compresses `plain`, completes the header's magic, sizes and checksums, and appends both to the array `*bytes`. */
 void put_chunk(uint8_t **bytes, struct chunk_header header, const void *plain, size_t plain_bytes);
+
+/* The same, with as much padding as EXPANSION_LIMIT calls for. */
+void put_padded_chunk(uint8_t **bytes, struct chunk_header header, const void *plain, size_t plain_bytes);
 
 /* Each appends to the array `*bytes`. Text is its length and then its bytes. */
 void put_bytes(uint8_t **bytes, const void *source, size_t size_bytes);

@@ -5,6 +5,7 @@
 
 #include "base/containers.h"
 #include "base/text.h"
+#include "recording/definitions.h"
 
 static frame_id add_frame(struct catalog *catalog, module_id module, const struct source_frame *source, frame_id outer)
 {
@@ -23,8 +24,12 @@ static frame_id add_frame(struct catalog *catalog, module_id module, const struc
 frame_id naming_add_chain(struct catalog *catalog, module_id module, struct source_chain chain)
 {
 	frame_id frame = 0;
-	for (size_t i = 0; i < chain.count; i++)
+	/* A reader takes no longer chain, so one frame stands for all that are inlined further in. */
+	size_t count = chain.count > INLINE_DEPTH_LIMIT ? INLINE_DEPTH_LIMIT - 1 : chain.count;
+	for (size_t i = 0; i < count; i++)
 		frame = add_frame(catalog, module, &chain.frames[i], frame);
+	if (count < chain.count)
+		frame = add_frame(catalog, module, &(struct source_frame){ .function = "[more inlined calls]" }, frame);
 	return frame;
 }
 

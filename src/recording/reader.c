@@ -10,9 +10,14 @@
 #define LINE_LIMIT 500
 #define SESSION_LIMIT_BYTES (64u << 10)
 
-/* Real definitions shrink to a fifth or a tenth. Past this, a small file is trying to take a lot of memory. */
-#define EXPANSION_LIMIT 64
 #define EXPANSION_ALLOWANCE_BYTES (16u << 20)
+
+/*
+ * spperf 0.1 did not pad its definitions, and the stacks of a deep recursion compress to almost nothing. Each such
+ * stack came with an event, which takes at least a byte of the file, and has at most this many bytes of rows.
+ */
+#define STACK_LIMIT_BYTES (CATALOG_DEPTH_LIMIT * 4)
+#define STACK_ALLOWANCE_BYTES (UINT64_C(256) << 20)
 
 static void add_line(char ***lines, char *text)
 {
@@ -120,31 +125,54 @@ static void find_segments(struct recording *recording)
 	}
 }
 
+/* Keeps a small file from taking unbounded memory. It needs only the chunks' headers. */
 static struct error *check_expansion(const struct recording *recording)
 {
-	uint64_t limit_bytes = EXPANSION_ALLOWANCE_BYTES + EXPANSION_LIMIT * recording_size_bytes(recording);
-	uint64_t plain_bytes = 0;
+	uint64_t plain_bytes = 0, event_bytes = 0;
+	const struct chunk *largest = recording->chunks;
 	FOR_EACH(chunk, recording->chunks) {
-		plain_bytes += chunk->header.type == CHUNK_DEFINITIONS ? chunk->header.plain_bytes : 0;
-		if (plain_bytes > limit_bytes)
-			return error_new("%s is corrupt: its symbols and stacks unpack to more than %d times its size",
-			                 chunk->input->name, EXPANSION_LIMIT);
+		event_bytes += chunk->header.type == CHUNK_EVENTS ? chunk->header.stored_bytes : 0;
+		if (chunk->header.type != CHUNK_DEFINITIONS)
+			continue;
+		plain_bytes += chunk->header.plain_bytes;
+		if (largest->header.type != CHUNK_DEFINITIONS ||
+		    chunk->header.plain_bytes > largest->header.plain_bytes)
+			largest = chunk;
 	}
+	uint64_t usual_bytes = EXPANSION_ALLOWANCE_BYTES + EXPANSION_LIMIT * recording_size_bytes(recording);
+	if (plain_bytes > usual_bytes + event_bytes * STACK_LIMIT_BYTES)
+		return error_new("%s is corrupt: its symbols and stacks unpack to more than its events can account for",
+		                 largest->input->name);
+	if (plain_bytes > usual_bytes + STACK_ALLOWANCE_BYTES && !*(getenv("SPPERF_TRUST_RECORDINGS") ?: ""))
+		return error_new(
+			"%s unpacks to %s of stacks, and would take about %s of memory (if you trust the file, "
+			"set SPPERF_TRUST_RECORDINGS=1)",
+			largest->input->name, format_size(plain_bytes).text, format_size(8 * plain_bytes).text);
 	return NULL;
 }
 
-static void load_definitions(struct recording *recording, struct segment *segment, uint64_t *spare_ids)
+/* One pass over a segment's chunks of definitions. False if one is malformed or missing. */
+static bool read_definitions(struct recording *recording, const struct segment *segment,
+                             struct definitions *definitions,
+                             bool (*parse)(struct definitions *definitions, struct cursor chunk))
 {
-	struct definitions definitions = { .catalog = recording->catalog, .spare_ids = spare_ids };
 	uint64_t expected = segment->summary.definition_chunks, intact = 0;
 	for (const struct chunk *chunk = segment->chunks; chunk < segment->chunks + segment->chunk_count; chunk++) {
 		if (chunk->header.type != CHUNK_DEFINITIONS)
 			continue;
 		AUTO_FREE uint8_t *plain = unpack_chunk(&recording->unpacker, chunk);
-		intact += plain && definitions_parse(&definitions, cursor_over(plain, chunk->header.plain_bytes));
+		intact += plain && parse(definitions, cursor_over(plain, chunk->header.plain_bytes));
 		expected = MAX(expected, (uint64_t)chunk->header.sequence + 1);
 	}
+	return intact == expected;
+}
+
+static void load_definitions(struct recording *recording, struct segment *segment, uint64_t *spare_ids)
+{
+	struct definitions definitions = { .catalog = recording->catalog, .spare_ids = spare_ids };
+	bool is_whole = read_definitions(recording, segment, &definitions, definitions_parse);
 	definitions_import(&definitions, segment->birth_offset);
+	is_whole &= read_definitions(recording, segment, &definitions, definitions_import_stacks);
 	segment->threads = TAKE(definitions.ids[TABLE_THREADS]);
 	segment->stacks = TAKE(definitions.ids[TABLE_STACKS]);
 	while (segment->first_moved_stack < arrlenu(segment->stacks) &&
@@ -154,7 +182,7 @@ static void load_definitions(struct recording *recording, struct segment *segmen
 	FOR_EACH(notice, definitions.notices)
 		recording_note(recording, "%s", *notice);
 	definitions_deinit(&definitions);
-	if (intact == expected)
+	if (is_whole)
 		return;
 
 	string_id lost = catalog_add_string(recording->catalog, "[lost]");
@@ -194,7 +222,7 @@ static int compare_event_chunks(const void *left_pointer, const void *right_poin
 	return COMPARE(left->earliest_ns, right->earliest_ns) ?: COMPARE(left->order, right->order);
 }
 
-static struct error *load(struct recording *recording, bool ended_cleanly)
+static struct error *load(struct recording *recording, bool ended_cleanly, size_t catalog_limit_bytes)
 {
 	sort_and_drop_duplicates(recording->chunks);
 	TRY(check_expansion(recording));
@@ -210,6 +238,10 @@ static struct error *load(struct recording *recording, bool ended_cleanly)
 	uint32_t stretch = 0;
 	FOR_EACH(segment, recording->segments) {
 		load_definitions(recording, segment, &spare_ids);
+		if (segment > recording->segments && catalog_memory_bytes(recording->catalog) > catalog_limit_bytes) {
+			errno = EFBIG;
+			return error_from_errno("cannot read all of %s at once", recording->inputs->name);
+		}
 		list_event_chunks(recording, segment, &stretch);
 		report_progress(recording->progress, (size_t)(segment + 1 - recording->segments),
 		                arrlenu(recording->segments));
@@ -247,19 +279,25 @@ struct error *recording_open_with_progress(const char *const *paths, size_t path
 		if (i >= OPEN_FILE_LIMIT)
 			input_release_fd(input);
 	}
-	TRY(load(recording, ended_cleanly));
+	TRY(load(recording, ended_cleanly, SIZE_MAX));
 	*out = TAKE(recording);
 	return NULL;
 }
 
 struct error *recording_open_bytes(const char *name, const void *bytes, size_t size_bytes, struct recording **out)
 {
+	return recording_open_bytes_within(name, bytes, size_bytes, SIZE_MAX, out);
+}
+
+struct error *recording_open_bytes_within(const char *name, const void *bytes, size_t size_bytes,
+                                          size_t catalog_limit_bytes, struct recording **out)
+{
 	AUTO(recording_free) struct recording *recording = recording_create(1);
 	bool ended_cleanly = true;
 	struct input *input = arraddnptr(recording->inputs, 1);
 	input_init_bytes(input, name, bytes, size_bytes);
 	TRY(scan_input(recording, input, &ended_cleanly));
-	TRY(load(recording, ended_cleanly));
+	TRY(load(recording, ended_cleanly, catalog_limit_bytes));
 	*out = TAKE(recording);
 	return NULL;
 }

@@ -29,6 +29,10 @@ struct error *recording_open_with_progress(const char *const *paths, size_t path
 /* The bytes must outlive the recording. `name` stands for them in messages. */
 struct error *recording_open_bytes(const char *name, const void *bytes, size_t size_bytes, struct recording **out);
 
+/* The same, but it fails with EFBIG if there are several segments and their merged catalog outgrows the limit. */
+struct error *recording_open_bytes_within(const char *name, const void *bytes, size_t size_bytes,
+                                          size_t catalog_limit_bytes, struct recording **out);
+
 void recording_free(struct recording *recording);
 DEFINE_CLEANUP(struct recording *, recording_free)
 

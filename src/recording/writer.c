@@ -232,6 +232,14 @@ struct batch *writer_take(struct writer *writer, const struct session *session)
 	return batch;
 }
 
+size_t batch_size_bytes(const struct batch *batch)
+{
+	size_t size_bytes = 0;
+	FOR_EACH(chunk, batch->chunks)
+		size_bytes += plain_chunk_bytes(chunk);
+	return size_bytes;
+}
+
 void batch_pack(struct batch *batch, uint8_t **bytes)
 {
 	AUTO_ARRAY uint8_t *plain = NULL;
@@ -242,7 +250,11 @@ void batch_pack(struct batch *batch, uint8_t **bytes)
 			put_bytes(&plain, chunk->runs, arrlenu(chunk->runs));
 		}
 		put_bytes(&plain, chunk->content, arrlenu(chunk->content));
-		put_chunk(bytes, chunk->header, plain, arrlenu(plain));
+		if (chunk->header.type == CHUNK_DEFINITIONS)
+			put_padded_chunk(bytes, chunk->header, plain, arrlenu(plain));
+		else
+			put_chunk(bytes, chunk->header, plain, arrlenu(plain));
+		plain_chunk_deinit(chunk);
 	}
 	batch_free(batch);
 }

@@ -42,6 +42,9 @@ size_t writer_pending_bytes(const struct writer *writer);
  */
 struct batch *writer_take(struct writer *writer, const struct session *session);
 
+/* Before compression. */
+size_t batch_size_bytes(const struct batch *batch);
+
 /* Compresses a batch, appends it to the array `*bytes`, and frees it. Batches belong in the order of their taking. */
 void batch_pack(struct batch *batch, uint8_t **bytes);
 

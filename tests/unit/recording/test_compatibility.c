@@ -29,10 +29,30 @@ TEST(a_real_recording_of_format_1_opens_whole)
 	assert_null(recording_warnings(recording));
 }
 
+/* spperf 0.1.0 wrote it for `multiply recursion 2600`, and then called it corrupt for unpacking to so much. */
+TEST(a_recording_of_deep_recursion_without_padding_opens_whole)
+{
+	AUTO(recording_free) struct recording *recording = NULL;
+	assert_ok(recording_open((const char *[]){ "tests/data/format-1-recursion.data" }, 1, &recording));
+	size_t samples = 0, deep_samples = 0, spans = 0;
+	AUTO(event_stream_free) struct event_stream *stream = event_stream_create(recording);
+	for (const struct event *event; (event = event_stream_next(stream));) {
+		const struct stack *stack = catalog_stack(recording_catalog(recording), event->stack);
+		samples += event->kind == EVENT_SAMPLE && !stack->truncated;
+		deep_samples += stack->depth > 3000;
+		spans += event->kind == EVENT_SPAN_BEGIN;
+	}
+	assert_int_equal(samples, 3054);
+	assert_true(deep_samples > samples * 8 / 10);
+	assert_int_equal(spans, 2600);
+	assert_null(recording_warnings(recording));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_real_recording_of_format_1_opens_whole),
+		cmocka_unit_test(a_recording_of_deep_recursion_without_padding_opens_whole),
 	};
 	return RUN_TESTS(tests);
 }

@@ -244,6 +244,20 @@ TEST(a_small_file_that_would_unpack_to_much_is_refused)
 	assert_contains(read_bytes(builder->bytes, arrlenu(builder->bytes)).warnings, "refused: file is corrupt");
 }
 
+TEST(events_do_not_let_a_small_file_take_unbounded_memory)
+{
+	AUTO(builder_free) struct builder *builder = build();
+	AUTO_FREE uint8_t *plain = allocate(CHUNK_LIMIT_BYTES, 1);
+	for (struct chunk_header header = { .type = CHUNK_DEFINITIONS }; header.sequence < 80; header.sequence++)
+		put_chunk(&builder->bytes, header, plain, CHUNK_LIMIT_BYTES);
+	unsigned seed = 1;
+	for (size_t i = 0; i < 100000; i++)
+		plain[i] = (uint8_t)rand_r(&seed);
+	put_chunk(&builder->bytes, (struct chunk_header){ .type = CHUNK_EVENTS }, plain, 100000);
+	assert_contains(read_bytes(builder->bytes, arrlenu(builder->bytes)).warnings,
+	                "refused: file unpacks to 320 MiB of stacks");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -258,6 +272,7 @@ int main(void)
 		cmocka_unit_test(a_stack_that_calls_itself_is_cut_and_a_huge_id_takes_no_memory),
 		cmocka_unit_test(depths_are_whole_at_their_limits_and_marked_past_them),
 		cmocka_unit_test(a_small_file_that_would_unpack_to_much_is_refused),
+		cmocka_unit_test(events_do_not_let_a_small_file_take_unbounded_memory),
 	};
 	return RUN_TESTS(tests);
 }
