@@ -4,3 +4,7 @@ bench: bench-recording
 
 bench-recording: $(BUILD)/tests/bench/recording_speed
 	@$<
+
+# It replaces malloc(), so it stays out of the archive that the tests link.
+OBJECTS := $(filter-out $(BUILD)/src/cli/allocator.o,$(OBJECTS))
+$(BUILD)/spperf: $(BUILD)/src/cli/allocator.o

@@ -1,10 +1,12 @@
 /*
- * Allocation that does not fail: without memory the program aborts. A size that comes from a target or a recording
- * must be checked against a limit before it gets here.
+ * Allocation that does not fail. When memory runs out, a reserve is released, so that a recording can end in order. If
+ * that is not enough, the program ends with status 1. A size that comes from a target or a recording must be checked
+ * against a limit before it gets here.
  */
 #pragma once
 
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <sys/param.h>
 
@@ -16,6 +18,20 @@
 
 void *allocate(size_t count, size_t size_bytes);
 void *reallocate(void *memory, size_t size_bytes);
+
+/* Sets the reserve aside. It takes address space, and no pages. False if there is no room for it. */
+bool memory_keep_reserve(void);
+
+/* Whether an allocation has failed, so that the program lives on its reserve. */
+bool memory_ran_out(void);
+
+/* `end` is called once, before the exit, on the thread whose allocation failed. It must not allocate. */
+void memory_set_last_resort(void (*end)(void));
+
+/* After an allocation has failed: runs it again with the reserve, and ends the program if it gives NULL. */
+#define RETRY_ALLOCATION(call) (memory_release_reserve(), memory_or_exit(call))
+void memory_release_reserve(void);
+void *memory_or_exit(void *memory);
 
 /* NULL for NULL. */
 char *copy_string(const char *text);

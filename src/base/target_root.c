@@ -11,6 +11,7 @@
 #include <sys/syscall.h>
 
 #include "base/containers.h"
+#include "base/shortage.h"
 
 #define READING_CAPABILITIES (CAP_TO_MASK(CAP_DAC_OVERRIDE) | CAP_TO_MASK(CAP_DAC_READ_SEARCH))
 
@@ -54,7 +55,7 @@ static bool parse_file_system_id(const char *text, unsigned *id)
 static bool read_identity(const char *task, struct identity *identity)
 {
 	AUTO_FREE char *path = format_string("%s/status", task);
-	AUTO(fclose) FILE *status = fopen(path, "re");
+	AUTO(fclose) FILE *status = fopen_with_spares(path);
 	AUTO_FREE char *line = NULL;
 	size_t capacity = 0;
 	int found = 0;
@@ -75,7 +76,7 @@ static bool read_identity(const char *task, struct identity *identity)
 static int open_below(const char *task, const char *name, int flags)
 {
 	AUTO_FREE char *path = format_string("%s/%s", task, name);
-	return open(path, flags | O_CLOEXEC);
+	return OPEN_WITH_SPARES(open(path, flags | O_CLOEXEC));
 }
 
 struct error *target_root_open(pid_t pid, struct target_root **out)
@@ -110,11 +111,17 @@ void target_root_release(struct target_root *root)
 	free(root);
 }
 
+/* It asks only what the kernel has cached, so a slow file system cannot hold it up. */
+static bool read_inode(int fd, struct statx *status)
+{
+	return statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO, status) == 0;
+}
+
 static bool same_file(int left_fd, int right_fd)
 {
-	struct stat left, right;
-	return fstat(left_fd, &left) == 0 && fstat(right_fd, &right) == 0 && left.st_dev == right.st_dev &&
-	       left.st_ino == right.st_ino;
+	struct statx left, right;
+	return read_inode(left_fd, &left) && read_inode(right_fd, &right) && left.stx_ino == right.stx_ino &&
+	       left.stx_dev_major == right.stx_dev_major && left.stx_dev_minor == right.stx_dev_minor;
 }
 
 static bool same_identity(const struct identity *left, const struct identity *right)
@@ -145,7 +152,7 @@ static struct error *open_regular(int directory_fd, uint64_t resolve, const char
 	AUTO_CLOSE int located = -1;
 	/* EAGAIN: a rename or a mount anywhere on the machine made the kernel unsure of a `..`. */
 	for (int attempt = 0; attempt < 8 && located < 0 && (attempt == 0 || errno == EAGAIN); attempt++)
-		located = (int)syscall(SYS_openat2, directory_fd, path, &how, sizeof(how));
+		located = OPEN_WITH_SPARES((int)syscall(SYS_openat2, directory_fd, path, &how, sizeof(how)));
 	struct stat status;
 	if (located < 0 || fstat(located, &status) != 0)
 		return error_from_errno("cannot open %s", path);
@@ -153,7 +160,7 @@ static struct error *open_regular(int directory_fd, uint64_t resolve, const char
 		return error_new("cannot open %s: not a regular file", path);
 
 	AUTO_FREE char *link = format_string("/proc/thread-self/fd/%d", located);
-	*fd = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	*fd = OPEN_WITH_SPARES(open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
 	return *fd < 0 ? error_from_errno("cannot open %s", path) : NULL;
 }
 

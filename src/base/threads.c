@@ -26,7 +26,9 @@ struct error *thread_start(pthread_t *thread, const char *name, void *(*run)(voi
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	if (failure) {
 		errno = failure;
-		return error_from_errno("cannot start a thread");
+		return error_remedy(
+			error_from_errno("cannot start a thread"),
+			"memory or the number of threads is limited: see ulimit -v, ulimit -u and TasksMax");
 	}
 	pthread_setname_np(*thread, name);
 	return NULL;

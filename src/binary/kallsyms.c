@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/containers.h"
+#include "base/shortage.h"
 
 /* The file gives no sizes. A function ends at the next symbol, and at the latest after this. */
 #define FUNCTION_LIMIT_BYTES (256 << 10)
@@ -99,7 +100,7 @@ static void read_symbols(struct kallsyms *kallsyms)
 {
 	kallsyms->pause_ns = kallsyms->read_at_ns ? MIN(2 * kallsyms->pause_ns, LONGEST_PAUSE_NS) : FIRST_PAUSE_NS;
 	kallsyms->read_at_ns = monotonic_ns();
-	AUTO(fclose) FILE *file = fopen(kallsyms->path, "re");
+	AUTO(fclose) FILE *file = fopen_with_spares(kallsyms->path);
 	if (!file)
 		return;
 	ARRAY_CLEAR(kallsyms->entries);

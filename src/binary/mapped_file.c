@@ -6,6 +6,7 @@
 
 #include "base/cleanup.h"
 #include "base/memory.h"
+#include "base/shortage.h"
 
 /* A signal handler has no other way to its data. It walks `all` without the lock, so entries are reused, not freed. */
 static struct {
@@ -80,11 +81,14 @@ struct error *mapped_file_open(int fd, struct mapped_file **out)
 		return error_new("the file is larger than %d GiB", (int)(MAPPED_FILE_LIMIT_BYTES >> 30));
 
 	void *bytes = map_zeros(NULL, size_bytes + getpagesize());
-	if (bytes == MAP_FAILED)
+	if (bytes == MAP_FAILED) {
+		shortage_note();
 		return error_from_errno("cannot map the file");
+	}
 	/* The kernel writes uprobes' breakpoints into private mappings, ours too. But FUSE may allow no other kind. */
 	if (mmap(bytes, size_bytes, PROT_READ, MAP_SHARED | MAP_FIXED, fd, 0) == MAP_FAILED &&
 	    mmap(bytes, size_bytes, PROT_READ, MAP_PRIVATE | MAP_FIXED, fd, 0) == MAP_FAILED) {
+		shortage_note();
 		struct error *error = error_from_errno("cannot map the file");
 		munmap(bytes, size_bytes + getpagesize());
 		return error;

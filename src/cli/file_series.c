@@ -131,7 +131,9 @@ struct error *file_series_add(struct file_series *series, const struct backlog_p
 	TRY(recording_file_write_parts(file, parts, count));
 	TRY(recording_file_publish(file));
 	series->last_number++;
-	arrput(series->kept, TAKE(path));
+	if (!out)
+		TRY(recording_file_finish(file));
+	arrput(series->kept, copy_string(recording_file_path(file)));
 
 	bool is_over = series->keep && arrlenu(series->kept) > series->keep;
 	struct error *error = is_over ? user_act_as(series->user, delete_oldest, series) : NULL;

@@ -16,7 +16,7 @@ DEFINE_CLEANUP(struct file_series *, file_series_free)
 /* Proves that files can be written there. It leaves none behind. */
 struct error *file_series_check(struct file_series *series);
 
-/* Puts the next file in place, holding these parts, and deletes the oldest. `out` may be NULL. */
+/* Puts the next file in place, holding these parts, and deletes the oldest. Without `out`, it also finishes it. */
 struct error *file_series_add(struct file_series *series, const struct backlog_part *parts, size_t count,
                               struct recording_file **out);
 

@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "cli/complete.h"
 #include "cli/help.h"
+#include "cli/last_resort.h"
 #include "cli/manual.h"
 #include "cli/output.h"
 #include "cli/terminal.h"
@@ -39,11 +40,13 @@ static struct error *run_command(const struct command *command, char **arguments
 	return error;
 }
 
-/* For the shells and the build, and no part of the interface. */
+/* For the shells, the build and spperf itself, and no part of the interface. */
 static struct error *run_internal(const char *name, const char *argument)
 {
 	if (strcmp(name, "__manual") == 0 && argument)
 		return write_manual_pages(argument);
+	if (strcmp(name, "__await") == 0 && argument)
+		last_resort_await((pid_t)strtol(argument, NULL, 10));
 	if (strcmp(name, "__complete") == 0 && argument)
 		print_completions(stdout, argument);
 	else if (strcmp(name, "__reference") == 0)
@@ -78,6 +81,7 @@ static void reserve_standard_fds(void)
 int main(int count, char **arguments)
 {
 	reserve_standard_fds();
+	last_resort_install();
 	if (count < 2) {
 		print_overview(stderr);
 		return EXIT_USAGE;

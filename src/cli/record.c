@@ -4,6 +4,7 @@
 #include "cli/pushing.h"
 #include "cli/record_summary.h"
 #include "cli/recorder.h"
+#include "cli/terminal.h"
 
 struct settings {
 	struct recorder_settings recorder;
@@ -57,11 +58,15 @@ static struct error *record(struct recorder *recorder, struct keeping *keeping, 
 
 	struct error *error = keep_recording(recorder, keeping, settings->duration_ns);
 	struct totals totals;
-	error = error_first(error, recorder_finish(recorder, &totals));
-	if (!error) {
+	struct error *output_error = recorder_finish(recorder, &totals);
+	/* Whatever else ended the recording, an output that is whole is worth saving. */
+	if (!output_error) {
 		print_record_summary(&totals);
-		error = keeping_finish(keeping, recorder, &totals);
+		output_error = keeping_finish(keeping, recorder, &totals);
 	}
+	if (error && output_error && strcmp(error_message(error), error_message(output_error)) != 0)
+		print_notice("%s", error_message(output_error));
+	error = error_first(error, output_error);
 	totals_deinit(&totals);
 	return error;
 }

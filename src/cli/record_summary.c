@@ -88,11 +88,13 @@ void print_next_steps(const struct totals *totals, const char *operand)
 	           space, operand);
 }
 
-void print_result(const struct totals *totals, const char *path, const char *size)
+struct error *report_result(const struct totals *totals, const char *wanted_path, const char *path, const char *size)
 {
 	if (strcmp(path, "-") == 0)
-		return;
+		return NULL;
 	print_line("Wrote %s (%s)", path, size);
 	AUTO_FREE char *quoted = text_shell_word(path);
 	print_next_steps(totals, strcmp(path, DEFAULT_RECORDING) == 0 ? "" : quoted);
+	return strcmp(path, wanted_path) == 0 ? NULL
+	                                      : error_new("the recording is in %s, and not in %s", path, wanted_path);
 }

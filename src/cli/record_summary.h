@@ -15,5 +15,6 @@ void print_record_summary(const struct totals *totals);
 /* The commands to type next. `operand` names the files to a shell, and may be empty. */
 void print_next_steps(const struct totals *totals, const char *operand);
 
-/* Which file it went to, how much that holds, and the next steps. */
-void print_result(const struct totals *totals, const char *path, const char *size);
+/* Says which file it went to, how much that holds, and the next steps. Fails if that is not the file that was wanted.
+ */
+struct error *report_result(const struct totals *totals, const char *wanted_path, const char *path, const char *size);

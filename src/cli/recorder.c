@@ -1,16 +1,22 @@
 #include "cli/recorder.h"
 
+#include <malloc.h>
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
 
 #include "base/clock.h"
+#include "base/shortage.h"
 #include "base/units.h"
+#include "cli/last_resort.h"
 #include "cli/terminal.h"
 #include "system/launch.h"
 #include "system/procfs.h"
 
 /* sudo and timeout can deliver one Ctrl-C twice. Only a signal this much later is a second request. */
 #define REPEAT_GRACE_NS NS_PER_SECOND
+
+/* A block of this size has pages of its own, which the kernel gets back when it is freed. */
+#define OWN_PAGES_BYTES (512 << 10)
 
 /* The first entries of `watched`. A descriptor for each target that still runs follows them. */
 enum {
@@ -121,6 +127,31 @@ static struct error *attach_to_command(struct recorder *recorder, const struct u
 	return capture_attach(recorder->capture, pids, true);
 }
 
+static struct error *prepare_memory(void)
+{
+	/* Left to itself, malloc raises this threshold, and the heap then keeps the tables of former segments. */
+	mallopt(M_MMAP_THRESHOLD, OWN_PAGES_BYTES);
+	/* An arena for each thread takes 64 MiB of address space. */
+	struct rlimit address_space;
+	if (getrlimit(RLIMIT_AS, &address_space) == 0 && address_space.rlim_cur != RLIM_INFINITY)
+		mallopt(M_ARENA_MAX, 1);
+	return memory_keep_reserve() ? NULL : error_new("too little memory to record (free some, or raise ulimit -v)");
+}
+
+static struct error *check_memory(void)
+{
+	return memory_ran_out()
+	               ? error_new("out of memory, so the recording ended early (free some, raise ulimit -v, or "
+	                           "lower --memory-limit or --buffer-size)")
+	               : NULL;
+}
+
+/* Any of the many steps of attaching can be the one that finds no descriptor. */
+static struct error *explain_shortage(struct error *error)
+{
+	return error && error_errno(error) == EMFILE ? error_remedy(error, "%s", shortage_remedy(EMFILE)) : error;
+}
+
 struct error *recorder_create(const struct recorder_settings *settings, const struct user *user,
                               struct capture_output output, struct recorder **out)
 {
@@ -131,17 +162,19 @@ struct error *recorder_create(const struct recorder_settings *settings, const st
 		                       .lock = PTHREAD_MUTEX_INITIALIZER };
 	struct inheritance inheritance;
 	inheritance_save(&inheritance);
-	/* Each CPU takes a few descriptors. */
-	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ inheritance.open_files.rlim_max, inheritance.open_files.rlim_max });
+	/* Each CPU takes a few descriptors, and so does each probed file. */
+	descriptors_keep_spares();
+	TRY(prepare_memory());
 	TRY(watch_signals(recorder));
 	FOR_EACH(pid, settings->pids)
 		TRY(watch_process(recorder, *pid));
 
 	output.notify = notify;
 	output.notify_context = recorder;
-	TRY(capture_create(&settings->capture, &output, &recorder->capture));
-	TRY(settings->command ? attach_to_command(recorder, user, &inheritance)
-	                      : capture_attach(recorder->capture, settings->pids, false));
+	TRY(explain_shortage(capture_create(&settings->capture, &output, &recorder->capture)));
+	TRY(explain_shortage(settings->command ? attach_to_command(recorder, user, &inheritance)
+	                                       : capture_attach(recorder->capture, settings->pids, false)));
+	TRY(check_memory());
 	*out = TAKE(recorder);
 	return NULL;
 }
@@ -165,6 +198,7 @@ struct error *recorder_start(struct recorder *recorder, uint64_t delay_ns)
 {
 	if (!delay_ns)
 		TRY(capture_start(recorder->capture, recorder->target));
+	last_resort_set_command(recorder->launch.pid);
 	if (recorder->launch.pid)
 		TRY(launch_release(&recorder->launch));
 	if (!delay_ns)
@@ -228,7 +262,7 @@ struct error *recorder_step(struct recorder *recorder, int extra_fd, uint64_t ti
 		recorder->asked_ns = monotonic_ns();
 	}
 	*news = signal_number == SIGUSR1 ? NEWS_USER_SIGNAL : recorder->has_ended ? NEWS_END : NEWS_NONE;
-	return error;
+	return error ?: check_memory();
 }
 
 struct capture *recorder_capture(struct recorder *recorder)
@@ -299,6 +333,7 @@ static int await_command(struct recorder *recorder)
 
 int recorder_conclude(struct recorder *recorder, struct error *error)
 {
+	error = error ?: check_memory();
 	bool has_failed = error != NULL;
 	if (error)
 		print_notice("%s", error_message(error));
@@ -307,6 +342,7 @@ int recorder_conclude(struct recorder *recorder, struct error *error)
 		_exit(has_failed ? EXIT_FAILURE : 128 + recorder->hurry_signal);
 	launch_cancel(&recorder->launch);
 	int status = recorder->launch.pid ? await_command(recorder) : EXIT_SUCCESS;
+	last_resort_set_command(0);
 	return has_failed ? EXIT_FAILURE : status;
 }
 

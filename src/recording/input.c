@@ -248,8 +248,8 @@ void unpacker_deinit(struct unpacker *unpacker)
 uint8_t *unpack_chunk(struct unpacker *unpacker, const struct chunk *chunk)
 {
 	if (!unpacker->zstd)
-		unpacker->zstd = ZSTD_createDCtx();
-	if (!unpacker->zstd || !read_stored(chunk, &unpacker->stored))
+		unpacker->zstd = memory_or_exit(ZSTD_createDCtx());
+	if (!read_stored(chunk, &unpacker->stored))
 		return NULL;
 	AUTO_FREE uint8_t *plain = reallocate(NULL, chunk->header.plain_bytes + 1);
 	size_t size_bytes = ZSTD_decompressDCtx(unpacker->zstd, plain, chunk->header.plain_bytes, unpacker->stored,

@@ -53,7 +53,7 @@ static void put_compressed(uint8_t **bytes, struct chunk_header header, const vo
 	                                    header.type == CHUNK_EVENTS ? EVENTS_ZSTD_LEVEL : DEFINITIONS_ZSTD_LEVEL);
 	/* With that much room, only a lack of memory makes it fail. */
 	if (ZSTD_isError(stored_bytes))
-		abort();
+		memory_or_exit(NULL);
 	if (stored_bytes < least_stored_bytes)
 		stored_bytes += put_skippable_frame(stored + stored_bytes, least_stored_bytes - stored_bytes);
 

@@ -1,18 +1,20 @@
 #include "system/procfs.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <string.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/containers.h"
+#include "base/shortage.h"
 
 DEFINE_CLEANUP(DIR *, closedir)
 
 char *read_kernel_file(const char *path_format, ...)
 {
 	AUTO_FREE char *path = FORMAT_ARGUMENTS(path_format);
-	AUTO(fclose) FILE *file = fopen(path, "re");
+	AUTO(fclose) FILE *file = fopen_with_spares(path);
 	AUTO_FREE char *text = NULL;
 	size_t capacity = 0;
 	if (!file || getdelim(&text, &capacity, '\0', file) < 0)
@@ -77,7 +79,8 @@ uint64_t procfs_started_unix_ns(uint32_t pid)
 static uint32_t *numbered_entries(const char *path)
 {
 	uint32_t *numbers = NULL;
-	AUTO(closedir) DIR *folder = opendir(path);
+	int fd = OPEN_WITH_SPARES(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+	AUTO(closedir) DIR *folder = fd < 0 ? NULL : memory_or_exit(fdopendir(fd));
 	for (const struct dirent *entry; folder && (entry = readdir(folder));) {
 		uint32_t number = (uint32_t)strtoul(entry->d_name, NULL, 10);
 		if (number)
@@ -133,7 +136,7 @@ bool procfs_visit_mappings(uint32_t tid, void (*visit)(void *context, const stru
                            void *context)
 {
 	AUTO_FREE char *path = format_string("/proc/%u/maps", tid);
-	AUTO(fclose) FILE *file = fopen(path, "re");
+	AUTO(fclose) FILE *file = fopen_with_spares(path);
 	if (!file)
 		return false;
 	AUTO_FREE char *line = NULL;

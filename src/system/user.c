@@ -50,7 +50,8 @@ static bool set_thread_groups(int count, const gid_t *groups)
 
 struct error *user_act_as(const struct user *user, struct error *(*work)(void *context), void *context)
 {
-	if (!user->is_behind_sudo)
+	/* A nested call has the user's rights already. */
+	if (!user->is_behind_sudo || (uid_t)setfsuid(-1) == user->uid)
 		return work(context);
 	int own_count = getgroups(0, NULL);
 	AUTO_FREE gid_t *own_groups = NEW_ARRAY(gid_t, own_count);

@@ -36,10 +36,9 @@ static struct error *write_bytes(void *keeper, const uint8_t *bytes, size_t size
 static struct error *finish(void *keeper, const struct totals *totals)
 {
 	struct single_file *single = keeper;
-	/* The reader of a pipe is not to wait for a command that runs on. */
-	recording_file_free(TAKE(single->file));
-	print_result(totals, single->path, format_size(totals->written_bytes).text);
-	return NULL;
+	TRY(recording_file_finish(single->file));
+	return report_result(totals, single->path, recording_file_path(single->file),
+	                     format_size(totals->written_bytes).text);
 }
 
 const struct keeper_type file_keeper = {

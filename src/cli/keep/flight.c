@@ -292,6 +292,27 @@ static void print_tally(struct flight *flight)
 		           format_count(flight->dump_count).text);
 }
 
+static struct error *write_excerpt(struct recording_file *file, struct excerpt excerpt)
+{
+	TRY(recording_file_write_parts(file, excerpt.parts, excerpt.count));
+	TRY(recording_file_publish(file));
+	return recording_file_finish(file);
+}
+
+/* There will be no later chance, so a window that cannot go to its path goes elsewhere. */
+static struct error *save_last_window(struct flight *flight, struct excerpt excerpt, struct recording_file **file)
+{
+	struct error *error =
+		recording_file_open(flight->settings->output, flight->user, file) ?: write_excerpt(*file, excerpt);
+	if (!error)
+		return NULL;
+	print_warning("%s", error_message(error));
+	error_free(error);
+	recording_file_free(TAKE(*file));
+	return error_prefix(recording_file_open_elsewhere(flight->user, file) ?: write_excerpt(*file, excerpt),
+	                    "the window is lost");
+}
+
 static struct error *finish(void *keeper, const struct totals *totals)
 {
 	struct flight *flight = keeper;
@@ -307,11 +328,9 @@ static struct error *finish(void *keeper, const struct totals *totals)
 
 	struct excerpt excerpt = excerpt_from(&flight->backlog, from_ns);
 	AUTO(recording_file_free) struct recording_file *file = NULL;
-	TRY(recording_file_open(settings->output, flight->user, &file));
-	TRY(recording_file_write_parts(file, excerpt.parts, excerpt.count));
-	TRY(recording_file_publish(file));
+	TRY(save_last_window(flight, excerpt, &file));
 	AUTO_FREE char *size = describe_size(excerpt);
-	print_result(totals, settings->output, size);
+	TRY(report_result(totals, settings->output, recording_file_path(file), size));
 	if (flight->failure_count)
 		return error_new("%s dump%s could not be written", format_count(flight->failure_count).text,
 		                 plural(flight->failure_count));

@@ -20,6 +20,7 @@ struct rotation {
 	uint64_t file_start_ns;
 	uint64_t file_bytes;
 	uint64_t file_count;
+	uint64_t failure_count;
 };
 
 static struct error *create(const struct keeping_settings *settings, const struct user *user, void **keeper)
@@ -86,10 +87,17 @@ static struct error *end_segment(void *keeper, const struct session *session)
 		rotation->file_start_ns = session->start_ns;
 	if (!session->ended_cleanly)
 		return NULL;
-	recording_file_free(TAKE(rotation->file));
-	print_line("Wrote %s (%s, %s)", arrlast(file_series_paths(rotation->series)),
-	           format_duration(session->end_ns - rotation->file_start_ns).text,
-	           format_size(rotation->file_bytes).text);
+	AUTO(recording_file_free) struct recording_file *file = TAKE(rotation->file);
+	/* The next file may fare better, so the recording goes on. */
+	struct error *error = recording_file_finish(file);
+	if (error)
+		print_warning("%s", error_message(error));
+	else
+		print_line("Wrote %s (%s, %s)", recording_file_path(file),
+		           format_duration(session->end_ns - rotation->file_start_ns).text,
+		           format_size(rotation->file_bytes).text);
+	rotation->failure_count += error != NULL;
+	error_free(error);
 	rotation->file_start_ns = rotation->file_bytes = 0;
 	return NULL;
 }
@@ -102,6 +110,9 @@ static struct error *finish(void *keeper, const struct totals *totals)
 		print_line("Kept the last %s of %s files (--keep keeps more)", format_count(kept).text,
 		           format_count(rotation->file_count).text);
 	print_next_steps(totals, file_series_pattern(rotation->series));
+	if (rotation->failure_count)
+		return error_new("%s file%s could not be written whole", format_count(rotation->failure_count).text,
+		                 plural(rotation->failure_count));
 	return NULL;
 }
 

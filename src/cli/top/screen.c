@@ -20,10 +20,15 @@ static struct {
 	volatile sig_atomic_t leaving_length;
 } terminal;
 
-static void restore_and_die(int signal_number)
+void screen_restore(void)
 {
 	if (terminal.leaving_length && write(STDOUT_FILENO, terminal.leaving, (size_t)terminal.leaving_length) >= 0)
 		tcsetattr(STDIN_FILENO, TCSANOW, &terminal.modes);
+}
+
+static void restore_and_die(int signal_number)
+{
+	screen_restore();
 	raise(signal_number);
 }
 

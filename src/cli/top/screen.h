@@ -17,3 +17,6 @@ bool screen_is_gone(void);
 
 /* It notes in each pane how much of it is shown. */
 void screen_draw(struct board *board);
+
+/* Restores the terminal without curses, for a program that is about to die. Safe in a signal handler. */
+void screen_restore(void);

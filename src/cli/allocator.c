@@ -1,0 +1,64 @@
+/*
+ * malloc() and its kin for the whole program, libraries included. Many callers cannot report a failure: libdw exits,
+ * yajl crashes, and a stream from open_memstream() drops text. Here every failure takes the way of base/memory.h.
+ * Only the spperf binary links this file, and a sanitizer's own allocator takes its place.
+ */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "base/shortage.h"
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define HAS_SANITIZER
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+#define HAS_SANITIZER
+#endif
+#endif
+
+#if defined(__GLIBC__) && !defined(HAS_SANITIZER)
+
+/* A larger size may have come from a damaged file, and whoever asks for it expects a refusal. */
+#define OPTIONAL_BYTES (1u << 30)
+/* Compressed DWARF is unpacked into zeroed memory, and a recording can do without it. */
+#define OPTIONAL_ZEROED_BYTES (8u << 20)
+
+void *__libc_malloc(size_t size_bytes);
+void *__libc_calloc(size_t count, size_t size_bytes);
+void *__libc_realloc(void *memory, size_t size_bytes);
+
+static void *refuse(void)
+{
+	errno = ENOMEM;
+	shortage_note();
+	return NULL;
+}
+
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
+void *malloc(size_t size_bytes)
+{
+	return __libc_malloc(size_bytes)
+	               ?: size_bytes > OPTIONAL_BYTES ? refuse()
+	                                              : RETRY_ALLOCATION(__libc_malloc(size_bytes));
+}
+
+void *calloc(size_t count, size_t size_bytes)
+{
+	void *memory = __libc_calloc(count, size_bytes);
+	if (memory)
+		return memory;
+	return count > OPTIONAL_ZEROED_BYTES / MAX(size_bytes, 1) ? refuse()
+	                                                          : RETRY_ALLOCATION(__libc_calloc(count, size_bytes));
+}
+
+void *realloc(void *memory, size_t size_bytes)
+{
+	void *moved = __libc_realloc(memory, size_bytes);
+	if (moved || !size_bytes)
+		return moved;
+	return size_bytes > OPTIONAL_BYTES ? refuse() : RETRY_ALLOCATION(__libc_realloc(memory, size_bytes));
+}
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
+
+#endif

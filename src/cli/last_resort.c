@@ -1,0 +1,66 @@
+#include "cli/last_resort.h"
+
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "cli/top/screen.h"
+
+/* Static, since an allocator has no other way to it. */
+static _Atomic pid_t command_pid;
+
+static void say(const char *line)
+{
+	(void)!write(STDERR_FILENO, line, strlen(line));
+}
+
+void last_resort_await(pid_t pid)
+{
+	static const int awaited[] = { SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2 };
+	sigset_t signals;
+	sigemptyset(&signals);
+	for (size_t i = 0; i < COUNT_OF(awaited); i++)
+		sigaddset(&signals, awaited[i]);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	while (waitpid(pid, NULL, WNOHANG) == 0) {
+		siginfo_t info;
+		int number = sigtimedwait(&signals, &info, &(struct timespec){ .tv_sec = 1 });
+		/* What the terminal sends has reached the command already. */
+		if (number > 0 && number != SIGCHLD && number != SIGUSR1 && info.si_code != SI_KERNEL)
+			kill(pid, number);
+	}
+	_exit(EXIT_FAILURE);
+}
+
+/*
+ * Nothing can be freed in order now. But exec ends the other threads, gives all memory back and closes every probe's
+ * descriptor, and the command stays our child.
+ */
+static void end_without_memory(void)
+{
+	screen_restore();
+	say("spperf: out of memory (free some, or raise ulimit -v)\n");
+	pid_t pid = command_pid;
+	if (!pid)
+		return;
+	say("spperf: the recording ends with what was written so far: waiting for the command's exit\n");
+	char number[16];
+	snprintf(number, sizeof(number), "%d", pid);
+	execl("/proc/self/exe", "spperf", "__await", number, (char *)NULL);
+	last_resort_await(pid);
+}
+
+void last_resort_install(void)
+{
+	memory_set_last_resort(end_without_memory);
+}
+
+void last_resort_set_command(pid_t pid)
+{
+	command_pid = pid;
+}
