@@ -14,13 +14,25 @@
 	((struct row_table){ .row_bytes = sizeof(type), .identity_bytes = offsetof(type, first_other_field) })
 #define WHOLE_ROWS(type) ((struct row_table){ .row_bytes = sizeof(type), .identity_bytes = sizeof(type) })
 
+/*
+ * A new stack mostly adds a run of rows, each called from the row before it. Those need no index: to find one, it is
+ * enough to look behind its caller. Only the first row of a run is listed, as a branch.
+ */
+struct branch {
+	stack_id caller;
+	location_id location;
+	stack_id stack;
+};
+
 /* Nothing is ever deleted, so the index of a string or a row is its id. */
 struct catalog {
 	struct {
 		char *key;
 	} * strings;
 	size_t string_bytes;
-	/* That of TABLE_STRINGS stays empty. */
+	/* An array. */
+	struct stack *stacks;
+	/* That of TABLE_STRINGS stays empty, and that of TABLE_STACKS holds the branches. */
 	struct row_table tables[TABLE_END];
 	struct revision *revisions;
 };
@@ -54,9 +66,20 @@ location_id catalog_add_location(struct catalog *catalog, struct location locati
 
 stack_id catalog_add_stack(struct catalog *catalog, stack_id caller, location_id location)
 {
-	const struct stack *above = catalog_stack(catalog, caller);
+	stack_id count = (stack_id)arrlenu(catalog->stacks);
+	const struct stack *above = &catalog->stacks[caller];
+	if (caller + 1 < count) {
+		if (above[1].caller == caller && above[1].location == location)
+			return caller + 1;
+		struct row_table *branches = &catalog->tables[TABLE_STACKS];
+		uint32_t number = row_table_intern(branches, &(struct branch){ caller, location, count });
+		stack_id found = ((const struct branch *)row_table_at(branches, number))->stack;
+		if (found < count)
+			return found;
+	}
 	struct stack stack = { caller, location, MIN(above->depth + 1, UINT16_MAX), above->truncated };
-	return row_table_intern(&catalog->tables[TABLE_STACKS], &stack);
+	arrput(catalog->stacks, stack);
+	return count;
 }
 
 site_id catalog_add_site(struct catalog *catalog, struct site site)
@@ -103,7 +126,7 @@ static void add_empty_rows(struct catalog *catalog)
 	catalog_add_frame(catalog, (struct frame){ 0 });
 	catalog_add_location(catalog, (struct location){ 0 });
 	catalog_add_site(catalog, (struct site){ 0 });
-	row_table_intern(&catalog->tables[TABLE_STACKS], &(struct stack){ 0 });
+	arrput(catalog->stacks, (struct stack){ 0 });
 }
 
 static void add_truncated_root(struct catalog *catalog)
@@ -113,7 +136,7 @@ static void add_truncated_root(struct catalog *catalog)
 	frame_id frame = catalog_add_frame(catalog, (struct frame){ .function = function });
 	location_id location = catalog_add_location(catalog, (struct location){ .variant = 1, .frame = frame });
 	stack_id root = catalog_add_stack(catalog, 0, location);
-	ROW(catalog, TABLE_STACKS, stack, root)->truncated = true;
+	catalog->stacks[root].truncated = true;
 }
 
 struct catalog *catalog_create(void)
@@ -124,7 +147,7 @@ struct catalog *catalog_create(void)
 	catalog->tables[TABLE_FUNCTIONS] = WHOLE_ROWS(struct function);
 	catalog->tables[TABLE_FRAMES] = WHOLE_ROWS(struct frame);
 	catalog->tables[TABLE_LOCATIONS] = ROWS_UP_TO(struct location, frame);
-	catalog->tables[TABLE_STACKS] = ROWS_UP_TO(struct stack, depth);
+	catalog->tables[TABLE_STACKS] = ROWS_UP_TO(struct branch, stack);
 	catalog->tables[TABLE_SITES] = WHOLE_ROWS(struct site);
 	add_empty_rows(catalog);
 	add_truncated_root(catalog);
@@ -140,18 +163,22 @@ void catalog_free(struct catalog *catalog)
 	shfree(catalog->strings);
 	for (size_t table = 0; table < TABLE_END; table++)
 		row_table_clear(&catalog->tables[table]);
+	arrfree(catalog->stacks);
 	arrfree(catalog->revisions);
 	free(catalog);
 }
 
 uint32_t catalog_count(const struct catalog *catalog, enum catalog_table table)
 {
+	if (table == TABLE_STACKS)
+		return (uint32_t)arrlenu(catalog->stacks);
 	return table == TABLE_STRINGS ? (uint32_t)shlenu(catalog->strings) : catalog->tables[table].count;
 }
 
 size_t catalog_memory_bytes(const struct catalog *catalog)
 {
-	size_t size_bytes = catalog->string_bytes + arrlenu(catalog->revisions) * sizeof(struct revision);
+	size_t size_bytes = catalog->string_bytes + arrlenu(catalog->stacks) * sizeof(struct stack) +
+	                    arrlenu(catalog->revisions) * sizeof(struct revision);
 	for (size_t table = 0; table < TABLE_END; table++)
 		size_bytes += row_table_memory_bytes(&catalog->tables[table]);
 	return size_bytes;
@@ -159,6 +186,7 @@ size_t catalog_memory_bytes(const struct catalog *catalog)
 
 void catalog_drop_stacks(struct catalog *catalog)
 {
+	arrfree(catalog->stacks);
 	row_table_clear(&catalog->tables[TABLE_STACKS]);
 }
 
@@ -224,7 +252,7 @@ const struct location *catalog_location(const struct catalog *catalog, location_
 
 const struct stack *catalog_stack(const struct catalog *catalog, stack_id id)
 {
-	return ROW(catalog, TABLE_STACKS, stack, id);
+	return &catalog->stacks[id];
 }
 
 const struct site *catalog_site(const struct catalog *catalog, site_id id)

@@ -1,6 +1,6 @@
 /*
  * Distinct rows of one size, numbered from 0 in the order in which they were added. The index takes 5 to 11 bytes for
- * each row, a quarter of what stb_ds needs, which matters for a table of millions of stacks.
+ * each row, a quarter of what stb_ds needs, and its size is known.
  */
 #pragma once
 

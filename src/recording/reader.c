@@ -147,7 +147,7 @@ static struct error *check_expansion(const struct recording *recording)
 		return error_new(
 			"%s unpacks to %s of stacks, and would take about %s of memory (if you trust the file, "
 			"set SPPERF_TRUST_RECORDINGS=1)",
-			largest->input->name, format_size(plain_bytes).text, format_size(8 * plain_bytes).text);
+			largest->input->name, format_size(plain_bytes).text, format_size(6 * plain_bytes).text);
 	return NULL;
 }
 

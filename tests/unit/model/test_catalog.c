@@ -67,6 +67,27 @@ TEST(a_string_is_whole_at_the_limit_and_marked_past_it)
 	assert_contains(cut, "x…");
 }
 
+TEST(a_stack_keeps_its_id_in_whatever_order_stacks_are_added)
+{
+	enum {
+		LOCATIONS = 3,
+		STEPS = 200000
+	};
+	AUTO(catalog_free) struct catalog *catalog = catalog_create();
+	static stack_id callees[STEPS + 2][LOCATIONS];
+	unsigned seed = 1;
+	stack_id caller = 0;
+	for (int step = 0; step < STEPS; step++) {
+		uint32_t count = catalog_count(catalog, TABLE_STACKS), location = (uint32_t)rand_r(&seed) % LOCATIONS;
+		if (rand_r(&seed) % 4 == 0)
+			caller = (uint32_t)rand_r(&seed) % count;
+		stack_id *expected = &callees[caller][location];
+		*expected = *expected ?: count;
+		caller = catalog_add_stack(catalog, caller, 100 + location);
+		assert_int_equal(caller, *expected);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -75,6 +96,7 @@ int main(void)
 		cmocka_unit_test(a_stack_lists_inlined_frames_root_first),
 		cmocka_unit_test(hostile_bytes_become_text),
 		cmocka_unit_test(a_string_is_whole_at_the_limit_and_marked_past_it),
+		cmocka_unit_test(a_stack_keeps_its_id_in_whatever_order_stacks_are_added),
 	};
 	return RUN_TESTS(tests);
 }
