@@ -1,6 +1,9 @@
-.PHONY: bench bench-recording
+.PHONY: bench bench-recording bench-memory
 
-bench: bench-recording
+bench: bench-recording bench-memory
+
+bench-memory: all workloads $(BUILD)/tests/bench/memory
+	@$(RUN_BENCH) $(BUILD)/tests/bench/memory
 
 bench-recording: $(BUILD)/tests/bench/recording_speed
 	@$<

@@ -9,6 +9,9 @@
 
 #define SPARE_DESCRIPTOR_COUNT 24
 
+/* What attaching one probe has open at once. */
+#define NEEDED_DESCRIPTOR_COUNT 3
+
 /* Descriptors and memory belong to the whole process, and so does this state. Each noted errno is a bit. */
 static atomic_uint noted;
 
@@ -54,6 +57,16 @@ void descriptors_keep_spares(void)
 	getrlimit(RLIMIT_NOFILE, &spares.limit);
 	spares.limit.rlim_cur = spares.limit.rlim_max - MIN(spares.limit.rlim_max / 8, SPARE_DESCRIPTOR_COUNT);
 	setrlimit(RLIMIT_NOFILE, &spares.limit);
+}
+
+void descriptors_check(void)
+{
+	int fds[NEEDED_DESCRIPTOR_COUNT];
+	for (size_t i = 0; i < COUNT_OF(fds); i++)
+		if ((fds[i] = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0)) < 0)
+			shortage_note();
+	for (size_t i = 0; i < COUNT_OF(fds); i++)
+		cleanup_fd(&fds[i]);
 }
 
 static void set_soft_limit(rlim_t count)

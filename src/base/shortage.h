@@ -23,6 +23,9 @@ const char *shortage_remedy(int number);
 /* Raises the limit on open files as far as it goes, but for a few spare ones that only OPEN_WITH_SPARES() may use. */
 void descriptors_keep_spares(void);
 
+/* Notes a shortage if hardly any descriptor is left, for libraries that report one as some other error. */
+void descriptors_check(void);
+
 /* For OPEN_WITH_SPARES(). The first is false if there are no spares. Both leave errno unchanged. */
 bool descriptors_unlock_spares(void);
 void descriptors_lock_spares(void);

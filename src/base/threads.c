@@ -7,6 +7,7 @@
 #include "base/memory.h"
 
 #define SIDE_BY_SIDE_LIMIT 128
+#define SMALL_STACK_BYTES (1u << 20)
 
 struct shared_work {
 	void (*run)(void *context, size_t index);
@@ -15,14 +16,16 @@ struct shared_work {
 	atomic_size_t next;
 };
 
-struct error *thread_start(pthread_t *thread, const char *name, void *(*run)(void *context), void *context)
+/* With no attributes, it has the default stack, and must be joined. */
+static struct error *start_with(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *context),
+                                void *context)
 {
 	sigset_t blocked, before;
 	sigfillset(&blocked);
 	sigdelset(&blocked, SIGBUS);
 	sigdelset(&blocked, SIGSEGV);
 	pthread_sigmask(SIG_SETMASK, &blocked, &before);
-	int failure = pthread_create(thread, NULL, run, context);
+	int failure = pthread_create(thread, attributes, run, context);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	if (failure) {
 		errno = failure;
@@ -30,7 +33,27 @@ struct error *thread_start(pthread_t *thread, const char *name, void *(*run)(voi
 			error_from_errno("cannot start a thread"),
 			"memory or the number of threads is limited: see ulimit -v, ulimit -u and TasksMax");
 	}
+	return NULL;
+}
+
+struct error *thread_start(pthread_t *thread, const char *name, void *(*run)(void *context), void *context)
+{
+	TRY(start_with(thread, NULL, run, context));
 	pthread_setname_np(*thread, name);
+	return NULL;
+}
+
+struct error *thread_start_detached(const char *name, void *(*run)(void *context), void *context)
+{
+	pthread_attr_t attributes;
+	pthread_attr_init(&attributes);
+	pthread_attr_setstacksize(&attributes, SMALL_STACK_BYTES);
+	pthread_t thread;
+	struct error *error = start_with(&thread, &attributes, run, context);
+	pthread_attr_destroy(&attributes);
+	TRY(error);
+	pthread_setname_np(thread, name);
+	pthread_detach(thread);
 	return NULL;
 }
 

@@ -12,6 +12,12 @@
 /* What it keeps of a unit's abbreviations and files, and of the pages read, counted in rows. */
 #define ROWS_PER_UNIT 2000
 
+/* Estimates: libdw's part for a row and for a unit, our own for a row, and a name or a path with its entry. */
+#define LIBDW_ROW_BYTES 60
+#define LIBDW_UNIT_BYTES 1024
+#define ROW_BYTES 16
+#define NAME_BYTES 160
+
 /* Many entries can share one list of ranges, so the file's size does not bound their number. */
 #define RANGE_LIMIT (1 << 22)
 
@@ -56,6 +62,8 @@ struct debug_info {
 		const char *file;
 	} * known;
 	size_t rows_held;
+	/* Of the units and functions that have been loaded. */
+	size_t loaded_bytes;
 };
 
 /* What a walk over entries fills in. */
@@ -152,6 +160,14 @@ void debug_info_free(struct debug_info *info)
 	free(info);
 }
 
+size_t debug_info_memory_bytes(const struct debug_info *info)
+{
+	return dwarf_view_memory_bytes(info->view) + info->loaded_bytes + info->rows_held * LIBDW_ROW_BYTES +
+	       arrlenu(info->units) * (sizeof(struct unit) + LIBDW_UNIT_BYTES) +
+	       arrlenu(info->unit_ranges) * sizeof(struct range) +
+	       (hmlenu(info->known) + shlenu(info->paths)) * NAME_BYTES;
+}
+
 static Dwarf_Die *die_at(const struct debug_info *info, const struct unit *unit, Dwarf_Off offset, Dwarf_Die *die)
 {
 	return dwarf_offdie(dwarf_view_handle(unit->split ? split_unit_view(unit->split) : info->view), offset, die);
@@ -184,13 +200,16 @@ static void load_unit(struct debug_info *info, struct unit *unit)
 	Dwarf_Die root;
 	if (!die_at(info, unit, unit->die, &root))
 		return;
-	info->rows_held += ROWS_PER_UNIT + line_table_init(&unit->lines, &root, &info->paths);
+	size_t row_count = line_table_init(&unit->lines, &root, &info->paths);
+	info->rows_held += ROWS_PER_UNIT + row_count;
+	info->loaded_bytes += row_count * ROW_BYTES;
 	unit->split = split_unit_open(&info->split_source, &root);
 	if (unit->split && !die_at(info, unit, split_unit_root(unit->split), &root))
 		return;
 	struct walk walk = { .unit = unit, .is_rust = dwarf_srclang(&root) == DW_LANG_Rust };
 	die_walk(&root, false, visit_for_functions, &walk);
 	ranges_sort(unit->function_ranges);
+	info->loaded_bytes += arrlenu(unit->function_ranges) * (sizeof(struct range) + sizeof(struct function));
 	if (unit->split)
 		binary_release_pages(dwarf_view_binary(split_unit_view(unit->split)));
 }
@@ -220,6 +239,8 @@ static void load_function(struct debug_info *info, struct unit *unit, struct fun
 	if (die_at(info, unit, function->die, &die))
 		die_walk(&die, 0, visit_for_calls, &walk);
 	ranges_sort(function->inlined);
+	info->loaded_bytes +=
+		arrcap(function->scopes) * sizeof(struct scope) + arrcap(function->inlined) * sizeof(struct range);
 }
 
 /* After link-time optimization or dwz, the entry that gives the file's number is in a unit with other numbers. */

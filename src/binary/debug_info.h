@@ -13,6 +13,9 @@ struct debug_info;
 struct debug_info *debug_info_open(struct debug_search *search, const struct located_binary *file);
 void debug_info_free(struct debug_info *info);
 
+/* An estimate, without the pages of mapped files. */
+size_t debug_info_memory_bytes(const struct debug_info *info);
+
 /*
  * Appends the frames at an address to the array `*frames`, outermost first: none if no unit covers it. The first has
  * no name, unless `needs_name` is set and the DWARF gives one. The strings live as long as `info`.

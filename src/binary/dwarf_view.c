@@ -204,6 +204,11 @@ struct binary *dwarf_view_binary(const struct dwarf_view *view)
 	return view->binary;
 }
 
+size_t dwarf_view_memory_bytes(const struct dwarf_view *view)
+{
+	return view->decompressed_bytes + (view->shared ? dwarf_view_memory_bytes(view->shared) : 0);
+}
+
 void dwarf_view_set_shared(struct dwarf_view *view, struct dwarf_view *shared)
 {
 	view->shared = shared;

@@ -45,6 +45,9 @@ DEFINE_CLEANUP(struct dwarf_view *, dwarf_view_free)
 struct cursor dwarf_view_section(const struct dwarf_view *view, enum dwarf_section section);
 struct binary *dwarf_view_binary(const struct dwarf_view *view);
 
+/* Of the sections that it has decompressed. */
+size_t dwarf_view_memory_bytes(const struct dwarf_view *view);
+
 /* The DWARF that dwz moved out of this file. The view takes it over. */
 void dwarf_view_set_shared(struct dwarf_view *view, struct dwarf_view *shared);
 

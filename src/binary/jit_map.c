@@ -1,6 +1,7 @@
 #include "binary/jit_map.h"
 
 #include <ctype.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -16,6 +17,8 @@
 /* One read. A longer line is left out. */
 #define PIECE_BYTES (256 << 10)
 #define PAGE_SHIFT 12
+/* What a page takes in the index, besides its links. */
+#define PAGE_ENTRY_BYTES 96
 /* How many of the lines that touch a page are tried, so that a look-up takes bounded time. */
 #define SEARCH_LIMIT 16384
 /* How often a file is looked for that is not there, or may have been replaced. */
@@ -65,7 +68,15 @@ struct jit_map {
 		uint32_t *value;
 	} * pages;
 	size_t page_link_count;
+
+	/* Its part of `total_memory_bytes`. */
+	size_t memory_bytes;
+	size_t memory_limit_bytes;
+	bool is_over_memory_limit;
 };
+
+/* Of all maps. They outlive every object that could hold this sum. */
+static atomic_size_t total_memory_bytes;
 
 struct jit_map *jit_map_create(struct target_root *root, uint32_t inner_pid, uint64_t started_unix_ns)
 {
@@ -76,7 +87,13 @@ struct jit_map *jit_map_create(struct target_root *root, uint32_t inner_pid, uin
 	map->started_unix_ns = started_unix_ns;
 	map->fd = -1;
 	map->in_backlog = true;
+	map->memory_limit_bytes = SIZE_MAX;
 	return map;
+}
+
+void jit_map_limit_memory(struct jit_map *map, size_t total_bytes)
+{
+	map->memory_limit_bytes = total_bytes;
 }
 
 void jit_map_free(struct jit_map *map)
@@ -85,6 +102,7 @@ void jit_map_free(struct jit_map *map)
 		return;
 	for (ptrdiff_t i = 0; i < hmlen(map->pages); i++)
 		arrfree(map->pages[i].value);
+	total_memory_bytes -= map->memory_bytes;
 	hmfree(map->pages);
 	arrfree(map->entries);
 	arrfree(map->names);
@@ -146,12 +164,18 @@ static void add_entry(struct jit_map *map, uint64_t start, uint32_t size_bytes, 
 		hmput(map->pages, key, numbers);
 		map->page_link_count++;
 	}
+	size_t memory_bytes = arrlenu(map->entries) * sizeof(struct entry) + arrlenu(map->names) +
+	                      hmlenu(map->pages) * PAGE_ENTRY_BYTES + map->page_link_count * 2 * sizeof(uint32_t);
+	total_memory_bytes += memory_bytes - map->memory_bytes;
+	map->is_over_memory_limit = total_memory_bytes > map->memory_limit_bytes;
+	map->memory_bytes = memory_bytes;
 }
 
 static bool is_full(const struct jit_map *map)
 {
-	return map->total_bytes >= FILE_LIMIT_BYTES || arrlen(map->entries) >= ENTRY_LIMIT ||
-	       hmlen(map->pages) >= PAGE_LIMIT || map->page_link_count >= PAGE_LINK_LIMIT;
+	return map->is_over_memory_limit || map->total_bytes >= FILE_LIMIT_BYTES ||
+	       arrlen(map->entries) >= ENTRY_LIMIT || hmlen(map->pages) >= PAGE_LIMIT ||
+	       map->page_link_count >= PAGE_LINK_LIMIT;
 }
 
 /* Both numbers are hexadecimal, with or without 0x. The name is the rest of the line. */
@@ -270,8 +294,8 @@ static bool read_piece(struct jit_map *map)
 	map->offset += consumed;
 	map->total_bytes += consumed;
 	if (is_full(map))
-		set_problem(map, "%s is too large: after its first %td lines, JIT code stays unnamed", map->path,
-		            arrlen(map->entries));
+		set_problem(map, "%s is too large: after its first %td lines, JIT code stays unnamed%s", map->path,
+		            arrlen(map->entries), map->is_over_memory_limit ? " (raise --memory-limit)" : "");
 	return length == PIECE_BYTES;
 }
 

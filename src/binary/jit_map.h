@@ -20,6 +20,9 @@ struct jit_map *jit_map_create(struct target_root *root, uint32_t inner_pid, uin
 void jit_map_free(struct jit_map *map);
 DEFINE_CLEANUP(struct jit_map *, jit_map_free)
 
+/* Before its first use: it stops growing once all maps of this program together take that much memory. */
+void jit_map_limit_memory(struct jit_map *map, size_t total_bytes);
+
 /*
  * Which code is at `address` now, as a number for a location's `variant`. Reads a bounded piece of the file, if it was
  * last looked at before `time_ns`, the sample's time.

@@ -106,3 +106,29 @@ void mapped_file_close(struct mapped_file *file)
 	file->next_unused = registry.unused;
 	registry.unused = file;
 }
+
+bool mapped_bytes_are_cached(const uint8_t *bytes, size_t size_bytes)
+{
+	size_t page_bytes = (size_t)getpagesize();
+	unsigned char is_cached[512];
+	uintptr_t end = (uintptr_t)bytes + size_bytes;
+	for (uintptr_t at = (uintptr_t)bytes & ~(page_bytes - 1); size_bytes && at < end;
+	     at += sizeof(is_cached) * page_bytes) {
+		size_t length = MIN(end - at, sizeof(is_cached) * page_bytes);
+		if (mincore((void *)at, length, is_cached) != 0)
+			return true;
+		for (size_t i = 0; i < howmany(length, page_bytes); i++)
+			if (!(is_cached[i] & 1))
+				return false;
+	}
+	return true;
+}
+
+void mapped_bytes_read(const uint8_t *bytes, size_t size_bytes)
+{
+	const volatile uint8_t *pages = bytes;
+	for (size_t at = 0; at < size_bytes; at += (size_t)getpagesize())
+		(void)pages[at];
+	if (size_bytes)
+		(void)pages[size_bytes - 1];
+}

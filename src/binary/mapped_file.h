@@ -23,3 +23,9 @@ struct mapped_file {
 
 struct error *mapped_file_open(int fd, struct mapped_file **out);
 void mapped_file_close(struct mapped_file *file);
+
+/* Whether the page cache has all of these mapped bytes, as far as the kernel tells. It never waits for the file. */
+bool mapped_bytes_are_cached(const uint8_t *bytes, size_t size_bytes);
+
+/* Reads them into the page cache, which may take long. */
+void mapped_bytes_read(const uint8_t *bytes, size_t size_bytes);

@@ -17,6 +17,10 @@
 #define BUDGET_NS (20 * NS_PER_SECOND)
 #define BUDGET_PER_ADDRESS_NS (2 * NS_PER_MS)
 
+/* Estimates: the handles of libelf, libdw and the smaller tables, and one demangled name. */
+#define FIXED_BYTES (16u << 10)
+#define DEMANGLED_BYTES 160
+
 struct symbols {
 	struct debug_search *search;
 	struct located_binary file;
@@ -82,6 +86,16 @@ void symbols_free(struct symbols *symbols)
 	located_binary_release(&symbols->debug_file);
 	located_binary_release(&symbols->file);
 	free(symbols);
+}
+
+size_t symbols_memory_bytes(const struct symbols *symbols)
+{
+	const struct symbol_table *table = &symbols->table;
+	return FIXED_BYTES + arrlenu(table->names) * sizeof(*table->names) +
+	       (arrlenu(table->sized) + arrlenu(table->unsized)) * sizeof(struct range) +
+	       hmlenu(symbols->demangled) * DEMANGLED_BYTES +
+	       (symbols->embedded ? binary_bytes(symbols->embedded).left : 0) +
+	       (symbols->debug_info ? debug_info_memory_bytes(symbols->debug_info) : 0);
 }
 
 static void append_functions(const struct binary *binary, struct function_symbol **functions)

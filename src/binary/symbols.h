@@ -62,5 +62,8 @@ DEFINE_CLEANUP(struct symbols *, symbols_free)
 
 enum symbol_quality symbols_quality(struct symbols *symbols);
 
+/* An estimate of the memory that they hold by now, without the pages of mapped files. */
+size_t symbols_memory_bytes(const struct symbols *symbols);
+
 /* The result is valid until the next call with these symbols. */
 struct source_chain symbols_resolve(struct symbols *symbols, uint64_t address);

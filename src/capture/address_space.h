@@ -14,12 +14,20 @@ struct mapping {
 
 /* Starts as all zeros. */
 struct address_space {
-	/* Arrays: what is mapped now, by address, and what was until lately. */
+	/* What is mapped now, by address. It has room at both ends, since mmap() hands out addresses in either order.
+	 */
 	struct mapping *current;
+	size_t count;
+	size_t room_before;
+	size_t room_after;
+	/* An array of what was mapped until lately. */
 	struct mapping *former;
 };
 
+/* Leaves it all zeros. */
 void address_space_deinit(struct address_space *space);
+
+size_t address_space_memory_bytes(const struct address_space *space);
 
 /*
  * Puts `file` in place of whatever was in the region, and keeps a reference to it. Unmapping is never reported, nor
@@ -27,6 +35,13 @@ void address_space_deinit(struct address_space *space);
  */
 bool address_space_map(struct address_space *space, struct code_region region, struct code_file *file,
                        uint64_t time_ns);
+
+/* Gives a space with no current mappings those of its parent, as fork does. */
+void address_space_inherit(struct address_space *space, const struct address_space *parent, uint64_t time_ns);
+
+/* Puts `file` and the region's bias in place of `old_file`, wherever and whenever that was mapped inside the region. */
+void address_space_replace(struct address_space *space, const struct code_file *old_file, struct code_region region,
+                           struct code_file *file);
 
 /* Ends every mapping, as exec does. */
 void address_space_clear(struct address_space *space, uint64_t time_ns);

@@ -1,6 +1,7 @@
 #include "capture/code_file.h"
 
 #include "base/memory.h"
+#include "unwind/table_loading.h"
 
 struct code_file *code_file_create(enum module_kind kind, const char *path, struct binary *binary,
                                    struct target_root *root)
@@ -12,7 +13,21 @@ struct code_file *code_file_create(enum module_kind kind, const char *path, stru
 	file->root = target_root_retain(root);
 	file->binary = binary;
 	file->table = binary ? unwind_table_create(binary) : NULL;
+	if (file->table)
+		unwind_table_load_on_request(file->table);
 	return file;
+}
+
+struct code_file *code_file_create_unread(const char *path)
+{
+	struct code_file *file = code_file_create(MODULE_FILE, path, NULL, NULL);
+	file->table = unwind_table_create(NULL);
+	return file;
+}
+
+bool code_file_is_ready(const struct code_file *file)
+{
+	return !file->request && !(file->table && unwind_table_lacks_data(file->table));
 }
 
 struct code_file *code_file_retain(struct code_file *file)
@@ -25,8 +40,6 @@ void code_file_release(struct code_file *file)
 {
 	if (!file || --file->references)
 		return;
-	if (file->symbols)
-		symbols_free(file->symbols);
 	if (file->jit_map)
 		jit_map_free(file->jit_map);
 	if (file->table)

@@ -16,7 +16,8 @@ struct code_file {
 	char *path;
 	uint64_t inode;
 	struct target_root *root;
-	/* Both are NULL if the file could not be opened, and for JIT code and the kernel. */
+	/* Both are NULL if the file could not be opened, and for JIT code and the kernel. The table loads on request.
+	 */
 	struct binary *binary;
 	struct unwind_table *table;
 	struct jit_map *jit_map;
@@ -27,13 +28,27 @@ struct code_file {
 	uint64_t segment_number;
 	module_id module;
 
-	/* The symbolizer's. */
-	struct symbols *symbols;
+	/* It is the placeholder for a file that is being opened. Changed only under the lock of the process table. */
+	struct file_request *_Atomic request;
+	/* A reader thread has been asked to load what `table` lacks. */
+	atomic_bool is_loading;
+	/* When the opening or the loading was asked for, or 0. */
+	_Atomic uint64_t requested_ns;
+
+	/* The symbol reader's: when it last dropped the file's symbols, and whether a thread is blocked on them. */
+	uint64_t symbols_dropped_ns;
+	atomic_bool blocks_symbols;
 };
 
 /* Takes over `binary`, and adds a reference to `root`. Both may be NULL. */
 struct code_file *code_file_create(enum module_kind kind, const char *path, struct binary *binary,
                                    struct target_root *root);
+
+/* Stands for a file that has not been opened. No stack goes on through it, since nothing is known of its frames. */
+struct code_file *code_file_create_unread(const char *path);
+
+/* False while a stack through it has to wait for a reader thread. */
+bool code_file_is_ready(const struct code_file *file);
 
 struct code_file *code_file_retain(struct code_file *file);
 

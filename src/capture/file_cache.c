@@ -7,9 +7,18 @@
 
 #include "base/clock.h"
 #include "base/containers.h"
+#include "base/shortage.h"
+#include "binary/usdt.h"
 
 /* Older roots stay open only as long as a process or a file needs them. */
 #define SHARED_ROOT_LIMIT 32
+
+/* What a file takes until its code is unwound or named. */
+#define FILE_BYTES 1024
+
+/* A lease is broken 45 s after the first attempt to open its file, unless fs.lease-break-time says otherwise. */
+#define LEASE_WAIT_NS (60 * NS_PER_SECOND)
+#define LEASE_RETRY_US 10000
 
 /* A file that is rewritten in place keeps its inode. For one that could not be opened, only `inode` is known. */
 struct file_key {
@@ -20,12 +29,17 @@ struct file_key {
 };
 
 struct file_cache {
+	atomic_uint references;
+	size_t file_limit;
+	struct code_file *vdso;
+	struct code_file *unknown;
+	/* Guards all below. */
+	pthread_mutex_t lock;
 	struct cached_file {
 		struct file_key key;
 		struct code_file *file;
 		bool was_idle;
 	} * files;
-	struct code_file *vdso;
 	struct target_root **roots;
 	uint32_t variant_count;
 };
@@ -33,6 +47,10 @@ struct file_cache {
 struct file_cache *file_cache_create(void)
 {
 	struct file_cache *cache = NEW(struct file_cache);
+	*cache = (struct file_cache){ .references = 1,
+		                      .file_limit = SIZE_MAX,
+		                      .unknown = code_file_create_unread("[unknown file]"),
+		                      .lock = PTHREAD_MUTEX_INITIALIZER };
 	struct binary *vdso = NULL;
 	/* Without it, the vDSO is listed as a module without symbols. */
 	error_free(binary_open_vdso(&vdso));
@@ -40,8 +58,31 @@ struct file_cache *file_cache_create(void)
 	return cache;
 }
 
+struct file_cache *file_cache_retain(struct file_cache *cache)
+{
+	cache->references++;
+	return cache;
+}
+
+void file_cache_limit_memory(struct file_cache *cache, size_t limit_bytes)
+{
+	cache->file_limit = limit_bytes / FILE_BYTES;
+}
+
+struct code_file *file_cache_vdso(const struct file_cache *cache)
+{
+	return cache->vdso;
+}
+
+struct code_file *file_cache_unknown(const struct file_cache *cache)
+{
+	return cache->unknown;
+}
+
 void file_cache_free(struct file_cache *cache)
 {
+	if (--cache->references)
+		return;
 	for (ptrdiff_t i = 0; i < hmlen(cache->files); i++)
 		code_file_release(cache->files[i].file);
 	hmfree(cache->files);
@@ -49,6 +90,7 @@ void file_cache_free(struct file_cache *cache)
 		target_root_release(*root);
 	arrfree(cache->roots);
 	code_file_release(cache->vdso);
+	code_file_release(cache->unknown);
 	free(cache);
 }
 
@@ -58,6 +100,7 @@ struct target_root *file_cache_root(struct file_cache *cache, uint32_t tid)
 	error_free(target_root_open((pid_t)tid, &root));
 	if (!root)
 		return NULL;
+	LOCK_SCOPE(&cache->lock);
 	FOR_EACH(shared, cache->roots)
 		if (target_root_equal(*shared, root))
 			return target_root_retain(*shared);
@@ -86,7 +129,7 @@ static int open_through_process(const struct mapping_origin *origin, uint32_t ti
 	AUTO_FREE char *link = format_string("/proc/%u/map_files/%" PRIx64 "-%" PRIx64, tid, origin->mapping.start,
 	                                     origin->mapping.end);
 	/* Opening a device can have effects, so look before that. */
-	AUTO_CLOSE int handle = open(link, O_PATH | O_CLOEXEC);
+	AUTO_CLOSE int handle = OPEN_WITH_SPARES(open(link, O_PATH | O_CLOEXEC));
 	struct stat status;
 	if (handle < 0 || fstat(handle, &status) != 0 || !S_ISREG(status.st_mode))
 		return -1;
@@ -94,17 +137,20 @@ static int open_through_process(const struct mapping_origin *origin, uint32_t ti
 	if (origin->time_ns && !is_mapped_file(handle, origin, &status))
 		return -1;
 	AUTO_FREE char *reopened = format_string("/proc/self/fd/%d", handle);
-	return open(reopened, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	return OPEN_WITH_SPARES(open(reopened, O_RDONLY | O_NONBLOCK | O_CLOEXEC));
 }
 
 static int open_by_path(const struct mapping_origin *origin)
 {
 	AUTO_CLOSE int fd = -1;
 	struct stat status;
-	if (origin->root)
-		error_free(target_root_open_file(origin->root, origin->mapping.path, &fd));
-	if (!is_mapped_file(fd, origin, &status))
+	struct error *error = origin->root ? target_root_open_file(origin->root, origin->mapping.path, &fd) : NULL;
+	int failure = error ? error_errno(error) : ENOENT;
+	error_free(error);
+	if (!is_mapped_file(fd, origin, &status)) {
+		errno = failure;
 		return -1;
+	}
 	/* A file that was written since then is a new one that got the old one's inode number. */
 	uint64_t now_unix_ns = clock_read_ns(CLOCK_REALTIME);
 	uint64_t mapped_unix_ns = now_unix_ns - (monotonic_ns() - origin->time_ns);
@@ -116,19 +162,35 @@ static int open_by_path(const struct mapping_origin *origin)
 static int open_executable(const struct mapping_origin *origin)
 {
 	AUTO_FREE char *link = format_string("/proc/%u/exe", origin->tid);
-	AUTO_CLOSE int fd = open(link, O_RDONLY | O_CLOEXEC);
+	AUTO_CLOSE int fd = OPEN_WITH_SPARES(open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC));
 	struct stat status;
 	return is_mapped_file(fd, origin, &status) ? take_fd(&fd) : -1;
 }
 
+/* After a lease or a shortage, another way to the file would fare no better, and its failure would hide the cause. */
+static bool is_worth_another_way(int fd)
+{
+	return fd < 0 && errno != EWOULDBLOCK && !is_shortage(errno);
+}
+
 int mapping_open(const struct mapping_origin *origin)
 {
+	errno = ENOENT;
 	int fd = open_through_process(origin, origin->tid);
-	if (fd < 0 && origin->tid != origin->pid)
+	if (is_worth_another_way(fd) && origin->tid != origin->pid)
 		fd = open_through_process(origin, origin->pid);
-	if (fd < 0)
+	if (is_worth_another_way(fd))
 		fd = open_by_path(origin);
-	return fd >= 0 ? fd : open_executable(origin);
+	return is_worth_another_way(fd) ? open_executable(origin) : fd;
+}
+
+static int open_past_lease(const struct mapping_origin *origin)
+{
+	for (uint64_t end_ns = monotonic_ns() + LEASE_WAIT_NS;; usleep(LEASE_RETRY_US)) {
+		int fd = mapping_open(origin);
+		if (fd >= 0 || errno != EWOULDBLOCK || monotonic_ns() > end_ns)
+			return fd;
+	}
 }
 
 static char *path_without_suffix(const char *path)
@@ -151,16 +213,33 @@ static struct cached_file *find_by_name(struct file_cache *cache, const char *pa
 	return newest;
 }
 
+/* With the lock held. A new reference, or NULL. `path` is given only for a file that could not be opened. */
+static struct code_file *find_cached(struct file_cache *cache, struct file_key key, const char *path)
+{
+	struct cached_file *entry = path ? find_by_name(cache, path, key.inode) : hmgetp_null(cache->files, key);
+	if (!entry)
+		return NULL;
+	entry->was_idle = false;
+	return code_file_retain(entry->file);
+}
+
 static struct code_file *add_file(struct file_cache *cache, struct file_key key, const char *path,
                                   struct binary *binary, const struct mapping_origin *origin)
 {
 	AUTO(target_root_release) struct target_root *root = file_cache_root(cache, origin->tid);
-	struct cached_file entry = { .key = key,
-		                     .file = code_file_create(MODULE_FILE, path, binary, root ? root : origin->root) };
-	entry.file->inode = origin->mapping.inode;
-	entry.file->variant = ++cache->variant_count;
-	hmputs(cache->files, entry);
-	return code_file_retain(entry.file);
+	AUTO(code_file_release)
+	struct code_file *file = code_file_create(MODULE_FILE, path, binary, root ?: origin->root);
+	LOCK_SCOPE(&cache->lock);
+	struct code_file *added_meanwhile = find_cached(cache, key, NULL);
+	if (added_meanwhile)
+		return added_meanwhile;
+	if (hmlenu(cache->files) >= cache->file_limit)
+		return code_file_retain(cache->unknown);
+	file->inode = origin->mapping.inode;
+	file->variant = ++cache->variant_count;
+	hmputs(cache->files, ((struct cached_file){ .key = key, .file = file }));
+	code_file_retain(file);
+	return TAKE(file);
 }
 
 struct code_file *file_cache_find(struct file_cache *cache, const struct mapping_origin *origin)
@@ -171,30 +250,38 @@ struct code_file *file_cache_find(struct file_cache *cache, const struct mapping
 		return NULL;
 
 	AUTO_FREE char *path = path_without_suffix(origin->mapping.path);
-	AUTO_CLOSE int fd = mapping_open(origin);
+	AUTO_CLOSE int fd = open_past_lease(origin);
 	struct stat status;
 	/* Without a device, the path stands in for it. */
 	struct file_key key = { .inode = origin->mapping.inode, .size_bytes = stbds_hash_string(path, 0) };
 	if (fd >= 0 && fstat(fd, &status) == 0)
 		key = (struct file_key){ status.st_dev, status.st_ino, (uint64_t)status.st_size,
 			                 timespec_ns(status.st_mtim) };
-	struct cached_file *entry = fd >= 0 ? hmgetp_null(cache->files, key) : find_by_name(cache, path, key.inode);
-	if (entry) {
-		entry->was_idle = false;
-		return code_file_retain(entry->file);
-	}
+	pthread_mutex_lock(&cache->lock);
+	struct code_file *cached = find_cached(cache, key, fd < 0 ? path : NULL);
+	pthread_mutex_unlock(&cache->lock);
+	if (cached)
+		return cached;
 
 	struct binary *binary = NULL;
-	if (fd >= 0)
-		error_free(binary_open(fd, &binary));
+	struct error *error = fd >= 0 ? binary_open(fd, &binary) : NULL;
+	/* A file that could not be mapped may well be an ELF file. Its next mapping gets another try. */
+	bool lacked_memory = error && is_shortage(error_errno(error));
+	error_free(error);
+	if (lacked_memory)
+		return code_file_create_unread(path);
 	bool is_memory = strncmp(path, "/memfd:", strlen("/memfd:")) == 0 || strcmp(path, "/dev/zero") == 0;
 	if (!binary && (fd >= 0 || is_memory))
 		return NULL;
+	/* The main thread looks for probes in every file, and must find their pages in memory. */
+	if (binary)
+		usdt_free_probes(usdt_read_probes(binary));
 	return add_file(cache, key, path, binary, origin);
 }
 
 void file_cache_sweep(struct file_cache *cache)
 {
+	LOCK_SCOPE(&cache->lock);
 	for (ptrdiff_t i = hmlen(cache->files) - 1; i >= 0; i--) {
 		struct cached_file entry = cache->files[i];
 		bool is_idle = entry.file->references == 1;

@@ -1,4 +1,5 @@
-/* The targets' address spaces, followed through mmap, fork, exec and exit. Thread-safe. */
+/* The targets' address spaces, followed through mmap, fork, exec and exit. Files are opened and read on threads of
+ * their own, so a slow one holds up nothing else. Thread-safe. */
 #pragma once
 
 #include "capture/address_space.h"
@@ -41,12 +42,26 @@ void processes_add(struct processes *processes, uint32_t pid, bool is_launch);
 /* Applies every change from before the call. */
 void processes_catch_up(struct processes *processes);
 
-/* Catches up, and tells the listener of the files that are new. */
+/* Catches up, and tells the listener of the files that have been opened. The first call waits for those that are not.
+ */
 void processes_announce(struct processes *processes);
 
 /* Drops what no record from `time_ns` on can need, and tells the listener of the processes that are gone. */
 void processes_forget(struct processes *processes, uint64_t time_ns);
 
-/* Keeps every space as it is until processes_unlock(). It may be taken before the sink's lock, and never after. */
+/*
+ * Keeps every space as it is until processes_unlock(). It may be taken before the sink's lock, and never after. It
+ * first waits a moment for any file that the process has only just mapped.
+ */
 const struct address_space *processes_lock(struct processes *processes, uint32_t pid);
 void processes_unlock(struct processes *processes);
+
+/* For the stack decoder. */
+
+/* Like processes_lock(), but it waits for no file, so a mapping's may not be ready. */
+const struct address_space *processes_lock_at_once(struct processes *processes, uint32_t pid);
+
+/* Has a reader thread load what the file's unwind table lacks, if anything. */
+void processes_load_table(struct processes *processes, struct code_file *file);
+
+struct deferred_stacks *processes_deferred_stacks(const struct processes *processes);

@@ -31,6 +31,9 @@ struct segment {
 	struct thread_entry {
 		thread_id key;
 	} * gapped_threads;
+	/* The flusher's: an array of what it has compressed while this was not the oldest segment. */
+	uint8_t *packed;
+	size_t packed_bytes;
 	/* Nothing more is added. */
 	bool is_closed;
 	/* It is closed, and the symbolizer is done with it. */
@@ -44,7 +47,13 @@ struct thread_key {
 
 struct sink {
 	struct capture_output output;
-	struct debug_search *search;
+	const struct capture_options *options;
+	/* These belong to the main thread. */
+	void (*settle)(void *context, bool is_last);
+	void *settle_context;
+	bool is_output_open;
+	/* Where the symbolizer begins. No segment is freed before it is named. */
+	struct segment *first_unnamed;
 	pthread_t symbolizer;
 	pthread_t flusher;
 	bool has_symbolizer;
@@ -58,6 +67,12 @@ struct sink {
 	struct segment *newest;
 	/* Its session's end is UINT64_MAX while recording. */
 	struct totals totals;
+	/* The memory of all segments but the newest, and of the batch that the flusher has taken. */
+	size_t older_bytes;
+	size_t batch_bytes;
+	/* The segments have used up their share of memory, and since when. Events then wait a while, or are lost. */
+	bool is_full;
+	uint64_t filled_ns;
 	uint64_t location_count;
 	uint64_t named_location_count;
 	/* Names that threads chose with a marker. They outlast segments. */
@@ -83,8 +98,14 @@ void segment_free(struct segment *segment);
 /* With the lock held: waits until `changed` is signalled, or until `deadline_ns`. */
 void sink_wait(struct sink *sink, uint64_t deadline_ns);
 
+/* With the lock held, after the memory of any segment but the newest has changed. */
+void sink_count_memory(struct sink *sink);
+
 /* With the lock held: lists a module in the totals as one that lacks names. */
 void sink_note_unnamed_module(struct sink *sink, const char *path);
+
+/* Before the flusher runs: writes what there is, so that the output opens whatever happens next. False if it failed. */
+bool flush_first_batch(struct sink *sink);
 
 /* Each takes the sink, and runs until its work on the last segment is done. */
 void *run_symbolizer(void *context);

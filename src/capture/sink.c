@@ -4,8 +4,11 @@
 #include "base/threads.h"
 #include "capture/segment.h"
 
-/* With this much waiting for a slow disk, further events are counted as lost. */
-#define PENDING_LIMIT_BYTES (128u << 20)
+/* What a segment keeps alive by holding a file, besides its own rows. */
+#define HELD_FILE_BYTES 4096
+
+/* After a burst, the flusher mostly makes room within this time, for which a ring can hold the events. */
+#define ROOM_WAIT_NS (500 * NS_PER_MS)
 
 /* A target can cause notices, so their number is bounded, and so is that of the modules listed. */
 #define LINE_LIMIT 200
@@ -20,6 +23,9 @@ static void begin_segment(struct sink *sink, uint64_t start_ns)
 	segment->session.start_unix_ns = clock_read_ns(CLOCK_REALTIME);
 	segment->session.start_ns = start_ns;
 	session_clear_losses(&segment->session);
+	/* A notice of a loss does not say when that loss ends, so every later segment has both. */
+	session_count_loss(&segment->session, LOSS_UNCOUNTED, CAUSE_STATED,
+	                   sink->totals.session.losses[LOSS_UNCOUNTED]);
 	FOR_EACH(notice, sink->notices)
 		writer_add_notice(segment->writer, *notice);
 	segment->number = sink->newest ? sink->newest->number + 1 : 1;
@@ -35,6 +41,7 @@ void segment_free(struct segment *segment)
 		code_file_release(*file);
 	arrfree(segment->files);
 	arrfree(segment->unnamed);
+	arrfree(segment->packed);
 	arrfree(segment->has_chosen_name);
 	hmfree(segment->gapped_threads);
 	free(segment);
@@ -45,13 +52,50 @@ struct sink *sink_create(const struct capture_options *options, const struct cap
 	struct sink *sink = NEW(struct sink);
 	*sink = (struct sink){
 		.output = *output,
-		.search = debug_search_create(options->debug_directories, arrlenu(options->debug_directories)),
+		.options = options,
 		.lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
 		.changed = PTHREAD_COND_INITIALIZER,
 	};
 	/* Until the start, its session covers no time, and so takes no event. */
 	begin_segment(sink, 0);
 	return sink;
+}
+
+void sink_set_settler(struct sink *sink, void (*settle)(void *context, bool is_last), void *context)
+{
+	sink->settle = settle;
+	sink->settle_context = context;
+}
+
+/* What grows for as long as the segment is the newest, however fast the output is. */
+static size_t table_bytes(const struct segment *segment)
+{
+	return catalog_memory_bytes(segment->catalog) + arrlenu(segment->files) * HELD_FILE_BYTES +
+	       arrlenu(segment->unnamed) * sizeof(*segment->unnamed);
+}
+
+static size_t segment_bytes(const struct segment *segment)
+{
+	return table_bytes(segment) + writer_pending_bytes(segment->writer) + segment->packed_bytes;
+}
+
+static void update_room(struct sink *sink)
+{
+	bool was_full = sink->is_full;
+	size_t size_bytes = sink->older_bytes + sink->batch_bytes + segment_bytes(sink->newest);
+	sink->is_full = size_bytes >= memory_for_unwritten(&sink->options->memory) || memory_ran_out();
+	if (sink->is_full == was_full)
+		return;
+	sink->filled_ns = monotonic_ns();
+	pthread_cond_broadcast(&sink->changed);
+}
+
+void sink_count_memory(struct sink *sink)
+{
+	sink->older_bytes = 0;
+	for (const struct segment *segment = sink->oldest; segment != sink->newest; segment = segment->next)
+		sink->older_bytes += segment_bytes(segment);
+	update_room(sink);
 }
 
 void sink_start(struct sink *sink, const struct session *session)
@@ -66,8 +110,12 @@ void sink_start(struct sink *sink, const struct session *session)
 
 struct error *sink_open_output(struct sink *sink)
 {
-	if (sink->has_symbolizer)
+	if (sink->is_output_open)
 		return NULL;
+	sink->is_output_open = true;
+	if (!flush_first_batch(sink))
+		return sink_output_error(sink);
+	sink->first_unnamed = sink->oldest;
 	TRY(thread_start(&sink->symbolizer, "spperf-symbols", run_symbolizer, sink));
 	sink->has_symbolizer = true;
 	TRY(thread_start(&sink->flusher, "spperf-write", run_flusher, sink));
@@ -83,12 +131,20 @@ static void close_segment(struct sink *sink, uint64_t end_ns, bool ends_file)
 	pthread_cond_broadcast(&sink->changed);
 }
 
-void sink_cut(struct sink *sink, bool ends_file)
+static void rotate_segment(struct sink *sink, bool ends_file)
 {
-	LOCK_SCOPE(&sink->lock);
-	uint64_t now_ns = monotonic_ns();
+	uint64_t now_ns = MIN(monotonic_ns(), sink->totals.session.end_ns);
 	close_segment(sink, now_ns, ends_file);
 	begin_segment(sink, now_ns);
+	sink_count_memory(sink);
+}
+
+void sink_cut(struct sink *sink, bool ends_file)
+{
+	if (sink->settle)
+		sink->settle(sink->settle_context, false);
+	LOCK_SCOPE(&sink->lock);
+	rotate_segment(sink, ends_file);
 }
 
 void sink_end(struct sink *sink)
@@ -99,6 +155,12 @@ void sink_end(struct sink *sink)
 
 void sink_close(struct sink *sink)
 {
+	if (sink->settle)
+		sink->settle(sink->settle_context, true);
+	if (memory_ran_out() && !sink->is_closed)
+		sink_notice_loss(
+			sink,
+			"the recorder ran out of memory, so the recording ends early, and some code has no names");
 	LOCK_SCOPE(&sink->lock);
 	if (!sink->is_closed)
 		close_segment(sink, MIN(sink->totals.session.end_ns, monotonic_ns()), true);
@@ -113,6 +175,12 @@ void sink_wait(struct sink *sink, uint64_t deadline_ns)
 
 double sink_await_output(struct sink *sink, uint64_t timeout_ns)
 {
+	/* A thread could not be started, so this one does its work, or does without. */
+	if (sink->is_output_open && !sink->has_flusher && !sink->is_written) {
+		if (!sink->has_symbolizer)
+			sink_skip_names(sink);
+		run_flusher(sink);
+	}
 	LOCK_SCOPE(&sink->lock);
 	if (sink->has_flusher && !sink->is_written)
 		sink_wait(sink, monotonic_ns() + timeout_ns);
@@ -164,7 +232,6 @@ void sink_free(struct sink *sink)
 	strings_free(sink->notices);
 	totals_deinit(&sink->totals);
 	error_free(sink->output_error);
-	debug_search_free(sink->search);
 	free(sink);
 }
 
@@ -199,11 +266,8 @@ static void add_notice(struct sink *sink, const char *wanted, bool is_loss)
 	bool is_new = add_new_line(&sink->notices, text);
 	if (is_new)
 		writer_add_notice(sink->newest->writer, text);
-	/* A repeated notice counts again only in a segment that does not show a loss of this kind yet. */
-	if (is_loss && (is_new || !sink->newest->session.losses[LOSS_UNCOUNTED]))
-		session_count_loss(&sink->newest->session, LOSS_UNCOUNTED, CAUSE_STATED, 1);
 	if (is_loss && (is_new || !sink->totals.session.losses[LOSS_UNCOUNTED]))
-		session_count_loss(&sink->totals.session, LOSS_UNCOUNTED, CAUSE_STATED, 1);
+		count_loss(sink, LOSS_UNCOUNTED, CAUSE_STATED, 1);
 	sink_unlock(sink);
 	if (is_new)
 		sink->output.notify(sink->output.notify_context, text);
@@ -236,11 +300,17 @@ void sink_note_multiplexing(struct sink *sink, uint32_t source)
 struct catalog *sink_lock(struct sink *sink)
 {
 	pthread_mutex_lock(&sink->lock);
+	while (sink->is_full && !sink->is_written && monotonic_ns() < sink->filled_ns + ROOM_WAIT_NS)
+		sink_wait(sink, sink->filled_ns + ROOM_WAIT_NS);
 	return sink->newest->catalog;
 }
 
 void sink_unlock(struct sink *sink)
 {
+	const struct memory_plan *plan = &sink->options->memory;
+	if (table_bytes(sink->newest) >= memory_for_segment(plan) && sink->totals.session.end_ns && !sink->is_closed)
+		rotate_segment(sink, plan->segments_end_files);
+	update_room(sink);
 	pthread_mutex_unlock(&sink->lock);
 }
 
@@ -253,8 +323,10 @@ thread_id sink_thread(struct sink *sink, const struct thread_identity *identity)
 {
 	struct segment *segment = sink->newest;
 	struct catalog *catalog = segment->catalog;
+	/* A thread of all zeros would be id 0, which means none, and a reader leaves out such events. */
+	uint64_t birth = identity->birth || identity->pid || identity->tid ? identity->birth : UINT64_MAX;
 	thread_id id = catalog_add_thread(
-		catalog, (struct thread){ .pid = identity->pid, .tid = identity->tid, .birth = identity->birth });
+		catalog, (struct thread){ .pid = identity->pid, .tid = identity->tid, .birth = birth });
 	const char *name = identity->name;
 	if (id >= arrlenu(segment->has_chosen_name)) {
 		struct thread_key key = { identity->birth, identity->tid };
@@ -280,6 +352,8 @@ void sink_forget_thread_name(struct sink *sink, const struct thread_identity *id
 
 void sink_name_thread(struct sink *sink, const struct thread_identity *identity, const char *name, size_t length)
 {
+	if (sink->is_full)
+		return;
 	struct catalog *catalog = sink->newest->catalog;
 	thread_id id = sink_thread(sink, identity);
 	string_id string = catalog_add_bytes(catalog, name, length);
@@ -332,14 +406,14 @@ static enum loss_kind loss_kind_of(const struct event *event)
 static bool has_room(struct sink *sink, const struct event *event)
 {
 	struct segment *segment = sink->newest;
-	if (writer_pending_bytes(segment->writer) < PENDING_LIMIT_BYTES) {
+	if (!sink->is_full) {
 		hmfree(segment->gapped_threads);
 		return true;
 	}
 	enum loss_kind kind = loss_kind_of(event);
-	count_loss(sink, kind, CAUSE_SLOW_OUTPUT, 1);
+	count_loss(sink, kind, memory_ran_out() ? CAUSE_STATED : CAUSE_SLOW_OUTPUT, 1);
 	struct thread_entry entry = { event->thread };
-	if (kind == LOSS_SPAN_EVENTS && hmgeti(segment->gapped_threads, entry.key) < 0) {
+	if (kind == LOSS_SPAN_EVENTS && event->thread && hmgeti(segment->gapped_threads, entry.key) < 0) {
 		hmputs(segment->gapped_threads, entry);
 		writer_add(
 			segment->writer,
@@ -362,10 +436,19 @@ static void tally(struct sink *sink, const struct event *event)
 	totals->allocations += event->kind == EVENT_ALLOCATE;
 }
 
+static bool is_in_session(const struct sink *sink, uint64_t time_ns)
+{
+	return time_ns >= sink->totals.session.start_ns && time_ns <= sink->totals.session.end_ns;
+}
+
+bool sink_would_keep(const struct sink *sink, uint64_t time_ns)
+{
+	return is_in_session(sink, time_ns) && !sink->is_full;
+}
+
 void sink_add(struct sink *sink, const struct event *event)
 {
-	const struct session *session = &sink->totals.session;
-	if (event->time_ns < session->start_ns || event->time_ns > session->end_ns || !has_room(sink, event))
+	if (!is_in_session(sink, event->time_ns) || !has_room(sink, event))
 		return;
 	struct writer *writer = sink->newest->writer;
 	bool had_little = writer_pending_bytes(writer) < FLUSH_BYTES;

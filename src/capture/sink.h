@@ -25,7 +25,7 @@ void sink_note_multiplexing(struct sink *sink, uint32_t source);
 
 /* For sources, between sink_lock() and sink_unlock(). Hold the lock for a batch of events, and briefly. */
 
-/* The catalog is that of the current segment. */
+/* The catalog is that of the current segment. Unlocking begins a new segment if that catalog has grown too large. */
 struct catalog *sink_lock(struct sink *sink);
 void sink_unlock(struct sink *sink);
 
@@ -41,12 +41,18 @@ void sink_forget_thread_name(struct sink *sink, const struct thread_identity *id
 /* `address` is an ELF address, or the true one for JIT code and the kernel. It is symbolized in the background. */
 location_id sink_location(struct sink *sink, struct code_file *file, uint64_t address, uint32_t variant);
 
+/* Whether sink_add() would keep an event of that time. If not, the event needs no stack and no thread. */
+bool sink_would_keep(const struct sink *sink, uint64_t time_ns);
+
 /* An event from before the start or after the end is dropped. */
 void sink_add(struct sink *sink, const struct event *event);
 
 /* For the capture, on the main thread. */
 
 struct sink *sink_create(const struct capture_options *options, const struct capture_output *output);
+
+/* `settle` adds the events that are held back elsewhere. sink_cut() and sink_close() call it first. NULL for none. */
+void sink_set_settler(struct sink *sink, void (*settle)(void *context, bool is_last), void *context);
 
 /* Events count from the session's start on. */
 void sink_start(struct sink *sink, const struct session *session);
@@ -68,5 +74,4 @@ void sink_skip_names(struct sink *sink);
 struct error *sink_output_error(struct sink *sink);
 void sink_totals(struct sink *sink, struct totals *totals);
 
-/* Every code_file must be released before this returns: their symbols belong to it. */
 void sink_free(struct sink *sink);

@@ -4,9 +4,11 @@
 #include "base/cursor.h"
 #include "bpf/snapshot_format.h"
 #include "capture/collector.h"
+#include "capture/deferred_stacks.h"
 #include "capture/processes.h"
 #include "capture/sink.h"
 #include "capture/stack_hints.h"
+#include "unwind/table.h"
 
 /* Leaves room for the kernel's frames and for the truncated root. */
 #define USER_FRAME_LIMIT (CATALOG_DEPTH_LIMIT - KERNEL_FRAME_LIMIT - 1)
@@ -31,6 +33,12 @@ struct known_stack {
 	stack_id stack;
 };
 
+/* A file that the unwinder has entered, and the serial that its table had before. */
+struct visited_file {
+	struct code_file *file;
+	uint32_t serial;
+};
+
 struct stack_decoder {
 	const struct capture_parts *parts;
 	uint32_t segment_number;
@@ -42,6 +50,7 @@ struct stack_decoder {
 	/* Arrays, kept for their memory. The frames are leaf first. */
 	struct stack_piece *pieces;
 	struct code_address *frames;
+	struct visited_file *visited;
 	/* Most frames have been seen before, and this keeps them from under the sink's lock. */
 	struct known_stack known_stacks[1 << KNOWN_STACK_BITS];
 };
@@ -50,6 +59,7 @@ struct moment {
 	const struct address_space *space;
 	uint64_t time_ns;
 	uint32_t pid;
+	struct visited_file **visited;
 };
 
 struct stack_decoder *stack_decoder_create(const struct capture_parts *parts)
@@ -71,6 +81,7 @@ void stack_decoder_free(struct stack_decoder *decoder)
 	code_file_release(decoder->unmapped);
 	arrfree(decoder->pieces);
 	arrfree(decoder->frames);
+	arrfree(decoder->visited);
 	free(decoder);
 }
 
@@ -111,7 +122,21 @@ static const struct code_region *find_code(void *context, uint64_t address)
 {
 	const struct moment *moment = context;
 	const struct mapping *mapping = address_space_find(moment->space, address, moment->time_ns);
+	if (mapping && mapping->region.table)
+		arrput(*moment->visited,
+		       ((struct visited_file){ mapping->file, unwind_table_serial(mapping->region.table) }));
 	return mapping ? &mapping->region : NULL;
+}
+
+/* A file at which the unwinder may have stopped only because it was not read yet, or NULL. */
+static struct code_file *find_unread_file(const struct stack_decoder *decoder)
+{
+	for (size_t i = arrlenu(decoder->visited); i-- > 0;) {
+		struct code_file *file = decoder->visited[i].file;
+		if (!code_file_is_ready(file) || unwind_table_serial(file->table) != decoder->visited[i].serial)
+			return file;
+	}
+	return NULL;
 }
 
 static void add_frame(struct stack_decoder *decoder, struct code_file *file, uint64_t address, uint64_t time_ns)
@@ -122,13 +147,9 @@ static void add_frame(struct stack_decoder *decoder, struct code_file *file, uin
 	arrput(decoder->frames, frame);
 }
 
-/* Returns whether they reach the root. */
-static bool add_user_frames(struct stack_decoder *decoder, const struct raw_stack *stack, struct moment *moment)
+static void add_user_frames(struct stack_decoder *decoder, const struct raw_stack *stack, const struct moment *moment,
+                            struct unwound_stack unwound)
 {
-	struct unwound_stack unwound = unwinder_run(decoder->unwinder, stack->user, find_code, moment);
-	if (stack->guessed_top)
-		stack_hints_learn(collector_skeleton(decoder->parts->collector)->bss->stack_hints, moment->pid,
-		                  stack->user, stack->guessed_top, &unwound);
 	for (const struct unwound_frame *frame = unwound.frames;
 	     unwound.count && frame < unwound.frames + unwound.count; frame++) {
 		const struct mapping *mapping = (const struct mapping *)frame->region;
@@ -137,7 +158,6 @@ static bool add_user_frames(struct stack_decoder *decoder, const struct raw_stac
 	}
 	if (!unwound.count && !stack->kernel_frame_count)
 		add_frame(decoder, decoder->unmapped, 0, moment->time_ns);
-	return unwound.complete;
 }
 
 static struct known_stack *slot_of(struct stack_decoder *decoder, const struct code_address *frame, stack_id caller)
@@ -186,21 +206,10 @@ static stack_id add_other_frames(struct stack_decoder *decoder, struct catalog *
 	return stack.outer;
 }
 
-void stack_decoder_add(struct stack_decoder *decoder, const struct record_header *header, const struct raw_stack *stack,
-                       const struct thread_identity *peer, struct event event)
+/* Adds the event with the decoder's frames as its stack. */
+static void add_event(struct stack_decoder *decoder, const struct stack_event *source, bool is_complete)
 {
-	struct processes *processes = decoder->parts->processes;
 	struct sink *sink = decoder->parts->sink;
-	ARRAY_CLEAR(decoder->frames);
-	for (size_t i = 0; i < stack->kernel_frame_count; i++)
-		add_frame(decoder, decoder->kernel, stack->kernel_frames[i] - (i > 0), header->time_ns);
-	bool is_complete = true;
-	if (stack->user) {
-		struct moment moment = { processes_lock(processes, header->thread.pid), header->time_ns,
-			                 header->thread.pid };
-		is_complete = add_user_frames(decoder, stack, &moment);
-	}
-
 	struct partial_stack whole = { is_complete ? 0 : STACK_TRUNCATED, arrlenu(decoder->frames) };
 	struct partial_stack rest = take_known_frames(decoder, whole);
 	struct catalog *catalog = sink_lock(sink);
@@ -209,15 +218,72 @@ void stack_decoder_add(struct stack_decoder *decoder, const struct record_header
 		decoder->segment_number = segment_number;
 		rest = whole;
 	}
-	event.stack = add_other_frames(decoder, catalog, rest);
-	event.time_ns = header->time_ns;
-	event.thread = sink_thread(sink, &header->thread);
-	event.peer = peer ? sink_thread(sink, peer) : 0;
+	struct event event = source->event;
+	event.time_ns = source->header->time_ns;
+	/* The stack of an event that the sink drops must not take memory. */
+	if (sink_would_keep(sink, event.time_ns)) {
+		event.stack = add_other_frames(decoder, catalog, rest);
+		event.thread = sink_thread(sink, &source->header->thread);
+		event.peer = source->peer ? sink_thread(sink, source->peer) : 0;
+	}
 	sink_add(sink, &event);
 	sink_unlock(sink);
-	if (stack->user)
-		processes_unlock(processes);
-	if (stack->user && stack->is_32_bit)
-		sink_notice(sink, "%s is a 32-bit program: its samples show the running function, but no callers",
+}
+
+/* With the process table locked. Returns a file that was not ready, as stack_decoder_try() does, but on any try. */
+static struct code_file *add_with_user_stack(struct stack_decoder *decoder, const struct stack_event *event,
+                                             struct moment *moment, bool is_last_try)
+{
+	const struct raw_stack *stack = event->stack;
+	ARRAY_CLEAR(decoder->visited);
+	struct unwound_stack unwound = unwinder_run(decoder->unwinder, stack->user, find_code, moment);
+	struct code_file *unread = unwound.complete ? NULL : find_unread_file(decoder);
+	if (unread)
+		processes_load_table(decoder->parts->processes, code_file_retain(unread));
+	if (unread && !is_last_try)
+		return unread;
+	if (stack->guessed_top && !unread)
+		stack_hints_learn(collector_skeleton(decoder->parts->collector)->bss->stack_hints, moment->pid,
+		                  stack->user, stack->guessed_top, &unwound);
+	add_user_frames(decoder, stack, moment, unwound);
+	add_event(decoder, event, unwound.complete);
+	return unread;
+}
+
+struct code_file *stack_decoder_try(struct stack_decoder *decoder, const struct stack_event *event, bool is_last_try)
+{
+	const struct record_header *header = event->header;
+	const struct raw_stack *stack = event->stack;
+	ARRAY_CLEAR(decoder->frames);
+	for (size_t i = 0; i < MIN(stack->kernel_frame_count, KERNEL_FRAME_LIMIT); i++)
+		add_frame(decoder, decoder->kernel, stack->kernel_frames[i] - (i > 0), header->time_ns);
+	if (!stack->user) {
+		add_event(decoder, event, true);
+		return NULL;
+	}
+	struct processes *processes = decoder->parts->processes;
+	struct moment moment = { processes_lock_at_once(processes, header->thread.pid), header->time_ns,
+		                 header->thread.pid, &decoder->visited };
+	AUTO(code_file_release) struct code_file *unread = add_with_user_stack(decoder, event, &moment, is_last_try);
+	processes_unlock(processes);
+	if (unread && !is_last_try)
+		return TAKE(unread);
+	if (unread)
+		sink_notice(decoder->parts->sink,
+		            "%s was slow to open or read, so some stacks are truncated there (copy it to a local disk)",
+		            unread->path);
+	if (stack->is_32_bit)
+		sink_notice(decoder->parts->sink,
+		            "%s is a 32-bit program: its samples show the running function, but no callers",
 		            header->thread.name);
+	return NULL;
+}
+
+void stack_decoder_add(struct stack_decoder *decoder, const struct record_header *header, const struct raw_stack *stack,
+                       const struct thread_identity *peer, struct event event)
+{
+	const struct stack_event whole = { header, stack, peer, event };
+	AUTO(code_file_release) struct code_file *awaited = stack_decoder_try(decoder, &whole, false);
+	if (awaited && !deferred_stacks_add(processes_deferred_stacks(decoder->parts->processes), &whole, awaited))
+		stack_decoder_try(decoder, &whole, true);
 }

@@ -1,6 +1,7 @@
 /* From a record with a snapshot to an event with a stack. A decoder belongs to one draining thread. */
 #pragma once
 
+#include "capture/code_file.h"
 #include "capture/source.h"
 #include "unwind/unwinder.h"
 
@@ -27,7 +28,21 @@ struct raw_stack stack_decoder_parse(struct stack_decoder *decoder, const struct
 
 /*
  * Unwinds the stack, gives the event its time, thread and stack, and adds it to the sink. `peer` may be NULL.
- * Call it with no lock held.
+ * If a file in it has yet to be read, a copy goes the same way later, on another thread. Call it with no lock held.
  */
 void stack_decoder_add(struct stack_decoder *decoder, const struct record_header *header, const struct raw_stack *stack,
                        const struct thread_identity *peer, struct event event);
+
+/* The arguments of stack_decoder_add(). */
+struct stack_event {
+	const struct record_header *header;
+	const struct raw_stack *stack;
+	const struct thread_identity *peer;
+	struct event event;
+};
+
+/*
+ * Adds the event and returns NULL, or returns a new reference to a file that it has to wait for. The last try never
+ * waits: it truncates the stack at such a file, and says so.
+ */
+struct code_file *stack_decoder_try(struct stack_decoder *decoder, const struct stack_event *event, bool is_last_try);

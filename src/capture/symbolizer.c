@@ -3,6 +3,7 @@
 #include "binary/kallsyms.h"
 #include "capture/segment.h"
 #include "capture/sink.h"
+#include "capture/symbol_reader.h"
 #include "recording/naming.h"
 
 #define ROUND_INTERVAL_NS (200 * NS_PER_MS)
@@ -26,6 +27,9 @@ struct symbolizer {
 	struct sink *sink;
 	struct segment *segment;
 	struct kallsyms *kallsyms;
+	struct symbol_reader *reader;
+	/* An array of the tasks whose file blocks, or was read only lately. Each round tries them again. */
+	struct task *postponed;
 	struct waiting_code *waiting;
 	uint64_t retried_ns;
 };
@@ -49,20 +53,45 @@ static void note_unnamed(struct symbolizer *symbolizer, const struct code_file *
 	sink_note_unnamed_module(symbolizer->sink, file->path);
 }
 
-static void name_in_binary(struct symbolizer *symbolizer, const struct task *task)
+/* Tasks that are all in one binary. */
+struct file_tasks {
+	struct symbolizer *symbolizer;
+	const struct task *first;
+};
+
+static void store_chain(void *context, size_t index, struct source_chain chain, enum symbol_quality quality)
 {
-	struct code_file *file = task->file;
-	if (!file->symbols)
-		file->symbols = symbols_create(symbolizer->sink->search, file->binary, file->path, file->root);
-	struct source_chain chain = symbols_resolve(file->symbols, task->location.address);
-	enum symbol_quality quality = symbols_quality(file->symbols);
-	if (!chain.named && quality < QUALITY_FUNCTIONS && file->kind == MODULE_FILE)
-		note_unnamed(symbolizer, file);
+	const struct file_tasks *tasks = context;
+	const struct task *task = &tasks->first[index];
+	struct symbolizer *symbolizer = tasks->symbolizer;
+	if (!chain.named && quality < QUALITY_FUNCTIONS && task->file->kind == MODULE_FILE)
+		note_unnamed(symbolizer, task->file);
 
 	LOCK_SCOPE(&symbolizer->sink->lock);
 	struct catalog *catalog = symbolizer->segment->catalog;
 	catalog_set_location_frame(catalog, task->id, naming_add_chain(catalog, task->location.module, chain));
 	catalog_set_module_symbols(catalog, task->location.module, naming_module_symbols(quality));
+	symbolizer->sink->named_location_count++;
+}
+
+static void name_in_binary(struct symbolizer *symbolizer, const struct task *first, size_t count, bool is_last)
+{
+	struct code_file *file = first->file;
+	AUTO_ARRAY uint64_t *addresses = NULL;
+	for (size_t i = 0; i < count; i++)
+		arrput(addresses, first[i].location.address);
+	size_t done_count = 0;
+	if (is_last || !symbol_reader_is_resting(file))
+		done_count = symbol_reader_resolve(symbolizer->reader, file, addresses, store_chain,
+		                                   &(struct file_tasks){ symbolizer, first });
+	if (done_count < count && is_last)
+		sink_notice(symbolizer->sink,
+		            "reading the symbols of %s blocked, so some of its code has no names (give a local copy to "
+		            "--debug-dir when you read the recording)",
+		            file->path);
+	/* A reader gives `module+0xOFFSET` to the locations that are left. */
+	for (size_t i = done_count; i < count && !is_last; i++)
+		arrput(symbolizer->postponed, first[i]);
 }
 
 static bool name_from_map(struct symbolizer *symbolizer, const struct task *task)
@@ -88,9 +117,7 @@ static void name_in_jit(struct symbolizer *symbolizer, const struct task *task)
 
 static void name_location(struct symbolizer *symbolizer, const struct task *task)
 {
-	if (task->file->binary) {
-		name_in_binary(symbolizer, task);
-	} else if (task->file->jit_map) {
+	if (task->file->jit_map) {
 		name_in_jit(symbolizer, task);
 	} else if (task->file->kind == MODULE_KERNEL && kallsyms_available(symbolizer->kallsyms)) {
 		store_name(symbolizer, task, kallsyms_find(symbolizer->kallsyms, task->location.address));
@@ -98,6 +125,8 @@ static void name_location(struct symbolizer *symbolizer, const struct task *task
 		store_name(symbolizer, task, NULL);
 		note_unnamed(symbolizer, task->file);
 	}
+	LOCK_SCOPE(&symbolizer->sink->lock);
+	symbolizer->sink->named_location_count++;
 }
 
 static void retry_jit_code(struct symbolizer *symbolizer, bool is_last)
@@ -139,10 +168,8 @@ static void give_up_on_jit_code(struct symbolizer *symbolizer)
 
 static int compare_places(const void *left_task, const void *right_task)
 {
-	const struct location *left = &((const struct task *)left_task)->location;
-	const struct location *right = &((const struct task *)right_task)->location;
-	return left->module != right->module ? COMPARE(left->module, right->module)
-	                                     : COMPARE(left->address, right->address);
+	const struct task *left = left_task, *right = right_task;
+	return COMPARE(left->location.module, right->location.module) ?: COMPARE((uintptr_t)left->file, (uintptr_t)right->file) ?: COMPARE(left->location.address, right->location.address);
 }
 
 /* Returns whether these are the segment's last. */
@@ -166,22 +193,23 @@ static void name_segment(struct symbolizer *symbolizer)
 {
 	struct sink *sink = symbolizer->sink;
 	for (bool is_last = false; !is_last;) {
-		AUTO_ARRAY struct task *tasks = NULL;
+		AUTO_ARRAY struct task *tasks = TAKE(symbolizer->postponed);
 		is_last = await_tasks(symbolizer, &tasks);
 		/* Neighbours share what was read for the first of them. */
 		ARRAY_SORT(tasks, compare_places);
-		FOR_EACH(task, tasks) {
-			name_location(symbolizer, task);
-			/* A new location is also when the unwinder reads the file, and each read maps far more than it
-			 * needs. */
-			if (task->file->binary && (task == &arrlast(tasks) || task[1].file != task->file))
-				binary_release_pages(task->file->binary);
-			LOCK_SCOPE(&sink->lock);
-			sink->named_location_count++;
+		/* What is left of the memory is for ending the recording. */
+		for (size_t first = 0, end = 0; first < arrlenu(tasks) && !memory_ran_out(); first = end) {
+			const struct code_file *file = tasks[end++].file;
+			while (file->binary && end < arrlenu(tasks) && tasks[end].file == file)
+				end++;
+			if (file->binary)
+				name_in_binary(symbolizer, tasks + first, end - first, is_last);
+			else
+				name_location(symbolizer, tasks + first);
 		}
 		if (is_last || monotonic_ns() - symbolizer->retried_ns > JIT_RETRY_INTERVAL_NS)
 			retry_jit_code(symbolizer, is_last);
-		char **notices = debug_search_take_notices(sink->search);
+		char **notices = symbol_reader_sweep(symbolizer->reader);
 		FOR_EACH(notice, notices)
 			sink_notice(sink, "%s", *notice);
 		strings_free(notices);
@@ -193,8 +221,10 @@ void *run_symbolizer(void *context)
 {
 	struct sink *sink = context;
 	AUTO(kallsyms_free) struct kallsyms *kallsyms = kallsyms_create("/proc/kallsyms");
-	/* No segment is freed before it is named. */
-	struct symbolizer symbolizer = { .sink = sink, .segment = sink->oldest, .kallsyms = kallsyms };
+	struct symbolizer symbolizer = { .sink = sink,
+		                         .segment = sink->first_unnamed,
+		                         .kallsyms = kallsyms,
+		                         .reader = symbol_reader_create(sink->options) };
 	while (symbolizer.segment) {
 		name_segment(&symbolizer);
 		LOCK_SCOPE(&sink->lock);
@@ -202,5 +232,6 @@ void *run_symbolizer(void *context)
 		symbolizer.segment = symbolizer.segment->next;
 		pthread_cond_broadcast(&sink->changed);
 	}
+	symbol_reader_free(symbolizer.reader);
 	return NULL;
 }

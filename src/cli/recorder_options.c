@@ -32,6 +32,10 @@ const struct option_spec sampling_options[] = {
 	{ "buffer-size", SETTING(SIZE, capture.buffer_bytes), .minimum = 64 << 10, .maximum = 1 << 30,
 	  .help = "The size of each CPU's ring, rounded up to a power of two; without it 8M, more above 1,024 Hz, "
 	          "and less on large machines and with --flight, --rotate or --push" },
+	{ "memory-limit", SETTING(SIZE, capture.memory.limit_bytes), .minimum = 32 << 20, .maximum = UINT64_C(64) << 30,
+	  .preset = "256M",
+	  .help = "The most memory for the stacks, names, threads, mappings and symbols of the targets; the rings come "
+	          "on top" },
 	{ "debug-dir", SETTING(STRINGS, capture.debug_directories), .value_name = "DIR", .completion = COMPLETE_FOLDER,
 	  .help = "Look for debug files in this folder too; repeatable" },
 	{ 0 },

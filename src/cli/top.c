@@ -147,7 +147,8 @@ static struct error *finish(struct top *top, bool wants_quit)
 
 static struct error *run_top(struct top *top, const struct user *user, int *exit_status)
 {
-	TRY(feed_create(top->settings->window_ns, &top->feed));
+	TRY(feed_create(top->settings->window_ns, memory_for_output(&top->settings->recorder.capture.memory),
+	                &top->feed));
 	TRY(screen_open());
 	bool wants_quit = false;
 	struct error *error = attach_and_watch(top, user, &wants_quit);
@@ -166,6 +167,8 @@ static struct error *run(struct invocation *invocation)
 	if (settings->interval_ns > settings->window_ns && invocation_has(invocation, "interval"))
 		return error_usage("--interval is longer than --window (raise that too)");
 	settings->interval_ns = MIN(settings->interval_ns, settings->window_ns);
+	settings->recorder.capture.memory.output_holds_segments = true;
+	settings->recorder.capture.memory.segments_end_files = true;
 	TRY(recorder_check(&settings->recorder));
 
 	struct user user;

@@ -74,3 +74,17 @@ uint8_t *backlog_join(const struct backlog_part *parts, size_t count)
 		put_bytes(&bytes, parts[i].bytes, arrlenu(parts[i].bytes));
 	return bytes;
 }
+
+size_t segments_middle_offset(const uint8_t *bytes, size_t size_bytes)
+{
+	size_t found = 0;
+	struct chunk_header header = { 0 };
+	for (size_t offset = 0; offset < size_bytes && found < size_bytes / 2;
+	     offset += sizeof(header) + header.stored_bytes) {
+		uint64_t segment = header.segment;
+		memcpy(&header, bytes + offset, sizeof(header));
+		if (header.segment != segment)
+			found = offset;
+	}
+	return found;
+}

@@ -43,3 +43,6 @@ bool backlog_limit(struct backlog *backlog, size_t limit_bytes);
 
 /* These parts as a recording, for recording_open_bytes(): a new array. */
 uint8_t *backlog_join(const struct backlog_part *parts, size_t count);
+
+/* The offset of the segment that begins nearest to the middle of these whole segments, or 0 if there is only one. */
+size_t segments_middle_offset(const uint8_t *bytes, size_t size_bytes);

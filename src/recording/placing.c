@@ -103,7 +103,11 @@ static void merge_session(struct recording *recording, struct segment *segment)
 	const struct session *session = &segment->summary.session;
 	merged->features |= session->features;
 	for (size_t i = 0; i < LOSS_KIND_END; i++) {
-		merged->losses[i] += MIN(session->losses[i], UINT64_MAX - merged->losses[i]);
+		/* Each segment repeats the notices of those before it, and their count. */
+		if (i == LOSS_UNCOUNTED)
+			merged->losses[i] = MAX(merged->losses[i], session->losses[i]);
+		else
+			merged->losses[i] += MIN(session->losses[i], UINT64_MAX - merged->losses[i]);
 		merged->loss_causes[i] |= session->loss_causes[i];
 	}
 	for (size_t i = 0; i < SESSION_SOURCE_LIMIT; i++)

@@ -33,7 +33,7 @@ static const char *advice_for(enum loss_kind kind, enum loss_cause cause)
 {
 	switch (cause) {
 	case CAUSE_SLOW_OUTPUT:
-		return "the output was too slow: write to a faster disk, or record less";
+		return "the output was too slow: write to a faster disk, record less, or raise --memory-limit";
 	case CAUSE_KERNEL_BUSY:
 		return "the kernel was running another BPF program on that CPU: stop other tracers, or use fewer "
 		       "probes";

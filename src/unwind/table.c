@@ -2,38 +2,72 @@
 
 #include <stdatomic.h>
 
+#include "base/clock.h"
 #include "base/containers.h"
 #include "binary/eh_frame.h"
+#include "binary/mapped_file.h"
 #include "binary/range_index.h"
 #include "unwind/cfi.h"
 #include "unwind/go.h"
 #include "unwind/inference.h"
+#include "unwind/table_loading.h"
 
-/* Each source is opened when it is first needed: most binaries never need any but the first. */
-struct unwind_table {
-	uint32_t serial;
-	struct binary *binary;
-	/* Over all that follows. libdw fills caches of its own as it is asked. */
-	pthread_mutex_t mutex;
+/* The code on each side of an address that a look-up mostly reads, and what is loaded if that is not in memory. */
+#define NEARBY_CODE_BYTES 64
+#define LOADED_CODE_BYTES (128u << 10)
 
+/* How often a look-up checks that the page cache still has the unwind sections. */
+#define CACHE_CHECK_INTERVAL_NS (100 * NS_PER_MS)
+
+/* Each part is loaded when it is first needed: most binaries never need any but the first. */
+enum part {
+	/* .eh_frame, and Go's table. */
+	PART_USUAL = 1 << 0,
+	PART_DEBUG_FRAME = 1 << 1,
+	PART_FUNCTIONS = 1 << 2,
+	/* The pages of the unwind sections, and of the code around an address. The kernel may drop them at any time. */
+	PART_PAGES = 1 << 3,
+};
+
+static const char *const unwind_sections[] = { ".eh_frame_hdr", ".eh_frame", ".gopclntab" };
+
+struct parts {
 	struct eh_frame *eh_frame;
-
-	bool opened_debug_frame;
-	struct dwarf_view *debug_view;
-
-	bool opened_go;
 	struct go_table *go;
-
-	bool listed_functions;
+	struct cursor sections[COUNT_OF(unwind_sections)];
+	struct dwarf_view *debug_view;
 	/* A range's value says whether it is the cold part of a function. */
 	struct range *functions;
 };
 
-struct unwind_table *unwind_table_create(struct binary *binary)
+struct unwind_table {
+	atomic_uint serial;
+	struct binary *binary;
+	bool loads_on_request;
+	/* A set of enum part. It is changed only under the mutex. */
+	atomic_uint lacked;
+	/* Over all that follows. libdw fills caches of its own as it is asked. */
+	pthread_mutex_t mutex;
+	unsigned loaded;
+	struct parts parts;
+	/* The present look-up has lacked a part. */
+	bool is_incomplete;
+	struct cursor lacked_code;
+	uint64_t cache_checked_ns;
+	/* Pages that had just been read did not show as cached, as on a file system with direct access. */
+	bool skips_cache_checks;
+};
+
+static uint32_t next_serial(void)
 {
 	static atomic_uint last_serial;
+	return ++last_serial;
+}
+
+struct unwind_table *unwind_table_create(struct binary *binary)
+{
 	struct unwind_table *table = NEW(struct unwind_table);
-	table->serial = ++last_serial;
+	table->serial = next_serial();
 	table->binary = binary;
 	pthread_mutex_init(&table->mutex, NULL);
 	return table;
@@ -43,12 +77,11 @@ void unwind_table_free(struct unwind_table *table)
 {
 	if (!table)
 		return;
-	eh_frame_free(table->eh_frame);
-	if (table->debug_view)
-		dwarf_view_free(table->debug_view);
-	if (table->go)
-		go_table_free(table->go);
-	arrfree(table->functions);
+	eh_frame_free(table->parts.eh_frame);
+	dwarf_view_free(table->parts.debug_view);
+	if (table->parts.go)
+		go_table_free(table->parts.go);
+	arrfree(table->parts.functions);
 	pthread_mutex_destroy(&table->mutex);
 	free(table);
 }
@@ -58,42 +91,139 @@ uint32_t unwind_table_serial(const struct unwind_table *table)
 	return table->serial;
 }
 
+static void load_parts(struct binary *binary, unsigned wanted, struct parts *parts)
+{
+	if (wanted & PART_USUAL) {
+		parts->eh_frame = eh_frame_open(binary);
+		parts->go = binary_is_go(binary) ? go_table_open(binary) : NULL;
+		AUTO(elf_end) Elf *elf = binary_elf(binary);
+		GElf_Shdr header;
+		for (size_t i = 0; i < COUNT_OF(unwind_sections); i++)
+			if (elf_find_section(elf, unwind_sections[i], &header)) {
+				parts->sections[i] = binary_cursor_at(binary, header.sh_addr);
+				parts->sections[i].left = MIN(parts->sections[i].left, header.sh_size);
+			}
+	}
+	if (wanted & PART_DEBUG_FRAME)
+		parts->debug_view = dwarf_view_of_frames(binary);
+	if (wanted & PART_FUNCTIONS) {
+		AUTO_ARRAY struct function_symbol *symbols = binary_functions(binary);
+		FOR_EACH(symbol, symbols)
+			ranges_add(&parts->functions, symbol->address, symbol->address + symbol->size_bytes,
+			           strstr(symbol->name, ".cold") != NULL);
+		ranges_sort(parts->functions);
+	}
+}
+
+static bool are_sections_cached(const struct parts *parts)
+{
+	for (size_t i = 0; i < COUNT_OF(parts->sections); i++)
+		if (!mapped_bytes_are_cached(parts->sections[i].at, parts->sections[i].left))
+			return false;
+	return true;
+}
+
+void unwind_table_load_on_request(struct unwind_table *table)
+{
+	table->loads_on_request = true;
+}
+
+bool unwind_table_lacks_data(const struct unwind_table *table)
+{
+	return table->lacked;
+}
+
+void unwind_table_load(struct unwind_table *table)
+{
+	pthread_mutex_lock(&table->mutex);
+	unsigned wanted = table->lacked;
+	struct parts parts = table->parts;
+	struct cursor code = table->lacked_code;
+	pthread_mutex_unlock(&table->mutex);
+	if (!wanted)
+		return;
+
+	load_parts(table->binary, wanted, &parts);
+	bool stays_cached = true;
+	if (wanted & (PART_USUAL | PART_PAGES)) {
+		for (size_t i = 0; i < COUNT_OF(parts.sections); i++)
+			mapped_bytes_read(parts.sections[i].at, parts.sections[i].left);
+		mapped_bytes_read(code.at, code.left);
+		binary_release_pages(table->binary);
+		stays_cached = are_sections_cached(&parts) && mapped_bytes_are_cached(code.at, code.left);
+	}
+
+	LOCK_SCOPE(&table->mutex);
+	table->parts = parts;
+	table->loaded |= wanted;
+	table->skips_cache_checks |= !stays_cached;
+	table->cache_checked_ns = monotonic_ns();
+	/* In this order: whoever sees that nothing is lacking must also see the new serial. */
+	table->serial = next_serial();
+	table->lacked &= ~wanted;
+}
+
+static void note_lack(struct unwind_table *table, enum part part)
+{
+	table->lacked |= part;
+	table->is_incomplete = true;
+}
+
+static bool has_part(struct unwind_table *table, enum part part)
+{
+	if (table->loaded & part)
+		return true;
+	if (table->loads_on_request) {
+		note_lack(table, part);
+		return false;
+	}
+	load_parts(table->binary, part, &table->parts);
+	table->loaded |= part;
+	return true;
+}
+
+static struct cursor code_around(struct code code, size_t reach_bytes)
+{
+	size_t before_bytes = MIN(code.before_bytes, reach_bytes);
+	return cursor_over(code.at - before_bytes, before_bytes + MIN(code.after_bytes, reach_bytes));
+}
+
+/* False if a look-up at this code would wait for the file. */
+static bool has_pages(struct unwind_table *table, struct code code)
+{
+	if (!table->loads_on_request || table->skips_cache_checks)
+		return true;
+	uint64_t now_ns = monotonic_ns();
+	bool is_check_due = now_ns - table->cache_checked_ns > CACHE_CHECK_INTERVAL_NS;
+	struct cursor nearby = code_around(code, NEARBY_CODE_BYTES);
+	if (mapped_bytes_are_cached(nearby.at, nearby.left) && (!is_check_due || are_sections_cached(&table->parts))) {
+		table->cache_checked_ns = is_check_due ? now_ns : table->cache_checked_ns;
+		return true;
+	}
+	table->lacked_code = code_around(code, LOADED_CODE_BYTES);
+	note_lack(table, PART_PAGES);
+	return false;
+}
+
 static Dwarf_CFI *eh_frame_of(struct unwind_table *table)
 {
-	if (!table->eh_frame)
-		table->eh_frame = eh_frame_open(table->binary);
-	return eh_frame_handle(table->eh_frame);
+	return eh_frame_handle(table->parts.eh_frame);
 }
 
 static Dwarf_CFI *debug_frame_of(struct unwind_table *table)
 {
-	if (!table->opened_debug_frame) {
-		table->opened_debug_frame = true;
-		table->debug_view = dwarf_view_of_frames(table->binary);
-	}
-	return table->debug_view ? dwarf_getcfi(dwarf_view_handle(table->debug_view)) : NULL;
+	bool has_view = has_part(table, PART_DEBUG_FRAME) && table->parts.debug_view;
+	return has_view ? dwarf_getcfi(dwarf_view_handle(table->parts.debug_view)) : NULL;
 }
 
 static const struct go_table *go_of(struct unwind_table *table)
 {
-	if (!table->opened_go) {
-		table->opened_go = true;
-		table->go = binary_is_go(table->binary) ? go_table_open(table->binary) : NULL;
-	}
-	return table->go;
+	return table->parts.go;
 }
 
 static const struct range *function_at(struct unwind_table *table, uint64_t address)
 {
-	if (!table->listed_functions) {
-		table->listed_functions = true;
-		AUTO_ARRAY struct function_symbol *symbols = binary_functions(table->binary);
-		FOR_EACH(symbol, symbols)
-			ranges_add(&table->functions, symbol->address, symbol->address + symbol->size_bytes,
-			           strstr(symbol->name, ".cold") != NULL);
-		ranges_sort(table->functions);
-	}
-	return ranges_find(table->functions, address);
+	return has_part(table, PART_FUNCTIONS) ? ranges_find(table->parts.functions, address) : NULL;
 }
 
 /* The code around an address, with as much before it as lies in the same segment, up to a megabyte. */
@@ -187,6 +317,8 @@ static struct rule find_rule(struct unwind_table *table, uint64_t address, bool 
 	struct code code;
 	if (!code_at(table->binary, address, inside, &code))
 		return (struct rule){ .kind = RULE_FRAME_POINTER };
+	if (!has_part(table, PART_USUAL) || !has_pages(table, code))
+		return (struct rule){ .kind = RULE_DEAD_END };
 
 	bool is_trampoline = is_return_address && !code_follows_call(code);
 	if ((is_trampoline || !is_return_address) && code_is_signal_return(code))
@@ -212,11 +344,12 @@ static struct rule find_rule(struct unwind_table *table, uint64_t address, bool 
 
 struct rule unwind_table_find_rule(struct unwind_table *table, uint64_t address, bool is_return_address)
 {
-	if (!binary_is_native(table->binary))
+	if (!table->binary || !binary_is_native(table->binary))
 		return (struct rule){ .kind = RULE_DEAD_END };
 	LOCK_SCOPE(&table->mutex);
+	table->is_incomplete = false;
 	struct rule rule = find_rule(table, address, is_return_address);
-	if (binary_is_intact(table->binary))
+	if (!table->is_incomplete && binary_is_intact(table->binary))
 		return rule;
 	rule_release(&rule);
 	return (struct rule){ .kind = RULE_DEAD_END };

@@ -80,15 +80,15 @@ FRAME void new_threads(void)
 FRAME void new_thread_names(void)
 {
 	for (long i = 0; i < count; i++) {
-		char name[256];
-		snprintf(name, sizeof(name), "request-%0200ld", i);
+		char name[64];
+		snprintf(name, sizeof(name), "%ld-is-the-request-that-this-thread-serves", i);
 		SPPERF_THREAD_NAME(name);
 		SPPERF_SCOPE("unit");
 		burn(10000);
 	}
 }
 
-static void run_child(char **arguments)
+FRAME void run_child(char **arguments)
 {
 	if (fork() == 0) {
 		if (arguments)

@@ -25,7 +25,11 @@ struct keeping {
 	/* An array. */
 	struct keeper *keepers;
 	uint64_t last_cut_ns;
-	atomic_uint unwritten_count;
+	/* When the latest cuts were asked for. The capture also begins segments by itself, which do not count. */
+	uint64_t cut_times_ns[UNWRITTEN_LIMIT - 1];
+	size_t cut_count;
+	/* The end of the last segment that is whole. */
+	_Atomic uint64_t written_ns;
 	/* It belongs to the thread that writes. */
 	uint64_t next_trim_ns;
 };
@@ -80,7 +84,7 @@ static struct error *end_segment(void *context, const struct session *session)
 	struct keeping *keeping = context;
 	FOR_EACH_KEEPER(keeper, keeping, end_segment)
 		TRY(keeper->type->end_segment(keeper->state, session));
-	keeping->unwritten_count--;
+	keeping->written_ns = session->end_ns;
 	if (keeping->next_trim_ns <= session->end_ns) {
 		malloc_trim(0);
 		keeping->next_trim_ns = session->end_ns + TRIM_INTERVAL_NS;
@@ -105,7 +109,6 @@ struct capture_output keeping_output(struct keeping *keeping)
 struct error *keeping_start(struct keeping *keeping)
 {
 	keeping->last_cut_ns = monotonic_ns();
-	keeping->unwritten_count = 1;
 	FOR_EACH_KEEPER(keeper, keeping, start)
 		TRY(keeper->type->start(keeper->state, keeping->last_cut_ns));
 	return NULL;
@@ -138,7 +141,8 @@ void keeping_request(struct keeping *keeping)
 void keeping_step(struct keeping *keeping, struct capture *capture, uint64_t end_ns)
 {
 	uint64_t now_ns = monotonic_ns();
-	if (keeping->unwritten_count >= UNWRITTEN_LIMIT || now_ns + LAST_CUT_NS > end_ns)
+	uint64_t *oldest_cut_ns = &keeping->cut_times_ns[keeping->cut_count % COUNT_OF(keeping->cut_times_ns)];
+	if (*oldest_cut_ns > keeping->written_ns || now_ns + LAST_CUT_NS > end_ns)
 		return;
 	enum cut cut = CUT_NONE;
 	FOR_EACH_KEEPER(keeper, keeping, step) {
@@ -147,8 +151,8 @@ void keeping_step(struct keeping *keeping, struct capture *capture, uint64_t end
 	}
 	if (cut == CUT_NONE)
 		return;
-	keeping->unwritten_count++;
-	keeping->last_cut_ns = now_ns;
+	keeping->cut_count++;
+	keeping->last_cut_ns = *oldest_cut_ns = now_ns;
 	capture_cut(capture, cut);
 }
 

@@ -21,6 +21,8 @@ struct keeping_settings {
 	struct pyroscope_settings server;
 	uint64_t push_interval_ns;
 	uint64_t push_queue_bytes;
+	/* After keeping_plan_memory(): the largest catalog of a profile that is pushed in one piece. */
+	uint64_t push_catalog_bytes;
 };
 
 /* They fill a struct keeping_settings, but for `output` and what pushing_options fill. */
@@ -28,6 +30,10 @@ extern const struct option_spec keeping_options[];
 
 /* Refuses options that do not go together, and fills in what depends on others. */
 struct error *keeping_check(struct keeping_settings *settings, const struct invocation *invocation);
+
+/* Completes the plan, and sizes the window and the queue by it unless their own options are given. */
+void keeping_plan_memory(struct keeping_settings *settings, const struct invocation *invocation,
+                         struct memory_plan *plan);
 
 struct keeping;
 

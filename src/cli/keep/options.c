@@ -16,8 +16,8 @@ const struct option_spec keeping_options[] = {
 	  .help = "Write the flight window when a span of this name took longer; repeatable" },
 	{ "cooldown", SETTING(DURATION, cooldown_ns), .maximum = LONGEST_NS,
 	  .help = "The least time between two triggered dumps; without it the window, and at least 1s" },
-	{ "flight-memory", SETTING(SIZE, flight_bytes), .minimum = 64 << 10, .preset = "64M",
-	  .help = "The most memory for the flight window" },
+	{ "flight-memory", SETTING(SIZE, flight_bytes), .minimum = 64 << 10,
+	  .help = "The most memory for the flight window; without it a quarter of --memory-limit" },
 	{ "rotate", SETTING(DURATION, rotate_ns), .minimum = SHORTEST_NS, .maximum = LONGEST_NS,
 	  .help = "Begin a new numbered file this often, and on SIGUSR1" },
 	{ "keep", SETTING(INTEGER, keep, 1, 100000), .value_name = "COUNT", .preset = "20",
@@ -26,8 +26,9 @@ const struct option_spec keeping_options[] = {
 	  .help = "Send profiles to this Pyroscope server, such as http://localhost:4040" },
 	{ "push-interval", SETTING(DURATION, push_interval_ns), .minimum = SHORTEST_NS, .maximum = 600 * NS_PER_SECOND,
 	  .preset = "10s", .help = "How often to send a profile" },
-	{ "push-queue", SETTING(SIZE, push_queue_bytes), .minimum = 1 << 10, .preset = "32M",
-	  .help = "The most memory for profiles that wait to be sent; the oldest is dropped" },
+	{ "push-queue", SETTING(SIZE, push_queue_bytes), .minimum = 1 << 10,
+	  .help = "The most memory for profiles that wait to be sent, after which the oldest is dropped; without it an "
+	          "eighth of --memory-limit" },
 	{ 0 },
 };
 
@@ -57,4 +58,17 @@ struct error *keeping_check(struct keeping_settings *settings, const struct invo
 	if (pushes && !flies && !rotates && !invocation_has(invocation, "output"))
 		settings->output = NULL;
 	return NULL;
+}
+
+void keeping_plan_memory(struct keeping_settings *settings, const struct invocation *invocation,
+                         struct memory_plan *plan)
+{
+	plan->output_holds_segments = settings->flight_ns || settings->server.url;
+	uint64_t output_bytes = memory_for_output(plan);
+	if (!invocation_has(invocation, "flight-memory"))
+		settings->flight_bytes = output_bytes;
+	/* The other half is for the profile that is being encoded, which takes a few times as much as its catalog. */
+	if (!invocation_has(invocation, "push-queue"))
+		settings->push_queue_bytes = output_bytes / 2;
+	settings->push_catalog_bytes = output_bytes / 8;
 }

@@ -10,7 +10,9 @@
 #include "cli/keep/keeper.h"
 #include "cli/terminal.h"
 #include "recording/backlog.h"
+#include "recording/layout.h"
 #include "recording/reader.h"
+#include "recording/writer.h"
 
 /* A profile is sent before its interval is over once it has this share of the queue. */
 #define PROFILES_PER_QUEUE 8
@@ -91,11 +93,23 @@ static void say_once(struct pusher *pusher, const char *notice)
 	print_notice("%s", notice);
 }
 
-static struct error *send_profile(struct pusher *pusher, const struct backlog_part *profile)
+/* Segments with too many stacks to be read at once are sent in halves. */
+static struct error *send_segments(struct pusher *pusher, const uint8_t *segments, size_t size_bytes)
 {
-	AUTO_ARRAY uint8_t *bytes = backlog_join(profile, 1);
+	AUTO_ARRAY uint8_t *bytes = NULL;
+	recording_put_header(&bytes);
+	put_bytes(&bytes, segments, size_bytes);
 	AUTO(recording_free) struct recording *recording = NULL;
-	TRY(recording_open_bytes("the profile", bytes, arrlenu(bytes), &recording));
+	struct error *error = recording_open_bytes_within("the profile", bytes, arrlenu(bytes),
+	                                                  pusher->settings->push_catalog_bytes, &recording);
+	if (error && error_errno(error) == EFBIG) {
+		error_free(error);
+		arrfree(bytes);
+		size_t middle = segments_middle_offset(segments, size_bytes);
+		TRY(send_segments(pusher, segments, middle));
+		return send_segments(pusher, segments + middle, size_bytes - middle);
+	}
+	TRY(error);
 	AUTO(query_free) struct query *query = NULL;
 	TRY(query_create(recording, &(struct selection){ 0 }, &query));
 	TRY(pyroscope_push(pusher->client, query));
@@ -135,7 +149,7 @@ static void *run_sender(void *keeper)
 	struct pusher *pusher = keeper;
 	for (struct backlog_part profile; await_profile(pusher, &profile);) {
 		uint64_t requests = pyroscope_totals(pusher->client).requests;
-		struct error *error = send_profile(pusher, &profile);
+		struct error *error = send_segments(pusher, profile.bytes, arrlenu(profile.bytes));
 		/* Of an idle target nothing is sent, which says nothing of the server. */
 		if (error || pyroscope_totals(pusher->client).requests > requests)
 			note_outcome(pusher, &profile, error);

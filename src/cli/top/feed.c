@@ -6,11 +6,16 @@
 #include "recording/backlog.h"
 #include "recording/layout.h"
 
-/* A target with very many spans gets a shorter window, and its length is always on the screen. */
-#define WINDOW_LIMIT_BYTES (32u << 20)
+/*
+ * A target with very many spans or stacks gets a shorter window, and its length is always on the screen. Up to three
+ * snapshots exist at once, each with a copy of the window and with tables of several times its catalog's size.
+ */
+#define WINDOWS_PER_SHARE 4
+#define CATALOGS_PER_SHARE 12
 
 struct feed {
 	uint64_t window_ns;
+	uint64_t memory_bytes;
 	pthread_t analyst;
 	bool has_analyst;
 
@@ -66,6 +71,18 @@ static struct snapshot *offer(struct feed *feed, struct snapshot *snapshot)
 	return untaken;
 }
 
+/* Drops the older half of a window that has too many stacks, and has the rest analysed. False if it is not such a one.
+ */
+static bool shorten_window(struct feed *feed, const struct snapshot *snapshot)
+{
+	if (!snapshot->error || error_errno(snapshot->error) != EFBIG)
+		return false;
+	LOCK_SCOPE(&feed->lock);
+	backlog_limit(&feed->backlog, feed->backlog.size_bytes / 2);
+	feed->is_stale = !feed->frozen;
+	return feed->is_stale;
+}
+
 /* It rests for as long as it has worked, and so takes at most half a CPU from the target's machine. */
 static void *run_analyst(void *context)
 {
@@ -74,16 +91,18 @@ static void *run_analyst(void *context)
 	struct focus focus;
 	for (uint64_t rested_ns = 0; await_work(feed, rested_ns, &bytes, &focus);) {
 		uint64_t used_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-		snapshot_free(offer(feed, snapshot_create(bytes, focus)));
+		struct snapshot *snapshot = snapshot_create(bytes, focus, feed->memory_bytes / CATALOGS_PER_SHARE);
+		snapshot_free(shorten_window(feed, snapshot) ? snapshot : offer(feed, snapshot));
 		rested_ns = monotonic_ns() + clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - used_ns;
 	}
 	return NULL;
 }
 
-struct error *feed_create(uint64_t window_ns, struct feed **out)
+struct error *feed_create(uint64_t window_ns, uint64_t memory_bytes, struct feed **out)
 {
 	AUTO(feed_free) struct feed *feed = NEW(struct feed);
 	*feed = (struct feed){ .window_ns = window_ns,
+		               .memory_bytes = memory_bytes,
 		               .lock = PTHREAD_MUTEX_INITIALIZER,
 		               .changed = PTHREAD_COND_INITIALIZER };
 	TRY(thread_start(&feed->analyst, "spperf-top", run_analyst, feed));
@@ -127,7 +146,7 @@ static struct error *end_segment(void *context, const struct session *session)
 	/* To the nearest whole segment, lest the jitter of the cuts make the window's length jump. */
 	uint64_t reach_ns = feed->window_ns - MIN((session->end_ns - session->start_ns) / 2, feed->window_ns - 1);
 	backlog_drop_before(&feed->backlog, session->end_ns - MIN(session->end_ns, reach_ns));
-	backlog_limit(&feed->backlog, WINDOW_LIMIT_BYTES);
+	backlog_limit(&feed->backlog, feed->memory_bytes / WINDOWS_PER_SHARE);
 	feed->is_stale |= !feed->frozen;
 	pthread_cond_signal(&feed->changed);
 	return NULL;

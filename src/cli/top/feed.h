@@ -6,7 +6,8 @@
 
 struct feed;
 
-struct error *feed_create(uint64_t window_ns, struct feed **out);
+/* The window is shortened as far as it must be to be kept and analysed in about `memory_bytes`. */
+struct error *feed_create(uint64_t window_ns, uint64_t memory_bytes, struct feed **out);
 
 /* After the capture has been freed. */
 void feed_free(struct feed *feed);

@@ -14,9 +14,10 @@ void focus_deinit(struct focus *focus)
 	free(focus->span);
 }
 
-static struct error *analyse(struct snapshot *snapshot)
+static struct error *analyse(struct snapshot *snapshot, size_t catalog_limit_bytes)
 {
-	TRY(recording_open_bytes("the window", snapshot->bytes, arrlenu(snapshot->bytes), &snapshot->recording));
+	TRY(recording_open_bytes_within("the window", snapshot->bytes, arrlenu(snapshot->bytes), catalog_limit_bytes,
+	                                &snapshot->recording));
 	AUTO(query_free) struct query *everything = NULL;
 	TRY(query_create(snapshot->recording, &(struct selection){ 0 }, &everything));
 	TRY(span_table_of_query(everything, (struct span_table_options){ 0 }, &snapshot->spans));
@@ -27,12 +28,12 @@ static struct error *analyse(struct snapshot *snapshot)
 	return call_tree_of_query(snapshot->query, false, &snapshot->tree);
 }
 
-struct snapshot *snapshot_create(uint8_t *bytes, struct focus focus)
+struct snapshot *snapshot_create(uint8_t *bytes, struct focus focus, size_t catalog_limit_bytes)
 {
 	struct snapshot *snapshot = NEW(struct snapshot);
 	snapshot->bytes = bytes;
 	snapshot->focus = focus;
-	snapshot->error = analyse(snapshot);
+	snapshot->error = analyse(snapshot, catalog_limit_bytes);
 	return snapshot;
 }
 

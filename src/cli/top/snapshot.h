@@ -28,6 +28,6 @@ struct snapshot {
 	struct error *error;
 };
 
-/* Takes over the array `bytes`, and the focus. */
-struct snapshot *snapshot_create(uint8_t *bytes, struct focus focus);
+/* Takes over the array `bytes`, and the focus. Its error is EFBIG if the catalog would outgrow the limit. */
+struct snapshot *snapshot_create(uint8_t *bytes, struct focus focus, size_t catalog_limit_bytes);
 void snapshot_free(struct snapshot *snapshot);

@@ -145,6 +145,18 @@ TEST(a_huge_map_is_read_up_to_the_limit)
 	assert_string_equal(name_now(map, 0x1000), "(none)");
 }
 
+TEST(a_map_stops_at_the_memory_limit_and_gives_its_share_back)
+{
+	for (int round = 0; round < 2; round++) {
+		OPEN_MAP(map);
+		jit_map_limit_memory(map, 10000);
+		for (int line = 1; line <= 100; line++)
+			write_map("a", text_of("%x 10 %0500d\n", 0x10 * line, line));
+		assert_in_range(jit_map_update(map), 15, 20);
+		assert_contains(keep(jit_map_problem(map)), "raise --memory-limit");
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -157,6 +169,7 @@ int main(void)
 		cmocka_unit_test(a_fifo_is_refused),
 		cmocka_unit_test(a_hole_of_any_size_is_skipped),
 		cmocka_unit_test(a_huge_map_is_read_up_to_the_limit),
+		cmocka_unit_test(a_map_stops_at_the_memory_limit_and_gives_its_share_back),
 	};
 	return RUN_TESTS(tests);
 }

@@ -1,0 +1,17 @@
+/*
+ * Keeps the reading of a binary's unwind data, which may be slow, off the threads that unwind. A table in this mode
+ * gives a dead end for an address that needs data which is not in memory, and notes what it lacks. Once another thread
+ * has loaded that, the table has a new serial, so that no unwinder keeps the dead end in its cache.
+ */
+#pragma once
+
+#include "unwind/table.h"
+
+/* Before the table's first use. A table that was made without a binary only ever gives dead ends. */
+void unwind_table_load_on_request(struct unwind_table *table);
+
+/* Whether a look-up has lacked something that is not loaded yet. It never blocks. */
+bool unwind_table_lacks_data(const struct unwind_table *table);
+
+/* Loads what it lacks, and holds up no look-up meanwhile. For one thread at a time. */
+void unwind_table_load(struct unwind_table *table);
