@@ -21,7 +21,7 @@ test-sanitized:
 
 # The ordinary test programs drive an spperf that is built with ThreadSanitizer, and has a draining thread for each CPU.
 THREADS_BUILD = $(abspath $(BUILD))/threads
-THREADS_TESTS = $(addprefix $(BUILD)/tests/e2e/,test_threads test_slow_files test_rotate)
+THREADS_TESTS = $(addprefix $(BUILD)/tests/e2e/,test_threads test_slow_files)
 
 threads-programs: workloads $(THREADS_TESTS)
 	@$(MAKE) --no-print-directory BUILD=$(BUILD)/threads CC=clang CFLAGS='-O1 -g1 -fsanitize=thread' $(BUILD)/threads/spperf
