@@ -27,8 +27,8 @@ int identify_recorder(__attribute__((unused)) void *context)
 }
 
 /*
- * The parent wakes its new child with interrupts off. At sched_process_fork the program could be preempted, from Linux
- * 7.0 on, and the kernel would skip it for every other fork on that CPU meanwhile.
+ * The parent wakes its new child with interrupts off. At sched_process_fork the program could be preempted, as on Linux
+ * 7.3, and the kernel would skip it for every other fork on that CPU meanwhile.
  */
 SEC("?tp_btf/sched_wakeup_new")
 int BPF_PROG(follow_fork, struct task_struct *child)

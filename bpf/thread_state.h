@@ -1,5 +1,5 @@
 /*
- * What a uprobe program keeps for each thread. The kernel's task storage does not serve: before Linux 7.0 it refuses a
+ * What a uprobe program keeps for each thread. The kernel's task storage does not serve: Linux 6.1 and 6.12 refuse a
  * thread while another on the same CPU is preempted inside it. A look-up in a hash map takes no lock and cannot fail.
  */
 #pragma once

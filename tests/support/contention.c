@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-/* The rings hold the whole run, so nothing depends on how much CPU time the busy threads leave to the recorder. */
 const char *every_source(void)
 {
 	return text_of("-F 49 -e cpu-clock -e page-faults/1 --off-cpu --alloc --span-func outer_call "

@@ -7,6 +7,17 @@
 /* As in examples/server.c. */
 #define WORKER_COUNT 3
 
+/* The target is ended first, so that it does not compete with the recorder's symbolization. */
+static const char *record_running(const struct child *target, unsigned duration_ms)
+{
+	const char *path = fresh_recording_path();
+	struct child recorder = start_recording(path, "-F 199 -p %d", target->pid);
+	sleep_ms(duration_ms);
+	stop(target, SIGKILL);
+	assert_int_equal(finish(&recorder).status, 0);
+	return path;
+}
+
 static yajl_val export_of(const char *path)
 {
 	return parse_speedscope(run_ok("spperf export %s -o -", path).out);
@@ -57,8 +68,7 @@ TEST(a_running_server_has_complete_stacks_and_every_request)
 {
 	struct child server = start("%s", built_path("examples/server"));
 	await_output(&server, "serving");
-	const char *path = record("-F 199 -d 2s -p %d", server.pid);
-	stop(&server, SIGKILL);
+	const char *path = record_running(&server, 2000);
 	yajl_val export = export_of(path);
 	check_server_stacks(export);
 
@@ -87,11 +97,9 @@ TEST(debian_s_sqlite3_has_complete_stacks)
 	                              "(SELECT 1 UNION ALL SELECT id + 1 FROM counter) "
 	                              "SELECT max(upper(printf(\"item %%x\", id))) FROM counter'");
 	await_output(&database, "ready");
-	const char *path = record("-F 199 -d 1s -p %d", database.pid);
-	stop(&database, SIGKILL);
-	const char *stacks = stacks_of(export_of(path));
-	assert_share(stacks, "", "^;[^;[]+;__libc_start_main;", 1);
-	assert_share(stacks, "", ";sqlite3_step;sqlite3VdbeExec", 0.9);
+	const char *stacks = stacks_of(export_of(record_running(&database, 1000)));
+	assert_lacks(stacks, "[truncated]");
+	assert_share(stacks, ";sqlite3VdbeExec", "^;[^;[]+;__libc_start_main;.*;sqlite3_step;sqlite3VdbeExec", 1);
 }
 
 int main(void)

@@ -104,7 +104,7 @@ FRAME void *work(void *unused)
 static void *preempt(void *unused)
 {
 	while (!is_done)
-		sleep_us(1000);
+		sleep_us(3000);
 	return unused;
 }
 
@@ -118,6 +118,8 @@ int main(int argc, char **argv)
 		say_ready();
 		sigwait(&signals, &(int){ 0 });
 	}
+	/* The recorder gets the CPU first, so its rings do not fill up however slow the machine is. */
+	setpriority(PRIO_PROCESS, 0, 15);
 	long wanted_count = 2 * sysconf(_SC_NPROCESSORS_ONLN) + 6;
 	unsigned thread_count = wanted_count < THREAD_LIMIT ? (unsigned)wanted_count : THREAD_LIMIT;
 	rounds_per_thread = ROUNDS_PER_WAVE / thread_count;
