@@ -284,7 +284,7 @@ static __always_inline void describe(struct span_batch *batch, struct task_struc
 
 static __always_inline void remember(__u64 key, const struct span_batch *batch)
 {
-	if (bpf_map_update_elem(&span_threads, &key, batch, BPF_ANY))
+	if (store_entry(&span_threads, &key, batch))
 		has_unlisted_span_threads = true;
 }
 

@@ -12,7 +12,7 @@
 static const char *const variants[] = { "", " --buffered", "_header_1" };
 
 #define FOR_EACH_VARIANT(program)                                                                                      \
-	for (const char *const *variant = variants, *program;                                                          \
+	for (const char *const *variant = variants, *(program);                                                        \
 	     variant < variants + COUNT_OF(variants) && ((program) = text_of("%s%s", MARKED, *variant)); variant++)
 
 /* The first event of that kind, as "THREAD FILE:LINE". */

@@ -39,14 +39,14 @@ static void check(bool holds)
 /* NOLINTNEXTLINE(bugprone-reserved-identifier) */
 void *__libc_malloc(size_t size_bytes);
 
-void *malloc(size_t size_bytes)
+void *malloc(size_t size)
 {
 	if (!has_marked_malloc)
-		return __libc_malloc(size_bytes);
+		return __libc_malloc(size);
 	SPPERF_SCOPE("malloc");
 	if (mark_in_plugin)
 		mark_in_plugin();
-	return __libc_malloc(size_bytes);
+	return __libc_malloc(size);
 }
 
 static void mark_spans(long count)

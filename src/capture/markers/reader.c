@@ -13,6 +13,7 @@
 #include "capture/markers/memory.h"
 #include "capture/markers/output.h"
 #include "capture/processes.h"
+#include "capture/ring_tail.h"
 #include "capture/sink.h"
 
 /* A tenth of a second at 5 million spans a second. */
@@ -287,15 +288,31 @@ void marker_reader_collect(struct marker_reader *reader, bool from_all_threads)
 	drain(reader);
 }
 
+static void drain_again(void *reader)
+{
+	drain(reader);
+}
+
 void marker_reader_forget(struct marker_reader *reader, uint32_t pid)
 {
 	LOCK_SCOPE(&reader->lock);
-	drain(reader);
-	for (ptrdiff_t i = hmlen(reader->streams) - 1; i >= 0; i--) {
-		struct tracked_stream *tracked = &reader->streams[i];
-		/* A new process may have the pid by now. */
-		if (tracked->key.pid == pid && tgkill((pid_t)pid, (pid_t)tracked->key.tid, 0) != 0 && errno == ESRCH)
-			drop_stream(reader, tracked);
+	AUTO_ARRAY struct stream_key *ended = NULL;
+	for (ptrdiff_t i = 0; i < hmlen(reader->streams); i++) {
+		struct stream_key key = reader->streams[i].key;
+		if ((!pid || key.pid == pid) && tgkill((pid_t)key.pid, (pid_t)key.tid, 0) != 0 && errno == ESRCH)
+			arrput(ended, key);
+	}
+	if (ended || !pid)
+		ring_drain_tail(reader->ring_fd, drain_again, reader, reader->parts->sink);
+	FOR_EACH(key, ended) {
+		struct tracked_stream *tracked = hmgetp_null(reader->streams, *key);
+		if (!tracked)
+			continue;
+		/* In version 1, a thread that changes buffers leaves a stream behind. */
+		if (tracked->previous.claimed_at && (tracked->previous.flags & SPAN_BATCH_VERSION_2))
+			sink_notice_loss(reader->parts->sink, "the last markers of some threads may be missing: the "
+			                                      "kernel was too busy to report their ends");
+		drop_stream(reader, tracked);
 	}
 }
 
@@ -348,6 +365,7 @@ static void end_thread(struct marker_reader *reader)
 void marker_reader_stop(struct marker_reader *reader)
 {
 	end_thread(reader);
+	marker_reader_forget(reader, 0);
 	marker_reader_collect(reader, true);
 }
 

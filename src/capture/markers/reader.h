@@ -38,5 +38,5 @@ void marker_reader_collect(struct marker_reader *reader, bool from_all_threads);
 /* Ends the draining thread, and collects for the last time. */
 void marker_reader_stop(struct marker_reader *reader);
 
-/* Drops what is left of a process that has ended. */
+/* Drops what is left of the ended threads of a process, or with 0 of all, and says if their last batches never came. */
 void marker_reader_forget(struct marker_reader *reader, uint32_t pid);
