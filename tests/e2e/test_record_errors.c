@@ -53,8 +53,9 @@ TEST(what_needs_root_says_so)
 TEST(a_kernel_without_btf_or_bpf_is_named)
 {
 	assert_refused(1, "no BTF", "CONFIG_DEBUG_INFO_BTF",
-	               "unshare -m sh -c 'mount -t tmpfs none /sys/kernel/btf; exec \"$@\"' sh", "-- true");
-	assert_refused(1, "has no BPF", "CONFIG_BPF_SYSCALL", built_path("workloads/without_bpf"), "-- true");
+	               "unshare -m sh -c 'mount -t tmpfs none /sys/kernel/btf; exec \"$@\"' sh", "--off-cpu -- true");
+	assert_refused(1, "seccomp filter forbids bpf()", "--privileged", built_path("workloads/without_bpf"),
+	               "--off-cpu -- true");
 }
 
 TEST(an_unwritable_output_is_refused_before_the_command_runs)
