@@ -244,6 +244,13 @@ static __noinline __attribute__((unused)) int send_planned(void *context, const 
 	return 0;
 }
 
+/* Copies memory onto itself. The verifier then knows nothing of its contents, and can merge the paths that filled it.
+ */
+static __always_inline void hide_from_verifier(void *memory, __u32 size_bytes)
+{
+	bpf_probe_read_kernel(memory, size_bytes, memory);
+}
+
 static __noinline __attribute__((unused)) int plan_other_snapshot(struct stack_plan *plan, struct task_struct *task,
                                                                   __u32 pid)
 {
@@ -258,10 +265,13 @@ static __noinline __attribute__((unused)) int plan_other_snapshot(struct stack_p
 static __always_inline int send_stack(void *context, struct stack_record *record, struct task_struct *task, int options)
 {
 	struct stack_plan plan = { 0 };
-	if (options & OF_OTHER_TASK)
+	if (options & OF_OTHER_TASK) {
+		hide_from_verifier(record, sizeof(*record));
 		plan_other_snapshot(&plan, task, record->header.thread.pid);
-	else
+		hide_from_verifier(&plan, sizeof(plan));
+	} else {
 		plan_own_snapshot(&plan, record->header.thread.pid);
+	}
 	if (options & WITH_STALE_REGISTERS)
 		plan = (struct stack_plan){ .has_user_stack = plan.has_user_stack };
 	return send_planned(context, record, &plan, task, options);

@@ -274,6 +274,8 @@ int visit_waits(struct bpf_iter__task *context)
 		return 0;
 
 	claim.next = cuts_waits ? now_ns | SINCE_CUT : claim.expected | SINCE_ANNOUNCED;
+	hide_from_verifier(&claim.expected, sizeof(claim.expected));
+	hide_from_verifier(&claim.next, sizeof(claim.next));
 	struct stack_record record = { 0 };
 	describe(&record, task, wait, duration_ns, now_ns);
 	record.header.type = cuts_waits ? RECORD_WAIT : RECORD_OPEN_WAIT;
