@@ -267,6 +267,9 @@ struct error *find_function_entry(struct code_reader *reader, uint64_t function,
 		/* A loop would hit the probe on each round. */
 		if (i > first && part.is_target[i] && best != PROBE_NEVER)
 			break;
+		/* A span that a USDT probe begins must lie inside the function's. */
+		if (best != PROBE_NEVER && ranges_find(reader->usdt_sites, part.addresses[i]))
+			break;
 		if (instruction->cost < best) {
 			best = instruction->cost;
 			*entry = (struct function_entry){ part.addresses[i], (uint32_t)depth_bytes };

@@ -62,6 +62,13 @@ TEST(node_survives_large_pages_and_is_covered_from_its_start_without)
 	assert_lacks(transcribe(path).notices, "missing");
 }
 
+TEST(a_function_and_the_usdt_probes_at_its_start_nest)
+{
+	const char *program = build_probed("lone", "cc", "../lone_program.c", "-D_GNU_SOURCE");
+	const char *path = record("--span-func handle --span-usdt inner=test:begin,test:end -- %s", program);
+	assert_int_equal(count_parts(transcribe(path).text, "handle{ inner{ } }"), 10);
+}
+
 TEST(a_child_that_cannot_be_probed_for_lack_of_descriptors_is_said)
 {
 	require_root();
@@ -84,6 +91,7 @@ int main(void)
 		cmocka_unit_test(a_preloaded_library_that_moves_the_program_is_recognized),
 		cmocka_unit_test(attaching_after_the_move_says_that_calls_are_missing),
 		cmocka_unit_test(node_survives_large_pages_and_is_covered_from_its_start_without),
+		cmocka_unit_test(a_function_and_the_usdt_probes_at_its_start_nest),
 		cmocka_unit_test(a_child_that_cannot_be_probed_for_lack_of_descriptors_is_said),
 	};
 	return run_probe_harm_tests() + RUN_TESTS(tests);
