@@ -32,15 +32,31 @@ static int64_t count_naps(const char *path)
 	return count;
 }
 
+/*
+ * The kernel skips a sample, or a kprobe that ends a wait, while that CPU is in another such program or in a system
+ * call on a map. Nothing else may be lost.
+ */
+static struct session check_losses(const char *path)
+{
+	AUTO(recording_free) struct recording *recording = open_for_test(path);
+	struct session session = *recording_session(recording);
+	for (enum loss_kind kind = 0; kind < LOSS_UNCOUNTED; kind++) {
+		bool may_be_skipped = kind == LOSS_SAMPLES || kind == LOSS_WAITS;
+		if (session.losses[kind] && (!may_be_skipped || session.loss_causes[kind] != 1U << CAUSE_KERNEL_BUSY))
+			fail_msg("%s", run("spperf info %s | sed -n '/^Lost/,$p'", path).out);
+	}
+	return session;
+}
+
+/* Each event is either in the recording or counted as lost, and few are lost. */
+#define assert_accounted_for(found, expected, lost)                                                                    \
+	assert_between(found, MAX((double)(expected) - (double)(lost), 0.8 * (double)(expected)), expected)
+
 void check_contended_counts(const char *path, const char *out)
 {
-	yajl_val expected = json_parse(strchr(out, '{') ?: out), info = info_of(path);
-	int64_t rounds = json_integer_at(expected, "rounds");
-	static const char *const losses[] = { "lost_samples",     "lost_span_events", "lost_waits",
-		                              "lost_allocations", "lost_mappings",    "lost_processes" };
-	for (size_t i = 0; i < COUNT_OF(losses); i++)
-		if (json_integer_at(info, losses[i]))
-			fail_msg("%s", run("spperf info %s | sed -n '/^Lost/,$p'", path).out);
+	yajl_val expected = json_parse(strchr(out, '{') ?: out);
+	int64_t rounds = json_integer_at(expected, "rounds"), naps = json_integer_at(expected, "naps");
+	struct session session = check_losses(path);
 
 	static const char *const names[] = { "marked", "probed", "outer_call", "inner_call" };
 	for (size_t i = 0; i < COUNT_OF(names); i++) {
@@ -48,10 +64,10 @@ void check_contended_counts(const char *path, const char *out)
 		assert_int_equal(json_integer_at(row, "count"), rounds);
 		assert_int_equal(json_integer_at(row, "incomplete"), 0);
 	}
-	assert_int_equal(weight_of(folded(path, "--profile page-faults"), "^contended;[^[].*;work;touch_page "),
-	                 rounds);
+	double faults = weight_of(folded(path, "--profile page-faults"), "^contended;[^[].*;work;touch_page ");
+	assert_accounted_for(faults, rounds, session.losses[LOSS_SAMPLES]);
 	assert_int_equal(weight_of(folded(path, "--profile alloc"), "^contended;[^[].*;work;allocate_block"),
 	                 rounds * json_integer_at(expected, "block_bytes"));
 	assert_int_equal(weight_of(folded(path, "--profile live"), ";allocate_block"), 0);
-	assert_int_equal(count_naps(path), json_integer_at(expected, "naps"));
+	assert_accounted_for(count_naps(path), naps, session.losses[LOSS_WAITS]);
 }
