@@ -38,7 +38,7 @@ VM_COMMON_TESTS := $(filter-out $(VM_SPECIAL_TESTS),$(patsubst tests/%.c,%,$(sor
 VM_LAST_TESTS := $(patsubst tests/%.c,%,$(wildcard tests/vm/test_lockdown.c))
 VM_TESTS_x86-64 := $(VM_COMMON_TESTS) vm/test_machine $(VM_LAST_TESTS)
 VM_TESTS_x86-64-large := vm/test_cgroup_contention
-VM_TESTS_arm64 := $(VM_COMMON_TESTS) vm/test_cycles $(addprefix unit/unwind/test_,unwinder inference stepping) \
+VM_TESTS_arm64 ?= $(VM_COMMON_TESTS) vm/test_cycles $(addprefix unit/unwind/test_,unwinder inference stepping) \
 	$(VM_LAST_TESTS)
 VM_TESTS_arm64-counting := vm/test_counting
 
