@@ -11,6 +11,7 @@
 #include "base/units.h"
 #include "capture/collector.h"
 #include "capture/processes.h"
+#include "capture/ring_tail.h"
 #include "capture/stack_decoder.h"
 #include "system/cpus.h"
 
@@ -207,6 +208,11 @@ uint64_t rings_drained_ns(const struct rings *rings)
 	return drained_ns;
 }
 
+static void drain_again(void *shard)
+{
+	drain_shard(shard);
+}
+
 void rings_stop(struct rings *rings)
 {
 	rings->is_stopping = true;
@@ -216,6 +222,8 @@ void rings_stop(struct rings *rings)
 			continue;
 		pthread_join(shard->thread, NULL);
 		drain_shard(shard);
+		for (size_t i = 0; i < shard->count; i++)
+			ring_drain_tail(shard->first[i].fd, drain_again, shard, rings->parts->sink);
 		shard->is_running = false;
 	}
 }
