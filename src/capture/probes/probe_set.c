@@ -207,7 +207,9 @@ static void cover(struct probe_set *set, struct probed_file *file, struct attach
 	    (file->plan.is_auxiliary && hmgeti(set->users, pid) < 0) || other_processes_has_left(set->others, pid))
 		return;
 	if (must_wait(set, file, attachment)) {
-		if (attachment->text.end)
+		/* A command may end before we hear of its mappings. Node.js behind a wrapper most often has no flag. */
+		bool is_sure = file->mover != MOVES_TEXT_ON_REQUEST || set->command_requests.node;
+		if (attachment->text.end || (pid == set->parts->launched_pid && is_sure))
 			notice_wait(set, file);
 		return;
 	}
