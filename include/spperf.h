@@ -199,6 +199,10 @@ extern "C" {
 #pragma GCC diagnostic ignored "-Wdeclaration-after-statement"
 #endif
 #pragma GCC diagnostic ignored "-Woverlength-strings"
+#pragma GCC diagnostic ignored "-Wstack-protector"
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wstack-usage="
+#endif
 #if __GNUC__ >= 7 || (defined(__clang_major__) && __clang_major__ >= 10)
 #pragma GCC diagnostic ignored "-Walloca"
 #endif
@@ -253,10 +257,15 @@ struct spperf_v2_process {
 	struct spperf_v2_mailbox is_on;
 	/* From a thread's pointer to where the C library keeps its id. */
 	intptr_t tid_offset;
+	/* The slots of the recorders that were attached when the process last switched itself off. */
+	uint64_t unanswering_recorders;
+	/* The main thread's pointer, or 0; and its name, which it keeps when the process forks to become a daemon. */
+	uintptr_t main_pointer;
+	volatile char main_name[SPPERF_V2_THREAD_NAME_SIZE];
 	uint32_t buffer_limit;
 	uint32_t module_count;
 	uint32_t has_waited_in_vain;
-	uint8_t rest_of_largest_page[65536 - 28];
+	uint8_t rest_of_largest_page[65536 - 108];
 
 	/* A forked child finds zeros from here on. This is the answer of a recorder that has the process as a target.
 	 */
@@ -437,6 +446,15 @@ SPPERF_V2_INLINE int spperf_v2_is_attached(const volatile uint8_t *probes, uint3
 	return probes[SPPERF_V2_READY_OFFSET + slot % SPPERF_V2_SLOTS * SPPERF_V2_NOP_SIZE] != SPPERF_V2_NOP_FIRST_BYTE;
 }
 
+/* A bit for each slot whose recorder is attached. */
+SPPERF_V2_SHARED uint64_t spperf_v2_recorders(const volatile uint8_t *probes)
+{
+	uint64_t slots = 0;
+	for (uint32_t slot = 0; slot < SPPERF_V2_SLOTS; slot++)
+		slots |= (uint64_t)spperf_v2_is_attached(probes, slot) << slot;
+	return slots;
+}
+
 /* The clock that a mailbox grants. 0 if it is empty, or if the recorder that answered has left. */
 SPPERF_V2_INLINE uint32_t spperf_v2_answer(const struct spperf_v2_mailbox *mailbox)
 {
@@ -502,6 +520,8 @@ SPPERF_V2_SHARED struct spperf_v2_thread *spperf_v2_this_thread(struct spperf_v2
 			thread->clock.value = 0;
 			thread->sent_directly = 0;
 			thread->name[0] = 0;
+			for (unsigned i = 0; pointer == process->main_pointer && i < SPPERF_V2_THREAD_NAME_SIZE; i++)
+				thread->name[i] = process->main_name[i];
 			if (buffer)
 				spperf_v2_claim(buffer);
 			thread->tid = tid;
@@ -714,6 +734,7 @@ SPPERF_V2_INLINE const struct spperf_v2_mailbox *spperf_v2_next_question(struct 
 		/* The process is no target. If it is one after all, its recorder learns of the gap from this question.
 		 */
 		process->is_on.value = 0;
+		process->unanswering_recorders = spperf_v2_recorders(spperf_v2_module.probes);
 		__atomic_store_n(&process->unanswered_count, 0, __ATOMIC_RELAXED);
 		spperf_v2_fire(SPPERF_V2_NULL, &spperf_v2_module, 0, &process->is_on);
 		return SPPERF_V2_NULL;
@@ -888,6 +909,8 @@ SPPERF_V2_SHARED void spperf_v2_name_thread(const char *name)
 		for (size_t i = 0; i < length; i++)
 			thread->name[i] = name[i];
 		thread->name[length] = 0;
+		for (size_t i = 0; thread->pointer == process->main_pointer && i <= length; i++)
+			process->main_name[i] = thread->name[i];
 	}
 	if (!spperf_v2_is_recorded() || !spperf_v2_module.probes)
 		return;
@@ -900,6 +923,7 @@ SPPERF_V2_SHARED void spperf_v2_name_thread(const char *name)
 /* The rest runs only in the constructor. */
 
 #define SPPERF_V2_SYS_CLOSE SPPERF_V2_BY_MACHINE(3, 57)
+#define SPPERF_V2_SYS_GETPID SPPERF_V2_BY_MACHINE(39, 172)
 #define SPPERF_V2_SYS_GETPPID SPPERF_V2_BY_MACHINE(110, 173)
 #define SPPERF_V2_SYS_GETTID SPPERF_V2_BY_MACHINE(186, 178)
 #define SPPERF_V2_SYS_MADVISE SPPERF_V2_BY_MACHINE(28, 233)
@@ -939,25 +963,26 @@ SPPERF_V2_INLINE long spperf_v2_syscall(long number, long first, long second, lo
 SPPERF_V2_INLINE const uint32_t *spperf_v2_find_tid(void)
 {
 #ifdef __GLIBC__
-	const unsigned searched_count = 256;
+	/* The struct starts with a header whose flags can equal a small id, such as that of a container's first
+	 * process. */
+	const unsigned first = SPPERF_V2_BY_MACHINE(704U, 192U) / 4, end = 256;
 #else
-	const unsigned searched_count = 32;
+	const unsigned first = 0, end = 32;
 #endif
-	const uint32_t *fields = (const uint32_t *)spperf_v2_pthread_self();
+	/* Without libpthread, an old glibc's pthread_self returns 0. */
+	uintptr_t self = SPPERF_V2_BY_MACHINE(spperf_v2_thread_pointer(), spperf_v2_pthread_self());
+	const uint32_t *fields = (const uint32_t *)self;
 	uint32_t tid = (uint32_t)spperf_v2_syscall(SPPERF_V2_SYS_GETTID, 0, 0, 0);
-	/* The odd ones are upper halves of pointers, which can equal an id. */
-	for (unsigned i = 0; i < searched_count; i += 2)
+	/* The odd ones are upper halves of pointers, which can equal an id too. */
+	for (unsigned i = first; fields && i < end; i += 2)
 		if (fields[i] == tid)
 			return &fields[i];
 	return SPPERF_V2_NULL;
 }
 
-SPPERF_V2_INLINE struct spperf_v2_process *spperf_v2_create_process(void)
+SPPERF_V2_INLINE struct spperf_v2_process *spperf_v2_create_process(const uint32_t *tid, uint32_t buffer_limit)
 {
-	const uint32_t *tid = spperf_v2_find_tid();
-	if (!tid)
-		return SPPERF_V2_NULL;
-	long size = (long)(sizeof(struct spperf_v2_process) + SPPERF_THREAD_BUFFERS * sizeof(struct spperf_v2_buffer));
+	long size = (long)(sizeof(struct spperf_v2_process) + buffer_limit * sizeof(struct spperf_v2_buffer));
 	long address = spperf_v2_syscall6(SPPERF_V2_SYS_MMAP, 0, size, 3 /* read, write */,
 	                                  0x4022 /* private, anonymous, no reserve */, -1, 0);
 	if (address < 0)
@@ -971,7 +996,9 @@ SPPERF_V2_INLINE struct spperf_v2_process *spperf_v2_create_process(void)
 
 	struct spperf_v2_process *process = (struct spperf_v2_process *)address;
 	process->tid_offset = (intptr_t)((uintptr_t)tid - spperf_v2_thread_pointer());
-	process->buffer_limit = SPPERF_THREAD_BUFFERS;
+	process->buffer_limit = buffer_limit;
+	if (*tid == (uint32_t)spperf_v2_syscall(SPPERF_V2_SYS_GETPID, 0, 0, 0))
+		process->main_pointer = spperf_v2_thread_pointer();
 	spperf_v2_seal(&process->is_on);
 	spperf_v2_seal(&process->recorder);
 	return process;
@@ -991,7 +1018,12 @@ SPPERF_V2_INLINE struct spperf_v2_process *spperf_v2_find_process(void)
 		return SPPERF_V2_NULL;
 	uintptr_t *anchor = (uintptr_t *)(random_bytes & ~7UL) - 1;
 	if (!*anchor && !anchor[-1]) {
-		struct spperf_v2_process *fresh = spperf_v2_create_process();
+		const uint32_t *tid = spperf_v2_find_tid();
+		struct spperf_v2_process *fresh =
+			tid ? spperf_v2_create_process(tid, SPPERF_THREAD_BUFFERS) : SPPERF_V2_NULL;
+		/* Address space may be short, and a few buffers are far better than none. */
+		if (tid && !fresh)
+			fresh = spperf_v2_create_process(tid, 8);
 		if (fresh)
 			(void)__sync_val_compare_and_swap(anchor, 0, (uintptr_t)fresh | tag);
 	}
@@ -1014,9 +1046,8 @@ struct spperf_v2_survey {
 	/* This module's file, and where spperf_v2_probes lies in it. */
 	const char *path;
 	long probes_offset;
-	/* The answer of the process's recorder, or 0; and whether that recorder is still attached to another module. */
-	uint32_t recorder;
-	int is_recorded;
+	/* The slots of the recorders that are attached to other modules. */
+	uint64_t recorders;
 };
 
 SPPERF_V2_SHARED int spperf_v2_visit_image(struct spperf_v2_image *image, size_t size_bytes, void *context)
@@ -1030,10 +1061,10 @@ SPPERF_V2_SHARED int spperf_v2_visit_image(struct spperf_v2_image *image, size_t
 			int is_program = (uintptr_t)image->segments == spperf_v2_getauxval(3 /* AT_PHDR */);
 			survey->path = is_program ? "/proc/self/exe" : image->path;
 			survey->probes_offset = (long)((uintptr_t)spperf_v2_probes - start + segment->offset);
-		} else if (segment->type == 4 /* PT_NOTE */ && survey->recorder) {
+		} else if (segment->type == 4 /* PT_NOTE */) {
 			const struct spperf_v2_module_state *module = spperf_v2_find_module(start, segment->file_size);
-			if (module && module->probes && spperf_v2_is_attached(module->probes, survey->recorder))
-				survey->is_recorded = 1;
+			if (module && module->probes)
+				survey->recorders |= spperf_v2_recorders(module->probes);
 		}
 	}
 	return 0;
@@ -1089,16 +1120,16 @@ SPPERF_V2_INLINE uint32_t spperf_v2_launcher(void)
 	return !failure || failure == -EPERM ? (uint32_t)id : 0;
 }
 
-/* Waits for up to `pauses` half milliseconds, and returns whether the recorder has attached to this module. */
-SPPERF_V2_INLINE int spperf_v2_await(uint32_t recorder, unsigned pauses)
+/* Waits for up to `pauses` half milliseconds, and returns whether all these recorders have attached to this module. */
+SPPERF_V2_INLINE int spperf_v2_await(uint64_t recorders, unsigned pauses)
 {
 	struct spperf_v2_timespec pause;
 	pause.seconds = 0;
 	pause.nanoseconds = 500000;
-	for (; pauses && !(spperf_v2_is_attached(spperf_v2_module.probes, recorder) && spperf_v2_is_recorded());
+	for (; pauses && ((recorders & ~spperf_v2_recorders(spperf_v2_module.probes)) || !spperf_v2_is_recorded());
 	     pauses--)
 		spperf_v2_syscall(SPPERF_V2_SYS_NANOSLEEP, (long)&pause, 0, 0);
-	return spperf_v2_is_attached(spperf_v2_module.probes, recorder);
+	return !(recorders & ~spperf_v2_recorders(spperf_v2_module.probes));
 }
 
 /* A function's first call may run the dynamic loader, which a marker must not. This clock never reads the TSC. */
@@ -1125,8 +1156,7 @@ SPPERF_V2_SHARED void spperf_v2_construct(void)
 	struct spperf_v2_survey survey;
 	survey.path = "";
 	survey.probes_offset = 0;
-	survey.recorder = process ? process->recorder.value : 0;
-	survey.is_recorded = 0;
+	survey.recorders = 0;
 	spperf_v2_each_image(spperf_v2_visit_image, &survey);
 	module->probes = spperf_v2_map_probes(&survey);
 
@@ -1136,19 +1166,23 @@ SPPERF_V2_SHARED void spperf_v2_construct(void)
 		module->process = process;
 		module->is_on = &process->is_on;
 		__atomic_thread_fence(__ATOMIC_SEQ_CST);
-		/* A process that starts during a recording of its file may be a target, and finds out by asking. */
-		if (launcher || (module->number == 1 && module->semaphores.of.ready))
+		/* Any recorder of this file may have the process as a target, which it finds out by asking. */
+		if (launcher || (spperf_v2_recorders(module->probes) & ~process->unanswering_recorders))
 			process->is_on.value = 1;
 	}
 
-	int has_recorder = 0;
-	if (launcher || survey.is_recorded) {
-		unsigned pauses = process && process->has_waited_in_vain ? 0 : launcher ? 2000 : 400;
-		has_recorder = spperf_v2_await(launcher ? launcher : survey.recorder, pauses);
-		if (process && !has_recorder)
+	uint32_t answer = process ? process->recorder.value : 0;
+	int is_target = launcher || (answer && (survey.recorders >> answer % SPPERF_V2_SLOTS & 1));
+	int has_recorders = 0;
+	if (is_target) {
+		uint64_t awaited = survey.recorders | (launcher ? 1UL << launcher % SPPERF_V2_SLOTS : 0);
+		has_recorders = spperf_v2_await(awaited, process && process->has_waited_in_vain ? 0
+		                                         : launcher                             ? 2000
+		                                                                                : 400);
+		if (process && !has_recorders)
 			process->has_waited_in_vain = 1;
 	}
-	module->start = has_recorder ? 1 : 2;
+	module->start = has_recorders ? 1 : 2;
 	if (module->dropped_count)
 		spperf_v2_fire(SPPERF_V2_NULL, module, module->dropped_count, SPPERF_V2_NULL);
 }

@@ -102,6 +102,37 @@ TEST(reloading_the_only_library_with_markers_leaks_nothing)
 	assert_int_equal(count_parts(spans.text, "!loaded plugin{ } !unloaded"), 50);
 }
 
+TEST(a_host_without_markers_loses_only_the_first_of_a_plugin_s_brief_loads_and_that_is_said)
+{
+	struct child target = start_workload("reloader %s 10 --await", built_path("workloads/libmarked.so"));
+	struct child recorder = start_recording(DATA, "-F 99 -p %d", target.pid);
+	kill(recorder.pid, SIGSTOP);
+	waitpid(recorder.pid, NULL, WUNTRACED);
+	kill(target.pid, SIGUSR1);
+	await_output(&target, "done 1");
+	kill(recorder.pid, SIGCONT);
+	await_output(&recorder, "first markers");
+	/* The notice comes just before the probes. */
+	sleep_ms(1500);
+	kill(target.pid, SIGUSR1);
+	await_output(&target, "done 2");
+	assert_lacks(stop(&recorder, SIGINT).err, "nothing lost");
+	stop(&target, SIGKILL);
+	assert_int_equal(count_parts(transcribe(DATA).text, "!loaded plugin{ } !unloaded"), 10);
+}
+
+TEST(threads_of_a_container_s_first_process_are_told_apart)
+{
+	const char *path = record("-F 99 -- unshare -pf %s successive-threads 200 threaded", HAZARDS);
+	assert_int_equal(count_parts(transcribe(path).text, SPAN " }"), 200);
+}
+
+TEST(the_main_thread_keeps_its_name_through_a_fork)
+{
+	assert_contains(run_ok("spperf export %s -o -", record("-F 99 -- %s daemonize", HAZARDS)).out,
+	                "named before the fork");
+}
+
 /* Lets the workload finish two more rounds. */
 static void await_rounds(const struct child *target)
 {
@@ -147,6 +178,10 @@ int main(void)
 		cmocka_unit_test(
 			a_child_that_switches_off_because_the_recorder_is_stopped_is_reported_and_switched_on_again),
 		cmocka_unit_test(reloading_the_only_library_with_markers_leaks_nothing),
+		cmocka_unit_test(
+			a_host_without_markers_loses_only_the_first_of_a_plugin_s_brief_loads_and_that_is_said),
+		cmocka_unit_test(threads_of_a_container_s_first_process_are_told_apart),
+		cmocka_unit_test(the_main_thread_keeps_its_name_through_a_fork),
 		cmocka_unit_test(a_tortured_program_crashes_and_hangs_no_more_often_while_recorders_attach_and_die),
 	};
 	return RUN_TESTS(tests);

@@ -230,11 +230,19 @@ static void move_text(void)
 	dl_iterate_phdr(move_segment, NULL);
 }
 
-/* A preloaded library moves the text before any constructor of the program runs. */
+static void *do_nothing(void *unused)
+{
+	return unused;
+}
+
+/* A preloaded library can move the text, or start a thread, before any constructor of the program runs. */
 static void before_constructors(int count, char **arguments)
 {
 	if (strcmp(arguments[count - 1], "early") == 0)
 		move_text();
+	pthread_t thread;
+	if (strcmp(arguments[count - 1], "threaded") == 0 && pthread_create(&thread, NULL, do_nothing, NULL) == 0)
+		pthread_join(thread, NULL);
 }
 
 __attribute__((section(".preinit_array"), used)) static void (*const preinit)(int, char **) = before_constructors;
@@ -261,6 +269,34 @@ static void forked_spans(void)
 		while (!SPPERF_ACTIVE())
 			sleep_us(1000);
 		SPPERF_MARK("switched on again");
+		_exit(0);
+	}
+	check(has_succeeded(child));
+}
+
+static void *mark_from_buffer(void *unused)
+{
+	await_buffer();
+	mark_spans(1);
+	return unused;
+}
+
+/* NUMBER threads, one after another and on the same stack, mark one span each from a buffer. */
+static void successive_threads(void)
+{
+	for (long i = 0; i < number; i++) {
+		pthread_t thread;
+		check(pthread_create(&thread, NULL, mark_from_buffer, NULL) == 0);
+		pthread_join(thread, NULL);
+	}
+}
+
+static void daemonize(void)
+{
+	SPPERF_THREAD_NAME("named before the fork");
+	pid_t child = fork();
+	if (child == 0) {
+		mark_spans(1);
 		_exit(0);
 	}
 	check(has_succeeded(child));
@@ -385,9 +421,17 @@ static const struct {
 	const char *name;
 	void (*run)(void);
 } scenarios[] = {
-	{ "restricted", restricted },     { "vfork", vforking },        { "threads", many_threads },
-	{ "loader", handler_in_loader },  { "moved-text", moved_text }, { "spans", spans },
-	{ "forked-spans", forked_spans }, { "every-path", every_path }, { "torture", torture },
+	{ "restricted", restricted },
+	{ "vfork", vforking },
+	{ "threads", many_threads },
+	{ "loader", handler_in_loader },
+	{ "moved-text", moved_text },
+	{ "spans", spans },
+	{ "successive-threads", successive_threads },
+	{ "daemonize", daemonize },
+	{ "forked-spans", forked_spans },
+	{ "every-path", every_path },
+	{ "torture", torture },
 };
 
 static void await_signal(void)

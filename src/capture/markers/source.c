@@ -156,13 +156,14 @@ static struct error *attach_protocol(struct markers *markers, const struct mappe
 	return error;
 }
 
-/* Whether the module's constructor has let its code run, or its process is gone. */
+/* Whether the module's constructor has let its code run, or the module is gone again. */
 static bool has_started(const struct mapped_file *mapped, uint64_t state_address)
 {
 	uint8_t start;
-	if (!target_read(mapped->origin.tid, mapped->bias + state_address + SPAN_MODULE_START_OFFSET, &start, 1))
-		return errno == ESRCH;
-	return start == SPAN_MODULE_STARTED_RECORDED || start == SPAN_MODULE_STARTED_UNRECORDED;
+	if (target_read(mapped->origin.tid, mapped->bias + state_address + SPAN_MODULE_START_OFFSET, &start, 1))
+		return start == SPAN_MODULE_STARTED_RECORDED || start == SPAN_MODULE_STARTED_UNRECORDED;
+	/* A module that is still being loaded has its code, and perhaps no data yet. */
+	return !target_read(mapped->origin.tid, mapped->origin.mapping.start, &start, 1) && errno != EPERM;
 }
 
 static bool has_batch_probe(struct usdt_probe *probes)
