@@ -143,8 +143,9 @@ int take_sample(struct bpf_perf_event_data *context)
 			note_counter_run(&record);
 	}
 
-	if (!emit_stack(context, &record, task, record.sample.in_kernel ? WITH_KERNEL_FRAMES : 0))
-		count_loss(BPF_LOSS_SAMPLES, BPF_CAUSE_FULL_RING, 1);
+	int error = send_sample(context, &record, task, record.sample.in_kernel ? WITH_KERNEL_FRAMES : 0);
+	if (error)
+		count_failure(BPF_LOSS_SAMPLES, error, 1);
 	/* 0 keeps the kernel from writing a sample of its own. */
 	return 0;
 }

@@ -300,10 +300,3 @@ static __always_inline int send_sample(struct bpf_perf_event_data *context, stru
 		options |= WITH_STALE_REGISTERS;
 	return send_stack(context, record, task, options);
 }
-
-/* Whether send_sample() succeeded. */
-static __always_inline bool emit_stack(struct bpf_perf_event_data *context, struct stack_record *record,
-                                       struct task_struct *task, int options)
-{
-	return send_sample(context, record, task, options) == 0;
-}

@@ -1,21 +1,37 @@
 #include "binary/debug_server.h"
 
 #include <elfutils/debuginfod.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/threads.h"
+
+#define CHECK_INTERVAL_NS (100 * NS_PER_MS)
 
 struct debug_server {
 	debuginfod_client *client;
 	bool given_up;
 	uint64_t spent_ns;
-	/* Of the download under way. */
-	uint64_t started_ns, progressed_ns;
+};
+
+/*
+ * The client can be cancelled only from its progress callback, which newer versions do not call until a server has
+ * answered. So a download runs on a thread of its own, which is left to end by itself if it takes too long.
+ */
+struct download {
+	debuginfod_client *client;
+	char *build_id;
 	long received_bytes;
-	bool fell_silent, ran_out_of_time;
+	_Atomic uint64_t progressed_ns;
+	/* Set by the thread when it is done, or by the caller when it gives up. Whoever comes second cleans up. */
+	atomic_bool is_over;
+	/* The results: an error number or 0, and the file. */
+	int code;
+	char *path;
 };
 
 struct debug_server *debug_server_create(void)
@@ -30,20 +46,23 @@ void debug_server_free(struct debug_server *server)
 	free(server);
 }
 
-/* The client calls it about once a second, and stops if it returns true. */
+static void download_free(struct download *download)
+{
+	free(download->build_id);
+	free(download->path);
+	free(download);
+}
+
+/* The client stops if it returns true. */
 static int on_progress(debuginfod_client *client, long received_bytes, __attribute__((unused)) long total_bytes)
 {
-	struct debug_server *server = debuginfod_get_user_data(client);
-	uint64_t now_ns = monotonic_ns();
+	struct download *download = debuginfod_get_user_data(client);
 	/* Until a server has answered there is no URL, and the number only counts the calls. */
-	if (debuginfod_get_url(client) && received_bytes != server->received_bytes) {
-		server->received_bytes = received_bytes;
-		server->progressed_ns = now_ns;
+	if (debuginfod_get_url(client) && received_bytes != download->received_bytes) {
+		download->received_bytes = received_bytes;
+		download->progressed_ns = monotonic_ns();
 	}
-	server->fell_silent = now_ns - server->progressed_ns > DEBUG_SERVER_SILENCE_SECONDS * NS_PER_SECOND;
-	server->ran_out_of_time =
-		server->spent_ns + now_ns - server->started_ns > DEBUG_SERVER_TOTAL_SECONDS * NS_PER_SECOND;
-	return server->fell_silent || server->ran_out_of_time;
+	return download->is_over;
 }
 
 /*
@@ -65,13 +84,68 @@ static void forget_cancelled(const char *build_id)
 	}
 }
 
-static struct error *explain_failure(const struct debug_server *server, int code)
+static void *run_download(void *context)
 {
-	if (server->fell_silent)
-		return error_new("debuginfod did not answer within %d s", DEBUG_SERVER_SILENCE_SECONDS);
-	if (server->ran_out_of_time)
-		return error_new("downloads from debuginfod took more than %d s", DEBUG_SERVER_TOTAL_SECONDS);
-	return code == ENOENT ? NULL : error_new("debuginfod failed: %s", strerror(code));
+	struct download *download = context;
+	debuginfod_set_user_data(download->client, download);
+	debuginfod_set_progressfn(download->client, on_progress);
+	AUTO_CLOSE int fd = debuginfod_find_debuginfo(download->client, (const unsigned char *)download->build_id, 0,
+	                                              &download->path);
+	download->code = fd < 0 ? -fd : 0;
+	if (atomic_exchange(&download->is_over, true)) {
+		forget_cancelled(download->build_id);
+		debuginfod_end(download->client);
+		download_free(download);
+	}
+	return NULL;
+}
+
+/* Waits for the thread's end, and fails if the server falls silent or has used up its time before that. */
+static struct error *await_download(const struct download *download, pthread_t thread, uint64_t deadline_ns)
+{
+	for (;;) {
+		struct timespec next_check = timespec_from_ns(clock_read_ns(CLOCK_REALTIME) + CHECK_INTERVAL_NS);
+		if (pthread_timedjoin_np(thread, NULL, &next_check) == 0)
+			return NULL;
+		if (monotonic_ns() > download->progressed_ns + DEBUG_SERVER_SILENCE_SECONDS * NS_PER_SECOND)
+			return error_new("debuginfod did not answer within %d s", DEBUG_SERVER_SILENCE_SECONDS);
+		if (monotonic_ns() > deadline_ns)
+			return error_new("downloads from debuginfod took more than %d s", DEBUG_SERVER_TOTAL_SECONDS);
+	}
+}
+
+static struct error *download_file(struct debug_server *server, const char *build_id, char **path)
+{
+	uint64_t started_ns = monotonic_ns();
+	struct download *download = NEW(struct download);
+	download->client = server->client;
+	download->build_id = copy_string(build_id);
+	download->progressed_ns = started_ns;
+	pthread_t thread;
+	struct error *error = thread_start(&thread, "spperf-download", run_download, download);
+	if (error) {
+		download_free(download);
+		return error;
+	}
+	error = await_download(download, thread,
+	                       started_ns + DEBUG_SERVER_TOTAL_SECONDS * NS_PER_SECOND - server->spent_ns);
+	server->spent_ns += monotonic_ns() - started_ns;
+	if (error && !atomic_exchange(&download->is_over, true)) {
+		pthread_detach(thread);
+		server->client = NULL;
+		return error;
+	}
+	if (error)
+		pthread_join(thread, NULL);
+	error_free(error);
+	int code = download->code;
+	if (!code)
+		*path = TAKE(download->path);
+	download_free(download);
+	if (!code || code == ENOENT)
+		return NULL;
+	forget_cancelled(build_id);
+	return error_new("debuginfod failed: %s", strerror(code));
 }
 
 struct error *debug_server_fetch(struct debug_server *server, const char *build_id, char **path)
@@ -81,15 +155,7 @@ struct error *debug_server_fetch(struct debug_server *server, const char *build_
 		return NULL;
 	if (!server->client && !(server->client = debuginfod_begin()))
 		return NULL;
-	debuginfod_set_user_data(server->client, server);
-	debuginfod_set_progressfn(server->client, on_progress);
-
-	server->started_ns = server->progressed_ns = monotonic_ns();
-	AUTO_CLOSE int fd = debuginfod_find_debuginfo(server->client, (const unsigned char *)build_id, 0, path);
-	server->spent_ns += monotonic_ns() - server->started_ns;
-	struct error *error = fd < 0 ? explain_failure(server, -fd) : NULL;
+	struct error *error = download_file(server, build_id, path);
 	server->given_up = error;
-	if (error)
-		forget_cancelled(build_id);
 	return error_remedy(error, "it was not asked again, so names may be missing; check or unset DEBUGINFOD_URLS");
 }

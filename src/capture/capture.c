@@ -234,7 +234,8 @@ struct error *capture_poll(struct capture *capture, struct pollfd *watched, size
 	all[count] = (struct pollfd){ .fd = processes_fd(parts->processes), .events = POLLIN };
 	uint64_t now_ns = monotonic_ns();
 	struct timespec timeout = timespec_from_ns(MIN(timeout_ns, MAX(capture->next_tick_ns, now_ns) - now_ns));
-	ppoll(all, count + 1, &timeout, NULL);
+	if (ppoll(all, count + 1, &timeout, NULL) < 0 && errno != EINTR)
+		return error_from_errno("cannot wait for the targets");
 	for (size_t i = 0; i < count; i++)
 		watched[i].revents = all[i].revents;
 
@@ -276,6 +277,7 @@ void capture_stop(struct capture *capture)
 	capture->is_recording = false;
 	if (parts->rings)
 		rings_stop(parts->rings);
+	processes_announce_last(parts->processes);
 	FOR_EACH_SOURCE(source, capture, stop)
 		source->type->stop(source->state);
 	collect_losses(parts);

@@ -260,6 +260,13 @@ void processes_announce(struct processes *processes)
 	free_announcements(announcements);
 }
 
+void processes_announce_last(struct processes *processes)
+{
+	processes_catch_up(processes);
+	table_await_files(processes);
+	processes_announce(processes);
+}
+
 /* Returns the pids that were dropped, as an array. */
 static uint32_t *drop_history(struct processes *processes, uint64_t time_ns)
 {

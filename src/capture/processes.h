@@ -46,6 +46,9 @@ void processes_catch_up(struct processes *processes);
  */
 void processes_announce(struct processes *processes);
 
+/* The same at the end. It waits briefly for files that are being opened, so that sources can say what they missed. */
+void processes_announce_last(struct processes *processes);
+
 /* Drops what no record from `time_ns` on can need, and tells the listener of the processes that are gone. */
 void processes_forget(struct processes *processes, uint64_t time_ns);
 

@@ -392,6 +392,7 @@ static enum loss_kind loss_kind_of(const struct event *event)
 	case EVENT_SAMPLE:
 		return LOSS_SAMPLES;
 	case EVENT_WAIT:
+	case EVENT_OPEN_WAIT:
 	case EVENT_WAKE:
 		return LOSS_WAITS;
 	case EVENT_ALLOCATE:

@@ -35,7 +35,8 @@ static const char *advice_for(enum loss_kind kind, enum loss_cause cause)
 	case CAUSE_SLOW_OUTPUT:
 		return "the output was too slow: write to a faster disk, record less, or raise --memory-limit";
 	case CAUSE_KERNEL_BUSY:
-		return "the kernel was running another BPF program on that CPU: stop other tracers, or use fewer "
+		return "the kernel was running another BPF program or a map operation on that CPU: stop other tracers, "
+		       "or use fewer "
 		       "probes";
 	case CAUSE_KERNEL_MEMORY:
 		return "the kernel had no memory for BPF: free some, or raise the memory limit of spperf's cgroup";

@@ -123,7 +123,9 @@ TEST(a_host_without_markers_loses_only_the_first_of_a_plugin_s_brief_loads_and_t
 
 TEST(threads_of_a_container_s_first_process_are_told_apart)
 {
-	const char *path = record("-F 99 -- unshare -pf %s successive-threads 200 threaded", HAZARDS);
+	/* The first run has the file probed: inside the container, a program cannot see the recorder to wait for it. */
+	const char *path =
+		record("-F 99 -- sh -c '%s spans 0; unshare -pf %s successive-threads 200 threaded'", HAZARDS, HAZARDS);
 	assert_int_equal(count_parts(transcribe(path).text, SPAN " }"), 200);
 }
 
