@@ -22,7 +22,7 @@ struct raw_stack {
 	bool is_32_bit;
 };
 
-/* The stack that follows a record of emit_stack(). It lasts until the decoder's next use. */
+/* The stack that follows a record of send_stack(). It lasts until the decoder's next use. */
 struct raw_stack stack_decoder_parse(struct stack_decoder *decoder, const struct stack_record *record,
                                      size_t size_bytes);
 

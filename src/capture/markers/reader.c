@@ -49,7 +49,6 @@ struct tracked_stream {
 
 struct marker_reader {
 	const struct capture_parts *parts;
-	const struct marked_file *files;
 	struct marker_recorder recorder;
 	int ring_fd;
 	int stop_fd;
@@ -62,6 +61,8 @@ struct marker_reader {
 	pthread_mutex_t lock;
 	struct ring_buffer *ring;
 	struct marker_output *output;
+	/* An array. */
+	struct marked_file *files;
 	struct tracked_stream *streams;
 	/* An array of the streams that have a question. */
 	struct stream_key *asking;
@@ -322,8 +323,8 @@ static bool watch(const struct marker_reader *reader, int fd)
 	return epoll_ctl(reader->epoll_fd, EPOLL_CTL_ADD, fd, &event) == 0;
 }
 
-struct error *marker_reader_create(const struct capture_parts *parts, const struct marked_file *files,
-                                   struct marker_recorder recorder, struct marker_reader **out)
+struct error *marker_reader_create(const struct capture_parts *parts, struct marker_recorder recorder,
+                                   struct marker_reader **out)
 {
 	AUTO(marker_reader_free) struct marker_reader *reader = NEW(struct marker_reader);
 	uint32_t size_bytes = SMALLEST_RING_BYTES / (parts->options->is_frugal ? 2 : 1), slot = 0;
@@ -331,7 +332,6 @@ struct error *marker_reader_create(const struct capture_parts *parts, const stru
 		size_bytes *= 2;
 	*reader = (struct marker_reader){
 		.parts = parts,
-		.files = files,
 		.recorder = recorder,
 		.stop_fd = eventfd(0, EFD_CLOEXEC),
 		.epoll_fd = epoll_create1(EPOLL_CLOEXEC),
@@ -350,6 +350,13 @@ struct error *marker_reader_create(const struct capture_parts *parts, const stru
 	reader->is_running = true;
 	*out = TAKE(reader);
 	return NULL;
+}
+
+void marker_reader_set_file(struct marker_reader *reader, size_t index, struct marked_file file)
+{
+	LOCK_SCOPE(&reader->lock);
+	arrsetlen(reader->files, index + 1);
+	reader->files[index] = file;
 }
 
 static void end_thread(struct marker_reader *reader)
@@ -376,6 +383,7 @@ void marker_reader_free(struct marker_reader *reader)
 		marker_stream_deinit(&reader->streams[i].stream);
 	hmfree(reader->streams);
 	arrfree(reader->asking);
+	arrfree(reader->files);
 	marker_output_free(reader->output);
 	ring_buffer__free(reader->ring);
 	cleanup_fd(&reader->ring_fd);

@@ -23,11 +23,13 @@ struct marked_file {
 
 struct marker_reader;
 
-/* `files` is where the caller describes each file, before it attaches to it. It must outlive the reader. */
-struct error *marker_reader_create(const struct capture_parts *parts, const struct marked_file *files,
-                                   struct marker_recorder recorder, struct marker_reader **out);
+struct error *marker_reader_create(const struct capture_parts *parts, struct marker_recorder recorder,
+                                   struct marker_reader **out);
 void marker_reader_free(struct marker_reader *reader);
 DEFINE_CLEANUP(struct marker_reader *, marker_reader_free)
+
+/* Describes the file with this index, before its probes are attached. The code file must outlive the reader. */
+void marker_reader_set_file(struct marker_reader *reader, size_t index, struct marked_file file);
 
 /* Tells the user that the file ran before it had a probe. */
 void marked_file_notice_late(const struct capture_parts *parts, const struct code_file *file);

@@ -132,7 +132,7 @@ static struct error *attach_protocol(struct markers *markers, const struct mappe
 		return error_new("more than %d files have markers", MARKER_FILE_LIMIT);
 	if (!markers->reader) {
 		find_tsc_flag(collector_skeleton(collector));
-		TRY(marker_reader_create(markers->parts, markers->files, markers->recorder, &markers->reader));
+		TRY(marker_reader_create(markers->parts, markers->recorder, &markers->reader));
 		TRY(watch_thread_ends(collector));
 	}
 
@@ -142,6 +142,7 @@ static struct error *attach_protocol(struct markers *markers, const struct mappe
 		.is_version_2 = protocol.is_version_2,
 		.first_pid = markers->is_checked ? mapped->origin.pid : 0,
 	};
+	marker_reader_set_file(markers->reader, arrlenu(markers->probes), markers->files[arrlen(markers->probes)]);
 	struct marker_probes attached;
 	struct error *error = marker_probes_attach(
 		mapped, collector_skeleton(collector)->progs.take_span_batch, protocol.batch, protocol.ready,
