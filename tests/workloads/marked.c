@@ -369,12 +369,8 @@ static const struct {
 static void run_at_each_signal(void (*run)(void))
 {
 	SPPERF_THREAD_NAME("named early");
-	sigset_t go;
-	sigemptyset(&go);
-	sigaddset(&go, SIGUSR1);
-	sigprocmask(SIG_BLOCK, &go, NULL);
-	say_ready();
-	for (int round = 1, number; sigwait(&go, &number) == 0; round++) {
+	for (int round = 1;; round++) {
+		await_signal(round);
 		prepare_thread();
 		run();
 		printf("done %d\n", round);

@@ -5,21 +5,19 @@
  */
 #include <dlfcn.h>
 #include <link.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "buffered.h"
+#include "filter.h"
 
 #define HANG_LIMIT_SECONDS 60
 
@@ -56,17 +54,9 @@ static void mark_spans(long count)
 	}
 }
 
-/* Any system call but exit is fatal from here on. */
 static void forbid_system_calls(void)
 {
-	struct sock_filter rules[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_exit, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
-	};
-	struct sock_fprog filter = { sizeof(rules) / sizeof(*rules), rules };
-	check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
+	check(forbid_all_but_exit());
 }
 
 static void enter_strict_mode(void)
@@ -434,16 +424,6 @@ static const struct {
 	{ "torture", torture },
 };
 
-static void await_signal(void)
-{
-	sigset_t go;
-	sigemptyset(&go);
-	sigaddset(&go, SIGUSR1);
-	sigprocmask(SIG_BLOCK, &go, NULL);
-	say_ready();
-	sigwaitinfo(&go, NULL);
-}
-
 int main(int argc, char **argv)
 {
 	snprintf(plugin_path, sizeof(plugin_path), "%.*s/libmarked.so", (int)(strrchr(argv[0], '/') - argv[0]),
@@ -451,7 +431,7 @@ int main(int argc, char **argv)
 	bool awaits = argc > 1 && strcmp(argv[1], "--await") == 0;
 	number = argc > 2 + awaits ? strtol(argv[2 + awaits], NULL, 10) : 0;
 	if (awaits)
-		await_signal();
+		await_signal(1);
 	for (size_t i = 0; argc > 1 + awaits && i < sizeof(scenarios) / sizeof(*scenarios); i++) {
 		if (strcmp(argv[1 + awaits], scenarios[i].name) == 0) {
 			scenarios[i].run();

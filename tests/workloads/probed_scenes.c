@@ -1,13 +1,11 @@
 /* Scenes in which probes could reach a process that is not recorded, or kill one that is. See main() for them. */
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <stddef.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "breakpoints.h"
+#include "filter.h"
 
 static int fork_child(bool is_daemon, const char *path)
 {
@@ -85,18 +83,9 @@ static int move_text_unannounced(const char *path)
 
 static int run_confined(bool is_strict)
 {
-	struct sock_filter rules[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_exit, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
-	};
-	struct sock_fprog filter = { sizeof(rules) / sizeof(*rules), rules };
 	/* The allocator makes its system calls now. */
 	handle();
-	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
-	    prctl(PR_SET_SECCOMP, is_strict ? SECCOMP_MODE_STRICT : SECCOMP_MODE_FILTER, is_strict ? NULL : &filter) !=
-	            0)
+	if (is_strict ? prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT) != 0 : !forbid_all_but_exit())
 		return 1;
 	handle_many(99);
 	return (int)syscall(SYS_exit, 0);

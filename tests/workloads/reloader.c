@@ -5,7 +5,6 @@
  * usage: reloader LIBRARY COUNT [--await]    With --await, it does all that at each SIGUSR1.
  */
 #include <dlfcn.h>
-#include <signal.h>
 #include <stdlib.h>
 
 #include "workload.h"
@@ -31,15 +30,10 @@ int main(int argc, char **argv)
 		reload(argv[1], count);
 		return 0;
 	}
-	sigset_t go;
-	sigemptyset(&go);
-	sigaddset(&go, SIGUSR1);
-	sigprocmask(SIG_BLOCK, &go, NULL);
-	say_ready();
-	for (int round = 1; sigwaitinfo(&go, NULL) > 0; round++) {
+	for (int round = 1;; round++) {
+		await_signal(round);
 		reload(argv[1], count);
 		printf("done %d\n", round);
 		fflush(stdout);
 	}
-	return 0;
 }

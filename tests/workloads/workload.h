@@ -1,6 +1,7 @@
 /* What the programs that tests record have in common. */
 #pragma once
 
+#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -60,4 +61,17 @@ ALWAYS_INLINE void say_ready(void)
 {
 	puts("ready");
 	fflush(stdout);
+}
+
+/* Waits for the SIGUSR1 that starts a round. Before the first, it says that it is ready. */
+static inline void await_signal(int round)
+{
+	sigset_t go;
+	sigemptyset(&go);
+	sigaddset(&go, SIGUSR1);
+	sigprocmask(SIG_BLOCK, &go, NULL);
+	if (round == 1)
+		say_ready();
+	int number;
+	sigwait(&go, &number);
 }

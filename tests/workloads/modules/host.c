@@ -3,7 +3,6 @@
  * turn. With "--await" first, it does so at SIGUSR1. If BUFFERED is set, it first waits until it has a buffer.
  */
 #include <dlfcn.h>
-#include <signal.h>
 #include <string.h>
 
 #include "../buffered.h"
@@ -31,12 +30,7 @@ int main(int argc, char **argv)
 	paths = argv + 1;
 	if (argc > 1 && strcmp(*paths, "--await") == 0) {
 		paths++;
-		sigset_t go;
-		sigemptyset(&go);
-		sigaddset(&go, SIGUSR1);
-		sigprocmask(SIG_BLOCK, &go, NULL);
-		say_ready();
-		sigwaitinfo(&go, NULL);
+		await_signal(1);
 	}
 	if (getenv("BUFFERED"))
 		await_buffer();
