@@ -40,7 +40,7 @@ void open_waits_observe(struct open_waits *waits, const struct event *event)
 	/* A gap is the one event that does not show its thread running. */
 	if (event->kind == EVENT_OPEN_WAIT)
 		hmput(waits->announced, event->thread, *event);
-	else if (event->kind != EVENT_SPAN_GAP)
+	else if (waits->announced && event->kind != EVENT_SPAN_GAP)
 		(void)hmdel(waits->announced, event->thread);
 }
 

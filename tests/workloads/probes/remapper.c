@@ -1,5 +1,7 @@
 /* A library to preload, which replaces the program's code by an anonymous copy before main() runs. */
+#ifndef _GNU_SOURCE
 #define _GNU_SOURCE
+#endif
 #include <link.h>
 #include <string.h>
 #include <sys/mman.h>
