@@ -19,10 +19,9 @@ static const char *stacks(void)
 {
 	static const char *profile;
 	if (!profile)
-		profile = record_stacks(
-			"-F 499", "workloads/stacks",
-			"50 callback tiny noreturn fork vfork handler own_stack_handler coroutine "
-			"deep_coroutine given_stack thread_data array deep size_limit depth_limit kernel");
+		profile = record_stacks("-F 499", "workloads/stacks",
+		                        "50 callback tiny noreturn fork vfork handler own_stack_handler coroutine "
+		                        "given_stack thread_data array deep size_limit depth_limit kernel");
 	return profile;
 }
 
@@ -79,7 +78,10 @@ TEST(a_coroutine_is_complete_at_its_own_start)
 
 TEST(a_deep_coroutine_is_complete_once_its_top_is_learned)
 {
-	assert_share(stacks(), ";in_deep_coroutine", "^[^;]+;[^;[]+;deep_coroutine_main;below_array;", 0.3);
+	/* The top is learned from earlier samples, so the recorder must not be far behind with other work. */
+	const char *profile = record_stacks("-F 99", "workloads/stacks",
+	                                    getenv("SPPERF_EMULATED") ? "1000 deep_coroutine" : "200 deep_coroutine");
+	assert_share(profile, ";in_deep_coroutine", "^[^;]+;[^;[]+;deep_coroutine_main;below_array;", 0.3);
 }
 
 TEST(a_thread_may_bring_its_own_stack_and_much_thread_local_data)

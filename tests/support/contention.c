@@ -19,16 +19,28 @@ static bool stack_holds(const struct catalog *catalog, stack_id stack, const cha
 	return false;
 }
 
-/* On a real-time kernel, a thread may also sleep on a spinlock inside its nap. */
+/*
+ * A stray wake-up splits a nap into waits that follow each other, with no span between them. On a real-time kernel, a
+ * thread may also sleep on a spinlock inside its nap.
+ */
 static int64_t count_naps(const char *path)
 {
 	AUTO(recording_free) struct recording *recording = open_for_test(path);
 	const struct catalog *catalog = recording_catalog(recording);
 	AUTO(event_stream_free) struct event_stream *stream = event_stream_create(recording);
+	/* By thread: the end of its last sleep, or 0 if it has begun a span since. */
+	AUTO_FREE uint64_t *slept_until_ns = NEW_ARRAY(uint64_t, catalog_count(catalog, TABLE_THREADS));
 	int64_t count = 0;
-	for (const struct event *event; (event = event_stream_next(stream));)
-		count += event->kind == EVENT_WAIT && event->wait_kind == WAIT_SLEEP &&
-		         stack_holds(catalog, event->stack, "nap") && !stack_holds(catalog, event->stack, "rtlock");
+	for (const struct event *event; (event = event_stream_next(stream));) {
+		if (event->kind == EVENT_SPAN_BEGIN)
+			slept_until_ns[event->thread] = 0;
+		if (event->kind != EVENT_WAIT || event->wait_kind != WAIT_SLEEP ||
+		    !stack_holds(catalog, event->stack, "nap") || stack_holds(catalog, event->stack, "rtlock"))
+			continue;
+		assert_true(event->time_ns - event->duration_ns >= slept_until_ns[event->thread]);
+		count += !slept_until_ns[event->thread];
+		slept_until_ns[event->thread] = event->time_ns;
+	}
 	return count;
 }
 
