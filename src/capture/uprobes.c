@@ -233,20 +233,22 @@ void uprobes_detach(struct probe_link *links)
 }
 
 /*
- * A perf event takes its breakpoint out of a process that it does not cover at the first hit, but a batch never does.
- * Whenever a link is removed, though, the kernel reviews its points in all processes. So this makes one and removes it.
+ * Whenever a link is removed, the kernel reviews its points in all processes. So this makes links and removes them.
+ * A perf event is slow to remove, and by itself takes its breakpoint out of a process that it does not cover at the
+ * first hit. So without batches only the points with semaphores are reviewed, which a point that is never hit holds up.
  */
 struct error *uprobes_remove_inherited(const struct probe_batch *batch)
 {
-	if (!batch->programs->batched)
-		return NULL;
+	bool is_batched = batch->programs->batched;
 	AUTO_OFFSETS struct offsets offsets = { 0 };
 	FOR_EACH(point, batch->points)
-		if (!add_offsets(&offsets, batch->binary, point->address, point->semaphore_address, 0))
+		if ((is_batched || point->semaphore_address) &&
+		    !add_offsets(&offsets, batch->binary, point->address, point->semaphore_address, 0))
 			return error_new("a probe lies outside the file");
 	struct probe_link *links = NULL;
 	/* The programs ignore the recorder. */
-	TRY(attach_batch(batch, ROUND_BEGINS, &offsets, (uint32_t)getpid(), &links));
+	struct error *error =
+		(is_batched ? attach_batch : attach_events)(batch, ROUND_BEGINS, &offsets, (uint32_t)getpid(), &links);
 	uprobes_detach(links);
-	return NULL;
+	return error;
 }

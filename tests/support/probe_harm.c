@@ -85,7 +85,7 @@ TEST(breakpoints_that_were_copied_unforeseen_are_taken_out)
 	finish_launch(&session);
 }
 
-/* It attaches, since Linux 6.1 raises the semaphores of a launched program twice, and lowers them once. */
+/* The probes have a second site that the child never reaches, and which holds their semaphores up too. */
 TEST(a_child_that_is_left_out_loses_its_breakpoints_and_semaphores)
 {
 	for (size_t i = 0; i < COUNT_OF(ALL_OPTIONS); i++) {
