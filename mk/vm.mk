@@ -38,9 +38,16 @@ VM_COMMON_TESTS := $(filter-out $(VM_SPECIAL_TESTS),$(patsubst tests/%.c,%,$(sor
 VM_LAST_TESTS := $(patsubst tests/%.c,%,$(wildcard tests/vm/test_lockdown.c))
 VM_TESTS_x86-64 := $(VM_COMMON_TESTS) vm/test_machine $(VM_LAST_TESTS)
 VM_TESTS_x86-64-large := vm/test_cgroup_contention
-VM_TESTS_arm64 ?= $(VM_COMMON_TESTS) vm/test_cycles $(addprefix unit/unwind/test_,unwinder inference stepping) \
+VM_TESTS_arm64 := $(VM_COMMON_TESTS) vm/test_cycles $(addprefix unit/unwind/test_,unwinder inference stepping) \
 	$(VM_LAST_TESTS)
 VM_TESTS_arm64-counting := vm/test_counting
+
+# What each of CI's guests leaves to the others, with VM_BRIEF=1. Every test still runs in a guest or on the host.
+VM_SKIPPED_6.1-full := vm/test_machine vm/test_fallback vm/test_lockdown e2e/test_contention e2e/test_stacks
+VM_SKIPPED_6.12-full := vm/test_machine vm/test_probe_harm vm/test_kernel e2e/test_contention
+VM_SKIPPED_newest-full := vm/test_probe_harm vm/test_cgroup_contention vm/test_lockdown
+VM_SKIPPED_arm64-newest := $(addprefix vm/test_,attaching cgroup_contention fallback probe_harm lockdown) \
+	e2e/test_contention unit/unwind/test_stepping
 
 # What the tests run, as paths under a build folder.
 VM_WORKLOADS := spperf examples/server probed/heap probed/calls workloads/stacks-framed $(WORKLOADS:$(BUILD)/%=%)
@@ -70,8 +77,9 @@ vm_machine = $(word 1,$(VM_GUEST_$1))
 vm_kernel = $(VM_CACHE)/linux-$(word 2,$(VM_GUEST_$1))-$(VM_FETCHER)
 vm_architecture = $(firstword $(subst -, ,$(word 2,$(VM_GUEST_$1))))
 vm_is_foreign = $(filter arm64,$(call vm_architecture,$1))
+vm_tests = $(filter-out $(if $(VM_BRIEF),$(VM_SKIPPED_$1)),$(VM_TESTS_$(call vm_machine,$1)))
 vm_programs = $(VM_WORKLOADS) $(VM_WORKLOADS_$(call vm_machine,$1)) \
-	$(addprefix tests/,$(if $(VM_COMMAND),$(VM_TESTS),$(or $(VM_TESTS),$(VM_TESTS_$(call vm_machine,$1)))))
+	$(addprefix tests/,$(if $(VM_COMMAND),$(VM_TESTS),$(or $(VM_TESTS),$(call vm_tests,$1))))
 vm_needs = $(call vm_kernel,$1) $(VM_ROOT_$(call vm_architecture,$1)) \
 	$(if $(call vm_is_foreign,$1),vm-cross-build,$(addprefix $(BUILD)/,$(call vm_programs,$1)))
 vm_boot = tests/vm/boot.sh $1 $(call vm_machine,$1) $(call vm_kernel,$1) $(word 3,$(VM_GUEST_$1)) \
