@@ -11,12 +11,19 @@ architecture=$2
 folder=$3
 suite=$4
 shift 4
-mirror=${VM_MIRROR:-http://deb.debian.org/debian}
 keyring=/usr/share/keyrings/debian-archive-keyring.gpg
 
 fail() {
 	echo "$*" >&2
 	exit 1
+}
+
+# The mirror that this machine gets its own release from, if it runs Debian.
+own_mirror() {
+	grep -qx ID=debian /etc/os-release || return 0
+	# shellcheck disable=SC2016 # apt expands it.
+	apt-get indextargets --no-release-info --format '$(REPO_URI)' \
+		"Release: $(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)" "Component: main" | head -n 1
 }
 
 private() {
@@ -69,6 +76,8 @@ fetch_root() {
 	done
 }
 
+mirror=${VM_MIRROR:-$(own_mirror)}
+[ -n "$mirror" ] || fail "cannot find a Debian mirror in this machine's package sources (set VM_MIRROR to one)"
 [ -r "$keyring" ] || fail "cannot verify Debian's packages without $keyring (run make setup test-vm)"
 mkdir -p "$(dirname "$folder")"
 work=$(mktemp -d "$folder.XXXXXX")
