@@ -95,6 +95,8 @@ TEST(a_slow_span_just_before_the_exit_gets_its_dump)
 {
 	struct stalls stalls = stalls_start();
 	struct child recorder = fly(&stalls, "--flight 100ms --trigger 'job>100ms'");
+	/* Without some ordinary requests first, the dump may have no sample of one. */
+	sleep_ms(200);
 	run_ok("echo job 400 >> %s.orders", stalls.folder);
 	land(&stalls, &recorder);
 	check_whole(stalls_path(&stalls, "f.0001.data"));

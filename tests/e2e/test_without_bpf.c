@@ -85,8 +85,13 @@ TEST(the_root_of_a_user_namespace_records_its_own_command)
 	require_root();
 	if (strtol(read_whole_file("/proc/sys/kernel/perf_event_paranoid", NULL), NULL, 10) > 2)
 		cannot_run("kernel.perf_event_paranoid is above 2");
-	assert_falls_back("env -u SUDO_UID unshare --user --map-root-user",
+	/* That root cannot enter a user's private home, so it runs copies of the programs. */
+	const char *build = built_path(""), *copy = scratch_path("build");
+	run_ok("mkdir -p %s/workloads && cp %s/spperf %s && cp %s %s/workloads", copy, build, copy, SPLIT, copy);
+	setenv("SPPERF_BUILD", copy, 1);
+	assert_falls_back(text_of("env -u SUDO_UID PATH=%s:$PATH unshare --user --map-root-user", copy),
 	                  "capabilities do not count for BPF in a user namespace");
+	setenv("SPPERF_BUILD", build, 1);
 }
 
 TEST(a_refusing_verifier_is_quoted_with_the_program_s_name)

@@ -189,7 +189,7 @@ static void take_batch(struct marker_reader *reader, const struct span_batch *ba
 	else if (is_direct && ++tracked->direct_count == DIRECT_RECORDS_WORTH_A_NOTICE)
 		sink_notice(
 			reader->parts->sink,
-			"each marker of some threads enters the kernel, which costs 1 to 2 microseconds: they may not "
+			"each marker of some threads enters the kernel, which costs 2 to 3 microseconds: they may not "
 			"read the clock, or all buffers are taken (see SPPERF_THREAD_BUFFERS in spperf.h)");
 	if (batch->flags & SPAN_BATCH_LAST)
 		drop_stream(reader, tracked);
