@@ -3,6 +3,8 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/fsuid.h>
+#include <sys/stat.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
@@ -117,13 +119,13 @@ uint32_t procfs_live_thread(uint32_t pid)
 	return 0;
 }
 
-/* "START-END rwxp OFFSET MAJOR:MINOR INODE   PATH" */
-static bool parse_executable_mapping(char *line, struct kernel_mapping *mapping)
+/* "START-END rwxp OFFSET MAJOR:MINOR INODE   PATH". False if the mapping lacks the permission. */
+static bool parse_mapping(char *line, char permission, struct kernel_mapping *mapping)
 {
 	char *at;
 	mapping->start = strtoull(line, &at, 16);
 	mapping->end = strtoull(at + 1, &at, 16);
-	if (at[3] != 'x')
+	if (!memchr(at, permission, strlen(" rwx")))
 		return false;
 	mapping->file_offset = strtoull(at + strlen(" rwxp"), &at, 16);
 	mapping->inode = strtoull(strchrnul(at + 1, ' '), &at, 10);
@@ -132,8 +134,8 @@ static bool parse_executable_mapping(char *line, struct kernel_mapping *mapping)
 	return true;
 }
 
-bool procfs_visit_mappings(uint32_t tid, void (*visit)(void *context, const struct kernel_mapping *mapping),
-                           void *context)
+static bool visit_mappings_with(char permission, uint32_t tid,
+                                void (*visit)(void *context, const struct kernel_mapping *mapping), void *context)
 {
 	AUTO_FREE char *path = format_string("/proc/%u/maps", tid);
 	AUTO(fclose) FILE *file = fopen_with_spares(path);
@@ -142,7 +144,46 @@ bool procfs_visit_mappings(uint32_t tid, void (*visit)(void *context, const stru
 	AUTO_FREE char *line = NULL;
 	struct kernel_mapping mapping;
 	for (size_t capacity = 0; getline(&line, &capacity, file) > 0;)
-		if (parse_executable_mapping(line, &mapping))
+		if (parse_mapping(line, permission, &mapping))
 			visit(context, &mapping);
 	return true;
+}
+
+bool procfs_visit_mappings(uint32_t tid, void (*visit)(void *context, const struct kernel_mapping *mapping),
+                           void *context)
+{
+	return visit_mappings_with('x', tid, visit, context);
+}
+
+struct inode_search {
+	uint64_t address;
+	uint64_t inode;
+};
+
+static void take_inode(void *context, const struct kernel_mapping *mapping)
+{
+	struct inode_search *search = context;
+	if (search->address >= mapping->start && search->address < mapping->end)
+		search->inode = mapping->inode;
+}
+
+uint64_t procfs_inode_at(uint32_t tid, uint64_t address, char permission)
+{
+	struct inode_search search = { .address = address };
+	visit_mappings_with(permission, tid, take_inode, &search);
+	return search.inode;
+}
+
+int procfs_open_memory(uint32_t tid, int mode)
+{
+	AUTO_FREE char *path = format_string("/proc/%u/mem", tid);
+	int fd = open(path, mode | O_CLOEXEC);
+	struct stat status;
+	/* Without CAP_DAC_OVERRIDE, only its owner may open it. */
+	if (fd < 0 && errno == EACCES && stat(path, &status) == 0) {
+		uid_t own = (uid_t)setfsuid(status.st_uid);
+		fd = open(path, mode | O_CLOEXEC);
+		setfsuid(own);
+	}
+	return fd;
 }

@@ -50,3 +50,15 @@ struct kernel_mapping {
 /* Calls `visit` for each executable mapping. False, with errno set, if they cannot be read. */
 bool procfs_visit_mappings(uint32_t tid, void (*visit)(void *context, const struct kernel_mapping *mapping),
                            void *context);
+
+/*
+ * The inode of the file that is mapped at an address, with the permission 'r', 'w' or 'x'. 0 if there is no such
+ * mapping, or if the mappings cannot be read.
+ */
+uint64_t procfs_inode_at(uint32_t tid, uint64_t address, char permission);
+
+/*
+ * Opens a thread's memory as O_RDONLY or O_RDWR, or returns -1 with errno set. The descriptor stays with the memory
+ * that the thread has now, even if the thread replaces its program, or ends and another gets its id.
+ */
+int procfs_open_memory(uint32_t tid, int mode);

@@ -1,4 +1,9 @@
 /* Markers in libraries, through every linker, and from other languages; and the examples. */
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "bpf/markers.h"
 #include "tests/support/profile.h"
 #include "tests/support/transcript.h"
 
@@ -17,6 +22,46 @@ TEST(modules_nest_in_order_even_when_one_replaces_another)
 		                                "one starts{ } one{ innermost{ } } } }");
 		assert_lacks(spans.notices, "marker");
 	}
+}
+
+/* A copy of a library that has `value` at the file offset which equals the address of its module's `start`. */
+static const char *copy_with_byte_at_start(const char *path, const char *module_symbol, uint8_t value)
+{
+	const char *copy = scratch_path(text_of("%s.so", module_symbol));
+	/* The symbols go last in the file, and the padding keeps them away from that offset. */
+	run_ok("head -c 256K /dev/zero >%s.padding; objcopy --strip-debug --add-section .padding=%s.padding %s %s",
+	       copy, copy, path, copy);
+	uint64_t address = strtoull(run_ok("nm %s | grep ' %s$'", copy, module_symbol).out, NULL, 16);
+	AUTO_CLOSE int fd = open(copy, O_WRONLY | O_CLOEXEC);
+	assert_int_equal(pwrite(fd, &value, 1, (off_t)address + SPAN_MODULE_START_OFFSET), 1);
+	return copy;
+}
+
+/* The loader first maps the whole file in one piece, so other bytes of the file lie where the data will be. */
+TEST(a_library_that_is_only_partly_mapped_is_not_reported_as_having_run)
+{
+	require_program("strace");
+	struct transcript spans = transcribe_command(
+		0, "strace -o /dev/null -e trace=mmap -e inject=mmap:delay_enter=30ms %s %s %s", MODULE("host"),
+		copy_with_byte_at_start(MODULE("libone.so"), "spperf_v2_module", SPAN_MODULE_STARTED_UNRECORDED),
+		copy_with_byte_at_start(MODULE("libheader-1.so"), "spperf_v1_module", SPAN_MODULE_STARTED_RECORDED));
+	assert_contains(spans.text, "one starts{ } one{ innermost{ } } old starts{ } old{ innermost{ } }");
+	assert_lacks(spans.notices, "marker");
+}
+
+TEST(a_library_that_ran_unrecorded_is_reported_though_other_memory_has_taken_its_place)
+{
+	struct child target = start_workload("reloader %s 1 --await --cover", built_path("workloads/libmarked.so"));
+	struct child recorder = start_recording(scratch_path("spans.data"), "-F 99 -p %d", target.pid);
+	kill(recorder.pid, SIGSTOP);
+	waitpid(recorder.pid, NULL, WUNTRACED);
+	kill(target.pid, SIGUSR1);
+	await_output(&target, "done 1");
+	kill(recorder.pid, SIGCONT);
+	const char *err = stop(&recorder, SIGINT).err;
+	stop(&target, SIGKILL);
+	assert_contains(err, "first markers");
+	assert_lacks(err, "nothing lost");
 }
 
 TEST(every_way_of_linking_records_inline_functions_exceptions_and_untouched_names)
@@ -72,6 +117,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(modules_nest_in_order_even_when_one_replaces_another),
+		cmocka_unit_test(a_library_that_is_only_partly_mapped_is_not_reported_as_having_run),
+		cmocka_unit_test(a_library_that_ran_unrecorded_is_reported_though_other_memory_has_taken_its_place),
 		cmocka_unit_test(every_way_of_linking_records_inline_functions_exceptions_and_untouched_names),
 		cmocka_unit_test(disabled_markers_leave_no_trace_in_the_binary),
 		cmocka_unit_test(instrumented_functions_have_exact_call_counts),

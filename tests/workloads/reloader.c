@@ -2,23 +2,40 @@
  * Has no markers itself. It loads a library, calls it and unloads it, again and again, and prints by how many pages it
  * has grown since the first time.
  *
- * usage: reloader LIBRARY COUNT [--await]    With --await, it does all that at each SIGUSR1.
+ * usage: reloader LIBRARY COUNT [--await [--cover]]
+ *
+ * With --await, it does all that at each SIGUSR1. With --cover, it then maps zeros where the library was.
  */
 #include <dlfcn.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "workload.h"
 
-static void reload(const char *path, long count)
+/* Returns where the library was. */
+static char *reload(const char *path, long count)
 {
 	long first_pages = 0;
+	Dl_info library = { 0 };
 	for (; count > 0; count--) {
 		void *plugin = dlopen(path, RTLD_NOW);
-		((void (*)(void))dlsym(plugin, "mark_in_plugin"))();
+		void *function = dlsym(plugin, "mark_in_plugin");
+		dladdr(function, &library);
+		((void (*)(void))function)();
 		dlclose(plugin);
 		first_pages = first_pages ?: mapped_pages();
 	}
 	printf("%ld\n", mapped_pages() - first_pages);
+	return library.dli_fbase;
+}
+
+/* Fills the free pages from `start` on. */
+static void cover(char *start)
+{
+	size_t page_bytes = (size_t)getpagesize();
+	for (char *page = start; page < start + (1 << 20); page += page_bytes)
+		(void)mmap(page, page_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE,
+		           -1, 0);
 }
 
 int main(int argc, char **argv)
@@ -32,7 +49,9 @@ int main(int argc, char **argv)
 	}
 	for (int round = 1;; round++) {
 		await_signal(round);
-		reload(argv[1], count);
+		char *start = reload(argv[1], count);
+		if (argc > 4)
+			cover(start);
 		printf("done %d\n", round);
 		fflush(stdout);
 	}

@@ -2,11 +2,8 @@
 
 #include <fcntl.h>
 #include <string.h>
-#include <sys/fsuid.h>
-#include <sys/stat.h>
 
 #include "base/cleanup.h"
-#include "base/memory.h"
 
 #define SEAL_BITS 0x73707066u
 
@@ -39,21 +36,10 @@ enum marker_clock marker_clock_for(struct marker_recorder recorder, uint32_t bat
 	return batch_flags & SPAN_BATCH_CLOCK_CALL_FILTERED ? MARKER_NO_CLOCK : MARKER_MONOTONIC_CLOCK;
 }
 
-/*
- * The descriptor stays with the memory that the thread has now. So if the thread replaces its program, or ends and
- * another gets its id, a write cannot reach memory whose seal was not checked. `*fd` is -1 if the thread is gone.
- */
+/* A seal is checked through the same descriptor as the write that follows it. `*fd` is -1 if the thread is gone. */
 static struct error *open_memory(uint32_t tid, int *fd)
 {
-	AUTO_FREE char *path = format_string("/proc/%u/mem", tid);
-	*fd = open(path, O_RDWR | O_CLOEXEC);
-	struct stat status;
-	/* Without CAP_DAC_OVERRIDE, only its owner may open it. */
-	if (*fd < 0 && errno == EACCES && stat(path, &status) == 0) {
-		uid_t own = (uid_t)setfsuid(status.st_uid);
-		*fd = open(path, O_RDWR | O_CLOEXEC);
-		setfsuid(own);
-	}
+	*fd = procfs_open_memory(tid, O_RDWR);
 	if (*fd >= 0 || errno == ENOENT || errno == ESRCH)
 		return NULL;
 	bool is_denied = errno == EACCES || errno == EPERM;

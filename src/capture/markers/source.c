@@ -157,14 +157,21 @@ static struct error *attach_protocol(struct markers *markers, const struct mappe
 	return error;
 }
 
-/* Whether the module's constructor has let its code run, or the module is gone again. */
+/*
+ * Whether the module's constructor has let its code run, or the module is gone again. The address of its state may hold
+ * anything else: the loader first maps the whole file there in one piece, and after dlclose the address is reused.
+ */
 static bool has_started(const struct mapped_file *mapped, uint64_t state_address)
 {
+	const struct mapping_origin *origin = &mapped->origin;
+	uint64_t address = mapped->bias + state_address + SPAN_MODULE_START_OFFSET;
+	/* A module that is still being loaded has its code, and no data yet. */
+	if (procfs_inode_at(origin->tid, address, 'w') != origin->mapping.inode)
+		return procfs_inode_at(origin->tid, origin->mapping.start, 'x') != origin->mapping.inode;
 	uint8_t start;
-	if (target_read(mapped->origin.tid, mapped->bias + state_address + SPAN_MODULE_START_OFFSET, &start, 1))
-		return start == SPAN_MODULE_STARTED_RECORDED || start == SPAN_MODULE_STARTED_UNRECORDED;
-	/* A module that is still being loaded has its code, and perhaps no data yet. */
-	return !target_read(mapped->origin.tid, mapped->origin.mapping.start, &start, 1) && errno != EPERM;
+	if (!target_read(origin->tid, address, &start, 1))
+		return errno != EPERM;
+	return start != SPAN_MODULE_STARTING;
 }
 
 static bool has_batch_probe(struct usdt_probe *probes)

@@ -53,12 +53,6 @@ static void add_mapping(void *context, const struct kernel_mapping *mapping)
 	}
 }
 
-static int open_memory(uint32_t tid, int mode)
-{
-	AUTO_FREE char *path = format_string("/proc/%u/mem", tid);
-	return open(path, mode | O_CLOEXEC);
-}
-
 struct block {
 	uint8_t in_file[COMPARED_BYTES];
 	uint8_t in_memory[COMPARED_BYTES];
@@ -101,7 +95,7 @@ enum text_state moved_text_find(uint32_t pid, const struct probe_batch *batch, s
 	uint32_t tid = procfs_live_thread(pid);
 	if (!procfs_visit_mappings(tid ? tid : pid, add_mapping, &survey))
 		return errno == ENOENT || errno == ESRCH ? TEXT_UNMAPPED : TEXT_IN_FILE;
-	AUTO_CLOSE int memory = survey.anonymous ? open_memory(tid, O_RDONLY) : -1;
+	AUTO_CLOSE int memory = survey.anonymous ? procfs_open_memory(tid, O_RDONLY) : -1;
 	struct block block;
 	FOR_EACH(address, survey.anonymous)
 		if (memory < 0 || read_copy(&survey, memory, *address, &block))
@@ -138,8 +132,8 @@ struct error *moved_text_repair(uint32_t pid, const struct probe_batch *batch, c
 	uint32_t tid = procfs_live_thread(pid);
 	if (!tid)
 		return NULL;
-	/* The descriptor stays with this program's memory, even if the process replaces it meanwhile. */
-	AUTO_CLOSE int memory = open_memory(tid, O_RDWR);
+	/* The memory is opened first, so that no write reaches a program that replaces this one meanwhile. */
+	AUTO_CLOSE int memory = procfs_open_memory(tid, O_RDWR);
 	if (memory < 0 || !procfs_visit_mappings(tid, add_mapping, &survey))
 		return error_from_errno("cannot open its memory");
 	FOR_EACH(address, survey.anonymous) {
