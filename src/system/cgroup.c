@@ -59,3 +59,10 @@ uint32_t *cgroup_processes(const char *path)
 	}
 	return pids;
 }
+
+bool cgroup_is_threaded(const char *path)
+{
+	AUTO_FREE char *folder = find_folder(path);
+	AUTO_FREE char *type = folder ? read_kernel_file("%s/cgroup.type", folder) : NULL;
+	return type && strcmp(type, "threaded\n") == 0;
+}

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/error.h"
@@ -13,3 +14,6 @@ struct error *cgroup_open(const char *path, int *fd, uint64_t *id);
 
 /* The processes in it and below it, as an array for arrfree(). */
 uint32_t *cgroup_processes(const char *path);
+
+/* Whether its members are threads. Such a cgroup lists no processes. */
+bool cgroup_is_threaded(const char *path);

@@ -62,11 +62,47 @@ TEST(a_service_is_followed_through_a_restart)
 	assert_true(weight_of(stacks, "^stacks;_start;.*;in_callback") > 0);
 }
 
+/* strace holds the recorder before its first look at the cgroup after the start, while the only member leaves. */
+TEST(a_process_that_leaves_as_the_recording_starts_is_freed_of_the_probes)
+{
+	require_program("strace");
+	const char *folder = make_cgroup("left");
+	struct child target = start_workload("probed_scenes visit");
+	run_ok("echo %d >%s/cgroup.procs", target.pid, folder);
+	struct child recorder = start("strace -D -o /dev/null -e trace=ppoll -e inject=ppoll:delay_exit=500ms "
+	                              "spperf record -o %s --alloc --cgroup %s",
+	                              fresh_recording_path(), folder);
+	await_output(&target, "probed");
+	run_ok("echo %d >%s/../cgroup.procs", target.pid, folder);
+	const char *out = finish(&target).out;
+	assert_int_equal(stop(&recorder, SIGINT).status, 0);
+	remove_cgroup(folder);
+	assert_string_equal(out, "ready\nprobed\nclean\n");
+}
+
+/* Such a cgroup lists no processes, which must not be taken to mean that they have left. */
+TEST(a_process_in_a_threaded_cgroup_keeps_its_probes)
+{
+	const char *parent = make_cgroup("threaded"), *folder = text_of("%s/threads", parent);
+	run_ok("mkdir %s && echo threaded >%s/cgroup.type", folder, folder);
+	struct child target = start_workload("probed_scenes visit");
+	run_ok("echo %d >%s/cgroup.procs", target.pid, folder);
+	struct child recorder = start_recording(fresh_recording_path(), "--alloc --cgroup %s", folder);
+	await_output(&target, "probed");
+	sleep_ms(1000);
+	const char *out = stop(&target, SIGKILL).out;
+	assert_int_equal(stop(&recorder, SIGINT).status, 0);
+	remove_cgroup(parent);
+	assert_string_equal(out, "ready\nprobed\n");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_depth_below_it_is_recorded_and_neither_its_parent_nor_a_sibling),
 		cmocka_unit_test(a_service_is_followed_through_a_restart),
+		cmocka_unit_test(a_process_that_leaves_as_the_recording_starts_is_freed_of_the_probes),
+		cmocka_unit_test(a_process_in_a_threaded_cgroup_keeps_its_probes),
 	};
 	return RUN_TESTS(tests);
 }

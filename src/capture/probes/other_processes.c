@@ -32,14 +32,15 @@ struct other_processes {
 	struct member {
 		uint32_t key;
 	} * members;
-	/* A threaded cgroup lists no processes, so there nobody is known to have left. */
-	bool has_had_members;
+	/* False without a cgroup, and for a threaded one: then nobody is known to have left. */
+	bool lists_members;
 };
 
 struct other_processes *other_processes_create(const struct capture_parts *parts)
 {
 	struct other_processes *others = NEW(struct other_processes);
 	others->parts = parts;
+	others->lists_members = parts->options->cgroup_path && !cgroup_is_threaded(parts->options->cgroup_path);
 	return others;
 }
 
@@ -76,18 +77,20 @@ static void add_members(struct other_processes *others)
 	AUTO_ARRAY uint32_t *pids = path ? cgroup_processes(path) : NULL;
 	FOR_EACH(pid, pids)
 		hmputs(others->members, (struct member){ *pid });
-	others->has_had_members |= pids != NULL;
 }
 
 void other_processes_meet(struct other_processes *others, uint32_t pid)
 {
 	if (hmgeti(others->members, pid) < 0)
 		add_members(others);
+	/* It came and went between two updates. */
+	if (other_processes_has_left(others, pid))
+		hmput(others->candidates, pid, 0);
 }
 
 bool other_processes_has_left(struct other_processes *others, uint32_t pid)
 {
-	return others->has_had_members && hmgeti(others->members, pid) < 0;
+	return others->lists_members && hmgeti(others->members, pid) < 0;
 }
 
 static bool is_target(struct other_processes *others, uint32_t pid)

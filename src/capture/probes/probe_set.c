@@ -329,11 +329,11 @@ void probe_set_file_mapped(struct probe_set *set, const struct mapped_file *mapp
 	attachment->is_inherited = mapped->is_inherited;
 	attachment->has_had_probes |= mapped->is_inherited || file->is_probed_everywhere;
 	attachment->has_moved = attachment->seems_unmapped = false;
+	other_processes_meet(set->others, origin->pid);
 	if (!set->is_checked)
 		return;
 	if (!file->has_chosen_reach)
 		choose_reach(set, file);
-	other_processes_meet(set->others, origin->pid);
 	/* Auxiliary probes may have been waiting for this file. */
 	FOR_EACH(other, set->files.all) {
 		attachment = hmgetp_null((*other)->attachments, origin->pid);
