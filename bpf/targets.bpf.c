@@ -27,6 +27,25 @@ int identify_recorder(__attribute__((unused)) void *context)
 }
 
 /*
+ * The recorder runs these two with a pid, in place of map operations of bpf(). The kernel drops a CPU's samples during
+ * such an operation, and those are the target's if it has preempted the recorder there.
+ */
+SEC("?raw_tp")
+int has_target(const __u64 *arguments)
+{
+	__u32 pid = arguments[0];
+	return bpf_map_lookup_elem(&targets, &pid) != NULL;
+}
+
+SEC("?raw_tp")
+int remove_target(const __u64 *arguments)
+{
+	__u32 pid = arguments[0];
+	bpf_map_delete_elem(&targets, &pid);
+	return 0;
+}
+
+/*
  * The parent wakes its new child with interrupts off. At sched_process_fork the program could be preempted, as on Linux
  * 7.3, and the kernel would skip it for every other fork on that CPU meanwhile.
  */

@@ -2,8 +2,6 @@
  * The source that keeps --cgroup on what its path names. When a service restarts, its cgroup is removed, and another is
  * made in its place.
  */
-#include <bpf/bpf.h>
-
 #include "base/containers.h"
 #include "capture/collector.h"
 #include "capture/processes.h"
@@ -28,10 +26,8 @@ static struct error *create(const struct capture_parts *parts, void **source)
 
 static struct error *choose(struct follower *follower, int folder_fd, uint64_t id)
 {
-	uint64_t argument = (uint64_t)folder_fd;
-	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &argument, .ctx_size_in = sizeof(argument));
-	int program_fd = bpf_program__fd(collector_skeleton(follower->parts->collector)->progs.choose_cgroup);
-	if (bpf_prog_test_run_opts(program_fd, &run) != 0 || run.retval != (uint32_t)id)
+	const struct bpf_program *program = collector_skeleton(follower->parts->collector)->progs.choose_cgroup;
+	if (collector_run(program, (uint64_t)folder_fd) != (uint32_t)id)
 		return error_new("cannot find the cgroup %s in the kernel (give its processes with -p)",
 		                 follower->path);
 	follower->cgroup_id = id;

@@ -57,6 +57,8 @@ struct error *collector_create(const struct capture_options *options, struct col
 		return error_from_errno("cannot open the BPF collector");
 	skeleton->rodata->settings = settings;
 	bpf_program__set_autoload(skeleton->progs.identify_recorder, true);
+	bpf_program__set_autoload(skeleton->progs.has_target, true);
+	bpf_program__set_autoload(skeleton->progs.remove_target, true);
 	*out = NEW(struct collector);
 	(*out)->skeleton = skeleton;
 	return NULL;
@@ -96,15 +98,21 @@ struct bpf_refusal collector_refusal(const struct collector *collector)
 	return collector->refusal;
 }
 
+int64_t collector_run(const struct bpf_program *program, uint64_t argument)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &argument, .ctx_size_in = sizeof(argument));
+	return bpf_prog_test_run_opts(bpf_program__fd(program), &run) == 0 ? (int64_t)run.retval : -1;
+}
+
 /* Has the kernel note our pid namespace, and checks that its clock is ours. */
 static struct error *identify_recorder(struct collector *collector)
 {
-	LIBBPF_OPTS(bpf_test_run_opts, run);
 	uint32_t before_ms = (uint32_t)(monotonic_ns() / NS_PER_MS);
-	if (bpf_prog_test_run_opts(bpf_program__fd(collector->skeleton->progs.identify_recorder), &run) != 0)
+	int64_t kernel_ms = collector_run(collector->skeleton->progs.identify_recorder, 0);
+	if (kernel_ms < 0)
 		return note_refusal(collector, errno, "the kernel does not run identify_recorder");
 	uint32_t elapsed_ms = (uint32_t)(monotonic_ns() / NS_PER_MS) - before_ms;
-	if (run.retval + 1 - before_ms > elapsed_ms + 2)
+	if ((uint32_t)kernel_ms + 1 - before_ms > elapsed_ms + 2)
 		return error_new("cannot record from inside a time namespace (run spperf outside it)");
 	return NULL;
 }
@@ -210,13 +218,12 @@ struct error *collector_add_target(struct collector *collector, uint32_t pid, en
 
 bool collector_has_target(struct collector *collector, uint32_t pid)
 {
-	uint32_t state;
-	return bpf_map_lookup_elem(bpf_map__fd(collector->skeleton->maps.targets), &pid, &state) == 0;
+	return collector_run(collector->skeleton->progs.has_target, pid) > 0;
 }
 
 void collector_remove_target(struct collector *collector, uint32_t pid)
 {
-	bpf_map_delete_elem(bpf_map__fd(collector->skeleton->maps.targets), &pid);
+	collector_run(collector->skeleton->progs.remove_target, pid);
 }
 
 void collector_set_start(struct collector *collector, uint64_t start_ns)

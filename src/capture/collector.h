@@ -29,6 +29,9 @@ struct error *collector_load(struct collector *collector);
 /* If loading has failed because the kernel will not have the programs: why. Otherwise the cause is REFUSAL_NONE. */
 struct bpf_refusal collector_refusal(const struct collector *collector);
 
+/* Runs a loaded raw_tp program once on this thread. Returns its 32-bit result, or -1 with errno set. */
+int64_t collector_run(const struct bpf_program *program, uint64_t argument);
+
 /* Attaches a program to what its section names, until collector_detach(). */
 struct error *collector_attach(struct collector *collector, const struct bpf_program *program);
 

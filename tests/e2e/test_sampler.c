@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <sys/sysinfo.h>
 
+#include "capture/collector.h"
 #include "tests/support/profile.h"
 
 #define SPLIT built_path("workloads/split")
@@ -121,6 +122,42 @@ TEST(a_target_that_shares_its_cpu_and_sleeps_in_between_loses_nothing)
 	stop(&other, SIGKILL);
 }
 
+/*
+ * A target that preempts the recorder inside a map operation loses its samples. The probe has the recorder ask about
+ * every fork, and the last sleep lets it forget the processes that have ended.
+ */
+TEST(the_recorder_makes_no_map_operation_for_the_processes_that_come_and_go)
+{
+	require_root();
+	require_program("strace");
+	const char *log = scratch_path("bpf-calls");
+	run_ok("strace -o %s -e trace=bpf spperf record --span-func heavy -o %s -- "
+	       "sh -c 'for i in 1 2 3 4 5; do %s 150; done; sleep 1.5'",
+	       log, fresh_recording_path(), SPLIT);
+	const char *calls = read_whole_file(log, &(size_t){ 0 });
+	assert_contains(calls, "BPF_MAP_UPDATE_ELEM");
+	assert_lacks(calls, "BPF_MAP_LOOKUP_ELEM");
+	assert_lacks(calls, "BPF_MAP_DELETE_ELEM");
+}
+
+TEST(a_target_is_found_until_it_is_removed)
+{
+	require_root();
+	struct collector *collector;
+	assert_ok(collector_create(&(struct capture_options){ 0 }, &collector));
+	assert_ok(collector_load(collector));
+	/* No process has such ids. */
+	const uint32_t first = 5000000, second = 5000001;
+	assert_false(collector_has_target(collector, first));
+	assert_ok(collector_add_target(collector, first, TARGET_FOLLOWED));
+	assert_ok(collector_add_target(collector, second, TARGET_AWAITS_EXEC));
+	assert_true(collector_has_target(collector, first));
+	collector_remove_target(collector, first);
+	assert_false(collector_has_target(collector, first));
+	assert_true(collector_has_target(collector, second));
+	collector_free(collector);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -132,6 +169,8 @@ int main(void)
 		cmocka_unit_test(samples_of_a_counter_that_the_kernel_drops_are_counted),
 		cmocka_unit_test(what_the_kernel_drops_in_other_processes_is_no_loss),
 		cmocka_unit_test(a_target_that_shares_its_cpu_and_sleeps_in_between_loses_nothing),
+		cmocka_unit_test(the_recorder_makes_no_map_operation_for_the_processes_that_come_and_go),
+		cmocka_unit_test(a_target_is_found_until_it_is_removed),
 	};
 	return RUN_TESTS(tests);
 }

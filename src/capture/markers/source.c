@@ -2,7 +2,6 @@
  * The source of spans from spperf.h. It puts its probes into each file that has markers, for all processes at once, so
  * that children and further runs are covered from their first instruction. Until there is such a file it costs nothing.
  */
-#include <bpf/bpf.h>
 #include <string.h>
 #include <sys/prctl.h>
 
@@ -60,9 +59,8 @@ static char *launch_variable(void *source)
 
 static uint32_t read_thread_flags(const struct collector_bpf *skeleton)
 {
-	LIBBPF_OPTS(bpf_test_run_opts, run);
-	bpf_prog_test_run_opts(bpf_program__fd(skeleton->progs.read_thread_flags), &run);
-	return run.retval;
+	int64_t flags = collector_run(skeleton->progs.read_thread_flags, 0);
+	return flags < 0 ? 0 : (uint32_t)flags;
 }
 
 /* Finds the flag by forbidding this thread the TSC for a moment. Other flags come and go, so it looks a few times. */
