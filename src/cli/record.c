@@ -6,6 +6,9 @@
 #include "cli/recorder.h"
 #include "cli/terminal.h"
 
+/* A step ends early whenever a target maps a file, which can be thousands of times a second. */
+#define STATUS_INTERVAL_NS (50 * NS_PER_MS)
+
 struct settings {
 	struct recorder_settings recorder;
 	struct keeping_settings keeping;
@@ -37,7 +40,7 @@ static void announce(struct recorder *recorder, const struct keeping *keeping, c
 static struct error *keep_recording(struct recorder *recorder, struct keeping *keeping, uint64_t duration_ns)
 {
 	uint64_t now_ns = monotonic_ns(), end_ns = duration_ns ? now_ns + duration_ns : UINT64_MAX;
-	for (;;) {
+	for (uint64_t next_status_ns = 0;;) {
 		enum recorder_news news;
 		TRY(recorder_step(recorder, -1, MAX(end_ns, now_ns) - now_ns, &news));
 		if (news == NEWS_USER_SIGNAL)
@@ -45,8 +48,11 @@ static struct error *keep_recording(struct recorder *recorder, struct keeping *k
 		if (news == NEWS_END || monotonic_ns() >= end_ns)
 			return NULL;
 		keeping_step(keeping, recorder_capture(recorder), end_ns);
-		print_record_status(recorder_capture(recorder));
 		now_ns = monotonic_ns();
+		if (now_ns >= next_status_ns) {
+			print_record_status(recorder_capture(recorder));
+			next_status_ns = now_ns + STATUS_INTERVAL_NS;
+		}
 	}
 }
 

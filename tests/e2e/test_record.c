@@ -4,6 +4,7 @@
 
 #include "tests/support/chunks.h"
 #include "tests/support/profile.h"
+#include "tests/support/transcript.h"
 
 static const char *split(void)
 {
@@ -196,23 +197,30 @@ TEST(kernel_frames_have_names_and_no_addresses)
 		assert_true(catalog_location(catalog, id)->address < UINT64_C(1) << 48);
 }
 
-TEST(a_terminal_gets_one_live_status_line)
+/* What a terminal is sent between the first line of a recording and its summary. */
+static const char *status_during(const char *path, const char *command)
 {
 	require_root();
 	require_program("script");
-	const char *screen = run_ok("TERM=xterm script -qec 'spperf record -o %s -- %s 400' /dev/null",
-	                            fresh_recording_path(), split())
-	                             .out;
-	const char *recording = strstr(screen, "Recording ");
-	assert_non_null(recording);
-	unsigned updates = 0, lines = 0;
-	for (const char *at = recording; at < strstr(screen, "Recorded "); at++) {
-		updates += strncmp(at, " lost", strlen(" lost")) == 0;
-		lines += *at == '\n';
-	}
-	assert_true(updates >= 3);
+	const char *screen = run_ok("TERM=xterm script -qec 'spperf record -o %s -- %s' /dev/null", path, command).out;
+	const char *start = strstr(screen, "Recording "), *end = strstr(screen, "Recorded ");
+	assert_true(start && end > start);
+	return text_of("%.*s", (int)(end - start), start);
+}
+
+TEST(a_terminal_gets_one_live_status_line)
+{
+	const char *status = status_during(fresh_recording_path(), text_of("%s 400", split()));
+	assert_true(count_parts(status, " lost") >= 3);
 	/* Ours, and perhaps the workload's "ready". */
-	assert_in_range(lines, 1, 2);
+	assert_in_range(count_parts(status, "\n"), 1, 2);
+}
+
+TEST(a_target_that_starts_many_programs_does_not_flood_the_terminal)
+{
+	const char *path = fresh_recording_path();
+	const char *status = status_during(path, "sh -c \"seq 300 | xargs -n 1 true\"");
+	assert_between(count_parts(status, " lost"), 1, 1 + json_number_at(info_of(path), "duration_ns") / 50e6);
 }
 
 TEST(signals_that_mean_nothing_to_spperf_reach_its_command_and_recording_goes_on)
@@ -248,6 +256,7 @@ int main(void)
 		cmocka_unit_test(stack_bytes_never_reach_the_disk),
 		cmocka_unit_test(kernel_frames_have_names_and_no_addresses),
 		cmocka_unit_test(a_terminal_gets_one_live_status_line),
+		cmocka_unit_test(a_target_that_starts_many_programs_does_not_flood_the_terminal),
 		cmocka_unit_test(signals_that_mean_nothing_to_spperf_reach_its_command_and_recording_goes_on),
 	};
 	return RUN_TESTS(tests);
