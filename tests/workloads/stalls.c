@@ -58,6 +58,13 @@ static void run_job(uint64_t duration_ms)
 	pthread_join(thread, NULL);
 }
 
+/* The frame that is under way may have begun before the recorder attached, so this starts a new one. */
+static void run_frame(uint64_t duration_ms)
+{
+	SPPERF_FRAME();
+	stall(duration_ms);
+}
+
 static bool is_order(const char *line, const char *word)
 {
 	return strncmp(line, word, strlen(word)) == 0;
@@ -80,7 +87,7 @@ int main(int argument_count, char **arguments)
 		if (is_order(line, "request"))
 			serve(duration_ms);
 		else if (is_order(line, "frame"))
-			stall(duration_ms);
+			run_frame(duration_ms);
 		else if (is_order(line, "job"))
 			run_job(duration_ms);
 		else if (is_order(line, "storm"))
