@@ -111,13 +111,15 @@ TEST(go_without_symbols_has_names_and_goroutine_stacks)
 
 TEST(a_silent_debuginfod_costs_no_sample_and_no_name)
 {
+	require_root();
 	const char *folder = build_in("silent", "gcc " SOURCES " -o p");
 	int listener = listen_as_debug_server("cache");
-	const char *path = record("-- sh -c '%s/p; sleep 0.3; %s/p'", folder, folder);
+	const char *path = fresh_recording_path();
+	const char *err = run_ok("spperf record -o %s -- sh -c '%s/p; sleep 0.3; %s/p'", path, folder, folder).err;
 	close(listener);
 	unsetenv("DEBUGINFOD_URLS");
 	assert_contains(run_ok("spperf info %s", path).out, "debuginfod did not answer within 3 s");
-	assert_int_equal(json_integer_at(info_of(path), "lost_samples"), 0);
+	assert_contains(without_kernel_drops(err), "nothing lost");
 	assert_between(weight_of(folded(path, ""), FROM_ENTRY "(outer|library_work)"), 110, 200);
 }
 

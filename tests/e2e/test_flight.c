@@ -36,7 +36,7 @@ TEST(only_the_window_is_written_on_exit)
 	stalls_order(&stalls, "frame 1500");
 	assert_string_equal(stalls_files(&stalls), "");
 	sleep_ms(100);
-	assert_contains(land(&stalls, &recorder), "nothing lost");
+	assert_contains(without_kernel_drops(land(&stalls, &recorder)), "nothing lost");
 	assert_string_equal(stalls_files(&stalls), "f.data ");
 	assert_true(check_whole(stalls_path(&stalls, "f.data")) >= 300 * NS_PER_MS);
 	assert_lacks(run_ok("spperf spans %s", stalls_path(&stalls, "f.data")).out, "job");

@@ -76,7 +76,7 @@ TEST(copies_that_are_not_recorded_keep_or_switch_their_markers_off)
 	assert_contains(stop(&running, SIGUSR1).out, "active 0");
 	assert_contains(run_ok("%s spans 9000", HAZARDS).out, "active 0");
 	assert_contains(stop(&target, SIGUSR1).out, "active 1");
-	assert_contains(finish(&recorder).err, "1 span, nothing lost");
+	assert_contains(without_kernel_drops(finish(&recorder).err), "1 span, nothing lost");
 }
 
 TEST(a_child_that_switches_off_because_the_recorder_is_stopped_is_reported_and_switched_on_again)

@@ -24,7 +24,7 @@ static const char *record_within_limit(const char *options, const char *workload
 	const char *path = fresh_recording_path();
 	struct outcome outcome = run_ok("spperf record --memory-limit 32M --buffer-size 64M %s -o %s -- %s %s", options,
 	                                path, MULTIPLY, workload);
-	assert_contains(outcome.err, "nothing lost");
+	assert_contains(without_kernel_drops(outcome.err), "nothing lost");
 	return path;
 }
 

@@ -155,7 +155,7 @@ TEST(a_recording_can_go_into_a_pipe_and_the_command_s_output_stays_out_of_it)
 	struct outcome outcome = run_ok("spperf record -o - -- %s 50 | spperf export - -f folded -o -", split());
 	assert_contains(outcome.out, "heavy");
 	assert_contains(outcome.err, "ready\n");
-	assert_lacks(outcome.err, "warning");
+	assert_lacks(without_kernel_drops(outcome.err), "warning");
 }
 
 TEST(after_a_duration_the_recording_is_whole_and_the_command_is_waited_for)

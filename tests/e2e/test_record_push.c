@@ -72,7 +72,7 @@ TEST(a_silent_server_costs_profiles_but_no_samples)
 	stalls_order(&stalls, "quit");
 	struct outcome outcome = finish(&recorder);
 	assert_int_equal(outcome.status, 0);
-	assert_contains(outcome.err, "nothing lost");
+	assert_contains(without_kernel_drops(outcome.err), "nothing lost");
 	assert_contains(outcome.err, "Pushed 0 profiles");
 	assert_contains(outcome.err, "the server lacks ");
 	assert_true(span_figure(path, "job", "max_ns") >= 100 * NS_PER_MS);

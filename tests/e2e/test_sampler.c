@@ -77,7 +77,7 @@ static yajl_val record_map_reader(const char *variables, const char *event)
 	const char *path = fresh_recording_path();
 	struct outcome outcome = record_pretending(
 		variables, path, text_of("-e %s/1000000 -- %s 1000", event, built_path("workloads/map_reader")));
-	assert_contains(outcome.err, "samples were lost");
+	assert_contains(without_kernel_drops(outcome.err), "samples were lost");
 	assert_contains(outcome.err, "another BPF program");
 	assert_lacks(outcome.err, "--buffer-size");
 	return info_of(path);
@@ -114,12 +114,19 @@ TEST(what_the_kernel_drops_in_other_processes_is_no_loss)
 TEST(a_target_that_shares_its_cpu_and_sleeps_in_between_loses_nothing)
 {
 	require_root();
+	/* The target neither starts nor ends during the recording, where another tracer might cost it a sample. */
+	struct child target = start("taskset 1 %s", built_path("workloads/stalls"));
+	await_output(&target, "ready\n");
 	struct child other = start("taskset 1 %s", SPLIT);
 	const char *const machines[] = { "", "PRETEND_PMU=working" };
-	const char *command = text_of("-- taskset 1 sh -c '%s 100; sleep 0.2; %s 100'", SPLIT, SPLIT);
-	for (size_t i = 0; i < COUNT_OF(machines); i++)
-		assert_contains(record_pretending(machines[i], fresh_recording_path(), command).err, "nothing lost");
+	for (size_t i = 0; i < COUNT_OF(machines); i++) {
+		const char *path = fresh_recording_path();
+		assert_contains(record_pretending(machines[i], path, text_of("-d 600ms -p %d", target.pid)).err,
+		                "nothing lost");
+		assert_true(json_integer_at(info_of(path), "samples") > 0);
+	}
 	stop(&other, SIGKILL);
+	stop(&target, SIGKILL);
 }
 
 /*

@@ -26,10 +26,9 @@ static int stop_mount(__attribute__((unused)) void **state)
 static struct result record_copy(const char *copy, unsigned duration_ms, const char *extra)
 {
 	const char *path = fresh_recording_path();
-	struct result result = {
-		run_ok("spperf record " OPTIONS " -o %s -- %s %s %u %s", path, PROGRAM, copy, duration_ms, extra).err,
-		folded(path, "")
-	};
+	const char *err =
+		run_ok("spperf record " OPTIONS " -o %s -- %s %s %u %s", path, PROGRAM, copy, duration_ms, extra).err;
+	struct result result = { without_kernel_drops(err), folded(path, "") };
 	assert_lacks(result.said, "samples were lost");
 	assert_true(json_bool_at(info_of(path), "ended_cleanly"));
 	assert_between(weight_of(result.stacks, ";main;in_original;keep_calling;spin") / (duration_ms * 0.499), 0.7,

@@ -25,11 +25,12 @@ static void check_recording(const char *name, const char *options)
 	const char *folder = scratch_path(name), *files = text_of("%s/*", folder);
 	struct outcome outcome = run_ok("spperf record -o %s/r.data -F 499 --buffer-size 32M %s -- %s parallel %d",
 	                                folder, options, MULTIPLY, UNIT_COUNT);
+	const char *err = without_kernel_drops(outcome.err);
 	/* --alloc misses the first moments of each new process, which is a loss that cannot be counted. */
 	if (!strstr(options, "--alloc"))
-		assert_contains(outcome.err, "nothing lost");
-	assert_lacks(outcome.err, "were lost");
-	assert_lacks(outcome.err, "was lost");
+		assert_contains(err, "nothing lost");
+	assert_lacks(err, "were lost");
+	assert_lacks(err, "was lost");
 	assert_int_equal(span_figure(files, "unit", "count"), UNIT_COUNT);
 	const char *stacks = folded(files, "--profile cpu");
 	assert_share(stacks, ";leaf", "start_thread;work_and_wait;leaf", 0.99);

@@ -31,6 +31,28 @@ struct child start_workload(const char *format, ...)
 	return workload;
 }
 
+static const char *replace_all(const char *text, const char *part, const char *replacement)
+{
+	const char *at = strstr(text, part);
+	return at ? text_of("%.*s%s%s", (int)(at - text), text, replacement,
+	                    replace_all(at + strlen(part), part, replacement))
+	          : text;
+}
+
+const char *without_kernel_drops(const char *messages)
+{
+	for (unsigned count = 1; count <= 3; count++) {
+		const char *warning = text_of("spperf: warning: %u %s lost: totals are too low (the kernel was running "
+		                              "another BPF program or "
+		                              "a map operation on that CPU: stop other tracers, or use fewer probes)\n",
+		                              count, count == 1 ? "sample was" : "samples were");
+		if (strstr(messages, warning))
+			return replace_all(replace_all(messages, warning, ""), text_of(", %u lost\n", count),
+			                   ", nothing lost\n");
+	}
+	return messages;
+}
+
 const char *folded(const char *path, const char *selection)
 {
 	return run_ok("spperf export %s -f folded -o - %s", path, selection).out;

@@ -16,6 +16,12 @@ PRINTF_LIKE(2) struct child start_recording(const char *path, const char *format
 /* Starts a program of tests/workloads with its arguments, and waits until it says that it is ready. */
 PRINTF_LIKE(1) struct child start_workload(const char *format, ...);
 
+/*
+ * spperf's messages as they would be if the kernel had not dropped up to three samples for another BPF program. Another
+ * tracer on this machine may run one at every fork, exec and exit of a target. Any other loss stays in the text.
+ */
+const char *without_kernel_drops(const char *messages);
+
 /* The output of `spperf export -f folded`. `selection` is further options, or "". */
 const char *folded(const char *path, const char *selection);
 
