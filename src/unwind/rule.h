@@ -15,6 +15,8 @@ enum rule_kind {
 	RULE_ROOT,
 	/* The code has moved to another stack, and its caller cannot be found. */
 	RULE_DEAD_END,
+	/* The binary's unwind data is not in memory, so the true rule is not known yet. */
+	RULE_NOT_LOADED,
 };
 
 enum rule_flag {

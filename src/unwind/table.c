@@ -318,7 +318,7 @@ static struct rule find_rule(struct unwind_table *table, uint64_t address, bool 
 	if (!code_at(table->binary, address, inside, &code))
 		return (struct rule){ .kind = RULE_FRAME_POINTER };
 	if (!has_part(table, PART_USUAL) || !has_pages(table, code))
-		return (struct rule){ .kind = RULE_DEAD_END };
+		return (struct rule){ .kind = RULE_NOT_LOADED };
 
 	bool is_trampoline = is_return_address && !code_follows_call(code);
 	if ((is_trampoline || !is_return_address) && code_is_signal_return(code))
@@ -344,7 +344,9 @@ static struct rule find_rule(struct unwind_table *table, uint64_t address, bool 
 
 struct rule unwind_table_find_rule(struct unwind_table *table, uint64_t address, bool is_return_address)
 {
-	if (!table->binary || !binary_is_native(table->binary))
+	if (!table->binary)
+		return (struct rule){ .kind = RULE_NOT_LOADED };
+	if (!binary_is_native(table->binary))
 		return (struct rule){ .kind = RULE_DEAD_END };
 	LOCK_SCOPE(&table->mutex);
 	table->is_incomplete = false;
@@ -352,5 +354,5 @@ struct rule unwind_table_find_rule(struct unwind_table *table, uint64_t address,
 	if (!table->is_incomplete && binary_is_intact(table->binary))
 		return rule;
 	rule_release(&rule);
-	return (struct rule){ .kind = RULE_DEAD_END };
+	return (struct rule){ .kind = table->is_incomplete ? RULE_NOT_LOADED : RULE_DEAD_END };
 }

@@ -200,6 +200,9 @@ static bool step_along_frame_records(struct walk *walk)
 static bool step_to_caller(struct walk *walk)
 {
 	const struct rule *rule = walk->position.rule;
+	/* The frame pointer might lead on from here, but past a caller, and nothing would show that. */
+	if (rule->kind == RULE_NOT_LOADED)
+		return false;
 	/* Expressions name the frame's own address by the return address's column, as those for a PLT do. */
 	if (!HAS_LINK_REGISTER)
 		register_write(&walk->registers, REGISTER_RETURN, walk->position.pc);

@@ -4,6 +4,7 @@
 #include "binary/elf.h"
 #include "tests/support/testing.h"
 #include "unwind/machine.h"
+#include "unwind/table_loading.h"
 
 #if defined(__x86_64__)
 #define CALL "call"
@@ -89,6 +90,7 @@ static int tear_down(__attribute__((unused)) void **state)
 {
 	unwinder_free(fixture.unwinder);
 	unwind_table_free(fixture.native.table);
+	unwind_table_free(fixture.jit.table);
 	binary_free(fixture.binary);
 	return 0;
 }
@@ -169,6 +171,31 @@ TEST(the_end_of_a_frame_pointer_chain_is_no_root)
 	fixture.snapshot.registers[REGISTER_FP] = SLOT(10);
 	fixture.words[11] = JIT + 2;
 	EXPECT_TRUNCATED(JIT + 1, JIT + 2);
+}
+
+/* The leaf has no frame record, so the frame pointer alone would lead past its caller, to a stack that looks whole. */
+TEST(a_frame_pointer_chain_stops_at_code_whose_rules_are_not_loaded)
+{
+	fixture.snapshot.has_only_frame_records = true;
+	fixture.snapshot.registers[REGISTER_FP] = SLOT(4);
+	fixture.words[1] = AT(with_record);
+	fixture.words[5] = AT(root);
+	/* The leaf is in a second mapping of this program. */
+	const uint64_t leaf = JIT + 16;
+	fixture.jit.bias = leaf - (AT(plain) - fixture.native.bias);
+
+	fixture.jit.table = unwind_table_create(NULL);
+	EXPECT_TRUNCATED(leaf);
+	unwind_table_free(fixture.jit.table);
+
+	struct unwind_table *table = fixture.jit.table = unwind_table_create(fixture.binary);
+	unwind_table_load_on_request(table);
+	EXPECT_TRUNCATED(leaf);
+	while (unwind_table_lacks_data(table)) {
+		unwind_table_load(table);
+		unwind_from(leaf);
+	}
+	EXPECT_COMPLETE(leaf, AT(with_record), AT(root));
 }
 
 TEST(a_word_that_is_no_return_address_is_no_frame)
@@ -313,6 +340,7 @@ int main(void)
 		WITH_FIXTURE(a_scratch_register_is_known_in_the_leaf_alone),
 		WITH_FIXTURE(stacks_pass_between_native_and_jit_code),
 		WITH_FIXTURE(the_end_of_a_frame_pointer_chain_is_no_root),
+		WITH_FIXTURE(a_frame_pointer_chain_stops_at_code_whose_rules_are_not_loaded),
 		WITH_FIXTURE(a_word_that_is_no_return_address_is_no_frame),
 		WITH_FIXTURE(a_stack_ends_where_its_copy_does),
 		WITH_FIXTURE(a_stack_is_complete_at_the_frame_limit_and_cut_past_it),
