@@ -15,5 +15,5 @@ struct pmu_probe {
 	double cycles_per_ns;
 };
 
-/* Spins for a millisecond, or for up to 50 where no sample comes. */
+/* Spins for about 3 ms, or for up to 50 ms where no sample comes. */
 struct pmu_probe pmu_probe_cycles(void);

@@ -78,7 +78,11 @@ TEST(without_bpf_the_whole_machine_is_recorded_but_for_spperf)
 	work_in_group(ROOT_GROUP, "late");
 	assert_int_equal(stop(&recorder, SIGINT).status, 0);
 
-	assert_true(json_bool_at(info_of(path), "without_bpf"));
+	yajl_val info = info_of(path);
+	assert_true(json_bool_at(info, "without_bpf"));
+	/* With a PMU, the rate and each sample's time come from the CPU's measured speed. */
+	double due_count = 49 * json_number_at(info, "duration_ns") / 1e9 * (double)sysconf(_SC_NPROCESSORS_ONLN);
+	assert_between(json_number_at(info, "samples") + json_number_at(info, "lost_samples"), 1, 1.5 * due_count);
 	const char *stacks = folded(path, "");
 	assert_true(weight_of(stacks, "^split;_start;.*;main;(heavy|light)") > 0);
 	assert_true(weight_of(stacks, "^late;_start;.*;main;(heavy|light)") > 0);
