@@ -23,7 +23,7 @@ struct error *other_processes_update(struct other_processes *others);
 /* Whether a process whose mappings have been announced is outside the recorded cgroup, as of the last update. */
 bool other_processes_has_left(struct other_processes *others, uint32_t pid);
 
-/* Call it before asking that about a process that may be newer than the last update, and may have left already. */
+/* Call it before other_processes_has_left() for a process that may be newer than the last update. */
 void other_processes_meet(struct other_processes *others, uint32_t pid);
 
 /* Whether any other process has the file with this inode and path mapped as code. The recorder itself is one. */
