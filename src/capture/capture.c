@@ -260,7 +260,7 @@ void capture_cut(struct capture *capture, enum cut cut)
 		return;
 	flush_sources(capture, cut >= CUT_PROFILE);
 	if (capture->parts.rings)
-		rings_drain(capture->parts.rings);
+		rings_flush(capture->parts.rings);
 	collect_losses(&capture->parts);
 	sink_cut(capture->parts.sink, cut == CUT_FILE);
 }

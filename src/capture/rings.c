@@ -11,7 +11,7 @@
 #include "base/units.h"
 #include "capture/collector.h"
 #include "capture/processes.h"
-#include "capture/ring_tail.h"
+#include "capture/ring_progress.h"
 #include "capture/stack_decoder.h"
 #include "system/cpus.h"
 
@@ -30,6 +30,11 @@ struct ring {
 	uint32_t cpu;
 	int fd;
 	struct ring_buffer *reader;
+	struct ring_progress progress;
+	/* Where the ring ended at a recent time. That time becomes `drained_ns` once the reader has got there. */
+	uint64_t checkpoint_position;
+	uint64_t checkpoint_ns;
+	_Atomic uint64_t drained_ns;
 	struct error *error;
 };
 
@@ -45,7 +50,6 @@ struct shard {
 	pthread_mutex_t lock;
 	struct stack_decoder *decoder;
 	uint64_t round_ns;
-	_Atomic uint64_t drained_ns;
 };
 
 struct rings {
@@ -114,11 +118,20 @@ static int handle_record(void *context, void *record, size_t size_bytes)
 static void drain_shard(struct shard *shard)
 {
 	LOCK_SCOPE(&shard->lock);
+	/* A blocked ring keeps its checkpoint, since it may be blocked again by the time that it gets there. */
+	for (struct ring *ring = shard->first; ring < shard->first + shard->count; ring++) {
+		if (ring_progress_has_reached(&ring->progress, ring->checkpoint_position)) {
+			ring->checkpoint_ns = monotonic_ns();
+			ring->checkpoint_position = ring_progress_end(&ring->progress);
+		}
+	}
 	shard->round_ns = monotonic_ns();
 	processes_catch_up(shard->rings->parts->processes);
-	for (size_t i = 0; i < shard->count; i++)
-		ring_buffer__consume(shard->first[i].reader);
-	shard->drained_ns = shard->round_ns;
+	for (struct ring *ring = shard->first; ring < shard->first + shard->count; ring++) {
+		ring_buffer__consume(ring->reader);
+		if (ring_progress_has_reached(&ring->progress, ring->checkpoint_position))
+			ring->drained_ns = ring->checkpoint_ns;
+	}
 }
 
 /* Tests lower it, to have several draining threads on a small machine. */
@@ -164,7 +177,7 @@ static struct error *start_shard(struct shard *shard)
 	for (struct ring *ring = shard->first; ring < shard->first + shard->count; ring++) {
 		TRY(TAKE(ring->error));
 		ring->reader = ring_buffer__new(ring->fd, handle_record, shard, NULL);
-		if (!ring->reader || !watch(shard, ring->fd))
+		if (!ring->reader || !ring_progress_init(&ring->progress, ring->fd) || !watch(shard, ring->fd))
 			return error_from_errno("cannot read the ring of CPU %u", ring->cpu);
 	}
 	shard->decoder = stack_decoder_create(shard->rings->parts);
@@ -198,19 +211,32 @@ void rings_drain(struct rings *rings)
 			drain_shard(shard);
 }
 
-uint64_t rings_drained_ns(const struct rings *rings)
-{
-	uint64_t drained_ns = UINT64_MAX;
-	FOR_EACH(shard, rings->shards) {
-		uint64_t shard_ns = shard->drained_ns;
-		drained_ns = MIN(drained_ns, shard_ns);
-	}
-	return drained_ns;
-}
-
 static void drain_again(void *shard)
 {
 	drain_shard(shard);
+}
+
+static void flush_shard(struct shard *shard)
+{
+	for (size_t i = 0; i < shard->count; i++)
+		ring_progress_drain_all(&shard->first[i].progress, drain_again, shard, shard->rings->parts->sink);
+}
+
+void rings_flush(struct rings *rings)
+{
+	FOR_EACH(shard, rings->shards)
+		if (shard->is_running)
+			flush_shard(shard);
+}
+
+uint64_t rings_drained_ns(const struct rings *rings)
+{
+	uint64_t drained_ns = UINT64_MAX;
+	FOR_EACH(ring, rings->rings) {
+		uint64_t ring_ns = ring->drained_ns;
+		drained_ns = MIN(drained_ns, ring_ns);
+	}
+	return drained_ns;
 }
 
 void rings_stop(struct rings *rings)
@@ -221,9 +247,7 @@ void rings_stop(struct rings *rings)
 		if (!shard->is_running)
 			continue;
 		pthread_join(shard->thread, NULL);
-		drain_shard(shard);
-		for (size_t i = 0; i < shard->count; i++)
-			ring_drain_tail(shard->first[i].fd, drain_again, shard, rings->parts->sink);
+		flush_shard(shard);
 		shard->is_running = false;
 	}
 }
@@ -239,6 +263,7 @@ void rings_free(struct rings *rings)
 	}
 	FOR_EACH(ring, rings->rings) {
 		ring_buffer__free(ring->reader);
+		ring_progress_deinit(&ring->progress);
 		cleanup_fd(&ring->fd);
 		error_free(ring->error);
 	}

@@ -17,10 +17,13 @@ struct rings *rings_create(const struct capture_parts *parts, record_handler han
 /* After it is. */
 struct error *rings_open(struct rings *rings);
 
-/* Returns once every record that was submitted before the call has been handled. Hold no lock that a handler takes. */
+/* Handles the records that can be read now. Hold no lock that a handler takes. */
 void rings_drain(struct rings *rings);
 
-/* Every record from before this time has been handled. */
+/* The same, but it also waits for the records that are hidden in a blocked ring (see ring_progress.h). */
+void rings_flush(struct rings *rings);
+
+/* Every record that was reserved before this time has been handled. */
 uint64_t rings_drained_ns(const struct rings *rings);
 
 /* Drains them for the last time. */

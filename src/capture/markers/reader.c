@@ -13,13 +13,15 @@
 #include "capture/markers/memory.h"
 #include "capture/markers/output.h"
 #include "capture/processes.h"
-#include "capture/ring_tail.h"
+#include "capture/ring_progress.h"
 #include "capture/sink.h"
 
 /* A tenth of a second at 5 million spans a second. */
 #define SMALLEST_RING_BYTES (32u << 20)
 #define POLL_INTERVAL_MS 20
 #define STREAM_LIMIT 65536
+/* Each takes at most 32 KiB. */
+#define HELD_BACK_LIMIT 128
 
 /* A thread that has sent this many records directly, with no question, is not going to get a buffer. */
 #define DIRECT_RECORDS_WORTH_A_NOTICE 10000
@@ -43,8 +45,13 @@ struct tracked_stream {
 	uint32_t direct_count;
 	/* Its buffer was read after its lease ran out, so it will fire the probe before it writes again. */
 	bool is_settled;
-	/* Its buffer was last found to be ahead of the ring. */
-	bool was_ahead;
+};
+
+/* Records that the recorder has read from a thread's buffer. What the thread handed over earlier must come first. */
+struct held_back_batch {
+	struct span_batch *batch;
+	/* The ring's end just after the buffer was read. */
+	uint64_t ring_position;
 };
 
 struct marker_reader {
@@ -60,6 +67,9 @@ struct marker_reader {
 	/* For all that follows. */
 	pthread_mutex_t lock;
 	struct ring_buffer *ring;
+	struct ring_progress progress;
+	/* An array, oldest first. */
+	struct held_back_batch *held_back;
 	struct marker_output *output;
 	/* An array. */
 	struct marked_file *files;
@@ -217,11 +227,29 @@ static int handle_batch(void *context, void *record, __attribute__((unused)) siz
 	return ends_round ? -EAGAIN : 0;
 }
 
-/* Whether the ring is empty afterwards. */
+/* Takes the held-back batches whose turn has come. */
+static void take_held_back(struct marker_reader *reader)
+{
+	while (arrlen(reader->held_back) &&
+	       ring_progress_has_reached(&reader->progress, reader->held_back[0].ring_position)) {
+		AUTO_FREE struct span_batch *batch = reader->held_back[0].batch;
+		arrdel(reader->held_back, 0);
+		struct stream_key key = key_of(batch);
+		struct tracked_stream *tracked = hmgetp_null(reader->streams, key);
+		if (!tracked)
+			continue;
+		marker_output_take(reader->output, &tracked->stream, batch, (const uint64_t *)(batch + 1));
+		if (batch->unpublished)
+			tracked->is_settled = false;
+	}
+}
+
+/* Whether the ring has no more records that can be read now. */
 static bool drain(struct marker_reader *reader)
 {
 	catch_up(reader);
 	bool is_empty = ring_buffer__consume(reader->ring) >= 0;
+	take_held_back(reader);
 	answer_questions(reader);
 	return is_empty;
 }
@@ -239,11 +267,25 @@ static void *run_reader(void *context)
 	return NULL;
 }
 
+static void drain_again(void *reader)
+{
+	drain(reader);
+}
+
+/* Waits for a blocked ring too. False if it gave up. */
+static bool drain_all(struct marker_reader *reader)
+{
+	return ring_progress_drain_all(&reader->progress, drain_again, reader, reader->parts->sink);
+}
+
 /* An array of the last batches of the threads that may hold back records. */
 static struct span_batch *list_holders(struct marker_reader *reader, bool all)
 {
 	LOCK_SCOPE(&reader->lock);
-	drain(reader);
+	if (all)
+		drain_all(reader);
+	else
+		drain(reader);
 	struct span_batch *batches = NULL;
 	for (struct tracked_stream *at = reader->streams; at && at < reader->streams + hmlen(reader->streams); at++) {
 		bool is_idle = at->previous.header.time_ns + MARKER_LEASE_NS < reader->round_ns;
@@ -254,44 +296,36 @@ static struct span_batch *list_holders(struct marker_reader *reader, bool all)
 	return batches;
 }
 
-static void take_held_back(struct marker_reader *reader, const struct span_batch *batch)
+/* Takes over the batch. False if the queue is full, and stays so. */
+static bool queue_held_back(struct marker_reader *reader, struct span_batch *batch)
 {
 	LOCK_SCOPE(&reader->lock);
-	/* Whatever the thread handed over before the buffer was read comes first. */
-	drain(reader);
-	struct stream_key key = key_of(batch);
-	struct tracked_stream *tracked = hmgetp_null(reader->streams, key);
-	if (!tracked)
-		return;
-	/* The batches in between may be lost, or only stuck behind one that another CPU is still copying. */
-	tracked->was_ahead =
-		!tracked->was_ahead && !reader->is_stopping && (int64_t)(batch->start - tracked->stream.cursor) > 0;
-	if (!tracked->was_ahead)
-		marker_output_take(reader->output, &tracked->stream, batch, (const uint64_t *)(batch + 1));
-	if (tracked->was_ahead || batch->unpublished)
-		tracked->is_settled = false;
+	if (arrlen(reader->held_back) == HELD_BACK_LIMIT && !drain_all(reader)) {
+		free(batch);
+		return false;
+	}
+	arrput(reader->held_back, ((struct held_back_batch){ batch, ring_progress_end(&reader->progress) }));
+	return true;
 }
 
 void marker_reader_collect(struct marker_reader *reader, bool from_all_threads)
 {
 	AUTO_ARRAY struct span_batch *holders = list_holders(reader, from_all_threads);
 	FOR_EACH(previous, holders) {
-		AUTO_FREE struct span_batch *batch = target_read_batch(previous);
-		if (batch)
-			take_held_back(reader, batch);
-		else if (errno == EPERM)
+		struct span_batch *batch = target_read_batch(previous);
+		if (batch && !queue_held_back(reader, batch))
+			break;
+		if (!batch && errno == EPERM)
 			sink_notice_loss(reader->parts->sink,
 			                 "the last markers of idle threads are missing: cannot read the "
 			                 "target's memory (run with sudo, or with CAP_SYS_PTRACE)");
 	}
 	/* A thread that could not be read has ended, or has handed its records over. */
 	LOCK_SCOPE(&reader->lock);
-	drain(reader);
-}
-
-static void drain_again(void *reader)
-{
-	drain(reader);
+	if (from_all_threads)
+		drain_all(reader);
+	else
+		drain(reader);
 }
 
 void marker_reader_forget(struct marker_reader *reader, uint32_t pid)
@@ -304,7 +338,7 @@ void marker_reader_forget(struct marker_reader *reader, uint32_t pid)
 			arrput(ended, key);
 	}
 	if (ended || !pid)
-		ring_drain_tail(reader->ring_fd, drain_again, reader, reader->parts->sink);
+		drain_all(reader);
 	FOR_EACH(key, ended) {
 		struct tracked_stream *tracked = hmgetp_null(reader->streams, *key);
 		if (!tracked)
@@ -343,7 +377,8 @@ struct error *marker_reader_create(const struct capture_parts *parts, struct mar
 	if (reader->ring_fd < 0 || bpf_map_update_elem(slots_fd, &slot, &reader->ring_fd, BPF_ANY) != 0)
 		return error_from_errno("cannot make a ring of %s for spans", format_size(size_bytes).text);
 	reader->ring = ring_buffer__new(reader->ring_fd, handle_batch, reader, NULL);
-	if (!reader->ring || !watch(reader, reader->ring_fd) || !watch(reader, reader->stop_fd))
+	if (!reader->ring || !ring_progress_init(&reader->progress, reader->ring_fd) ||
+	    !watch(reader, reader->ring_fd) || !watch(reader, reader->stop_fd))
 		return error_from_errno("cannot read the ring for spans");
 	catch_up(reader);
 	TRY(thread_start(&reader->thread, "spperf-spans", run_reader, reader));
@@ -382,10 +417,14 @@ void marker_reader_free(struct marker_reader *reader)
 	for (ptrdiff_t i = 0; i < hmlen(reader->streams); i++)
 		marker_stream_deinit(&reader->streams[i].stream);
 	hmfree(reader->streams);
+	FOR_EACH(held, reader->held_back)
+		free(held->batch);
+	arrfree(reader->held_back);
 	arrfree(reader->asking);
 	arrfree(reader->files);
 	marker_output_free(reader->output);
 	ring_buffer__free(reader->ring);
+	ring_progress_deinit(&reader->progress);
 	cleanup_fd(&reader->ring_fd);
 	cleanup_fd(&reader->stop_fd);
 	cleanup_fd(&reader->epoll_fd);
