@@ -69,6 +69,12 @@ TEST(a_server_that_lacks_it_is_no_problem)
 	assert_int_equal(quality_with_reply(&reply), QUALITY_EXPORTED);
 }
 
+/* A download that was given up ends by itself, and only then removes the client's note that no server has the file. */
+static void await_abandoned_download(void)
+{
+	run_ok("timeout 60 sh -c 'while grep -qs spperf-download /proc/%d/task/*/comm; do sleep 0.01; done'", getpid());
+}
+
 TEST(a_silent_server_is_waited_for_once_and_asked_again_next_time)
 {
 	int listener = listen_as_debug_server("silent");
@@ -78,6 +84,7 @@ TEST(a_silent_server_is_waited_for_once_and_asked_again_next_time)
 	assert_int_equal(quality_by(search), QUALITY_EXPORTED);
 	assert_string_equal(notices_of(search), "");
 	close(listener);
+	await_abandoned_download();
 
 	AUTO_CLOSE int awake = listen_as_debug_server("silent");
 	struct reply reply = { .listener = awake, .status = "200 OK" };
