@@ -108,6 +108,12 @@ void sink_start(struct sink *sink, const struct session *session)
 	sink->totals.session.end_ns = UINT64_MAX;
 }
 
+uint64_t sink_start_ns(struct sink *sink)
+{
+	LOCK_SCOPE(&sink->lock);
+	return sink->totals.session.start_ns ?: UINT64_MAX;
+}
+
 struct error *sink_open_output(struct sink *sink)
 {
 	if (sink->is_output_open)

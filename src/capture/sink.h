@@ -57,6 +57,9 @@ void sink_set_settler(struct sink *sink, void (*settle)(void *context, bool is_l
 /* Events count from the session's start on. */
 void sink_start(struct sink *sink, const struct session *session);
 
+/* That start, or UINT64_MAX before sink_start(). */
+uint64_t sink_start_ns(struct sink *sink);
+
 /* Lets the output have them. It does nothing the second time. */
 struct error *sink_open_output(struct sink *sink);
 

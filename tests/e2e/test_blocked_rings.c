@@ -49,7 +49,8 @@ TEST(an_idle_thread_s_buffer_does_not_overtake_its_batches_in_the_ring)
 	assert_int_equal(count_parts(spans.text, PAIR), 3 * PAIRS_PER_ROUND);
 }
 
-TEST(a_recording_that_ends_meanwhile_has_every_span)
+/* Records two rounds. The recorder is told to end while the second is in the blocked ring. Returns its messages. */
+static const char *end_while_blocked(void (*wait_before_unblocking)(void))
 {
 	struct child target = start_marking();
 	struct child recorder = start_recording(DATA, "-p %d", target.pid);
@@ -57,10 +58,34 @@ TEST(a_recording_that_ends_meanwhile_has_every_span)
 	struct ring_block *block = ring_block_start(&recorder, SPAN_RING);
 	run_round(&target, 2);
 	kill(recorder.pid, SIGINT);
-	sleep_ms(300);
+	wait_before_unblocking();
 	ring_block_stop(block);
-	assert_contains(without_kernel_drops(finish(&recorder).err), "nothing lost");
+	const char *err = finish(&recorder).err;
 	stop(&target, SIGKILL);
+	return err;
+}
+
+static void wait_briefly(void)
+{
+	sleep_ms(300);
+}
+
+static void wait_for_the_recording_s_end(void)
+{
+	for (int tries = 0; !json_bool_at(info_of(DATA), "ended_cleanly") && tries < 100; tries++)
+		sleep_ms(200);
+}
+
+TEST(the_recorder_gives_up_on_a_ring_that_stays_blocked_and_says_so)
+{
+	const char *err = end_while_blocked(wait_for_the_recording_s_end);
+	assert_contains(err, "got no CPU time");
+	assert_lacks(err, "nothing lost");
+}
+
+TEST(a_recording_that_ends_meanwhile_has_every_span)
+{
+	assert_contains(without_kernel_drops(end_while_blocked(wait_briefly)), "nothing lost");
 	assert_int_equal(count_parts(transcribe(DATA).text, PAIR), 2 * PAIRS_PER_ROUND);
 }
 
@@ -111,32 +136,15 @@ TEST(samples_keep_their_names_though_their_process_ended_seconds_before_they_wer
 	assert_share(folded(DATA, ""), "^split;", ";main;(heavy|light)", 0.9);
 }
 
-TEST(the_recorder_gives_up_on_a_ring_that_stays_blocked_and_says_so)
-{
-	struct child target = start_marking();
-	struct child recorder = start_recording(DATA, "-p %d", target.pid);
-	run_round(&target, 1);
-	struct ring_block *block = ring_block_start(&recorder, SPAN_RING);
-	run_round(&target, 2);
-	kill(recorder.pid, SIGINT);
-	for (int tries = 0; !json_bool_at(info_of(DATA), "ended_cleanly") && tries < 100; tries++)
-		sleep_ms(200);
-	ring_block_stop(block);
-	const char *err = finish(&recorder).err;
-	stop(&target, SIGKILL);
-	assert_contains(err, "got no CPU time");
-	assert_lacks(err, "nothing lost");
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(an_idle_thread_s_buffer_does_not_overtake_its_batches_in_the_ring),
+		cmocka_unit_test(the_recorder_gives_up_on_a_ring_that_stays_blocked_and_says_so),
 		cmocka_unit_test(a_recording_that_ends_meanwhile_has_every_span),
 		cmocka_unit_test(a_dump_waits_for_the_spans_before_it),
 		cmocka_unit_test(a_dump_waits_for_the_samples_before_it),
 		cmocka_unit_test(samples_keep_their_names_though_their_process_ended_seconds_before_they_were_read),
-		cmocka_unit_test(the_recorder_gives_up_on_a_ring_that_stays_blocked_and_says_so),
 	};
 	return RUN_TESTS(tests);
 }

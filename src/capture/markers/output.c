@@ -81,6 +81,7 @@ struct marker_output *marker_output_create(const struct capture_parts *parts)
 	output->parts = parts;
 	output->host = (struct marker_host){ output, name_function, read_memory, name_thread, emit };
 	marker_decoder_init(&output->decoder, &output->host);
+	output->decoder.start_ns = UINT64_MAX;
 	return output;
 }
 
@@ -102,7 +103,8 @@ void marker_output_take(struct marker_output *output, struct marker_stream *stre
 {
 	struct sink *sink = output->parts->sink;
 	struct marker_decoder *decoder = &output->decoder;
-	decoder->start_ns = __atomic_load_n(&output->parts->session->start_ns, __ATOMIC_RELAXED) ?: UINT64_MAX;
+	if (decoder->start_ns == UINT64_MAX)
+		decoder->start_ns = sink_start_ns(sink);
 	output->thread = &batch->header.thread;
 	marker_stream_decode(stream, decoder, batch, words);
 	if (output->pending_count)

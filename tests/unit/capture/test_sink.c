@@ -29,6 +29,16 @@ TEST(a_segment_has_the_date_of_its_own_start)
 	assert_in_range(sink->newest->session.start_unix_ns, before_ns, clock_read_ns(CLOCK_REALTIME));
 }
 
+TEST(the_start_lies_in_the_future_until_it_is_set_and_outlasts_segments)
+{
+	static const struct capture_options options;
+	AUTO(sink_free) struct sink *sink = sink_create(&options, &(struct capture_output){ 0 });
+	assert_int_equal(sink_start_ns(sink), UINT64_MAX);
+	sink_start(sink, &(struct session){ .start_ns = 7 });
+	sink_cut(sink, true);
+	assert_int_equal(sink_start_ns(sink), 7);
+}
+
 TEST(the_last_notice_says_that_more_were_left_out)
 {
 	char **notices = NULL;
@@ -111,6 +121,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_segment_has_the_date_of_its_own_start),
+		cmocka_unit_test(the_start_lies_in_the_future_until_it_is_set_and_outlasts_segments),
 		cmocka_unit_test(the_last_notice_says_that_more_were_left_out),
 		cmocka_unit_test(a_chosen_name_outlasts_segments_until_it_is_forgotten),
 		cmocka_unit_test(a_loss_that_cannot_be_counted_shows_in_every_later_segment),
