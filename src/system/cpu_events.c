@@ -68,9 +68,8 @@ struct error *cpu_events_refresh(struct cpu_events *set)
 		close_event(set, i);
 		arrdelswap(set->events, i);
 	}
-	AUTO_ARRAY uint32_t *online = cpus_online();
-	if (!online)
-		return error_new("cannot tell which CPUs are online (mount /sys)");
+	AUTO_ARRAY uint32_t *online = NULL;
+	TRY(cpus_read_online(&online));
 	struct error *error = NULL;
 	FOR_EACH(cpu, online)
 		error = error_first(error, add_event(set, *cpu));

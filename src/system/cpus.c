@@ -5,6 +5,7 @@
 
 #include "base/cleanup.h"
 #include "base/containers.h"
+#include "base/shortage.h"
 #include "system/procfs.h"
 
 uint32_t *cpus_parse_list(const char *list)
@@ -23,6 +24,15 @@ uint32_t *cpus_online(void)
 {
 	AUTO_FREE char *list = read_kernel_file("/sys/devices/system/cpu/online");
 	return cpus_parse_list(list);
+}
+
+struct error *cpus_read_online(uint32_t **cpus)
+{
+	*cpus = cpus_online();
+	if (*cpus)
+		return NULL;
+	return error_new("cannot tell which CPUs are online (%s)",
+	                 is_shortage(errno) ? shortage_remedy(errno) : "mount /sys");
 }
 
 bool cpus_contain(const uint32_t *cpus, uint32_t cpu)

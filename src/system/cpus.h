@@ -4,8 +4,13 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/error.h"
+
 /* The numbers of the CPUs that are online, as an array for arrfree(). */
 uint32_t *cpus_online(void);
+
+/* The same, for a caller that cannot do without them. */
+struct error *cpus_read_online(uint32_t **cpus);
 
 /* Whether such an array holds the CPU. */
 bool cpus_contain(const uint32_t *cpus, uint32_t cpu);

@@ -38,9 +38,8 @@ static struct error *add_buffer(struct thread_events *set, struct perf_event_att
 static struct error *add_buffers(struct thread_events *set, struct perf_event_attr owner, size_t size_bytes,
                                  int epoll_fd)
 {
-	AUTO_ARRAY uint32_t *online = cpus_online();
-	if (!online)
-		return error_new("cannot tell which CPUs are online (mount /sys)");
+	AUTO_ARRAY uint32_t *online = NULL;
+	TRY(cpus_read_online(&online));
 	FOR_EACH(cpu, online)
 		TRY(add_buffer(set, owner, *cpu, size_bytes, epoll_fd));
 	return NULL;

@@ -73,13 +73,19 @@ TEST(a_child_that_cannot_be_probed_for_lack_of_descriptors_is_said)
 {
 	require_root();
 	const char *go = scratch_path("go"), *path = fresh_recording_path();
-	struct child recorder = start_recording(
-		path, "--alloc -- sh -c 'until test -e %s; do :; done; (while test -e %s; do :; done); true'", go, go);
+	/* The shell is attached to and not launched, so that it has its own probes before the limit falls. */
+	struct child shell =
+		start("sh -c 'echo ready; until test -e %s; do :; done; (while test -e %s; do :; done); true'", go, go);
+	await_output(&shell, "ready");
+	struct child recorder = start_recording(path, "--alloc -p %d", shell.pid);
 	run_ok("prlimit --pid %d --nofile=8 && touch %s", recorder.pid, go);
 	await_output(&recorder, "--alloc: cannot probe");
+	await_output(&recorder, "cannot tell which CPUs are online");
 	unlink(go);
+	finish(&shell);
 	struct outcome outcome = finish(&recorder);
 	assert_contains(outcome.err, "ulimit -n");
+	assert_lacks(outcome.err, "mount /sys");
 	assert_lacks(outcome.err, "nothing lost");
 }
 
