@@ -1,6 +1,7 @@
 /* Probes kill no process and spare those that are not recorded. The tests here need compilers, which the guests lack.
  */
 #include <signal.h>
+#include <sys/wait.h>
 
 #include "tests/support/probe_harm.h"
 #include "tests/support/probed.h"
@@ -69,6 +70,32 @@ TEST(a_function_and_the_usdt_probes_at_its_start_nest)
 	assert_int_equal(count_parts(transcribe(path).text, "handle{ inner{ } }"), 10);
 }
 
+/* strace holds the recorder up just as it looks at the first child, which meanwhile forks the daemon and ends. */
+TEST(a_daemon_loses_its_probes_though_its_parent_ends_while_the_recorder_looks_at_it)
+{
+	require_root();
+	require_program("strace");
+	const char *go = scratch_path("daemon.go");
+	struct child target = start_workload("probed_scenes slow-daemon %s", go);
+	struct child recorder =
+		start_recording(fresh_recording_path(), "--no-children --span-func handle -p %d", target.pid);
+	kill(recorder.pid, SIGSTOP);
+	waitpid(recorder.pid, NULL, WUNTRACED);
+	write_whole_file(go, "", 0);
+	await_output(&target, "probed\nready");
+	pid_t child = (pid_t)strtol(run_ok("cat /proc/%d/task/*/children", target.pid).out, NULL, 10);
+	assert_true(child > 0);
+	struct child tracer = start("strace -p %d -P /proc/%d/maps -e trace=openat -e inject=openat:delay_enter=500ms",
+	                            recorder.pid, child);
+	await_output(&tracer, "attached");
+	kill(recorder.pid, SIGCONT);
+	await_output(&tracer, "openat(");
+	kill(child, SIGUSR1);
+	assert_contains(finish(&target).out, "child clean");
+	assert_int_equal(finish(&recorder).status, 0);
+	finish(&tracer);
+}
+
 TEST(a_child_that_cannot_be_probed_for_lack_of_descriptors_is_said)
 {
 	require_root();
@@ -98,6 +125,7 @@ int main(void)
 		cmocka_unit_test(attaching_after_the_move_says_that_calls_are_missing),
 		cmocka_unit_test(node_survives_large_pages_and_is_covered_from_its_start_without),
 		cmocka_unit_test(a_function_and_the_usdt_probes_at_its_start_nest),
+		cmocka_unit_test(a_daemon_loses_its_probes_though_its_parent_ends_while_the_recorder_looks_at_it),
 		cmocka_unit_test(a_child_that_cannot_be_probed_for_lack_of_descriptors_is_said),
 	};
 	return run_probe_harm_tests() + RUN_TESTS(tests);

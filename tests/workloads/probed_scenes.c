@@ -7,7 +7,8 @@
 #include "breakpoints.h"
 #include "filter.h"
 
-static int fork_child(bool is_daemon, const char *path)
+/* A daemon's first child forks again and ends: at once, or at SIGUSR1 if it is slow. */
+static int fork_child(bool is_daemon, bool is_slow, const char *path)
 {
 	say_ready();
 	await_file(path);
@@ -16,6 +17,8 @@ static int fork_child(bool is_daemon, const char *path)
 	if (pipe(ends) != 0)
 		return 1;
 	if (fork() == 0) {
+		if (is_slow)
+			await_signal(1);
 		if (is_daemon && fork() != 0)
 			_exit(0);
 		/* A kernel that takes a perf event for each probe removes an inherited one when it is first hit. */
@@ -95,7 +98,9 @@ int main(int count, char **arguments)
 {
 	const char *scene = count > 1 ? arguments[1] : "", *path = arguments[count - 1];
 	if (strcmp(scene, "fork") == 0 || strcmp(scene, "daemon") == 0)
-		return fork_child(strcmp(scene, "daemon") == 0, path);
+		return fork_child(strcmp(scene, "daemon") == 0, false, path);
+	if (strcmp(scene, "slow-daemon") == 0)
+		return fork_child(true, true, path);
 	if (strcmp(scene, "filter") == 0 || strcmp(scene, "strict") == 0)
 		return run_confined(strcmp(scene, "strict") == 0);
 	if (strcmp(scene, "serve") == 0)

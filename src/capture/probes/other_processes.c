@@ -15,23 +15,26 @@
 /* A younger process may not be marked as a target yet, or be about to exec. It waits for the next update. */
 #define LEAST_AGE_NS (10 * NS_PER_MS)
 
+struct pid_entry {
+	uint32_t key;
+};
+
 struct other_processes {
 	const struct capture_parts *parts;
 	/* NULL until it listens. */
 	struct changes *changes;
 	unsigned update_count;
-	/* Arrays. */
+	/* An array. */
 	uint64_t *watched_inodes;
-	uint32_t *newcomers;
+	/* Those that the last update found. */
+	struct pid_entry *newcomers;
 	/* The processes that may have got probes, and when. Each stays for one or two updates. */
 	struct {
 		uint32_t key;
 		uint64_t value;
 	} * candidates;
 	/* The processes in the recorded cgroup at the last update, and those met there since. */
-	struct member {
-		uint32_t key;
-	} * members;
+	struct pid_entry *members;
 	/* False without a cgroup, and for a threaded one: then nobody is known to have left. */
 	bool lists_members;
 };
@@ -49,7 +52,7 @@ void other_processes_free(struct other_processes *others)
 	if (others->changes)
 		changes_free(others->changes);
 	arrfree(others->watched_inodes);
-	arrfree(others->newcomers);
+	hmfree(others->newcomers);
 	hmfree(others->candidates);
 	hmfree(others->members);
 	free(others);
@@ -76,7 +79,7 @@ static void add_members(struct other_processes *others)
 	const char *path = others->parts->options->cgroup_path;
 	AUTO_ARRAY uint32_t *pids = path ? cgroup_processes(path) : NULL;
 	FOR_EACH(pid, pids)
-		hmputs(others->members, (struct member){ *pid });
+		hmputs(others->members, (struct pid_entry){ *pid });
 }
 
 void other_processes_meet(struct other_processes *others, uint32_t pid)
@@ -116,7 +119,10 @@ static void apply_change(struct other_processes *others, const struct process_ch
 		if (is_watched(others, change->mapping.inode) && hmgeti(others->candidates, change->pid) < 0)
 			hmput(others->candidates, change->pid, change->time_ns);
 	} else if (change->kind == CHANGE_FORK) {
-		if (hmgeti(others->candidates, change->parent_pid) >= 0 || is_target(others, change->parent_pid))
+		/* A newcomer of the last update may have forked and ended before its mappings were looked at. */
+		uint32_t parent = change->parent_pid;
+		if (hmgeti(others->candidates, parent) >= 0 || hmgeti(others->newcomers, parent) >= 0 ||
+		    is_target(others, parent))
 			hmput(others->candidates, change->pid, change->time_ns);
 	}
 }
@@ -136,7 +142,7 @@ static void take_changes(struct other_processes *others)
 
 static void renew_members(struct other_processes *others)
 {
-	struct member *former = TAKE(others->members);
+	struct pid_entry *former = TAKE(others->members);
 	add_members(others);
 	for (ptrdiff_t i = 0; i < hmlen(former); i++)
 		if (hmgeti(others->members, former[i].key) < 0)
@@ -150,13 +156,13 @@ struct error *other_processes_update(struct other_processes *others)
 	if (others->changes)
 		take_changes(others);
 	renew_members(others);
-	ARRAY_CLEAR(others->newcomers);
+	hmfree(others->newcomers);
 	for (ptrdiff_t i = hmlen(others->candidates) - 1; i >= 0; i--) {
 		uint32_t pid = others->candidates[i].key;
 		if (others->candidates[i].value + LEAST_AGE_NS > now_ns)
 			continue;
 		if (pid != (uint32_t)getpid() && !is_target(others, pid))
-			arrput(others->newcomers, pid);
+			hmputs(others->newcomers, (struct pid_entry){ pid });
 		(void)hmdel(others->candidates, pid);
 	}
 	bool checks_cpus = others->changes && ++others->update_count % UPDATES_PER_CPU_CHECK == 0;
@@ -200,8 +206,8 @@ bool other_processes_use_file(struct other_processes *others, uint64_t inode, co
 
 uint32_t other_processes_find_newcomer(const struct other_processes *others, uint64_t inode, const char *path)
 {
-	FOR_EACH(pid, others->newcomers)
-		if (uses_file(*pid, inode, path))
-			return *pid;
+	for (ptrdiff_t i = 0; i < hmlen(others->newcomers); i++)
+		if (uses_file(others->newcomers[i].key, inode, path))
+			return others->newcomers[i].key;
 	return 0;
 }
