@@ -107,9 +107,11 @@ test-vm-arm64-6.12 test-vm-arm64-newest: $(BUILD)/tests/vm/test_foreign_recordin
 test-vm-log-check: $(call vm_kernel,6.12-full) $(VM_ROOT_amd64) $(BUILD)/workloads/split
 	@tests/vm/test_log_check.sh $(subst boot.sh 6.12-full,boot.sh log-check,$(call vm_boot,6.12-full)) workloads/split
 
+VM_FOREIGN_GUESTS := $(foreach guest,$(VM_ALL_GUESTS),$(if $(call vm_is_foreign,$(guest)),$(guest)))
+
 vm-cross-build: | $(VM_ROOT_arm64)
 	@$(MAKE) --no-print-directory $(VM_CROSS) \
-		$(addprefix $(BUILD)/arm64/,$(sort $(call vm_programs,arm64-newest) $(call vm_programs,arm64-counting)))
+		$(addprefix $(BUILD)/arm64/,$(sort $(foreach guest,$(VM_FOREIGN_GUESTS),$(call vm_programs,$(guest)))))
 
 $(VM_CACHE)/linux-%-$(VM_FETCHER):
 	tests/vm/fetch.sh kernel $(word 1,$(subst -, ,$*)) $@ $(VM_KERNEL_$(word 2,$(subst -, ,$*)))
