@@ -40,9 +40,10 @@ FRAME void *brief_work(void *unused)
 	return unused;
 }
 
+/* Its length varies, because rounds of one length can fall into step with the sampler. */
 FRAME void steady_work(void)
 {
-	spin_us(230);
+	spin_us(30 + (uint64_t)random() % 400);
 }
 
 /* Prints the brief threads' share of the two functions' CPU time, as they have measured it. */
