@@ -42,10 +42,14 @@ async function open(url) {
   await page.goto(url);
 }
 
+function awaitDrawing() {
+  return page.evaluate(() => new Promise((resolve) => requestAnimationFrame(() => requestAnimationFrame(resolve))));
+}
+
 // The text of speedscope's page, once it has drawn a profile or given up.
 async function settleSpeedscope() {
   await page.waitForFunction(() => /Left Heavy|Something went wrong/.test(document.body?.innerText));
-  await page.evaluate(() => new Promise((resolve) => requestAnimationFrame(() => requestAnimationFrame(resolve))));
+  await awaitDrawing();
   return page.innerText("body");
 }
 
@@ -70,9 +74,18 @@ const commands = {
   moveTo: async (point) => page.mouse.move(...(await pointOf(point)), { steps: 4 }),
   down: () => page.mouse.down(),
   up: () => page.mouse.up(),
-  press: (key) => page.keyboard.press(key),
+  // Speedscope acts on a key from the state that it drew last, so the next key must wait for the drawing.
+  async press(key) {
+    await page.keyboard.press(key);
+    await awaitDrawing();
+  },
   type: (text) => page.keyboard.type(text),
   text: async (selector) => (await page.locator(selector).allTextContents()).join("\n"),
+  // The same, for elements that the page has yet to draw.
+  async awaitText(selector) {
+    await page.locator(selector).first().waitFor();
+    return commands.text(selector);
+  },
   evaluate: (expression) => page.evaluate(expression),
   prefer: (colorScheme) => page.emulateMedia({ colorScheme }),
   resize: (size) => page.setViewportSize({ width: Number(size.split("x")[0]), height: Number(size.split("x")[1]) }),

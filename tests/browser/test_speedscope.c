@@ -32,10 +32,10 @@ TEST(shows_each_profile_with_its_times)
 	add_requests(builder);
 	assert_contains(assert_opens(export_to_file(builder, "speedscope", ".json")), "(1/4)");
 	browser("click", "text=Sandwich");
-	assert_contains(browser("text", "tr:has-text('rehash')"), "120.00ms");
+	assert_contains(browser("awaitText", "tr:has-text('rehash')"), "120.00ms");
 	for (int i = 0; i < 3; i++)
 		browser("press", "n");
-	assert_contains(browser("text", "tr:has-text('request')"), "524.95ms");
+	assert_contains(browser("awaitText", "tr:has-text('request')"), "524.95ms");
 	assert_contains(browser("text", "body"), "worker (11) timeline");
 	assert_no_problems();
 }
@@ -47,7 +47,7 @@ TEST(reads_the_trace_event_format_too)
 	assert_contains(browser("openInSpeedscope", "%s", export_to_file(builder, "chrome", ".json")),
 	                "worker (pid 10, tid 11)");
 	browser("click", "text=Sandwich");
-	assert_contains(browser("text", "tr:has-text('request')"), "524.95ms");
+	assert_contains(browser("awaitText", "tr:has-text('request')"), "524.95ms");
 	assert_no_problems();
 }
 
@@ -96,7 +96,7 @@ TEST(opens_a_real_recording_through_view_from_an_odd_folder)
 	assert_contains(browser_do("settleSpeedscope"), "all threads");
 	browser("click", "text=Sandwich");
 	/* The table holds only the rows in sight, which have the most self time. */
-	assert_contains(browser("text", "tr:has-text('compute_us')"), "compute_us");
+	assert_contains(browser("awaitText", "tr:has-text('compute_us')"), "compute_us");
 	assert_no_problems();
 }
 
