@@ -4,7 +4,7 @@ BUILD ?= build
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 
-LIBRARIES := libbpf libdw libelf libzstd zlib liblzma yajl libprotobuf-c libcurl ncursesw
+LIBRARIES := ck libxxhash libbpf libdw libelf libzstd zlib liblzma yajl libprotobuf-c libcurl ncursesw
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 $(if $(WERROR),-Werror)
 # Both are looked up on first use, so that `make setup` can run before the packages are there.
 LIBRARY_CFLAGS = $(eval LIBRARY_CFLAGS := \
@@ -13,7 +13,7 @@ LIBRARY_LIBS = $(eval LIBRARY_LIBS := $(shell $(PKG_CONFIG) --libs $(LIBRARIES))
 SOURCE_FLAGS = -std=gnu11 -fno-strict-aliasing -D_GNU_SOURCE -DSPPERF_VERSION='"$(VERSION)"' -Isrc -Iinclude -I. \
 	-isystem $(BUILD)/generated $(LIBRARY_CFLAGS) $(WARNINGS)
 LINK = $(CC) $(CFLAGS) $(LDFLAGS) -pthread -Wl,--as-needed -o $@ $(filter-out %.a,$^) $(filter %.a,$^) \
-	$(LIBRARY_LIBS) -liberty -lunistring -lpfm -lm $(LDLIBS)
+	$(LIBRARY_LIBS) -liberty -lunistring -lpfm -lZydis -lm $(LDLIBS)
 
 SOURCES := $(filter-out src/probe/% src/cli/main.c,$(wildcard src/*/*.c src/*/*/*.c))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/containers.h"
+#include "base/map.h"
 
 /* From a node and an id, packed by edge_key(), to a node. */
 struct edge {
@@ -12,13 +12,13 @@ struct edge {
 
 struct call_tree {
 	const struct catalog *catalog;
-	struct call_node *nodes;
-	struct edge *by_name;
-	struct edge *by_stack;
+	ARRAY(struct call_node) nodes;
+	MAP(struct edge) by_name;
+	MAP(struct edge) by_stack;
 	/* `by_stack` for the root, indexed by stack, since most trees need no more. */
-	uint32_t *below_root;
-	stack_id *pending_stacks;
-	frame_id *pending_frames;
+	ARRAY(uint32_t) below_root;
+	ARRAY(stack_id) pending_stacks;
+	ARRAY(frame_id) pending_frames;
 };
 
 static uint64_t edge_key(uint32_t node, uint32_t id)
@@ -39,8 +39,8 @@ void call_tree_free(struct call_tree *tree)
 	if (!tree)
 		return;
 	arrfree(tree->nodes);
-	hmfree(tree->by_name);
-	hmfree(tree->by_stack);
+	map_free(tree->by_name);
+	map_free(tree->by_stack);
 	arrfree(tree->below_root);
 	arrfree(tree->pending_stacks);
 	arrfree(tree->pending_frames);
@@ -50,14 +50,14 @@ void call_tree_free(struct call_tree *tree)
 uint32_t call_tree_child(struct call_tree *tree, uint32_t parent, string_id name)
 {
 	uint64_t key = edge_key(parent, name);
-	const struct edge *edge = hmgetp_null(tree->by_name, key);
+	const struct edge *edge = map_find(tree->by_name, key);
 	if (edge)
 		return edge->value;
 
 	uint32_t child = call_tree_count(tree);
 	struct call_node node = { .name = name, .parent = parent, .depth = tree->nodes[parent].depth + 1 };
 	arrput(tree->nodes, node);
-	hmput(tree->by_name, key, child);
+	map_put(tree->by_name, key, child);
 	return child;
 }
 
@@ -66,7 +66,7 @@ static uint32_t find_stack(struct call_tree *tree, uint32_t parent, stack_id sta
 	if (parent == CALL_TREE_ROOT)
 		return stack < arrlenu(tree->below_root) ? tree->below_root[stack] : 0;
 	uint64_t key = edge_key(parent, stack);
-	const struct edge *edge = hmgetp_null(tree->by_stack, key);
+	const struct edge *edge = map_find(tree->by_stack, key);
 	return edge ? edge->value : 0;
 }
 
@@ -74,7 +74,7 @@ static void remember_stack(struct call_tree *tree, uint32_t parent, stack_id sta
 {
 	if (parent != CALL_TREE_ROOT) {
 		uint64_t key = edge_key(parent, stack);
-		hmput(tree->by_stack, key, node);
+		map_put(tree->by_stack, key, node);
 		return;
 	}
 	while (arrlenu(tree->below_root) <= stack)

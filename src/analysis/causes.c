@@ -10,7 +10,7 @@
 
 #include <math.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 
 /* A cause has this share of the gap between slow and typical, and is this many standard deviations of noise. */
 #define NOTABLE_SHARE 0.05
@@ -49,7 +49,7 @@ struct search {
 	struct balance *totals;
 	/* By node: the slow weight in the program's own functions at or below it. */
 	double *own_weights;
-	struct finding *findings;
+	ARRAY(struct finding) findings;
 };
 
 /*
@@ -93,7 +93,7 @@ struct suspect {
 
 /* `owners` has, for each item, 1 more than its suspect's index, or 0. Returns how many instances any of them hit. */
 static uint64_t count_hits(const struct contrast *contrast, unsigned account, double gap, const uint32_t *owners,
-                           struct suspect *suspects)
+                           ARRAY(struct suspect) suspects)
 {
 	uint64_t hit_by_any = 0;
 	FOR_EACH(instance, contrast->kept) {
@@ -129,7 +129,8 @@ static struct suspect suspect_of(const struct contrast *contrast, const struct b
 }
 
 /* Each node belongs to the nearest finding at or above it. */
-static uint32_t *assign_owners(const struct search *search, const struct finding *findings, struct suspect **suspects)
+static uint32_t *assign_owners(const struct search *search, ARRAY(const struct finding) findings,
+                               ARRAY(struct suspect) *suspects)
 {
 	uint32_t *owners = NEW_ARRAY(uint32_t, call_tree_count(search->tree));
 	FOR_EACH(finding, findings) {
@@ -143,11 +144,11 @@ static uint32_t *assign_owners(const struct search *search, const struct finding
 	return owners;
 }
 
-static bool hit_different_instances(const struct search *search, const struct finding *callees)
+static bool hit_different_instances(const struct search *search, ARRAY(const struct finding) callees)
 {
 	if (arrlen(callees) < 2)
 		return false;
-	AUTO_ARRAY struct suspect *suspects = NULL;
+	AUTO_ARRAY(struct suspect) suspects = NULL;
 	AUTO_FREE uint32_t *owners = assign_owners(search, callees, &suspects);
 	uint64_t hit_by_any = count_hits(search->contrast, search->account, search->gap, owners, suspects);
 	FOR_EACH(suspect, suspects) {
@@ -203,9 +204,9 @@ static uint32_t dominant_callee(const struct search *search, uint32_t node, doub
 	return 0;
 }
 
-static struct finding *callees_that_stand_out(const struct search *search, uint32_t node)
+static ARRAY(struct finding) callees_that_stand_out(const struct search *search, uint32_t node)
 {
-	struct finding *callees = NULL;
+	ARRAY(struct finding) callees = NULL;
 	FOR_EACH_CALLEE(callee, search->tree, node) {
 		if (!is_noise(search, callee) && stands_out(search->contrast, &search->totals[callee], search->gap))
 			arrput(callees, ((struct finding){ .node = callee, .balance = search->totals[callee] }));
@@ -213,7 +214,7 @@ static struct finding *callees_that_stand_out(const struct search *search, uint3
 	return callees;
 }
 
-static bool should_split(const struct search *search, uint32_t node, const struct finding *callees)
+static bool should_split(const struct search *search, uint32_t node, ARRAY(const struct finding) callees)
 {
 	/* Where a thread happened to be when it lost the CPU is no cause. */
 	if (!callees || search->account == ACTIVITY_RUNQUEUE)
@@ -240,7 +241,7 @@ static struct balance search_below(struct search *search, uint32_t top)
 		node = callee;
 	}
 
-	AUTO_ARRAY struct finding *callees = callees_that_stand_out(search, node);
+	AUTO_ARRAY(struct finding) callees = callees_that_stand_out(search, node);
 	struct finding finding = { .node = node, .balance = search->totals[top] };
 	struct balance covered = { 0 };
 	if (should_split(search, node, callees)) {
@@ -280,7 +281,7 @@ static struct place place_of_finding(const struct search *search, const struct f
 	return place;
 }
 
-static struct party *find_holders(const struct search *search, const uint32_t *owners, uint32_t owner)
+static ARRAY(struct party) find_holders(const struct search *search, const uint32_t *owners, uint32_t owner)
 {
 	struct crowd crowd = { 0 };
 	FOR_EACH(instance, search->contrast->kept) {
@@ -289,15 +290,15 @@ static struct party *find_holders(const struct search *search, const uint32_t *o
 				crowd_add(&crowd, amount->key.holder, round_weight(amount->weight));
 		}
 	}
-	struct party *holders = crowd_parties(&crowd, search->tree, search->contrast->catalog, GROUP_BY_TRUNK, 3);
+	ARRAY(struct party) holders = crowd_parties(&crowd, search->tree, search->contrast->catalog, GROUP_BY_TRUNK, 3);
 	crowd_deinit(&crowd);
 	return holders;
 }
 
-static void add_causes(const struct search *search, struct cause **causes)
+static void add_causes(const struct search *search, ARRAY(struct cause) *causes)
 {
 	const struct contrast *contrast = search->contrast;
-	AUTO_ARRAY struct suspect *suspects = NULL;
+	AUTO_ARRAY(struct suspect) suspects = NULL;
 	AUTO_FREE uint32_t *owners = assign_owners(search, search->findings, &suspects);
 	count_hits(contrast, search->account, search->gap, owners, suspects);
 	for (uint32_t i = 0; i < arrlenu(search->findings); i++) {
@@ -317,9 +318,9 @@ static void add_causes(const struct search *search, struct cause **causes)
 	}
 }
 
-static void search_activity(struct search *search, unsigned account, struct cause **causes)
+static void search_activity(struct search *search, unsigned account, ARRAY(struct cause) *causes)
 {
-	const struct balance *balances = search->contrast->balances[account];
+	ARRAY(const struct balance) balances = search->contrast->balances[account];
 	uint32_t count = call_tree_count(search->tree);
 	AUTO_FREE struct balance *totals = search->totals = NEW_ARRAY(struct balance, count);
 	AUTO_FREE double *own_weights = search->own_weights = NEW_ARRAY(double, count);
@@ -340,12 +341,12 @@ static void search_activity(struct search *search, unsigned account, struct caus
 }
 
 /* For the accounts whose items are names: an array of those that stand out. */
-static struct child_excess *find_names(const struct contrast *contrast, unsigned account, double gap)
+static ARRAY(struct child_excess) find_names(const struct contrast *contrast, unsigned account, double gap)
 {
-	const struct balance *balances = contrast->balances[account];
+	ARRAY(const struct balance) balances = contrast->balances[account];
 	AUTO_FREE uint32_t *owners = NEW_ARRAY(uint32_t, arrlenu(balances) + 1);
-	AUTO_ARRAY struct suspect *suspects = NULL;
-	struct child_excess *found = NULL;
+	AUTO_ARRAY(struct suspect) suspects = NULL;
+	ARRAY(struct child_excess) found = NULL;
 	for (string_id name = 0; name < arrlenu(balances); name++) {
 		const struct balance *balance = &balances[name];
 		if (!stands_out(contrast, balance, gap))
@@ -364,7 +365,7 @@ static struct child_excess *find_names(const struct contrast *contrast, unsigned
 	return found;
 }
 
-struct child_excess *causes_find_children(const struct contrast *contrast, double gap_ns)
+ARRAY(struct child_excess) causes_find_children(const struct contrast *contrast, double gap_ns)
 {
 	return find_names(contrast, ACCOUNT_CHILD, gap_ns);
 }
@@ -372,7 +373,7 @@ struct child_excess *causes_find_children(const struct contrast *contrast, doubl
 static void weigh_nodes(struct search *search)
 {
 	for (unsigned account = 0; account < ACCOUNT_IDLE; account++) {
-		const struct balance *balances = search->contrast->balances[account];
+		ARRAY(const struct balance) balances = search->contrast->balances[account];
 		for (size_t node = 0; node < arrlenu(balances); node++) {
 			search->typical_weights[node] += balances[node].typical.weight;
 			search->all_weights[node] += balances[node].typical.weight + balances[node].slow.weight;
@@ -385,7 +386,7 @@ static void weigh_nodes(struct search *search)
 	}
 }
 
-struct cause *causes_find(const struct contrast *contrast, double gap)
+ARRAY(struct cause) causes_find(const struct contrast *contrast, double gap)
 {
 	AUTO_FREE double *typical_weights = NEW_ARRAY(double, call_tree_count(contrast->tree));
 	AUTO_FREE double *all_weights = NEW_ARRAY(double, call_tree_count(contrast->tree));
@@ -396,12 +397,12 @@ struct cause *causes_find(const struct contrast *contrast, double gap)
 		                 .all_weights = all_weights };
 	weigh_nodes(&search);
 
-	struct cause *causes = NULL;
+	ARRAY(struct cause) causes = NULL;
 	for (unsigned account = 0; account < ACCOUNT_IDLE; account++) {
 		if (contrast->balances[account])
 			search_activity(&search, account, &causes);
 	}
-	AUTO_ARRAY struct child_excess *idle_spans = find_names(contrast, ACCOUNT_IDLE, gap);
+	AUTO_ARRAY(struct child_excess) idle_spans = find_names(contrast, ACCOUNT_IDLE, gap);
 	FOR_EACH(idle, idle_spans) {
 		struct cause cause = {
 			.kind = ACTIVITY_OTHER, .excess = idle->excess_ns, .hits = idle->hits, .idle_span = idle->name

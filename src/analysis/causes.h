@@ -2,9 +2,10 @@
 #pragma once
 
 #include "analysis/contrast.h"
+#include "base/array.h"
 
 /* An array of the causes whose excess is a notable part of `gap`, and more than sampling noise. In no order. */
-struct cause *causes_find(const struct contrast *contrast, double gap);
+ARRAY(struct cause) causes_find(const struct contrast *contrast, double gap);
 
 /* The same, for the spans inside. */
-struct child_excess *causes_find_children(const struct contrast *contrast, double gap_ns);
+ARRAY(struct child_excess) causes_find_children(const struct contrast *contrast, double gap_ns);

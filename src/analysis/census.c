@@ -1,6 +1,6 @@
 #include "analysis/census.h"
 
-#include "base/containers.h"
+#include "base/map.h"
 
 struct counting {
 	struct census *census;
@@ -88,13 +88,13 @@ static void count_threads(const struct counting *counting)
 		const struct thread *thread = catalog_thread(counting->catalog, id);
 		if (!counting->seen_threads[id])
 			continue;
-		hmput(threads, (uint64_t)thread->pid << 32 | thread->tid, true);
-		hmput(processes, thread->pid, true);
+		map_put(threads, (uint64_t)thread->pid << 32 | thread->tid, true);
+		map_put(processes, thread->pid, true);
 	}
-	counting->census->threads = hmlenu(threads);
-	counting->census->processes = hmlenu(processes);
-	hmfree(threads);
-	hmfree(processes);
+	counting->census->threads = arrlenu(threads);
+	counting->census->processes = arrlenu(processes);
+	map_free(threads);
+	map_free(processes);
 }
 
 static int compare_uses(const void *left_pointer, const void *right_pointer)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/query.h"
+#include "base/array.h"
 
 struct module_use {
 	module_id module;
@@ -26,7 +27,7 @@ struct census {
 	/* What `stacks` of a module is a share of. */
 	uint64_t stacks;
 	/* An array of the modules that occur, the most used first. */
-	struct module_use *modules;
+	ARRAY(struct module_use) modules;
 };
 
 /* Call census_deinit() even after an error. */

@@ -5,7 +5,7 @@
 
 #include "analysis/function_table.h"
 #include "analysis/span_table.h"
-#include "base/containers.h"
+#include "base/map.h"
 
 /* Hundreds of functions are compared at once, so two or three standard deviations would be reached by chance. */
 #define FUNCTION_DEVIATIONS 3.5
@@ -162,14 +162,14 @@ struct pair {
 	void *new;
 };
 
-static struct pair *pair_named(struct pair **pairs, const char *name)
+static struct pair *pair_named(MAP(struct pair) *pairs, const char *name)
 {
-	if (shgeti(*pairs, name) < 0)
-		shputs(*pairs, (struct pair){ .key = (char *)name });
-	return shgetp(*pairs, name);
+	if (!map_contains(*pairs, name))
+		map_put_entry(*pairs, (struct pair){ .key = (char *)name });
+	return map_find(*pairs, name);
 }
 
-/* A map for shfree(), from two arrays of any rows that have a name. */
+/* A map for map_free(), from two arrays of any rows that have a name. */
 #define PAIR_ROWS(old_rows, new_rows)                                                                                  \
 	({                                                                                                             \
 		struct pair *paired = NULL;                                                                            \
@@ -201,10 +201,10 @@ static int compare_function_growth(const void *left_change, const void *right_ch
 static void compare_functions(struct comparison *comparison, const struct function_table *old,
                               const struct function_table *new)
 {
-	struct pair *pairs = PAIR_ROWS(old->rows, new->rows);
-	for (ptrdiff_t i = 0; i < shlen(pairs); i++)
+	MAP(struct pair) pairs = PAIR_ROWS(old->rows, new->rows);
+	for (ptrdiff_t i = 0; i < arrlen(pairs); i++)
 		add_function(comparison, pairs[i].old, pairs[i].new);
-	shfree(pairs);
+	map_free(pairs);
 	ARRAY_SORT(comparison->functions, compare_function_growth);
 }
 
@@ -262,10 +262,10 @@ static int compare_span_growth(const void *left_change, const void *right_change
 
 static void compare_spans(struct comparison *comparison, const struct span_table *old, const struct span_table *new)
 {
-	struct pair *pairs = PAIR_ROWS(old->rows, new->rows);
-	for (ptrdiff_t i = 0; i < shlen(pairs); i++)
+	MAP(struct pair) pairs = PAIR_ROWS(old->rows, new->rows);
+	for (ptrdiff_t i = 0; i < arrlen(pairs); i++)
 		add_span(comparison, pairs[i].old, pairs[i].new);
-	shfree(pairs);
+	map_free(pairs);
 	ARRAY_SORT(comparison->spans, compare_span_growth);
 }
 
@@ -339,7 +339,7 @@ static bool grew(const struct change *change, double percent, double least)
 	return change->is_significant && change_percent(change) > percent && change->new - change->old >= least;
 }
 
-static void find_span_regression(const struct span_change *span, double percent, struct regression **found)
+static void find_span_regression(const struct span_change *span, double percent, ARRAY(struct regression) *found)
 {
 	/* A tail moves with the machine's mood. It counts when it has moved the mean as well. */
 	bool mean_grew = change_percent(&span->mean) > percent;
@@ -356,9 +356,9 @@ static double new_total_ns(const struct span_change *span)
 	return (double)span->new_count * span->mean.new;
 }
 
-struct regression *comparison_regressions(const struct comparison *comparison, double percent)
+ARRAY(struct regression) comparison_regressions(const struct comparison *comparison, double percent)
 {
-	struct regression *found = NULL;
+	ARRAY(struct regression) found = NULL;
 	double largest_span_ns = 0;
 	FOR_EACH(span, comparison->spans)
 		largest_span_ns = fmax(largest_span_ns, new_total_ns(span));

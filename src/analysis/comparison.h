@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/query.h"
+#include "base/array.h"
 
 /* What is taken to be the same in both recordings. The old weights are scaled by the ratio of it. */
 enum basis {
@@ -55,8 +56,8 @@ struct comparison {
 	uint64_t old_duration_ns;
 	uint64_t new_duration_ns;
 	/* Arrays: the largest growth in self weight first, and the largest growth in time first. */
-	struct function_change *functions;
-	struct span_change *spans;
+	ARRAY(struct function_change) functions;
+	ARRAY(struct span_change) spans;
 };
 
 /* Both queries have the same selection. The result borrows from both recordings. */
@@ -73,4 +74,4 @@ struct regression {
 };
 
 /* An array of what grew by more than `percent`, beyond noise, and matters in the whole. */
-struct regression *comparison_regressions(const struct comparison *comparison, double percent);
+ARRAY(struct regression) comparison_regressions(const struct comparison *comparison, double percent);

@@ -5,7 +5,7 @@
 
 #include "analysis/holders.h"
 #include "analysis/wait.h"
-#include "base/containers.h"
+#include "base/array.h"
 
 #define SLOWEST_LISTED 5
 
@@ -16,7 +16,7 @@
 #define MERGE_SLACK 1024
 
 struct ledger {
-	struct amount *amounts;
+	ARRAY(struct amount) amounts;
 	size_t merged_length;
 };
 
@@ -29,8 +29,8 @@ struct collector {
 	const struct profile *profile;
 	struct holders *holders;
 	/* A span's note is an index into these. The first is unused. */
-	struct ledger *ledgers;
-	uint32_t *unused_ledgers;
+	ARRAY(struct ledger) ledgers;
+	ARRAY(uint32_t) unused_ledgers;
 	size_t kept_amounts;
 	uint64_t keep_every;
 };
@@ -95,7 +95,7 @@ static void take_slice(void *context, const struct slice *slice)
 	if (slice->activity != ACTIVITY_LOCK)
 		return;
 
-	const struct holding *holdings = holders_blame(collector->holders, slice);
+	ARRAY(const struct holding) holdings = holders_blame(collector->holders, slice);
 	FOR_EACH(holding, holdings) {
 		struct sighting holder = { call_tree_stack(contrast->tree, CALL_TREE_ROOT, holding->stack),
 			                   catalog_thread(contrast->catalog, holding->thread)->name,
@@ -136,12 +136,12 @@ static void begin_span(void *context, struct span *span)
 	}
 }
 
-static void post(struct contrast *contrast, const struct amount *amounts, bool slow)
+static void post(struct contrast *contrast, ARRAY(const struct amount) amounts, bool slow)
 {
 	FOR_EACH(amount, amounts) {
 		if (amount->key.account >= ACCOUNT_END)
 			continue;
-		struct balance **balances = &contrast->balances[amount->key.account];
+		ARRAY(struct balance) *balances = &contrast->balances[amount->key.account];
 		while (arrlenu(*balances) <= amount->key.item)
 			arrput(*balances, (struct balance){ 0 });
 		struct sum *sum = slow ? &(*balances)[amount->key.item].slow : &(*balances)[amount->key.item].typical;
@@ -153,7 +153,7 @@ static void post(struct contrast *contrast, const struct amount *amounts, bool s
 
 static void keep_every_other(struct collector *collector)
 {
-	struct slow_instance *kept = collector->contrast->kept;
+	ARRAY(struct slow_instance) kept = collector->contrast->kept;
 	size_t length = 0;
 	for (size_t i = 0; i < arrlenu(kept); i++) {
 		if (i % 2) {

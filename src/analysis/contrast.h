@@ -3,6 +3,7 @@
 
 #include "analysis/explain.h"
 #include "analysis/outliers.h"
+#include "base/array.h"
 
 /* An account says what an amount is of: an activity at a node of the call tree, or one of these. */
 enum {
@@ -41,7 +42,7 @@ struct balance {
 
 struct slow_instance {
 	uint64_t length_ns;
-	struct amount *amounts;
+	ARRAY(struct amount) amounts;
 };
 
 struct contrast {
@@ -49,7 +50,7 @@ struct contrast {
 	enum measure measure;
 	struct call_tree *tree;
 	/* For each account, an array by item. It may be shorter than the items are many. */
-	struct balance *balances[ACCOUNT_END];
+	ARRAY(struct balance) balances[ACCOUNT_END];
 	uint64_t slow_count;
 	uint64_t typical_count;
 	/* The sums of their lengths. */
@@ -58,8 +59,8 @@ struct contrast {
 	uint64_t least_slow_ns;
 	bool is_async;
 	/* An array of all slow instances, or of every 2nd, 4th, ... if they hold too much. */
-	struct slow_instance *kept;
-	struct instance *slowest;
+	ARRAY(struct slow_instance) kept;
+	ARRAY(struct instance) slowest;
 };
 
 /* `query` selects all instances of the span. If `slow_serial` is not 0, that instance is the one slow one. */

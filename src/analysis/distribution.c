@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 
 /* A bucket is at most 1/256 of its values wide, and stands for its middle. Octave 0 has one for each value. */
 #define BUCKET_BITS 8
@@ -67,7 +67,7 @@ static int compare_values(const void *left, const void *right)
 	return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
 }
 
-static const uint64_t *sorted_values(struct distribution *distribution)
+static ARRAY(const uint64_t) sorted_values(struct distribution *distribution)
 {
 	if (!distribution->sorted)
 		ARRAY_SORT(distribution->values, compare_values);
@@ -99,7 +99,7 @@ uint64_t distribution_percentile(struct distribution *distribution, double perce
 	return distribution_at_rank(distribution, (int64_t)ceil((double)distribution->count * percent / 100));
 }
 
-static void add_step(struct step **steps, struct step step)
+static void add_step(ARRAY(struct step) *steps, struct step step)
 {
 	if (arrlen(*steps) && arrlast(*steps).value == step.value)
 		arrlast(*steps).count += step.count;
@@ -107,10 +107,10 @@ static void add_step(struct step **steps, struct step step)
 		arrput(*steps, step);
 }
 
-struct step *distribution_steps(struct distribution *distribution)
+ARRAY(struct step) distribution_steps(struct distribution *distribution)
 {
-	struct step *steps = NULL;
-	const uint64_t *values = sorted_values(distribution);
+	ARRAY(struct step) steps = NULL;
+	ARRAY(const uint64_t) values = sorted_values(distribution);
 	FOR_EACH(value, values)
 		add_step(&steps, (struct step){ *value, 1 });
 	for (int octave = 0; distribution->octaves && octave < OCTAVES; octave++) {

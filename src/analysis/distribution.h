@@ -8,6 +8,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/array.h"
+
 /* Where a budget starts, in values. */
 #define DISTRIBUTION_BUDGET 2000000
 
@@ -19,7 +21,7 @@ struct distribution {
 	uint64_t minimum;
 	uint64_t maximum;
 	double sum;
-	uint64_t *values;
+	ARRAY(uint64_t) values;
 	bool sorted;
 	/* In place of `values`: for each power of two, NULL or the counts in its buckets. */
 	uint64_t **octaves;
@@ -42,4 +44,4 @@ struct step {
 };
 
 /* An array of the distinct values, from the least. */
-struct step *distribution_steps(struct distribution *distribution);
+ARRAY(struct step) distribution_steps(struct distribution *distribution);

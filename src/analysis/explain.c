@@ -4,8 +4,8 @@
 
 #include "analysis/causes.h"
 #include "analysis/pick.h"
+#include "base/array.h"
 #include "base/clock.h"
-#include "base/containers.h"
 #include "base/units.h"
 
 /* A part of the gap that is left over is worth a note from this share on. */

@@ -3,6 +3,7 @@
 
 #include "analysis/instance.h"
 #include "analysis/place.h"
+#include "base/array.h"
 
 /* A cause with fewer samples than this is only roughly known. */
 #define FEW_SAMPLES 10
@@ -21,7 +22,7 @@ struct cause {
 	/* For time in which no thread worked for an async span: the innermost one. Otherwise NULL. */
 	const char *idle_span;
 	/* For a lock: an array of those who released it, the most to blame first. */
-	struct party *holders;
+	ARRAY(struct party) holders;
 };
 
 /* The spans of one name inside the instances. */
@@ -60,11 +61,11 @@ struct explanation {
 	/* The part of the slow instances' excess time that no cause accounts for. */
 	uint64_t unexplained_ns;
 	/* Arrays, with the largest first. */
-	struct cause *causes;
-	struct child_excess *children;
-	struct instance *slowest;
+	ARRAY(struct cause) causes;
+	ARRAY(struct child_excess) children;
+	ARRAY(struct instance) slowest;
 	/* An array of sentences on what is missing or uncertain. */
-	char **notes;
+	ARRAY(char *) notes;
 };
 
 /*

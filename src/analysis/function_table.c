@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "analysis/place.h"
-#include "base/containers.h"
+#include "base/array.h"
 #include "base/text.h"
 #include "recording/reader.h"
 
@@ -101,9 +101,9 @@ struct walk {
 	struct row_rules rules;
 	/* By frame, and by name: 1 more than the index of the row. */
 	uint32_t *row_of_frame;
-	uint32_t *row_of_name;
+	ARRAY(uint32_t) row_of_name;
 	/* By row: how often it is on the path from the root to the stack being visited. */
-	uint32_t *on_path;
+	ARRAY(uint32_t) on_path;
 };
 
 static uint32_t find_row(struct walk *walk, frame_id frame)

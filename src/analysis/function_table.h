@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/call_tree.h"
+#include "base/array.h"
 
 enum grouping {
 	BY_FUNCTION,
@@ -39,7 +40,7 @@ struct function_row {
 
 struct function_table {
 	/* An array of those with any weight or event, with the largest self weight first. */
-	struct function_row *rows;
+	ARRAY(struct function_row) rows;
 	double total[FIGURE_END];
 	/* The profile's weight by activity. */
 	double activities[ACTIVITY_END];

@@ -1,7 +1,7 @@
 #include "analysis/holders.h"
 
 #include "analysis/wait.h"
-#include "base/containers.h"
+#include "base/array.h"
 
 /* Of a longer wait, the holder's last this many samples and waits stand for the whole. */
 #define HISTORY_LIMIT 512
@@ -27,7 +27,7 @@ struct lock_wait {
 
 struct history {
 	/* A ring, once it is full. */
-	struct deed *deeds;
+	ARRAY(struct deed) deeds;
 	uint64_t deed_count;
 	struct lock_wait last_lock_wait;
 	/* From the wake-up of the wait that is going on. */
@@ -39,7 +39,7 @@ struct holders {
 	/* By thread id. */
 	struct history *threads;
 	uint32_t thread_count;
-	struct holding *blamed;
+	ARRAY(struct holding) blamed;
 };
 
 struct holders *holders_create(const struct catalog *catalog)
@@ -136,7 +136,7 @@ static uint64_t deed_weight(const struct deed *deed, struct window held)
 	return deed->time.end_ns <= held.end_ns ? deed->time.end_ns - deed->time.start_ns : 0;
 }
 
-const struct holding *holders_blame(struct holders *holders, const struct slice *slice)
+ARRAY(const struct holding) holders_blame(struct holders *holders, const struct slice *slice)
 {
 	ARRAY_CLEAR(holders->blamed);
 	const struct lock_wait *wait = &holders->threads[slice->thread].last_lock_wait;

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "analysis/query.h"
+#include "base/array.h"
 
 struct holding {
 	thread_id thread;
@@ -30,7 +31,7 @@ void holders_observe(struct holders *holders, const struct event *event);
  * during it, or else given to the holder's stack at the wake-up. The array is empty if no thread ended the wait,
  * and lasts until the next call.
  */
-const struct holding *holders_blame(struct holders *holders, const struct slice *slice);
+ARRAY(const struct holding) holders_blame(struct holders *holders, const struct slice *slice);
 
 /* For the same slice: how long its wait had lasted at the seam between two files, or 0 if it crossed none. */
 uint64_t holders_waited_before_ns(const struct holders *holders, const struct slice *slice);

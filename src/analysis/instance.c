@@ -1,8 +1,8 @@
 #include "analysis/instance.h"
 
-#include "base/containers.h"
+#include "base/array.h"
 
-void instances_offer(struct instance **slowest, size_t limit, const struct span *span)
+void instances_offer(ARRAY(struct instance) *slowest, size_t limit, const struct span *span)
 {
 	uint64_t length_ns = span_length_ns(span);
 	size_t rank = arrlenu(*slowest);
@@ -19,7 +19,7 @@ void instances_offer(struct instance **slowest, size_t limit, const struct span 
 	(*slowest)[rank] = instance;
 }
 
-void instances_free(struct instance *slowest)
+void instances_free(ARRAY(struct instance) slowest)
 {
 	FOR_EACH(instance, slowest)
 		free(instance->tag);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/span.h"
+#include "base/array.h"
 
 struct instance {
 	thread_id thread;
@@ -13,5 +14,5 @@ struct instance {
 };
 
 /* Keeps the array `*slowest` in order and at most `limit` long. */
-void instances_offer(struct instance **slowest, size_t limit, const struct span *span);
-void instances_free(struct instance *slowest);
+void instances_offer(ARRAY(struct instance) *slowest, size_t limit, const struct span *span);
+void instances_free(ARRAY(struct instance) slowest);

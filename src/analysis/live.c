@@ -1,6 +1,6 @@
 #include "analysis/live.h"
 
-#include "base/containers.h"
+#include "base/map.h"
 
 struct block {
 	uint64_t pid;
@@ -13,7 +13,7 @@ struct live_entry {
 };
 
 struct live_set {
-	struct live_entry *ordinals;
+	MAP(struct live_entry) ordinals;
 };
 
 struct live_set *live_set_at(struct recording *recording, uint64_t time_ns)
@@ -28,10 +28,10 @@ struct live_set *live_set_at(struct recording *recording, uint64_t time_ns)
 		struct block block = { catalog_thread(catalog, event->thread)->pid, event->id };
 		/* An address that is handed out again was freed, whether or not that was seen. */
 		if (event->kind == EVENT_ALLOCATE) {
-			hmput(set->ordinals, block, ordinal);
+			map_put(set->ordinals, block, ordinal);
 			ordinal++;
 		} else if (event->kind == EVENT_FREE && set->ordinals) {
-			(void)hmdel(set->ordinals, block);
+			map_remove(set->ordinals, block);
 		}
 	}
 	return set;
@@ -40,13 +40,13 @@ struct live_set *live_set_at(struct recording *recording, uint64_t time_ns)
 void live_set_free(struct live_set *set)
 {
 	if (set)
-		hmfree(set->ordinals);
+		map_free(set->ordinals);
 	free(set);
 }
 
 bool live_set_has(struct live_set *set, uint32_t pid, uint64_t address, uint64_t ordinal)
 {
 	struct block block = { pid, address };
-	const struct live_entry *entry = hmgetp_null(set->ordinals, block);
+	const struct live_entry *entry = map_find(set->ordinals, block);
 	return entry && entry->value == ordinal;
 }

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "analysis/templates.h"
-#include "base/containers.h"
+#include "base/array.h"
 #include "base/suggest.h"
 
 static bool is_name_with_suffix(const char *full, const char *name)

@@ -1,10 +1,10 @@
 #include "analysis/open_waits.h"
 
-#include "base/containers.h"
+#include "base/map.h"
 #include "recording/unfinished_runs.h"
 
 struct open_waits {
-	struct unfinished_run *runs;
+	ARRAY(struct unfinished_run) runs;
 	/* The next run to end, and the next of its threads to look at. */
 	size_t run_index;
 	size_t thread_index;
@@ -17,7 +17,7 @@ struct open_waits {
 
 struct open_waits *open_waits_create(const struct recording *recording)
 {
-	struct unfinished_run *runs =
+	ARRAY(struct unfinished_run) runs =
 		recording_session(recording)->features & FEATURE_OFF_CPU ? unfinished_runs_find(recording) : NULL;
 	if (!runs)
 		return NULL;
@@ -31,7 +31,7 @@ void open_waits_free(struct open_waits *waits)
 	if (!waits)
 		return;
 	unfinished_runs_free(waits->runs);
-	hmfree(waits->announced);
+	map_free(waits->announced);
 	free(waits);
 }
 
@@ -39,9 +39,9 @@ void open_waits_observe(struct open_waits *waits, const struct event *event)
 {
 	/* A gap is the one event that does not show its thread running. */
 	if (event->kind == EVENT_OPEN_WAIT)
-		hmput(waits->announced, event->thread, *event);
+		map_put(waits->announced, event->thread, *event);
 	else if (waits->announced && event->kind != EVENT_SPAN_GAP)
-		(void)hmdel(waits->announced, event->thread);
+		map_remove(waits->announced, event->thread);
 }
 
 static struct event extend(struct event wait, uint64_t end_ns)
@@ -67,11 +67,11 @@ bool open_waits_take(struct open_waits *waits, uint64_t time_ns, struct event *w
 			return false;
 		while (waits->thread_index < arrlenu(run->threads)) {
 			thread_id thread = run->threads[waits->thread_index++];
-			ptrdiff_t index = hmgeti(waits->announced, thread);
+			ptrdiff_t index = map_position(waits->announced, thread);
 			if (index < 0 || waits->announced[index].value.time_ns < run->start_ns)
 				continue;
 			*wait = extend(waits->announced[index].value, run->end_ns);
-			(void)hmdel(waits->announced, thread);
+			map_remove(waits->announced, thread);
 			return true;
 		}
 	}

@@ -9,8 +9,8 @@
 
 #include "analysis/distribution.h"
 #include "analysis/resolve.h"
+#include "base/array.h"
 #include "base/clock.h"
-#include "base/containers.h"
 #include "recording/reader.h"
 
 /* Much longer is twice as long. For long spans, such as frames, a fifth will do if it is a few milliseconds. */
@@ -39,7 +39,7 @@ struct candidate {
 struct survey {
 	/* By name: 1 more than the index of its candidate. */
 	uint32_t *numbers;
-	struct candidate *candidates;
+	ARRAY(struct candidate) candidates;
 	string_id only;
 	size_t budget;
 };
@@ -68,7 +68,7 @@ static void end_span(void *context, struct span *span)
 }
 
 /* The least length of the upper group of the split that explains most variance (Otsu's), if that is enough. */
-static uint64_t best_split(const struct step *steps, const struct distribution *lengths)
+static uint64_t best_split(ARRAY(const struct step) steps, const struct distribution *lengths)
 {
 	double count = (double)lengths->count, sum = 0, variance = 0;
 	FOR_EACH(step, steps)
@@ -93,7 +93,8 @@ static uint64_t best_split(const struct step *steps, const struct distribution *
 	return threshold_ns;
 }
 
-static uint64_t slow_threshold(struct distribution *lengths, const struct step *steps, const struct outliers *outliers)
+static uint64_t slow_threshold(struct distribution *lengths, ARRAY(const struct step) steps,
+                               const struct outliers *outliers)
 {
 	double median = (double)outliers->median_ns;
 	double least = fmin(SLOW_RATIO * median, fmax(LONG_SLOW_RATIO * median, median + LONG_SLOW_EXCESS_NS));
@@ -122,7 +123,7 @@ static void judge(struct candidate *candidate, enum pick pick)
 	if (lengths->count < OUTLIERS_MINIMUM_COUNT)
 		return;
 
-	AUTO_ARRAY struct step *steps = distribution_steps(lengths);
+	AUTO_ARRAY(struct step) steps = distribution_steps(lengths);
 	if (pick == PICK_P95 || pick == PICK_P99)
 		outliers->threshold_ns =
 			MAX(distribution_percentile(lengths, pick == PICK_P95 ? 95 : 99), outliers->median_ns + 1);
@@ -152,7 +153,7 @@ static bool costs_more(const struct candidate *left, const struct candidate *rig
 	return left->lengths.sum > right->lengths.sum;
 }
 
-static const struct candidate *choose(const struct candidate *candidates)
+static const struct candidate *choose(ARRAY(const struct candidate) candidates)
 {
 	const struct candidate *costliest = candidates;
 	FOR_EACH(candidate, candidates) {
@@ -181,7 +182,7 @@ struct error *outliers_find(struct query *query, enum pick pick, struct outliers
 		                   .async_begin = begin_span,
 		                   .async_end = end_span };
 	struct error *error = query_run(query, &visitor);
-	AUTO_ARRAY struct candidate *candidates = survey.candidates;
+	AUTO_ARRAY(struct candidate) candidates = survey.candidates;
 	FOR_EACH(candidate, candidates) {
 		judge(candidate, pick);
 		distribution_deinit(&candidate->lengths);

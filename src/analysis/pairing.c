@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-#include "base/containers.h"
+#include "base/map.h"
 
 /* The most async ids that a thread has resumed without suspending. Beyond it, the oldest is forgotten. */
 #define RESUME_LIMIT 64
@@ -28,9 +28,9 @@ struct pairing {
 	struct pairing_listener listener;
 	/* By thread id. */
 	struct track **threads;
-	struct task_entry *tasks;
-	struct open_span **unused;
-	struct open_span **lifted;
+	MAP(struct task_entry) tasks;
+	ARRAY(struct open_span *) unused;
+	ARRAY(struct open_span *) lifted;
 	uint64_t serial;
 	struct pairing_drops drops;
 };
@@ -74,7 +74,7 @@ struct track *pairing_thread(struct pairing *pairing, thread_id thread)
 
 size_t pairing_async_count(const struct pairing *pairing)
 {
-	return hmlenu(pairing->tasks);
+	return arrlenu(pairing->tasks);
 }
 
 struct track *pairing_async_at(const struct pairing *pairing, size_t index)
@@ -227,7 +227,7 @@ static void next_frame(struct pairing *pairing, struct track *track, const struc
 static struct track *find_task(struct pairing *pairing, const struct track *thread, uint64_t id)
 {
 	struct task_key key = { thread->pid, id };
-	const struct task_entry *entry = hmgetp_null(pairing->tasks, key);
+	const struct task_entry *entry = map_find(pairing->tasks, key);
 	return entry ? entry->value : NULL;
 }
 
@@ -235,11 +235,11 @@ static struct track *find_task(struct pairing *pairing, const struct track *thre
 static struct track *find_or_create_task(struct pairing *pairing, const struct track *thread, const struct event *event)
 {
 	struct track *task = find_task(pairing, thread, event->id);
-	if (task || hmlen(pairing->tasks) >= SPAN_ASYNC_LIMIT)
+	if (task || arrlen(pairing->tasks) >= SPAN_ASYNC_LIMIT)
 		return task;
 	task = create_track(pairing, event->thread, true, event->id);
 	struct task_key key = { thread->pid, event->id };
-	hmput(pairing->tasks, key, task);
+	map_put(pairing->tasks, key, task);
 	return task;
 }
 
@@ -248,11 +248,11 @@ static void drop_task_if_unused(struct pairing *pairing, struct track *task)
 	if (arrlen(task->open) || arrlen(task->workers))
 		return;
 	struct task_key key = { task->pid, task->id };
-	(void)hmdel(pairing->tasks, key);
+	map_remove(pairing->tasks, key);
 	free_track(task);
 }
 
-static void remove_track(struct track **tracks, const struct track *track)
+static void remove_track(ARRAY(struct track *) tracks, const struct track *track)
 {
 	for (ptrdiff_t i = arrlen(tracks) - 1; i >= 0; i--) {
 		if (tracks[i] == track) {
@@ -330,7 +330,7 @@ static void end_async(struct pairing *pairing, const struct track *thread, const
 static void close_tasks(struct pairing *pairing, const struct track *thread, enum span_ending ending, uint64_t time_ns)
 {
 	/* Backwards, because a deletion moves the last entry into the hole. */
-	for (ptrdiff_t i = hmlen(pairing->tasks) - 1; i >= 0; i--) {
+	for (ptrdiff_t i = arrlen(pairing->tasks) - 1; i >= 0; i--) {
 		struct track *task = pairing->tasks[i].value;
 		if (!thread || task->pid == thread->pid) {
 			close_all(pairing, task, ending, time_ns);
@@ -397,7 +397,7 @@ struct pairing_drops pairing_finish(struct pairing *pairing, uint64_t time_ns)
 	struct pairing_drops drops = pairing->drops;
 	arrfree(pairing->unused);
 	arrfree(pairing->lifted);
-	hmfree(pairing->tasks);
+	map_free(pairing->tasks);
 	free(pairing->threads);
 	free(pairing);
 	return drops;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "analysis/span.h"
+#include "base/array.h"
 #include "model/event.h"
 
 /* Why a span ended. */
@@ -37,11 +38,11 @@ struct track {
 	thread_id thread;
 	uint64_t id;
 	/* Outermost first. */
-	struct open_span **open;
+	ARRAY(struct open_span *) open;
 	/* Of a thread: the async tracks that it has resumed. It works for the last. */
-	struct track **resumed;
+	ARRAY(struct track *) resumed;
 	/* Of an async track: the threads that have resumed it. */
-	struct track **workers;
+	ARRAY(struct track *) workers;
 	string_id last_ended;
 	/* Zeroed memory of the listener's `state_bytes`. */
 	_Alignas(max_align_t) char state[];

@@ -4,6 +4,7 @@
 #include "analysis/live.h"
 #include "analysis/pairing.h"
 #include "analysis/query.h"
+#include "base/array.h"
 
 struct plan {
 	struct recording *recording;
@@ -19,7 +20,7 @@ struct plan {
 	/* 0, or the name of the spans to stay inside. */
 	string_id span;
 	/* NULL for all of that name, or an array with a bit for each serial. */
-	const uint64_t *picked;
+	ARRAY(const uint64_t) picked;
 	/* For the live profile. */
 	struct live_set *live;
 	/* For the wall profile inside spans: what sampled time is multiplied by. With 0, `unsampled` fills its place.

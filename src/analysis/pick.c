@@ -1,7 +1,7 @@
 #include "analysis/pick.h"
 
 #include "analysis/distribution.h"
-#include "base/containers.h"
+#include "base/array.h"
 
 struct picker {
 	string_id name;
@@ -12,7 +12,7 @@ struct picker {
 	/* For a single instance: the one with the least distance. */
 	uint64_t best_serial;
 	uint64_t best_distance;
-	uint64_t *picked;
+	ARRAY(uint64_t) picked;
 };
 
 bool pick_is_single(enum pick pick)
@@ -20,7 +20,7 @@ bool pick_is_single(enum pick pick)
 	return pick != PICK_ALL && pick != PICK_P95 && pick != PICK_P99;
 }
 
-static void set_bit(uint64_t **bits, uint64_t index)
+static void set_bit(ARRAY(uint64_t) *bits, uint64_t index)
 {
 	while (arrlenu(*bits) <= index / 64)
 		arrput(*bits, 0);
@@ -69,7 +69,7 @@ static void visit_ends(const struct plan *plan, void (*on_end)(void *, struct sp
 	pass_run(plan, &(struct visitor){ .context = context, .span_end = on_end, .async_end = on_end });
 }
 
-uint64_t *pick_instances(const struct plan *plan, enum pick pick)
+ARRAY(uint64_t) pick_instances(const struct plan *plan, enum pick pick)
 {
 	static const double percentiles[PICK_END] = { [PICK_MEDIAN] = 50, [PICK_P95] = 95, [PICK_P99] = 99 };
 	struct picker picker = { .name = plan->span, .pick = pick, .budget = DISTRIBUTION_BUDGET };
@@ -86,10 +86,10 @@ uint64_t *pick_instances(const struct plan *plan, enum pick pick)
 
 struct window_finder {
 	string_id name;
-	struct window *windows;
+	ARRAY(struct window) windows;
 };
 
-static void add_window(struct window **windows, struct window window)
+static void add_window(ARRAY(struct window) *windows, struct window window)
 {
 	if (arrlen(*windows) && window.start_ns <= arrlast(*windows).end_ns &&
 	    window.start_ns >= arrlast(*windows).start_ns)
@@ -111,12 +111,12 @@ static int compare_starts(const void *left, const void *right)
 	return COMPARE(((const struct window *)left)->start_ns, ((const struct window *)right)->start_ns);
 }
 
-struct window *pick_windows(const struct plan *plan)
+ARRAY(struct window) pick_windows(const struct plan *plan)
 {
 	struct window_finder finder = { .name = plan->span };
 	visit_ends(plan, note_window, &finder);
 	ARRAY_SORT(finder.windows, compare_starts);
-	struct window *merged = NULL;
+	ARRAY(struct window) merged = NULL;
 	FOR_EACH(window, finder.windows)
 		add_window(&merged, *window);
 	arrfree(finder.windows);

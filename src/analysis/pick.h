@@ -2,12 +2,13 @@
 #pragma once
 
 #include "analysis/pass.h"
+#include "base/array.h"
 
 /* Whether a pick means one instance. */
 bool pick_is_single(enum pick pick);
 
 /* An array for `plan.picked`, or NULL if none of the plan's spans lies in the selection from begin to end. */
-uint64_t *pick_instances(const struct plan *plan, enum pick pick);
+ARRAY(uint64_t) pick_instances(const struct plan *plan, enum pick pick);
 
 /* The times during which any of the plan's spans was open: an array, in order and apart. */
-struct window *pick_windows(const struct plan *plan);
+ARRAY(struct window) pick_windows(const struct plan *plan);

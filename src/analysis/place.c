@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/containers.h"
+#include "base/map.h"
 #include "base/text.h"
 
 /* A trunk goes on into a callee that has this share of its weight. */
@@ -105,16 +105,16 @@ void place_deinit(struct place *place)
 
 void crowd_add(struct crowd *crowd, struct sighting sighting, uint64_t weight)
 {
-	struct crowd_entry *entry = hmgetp_null(crowd->entries, sighting);
+	struct crowd_entry *entry = map_find(crowd->entries, sighting);
 	if (entry)
 		entry->value += weight;
 	else
-		hmput(crowd->entries, sighting, weight);
+		map_put(crowd->entries, sighting, weight);
 }
 
 void crowd_deinit(struct crowd *crowd)
 {
-	hmfree(crowd->entries);
+	map_free(crowd->entries);
 }
 
 /* Weights by some id. */
@@ -123,24 +123,24 @@ struct vote {
 	uint64_t value;
 };
 
-static void vote(struct vote **votes, uint32_t id, uint64_t weight)
+static void vote(MAP(struct vote) *votes, uint32_t id, uint64_t weight)
 {
-	struct vote *entry = hmgetp_null(*votes, id);
+	struct vote *entry = map_find(*votes, id);
 	if (entry)
 		entry->value += weight;
 	else
-		hmput(*votes, id, weight);
+		map_put(*votes, id, weight);
 }
 
 /* Frees the votes. */
-static struct vote winner(struct vote *votes)
+static struct vote winner(MAP(struct vote) votes)
 {
 	struct vote best = { 0 };
-	for (ptrdiff_t i = 0; i < hmlen(votes); i++) {
+	for (ptrdiff_t i = 0; i < arrlen(votes); i++) {
 		if (votes[i].value > best.value)
 			best = votes[i];
 	}
-	hmfree(votes);
+	map_free(votes);
 	return best;
 }
 
@@ -157,18 +157,18 @@ static uint32_t ancestor_at(const struct call_tree *tree, uint32_t node, uint32_
 	return node;
 }
 
-static uint32_t heaviest_stack(const struct member *members)
+static uint32_t heaviest_stack(ARRAY(const struct member) members)
 {
-	struct vote *votes = NULL;
+	MAP(struct vote) votes = NULL;
 	FOR_EACH(member, members)
 		vote(&votes, member->own, member->weight);
 	return winner(votes).key;
 }
 
 static uint32_t heaviest_trunk(const struct call_tree *tree, const struct catalog *catalog,
-                               const struct member *members)
+                               ARRAY(const struct member) members)
 {
-	struct vote *totals = NULL;
+	MAP(struct vote) totals = NULL;
 	FOR_EACH(member, members) {
 		for (uint32_t node = member->own; node; node = call_tree_node(tree, node)->parent)
 			vote(&totals, node, member->weight);
@@ -176,7 +176,7 @@ static uint32_t heaviest_trunk(const struct call_tree *tree, const struct catalo
 	struct vote trunk = { 0 };
 	for (;;) {
 		struct vote branch = { 0 };
-		for (ptrdiff_t i = 0; i < hmlen(totals); i++) {
+		for (ptrdiff_t i = 0; i < arrlen(totals); i++) {
 			if (call_tree_node(tree, totals[i].key)->parent == trunk.key && totals[i].value > branch.value)
 				branch = totals[i];
 		}
@@ -186,13 +186,13 @@ static uint32_t heaviest_trunk(const struct call_tree *tree, const struct catalo
 			break;
 		trunk = branch;
 	}
-	hmfree(totals);
+	map_free(totals);
 	return trunk.key;
 }
 
 /* Takes those at `node`, or with GROUP_BY_TRUNK below it, out of the members. */
-static struct party take_party(const struct call_tree *tree, const struct catalog *catalog, struct member *members,
-                               uint32_t node, enum party_grouping grouping)
+static struct party take_party(const struct call_tree *tree, const struct catalog *catalog,
+                               ARRAY(struct member) members, uint32_t node, enum party_grouping grouping)
 {
 	struct party party = { 0 };
 	struct vote *threads = NULL, *activities = NULL, *calls = NULL;
@@ -208,7 +208,7 @@ static struct party take_party(const struct call_tree *tree, const struct catalo
 		     member.weight);
 		arrdelswap(members, i);
 	}
-	party.other_threads = hmlenu(threads) - 1;
+	party.other_threads = arrlenu(threads) - 1;
 	party.thread_name = catalog_string(catalog, winner(threads).key);
 	party.activity = winner(activities).key;
 	struct vote call = winner(calls);
@@ -221,22 +221,22 @@ static int compare_parties(const void *left, const void *right)
 	return COMPARE(((const struct party *)right)->weight, ((const struct party *)left)->weight);
 }
 
-void parties_sort(struct party *parties)
+void parties_sort(ARRAY(struct party) parties)
 {
 	ARRAY_SORT(parties, compare_parties);
 }
 
-struct party *crowd_parties(const struct crowd *crowd, const struct call_tree *tree, const struct catalog *catalog,
-                            enum party_grouping grouping, size_t limit)
+ARRAY(struct party) crowd_parties(const struct crowd *crowd, const struct call_tree *tree,
+                                  const struct catalog *catalog, enum party_grouping grouping, size_t limit)
 {
-	AUTO_ARRAY struct member *members = NULL;
-	for (ptrdiff_t i = 0; i < hmlen(crowd->entries); i++) {
+	AUTO_ARRAY(struct member) members = NULL;
+	for (ptrdiff_t i = 0; i < arrlen(crowd->entries); i++) {
 		const struct crowd_entry *entry = &crowd->entries[i];
 		struct member member = { entry->key, own_node(tree, catalog, entry->key.node), entry->value };
 		if (member.weight)
 			arrput(members, member);
 	}
-	struct party *parties = NULL;
+	ARRAY(struct party) parties = NULL;
 	while (arrlen(members) && arrlenu(parties) < limit) {
 		uint32_t node =
 			grouping == GROUP_BY_TRUNK ? heaviest_trunk(tree, catalog, members) : heaviest_stack(members);
@@ -247,7 +247,7 @@ struct party *crowd_parties(const struct crowd *crowd, const struct call_tree *t
 	return parties;
 }
 
-void parties_free(struct party *parties)
+void parties_free(ARRAY(struct party) parties)
 {
 	FOR_EACH(party, parties)
 		place_deinit(&party->place);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/call_tree.h"
+#include "base/array.h"
 
 /* Whether a function belongs to the kernel, the C library or a language's standard library. */
 bool function_is_system(const struct catalog *catalog, function_id function);
@@ -11,7 +12,7 @@ frame_id own_frame(const struct catalog *catalog, stack_id stack);
 
 struct place {
 	/* An array of function names from the root to the last of the program's own. */
-	const char **names;
+	ARRAY(const char *) names;
 	/* The first name that is worth showing. */
 	size_t first_shown;
 	/* The name that tells most, which is kept where others must be left out. 0 if none does. */
@@ -59,7 +60,7 @@ enum party_grouping {
 };
 
 /* An array of at most `limit`, heaviest first, for parties_free(). */
-struct party *crowd_parties(const struct crowd *crowd, const struct call_tree *tree, const struct catalog *catalog,
-                            enum party_grouping grouping, size_t limit);
-void parties_sort(struct party *parties);
-void parties_free(struct party *parties);
+ARRAY(struct party) crowd_parties(const struct crowd *crowd, const struct call_tree *tree,
+                                  const struct catalog *catalog, enum party_grouping grouping, size_t limit);
+void parties_sort(ARRAY(struct party) parties);
+void parties_free(ARRAY(struct party) parties);

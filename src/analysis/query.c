@@ -5,7 +5,7 @@
 
 #include "analysis/pick.h"
 #include "analysis/resolve.h"
-#include "base/containers.h"
+#include "base/array.h"
 #include "base/units.h"
 
 /* Fitting is worth a notice when it changes the sampled time by this share, and the total by the next. */
@@ -20,15 +20,15 @@ struct query {
 	/* From --from to --to. */
 	struct window range;
 	bool *threads;
-	uint64_t *picked;
+	ARRAY(uint64_t) picked;
 	bool is_frame;
 	bool is_fitted;
 	bool lacks_span;
 	/* When the picked instances ran, once that has been needed. */
-	struct window *instance_windows;
+	ARRAY(struct window) instance_windows;
 	/* The query that keeps the notices. */
 	struct query *root;
-	char **notices;
+	ARRAY(char *) notices;
 };
 
 static uint64_t recording_length_ns(const struct query *query)
@@ -251,7 +251,7 @@ struct window query_window(const struct query *query)
 	return (struct window){ query->range.start_ns, MIN(query->range.end_ns, recording_length_ns(query)) };
 }
 
-char *const *query_notices(const struct query *query)
+ARRAY(char *const) query_notices(const struct query *query)
 {
 	return query->root->notices;
 }

@@ -9,6 +9,7 @@
 
 #include "analysis/profile.h"
 #include "analysis/span.h"
+#include "base/array.h"
 #include "base/error.h"
 #include "model/event.h"
 #include "model/session.h"
@@ -132,7 +133,7 @@ struct window {
 struct window query_window(const struct query *query);
 
 /* What was dropped, closed or corrected in the runs so far, one line each: an array that the query owns. */
-char *const *query_notices(const struct query *query);
+ARRAY(char *const) query_notices(const struct query *query);
 
 /* Adds a notice, unless it is there already. */
 PRINTF_LIKE(2) void query_notice(struct query *query, const char *format, ...);

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/array.h"
 #include "base/clock.h"
-#include "base/containers.h"
 #include "base/suggest.h"
 #include "base/text.h"
 #include "recording/reader.h"

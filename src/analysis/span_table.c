@@ -1,7 +1,7 @@
 #include "analysis/span_table.h"
 
 #include "analysis/call_tree.h"
-#include "base/containers.h"
+#include "base/array.h"
 
 /* A span's note is its row's node in `paths`, which has one level unless the table is a tree. */
 struct collector {
@@ -12,7 +12,7 @@ struct collector {
 	/* By name: the node of that name at the first level. */
 	uint32_t *first_level;
 	/* By node. */
-	struct span_row *rows;
+	ARRAY(struct span_row) rows;
 	struct tag_totals *tags;
 	size_t budget;
 };
@@ -120,7 +120,7 @@ static struct span_table *finish_table(struct collector *collector)
 {
 	struct span_table *table = NEW(struct span_table);
 	bool forgot_tags;
-	AUTO_ARRAY struct tag_total *tags = tag_totals_finish(collector->tags, &forgot_tags);
+	AUTO_ARRAY(struct tag_total) tags = tag_totals_finish(collector->tags, &forgot_tags);
 	FOR_EACH(tag, tags)
 		arrput(collector->rows[tag->owner].tags, *tag);
 	table->tags_are_exact = !forgot_tags;

@@ -5,6 +5,7 @@
 #include "analysis/instance.h"
 #include "analysis/query.h"
 #include "analysis/tag_totals.h"
+#include "base/array.h"
 
 struct span_row {
 	const char *name;
@@ -29,13 +30,13 @@ struct span_row {
 	uint64_t weight;
 	double events[SESSION_SOURCE_LIMIT];
 	/* Arrays: the slowest first, and the tag with the largest total first. */
-	struct instance *slowest;
-	struct tag_total *tags;
+	ARRAY(struct instance) slowest;
+	ARRAY(struct tag_total) tags;
 };
 
 struct span_table {
 	/* An array, with the largest total first. */
-	struct span_row *rows;
+	ARRAY(struct span_row) rows;
 	bool is_tree;
 	/* Of the selected time, which is what a share is of. */
 	uint64_t duration_ns;

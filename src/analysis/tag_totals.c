@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/containers.h"
+#include "base/map.h"
 
 /* Keyed by the owner's number, a space and the tag. */
 struct tag_entry {
@@ -12,8 +12,8 @@ struct tag_entry {
 };
 
 struct tag_totals {
-	struct tag_entry *entries;
-	char *key;
+	MAP(struct tag_entry) entries;
+	ARRAY(char) key;
 	bool forgot_some;
 };
 
@@ -22,10 +22,8 @@ struct tag_totals *tag_totals_create(void)
 	return NEW(struct tag_totals);
 }
 
-static char *key_of(struct tag_totals *totals, uint32_t owner, const char *tag)
+static ARRAY(char) key_of(struct tag_totals *totals, uint32_t owner, const char *tag)
 {
-	if (!totals->entries)
-		sh_new_strdup(totals->entries);
 	size_t size_bytes = strlen(tag) + sizeof("ffffffff ");
 	arrsetlen(totals->key, size_bytes);
 	snprintf(totals->key, size_bytes, "%x %s", owner, tag);
@@ -39,34 +37,34 @@ static int compare_largest_first(const void *left_total, const void *right_total
 	                                         : strcmp(left->tag, right->tag);
 }
 
-static struct tag_total *take_all(struct tag_totals *totals)
+static ARRAY(struct tag_total) take_all(struct tag_totals *totals)
 {
-	struct tag_total *all = NULL;
-	for (ptrdiff_t i = 0; i < shlen(totals->entries); i++)
+	ARRAY(struct tag_total) all = NULL;
+	for (ptrdiff_t i = 0; i < arrlen(totals->entries); i++)
 		arrput(all, totals->entries[i].value);
-	shfree(totals->entries);
+	map_free_with_keys(totals->entries);
 	ARRAY_SORT(all, compare_largest_first);
 	return all;
 }
 
 static void forget_lighter_half(struct tag_totals *totals)
 {
-	AUTO_ARRAY struct tag_total *all = take_all(totals);
+	AUTO_ARRAY(struct tag_total) all = take_all(totals);
 	while (arrlen(all) > TAG_LIMIT / 2)
 		free(arrpop(all).tag);
 	FOR_EACH(total, all) {
 		char *key = key_of(totals, total->owner, total->tag);
-		shput(totals->entries, key, *total);
+		map_put(totals->entries, copy_string(key), *total);
 	}
 	totals->forgot_some = true;
 }
 
 void tag_totals_add(struct tag_totals *totals, uint32_t owner, const char *tag, uint64_t length_ns)
 {
-	if (shlen(totals->entries) > TAG_LIMIT)
+	if (arrlen(totals->entries) > TAG_LIMIT)
 		forget_lighter_half(totals);
 	char *key = key_of(totals, owner, tag);
-	struct tag_entry *entry = shgetp_null(totals->entries, key);
+	struct tag_entry *entry = map_find(totals->entries, key);
 	if (entry) {
 		entry->value.count++;
 		entry->value.total_ns += length_ns;
@@ -74,12 +72,12 @@ void tag_totals_add(struct tag_totals *totals, uint32_t owner, const char *tag, 
 		return;
 	}
 	struct tag_total first = { owner, copy_string(tag), 1, length_ns, length_ns };
-	shput(totals->entries, key, first);
+	map_put(totals->entries, copy_string(key), first);
 }
 
-struct tag_total *tag_totals_finish(struct tag_totals *totals, bool *forgot_some)
+ARRAY(struct tag_total) tag_totals_finish(struct tag_totals *totals, bool *forgot_some)
 {
-	struct tag_total *all = take_all(totals);
+	ARRAY(struct tag_total) all = take_all(totals);
 	*forgot_some = totals->forgot_some;
 	arrfree(totals->key);
 	free(totals);

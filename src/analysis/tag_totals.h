@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/array.h"
+
 /* Past this many different tags the lighter half is forgotten, so the heavy ones stay and may be undercounted. */
 #define TAG_LIMIT 50000
 
@@ -22,4 +24,4 @@ struct tag_totals *tag_totals_create(void);
 void tag_totals_add(struct tag_totals *totals, uint32_t owner, const char *tag, uint64_t length_ns);
 
 /* Frees `totals`. The caller owns the array, which has the largest total first, and each tag in it. */
-struct tag_total *tag_totals_finish(struct tag_totals *totals, bool *forgot_some);
+ARRAY(struct tag_total) tag_totals_finish(struct tag_totals *totals, bool *forgot_some);

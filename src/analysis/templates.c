@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 
 static bool is_operator(const char *name, const char *at)
 {
@@ -30,7 +30,7 @@ static const char *skip_arguments(const char *at)
 
 char *replace_templates(const char *name, const char *stand_in)
 {
-	AUTO_ARRAY char *letters = NULL;
+	AUTO_ARRAY(char) letters = NULL;
 	const char *at = name;
 	while (*at) {
 		if (!opens_arguments(name, at)) {

@@ -5,7 +5,7 @@
 
 #include "analysis/resolve.h"
 #include "analysis/span.h"
-#include "base/containers.h"
+#include "base/map.h"
 #include "base/units.h"
 
 /* A thread's last span events may come after the news of its exit. */
@@ -32,7 +32,7 @@ struct lane_key {
 struct lane {
 	struct lane_key key;
 	/* An array, outermost first. */
-	struct begun *open;
+	ARRAY(struct begun) open;
 	struct begun frame;
 	uint64_t exit_ns;
 };
@@ -48,12 +48,12 @@ struct async_event {
 
 struct triggers {
 	/* An array. */
-	struct trigger *rules;
+	ARRAY(struct trigger) rules;
 	pthread_mutex_t lock;
-	struct lane *threads;
-	struct lane *tasks;
+	MAP(struct lane) threads;
+	MAP(struct lane) tasks;
 	/* An array of those that are not old enough to be paired. */
-	struct async_event *unsorted;
+	ARRAY(struct async_event) unsorted;
 	struct firing firing;
 	uint64_t forgotten;
 };
@@ -103,7 +103,7 @@ static struct error *add_rule(struct triggers *triggers, const char *text)
 	return NULL;
 }
 
-struct error *triggers_create(const char *const *rules, struct triggers **out)
+struct error *triggers_create(ARRAY(const char *const) rules, struct triggers **out)
 {
 	AUTO(triggers_free) struct triggers *triggers = NEW(struct triggers);
 	pthread_mutex_init(&triggers->lock, NULL);
@@ -114,23 +114,23 @@ struct error *triggers_create(const char *const *rules, struct triggers **out)
 }
 
 /* Moves the last lane into its place. */
-static void remove_lane(struct lane **lanes, struct lane *lane)
+static void remove_lane(MAP(struct lane) *lanes, struct lane *lane)
 {
 	struct lane_key key = lane->key;
 	arrfree(lane->open);
-	(void)hmdel(*lanes, key);
+	map_remove(*lanes, key);
 }
 
 void triggers_free(struct triggers *triggers)
 {
 	if (!triggers)
 		return;
-	while (hmlen(triggers->threads))
+	while (arrlen(triggers->threads))
 		remove_lane(&triggers->threads, triggers->threads);
-	while (hmlen(triggers->tasks))
+	while (arrlen(triggers->tasks))
 		remove_lane(&triggers->tasks, triggers->tasks);
-	hmfree(triggers->threads);
-	hmfree(triggers->tasks);
+	map_free(triggers->threads);
+	map_free(triggers->tasks);
 	FOR_EACH(rule, triggers->rules)
 		free(rule->span);
 	arrfree(triggers->rules);
@@ -138,18 +138,18 @@ void triggers_free(struct triggers *triggers)
 	free(triggers);
 }
 
-static struct lane *find_or_add_lane(struct lane **lanes, struct lane_key key)
+static struct lane *find_or_add_lane(MAP(struct lane) *lanes, struct lane_key key)
 {
-	struct lane *lane = hmgetp_null(*lanes, key);
+	struct lane *lane = map_find(*lanes, key);
 	if (lane)
 		return lane;
-	hmputs(*lanes, ((struct lane){ .key = key }));
-	return hmgetp(*lanes, key);
+	map_put_entry(*lanes, (struct lane){ .key = key });
+	return map_find(*lanes, key);
 }
 
 static size_t hash_name(const char *name)
 {
-	return stbds_hash_string((char *)name, 0);
+	return hash_string(name);
 }
 
 static struct begun begin(struct triggers *triggers, const char *name, uint64_t time_ns)
@@ -209,10 +209,10 @@ static void observe_on_thread(struct triggers *triggers, const struct thread *th
 static void forget_older_tasks(struct triggers *triggers)
 {
 	unsigned __int128 sum_ns = 0;
-	for (ptrdiff_t i = 0; i < hmlen(triggers->tasks); i++)
+	for (ptrdiff_t i = 0; i < arrlen(triggers->tasks); i++)
 		sum_ns += triggers->tasks[i].open->start_ns;
 	uint64_t mean_ns = (uint64_t)(sum_ns / TRIGGER_ASYNC_LIMIT);
-	for (ptrdiff_t i = hmlen(triggers->tasks) - 1; i >= 0; i--) {
+	for (ptrdiff_t i = arrlen(triggers->tasks) - 1; i >= 0; i--) {
 		if (triggers->tasks[i].open->start_ns <= mean_ns) {
 			remove_lane(&triggers->tasks, &triggers->tasks[i]);
 			triggers->forgotten++;
@@ -222,13 +222,13 @@ static void forget_older_tasks(struct triggers *triggers)
 
 static void pair_async_event(struct triggers *triggers, const struct async_event *event)
 {
-	struct lane *lane = hmgetp_null(triggers->tasks, event->key);
+	struct lane *lane = map_find(triggers->tasks, event->key);
 	if (event->kind == EVENT_SPAN_GAP) {
-		for (ptrdiff_t i = hmlen(triggers->tasks) - 1; i >= 0; i--)
+		for (ptrdiff_t i = arrlen(triggers->tasks) - 1; i >= 0; i--)
 			if (triggers->tasks[i].key.owner == event->key.owner)
 				remove_lane(&triggers->tasks, &triggers->tasks[i]);
 	} else if (event->kind == EVENT_ASYNC_BEGIN && (lane || event->begun.trigger)) {
-		if (hmlen(triggers->tasks) == TRIGGER_ASYNC_LIMIT)
+		if (arrlen(triggers->tasks) == TRIGGER_ASYNC_LIMIT)
 			forget_older_tasks(triggers);
 		push(find_or_add_lane(&triggers->tasks, event->key), event->begun);
 	} else if (event->kind == EVENT_ASYNC_END && lane) {
@@ -246,7 +246,7 @@ static int compare_async_events(const void *left_pointer, const void *right_poin
 
 static void pair_async_events(struct triggers *triggers, uint64_t until_ns)
 {
-	AUTO_ARRAY struct async_event *due = NULL;
+	AUTO_ARRAY(struct async_event) due = NULL;
 	size_t kept = 0;
 	FOR_EACH(event, triggers->unsorted) {
 		event->order = (uint32_t)arrlen(due);
@@ -293,7 +293,7 @@ void triggers_observe(struct triggers *triggers, const struct catalog *catalog, 
 
 static void forget_idle_threads(struct triggers *triggers, uint64_t now_ns)
 {
-	for (ptrdiff_t i = hmlen(triggers->threads) - 1; i >= 0; i--) {
+	for (ptrdiff_t i = arrlen(triggers->threads) - 1; i >= 0; i--) {
 		struct lane *lane = &triggers->threads[i];
 		if (lane->exit_ns ? lane->exit_ns + EXIT_GRACE_NS < now_ns
 		                  : !arrlen(lane->open) && !lane->frame.trigger)
@@ -317,9 +317,9 @@ static void consider(const struct begun *span, uint64_t from_ns, uint64_t *earli
 		*earliest_ns = MIN(*earliest_ns, span->start_ns);
 }
 
-static void consider_lanes(const struct lane *lanes, uint64_t from_ns, uint64_t *earliest_ns)
+static void consider_lanes(ARRAY(const struct lane) lanes, uint64_t from_ns, uint64_t *earliest_ns)
 {
-	for (ptrdiff_t i = 0; i < hmlen(lanes); i++) {
+	for (ptrdiff_t i = 0; i < arrlen(lanes); i++) {
 		consider(&lanes[i].frame, from_ns, earliest_ns);
 		FOR_EACH(span, lanes[i].open)
 			consider(span, from_ns, earliest_ns);
@@ -337,10 +337,10 @@ uint64_t triggers_earliest_start_ns(struct triggers *triggers, uint64_t from_ns)
 	return earliest_ns;
 }
 
-char **triggers_doubts(struct triggers *triggers)
+ARRAY(char *) triggers_doubts(struct triggers *triggers)
 {
 	LOCK_SCOPE(&triggers->lock);
-	char **lines = NULL;
+	ARRAY(char *) lines = NULL;
 	FOR_EACH(rule, triggers->rules)
 		if (!rule->seen)
 			arrput(lines,

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/array.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/error.h"
@@ -38,7 +39,7 @@ void firing_merge(struct firing *firing, struct firing later);
 struct triggers;
 
 /* `rules` is an array of texts such as "request>50ms". Failure is a usage error. */
-struct error *triggers_create(const char *const *rules, struct triggers **out);
+struct error *triggers_create(ARRAY(const char *const) rules, struct triggers **out);
 void triggers_free(struct triggers *triggers);
 DEFINE_CLEANUP(struct triggers *, triggers_free)
 
@@ -51,4 +52,4 @@ struct firing triggers_take(struct triggers *triggers, uint64_t now_ns);
 uint64_t triggers_earliest_start_ns(struct triggers *triggers, uint64_t from_ns);
 
 /* Why a slow span may have gone unnoticed, one line each: an array for strings_free(). */
-char **triggers_doubts(struct triggers *triggers);
+ARRAY(char *) triggers_doubts(struct triggers *triggers);

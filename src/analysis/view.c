@@ -1,6 +1,6 @@
 #include "analysis/view.h"
 
-#include "base/containers.h"
+#include "base/array.h"
 
 static uint32_t depth_of(const struct track *track)
 {

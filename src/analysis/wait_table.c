@@ -2,7 +2,7 @@
 
 #include "analysis/holders.h"
 #include "analysis/wait.h"
-#include "base/containers.h"
+#include "base/map.h"
 
 #define PARTIES_PER_LOCK 3
 
@@ -24,7 +24,7 @@ struct collector {
 	/* NULL unless locks are listed. */
 	struct holders *holders;
 	struct crowd waiting[ACTIVITY_END];
-	struct lock *locks;
+	MAP(struct lock) locks;
 };
 
 static struct sighting sighting_of(struct collector *collector, thread_id thread, stack_id stack,
@@ -56,12 +56,12 @@ static void add_lock_wait(struct collector *collector, const struct slice *slice
 {
 	const struct event *wait = slice->event;
 	struct lock_key key = { catalog_thread(collector->catalog, slice->thread)->pid, wait->id };
-	if (hmgeti(collector->locks, key) < 0) {
+	if (!map_contains(collector->locks, key)) {
 		struct lock_row row = { (uint32_t)key.pid, key.address,
 			                .is_signal = waits_for_signal(collector, waiter.node) };
-		hmputs(collector->locks, ((struct lock){ .key = key, .row = row }));
+		map_put_entry(collector->locks, (struct lock){ .key = key, .row = row });
 	}
-	struct lock *lock = hmgetp(collector->locks, key);
+	struct lock *lock = map_find(collector->locks, key);
 	uint64_t before_ns = holders_waited_before_ns(collector->holders, slice);
 	if (!before_ns || !lock->row.total_ns)
 		lock->row.waits += wait_is_exact(wait) ? 1 : (double)wait->weight / (double)wait->duration_ns;
@@ -71,7 +71,7 @@ static void add_lock_wait(struct collector *collector, const struct slice *slice
 	            wait_is_exact(wait) ? MIN(before_ns + slice->weight, lock->row.total_ns) : slice->duration_ns);
 	crowd_add(&lock->waiters, waiter, slice->weight);
 
-	const struct holding *holdings = holders_blame(collector->holders, slice);
+	ARRAY(const struct holding) holdings = holders_blame(collector->holders, slice);
 	FOR_EACH(holding, holdings)
 		crowd_add(&lock->releasers, sighting_of(collector, holding->thread, holding->stack, holding->activity),
 		          holding->weight);
@@ -104,7 +104,7 @@ static int compare_locks(const void *left_lock, const void *right_lock)
 
 static void list_locks(struct collector *collector, size_t limit, struct wait_table *table)
 {
-	table->lock_count = hmlenu(collector->locks);
+	table->lock_count = arrlenu(collector->locks);
 	if (table->lock_count)
 		qsort(collector->locks, table->lock_count, sizeof(*collector->locks), compare_locks);
 	for (size_t i = 0; i < table->lock_count; i++) {
@@ -119,13 +119,13 @@ static void list_locks(struct collector *collector, size_t limit, struct wait_ta
 		crowd_deinit(&lock->waiters);
 		crowd_deinit(&lock->releasers);
 	}
-	hmfree(collector->locks);
+	map_free(collector->locks);
 }
 
 static void list_places(struct collector *collector, size_t limit, struct wait_table *table)
 {
 	for (enum activity activity = 0; activity < ACTIVITY_END; activity++) {
-		AUTO_ARRAY struct party *parties = crowd_parties(&collector->waiting[activity], collector->tree,
+		AUTO_ARRAY(struct party) parties = crowd_parties(&collector->waiting[activity], collector->tree,
 		                                                 collector->catalog, GROUP_BY_STACK, limit);
 		FOR_EACH(party, parties)
 			arrput(table->places, *party);

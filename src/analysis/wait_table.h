@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/place.h"
+#include "base/array.h"
 
 struct lock_row {
 	uint32_t pid;
@@ -13,14 +14,14 @@ struct lock_row {
 	uint64_t total_ns;
 	uint64_t longest_ns;
 	/* Arrays, with the most time first. A releaser is shown with what it did during the waits. */
-	struct party *waiters;
-	struct party *releasers;
+	ARRAY(struct party) waiters;
+	ARRAY(struct party) releasers;
 };
 
 struct wait_table {
 	/* Arrays, with the most time first. Signals come after all other locks. */
-	struct party *places;
-	struct lock_row *locks;
+	ARRAY(struct party) places;
+	ARRAY(struct lock_row) locks;
 	/* Including those past the limit. */
 	size_t lock_count;
 };

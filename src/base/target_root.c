@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "base/shortage.h"
 
 #define READING_CAPABILITIES (CAP_TO_MASK(CAP_DAC_OVERRIDE) | CAP_TO_MASK(CAP_DAC_READ_SEARCH))
@@ -19,7 +19,7 @@
 struct identity {
 	uid_t uid;
 	gid_t gid;
-	gid_t *groups;
+	ARRAY(gid_t) groups;
 	/* Which of READING_CAPABILITIES it has. */
 	uint32_t overrides;
 };
@@ -32,9 +32,9 @@ struct target_root {
 	struct identity identity;
 };
 
-static gid_t *parse_ids(const char *text)
+static ARRAY(gid_t) parse_ids(const char *text)
 {
-	gid_t *ids = NULL;
+	ARRAY(gid_t) ids = NULL;
 	for (char *end;; text = end) {
 		gid_t id = strtoul(text, &end, 10);
 		if (end == text)
@@ -46,7 +46,7 @@ static gid_t *parse_ids(const char *text)
 /* The last of a line's real, effective, saved and file-system ids. */
 static bool parse_file_system_id(const char *text, unsigned *id)
 {
-	AUTO_ARRAY gid_t *ids = parse_ids(text);
+	AUTO_ARRAY(gid_t) ids = parse_ids(text);
 	if (arrlen(ids) == 4)
 		*id = ids[3];
 	return arrlen(ids) == 4;
@@ -203,7 +203,7 @@ struct error *target_root_open_file(const struct target_root *root, const char *
 
 	struct rights ours;
 	bool known = get_rights(&ours);
-	AUTO_ARRAY gid_t *our_groups = ours.identity.groups;
+	AUTO_ARRAY(gid_t) our_groups = ours.identity.groups;
 	if (!known)
 		return error_from_errno("cannot open %s with its process's rights", path);
 

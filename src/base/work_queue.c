@@ -2,9 +2,9 @@
 
 #include <sys/queue.h>
 
+#include "base/array.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/containers.h"
 #include "base/threads.h"
 
 /* After this long, a running job no longer holds back the next. */

@@ -3,7 +3,7 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "binary/elf.h"
 #include "binary/mapped_file.h"
 
@@ -48,7 +48,7 @@ struct binary {
 	const uint8_t *bytes;
 	size_t size_bytes;
 	GElf_Ehdr header;
-	struct segment *segments;
+	ARRAY(struct segment) segments;
 	char *build_id;
 	bool has_go_note;
 	struct witness witnesses[WITNESS_COUNT];

@@ -8,6 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/array.h"
 #include "base/cleanup.h"
 #include "base/error.h"
 
@@ -75,10 +76,10 @@ struct function_symbol {
  * The functions that the file defines, as an array for arrfree(): those of its full symbol table or, if it is stripped,
  * the exported ones. Aliases share an address.
  */
-struct function_symbol *binary_functions(const struct binary *binary);
+ARRAY(struct function_symbol) binary_functions(const struct binary *binary);
 
 /*
  * Those of them that a user may mean by `name`, one for each address: `_ZN2ns1fEi`, `ns::f(int)`, or `ns::f` for all
  * overloads. A compiler's copies (`f.isra.0`) count, but not the parts that it splits off (`f.cold`, `f.part.0`).
  */
-struct function_symbol *binary_find_functions(const struct binary *binary, const char *name);
+ARRAY(struct function_symbol) binary_find_functions(const struct binary *binary, const char *name);

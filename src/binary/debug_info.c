@@ -2,7 +2,7 @@
 
 #include <dwarf.h>
 
-#include "base/containers.h"
+#include "base/map.h"
 #include "binary/die.h"
 #include "binary/line_table.h"
 #include "binary/split_unit.h"
@@ -34,8 +34,8 @@ struct scope {
 struct function {
 	Dwarf_Off die;
 	/* Both NULL until it is needed. */
-	struct scope *scopes;
-	struct range *inlined;
+	ARRAY(struct scope) scopes;
+	ARRAY(struct range) inlined;
 };
 
 struct unit {
@@ -43,8 +43,8 @@ struct unit {
 	bool loaded;
 	struct split_unit *split;
 	struct line_table lines;
-	struct function *functions;
-	struct range *function_ranges;
+	ARRAY(struct function) functions;
+	ARRAY(struct range) function_ranges;
 	/* A linker moves the code that it drops to address 0, where its lines mingle with those of real code. */
 	uint64_t dropped_code_end;
 };
@@ -52,9 +52,9 @@ struct unit {
 struct debug_info {
 	struct dwarf_view *view;
 	struct split_source split_source;
-	struct unit *units;
-	struct range *unit_ranges;
-	struct path_set *paths;
+	ARRAY(struct unit) units;
+	ARRAY(struct range) unit_ranges;
+	MAP(struct path_set) paths;
 	/* By the address of the entry that inlined calls refer to. */
 	struct known_function {
 		void *key;
@@ -74,7 +74,7 @@ struct walk {
 };
 
 /* Addresses 0 and 1 are linkers' marks for dropped code. Returns the end of any such. */
-static uint64_t add_ranges(const struct split_unit *split, Dwarf_Die *die, uint32_t value, struct range **ranges)
+static uint64_t add_ranges(const struct split_unit *split, Dwarf_Die *die, uint32_t value, ARRAY(struct range) *ranges)
 {
 	size_t first = arrlenu(*ranges), kept = first;
 	if (first >= RANGE_LIMIT)
@@ -149,10 +149,10 @@ void debug_info_free(struct debug_info *info)
 		line_table_deinit(&unit->lines);
 		split_unit_free(unit->split);
 	}
-	for (ptrdiff_t i = 0; i < hmlen(info->known); i++)
+	for (ptrdiff_t i = 0; i < arrlen(info->known); i++)
 		free(info->known[i].name);
-	hmfree(info->known);
-	shfree(info->paths);
+	map_free(info->known);
+	map_free_with_keys(info->paths);
 	arrfree(info->units);
 	arrfree(info->unit_ranges);
 	split_source_deinit(&info->split_source);
@@ -165,7 +165,7 @@ size_t debug_info_memory_bytes(const struct debug_info *info)
 	return dwarf_view_memory_bytes(info->view) + info->loaded_bytes + info->rows_held * LIBDW_ROW_BYTES +
 	       arrlenu(info->units) * (sizeof(struct unit) + LIBDW_UNIT_BYTES) +
 	       arrlenu(info->unit_ranges) * sizeof(struct range) +
-	       (hmlenu(info->known) + shlenu(info->paths)) * NAME_BYTES;
+	       (arrlenu(info->known) + arrlenu(info->paths)) * NAME_BYTES;
 }
 
 static Dwarf_Die *die_at(const struct debug_info *info, const struct unit *unit, Dwarf_Off offset, Dwarf_Die *die)
@@ -272,11 +272,11 @@ static void describe(struct debug_info *info, const struct unit *unit, struct sc
 	Dwarf_Attribute found;
 	void *key =
 		dwarf_formref_die(dwarf_attr(&die, DW_AT_abstract_origin, &found), &origin) ? origin.addr : die.addr;
-	if (hmgeti(info->known, key) < 0) {
+	if (!map_contains(info->known, key)) {
 		struct known_function known = { key, die_function_name(&die), defining_file(info, unit, &die) };
-		hmputs(info->known, known);
+		map_put_entry(info->known, known);
 	}
-	const struct known_function *known = hmgetp(info->known, key);
+	const struct known_function *known = map_find(info->known, key);
 	scope->name = known->name;
 	scope->file = known->file;
 }
@@ -290,7 +290,7 @@ static struct function *find_function(struct debug_info *info, struct unit *unit
 	return function;
 }
 
-void debug_info_resolve(struct debug_info *info, uint64_t address, bool needs_name, struct source_frame **frames)
+void debug_info_resolve(struct debug_info *info, uint64_t address, bool needs_name, ARRAY(struct source_frame) *frames)
 {
 	const struct range *range = ranges_find(info->unit_ranges, address);
 	if (!range)

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/array.h"
 #include "binary/debug_search.h"
 
 struct debug_info;
@@ -20,4 +21,4 @@ size_t debug_info_memory_bytes(const struct debug_info *info);
  * Appends the frames at an address to the array `*frames`, outermost first: none if no unit covers it. The first has
  * no name, unless `needs_name` is set and the DWARF gives one. The strings live as long as `info`.
  */
-void debug_info_resolve(struct debug_info *info, uint64_t address, bool needs_name, struct source_frame **frames);
+void debug_info_resolve(struct debug_info *info, uint64_t address, bool needs_name, ARRAY(struct source_frame) *frames);

@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <zlib.h>
 
-#include "base/containers.h"
+#include "base/map.h"
 #include "base/text.h"
 #include "binary/debug_server.h"
 #include "binary/dwarf_view.h"
@@ -15,14 +15,15 @@
 #define NOTICE_LIMIT 20
 
 struct debug_search {
-	char **directories;
+	ARRAY(char *) directories;
 	/* The paths of the ELF files below the directories, by build id. NULL until it is needed. */
 	struct indexed_build {
 		char *key;
-		char **value;
+		ARRAY(char *) value;
 	} * index;
+	bool is_indexed;
 	struct debug_server *server;
-	char **notices;
+	ARRAY(char *) notices;
 	size_t notice_count;
 };
 
@@ -59,9 +60,9 @@ void debug_search_free(struct debug_search *search)
 {
 	if (!search)
 		return;
-	for (ptrdiff_t i = 0; i < shlen(search->index); i++)
+	for (ptrdiff_t i = 0; i < arrlen(search->index); i++)
 		strings_free(search->index[i].value);
-	shfree(search->index);
+	map_free_with_keys(search->index);
 	debug_server_free(search->server);
 	strings_free(search->directories);
 	strings_free(search->notices);
@@ -76,7 +77,7 @@ void debug_search_add_notice(struct debug_search *search, const char *format, ..
 		arrput(search->notices, copy_string("further problems with debug files are not listed"));
 }
 
-char **debug_search_take_notices(struct debug_search *search)
+ARRAY(char *) debug_search_take_notices(struct debug_search *search)
 {
 	return TAKE(search->notices);
 }
@@ -157,9 +158,10 @@ static void index_file(struct debug_search *search, const char *path)
 	AUTO(binary_free) struct binary *binary = open_candidate(NULL, path);
 	if (!binary || !*binary_build_id(binary))
 		return;
-	char **paths = shget(search->index, binary_build_id(binary));
-	arrput(paths, copy_string(path));
-	shput(search->index, binary_build_id(binary), paths);
+	if (!map_contains(search->index, binary_build_id(binary)))
+		map_put(search->index, copy_string(binary_build_id(binary)), NULL);
+	__typeof__(search->index) entry = map_find(search->index, binary_build_id(binary));
+	arrput(entry->value, copy_string(path));
 }
 
 static void index_directory(struct debug_search *search, char *directory)
@@ -190,12 +192,12 @@ static void consider_directories(struct quest *quest, const char *path)
 	}
 	if (quest->worth == WORTH_DWARF || !*quest->build_id)
 		return;
-	if (!search->index) {
-		sh_new_strdup(search->index);
+	if (!search->is_indexed) {
+		search->is_indexed = true;
 		FOR_EACH(directory, search->directories)
 			index_directory(search, *directory);
 	}
-	char **paths = shget(search->index, quest->build_id);
+	ARRAY(char *) paths = map_get(search->index, quest->build_id);
 	FOR_EACH(indexed, paths)
 		consider(quest, NULL, "%s", *indexed);
 }
@@ -310,7 +312,7 @@ struct binary *debug_search_for_shared(struct debug_search *search, const struct
 bool debug_search_for_split(struct debug_search *search, const struct located_binary *owner, const char *path,
                             bool (*accept)(void *context, struct binary *candidate), void *context)
 {
-	char **paths = NULL;
+	ARRAY(char *) paths = NULL;
 	arrput(paths, copy_string(path));
 	arrput(paths, format_string("%.*s%s", folder_length(owner->path), owner->path, path_basename(path)));
 	ptrdiff_t named_by_owner = arrlen(paths);

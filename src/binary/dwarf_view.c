@@ -4,7 +4,7 @@
 #include <zlib.h>
 #include <zstd.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 
 #ifndef ELFCOMPRESS_ZSTD
 #define ELFCOMPRESS_ZSTD 2
@@ -35,7 +35,7 @@ struct dwarf_view {
 	enum dwarf_purpose purpose;
 	uint16_t machine;
 	struct cursor sections[SECTION_COUNT];
-	char **buffers;
+	ARRAY(char *) buffers;
 	uint64_t decompressed_bytes;
 	struct image image;
 	Elf *elf;

@@ -2,13 +2,13 @@
 
 #include <ctype.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "binary/demangle.h"
 #include "binary/elf.h"
 #include "binary/go_table.h"
 #include "binary/symbol_table.h"
 
-static void append_all(struct function_symbol **functions, const struct function_symbol *more)
+static void append_all(ARRAY(struct function_symbol) *functions, ARRAY(const struct function_symbol) more)
 {
 	FOR_EACH(function, more)
 		arrput(*functions, *function);
@@ -42,7 +42,7 @@ void function_list_complete(struct function_list *list, struct debug_search *sea
 	list->debug_file = found.binary ? binary_retain(found.binary) : embedded_symbols_open(list->binary);
 	list->is_stripped = false;
 	located_binary_release(&found);
-	AUTO_ARRAY struct function_symbol *more = list->debug_file ? binary_functions(list->debug_file) : NULL;
+	AUTO_ARRAY(struct function_symbol) more = list->debug_file ? binary_functions(list->debug_file) : NULL;
 	append_all(&list->all, more);
 }
 
@@ -90,7 +90,7 @@ static char *own_word(const char *typed)
 	return format_string("%.*s", (int)(end - start), typed + start);
 }
 
-static bool has_address(const struct function_symbol *functions, uint64_t address)
+static bool has_address(ARRAY(const struct function_symbol) functions, uint64_t address)
 {
 	FOR_EACH(function, functions)
 		if (function->address == address)
@@ -98,9 +98,9 @@ static bool has_address(const struct function_symbol *functions, uint64_t addres
 	return false;
 }
 
-struct function_symbol *function_list_find(const struct function_list *list, const char *name)
+ARRAY(struct function_symbol) function_list_find(const struct function_list *list, const char *name)
 {
-	struct function_symbol *found = binary_find_functions(list->binary, name);
+	ARRAY(struct function_symbol) found = binary_find_functions(list->binary, name);
 	if (!found && list->debug_file)
 		found = binary_find_functions(list->debug_file, name);
 	/* An operator's brackets are its name. */

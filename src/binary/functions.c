@@ -1,7 +1,7 @@
 /* The functions in a binary's symbol tables. */
 #include <ctype.h>
 
-#include "base/containers.h"
+#include "base/map.h"
 #include "binary/demangle.h"
 #include "binary/elf.h"
 
@@ -16,7 +16,7 @@ static bool is_code_label(Elf *elf, const GElf_Sym *symbol, const char *name)
 	       symbol->st_value - header.sh_addr < header.sh_size;
 }
 
-static void add_functions(Elf *elf, Elf_Data *table, struct cursor names, struct function_symbol **functions)
+static void add_functions(Elf *elf, Elf_Data *table, struct cursor names, ARRAY(struct function_symbol) *functions)
 {
 	GElf_Sym symbol;
 	for (int i = 0; table && gelf_getsym(table, i, &symbol); i++) {
@@ -37,7 +37,7 @@ static void add_functions(Elf *elf, Elf_Data *table, struct cursor names, struct
 	}
 }
 
-static void add_section(Elf *elf, const char *name, struct function_symbol **functions)
+static void add_section(Elf *elf, const char *name, ARRAY(struct function_symbol) *functions)
 {
 	GElf_Shdr header;
 	Elf_Scn *section = elf_find_section(elf, name, &header);
@@ -79,7 +79,7 @@ static uint64_t dynamic_value(const struct binary *binary, Elf *elf, uint64_t ta
 }
 
 /* As the dynamic linker finds them, for a file whose section headers have been stripped too. */
-static void add_dynamic(const struct binary *binary, Elf *elf, struct function_symbol **functions)
+static void add_dynamic(const struct binary *binary, Elf *elf, ARRAY(struct function_symbol) *functions)
 {
 	struct cursor hash = binary_cursor_at(binary, dynamic_value(binary, elf, DT_HASH));
 	uint64_t count = cursor_bytes(&hash, 4)
@@ -92,10 +92,10 @@ static void add_dynamic(const struct binary *binary, Elf *elf, struct function_s
 		              binary_cursor_at(binary, dynamic_value(binary, elf, DT_STRTAB)), functions);
 }
 
-struct function_symbol *binary_functions(const struct binary *binary)
+ARRAY(struct function_symbol) binary_functions(const struct binary *binary)
 {
 	AUTO(elf_end) Elf *elf = binary_elf(binary);
-	struct function_symbol *functions = NULL;
+	ARRAY(struct function_symbol) functions = NULL;
 	add_section(elf, ".symtab", &functions);
 	if (!functions)
 		add_section(elf, ".dynsym", &functions);
@@ -140,21 +140,21 @@ static bool is_meant(const char *symbol, const char *name)
 	return full && equal_but_for_spaces(full, name);
 }
 
-struct function_symbol *binary_find_functions(const struct binary *binary, const char *name)
+ARRAY(struct function_symbol) binary_find_functions(const struct binary *binary, const char *name)
 {
-	AUTO_ARRAY struct function_symbol *all = binary_functions(binary);
+	AUTO_ARRAY(struct function_symbol) all = binary_functions(binary);
 	AUTO_FREE char *word = last_word(name);
-	struct function_symbol *found = NULL;
+	ARRAY(struct function_symbol) found = NULL;
 	struct {
 		uint64_t key;
 	} *seen = NULL, address;
 	FOR_EACH(function, all) {
 		address.key = function->address;
-		if (!strstr(function->name, word) || !is_meant(function->name, name) || hmgeti(seen, address.key) >= 0)
+		if (!strstr(function->name, word) || !is_meant(function->name, name) || map_contains(seen, address.key))
 			continue;
-		hmputs(seen, address);
+		map_put_entry(seen, address);
 		arrput(found, *function);
 	}
-	hmfree(seen);
+	map_free(seen);
 	return found;
 }

@@ -1,7 +1,7 @@
 /* The layouts are those of pcHeader, moduledata, _func and inlinedCall in Go's runtime package. */
 #include "binary/go_table.h"
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "binary/elf.h"
 
 #define MAGIC_GO_1_16 0xfffffffa
@@ -239,7 +239,7 @@ static const char *step_outward(const struct go_table *table, const struct go_fu
 	return string_at(table->names, name);
 }
 
-bool go_table_resolve(const struct go_table *table, uint64_t address, struct source_frame **frames)
+bool go_table_resolve(const struct go_table *table, uint64_t address, ARRAY(struct source_frame) *frames)
 {
 	struct go_function function;
 	const char *name = find_function(table, address, &function) ? string_at(table->names, function.name) : NULL;
@@ -259,7 +259,7 @@ bool go_table_resolve(const struct go_table *table, uint64_t address, struct sou
 	}
 }
 
-void go_table_list(const struct go_table *table, struct function_symbol **functions)
+void go_table_list(const struct go_table *table, ARRAY(struct function_symbol) *functions)
 {
 	struct go_function function;
 	for (uint64_t i = 0; i < table->function_count && read_function(table, i, &function); i++) {

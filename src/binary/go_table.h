@@ -1,6 +1,7 @@
 /* Names, lines and inlined calls from the table that Go's runtime uses for tracebacks, which stripping leaves in. */
 #pragma once
 
+#include "base/array.h"
 #include "base/cursor.h"
 #include "binary/symbols.h"
 
@@ -18,10 +19,10 @@ struct go_table *go_table_from_bytes(struct cursor table, uint64_t text_address,
 void go_table_free(struct go_table *table);
 
 /* Appends the frames at an address to the array `*frames`, outermost first. False if it is not in Go's code. */
-bool go_table_resolve(const struct go_table *table, uint64_t address, struct source_frame **frames);
+bool go_table_resolve(const struct go_table *table, uint64_t address, ARRAY(struct source_frame) *frames);
 
 /* Appends every function to the array `*functions`. The names live as long as the table's bytes. */
-void go_table_list(const struct go_table *table, struct function_symbol **functions);
+void go_table_list(const struct go_table *table, ARRAY(struct function_symbol) *functions);
 
 /* What Go's runtime knows of a function's frame. */
 struct go_frame {

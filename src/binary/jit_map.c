@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "base/containers.h"
+#include "base/map.h"
 
 #define FILE_LIMIT_BYTES (UINT64_C(1) << 30)
 #define ENTRY_LIMIT (1 << 22)
@@ -60,12 +60,12 @@ struct jit_map {
 	bool in_backlog;
 	uint32_t backlog_count;
 
-	struct entry *entries;
-	char *names;
+	ARRAY(struct entry) entries;
+	ARRAY(char) names;
 	/* For each page, the numbers of the entries that touch it, oldest first. */
 	struct page {
 		uint64_t key;
-		uint32_t *value;
+		ARRAY(uint32_t) value;
 	} * pages;
 	size_t page_link_count;
 
@@ -100,10 +100,10 @@ void jit_map_free(struct jit_map *map)
 {
 	if (!map)
 		return;
-	for (ptrdiff_t i = 0; i < hmlen(map->pages); i++)
+	for (ptrdiff_t i = 0; i < arrlen(map->pages); i++)
 		arrfree(map->pages[i].value);
 	total_memory_bytes -= map->memory_bytes;
-	hmfree(map->pages);
+	map_free(map->pages);
 	arrfree(map->entries);
 	arrfree(map->names);
 	cleanup_fd(&map->fd);
@@ -124,7 +124,7 @@ PRINTF_LIKE(2) static void set_problem(struct jit_map *map, const char *format, 
 static uint32_t find_newest(struct jit_map *map, uint64_t address, uint32_t count)
 {
 	uint64_t key = address >> PAGE_SHIFT;
-	const uint32_t *numbers = hmget(map->pages, key);
+	ARRAY(const uint32_t) numbers = map_get(map->pages, key);
 	for (size_t left = arrlenu(numbers), tried = 0; left && tried < SEARCH_LIMIT; left--, tried++) {
 		const struct entry *entry = &map->entries[numbers[left - 1] - 1];
 		if (numbers[left - 1] <= count && address - entry->start < entry->size_bytes)
@@ -136,7 +136,7 @@ static uint32_t find_newest(struct jit_map *map, uint64_t address, uint32_t coun
 static uint32_t find_oldest(struct jit_map *map, uint64_t address)
 {
 	uint64_t key = address >> PAGE_SHIFT;
-	const uint32_t *numbers = hmget(map->pages, key);
+	ARRAY(const uint32_t) numbers = map_get(map->pages, key);
 	for (size_t i = 0; i < MIN(arrlenu(numbers), SEARCH_LIMIT); i++) {
 		const struct entry *entry = &map->entries[numbers[i] - 1];
 		if (address - entry->start < entry->size_bytes)
@@ -159,13 +159,13 @@ static void add_entry(struct jit_map *map, uint64_t start, uint32_t size_bytes, 
 	size_t name_bytes = strlen(name) + 1;
 	memcpy(arraddnptr(map->names, name_bytes), name, name_bytes);
 	for (uint64_t key = start >> PAGE_SHIFT; key <= (start + size_bytes - 1) >> PAGE_SHIFT; key++) {
-		uint32_t *numbers = hmget(map->pages, key);
+		ARRAY(uint32_t) numbers = map_get(map->pages, key);
 		arrput(numbers, arrlenu(map->entries));
-		hmput(map->pages, key, numbers);
+		map_put(map->pages, key, numbers);
 		map->page_link_count++;
 	}
 	size_t memory_bytes = arrlenu(map->entries) * sizeof(struct entry) + arrlenu(map->names) +
-	                      hmlenu(map->pages) * PAGE_ENTRY_BYTES + map->page_link_count * 2 * sizeof(uint32_t);
+	                      arrlenu(map->pages) * PAGE_ENTRY_BYTES + map->page_link_count * 2 * sizeof(uint32_t);
 	total_memory_bytes += memory_bytes - map->memory_bytes;
 	map->is_over_memory_limit = total_memory_bytes > map->memory_limit_bytes;
 	map->memory_bytes = memory_bytes;
@@ -174,7 +174,7 @@ static void add_entry(struct jit_map *map, uint64_t start, uint32_t size_bytes, 
 static bool is_full(const struct jit_map *map)
 {
 	return map->is_over_memory_limit || map->total_bytes >= FILE_LIMIT_BYTES ||
-	       arrlen(map->entries) >= ENTRY_LIMIT || hmlen(map->pages) >= PAGE_LIMIT ||
+	       arrlen(map->entries) >= ENTRY_LIMIT || arrlen(map->pages) >= PAGE_LIMIT ||
 	       map->page_link_count >= PAGE_LINK_LIMIT;
 }
 

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "base/array.h"
 #include "base/clock.h"
-#include "base/containers.h"
 #include "base/shortage.h"
 
 /* The file gives no sizes. A function ends at the next symbol, and at the latest after this. */
@@ -24,8 +24,8 @@ struct entry {
 struct kallsyms {
 	char *path;
 	/* Sorted. The last is no symbol, and only ends the one before. */
-	struct entry *entries;
-	char *names;
+	ARRAY(struct entry) entries;
+	ARRAY(char) names;
 	/* The kernel's own code, which never changes. */
 	uint64_t text_start, text_end;
 	uint64_t read_at_ns, pause_ns;

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/cleanup.h"
-#include "base/containers.h"
+#include "base/map.h"
 
 #define NO_FILE UINT32_MAX
 
@@ -36,7 +36,7 @@ static void remove_dots(char *path)
 	*end = '\0';
 }
 
-static const char *add_path(struct path_set **paths, const char *folder, const char *name)
+static const char *add_path(MAP(struct path_set) *paths, const char *folder, const char *name)
 {
 	/* libdw makes up the second for the file 0 that DWARF 4 does not have. */
 	if (!name || strcmp(name, "???") == 0)
@@ -45,11 +45,8 @@ static const char *add_path(struct path_set **paths, const char *folder, const c
 	bool is_whole = !folder || name[0] == '/' || (folder[0] != '/' && strncmp(name, folder, strlen(folder)) == 0);
 	AUTO_FREE char *path = format_string("%.4096s%s%.4096s", is_whole ? "" : folder, is_whole ? "" : "/", name);
 	remove_dots(path);
-	if (!*paths)
-		sh_new_strdup(*paths);
-	if (shgeti(*paths, path) < 0)
-		shputs(*paths, ((struct path_set){ path }));
-	return shgetp(*paths, path)->key;
+	const struct path_set *known = map_find(*paths, path);
+	return known ? known->key : map_find_or_add(*paths, TAKE(path))->key;
 }
 
 static const char *folder_of(Dwarf_Die *unit)
@@ -58,7 +55,7 @@ static const char *folder_of(Dwarf_Die *unit)
 	return dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &found));
 }
 
-const char *unit_file(Dwarf_Die *unit, uint64_t number, struct path_set **paths)
+const char *unit_file(Dwarf_Die *unit, uint64_t number, MAP(struct path_set) *paths)
 {
 	Dwarf_Files *files;
 	size_t count;
@@ -86,7 +83,7 @@ static void add_row(struct line_table *table, Dwarf_Line *source)
 		arrput(table->rows, row);
 }
 
-size_t line_table_init(struct line_table *table, Dwarf_Die *unit, struct path_set **paths)
+size_t line_table_init(struct line_table *table, Dwarf_Die *unit, MAP(struct path_set) *paths)
 {
 	Dwarf_Lines *lines;
 	Dwarf_Files *files;

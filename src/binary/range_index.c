@@ -1,8 +1,8 @@
 #include "binary/range_index.h"
 
-#include "base/containers.h"
+#include "base/array.h"
 
-void ranges_add(struct range **ranges, uint64_t start, uint64_t end, uint32_t value)
+void ranges_add(ARRAY(struct range) *ranges, uint64_t start, uint64_t end, uint32_t value)
 {
 	if (start < end)
 		arrput(*ranges, ((struct range){ .start = start, .end = end, .value = value }));
@@ -23,7 +23,7 @@ static const struct range *innermost_reaching(const struct range *range, uint64_
 	return range;
 }
 
-void ranges_sort(struct range *ranges)
+void ranges_sort(ARRAY(struct range) ranges)
 {
 	ARRAY_SORT(ranges, compare_outer_first);
 	for (size_t i = 1; i < arrlenu(ranges); i++) {
@@ -32,7 +32,7 @@ void ranges_sort(struct range *ranges)
 	}
 }
 
-const struct range *ranges_find_before(const struct range *ranges, uint64_t address)
+const struct range *ranges_find_before(ARRAY(const struct range) ranges, uint64_t address)
 {
 	size_t low = 0, high = arrlenu(ranges);
 	while (low < high) {
@@ -45,7 +45,7 @@ const struct range *ranges_find_before(const struct range *ranges, uint64_t addr
 	return low ? &ranges[low - 1] : NULL;
 }
 
-const struct range *ranges_find(const struct range *ranges, uint64_t address)
+const struct range *ranges_find(ARRAY(const struct range) ranges, uint64_t address)
 {
 	return innermost_reaching(ranges_find_before(ranges, address), address);
 }

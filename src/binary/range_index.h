@@ -3,6 +3,8 @@
 
 #include <stdint.h>
 
+#include "base/array.h"
+
 struct range {
 	uint64_t start;
 	uint64_t end;
@@ -13,13 +15,13 @@ struct range {
 };
 
 /* Appends to an array for arrfree(), unless the range is empty. */
-void ranges_add(struct range **ranges, uint64_t start, uint64_t end, uint32_t value);
+void ranges_add(ARRAY(struct range) *ranges, uint64_t start, uint64_t end, uint32_t value);
 
 /* Call it once, between the last addition and the first search. */
-void ranges_sort(struct range *ranges);
+void ranges_sort(ARRAY(struct range) ranges);
 
 /* The innermost range, and of equal ones that with the highest value. NULL if there is none. */
-const struct range *ranges_find(const struct range *ranges, uint64_t address);
+const struct range *ranges_find(ARRAY(const struct range) ranges, uint64_t address);
 
 /* The last range that starts at or before the address, whether or not it reaches it. */
-const struct range *ranges_find_before(const struct range *ranges, uint64_t address);
+const struct range *ranges_find_before(ARRAY(const struct range) ranges, uint64_t address);

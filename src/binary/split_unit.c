@@ -2,7 +2,7 @@
 
 #include <dwarf.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 
 /* Of .debug_rnglists, before its table of offsets. */
 #define RANGE_LISTS_HEADER_BYTES 12
@@ -193,7 +193,7 @@ static uint64_t address_at(const struct split_unit *unit, uint64_t index)
 }
 
 /* Pairs of offsets from a base, which a pair that starts with -1 changes. */
-static void add_old_list(const struct split_unit *unit, uint64_t offset, uint32_t value, struct range **ranges)
+static void add_old_list(const struct split_unit *unit, uint64_t offset, uint32_t value, ARRAY(struct range) *ranges)
 {
 	struct cursor list = unit->ranges;
 	cursor_bytes(&list, offset);
@@ -208,7 +208,8 @@ static void add_old_list(const struct split_unit *unit, uint64_t offset, uint32_
 	}
 }
 
-static void add_list(const struct split_unit *unit, Dwarf_Attribute *attribute, uint32_t value, struct range **ranges)
+static void add_list(const struct split_unit *unit, Dwarf_Attribute *attribute, uint32_t value,
+                     ARRAY(struct range) *ranges)
 {
 	struct cursor list = dwarf_view_section(unit->view, SECTION_RNGLISTS);
 	uint64_t offset = offset_of(attribute);
@@ -243,7 +244,7 @@ static void add_list(const struct split_unit *unit, Dwarf_Attribute *attribute, 
 	}
 }
 
-void split_unit_ranges(const struct split_unit *unit, Dwarf_Die *die, uint32_t value, struct range **ranges)
+void split_unit_ranges(const struct split_unit *unit, Dwarf_Die *die, uint32_t value, ARRAY(struct range) *ranges)
 {
 	Dwarf_Attribute found;
 	Dwarf_Word index, size_bytes;

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/array.h"
 #include "binary/debug_search.h"
 #include "binary/dwarf_view.h"
 #include "binary/range_index.h"
@@ -31,4 +32,4 @@ struct dwarf_view *split_unit_view(const struct split_unit *unit);
 Dwarf_Off split_unit_root(const struct split_unit *unit);
 
 /* Appends the ranges of a DIE's code to `*ranges`. */
-void split_unit_ranges(const struct split_unit *unit, Dwarf_Die *die, uint32_t value, struct range **ranges);
+void split_unit_ranges(const struct split_unit *unit, Dwarf_Die *die, uint32_t value, ARRAY(struct range) *ranges);

@@ -1,6 +1,6 @@
 #include "binary/stubs.h"
 
-#include "base/containers.h"
+#include "base/map.h"
 #include "binary/elf.h"
 #include "binary/range_index.h"
 
@@ -19,7 +19,7 @@ struct plt {
 	Elf *elf;
 	uint16_t machine;
 	/* Each value is the size of the section's entries. */
-	struct range *sections;
+	ARRAY(struct range) sections;
 	struct slot {
 		uint64_t key;
 		struct plt_entry value;
@@ -74,7 +74,7 @@ void plt_free(struct plt *plt)
 		return;
 	elf_end(plt->elf);
 	arrfree(plt->sections);
-	hmfree(plt->slots);
+	map_free(plt->slots);
 	free(plt);
 }
 
@@ -104,16 +104,16 @@ static void read_relocations(struct plt *plt, const char *table_name)
 			entry.name = name && name < names.left ? (const char *)names.at + name : NULL;
 		}
 		if (entry.name || entry.resolver)
-			hmput(plt->slots, relocation.r_offset, entry);
+			map_put(plt->slots, relocation.r_offset, entry);
 	}
 	binary_release_pages(plt->binary);
 }
 
 static bool name_by_slot(struct plt *plt, uint64_t slot, struct plt_entry *entry)
 {
-	while (hmgeti(plt->slots, slot) < 0 && plt->tables_read < COUNT_OF(relocation_tables))
+	while (!map_contains(plt->slots, slot) && plt->tables_read < COUNT_OF(relocation_tables))
 		read_relocations(plt, relocation_tables[plt->tables_read++]);
-	const struct slot *found = hmgetp_null(plt->slots, slot);
+	const struct slot *found = map_find(plt->slots, slot);
 	if (found) {
 		entry->name = found->value.name;
 		entry->resolver = found->value.resolver;

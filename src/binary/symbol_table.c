@@ -2,7 +2,7 @@
 
 #include <lzma.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "binary/elf.h"
 
 #define EMBEDDED_LIMIT_BYTES (256 << 20)
@@ -20,7 +20,7 @@ static int compare_best_first(const void *left_symbol, const void *right_symbol)
 	return order ?: strcmp(left->name, right->name);
 }
 
-void symbol_table_init(struct symbol_table *table, struct function_symbol *functions)
+void symbol_table_init(struct symbol_table *table, ARRAY(struct function_symbol) functions)
 {
 	*table = (struct symbol_table){ 0 };
 	ARRAY_SORT(functions, compare_best_first);
@@ -57,7 +57,7 @@ struct binary *embedded_symbols_open(const struct binary *binary)
 	if (!packed.left || lzma_stream_decoder(&stream, EMBEDDED_LIMIT_BYTES, 0) != LZMA_OK)
 		return NULL;
 
-	AUTO_ARRAY uint8_t *bytes = NULL;
+	AUTO_ARRAY(uint8_t) bytes = NULL;
 	lzma_ret status = LZMA_OK;
 	while (status == LZMA_OK && stream.total_out < EMBEDDED_LIMIT_BYTES) {
 		arrsetlen(bytes, stream.total_out + (64 << 10));

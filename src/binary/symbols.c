@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
-#include "base/containers.h"
+#include "base/map.h"
 #include "base/text.h"
 #include "binary/debug_info.h"
 #include "binary/demangle.h"
@@ -45,7 +45,7 @@ struct symbols {
 		char *value;
 	} * demangled;
 	/* The last result. */
-	struct source_frame *frames;
+	ARRAY(struct source_frame) frames;
 	char *name;
 };
 
@@ -72,9 +72,9 @@ void symbols_free(struct symbols *symbols)
 {
 	if (!symbols)
 		return;
-	for (ptrdiff_t i = 0; i < hmlen(symbols->demangled); i++)
+	for (ptrdiff_t i = 0; i < arrlen(symbols->demangled); i++)
 		free(symbols->demangled[i].value);
-	hmfree(symbols->demangled);
+	map_free(symbols->demangled);
 	arrfree(symbols->frames);
 	free(symbols->name);
 	unwind_ranges_free(symbols->unwind_ranges);
@@ -93,14 +93,14 @@ size_t symbols_memory_bytes(const struct symbols *symbols)
 	const struct symbol_table *table = &symbols->table;
 	return FIXED_BYTES + arrlenu(table->names) * sizeof(*table->names) +
 	       (arrlenu(table->sized) + arrlenu(table->unsized)) * sizeof(struct range) +
-	       hmlenu(symbols->demangled) * DEMANGLED_BYTES +
+	       arrlenu(symbols->demangled) * DEMANGLED_BYTES +
 	       (symbols->embedded ? binary_bytes(symbols->embedded).left : 0) +
 	       (symbols->debug_info ? debug_info_memory_bytes(symbols->debug_info) : 0);
 }
 
-static void append_functions(const struct binary *binary, struct function_symbol **functions)
+static void append_functions(const struct binary *binary, ARRAY(struct function_symbol) *functions)
 {
-	AUTO_ARRAY struct function_symbol *more = binary ? binary_functions(binary) : NULL;
+	AUTO_ARRAY(struct function_symbol) more = binary ? binary_functions(binary) : NULL;
 	FOR_EACH(function, more)
 		arrput(*functions, *function);
 }
@@ -109,7 +109,7 @@ static void append_functions(const struct binary *binary, struct function_symbol
  * The vDSO is stripped, and an exported function is often only a jump to the code that does its work. That code gets
  * its name, and as a local symbol gives way to any real one. `clock_gettime` is left to libc, which calls the vDSO's.
  */
-static void name_vdso_bodies(struct symbols *symbols, struct function_symbol **functions)
+static void name_vdso_bodies(struct symbols *symbols, ARRAY(struct function_symbol) *functions)
 {
 	for (size_t i = 0, count = arrlenu(*functions); i < count; i++) {
 		(*functions)[i].local |= (*functions)[i].weak;
@@ -129,7 +129,7 @@ static void load_symbol_table(struct symbols *symbols)
 	const struct binary *binary = symbols->file.binary, *debug = symbols->debug_file.binary;
 	const struct binary *full = debug && binary_has_section(debug, ".symtab") ? debug : binary;
 	bool is_stripped = !binary_has_section(full, ".symtab");
-	AUTO_ARRAY struct function_symbol *functions = binary_functions(full);
+	AUTO_ARRAY(struct function_symbol) functions = binary_functions(full);
 	if (is_stripped)
 		symbols->embedded = embedded_symbols_open(binary);
 	append_functions(symbols->embedded, &functions);
@@ -212,11 +212,11 @@ static const char *find_symbol(struct symbols *symbols, uint64_t address)
 static const char *name_of_symbol(struct symbols *symbols, const char *symbol)
 {
 	const void *key = symbol;
-	if (hmgeti(symbols->demangled, key) < 0) {
+	if (!map_contains(symbols->demangled, key)) {
 		char *name = symbols->is_over_budget ? format_string("%.4096s", symbol) : demangle(symbol);
-		hmput(symbols->demangled, key, name);
+		map_put(symbols->demangled, key, name);
 	}
-	return hmget(symbols->demangled, key);
+	return map_get(symbols->demangled, key);
 }
 
 /* Takes over `name`. */

@@ -3,6 +3,7 @@
 
 #include <stdint.h>
 
+#include "base/array.h"
 #include "base/target_root.h"
 #include "binary/binary.h"
 
@@ -42,7 +43,7 @@ void debug_search_free(struct debug_search *search);
 DEFINE_CLEANUP(struct debug_search *, debug_search_free)
 
 /* What the user should be told since the last call, as an array for strings_free(). May hold untrusted bytes. */
-char **debug_search_take_notices(struct debug_search *search);
+ARRAY(char *) debug_search_take_notices(struct debug_search *search);
 
 /* The names of one binary. */
 struct symbols;

@@ -3,7 +3,7 @@
 
 #include <dwarf.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "binary/elf.h"
 
 #define FUNCTION_LIMIT (1 << 24)
@@ -21,7 +21,7 @@ struct unwind_ranges {
 	struct cursor table;
 	uint64_t header_address;
 	/* Without it, as in a static program, all entries are listed. */
-	struct range *listed;
+	ARRAY(struct range) listed;
 	bool has_listed;
 };
 

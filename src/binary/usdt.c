@@ -1,6 +1,6 @@
 #include "binary/usdt.h"
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "base/cursor.h"
 #include "binary/elf.h"
 
@@ -13,7 +13,7 @@ struct layout {
 	uint16_t machine;
 	/* Where .stapsdt.base is now, or 0. A tool that moves sections does not update the notes. */
 	uint64_t base_address;
-	GElf_Phdr *segments;
+	ARRAY(GElf_Phdr) segments;
 };
 
 static bool find_offset(const struct layout *layout, uint64_t address, uint32_t permission, uint64_t *file_offset)
@@ -41,7 +41,8 @@ static bool is_no_op(const struct layout *layout, uint64_t address, bool *is_wid
 	return code[0] == 0x90 || code[0] == 0xcc || *is_wide;
 }
 
-static void add_probe(struct usdt_probe **probes, const struct layout *layout, const void *bytes, size_t size_bytes)
+static void add_probe(ARRAY(struct usdt_probe) *probes, const struct layout *layout, const void *bytes,
+                      size_t size_bytes)
 {
 	/* A copy, since the file's owner can change it between a check and a use. */
 	AUTO_FREE void *copy = memcpy(allocate(1, size_bytes + 1), bytes, size_bytes);
@@ -72,7 +73,7 @@ static void add_probe(struct usdt_probe **probes, const struct layout *layout, c
 	arrput(*probes, probe);
 }
 
-static GElf_Phdr *read_loaded_segments(Elf *elf)
+static ARRAY(GElf_Phdr) read_loaded_segments(Elf *elf)
 {
 	GElf_Phdr *segments = NULL, segment;
 	for (int i = 0; i < SEGMENT_LIMIT && gelf_getphdr(elf, i, &segment); i++)
@@ -81,7 +82,7 @@ static GElf_Phdr *read_loaded_segments(Elf *elf)
 	return segments;
 }
 
-struct usdt_probe *usdt_read_probes(const struct binary *binary)
+ARRAY(struct usdt_probe) usdt_read_probes(const struct binary *binary)
 {
 	AUTO(elf_end) Elf *elf = binary_elf(binary);
 	GElf_Ehdr file;
@@ -93,12 +94,12 @@ struct usdt_probe *usdt_read_probes(const struct binary *binary)
 	if (!data || !data->d_buf)
 		return NULL;
 
-	AUTO_ARRAY GElf_Phdr *segments = read_loaded_segments(elf);
+	AUTO_ARRAY(GElf_Phdr) segments = read_loaded_segments(elf);
 	struct layout layout = { .binary = binary, .machine = file.e_machine, .segments = segments };
 	if (elf_find_section(elf, ".stapsdt.base", &section))
 		layout.base_address = section.sh_addr;
 
-	struct usdt_probe *probes = NULL;
+	ARRAY(struct usdt_probe) probes = NULL;
 	const char *bytes = data->d_buf;
 	size_t at = 0, owner_at, body_at;
 	GElf_Nhdr note;
@@ -112,7 +113,7 @@ struct usdt_probe *usdt_read_probes(const struct binary *binary)
 	return NULL;
 }
 
-void usdt_free_probes(struct usdt_probe *probes)
+void usdt_free_probes(ARRAY(struct usdt_probe) probes)
 {
 	FOR_EACH(probe, probes) {
 		free((char *)probe->provider);
@@ -122,7 +123,7 @@ void usdt_free_probes(struct usdt_probe *probes)
 	arrfree(probes);
 }
 
-const struct usdt_probe *usdt_find_probe(struct usdt_probe *probes, const char *provider, const char *name)
+const struct usdt_probe *usdt_find_probe(ARRAY(struct usdt_probe) probes, const char *provider, const char *name)
 {
 	FOR_EACH(probe, probes) {
 		if (strcmp(probe->provider, provider) == 0 && strcmp(probe->name, name) == 0)

@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/array.h"
 #include "binary/binary.h"
 
 /* The most that <sys/sdt.h> can pass. */
@@ -32,14 +33,14 @@ struct usdt_probe {
  * Leaves out damaged notes, sites that are not a no-op instruction in code, and sites whose semaphore is not in
  * writable data: attaching to those could harm the target. NULL if there are none.
  */
-struct usdt_probe *usdt_read_probes(const struct binary *binary);
+ARRAY(struct usdt_probe) usdt_read_probes(const struct binary *binary);
 
 /* Frees the array that usdt_read_probes() gave. */
-void usdt_free_probes(struct usdt_probe *probes);
+void usdt_free_probes(ARRAY(struct usdt_probe) probes);
 DEFINE_CLEANUP(struct usdt_probe *, usdt_free_probes)
 
 /* The first site of a probe, or NULL. */
-const struct usdt_probe *usdt_find_probe(struct usdt_probe *probes, const char *provider, const char *name);
+const struct usdt_probe *usdt_find_probe(ARRAY(struct usdt_probe) probes, const char *provider, const char *name);
 
 enum usdt_machine {
 	USDT_X86_64,

@@ -1,6 +1,6 @@
 #include "capture/address_space.h"
 
-#include "base/containers.h"
+#include "base/array.h"
 
 #define LEAST_ROOM 4
 

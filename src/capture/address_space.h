@@ -1,6 +1,7 @@
 /* Which code was mapped at an address of one process, at a given moment. */
 #pragma once
 
+#include "base/array.h"
 #include "capture/code_file.h"
 #include "unwind/unwinder.h"
 
@@ -21,7 +22,7 @@ struct address_space {
 	size_t room_before;
 	size_t room_after;
 	/* An array of what was mapped until lately. */
-	struct mapping *former;
+	ARRAY(struct mapping) former;
 };
 
 /* Leaves it all zeros. */

@@ -4,8 +4,8 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/cleanup.h"
-#include "base/containers.h"
 #include "system/kernel_version.h"
 #include "system/privileges.h"
 #include "system/procfs.h"

@@ -153,9 +153,9 @@ struct error *capture_try_uprobes(struct capture *capture, uint32_t pid)
 	return collector_try_uprobes(capture->parts.collector, pid);
 }
 
-char **capture_launch_variables(struct capture *capture)
+ARRAY(char *) capture_launch_variables(struct capture *capture)
 {
-	char **variables = NULL;
+	ARRAY(char *) variables = NULL;
 	FOR_EACH_SOURCE(source, capture, launch_variable) {
 		char *variable = source->type->launch_variable(source->state);
 		if (variable)
@@ -164,7 +164,7 @@ char **capture_launch_variables(struct capture *capture)
 	return variables;
 }
 
-struct error *capture_attach(struct capture *capture, const uint32_t *pids, bool is_launch)
+struct error *capture_attach(struct capture *capture, ARRAY(const uint32_t) pids, bool is_launch)
 {
 	const struct capture_parts *parts = &capture->parts;
 	capture->parts.launched_pid = is_launch ? pids[0] : 0;

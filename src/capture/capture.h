@@ -6,6 +6,7 @@
 
 #include <poll.h>
 
+#include "base/array.h"
 #include "base/cleanup.h"
 #include "capture/bpf_refusal.h"
 #include "capture/options.h"
@@ -27,13 +28,13 @@ const struct bpf_refusal *capture_bpf_refusal(const struct capture *capture);
 struct error *capture_try_uprobes(struct capture *capture, uint32_t pid);
 
 /* "NAME=VALUE" for the environment of a command that is launched, as an array for strings_free(). */
-char **capture_launch_variables(struct capture *capture);
+ARRAY(char *) capture_launch_variables(struct capture *capture);
 
 /*
  * `pids` is an array, and empty for a cgroup or the whole machine. With `is_launch`, it holds one child of ours, which
  * counts from its exec on.
  */
-struct error *capture_attach(struct capture *capture, const uint32_t *pids, bool is_launch);
+struct error *capture_attach(struct capture *capture, ARRAY(const uint32_t) pids, bool is_launch);
 
 /* The time axis begins. `target` describes what is recorded. Nothing is written before the next capture_poll(). */
 struct error *capture_start(struct capture *capture, const char *target);

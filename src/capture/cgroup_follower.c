@@ -2,7 +2,7 @@
  * The source that keeps --cgroup on what its path names. When a service restarts, its cgroup is removed, and another is
  * made in its place.
  */
-#include "base/containers.h"
+#include "base/array.h"
 #include "capture/collector.h"
 #include "capture/processes.h"
 #include "capture/sink.h"
@@ -70,7 +70,7 @@ static void tick(void *source)
 	sink_notice_loss(parts->sink,
 	                 "the cgroup %s was made anew, as when a service restarts: up to its first 0.1 s is missing",
 	                 follower->path);
-	AUTO_ARRAY uint32_t *members = cgroup_processes(follower->path);
+	AUTO_ARRAY(uint32_t) members = cgroup_processes(follower->path);
 	FOR_EACH(pid, members)
 		if (*pid != (uint32_t)getpid())
 			processes_add(parts->processes, *pid, false);

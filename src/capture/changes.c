@@ -2,9 +2,9 @@
 
 #include <sys/epoll.h>
 
+#include "base/array.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/containers.h"
 #include "system/cpu_events.h"
 #include "system/privileges.h"
 #include "system/thread_events.h"
@@ -25,13 +25,13 @@ struct changes {
 	int epoll_fd;
 	bool has_listened;
 	/* The raw records that `taken` points into, and those that were too young for it. */
-	uint8_t *records;
-	uint8_t *deferred;
-	struct process_change *taken;
+	ARRAY(uint8_t) records;
+	ARRAY(uint8_t) deferred;
+	ARRAY(struct process_change) taken;
 };
 
 /* As with any loss, the mappings are then reread. */
-static void note_loss(uint8_t **records)
+static void note_loss(ARRAY(uint8_t) *records)
 {
 	struct {
 		struct perf_event_header header;
@@ -43,7 +43,7 @@ static void note_loss(uint8_t **records)
 }
 
 /* The kernel tells of a loss only with the next record, which a quiet CPU may never write. */
-static void take_records(struct perf_buffer_map *map, uint8_t **records)
+static void take_records(struct perf_buffer_map *map, ARRAY(uint8_t) *records)
 {
 	size_t before_bytes = arrlenu(*records);
 	perf_buffer_take(map, records);
@@ -126,7 +126,7 @@ struct error *changes_listen_to_thread(struct changes *changes, uint32_t tid, bo
 	}
 	struct perf_event_attr attributes = process_change_attributes();
 	attributes.disabled = attributes.enable_on_exec = from_exec;
-	AUTO_ARRAY uint32_t *unsupported_cpus = NULL;
+	AUTO_ARRAY(uint32_t) unsupported_cpus = NULL;
 	return thread_events_add(&changes->thread_events, attributes, tid, &unsupported_cpus);
 }
 
@@ -145,7 +145,7 @@ static int compare_times(const void *left_change, const void *right_change)
  * The buffers are read one after another, so a record from after the start may be seen while its cause, on a CPU that
  * was read earlier, is not. Such records wait for the next call.
  */
-const struct process_change *changes_take(struct changes *changes)
+ARRAY(const struct process_change) changes_take(struct changes *changes)
 {
 	uint64_t now_ns = monotonic_ns();
 	arrfree(changes->records);

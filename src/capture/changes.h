@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "base/array.h"
 #include "system/perf_records.h"
 
 struct changes;
@@ -24,4 +25,4 @@ struct error *changes_listen_to_thread(struct changes *changes, uint32_t tid, bo
 int changes_fd(const struct changes *changes);
 
 /* All that happened before the call and was not taken yet, as an array that lasts until the next call. */
-const struct process_change *changes_take(struct changes *changes);
+ARRAY(const struct process_change) changes_take(struct changes *changes);

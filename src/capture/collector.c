@@ -4,9 +4,9 @@
 #include <bpf/btf.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/containers.h"
 #include "base/threads.h"
 #include "system/procfs.h"
 
@@ -23,7 +23,7 @@ struct collector {
 	struct collector_bpf *skeleton;
 	/* Read on demand, and only until the load. */
 	struct btf *kernel_types;
-	struct bpf_link **links;
+	ARRAY(struct bpf_link *) links;
 	struct bpf_refusal refusal;
 };
 
@@ -195,7 +195,7 @@ static void destroy_link(void *links, size_t index)
 	bpf_link__destroy(((struct bpf_link **)links)[index]);
 }
 
-void links_destroy(struct bpf_link **links)
+void links_destroy(ARRAY(struct bpf_link *) links)
 {
 	run_side_by_side(arrlenu(links), destroy_link, links);
 	arrfree(links);

@@ -1,6 +1,7 @@
 /* The BPF object in the kernel: which of its programs are loaded, what they are attached to, and who is a target. */
 #pragma once
 
+#include "base/array.h"
 #include "bpf/records.h"
 #include "bpf/sampler.h"
 #include "bpf/snapshot_format.h"
@@ -51,7 +52,7 @@ void collector_hold(struct collector *collector, struct bpf_link *link);
 void collector_detach(struct collector *collector);
 
 /* Destroys an array of links side by side, since each can take a tenth of a second, and frees it. */
-void links_destroy(struct bpf_link **links);
+void links_destroy(ARRAY(struct bpf_link *) links);
 
 struct error *collector_add_target(struct collector *collector, uint32_t pid, enum target_state state);
 bool collector_has_target(struct collector *collector, uint32_t pid);

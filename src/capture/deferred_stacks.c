@@ -2,8 +2,8 @@
 
 #include <sys/queue.h>
 
+#include "base/array.h"
 #include "base/clock.h"
-#include "base/containers.h"
 #include "base/threads.h"
 
 /* How long a stack waits for its file. */

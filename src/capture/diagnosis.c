@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/utsname.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "system/cpus.h"
 #include "system/event_spec.h"
 #include "system/privileges.h"
@@ -12,14 +12,14 @@
 #define DEFAULT_FREQUENCY_HZ 999
 #define USE_SUDO "sudo spperf record ..."
 
-void findings_add(struct finding **findings, const char *topic, enum verdict verdict, const char *remedy,
+void findings_add(ARRAY(struct finding) *findings, const char *topic, enum verdict verdict, const char *remedy,
                   const char *format, ...)
 {
 	struct finding finding = { topic, verdict, FORMAT_ARGUMENTS(format), remedy };
 	arrput(*findings, finding);
 }
 
-void findings_free(struct finding *findings)
+void findings_free(ARRAY(struct finding) findings)
 {
 	FOR_EACH(finding, findings)
 		free(finding->text);
@@ -69,7 +69,7 @@ struct machine_facts examine_machine(void)
 	return facts;
 }
 
-static void diagnose_kernel(const struct machine_facts *facts, struct finding **findings)
+static void diagnose_kernel(const struct machine_facts *facts, ARRAY(struct finding) *findings)
 {
 	const struct bpf_refusal *refusal = &facts->version_refusal;
 	if (refusal->cause)
@@ -90,7 +90,7 @@ static void diagnose_kernel(const struct machine_facts *facts, struct finding **
 		             "the kernel has none, so no spans or allocations are recorded");
 }
 
-static void diagnose_rights(const struct machine_facts *facts, struct finding **findings)
+static void diagnose_rights(const struct machine_facts *facts, ARRAY(struct finding) *findings)
 {
 	if (facts->is_privileged && facts->lacking_capabilities[0])
 		findings_add(findings, "capabilities", VERDICT_LIMITED, "grant those too, or " USE_SUDO,
@@ -112,7 +112,7 @@ static void diagnose_rights(const struct machine_facts *facts, struct finding **
 		             "/proc/kallsyms gives no addresses, so kernel frames have no names");
 }
 
-static void diagnose_parts(const struct trial_results *trial, struct finding **findings)
+static void diagnose_parts(const struct trial_results *trial, ARRAY(struct finding) *findings)
 {
 	static const char *const names[TRIAL_PART_END] = {
 		[TRIAL_MARKERS] = "markers",
@@ -136,7 +136,7 @@ static void diagnose_parts(const struct trial_results *trial, struct finding **f
 		findings_add(findings, "BPF", VERDICT_OK, NULL, "the programs of every source load and attach");
 }
 
-static void diagnose_trial(const struct machine_facts *facts, struct finding **findings)
+static void diagnose_trial(const struct machine_facts *facts, ARRAY(struct finding) *findings)
 {
 	const struct trial_results *trial = &facts->trial;
 	if (!facts->can_sample)
@@ -152,7 +152,7 @@ static void diagnose_trial(const struct machine_facts *facts, struct finding **f
 		diagnose_parts(trial, findings);
 }
 
-static void diagnose_sampling(const struct machine_facts *facts, struct finding **findings)
+static void diagnose_sampling(const struct machine_facts *facts, ARRAY(struct finding) *findings)
 {
 	if (!facts->has_perf_events) {
 		findings_add(findings, "perf_event", VERDICT_BROKEN,
@@ -181,7 +181,7 @@ static void diagnose_sampling(const struct machine_facts *facts, struct finding 
 		             facts->pmu == PMU_SILENT ? "it accepts events but never fires" : "none");
 }
 
-static void diagnose_clock(const struct machine_facts *facts, struct finding **findings)
+static void diagnose_clock(const struct machine_facts *facts, ARRAY(struct finding) *findings)
 {
 	const char *source = facts->clock_source;
 	if (strcmp(source, "tsc") == 0 || strcmp(source, "arch_sys_counter") == 0)
@@ -193,7 +193,7 @@ static void diagnose_clock(const struct machine_facts *facts, struct finding **f
 		             "%s, so spans cost more than with tsc", *source ? source : "unknown");
 }
 
-void diagnose_machine(const struct machine_facts *facts, struct finding **findings)
+void diagnose_machine(const struct machine_facts *facts, ARRAY(struct finding) *findings)
 {
 	diagnose_kernel(facts, findings);
 	diagnose_rights(facts, findings);

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/array.h"
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "capture/bpf_refusal.h"
@@ -29,9 +30,9 @@ struct finding {
 
 /* Appends to the array `*findings`. `topic` and `remedy` are not copied. */
 PRINTF_LIKE(5)
-void findings_add(struct finding **findings, const char *topic, enum verdict verdict, const char *remedy,
+void findings_add(ARRAY(struct finding) *findings, const char *topic, enum verdict verdict, const char *remedy,
                   const char *format, ...);
-void findings_free(struct finding *findings);
+void findings_free(ARRAY(struct finding) findings);
 DEFINE_CLEANUP(struct finding *, findings_free)
 
 /* The parts of a recording that can fail while plain samples work. */
@@ -83,7 +84,7 @@ struct machine_facts {
 /* Tries things out where it can. It attaches to no process but a child of its own, and changes nothing. */
 struct machine_facts examine_machine(void);
 
-void diagnose_machine(const struct machine_facts *facts, struct finding **findings);
+void diagnose_machine(const struct machine_facts *facts, ARRAY(struct finding) *findings);
 
 /* Its markers, and the symbols of the files that it has mapped. */
-void diagnose_process(uint32_t pid, struct finding **findings);
+void diagnose_process(uint32_t pid, ARRAY(struct finding) *findings);

@@ -1,7 +1,7 @@
 /* Looks at a process's files as the recorder would, without attaching to it. */
 #include <string.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "base/units.h"
 #include "binary/usdt.h"
 #include "capture/diagnosis.h"
@@ -11,7 +11,7 @@ struct examination {
 	struct mapping_origin origin;
 	struct file_cache *cache;
 	/* An array, in which each file stands once. */
-	struct code_file **files;
+	ARRAY(struct code_file *) files;
 	bool has_jit_code;
 };
 
@@ -31,12 +31,12 @@ static void visit_mapping(void *context, const struct kernel_mapping *mapping)
 		arrput(examination->files, TAKE(file));
 }
 
-static void diagnose_markers(struct code_file *const *files, struct finding **findings)
+static void diagnose_markers(ARRAY(struct code_file *const) files, ARRAY(struct finding) *findings)
 {
 	bool has_markers = false;
 	FOR_EACH(file, files) {
 		AUTO(usdt_free_probes)
-		struct usdt_probe *probes = (*file)->binary ? usdt_read_probes((*file)->binary) : NULL;
+		ARRAY(struct usdt_probe) probes = (*file)->binary ? usdt_read_probes((*file)->binary) : NULL;
 		const char *other_provider = NULL;
 		FOR_EACH(probe, probes)
 			other_provider = strcmp(probe->provider, "spperf") != 0 ? probe->provider : other_provider;
@@ -55,7 +55,7 @@ static void diagnose_markers(struct code_file *const *files, struct finding **fi
 			"none, so there are samples but no spans");
 }
 
-static void diagnose_symbols(struct code_file *const *files, struct finding **findings)
+static void diagnose_symbols(ARRAY(struct code_file *const) files, ARRAY(struct finding) *findings)
 {
 	AUTO(debug_search_free) struct debug_search *search = debug_search_create(NULL, 0);
 	size_t named = 0, with_lines = 0;
@@ -81,13 +81,13 @@ static void diagnose_symbols(struct code_file *const *files, struct finding **fi
 		findings_add(findings, "symbols", VERDICT_OK, NULL,
 		             "%zu of %zu file%s with function names, %zu with lines too", named, arrlenu(files),
 		             plural(arrlenu(files)), with_lines);
-	char **notices = debug_search_take_notices(search);
+	ARRAY(char *) notices = debug_search_take_notices(search);
 	FOR_EACH(notice, notices)
 		findings_add(findings, "symbols", VERDICT_LIMITED, NULL, "%s", *notice);
 	strings_free(notices);
 }
 
-static void diagnose_jit(const struct target_root *root, uint32_t inner_pid, struct finding **findings)
+static void diagnose_jit(const struct target_root *root, uint32_t inner_pid, ARRAY(struct finding) *findings)
 {
 	AUTO_FREE char *path = format_string("/tmp/perf-%u.map", inner_pid);
 	AUTO_CLOSE int fd = -1;
@@ -102,7 +102,7 @@ static void diagnose_jit(const struct target_root *root, uint32_t inner_pid, str
 }
 
 static void diagnose_files(const struct examination *examination, const struct process_status *status,
-                           struct finding **findings)
+                           ARRAY(struct finding) *findings)
 {
 	const struct binary *program = examination->files ? examination->files[0]->binary : NULL;
 	if (program && !binary_is_native(program))
@@ -116,7 +116,7 @@ static void diagnose_files(const struct examination *examination, const struct p
 		diagnose_jit(examination->origin.root, status->inner_pid, findings);
 }
 
-void diagnose_process(uint32_t pid, struct finding **findings)
+void diagnose_process(uint32_t pid, ARRAY(struct finding) *findings)
 {
 	struct process_status status;
 	if (!procfs_status(pid, &status) || status.is_zombie) {

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "capture/capture.h"
 #include "capture/diagnosis.h"
 
@@ -28,7 +28,7 @@ static void discard_notice(__attribute__((unused)) void *context, __attribute__(
 
 static struct error *run_capture(struct capture *capture, unsigned parts, uint32_t child)
 {
-	AUTO_ARRAY uint32_t *pids = NULL;
+	AUTO_ARRAY(uint32_t) pids = NULL;
 	arrput(pids, child);
 	TRY(capture_attach(capture, pids, false));
 	/* The child has neither markers nor USDT probes, so their sources have attached nothing. */
@@ -42,7 +42,7 @@ static struct error *run_capture(struct capture *capture, unsigned parts, uint32
 /* `parts` has a bit for each enum trial_part. */
 static struct error *try_parts(unsigned parts, uint32_t child, struct bpf_refusal *refusal)
 {
-	AUTO_ARRAY const char **functions = NULL;
+	AUTO_ARRAY(const char *) functions = NULL;
 	if (parts & PART(TRIAL_FUNCTION_SPANS))
 		arrput(functions, PROBED_FUNCTION);
 	struct capture_options options = {

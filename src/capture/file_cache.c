@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "base/containers.h"
+#include "base/map.h"
 #include "base/shortage.h"
 #include "binary/usdt.h"
 
@@ -40,7 +40,7 @@ struct file_cache {
 		struct code_file *file;
 		bool was_idle;
 	} * files;
-	struct target_root **roots;
+	ARRAY(struct target_root *) roots;
 	uint32_t variant_count;
 };
 
@@ -83,9 +83,9 @@ void file_cache_free(struct file_cache *cache)
 {
 	if (--cache->references)
 		return;
-	for (ptrdiff_t i = 0; i < hmlen(cache->files); i++)
+	for (ptrdiff_t i = 0; i < arrlen(cache->files); i++)
 		code_file_release(cache->files[i].file);
-	hmfree(cache->files);
+	map_free(cache->files);
 	FOR_EACH(root, cache->roots)
 		target_root_release(*root);
 	arrfree(cache->roots);
@@ -206,7 +206,7 @@ static char *path_without_suffix(const char *path)
 static struct cached_file *find_by_name(struct file_cache *cache, const char *path, uint64_t inode)
 {
 	struct cached_file *newest = NULL;
-	for (struct cached_file *entry = cache->files; entry && entry < cache->files + hmlen(cache->files); entry++)
+	for (struct cached_file *entry = cache->files; entry && entry < cache->files + arrlen(cache->files); entry++)
 		if (entry->key.inode == inode && strcmp(entry->file->path, path) == 0 &&
 		    (!newest || entry->key.modified_ns > newest->key.modified_ns))
 			newest = entry;
@@ -216,7 +216,7 @@ static struct cached_file *find_by_name(struct file_cache *cache, const char *pa
 /* With the lock held. A new reference, or NULL. `path` is given only for a file that could not be opened. */
 static struct code_file *find_cached(struct file_cache *cache, struct file_key key, const char *path)
 {
-	struct cached_file *entry = path ? find_by_name(cache, path, key.inode) : hmgetp_null(cache->files, key);
+	struct cached_file *entry = path ? find_by_name(cache, path, key.inode) : map_find(cache->files, key);
 	if (!entry)
 		return NULL;
 	entry->was_idle = false;
@@ -233,11 +233,11 @@ static struct code_file *add_file(struct file_cache *cache, struct file_key key,
 	struct code_file *added_meanwhile = find_cached(cache, key, NULL);
 	if (added_meanwhile)
 		return added_meanwhile;
-	if (hmlenu(cache->files) >= cache->file_limit)
+	if (arrlenu(cache->files) >= cache->file_limit)
 		return code_file_retain(cache->unknown);
 	file->inode = origin->mapping.inode;
 	file->variant = ++cache->variant_count;
-	hmputs(cache->files, ((struct cached_file){ .key = key, .file = file }));
+	map_put_entry(cache->files, (struct cached_file){ .key = key, .file = file });
 	code_file_retain(file);
 	return TAKE(file);
 }
@@ -253,7 +253,7 @@ struct code_file *file_cache_find(struct file_cache *cache, const struct mapping
 	AUTO_CLOSE int fd = open_past_lease(origin);
 	struct stat status;
 	/* Without a device, the path stands in for it. */
-	struct file_key key = { .inode = origin->mapping.inode, .size_bytes = stbds_hash_string(path, 0) };
+	struct file_key key = { .inode = origin->mapping.inode, .size_bytes = hash_string(path) };
 	if (fd >= 0 && fstat(fd, &status) == 0)
 		key = (struct file_key){ status.st_dev, status.st_ino, (uint64_t)status.st_size,
 			                 timespec_ns(status.st_mtim) };
@@ -282,13 +282,13 @@ struct code_file *file_cache_find(struct file_cache *cache, const struct mapping
 void file_cache_sweep(struct file_cache *cache)
 {
 	LOCK_SCOPE(&cache->lock);
-	for (ptrdiff_t i = hmlen(cache->files) - 1; i >= 0; i--) {
+	for (ptrdiff_t i = arrlen(cache->files) - 1; i >= 0; i--) {
 		struct cached_file entry = cache->files[i];
 		bool is_idle = entry.file->references == 1;
 		cache->files[i].was_idle = is_idle;
 		if (is_idle && entry.was_idle) {
 			code_file_release(entry.file);
-			(void)hmdel(cache->files, entry.key);
+			map_remove(cache->files, entry.key);
 		}
 	}
 }

@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/array.h"
 #include "base/error.h"
 #include "capture/memory_plan.h"
 #include "model/event.h"
@@ -22,7 +23,7 @@ struct capture_options {
 	bool whole_machine;
 	bool no_children;
 	/* As `-e` takes them. With none it is cycles, or cpu-clock without a PMU. */
-	const char **events;
+	ARRAY(const char *) events;
 	uint64_t frequency_hz;
 	/* An enum unwind_method. */
 	unsigned unwind;
@@ -31,16 +32,16 @@ struct capture_options {
 	/* It is left running for days, so small rings matter more than the fastest bursts. */
 	bool is_frugal;
 	struct memory_plan memory;
-	const char **debug_directories;
+	ARRAY(const char *) debug_directories;
 	bool off_cpu;
 	bool allocations;
 	/* The mean number of bytes between two sampled allocations. */
 	uint64_t allocation_interval_bytes;
-	const char **span_functions;
-	const char **span_probes;
+	ARRAY(const char *) span_functions;
+	ARRAY(const char *) span_probes;
 	bool runtime_spans;
 	/* Programs and libraries to probe before a target loads them. */
-	const char **probe_files;
+	ARRAY(const char *) probe_files;
 	/* What will be launched, ending in NULL; or NULL. */
 	const char *const *command;
 };

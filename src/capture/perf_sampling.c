@@ -6,6 +6,7 @@
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 
+#include "base/map.h"
 #include "capture/sink.h"
 #include "system/cgroup.h"
 #include "system/cpu_events.h"
@@ -24,7 +25,7 @@
 struct cpu_samplers {
 	struct perf_buffer_map map;
 	/* An array. */
-	int *fds;
+	ARRAY(int) fds;
 };
 
 struct perf_sampling {
@@ -39,13 +40,13 @@ struct perf_sampling {
 	struct cpu_events cpus;
 	int cgroup_fd;
 	uint64_t cgroup_id;
-	struct opened_event *by_id;
+	MAP(struct opened_event) by_id;
 	/* Arrays, kept for their memory. */
 	struct buffer {
 		uint32_t cpu;
 		struct perf_buffer_map *map;
 	} * buffers;
-	const struct perf_event_header **records;
+	ARRAY(const struct perf_event_header *) records;
 };
 
 static bool can_open_on_self(struct perf_event_attr attributes)
@@ -73,7 +74,7 @@ static size_t choose_buffer_bytes(const struct capture_options *options)
 	size_t size_bytes = SMALLEST_BUFFER_BYTES;
 	while (size_bytes < (options->buffer_bytes ?: USUAL_BUFFER_BYTES))
 		size_bytes *= 2;
-	AUTO_ARRAY uint32_t *online = cpus_online();
+	AUTO_ARRAY(uint32_t) online = cpus_online();
 	uint64_t budget_bytes = memory_limit(&options->memory) / (options->is_frugal ? 8 : 2);
 	while (!options->buffer_bytes && size_bytes > SMALLEST_DEFAULT_BYTES &&
 	       size_bytes * arrlenu(online) > budget_bytes)
@@ -108,7 +109,7 @@ static struct error *register_event(struct perf_sampling *sampling, int fd, stru
 {
 	if (ioctl(fd, PERF_EVENT_IOC_ID, &opened.key) != 0)
 		return error_from_errno("cannot identify a perf event");
-	hmputs(sampling->by_id, opened);
+	map_put_entry(sampling->by_id, opened);
 	return NULL;
 }
 
@@ -133,7 +134,7 @@ static struct error *open_samplers(struct perf_sampling *sampling, const struct 
 		                            ? perf_event_open_for_cgroup(attributes, sampling->cgroup_fd, owner->cpu)
 		                            : perf_event_open_on_cpu(attributes, ANY_PROCESS, owner->cpu);
 		if (fd < 0 && perf_event_is_unsupported(&attributes, errno)) {
-			AUTO_ARRAY uint32_t *cpus = NULL;
+			AUTO_ARRAY(uint32_t) cpus = NULL;
 			arrput(cpus, owner->cpu);
 			sampled_event_notice_unsupported(sampling->parts->sink, &sampling->chosen->specs[source], cpus);
 			continue;
@@ -223,7 +224,7 @@ struct error *perf_sampling_add_thread(struct perf_sampling *sampling, uint32_t 
 		attributes.disabled = attributes.enable_on_exec = from_exec;
 		attributes.comm = attributes.comm_exec = attributes.task = source == 0;
 		size_t first = arrlenu(sampling->threads.fds);
-		AUTO_ARRAY uint32_t *unsupported_cpus = NULL;
+		AUTO_ARRAY(uint32_t) unsupported_cpus = NULL;
 		TRY(thread_events_add(&sampling->threads, attributes, tid, &unsupported_cpus));
 		sampled_event_notice_unsupported(sampling->parts->sink, &sampling->chosen->specs[source],
 		                                 unsupported_cpus);
@@ -258,7 +259,7 @@ static struct error *follow_cgroup(struct perf_sampling *sampling)
 
 static void notice_new_cpus(const struct perf_sampling *sampling)
 {
-	AUTO_ARRAY uint32_t *online = cpus_online();
+	AUTO_ARRAY(uint32_t) online = cpus_online();
 	FOR_EACH(cpu, online) {
 		bool is_covered = false;
 		FOR_EACH(buffer, sampling->threads.buffers)
@@ -283,7 +284,7 @@ void perf_sampling_refresh(struct perf_sampling *sampling)
 }
 
 /* An array that lasts until the next call. */
-static const struct buffer *list_buffers(struct perf_sampling *sampling)
+static ARRAY(const struct buffer) list_buffers(struct perf_sampling *sampling)
 {
 	ARRAY_CLEAR(sampling->buffers);
 	FOR_EACH(buffer, sampling->threads.buffers)
@@ -305,10 +306,10 @@ static int compare_times(const void *left, const void *right)
 	               time_of(*(const struct perf_event_header *const *)right));
 }
 
-const struct perf_event_header *const *perf_sampling_peek(struct perf_sampling *sampling, uint64_t until_ns)
+ARRAY(const struct perf_event_header *const) perf_sampling_peek(struct perf_sampling *sampling, uint64_t until_ns)
 {
 	ARRAY_CLEAR(sampling->records);
-	const struct buffer *buffers = list_buffers(sampling);
+	ARRAY(const struct buffer) buffers = list_buffers(sampling);
 	FOR_EACH(buffer, buffers)
 		perf_buffer_peek(buffer->map, time_of, until_ns, &sampling->records);
 	ARRAY_SORT(sampling->records, compare_times);
@@ -323,7 +324,7 @@ void perf_sampling_release(struct perf_sampling *sampling)
 
 const struct opened_event *perf_sampling_find_event(struct perf_sampling *sampling, uint64_t id)
 {
-	return hmgetp_null(sampling->by_id, id);
+	return map_find(sampling->by_id, id);
 }
 
 const struct perf_event_attr *perf_sampling_attributes(const struct perf_sampling *sampling, uint32_t source)
@@ -337,7 +338,7 @@ struct counting_times {
 	uint64_t running_ns[SESSION_SOURCE_LIMIT];
 };
 
-static void stop_events(struct perf_sampling *sampling, const int *fds, struct counting_times *times)
+static void stop_events(struct perf_sampling *sampling, ARRAY(const int) fds, struct counting_times *times)
 {
 	FOR_EACH(fd, fds) {
 		struct {
@@ -380,7 +381,7 @@ void perf_sampling_request_losses(struct perf_sampling *sampling)
 	cpu_set_t usual;
 	if (prctl(PR_GET_NAME, name) != 0 || sched_getaffinity(0, sizeof(usual), &usual) != 0)
 		return;
-	const struct buffer *buffers = list_buffers(sampling);
+	ARRAY(const struct buffer) buffers = list_buffers(sampling);
 	FOR_EACH(buffer, buffers) {
 		cpu_set_t only;
 		CPU_ZERO(&only);
@@ -394,7 +395,7 @@ void perf_sampling_request_losses(struct perf_sampling *sampling)
 
 bool perf_sampling_may_hide_loss(struct perf_sampling *sampling)
 {
-	const struct buffer *buffers = list_buffers(sampling);
+	ARRAY(const struct buffer) buffers = list_buffers(sampling);
 	FOR_EACH(buffer, buffers)
 		if (perf_buffer_may_hide_loss(buffer->map))
 			return true;
@@ -406,7 +407,7 @@ void perf_sampling_free(struct perf_sampling *sampling)
 	thread_events_deinit(&sampling->threads);
 	cpu_events_close(&sampling->cpus);
 	cleanup_fd(&sampling->cgroup_fd);
-	hmfree(sampling->by_id);
+	map_free(sampling->by_id);
 	arrfree(sampling->buffers);
 	arrfree(sampling->records);
 	free(sampling);

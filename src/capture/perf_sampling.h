@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/array.h"
 #include "capture/perf_samples.h"
 #include "capture/sampled_events.h"
 
@@ -37,7 +38,7 @@ struct error *perf_sampling_add_thread(struct perf_sampling *sampling, uint32_t 
 void perf_sampling_refresh(struct perf_sampling *sampling);
 
 /* An array of the records up to this time, in the order of their times. It lasts until perf_sampling_release(). */
-const struct perf_event_header *const *perf_sampling_peek(struct perf_sampling *sampling, uint64_t until_ns);
+ARRAY(const struct perf_event_header *const) perf_sampling_peek(struct perf_sampling *sampling, uint64_t until_ns);
 void perf_sampling_release(struct perf_sampling *sampling);
 
 /* NULL for the events that only own a buffer. */

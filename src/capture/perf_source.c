@@ -48,7 +48,7 @@ struct perf_source {
 	struct thread_names names;
 	struct stack_decoder *decoder;
 	/* An array of the processes whose main thread was reported to exit in this round of draining. */
-	uint32_t *exited;
+	ARRAY(uint32_t) exited;
 	uint64_t sample_count;
 	/* Of threads that had events of their own. */
 	uint64_t exit_count;
@@ -92,7 +92,8 @@ static struct error *check_options(const struct capture_options *options, const 
 	return NULL;
 }
 
-static void say_what_is_missing(const struct capture_parts *parts, const struct event_spec *specs, bool sees_kernel)
+static void say_what_is_missing(const struct capture_parts *parts, ARRAY(const struct event_spec) specs,
+                                bool sees_kernel)
 {
 	const struct bpf_refusal *refusal = parts->refusal;
 	parts->session->features |= FEATURE_NO_BPF | (sees_kernel ? 0 : FEATURE_USER_ONLY);
@@ -118,7 +119,7 @@ static struct error *create(const struct capture_parts *parts, void **source)
 {
 	struct sampled_events chosen;
 	TRY(sampled_events_choose(parts, &chosen));
-	AUTO_ARRAY struct event_spec *specs = chosen.specs;
+	AUTO_ARRAY(struct event_spec) specs = chosen.specs;
 	TRY(check_options(parts->options, parts->refusal));
 	if (is_in_time_namespace())
 		return error_new("cannot record from inside a time namespace (run spperf outside it)");
@@ -236,7 +237,7 @@ static void notice_escaped_processes(struct perf_source *sampler)
 
 static void drain_locked(struct perf_source *sampler)
 {
-	const struct perf_event_header *const *records = perf_sampling_peek(sampler->sampling, monotonic_ns());
+	ARRAY(const struct perf_event_header *const) records = perf_sampling_peek(sampler->sampling, monotonic_ns());
 	processes_catch_up(sampler->parts->processes);
 	FOR_EACH(record, records)
 		handle_record(sampler, *record);
@@ -286,7 +287,7 @@ static void file_mapped(void *source, const struct mapped_file *mapped)
 	const struct perf_source *sampler = source;
 	if (mapped->is_inherited)
 		return;
-	AUTO(usdt_free_probes) struct usdt_probe *probes = usdt_read_probes(mapped->file->binary);
+	AUTO(usdt_free_probes) ARRAY(struct usdt_probe) probes = usdt_read_probes(mapped->file->binary);
 	bool has_markers = false;
 	FOR_EACH(probe, probes)
 		has_markers |= strcmp(probe->provider, "spperf") == 0;

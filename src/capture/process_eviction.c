@@ -1,7 +1,7 @@
 /* Bounds the memory of the address spaces. A live process loses nothing by eviction, since /proc has its mappings. */
 #include <signal.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "capture/process_table.h"
 #include "capture/sink.h"
 
@@ -32,8 +32,8 @@ void table_limit_memory(struct processes *processes)
 	size_t limit_bytes = memory_for_mappings(&processes->parts->options->memory);
 	if (processes->size_bytes <= limit_bytes)
 		return;
-	AUTO_ARRAY struct candidate *candidates = NULL;
-	for (struct process *process = processes->by_pid; process < processes->by_pid + hmlen(processes->by_pid);
+	AUTO_ARRAY(struct candidate) candidates = NULL;
+	for (struct process *process = processes->by_pid; process < processes->by_pid + arrlen(processes->by_pid);
 	     process++) {
 		/* Signal 0 is not sent: it only asks. */
 		bool is_gone = process->may_be_gone && kill((pid_t)process->key, 0) != 0 && errno == ESRCH;

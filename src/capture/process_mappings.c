@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "base/containers.h"
+#include "base/map.h"
 #include "capture/deferred_stacks.h"
 #include "capture/process_table.h"
 #include "capture/sink.h"
@@ -124,7 +124,7 @@ static void put_file_in_place(struct file_request *request)
 {
 	struct processes *processes = request->processes;
 	WRITE_SCOPE(processes);
-	struct process *process = hmgetp_null(processes->by_pid, request->origin.pid);
+	struct process *process = map_find(processes->by_pid, request->origin.pid);
 	if (process) {
 		struct code_region region = replace_placeholder(request, process, request->origin.tid);
 		if (request->file && (request->file != request->previous || region.bias != request->previous_bias))
@@ -132,7 +132,7 @@ static void put_file_in_place(struct file_request *request)
 			                   (struct mapped_file){ request->origin, request->file, region.bias, false });
 	}
 	FOR_EACH(heir, request->heirs) {
-		struct process *child = hmgetp_null(processes->by_pid, heir->pid);
+		struct process *child = map_find(processes->by_pid, heir->pid);
 		if (!child)
 			continue;
 		struct code_region region = replace_placeholder(request, child, heir->pid);

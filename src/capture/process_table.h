@@ -6,6 +6,7 @@
 
 #include <sys/queue.h>
 
+#include "base/map.h"
 #include "base/work_queue.h"
 #include "capture/processes.h"
 
@@ -67,13 +68,13 @@ struct processes {
 	struct changes *changes;
 	/* Guards all below. Nothing that a file system can block is done under it. */
 	pthread_rwlock_t lock;
-	struct process *by_pid;
+	MAP(struct process) by_pid;
 	size_t size_bytes;
 	/* Oldest first. */
 	TAILQ_HEAD(file_requests, file_request) requests;
 	size_t request_count;
 	/* Each holds a reference to its file and its root. */
-	struct mapped_file *unannounced;
+	ARRAY(struct mapped_file) unannounced;
 };
 
 DEFINE_CLEANUP(pthread_rwlock_t *, pthread_rwlock_unlock)

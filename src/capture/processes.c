@@ -5,7 +5,7 @@
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
-#include "base/containers.h"
+#include "base/map.h"
 #include "base/shortage.h"
 #include "capture/changes.h"
 #include "capture/deferred_stacks.h"
@@ -58,8 +58,6 @@ struct processes *processes_create(const struct capture_parts *parts, struct pro
 	TAILQ_INIT(&processes->requests);
 	file_cache_limit_memory(processes->files, memory_for_files(&parts->options->memory));
 	sink_set_settler(parts->sink, settle, processes);
-	/* A look-up in an empty map allocates it, which readers must not. */
-	(void)hmgeti(processes->by_pid, 0);
 	return processes;
 }
 
@@ -70,7 +68,7 @@ static void process_deinit(struct process *process)
 	code_file_release(process->jit);
 }
 
-static void free_announcements(struct mapped_file *announcements)
+static void free_announcements(ARRAY(struct mapped_file) announcements)
 {
 	FOR_EACH(mapped, announcements) {
 		code_file_release(mapped->file);
@@ -90,9 +88,9 @@ void processes_free(struct processes *processes)
 	deferred_stacks_free(processes->deferred);
 	changes_free(processes->changes);
 	cleanup_fd(&processes->wakeup_fd);
-	for (ptrdiff_t i = 0; i < hmlen(processes->by_pid); i++)
+	for (ptrdiff_t i = 0; i < arrlen(processes->by_pid); i++)
 		process_deinit(&processes->by_pid[i]);
-	hmfree(processes->by_pid);
+	map_free(processes->by_pid);
 	free_announcements(processes->unannounced);
 	file_cache_free(processes->files);
 	free(processes);
@@ -138,15 +136,15 @@ struct deferred_stacks *processes_deferred_stacks(const struct processes *proces
 static struct process *insert_process(struct processes *processes, uint32_t pid)
 {
 	struct process process = { .key = pid };
-	if (hmgeti(processes->by_pid, pid) < 0)
-		hmputs(processes->by_pid, process);
-	return hmgetp(processes->by_pid, pid);
+	if (!map_contains(processes->by_pid, pid))
+		map_put_entry(processes->by_pid, process);
+	return map_find(processes->by_pid, pid);
 }
 
 static void add_process(struct processes *processes, uint32_t pid, bool is_launch)
 {
 	WRITE_SCOPE(processes);
-	if (hmgeti(processes->by_pid, pid) >= 0)
+	if (map_contains(processes->by_pid, pid))
 		return;
 	struct process *process = insert_process(processes, pid);
 	if (is_launch)
@@ -174,13 +172,13 @@ static void replace_program(struct processes *processes, struct process *process
 
 static void apply_fork(struct processes *processes, const struct process_change *change)
 {
-	struct process *earlier = hmgetp_null(processes->by_pid, change->pid);
+	struct process *earlier = map_find(processes->by_pid, change->pid);
 	if (earlier)
 		replace_program(processes, earlier, change->time_ns);
-	if (processes->parts->options->no_children || hmgeti(processes->by_pid, change->parent_pid) < 0)
+	if (processes->parts->options->no_children || !map_contains(processes->by_pid, change->parent_pid))
 		return;
 	struct process *child = insert_process(processes, change->pid);
-	const struct process *parent = hmgetp(processes->by_pid, change->parent_pid);
+	const struct process *parent = map_find(processes->by_pid, change->parent_pid);
 	child->gone_ns = 0;
 	child->started_ns = change->time_ns;
 	target_root_release(child->root);
@@ -194,7 +192,7 @@ static void apply_change(struct processes *processes, const struct process_chang
 		apply_fork(processes, change);
 		return;
 	}
-	struct process *process = hmgetp_null(processes->by_pid, change->pid);
+	struct process *process = map_find(processes->by_pid, change->pid);
 	if (!process)
 		return;
 	if (change->kind == CHANGE_MAPPING) {
@@ -212,7 +210,7 @@ static void apply_change(struct processes *processes, const struct process_chang
 static void recover_from_loss(struct processes *processes, uint64_t lost_count, uint64_t time_ns)
 {
 	sink_count_loss(processes->parts->sink, LOSS_MAPPINGS, CAUSE_FULL_RING, lost_count);
-	for (ptrdiff_t i = 0; i < hmlen(processes->by_pid); i++) {
+	for (ptrdiff_t i = 0; i < arrlen(processes->by_pid); i++) {
 		process_scan_mappings(processes, &processes->by_pid[i], time_ns);
 		table_limit_memory(processes);
 	}
@@ -221,7 +219,7 @@ static void recover_from_loss(struct processes *processes, uint64_t lost_count, 
 void processes_catch_up(struct processes *processes)
 {
 	LOCK_SCOPE(&processes->changes_lock);
-	const struct process_change *changes = changes_take(processes->changes);
+	ARRAY(const struct process_change) changes = changes_take(processes->changes);
 	if (!arrlen(changes))
 		return;
 	WRITE_SCOPE(processes);
@@ -236,7 +234,7 @@ void processes_catch_up(struct processes *processes)
 		recover_from_loss(processes, lost_count, changes[0].time_ns);
 }
 
-static struct mapped_file *take_announcements(struct processes *processes)
+static ARRAY(struct mapped_file) take_announcements(struct processes *processes)
 {
 	WRITE_SCOPE(processes);
 	return TAKE(processes->unannounced);
@@ -250,7 +248,7 @@ void processes_announce(struct processes *processes)
 	if (!processes->has_announced)
 		table_await_files(processes);
 	processes->has_announced = true;
-	struct mapped_file *announcements = take_announcements(processes);
+	ARRAY(struct mapped_file) announcements = take_announcements(processes);
 	FOR_EACH(mapped, announcements)
 		processes->listener.file_mapped(processes->listener.context, mapped);
 	if (announcements) {
@@ -268,12 +266,12 @@ void processes_announce_last(struct processes *processes)
 }
 
 /* Returns the pids that were dropped, as an array. */
-static uint32_t *drop_history(struct processes *processes, uint64_t time_ns)
+static ARRAY(uint32_t) drop_history(struct processes *processes, uint64_t time_ns)
 {
 	WRITE_SCOPE(processes);
-	uint32_t *gone = NULL;
+	ARRAY(uint32_t) gone = NULL;
 	uint64_t now_ns = monotonic_ns();
-	for (ptrdiff_t i = hmlen(processes->by_pid) - 1; i >= 0; i--) {
+	for (ptrdiff_t i = arrlen(processes->by_pid) - 1; i >= 0; i--) {
 		struct process *process = &processes->by_pid[i];
 		uint32_t pid = process->key;
 		address_space_forget(&process->space, time_ns);
@@ -284,7 +282,7 @@ static uint32_t *drop_history(struct processes *processes, uint64_t time_ns)
 		if (process->gone_ns && process->gone_ns < time_ns) {
 			process_deinit(process);
 			process_count_memory(processes, process);
-			(void)hmdel(processes->by_pid, pid);
+			map_remove(processes->by_pid, pid);
 			arrput(gone, pid);
 		}
 	}
@@ -295,7 +293,7 @@ void processes_forget(struct processes *processes, uint64_t time_ns)
 {
 	processes_announce(processes);
 	uint64_t deferred_ns = deferred_stacks_earliest_ns(processes->deferred);
-	AUTO_ARRAY uint32_t *gone = drop_history(processes, MIN(time_ns, deferred_ns));
+	AUTO_ARRAY(uint32_t) gone = drop_history(processes, MIN(time_ns, deferred_ns));
 	FOR_EACH(pid, gone)
 		processes->listener.process_gone(processes->listener.context, *pid);
 	if (monotonic_ns() - processes->swept_ns > SWEEP_INTERVAL_NS) {
@@ -313,7 +311,7 @@ static bool needs_rescan(const struct process *process)
 static void rescan(struct processes *processes, uint32_t pid)
 {
 	WRITE_SCOPE(processes);
-	struct process *process = hmgetp_null(processes->by_pid, pid);
+	struct process *process = map_find(processes->by_pid, pid);
 	if (!process || !needs_rescan(process))
 		return;
 	process->is_incomplete = false;
@@ -327,9 +325,7 @@ const struct address_space *processes_lock_at_once(struct processes *processes, 
 {
 	for (;;) {
 		pthread_rwlock_rdlock(&processes->lock);
-		ptrdiff_t index;
-		stbds_hmget_key_ts(processes->by_pid, sizeof(struct process), &pid, sizeof(pid), &index,
-		                   STBDS_HM_BINARY);
+		ptrdiff_t index = map_position(processes->by_pid, pid);
 		if (index >= 0 && !needs_rescan(&processes->by_pid[index])) {
 			if (processes->by_pid[index].is_incomplete)
 				table_notice_limit(processes);

@@ -5,8 +5,8 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
+#include "base/array.h"
 #include "base/clock.h"
-#include "base/containers.h"
 #include "base/threads.h"
 #include "base/units.h"
 #include "capture/collector.h"
@@ -57,8 +57,8 @@ struct rings {
 	record_handler handle;
 	void *context;
 	uint32_t ring_bytes;
-	struct ring *rings;
-	struct shard *shards;
+	ARRAY(struct ring) rings;
+	ARRAY(struct shard) shards;
 	int stop_fd;
 	atomic_bool is_stopping;
 };
@@ -88,7 +88,7 @@ struct rings *rings_create(const struct capture_parts *parts, record_handler han
 {
 	struct rings *rings = NEW(struct rings);
 	*rings = (struct rings){ .parts = parts, .handle = handle, .context = context, .stop_fd = -1 };
-	AUTO_ARRAY uint32_t *online = cpus_online();
+	AUTO_ARRAY(uint32_t) online = cpus_online();
 	uint32_t count = online ? arrlast(online) + 1 : 1;
 	for (uint32_t cpu = 0; cpu < count; cpu++) {
 		struct ring ring = { .cpu = cpu, .fd = -1 };

@@ -14,7 +14,7 @@
 /* Keeps a CPU whose speed was measured wrongly from being flooded with interrupts. */
 #define SHORTEST_PERIOD_CYCLES 10000
 
-static struct error *choose_default(struct sink *sink, enum pmu_state pmu, struct event_spec **specs)
+static struct error *choose_default(struct sink *sink, enum pmu_state pmu, ARRAY(struct event_spec) *specs)
 {
 	struct event_spec spec;
 	TRY(event_spec_parse(pmu == PMU_WORKS ? "cycles" : "cpu-clock", &spec));
@@ -27,7 +27,7 @@ static struct error *choose_default(struct sink *sink, enum pmu_state pmu, struc
 	return NULL;
 }
 
-static struct error *choose_named(const char *text, enum pmu_state pmu, struct event_spec **specs)
+static struct error *choose_named(const char *text, enum pmu_state pmu, ARRAY(struct event_spec) *specs)
 {
 	struct event_spec spec;
 	TRY(event_spec_parse(text, &spec));
@@ -46,7 +46,7 @@ static struct error *choose_named(const char *text, enum pmu_state pmu, struct e
 	return NULL;
 }
 
-static uint64_t choose_frequency(const struct capture_parts *parts, const struct event_spec *specs)
+static uint64_t choose_frequency(const struct capture_parts *parts, ARRAY(const struct event_spec) specs)
 {
 	uint64_t wanted_hz = parts->options->frequency_hz;
 	bool is_used = false;
@@ -65,7 +65,7 @@ static uint64_t choose_frequency(const struct capture_parts *parts, const struct
 	return frequency_hz;
 }
 
-static void describe(struct session *session, const struct event_spec *specs)
+static void describe(struct session *session, ARRAY(const struct event_spec) specs)
 {
 	bool has_cpu_time = false;
 	FOR_EACH(spec, specs) {
@@ -81,7 +81,7 @@ static void describe(struct session *session, const struct event_spec *specs)
 
 struct error *sampled_events_choose(const struct capture_parts *parts, struct sampled_events *events)
 {
-	AUTO_ARRAY struct event_spec *specs = NULL;
+	AUTO_ARRAY(struct event_spec) specs = NULL;
 	struct pmu_probe pmu = pmu_probe_cycles();
 	FOR_EACH(option, parts->options->events) {
 		AUTO_FREE char *list = copy_string(*option);
@@ -125,7 +125,7 @@ struct perf_event_attr sampled_event_attributes(const struct sampled_events *eve
 	return attributes;
 }
 
-void sampled_event_notice_unsupported(struct sink *sink, const struct event_spec *spec, const uint32_t *cpus)
+void sampled_event_notice_unsupported(struct sink *sink, const struct event_spec *spec, ARRAY(const uint32_t) cpus)
 {
 	AUTO_FREE char *list = NULL;
 	FOR_EACH(cpu, cpus) {

@@ -1,12 +1,13 @@
 /* Which perf events a recording samples, and how. */
 #pragma once
 
+#include "base/array.h"
 #include "capture/source.h"
 #include "system/event_spec.h"
 
 struct sampled_events {
 	/* An array for arrfree(), in the session's order. */
-	struct event_spec *specs;
+	ARRAY(struct event_spec) specs;
 	/* What -F asks for, or less if the kernel does not allow that. */
 	uint64_t frequency_hz;
 	/* The speed of a CPU just now, and the highest that one can reach. */
@@ -21,4 +22,4 @@ struct error *sampled_events_choose(const struct capture_parts *parts, struct sa
 struct perf_event_attr sampled_event_attributes(const struct sampled_events *events, const struct event_spec *spec);
 
 /* Says that the event is not sampled on the CPUs in this array, if there are any. */
-void sampled_event_notice_unsupported(struct sink *sink, const struct event_spec *spec, const uint32_t *cpus);
+void sampled_event_notice_unsupported(struct sink *sink, const struct event_spec *spec, ARRAY(const uint32_t) cpus);

@@ -42,7 +42,7 @@ struct sampled_event {
 struct sampler {
 	const struct capture_parts *parts;
 	struct sampled_events chosen;
-	struct sampled_event *events;
+	ARRAY(struct sampled_event) events;
 	bool watches_timer;
 	/* What the program had found at the last check, and how many samples have been counted as dropped. */
 	struct dropped_samples checked_drops;
@@ -173,7 +173,7 @@ static void record(void *source, struct stack_decoder *decoder, const struct rec
 
 static void count_throttles(struct sampler *sampler)
 {
-	AUTO_ARRAY uint8_t *records = NULL;
+	AUTO_ARRAY(uint8_t) records = NULL;
 	FOR_EACH(event, sampler->events)
 		FOR_EACH(cpu, event->cpus.events)
 			perf_buffer_take(&((struct cpu_sampler *)cpu->attachment)->notices, &records);

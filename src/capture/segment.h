@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/array.h"
 #include "capture/code_file.h"
 #include "capture/options.h"
 #include "capture/totals.h"
@@ -22,17 +23,17 @@ struct segment {
 	struct writer *writer;
 	struct session session;
 	/* An array with a reference to each file that it has a location in. */
-	struct code_file **files;
+	ARRAY(struct code_file *) files;
 	/* An array that the symbolizer takes. */
-	struct unnamed_location *unnamed;
+	ARRAY(struct unnamed_location) unnamed;
 	/* An array by thread id: whether the application gave the thread its name. */
-	bool *has_chosen_name;
+	ARRAY(bool) has_chosen_name;
 	/* While there is no room for events: the set of threads that have been given a gap. */
 	struct thread_entry {
 		thread_id key;
 	} * gapped_threads;
 	/* The flusher's: an array of what it has compressed while this was not the oldest segment. */
-	uint8_t *packed;
+	ARRAY(uint8_t) packed;
 	size_t packed_bytes;
 	/* Nothing more is added. */
 	bool is_closed;
@@ -80,7 +81,7 @@ struct sink {
 		struct thread_key key;
 		char *value;
 	} * chosen_names;
-	char **notices;
+	ARRAY(char *) notices;
 	/* The last segment has been closed. */
 	bool is_closed;
 	/* The flusher no longer waits for the symbolizer. */

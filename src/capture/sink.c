@@ -1,6 +1,7 @@
 #include "capture/sink.h"
 
 #include "base/clock.h"
+#include "base/map.h"
 #include "base/threads.h"
 #include "capture/segment.h"
 
@@ -43,7 +44,7 @@ void segment_free(struct segment *segment)
 	arrfree(segment->unnamed);
 	arrfree(segment->packed);
 	arrfree(segment->has_chosen_name);
-	hmfree(segment->gapped_threads);
+	map_free(segment->gapped_threads);
 	free(segment);
 }
 
@@ -232,9 +233,9 @@ void sink_free(struct sink *sink)
 		next = segment->next;
 		segment_free(segment);
 	}
-	for (ptrdiff_t i = 0; i < hmlen(sink->chosen_names); i++)
+	for (ptrdiff_t i = 0; i < arrlen(sink->chosen_names); i++)
 		free(sink->chosen_names[i].value);
-	hmfree(sink->chosen_names);
+	map_free(sink->chosen_names);
 	strings_free(sink->notices);
 	totals_deinit(&sink->totals);
 	error_free(sink->output_error);
@@ -254,7 +255,7 @@ void sink_count_loss(struct sink *sink, enum loss_kind kind, enum loss_cause cau
 }
 
 /* False if the line is in the array already, or the array is full. */
-static bool add_new_line(char ***lines, const char *text)
+static bool add_new_line(ARRAY(char *) *lines, const char *text)
 {
 	FOR_EACH(line, *lines)
 		if (strcmp(*line, text) == 0)
@@ -336,7 +337,7 @@ thread_id sink_thread(struct sink *sink, const struct thread_identity *identity)
 	const char *name = identity->name;
 	if (id >= arrlenu(segment->has_chosen_name)) {
 		struct thread_key key = { identity->birth, identity->tid };
-		const char *chosen = hmget(sink->chosen_names, key);
+		const char *chosen = map_get(sink->chosen_names, key);
 		while (id >= arrlenu(segment->has_chosen_name))
 			arrput(segment->has_chosen_name, false);
 		segment->has_chosen_name[id] = chosen != NULL;
@@ -352,8 +353,8 @@ thread_id sink_thread(struct sink *sink, const struct thread_identity *identity)
 void sink_forget_thread_name(struct sink *sink, const struct thread_identity *identity)
 {
 	struct thread_key key = { identity->birth, identity->tid };
-	free(hmget(sink->chosen_names, key));
-	(void)hmdel(sink->chosen_names, key);
+	free(map_get(sink->chosen_names, key));
+	map_remove(sink->chosen_names, key);
 }
 
 void sink_name_thread(struct sink *sink, const struct thread_identity *identity, const char *name, size_t length)
@@ -367,7 +368,7 @@ void sink_name_thread(struct sink *sink, const struct thread_identity *identity,
 	sink->newest->has_chosen_name[id] = true;
 	sink_forget_thread_name(sink, identity);
 	struct thread_key key = { identity->birth, identity->tid };
-	hmput(sink->chosen_names, key, copy_string(catalog_string(catalog, string)));
+	map_put(sink->chosen_names, key, copy_string(catalog_string(catalog, string)));
 }
 
 location_id sink_location(struct sink *sink, struct code_file *file, uint64_t address, uint32_t variant)
@@ -414,14 +415,14 @@ static bool has_room(struct sink *sink, const struct event *event)
 {
 	struct segment *segment = sink->newest;
 	if (!sink->is_full) {
-		hmfree(segment->gapped_threads);
+		map_free(segment->gapped_threads);
 		return true;
 	}
 	enum loss_kind kind = loss_kind_of(event);
 	count_loss(sink, kind, memory_ran_out() ? CAUSE_STATED : CAUSE_SLOW_OUTPUT, 1);
 	struct thread_entry entry = { event->thread };
-	if (kind == LOSS_SPAN_EVENTS && event->thread && hmgeti(segment->gapped_threads, entry.key) < 0) {
-		hmputs(segment->gapped_threads, entry);
+	if (kind == LOSS_SPAN_EVENTS && event->thread && !map_contains(segment->gapped_threads, entry.key)) {
+		map_put_entry(segment->gapped_threads, entry);
 		writer_add(
 			segment->writer,
 			&(struct event){ .time_ns = event->time_ns, .kind = EVENT_SPAN_GAP, .thread = event->thread });

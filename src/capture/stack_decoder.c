@@ -1,6 +1,6 @@
 #include "capture/stack_decoder.h"
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "base/cursor.h"
 #include "bpf/snapshot_format.h"
 #include "capture/collector.h"
@@ -48,9 +48,9 @@ struct stack_decoder {
 	struct code_file *unmapped;
 	struct snapshot snapshot;
 	/* Arrays, kept for their memory. The frames are leaf first. */
-	struct stack_piece *pieces;
-	struct code_address *frames;
-	struct visited_file *visited;
+	ARRAY(struct stack_piece) pieces;
+	ARRAY(struct code_address) frames;
+	ARRAY(struct visited_file) visited;
 	/* Most frames have been seen before, and this keeps them from under the sink's lock. */
 	struct known_stack known_stacks[1 << KNOWN_STACK_BITS];
 };
@@ -59,7 +59,7 @@ struct moment {
 	const struct address_space *space;
 	uint64_t time_ns;
 	uint32_t pid;
-	struct visited_file **visited;
+	ARRAY(struct visited_file) *visited;
 };
 
 struct stack_decoder *stack_decoder_create(const struct capture_parts *parts)

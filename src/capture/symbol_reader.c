@@ -1,7 +1,7 @@
 #include "capture/symbol_reader.h"
 
 #include "base/clock.h"
-#include "base/containers.h"
+#include "base/map.h"
 #include "base/threads.h"
 
 /* A thread that uses no CPU time in this many intervals is blocked. After a few such threads, one interval is enough.
@@ -33,7 +33,7 @@ struct worker {
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
 	struct cached_symbols task;
-	uint64_t *addresses;
+	ARRAY(uint64_t) addresses;
 	symbol_receiver receive;
 	void *context;
 	size_t done_count;
@@ -47,9 +47,9 @@ struct symbol_reader {
 	const struct capture_options *options;
 	/* NULL until it is needed. The cached symbols use its search. */
 	struct worker *worker;
-	struct cached_symbols *cache;
+	MAP(struct cached_symbols) cache;
 	unsigned stall_count;
-	char **notices;
+	ARRAY(char *) notices;
 };
 
 struct symbol_reader *symbol_reader_create(const struct capture_options *options)
@@ -174,20 +174,20 @@ static bool run_task(struct worker *worker, unsigned patience, size_t *done_coun
 
 static void drop_entry(struct symbol_reader *reader, struct cached_symbols entry)
 {
-	(void)hmdel(reader->cache, entry.key);
+	map_remove(reader->cache, entry.key);
 	cached_symbols_deinit(&entry);
 }
 
 static void drop_all(struct symbol_reader *reader)
 {
-	while (hmlen(reader->cache))
+	while (arrlen(reader->cache))
 		drop_entry(reader, reader->cache[0]);
 }
 
 /* The symbols that were used longest ago, if those of all files but the largest are over the limit; or NULL. */
 static const struct cached_symbols *find_excess(const struct symbol_reader *reader)
 {
-	const struct cached_symbols *end = reader->cache + hmlen(reader->cache), *largest = reader->cache,
+	const struct cached_symbols *end = reader->cache + arrlen(reader->cache), *largest = reader->cache,
 				    *oldest = NULL;
 	size_t size_bytes = 0;
 	for (const struct cached_symbols *entry = reader->cache; entry < end; entry++) {
@@ -214,15 +214,15 @@ static void limit_memory(struct symbol_reader *reader)
 	}
 }
 
-size_t symbol_reader_resolve(struct symbol_reader *reader, struct code_file *file, const uint64_t *addresses,
+size_t symbol_reader_resolve(struct symbol_reader *reader, struct code_file *file, ARRAY(const uint64_t) addresses,
                              symbol_receiver receive, void *context)
 {
 	if (file->blocks_symbols)
 		return 0;
 	struct worker *worker = reader->worker = reader->worker ?: worker_create(reader->options);
-	const struct cached_symbols *cached = hmgetp_null(reader->cache, file);
+	const struct cached_symbols *cached = map_find(reader->cache, file);
 	worker->task = cached ? *cached : (struct cached_symbols){ .key = code_file_retain(file) };
-	(void)hmdel(reader->cache, file);
+	map_remove(reader->cache, file);
 	ARRAY_CLEAR(worker->addresses);
 	FOR_EACH(address, addresses)
 		arrput(worker->addresses, *address);
@@ -238,7 +238,7 @@ size_t symbol_reader_resolve(struct symbol_reader *reader, struct code_file *fil
 		return done_count;
 	}
 	worker->task.used_ns = monotonic_ns();
-	hmputs(reader->cache, worker->task);
+	map_put_entry(reader->cache, worker->task);
 	worker->task = (struct cached_symbols){ 0 };
 	limit_memory(reader);
 	return done_count;
@@ -249,14 +249,14 @@ bool symbol_reader_is_resting(const struct code_file *file)
 	return file->symbols_dropped_ns && monotonic_ns() - file->symbols_dropped_ns < REST_NS;
 }
 
-char **symbol_reader_sweep(struct symbol_reader *reader)
+ARRAY(char *) symbol_reader_sweep(struct symbol_reader *reader)
 {
 	/* Backwards, since deleting moves the last one into the gap. The two references are ours and the file cache's.
 	 */
-	for (ptrdiff_t i = hmlen(reader->cache); i--;)
+	for (ptrdiff_t i = arrlen(reader->cache); i--;)
 		if (reader->cache[i].key->references <= 2 && monotonic_ns() - reader->cache[i].used_ns > IDLE_NS)
 			drop_entry(reader, reader->cache[i]);
-	AUTO_ARRAY char **said = reader->worker ? debug_search_take_notices(reader->worker->search) : NULL;
+	AUTO_ARRAY(char *) said = reader->worker ? debug_search_take_notices(reader->worker->search) : NULL;
 	FOR_EACH(notice, said)
 		arrput(reader->notices, *notice);
 	return TAKE(reader->notices);
@@ -265,7 +265,7 @@ char **symbol_reader_sweep(struct symbol_reader *reader)
 void symbol_reader_free(struct symbol_reader *reader)
 {
 	drop_all(reader);
-	hmfree(reader->cache);
+	map_free(reader->cache);
 	strings_free(reader->notices);
 	struct worker *worker = reader->worker;
 	free(reader);

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/array.h"
 #include "capture/code_file.h"
 #include "capture/options.h"
 
@@ -17,11 +18,11 @@ void symbol_reader_free(struct symbol_reader *reader);
 typedef void (*symbol_receiver)(void *context, size_t index, struct source_chain chain, enum symbol_quality quality);
 
 /* Resolves an array of addresses in a file that has a binary. Returns how many: fewer than all if the file blocks. */
-size_t symbol_reader_resolve(struct symbol_reader *reader, struct code_file *file, const uint64_t *addresses,
+size_t symbol_reader_resolve(struct symbol_reader *reader, struct code_file *file, ARRAY(const uint64_t) addresses,
                              symbol_receiver receive, void *context);
 
 /* Whether the file's symbols were dropped so lately that it is better to collect more addresses first. */
 bool symbol_reader_is_resting(const struct code_file *file);
 
 /* Drops the symbols of files that are no longer in use. Returns what the user should be told, for strings_free(). */
-char **symbol_reader_sweep(struct symbol_reader *reader);
+ARRAY(char *) symbol_reader_sweep(struct symbol_reader *reader);

@@ -1,5 +1,6 @@
 /* The sink's thread that names locations. It takes the sink's lock only to fetch work and to store a result. */
 #include "base/clock.h"
+#include "base/map.h"
 #include "binary/kallsyms.h"
 #include "capture/segment.h"
 #include "capture/sink.h"
@@ -18,7 +19,7 @@ struct task {
 /* A process's JIT code that its map has not named yet. */
 struct waiting_code {
 	struct code_file *key;
-	struct task *tasks;
+	ARRAY(struct task) tasks;
 	/* How many names the map had when they were last tried. */
 	size_t name_count;
 };
@@ -29,8 +30,8 @@ struct symbolizer {
 	struct kallsyms *kallsyms;
 	struct symbol_reader *reader;
 	/* An array of the tasks whose file blocks, or was read only lately. Each round tries them again. */
-	struct task *postponed;
-	struct waiting_code *waiting;
+	ARRAY(struct task) postponed;
+	MAP(struct waiting_code) waiting;
 	uint64_t retried_ns;
 };
 
@@ -77,7 +78,7 @@ static void store_chain(void *context, size_t index, struct source_chain chain, 
 static void name_in_binary(struct symbolizer *symbolizer, const struct task *first, size_t count, bool is_last)
 {
 	struct code_file *file = first->file;
-	AUTO_ARRAY uint64_t *addresses = NULL;
+	AUTO_ARRAY(uint64_t) addresses = NULL;
 	for (size_t i = 0; i < count; i++)
 		arrput(addresses, first[i].location.address);
 	size_t done_count = 0;
@@ -107,9 +108,9 @@ static void name_in_jit(struct symbolizer *symbolizer, const struct task *task)
 	if (name_from_map(symbolizer, task))
 		return;
 	store_name(symbolizer, task, NULL);
-	if (hmgeti(symbolizer->waiting, task->file) < 0)
-		hmputs(symbolizer->waiting, ((struct waiting_code){ .key = task->file }));
-	struct waiting_code *waiting = hmgetp(symbolizer->waiting, task->file);
+	if (!map_contains(symbolizer->waiting, task->file))
+		map_put_entry(symbolizer->waiting, (struct waiting_code){ .key = task->file });
+	struct waiting_code *waiting = map_find(symbolizer->waiting, task->file);
 	arrput(waiting->tasks, *task);
 	/* The map may have been in the middle of its backlog. */
 	waiting->name_count = 0;
@@ -132,7 +133,7 @@ static void name_location(struct symbolizer *symbolizer, const struct task *task
 static void retry_jit_code(struct symbolizer *symbolizer, bool is_last)
 {
 	/* Backwards, since deleting moves the last one into the gap. */
-	for (ptrdiff_t i = hmlen(symbolizer->waiting); i--;) {
+	for (ptrdiff_t i = arrlen(symbolizer->waiting); i--;) {
 		struct waiting_code *waiting = &symbolizer->waiting[i];
 		size_t name_count = jit_map_update(waiting->key->jit_map);
 		if (is_last)
@@ -140,20 +141,20 @@ static void retry_jit_code(struct symbolizer *symbolizer, bool is_last)
 		else if (name_count == waiting->name_count)
 			continue;
 		waiting->name_count = name_count;
-		AUTO_ARRAY struct task *tasks = TAKE(waiting->tasks);
+		AUTO_ARRAY(struct task) tasks = TAKE(waiting->tasks);
 		FOR_EACH(task, tasks)
 			if (!name_from_map(symbolizer, task))
 				arrput(waiting->tasks, *task);
 		struct code_file *file = waiting->key;
 		if (!waiting->tasks)
-			(void)hmdel(symbolizer->waiting, file);
+			map_remove(symbolizer->waiting, file);
 	}
 	symbolizer->retried_ns = monotonic_ns();
 }
 
 static void give_up_on_jit_code(struct symbolizer *symbolizer)
 {
-	for (ptrdiff_t i = 0; i < hmlen(symbolizer->waiting); i++) {
+	for (ptrdiff_t i = 0; i < arrlen(symbolizer->waiting); i++) {
 		struct waiting_code *waiting = &symbolizer->waiting[i];
 		AUTO_FREE char *problem = jit_map_problem(waiting->key->jit_map);
 		if (problem)
@@ -163,7 +164,7 @@ static void give_up_on_jit_code(struct symbolizer *symbolizer)
 			note_unnamed(symbolizer, waiting->key);
 		arrfree(waiting->tasks);
 	}
-	hmfree(symbolizer->waiting);
+	map_free(symbolizer->waiting);
 }
 
 static int compare_places(const void *left_task, const void *right_task)
@@ -173,7 +174,7 @@ static int compare_places(const void *left_task, const void *right_task)
 }
 
 /* Returns whether these are the segment's last. */
-static bool await_tasks(struct symbolizer *symbolizer, struct task **tasks)
+static bool await_tasks(struct symbolizer *symbolizer, ARRAY(struct task) *tasks)
 {
 	struct sink *sink = symbolizer->sink;
 	struct segment *segment = symbolizer->segment;
@@ -193,7 +194,7 @@ static void name_segment(struct symbolizer *symbolizer)
 {
 	struct sink *sink = symbolizer->sink;
 	for (bool is_last = false; !is_last;) {
-		AUTO_ARRAY struct task *tasks = TAKE(symbolizer->postponed);
+		AUTO_ARRAY(struct task) tasks = TAKE(symbolizer->postponed);
 		is_last = await_tasks(symbolizer, &tasks);
 		/* Neighbours share what was read for the first of them. */
 		ARRAY_SORT(tasks, compare_places);
@@ -209,7 +210,7 @@ static void name_segment(struct symbolizer *symbolizer)
 		}
 		if (is_last || monotonic_ns() - symbolizer->retried_ns > JIT_RETRY_INTERVAL_NS)
 			retry_jit_code(symbolizer, is_last);
-		char **notices = symbol_reader_sweep(symbolizer->reader);
+		ARRAY(char *) notices = symbol_reader_sweep(symbolizer->reader);
 		FOR_EACH(notice, notices)
 			sink_notice(sink, "%s", *notice);
 		strings_free(notices);

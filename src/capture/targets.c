@@ -1,6 +1,6 @@
 #include "capture/targets.h"
 
-#include "base/containers.h"
+#include "base/map.h"
 #include "capture/changes.h"
 #include "capture/collector.h"
 #include "capture/processes.h"
@@ -18,24 +18,24 @@ struct enrollment {
 	const struct thread_follower *follower;
 	bool is_launch;
 	/* Sets. */
-	struct id_entry *processes;
-	struct id_entry *threads;
+	MAP(struct id_entry) processes;
+	MAP(struct id_entry) threads;
 };
 
 /* False if it was there already. */
-static bool add_id(struct id_entry **set, uint32_t id)
+static bool add_id(MAP(struct id_entry) *set, uint32_t id)
 {
-	ptrdiff_t before = hmlen(*set);
+	ptrdiff_t before = arrlen(*set);
 	struct id_entry entry = { id };
-	hmputs(*set, entry);
-	return hmlen(*set) > before;
+	map_put_entry(*set, entry);
+	return arrlen(*set) > before;
 }
 
 static struct error *follow_threads(struct enrollment *enrollment, uint32_t pid)
 {
-	for (ptrdiff_t round = 0, before = -1; round < ROUND_LIMIT && before != hmlen(enrollment->threads); round++) {
-		before = hmlen(enrollment->threads);
-		AUTO_ARRAY uint32_t *threads = procfs_threads(pid);
+	for (ptrdiff_t round = 0, before = -1; round < ROUND_LIMIT && before != arrlen(enrollment->threads); round++) {
+		before = arrlen(enrollment->threads);
+		AUTO_ARRAY(uint32_t) threads = procfs_threads(pid);
 		FOR_EACH(tid, threads) {
 			if (!add_id(&enrollment->threads, *tid))
 				continue;
@@ -62,20 +62,20 @@ static struct error *enroll(struct enrollment *enrollment, uint32_t pid)
 static bool is_unfollowed_child(struct enrollment *enrollment, uint32_t pid)
 {
 	struct collector *collector = enrollment->parts->collector;
-	if (pid == (uint32_t)getpid() || hmgeti(enrollment->processes, pid) >= 0 ||
+	if (pid == (uint32_t)getpid() || map_contains(enrollment->processes, pid) ||
 	    (collector && collector_has_target(collector, pid)))
 		return false;
 	struct process_status status;
 	return procfs_status(pid, &status) && !status.is_zombie &&
-	       hmgeti(enrollment->processes, status.parent_pid) >= 0;
+	       map_contains(enrollment->processes, status.parent_pid);
 }
 
 /* Once a process is enrolled, the kernel follows its new children: only those born before that need finding. */
 static struct error *enroll_descendants(struct enrollment *enrollment)
 {
-	for (ptrdiff_t round = 0, before = 0; round < ROUND_LIMIT && before != hmlen(enrollment->processes); round++) {
-		before = hmlen(enrollment->processes);
-		AUTO_ARRAY uint32_t *pids = procfs_processes();
+	for (ptrdiff_t round = 0, before = 0; round < ROUND_LIMIT && before != arrlen(enrollment->processes); round++) {
+		before = arrlen(enrollment->processes);
+		AUTO_ARRAY(uint32_t) pids = procfs_processes();
 		FOR_EACH(pid, pids)
 			if (is_unfollowed_child(enrollment, *pid))
 				TRY(enroll(enrollment, *pid));
@@ -83,7 +83,7 @@ static struct error *enroll_descendants(struct enrollment *enrollment)
 	return NULL;
 }
 
-static struct error *enroll_processes(struct enrollment *enrollment, const uint32_t *pids)
+static struct error *enroll_processes(struct enrollment *enrollment, ARRAY(const uint32_t) pids)
 {
 	FOR_EACH(pid, pids)
 		TRY(enroll(enrollment, *pid));
@@ -91,13 +91,13 @@ static struct error *enroll_processes(struct enrollment *enrollment, const uint3
 }
 
 struct error *targets_enroll(const struct capture_parts *parts, const struct thread_follower *follower,
-                             const uint32_t *pids, bool is_launch)
+                             ARRAY(const uint32_t) pids, bool is_launch)
 {
 	const struct capture_options *options = parts->options;
 	if (options->whole_machine || options->cgroup_path) {
 		if (!parts->collector)
 			TRY(processes_listen_to_thread(parts->processes, EVERY_THREAD, false));
-		AUTO_ARRAY uint32_t *members =
+		AUTO_ARRAY(uint32_t) members =
 			options->whole_machine ? procfs_processes() : cgroup_processes(options->cgroup_path);
 		FOR_EACH(pid, members)
 			if (*pid != (uint32_t)getpid())
@@ -106,7 +106,7 @@ struct error *targets_enroll(const struct capture_parts *parts, const struct thr
 	}
 	struct enrollment enrollment = { .parts = parts, .follower = follower, .is_launch = is_launch };
 	struct error *error = enroll_processes(&enrollment, pids);
-	hmfree(enrollment.processes);
-	hmfree(enrollment.threads);
+	map_free(enrollment.processes);
+	map_free(enrollment.threads);
 	return error;
 }

@@ -1,6 +1,7 @@
 /* Who each thread is, followed through perf_event's records where no BPF program can ask the kernel. */
 #pragma once
 
+#include "base/map.h"
 #include "bpf/records.h"
 #include "capture/perf_samples.h"
 
@@ -15,7 +16,7 @@ struct named_thread {
 
 /* Starts as all zeros. */
 struct thread_names {
-	struct named_thread *by_tid;
+	MAP(struct named_thread) by_tid;
 };
 
 /* The result lasts until the next call. A thread that was not heard of is looked up in /proc. */

@@ -1,7 +1,7 @@
 /* The source that follows forks and execs in the kernel, and reports the ends of threads. */
 #include <bpf/bpf.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "base/units.h"
 #include "capture/collector.h"
 #include "capture/sink.h"

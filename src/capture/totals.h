@@ -1,7 +1,7 @@
 /* How much has been recorded. */
 #pragma once
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "model/session.h"
 
 struct totals {
@@ -14,7 +14,7 @@ struct totals {
 	uint64_t allocations;
 	uint64_t written_bytes;
 	/* An array of the paths of the sampled modules in which some code had no name. */
-	char **unnamed_modules;
+	ARRAY(char *) unnamed_modules;
 };
 
 static inline void totals_deinit(struct totals *totals)

@@ -3,7 +3,7 @@
 #include <bpf/bpf.h>
 #include <sys/syscall.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "base/threads.h"
 #include "capture/probes/return_probe_check.h"
 
@@ -40,9 +40,9 @@ enum round {
 
 /* Arrays of the same length. */
 struct offsets {
-	uint64_t *probes;
-	uint64_t *semaphores;
-	uint64_t *cookies;
+	ARRAY(uint64_t) probes;
+	ARRAY(uint64_t) semaphores;
+	ARRAY(uint64_t) cookies;
 };
 
 static void offsets_deinit(struct offsets *offsets)
@@ -83,7 +83,8 @@ static struct bpf_link *attach_event(const struct bpf_program *program, int fd, 
 	return bpf_program__attach_uprobe_opts(program, tid ? (pid_t)tid : -1, path, offsets->probes[index], &options);
 }
 
-struct error *uprobe_attach(const struct mapped_file *mapped, const struct uprobe *probe, struct bpf_link ***links)
+struct error *uprobe_attach(const struct mapped_file *mapped, const struct uprobe *probe,
+                            ARRAY(struct bpf_link *) *links)
 {
 	const struct code_file *file = mapped->file;
 	AUTO_OFFSETS struct offsets offsets = { 0 };
@@ -155,7 +156,7 @@ bool uprobes_may_probe_returns(void)
 }
 
 static struct error *attach_batch(const struct probe_batch *batch, enum round round, const struct offsets *offsets,
-                                  uint32_t pid, struct probe_link **links)
+                                  uint32_t pid, ARRAY(struct probe_link) *links)
 {
 	bool is_session = round == ROUND_SESSIONS;
 	AUTO_FREE char *path = path_of(batch->fd);
@@ -177,7 +178,7 @@ static struct error *attach_batch(const struct probe_batch *batch, enum round ro
 }
 
 static struct error *attach_events(const struct probe_batch *batch, enum round round, const struct offsets *offsets,
-                                   uint32_t tid, struct probe_link **links)
+                                   uint32_t tid, ARRAY(struct probe_link) *links)
 {
 	for (ptrdiff_t i = 0; i < arrlen(offsets->probes); i++) {
 		struct probe_link link = {
@@ -195,7 +196,8 @@ static enum round round_of(const struct probe_point *point, bool has_sessions)
 	return point->return_cookie && has_sessions ? ROUND_SESSIONS : point->begins ? ROUND_BEGINS : ROUND_ENDS;
 }
 
-struct error *uprobes_attach(const struct probe_batch *batch, uint32_t pid, uint32_t tid, struct probe_link **links)
+struct error *uprobes_attach(const struct probe_batch *batch, uint32_t pid, uint32_t tid,
+                             ARRAY(struct probe_link) *links)
 {
 	/* A batch finds a process's memory through its main thread. */
 	bool is_batched = batch->programs->batched && tid == pid;
@@ -226,7 +228,7 @@ static void detach_link(void *links, size_t index)
 	cleanup_fd(&link->batch_fd);
 }
 
-void uprobes_detach(struct probe_link *links)
+void uprobes_detach(ARRAY(struct probe_link) links)
 {
 	run_side_by_side(arrlenu(links), detach_link, links);
 	arrfree(links);
@@ -245,7 +247,7 @@ struct error *uprobes_remove_inherited(const struct probe_batch *batch)
 		if ((is_batched || point->semaphore_address) &&
 		    !add_offsets(&offsets, batch->binary, point->address, point->semaphore_address, 0))
 			return error_new("a probe lies outside the file");
-	struct probe_link *links = NULL;
+	ARRAY(struct probe_link) links = NULL;
 	/* The programs ignore the recorder. */
 	struct error *error =
 		(is_batched ? attach_batch : attach_events)(batch, ROUND_BEGINS, &offsets, (uint32_t)getpid(), &links);

@@ -1,6 +1,7 @@
 /* Probes in the targets' code. */
 #pragma once
 
+#include "base/array.h"
 #include "capture/collector.h"
 #include "capture/processes.h"
 
@@ -20,7 +21,8 @@ struct uprobe {
 };
 
 /* Appends a link to the array `*links`, for links_destroy(). */
-struct error *uprobe_attach(const struct mapped_file *mapped, const struct uprobe *probe, struct bpf_link ***links);
+struct error *uprobe_attach(const struct mapped_file *mapped, const struct uprobe *probe,
+                            ARRAY(struct bpf_link *) *links);
 
 /*
  * One program, loaded once for each way of attaching that the kernel has. Every kernel takes a perf event for each
@@ -57,7 +59,7 @@ struct probe_batch {
 	/* The binary's file. */
 	int fd;
 	/* An array. */
-	const struct probe_point *points;
+	ARRAY(const struct probe_point) points;
 };
 
 /* One or the other. */
@@ -70,7 +72,8 @@ struct probe_link {
  * Probes the process `pid`, for as long as its thread `tid` lives; or with 0 for both, every process. Appends to the
  * array `*links`, even if it fails.
  */
-struct error *uprobes_attach(const struct probe_batch *batch, uint32_t pid, uint32_t tid, struct probe_link **links);
+struct error *uprobes_attach(const struct probe_batch *batch, uint32_t pid, uint32_t tid,
+                             ARRAY(struct probe_link) *links);
 
 /*
  * A child inherits its parent's breakpoints and raised semaphores with its memory. This takes the batch's out of every
@@ -79,4 +82,4 @@ struct error *uprobes_attach(const struct probe_batch *batch, uint32_t pid, uint
 struct error *uprobes_remove_inherited(const struct probe_batch *batch);
 
 /* Removes an array of them side by side, and frees it. */
-void uprobes_detach(struct probe_link *links);
+void uprobes_detach(ARRAY(struct probe_link) links);

@@ -1,6 +1,7 @@
 /* The source of off-CPU time. bpf/waits.bpf.c says how waits are measured. */
 #include <bpf/bpf.h>
 
+#include "base/map.h"
 #include "binary/kallsyms.h"
 #include "capture/collector.h"
 #include "capture/rings.h"
@@ -143,12 +144,12 @@ static void flush(void *source)
 
 static bool is_scheduler(struct waits *waits, uint64_t address)
 {
-	ptrdiff_t index = hmgeti(waits->is_scheduler, address);
+	ptrdiff_t index = map_position(waits->is_scheduler, address);
 	if (index >= 0)
 		return waits->is_scheduler[index].value;
 	const char *name = kallsyms_find(waits->kallsyms, address);
 	bool answer = name && strcmp(name, "__schedule") == 0;
-	hmput(waits->is_scheduler, address, answer);
+	map_put(waits->is_scheduler, address, answer);
 	return answer;
 }
 
@@ -171,7 +172,7 @@ static struct thread_identity identify_waker(const struct wait_details *wait)
 	struct thread_identity waker = wait->waker;
 	if (!wait->waker_is_target) {
 		waker.pid = waker.tid = 0;
-		waker.birth = stbds_hash_string(waker.name, 0);
+		waker.birth = hash_string(waker.name);
 	}
 	return waker;
 }
@@ -204,7 +205,7 @@ static void free_waits(void *source)
 {
 	struct waits *waits = source;
 	kallsyms_free(waits->kallsyms);
-	hmfree(waits->is_scheduler);
+	map_free(waits->is_scheduler);
 	free(waits);
 }
 

@@ -3,8 +3,8 @@
 #include <getopt.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/cleanup.h"
-#include "base/containers.h"
 #include "base/suggest.h"
 
 /* What getopt_long() returns: for an operand, and for the first long option. */
@@ -23,9 +23,9 @@ struct known_option {
 /* A command's options, in the forms that getopt_long() wants. All are arrays. */
 struct parser {
 	struct invocation *invocation;
-	struct known_option *known;
-	struct option *long_options;
-	char *letters;
+	ARRAY(struct known_option) known;
+	ARRAY(struct option) long_options;
+	ARRAY(char) letters;
 };
 
 static void add_option(struct parser *parser, const struct option_spec *spec, void *settings)

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "base/array.h"
 #include "base/error.h"
 #include "cli/options.h"
 
@@ -27,10 +28,10 @@ struct invocation {
 	/* The command's own struct, filled from the presets and the command line. */
 	void *settings;
 	/* Ends in NULL. */
-	const char **operands;
+	ARRAY(const char *) operands;
 	size_t operand_count;
 	/* The options that were typed, as an array. */
-	const struct option_spec **given;
+	ARRAY(const struct option_spec *) given;
 	bool wants_help;
 	/* For a command to set. It counts if the command returns no error. */
 	int exit_status;

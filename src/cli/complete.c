@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "analysis/resolve.h"
-#include "base/containers.h"
+#include "base/array.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "recording/reader.h"
@@ -12,15 +12,15 @@
 struct request {
 	FILE *out;
 	/* An array that starts with "spperf", and ends with the word at the cursor. */
-	char **words;
+	ARRAY(char *) words;
 	char open_quote;
 	/* How much of that word, such as "--format=", comes before what is being completed. */
 	size_t kept_length;
 	/* An array. */
-	const char **operands;
+	ARRAY(const char *) operands;
 };
 
-static void end_word(struct request *request, char **letters)
+static void end_word(struct request *request, ARRAY(char) *letters)
 {
 	arrput(*letters, '\0');
 	bool is_in_home = strncmp(*letters, "~/", 2) == 0 && getenv("HOME");
@@ -31,7 +31,7 @@ static void end_word(struct request *request, char **letters)
 /* wordexp() will not do: it refuses the unclosed quote of a word that is being typed. */
 static void split_line(struct request *request, const char *line)
 {
-	AUTO_ARRAY char *letters = NULL;
+	AUTO_ARRAY(char) letters = NULL;
 	char *quote = &request->open_quote;
 	for (const char *at = line + strspn(line, " \t\n"); *at; at++) {
 		if (*at == '\\' && *quote != '\'' && at[1]) {

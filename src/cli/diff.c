@@ -1,6 +1,6 @@
 #include "report/diff.h"
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "cli/reading.h"
 #include "cli/result.h"
 #include "export/format.h"
@@ -63,7 +63,7 @@ static struct error *check_not_empty(const struct invocation *invocation, const 
 	return NULL;
 }
 
-static struct error *fail_for(const struct query *query, const struct regression *regressions, double percent)
+static struct error *fail_for(const struct query *query, ARRAY(const struct regression) regressions, double percent)
 {
 	size_t count = arrlenu(regressions);
 	for (size_t i = 0; i < MIN(count, NAMED_REGRESSION_LIMIT); i++) {
@@ -83,7 +83,7 @@ static struct error *run(struct invocation *invocation)
 	TRY(open_side(&new, invocation, 1));
 	AUTO(comparison_free) struct comparison *comparison = NULL;
 	TRY(comparison_create(old.query, new.query, settings->per, &comparison));
-	AUTO_ARRAY struct regression *regressions = NULL;
+	AUTO_ARRAY(struct regression) regressions = NULL;
 	if (invocation_has(invocation, "fail-above")) {
 		TRY(check_not_empty(invocation, comparison));
 		regressions = comparison_regressions(comparison, settings->fail_above);

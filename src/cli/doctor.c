@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "capture/diagnosis.h"
@@ -8,7 +8,7 @@
 #include "cli/terminal.h"
 
 struct settings {
-	uint32_t *pids;
+	ARRAY(uint32_t) pids;
 	bool json;
 };
 
@@ -24,7 +24,7 @@ static const struct {
 	const char *colour;
 } verdicts[VERDICT_END] = { { "ok", "\033[32m" }, { "limited", "\033[33m" }, { "broken", "\033[1;31m" } };
 
-static void print_text(const struct finding *findings)
+static void print_text(ARRAY(const struct finding) findings)
 {
 	bool has_colour = terminal_has_colour(stdout);
 	FOR_EACH(finding, findings) {
@@ -37,7 +37,7 @@ static void print_text(const struct finding *findings)
 	}
 }
 
-static void print_json(const struct finding *findings)
+static void print_json(ARRAY(const struct finding) findings)
 {
 	struct json *json = json_start(stdout, JSON_INDENTED);
 	json_begin_object(json, NULL);
@@ -58,7 +58,7 @@ static void print_json(const struct finding *findings)
 static struct error *run(struct invocation *invocation)
 {
 	const struct settings *settings = invocation->settings;
-	AUTO(findings_free) struct finding *findings = NULL;
+	AUTO(findings_free) ARRAY(struct finding) findings = NULL;
 	struct machine_facts facts = examine_machine();
 	diagnose_machine(&facts, &findings);
 	FOR_EACH(pid, settings->pids)

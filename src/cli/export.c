@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "cli/command.h"
 #include "cli/output.h"
 #include "cli/reading.h"
@@ -45,7 +45,7 @@ static struct error *write_export(const struct invocation *invocation, const str
 	AUTO(output_free) struct output *output = NULL;
 	TRY(output_open_result(path, &output));
 
-	char **losses = describe_losses(recording_session(reading.recording));
+	ARRAY(char *) losses = describe_losses(recording_session(reading.recording));
 	struct export_request request = {
 		.query = reading.query,
 		.out = output_stream(output),

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "base/text.h"
 #include "cli/terminal.h"
 
@@ -21,7 +21,7 @@ struct file_series {
 	char *pattern;
 	uint64_t keep;
 	uint64_t last_number;
-	char **kept;
+	ARRAY(char *) kept;
 };
 
 struct file_series *file_series_create(const char *path, uint64_t keep, const struct user *user)
@@ -145,7 +145,7 @@ struct error *file_series_add(struct file_series *series, const struct backlog_p
 	return NULL;
 }
 
-char *const *file_series_paths(const struct file_series *series)
+ARRAY(char *const) file_series_paths(const struct file_series *series)
 {
 	return series->kept;
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/array.h"
 #include "cli/recording_file.h"
 
 struct file_series;
@@ -21,7 +22,7 @@ struct error *file_series_add(struct file_series *series, const struct backlog_p
                               struct recording_file **out);
 
 /* An array of the paths of the files that are kept, oldest first. */
-char *const *file_series_paths(const struct file_series *series);
+ARRAY(char *const) file_series_paths(const struct file_series *series);
 
 /* Matches every file, for a shell: spperf.*.data. */
 const char *file_series_pattern(const struct file_series *series);

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "base/array.h"
 #include "base/cleanup.h"
-#include "base/containers.h"
 #include "base/suggest.h"
 #include "base/units.h"
 
@@ -63,7 +63,7 @@ static struct error *store_choice(const struct option_spec *option, const char *
 	return error_suggest(error_usage("'%s' is not one of %s", text, choices), &suggestions, NULL);
 }
 
-static struct error *store_pid(const char *text, uint32_t **pids)
+static struct error *store_pid(const char *text, ARRAY(uint32_t) *pids)
 {
 	uint64_t pid;
 	struct error *error = parse_integer(text, 1, INT32_MAX, &pid);
@@ -79,7 +79,7 @@ static struct error *store_pid(const char *text, uint32_t **pids)
 	return NULL;
 }
 
-static struct error *store_pids(const char *text, uint32_t **pids)
+static struct error *store_pids(const char *text, ARRAY(uint32_t) *pids)
 {
 	static const char separators[] = ", \t\r\n";
 	if (!text[strspn(text, separators)])

@@ -1,6 +1,6 @@
 #include "cli/reading.h"
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "recording/naming.h"
 #include "report/losses.h"
 
@@ -33,7 +33,7 @@ const struct option_spec reading_options[] = {
 	{ 0 },
 };
 
-static void print_lines(const struct reading *reading, void (*print)(const char *, ...), char *const *lines)
+static void print_lines(const struct reading *reading, void (*print)(const char *, ...), ARRAY(char *const) lines)
 {
 	for (size_t i = 0; i < arrlenu(lines); i++)
 		print("%s%s%s", reading->label ? reading->label : "", reading->label ? ": " : "", lines[i]);
@@ -41,14 +41,14 @@ static void print_lines(const struct reading *reading, void (*print)(const char 
 
 static void print_new_warnings(struct reading *reading)
 {
-	char *const *warnings = recording_warnings(reading->recording);
+	ARRAY(char *const) warnings = recording_warnings(reading->recording);
 	for (; reading->warnings_shown < arrlenu(warnings); reading->warnings_shown++)
 		print_warning("%s", warnings[reading->warnings_shown]);
 }
 
-static struct error *symbolize_again(struct reading *reading, const char *const *folders)
+static struct error *symbolize_again(struct reading *reading, ARRAY(const char *const) folders)
 {
-	char **notices = NULL;
+	ARRAY(char *) notices = NULL;
 	struct error *error =
 		naming_symbolize_again(recording_catalog(reading->recording), folders, arrlenu(folders), &notices);
 	print_lines(reading, print_notice, notices);
@@ -79,7 +79,7 @@ struct error *reading_open(struct reading *reading, const struct reading_setting
 	TRY(query_create(reading->recording, &selection, &reading->query));
 	notice_estimates(reading->query);
 	if (!reading->shows_losses) {
-		char **losses = describe_losses(recording_session(reading->recording));
+		ARRAY(char *) losses = describe_losses(recording_session(reading->recording));
 		print_lines(reading, print_warning, losses);
 		strings_free(losses);
 	}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/query.h"
+#include "base/array.h"
 #include "cli/options.h"
 #include "cli/terminal.h"
 #include "recording/reader.h"
@@ -10,7 +11,7 @@ struct reading_settings {
 	/* But for the pid, which is filled in from below. */
 	struct selection selection;
 	uint64_t pid;
-	const char **debug_folders;
+	ARRAY(const char *) debug_folders;
 };
 
 extern const struct option_spec reading_options[];

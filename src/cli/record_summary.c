@@ -49,7 +49,7 @@ void print_record_status(struct capture *capture)
 	totals_deinit(&totals);
 }
 
-static void print_unnamed_modules(char *const *paths)
+static void print_unnamed_modules(ARRAY(char *const) paths)
 {
 	AUTO_FREE char *list = NULL;
 	size_t length, count = arrlenu(paths);
@@ -65,7 +65,7 @@ static void print_unnamed_modules(char *const *paths)
 
 void print_losses(const struct session *session)
 {
-	char **losses = describe_losses(session);
+	ARRAY(char *) losses = describe_losses(session);
 	FOR_EACH(loss, losses)
 		print_warning("%s", *loss);
 	strings_free(losses);

@@ -31,7 +31,7 @@ struct recorder {
 	struct capture *capture;
 	struct launch launch;
 	char *target;
-	struct pollfd *watched;
+	ARRAY(struct pollfd) watched;
 	bool has_ended;
 	/* When a signal last asked for the end, or 0. */
 	uint64_t asked_ns;
@@ -39,7 +39,7 @@ struct recorder {
 	int hurry_signal;
 	/* Guards the two below. Notices wait for the start, so that a failure before it is the only line. */
 	pthread_mutex_t lock;
-	char **held_notices;
+	ARRAY(char *) held_notices;
 	bool is_announced;
 };
 
@@ -116,12 +116,12 @@ static struct error *watch_signals(struct recorder *recorder)
 static struct error *attach_to_command(struct recorder *recorder, const struct user *user,
                                        const struct inheritance *inheritance)
 {
-	char **variables = capture_launch_variables(recorder->capture);
+	ARRAY(char *) variables = capture_launch_variables(recorder->capture);
 	struct error *error =
 		launch_prepare(&recorder->launch, recorder->settings->command, variables, user, inheritance);
 	strings_free(variables);
 	TRY(error);
-	AUTO_ARRAY uint32_t *pids = NULL;
+	AUTO_ARRAY(uint32_t) pids = NULL;
 	arrput(pids, (uint32_t)recorder->launch.pid);
 	TRY(watch_process(recorder, pids[0]));
 	return capture_attach(recorder->capture, pids, true);
@@ -314,7 +314,7 @@ struct error *recorder_finish(struct recorder *recorder, struct totals *totals)
 
 static int await_command(struct recorder *recorder)
 {
-	struct pollfd *watched = recorder->watched;
+	ARRAY(struct pollfd) watched = recorder->watched;
 	bool runs = arrlen(watched) > WATCHED_TARGETS && poll(&watched[WATCHED_TARGETS], 1, 100) == 0;
 	if (runs) {
 		capture_free(TAKE(recorder->capture));

@@ -1,13 +1,14 @@
 /* What `record` and `top` share: the options for what to record, and a capture's life among signals and targets. */
 #pragma once
 
+#include "base/array.h"
 #include "capture/capture.h"
 #include "cli/options.h"
 #include "system/user.h"
 
 struct recorder_settings {
 	struct capture_options capture;
-	uint32_t *pids;
+	ARRAY(uint32_t) pids;
 	/* The command to launch, ending in NULL; or NULL. The caller sets it. */
 	const char *const *command;
 };

@@ -5,8 +5,8 @@
 #include <limits.h>
 #include <sys/stat.h>
 
+#include "base/array.h"
 #include "base/clock.h"
-#include "base/containers.h"
 #include "base/shortage.h"
 #include "base/text.h"
 #include "cli/output.h"
@@ -168,7 +168,7 @@ static struct error *write_all(struct recording_file *file, const uint8_t *bytes
 struct error *recording_file_write(struct recording_file *file, const uint8_t *bytes, size_t size_bytes)
 {
 	if (!file->has_header) {
-		AUTO_ARRAY uint8_t *header = NULL;
+		AUTO_ARRAY(uint8_t) header = NULL;
 		recording_put_header(&header);
 		TRY(write_all(file, header, arrlenu(header)));
 		file->has_header = true;

@@ -38,7 +38,7 @@ struct top {
 	struct file_series *series;
 	struct board board;
 	/* An array of the capture's notices. They are said again once the screen is gone. */
-	char **notices;
+	ARRAY(char *) notices;
 };
 
 static struct error *write_window(struct top *top, const struct snapshot *snapshot)

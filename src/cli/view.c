@@ -10,8 +10,8 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "base/array.h"
 #include "base/clock.h"
-#include "base/containers.h"
 #include "base/json.h"
 #include "cli/command.h"
 #include "cli/output.h"

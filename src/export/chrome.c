@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "base/json.h"
 #include "base/units.h"
 #include "export/format.h"
@@ -25,7 +25,7 @@ struct chart {
 	bool has_stacks;
 	/* The stack that is being drawn, when each of its frames began (an array), and how far it reaches. */
 	uint32_t node;
-	uint64_t *starts_ns;
+	ARRAY(uint64_t) starts_ns;
 	uint64_t end_ns;
 };
 

@@ -2,11 +2,11 @@
 #include <inttypes.h>
 
 #include "analysis/call_tree.h"
-#include "base/containers.h"
+#include "base/array.h"
 #include "export/format.h"
 
 /* The format has no escapes, so a semicolon in a name, as in Rust's `[u8; 4]`, becomes a colon. */
-static void append_name(char **line, const char *name)
+static void append_name(ARRAY(char) *line, const char *name)
 {
 	if (arrlen(*line))
 		arrput(*line, ';');
@@ -22,7 +22,7 @@ struct error *folded_write(const struct export_request *request)
 	if (!call_tree_node(tree, CALL_TREE_ROOT)->total)
 		query_notice_emptiness(request->query);
 
-	AUTO_ARRAY char *line = NULL;
+	AUTO_ARRAY(char) line = NULL;
 	AUTO_FREE size_t *line_lengths = NEW_ARRAY(size_t, call_tree_count(tree));
 	for (uint32_t id = CALL_TREE_ROOT; (id = call_tree_next(tree, id, true));) {
 		const struct call_node *node = call_tree_node(tree, id);

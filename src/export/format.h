@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "analysis/query.h"
+#include "base/array.h"
 
 struct export_request {
 	/* What a format merges or leaves out, it says in the query's notices. */
@@ -12,7 +13,7 @@ struct export_request {
 	/* Keep everything, even past the size that a viewer handles well. */
 	bool full;
 	/* An array of lines on what the recording lost, for formats that have a place for them. */
-	char *const *warnings;
+	ARRAY(char *const) warnings;
 };
 
 struct export_format {

@@ -1,20 +1,20 @@
 #include "export/lanes.h"
 
-#include "base/containers.h"
+#include "base/map.h"
 
 struct track {
 	/* The pid and the name. */
 	uint64_t key;
 	/* Arrays, by number: each lane's id, and one bit for each that is taken. */
-	uint32_t *ids;
-	uint64_t *taken;
+	ARRAY(uint32_t) ids;
+	ARRAY(uint64_t) taken;
 	/* All words of `taken` before this one are full. */
 	size_t first_open_word;
 };
 
 struct lanes {
-	struct lane *all;
-	struct track *tracks;
+	ARRAY(struct lane) all;
+	MAP(struct track) tracks;
 };
 
 struct lanes *lanes_create(void)
@@ -24,11 +24,11 @@ struct lanes *lanes_create(void)
 
 void lanes_free(struct lanes *lanes)
 {
-	for (ptrdiff_t i = 0; i < hmlen(lanes->tracks); i++) {
+	for (ptrdiff_t i = 0; i < arrlen(lanes->tracks); i++) {
 		arrfree(lanes->tracks[i].ids);
 		arrfree(lanes->tracks[i].taken);
 	}
-	hmfree(lanes->tracks);
+	map_free(lanes->tracks);
 	arrfree(lanes->all);
 	free(lanes);
 }
@@ -36,9 +36,9 @@ void lanes_free(struct lanes *lanes)
 static struct track *find_track(struct lanes *lanes, uint32_t pid, string_id name)
 {
 	struct track track = { .key = (uint64_t)pid << 32 | name };
-	if (hmgeti(lanes->tracks, track.key) < 0)
-		hmputs(lanes->tracks, track);
-	return hmgetp(lanes->tracks, track.key);
+	if (!map_contains(lanes->tracks, track.key))
+		map_put_entry(lanes->tracks, track);
+	return map_find(lanes->tracks, track.key);
 }
 
 static uint32_t take_first_free(struct track *track)

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "base/text.h"
 
 const char *wait_frame_name(enum activity activity)

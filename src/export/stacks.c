@@ -1,6 +1,6 @@
 #include "export/stacks.h"
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "export/names.h"
 #include "recording/reader.h"
 
@@ -16,7 +16,7 @@ uint32_t common_ancestor(const struct call_tree *tree, uint32_t left, uint32_t r
 	return left;
 }
 
-void path_below(const struct call_tree *tree, uint32_t ancestor, uint32_t node, uint32_t **path)
+void path_below(const struct call_tree *tree, uint32_t ancestor, uint32_t node, ARRAY(uint32_t) *path)
 {
 	size_t length = call_tree_node(tree, node)->depth - call_tree_node(tree, ancestor)->depth;
 	arrsetlen(*path, length);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/call_tree.h"
+#include "base/array.h"
 
 /* Stands for the calls that were too light to keep. */
 #define NAME_SMALL_CALLS "[small calls]"
@@ -10,7 +11,7 @@
 uint32_t common_ancestor(const struct call_tree *tree, uint32_t left, uint32_t right);
 
 /* Replaces the array `*path` with the nodes from just below `ancestor` down to `node`. */
-void path_below(const struct call_tree *tree, uint32_t ancestor, uint32_t node, uint32_t **path);
+void path_below(const struct call_tree *tree, uint32_t ancestor, uint32_t node, ARRAY(uint32_t) *path);
 
 /* The node of a slice's stack below `parent`. A wait gets one more frame, which says what it waited for. */
 uint32_t slice_node(struct call_tree *tree, struct catalog *catalog, uint32_t parent, const struct slice *slice);

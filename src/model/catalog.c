@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/containers.h"
+#include "base/map.h"
 #include "base/text.h"
 #include "model/row_table.h"
 
@@ -31,10 +31,10 @@ struct catalog {
 	} * strings;
 	size_t string_bytes;
 	/* An array. */
-	struct stack *stacks;
+	ARRAY(struct stack) stacks;
 	/* That of TABLE_STRINGS stays empty, and that of TABLE_STACKS holds the branches. */
 	struct row_table tables[TABLE_END];
-	struct revision *revisions;
+	ARRAY(struct revision) revisions;
 };
 
 #define ROW(catalog, table, type, id) ((struct type *)(catalog)->tables[table].rows + (id))
@@ -89,13 +89,13 @@ site_id catalog_add_site(struct catalog *catalog, struct site site)
 
 static string_id intern_string(struct catalog *catalog, const char *text)
 {
-	ptrdiff_t index = shgeti(catalog->strings, text);
+	ptrdiff_t index = map_position(catalog->strings, text);
 	if (index >= 0)
 		return (string_id)index;
 	__typeof__(*catalog->strings) entry = { copy_string(text) };
-	shputs(catalog->strings, entry);
+	map_put_entry(catalog->strings, entry);
 	catalog->string_bytes += strlen(text) + STRING_OVERHEAD_BYTES;
-	return (string_id)shlen(catalog->strings) - 1;
+	return (string_id)arrlen(catalog->strings) - 1;
 }
 
 string_id catalog_add_bytes(struct catalog *catalog, const char *bytes, size_t length)
@@ -113,7 +113,7 @@ string_id catalog_add_string(struct catalog *catalog, const char *text)
 {
 	if (!text)
 		return 0;
-	ptrdiff_t index = shgeti(catalog->strings, text);
+	ptrdiff_t index = map_position(catalog->strings, text);
 	return index >= 0 ? (string_id)index : catalog_add_bytes(catalog, text, strlen(text));
 }
 
@@ -158,9 +158,9 @@ void catalog_free(struct catalog *catalog)
 {
 	if (!catalog)
 		return;
-	for (ptrdiff_t i = 0; i < shlen(catalog->strings); i++)
+	for (ptrdiff_t i = 0; i < arrlen(catalog->strings); i++)
 		free(catalog->strings[i].key);
-	shfree(catalog->strings);
+	map_free(catalog->strings);
 	for (size_t table = 0; table < TABLE_END; table++)
 		row_table_clear(&catalog->tables[table]);
 	arrfree(catalog->stacks);
@@ -172,7 +172,7 @@ uint32_t catalog_count(const struct catalog *catalog, enum catalog_table table)
 {
 	if (table == TABLE_STACKS)
 		return (uint32_t)arrlenu(catalog->stacks);
-	return table == TABLE_STRINGS ? (uint32_t)shlenu(catalog->strings) : catalog->tables[table].count;
+	return table == TABLE_STRINGS ? (uint32_t)arrlenu(catalog->strings) : catalog->tables[table].count;
 }
 
 size_t catalog_memory_bytes(const struct catalog *catalog)
@@ -215,7 +215,7 @@ void catalog_set_location_frame(struct catalog *catalog, location_id id, frame_i
 	       frame);
 }
 
-struct revision *catalog_take_revisions(struct catalog *catalog)
+ARRAY(struct revision) catalog_take_revisions(struct catalog *catalog)
 {
 	return TAKE(catalog->revisions);
 }
@@ -260,7 +260,7 @@ const struct site *catalog_site(const struct catalog *catalog, site_id id)
 	return ROW(catalog, TABLE_SITES, site, id);
 }
 
-void catalog_stack_frames(const struct catalog *catalog, stack_id id, frame_id **frames)
+void catalog_stack_frames(const struct catalog *catalog, stack_id id, ARRAY(frame_id) *frames)
 {
 	ARRAY_CLEAR(*frames);
 	for (; id; id = catalog_stack(catalog, id)->caller) {

@@ -12,6 +12,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/array.h"
 #include "base/cleanup.h"
 
 typedef uint32_t string_id, thread_id, module_id, function_id, frame_id, location_id, stack_id, site_id;
@@ -158,7 +159,7 @@ void catalog_set_module_symbols(struct catalog *catalog, module_id id, enum modu
 void catalog_set_location_frame(struct catalog *catalog, location_id id, frame_id frame);
 
 /* The changes made by setters since the last call, as an array that the caller frees with arrfree(). */
-struct revision *catalog_take_revisions(struct catalog *catalog);
+ARRAY(struct revision) catalog_take_revisions(struct catalog *catalog);
 
 /* Unlike a row, a string lives as long as the catalog. */
 const char *catalog_string(const struct catalog *catalog, string_id id);
@@ -171,7 +172,7 @@ const struct stack *catalog_stack(const struct catalog *catalog, stack_id id);
 const struct site *catalog_site(const struct catalog *catalog, site_id id);
 
 /* Replaces the contents of the array `*frames` with the stack's frames, inlined ones included, root first. */
-void catalog_stack_frames(const struct catalog *catalog, stack_id id, frame_id **frames);
+void catalog_stack_frames(const struct catalog *catalog, stack_id id, ARRAY(frame_id) *frames);
 
 const char *catalog_thread_name(const struct catalog *catalog, thread_id id);
 

@@ -6,8 +6,8 @@
 
 #include <string.h>
 
+#include "base/array.h"
 #include "base/clock.h"
-#include "base/containers.h"
 
 #define FIRST_SLOT_COUNT 16
 #define PREFETCH_DISTANCE 16

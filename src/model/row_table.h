@@ -1,11 +1,13 @@
 /*
  * Distinct rows of one size, numbered from 0 in the order in which they were added. The index takes 5 to 11 bytes for
- * each row, a quarter of what stb_ds needs, and its size is known.
+ * each row, a quarter of what a map needs, and its size is known.
  */
 #pragma once
 
 #include <stddef.h>
 #include <stdint.h>
+
+#include "base/array.h"
 
 /* Starts with its first two fields set, and zeros in the others. */
 struct row_table {
@@ -14,7 +16,7 @@ struct row_table {
 	uint32_t identity_bytes;
 	uint32_t count;
 	/* An array. */
-	uint8_t *rows;
+	ARRAY(uint8_t) rows;
 	uint32_t *slots;
 	size_t slot_count;
 	uint64_t seed;

@@ -1,6 +1,6 @@
 #include "recording/backlog.h"
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "recording/layout.h"
 #include "recording/writer.h"
 
@@ -28,7 +28,7 @@ void backlog_end_segment(struct backlog *backlog, const struct session *session)
 void backlog_close_part(struct backlog *backlog)
 {
 	/* A copy, because an array that has grown may take twice its length. */
-	AUTO_ARRAY uint8_t *grown = TAKE(backlog->open.bytes);
+	AUTO_ARRAY(uint8_t) grown = TAKE(backlog->open.bytes);
 	put_bytes(&backlog->open.bytes, grown, arrlenu(grown));
 	arrput(backlog->parts, backlog->open);
 	backlog->open = (struct backlog_part){ 0 };
@@ -62,9 +62,9 @@ bool backlog_limit(struct backlog *backlog, size_t limit_bytes)
 	return arrlenu(backlog->parts) < count;
 }
 
-uint8_t *backlog_join(const struct backlog_part *parts, size_t count)
+ARRAY(uint8_t) backlog_join(const struct backlog_part *parts, size_t count)
 {
-	uint8_t *bytes = NULL;
+	ARRAY(uint8_t) bytes = NULL;
 	recording_put_header(&bytes);
 	size_t size_bytes = arrlenu(bytes);
 	for (size_t i = 0; i < count; i++)

@@ -4,11 +4,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/array.h"
 #include "model/session.h"
 
 struct backlog_part {
 	/* An array. */
-	uint8_t *bytes;
+	ARRAY(uint8_t) bytes;
 	uint64_t start_ns;
 	uint64_t end_ns;
 };
@@ -16,7 +17,7 @@ struct backlog_part {
 /* Starts as all zeros. */
 struct backlog {
 	/* An array, oldest first. */
-	struct backlog_part *parts;
+	ARRAY(struct backlog_part) parts;
 	/* The part that is still being written. */
 	struct backlog_part open;
 	/* Of all the parts, and the open one. */
@@ -42,7 +43,7 @@ void backlog_drop_before(struct backlog *backlog, uint64_t time_ns);
 bool backlog_limit(struct backlog *backlog, size_t limit_bytes);
 
 /* These parts as a recording, for recording_open_bytes(): a new array. */
-uint8_t *backlog_join(const struct backlog_part *parts, size_t count);
+ARRAY(uint8_t) backlog_join(const struct backlog_part *parts, size_t count);
 
 /* The offset of the segment that begins nearest to the middle of these whole segments, or 0 if there is only one. */
 size_t segments_middle_offset(const uint8_t *bytes, size_t size_bytes);

@@ -1,6 +1,7 @@
 /* An open recording, as the parts of the reader share it. */
 #pragma once
 
+#include "base/array.h"
 #include "recording/input.h"
 #include "recording/reader.h"
 
@@ -20,9 +21,9 @@ struct segment {
 	uint8_t sources[SESSION_SOURCE_LIMIT];
 
 	/* Arrays from its ids to the merged catalog's. */
-	thread_id *threads;
-	stack_id *stacks;
-	site_id *sites;
+	ARRAY(thread_id) threads;
+	ARRAY(stack_id) stacks;
+	ARRAY(site_id) sites;
 	/* Stacks below this keep their ids, as all do in a lone segment, which spares each sample a cache miss. */
 	stack_id first_moved_stack;
 	/* If definitions are missing: what stands for a thread or a site that they held. */
@@ -43,12 +44,12 @@ struct event_chunk {
 
 struct recording {
 	/* Arrays. Chunks are sorted by segment, type and sequence, and event chunks by their earliest time. */
-	struct input *inputs;
-	struct chunk *chunks;
-	struct segment *segments;
-	struct event_chunk *event_chunks;
-	char **notices;
-	char **warnings;
+	ARRAY(struct input) inputs;
+	ARRAY(struct chunk) chunks;
+	ARRAY(struct segment) segments;
+	ARRAY(struct event_chunk) event_chunks;
+	ARRAY(char *) notices;
+	ARRAY(char *) warnings;
 
 	struct catalog *catalog;
 	struct session session;

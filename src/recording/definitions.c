@@ -1,6 +1,6 @@
 #include "recording/definitions.h"
 
-#include "base/containers.h"
+#include "base/map.h"
 #include "base/text.h"
 #include "recording/naming.h"
 #include "recording/tables.h"
@@ -37,7 +37,7 @@ static bool make_room(struct definitions *definitions, enum catalog_table table,
 	return true;
 }
 
-static bool parse_strings(struct definitions *definitions, const uint32_t *ids, struct cursor record)
+static bool parse_strings(struct definitions *definitions, ARRAY(const uint32_t) ids, struct cursor record)
 {
 	FOR_EACH(id, ids) {
 		struct cursor text = cursor_block(&record);
@@ -49,7 +49,7 @@ static bool parse_strings(struct definitions *definitions, const uint32_t *ids, 
 	return true;
 }
 
-static bool parse_columns(struct definitions *definitions, enum catalog_table table, const uint32_t *ids,
+static bool parse_columns(struct definitions *definitions, enum catalog_table table, ARRAY(const uint32_t) ids,
                           struct cursor record)
 {
 	const struct table_layout *layout = &table_layouts[table];
@@ -70,7 +70,8 @@ static bool parse_columns(struct definitions *definitions, enum catalog_table ta
 }
 
 /* Into the array `*ids`. */
-static bool parse_ids(struct definitions *definitions, enum catalog_table table, struct cursor *record, uint32_t **ids)
+static bool parse_ids(struct definitions *definitions, enum catalog_table table, struct cursor *record,
+                      ARRAY(uint32_t) *ids)
 {
 	uint64_t id = 0, count = cursor_varint(record);
 	/* Each row has a byte for its id and one for each column, so a short record cannot claim memory for many. */
@@ -88,7 +89,7 @@ static bool parse_ids(struct definitions *definitions, enum catalog_table table,
 static bool visit_stack_rows(struct definitions *definitions, struct cursor record,
                              bool (*visit)(struct definitions *definitions, uint32_t id, struct stack stack))
 {
-	AUTO_ARRAY uint32_t *ids = NULL;
+	AUTO_ARRAY(uint32_t) ids = NULL;
 	if (!parse_ids(definitions, TABLE_STACKS, &record, &ids))
 		return false;
 	struct cursor callers = record;
@@ -111,15 +112,15 @@ static bool keep_if_rewritten(struct definitions *definitions, uint32_t id, stru
 	if (id > definitions->highest_stack)
 		definitions->highest_stack = id;
 	else
-		hmput(definitions->rewritten, id, stack);
-	return hmlen(definitions->rewritten) < REWRITTEN_STACK_LIMIT;
+		map_put(definitions->rewritten, id, stack);
+	return arrlen(definitions->rewritten) < REWRITTEN_STACK_LIMIT;
 }
 
 static bool parse_rows(struct definitions *definitions, enum catalog_table table, struct cursor record)
 {
 	if (table == TABLE_STACKS)
 		return visit_stack_rows(definitions, record, keep_if_rewritten);
-	AUTO_ARRAY uint32_t *ids = NULL;
+	AUTO_ARRAY(uint32_t) ids = NULL;
 	if (!parse_ids(definitions, table, &record, &ids))
 		return false;
 	return table == TABLE_STRINGS ? parse_strings(definitions, ids, record)
@@ -263,20 +264,19 @@ void definitions_import(struct definitions *definitions, uint64_t birth_offset)
 {
 	/* A table refers only to itself and to those before it. */
 	for (enum catalog_table table = TABLE_STRINGS + 1; table < TABLE_END; table++) {
-		uint32_t *ids = definitions->ids[table];
+		ARRAY(uint32_t) ids = definitions->ids[table];
 		for (uint32_t id = 1; id < arrlenu(ids); id++) {
 			if (ids[id] == ID_STAGED)
 				ids[id] = import_row(definitions, table, id, birth_offset);
 		}
 		arrfree(definitions->rows[table]);
 	}
-	AUTO_ARRAY __attribute__((unused)) struct revision *revisions = catalog_take_revisions(definitions->catalog);
+	__attribute__((unused)) AUTO_ARRAY(struct revision) revisions = catalog_take_revisions(definitions->catalog);
 }
 
 static bool import_stack_row(struct definitions *definitions, uint32_t id, struct stack stack)
 {
-	const struct rewritten_stack *rewritten =
-		definitions->rewritten ? hmgetp_null(definitions->rewritten, id) : NULL;
+	const struct rewritten_stack *rewritten = definitions->rewritten ? map_find(definitions->rewritten, id) : NULL;
 	if (rewritten)
 		stack = rewritten->value;
 	/* A row refers only to lower ids. Any other caller counts as missing. */
@@ -303,6 +303,6 @@ void definitions_deinit(struct definitions *definitions)
 		arrfree(definitions->ids[table]);
 		arrfree(definitions->rows[table]);
 	}
-	hmfree(definitions->rewritten);
+	map_free(definitions->rewritten);
 	strings_free(definitions->notices);
 }

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/array.h"
 #include "base/cursor.h"
 #include "model/catalog.h"
 
@@ -17,9 +18,9 @@ struct definitions {
 	/* How many more ids may be skipped, as happens after a lost chunk. Each costs memory. */
 	uint64_t *spare_ids;
 	/* For each table, an array from the segment's ids to the merged catalog's, with 0 for what is missing. */
-	uint32_t *ids[TABLE_END];
+	ARRAY(uint32_t) ids[TABLE_END];
 	/* Arrays of the rows as they were read, by the segment's ids. */
-	uint8_t *rows[TABLE_END];
+	ARRAY(uint8_t) rows[TABLE_END];
 	/* In place of an array of stacks: a map of those that were written again. */
 	struct rewritten_stack {
 		uint32_t key;
@@ -27,7 +28,7 @@ struct definitions {
 	} * rewritten;
 	uint32_t highest_stack;
 	/* An array of printable lines. */
-	char **notices;
+	ARRAY(char *) notices;
 };
 
 /* Adds one chunk, but for its stacks. False if it is malformed: the records before the fault are kept. */

@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 #include <zstd.h>
 
+#include "base/array.h"
 #include "base/cleanup.h"
-#include "base/containers.h"
 #include "recording/reader.h"
 
 #define BLOCK_BYTES 16384
@@ -135,7 +135,7 @@ static size_t input_read(const struct input *input, uint64_t offset, void *buffe
 }
 
 /* Into the array `*stored`. False unless the checksum holds. */
-static bool read_stored(const struct chunk *chunk, uint8_t **stored)
+static bool read_stored(const struct chunk *chunk, ARRAY(uint8_t) *stored)
 {
 	size_t size_bytes = chunk->header.stored_bytes;
 	arrsetlen(*stored, size_bytes);
@@ -198,11 +198,11 @@ static struct error *skip_file_header(struct input *input, uint64_t *offset)
 	return NULL;
 }
 
-struct error *input_scan(struct input *input, struct progress_hook progress, struct chunk **chunks)
+struct error *input_scan(struct input *input, struct progress_hook progress, ARRAY(struct chunk) *chunks)
 {
 	TRY(check_kind(input));
 	input->version = FORMAT_VERSION;
-	AUTO_ARRAY uint8_t *stored = NULL;
+	AUTO_ARRAY(uint8_t) stored = NULL;
 	uint64_t wasted_bytes = 0;
 	for (uint64_t offset = 0; offset < input->size_bytes;) {
 		struct chunk chunk = { .input = input, .offset = offset };

@@ -1,6 +1,7 @@
 /* One file of a recording, or its bytes in memory: what it is, and where its intact chunks lie. */
 #pragma once
 
+#include "base/array.h"
 #include "base/error.h"
 #include "recording/layout.h"
 
@@ -48,7 +49,7 @@ void input_init_bytes(struct input *input, const char *name, const void *bytes, 
 void input_deinit(struct input *input);
 
 /* Appends the intact chunks to the array `*chunks`. Fails if the input is no recording, or one that is too new. */
-struct error *input_scan(struct input *input, struct progress_hook progress, struct chunk **chunks);
+struct error *input_scan(struct input *input, struct progress_hook progress, ARRAY(struct chunk) *chunks);
 
 /* Gives up the descriptor where it can, so that any number of files can be read together. */
 void input_release_fd(struct input *input);
@@ -56,7 +57,7 @@ void input_release_fd(struct input *input);
 /* Reads and decompresses chunks. Starts zeroed. */
 struct unpacker {
 	struct ZSTD_DCtx_s *zstd;
-	uint8_t *stored;
+	ARRAY(uint8_t) stored;
 };
 
 void unpacker_deinit(struct unpacker *unpacker);

@@ -4,8 +4,8 @@
 #include <zlib.h>
 #include <zstd.h>
 
+#include "base/array.h"
 #include "base/cleanup.h"
-#include "base/containers.h"
 #include "base/text.h"
 
 /* Events come in floods and must be cheap. Definitions are few, and make up most of a file of samples. */
@@ -43,7 +43,7 @@ static size_t put_skippable_frame(uint8_t *out, size_t size_bytes)
 	return sizeof(frame_header) + size_bytes;
 }
 
-static void put_compressed(uint8_t **bytes, struct chunk_header header, const void *plain, size_t plain_bytes,
+static void put_compressed(ARRAY(uint8_t) *bytes, struct chunk_header header, const void *plain, size_t plain_bytes,
                            size_t least_stored_bytes)
 {
 	size_t start = arrlenu(*bytes);
@@ -66,35 +66,35 @@ static void put_compressed(uint8_t **bytes, struct chunk_header header, const vo
 	arrsetlen(*bytes, start + sizeof(header) + stored_bytes);
 }
 
-void put_chunk(uint8_t **bytes, struct chunk_header header, const void *plain, size_t plain_bytes)
+void put_chunk(ARRAY(uint8_t) *bytes, struct chunk_header header, const void *plain, size_t plain_bytes)
 {
 	put_compressed(bytes, header, plain, plain_bytes, 0);
 }
 
-void put_padded_chunk(uint8_t **bytes, struct chunk_header header, const void *plain, size_t plain_bytes)
+void put_padded_chunk(ARRAY(uint8_t) *bytes, struct chunk_header header, const void *plain, size_t plain_bytes)
 {
 	put_compressed(bytes, header, plain, plain_bytes, plain_bytes / EXPANSION_LIMIT);
 }
 
-void put_bytes(uint8_t **bytes, const void *source, size_t size_bytes)
+void put_bytes(ARRAY(uint8_t) *bytes, const void *source, size_t size_bytes)
 {
 	if (size_bytes)
 		memcpy(arraddnptr(*bytes, size_bytes), source, size_bytes);
 }
 
-void put_varint(uint8_t **bytes, uint64_t value)
+void put_varint(ARRAY(uint8_t) *bytes, uint64_t value)
 {
 	uint8_t encoded[VARINT_LIMIT_BYTES];
 	put_bytes(bytes, encoded, (size_t)(encode_varint(encoded, value) - encoded));
 }
 
-static void put_block(uint8_t **bytes, const void *source, size_t size_bytes)
+static void put_block(ARRAY(uint8_t) *bytes, const void *source, size_t size_bytes)
 {
 	put_varint(bytes, size_bytes);
 	put_bytes(bytes, source, size_bytes);
 }
 
-void put_text(uint8_t **bytes, const char *text)
+void put_text(ARRAY(uint8_t) *bytes, const char *text)
 {
 	put_block(bytes, text, strlen(text));
 }
@@ -108,9 +108,9 @@ struct cursor cursor_block(struct cursor *cursor)
 
 #define PUT_FIELD_TEXT(bytes, field) put_block(bytes, field, strnlen(field, sizeof(field)))
 
-static void put_source(uint8_t **bytes, const struct sample_source *source)
+static void put_source(ARRAY(uint8_t) *bytes, const struct sample_source *source)
 {
-	AUTO_ARRAY uint8_t *block = NULL;
+	AUTO_ARRAY(uint8_t) block = NULL;
 	PUT_FIELD_TEXT(&block, source->name);
 	put_varint(&block, source->period);
 	put_varint(&block, (source->measures_cpu_time ? SOURCE_MEASURES_CPU_TIME : 0) |
@@ -118,7 +118,7 @@ static void put_source(uint8_t **bytes, const struct sample_source *source)
 	put_block(bytes, block, arrlenu(block));
 }
 
-void put_summary(uint8_t **bytes, const struct segment_summary *summary)
+void put_summary(ARRAY(uint8_t) *bytes, const struct segment_summary *summary)
 {
 	const struct session *session = &summary->session;
 	put_varint(bytes, session->id);

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/array.h"
 #include "base/cursor.h"
 #include "model/session.h"
 
@@ -82,16 +83,16 @@ uint32_t checksum(const void *bytes, size_t size_bytes);
 bool chunk_header_is_valid(const struct chunk_header *header);
 
 /* Compresses `plain`, completes the header's magic, sizes and checksums, and appends both to the array `*bytes`. */
-void put_chunk(uint8_t **bytes, struct chunk_header header, const void *plain, size_t plain_bytes);
+void put_chunk(ARRAY(uint8_t) *bytes, struct chunk_header header, const void *plain, size_t plain_bytes);
 
 /* The same, with as much padding as EXPANSION_LIMIT calls for. */
-void put_padded_chunk(uint8_t **bytes, struct chunk_header header, const void *plain, size_t plain_bytes);
+void put_padded_chunk(ARRAY(uint8_t) *bytes, struct chunk_header header, const void *plain, size_t plain_bytes);
 
 /* Each appends to the array `*bytes`. Text is its length and then its bytes. */
-void put_bytes(uint8_t **bytes, const void *source, size_t size_bytes);
-void put_varint(uint8_t **bytes, uint64_t value);
-void put_text(uint8_t **bytes, const char *text);
-void put_summary(uint8_t **bytes, const struct segment_summary *summary);
+void put_bytes(ARRAY(uint8_t) *bytes, const void *source, size_t size_bytes);
+void put_varint(ARRAY(uint8_t) *bytes, uint64_t value);
+void put_text(ARRAY(uint8_t) *bytes, const char *text);
+void put_summary(ARRAY(uint8_t) *bytes, const struct segment_summary *summary);
 
 /* The bytes that follow a length. */
 struct cursor cursor_block(struct cursor *cursor);

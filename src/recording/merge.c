@@ -4,7 +4,7 @@
  */
 #include "recording/merge.h"
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "recording/event_codec.h"
 
 /*
@@ -34,8 +34,8 @@ struct open_chunk {
 	/* NULL while the chunk is not in memory. */
 	uint8_t *plain;
 	/* Arrays. Times are the segment's own. */
-	struct run *runs;
-	struct heap_entry *heap;
+	ARRAY(struct run) runs;
+	ARRAY(struct heap_entry) heap;
 	unsigned unpackings;
 };
 
@@ -43,9 +43,9 @@ struct merge {
 	struct recording *recording;
 	/* In step with the recording's event chunks. */
 	struct open_chunk *chunks;
-	struct heap_entry *heap;
+	ARRAY(struct heap_entry) heap;
 	/* An array of the indexes of the chunks that were unpacked since the last drop. */
-	uint32_t *held;
+	ARRAY(uint32_t) held;
 	size_t held_bytes;
 	size_t memory_limit_bytes;
 	size_t finished_count;
@@ -59,7 +59,7 @@ static bool is_before(struct heap_entry left, struct heap_entry right)
 	return left.time_ns < right.time_ns + (left.order < right.order);
 }
 
-static inline void sift_down(struct heap_entry *heap, size_t at)
+static inline void sift_down(ARRAY(struct heap_entry) heap, size_t at)
 {
 	size_t count = arrlenu(heap);
 	struct heap_entry moving = heap[at];
@@ -72,7 +72,7 @@ static inline void sift_down(struct heap_entry *heap, size_t at)
 	heap[at] = moving;
 }
 
-static void remove_top(struct heap_entry *heap)
+static void remove_top(ARRAY(struct heap_entry) heap)
 {
 	heap[0] = arrpop(heap);
 	sift_down(heap, 0);

@@ -3,7 +3,7 @@
 #include <dirent.h>
 #include <inttypes.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "base/text.h"
 #include "recording/definitions.h"
 
@@ -120,12 +120,12 @@ struct error *naming_check_directories(const char *const *directories, size_t co
 }
 
 struct error *naming_symbolize_again(struct catalog *catalog, const char *const *directories, size_t count,
-                                     char ***notices)
+                                     ARRAY(char *) *notices)
 {
 	if (!count)
 		return NULL;
 	TRY(naming_check_directories(directories, count));
-	AUTO_ARRAY struct placed_location *locations = NULL;
+	AUTO_ARRAY(struct placed_location) locations = NULL;
 	for (location_id id = 1; id < catalog_count(catalog, TABLE_LOCATIONS); id++) {
 		const struct location *location = catalog_location(catalog, id);
 		arrput(locations, ((struct placed_location){ location->module, id, location->address }));
@@ -139,7 +139,7 @@ struct error *naming_symbolize_again(struct catalog *catalog, const char *const 
 			end++;
 		found_any |= symbolize_module(catalog, search, locations + first, end - first);
 	}
-	AUTO_ARRAY char **said = debug_search_take_notices(search);
+	AUTO_ARRAY(char *) said = debug_search_take_notices(search);
 	FOR_EACH(notice, said)
 		arrput(*notices, *notice);
 	if (!found_any)

@@ -1,6 +1,7 @@
 /* Gives locations their frames: while recording, and again when reading with better debug files. */
 #pragma once
 
+#include "base/array.h"
 #include "base/error.h"
 #include "binary/symbols.h"
 #include "model/catalog.h"
@@ -24,4 +25,4 @@ struct error *naming_check_directories(const char *const *directories, size_t co
  * one of them is no directory. Appends what the user should be told to `*notices`, an array for strings_free().
  */
 struct error *naming_symbolize_again(struct catalog *catalog, const char *const *directories, size_t count,
-                                     char ***notices);
+                                     ARRAY(char *) *notices);

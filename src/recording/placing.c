@@ -3,8 +3,8 @@
  * they are ordered by the time of day. Those that overlap keep their offset. The pauses between others are left out,
  * as two short recordings made a week apart would otherwise be two specks on an empty axis.
  */
+#include "base/array.h"
 #include "base/clock.h"
-#include "base/containers.h"
 #include "recording/contents.h"
 
 /* A longer pause between two segments of a run means that one is missing. */
@@ -53,9 +53,9 @@ static void extend_run(struct run *run, struct segment *segment)
 	}
 }
 
-static struct run *find_runs(struct segment *segments)
+static ARRAY(struct run) find_runs(ARRAY(struct segment) segments)
 {
-	struct run *runs = NULL;
+	ARRAY(struct run) runs = NULL;
 	ARRAY_SORT(segments, compare_segments);
 	FOR_EACH(segment, segments) {
 		const struct session *session = &segment->summary.session;
@@ -150,11 +150,11 @@ static void begin_session(struct session *merged, const struct run *first)
 
 struct error *segments_place(struct recording *recording)
 {
-	AUTO_ARRAY struct run *runs = find_runs(recording->segments);
+	AUTO_ARRAY(struct run) runs = find_runs(recording->segments);
 	struct session *merged = &recording->session;
 	begin_session(merged, runs);
 
-	AUTO_ARRAY struct segment *placed = NULL;
+	AUTO_ARRAY(struct segment) placed = NULL;
 	int64_t end_unix_ns = runs->start_unix_ns;
 	FOR_EACH(run, runs) {
 		uint64_t overlap_ns =

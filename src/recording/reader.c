@@ -1,6 +1,6 @@
 #include "recording/reader.h"
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "recording/contents.h"
@@ -19,7 +19,7 @@
 #define STACK_LIMIT_BYTES (CATALOG_DEPTH_LIMIT * 4)
 #define STACK_ALLOWANCE_BYTES (UINT64_C(256) << 20)
 
-static void add_line(char ***lines, char *text)
+static void add_line(ARRAY(char *) *lines, char *text)
 {
 	AUTO_FREE char *line = text_printable(text, strlen(text));
 	free(text);
@@ -56,7 +56,7 @@ static int compare_chunks(const void *left_pointer, const void *right_pointer)
 }
 
 /* Overlapping dumps of a flight recorder share segments, and people name a file twice. */
-static void sort_and_drop_duplicates(struct chunk *chunks)
+static void sort_and_drop_duplicates(ARRAY(struct chunk) chunks)
 {
 	if (!chunks)
 		return;
@@ -66,7 +66,7 @@ static void sort_and_drop_duplicates(struct chunk *chunks)
 		if (!kept || compare_identities(&chunks[kept - 1].header, &chunk->header) != 0)
 			chunks[kept++] = *chunk;
 	}
-	stbds_header(chunks)->length = kept;
+	ARRAY_TRUNCATE(chunks, kept);
 }
 
 static bool read_summary(struct recording *recording, const struct chunk *chunk, struct segment_summary *summary)
@@ -108,7 +108,7 @@ static struct error *scan_input(struct recording *recording, struct input *input
 
 static void find_segments(struct recording *recording)
 {
-	const struct chunk *chunks = recording->chunks;
+	ARRAY(const struct chunk) chunks = recording->chunks;
 	for (size_t first = 0, end = 0; first < arrlenu(chunks); first = end) {
 		while (end < arrlenu(chunks) && chunks[end].header.segment == chunks[first].header.segment)
 			end++;
@@ -350,12 +350,12 @@ uint64_t recording_size_bytes(const struct recording *recording)
 	return size_bytes;
 }
 
-char *const *recording_notices(const struct recording *recording)
+ARRAY(char *const) recording_notices(const struct recording *recording)
 {
 	return recording->notices;
 }
 
-char *const *recording_warnings(const struct recording *recording)
+ARRAY(char *const) recording_warnings(const struct recording *recording)
 {
 	return recording->warnings;
 }

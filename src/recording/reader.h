@@ -8,6 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/array.h"
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "model/event.h"
@@ -52,10 +53,10 @@ uint32_t recording_format_version(const struct recording *recording);
 uint64_t recording_size_bytes(const struct recording *recording);
 
 /* What was said while recording: an array (see arrlen) of printable lines. */
-char *const *recording_notices(const struct recording *recording);
+ARRAY(char *const) recording_notices(const struct recording *recording);
 
 /* What is wrong with the files: an array of printable lines. The first pass over the events may append to it. */
-char *const *recording_warnings(const struct recording *recording);
+ARRAY(char *const) recording_warnings(const struct recording *recording);
 
 /* Has `report` called now and then during each pass over the events, with the share of the pass that is done. */
 void recording_set_progress(struct recording *recording, void (*report)(void *context, double share), void *context);

@@ -1,5 +1,5 @@
 /* Makes the merged events safe to use: checks them, translates their ids, and marks where a part is missing. */
-#include "base/containers.h"
+#include "base/map.h"
 #include "base/text.h"
 #include "recording/definitions.h"
 #include "recording/merge.h"
@@ -12,7 +12,7 @@ struct event_stream {
 	/* The gap was given out, and `event` is next. */
 	bool is_event_held;
 	/* An array. */
-	char *text;
+	ARRAY(char) text;
 	/* The stretch of each thread's and each process's last span event. */
 	uint32_t *thread_stretches;
 	struct {
@@ -37,7 +37,7 @@ void event_stream_free(struct event_stream *stream)
 	merge_free(stream->merge);
 	arrfree(stream->text);
 	free(stream->thread_stretches);
-	hmfree(stream->process_stretches);
+	map_free(stream->process_stretches);
 	free(stream);
 }
 
@@ -106,10 +106,10 @@ static bool translate(struct event_stream *stream, const struct event_chunk *chu
 static bool enter_stretch(struct event_stream *stream, thread_id thread, uint32_t stretch)
 {
 	uint32_t pid = catalog_thread(stream->recording->catalog, thread)->pid;
-	uint32_t of_process = hmget(stream->process_stretches, pid);
+	uint32_t of_process = map_get(stream->process_stretches, pid);
 	bool is_break = stream->thread_stretches[thread] || (of_process && of_process < stretch);
 	stream->thread_stretches[thread] = stretch;
-	hmput(stream->process_stretches, pid, MAX(of_process, stretch));
+	map_put(stream->process_stretches, pid, MAX(of_process, stretch));
 	return is_break;
 }
 

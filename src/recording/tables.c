@@ -1,6 +1,6 @@
 #include "recording/tables.h"
 
-#include "base/containers.h"
+#include "base/array.h"
 
 #define COLUMN(type, field)                                                                                            \
 	{                                                                                                              \
@@ -66,13 +66,13 @@ static bool is_secret(const struct catalog *catalog, enum catalog_table table, u
 	       catalog_module(catalog, catalog_location(catalog, id)->module)->kind == MODULE_KERNEL;
 }
 
-static void put_difference(uint8_t **bytes, uint64_t *previous, uint64_t value)
+static void put_difference(ARRAY(uint8_t) *bytes, uint64_t *previous, uint64_t value)
 {
 	put_varint(bytes, zigzag(value - *previous));
 	*previous = value;
 }
 
-static void put_column(uint8_t **bytes, const struct catalog *catalog, enum catalog_table table,
+static void put_column(ARRAY(uint8_t) *bytes, const struct catalog *catalog, enum catalog_table table,
                        struct column_layout column, const uint32_t *ids, size_t count)
 {
 	uint64_t previous = 0;
@@ -85,11 +85,11 @@ static void put_column(uint8_t **bytes, const struct catalog *catalog, enum cata
 	}
 }
 
-void put_rows(uint8_t **bytes, const struct catalog *catalog, enum catalog_table table, const uint32_t *ids,
+void put_rows(ARRAY(uint8_t) *bytes, const struct catalog *catalog, enum catalog_table table, const uint32_t *ids,
               size_t count)
 {
 	const struct table_layout *layout = &table_layouts[table];
-	AUTO_ARRAY uint8_t *body = NULL;
+	AUTO_ARRAY(uint8_t) body = NULL;
 	put_varint(&body, count);
 	uint64_t previous = 0;
 	for (size_t i = 0; i < count; i++)

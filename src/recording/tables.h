@@ -3,6 +3,7 @@
 
 #include <stddef.h>
 
+#include "base/array.h"
 #include "model/catalog.h"
 #include "recording/layout.h"
 
@@ -24,5 +25,5 @@ struct table_layout {
 extern const struct table_layout table_layouts[TABLE_END];
 
 /* Appends one record with the rows or strings of these ids to the array `*bytes`. */
-void put_rows(uint8_t **bytes, const struct catalog *catalog, enum catalog_table table, const uint32_t *ids,
+void put_rows(ARRAY(uint8_t) *bytes, const struct catalog *catalog, enum catalog_table table, const uint32_t *ids,
               size_t count);

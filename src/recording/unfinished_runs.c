@@ -1,6 +1,6 @@
 #include "recording/unfinished_runs.h"
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "recording/contents.h"
 
 static void add_segment(struct unfinished_run *run, const struct segment *segment)
@@ -18,9 +18,9 @@ static int compare_ends(const void *left, const void *right)
 	return COMPARE(((const struct unfinished_run *)left)->end_ns, ((const struct unfinished_run *)right)->end_ns);
 }
 
-struct unfinished_run *unfinished_runs_find(const struct recording *recording)
+ARRAY(struct unfinished_run) unfinished_runs_find(const struct recording *recording)
 {
-	struct unfinished_run *runs = NULL;
+	ARRAY(struct unfinished_run) runs = NULL;
 	const struct segment *first = recording->segments, *end = first + arrlen(recording->segments);
 	/* The segments of a run lie next to each other, in order. */
 	for (const struct segment *last = first; last < end; last++) {
@@ -39,7 +39,7 @@ struct unfinished_run *unfinished_runs_find(const struct recording *recording)
 	return runs;
 }
 
-void unfinished_runs_free(struct unfinished_run *runs)
+void unfinished_runs_free(ARRAY(struct unfinished_run) runs)
 {
 	FOR_EACH(run, runs)
 		arrfree(run->threads);

@@ -1,6 +1,7 @@
 /* The runs of the recorder whose end is missing from a recording, as after SIGKILL. */
 #pragma once
 
+#include "base/array.h"
 #include "recording/reader.h"
 
 struct unfinished_run {
@@ -8,9 +9,9 @@ struct unfinished_run {
 	uint64_t start_ns;
 	uint64_t end_ns;
 	/* An array, in which a thread may occur more than once. */
-	thread_id *threads;
+	ARRAY(thread_id) threads;
 };
 
 /* An array in the order of their ends, or NULL if there are none. */
-struct unfinished_run *unfinished_runs_find(const struct recording *recording);
-void unfinished_runs_free(struct unfinished_run *runs);
+ARRAY(struct unfinished_run) unfinished_runs_find(const struct recording *recording);
+void unfinished_runs_free(ARRAY(struct unfinished_run) runs);

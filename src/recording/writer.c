@@ -2,8 +2,8 @@
 
 #include <sys/random.h>
 
+#include "base/array.h"
 #include "base/clock.h"
-#include "base/containers.h"
 #include "base/text.h"
 #include "recording/event_codec.h"
 #include "recording/tables.h"
@@ -18,12 +18,12 @@
 struct plain_chunk {
 	struct chunk_header header;
 	/* Arrays. Only a chunk of events has a table of runs, which comes first in the file. */
-	uint8_t *runs;
-	uint8_t *content;
+	ARRAY(uint8_t) runs;
+	ARRAY(uint8_t) content;
 };
 
 struct batch {
-	struct plain_chunk *chunks;
+	ARRAY(struct plain_chunk) chunks;
 };
 
 struct writer {
@@ -32,9 +32,9 @@ struct writer {
 	uint32_t chunk_counts[CHUNK_TYPE_END];
 	/* For each table, the first id that is not yet written. */
 	uint32_t next_ids[TABLE_END];
-	char **notices;
+	ARRAY(char *) notices;
 
-	struct plain_chunk *full_chunks;
+	ARRAY(struct plain_chunk) full_chunks;
 	size_t full_bytes;
 	struct plain_chunk events;
 	struct run_state run;
@@ -42,7 +42,7 @@ struct writer {
 	uint64_t run_start_ns;
 };
 
-void recording_put_header(uint8_t **bytes)
+void recording_put_header(ARRAY(uint8_t) *bytes)
 {
 	struct file_header header = { .version = FORMAT_VERSION };
 	memcpy(header.magic, FILE_MAGIC, sizeof(header.magic));
@@ -66,7 +66,7 @@ static void plain_chunk_deinit(struct plain_chunk *chunk)
 	arrfree(chunk->content);
 }
 
-static void plain_chunks_free(struct plain_chunk *chunks)
+static void plain_chunks_free(ARRAY(struct plain_chunk) chunks)
 {
 	FOR_EACH(chunk, chunks)
 		plain_chunk_deinit(chunk);
@@ -85,7 +85,7 @@ void writer_free(struct writer *writer)
 
 /* Moves a chunk that holds anything to the end of `*chunks`, and leaves it empty. */
 static void close_chunk(struct writer *writer, enum chunk_type type, struct plain_chunk *chunk,
-                        struct plain_chunk **chunks)
+                        ARRAY(struct plain_chunk) *chunks)
 {
 	if (!chunk->content)
 		return;
@@ -143,7 +143,7 @@ void writer_add(struct writer *writer, const struct event *event)
 		begin_run(writer, event->time_ns);
 
 	uint8_t *end = encode_event(arraddnptr(chunk->content, ENCODED_EVENT_LIMIT_BYTES), &writer->run, event);
-	stbds_header(chunk->content)->length = (size_t)(end - chunk->content);
+	ARRAY_TRUNCATE(chunk->content, (size_t)(end - chunk->content));
 	if (plain_chunk_bytes(chunk) >= CHUNK_TARGET_BYTES - ENCODED_EVENT_LIMIT_BYTES)
 		close_events(writer);
 }
@@ -166,9 +166,10 @@ static void close_if_full(struct writer *writer, struct plain_chunk *definitions
 }
 
 /* The rows of a table that were revised or added since they were last written, as an array. */
-static uint32_t *take_changed_ids(struct writer *writer, enum catalog_table table, const struct revision *revisions)
+static ARRAY(uint32_t) take_changed_ids(struct writer *writer, enum catalog_table table,
+                                        ARRAY(const struct revision) revisions)
 {
-	uint32_t *ids = NULL;
+	ARRAY(uint32_t) ids = NULL;
 	uint32_t *next_id = &writer->next_ids[table];
 	FOR_EACH(revision, revisions) {
 		if (revision->table == table && revision->id < *next_id)
@@ -182,9 +183,9 @@ static uint32_t *take_changed_ids(struct writer *writer, enum catalog_table tabl
 static void take_definitions(struct writer *writer, struct batch *batch)
 {
 	struct plain_chunk definitions = { 0 };
-	AUTO_ARRAY struct revision *revisions = catalog_take_revisions(writer->catalog);
+	AUTO_ARRAY(struct revision) revisions = catalog_take_revisions(writer->catalog);
 	for (enum catalog_table table = 0; table < TABLE_END; table++) {
-		AUTO_ARRAY uint32_t *ids = take_changed_ids(writer, table, revisions);
+		AUTO_ARRAY(uint32_t) ids = take_changed_ids(writer, table, revisions);
 		size_t step = table == TABLE_STRINGS ? STRINGS_PER_RECORD : ROWS_PER_RECORD;
 		for (size_t done = 0; done < arrlenu(ids); done += step) {
 			put_rows(&definitions.content, writer->catalog, table, ids + done,
@@ -240,9 +241,9 @@ size_t batch_size_bytes(const struct batch *batch)
 	return size_bytes;
 }
 
-void batch_pack(struct batch *batch, uint8_t **bytes)
+void batch_pack(struct batch *batch, ARRAY(uint8_t) *bytes)
 {
-	AUTO_ARRAY uint8_t *plain = NULL;
+	AUTO_ARRAY(uint8_t) plain = NULL;
 	FOR_EACH(chunk, batch->chunks) {
 		ARRAY_CLEAR(plain);
 		if (chunk->header.type == CHUNK_EVENTS) {

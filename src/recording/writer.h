@@ -10,6 +10,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/array.h"
 #include "base/cleanup.h"
 #include "model/event.h"
 #include "model/session.h"
@@ -20,7 +21,7 @@ struct writer;
 struct batch;
 
 /* Appends the start of a file to the array `*bytes`. */
-void recording_put_header(uint8_t **bytes);
+void recording_put_header(ARRAY(uint8_t) *bytes);
 
 /* Begins a segment. The catalog must outlive the writer, which is the only taker of its revisions. */
 struct writer *writer_create(struct catalog *catalog);
@@ -46,7 +47,7 @@ struct batch *writer_take(struct writer *writer, const struct session *session);
 size_t batch_size_bytes(const struct batch *batch);
 
 /* Compresses a batch, appends it to the array `*bytes`, and frees it. Batches belong in the order of their taking. */
-void batch_pack(struct batch *batch, uint8_t **bytes);
+void batch_pack(struct batch *batch, ARRAY(uint8_t) *bytes);
 
 /* Drops a batch unwritten. To a reader, the segment is then damaged. */
 void batch_free(struct batch *batch);

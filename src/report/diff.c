@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "report/table.h"
 #include "report/wording.h"
 
@@ -79,9 +79,9 @@ static size_t count_significant(const struct comparison *comparison)
 }
 
 /* The largest changes either way, in the comparison's order. */
-static const struct function_change **choose_functions(const struct comparison *comparison, size_t limit)
+static ARRAY(const struct function_change *) choose_functions(const struct comparison *comparison, size_t limit)
 {
-	const struct function_change **chosen = NULL;
+	ARRAY(const struct function_change *) chosen = NULL;
 	double least = limit == SIZE_MAX ? 0 : LISTED_NOISE_SHARE * comparison->total.new;
 	FOR_EACH(function, comparison->functions) {
 		if (function->self.is_significant || size_of_change(function) >= least)
@@ -99,7 +99,7 @@ static const struct function_change **choose_functions(const struct comparison *
 static void print_functions(const struct page *page, enum measure measure, const struct comparison *comparison,
                             size_t limit)
 {
-	AUTO_ARRAY const struct function_change **chosen = choose_functions(comparison, limit);
+	AUTO_ARRAY(const struct function_change *) chosen = choose_functions(comparison, limit);
 	if (!count_significant(comparison))
 		page_heading(page, "No function's self weight changed by more than sampling noise.");
 	if (!chosen)
@@ -200,7 +200,7 @@ static void write_span(struct json *json, const struct span_change *span)
 }
 
 void diff_write_json(struct json *json, const struct query *query, const struct comparison *comparison,
-                     const struct regression *regressions, size_t limit)
+                     ARRAY(const struct regression) regressions, size_t limit)
 {
 	const struct profile *profile = query_profile(query);
 	json_begin_object(json, NULL);

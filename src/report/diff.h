@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/comparison.h"
+#include "base/array.h"
 #include "base/json.h"
 #include "report/page.h"
 
@@ -11,7 +12,7 @@ void diff_print_text(const struct page *page, const struct query *query, const s
 
 /* `regressions` is an array, and may be NULL. */
 void diff_write_json(struct json *json, const struct query *query, const struct comparison *comparison,
-                     const struct regression *regressions, size_t limit);
+                     ARRAY(const struct regression) regressions, size_t limit);
 
 /* A new string, such as "span request: p50 grew by 31% (1.10 ms to 1.44 ms)". */
 char *describe_regression(const struct profile *profile, const struct regression *regression);

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "report/table.h"
 #include "report/wording.h"
 
@@ -55,7 +55,7 @@ static bool is_alike(const struct party *first, const struct party *other)
 	       shared + 1 >= length;
 }
 
-static void print_holders(const struct page *page, size_t column, const struct party *holders)
+static void print_holders(const struct page *page, size_t column, ARRAY(const struct party) holders)
 {
 	if (!holders)
 		page_paragraph(page, TONE_FAINT, column,
@@ -157,7 +157,7 @@ static void print_children(const struct page *page, const struct explanation *ex
 	table_print(table);
 }
 
-static void print_slowest(const struct page *page, const struct catalog *catalog, const struct instance *slowest)
+static void print_slowest(const struct page *page, const struct catalog *catalog, ARRAY(const struct instance) slowest)
 {
 	page_heading(page, arrlen(slowest) > 1 ? "Slowest instances" : "The instance");
 	AUTO(table_free) struct table *table = table_create(page, 4);

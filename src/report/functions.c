@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "base/text.h"
 #include "report/events.h"
 #include "report/wording.h"

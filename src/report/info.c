@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/clock.h"
-#include "base/containers.h"
 #include "base/units.h"
 #include "recording/reader.h"
 #include "report/losses.h"
@@ -130,7 +130,7 @@ static void print_contents(const struct page *page, const struct census *census)
 	print_count(page, "Counters", census->counter_values);
 }
 
-static void print_lines(const struct page *page, const char *label, char *const *lines)
+static void print_lines(const struct page *page, const char *label, ARRAY(char *const) lines)
 {
 	for (size_t i = 0; i < arrlenu(lines); i++)
 		print_field(page, i ? "" : label, "%s", lines[i]);
@@ -181,7 +181,7 @@ void info_print_text(const struct page *page, const struct query *query, const s
 	print_sources(page, query_session(query), census);
 	print_contents(page, census);
 
-	char **losses = describe_losses(query_session(query));
+	ARRAY(char *) losses = describe_losses(query_session(query));
 	if (!losses)
 		print_field(page, "Lost",
 		            arrlen(recording_warnings(recording)) ? "nothing while recording, but see the warnings"
@@ -192,7 +192,7 @@ void info_print_text(const struct page *page, const struct query *query, const s
 	print_modules(page, query_catalog(query), census);
 }
 
-static void write_lines(struct json *json, const char *key, char *const *lines)
+static void write_lines(struct json *json, const char *key, ARRAY(char *const) lines)
 {
 	json_begin_array(json, key);
 	for (size_t i = 0; i < arrlenu(lines); i++)

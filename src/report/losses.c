@@ -1,7 +1,7 @@
 #include "report/losses.h"
 
+#include "base/array.h"
 #include "base/cleanup.h"
-#include "base/containers.h"
 #include "base/units.h"
 
 static const struct {
@@ -63,9 +63,9 @@ static char *join_advice(enum loss_kind kind, uint32_t causes)
 	return text ?: copy_string(wordings[kind].usual_advice);
 }
 
-char **describe_losses(const struct session *session)
+ARRAY(char *) describe_losses(const struct session *session)
 {
-	char **lines = NULL;
+	ARRAY(char *) lines = NULL;
 	for (enum loss_kind kind = 0; kind < LOSS_KIND_END; kind++) {
 		uint64_t count = session->losses[kind];
 		if (!count)

@@ -1,6 +1,6 @@
 #include "report/spans.h"
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "report/events.h"
 #include "report/wording.h"
 
@@ -104,7 +104,7 @@ static int compare_listed(const void *left, const void *right)
 static void print_slowest(const struct page *page, const struct catalog *catalog, const struct span_table *spans,
                           size_t limit)
 {
-	AUTO_ARRAY struct listed *listed = NULL;
+	AUTO_ARRAY(struct listed) listed = NULL;
 	FOR_EACH(row, spans->rows) {
 		FOR_EACH(instance, row->slowest) {
 			if (row->lengths.count > 1 || instance->tag)

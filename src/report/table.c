@@ -1,6 +1,6 @@
 #include "report/table.h"
 
-#include "base/containers.h"
+#include "base/array.h"
 
 #define GUTTER 2
 
@@ -26,8 +26,8 @@ struct column {
 struct table {
 	const struct page *page;
 	size_t indent;
-	struct column *columns;
-	struct cell *cells;
+	ARRAY(struct column) columns;
+	ARRAY(struct cell) cells;
 };
 
 struct table *table_create(const struct page *page, size_t indent)

@@ -2,11 +2,11 @@
 
 #include <inttypes.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "report/table.h"
 #include "report/wording.h"
 
-static void print_places(const struct page *page, const struct party *places, double whole_ns)
+static void print_places(const struct page *page, ARRAY(const struct party) places, double whole_ns)
 {
 	page_blank_line(page);
 	AUTO(table_free) struct table *table = table_create(page, 0);
@@ -28,8 +28,8 @@ static void print_places(const struct page *page, const struct party *places, do
 	table_print(table);
 }
 
-static void add_parties(const struct page *page, struct table *table, const char *role, const struct party *parties,
-                        bool are_releasers)
+static void add_parties(const struct page *page, struct table *table, const char *role,
+                        ARRAY(const struct party) parties, bool are_releasers)
 {
 	FOR_EACH(party, parties) {
 		AUTO_FREE char *threads = describe_threads(party);

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/clock.h"
-#include "base/containers.h"
 
 PRINTF_LIKE(1) static struct quantity quantity_of(const char *format, ...)
 {
@@ -103,7 +103,7 @@ void write_names_json(struct json *json, const char *key, const struct place *pl
 	json_end_array(json);
 }
 
-void write_parties_json(struct json *json, const char *key, const struct party *parties)
+void write_parties_json(struct json *json, const char *key, ARRAY(const struct party) parties)
 {
 	json_begin_array(json, key);
 	FOR_EACH(party, parties) {
@@ -120,7 +120,7 @@ void write_parties_json(struct json *json, const char *key, const struct party *
 }
 
 void write_instances_json(struct json *json, const char *key, const struct catalog *catalog,
-                          const struct instance *instances)
+                          ARRAY(const struct instance) instances)
 {
 	json_begin_array(json, key);
 	FOR_EACH(instance, instances) {

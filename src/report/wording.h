@@ -3,6 +3,7 @@
 
 #include "analysis/instance.h"
 #include "analysis/place.h"
+#include "base/array.h"
 #include "base/json.h"
 #include "base/units.h"
 #include "report/page.h"
@@ -35,6 +36,6 @@ void print_rows_left_out(const struct page *page, size_t count);
 size_t room_after(const struct page *page, size_t column);
 
 void write_names_json(struct json *json, const char *key, const struct place *place);
-void write_parties_json(struct json *json, const char *key, const struct party *parties);
+void write_parties_json(struct json *json, const char *key, ARRAY(const struct party) parties);
 void write_instances_json(struct json *json, const char *key, const struct catalog *catalog,
-                          const struct instance *instances);
+                          ARRAY(const struct instance) instances);

@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
+#include "base/array.h"
 #include "base/cleanup.h"
-#include "base/containers.h"
 #include "system/procfs.h"
 
 DEFINE_CLEANUP(FTS *, fts_close)
@@ -41,9 +41,9 @@ struct error *cgroup_open(const char *path, int *fd, uint64_t *id)
 	return NULL;
 }
 
-uint32_t *cgroup_processes(const char *path)
+ARRAY(uint32_t) cgroup_processes(const char *path)
 {
-	uint32_t *pids = NULL;
+	ARRAY(uint32_t) pids = NULL;
 	AUTO_FREE char *folder = find_folder(path);
 	AUTO(fts_close)
 	FTS *walk = folder ? fts_open((char *[]){ folder, NULL }, FTS_PHYSICAL | FTS_NOCHDIR, NULL) : NULL;

@@ -2,8 +2,8 @@
 
 #include <sys/ioctl.h>
 
+#include "base/array.h"
 #include "base/cleanup.h"
-#include "base/containers.h"
 #include "base/threads.h"
 #include "system/cpus.h"
 
@@ -68,7 +68,7 @@ struct error *cpu_events_refresh(struct cpu_events *set)
 		close_event(set, i);
 		arrdelswap(set->events, i);
 	}
-	AUTO_ARRAY uint32_t *online = NULL;
+	AUTO_ARRAY(uint32_t) online = NULL;
 	TRY(cpus_read_online(&online));
 	struct error *error = NULL;
 	FOR_EACH(cpu, online)

@@ -6,6 +6,7 @@
 
 #include <stdint.h>
 
+#include "base/array.h"
 #include "system/perf_event.h"
 
 struct cpu_event {
@@ -24,9 +25,9 @@ struct cpu_events {
 	/* Called before an event that was opened is closed, perhaps for several at once on different threads. */
 	void (*closing)(void *context, struct cpu_event *event);
 	/* Arrays. */
-	struct cpu_event *events;
+	ARRAY(struct cpu_event) events;
 	/* The CPUs whose PMU lacks the event. They are left out. */
-	uint32_t *unsupported_cpus;
+	ARRAY(uint32_t) unsupported_cpus;
 };
 
 /*

@@ -3,14 +3,14 @@
 #include <glob.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/cleanup.h"
-#include "base/containers.h"
 #include "base/shortage.h"
 #include "system/procfs.h"
 
-uint32_t *cpus_parse_list(const char *list)
+ARRAY(uint32_t) cpus_parse_list(const char *list)
 {
-	uint32_t *cpus = NULL;
+	ARRAY(uint32_t) cpus = NULL;
 	for (char *end; list && *list >= '0' && *list <= '9'; list = end + (*end == ',')) {
 		uint32_t first = (uint32_t)strtoul(list, &end, 10);
 		uint32_t last = *end == '-' ? (uint32_t)strtoul(end + 1, &end, 10) : first;
@@ -20,7 +20,7 @@ uint32_t *cpus_parse_list(const char *list)
 	return cpus;
 }
 
-uint32_t *cpus_online(void)
+ARRAY(uint32_t) cpus_online(void)
 {
 	AUTO_FREE char *list = read_kernel_file("/sys/devices/system/cpu/online");
 	return cpus_parse_list(list);
@@ -35,7 +35,7 @@ struct error *cpus_read_online(uint32_t **cpus)
 	                 is_shortage(errno) ? shortage_remedy(errno) : "mount /sys");
 }
 
-bool cpus_contain(const uint32_t *cpus, uint32_t cpu)
+bool cpus_contain(ARRAY(const uint32_t) cpus, uint32_t cpu)
 {
 	FOR_EACH(member, cpus)
 		if (*member == cpu)
@@ -45,7 +45,7 @@ bool cpus_contain(const uint32_t *cpus, uint32_t cpu)
 
 double cpus_top_cycles_per_ns(void)
 {
-	AUTO_ARRAY uint32_t *online = cpus_online();
+	AUTO_ARRAY(uint32_t) online = cpus_online();
 	uint64_t top_khz = 0;
 	FOR_EACH(cpu, online) {
 		AUTO_FREE char *text = read_kernel_file("/sys/devices/system/cpu/cpu%u/cpufreq/cpuinfo_max_freq", *cpu);
@@ -58,7 +58,7 @@ double cpus_top_cycles_per_ns(void)
 static bool list_holds(const char *path, uint32_t wanted)
 {
 	AUTO_FREE char *list = read_kernel_file("%s", path);
-	AUTO_ARRAY uint32_t *cpus = cpus_parse_list(list);
+	AUTO_ARRAY(uint32_t) cpus = cpus_parse_list(list);
 	return cpus_contain(cpus, wanted);
 }
 

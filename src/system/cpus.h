@@ -4,19 +4,20 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/array.h"
 #include "base/error.h"
 
 /* The numbers of the CPUs that are online, as an array for arrfree(). */
-uint32_t *cpus_online(void);
+ARRAY(uint32_t) cpus_online(void);
 
 /* The same, for a caller that cannot do without them. */
 struct error *cpus_read_online(uint32_t **cpus);
 
 /* Whether such an array holds the CPU. */
-bool cpus_contain(const uint32_t *cpus, uint32_t cpu);
+bool cpus_contain(ARRAY(const uint32_t) cpus, uint32_t cpu);
 
 /* A list such as "0-3,8", as an array for arrfree(). */
-uint32_t *cpus_parse_list(const char *list);
+ARRAY(uint32_t) cpus_parse_list(const char *list);
 
 /* The highest clock speed that any CPU can reach, or 0 if the kernel does not say. */
 double cpus_top_cycles_per_ns(void);

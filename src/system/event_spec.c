@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "base/array.h"
 #include "base/cleanup.h"
-#include "base/containers.h"
 #include "base/suggest.h"
 #include "base/units.h"
 #include "system/cpus.h"
@@ -85,7 +85,7 @@ static int try_event(const struct event_spec *spec)
 	AUTO_CLOSE int fd = perf_event_open(attributes, 0, -1);
 	int failure = fd < 0 ? errno : 0;
 	/* Without a CPU, the kernel asks only one PMU of a hybrid machine. */
-	AUTO_ARRAY uint32_t *online = perf_event_is_unsupported(&attributes, failure) ? cpus_online() : NULL;
+	AUTO_ARRAY(uint32_t) online = perf_event_is_unsupported(&attributes, failure) ? cpus_online() : NULL;
 	if (online && !cpus_hybrid_pmu(PMU_DEVICES, online[0]))
 		return failure;
 	FOR_EACH(cpu, online) {

@@ -4,8 +4,8 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "base/array.h"
 #include "base/cleanup.h"
-#include "base/containers.h"
 
 void inheritance_save(struct inheritance *inheritance)
 {
@@ -13,7 +13,7 @@ void inheritance_save(struct inheritance *inheritance)
 	getrlimit(RLIMIT_NOFILE, &inheritance->open_files);
 }
 
-static void set_variable(char ***environment, const char *assignment)
+static void set_variable(ARRAY(char *) *environment, const char *assignment)
 {
 	size_t prefix_length = strcspn(assignment, "=") + 1;
 	FOR_EACH(entry, *environment) {
@@ -27,9 +27,9 @@ static void set_variable(char ***environment, const char *assignment)
 }
 
 /* An array for strings_free() that ends in NULL. */
-static char **build_environment(char *const *variables, const struct user *user)
+static ARRAY(char *) build_environment(ARRAY(char *const) variables, const struct user *user)
 {
-	char **environment = NULL;
+	ARRAY(char *) environment = NULL;
 	for (char **entry = environ; *entry; entry++)
 		arrput(environment, copy_string(*entry));
 	FOR_EACH(variable, variables)
@@ -62,7 +62,7 @@ static _Noreturn void run_child(int socket, const char *const *arguments, char *
 	_exit(127);
 }
 
-struct error *launch_prepare(struct launch *launch, const char *const *arguments, char *const *variables,
+struct error *launch_prepare(struct launch *launch, const char *const *arguments, ARRAY(char *const) variables,
                              const struct user *user, const struct inheritance *inheritance)
 {
 	int sockets[2];
@@ -72,7 +72,7 @@ struct error *launch_prepare(struct launch *launch, const char *const *arguments
 	AUTO_CLOSE int theirs = sockets[1];
 	/* If it were ignored, the kernel would discard the command's status. */
 	signal(SIGCHLD, SIG_DFL);
-	char **environment = build_environment(variables, user);
+	ARRAY(char *) environment = build_environment(variables, user);
 	pid_t pid = fork();
 	if (pid == 0) {
 		close(ours);

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/resource.h>
 
+#include "base/array.h"
 #include "system/user.h"
 
 /* What the command must inherit as we got it, and not as we changed it for ourselves. */
@@ -26,7 +27,7 @@ struct launch {
  * Forks a child that waits, as the user. `arguments` ends in NULL. `variables` is an array of "NAME=VALUE", to be set
  * in its environment.
  */
-struct error *launch_prepare(struct launch *launch, const char *const *arguments, char *const *variables,
+struct error *launch_prepare(struct launch *launch, const char *const *arguments, ARRAY(char *const) variables,
                              const struct user *user, const struct inheritance *inheritance);
 
 /* Lets the child exec, and returns once it has. On failure the child is gone. */

@@ -7,7 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "system/cpus.h"
 
 /* A record's size fits 16 bits, and the report of a loss may go in front of it. */
@@ -76,7 +76,7 @@ void perf_buffer_unmap(struct perf_buffer_map *map)
 	arrfree(map->wrapped);
 }
 
-static void copy_out(const struct perf_event_mmap_page *page, uint64_t start, uint64_t end, uint8_t **bytes)
+static void copy_out(const struct perf_event_mmap_page *page, uint64_t start, uint64_t end, ARRAY(uint8_t) *bytes)
 {
 	while (start < end) {
 		size_t offset = start % page->data_size;
@@ -91,7 +91,7 @@ static uint64_t head_of(const struct perf_buffer_map *map)
 	return __atomic_load_n(&map->page->data_head, __ATOMIC_ACQUIRE);
 }
 
-void perf_buffer_take(struct perf_buffer_map *map, uint8_t **bytes)
+void perf_buffer_take(struct perf_buffer_map *map, ARRAY(uint8_t) *bytes)
 {
 	map->peeked = head_of(map);
 	copy_out(map->page, map->page->data_tail, map->peeked, bytes);
@@ -99,7 +99,7 @@ void perf_buffer_take(struct perf_buffer_map *map, uint8_t **bytes)
 }
 
 void perf_buffer_peek(struct perf_buffer_map *map, uint64_t (*time_of)(const struct perf_event_header *record),
-                      uint64_t until_ns, const struct perf_event_header ***records)
+                      uint64_t until_ns, ARRAY(const struct perf_event_header *) *records)
 {
 	const struct perf_event_mmap_page *page = map->page;
 	for (uint64_t head = head_of(map); map->peeked < head;) {

@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/array.h"
 #include "base/error.h"
 
 /* For every process. */
@@ -29,7 +30,7 @@ struct perf_buffer_map {
 	size_t size_bytes;
 	/* The position up to which perf_buffer_peek() has read, and a copy of the record that wrapped around. */
 	uint64_t peeked;
-	uint8_t *wrapped;
+	ARRAY(uint8_t) wrapped;
 	/* The head when the buffer was last found full, or 0. */
 	uint64_t full_at;
 };
@@ -39,14 +40,14 @@ struct error *perf_buffer_map(int fd, size_t size_bytes, struct perf_buffer_map 
 void perf_buffer_unmap(struct perf_buffer_map *map);
 
 /* Appends the records that wait in the buffer to the array `*bytes`, and makes room for more. */
-void perf_buffer_take(struct perf_buffer_map *map, uint8_t **bytes);
+void perf_buffer_take(struct perf_buffer_map *map, ARRAY(uint8_t) *bytes);
 
 /*
  * Appends pointers to the waiting records to the array `*records`, up to the first one whose time is after `until_ns`.
  * They stay valid, and take up room, until perf_buffer_release().
  */
 void perf_buffer_peek(struct perf_buffer_map *map, uint64_t (*time_of)(const struct perf_event_header *record),
-                      uint64_t until_ns, const struct perf_event_header ***records);
+                      uint64_t until_ns, ARRAY(const struct perf_event_header *) *records);
 void perf_buffer_release(struct perf_buffer_map *map);
 
 /*

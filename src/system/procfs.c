@@ -6,9 +6,9 @@
 #include <sys/fsuid.h>
 #include <sys/stat.h>
 
+#include "base/array.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/containers.h"
 #include "base/shortage.h"
 
 DEFINE_CLEANUP(DIR *, closedir)
@@ -78,9 +78,9 @@ uint64_t procfs_started_unix_ns(uint32_t pid)
 	return clock_read_ns(CLOCK_REALTIME) - clock_read_ns(CLOCK_BOOTTIME) + since_boot_ns;
 }
 
-static uint32_t *numbered_entries(const char *path)
+static ARRAY(uint32_t) numbered_entries(const char *path)
 {
-	uint32_t *numbers = NULL;
+	ARRAY(uint32_t) numbers = NULL;
 	int fd = OPEN_WITH_SPARES(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
 	AUTO(closedir) DIR *folder = fd < 0 ? NULL : memory_or_exit(fdopendir(fd));
 	for (const struct dirent *entry; folder && (entry = readdir(folder));) {
@@ -91,12 +91,12 @@ static uint32_t *numbered_entries(const char *path)
 	return numbers;
 }
 
-uint32_t *procfs_processes(void)
+ARRAY(uint32_t) procfs_processes(void)
 {
 	return numbered_entries("/proc");
 }
 
-uint32_t *procfs_threads(uint32_t pid)
+ARRAY(uint32_t) procfs_threads(uint32_t pid)
 {
 	AUTO_FREE char *path = format_string("/proc/%u/task", pid);
 	return numbered_entries(path);
@@ -112,7 +112,7 @@ uint32_t procfs_live_thread(uint32_t pid)
 {
 	if (has_memory(pid))
 		return pid;
-	AUTO_ARRAY uint32_t *threads = procfs_threads(pid);
+	AUTO_ARRAY(uint32_t) threads = procfs_threads(pid);
 	FOR_EACH(tid, threads)
 		if (has_memory(*tid))
 			return *tid;

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/array.h"
 #include "base/error.h"
 
 /* A file of /proc or /sys as a new string, or NULL with errno set. */
@@ -30,8 +31,8 @@ bool procfs_status(uint32_t id, struct process_status *status);
 uint64_t procfs_started_unix_ns(uint32_t pid);
 
 /* Each gives an array for arrfree(). */
-uint32_t *procfs_processes(void);
-uint32_t *procfs_threads(uint32_t pid);
+ARRAY(uint32_t) procfs_processes(void);
+ARRAY(uint32_t) procfs_threads(uint32_t pid);
 
 /* A thread through which the process's memory can be seen: not the main one, if that has exited. 0 if there is none. */
 uint32_t procfs_live_thread(uint32_t pid);

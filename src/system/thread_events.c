@@ -3,8 +3,8 @@
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 
+#include "base/array.h"
 #include "base/cleanup.h"
-#include "base/containers.h"
 #include "system/cpus.h"
 #include "system/privileges.h"
 
@@ -38,7 +38,7 @@ static struct error *add_buffer(struct thread_events *set, struct perf_event_att
 static struct error *add_buffers(struct thread_events *set, struct perf_event_attr owner, size_t size_bytes,
                                  int epoll_fd)
 {
-	AUTO_ARRAY uint32_t *online = NULL;
+	AUTO_ARRAY(uint32_t) online = NULL;
 	TRY(cpus_read_online(&online));
 	FOR_EACH(cpu, online)
 		TRY(add_buffer(set, owner, *cpu, size_bytes, epoll_fd));
@@ -58,7 +58,7 @@ struct error *thread_events_init(struct thread_events *set, struct perf_event_at
 }
 
 struct error *thread_events_add(struct thread_events *set, struct perf_event_attr attributes, uint32_t tid,
-                                uint32_t **unsupported_cpus)
+                                ARRAY(uint32_t) *unsupported_cpus)
 {
 	attributes.inherit = 1;
 	FOR_EACH(buffer, set->buffers) {

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/array.h"
 #include "system/perf_event.h"
 
 struct thread_buffer {
@@ -15,8 +16,8 @@ struct thread_buffer {
 /* Starts as all zeros. */
 struct thread_events {
 	/* Arrays. */
-	struct thread_buffer *buffers;
-	int *fds;
+	ARRAY(struct thread_buffer) buffers;
+	ARRAY(int) fds;
 };
 
 /*
@@ -32,6 +33,6 @@ struct error *thread_events_init(struct thread_events *set, struct perf_event_at
  * `*unsupported_cpus`.
  */
 struct error *thread_events_add(struct thread_events *set, struct perf_event_attr attributes, uint32_t tid,
-                                uint32_t **unsupported_cpus);
+                                ARRAY(uint32_t) *unsupported_cpus);
 
 void thread_events_deinit(struct thread_events *set);

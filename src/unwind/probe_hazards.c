@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "binary/elf.h"
 #include "binary/stubs.h"
 
@@ -108,13 +108,13 @@ static enum memory_function function_named(const char *name)
 }
 
 /* The names of the undefined dynamic symbols, as an array by symbol number that has NULL for the others. */
-static const char **list_imports(Elf *elf)
+static ARRAY(const char *) list_imports(Elf *elf)
 {
 	GElf_Shdr header;
 	Elf_Scn *section = elf_find_section(elf, ".dynsym", &header);
 	Elf_Data *symbols = section ? elf_getdata(section, NULL) : NULL;
 	struct cursor names = elf_section_bytes(symbols ? elf_getscn(elf, header.sh_link) : NULL);
-	const char **imports = NULL;
+	ARRAY(const char *) imports = NULL;
 	GElf_Sym symbol;
 	for (int i = 0; gelf_getsym(symbols, i, &symbol); i++) {
 		bool is_import = symbol.st_shndx == SHN_UNDEF && symbol.st_name && symbol.st_name < names.left;
@@ -132,14 +132,14 @@ static bool has_segment(Elf *elf, uint32_t type)
 	return false;
 }
 
-static void add_callee(struct callee **callees, uint64_t address, const char *name)
+static void add_callee(ARRAY(struct callee) *callees, uint64_t address, const char *name)
 {
 	struct callee callee = { address, function_named(name) };
 	if (callee.function && (!*callees || arrlast(*callees).address != address))
 		arrput(*callees, callee);
 }
 
-static void add_plt_entries(const struct binary *binary, Elf *elf, struct callee **callees)
+static void add_plt_entries(const struct binary *binary, Elf *elf, ARRAY(struct callee) *callees)
 {
 	static const char *const sections[] = { ".plt", ".plt.sec", ".plt.got" };
 	struct plt *plt = plt_create(binary);
@@ -155,7 +155,7 @@ static void add_plt_entries(const struct binary *binary, Elf *elf, struct callee
 }
 
 /* Code that was built with -fno-plt calls through these. */
-static void add_got_slots(Elf *elf, const char **imports, struct callee **callees)
+static void add_got_slots(Elf *elf, ARRAY(const char *) imports, ARRAY(struct callee) *callees)
 {
 	GElf_Shdr header;
 	Elf_Scn *section = elf_find_section(elf, ".rela.dyn", &header);
@@ -167,10 +167,10 @@ static void add_got_slots(Elf *elf, const char **imports, struct callee **callee
 }
 
 /* An array, which is empty if the file cannot be moving text. */
-static struct callee *list_callees(const struct binary *binary, Elf *elf)
+static ARRAY(struct callee) list_callees(const struct binary *binary, Elf *elf)
 {
-	AUTO_ARRAY const char **imports = list_imports(elf);
-	struct callee *callees = NULL;
+	AUTO_ARRAY(const char *) imports = list_imports(elf);
+	ARRAY(struct callee) callees = NULL;
 	unsigned imported = 0;
 	FOR_EACH(name, imports)
 		imported |= 1u << function_named(*name);
@@ -178,14 +178,14 @@ static struct callee *list_callees(const struct binary *binary, Elf *elf)
 		add_plt_entries(binary, elf, &callees);
 		add_got_slots(elf, imports, &callees);
 	} else if (arrlen(imports) <= STATIC_PROGRAM_SYMBOL_LIMIT && !has_segment(elf, PT_INTERP)) {
-		AUTO_ARRAY struct function_symbol *functions = binary_functions(binary);
+		AUTO_ARRAY(struct function_symbol) functions = binary_functions(binary);
 		FOR_EACH(function, functions)
 			add_callee(&callees, function->address, function->name);
 	}
 	return callees;
 }
 
-static enum memory_function function_at(const struct callee *callees, uint64_t address)
+static enum memory_function function_at(ARRAY(const struct callee) callees, uint64_t address)
 {
 	FOR_EACH(callee, callees)
 		if (callee->address == address)
@@ -210,7 +210,7 @@ static bool is_executable(uint32_t protection)
 
 /* Looks for an mremap() to a fixed address, or an anonymous mmap() at one with an mprotect() nearby that allows
  * execution. */
-static bool replaces_code(const uint8_t *code, size_t size_bytes, uint64_t address, const struct callee *callees)
+static bool replaces_code(const uint8_t *code, size_t size_bytes, uint64_t address, ARRAY(const struct callee) callees)
 {
 	size_t mapped_at = 0, made_executable_at = 0;
 	for (size_t offset = 0; offset + LONGEST_CALL_BYTES <= size_bytes; offset += INSTRUCTION_ALIGNMENT) {
@@ -234,7 +234,7 @@ static bool replaces_code(const uint8_t *code, size_t size_bytes, uint64_t addre
 
 static bool has_code_that_replaces_code(const struct binary *binary, Elf *elf)
 {
-	AUTO_ARRAY struct callee *callees = list_callees(binary, elf);
+	AUTO_ARRAY(struct callee) callees = list_callees(binary, elf);
 	GElf_Phdr segment;
 	for (int i = 0; callees && i < PN_XNUM && gelf_getphdr(elf, i, &segment); i++) {
 		size_t size_bytes = 0;
@@ -270,7 +270,7 @@ bool is_lone_program(const struct binary *binary)
 	static const char *const signs[] = { "fork",   "Fork",  "clone",  "spawn",   "exec",
 		                             "system", "popen", "daemon", "syscall", "pthread_exit" };
 	AUTO(elf_end) Elf *elf = binary_elf(binary);
-	AUTO_ARRAY const char **imports = list_imports(elf);
+	AUTO_ARRAY(const char *) imports = list_imports(elf);
 	FOR_EACH(name, imports)
 		for (size_t i = 0; *name && i < COUNT_OF(signs); i++)
 			if (strstr(*name, signs[i]))
@@ -282,7 +282,7 @@ bool is_lone_program(const struct binary *binary)
 bool is_shared_library(const struct binary *binary)
 {
 	AUTO(elf_end) Elf *elf = binary_elf(binary);
-	AUTO_ARRAY const char **imports = list_imports(elf);
+	AUTO_ARRAY(const char *) imports = list_imports(elf);
 	FOR_EACH(name, imports)
 		if (*name)
 			return !has_segment(elf, PT_INTERP);

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 
 /* A switch adds its table's entry to a base at most this many instructions before it jumps. */
 #define SWITCH_SUM_DISTANCE 4
@@ -24,7 +24,7 @@ static bool writes_any(const struct instruction *instruction, uint32_t registers
 }
 
 /* A function pointer is loaded or moved, and never computed. */
-static bool holds_sum(const struct probe_instruction *previous, unsigned number)
+static bool holds_sum(ARRAY(const struct probe_instruction) previous, unsigned number)
 {
 	for (ptrdiff_t i = arrlen(previous) - 1; i >= MAX(0, arrlen(previous) - SWITCH_SUM_DISTANCE); i--)
 		if (previous[i].decoded.flow != FLOW_NEXT || writes_any(&previous[i].decoded, REGISTER_BIT(number)))
@@ -75,7 +75,7 @@ static unsigned extension_of(const struct encoding *encoding)
 }
 
 static void classify_jump(struct probe_instruction *instruction, const struct encoding *encoding,
-                          const struct probe_instruction *previous)
+                          ARRAY(const struct probe_instruction) previous)
 {
 	static const uint8_t dwarf_numbers[] = { 0, 2, 1, 3, 7, 6, 4, 5 };
 	uint8_t modrm = encoding->opcode[1];
@@ -171,7 +171,7 @@ static bool keeps_arguments(const struct instruction *decoded, const struct enco
 	}
 }
 
-struct probe_instruction probe_instruction_decode(struct code code, const struct probe_instruction *previous)
+struct probe_instruction probe_instruction_decode(struct code code, ARRAY(const struct probe_instruction) previous)
 {
 	struct probe_instruction instruction = { .decoded = instruction_decode(code), .cost = PROBE_NEVER };
 	struct instruction *decoded = &instruction.decoded;

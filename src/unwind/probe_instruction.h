@@ -1,6 +1,7 @@
 /* What the kernel's uprobes make of one instruction, and how it can leave a function. */
 #pragma once
 
+#include "base/array.h"
 #include "unwind/instruction.h"
 
 enum probe_cost {
@@ -39,7 +40,7 @@ struct probe_instruction {
 };
 
 /* `previous` is an array of the instructions that lead up to it. */
-struct probe_instruction probe_instruction_decode(struct code code, const struct probe_instruction *previous);
+struct probe_instruction probe_instruction_decode(struct code code, ARRAY(const struct probe_instruction) previous);
 
 /* Whether the bytes could be a direct call with that distance. They need not begin an instruction. */
 bool code_may_call(struct code code, int64_t distance_bytes);

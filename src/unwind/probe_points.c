@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "binary/eh_frame.h"
 #include "binary/unwind_ranges.h"
 #include "binary/usdt.h"
@@ -20,11 +20,11 @@ struct code_reader {
 	struct eh_frame *eh_frame;
 	struct unwind_ranges *unwind_ranges;
 	/* Arrays. */
-	struct range *segments;
-	struct range *symbol_ranges;
-	struct range *stubs;
+	ARRAY(struct range) segments;
+	ARRAY(struct range) symbol_ranges;
+	ARRAY(struct range) stubs;
 	/* The USDT probes that have a semaphore. The kernel refuses to have a probe there both with and without it. */
-	struct range *usdt_sites;
+	ARRAY(struct range) usdt_sites;
 };
 
 /* A function or a part of one, read from its start to its end. */
@@ -32,13 +32,13 @@ struct part {
 	uint64_t start;
 	uint64_t end;
 	/* Arrays of the same length. */
-	struct probe_instruction *instructions;
-	uint64_t *addresses;
+	ARRAY(struct probe_instruction) instructions;
+	ARRAY(uint64_t) addresses;
 	/* By instruction: a jump leads to it. */
 	bool *is_target;
 };
 
-struct code_reader *code_reader_create(const struct binary *binary, const struct function_symbol *functions)
+struct code_reader *code_reader_create(const struct binary *binary, ARRAY(const struct function_symbol) functions)
 {
 	static const char *const stub_sections[] = { ".plt", ".plt.got", ".plt.sec", ".iplt" };
 	struct code_reader *reader = NEW(struct code_reader);
@@ -59,7 +59,7 @@ struct code_reader *code_reader_create(const struct binary *binary, const struct
 		if (elf_find_section(elf, stub_sections[i], &section))
 			ranges_add(&reader->stubs, section.sh_addr, section.sh_addr + section.sh_size, 0);
 	ranges_sort(reader->stubs);
-	AUTO(usdt_free_probes) struct usdt_probe *probes = usdt_read_probes(binary);
+	AUTO(usdt_free_probes) ARRAY(struct usdt_probe) probes = usdt_read_probes(binary);
 	FOR_EACH(probe, probes)
 		if (probe->semaphore_address)
 			ranges_add(&reader->usdt_sites, probe->address, probe->address + 1, 0);
@@ -330,7 +330,7 @@ struct exit_search {
 	const struct code_reader *reader;
 	struct function_exits *exits;
 	/* An array with an address in each part that has been read, or is yet to be. */
-	uint64_t *parts;
+	ARRAY(uint64_t) parts;
 };
 
 /* False if the code at the address is not to be followed. A cold part has many ways in, all of them in `from`. */
@@ -353,7 +353,7 @@ static bool follow(struct exit_search *search, const struct part *from, uint64_t
 	return is_code;
 }
 
-static struct error *add_exit(const struct part *part, ptrdiff_t index, uint64_t **addresses)
+static struct error *add_exit(const struct part *part, ptrdiff_t index, ARRAY(uint64_t) *addresses)
 {
 	if (part->instructions[index].cost == PROBE_NEVER)
 		return error_new("the kernel cannot probe the instruction at %#" PRIx64 " that ends it",
@@ -434,7 +434,7 @@ static bool is_return_site(const struct part *part, ptrdiff_t index)
 
 /* Adds those of the function around `address`, and returns that function's end. */
 static uint64_t add_return_sites(const struct code_reader *reader, uint64_t address, uint64_t function,
-                                 uint64_t **sites)
+                                 ARRAY(uint64_t) *sites)
 {
 	struct range caller = range_around(reader, address);
 	AUTO_PART struct part part = { 0 };
@@ -447,9 +447,9 @@ static uint64_t add_return_sites(const struct code_reader *reader, uint64_t addr
 	return caller.end;
 }
 
-uint64_t *find_return_sites(struct code_reader *reader, uint64_t function)
+ARRAY(uint64_t) find_return_sites(struct code_reader *reader, uint64_t function)
 {
-	uint64_t *sites = NULL;
+	ARRAY(uint64_t) sites = NULL;
 	FOR_EACH(segment, reader->segments) {
 		uint64_t read_until = 0;
 		for (struct code code = code_of(reader, segment); code.after_bytes && arrlen(sites) < RETURN_SITE_LIMIT;

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/array.h"
 #include "binary/binary.h"
 
 /* The most places at which one function may end. */
@@ -14,7 +15,7 @@
 struct code_reader;
 
 /* `functions` is an array of all its symbols, for the code that has no unwind data. */
-struct code_reader *code_reader_create(const struct binary *binary, const struct function_symbol *functions);
+struct code_reader *code_reader_create(const struct binary *binary, ARRAY(const struct function_symbol) functions);
 void code_reader_free(struct code_reader *reader);
 DEFINE_CLEANUP(struct code_reader *, code_reader_free)
 
@@ -43,12 +44,12 @@ struct error *find_function_entry(struct code_reader *reader, uint64_t function,
 /* All are arrays. */
 struct function_exits {
 	/* Its return instructions, and those of the functions in this file that it jumps to. */
-	uint64_t *returns;
+	ARRAY(uint64_t) returns;
 	/* The jumps that leave the file, or go through a pointer, with the stack as it was at the entry. */
-	uint64_t *departures;
+	ARRAY(uint64_t) departures;
 	/* Where its direct jumps lead, in its own code and in other functions', and where its direct calls do. */
-	uint64_t *jump_targets;
-	uint64_t *callees;
+	ARRAY(uint64_t) jump_targets;
+	ARRAY(uint64_t) callees;
 };
 
 struct error *find_function_exits(struct code_reader *reader, uint64_t function, struct function_exits *exits);
@@ -57,4 +58,4 @@ void function_exits_deinit(struct function_exits *exits);
 #define AUTO_EXITS __attribute__((cleanup(function_exits_deinit)))
 
 /* The addresses that the file's direct calls of a function return to, where they can be probed. An array. */
-uint64_t *find_return_sites(struct code_reader *reader, uint64_t function);
+ARRAY(uint64_t) find_return_sites(struct code_reader *reader, uint64_t function);

@@ -2,8 +2,8 @@
 
 #include <stdatomic.h>
 
+#include "base/array.h"
 #include "base/clock.h"
-#include "base/containers.h"
 #include "binary/eh_frame.h"
 #include "binary/mapped_file.h"
 #include "binary/range_index.h"
@@ -37,7 +37,7 @@ struct parts {
 	struct cursor sections[COUNT_OF(unwind_sections)];
 	struct dwarf_view *debug_view;
 	/* A range's value says whether it is the cold part of a function. */
-	struct range *functions;
+	ARRAY(struct range) functions;
 };
 
 struct unwind_table {
@@ -107,7 +107,7 @@ static void load_parts(struct binary *binary, unsigned wanted, struct parts *par
 	if (wanted & PART_DEBUG_FRAME)
 		parts->debug_view = dwarf_view_of_frames(binary);
 	if (wanted & PART_FUNCTIONS) {
-		AUTO_ARRAY struct function_symbol *symbols = binary_functions(binary);
+		AUTO_ARRAY(struct function_symbol) symbols = binary_functions(binary);
 		FOR_EACH(symbol, symbols)
 			ranges_add(&parts->functions, symbol->address, symbol->address + symbol->size_bytes,
 			           strstr(symbol->name, ".cold") != NULL);

@@ -27,7 +27,7 @@ static double recorded(const char *mode, int64_t spans)
 
 TEST(a_span_costs_under_a_nanosecond_when_off)
 {
-	AUTO_ARRAY double *off_ns = NULL;
+	AUTO_ARRAY(double) off_ns = NULL;
 	for (int i = 0; i < RUNS; i++)
 		arrput(off_ns, printed_by(text_of("%s spans", LOOP)));
 	expect_at_most("nanoseconds when off", report_figure("a span, off", off_ns, "ns"), 1);
@@ -37,8 +37,8 @@ TEST(a_span_costs_under_a_nanosecond_when_off)
 /* Runs the recorded loop and a rival in turn. */
 static void compare_with(const char *rival, const char *command, double highest_ratio)
 {
-	AUTO_ARRAY double *on_ns = NULL;
-	AUTO_ARRAY double *rival_ns = NULL;
+	AUTO_ARRAY(double) on_ns = NULL;
+	AUTO_ARRAY(double) rival_ns = NULL;
 	for (int i = 0; i < RUNS; i++) {
 		arrput(on_ns, recorded("spans", 4100000));
 		arrput(rival_ns, printed_by(command));
@@ -82,7 +82,7 @@ TEST(attaching_and_detaching_take_under_half_a_second_with_1000_markers)
 	struct child target = start("%s", scratch_path("many"));
 	await_output(&target, "ready");
 
-	AUTO_ARRAY double *overhead_ms = NULL;
+	AUTO_ARRAY(double) overhead_ms = NULL;
 	for (int i = 0; i < RUNS; i++) {
 		uint64_t start_ns = monotonic_ns();
 		run_ok("spperf record -p %d -d 100ms -o %s", target.pid, DATA);

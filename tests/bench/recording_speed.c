@@ -1,7 +1,7 @@
 /* What it costs, in CPU time and bytes, to write and to read span events that arrive in batches from several threads.
  */
+#include "base/array.h"
 #include "base/clock.h"
-#include "base/containers.h"
 #include "recording/reader.h"
 #include "recording/writer.h"
 #include "tests/support/figures.h"
@@ -20,13 +20,13 @@ static uint64_t cpu_ns(void)
 
 /* Arrays, with a value for one event from each round. */
 struct costs {
-	double *adding_ns;
-	double *packing_ns;
-	double *reading_ns;
-	double *size_bytes;
+	ARRAY(double) adding_ns;
+	ARRAY(double) packing_ns;
+	ARRAY(double) reading_ns;
+	ARRAY(double) size_bytes;
 };
 
-static uint8_t *write_events(struct costs *costs)
+static ARRAY(uint8_t) write_events(struct costs *costs)
 {
 	AUTO(catalog_free) struct catalog *catalog = catalog_create();
 	for (uint32_t i = 1; i <= SITES; i++) {
@@ -34,7 +34,7 @@ static uint8_t *write_events(struct costs *costs)
 		catalog_add_site(catalog, (struct site){ .name = catalog_add_string(catalog, "span"), .line = i });
 	}
 	AUTO(writer_free) struct writer *writer = writer_create(catalog);
-	uint8_t *bytes = NULL;
+	ARRAY(uint8_t) bytes = NULL;
 	recording_put_header(&bytes);
 	uint64_t clocks_ns[THREADS] = { 0 }, random = 1, packing_ns = 0, start_ns = cpu_ns();
 	for (uint32_t i = 0; i < EVENTS; i++) {
@@ -57,7 +57,7 @@ static uint8_t *write_events(struct costs *costs)
 	return bytes;
 }
 
-static void read_events(const uint8_t *bytes, struct costs *costs)
+static void read_events(ARRAY(const uint8_t) bytes, struct costs *costs)
 {
 	uint64_t start_ns = cpu_ns(), count = 0;
 	AUTO(recording_free) struct recording *recording = NULL;
@@ -73,7 +73,7 @@ TEST(ten_million_span_events_a_second_take_a_fraction_of_a_core)
 {
 	struct costs costs = { 0 };
 	for (int round = 0; round < ROUNDS; round++) {
-		AUTO_ARRAY uint8_t *bytes = write_events(&costs);
+		AUTO_ARRAY(uint8_t) bytes = write_events(&costs);
 		read_events(bytes, &costs);
 	}
 	double writing_ns = report_figure("adding an event, under the lock", costs.adding_ns, "ns");

@@ -22,8 +22,8 @@ struct soak {
 	const char *name;
 	struct child recorder;
 	/* Arrays with a reading for each second. */
-	double *resident_mb;
-	double *descriptors;
+	ARRAY(double) resident_mb;
+	ARRAY(double) descriptors;
 	double peak_mb;
 	struct outcome outcome;
 };

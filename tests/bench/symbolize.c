@@ -15,7 +15,7 @@ static void name_all_functions(const char *path)
 	AUTO(binary_free) struct binary *binary = open_binary(path);
 	AUTO(debug_search_free) struct debug_search *search = debug_search_create(NULL, 0);
 	AUTO(symbols_free) struct symbols *symbols = symbols_create(search, binary, path, NULL);
-	AUTO_ARRAY struct function_symbol *functions = binary_functions(binary);
+	AUTO_ARRAY(struct function_symbol) functions = binary_functions(binary);
 	FOR_EACH(function, functions)
 		symbols_resolve(symbols, function->address + function->size_bytes / 2);
 }
@@ -39,8 +39,8 @@ static struct rusage measure(const char *path)
 int main(int argument_count, char **arguments)
 {
 	for (int i = 1; i < argument_count; i++) {
-		AUTO_ARRAY double *seconds = NULL;
-		AUTO_ARRAY double *mebibytes = NULL;
+		AUTO_ARRAY(double) seconds = NULL;
+		AUTO_ARRAY(double) mebibytes = NULL;
 		for (int run = 0; run < RUN_COUNT; run++) {
 			struct rusage usage = measure(arguments[i]);
 			struct timeval total;

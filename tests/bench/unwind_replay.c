@@ -34,10 +34,10 @@ static struct saved_snapshot *save(const struct snapshot *snapshot)
 }
 
 /* Each is unwound once, so that its code is looked up while the command still runs. */
-static struct saved_snapshot **collect(struct tracee *tracee)
+static ARRAY(struct saved_snapshot *) collect(struct tracee *tracee)
 {
 	struct unwinder *unwinder = unwinder_create(FRAME_LIMIT);
-	struct saved_snapshot **snapshots = NULL;
+	ARRAY(struct saved_snapshot *) snapshots = NULL;
 	while (arrlen(snapshots) < SNAPSHOT_LIMIT && tracee_run_for(tracee, 500 * NS_PER_US) != TRACEE_ENDED) {
 		struct saved_snapshot *saved = save(tracee_snapshot(tracee));
 		unwinder_run(unwinder, &saved->snapshot, tracee_find_code, tracee);
@@ -48,7 +48,7 @@ static struct saved_snapshot **collect(struct tracee *tracee)
 }
 
 /* Returns the CPU time for each sample. */
-static double replay(struct unwinder *unwinder, struct tracee *tracee, struct saved_snapshot **snapshots,
+static double replay(struct unwinder *unwinder, struct tracee *tracee, ARRAY(struct saved_snapshot *) snapshots,
                      double *frames_per_sample)
 {
 	size_t frame_count = 0;
@@ -62,8 +62,8 @@ static double replay(struct unwinder *unwinder, struct tracee *tracee, struct sa
 static void measure(const char *const *command)
 {
 	AUTO(tracee_free) struct tracee *tracee = tracee_start(command);
-	AUTO_ARRAY struct saved_snapshot **snapshots = collect(tracee);
-	AUTO_ARRAY double *new_hz = NULL, *warm_hz = NULL, *frame_ns = NULL;
+	AUTO_ARRAY(struct saved_snapshot *) snapshots = collect(tracee);
+	AUTO_ARRAY(double) new_hz = NULL, warm_hz = NULL, frame_ns = NULL;
 	double frames = 0;
 	for (int round = 0; round < ROUNDS; round++) {
 		struct unwinder *unwinder = unwinder_create(FRAME_LIMIT);

@@ -7,7 +7,7 @@
 /* The CPU time that recording adds to a round, beyond that of sampling. */
 static double added_us(const char *what, const char *options, const char *program, const char *mode)
 {
-	AUTO_ARRAY double *added = NULL;
+	AUTO_ARRAY(double) added = NULL;
 	const char *path = fresh_recording_path();
 	for (int i = 0; i < RUNS; i++) {
 		double plain = strtod(run_ok("spperf record -o %s -- %s %s", path, program, mode).out, NULL);

@@ -10,9 +10,9 @@ static size_t count_segments(const char *path)
 {
 	size_t size_bytes, count = 0;
 	const char *text = read_whole_file(path, &size_bytes);
-	AUTO_ARRAY uint8_t *bytes = NULL;
+	AUTO_ARRAY(uint8_t) bytes = NULL;
 	put_bytes(&bytes, text, size_bytes);
-	AUTO(chunks_free) struct loose_chunk *chunks = chunks_unpack(bytes);
+	AUTO(chunks_free) ARRAY(struct loose_chunk) chunks = chunks_unpack(bytes);
 	FOR_EACH(chunk, chunks)
 		count += chunk->header.type == CHUNK_SESSION && chunk->header.sequence == 0;
 	return count;

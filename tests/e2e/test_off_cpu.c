@@ -20,7 +20,7 @@ struct waits {
 
 static bool stack_holds(const struct catalog *catalog, stack_id stack, const char *function)
 {
-	AUTO_ARRAY frame_id *frames = NULL;
+	AUTO_ARRAY(frame_id) frames = NULL;
 	catalog_stack_frames(catalog, stack, &frames);
 	FOR_EACH(frame, frames)
 		if (strcmp(catalog_frame_name(catalog, *frame), function) == 0)

@@ -175,9 +175,9 @@ TEST(stack_bytes_never_reach_the_disk)
 {
 	size_t size_bytes;
 	const char *file = read_whole_file(record("-- %s secret", built_path("workloads/processes")), &size_bytes);
-	AUTO_ARRAY uint8_t *bytes = NULL;
+	AUTO_ARRAY(uint8_t) bytes = NULL;
 	memcpy(arraddnptr(bytes, size_bytes), file, size_bytes);
-	AUTO(chunks_free) struct loose_chunk *chunks = chunks_unpack(bytes);
+	AUTO(chunks_free) ARRAY(struct loose_chunk) chunks = chunks_unpack(bytes);
 	bool has_name = false;
 	FOR_EACH(chunk, chunks) {
 		assert_null(memmem(chunk->plain, arrlenu(chunk->plain), "hunter2", strlen("hunter2")));

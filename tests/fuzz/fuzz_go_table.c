@@ -1,5 +1,5 @@
 /* The input is a .gopclntab, and also serves as the data that its functions point to. */
-#include "base/containers.h"
+#include "base/array.h"
 #include "binary/go_table.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -7,7 +7,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size_bytes)
 {
 	struct go_table *table = go_table_from_bytes(cursor_over(bytes, size_bytes), 0, cursor_over(bytes, size_bytes));
 	for (uint64_t address = 0; table && address < 96; address += 5) {
-		AUTO_ARRAY struct source_frame *frames = NULL;
+		AUTO_ARRAY(struct source_frame) frames = NULL;
 		FUZZ_CHECK(go_table_resolve(table, address, &frames) == (arrlen(frames) > 0));
 		FOR_EACH(frame, frames)
 			FUZZ_CHECK(strlen(frame->function) > 0 && (!frame->file || strlen(frame->file) > 0));

@@ -1,8 +1,8 @@
 /* An input is a command line with one word a line. It is parsed by the real command's tables, and never run. */
 #include <string.h>
 
+#include "base/array.h"
 #include "base/cleanup.h"
-#include "base/containers.h"
 #include "base/units.h"
 #include "cli/commands.h"
 #include "tests/fuzz/fuzz.h"
@@ -22,7 +22,7 @@ static void check_shown_value(const char *word, struct error *(*parse)(const cha
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size_bytes)
 {
 	AUTO_FREE char *line = strndup((const char *)bytes, size_bytes);
-	AUTO_ARRAY char **words = NULL;
+	AUTO_ARRAY(char *) words = NULL;
 	for (char *rest = line; rest;) {
 		char *word = strsep(&rest, "\n");
 		arrput(words, word);

@@ -4,7 +4,7 @@
  */
 #include <sys/mman.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "recording/layout.h"
@@ -12,9 +12,9 @@
 #include "recording/writer.h"
 #include "tests/fuzz/fuzz.h"
 
-static uint8_t *pack(struct cursor input)
+static ARRAY(uint8_t) pack(struct cursor input)
 {
-	uint8_t *bytes = NULL;
+	ARRAY(uint8_t) bytes = NULL;
 	if (input.left && input.at[0] == (uint8_t)FILE_MAGIC[0]) {
 		put_bytes(&bytes, input.at, input.left);
 		return bytes;
@@ -64,7 +64,7 @@ static void check_recording(struct recording *recording)
 }
 
 /* Has one of the commands read the file, so that all that relies on the reader's promises is tried too. */
-static void run_some_command(const uint8_t *file, size_t choice)
+static void run_some_command(ARRAY(const uint8_t) file, size_t choice)
 {
 	static const char *const lines[] = {
 		"info",
@@ -90,7 +90,7 @@ static void run_some_command(const uint8_t *file, size_t choice)
 	FUZZ_CHECK(write(fd, file, arrlenu(file)) == arrlen(file));
 	AUTO_FREE char *path = format_string("/proc/self/fd/%d", fd);
 	AUTO_FREE char *line = format_string("%s FILE -o /dev/null", lines[choice % COUNT_OF(lines)]);
-	AUTO_ARRAY char **words = NULL;
+	AUTO_ARRAY(char *) words = NULL;
 	for (char *rest = line, *word; (word = strsep(&rest, " "));)
 		arrput(words, strcmp(word, "FILE") == 0 ? path : word);
 	arrput(words, NULL);
@@ -108,7 +108,7 @@ static void run_some_command(const uint8_t *file, size_t choice)
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size_bytes)
 {
-	AUTO_ARRAY uint8_t *file = pack(cursor_over(bytes, size_bytes));
+	AUTO_ARRAY(uint8_t) file = pack(cursor_over(bytes, size_bytes));
 	AUTO(recording_free) struct recording *recording = NULL;
 	error_free(recording_open_bytes("input", file, arrlenu(file), &recording));
 	if (recording) {

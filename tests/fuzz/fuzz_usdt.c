@@ -1,5 +1,5 @@
 /* An ELF file with USDT notes; or, if it is none, the text of a probe's arguments. */
-#include "base/containers.h"
+#include "base/array.h"
 #include "binary/usdt.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -25,7 +25,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size_bytes)
 		parse_arguments(text);
 		return 0;
 	}
-	AUTO(usdt_free_probes) struct usdt_probe *probes = usdt_read_probes(binary);
+	AUTO(usdt_free_probes) ARRAY(struct usdt_probe) probes = usdt_read_probes(binary);
 	FOR_EACH(probe, probes) {
 		FUZZ_CHECK(probe->file_offset < size_bytes && probe->semaphore_file_offset < size_bytes);
 		parse_arguments(probe->arguments);

@@ -20,10 +20,10 @@ static void add_every_kind(struct builder *builder, uint64_t start_ns)
 	writer_add_notice(builder->writer, "notice");
 }
 
-static void save_unpacked(const uint8_t *file, const char *path)
+static void save_unpacked(ARRAY(const uint8_t) file, const char *path)
 {
-	AUTO(chunks_free) struct loose_chunk *chunks = chunks_unpack(file);
-	AUTO_ARRAY uint8_t *seed = NULL;
+	AUTO(chunks_free) ARRAY(struct loose_chunk) chunks = chunks_unpack(file);
+	AUTO_ARRAY(uint8_t) seed = NULL;
 	uint64_t segment = 0;
 	FOR_EACH(chunk, chunks) {
 		const struct chunk_header *header = &chunk->header;

@@ -43,7 +43,7 @@ const char *names_at(struct symbols *symbols, uint64_t address)
 
 const char *notices_of(struct debug_search *search)
 {
-	char **notices = debug_search_take_notices(search);
+	ARRAY(char *) notices = debug_search_take_notices(search);
 	const char *text = "";
 	FOR_EACH(notice, notices)
 		text = text_of("%s%s\n", text, *notice);

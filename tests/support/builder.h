@@ -13,6 +13,7 @@
  */
 #pragma once
 
+#include "base/array.h"
 #include "base/clock.h"
 #include "recording/reader.h"
 #include "recording/writer.h"
@@ -26,7 +27,7 @@ struct builder {
 	/* Starts at 0, with the source "cpu-clock" at 1000 Hz, and ends cleanly at the last event. Change it freely. */
 	struct session session;
 	/* The file so far, as an array. */
-	uint8_t *bytes;
+	ARRAY(uint8_t) bytes;
 	struct recording *recording;
 };
 

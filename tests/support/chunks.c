@@ -6,14 +6,14 @@
 #include "recording/writer.h"
 #include "tests/support/testing.h"
 
-struct loose_chunk *chunks_unpack(const uint8_t *bytes)
+ARRAY(struct loose_chunk) chunks_unpack(ARRAY(const uint8_t) bytes)
 {
 	struct input input;
 	input_init_bytes(&input, "bytes", bytes, arrlenu(bytes));
-	AUTO_ARRAY struct chunk *found = NULL;
+	AUTO_ARRAY(struct chunk) found = NULL;
 	assert_ok(input_scan(&input, (struct progress_hook){ 0 }, &found));
 	struct unpacker unpacker = { 0 };
-	struct loose_chunk *chunks = NULL;
+	ARRAY(struct loose_chunk) chunks = NULL;
 	FOR_EACH(chunk, found) {
 		struct loose_chunk loose = { chunk->header, chunk->offset,
 			                     chunk->offset + sizeof(chunk->header) + chunk->header.stored_bytes, NULL };
@@ -26,23 +26,23 @@ struct loose_chunk *chunks_unpack(const uint8_t *bytes)
 	return chunks;
 }
 
-uint8_t *chunks_pack(const struct loose_chunk *chunks)
+ARRAY(uint8_t) chunks_pack(ARRAY(const struct loose_chunk) chunks)
 {
-	uint8_t *bytes = NULL;
+	ARRAY(uint8_t) bytes = NULL;
 	recording_put_header(&bytes);
 	FOR_EACH(chunk, chunks)
 		put_chunk(&bytes, chunk->header, chunk->plain, arrlenu(chunk->plain));
 	return bytes;
 }
 
-void chunks_free(struct loose_chunk *chunks)
+void chunks_free(ARRAY(struct loose_chunk) chunks)
 {
 	FOR_EACH(chunk, chunks)
 		arrfree(chunk->plain);
 	arrfree(chunks);
 }
 
-struct loose_chunk *chunks_find(struct loose_chunk *chunks, enum chunk_type type, uint32_t sequence)
+struct loose_chunk *chunks_find(ARRAY(struct loose_chunk) chunks, enum chunk_type type, uint32_t sequence)
 {
 	FOR_EACH(chunk, chunks) {
 		if (chunk->header.type == type && chunk->header.sequence == sequence)
@@ -62,7 +62,7 @@ static void print_names(FILE *out, const struct catalog *catalog, const struct e
 	};
 	fprintf(out, "%" PRIu64 " %s %s", event->time_ns,
 	        catalog_string(catalog, catalog_thread(catalog, event->thread)->name), kinds[event->kind] ?: "other");
-	AUTO_ARRAY frame_id *frames = NULL;
+	AUTO_ARRAY(frame_id) frames = NULL;
 	catalog_stack_frames(catalog, event->stack, &frames);
 	FOR_EACH(frame, frames)
 		fprintf(out, "%c%s", frame == frames ? ' ' : ';', catalog_frame_name(catalog, *frame));
@@ -85,9 +85,9 @@ char *describe_event(const struct catalog *catalog, const struct event *event)
 	return text;
 }
 
-char **describe_events(struct recording *recording)
+ARRAY(char *) describe_events(struct recording *recording)
 {
-	char **lines = NULL;
+	ARRAY(char *) lines = NULL;
 	AUTO(event_stream_free) struct event_stream *stream = event_stream_create(recording);
 	for (const struct event *event; (event = event_stream_next(stream));)
 		arrput(lines, describe_event(recording_catalog(recording), event));
@@ -96,7 +96,7 @@ char **describe_events(struct recording *recording)
 
 const char *list_events(struct recording *recording)
 {
-	char **lines = describe_events(recording);
+	ARRAY(char *) lines = describe_events(recording);
 	FOR_EACH(line, lines)
 		strrchr(*line, '|')[-1] = '\0';
 	const char *text = join_lines(lines);
@@ -104,7 +104,7 @@ const char *list_events(struct recording *recording)
 	return text;
 }
 
-const char *join_lines(char *const *lines)
+const char *join_lines(ARRAY(char *const) lines)
 {
 	char *text;
 	size_t length;

@@ -11,7 +11,7 @@ const char *every_source(void)
 
 static bool stack_holds(const struct catalog *catalog, stack_id stack, const char *part)
 {
-	AUTO_ARRAY frame_id *frames = NULL;
+	AUTO_ARRAY(frame_id) frames = NULL;
 	catalog_stack_frames(catalog, stack, &frames);
 	FOR_EACH(frame, frames)
 		if (strstr(catalog_frame_name(catalog, *frame), part))

@@ -18,7 +18,7 @@ static struct exported export_with(struct recording *recording, const char *name
 
 	char *bytes = NULL;
 	struct exported exported = { .notices = "" };
-	char **losses = describe_losses(recording_session(recording));
+	ARRAY(char *) losses = describe_losses(recording_session(recording));
 	FILE *out = open_memstream(&bytes, &exported.size_bytes);
 	assert_ok(export_format_at(index)->write(&(struct export_request){ query, out, full, losses }));
 	fclose(out);
@@ -56,7 +56,7 @@ static void check_sampled(yajl_val profile, size_t frame_count)
 
 static void check_evented(yajl_val profile, size_t frame_count)
 {
-	AUTO_ARRAY int64_t *open = NULL;
+	AUTO_ARRAY(int64_t) open = NULL;
 	int64_t time = 0;
 	JSON_FOR_EACH(event, profile, "events") {
 		int64_t frame = json_integer_at(event, "frame");
@@ -176,7 +176,7 @@ const char *pprof_problem(const Pprof__Profile *profile)
 
 const Pprof__Profile *parse_pprof(const void *gzipped, size_t size_bytes)
 {
-	static Pprof__Profile **kept;
+	static ARRAY(Pprof__Profile *) kept;
 	arrput(kept, unpack_pprof(gzipped, size_bytes));
 	if (pprof_problem(arrlast(kept)))
 		fail_msg("%s", pprof_problem(arrlast(kept)));

@@ -7,7 +7,7 @@ static int compare(const void *left, const void *right)
 	return COMPARE(*(const double *)left, *(const double *)right);
 }
 
-double report_figure(const char *what, const double *values, const char *unit)
+double report_figure(const char *what, ARRAY(const double) values, const char *unit)
 {
 	size_t count = arrlenu(values);
 	assert_true(count > 0);
@@ -19,9 +19,9 @@ double report_figure(const char *what, const double *values, const char *unit)
 	return median;
 }
 
-double report_ratio(const char *what, const double *values, const double *references)
+double report_ratio(const char *what, ARRAY(const double) values, const double *references)
 {
-	AUTO_ARRAY double *ratios = NULL;
+	AUTO_ARRAY(double) ratios = NULL;
 	for (size_t i = 0; i < arrlenu(values); i++)
 		arrput(ratios, values[i] / references[i]);
 	return report_figure(what, ratios, "x");

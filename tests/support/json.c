@@ -3,7 +3,7 @@
 #include "base/memory.h"
 
 /* Parsed trees stay reachable from here, so that the leak checker accepts them. */
-static yajl_val *trees;
+static ARRAY(yajl_val) trees;
 
 yajl_val json_parse(const char *text)
 {

@@ -8,7 +8,7 @@
 #include "base/clock.h"
 
 /* The children that were not waited for. Each leads a process group. */
-static pid_t *running;
+static ARRAY(pid_t) running;
 
 __attribute__((destructor)) static void kill_running(void)
 {

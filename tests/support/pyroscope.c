@@ -23,7 +23,7 @@ struct stand_in {
 	/* The rate limit: what may still be sent, and when that was worked out. */
 	double allowance_bytes;
 	uint64_t allowance_ns;
-	struct ingest *ingests;
+	ARRAY(struct ingest) ingests;
 };
 
 struct verdict {
@@ -228,7 +228,7 @@ unsigned stand_in_request_count(const struct stand_in *server)
 	return server->request_count;
 }
 
-const struct ingest *stand_in_ingests(const struct stand_in *server)
+ARRAY(const struct ingest) stand_in_ingests(const struct stand_in *server)
 {
 	return server->ingests;
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/array.h"
 #include "tests/support/exporting.h"
 
 struct stand_in_options {
@@ -37,7 +38,7 @@ const char *stand_in_certificate_path(const struct stand_in *server);
 unsigned stand_in_request_count(const struct stand_in *server);
 
 /* An array of what it accepted. Call these two only while no client is sending. */
-const struct ingest *stand_in_ingests(const struct stand_in *server);
+ARRAY(const struct ingest) stand_in_ingests(const struct stand_in *server);
 
 /* The sum over all accepted profiles of the values of one sample type. */
 int64_t stand_in_total(const struct stand_in *server, const char *sample_type);

@@ -29,7 +29,7 @@ struct ring_block {
 	int faults_fd;
 	void *page;
 	/* An array, with one for each ring. */
-	pthread_t *threads;
+	ARRAY(pthread_t) threads;
 };
 
 /* A program that reserves a record, copies a byte of `page` into it, and discards it. */

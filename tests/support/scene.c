@@ -41,7 +41,7 @@ void scene_lock_wait(struct builder *builder, thread_id thread, const char *stac
 	                                     .duration_ns = time.end_ns - time.start_ns });
 }
 
-static const char *join(const char *const *parts, const char *separator)
+static const char *join(ARRAY(const char *const) parts, const char *separator)
 {
 	const char *text = "";
 	FOR_EACH(part, parts)
@@ -54,7 +54,7 @@ const char *scene_notices(const struct query *query)
 	return join((const char *const *)query_notices(query), "\n");
 }
 
-const char *scene_join(const char *const *names)
+const char *scene_join(ARRAY(const char *const) names)
 {
 	return join(names, ";");
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/query.h"
+#include "base/array.h"
 #include "tests/support/builder.h"
 #include "tests/support/testing.h"
 
@@ -23,4 +24,4 @@ void scene_lock_wait(struct builder *builder, thread_id thread, const char *stac
 const char *scene_notices(const struct query *query);
 
 /* An array of names, joined by ";". */
-const char *scene_join(const char *const *names);
+const char *scene_join(ARRAY(const char *const) names);

@@ -35,7 +35,7 @@ struct slow_mount {
 	atomic_bool is_stopping;
 	atomic_uint delayed_count;
 	/* The thread's: an array of the requests that have no answer yet. */
-	struct request *waiting;
+	ARRAY(struct request) waiting;
 };
 
 static void reply(const struct slow_mount *mount, const struct request *request, int error, const void *bytes,

@@ -21,7 +21,7 @@ struct server {
 	unsigned seed;
 	uint64_t request_ns;
 	site_id sites[SPANS_PER_REQUEST];
-	stack_id *stacks;
+	ARRAY(stack_id) stacks;
 	stack_id slow_stacks[3];
 	thread_id janitor;
 	stack_id janitor_stack;

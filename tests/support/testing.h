@@ -11,8 +11,8 @@
 
 #include <cmocka.h>
 
+#include "base/array.h"
 #include "base/cleanup.h"
-#include "base/containers.h"
 #include "base/error.h"
 
 #define TEST(name) static void name(__attribute__((unused)) void **state)

@@ -31,7 +31,7 @@ struct tracee {
 	pid_t pid;
 	pid_t tid;
 	bool ended;
-	struct mapped_code **code;
+	ARRAY(struct mapped_code *) code;
 	struct snapshot snapshot;
 	struct stack_piece pieces[PIECE_LIMIT];
 	uint8_t bytes[PIECE_LIMIT][PIECE_LIMIT_BYTES];
@@ -203,7 +203,7 @@ const char *tracee_describe(struct tracee *tracee, uint64_t address)
 	if (!code || !code->binary)
 		return "[anonymous]";
 	address -= code->region.bias;
-	AUTO_ARRAY struct function_symbol *functions = binary_functions(code->binary);
+	AUTO_ARRAY(struct function_symbol) functions = binary_functions(code->binary);
 	FOR_EACH(function, functions)
 		if (address - function->address < function->size_bytes)
 			return text_of("%s", function->name);

@@ -58,7 +58,7 @@ struct transcript transcribe(const char *path)
 	fclose(stream);
 
 	struct transcript transcript = { keep(text), "", recording_session(recording)->losses[LOSS_SPAN_EVENTS], "" };
-	char *const *notices = recording_notices(recording);
+	ARRAY(char *const) notices = recording_notices(recording);
 	for (ptrdiff_t i = 0; i < arrlen(notices); i++)
 		transcript.notices = text_of("%s%s\n", transcript.notices, notices[i]);
 	return transcript;

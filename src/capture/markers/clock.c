@@ -2,9 +2,9 @@
 
 #include <string.h>
 
+#include "base/array.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/containers.h"
 #include "system/procfs.h"
 
 #define READING_LIMIT 8192

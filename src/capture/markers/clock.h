@@ -8,6 +8,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/array.h"
+
 struct clock_reading {
 	uint64_t ticks;
 	uint64_t time_ns;
@@ -16,7 +18,7 @@ struct clock_reading {
 /* Zeroed, it is ready for use. */
 struct tsc_clock {
 	/* In order. Old ones are thinned out. */
-	struct clock_reading *readings;
+	ARRAY(struct clock_reading) readings;
 	/* The stretch that was used last, and its nanoseconds per tick with 32 bits of fraction. */
 	struct clock_reading from;
 	uint64_t length_ticks;

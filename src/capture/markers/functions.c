@@ -2,17 +2,17 @@
 
 #include <inttypes.h>
 
-#include "base/containers.h"
+#include "base/map.h"
 #include "base/text.h"
 #include "binary/demangle.h"
 
 void function_names_deinit(struct function_names *names)
 {
-	for (ptrdiff_t i = 0; i < hmlen(names->by_file); i++) {
+	for (ptrdiff_t i = 0; i < arrlen(names->by_file); i++) {
 		code_file_release(names->by_file[i].key);
 		arrfree(names->by_file[i].value);
 	}
-	hmfree(names->by_file);
+	map_free(names->by_file);
 }
 
 static int compare_addresses(const void *left, const void *right)
@@ -23,13 +23,13 @@ static int compare_addresses(const void *left, const void *right)
 
 static const struct function_symbol *find_symbol(struct function_names *names, struct code_file *file, uint64_t address)
 {
-	if (hmgeti(names->by_file, file) < 0) {
-		struct function_symbol *symbols = file->binary ? binary_functions(file->binary) : NULL;
+	if (!map_contains(names->by_file, file)) {
+		ARRAY(struct function_symbol) symbols = file->binary ? binary_functions(file->binary) : NULL;
 		ARRAY_SORT(symbols, compare_addresses);
 		code_file_retain(file);
-		hmput(names->by_file, file, symbols);
+		map_put(names->by_file, file, symbols);
 	}
-	struct function_symbol *symbols = hmget(names->by_file, file), wanted = { .address = address };
+	struct function_symbol *symbols = map_get(names->by_file, file), wanted = { .address = address };
 	return symbols ? bsearch(&wanted, symbols, arrlenu(symbols), sizeof(wanted), compare_addresses) : NULL;
 }
 

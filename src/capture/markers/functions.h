@@ -1,6 +1,7 @@
 /* Names for the functions that -finstrument-functions reports by address. Not thread-safe. */
 #pragma once
 
+#include "base/array.h"
 #include "capture/processes.h"
 
 /* Starts as all zeros. */
@@ -8,7 +9,7 @@ struct function_names {
 	struct {
 		struct code_file *key;
 		/* An array, by address. */
-		struct function_symbol *value;
+		ARRAY(struct function_symbol) value;
 	} * by_file;
 };
 

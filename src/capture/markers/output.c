@@ -1,6 +1,6 @@
 #include "capture/markers/output.h"
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "capture/markers/functions.h"
 #include "capture/markers/memory.h"
 #include "capture/sink.h"
@@ -16,7 +16,7 @@ struct marker_output {
 	struct event pending[PENDING_LIMIT];
 	size_t pending_count;
 	/* An array: for each of the decoder's sites, its id in the segment with this number, or 0. */
-	site_id *segment_sites;
+	ARRAY(site_id) segment_sites;
 	uint64_t segment_number;
 };
 

@@ -2,7 +2,7 @@
 
 #include <sys/syscall.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "bpf/markers.h"
 
 #define NO_OP_BYTES (USDT_THIS_MACHINE == USDT_ARM64 ? 4 : 1)

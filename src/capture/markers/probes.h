@@ -4,13 +4,14 @@
  */
 #pragma once
 
+#include "base/array.h"
 #include "binary/usdt.h"
 #include "capture/uprobes.h"
 
 struct marker_probes {
 	/* One or the other: a descriptor or -1, and an array. */
 	int link_fd;
-	struct bpf_link **links;
+	ARRAY(struct bpf_link *) links;
 };
 
 /* Before the program is loaded. */

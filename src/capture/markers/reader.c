@@ -6,7 +6,7 @@
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
-#include "base/containers.h"
+#include "base/map.h"
 #include "base/threads.h"
 #include "base/units.h"
 #include "capture/collector.h"
@@ -69,13 +69,13 @@ struct marker_reader {
 	struct ring_buffer *ring;
 	struct ring_progress progress;
 	/* An array, oldest first. */
-	struct held_back_batch *held_back;
+	ARRAY(struct held_back_batch) held_back;
 	struct marker_output *output;
 	/* An array. */
-	struct marked_file *files;
-	struct tracked_stream *streams;
+	ARRAY(struct marked_file) files;
+	MAP(struct tracked_stream) streams;
 	/* An array of the streams that have a question. */
-	struct stream_key *asking;
+	ARRAY(struct stream_key) asking;
 	uint64_t round_ns;
 };
 
@@ -94,7 +94,7 @@ static void drop_stream(struct marker_reader *reader, struct tracked_stream *tra
 	sink_unlock(reader->parts->sink);
 	struct stream_key key = tracked->key;
 	marker_stream_deinit(&tracked->stream);
-	(void)hmdel(reader->streams, key);
+	map_remove(reader->streams, key);
 }
 
 void marked_file_notice_late(const struct capture_parts *parts, const struct code_file *file)
@@ -128,7 +128,7 @@ static void answer(struct marker_reader *reader, uint32_t tid, uint64_t address,
 static void answer_questions(struct marker_reader *reader)
 {
 	FOR_EACH(key, reader->asking) {
-		struct tracked_stream *tracked = hmgetp_null(reader->streams, *key);
+		struct tracked_stream *tracked = map_find(reader->streams, *key);
 		if (!tracked || !tracked->question)
 			continue;
 		answer(reader, key->tid, tracked->question,
@@ -157,7 +157,7 @@ static void take_question(struct marker_reader *reader, struct tracked_stream *t
 static void renew_sites(struct marker_reader *reader)
 {
 	struct marker_sites *former = marker_output_replace_sites(reader->output);
-	for (ptrdiff_t i = 0; i < hmlen(reader->streams); i++)
+	for (ptrdiff_t i = 0; i < arrlen(reader->streams); i++)
 		marker_stream_move_sites(&reader->streams[i].stream, former,
 		                         marker_output_decoder(reader->output)->sites);
 	marker_sites_free(former);
@@ -167,11 +167,11 @@ static void renew_sites(struct marker_reader *reader)
 static struct tracked_stream *track(struct marker_reader *reader, const struct span_batch *batch)
 {
 	struct stream_key key = key_of(batch);
-	if (hmgeti(reader->streams, key) < 0 && hmlen(reader->streams) < STREAM_LIMIT) {
+	if (!map_contains(reader->streams, key) && arrlen(reader->streams) < STREAM_LIMIT) {
 		struct tracked_stream fresh = { .key = key, .stream = marker_stream_begin(batch) };
-		hmputs(reader->streams, fresh);
+		map_put_entry(reader->streams, fresh);
 	}
-	return hmgetp_null(reader->streams, key);
+	return map_find(reader->streams, key);
 }
 
 static void take_batch(struct marker_reader *reader, const struct span_batch *batch)
@@ -235,7 +235,7 @@ static void take_held_back(struct marker_reader *reader)
 		AUTO_FREE struct span_batch *batch = reader->held_back[0].batch;
 		arrdel(reader->held_back, 0);
 		struct stream_key key = key_of(batch);
-		struct tracked_stream *tracked = hmgetp_null(reader->streams, key);
+		struct tracked_stream *tracked = map_find(reader->streams, key);
 		if (!tracked)
 			continue;
 		marker_output_take(reader->output, &tracked->stream, batch, (const uint64_t *)(batch + 1));
@@ -279,15 +279,15 @@ static bool drain_all(struct marker_reader *reader)
 }
 
 /* An array of the last batches of the threads that may hold back records. */
-static struct span_batch *list_holders(struct marker_reader *reader, bool all)
+static ARRAY(struct span_batch) list_holders(struct marker_reader *reader, bool all)
 {
 	LOCK_SCOPE(&reader->lock);
 	if (all)
 		drain_all(reader);
 	else
 		drain(reader);
-	struct span_batch *batches = NULL;
-	for (struct tracked_stream *at = reader->streams; at && at < reader->streams + hmlen(reader->streams); at++) {
+	ARRAY(struct span_batch) batches = NULL;
+	for (struct tracked_stream *at = reader->streams; at && at < reader->streams + arrlen(reader->streams); at++) {
 		bool is_idle = at->previous.header.time_ns + MARKER_LEASE_NS < reader->round_ns;
 		if (at->previous.claimed_at && (all || (is_idle && !at->is_settled)))
 			arrput(batches, at->previous);
@@ -310,7 +310,7 @@ static bool queue_held_back(struct marker_reader *reader, struct span_batch *bat
 
 void marker_reader_collect(struct marker_reader *reader, bool from_all_threads)
 {
-	AUTO_ARRAY struct span_batch *holders = list_holders(reader, from_all_threads);
+	AUTO_ARRAY(struct span_batch) holders = list_holders(reader, from_all_threads);
 	FOR_EACH(previous, holders) {
 		struct span_batch *batch = target_read_batch(previous);
 		if (batch && !queue_held_back(reader, batch))
@@ -331,8 +331,8 @@ void marker_reader_collect(struct marker_reader *reader, bool from_all_threads)
 void marker_reader_forget(struct marker_reader *reader, uint32_t pid)
 {
 	LOCK_SCOPE(&reader->lock);
-	AUTO_ARRAY struct stream_key *ended = NULL;
-	for (ptrdiff_t i = 0; i < hmlen(reader->streams); i++) {
+	AUTO_ARRAY(struct stream_key) ended = NULL;
+	for (ptrdiff_t i = 0; i < arrlen(reader->streams); i++) {
 		struct stream_key key = reader->streams[i].key;
 		if ((!pid || key.pid == pid) && tgkill((pid_t)key.pid, (pid_t)key.tid, 0) != 0 && errno == ESRCH)
 			arrput(ended, key);
@@ -340,7 +340,7 @@ void marker_reader_forget(struct marker_reader *reader, uint32_t pid)
 	if (ended || !pid)
 		drain_all(reader);
 	FOR_EACH(key, ended) {
-		struct tracked_stream *tracked = hmgetp_null(reader->streams, *key);
+		struct tracked_stream *tracked = map_find(reader->streams, *key);
 		if (!tracked)
 			continue;
 		/* In version 1, a thread that changes buffers leaves a stream behind. */
@@ -414,9 +414,9 @@ void marker_reader_stop(struct marker_reader *reader)
 void marker_reader_free(struct marker_reader *reader)
 {
 	end_thread(reader);
-	for (ptrdiff_t i = 0; i < hmlen(reader->streams); i++)
+	for (ptrdiff_t i = 0; i < arrlen(reader->streams); i++)
 		marker_stream_deinit(&reader->streams[i].stream);
-	hmfree(reader->streams);
+	map_free(reader->streams);
 	FOR_EACH(held, reader->held_back)
 		free(held->batch);
 	arrfree(reader->held_back);

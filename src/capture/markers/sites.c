@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/containers.h"
+#include "base/map.h"
 #include "base/text.h"
 
 #define MODULE_LIMIT 256
@@ -57,14 +57,13 @@ struct marker_sites *marker_sites_create(const struct marker_host *host)
 	struct marker_sites *sites = NEW(struct marker_sites);
 	sites->host = host;
 	sites->catalog = catalog_create();
-	sh_new_strdup(sites->by_text);
 	return sites;
 }
 
 void marker_sites_free(struct marker_sites *sites)
 {
-	hmfree(sites->by_address);
-	shfree(sites->by_text);
+	map_free(sites->by_address);
+	map_free_with_keys(sites->by_text);
 	catalog_free(sites->catalog);
 	free(sites);
 }
@@ -140,19 +139,19 @@ site_id marker_sites_of_text(struct marker_sites *sites, uint64_t place, const c
 	size_t kept = text_cut_length(name, length, MARKER_NAME_LIMIT);
 	stpcpy(mempcpy(shown, name, kept), kept < length ? ELLIPSIS : "");
 
-	ptrdiff_t index = shgeti(sites->by_text, key);
+	ptrdiff_t index = map_position(sites->by_text, key);
 	if (index >= 0)
 		return sites->by_text[index].value;
 	sites->used_bytes += SITE_OVERHEAD_BYTES + 2 * (place_length + kept);
 	site_id site = add_site(sites, key, place_length, shown);
-	shput(sites->by_text, key, site);
+	map_put(sites->by_text, copy_string(key), site);
 	return site;
 }
 
 static site_id find_literal(struct marker_sites *sites, uint64_t place, uint64_t name_address)
 {
 	struct literal_key key = { locate(sites->space, place), locate(sites->space, name_address) };
-	ptrdiff_t index = hmgeti(sites->by_address, key);
+	ptrdiff_t index = map_position(sites->by_address, key);
 	if (index >= 0)
 		return sites->by_address[index].value;
 
@@ -160,7 +159,7 @@ static site_id find_literal(struct marker_sites *sites, uint64_t place, uint64_t
 	size_t length = read_string(sites, name_address, name, MARKER_NAME_LIMIT + 1);
 	site_id site = marker_sites_of_text(sites, place, name, length);
 	if (key.place.binary && key.name.binary) {
-		hmput(sites->by_address, key, site);
+		map_put(sites->by_address, key, site);
 		sites->used_bytes += SITE_OVERHEAD_BYTES;
 	}
 	return site;

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/array.h"
 #include "binary/binary.h"
 #include "model/event.h"
 
@@ -35,7 +36,7 @@ struct marker_module {
 struct marker_space {
 	uint32_t pid;
 	/* An array. A later one may have replaced an earlier at the same addresses. */
-	struct marker_module *modules;
+	ARRAY(struct marker_module) modules;
 };
 
 struct marker_sites;

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <sys/prctl.h>
 
+#include "base/array.h"
 #include "base/clock.h"
-#include "base/containers.h"
 #include "base/threads.h"
 #include "capture/markers/beacon.h"
 #include "capture/markers/clock.h"
@@ -26,7 +26,7 @@ struct markers {
 	struct marker_recorder recorder;
 	uint64_t attached_ns;
 	/* An array, in the order of `files`. */
-	struct marker_probes *probes;
+	ARRAY(struct marker_probes) probes;
 	struct marked_file files[MARKER_FILE_LIMIT];
 };
 
@@ -110,7 +110,7 @@ struct protocol {
 	uint64_t state_address;
 };
 
-static struct protocol find_protocol(const struct markers *markers, struct usdt_probe *probes, bool is_version_2)
+static struct protocol find_protocol(const struct markers *markers, ARRAY(struct usdt_probe) probes, bool is_version_2)
 {
 	const struct usdt_probe *plain = usdt_find_probe(probes, PROVIDER, is_version_2 ? "batch_v2" : "batch_v1");
 	struct protocol protocol = { is_version_2, plain,
@@ -172,7 +172,7 @@ static bool has_started(const struct mapped_file *mapped, uint64_t state_address
 	return start != SPAN_MODULE_STARTING;
 }
 
-static bool has_batch_probe(struct usdt_probe *probes)
+static bool has_batch_probe(ARRAY(struct usdt_probe) probes)
 {
 	FOR_EACH(probe, probes) {
 		if (strcmp(probe->provider, PROVIDER) == 0 && strncmp(probe->name, "batch_", strlen("batch_")) == 0)
@@ -184,7 +184,7 @@ static bool has_batch_probe(struct usdt_probe *probes)
 /* A file has both versions if its objects were built with different headers. */
 static struct error *attach_file(struct markers *markers, const struct mapped_file *mapped)
 {
-	AUTO(usdt_free_probes) struct usdt_probe *probes = usdt_read_probes(mapped->file->binary);
+	AUTO(usdt_free_probes) ARRAY(struct usdt_probe) probes = usdt_read_probes(mapped->file->binary);
 	bool is_understood = false;
 	for (int is_version_2 = 0; is_version_2 <= 1; is_version_2++) {
 		struct protocol protocol = find_protocol(markers, probes, is_version_2);

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "base/cursor.h"
 #include "base/text.h"
 

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/array.h"
 #include "bpf/markers.h"
 #include "capture/markers/clock.h"
 #include "capture/markers/sites.h"
@@ -33,7 +34,7 @@ struct marker_stream {
 	uint64_t cursor;
 	uint64_t last_time_ns;
 	/* An array. The end of a scope gives only its place. */
-	struct open_scope *scopes;
+	ARRAY(struct open_scope) scopes;
 };
 
 /* `host` must outlive the decoder. */

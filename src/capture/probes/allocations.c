@@ -1,7 +1,7 @@
 /* The source of --alloc. bpf/allocations.bpf.c says how allocations are sampled. */
 #include <bpf/bpf.h>
 
-#include "base/containers.h"
+#include "base/map.h"
 #include "bpf/probe_records.h"
 #include "capture/probes/allocators.h"
 #include "capture/sink.h"
@@ -144,10 +144,10 @@ static void sweep_blocks(struct allocations *allocations)
 		uint32_t count = COUNT_OF(keys);
 		has_more = bpf_map_lookup_batch(map, &position, &position, keys, values, &count, NULL) == 0;
 		for (uint32_t i = 0; i < count && (has_more || errno == ENOENT); i++)
-			if (hmgeti(allocations->ended_pids, keys[i].pid) >= 0)
+			if (map_contains(allocations->ended_pids, keys[i].pid))
 				bpf_map_delete_elem(map, &keys[i]);
 	}
-	hmfree(allocations->ended_pids);
+	map_free(allocations->ended_pids);
 }
 
 static void tick(void *source)
@@ -163,7 +163,7 @@ static void process_gone(void *source, uint32_t pid)
 	struct allocations *allocations = source;
 	probe_set_process_gone(allocations->probes, pid);
 	__typeof__(*allocations->ended_pids) ended = { pid };
-	hmputs(allocations->ended_pids, ended);
+	map_put_entry(allocations->ended_pids, ended);
 }
 
 static void stop(void *source)
@@ -176,7 +176,7 @@ static void free_allocations(void *source)
 	struct allocations *allocations = source;
 	probe_set_free(allocations->probes);
 	debug_search_free(allocations->debug_search);
-	hmfree(allocations->ended_pids);
+	map_free(allocations->ended_pids);
 	free(allocations);
 }
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "capture/probes/function_points.h"
 
 static const struct {
@@ -44,7 +44,7 @@ struct allocator {
 };
 
 /* Aliases share an address. */
-static const struct allocator *find_allocator(const struct allocator *allocators, uint64_t address)
+static const struct allocator *find_allocator(ARRAY(const struct allocator) allocators, uint64_t address)
 {
 	FOR_EACH(allocator, allocators)
 		if (allocator->symbol->address == address)
@@ -52,7 +52,7 @@ static const struct allocator *find_allocator(const struct allocator *allocators
 	return NULL;
 }
 
-static void add_allocator(struct allocator **allocators, struct allocator allocator)
+static void add_allocator(ARRAY(struct allocator) *allocators, struct allocator allocator)
 {
 	if (allocator.symbol && allocator.form && !allocator.symbol->indirect &&
 	    !find_allocator(*allocators, allocator.symbol->address))
@@ -73,9 +73,9 @@ static enum allocator_form form_of_operator(const char *name)
 	return *rest && *rest != '@' ? FORM_NONE : is_new ? FORM_SIZE : FORM_FREE;
 }
 
-static struct allocator *list_allocators(const struct function_list *functions)
+static ARRAY(struct allocator) list_allocators(const struct function_list *functions)
 {
-	struct allocator *allocators = NULL;
+	ARRAY(struct allocator) allocators = NULL;
 	for (size_t prefix = 0; prefix < COUNT_OF(PREFIXES); prefix++) {
 		for (size_t i = 0; i < COUNT_OF(C_FUNCTIONS); i++) {
 			AUTO_FREE char *name = format_string("%s%s", PREFIXES[prefix], C_FUNCTIONS[i].name);
@@ -103,7 +103,7 @@ static bool is_known_allocator(const struct function_list *functions)
 	return false;
 }
 
-static bool reaches_any(const struct allocator *allocators, const uint64_t *addresses, bool frees)
+static bool reaches_any(ARRAY(const struct allocator) allocators, ARRAY(const uint64_t) addresses, bool frees)
 {
 	FOR_EACH(address, addresses) {
 		const struct allocator *reached = find_allocator(allocators, *address);
@@ -117,7 +117,7 @@ static bool reaches_any(const struct allocator *allocators, const uint64_t *addr
  * A return probe is far cheaper than a probe on a return instruction, but an exception or a switch of stacks cannot
  * pass it. So only the C functions of allocators that are known to do neither get one.
  */
-static struct error *plan_allocator(struct code_reader *reader, const struct allocator *allocators,
+static struct error *plan_allocator(struct code_reader *reader, ARRAY(const struct allocator) allocators,
                                     const struct allocator *allocator, bool may_probe_return, struct probe_plan *plan)
 {
 	uint64_t address = allocator->symbol->address;
@@ -142,7 +142,7 @@ static struct error *plan_allocator(struct code_reader *reader, const struct all
 struct error *allocators_plan(const struct function_list *functions, bool has_return_probes, struct probe_plan *plan,
                               bool *allocates)
 {
-	AUTO_ARRAY struct allocator *allocators = list_allocators(functions);
+	AUTO_ARRAY(struct allocator) allocators = list_allocators(functions);
 	if (!allocators)
 		return NULL;
 	AUTO(code_reader_free) struct code_reader *reader = code_reader_create(functions->binary, functions->all);

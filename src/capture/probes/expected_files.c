@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "base/target_root.h"
 #include "base/text.h"
 #include "binary/interpreter.h"
@@ -17,7 +17,7 @@
 
 struct listing {
 	struct user user;
-	char **paths;
+	ARRAY(char *) paths;
 	unsigned program_count;
 	/* The first failure. */
 	struct error *error;

@@ -1,6 +1,6 @@
 #include "capture/probes/function_points.h"
 
-#include "base/containers.h"
+#include "base/array.h"
 
 void plan_entry(struct probe_plan *plan, struct function_entry entry, uint16_t flags, uint16_t subject)
 {
@@ -12,7 +12,7 @@ void plan_entry(struct probe_plan *plan, struct function_entry entry, uint16_t f
 	                                           .begins = flags & AT_ENTRY });
 }
 
-void plan_addresses(struct probe_plan *plan, const uint64_t *addresses, uint16_t flags, uint16_t subject)
+void plan_addresses(struct probe_plan *plan, ARRAY(const uint64_t) addresses, uint16_t flags, uint16_t subject)
 {
 	FOR_EACH(address, addresses)
 		plan_entry(plan, (struct function_entry){ .address = *address }, flags, subject);

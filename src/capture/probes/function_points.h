@@ -1,6 +1,7 @@
 /* From the places where a function begins and ends to points of a plan, with the cookies of bpf/probe_records.h. */
 #pragma once
 
+#include "base/array.h"
 #include "bpf/probe_records.h"
 #include "capture/probes/probe_set.h"
 #include "unwind/probe_points.h"
@@ -9,6 +10,6 @@
 void plan_entry(struct probe_plan *plan, struct function_entry entry, uint16_t flags, uint16_t subject);
 
 /* `addresses` is an array. */
-void plan_addresses(struct probe_plan *plan, const uint64_t *addresses, uint16_t flags, uint16_t subject);
+void plan_addresses(struct probe_plan *plan, ARRAY(const uint64_t) addresses, uint16_t flags, uint16_t subject);
 
 void plan_exits(struct probe_plan *plan, const struct function_exits *exits);

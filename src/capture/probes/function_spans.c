@@ -2,7 +2,7 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "base/suggest.h"
 #include "binary/demangle.h"
 #include "binary/function_list.h"
@@ -31,7 +31,7 @@ struct function_spans {
 	struct span_edges *edges;
 	struct debug_search *debug_search;
 	/* An array. A span's number is its index. */
-	struct wanted_function *wanted;
+	ARRAY(struct wanted_function) wanted;
 };
 
 /* A function of one file. */
@@ -74,7 +74,7 @@ static bool shares_probe(const struct match *match, const struct match *other)
 	return match->entry.address == other->entry.address;
 }
 
-static bool is_jumped_to(const struct match *match, const struct match *matches)
+static bool is_jumped_to(const struct match *match, ARRAY(const struct match) matches)
 {
 	FOR_EACH(other, matches) {
 		FOR_EACH(target, other->exits.jump_targets)
@@ -85,7 +85,7 @@ static bool is_jumped_to(const struct match *match, const struct match *matches)
 }
 
 static void plan_match(struct function_spans *spans, struct code_reader *reader, const struct match *match,
-                       const struct match *matches, struct probe_plan *plan)
+                       ARRAY(const struct match) matches, struct probe_plan *plan)
 {
 	/* Go's compiler makes no tail call through a pointer, so what seem to be departures are switches. */
 	if (match->is_go) {
@@ -97,12 +97,12 @@ static void plan_match(struct function_spans *spans, struct code_reader *reader,
 	}
 	plan_entry(plan, match->entry, AT_ENTRY | (is_jumped_to(match, matches) ? IS_JUMPED_TO : 0), match->span);
 	plan_exits(plan, &match->exits);
-	AUTO_ARRAY uint64_t *sites = match->exits.departures ? find_return_sites(reader, match->symbol.address) : NULL;
+	AUTO_ARRAY(uint64_t) sites = match->exits.departures ? find_return_sites(reader, match->symbol.address) : NULL;
 	plan_addresses(plan, sites, AT_RETURN_SITE, 0);
 }
 
 static struct error *add_match(struct function_spans *spans, struct code_reader *reader, struct match match,
-                               struct match **matches)
+                               ARRAY(struct match) *matches)
 {
 	struct error *error = read_match(reader, &match);
 	FOR_EACH(other, *matches)
@@ -128,7 +128,7 @@ struct file_reading {
 	struct function_list functions;
 	/* Made when it is first needed. */
 	struct code_reader *reader;
-	struct match *matches;
+	ARRAY(struct match) matches;
 };
 
 static struct code_reader *reader_of(struct file_reading *reading)
@@ -141,7 +141,7 @@ static struct code_reader *reader_of(struct file_reading *reading)
 static struct error *add_matches(struct function_spans *spans, struct file_reading *reading, uint16_t span)
 {
 	struct wanted_function *wanted = &spans->wanted[span];
-	AUTO_ARRAY struct function_symbol *symbols = function_list_find(&reading->functions, wanted->typed);
+	AUTO_ARRAY(struct function_symbol) symbols = function_list_find(&reading->functions, wanted->typed);
 	/* Once a name is found, the private functions of further libraries are not what the user meant. */
 	if (!symbols && !wanted->is_found && reading->functions.is_stripped) {
 		function_list_complete(&reading->functions, spans->debug_search, reading->file);
@@ -244,7 +244,7 @@ static bool is_unqualified(const char *typed, const char *name)
 
 static struct error *explain_missing(const struct function_spans *spans, const char *typed)
 {
-	char **names = NULL;
+	ARRAY(char *) names = NULL;
 	FOR_EACH(binary, probe_set_first_binaries(spans->probes)) {
 		AUTO_FUNCTION_LIST struct function_list functions;
 		function_list_init(&functions, *binary);

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "base/memory.h"
 
 /* The aligned block around a point that must equal the file, for the memory to count as a copy of it. */
@@ -24,7 +24,7 @@ struct survey {
 	struct text_location location;
 	bool is_mapped;
 	/* An array of the ELF addresses of the points that lie in anonymous memory. */
-	uint64_t *anonymous;
+	ARRAY(uint64_t) anonymous;
 };
 
 static void survey_deinit(struct survey *survey)

@@ -4,7 +4,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/containers.h"
+#include "base/map.h"
 #include "base/text.h"
 #include "capture/changes.h"
 #include "capture/collector.h"
@@ -25,16 +25,16 @@ struct other_processes {
 	struct changes *changes;
 	unsigned update_count;
 	/* An array. */
-	uint64_t *watched_inodes;
+	ARRAY(uint64_t) watched_inodes;
 	/* Those that the last update found. */
-	struct pid_entry *newcomers;
+	MAP(struct pid_entry) newcomers;
 	/* The processes that may have got probes, and when. Each stays for one or two updates. */
 	struct {
 		uint32_t key;
 		uint64_t value;
 	} * candidates;
 	/* The processes in the recorded cgroup at the last update, and those met there since. */
-	struct pid_entry *members;
+	MAP(struct pid_entry) members;
 	/* False without a cgroup, and for a threaded one: then nobody is known to have left. */
 	bool lists_members;
 };
@@ -52,9 +52,9 @@ void other_processes_free(struct other_processes *others)
 	if (others->changes)
 		changes_free(others->changes);
 	arrfree(others->watched_inodes);
-	hmfree(others->newcomers);
-	hmfree(others->candidates);
-	hmfree(others->members);
+	map_free(others->newcomers);
+	map_free(others->candidates);
+	map_free(others->members);
 	free(others);
 }
 
@@ -77,29 +77,29 @@ void other_processes_watch(struct other_processes *others, uint64_t inode)
 static void add_members(struct other_processes *others)
 {
 	const char *path = others->parts->options->cgroup_path;
-	AUTO_ARRAY uint32_t *pids = path ? cgroup_processes(path) : NULL;
+	AUTO_ARRAY(uint32_t) pids = path ? cgroup_processes(path) : NULL;
 	FOR_EACH(pid, pids)
-		hmputs(others->members, (struct pid_entry){ *pid });
+		map_put_entry(others->members, (struct pid_entry){ *pid });
 }
 
 void other_processes_meet(struct other_processes *others, uint32_t pid)
 {
-	if (hmgeti(others->members, pid) < 0)
+	if (!map_contains(others->members, pid))
 		add_members(others);
 	/* It came and went between two updates. */
 	if (other_processes_has_left(others, pid))
-		hmput(others->candidates, pid, 0);
+		map_put(others->candidates, pid, 0);
 }
 
 bool other_processes_has_left(struct other_processes *others, uint32_t pid)
 {
-	return others->lists_members && hmgeti(others->members, pid) < 0;
+	return others->lists_members && !map_contains(others->members, pid);
 }
 
 static bool is_target(struct other_processes *others, uint32_t pid)
 {
 	const struct capture_parts *parts = others->parts;
-	return parts->options->cgroup_path ? hmgeti(others->members, pid) >= 0
+	return parts->options->cgroup_path ? map_contains(others->members, pid)
 	                                   : collector_has_target(parts->collector, pid);
 }
 
@@ -114,40 +114,40 @@ static bool is_watched(const struct other_processes *others, uint64_t inode)
 static void apply_change(struct other_processes *others, const struct process_change *change)
 {
 	if (change->kind == CHANGE_EXEC) {
-		(void)hmdel(others->candidates, change->pid);
+		map_remove(others->candidates, change->pid);
 	} else if (change->kind == CHANGE_MAPPING) {
-		if (is_watched(others, change->mapping.inode) && hmgeti(others->candidates, change->pid) < 0)
-			hmput(others->candidates, change->pid, change->time_ns);
+		if (is_watched(others, change->mapping.inode) && !map_contains(others->candidates, change->pid))
+			map_put(others->candidates, change->pid, change->time_ns);
 	} else if (change->kind == CHANGE_FORK) {
 		/* A newcomer of the last update may have forked and ended before its mappings were looked at. */
 		uint32_t parent = change->parent_pid;
-		if (hmgeti(others->candidates, parent) >= 0 || hmgeti(others->newcomers, parent) >= 0 ||
+		if (map_contains(others->candidates, parent) || map_contains(others->newcomers, parent) ||
 		    is_target(others, parent))
-			hmput(others->candidates, change->pid, change->time_ns);
+			map_put(others->candidates, change->pid, change->time_ns);
 	}
 }
 
 static void take_changes(struct other_processes *others)
 {
 	bool has_lost = false;
-	const struct process_change *changes = changes_take(others->changes);
+	ARRAY(const struct process_change) changes = changes_take(others->changes);
 	FOR_EACH(change, changes) {
 		apply_change(others, change);
 		has_lost |= change->kind == CHANGE_LOST;
 	}
-	AUTO_ARRAY uint32_t *pids = has_lost ? procfs_processes() : NULL;
+	AUTO_ARRAY(uint32_t) pids = has_lost ? procfs_processes() : NULL;
 	FOR_EACH(pid, pids)
-		hmput(others->candidates, *pid, 0);
+		map_put(others->candidates, *pid, 0);
 }
 
 static void renew_members(struct other_processes *others)
 {
-	struct pid_entry *former = TAKE(others->members);
+	MAP(struct pid_entry) former = TAKE(others->members);
 	add_members(others);
-	for (ptrdiff_t i = 0; i < hmlen(former); i++)
-		if (hmgeti(others->members, former[i].key) < 0)
-			hmput(others->candidates, former[i].key, 0);
-	hmfree(former);
+	for (ptrdiff_t i = 0; i < arrlen(former); i++)
+		if (!map_contains(others->members, former[i].key))
+			map_put(others->candidates, former[i].key, 0);
+	map_free(former);
 }
 
 struct error *other_processes_update(struct other_processes *others)
@@ -156,14 +156,14 @@ struct error *other_processes_update(struct other_processes *others)
 	if (others->changes)
 		take_changes(others);
 	renew_members(others);
-	hmfree(others->newcomers);
-	for (ptrdiff_t i = hmlen(others->candidates) - 1; i >= 0; i--) {
+	map_free(others->newcomers);
+	for (ptrdiff_t i = arrlen(others->candidates) - 1; i >= 0; i--) {
 		uint32_t pid = others->candidates[i].key;
 		if (others->candidates[i].value + LEAST_AGE_NS > now_ns)
 			continue;
 		if (pid != (uint32_t)getpid() && !is_target(others, pid))
-			hmputs(others->newcomers, (struct pid_entry){ pid });
-		(void)hmdel(others->candidates, pid);
+			map_put_entry(others->newcomers, (struct pid_entry){ pid });
+		map_remove(others->candidates, pid);
 	}
 	bool checks_cpus = others->changes && ++others->update_count % UPDATES_PER_CPU_CHECK == 0;
 	return checks_cpus ? changes_listen(others->changes) : NULL;
@@ -196,7 +196,7 @@ bool other_processes_use_file(struct other_processes *others, uint64_t inode, co
 {
 	if (uses_file((uint32_t)getpid(), inode, path))
 		return true;
-	AUTO_ARRAY uint32_t *pids = others->parts->options->whole_machine ? NULL : procfs_processes();
+	AUTO_ARRAY(uint32_t) pids = others->parts->options->whole_machine ? NULL : procfs_processes();
 	add_members(others);
 	FOR_EACH(pid, pids)
 		if (!is_target(others, *pid) && uses_file(*pid, inode, path))
@@ -206,7 +206,7 @@ bool other_processes_use_file(struct other_processes *others, uint64_t inode, co
 
 uint32_t other_processes_find_newcomer(const struct other_processes *others, uint64_t inode, const char *path)
 {
-	for (ptrdiff_t i = 0; i < hmlen(others->newcomers); i++)
+	for (ptrdiff_t i = 0; i < arrlen(others->newcomers); i++)
 		if (uses_file(others->newcomers[i].key, inode, path))
 			return others->newcomers[i].key;
 	return 0;

@@ -1,12 +1,12 @@
 #include "capture/probes/probe_remover.h"
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "base/threads.h"
 
 struct removal {
 	/* Arrays. */
-	struct probe_link *links;
-	struct probe_batch *inherited;
+	ARRAY(struct probe_link) links;
+	ARRAY(struct probe_batch) inherited;
 	struct error *error;
 };
 
@@ -23,7 +23,7 @@ struct probe_remover *probe_remover_create(void)
 	return NEW(struct probe_remover);
 }
 
-void probe_remover_add_links(struct probe_remover *remover, struct probe_link *links)
+void probe_remover_add_links(struct probe_remover *remover, ARRAY(struct probe_link) links)
 {
 	FOR_EACH(link, links)
 		arrput(remover->waiting.links, *link);

@@ -1,6 +1,7 @@
 /* Takes probes out of processes on a thread of its own, since the kernel needs tenths of a second for that. */
 #pragma once
 
+#include "base/array.h"
 #include "capture/uprobes.h"
 
 struct probe_remover;
@@ -11,7 +12,7 @@ struct probe_remover *probe_remover_create(void);
 void probe_remover_free(struct probe_remover *remover);
 
 /* Takes over an array of links. */
-void probe_remover_add_links(struct probe_remover *remover, struct probe_link *links);
+void probe_remover_add_links(struct probe_remover *remover, ARRAY(struct probe_link) links);
 
 /* Asks for uprobes_remove_inherited(). What the batch points to must outlive the remover. */
 void probe_remover_add_inherited(struct probe_remover *remover, struct probe_batch batch);

@@ -7,7 +7,7 @@
 
 #include <fcntl.h>
 
-#include "base/containers.h"
+#include "base/map.h"
 #include "base/text.h"
 #include "capture/probes/expected_files.h"
 #include "capture/probes/moved_text.h"
@@ -27,7 +27,7 @@ struct attachment {
 	bool is_attached;
 	/* The thread through which the kernel finds the process. */
 	uint32_t tid;
-	struct probe_link *links;
+	ARRAY(struct probe_link) links;
 	/* All zeros while the file is only expected, and after it was unmapped. */
 	struct text_location text;
 	/* 0 if it was there before we looked. */
@@ -51,7 +51,7 @@ struct probe_set {
 		uint32_t key;
 	} * users;
 	/* An array. */
-	uint32_t *first_pids;
+	ARRAY(uint32_t) first_pids;
 	struct remap_requests command_requests;
 	bool is_checked;
 	/* The first from before the check. */
@@ -120,7 +120,7 @@ static struct probe_batch batch_of(const struct probe_set *set, const struct pro
 	return (struct probe_batch){ &set->programs, file->binary, file->fd, file->plan.points };
 }
 
-static void retire_links(struct probe_set *set, struct probed_file *file, struct probe_link *links)
+static void retire_links(struct probe_set *set, struct probed_file *file, ARRAY(struct probe_link) links)
 {
 	file->has_had_removals |= links != NULL;
 	probe_remover_add_links(set->remover, links);
@@ -128,16 +128,16 @@ static void retire_links(struct probe_set *set, struct probed_file *file, struct
 
 static void forget(struct probe_set *set, struct probed_file *file, uint32_t pid)
 {
-	struct attachment *attachment = hmgetp_null(file->attachments, pid);
+	struct attachment *attachment = map_find(file->attachments, pid);
 	if (!attachment)
 		return;
 	retire_links(set, file, attachment->links);
-	(void)hmdel(file->attachments, pid);
+	map_remove(file->attachments, pid);
 }
 
-static struct probe_link *attach(struct probe_set *set, struct probed_file *file, uint32_t pid, uint32_t tid)
+static ARRAY(struct probe_link) attach(struct probe_set *set, struct probed_file *file, uint32_t pid, uint32_t tid)
 {
-	struct probe_link *links = NULL;
+	ARRAY(struct probe_link) links = NULL;
 	struct probe_batch batch = batch_of(set, file);
 	struct error *error = binary_is_intact(file->binary) ? uprobes_attach(&batch, pid, tid, &links) : NULL;
 	if (!error)
@@ -204,7 +204,7 @@ static void cover(struct probe_set *set, struct probed_file *file, struct attach
 {
 	uint32_t pid = attachment->key;
 	if (attachment->is_attached || file->is_probed_everywhere || !file->has_chosen_reach ||
-	    (file->plan.is_auxiliary && hmgeti(set->users, pid) < 0) || other_processes_has_left(set->others, pid))
+	    (file->plan.is_auxiliary && !map_contains(set->users, pid)) || other_processes_has_left(set->others, pid))
 		return;
 	if (must_wait(set, file, attachment)) {
 		/* A command may end before we hear of its mappings. Node.js behind a wrapper most often has no flag. */
@@ -232,7 +232,7 @@ static bool is_only_program(const struct probe_set *set, struct probed_file *fil
 	if (set->is_checked || options->cgroup_path || options->whole_machine)
 		return false;
 	FOR_EACH(pid, set->first_pids) {
-		const struct attachment *attachment = hmgetp_null(file->attachments, *pid);
+		const struct attachment *attachment = map_find(file->attachments, *pid);
 		bool is_command = *pid == set->parts->launched_pid && is_command_program(options, file->path);
 		if (!is_command && !(attachment && attachment->text.end))
 			return false;
@@ -270,10 +270,10 @@ static void choose_reach(struct probe_set *set, struct probed_file *file)
 static struct attachment *add_process(struct probe_set *set, struct probed_file *file, uint32_t pid)
 {
 	if (!file->plan.is_auxiliary)
-		hmputs(set->users, (struct user_entry){ pid });
-	if (hmgeti(file->attachments, pid) < 0)
-		hmputs(file->attachments, (struct attachment){ .key = pid });
-	return hmgetp(file->attachments, pid);
+		map_put_entry(set->users, (struct user_entry){ pid });
+	if (!map_contains(file->attachments, pid))
+		map_put_entry(file->attachments, (struct attachment){ .key = pid });
+	return map_find(file->attachments, pid);
 }
 
 static struct probed_file *find_or_plan(struct probe_set *set, const struct located_binary *located, int *fd)
@@ -336,7 +336,7 @@ void probe_set_file_mapped(struct probe_set *set, const struct mapped_file *mapp
 		choose_reach(set, file);
 	/* Auxiliary probes may have been waiting for this file. */
 	FOR_EACH(other, set->files.all) {
-		attachment = hmgetp_null((*other)->attachments, origin->pid);
+		attachment = map_find((*other)->attachments, origin->pid);
 		if (attachment && (*other == file || (*other)->plan.is_auxiliary))
 			cover(set, *other, attachment);
 	}
@@ -402,7 +402,7 @@ struct error *probe_set_check(struct probe_set *set)
 		arrput(set->first_pids, set->parts->launched_pid);
 		set->command_requests = remap_requests_of_command(options->command);
 	}
-	char **paths = NULL;
+	ARRAY(char *) paths = NULL;
 	struct error *error = expected_files_list(options, &paths);
 	FOR_EACH(path, paths)
 		expect(set, *path);
@@ -411,10 +411,10 @@ struct error *probe_set_check(struct probe_set *set)
 		report_overhead(set, other_processes_listen(set->others));
 	FOR_EACH(entry, set->files.all) {
 		struct probed_file *file = *entry;
-		for (ptrdiff_t i = 0; i < hmlen(file->attachments); i++)
+		for (ptrdiff_t i = 0; i < arrlen(file->attachments); i++)
 			inspect_text(set, file, &file->attachments[i]);
 		choose_reach(set, file);
-		for (ptrdiff_t i = 0; i < hmlen(file->attachments); i++)
+		for (ptrdiff_t i = 0; i < arrlen(file->attachments); i++)
 			cover(set, file, &file->attachments[i]);
 	}
 	set->is_checked = true;
@@ -422,7 +422,7 @@ struct error *probe_set_check(struct probe_set *set)
 	return error_first(error, TAKE(set->error));
 }
 
-struct binary *const *probe_set_first_binaries(const struct probe_set *set)
+ARRAY(struct binary *const) probe_set_first_binaries(const struct probe_set *set)
 {
 	return set->files.binaries;
 }
@@ -465,7 +465,7 @@ static void confine_to_targets(struct probe_set *set, struct probed_file *file, 
 	pause_spans(set, 0);
 	uprobes_detach(TAKE(file->links));
 	file->is_probed_everywhere = false;
-	for (ptrdiff_t i = 0; i < hmlen(file->attachments); i++) {
+	for (ptrdiff_t i = 0; i < arrlen(file->attachments); i++) {
 		struct attachment *attachment = &file->attachments[i];
 		if (!other_processes_has_left(set->others, attachment->key) && !must_wait(set, file, attachment))
 			attach_to_process(set, file, attachment);
@@ -484,7 +484,7 @@ static void spare_other_processes(struct probe_set *set, struct probed_file *fil
 		confine_to_targets(set, file, reason);
 	} else if (file->is_probed_everywhere && may_be_moved(set, file)) {
 		confine_to_targets(set, file, "a library that may move code to huge pages was loaded");
-	} else if (newcomer && hmlen(file->attachments)) {
+	} else if (newcomer && arrlen(file->attachments)) {
 		file->has_had_removals = true;
 		probe_remover_add_inherited(set->remover, batch_of(set, file));
 	}
@@ -493,14 +493,14 @@ static void spare_other_processes(struct probe_set *set, struct probed_file *fil
 static void retire_all(struct probe_set *set, struct probed_file *file)
 {
 	retire_links(set, file, TAKE(file->links));
-	while (hmlen(file->attachments))
+	while (arrlen(file->attachments))
 		forget(set, file, file->attachments[0].key);
 }
 
 static void update_file(struct probe_set *set, struct probed_file *file)
 {
 	spare_other_processes(set, file);
-	size_t count = hmlenu(file->attachments);
+	size_t count = arrlenu(file->attachments);
 	for (size_t i = 0; i < MIN(count, INSPECTIONS_PER_TICK); i++)
 		inspect_text(set, file, &file->attachments[file->next_inspected++ % count]);
 	for (size_t i = 0; i < count; i++) {
@@ -525,7 +525,7 @@ void probe_set_tick(struct probe_set *set)
 			continue;
 		}
 		/* In a file that was overwritten, the probes would lie in the middle of other code. */
-		if (file->links || hmlen(file->attachments))
+		if (file->links || arrlen(file->attachments))
 			sink_notice_loss(set->parts->sink, "%s: %s was overwritten, so its probes were removed",
 			                 set->option, file->path);
 		retire_all(set, file);
@@ -537,13 +537,13 @@ void probe_set_process_gone(struct probe_set *set, uint32_t pid)
 {
 	FOR_EACH(file, set->files.all)
 		forget(set, *file, pid);
-	(void)hmdel(set->users, pid);
+	map_remove(set->users, pid);
 }
 
 void probe_set_stop(struct probe_set *set)
 {
 	FOR_EACH(file, set->files.all)
-		for (ptrdiff_t i = 0; i < hmlen((*file)->attachments); i++)
+		for (ptrdiff_t i = 0; i < arrlen((*file)->attachments); i++)
 			inspect_text(set, *file, &(*file)->attachments[i]);
 }
 
@@ -551,12 +551,12 @@ void probe_set_free(struct probe_set *set)
 {
 	FOR_EACH(file, set->files.all) {
 		retire_all(set, *file);
-		hmfree((*file)->attachments);
+		map_free((*file)->attachments);
 	}
 	probe_remover_free(set->remover);
 	other_processes_free(set->others);
 	probed_files_deinit(&set->files);
-	hmfree(set->users);
+	map_free(set->users);
 	arrfree(set->first_pids);
 	error_free(set->error);
 	free(set);

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/array.h"
 #include "binary/debug_search.h"
 #include "capture/probes/span_edges.h"
 #include "capture/uprobes.h"
@@ -17,7 +18,7 @@ enum probe_reach {
 
 struct probe_plan {
 	/* An array. */
-	struct probe_point *points;
+	ARRAY(struct probe_point) points;
 	enum probe_reach reach;
 	/* The points only refine what others record, so only a process with others gets them. For REACH_EACH_TARGET. */
 	bool is_auxiliary;
@@ -51,4 +52,4 @@ void probe_set_stop(struct probe_set *set);
 void probe_set_free(struct probe_set *set);
 
 /* The binaries that were planned up to the check, as an array that lasts until the first tick: for suggestions. */
-struct binary *const *probe_set_first_binaries(const struct probe_set *set);
+ARRAY(struct binary *const) probe_set_first_binaries(const struct probe_set *set);

@@ -2,7 +2,7 @@
 #include <bpf/bpf.h>
 #include <string.h>
 
-#include "base/containers.h"
+#include "base/map.h"
 #include "base/suggest.h"
 #include "binary/usdt.h"
 #include "capture/probes/probe_set.h"
@@ -26,7 +26,7 @@ struct probe_spans {
 	struct probe_set *probes;
 	struct span_edges *edges;
 	/* An array: the user's rules, and then the runtimes'. A span's number is its index, here and in `states`. */
-	struct span_rule *rules;
+	ARRAY(struct span_rule) rules;
 	struct rule_state *states;
 	uint32_t site_count;
 };
@@ -71,7 +71,7 @@ static struct error *add_site(struct probe_spans *spans, const struct usdt_probe
 
 struct file_probes {
 	const struct binary *binary;
-	struct usdt_probe *probes;
+	ARRAY(struct usdt_probe) probes;
 	/* Made when it is first needed. */
 	struct code_reader *reader;
 };
@@ -130,7 +130,7 @@ static struct error *create(const struct capture_parts *parts, void **source)
 		return NULL;
 	if (arrlen(options->span_probes) > RULE_LIMIT)
 		return error_usage("--span-usdt is given more than %d times (give fewer)", RULE_LIMIT);
-	AUTO_ARRAY struct span_rule *rules = NULL;
+	AUTO_ARRAY(struct span_rule) rules = NULL;
 	FOR_EACH(text, options->span_probes)
 		TRY(span_rule_parse(*text, arraddnptr(rules, 1)));
 	if (options->runtime_spans)
@@ -157,30 +157,30 @@ static void file_mapped(void *source, const struct mapped_file *mapped)
 }
 
 /* "PROVIDER:NAME" of each, once, as an array for strings_free(). */
-static char **list_probes(const struct probe_spans *spans)
+static ARRAY(char *) list_probes(const struct probe_spans *spans)
 {
-	char **names = NULL;
+	ARRAY(char *) names = NULL;
 	struct {
 		char *key;
 		bool value;
 	} *seen = NULL;
 	FOR_EACH(binary, probe_set_first_binaries(spans->probes)) {
-		AUTO(usdt_free_probes) struct usdt_probe *probes = usdt_read_probes(*binary);
+		AUTO(usdt_free_probes) ARRAY(struct usdt_probe) probes = usdt_read_probes(*binary);
 		FOR_EACH(probe, probes) {
 			AUTO_FREE char *name = format_string("%s:%s", probe->provider, probe->name);
-			if (shgeti(seen, name) >= 0)
+			if (map_contains(seen, name))
 				continue;
-			shput(seen, name, true);
+			map_put(seen, name, true);
 			arrput(names, TAKE(name));
 		}
 	}
-	shfree(seen);
+	map_free(seen);
 	return names;
 }
 
 static struct error *explain_missing(const struct probe_spans *spans, const char *typed)
 {
-	char **names = list_probes(spans);
+	ARRAY(char *) names = list_probes(spans);
 	struct suggestions suggestions = { .typed = typed };
 	FOR_EACH(name, names)
 		suggestions_offer(&suggestions, *name);

@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "base/containers.h"
+#include "base/map.h"
 
 /* Each takes a descriptor. */
 #define PROBED_FILE_LIMIT 1024
@@ -57,7 +57,7 @@ static struct error *plan_file(struct probed_files *files, const struct located_
 /* On an overlay, a file that was opened by its path has another device than it has when opened through a mapping. */
 static struct probed_file *find_expected(const struct probed_files *files, struct file_identity identity)
 {
-	for (ptrdiff_t i = 0; i < hmlen(files->planned); i++) {
+	for (ptrdiff_t i = 0; i < arrlen(files->planned); i++) {
 		identity.device = files->planned[i].key.device;
 		struct probed_file *file = files->planned[i].value;
 		if (file && !file->code && memcmp(&identity, &files->planned[i].key, sizeof(identity)) == 0)
@@ -75,14 +75,14 @@ struct error *probed_files_find_or_plan(struct probed_files *files, const struct
 		return error_from_errno("cannot examine %s", located->path);
 	struct file_identity identity = { status.st_dev, status.st_ino, (uint64_t)status.st_size,
 		                          status.st_mtim.tv_sec * NS_PER_SECOND + status.st_mtim.tv_nsec };
-	if (hmgeti(files->planned, identity) >= 0) {
-		*out = hmget(files->planned, identity);
+	if (map_contains(files->planned, identity)) {
+		*out = map_get(files->planned, identity);
 		return NULL;
 	}
 	*out = find_expected(files, identity);
 	struct error *error = *out ? NULL : plan_file(files, located, fd, identity, out);
-	if (*out || hmlen(files->planned) < PLANNED_FILE_LIMIT)
-		hmput(files->planned, identity, *out);
+	if (*out || arrlen(files->planned) < PLANNED_FILE_LIMIT)
+		map_put(files->planned, identity, *out);
 	return error;
 }
 
@@ -105,6 +105,6 @@ void probed_files_deinit(struct probed_files *files)
 		free(file);
 	}
 	arrfree(files->all);
-	hmfree(files->planned);
+	map_free(files->planned);
 	probed_files_drop_binaries(files);
 }

@@ -1,6 +1,7 @@
 /* The files that a source's planner has been asked about, so that it is asked once for each. */
 #pragma once
 
+#include "base/map.h"
 #include "capture/probes/probe_set.h"
 #include "unwind/probe_hazards.h"
 
@@ -23,7 +24,7 @@ struct probed_file {
 	/* Whether some of its probes have been removed, for which the kernel reviews those of all processes. */
 	bool has_had_removals;
 	/* By pid. */
-	struct attachment *attachments;
+	MAP(struct attachment) attachments;
 	/* The index of the attachment whose text is looked at next. */
 	size_t next_inspected;
 };
@@ -32,14 +33,14 @@ struct probed_file {
 struct probed_files {
 	struct probe_planner planner;
 	/* An array. */
-	struct probed_file **all;
+	ARRAY(struct probed_file *) all;
 	/* An array of the binaries that were planned while `keeps_binaries` was set. */
-	struct binary **binaries;
+	ARRAY(struct binary *) binaries;
 	bool keeps_binaries;
 	/* One of them is a library that seems to move the text of other files. */
 	bool has_remapping_library;
 	/* Private. */
-	struct planned_file *planned;
+	MAP(struct planned_file) planned;
 };
 
 void probed_files_deinit(struct probed_files *files);

@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 
 /* Its number on x86-64. */
 #define SYSCALL_URETPROBE 335

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "base/array.h"
 #include "base/clock.h"
-#include "base/containers.h"
 
 /* Only the latest pauses are kept. */
 #define PAUSE_LIMIT 64
@@ -19,7 +19,7 @@ struct pause {
 struct span_edges {
 	struct sink *sink;
 	/* An array, oldest first. */
-	struct pause *pauses;
+	ARRAY(struct pause) pauses;
 	/* The start of the last pause for which a thread has a gap. A thread that loses its slot gets its gaps twice.
 	 */
 	struct thread_slot {

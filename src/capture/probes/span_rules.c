@@ -3,8 +3,8 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/cleanup.h"
-#include "base/containers.h"
 #include "base/text.h"
 #include "binary/usdt.h"
 #include "model/event.h"
@@ -22,7 +22,7 @@ static const struct span_rule RUNTIME_RULES[] = {
 	  3 },
 };
 
-void span_rules_add_runtimes(struct span_rule **rules)
+void span_rules_add_runtimes(ARRAY(struct span_rule) *rules)
 {
 	for (size_t i = 0; i < COUNT_OF(RUNTIME_RULES); i++)
 		arrput(*rules, RUNTIME_RULES[i]);

@@ -3,6 +3,7 @@
 
 #include <stddef.h>
 
+#include "base/array.h"
 #include "base/error.h"
 #include "bpf/probe_records.h"
 
@@ -39,7 +40,7 @@ struct span_rule {
 struct error *span_rule_parse(const char *text, struct span_rule *rule);
 
 /* Appends those of the known runtimes to an array. */
-void span_rules_add_runtimes(struct span_rule **rules);
+void span_rules_add_runtimes(ARRAY(struct span_rule) *rules);
 
 /* Whether a probe is the one that a rule names. As in DTrace, "query-start" is "query__start" too. */
 bool span_rule_names(const char *wanted, const char *provider, const char *name);

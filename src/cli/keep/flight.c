@@ -49,7 +49,7 @@ struct flight {
 	pthread_mutex_t lock;
 	struct dump triggered;
 	/* An array of the dumps that wait for their last segment. */
-	struct dump *cut;
+	ARRAY(struct dump) cut;
 
 	/* These belong to the thread that writes. */
 	struct backlog backlog;
@@ -276,7 +276,7 @@ static struct error *end_segment(void *keeper, const struct session *session)
 
 static void print_tally(struct flight *flight)
 {
-	char **doubts = triggers_doubts(flight->triggers);
+	ARRAY(char *) doubts = triggers_doubts(flight->triggers);
 	FOR_EACH(doubt, doubts)
 		print_warning("%s", *doubt);
 	strings_free(doubts);

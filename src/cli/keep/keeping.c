@@ -23,7 +23,7 @@ struct keeper {
 
 struct keeping {
 	/* An array. */
-	struct keeper *keepers;
+	ARRAY(struct keeper) keepers;
 	uint64_t last_cut_ns;
 	/* When the latest cuts were asked for. The capture also begins segments by itself, which do not count. */
 	uint64_t cut_times_ns[UNWRITTEN_LIMIT - 1];

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/array.h"
 #include "cli/command.h"
 #include "cli/recorder.h"
 #include "export/pyroscope/client.h"
@@ -14,7 +15,7 @@ struct keeping_settings {
 	const char *output;
 	uint64_t flight_ns;
 	uint64_t flight_bytes;
-	const char **triggers;
+	ARRAY(const char *) triggers;
 	uint64_t cooldown_ns;
 	uint64_t rotate_ns;
 	uint64_t keep;

@@ -36,7 +36,7 @@ struct pusher {
 	uint64_t cut_due_ns;
 	uint64_t queue_due_ns;
 	/* An array of what the sender has said of the profiles' content. */
-	char **notices;
+	ARRAY(char *) notices;
 
 	/* Guards all below. */
 	pthread_mutex_t lock;
@@ -96,7 +96,7 @@ static void say_once(struct pusher *pusher, const char *notice)
 /* Segments with too many stacks to be read at once are sent in halves. */
 static struct error *send_segments(struct pusher *pusher, const uint8_t *segments, size_t size_bytes)
 {
-	AUTO_ARRAY uint8_t *bytes = NULL;
+	AUTO_ARRAY(uint8_t) bytes = NULL;
 	recording_put_header(&bytes);
 	put_bytes(&bytes, segments, size_bytes);
 	AUTO(recording_free) struct recording *recording = NULL;

@@ -5,7 +5,7 @@
 #include <unistr.h>
 #include <wctype.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "base/text.h"
 #include "recording/reader.h"
 
@@ -84,9 +84,9 @@ static void type_filter(struct board *board, wint_t character)
 }
 
 /* The names that --profile takes for this recording, as an array. */
-static const char **list_profiles(const struct session *session)
+static ARRAY(const char *) list_profiles(const struct session *session)
 {
-	const char **names = NULL;
+	ARRAY(const char *) names = NULL;
 	for (const struct sample_source *source = session->sources; source < session->sources + session->source_count;
 	     source++)
 		arrput(names, source->measures_cpu_time ? "cpu" : source->name);
@@ -104,7 +104,7 @@ static enum wish measure_next(struct board *board)
 {
 	if (!board->snapshot || !board->snapshot->query)
 		return WISH_NOTHING;
-	AUTO_ARRAY const char **names = list_profiles(query_session(board->snapshot->query));
+	AUTO_ARRAY(const char *) names = list_profiles(query_session(board->snapshot->query));
 	if (arrlen(names) < 2) {
 		board_say(board, "Nothing else is measured (start top with --off-cpu, --alloc or several -e)");
 		return WISH_NOTHING;

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistr.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "cli/top/screen.h"
 #include "recording/reader.h"
 #include "report/losses.h"

@@ -1,7 +1,7 @@
 #include "cli/top/feed.h"
 
+#include "base/array.h"
 #include "base/clock.h"
-#include "base/containers.h"
 #include "base/threads.h"
 #include "recording/backlog.h"
 #include "recording/layout.h"
@@ -25,19 +25,19 @@ struct feed {
 	struct backlog backlog;
 	struct focus focus;
 	/* An array: the window that is analysed in place of the backlog, or NULL. */
-	uint8_t *frozen;
+	ARRAY(uint8_t) frozen;
 	/* The window or the aim has changed since the last analysis began. */
 	bool is_stale;
 	/* The aim has, so its result is of no use. */
 	bool is_aimed_anew;
 	bool is_ending;
 	struct snapshot *newest;
-	char **notices;
+	ARRAY(char *) notices;
 };
 
-static uint8_t *copy_bytes(const uint8_t *bytes)
+static ARRAY(uint8_t) copy_bytes(ARRAY(const uint8_t) bytes)
 {
-	uint8_t *copy = NULL;
+	ARRAY(uint8_t) copy = NULL;
 	put_bytes(&copy, bytes, arrlenu(bytes));
 	return copy;
 }
@@ -87,7 +87,7 @@ static bool shorten_window(struct feed *feed, const struct snapshot *snapshot)
 static void *run_analyst(void *context)
 {
 	struct feed *feed = context;
-	uint8_t *bytes;
+	ARRAY(uint8_t) bytes;
 	struct focus focus;
 	for (uint64_t rested_ns = 0; await_work(feed, rested_ns, &bytes, &focus);) {
 		uint64_t used_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);

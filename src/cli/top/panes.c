@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "analysis/neighbours.h"
-#include "base/containers.h"
+#include "base/array.h"
 #include "base/text.h"
 #include "recording/reader.h"
 #include "report/wording.h"

@@ -1,6 +1,7 @@
 /* The three lists of `top`: their rows, order and cursors. It knows nothing of the terminal. */
 #pragma once
 
+#include "base/array.h"
 #include "base/units.h"
 #include "cli/top/snapshot.h"
 
@@ -40,7 +41,7 @@ struct pane {
 	/* The column that orders the rows, largest first, or `column_count` for their names. */
 	size_t sort_column;
 	/* An array. */
-	struct pane_row *rows;
+	ARRAY(struct pane_row) rows;
 	size_t cursor;
 	/* The name that the cursor follows as the rows change. Until it has been moved, it stays on the first row. */
 	char *chosen;

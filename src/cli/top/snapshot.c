@@ -1,6 +1,6 @@
 #include "cli/top/snapshot.h"
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "recording/reader.h"
 
 struct focus focus_copy(const struct focus *focus)
@@ -28,7 +28,7 @@ static struct error *analyse(struct snapshot *snapshot, size_t catalog_limit_byt
 	return call_tree_of_query(snapshot->query, false, &snapshot->tree);
 }
 
-struct snapshot *snapshot_create(uint8_t *bytes, struct focus focus, size_t catalog_limit_bytes)
+struct snapshot *snapshot_create(ARRAY(uint8_t) bytes, struct focus focus, size_t catalog_limit_bytes)
 {
 	struct snapshot *snapshot = NEW(struct snapshot);
 	snapshot->bytes = bytes;

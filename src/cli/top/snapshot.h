@@ -4,6 +4,7 @@
 #include "analysis/call_tree.h"
 #include "analysis/function_table.h"
 #include "analysis/span_table.h"
+#include "base/array.h"
 
 /* What the functions are taken from. Each is NULL for the default, as in a selection. */
 struct focus {
@@ -16,7 +17,7 @@ void focus_deinit(struct focus *focus);
 
 struct snapshot {
 	/* An array: the window as a recording. */
-	uint8_t *bytes;
+	ARRAY(uint8_t) bytes;
 	struct focus focus;
 	/* Of the whole window, whatever the focus. NULL only if it cannot be read. */
 	struct recording *recording;
@@ -29,5 +30,5 @@ struct snapshot {
 };
 
 /* Takes over the array `bytes`, and the focus. Its error is EFBIG if the catalog would outgrow the limit. */
-struct snapshot *snapshot_create(uint8_t *bytes, struct focus focus, size_t catalog_limit_bytes);
+struct snapshot *snapshot_create(ARRAY(uint8_t) bytes, struct focus focus, size_t catalog_limit_bytes);
 void snapshot_free(struct snapshot *snapshot);

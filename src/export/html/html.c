@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "analysis/census.h"
+#include "base/array.h"
 #include "base/clock.h"
-#include "base/containers.h"
 #include "export/format.h"
 #include "export/html/spans.h"
 #include "export/names.h"
@@ -18,13 +18,13 @@ static const unsigned char page[] = {
 
 /* The call tree as the page holds it, in which the light calls of a node are one. All are arrays. */
 struct page_tree {
-	uint32_t *parents;
-	uint32_t *name_indexes;
-	uint64_t *selves;
-	string_id *names;
+	ARRAY(uint32_t) parents;
+	ARRAY(uint32_t) name_indexes;
+	ARRAY(uint64_t) selves;
+	ARRAY(string_id) names;
 };
 
-static void write_indexes(struct json *json, const char *key, const uint32_t *indexes)
+static void write_indexes(struct json *json, const char *key, ARRAY(const uint32_t) indexes)
 {
 	json_begin_array(json, key);
 	FOR_EACH(index, indexes)
@@ -122,7 +122,7 @@ static struct error *write_summary(struct json *json, struct query *query)
 	return NULL;
 }
 
-static void write_lines(struct json *json, const char *key, char *const *first, char *const *second)
+static void write_lines(struct json *json, const char *key, ARRAY(char *const) first, ARRAY(char *const) second)
 {
 	json_begin_array(json, key);
 	FOR_EACH(line, first)

@@ -2,19 +2,19 @@
 
 #include <math.h>
 
-#include "base/containers.h"
+#include "base/map.h"
 #include "export/stacks.h"
 #include "recording/reader.h"
 
 #define BIN_COUNT 44
 #define LEAST_BIN_RATIO 1.01
 
-struct latency_bin *latency_bins_for(const struct span_row *row)
+ARRAY(struct latency_bin) latency_bins_for(const struct span_row *row)
 {
 	double least = (double)MAX(row->lengths.minimum, 1);
 	double anchor = (double)MAX(row->p95_ns, 1);
 	double ratio = MAX(pow((double)row->lengths.maximum / least, 1.0 / BIN_COUNT), LEAST_BIN_RATIO);
-	struct latency_bin *bins = NULL;
+	ARRAY(struct latency_bin) bins = NULL;
 	for (int step = (int)floor(log(least / anchor) / log(ratio));; step++) {
 		double start = step ? anchor * pow(ratio, step) : anchor;
 		struct latency_bin bin = { .start_ns = start < 0x1p64 ? (uint64_t)start : UINT64_MAX };
@@ -27,10 +27,10 @@ struct latency_bin *latency_bins_for(const struct span_row *row)
 	}
 }
 
-void latency_bins_free(struct latency_bin *bins)
+void latency_bins_free(ARRAY(struct latency_bin) bins)
 {
 	FOR_EACH(bin, bins)
-		hmfree(bin->weights);
+		map_free(bin->weights);
 	arrfree(bins);
 }
 
@@ -40,13 +40,13 @@ struct filling {
 	struct catalog *catalog;
 	/* Arrays. Slot 0 is not used. */
 	struct node_weight **slots;
-	uint32_t *free_slots;
+	ARRAY(uint32_t) free_slots;
 };
 
-static void add_weight(struct node_weight **weights, uint32_t key, uint64_t weight)
+static void add_weight(MAP(struct node_weight) *weights, uint32_t key, uint64_t weight)
 {
-	uint64_t sum = hmget(*weights, key) + weight;
-	hmput(*weights, key, sum);
+	uint64_t sum = map_get(*weights, key) + weight;
+	map_put(*weights, key, sum);
 }
 
 static void add_to_spans(struct filling *filling, struct span *innermost, uint32_t key, uint64_t weight)
@@ -75,20 +75,20 @@ static void add_slice(void *context, const struct slice *slice)
 static void end_span(void *context, struct span *span)
 {
 	struct filling *filling = context;
-	struct latency_bin *bins = filling->pass->bins[span->name];
+	ARRAY(struct latency_bin) bins = filling->pass->bins[span->name];
 	if (!bins || span->flags & SPAN_CONTINUES)
 		return;
-	struct node_weight *weights = filling->slots[span->note];
+	ARRAY(struct node_weight) weights = filling->slots[span->note];
 	if (span_is_measured(span)) {
 		struct latency_bin *bin = bins;
 		while (bin + 2 < bins + arrlen(bins) && bin[1].start_ns <= span_length_ns(span))
 			bin++;
 		bin->count++;
-		for (size_t i = 0; i < hmlenu(weights); i++)
+		for (size_t i = 0; i < arrlenu(weights); i++)
 			add_weight(&bin->weights, weights[i].key, weights[i].value);
 	}
 	if (span->note) {
-		hmfree(filling->slots[span->note]);
+		map_free(filling->slots[span->note]);
 		arrput(filling->free_slots, span->note);
 		span->note = 0;
 	}
@@ -101,7 +101,7 @@ struct error *latency_fill(const struct latency_pass *pass)
 	struct visitor visitor = { &filling, .slice = add_slice, .span_end = end_span, .async_end = end_span };
 	struct error *error = query_run(pass->query, &visitor);
 	FOR_EACH(slot, filling.slots)
-		hmfree(*slot);
+		map_free(*slot);
 	arrfree(filling.slots);
 	arrfree(filling.free_slots);
 	return error;

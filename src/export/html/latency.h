@@ -3,6 +3,7 @@
 
 #include "analysis/call_tree.h"
 #include "analysis/span_table.h"
+#include "base/map.h"
 
 /* A map. */
 struct node_weight {
@@ -14,15 +15,15 @@ struct latency_bin {
 	/* It ends where the next one starts. */
 	uint64_t start_ns;
 	uint64_t count;
-	struct node_weight *weights;
+	MAP(struct node_weight) weights;
 };
 
 /*
  * An array of empty bins for a row with lengths, of equal width on a logarithmic scale. One of them starts at the 95th
  * percentile. The last only marks the end of the one before.
  */
-struct latency_bin *latency_bins_for(const struct span_row *row);
-void latency_bins_free(struct latency_bin *bins);
+ARRAY(struct latency_bin) latency_bins_for(const struct span_row *row);
+void latency_bins_free(ARRAY(struct latency_bin) bins);
 
 struct latency_pass {
 	struct query *query;
@@ -30,7 +31,7 @@ struct latency_pass {
 	struct call_tree *tree;
 	const uint32_t *keys;
 	/* By string id: the bins of the spans with that name, or NULL. */
-	struct latency_bin **bins;
+	ARRAY(struct latency_bin) *bins;
 };
 
 struct error *latency_fill(const struct latency_pass *pass);

@@ -1,7 +1,7 @@
 #include "export/html/spans.h"
 
 #include "analysis/explain.h"
-#include "base/containers.h"
+#include "base/array.h"
 #include "base/units.h"
 #include "recording/reader.h"
 
@@ -72,7 +72,7 @@ static void write_explanation(struct json *json, struct query *query, const char
 	json_end_object(json);
 }
 
-static void write_latency(struct json *json, const struct latency_bin *bins)
+static void write_latency(struct json *json, ARRAY(const struct latency_bin) bins)
 {
 	const struct latency_bin *end = &arrlast(bins);
 	json_begin_object(json, "latency");
@@ -87,7 +87,7 @@ static void write_latency(struct json *json, const struct latency_bin *bins)
 	json_begin_array(json, "weights");
 	for (const struct latency_bin *bin = bins; bin < end; bin++) {
 		json_begin_array(json, NULL);
-		for (size_t i = 0; i < hmlenu(bin->weights); i++) {
+		for (size_t i = 0; i < arrlenu(bin->weights); i++) {
 			json_unsigned(json, NULL, bin->weights[i].key);
 			json_unsigned(json, NULL, bin->weights[i].value);
 		}
@@ -119,14 +119,14 @@ static void write_row(struct json *json, const struct span_row *row)
 }
 
 static void write_rows(struct json *json, struct query *asked, const struct span_row *rows, size_t count,
-                       struct latency_bin *const *bins, bool full)
+                       ARRAY(struct latency_bin) const *bins, bool full)
 {
 	struct recording *recording = query_recording(asked);
 	uint64_t affordable = 1 + EXPLANATION_READING_BYTES / MAX(recording_size_bytes(recording), 1);
 	size_t explanations_left = full ? SIZE_MAX : MIN(affordable, EXPLANATION_LIMIT);
 	json_begin_array(json, "spans");
 	for (const struct span_row *row = rows; count; row++, count--) {
-		const struct latency_bin *own = bins[catalog_add_string(recording_catalog(recording), row->name)];
+		ARRAY(const struct latency_bin) own = bins[catalog_add_string(recording_catalog(recording), row->name)];
 		json_begin_object(json, NULL);
 		write_row(json, row);
 		if (own)

@@ -5,7 +5,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#include "base/containers.h"
+#include "base/map.h"
 #include "base/text.h"
 #include "pprof.pb-c.h"
 
@@ -23,17 +23,17 @@ struct encoder {
 	const struct profile *profile;
 	/* An array of all that the messages point to. */
 	void **blocks;
-	char **strings;
-	Pprof__Mapping **mappings;
-	Pprof__Location **locations;
-	Pprof__Function **functions;
+	ARRAY(char *) strings;
+	ARRAY(Pprof__Mapping *) mappings;
+	ARRAY(Pprof__Location *) locations;
+	ARRAY(Pprof__Function *) functions;
 	struct {
 		char *key;
 		int64_t value;
 	} * string_indexes;
-	struct numbering *mapping_ids;
-	struct numbering *location_ids;
-	struct numbering *function_ids;
+	MAP(struct numbering) mapping_ids;
+	MAP(struct numbering) location_ids;
+	MAP(struct numbering) function_ids;
 };
 
 #define MAKE_ARRAY(encoder, type, count) ((type *)take_memory(encoder, sizeof(type) * (count)))
@@ -51,7 +51,7 @@ static void *make_message(struct encoder *encoder, const ProtobufCMessageDescrip
 	return message;
 }
 
-void pprof_add(struct pprof_sum **sums, const struct catalog *catalog, const struct slice *slice, bool by_tid)
+void pprof_add(MAP(struct pprof_sum) *sums, const struct catalog *catalog, const struct slice *slice, bool by_tid)
 {
 	struct pprof_key key = {
 		.stack = slice->stack,
@@ -61,20 +61,20 @@ void pprof_add(struct pprof_sum **sums, const struct catalog *catalog, const str
 		.async_span = slice->async ? slice->async->name : 0,
 		.activity = slice->activity,
 	};
-	struct pprof_sum *sum = hmgetp_null(*sums, key);
+	struct pprof_sum *sum = map_find(*sums, key);
 	if (sum)
 		sum->value += slice->weight;
 	else
-		hmput(*sums, key, slice->weight);
+		map_put(*sums, key, slice->weight);
 }
 
 static int64_t add_text(struct encoder *encoder, const char *text)
 {
-	ptrdiff_t known = shgeti(encoder->string_indexes, text);
+	ptrdiff_t known = map_position(encoder->string_indexes, text);
 	if (known >= 0)
 		return encoder->string_indexes[known].value;
 	char *copy = memcpy(take_memory(encoder, strlen(text) + 1), text, strlen(text) + 1);
-	shput(encoder->string_indexes, copy, arrlen(encoder->strings));
+	map_put(encoder->string_indexes, copy, arrlen(encoder->strings));
 	arrput(encoder->strings, copy);
 	return arrlen(encoder->strings) - 1;
 }
@@ -87,7 +87,7 @@ static int64_t add_string(struct encoder *encoder, string_id id)
 /* Addresses are the module's own, so each mapping starts at 0. All are marked as symbolized, which they are. */
 static uint64_t add_mapping(struct encoder *encoder, uint64_t module)
 {
-	uint64_t id = hmget(encoder->mapping_ids, module);
+	uint64_t id = map_get(encoder->mapping_ids, module);
 	if (id || !module)
 		return id;
 	const struct module *row = catalog_module(encoder->catalog, (module_id)module);
@@ -98,7 +98,7 @@ static uint64_t add_mapping(struct encoder *encoder, uint64_t module)
 	mapping->has_functions = true;
 	mapping->has_filenames = mapping->has_line_numbers = mapping->has_inline_frames = row->symbols == SYMBOLS_LINES;
 	arrput(encoder->mappings, mapping);
-	hmput(encoder->mapping_ids, module, mapping->id);
+	map_put(encoder->mapping_ids, module, mapping->id);
 	return mapping->id;
 }
 
@@ -108,7 +108,7 @@ static uint64_t add_function(struct encoder *encoder, const struct frame *frame)
 	const struct function *row = catalog_function(encoder->catalog, frame->function);
 	string_id file = frame->file ? frame->file : row->file;
 	uint64_t key = (uint64_t)row->name << 32 | file;
-	uint64_t id = hmget(encoder->function_ids, key);
+	uint64_t id = map_get(encoder->function_ids, key);
 	if (id)
 		return id;
 	Pprof__Function *function = make_message(encoder, &pprof__function__descriptor);
@@ -116,13 +116,13 @@ static uint64_t add_function(struct encoder *encoder, const struct frame *frame)
 	function->name = add_string(encoder, row->name);
 	function->filename = add_string(encoder, file);
 	arrput(encoder->functions, function);
-	hmput(encoder->function_ids, key, function->id);
+	map_put(encoder->function_ids, key, function->id);
 	return function->id;
 }
 
 static uint64_t add_location(struct encoder *encoder, uint64_t key)
 {
-	uint64_t id = hmget(encoder->location_ids, key);
+	uint64_t id = map_get(encoder->location_ids, key);
 	if (id)
 		return id;
 	const struct location *row = catalog_location(encoder->catalog, (location_id)key);
@@ -145,7 +145,7 @@ static uint64_t add_location(struct encoder *encoder, uint64_t key)
 		location->line[i]->line = frame->line;
 	}
 	arrput(encoder->locations, location);
-	hmput(encoder->location_ids, key, location->id);
+	map_put(encoder->location_ids, key, location->id);
 	return location->id;
 }
 
@@ -247,7 +247,7 @@ static void add_program_mapping(struct encoder *encoder, const struct pprof_sum 
 	add_mapping(encoder, program);
 }
 
-static uint8_t *pack(struct encoder *encoder, Pprof__Profile *message)
+static ARRAY(uint8_t) pack(struct encoder *encoder, Pprof__Profile *message)
 {
 	message->mapping = encoder->mappings;
 	message->n_mapping = arrlenu(encoder->mappings);
@@ -258,7 +258,7 @@ static uint8_t *pack(struct encoder *encoder, Pprof__Profile *message)
 	message->string_table = encoder->strings;
 	message->n_string_table = arrlenu(encoder->strings);
 
-	uint8_t *bytes = NULL;
+	ARRAY(uint8_t) bytes = NULL;
 	size_t size_bytes = pprof__profile__get_packed_size(message);
 	arrsetlen(bytes, size_bytes);
 	pprof__profile__pack(message, bytes);
@@ -271,17 +271,17 @@ static void encoder_deinit(struct encoder *encoder)
 	arrfree(encoder->mappings);
 	arrfree(encoder->locations);
 	arrfree(encoder->functions);
-	shfree(encoder->string_indexes);
-	hmfree(encoder->mapping_ids);
-	hmfree(encoder->location_ids);
-	hmfree(encoder->function_ids);
+	map_free(encoder->string_indexes);
+	map_free(encoder->mapping_ids);
+	map_free(encoder->location_ids);
+	map_free(encoder->function_ids);
 	FOR_EACH(block, encoder->blocks)
 		free(*block);
 	arrfree(encoder->blocks);
 }
 
-uint8_t *pprof_encode(const struct query *query, const struct pprof_header *header, const struct pprof_sum *sums,
-                      size_t count)
+ARRAY(uint8_t) pprof_encode(const struct query *query, const struct pprof_header *header, const struct pprof_sum *sums,
+                            size_t count)
 {
 	__attribute__((cleanup(encoder_deinit))) struct encoder encoder = {
 		.catalog = query_catalog(query),
@@ -311,14 +311,14 @@ uint8_t *pprof_encode(const struct query *query, const struct pprof_header *head
 	return pack(&encoder, &message);
 }
 
-uint8_t *gzip_bytes(const uint8_t *bytes)
+ARRAY(uint8_t) gzip_bytes(ARRAY(const uint8_t) bytes)
 {
 	const int gzip_window_bits = MAX_WBITS + 16;
 	z_stream stream = { .next_in = bytes, .avail_in = (uInt)arrlenu(bytes) };
 	if (deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, gzip_window_bits, MAX_MEM_LEVEL,
 	                 Z_DEFAULT_STRATEGY) != Z_OK)
 		abort();
-	uint8_t *compressed = NULL;
+	ARRAY(uint8_t) compressed = NULL;
 	stream.avail_out = (uInt)deflateBound(&stream, stream.avail_in);
 	arrsetlen(compressed, stream.avail_out);
 	stream.next_out = compressed;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/query.h"
+#include "base/map.h"
 
 struct pprof_key {
 	stack_id stack;
@@ -19,7 +20,7 @@ struct pprof_sum {
 	uint64_t value;
 };
 
-void pprof_add(struct pprof_sum **sums, const struct catalog *catalog, const struct slice *slice, bool by_tid);
+void pprof_add(MAP(struct pprof_sum) *sums, const struct catalog *catalog, const struct slice *slice, bool by_tid);
 
 struct pprof_header {
 	uint64_t start_unix_ns;
@@ -27,12 +28,12 @@ struct pprof_header {
 	/* Deeper stacks keep their outermost locations. */
 	uint32_t depth_limit;
 	/* An array of lines. */
-	char *const *comments;
+	ARRAY(char *const) comments;
 };
 
 /* A whole profile with only the tables that these sums need, not compressed, as a new array. */
-uint8_t *pprof_encode(const struct query *query, const struct pprof_header *header, const struct pprof_sum *sums,
-                      size_t count);
+ARRAY(uint8_t) pprof_encode(const struct query *query, const struct pprof_header *header, const struct pprof_sum *sums,
+                            size_t count);
 
 /* An array of bytes as a new one, in a single gzip member. */
-uint8_t *gzip_bytes(const uint8_t *bytes);
+ARRAY(uint8_t) gzip_bytes(ARRAY(const uint8_t) bytes);

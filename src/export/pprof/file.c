@@ -1,5 +1,5 @@
 /* A query as one gzipped pprof file. */
-#include "base/containers.h"
+#include "base/map.h"
 #include "base/units.h"
 #include "export/format.h"
 #include "export/pprof/encode.h"
@@ -9,7 +9,7 @@
 
 struct gathering {
 	const struct catalog *catalog;
-	struct pprof_sum *sums;
+	MAP(struct pprof_sum) sums;
 };
 
 static void add_slice(void *context, const struct slice *slice)
@@ -18,7 +18,7 @@ static void add_slice(void *context, const struct slice *slice)
 	pprof_add(&gathering->sums, gathering->catalog, slice, true);
 }
 
-static struct error *write_sums(const struct export_request *request, const struct pprof_sum *sums)
+static struct error *write_sums(const struct export_request *request, ARRAY(const struct pprof_sum) sums)
 {
 	if (!sums)
 		query_notice_emptiness(request->query);
@@ -29,11 +29,11 @@ static struct error *write_sums(const struct export_request *request, const stru
 		.depth_limit = UINT32_MAX,
 		.comments = request->warnings,
 	};
-	AUTO_ARRAY uint8_t *message = pprof_encode(request->query, &header, sums, hmlenu(sums));
+	AUTO_ARRAY(uint8_t) message = pprof_encode(request->query, &header, sums, arrlenu(sums));
 	if (arrlenu(message) > MESSAGE_LIMIT_BYTES)
 		return error_new("the profile takes %s, more than pprof can read (narrow it with --from and --to)",
 		                 format_size(arrlenu(message)).text);
-	AUTO_ARRAY uint8_t *compressed = gzip_bytes(message);
+	AUTO_ARRAY(uint8_t) compressed = gzip_bytes(message);
 	fwrite(compressed, 1, arrlenu(compressed), request->out);
 	return NULL;
 }
@@ -44,6 +44,6 @@ struct error *pprof_write(const struct export_request *request)
 	struct error *error = query_run(request->query, &(struct visitor){ .context = &gathering, .slice = add_slice });
 	if (!error)
 		error = write_sums(request, gathering.sums);
-	hmfree(gathering.sums);
+	map_free(gathering.sums);
 	return error;
 }

@@ -1,7 +1,7 @@
 #include "export/pyroscope/client.h"
 
 #include "base/clock.h"
-#include "base/containers.h"
+#include "base/map.h"
 #include "base/units.h"
 #include "export/names.h"
 #include "export/pprof/encode.h"
@@ -32,7 +32,7 @@ struct upload {
 	uint64_t origin_unix_ns;
 	/* What is being summed, and how many requests it has taken so far. */
 	struct window interval;
-	struct pprof_sum *sums;
+	MAP(struct pprof_sum) sums;
 	uint64_t part_count;
 	bool cut_a_stack;
 	uint64_t oversized_stacks;
@@ -83,7 +83,7 @@ static struct error *send_sums(struct upload *upload, const struct pprof_sum *su
 		.depth_limit = DEPTH_LIMIT,
 	};
 	if (count <= REQUEST_STACK_LIMIT) {
-		AUTO_ARRAY uint8_t *profile = pprof_encode(upload->query, &header, sums, count);
+		AUTO_ARRAY(uint8_t) profile = pprof_encode(upload->query, &header, sums, count);
 		if (arrlenu(profile) < REQUEST_LIMIT_BYTES) {
 			struct window time = { header.start_unix_ns, header.start_unix_ns + header.duration_ns };
 			TRY(transport_send(upload->client->transport, profile, time, &upload->client->totals));
@@ -102,9 +102,9 @@ static struct error *send_sums(struct upload *upload, const struct pprof_sum *su
 
 static void send_interval(struct upload *upload)
 {
-	if (hmlen(upload->sums) && !upload->error)
-		upload->error = send_sums(upload, upload->sums, hmlenu(upload->sums));
-	hmfree(upload->sums);
+	if (arrlen(upload->sums) && !upload->error)
+		upload->error = send_sums(upload, upload->sums, arrlenu(upload->sums));
+	map_free(upload->sums);
 	upload->part_count = 0;
 }
 

@@ -2,13 +2,14 @@
 #pragma once
 
 #include "analysis/query.h"
+#include "base/array.h"
 
 /* The client copies what it needs. Only `url` and `name` are required. */
 struct pyroscope_settings {
 	const char *url;
 	const char *name;
 	/* An array of "KEY=VALUE". */
-	const char **labels;
+	ARRAY(const char *) labels;
 	const char *tenant;
 	const char *token_file;
 	const char *basic_auth_file;

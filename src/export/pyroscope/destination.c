@@ -6,7 +6,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "base/text.h"
 
 #define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
@@ -94,7 +94,7 @@ static struct error *check_label(const char *const *labels, size_t index)
 	return NULL;
 }
 
-static struct error *set_series(struct destination *destination, const char *name, const char *const *labels)
+static struct error *set_series(struct destination *destination, const char *name, ARRAY(const char *const) labels)
 {
 	if (!name)
 		return error_usage("the application has no name (add --name APP)");

@@ -7,8 +7,8 @@
 #include <string.h>
 #include <yajl/yajl_tree.h>
 
+#include "base/array.h"
 #include "base/clock.h"
-#include "base/containers.h"
 #include "base/text.h"
 #include "export/pprof/encode.h"
 
@@ -30,7 +30,7 @@ struct transport {
 	atomic_bool cancelled;
 	uint64_t next_request_ns;
 	/* An array. */
-	char *answer;
+	ARRAY(char) answer;
 	char problem[CURL_ERROR_SIZE];
 };
 
@@ -198,7 +198,7 @@ static uint64_t backoff_ns(const struct transport *transport, uint64_t attempt)
 	return delay_ns + monotonic_ns() % (delay_ns / 4);
 }
 
-static void prepare(struct transport *transport, const uint8_t *body, struct window time)
+static void prepare(struct transport *transport, ARRAY(const uint8_t) body, struct window time)
 {
 	char *series = curl_easy_escape(transport->request, transport->destination->series, 0);
 	AUTO_FREE char *url =
@@ -210,10 +210,10 @@ static void prepare(struct transport *transport, const uint8_t *body, struct win
 	curl_easy_setopt(transport->request, CURLOPT_POSTFIELDS, body);
 }
 
-struct error *transport_send(struct transport *transport, const uint8_t *profile, struct window time,
+struct error *transport_send(struct transport *transport, ARRAY(const uint8_t) profile, struct window time,
                              struct pyroscope_totals *totals)
 {
-	AUTO_ARRAY uint8_t *body = gzip_bytes(profile);
+	AUTO_ARRAY(uint8_t) body = gzip_bytes(profile);
 	prepare(transport, body, time);
 	for (uint64_t attempt = 0;; attempt++) {
 		wait_for_turn(transport);

@@ -1,6 +1,7 @@
 /* Requests to one server, through libcurl: paced, retried, and open to being cancelled. */
 #pragma once
 
+#include "base/array.h"
 #include "export/pyroscope/destination.h"
 
 struct transport;
@@ -11,7 +12,7 @@ struct error *transport_create(const struct destination *destination, uint64_t r
 void transport_free(struct transport *transport);
 
 /* Sends an array of bytes, an uncompressed pprof profile, for the given time in nanoseconds since 1970. */
-struct error *transport_send(struct transport *transport, const uint8_t *profile, struct window time,
+struct error *transport_send(struct transport *transport, ARRAY(const uint8_t) profile, struct window time,
                              struct pyroscope_totals *totals);
 
 /* From any thread. */

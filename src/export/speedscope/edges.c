@@ -1,6 +1,6 @@
 #include "export/speedscope/edges.h"
 
-#include "base/containers.h"
+#include "base/array.h"
 
 /* For each event, speedscope walks over all that is open. At this depth, the walk takes as long as the rest. */
 #define DEPTH_PER_COST 24

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/span.h"
+#include "base/array.h"
 
 enum edge_style {
 	EDGE_SPAN,
@@ -22,8 +23,8 @@ struct edge {
 
 struct edges {
 	/* Arrays. `open` holds the indexes of the edges that are not closed yet. */
-	struct edge *all;
-	size_t *open;
+	ARRAY(struct edge) all;
+	ARRAY(size_t) open;
 	/* What drawing them takes, in events of a shallow profile. */
 	uint64_t cost;
 };

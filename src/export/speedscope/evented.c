@@ -2,7 +2,7 @@
  * Profiles of the type "evented": frames that open and close. Spans are drawn exactly. Each stack is drawn in the
  * stretch between two edges of spans in which it was seen, and never reaches out of it.
  */
-#include "base/containers.h"
+#include "base/array.h"
 #include "export/speedscope/sheet.h"
 #include "export/stacks.h"
 
@@ -64,7 +64,7 @@ static void draw_patch(struct pen *pen, const struct patch *patch, uint64_t limi
 }
 
 /* Draws the patches that were seen up to `limit_ns`, from the one at `next` on, and returns the first after them. */
-static size_t draw_stretch(struct pen *pen, const struct patch *patches, size_t next, uint64_t limit_ns)
+static size_t draw_stretch(struct pen *pen, ARRAY(const struct patch) patches, size_t next, uint64_t limit_ns)
 {
 	for (; next < arrlenu(patches) && patches[next].time_ns <= limit_ns; next++)
 		draw_patch(pen, &patches[next], limit_ns);
@@ -82,7 +82,7 @@ void write_evented_profile(struct sheet *sheet, const char *name, const struct e
                            const struct strip *timeline)
 {
 	struct json *json = sheet->json;
-	const struct patch *patches = timeline ? timeline->patches : NULL;
+	ARRAY(const struct patch) patches = timeline ? timeline->patches : NULL;
 	struct pen pen = { .sheet = sheet, .node_end_ns = sheet->window.start_ns };
 	json_begin_object(json, NULL);
 	json_string(json, "type", "evented");

@@ -1,5 +1,5 @@
 /* Profiles of the type "sampled": a list of stacks, and a list of their weights. */
-#include "base/containers.h"
+#include "base/array.h"
 #include "export/speedscope/sheet.h"
 #include "export/stacks.h"
 
@@ -35,7 +35,7 @@ static void write_sample(struct sheet *sheet, uint32_t node)
 	write_stack(sheet, node, node == CALL_TREE_ROOT ? "[no stack]" : NULL);
 }
 
-static void end_profile(struct sheet *sheet, const uint64_t *weights)
+static void end_profile(struct sheet *sheet, ARRAY(const uint64_t) weights)
 {
 	uint64_t total = 0;
 	json_end_array(sheet->json);
@@ -53,7 +53,7 @@ static void end_profile(struct sheet *sheet, const uint64_t *weights)
 void write_merged_profile(struct sheet *sheet, const char *name, uint64_t least_total)
 {
 	const struct call_tree *tree = sheet->tracks->tree;
-	AUTO_ARRAY uint64_t *weights = NULL;
+	AUTO_ARRAY(uint64_t) weights = NULL;
 	begin_profile(sheet, name);
 	uint32_t id = CALL_TREE_ROOT;
 	do {
@@ -84,7 +84,7 @@ void write_merged_profile(struct sheet *sheet, const char *name, uint64_t least_
 void write_sampled_profile(struct sheet *sheet, const char *name, const struct strip *strip)
 {
 	bool on_time_axis = query_profile(sheet->tracks->query)->measure == MEASURE_NANOSECONDS;
-	AUTO_ARRAY uint64_t *weights = NULL;
+	AUTO_ARRAY(uint64_t) weights = NULL;
 	uint64_t reached_ns = 0;
 	begin_profile(sheet, name);
 	FOR_EACH(patch, strip->patches) {

@@ -1,6 +1,6 @@
 #include "export/speedscope/sheet.h"
 
-#include "base/containers.h"
+#include "base/map.h"
 
 /* A function and a span of the same name are two frames, or speedscope would take them for recursion. */
 #define STYLE_FUNCTION UINT8_MAX
@@ -24,7 +24,7 @@ void sheet_init(struct sheet *sheet, struct json *json, const struct tracks *tra
 
 void sheet_deinit(struct sheet *sheet)
 {
-	hmfree(sheet->frames);
+	map_free(sheet->frames);
 	free(sheet->node_frames);
 	arrfree(sheet->path);
 }
@@ -32,11 +32,11 @@ void sheet_deinit(struct sheet *sheet)
 static uint32_t add_frame(struct sheet *sheet, uint8_t style, string_id name, string_id file, uint32_t line)
 {
 	struct sheet_frame frame = { .key = (uint64_t)style << 32 | name, .file = file, .line = line };
-	ptrdiff_t index = hmgeti(sheet->frames, frame.key);
+	ptrdiff_t index = map_position(sheet->frames, frame.key);
 	if (index >= 0)
 		return (uint32_t)index;
-	hmputs(sheet->frames, frame);
-	return (uint32_t)hmlenu(sheet->frames) - 1;
+	map_put_entry(sheet->frames, frame);
+	return (uint32_t)arrlenu(sheet->frames) - 1;
 }
 
 uint32_t sheet_node_frame(struct sheet *sheet, uint32_t node)
@@ -92,7 +92,7 @@ void sheet_write_frames(struct sheet *sheet)
 	const struct catalog *catalog = sheet->tracks->catalog;
 	struct json *json = sheet->json;
 	json_begin_array(json, "frames");
-	for (size_t i = 0; i < hmlenu(sheet->frames); i++) {
+	for (size_t i = 0; i < arrlenu(sheet->frames); i++) {
 		const struct sheet_frame *frame = &sheet->frames[i];
 		AUTO_FREE char *name = frame_name(catalog, frame);
 		json_begin_object(json, NULL);

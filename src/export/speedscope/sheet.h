@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "base/map.h"
 #include "export/speedscope/tracks.h"
 
 /* speedscope recurses over a stack, and runs out of its own. This many frames fit on top of the deepest spans. */
@@ -15,10 +16,10 @@ struct sheet {
 	/* Its start is 0 on the time axis. */
 	struct window window;
 	/* A map. A frame's index in it is its index in the file. */
-	struct sheet_frame *frames;
+	MAP(struct sheet_frame) frames;
 	/* By node: its frame plus 1, or 0 until that is known. */
 	uint32_t *node_frames;
-	uint32_t *path;
+	ARRAY(uint32_t) path;
 	bool cut_a_stack;
 };
 

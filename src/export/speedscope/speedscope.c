@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "export/format.h"
 #include "export/names.h"
 #include "export/speedscope/sheet.h"
@@ -80,7 +80,7 @@ static int compare_tracks(const void *left_index, const void *right_index, void 
 
 static void write_tracks(struct sheet *sheet, struct tracks *tracks)
 {
-	AUTO_ARRAY uint32_t *order = NULL;
+	AUTO_ARRAY(uint32_t) order = NULL;
 	for (uint32_t index = 0; index < arrlenu(tracks->all); index++)
 		arrput(order, index);
 	qsort_r(order, arrlenu(order), sizeof(*order), compare_tracks, tracks);

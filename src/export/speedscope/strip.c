@@ -1,6 +1,6 @@
 #include "export/speedscope/strip.h"
 
-#include "base/containers.h"
+#include "base/map.h"
 #include "export/stacks.h"
 
 /* How the time that speedscope 1.25 takes to import a profile grows, relative to one event of a shallow one. */
@@ -28,7 +28,7 @@ static uint64_t last_patch_cost(const struct strip *strip, const struct call_tre
 static uint64_t chance(const struct patch *patch)
 {
 	uint64_t seed[] = { patch->start_ns, patch->end_ns };
-	return stbds_hash_bytes(seed, sizeof(seed), patch->node);
+	return hash_bytes(seed, sizeof(seed), patch->node);
 }
 
 void strip_add(struct strip *strip, const struct call_tree *tree, struct patch patch, uint64_t resolution_ns)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/call_tree.h"
+#include "base/array.h"
 
 struct patch {
 	/* From the start of the first slice in it to the end of the last. */
@@ -17,7 +18,7 @@ struct patch {
 
 struct strip {
 	/* An array. */
-	struct patch *patches;
+	ARRAY(struct patch) patches;
 	/* How it will be written: as events where the stack changes, or else as whole stacks. */
 	bool evented;
 	/* What drawing it takes, in events of a shallow profile. */

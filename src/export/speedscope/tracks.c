@@ -1,7 +1,7 @@
 #include "export/speedscope/tracks.h"
 
+#include "base/array.h"
 #include "base/clock.h"
-#include "base/containers.h"
 #include "base/units.h"
 #include "export/stacks.h"
 #include "recording/reader.h"

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/array.h"
 #include "export/lanes.h"
 #include "export/speedscope/edges.h"
 #include "export/speedscope/strip.h"
@@ -42,7 +43,7 @@ struct tracks {
 	/* Finished. Its weights are those of the profile, over all threads. */
 	struct call_tree *tree;
 	/* An array: first by thread id, and from `thread_count` on by lane id. */
-	struct track *all;
+	ARRAY(struct track) all;
 	uint32_t thread_count;
 	struct lanes *lanes;
 	size_t lane_limit;

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "export/names.h"
 #include "export/stacks.h"
 #include "export/svg/flame.h"
@@ -12,7 +12,7 @@ struct overlay {
 	struct catalog *catalog;
 	struct call_tree *tree;
 	/* An array, by node: how much of its total is old. */
-	uint64_t *old_totals;
+	ARRAY(uint64_t) old_totals;
 };
 
 static struct error *overlay_add(struct overlay *overlay, struct query *query, double scale, bool is_old)

@@ -4,7 +4,7 @@
 #include <unistr.h>
 #include <uniwidth.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "export/stacks.h"
 
 /* In pixels. flame.js has the same. */

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "analysis/call_tree.h"
+#include "base/array.h"
 
 struct flame_colour {
 	uint8_t red;
@@ -28,7 +29,7 @@ struct flame {
 	const char *title;
 	const char *caption;
 	/* An array of lines. */
-	char *const *warnings;
+	ARRAY(char *const) warnings;
 	bool full;
 	enum measure measure;
 	struct flame_colour (*colour)(const struct flame *flame, const struct flame_box *box);

@@ -1,7 +1,7 @@
 /* One profile as a flame graph. */
 #include <string.h>
 
-#include "base/containers.h"
+#include "base/array.h"
 #include "export/format.h"
 #include "export/names.h"
 #include "export/stacks.h"

@@ -19,8 +19,8 @@
  * machine's own noise changes by the second.
  */
 struct paired_series {
-	double *with[PROFILER_END];
-	double *without[PROFILER_END];
+	ARRAY(double) with[PROFILER_END];
+	ARRAY(double) without[PROFILER_END];
 };
 
 static double printed_under(enum profiler profiler, const char *command)
@@ -31,7 +31,7 @@ static double printed_under(enum profiler profiler, const char *command)
 static struct paired_series measure_loop(const char *command, const enum profiler *profilers, size_t count)
 {
 	struct paired_series series = { 0 };
-	AUTO_ARRAY enum profiler *working = NULL;
+	AUTO_ARRAY(enum profiler) working = NULL;
 	for (size_t i = 0; i < count; i++)
 		if (profiler_works(profilers[i]))
 			arrput(working, profilers[i]);
@@ -46,8 +46,8 @@ static struct paired_series measure_loop(const char *command, const enum profile
 
 static void measure_bpf_time(const char *name, const char *command)
 {
-	AUTO_ARRAY double *shares = NULL;
-	AUTO_ARRAY double *complete = NULL;
+	AUTO_ARRAY(double) shares = NULL;
+	AUTO_ARRAY(double) complete = NULL;
 	for (int round = 0; round < SLOW_ROUNDS; round++) {
 		struct trial trial = run_trial(SPPERF, command, true);
 		yajl_val info = info_of(trial.recording);
@@ -69,7 +69,7 @@ static void compare_time_taken(unsigned depth, enum profiler rival, double highe
 	report_figure("interrupted anyway", taken.without[SPPERF], "%");
 	double medians[PROFILER_END] = { 0 };
 	for (enum profiler profiler = SPPERF; profiler < PROFILER_END; profiler++) {
-		double *added = taken.with[profiler];
+		ARRAY(double) added = taken.with[profiler];
 		for (ptrdiff_t i = 0; i < arrlen(added); i++)
 			added[i] -= taken.without[profiler][i];
 		if (added)

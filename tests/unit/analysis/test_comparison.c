@@ -40,7 +40,7 @@ static const struct comparison *compare(struct run old, struct run new, const ch
 
 static const char *regressions_above(const struct comparison *comparison, double percent)
 {
-	AUTO_ARRAY struct regression *regressions = comparison_regressions(comparison, percent);
+	AUTO_ARRAY(struct regression) regressions = comparison_regressions(comparison, percent);
 	const char *text = "";
 	FOR_EACH(regression, regressions)
 		text = text_of("%s%s:%s ", text, regression->name ? regression->name : "", regression->figure);

@@ -91,7 +91,7 @@ TEST(spans_have_self_time_and_recursion_is_counted_once)
 	builder_begin(builder, thread, "print", NULL, MS(30));
 	builder_sample(builder, thread, "f", MS(40));
 
-	const struct span_row *rows = span_table_of(builder, false)->rows;
+	ARRAY(const struct span_row) rows = span_table_of(builder, false)->rows;
 	assert_int_equal(arrlen(rows), 2);
 	assert_true(rows[0].count == 2 && rows[0].total_ns == MS(20) && rows[0].self_ns == MS(17));
 	assert_true(rows[0].cpu_ns == MS(3) && rows[0].kernel_ns == MS(3));

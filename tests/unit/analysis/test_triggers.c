@@ -9,7 +9,7 @@ static struct triggers *triggers;
 
 static struct error *create(const char *first, const char *second)
 {
-	AUTO_ARRAY const char **rules = NULL;
+	AUTO_ARRAY(const char *) rules = NULL;
 	arrput(rules, first);
 	if (second)
 		arrput(rules, second);
@@ -135,7 +135,7 @@ TEST(missing_ends_neither_shut_out_later_spans_nor_pass_in_silence)
 	see(EVENT_SPAN_BEGIN, 1, "job", 0, 70000);
 	see(EVENT_SPAN_END, 1, NULL, 0, 70020);
 	assert_fired("job", 70000, 70020);
-	char **doubts = triggers_doubts(triggers);
+	ARRAY(char *) doubts = triggers_doubts(triggers);
 	assert_int_equal(arrlen(doubts), 1);
 	assert_contains(doubts[0], "lost sight of 32,768 async spans");
 	strings_free(doubts);

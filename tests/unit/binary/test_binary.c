@@ -94,11 +94,11 @@ TEST(functions_are_found_by_mangled_and_by_plain_names)
 	const char *const spellings[] = { "_ZN4shop3payEPKci", "shop::pay(char const*, int)",
 		                          "shop::pay(char const *,int)" };
 	for (size_t i = 0; i < COUNT_OF(spellings); i++) {
-		AUTO_ARRAY struct function_symbol *found = binary_find_functions(binary, spellings[i]);
+		AUTO_ARRAY(struct function_symbol) found = binary_find_functions(binary, spellings[i]);
 		assert_int_equal(arrlen(found), 1);
 		assert_int_equal(found->address, nm_symbol(path, spellings[0]).address);
 	}
-	AUTO_ARRAY struct function_symbol *overloads = binary_find_functions(binary, "shop::pay");
+	AUTO_ARRAY(struct function_symbol) overloads = binary_find_functions(binary, "shop::pay");
 	assert_int_equal(arrlen(overloads), 2);
 	assert_null(binary_find_functions(binary, "clock_gettime"));
 }

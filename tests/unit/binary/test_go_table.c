@@ -48,7 +48,7 @@ TEST(both_layouts_of_an_inlined_call_are_read)
 		const char *bytes = read_whole_file(text_of("tests/fuzz/corpus/go_table/%s", versions[i]), &size_bytes);
 		struct cursor whole = cursor_over(bytes, size_bytes);
 		struct go_table *table = go_table_from_bytes(whole, 0x1000, whole);
-		AUTO_ARRAY struct source_frame *frames = NULL;
+		AUTO_ARRAY(struct source_frame) frames = NULL;
 		assert_false(go_table_resolve(table, 0x1040, &frames));
 		assert_true(go_table_resolve(table, 0x1014, &frames));
 		assert_int_equal(arrlen(frames), 2);

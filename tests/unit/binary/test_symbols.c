@@ -228,7 +228,7 @@ TEST(the_vdso_has_its_own_names)
 {
 	AUTO(binary_free) struct binary *vdso = NULL;
 	assert_ok(binary_open_vdso(&vdso));
-	AUTO_ARRAY struct function_symbol *functions = binary_functions(vdso);
+	AUTO_ARRAY(struct function_symbol) functions = binary_functions(vdso);
 	AUTO(debug_search_free) struct debug_search *search = debug_search_create(NULL, 0);
 	AUTO(symbols_free) struct symbols *symbols = symbols_create(search, vdso, "[vdso]", NULL);
 	const char *name = "";

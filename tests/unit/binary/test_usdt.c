@@ -14,7 +14,7 @@ enum {
 	RSP = 19
 };
 
-static struct usdt_probe *probes_of(const char *path)
+static ARRAY(struct usdt_probe) probes_of(const char *path)
 {
 	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
 	AUTO(binary_free) struct binary *binary = NULL;
@@ -41,7 +41,7 @@ TEST(a_probe_has_the_address_that_readelf_shows_and_offsets_that_reach_its_bytes
 	const char *linkings[] = { "-pie -fPIE", "-no-pie" };
 	for (size_t i = 0; i < COUNT_OF(linkings); i++) {
 		const char *path = build_with_probe(linkings[i], "nop", ".data");
-		AUTO(usdt_free_probes) struct usdt_probe *probes = probes_of(path);
+		AUTO(usdt_free_probes) ARRAY(struct usdt_probe) probes = probes_of(path);
 		const struct usdt_probe *probe = usdt_find_probe(probes, "shop", "sale");
 		assert_non_null(probe);
 		assert_null(usdt_find_probe(probes, "shop", "refund"));

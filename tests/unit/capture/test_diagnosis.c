@@ -20,7 +20,7 @@ static const struct machine_facts healthy = {
 /* One line for each problem. */
 static const char *problems_of(const struct machine_facts *facts)
 {
-	AUTO(findings_free) struct finding *findings = NULL;
+	AUTO(findings_free) ARRAY(struct finding) findings = NULL;
 	diagnose_machine(facts, &findings);
 	const char *text = "";
 	FOR_EACH(finding, findings) {

@@ -11,7 +11,7 @@ static struct spperf_v2_buffer *buffer;
 static struct marker_decoder decoder;
 static struct marker_stream stream;
 static struct span_batch previous;
-static struct event *events;
+static ARRAY(struct event) events;
 
 static size_t read_memory(__attribute__((unused)) void *context, uint64_t address, void *to, size_t size_bytes)
 {

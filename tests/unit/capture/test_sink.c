@@ -41,7 +41,7 @@ TEST(the_start_lies_in_the_future_until_it_is_set_and_outlasts_segments)
 
 TEST(the_last_notice_says_that_more_were_left_out)
 {
-	char **notices = NULL;
+	ARRAY(char *) notices = NULL;
 	AUTO(sink_free) struct sink *sink = start_sink(&notices);
 	for (int i = 0; i < 1000; i++)
 		sink_notice(sink, "notice %d", i / 2);
@@ -72,7 +72,7 @@ TEST(a_chosen_name_outlasts_segments_until_it_is_forgotten)
 
 TEST(a_loss_that_cannot_be_counted_shows_in_every_later_segment)
 {
-	char **notices = NULL;
+	ARRAY(char *) notices = NULL;
 	AUTO(sink_free) struct sink *sink = start_sink(&notices);
 	sink_notice_loss(sink, "a file has no probes");
 	sink_notice_loss(sink, "a file has no probes");

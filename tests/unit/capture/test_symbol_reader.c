@@ -19,8 +19,8 @@ static void keep_name(void *context, size_t index, struct source_chain chain, en
 
 static void assert_names_main(struct symbol_reader *reader, struct code_file *file)
 {
-	AUTO_ARRAY struct function_symbol *found = binary_find_functions(file->binary, "main");
-	AUTO_ARRAY uint64_t *addresses = NULL;
+	AUTO_ARRAY(struct function_symbol) found = binary_find_functions(file->binary, "main");
+	AUTO_ARRAY(uint64_t) addresses = NULL;
 	arrput(addresses, found[0].address);
 	AUTO_FREE char *name = NULL;
 	assert_int_equal(symbol_reader_resolve(reader, file, addresses, keep_name, &name), 1);

@@ -10,11 +10,11 @@ struct settings {
 	bool json;
 	bool quiet;
 	const char *output;
-	const char **events;
+	ARRAY(const char *) events;
 	uint64_t frequency_hz;
 	uint64_t buffer_bytes;
 	unsigned format;
-	uint32_t *pids;
+	ARRAY(uint32_t) pids;
 	struct shared shared;
 };
 
@@ -57,7 +57,7 @@ static void forget_invocation(void)
 static struct error *parse_as(enum operands operands, const char *line)
 {
 	forget_invocation();
-	AUTO_ARRAY char **words = NULL;
+	AUTO_ARRAY(char *) words = NULL;
 	for (char *rest = keep(format_string("demo%s%s", *line ? "|" : "", line)); rest;)
 		arrput(words, strsep(&rest, "|"));
 	arrput(words, NULL);

@@ -100,7 +100,7 @@ TEST(whatever_was_recorded_no_two_boxes_on_a_track_cross)
 	for (unsigned seed = 1; seed <= 30; seed++) {
 		AUTO(builder_free) struct builder *builder = builder_create();
 		add_random_events(builder, seed, 400);
-		AUTO_ARRAY struct box *boxes = NULL;
+		AUTO_ARRAY(struct box) boxes = NULL;
 		JSON_FOR_EACH(event, export_trace(builder), "traceEvents") {
 			if (strcmp(json_text_at(event, "ph"), "X") != 0)
 				continue;

@@ -13,7 +13,7 @@ static size_t count_of(const struct edges *edges, const struct span *span)
 
 static void assert_nested(const struct edges *edges)
 {
-	AUTO_ARRAY const struct edge **open = NULL;
+	AUTO_ARRAY(const struct edge *) open = NULL;
 	FOR_EACH(edge, edges->all) {
 		assert_true(edge == edges->all || edge[-1].time_ns <= edge->time_ns);
 		if (edge->opens) {
@@ -31,8 +31,8 @@ TEST(coarsening_at_any_moment_keeps_nesting_and_every_long_span)
 {
 	for (unsigned round = 1, seed = 1; round <= 200; round++) {
 		struct edges edges = { 0 };
-		AUTO_ARRAY struct span *open = NULL;
-		AUTO_ARRAY struct span *closed = NULL;
+		AUTO_ARRAY(struct span) open = NULL;
+		AUTO_ARRAY(struct span) closed = NULL;
 		uint64_t resolution_ns = 0;
 		uint64_t time_ns = 0;
 		for (site_id site = 1; site < 400 || arrlen(open); site++) {

@@ -56,7 +56,7 @@ TEST(sends_every_profile_under_its_name_and_labels)
 	add_requests(builder);
 	add_hostile_names(builder);
 	builder_wait(builder, builder_thread(builder, 10, 12, "idler"), "main;nap", WAIT_SLEEP, MS(1), MS(9));
-	AUTO_ARRAY const char **labels = NULL;
+	AUTO_ARRAY(const char *) labels = NULL;
 	arrput(labels, "region=eu west&x=1#é+%");
 	arrput(labels, "host=a");
 	assert_ok(push(builder, server,
@@ -73,7 +73,7 @@ TEST(a_long_recording_goes_in_pieces_with_their_own_times)
 	AUTO(builder_free) struct builder *builder = recent_builder();
 	builder_sample(builder, builder_thread(builder, 10, 11, "worker"), "main", MS(50000));
 	assert_ok(push(builder, server, DEFAULTS));
-	const struct ingest *ingests = stand_in_ingests(server);
+	ARRAY(const struct ingest) ingests = stand_in_ingests(server);
 	assert_int_equal(arrlen(ingests), 2);
 	assert_int_equal(ingests[0].profile->time_nanos, builder->session.start_unix_ns);
 	assert_int_equal(ingests[1].profile->time_nanos, builder->session.start_unix_ns + MS(45000));
@@ -91,7 +91,7 @@ TEST(many_stacks_and_long_names_are_split_to_fit_the_limits)
 	builder_sample(builder, thread, "main", MS(3));
 	assert_ok(push(builder, server, DEFAULTS));
 	assert_int_equal(stand_in_total(server, "samples"), 17002);
-	const struct ingest *ingests = stand_in_ingests(server);
+	ARRAY(const struct ingest) ingests = stand_in_ingests(server);
 	assert_int_equal(stand_in_request_count(server), arrlen(ingests));
 	assert_true(ingests[0].profile->time_nanos < ingests[1].profile->time_nanos);
 }
@@ -196,7 +196,7 @@ TEST(wrong_settings_are_refused_before_anything_is_sent)
 	static const char *const wrong_labels[] = { "a",       "=b",  "a=",     "a-b=c", "__name__=x",
 		                                    "a=b,c=d", "a=}", "span=x", "ok=2" };
 	for (size_t i = 0; i < COUNT_OF(wrong_labels); i++) {
-		AUTO_ARRAY const char **labels = NULL;
+		AUTO_ARRAY(const char *) labels = NULL;
 		arrput(labels, "ok=1");
 		arrput(labels, wrong_labels[i]);
 		assert_fails_with(push_one_sample(server, (struct pyroscope_settings){ .labels = labels }), "--label");

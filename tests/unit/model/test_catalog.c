@@ -27,7 +27,7 @@ TEST(a_rename_keeps_the_thread_and_is_reported_once)
 	catalog_set_thread_name(catalog, id, name);
 	assert_int_equal(catalog_add_thread(catalog, (struct thread){ .pid = 1, .tid = 2 }), id);
 	assert_int_equal(catalog_thread(catalog, id)->name, name);
-	AUTO_ARRAY struct revision *revisions = catalog_take_revisions(catalog);
+	AUTO_ARRAY(struct revision) revisions = catalog_take_revisions(catalog);
 	assert_int_equal(arrlen(revisions), 1);
 	assert_null(catalog_take_revisions(catalog));
 }
@@ -38,7 +38,7 @@ TEST(a_stack_lists_inlined_frames_root_first)
 	frame_id inner = add_frame(catalog, "inner", add_frame(catalog, "outer", 0));
 	location_id location = catalog_add_location(catalog, (struct location){ .address = 16, .frame = inner });
 	stack_id stack = catalog_add_stack(catalog, STACK_TRUNCATED, location);
-	AUTO_ARRAY frame_id *frames = NULL;
+	AUTO_ARRAY(frame_id) frames = NULL;
 	catalog_stack_frames(catalog, stack, &frames);
 	assert_true(catalog_stack(catalog, stack)->truncated);
 	assert_int_equal(arrlen(frames), 3);

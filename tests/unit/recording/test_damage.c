@@ -43,16 +43,16 @@ static struct reading read_bytes(const uint8_t *bytes, size_t size_bytes)
 	return reading;
 }
 
-static struct reading read_chunks(const struct loose_chunk *chunks)
+static struct reading read_chunks(ARRAY(const struct loose_chunk) chunks)
 {
-	AUTO_ARRAY uint8_t *bytes = chunks_pack(chunks);
+	AUTO_ARRAY(uint8_t) bytes = chunks_pack(chunks);
 	return read_bytes(bytes, arrlenu(bytes));
 }
 
 static struct reading read_without(enum chunk_type type, uint32_t sequence)
 {
 	AUTO(builder_free) struct builder *builder = build();
-	AUTO(chunks_free) struct loose_chunk *chunks = chunks_unpack(builder->bytes);
+	AUTO(chunks_free) ARRAY(struct loose_chunk) chunks = chunks_unpack(builder->bytes);
 	builder->bytes[chunks_find(chunks, type, sequence)->end - 1] ^= 1;
 	return read_bytes(builder->bytes, arrlenu(builder->bytes));
 }
@@ -68,7 +68,7 @@ static size_t count_samples(const char *events)
 TEST(every_cut_gives_each_whole_chunk_and_a_warning)
 {
 	AUTO(builder_free) struct builder *builder = build();
-	AUTO(chunks_free) struct loose_chunk *chunks = chunks_unpack(builder->bytes);
+	AUTO(chunks_free) ARRAY(struct loose_chunk) chunks = chunks_unpack(builder->bytes);
 	const char *all = list_events(builder->recording);
 	for (size_t size_bytes = 0; size_bytes < arrlenu(builder->bytes); size_bytes++) {
 		size_t whole = 0;
@@ -85,7 +85,7 @@ TEST(every_cut_gives_each_whole_chunk_and_a_warning)
 TEST(any_changed_byte_costs_at_most_its_chunk_and_never_makes_a_wrong_stack)
 {
 	AUTO(builder_free) struct builder *builder = build();
-	AUTO(chunks_free) struct loose_chunk *chunks = chunks_unpack(builder->bytes);
+	AUTO(chunks_free) ARRAY(struct loose_chunk) chunks = chunks_unpack(builder->bytes);
 	for (size_t at = 0; at < arrlenu(builder->bytes); at++) {
 		if (at >= offsetof(struct file_header, version) && at < sizeof(struct file_header))
 			continue;
@@ -109,12 +109,12 @@ TEST(any_changed_byte_costs_at_most_its_chunk_and_never_makes_a_wrong_stack)
 TEST(chunks_are_found_again_after_bytes_were_dropped_or_added)
 {
 	AUTO(builder_free) struct builder *builder = build();
-	AUTO(chunks_free) struct loose_chunk *chunks = chunks_unpack(builder->bytes);
+	AUTO(chunks_free) ARRAY(struct loose_chunk) chunks = chunks_unpack(builder->bytes);
 	size_t at = chunks_find(chunks, CHUNK_EVENTS, 1)->end - 9;
 	arrdeln(builder->bytes, at, 8);
 	assert_int_equal(count_samples(read_bytes(builder->bytes, arrlenu(builder->bytes)).events), BATCHES - 1);
 	for (int zeros = 16290; zeros < 16400; zeros++) {
-		AUTO_ARRAY uint8_t *bytes = NULL;
+		AUTO_ARRAY(uint8_t) bytes = NULL;
 		put_bytes(&bytes, builder->bytes, at);
 		memset(arraddnptr(bytes, zeros), 0, zeros);
 		put_bytes(&bytes, builder->bytes + at, arrlenu(builder->bytes) - at);
@@ -162,7 +162,7 @@ static void forge_events(struct loose_chunk *chunk, const void *events, size_t s
 TEST(what_a_later_version_adds_is_skipped)
 {
 	AUTO(builder_free) struct builder *builder = build();
-	AUTO(chunks_free) struct loose_chunk *chunks = chunks_unpack(builder->bytes);
+	AUTO(chunks_free) ARRAY(struct loose_chunk) chunks = chunks_unpack(builder->bytes);
 	put_bytes(&chunks_find(chunks, CHUNK_SESSION, BATCHES)->plain, "more", 4);
 	put_bytes(&chunks_find(chunks, CHUNK_DEFINITIONS, 0)->plain, (uint8_t[]){ 99, 2, 7, 7 }, 4);
 	/* An unknown kind with a tag, and then an end with the unknown field 20. */
@@ -192,7 +192,7 @@ TEST(forged_events_are_left_out_with_a_warning)
 		{ { EVENT_SAMPLE, 1 << FIELD_THREAD, 100, 1 }, 4 },
 	};
 	AUTO(builder_free) struct builder *builder = build();
-	AUTO(chunks_free) struct loose_chunk *chunks = chunks_unpack(builder->bytes);
+	AUTO(chunks_free) ARRAY(struct loose_chunk) chunks = chunks_unpack(builder->bytes);
 	for (size_t i = 0; i < COUNT_OF(forgeries); i++) {
 		forge_events(chunks_find(chunks, CHUNK_EVENTS, 0), forgeries[i].bytes, forgeries[i].size_bytes);
 		struct reading reading = read_chunks(chunks);
@@ -204,8 +204,8 @@ TEST(forged_events_are_left_out_with_a_warning)
 TEST(a_stack_that_calls_itself_is_cut_and_a_huge_id_takes_no_memory)
 {
 	AUTO(builder_free) struct builder *builder = build();
-	AUTO(chunks_free) struct loose_chunk *chunks = chunks_unpack(builder->bytes);
-	uint8_t **plain = &chunks_find(chunks, CHUNK_DEFINITIONS, BATCHES - 1)->plain;
+	AUTO(chunks_free) ARRAY(struct loose_chunk) chunks = chunks_unpack(builder->bytes);
+	ARRAY(uint8_t) *plain = &chunks_find(chunks, CHUNK_DEFINITIONS, BATCHES - 1)->plain;
 	put_bytes(plain, (uint8_t[]){ RECORD_STACKS, 4, 1, zigzag(2), zigzag(2), zigzag(2) }, 6);
 	assert_contains(read_chunks(chunks).events, "1 t sample [truncated];main;f0\n");
 	put_bytes(plain, (uint8_t[]){ RECORD_STACKS, 8, 1, 0xfe, 0xff, 0xff, 0xff, 0x0f, 0, 0 }, 10);
@@ -215,7 +215,7 @@ TEST(a_stack_that_calls_itself_is_cut_and_a_huge_id_takes_no_memory)
 static const char *first_event_with(const char *name, const char *separator, size_t count)
 {
 	AUTO(builder_free) struct builder *builder = builder_create();
-	AUTO_ARRAY uint8_t *stack = NULL;
+	AUTO_ARRAY(uint8_t) stack = NULL;
 	for (size_t i = 0; i < count; i++) {
 		put_bytes(&stack, name, strlen(name));
 		arrput(stack, i + 1 < count ? separator[0] : '\0');

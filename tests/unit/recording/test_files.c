@@ -175,7 +175,7 @@ TEST(more_files_than_descriptors_are_read)
 	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 100, limit.rlim_max });
 	AUTO(recording_free) struct recording *recording = NULL;
 	assert_ok(recording_open(paths, FILES, &recording));
-	char **lines = describe_events(recording);
+	ARRAY(char *) lines = describe_events(recording);
 	setrlimit(RLIMIT_NOFILE, &limit);
 	assert_int_equal(arrlen(lines), 2 * FILES);
 	strings_free(lines);
@@ -188,7 +188,7 @@ static void note_share(void *shares, double share)
 
 TEST(opening_reports_progress_and_ends_it)
 {
-	AUTO_ARRAY double *shares = NULL;
+	AUTO_ARRAY(double) shares = NULL;
 	AUTO(recording_free) struct recording *recording = NULL;
 	const char *path = save(build_window(0), "a");
 	assert_ok(recording_open_with_progress(&path, 1, note_share, &shares, &recording));

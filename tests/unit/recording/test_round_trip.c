@@ -51,7 +51,7 @@ static void check_random_recording(unsigned short seed_value, size_t count)
 {
 	unsigned short seed[3] = { seed_value };
 	AUTO(builder_free) struct builder *builder = builder_create();
-	AUTO_ARRAY struct added *added = NULL;
+	AUTO_ARRAY(struct added) added = NULL;
 	uint64_t now_ns = 1000;
 	for (size_t i = 0; i < count; i++) {
 		now_ns += nrand48(seed) % 3;
@@ -66,7 +66,7 @@ static void check_random_recording(unsigned short seed_value, size_t count)
 
 	struct recording *recording = builder_open(builder);
 	for (int pass = 0; pass < 2; pass++) {
-		char **lines = describe_events(recording);
+		ARRAY(char *) lines = describe_events(recording);
 		assert_int_equal(arrlen(lines), count);
 		for (size_t i = 0; i < count; i++)
 			assert_string_equal(lines[i], added[i].line);
@@ -220,7 +220,7 @@ TEST(a_catalog_larger_than_a_chunk_comes_back_whole)
 		AUTO_FREE char *name = format_string("%0*d", CATALOG_STRING_LIMIT, i);
 		builder_sample(builder, thread, name, i);
 	}
-	char **lines = describe_events(builder_open(builder));
+	ARRAY(char *) lines = describe_events(builder_open(builder));
 	assert_int_equal(arrlen(lines), COUNT);
 	assert_contains(arrlast(lines), text_of("sample %0*d |", CATALOG_STRING_LIMIT, COUNT - 1));
 	strings_free(lines);

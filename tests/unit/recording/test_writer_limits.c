@@ -2,6 +2,7 @@
  * Whatever the writer is given, the reader opens without a warning and gives back. Each seed picks a shape for every
  * segment, and the shapes are those that come close to one of the reader's limits.
  */
+#include "base/map.h"
 #include "recording/definitions.h"
 #include "recording/naming.h"
 #include "tests/support/builder.h"
@@ -24,7 +25,7 @@ static uint64_t below(struct trial *trial, uint64_t limit)
 
 static uint64_t hash_text(uint64_t hash, const char *text)
 {
-	return stbds_hash_string((char *)text, hash);
+	return hash_bytes(text, strlen(text), hash);
 }
 
 /* By names, since ids differ between the writer and the reader. */
@@ -92,7 +93,7 @@ static void add_longest_names(struct trial *trial)
 static void add_long_chain_of_inlined_calls(struct trial *trial)
 {
 	struct catalog *catalog = trial->builder->catalog;
-	AUTO_ARRAY struct source_frame *frames = NULL;
+	AUTO_ARRAY(struct source_frame) frames = NULL;
 	for (size_t left = INLINE_DEPTH_LIMIT - 2 + below(trial, 5); left; left--)
 		arrput(frames, ((struct source_frame){ .function = "inlined" }));
 	module_id module = catalog_add_module(catalog, (struct module){ .path = catalog_add_string(catalog, "/lib") });
@@ -154,7 +155,7 @@ static void end_trial(struct trial *trial)
 
 	/* spperf 0.1 refuses a file with more. */
 	uint64_t plain_bytes = 0;
-	AUTO(chunks_free) struct loose_chunk *chunks = chunks_unpack(trial->builder->bytes);
+	AUTO(chunks_free) ARRAY(struct loose_chunk) chunks = chunks_unpack(trial->builder->bytes);
 	FOR_EACH(chunk, chunks)
 		plain_bytes += chunk->header.type == CHUNK_DEFINITIONS ? chunk->header.plain_bytes : 0;
 	assert_true(plain_bytes <= 64 * arrlenu(trial->builder->bytes));

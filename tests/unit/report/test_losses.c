@@ -6,7 +6,7 @@
 
 static const char *described(const struct session *session)
 {
-	char **lines = describe_losses(session);
+	ARRAY(char *) lines = describe_losses(session);
 	const char *text = join_lines(lines);
 	strings_free(lines);
 	return text;

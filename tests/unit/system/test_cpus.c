@@ -3,7 +3,7 @@
 
 TEST(a_list_has_ranges_and_single_cpus)
 {
-	AUTO_ARRAY uint32_t *cpus = cpus_parse_list("0-2,8,10-11\n");
+	AUTO_ARRAY(uint32_t) cpus = cpus_parse_list("0-2,8,10-11\n");
 	const uint32_t expected[] = { 0, 1, 2, 8, 10, 11 };
 	assert_int_equal(arrlen(cpus), COUNT_OF(expected));
 	assert_memory_equal(cpus, expected, sizeof(expected));

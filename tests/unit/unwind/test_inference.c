@@ -71,7 +71,7 @@ TEST(inferred_rules_agree_with_the_compilers)
 	Dwarf_CFI *cfi = dwarf_getcfi_elf(elf);
 
 	struct tally from_return = { 0 }, from_start = { 0 };
-	AUTO_ARRAY struct function_symbol *functions = binary_functions(binary);
+	AUTO_ARRAY(struct function_symbol) functions = binary_functions(binary);
 	for (size_t i = 0; i < arrlenu(functions); i += 4)
 		compare_function(binary, cfi, &functions[i], &from_return, &from_start);
 	dwarf_cfi_end(cfi);

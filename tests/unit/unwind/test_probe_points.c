@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <inttypes.h>
 
+#include "base/map.h"
 #include "binary/function_list.h"
 #include "tests/support/binaries.h"
 #include "unwind/probe_points.h"
@@ -35,14 +36,15 @@ struct listed_instruction {
 	bool value;
 };
 
-static struct listed_instruction *disassemble(const char *path)
+static MAP(struct listed_instruction) disassemble(const char *path)
 {
-	struct listed_instruction *listed = NULL;
+	MAP(struct listed_instruction) listed = NULL;
 	const char *text = run_ok("objdump -d --no-show-raw-insn %s | grep '^ *[0-9a-f]*:\t'", path).out;
 	for (const char *line = text; *line; line = strchr(line, '\n') + 1) {
 		char *rest;
 		uint64_t address = strtoull(line, &rest, 16);
-		hmput(listed, address, memmem(rest, MIN(strcspn(rest, "\n"), strlen(":\trepz ret")), "ret", 3) != NULL);
+		map_put(listed, address,
+		        memmem(rest, MIN(strcspn(rest, "\n"), strlen(":\trepz ret")), "ret", 3) != NULL);
 	}
 	return listed;
 }
@@ -50,7 +52,7 @@ static struct listed_instruction *disassemble(const char *path)
 static void check_against_objdump(const char *path)
 {
 	AUTO_SUBJECT struct subject subject = open_subject(path);
-	struct listed_instruction *listed = disassemble(path);
+	MAP(struct listed_instruction) listed = disassemble(path);
 	size_t refused = 0;
 	FOR_EACH(function, subject.functions.all) {
 		struct function_entry entry;
@@ -58,16 +60,16 @@ static void check_against_objdump(const char *path)
 		struct error *error = error_first(find_function_entry(subject.reader, function->address, 0, &entry),
 		                                  find_function_exits(subject.reader, function->address, &exits));
 		refused += error != NULL;
-		if (!error && hmgeti(listed, entry.address) < 0)
+		if (!error && !map_contains(listed, entry.address))
 			fail_msg("%s begins at %#" PRIx64 ", which is no instruction", function->name, entry.address);
 		error_free(error);
 		FOR_EACH(address, exits.returns)
-			if (!hmget(listed, *address))
+			if (!map_get(listed, *address))
 				fail_msg("%s does not return at %#" PRIx64, function->name, *address);
 		FOR_EACH(address, exits.departures)
-			assert_true(hmgeti(listed, *address) >= 0);
+			assert_true(map_contains(listed, *address));
 	}
-	hmfree(listed);
+	map_free(listed);
 	assert_true(arrlen(subject.functions.all) > 500);
 	assert_between((double)refused / (double)arrlen(subject.functions.all), 0, 0.01);
 }

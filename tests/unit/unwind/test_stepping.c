@@ -20,7 +20,7 @@ struct stepper {
 	struct tracee *tracee;
 	struct unwinder *unwinder;
 	/* Root first. */
-	struct caller *callers;
+	ARRAY(struct caller) callers;
 	struct snapshot now;
 	unsigned steps;
 	unsigned truncated;
