@@ -1,0 +1,29 @@
+/*
+ * A list of messages for the user, such as the notices of a recording. Each text is kept once, in the order in which
+ * it first came. Targets and recordings can cause any number of messages, so the list is bounded. Not thread-safe.
+ */
+#pragma once
+
+#include "base/array.h"
+#include "base/error.h"
+
+#define NOTICES_DEFAULT_LIMIT 500
+
+/* Starts as all zeros. */
+struct notices {
+	ARRAY(char *) lines;
+	/* The most lines that it may have, or 0 for the default. In a full list, the last line says that more came. */
+	size_t limit;
+};
+
+/* Returns the line that was added, or NULL if the list already has that text or is full. */
+PRINTF_LIKE(2) const char *notices_add(struct notices *notices, const char *format, ...);
+
+/* Adds each line of `lines`. */
+void notices_add_all(struct notices *notices, ARRAY(char *const) lines);
+
+/* Adds each line of `from` to `to`, and empties `from`. */
+void notices_move(struct notices *to, struct notices *from);
+
+/* Frees the lines, and leaves the list empty and usable. */
+void notices_clear(struct notices *notices);
