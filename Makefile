@@ -15,7 +15,7 @@ SOURCE_FLAGS = -std=gnu11 -fno-strict-aliasing -D_GNU_SOURCE -DSPPERF_VERSION='"
 LINK = $(CC) $(CFLAGS) $(LDFLAGS) -pthread -Wl,--as-needed -o $@ $(filter-out %.a,$^) $(filter %.a,$^) \
 	$(LIBRARY_LIBS) -liberty -lunistring -lpfm -lZydis -lm $(LDLIBS)
 
-SOURCES := $(filter-out src/probe/% src/cli/main.c,$(wildcard src/*/*.c src/*/*/*.c))
+SOURCES := $(filter-out src/probe/% src/cli/main.c,$(sort $(shell find src -name "*.c")))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 # Headers made by the build, which a source may include.
 GENERATED :=

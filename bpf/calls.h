@@ -6,8 +6,8 @@
 #include "bpf/stack_extent.h"
 
 /*
- * One program for each way of attaching (see capture/uprobes.h): the kernel fixes that when it loads a program. A
- * result of 0 keeps a perf event from taking a sample of its own.
+ * One program for each way of attaching (see capture/uprobes/attach.h): the kernel fixes that when it loads a program.
+ * A result of 0 keeps a perf event from taking a sample of its own.
  */
 #define UPROBE_PROGRAMS(section, name, handle)                                                                         \
 	UPROBE_PROGRAM(section, name)                                                                                  \

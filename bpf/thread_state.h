@@ -14,7 +14,8 @@ extern __u8 empty_thread_state[THREAD_STATE_LIMIT_BYTES];
 
 /*
  * Defines a map from the address of a task to `value_type`, whose first member is `__u64 birth`, and the function that
- * follow_exit() calls for it. Only a thread itself touches its entry. src/capture/threads.c gives the map its size.
+ * follow_exit() calls for it. Only a thread itself touches its entry. src/capture/sources/threads.c gives the map its
+ * size.
  */
 #define THREAD_STATE_MAP(name, value_type)                                                                             \
 	_Static_assert(sizeof(value_type) <= THREAD_STATE_LIMIT_BYTES, "the kernel would not allocate it");            \

@@ -1,7 +1,7 @@
 /* Stacks merged from the root by function name, inlined calls included. Nothing here recurses, however deep. */
 #pragma once
 
-#include "analysis/query.h"
+#include "query/query.h"
 
 /* Node 0 has no name and stands for everything. As a link, 0 means "none". A parent comes before its children. */
 #define CALL_TREE_ROOT 0

@@ -1,7 +1,7 @@
 #include "analysis/holders.h"
 
-#include "analysis/wait.h"
 #include "base/array.h"
+#include "query/wait.h"
 
 /* Of a longer wait, the holder's last this many samples and waits stand for the whole. */
 #define HISTORY_LIMIT 512

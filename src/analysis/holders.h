@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "analysis/query.h"
 #include "base/array.h"
+#include "query/query.h"
 
 struct holding {
 	thread_id thread;

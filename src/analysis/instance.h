@@ -1,8 +1,8 @@
 /* The slowest instances of a span, kept while a recording streams past. */
 #pragma once
 
-#include "analysis/span.h"
 #include "base/array.h"
+#include "query/span.h"
 
 struct instance {
 	thread_id thread;

@@ -4,8 +4,8 @@
 #include <sys/mman.h>
 
 #include "base/array.h"
-#include "binary/elf.h"
-#include "binary/mapped_file.h"
+#include "binary/elf/elf.h"
+#include "binary/elf/mapped_file.h"
 
 #if defined(__x86_64__)
 #define NATIVE_MACHINE EM_X86_64

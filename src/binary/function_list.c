@@ -4,9 +4,9 @@
 
 #include "base/array.h"
 #include "binary/demangle.h"
-#include "binary/elf.h"
-#include "binary/go_table.h"
-#include "binary/symbol_table.h"
+#include "binary/elf/elf.h"
+#include "binary/elf/go_table.h"
+#include "binary/elf/symbol_table.h"
 
 static void append_all(ARRAY(struct function_symbol) *functions, ARRAY(const struct function_symbol) more)
 {

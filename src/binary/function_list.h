@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/array.h"
-#include "binary/debug_search.h"
+#include "binary/dwarf/debug_search.h"
 
 struct function_list {
 	/* An array. The names live as long as the list, and the binary. */

@@ -3,7 +3,7 @@
 
 #include "base/map.h"
 #include "binary/demangle.h"
-#include "binary/elf.h"
+#include "binary/elf/elf.h"
 
 #define SYMBOL_LIMIT (1 << 24)
 

@@ -5,13 +5,13 @@
 #include "base/clock.h"
 #include "base/map.h"
 #include "base/text.h"
-#include "binary/debug_info.h"
 #include "binary/demangle.h"
-#include "binary/dwarf_view.h"
-#include "binary/go_table.h"
-#include "binary/stubs.h"
-#include "binary/symbol_table.h"
-#include "binary/unwind_ranges.h"
+#include "binary/dwarf/debug_info.h"
+#include "binary/dwarf/dwarf_view.h"
+#include "binary/elf/go_table.h"
+#include "binary/elf/stubs.h"
+#include "binary/elf/symbol_table.h"
+#include "binary/elf/unwind_ranges.h"
 
 /* Crafted DWARF or names can make each look-up slow. Real binaries stay far below this much CPU time. */
 #define BUDGET_NS (20 * NS_PER_SECOND)

@@ -8,9 +8,9 @@
 
 #include "base/array.h"
 #include "base/cleanup.h"
-#include "capture/bpf_refusal.h"
+#include "capture/bpf/refusal.h"
 #include "capture/options.h"
-#include "capture/totals.h"
+#include "ingest/totals.h"
 
 struct capture;
 

@@ -7,7 +7,7 @@
 
 #include "base/array.h"
 #include "base/error.h"
-#include "capture/memory_plan.h"
+#include "ingest/memory_plan.h"
 #include "model/event.h"
 #include "model/session.h"
 

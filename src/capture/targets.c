@@ -1,9 +1,9 @@
 #include "capture/targets.h"
 
 #include "base/map.h"
-#include "capture/changes.h"
-#include "capture/collector.h"
-#include "capture/processes.h"
+#include "capture/bpf/collector.h"
+#include "capture/perf/process_changes.h"
+#include "process/processes.h"
 #include "system/cgroup.h"
 
 /* A target that starts threads without pause would otherwise be chased for ever. */

@@ -3,10 +3,10 @@
 #include <glob.h>
 #include <string.h>
 
-#include "analysis/resolve.h"
 #include "base/array.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "query/resolve.h"
 #include "recording/reader.h"
 
 struct request {

@@ -3,9 +3,9 @@
 #include "base/array.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "capture/diagnosis.h"
 #include "cli/command.h"
 #include "cli/terminal.h"
+#include "doctor/doctor.h"
 
 struct settings {
 	ARRAY(uint32_t) pids;

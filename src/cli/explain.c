@@ -3,12 +3,12 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "analysis/outliers.h"
-#include "analysis/pick.h"
+#include "analysis/explain/outliers.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "cli/reading.h"
 #include "cli/result.h"
+#include "query/pick.h"
 
 struct settings {
 	struct result_settings result;

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
-#include "cli/top/screen.h"
+#include "tui/screen.h"
 
 /* Static, since an allocator has no other way to it. */
 static _Atomic pid_t command_pid;

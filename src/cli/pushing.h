@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/options.h"
-#include "export/pyroscope/client.h"
+#include "recorder/upload.h"
 
 extern const struct option_spec pushing_options[];
 

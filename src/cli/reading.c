@@ -1,8 +1,8 @@
 #include "cli/reading.h"
 
 #include "base/array.h"
-#include "recording/naming.h"
 #include "report/losses.h"
+#include "symbolize/locations.h"
 
 static const char *const profile_names[] = { "cpu", "wall", "off-cpu", "lock", "alloc", "live", NULL };
 

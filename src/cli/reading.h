@@ -1,10 +1,10 @@
 /* What every command that reads recordings shares: the selection's options, opening the files, and notices. */
 #pragma once
 
-#include "analysis/query.h"
 #include "base/array.h"
 #include "cli/options.h"
 #include "cli/terminal.h"
+#include "query/query.h"
 #include "recording/reader.h"
 
 struct reading_settings {

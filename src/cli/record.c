@@ -1,10 +1,10 @@
 #include "base/clock.h"
 #include "base/units.h"
-#include "cli/keep/keeping.h"
 #include "cli/pushing.h"
 #include "cli/record_summary.h"
-#include "cli/recorder.h"
 #include "cli/terminal.h"
+#include "recorder/outputs/outputs.h"
+#include "recorder/recorder.h"
 
 /* A step ends early whenever a target maps a file, which can be thousands of times a second. */
 #define STATUS_INTERVAL_NS (50 * NS_PER_MS)

@@ -1,10 +1,10 @@
 /* The options that say what to record, and their checks. */
-#include "cli/recorder.h"
+#include "recorder/recorder.h"
 
 #include <string.h>
 
-#include "recording/naming.h"
-#include "system/event_spec.h"
+#include "symbolize/locations.h"
+#include "system/perf/event_spec.h"
 #include "system/procfs.h"
 
 #define SETTING(type, field, ...) OPTION_##type(struct recorder_settings, field, ##__VA_ARGS__)

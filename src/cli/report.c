@@ -1,4 +1,4 @@
-#include "analysis/neighbours.h"
+#include "analysis/tables/neighbours.h"
 #include "base/memory.h"
 #include "cli/reading.h"
 #include "cli/result.h"

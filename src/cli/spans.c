@@ -1,8 +1,8 @@
 #include "report/spans.h"
 
-#include "analysis/resolve.h"
 #include "cli/reading.h"
 #include "cli/result.h"
+#include "query/resolve.h"
 
 struct settings {
 	bool tree;

@@ -1,14 +1,14 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/command.h"
-#include "cli/file_series.h"
 #include "cli/record_summary.h"
-#include "cli/recorder.h"
 #include "cli/terminal.h"
-#include "cli/top/feed.h"
-#include "cli/top/screen.h"
+#include "recorder/file_series.h"
+#include "recorder/recorder.h"
 #include "recording/layout.h"
 #include "recording/reader.h"
+#include "tui/screen.h"
+#include "tui/worker.h"
 
 /* How soon a finished analysis is on the screen. */
 #define STEP_NS (40 * NS_PER_MS)

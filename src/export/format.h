@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-#include "analysis/query.h"
 #include "base/array.h"
+#include "query/query.h"
 
 struct export_request {
 	/* What a format merges or leaves out, it says in the query's notices. */

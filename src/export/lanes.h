@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "analysis/query.h"
+#include "query/query.h"
 
 struct lane {
 	string_id name;

@@ -1,7 +1,7 @@
 /* The words that all formats share: for waits and titles. */
 #pragma once
 
-#include "analysis/query.h"
+#include "query/query.h"
 
 /* The frame on top of a waiting stack, such as "[waiting: lock]". NULL for ACTIVITY_CPU. */
 const char *wait_frame_name(enum activity activity);

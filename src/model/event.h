@@ -57,7 +57,7 @@ enum event_kind {
 	EVENT_THREAD_EXIT = 16,
 	/*
 	 * As EVENT_WAIT, for a long wait that is still going on. An EVENT_WAIT later covers the same time, so this one
-	 * counts only if the recorder was killed before that: see analysis/open_waits.h.
+	 * counts only if the recorder was killed before that: see query/open_waits.h.
 	 */
 	EVENT_OPEN_WAIT = 17,
 	EVENT_KIND_END

@@ -2,8 +2,8 @@
 
 #include "base/map.h"
 #include "base/text.h"
-#include "recording/naming.h"
 #include "recording/tables.h"
+#include "symbolize/locations.h"
 
 /* In `ids`: the row was read, and is not yet imported. */
 #define ID_STAGED UINT32_MAX

@@ -1,7 +1,7 @@
 /* What got slower or faster. */
 #pragma once
 
-#include "analysis/comparison.h"
+#include "analysis/diff/comparison.h"
 #include "base/array.h"
 #include "base/json.h"
 #include "report/page.h"

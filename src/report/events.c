@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "analysis/profile.h"
+#include "query/profile.h"
 
 struct event_columns event_columns_of(const struct session *session)
 {

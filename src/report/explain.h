@@ -1,7 +1,7 @@
 /* Why the slow instances of a span were slow. */
 #pragma once
 
-#include "analysis/explain.h"
+#include "analysis/explain/explain.h"
 #include "base/json.h"
 #include "report/page.h"
 

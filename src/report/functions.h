@@ -1,7 +1,7 @@
 /* The summary and the rows of `spperf report`. JSON goes into an object that the caller has begun. */
 #pragma once
 
-#include "analysis/function_table.h"
+#include "analysis/tables/function_table.h"
 #include "base/json.h"
 #include "report/page.h"
 

@@ -1,7 +1,7 @@
 /* What a recording holds, what it lost, and which modules lack symbols. */
 #pragma once
 
-#include "analysis/census.h"
+#include "analysis/statistics.h"
 #include "base/json.h"
 #include "report/page.h"
 

@@ -1,7 +1,7 @@
 /* The table of spans, their slowest instances, and their tags. */
 #pragma once
 
-#include "analysis/span_table.h"
+#include "analysis/tables/span_table.h"
 #include "base/json.h"
 #include "report/page.h"
 

@@ -1,7 +1,7 @@
 /* Waits and locks in `spperf report`. JSON goes into an object that the caller has begun. */
 #pragma once
 
-#include "analysis/wait_table.h"
+#include "analysis/tables/wait_table.h"
 #include "base/json.h"
 #include "report/page.h"
 

@@ -1,8 +1,8 @@
 /* How the reports say weights, shares, places and instances, in text and in JSON. */
 #pragma once
 
+#include "analysis/call_path.h"
 #include "analysis/instance.h"
-#include "analysis/place.h"
 #include "base/array.h"
 #include "base/json.h"
 #include "base/units.h"

@@ -1,7 +1,7 @@
 /* Rules for Go code, from the table that its runtime uses for tracebacks. Stripping leaves that in. */
 #pragma once
 
-#include "binary/go_table.h"
+#include "binary/elf/go_table.h"
 #include "unwind/rule.h"
 
 /* False if the address is not in Go's code. `go` may be NULL. */

@@ -4,8 +4,8 @@
 
 #include "base/array.h"
 #include "base/clock.h"
-#include "binary/eh_frame.h"
-#include "binary/mapped_file.h"
+#include "binary/elf/eh_frame.h"
+#include "binary/elf/mapped_file.h"
 #include "binary/range_index.h"
 #include "unwind/cfi.h"
 #include "unwind/go.h"

@@ -1,5 +1,5 @@
 /* --alloc, against programs that allocate known amounts. */
-#include "cli/recorder.h"
+#include "recorder/recorder.h"
 #include "tests/support/probed.h"
 
 #define JEMALLOC "-Wl,--no-as-needed -ljemalloc"

@@ -1,7 +1,7 @@
 /* Waits that are still going on when the recorder is killed. */
 #include <signal.h>
 
-#include "analysis/wait_table.h"
+#include "analysis/tables/wait_table.h"
 #include "tests/support/probed.h"
 
 #define IDLE_THREAD_COUNT 5000

@@ -2,7 +2,7 @@
 #include <signal.h>
 #include <sys/sysinfo.h>
 
-#include "capture/collector.h"
+#include "capture/bpf/collector.h"
 #include "tests/support/profile.h"
 
 #define SPLIT built_path("workloads/split")

@@ -1,6 +1,6 @@
 /* The input is a .gopclntab, and also serves as the data that its functions point to. */
 #include "base/array.h"
-#include "binary/go_table.h"
+#include "binary/elf/go_table.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size_bytes)

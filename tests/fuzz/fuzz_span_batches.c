@@ -6,7 +6,7 @@
 
 #include "base/cursor.h"
 #include "base/memory.h"
-#include "capture/markers/stream.h"
+#include "capture/sources/markers/stream.h"
 #include "tests/fuzz/fuzz.h"
 
 struct observer {

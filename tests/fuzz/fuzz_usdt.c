@@ -1,6 +1,6 @@
 /* An ELF file with USDT notes; or, if it is none, the text of a probe's arguments. */
 #include "base/array.h"
-#include "binary/usdt.h"
+#include "binary/elf/usdt.h"
 #include "tests/fuzz/fuzz.h"
 
 static void parse_arguments(const char *arguments)

@@ -1,8 +1,8 @@
 /* Exports made in memory, recordings to make them from, and readers that hold them to their format's rules. */
 #pragma once
 
-#include "analysis/query.h"
 #include "pprof.pb-c.h"
+#include "query/query.h"
 #include "tests/support/builder.h"
 #include "tests/support/json.h"
 

@@ -1,8 +1,8 @@
 /* What the builder lacks for tests of analysis: more kinds of event, and queries that need no cleanup. */
 #pragma once
 
-#include "analysis/query.h"
 #include "base/array.h"
+#include "query/query.h"
 #include "tests/support/builder.h"
 #include "tests/support/testing.h"
 

@@ -1,7 +1,7 @@
 /* What depends on the kernel's version: its verifier, and the kprobes that stand in for newer tracepoints. */
 #include <signal.h>
 
-#include "capture/collector.h"
+#include "capture/bpf/collector.h"
 #include "tests/support/profile.h"
 #include "tests/support/transcript.h"
 

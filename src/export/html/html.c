@@ -1,7 +1,7 @@
 /* The report as one page: page.html with its style and script, and then its data, which is `Report` in data.js. */
 #include <string.h>
 
-#include "analysis/census.h"
+#include "analysis/statistics.h"
 #include "base/array.h"
 #include "base/clock.h"
 #include "export/format.h"

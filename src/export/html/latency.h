@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/call_tree.h"
-#include "analysis/span_table.h"
+#include "analysis/tables/span_table.h"
 #include "base/map.h"
 
 /* A map. */

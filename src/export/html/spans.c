@@ -1,6 +1,6 @@
 #include "export/html/spans.h"
 
-#include "analysis/explain.h"
+#include "analysis/explain/explain.h"
 #include "base/array.h"
 #include "base/units.h"
 #include "recording/reader.h"

@@ -1,8 +1,8 @@
 /* Sums slices by stack and labels, and encodes the sums in the pprof format. */
 #pragma once
 
-#include "analysis/query.h"
 #include "base/map.h"
+#include "query/query.h"
 
 struct pprof_key {
 	stack_id stack;

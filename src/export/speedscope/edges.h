@@ -1,8 +1,8 @@
 /* The spans of one thread or lane, as the edges to draw. Those that are too short are merged into blocks. */
 #pragma once
 
-#include "analysis/span.h"
 #include "base/array.h"
+#include "query/span.h"
 
 enum edge_style {
 	EDGE_SPAN,

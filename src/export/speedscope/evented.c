@@ -3,7 +3,7 @@
  * stretch between two edges of spans in which it was seen, and never reaches out of it.
  */
 #include "base/array.h"
-#include "export/speedscope/sheet.h"
+#include "export/speedscope/writer.h"
 #include "export/stacks.h"
 
 struct pen {

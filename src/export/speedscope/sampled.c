@@ -1,6 +1,6 @@
 /* Profiles of the type "sampled": a list of stacks, and a list of their weights. */
 #include "base/array.h"
-#include "export/speedscope/sheet.h"
+#include "export/speedscope/writer.h"
 #include "export/stacks.h"
 
 static void begin_profile(struct sheet *sheet, const char *name)

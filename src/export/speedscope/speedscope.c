@@ -5,7 +5,7 @@
 #include "base/array.h"
 #include "export/format.h"
 #include "export/names.h"
-#include "export/speedscope/sheet.h"
+#include "export/speedscope/writer.h"
 #include "export/stacks.h"
 
 /* The most frames in all the stacks of "all threads" together. */

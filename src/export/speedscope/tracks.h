@@ -8,7 +8,7 @@
 #include "base/array.h"
 #include "export/lanes.h"
 #include "export/speedscope/edges.h"
-#include "export/speedscope/strip.h"
+#include "export/speedscope/sample_list.h"
 
 /* A thread, or a lane of async spans, which has only edges. */
 struct track {

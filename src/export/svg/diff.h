@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "analysis/query.h"
+#include "query/query.h"
 
 /*
  * The old weights are multiplied by `old_scale` first. A box is as wide as its old and new weight together, so that

@@ -1,4 +1,4 @@
-#include "analysis/comparison.h"
+#include "analysis/diff/comparison.h"
 #include "tests/support/scene.h"
 
 struct run {

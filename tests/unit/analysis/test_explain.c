@@ -1,4 +1,4 @@
-#include "analysis/explain.h"
+#include "analysis/explain/explain.h"
 #include "tests/support/scene.h"
 
 /* A thread that is sampled each millisecond of its CPU time. */

@@ -1,7 +1,7 @@
-#include "analysis/function_table.h"
-#include "analysis/neighbours.h"
-#include "analysis/span_table.h"
-#include "analysis/wait_table.h"
+#include "analysis/tables/function_table.h"
+#include "analysis/tables/neighbours.h"
+#include "analysis/tables/span_table.h"
+#include "analysis/tables/wait_table.h"
 #include "tests/support/scene.h"
 
 static struct query *query_of_calls(void)

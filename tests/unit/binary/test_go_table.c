@@ -1,4 +1,4 @@
-#include "binary/go_table.h"
+#include "binary/elf/go_table.h"
 #include "tests/support/binaries.h"
 
 /* The line numbers are those of names.go. */

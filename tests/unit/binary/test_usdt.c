@@ -1,6 +1,6 @@
 #include <fcntl.h>
 
-#include "binary/usdt.h"
+#include "binary/elf/usdt.h"
 #include "tests/support/process.h"
 
 /* Words of x86-64's struct pt_regs, as <sys/reg.h> numbers them. */

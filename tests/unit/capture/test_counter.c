@@ -1,4 +1,4 @@
-#include "capture/counter.h"
+#include "capture/perf/counter.h"
 #include "tests/support/testing.h"
 
 /* A CPU that runs one thread, and is sampled. */

@@ -3,8 +3,8 @@
 #include <sys/mman.h>
 
 #include "base/clock.h"
-#include "capture/markers/memory.h"
-#include "capture/markers/stream.h"
+#include "capture/sources/markers/memory.h"
+#include "capture/sources/markers/stream.h"
 #include "tests/support/transcript.h"
 
 static struct spperf_v2_buffer *buffer;

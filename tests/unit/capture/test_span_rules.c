@@ -1,4 +1,4 @@
-#include "capture/probes/span_rules.h"
+#include "capture/sources/probed/span_rules.h"
 #include "model/event.h"
 #include "tests/support/testing.h"
 

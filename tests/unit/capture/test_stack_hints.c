@@ -1,4 +1,4 @@
-#include "capture/stack_hints.h"
+#include "capture/bpf/stack_hints.h"
 #include "tests/support/testing.h"
 #include "unwind/machine.h"
 

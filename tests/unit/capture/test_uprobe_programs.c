@@ -1,5 +1,5 @@
 /* What the compiled BPF programs must contain, whichever kernel runs them. */
-#include "capture/collector.h"
+#include "capture/bpf/collector.h"
 #include "tests/support/testing.h"
 
 static bool names_tail_call(const struct bpf_program *program)

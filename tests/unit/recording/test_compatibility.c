@@ -1,5 +1,5 @@
 /* Recordings of earlier versions must open for good. Never make these files anew: add one for each new version. */
-#include "analysis/census.h"
+#include "analysis/statistics.h"
 #include "tests/support/chunks.h"
 #include "tests/support/testing.h"
 

@@ -4,7 +4,7 @@
  */
 #include "base/map.h"
 #include "recording/definitions.h"
-#include "recording/naming.h"
+#include "symbolize/locations.h"
 #include "tests/support/builder.h"
 #include "tests/support/chunks.h"
 #include "tests/support/testing.h"

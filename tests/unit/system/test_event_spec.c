@@ -1,4 +1,4 @@
-#include "system/event_spec.h"
+#include "system/perf/event_spec.h"
 #include "tests/support/testing.h"
 
 TEST(a_generic_event_has_the_kernel_s_number_and_the_given_period)

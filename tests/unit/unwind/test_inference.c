@@ -2,7 +2,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 
-#include "binary/elf.h"
+#include "binary/elf/elf.h"
 #include "tests/support/testing.h"
 #include "unwind/cfi.h"
 #include "unwind/inference.h"

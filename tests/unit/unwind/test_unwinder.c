@@ -1,7 +1,7 @@
 /* Stacks made by hand, over functions of this program whose CFI is written by hand. None of them is ever run. */
 #include <fcntl.h>
 
-#include "binary/elf.h"
+#include "binary/elf/elf.h"
 #include "tests/support/testing.h"
 #include "unwind/machine.h"
 #include "unwind/table_loading.h"

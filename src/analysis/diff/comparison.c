@@ -1,0 +1,384 @@
+#include "analysis/diff/comparison.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "analysis/tables/function_table.h"
+#include "analysis/tables/span_table.h"
+#include "base/map.h"
+
+/* Hundreds of functions are compared at once, so two or three standard deviations would be reached by chance. */
+#define FUNCTION_DEVIATIONS 3.5
+
+/* Two percentiles differ if the ranges of this many standard deviations around their ranks do not meet. */
+#define PERCENTILE_DEVIATIONS 2.5
+
+/* With fewer instances on either side, even ranges that do not meet are often chance. */
+#define FEWEST_INSTANCES 5
+
+/* Growth fails a gate only if it is this share of the whole profile, or of the time in the largest span. */
+#define MATERIAL_SHARE 0.01
+
+/* Two runs did the same work if a function has this share of the smaller, and its weight is this close. */
+#define ANCHOR_SHARE 0.1
+#define ANCHOR_TOLERANCE 0.12
+
+const char *const basis_names[BASIS_END + 1] = { "auto", "share", "second", "instance", "run", NULL };
+
+double change_percent(const struct change *change)
+{
+	if (change->old > 0)
+		return (change->new / change->old - 1) * 100;
+	return change->new > 0 ? INFINITY : 0;
+}
+
+static bool has_build(const struct catalog *catalog, const char *build_id)
+{
+	for (module_id module = 1; *build_id && module < catalog_count(catalog, TABLE_MODULES); module++) {
+		if (!strcmp(catalog_string(catalog, catalog_module(catalog, module)->build_id), build_id))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * A name that survives a rebuild. Compilers number the copies that they make of a function, and an offset stands for
+ * the same code only in the same build.
+ */
+static string_id lasting_name(const void *other_catalog, struct catalog *catalog, frame_id frame)
+{
+	static const char *const suffixes[] = { " [clone ", ".constprop.", ".isra.", ".part.",
+		                                ".cold",    ".lto_priv.",  ".llvm.", ".__uniq." };
+	const struct function *function = catalog_function(catalog, catalog_frame(catalog, frame)->function);
+	const char *name = catalog_string(catalog, function->name);
+	const char *offset = strstr(name, "+0x");
+	const char *build_id = catalog_string(catalog, catalog_module(catalog, function->module)->build_id);
+	if (offset && !has_build(other_catalog, build_id)) {
+		AUTO_FREE char *unnamed = format_string("%.*s+[unnamed]", (int)(offset - name), name);
+		return catalog_add_string(catalog, unnamed);
+	}
+
+	size_t length = strlen(name);
+	for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
+		const char *found = strstr(name, suffixes[i]);
+		const char *rest = found ? found + strlen(suffixes[i]) : NULL;
+		if (found && (i == 0 || !rest[strspn(rest, ".0123456789")] || strchr(rest, '.')))
+			length = MIN(length, (size_t)(found - name));
+	}
+	return catalog_add_bytes(catalog, name, length);
+}
+
+struct side {
+	struct function_table *functions;
+	struct span_table *spans;
+};
+
+static void side_deinit(struct side *side)
+{
+	function_table_free(side->functions);
+	span_table_free(side->spans);
+}
+
+static struct span_row *find_span(const struct span_table *table, const char *name)
+{
+	FOR_EACH(row, table->rows) {
+		if (!strcmp(row->name, name))
+			return row;
+	}
+	return NULL;
+}
+
+static double total_weight(const struct side *side)
+{
+	return side->functions->total[FIGURE_WEIGHT];
+}
+
+static struct error *measure_side(struct query *query, const struct query *other, struct side *side)
+{
+	/* All waits end in the scheduler, and all of C++'s allocations in operator new: those would say nothing. */
+	struct row_rules rules = { lasting_name, query_catalog(other), !profile_is_sampled(query_profile(query)) };
+	TRY(function_table_with_rules(query, rules, &side->functions));
+	if (total_weight(side) <= 0)
+		query_notice_emptiness(query);
+	return span_table_of_query(query, (struct span_table_options){ 0 }, &side->spans);
+}
+
+/* An instance that was cut short counts as the part of a whole one that it lasted. */
+static double count_instances(const struct span_row *row)
+{
+	if (!row || row->lengths.sum <= 0)
+		return row ? (double)row->count : 0;
+	return fmin((double)row->count, (double)row->lengths.count * fmax(1, (double)row->total_ns / row->lengths.sum));
+}
+
+static double basis_amount(const struct comparison *comparison, const struct side *side)
+{
+	switch (comparison->basis) {
+	case BASIS_SHARE:
+		return total_weight(side);
+	case BASIS_SECOND:
+		return (double)side->spans->duration_ns;
+	case BASIS_INSTANCE:
+		return count_instances(find_span(side->spans, comparison->unit_span));
+	default:
+		return 1;
+	}
+}
+
+static bool measures_work(const struct side *side, const struct span_row *row)
+{
+	return row && row->lengths.count >= FEWEST_INSTANCES && (double)row->weight > total_weight(side) / 2;
+}
+
+/* The largest span that is repeated, and holds most of the weight, in both. */
+static const char *find_unit_span(const struct side *old, const struct side *new)
+{
+	FOR_EACH(row, new->spans->rows) {
+		if (measures_work(new, row) && measures_work(old, find_span(old->spans, row->name)))
+			return row->name;
+	}
+	return NULL;
+}
+
+/* Either may be NULL. */
+static struct change compare_weights(const struct comparison *comparison, const double *old, const double *new)
+{
+	static const double nothing[FIGURE_END] = { 0 };
+	old = old ? old : nothing;
+	new = new ? new : nothing;
+	double scale = comparison->scale;
+	struct change change = { .old = old[FIGURE_WEIGHT] * scale, .new = new[FIGURE_WEIGHT] };
+	/* If nothing had changed, both would be samples of one rate, and the longer recording would vary less. */
+	double variance = (old[FIGURE_SQUARES] + new[FIGURE_SQUARES]) * scale;
+	variance = fmax(variance, old[FIGURE_SQUARES] * scale * scale + new[FIGURE_SQUARES]);
+	change.is_significant = fabs(change.new - change.old) > FUNCTION_DEVIATIONS * sqrt(variance);
+	return change;
+}
+
+/* A row of each table with the same name. Either may be NULL. */
+struct pair {
+	char *key;
+	void *old;
+	void *new;
+};
+
+static struct pair *pair_named(MAP(struct pair) *pairs, const char *name)
+{
+	if (!map_contains(*pairs, name))
+		map_put_entry(*pairs, (struct pair){ .key = (char *)name });
+	return map_find(*pairs, name);
+}
+
+/* A map for map_free(), from two arrays of any rows that have a name. */
+#define PAIR_ROWS(old_rows, new_rows)                                                                                  \
+	({                                                                                                             \
+		struct pair *paired = NULL;                                                                            \
+		FOR_EACH(row, old_rows)                                                                                \
+			pair_named(&paired, row->name)->old = row;                                                     \
+		FOR_EACH(row, new_rows)                                                                                \
+			pair_named(&paired, row->name)->new = row;                                                     \
+		paired;                                                                                                \
+	})
+
+static void add_function(struct comparison *comparison, const struct function_row *old, const struct function_row *new)
+{
+	struct function_change change = {
+		.name = new ? new->name : old->name,
+		.self = compare_weights(comparison, old ? old->self : NULL, new ? new->self : NULL),
+		.total = compare_weights(comparison, old ? old->total : NULL, new ? new->total : NULL),
+	};
+	if (change.total.old > 0 || change.total.new > 0)
+		arrput(comparison->functions, change);
+}
+
+static int compare_function_growth(const void *left_change, const void *right_change)
+{
+	const struct function_change *left = left_change, *right = right_change;
+	int order = COMPARE(right->self.new - right->self.old, left->self.new - left->self.old);
+	return order ? order : strcmp(left->name, right->name);
+}
+
+static void compare_functions(struct comparison *comparison, const struct function_table *old,
+                              const struct function_table *new)
+{
+	MAP(struct pair) pairs = PAIR_ROWS(old->rows, new->rows);
+	for (ptrdiff_t i = 0; i < arrlen(pairs); i++)
+		add_function(comparison, pairs[i].old, pairs[i].new);
+	map_free(pairs);
+	ARRAY_SORT(comparison->functions, compare_function_growth);
+}
+
+/* Where the true percentile lies, whatever the distribution is. Returns false if that reaches past the values. */
+static bool percentile_range(struct distribution *lengths, double percent, struct window *range)
+{
+	double count = (double)lengths->count, rank = count * percent / 100;
+	double spread = PERCENTILE_DEVIATIONS * sqrt(rank * (1 - percent / 100));
+	*range = (struct window){ distribution_at_rank(lengths, (int64_t)floor(rank - spread)),
+		                  distribution_at_rank(lengths, (int64_t)ceil(rank + spread)) };
+	return lengths->count >= FEWEST_INSTANCES && (percent == 50 || count - rank >= 1);
+}
+
+static struct change compare_percentile(struct distribution *old, struct distribution *new, double percent)
+{
+	struct window old_range, new_range;
+	bool has_enough = percentile_range(old, percent, &old_range) && percentile_range(new, percent, &new_range);
+	return (struct change){
+		.old = (double)distribution_percentile(old, percent),
+		.new = (double)distribution_percentile(new, percent),
+		.is_significant =
+			has_enough && (new_range.start_ns > old_range.end_ns || old_range.start_ns > new_range.end_ns),
+	};
+}
+
+static void add_span(struct comparison *comparison, struct span_row *old, struct span_row *new)
+{
+	struct span_row missing = { .name = new ? new->name : old->name };
+	old = old ? old : &missing;
+	new = new ? new : &missing;
+	struct span_change change = {
+		.name = missing.name,
+		.old_count = old->count,
+		.new_count = new->count,
+		.mean = { .old = old->lengths.sum / (double)MAX(old->lengths.count, 1),
+		          .new = new->lengths.sum / (double)MAX(new->lengths.count, 1) },
+		.p50 = compare_percentile(&old->lengths, &new->lengths, 50),
+		.p95 = compare_percentile(&old->lengths, &new->lengths, 95),
+		.p99 = compare_percentile(&old->lengths, &new->lengths, 99),
+	};
+	arrput(comparison->spans, change);
+}
+
+static double span_growth_ns(const struct span_change *span)
+{
+	return (span->mean.new - span->mean.old) * (double)span->new_count;
+}
+
+static int compare_span_growth(const void *left_change, const void *right_change)
+{
+	const struct span_change *left = left_change, *right = right_change;
+	int order = COMPARE(span_growth_ns(right), span_growth_ns(left));
+	return order ? order : strcmp(left->name, right->name);
+}
+
+static void compare_spans(struct comparison *comparison, const struct span_table *old, const struct span_table *new)
+{
+	MAP(struct pair) pairs = PAIR_ROWS(old->rows, new->rows);
+	for (ptrdiff_t i = 0; i < arrlen(pairs); i++)
+		add_span(comparison, pairs[i].old, pairs[i].new);
+	map_free(pairs);
+	ARRAY_SORT(comparison->spans, compare_span_growth);
+}
+
+/*
+ * When one function gets faster, the shares of all others grow. That this is what happened shows in a large function
+ * whose share has changed while its weight has not. `comparison` is by share.
+ */
+static bool did_the_same_work(const struct comparison *comparison)
+{
+	double least = ANCHOR_SHARE * fmin(comparison->total.old / comparison->scale, comparison->total.new);
+	FOR_EACH(function, comparison->functions) {
+		const struct change *changes[] = { &function->self, &function->total };
+		for (size_t i = 0; i < COUNT_OF(changes); i++) {
+			double now = changes[i]->new, difference = fabs(now - changes[i]->old / comparison->scale);
+			bool kept_weight =
+				difference <= ANCHOR_TOLERANCE * now && difference < fabs(now - changes[i]->old) / 2;
+			if (changes[i]->is_significant && now >= least && kept_weight)
+				return true;
+		}
+	}
+	return false;
+}
+
+static void compare_profiles(struct comparison *comparison, enum basis basis, const struct side *old,
+                             const struct side *new)
+{
+	comparison->basis = basis;
+	double old_amount = basis_amount(comparison, old), new_amount = basis_amount(comparison, new);
+	comparison->scale = old_amount > 0 && new_amount > 0 ? new_amount / old_amount : 1;
+	comparison->total = compare_weights(comparison, old->functions->total, new->functions->total);
+	arrfree(comparison->functions);
+	compare_functions(comparison, old->functions, new->functions);
+}
+
+struct error *comparison_create(struct query *old, struct query *new, enum basis basis, struct comparison **out)
+{
+	if (strcmp(query_profile(old)->name, query_profile(new)->name) != 0)
+		return error_new("the old recording measures %s and the new one %s (choose one with --profile)",
+		                 query_profile(old)->name, query_profile(new)->name);
+	__attribute__((cleanup(side_deinit))) struct side before = { 0 }, after = { 0 };
+	TRY(measure_side(old, new, &before));
+	TRY(measure_side(new, old, &after));
+	const char *unit_span =
+		query_selection(new)->span ? query_selection(new)->span : find_unit_span(&before, &after);
+	if (basis == BASIS_INSTANCE && !unit_span)
+		return error_usage("--per instance needs a span (name it with --span)");
+
+	struct comparison *comparison = *out = NEW(struct comparison);
+	comparison->unit_span = unit_span;
+	comparison->old_duration_ns = before.spans->duration_ns;
+	comparison->new_duration_ns = after.spans->duration_ns;
+	enum basis likely = unit_span ? BASIS_INSTANCE : BASIS_SHARE;
+	compare_profiles(comparison, basis == BASIS_AUTO ? likely : basis, &before, &after);
+	if (basis == BASIS_AUTO && comparison->basis == BASIS_SHARE && did_the_same_work(comparison))
+		compare_profiles(comparison, BASIS_RUN, &before, &after);
+	compare_spans(comparison, before.spans, after.spans);
+	return NULL;
+}
+
+void comparison_free(struct comparison *comparison)
+{
+	if (!comparison)
+		return;
+	arrfree(comparison->functions);
+	arrfree(comparison->spans);
+	free(comparison);
+}
+
+static bool grew(const struct change *change, double percent, double least)
+{
+	return change->is_significant && change_percent(change) > percent && change->new - change->old >= least;
+}
+
+static void find_span_regression(const struct span_change *span, double percent, ARRAY(struct regression) *found)
+{
+	/* A tail moves with the machine's mood. It counts when it has moved the mean as well. */
+	bool mean_grew = change_percent(&span->mean) > percent;
+	if (grew(&span->p50, percent, 0))
+		arrput(*found, ((struct regression){ span->name, "p50", true, &span->p50 }));
+	else if (mean_grew && grew(&span->p95, percent, 0))
+		arrput(*found, ((struct regression){ span->name, "p95", true, &span->p95 }));
+	else if (mean_grew && grew(&span->p99, percent, 0))
+		arrput(*found, ((struct regression){ span->name, "p99", true, &span->p99 }));
+}
+
+static double new_total_ns(const struct span_change *span)
+{
+	return (double)span->new_count * span->mean.new;
+}
+
+ARRAY(struct regression) comparison_regressions(const struct comparison *comparison, double percent)
+{
+	ARRAY(struct regression) found = NULL;
+	double largest_span_ns = 0;
+	FOR_EACH(span, comparison->spans)
+		largest_span_ns = fmax(largest_span_ns, new_total_ns(span));
+	FOR_EACH(span, comparison->spans) {
+		if (new_total_ns(span) >= MATERIAL_SHARE * largest_span_ns)
+			find_span_regression(span, percent, &found);
+	}
+
+	double least = MATERIAL_SHARE * comparison->total.new;
+	double percent_for_totals = percent;
+	if (grew(&comparison->total, percent, least)) {
+		arrput(found, ((struct regression){ NULL, "total", false, &comparison->total }));
+		/* Those that only grew with the whole, such as main, say nothing more. */
+		percent_for_totals = 1.1 * change_percent(&comparison->total);
+	}
+	FOR_EACH(function, comparison->functions) {
+		if (grew(&function->self, percent, least))
+			arrput(found, ((struct regression){ function->name, "self", false, &function->self }));
+		else if (grew(&function->total, percent_for_totals, least))
+			arrput(found, ((struct regression){ function->name, "total", false, &function->total }));
+	}
+	return found;
+}

@@ -1,0 +1,35 @@
+/* How much of everything a selection holds. */
+#pragma once
+
+#include "base/array.h"
+#include "query/query.h"
+
+struct module_use {
+	module_id module;
+	/* Samples, waits and allocations with the module anywhere in their stack. */
+	uint64_t stacks;
+};
+
+struct census {
+	uint64_t samples;
+	uint64_t complete_stacks;
+	uint64_t source_samples[SESSION_SOURCE_LIMIT];
+	uint64_t user_ns;
+	uint64_t kernel_ns;
+	uint64_t waits;
+	uint64_t allocations;
+	uint64_t spans;
+	uint64_t marks;
+	uint64_t counter_values;
+	/* Those that have any of the above. */
+	uint64_t threads;
+	uint64_t processes;
+	/* What `stacks` of a module is a share of. */
+	uint64_t stacks;
+	/* An array of the modules that occur, the most used first. */
+	ARRAY(struct module_use) modules;
+};
+
+/* Call census_deinit() even after an error. */
+struct error *census_take(struct query *query, struct census *census);
+void census_deinit(struct census *census);

@@ -1,0 +1,279 @@
+/* Weights are summed by stack as they stream past. One walk over the tree of stacks then gives them to the rows. */
+#include "analysis/tables/function_table.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "analysis/call_path.h"
+#include "base/array.h"
+#include "base/text.h"
+#include "recording/reader.h"
+
+const char *const grouping_names[BY_END + 1] = { "function", "line", "module", "thread", NULL };
+
+struct tally {
+	struct catalog *catalog;
+	struct function_table *table;
+	bool by_thread;
+	/* For each stack, or each thread, this many figures. */
+	double *figures;
+	size_t figure_count;
+};
+
+static double *figures_at(const struct tally *tally, uint32_t id)
+{
+	return &tally->figures[id * tally->figure_count];
+}
+
+static void add_figures(const struct tally *tally, double *to, const double *from)
+{
+	for (size_t i = 0; i < tally->figure_count; i++)
+		to[i] += from[i];
+}
+
+static bool has_figures(const struct tally *tally, const double *figures)
+{
+	for (size_t i = 0; i < tally->figure_count; i++) {
+		if (figures[i] > 0)
+			return true;
+	}
+	return false;
+}
+
+static void take_slice(void *context, const struct slice *slice)
+{
+	struct tally *tally = context;
+	double *figures = figures_at(tally, tally->by_thread ? slice->thread : slice->stack);
+	double weight = (double)slice->weight;
+	figures[FIGURE_WEIGHT] += weight;
+	figures[FIGURE_SQUARES] += weight * weight;
+	if (slice->event && slice->event->flags & EVENT_FLAG_KERNEL)
+		figures[FIGURE_KERNEL] += weight;
+	tally->table->activities[slice->activity] += weight;
+}
+
+static void take_sample(void *context, const struct slice *slice)
+{
+	struct tally *tally = context;
+	double *figures = figures_at(tally, tally->by_thread ? slice->thread : slice->stack);
+	figures[FIGURE_EVENTS + slice->event->source] += (double)slice->weight;
+}
+
+static struct error *run_tally(struct query *query, bool by_thread, struct tally *tally)
+{
+	*tally = (struct tally){ .catalog = recording_catalog(query_recording(query)),
+		                 .table = NEW(struct function_table),
+		                 .by_thread = by_thread,
+		                 .figure_count = FIGURE_EVENTS + MAX(query_session(query)->source_count, 1) };
+	size_t count = catalog_count(tally->catalog, by_thread ? TABLE_THREADS : TABLE_STACKS);
+	tally->figures = NEW_ARRAY(double, count * tally->figure_count);
+	return query_run(query, &(struct visitor){ .context = tally, .slice = take_slice, .sample = take_sample });
+}
+
+static void tally_deinit(struct tally *tally)
+{
+	free(tally->figures);
+	function_table_free(tally->table);
+}
+
+static int compare_rows(const void *left_row, const void *right_row)
+{
+	const struct function_row *left = left_row, *right = right_row;
+	if (left->self[FIGURE_WEIGHT] != right->self[FIGURE_WEIGHT])
+		return COMPARE(right->self[FIGURE_WEIGHT], left->self[FIGURE_WEIGHT]);
+	if (left->total[FIGURE_WEIGHT] != right->total[FIGURE_WEIGHT])
+		return COMPARE(right->total[FIGURE_WEIGHT], left->total[FIGURE_WEIGHT]);
+	return strcmp(left->name, right->name);
+}
+
+/* A row whose self is its total. */
+static void add_plain_row(struct tally *tally, struct function_row row, const double *figures)
+{
+	if (!has_figures(tally, figures))
+		return;
+	add_figures(tally, row.self, figures);
+	add_figures(tally, row.total, figures);
+	arrput(tally->table->rows, row);
+}
+
+struct walk {
+	struct tally *tally;
+	struct row_rules rules;
+	/* By frame, and by name: 1 more than the index of the row. */
+	uint32_t *row_of_frame;
+	ARRAY(uint32_t) row_of_name;
+	/* By row: how often it is on the path from the root to the stack being visited. */
+	ARRAY(uint32_t) on_path;
+};
+
+static uint32_t find_row(struct walk *walk, frame_id frame)
+{
+	if (walk->row_of_frame[frame])
+		return walk->row_of_frame[frame] - 1;
+
+	struct tally *tally = walk->tally;
+	string_id name = walk->rules.name(walk->rules.context, tally->catalog, frame);
+	while (arrlenu(walk->row_of_name) <= name)
+		arrput(walk->row_of_name, 0);
+	if (!walk->row_of_name[name]) {
+		struct function_row row = { .name = catalog_string(tally->catalog, name), .frame = frame };
+		arrput(tally->table->rows, row);
+		arrput(walk->on_path, 0);
+		walk->row_of_name[name] = (uint32_t)arrlenu(tally->table->rows);
+	}
+	walk->row_of_frame[frame] = walk->row_of_name[name];
+	return walk->row_of_name[name] - 1;
+}
+
+static frame_id leaf_frame(const struct catalog *catalog, stack_id stack)
+{
+	return catalog_location(catalog, catalog_stack(catalog, stack)->location)->frame;
+}
+
+static void enter_stack(struct walk *walk, stack_id stack)
+{
+	struct tally *tally = walk->tally;
+	for (frame_id frame = leaf_frame(tally->catalog, stack); frame;
+	     frame = catalog_frame(tally->catalog, frame)->inlined_into) {
+		uint32_t row = find_row(walk, frame);
+		if (!walk->on_path[row]++)
+			add_figures(tally, tally->table->rows[row].total, figures_at(tally, stack));
+	}
+}
+
+static void leave_stack(struct walk *walk, stack_id stack)
+{
+	const struct catalog *catalog = walk->tally->catalog;
+	for (frame_id frame = leaf_frame(catalog, stack); frame; frame = catalog_frame(catalog, frame)->inlined_into)
+		walk->on_path[find_row(walk, frame)]--;
+}
+
+static void share_out(struct walk *walk)
+{
+	struct tally *tally = walk->tally;
+	uint32_t count = catalog_count(tally->catalog, TABLE_STACKS);
+	for (stack_id stack = 1; stack < count; stack++) {
+		if (!has_figures(tally, figures_at(tally, stack)))
+			continue;
+		frame_id own = walk->rules.self_is_own ? own_frame(tally->catalog, stack) : 0;
+		uint32_t row = find_row(walk, own ? own : leaf_frame(tally->catalog, stack));
+		add_figures(tally, tally->table->rows[row].self, figures_at(tally, stack));
+	}
+
+	/* From here on, a stack's figures include those of the longer stacks that start with it. */
+	AUTO_FREE stack_id *first_callee = NEW_ARRAY(stack_id, count);
+	AUTO_FREE stack_id *next_sibling = NEW_ARRAY(stack_id, count);
+	for (stack_id stack = count - 1; stack > 0; stack--) {
+		if (!has_figures(tally, figures_at(tally, stack)))
+			continue;
+		stack_id caller = catalog_stack(tally->catalog, stack)->caller;
+		add_figures(tally, caller ? figures_at(tally, caller) : tally->table->total, figures_at(tally, stack));
+		next_sibling[stack] = first_callee[caller];
+		first_callee[caller] = stack;
+	}
+	for (stack_id stack = first_callee[0]; stack;) {
+		enter_stack(walk, stack);
+		stack_id next = first_callee[stack];
+		for (; !next && stack; stack = catalog_stack(tally->catalog, stack)->caller) {
+			leave_stack(walk, stack);
+			next = next_sibling[stack];
+		}
+		stack = next;
+	}
+}
+
+static void fill_tree(const struct tally *tally, struct call_tree *tree)
+{
+	for (stack_id stack = 0; stack < catalog_count(tally->catalog, TABLE_STACKS); stack++) {
+		uint64_t weight = round_weight(figures_at(tally, stack)[FIGURE_WEIGHT]);
+		if (weight)
+			call_tree_add(tree, call_tree_stack(tree, CALL_TREE_ROOT, stack), weight);
+	}
+	call_tree_finish(tree);
+}
+
+static struct error *table_of_frames(struct query *query, struct row_rules rules, struct call_tree *tree,
+                                     struct function_table **out)
+{
+	__attribute__((cleanup(tally_deinit))) struct tally tally = { 0 };
+	TRY(run_tally(query, false, &tally));
+	if (tree)
+		fill_tree(&tally, tree);
+	AUTO_FREE uint32_t *row_of_frame = NEW_ARRAY(uint32_t, catalog_count(tally.catalog, TABLE_FRAMES));
+	struct walk walk = { .tally = &tally, .rules = rules, .row_of_frame = row_of_frame };
+	share_out(&walk);
+	arrfree(walk.row_of_name);
+	arrfree(walk.on_path);
+
+	add_plain_row(&tally, (struct function_row){ .name = "[no stack]" }, figures_at(&tally, 0));
+	add_figures(&tally, tally.table->total, figures_at(&tally, 0));
+	ARRAY_SORT(tally.table->rows, compare_rows);
+	*out = TAKE(tally.table);
+	return NULL;
+}
+
+static struct error *table_of_threads(struct query *query, struct function_table **out)
+{
+	__attribute__((cleanup(tally_deinit))) struct tally tally = { 0 };
+	TRY(run_tally(query, true, &tally));
+	for (thread_id thread = 1; thread < catalog_count(tally.catalog, TABLE_THREADS); thread++) {
+		const char *name = catalog_thread_name(tally.catalog, thread);
+		add_plain_row(&tally, (struct function_row){ .name = name, .thread = thread },
+		              figures_at(&tally, thread));
+		add_figures(&tally, tally.table->total, figures_at(&tally, thread));
+	}
+	ARRAY_SORT(tally.table->rows, compare_rows);
+	*out = TAKE(tally.table);
+	return NULL;
+}
+
+static string_id name_by_function(__attribute__((unused)) const void *context, struct catalog *catalog, frame_id frame)
+{
+	return catalog_function(catalog, catalog_frame(catalog, frame)->function)->name;
+}
+
+static string_id name_by_line(const void *context, struct catalog *catalog, frame_id id)
+{
+	const struct frame *frame = catalog_frame(catalog, id);
+	if (!frame->line)
+		return name_by_function(context, catalog, id);
+	AUTO_FREE char *name = format_string("%s:%" PRIu32 " %s", path_basename(catalog_string(catalog, frame->file)),
+	                                     frame->line, catalog_frame_name(catalog, id));
+	return catalog_add_string(catalog, name);
+}
+
+static string_id name_by_module(const void *context, struct catalog *catalog, frame_id frame)
+{
+	module_id module = catalog_function(catalog, catalog_frame(catalog, frame)->function)->module;
+	const char *path = catalog_string(catalog, catalog_module(catalog, module)->path);
+	return *path ? catalog_add_string(catalog, path_basename(path)) : name_by_function(context, catalog, frame);
+}
+
+struct error *function_table_of_query(struct query *query, enum grouping grouping, struct function_table **out)
+{
+	static const struct row_rules rules[] = {
+		[BY_FUNCTION] = { .name = name_by_function },
+		[BY_LINE] = { .name = name_by_line },
+		[BY_MODULE] = { .name = name_by_module },
+	};
+	if (grouping == BY_THREAD)
+		return table_of_threads(query, out);
+	return table_of_frames(query, rules[grouping], NULL, out);
+}
+
+struct error *function_table_with_rules(struct query *query, struct row_rules rules, struct function_table **out)
+{
+	return table_of_frames(query, rules, NULL, out);
+}
+
+struct error *function_table_with_tree(struct query *query, struct call_tree *tree, struct function_table **out)
+{
+	return table_of_frames(query, (struct row_rules){ .name = name_by_function }, tree, out);
+}
+
+void function_table_free(struct function_table *table)
+{
+	if (table)
+		arrfree(table->rows);
+	free(table);
+}

@@ -1,0 +1,85 @@
+#include "analysis/tables/tag_totals.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/map.h"
+
+/* Keyed by the owner's number, a space and the tag. */
+struct tag_entry {
+	char *key;
+	struct tag_total value;
+};
+
+struct tag_totals {
+	MAP(struct tag_entry) entries;
+	ARRAY(char) key;
+	bool forgot_some;
+};
+
+struct tag_totals *tag_totals_create(void)
+{
+	return NEW(struct tag_totals);
+}
+
+static ARRAY(char) key_of(struct tag_totals *totals, uint32_t owner, const char *tag)
+{
+	size_t size_bytes = strlen(tag) + sizeof("ffffffff ");
+	arrsetlen(totals->key, size_bytes);
+	snprintf(totals->key, size_bytes, "%x %s", owner, tag);
+	return totals->key;
+}
+
+static int compare_largest_first(const void *left_total, const void *right_total)
+{
+	const struct tag_total *left = left_total, *right = right_total;
+	return left->total_ns != right->total_ns ? COMPARE(right->total_ns, left->total_ns)
+	                                         : strcmp(left->tag, right->tag);
+}
+
+static ARRAY(struct tag_total) take_all(struct tag_totals *totals)
+{
+	ARRAY(struct tag_total) all = NULL;
+	for (ptrdiff_t i = 0; i < arrlen(totals->entries); i++)
+		arrput(all, totals->entries[i].value);
+	map_free_with_keys(totals->entries);
+	ARRAY_SORT(all, compare_largest_first);
+	return all;
+}
+
+static void forget_lighter_half(struct tag_totals *totals)
+{
+	AUTO_ARRAY(struct tag_total) all = take_all(totals);
+	while (arrlen(all) > TAG_LIMIT / 2)
+		free(arrpop(all).tag);
+	FOR_EACH(total, all) {
+		char *key = key_of(totals, total->owner, total->tag);
+		map_put(totals->entries, copy_string(key), *total);
+	}
+	totals->forgot_some = true;
+}
+
+void tag_totals_add(struct tag_totals *totals, uint32_t owner, const char *tag, uint64_t length_ns)
+{
+	if (arrlen(totals->entries) > TAG_LIMIT)
+		forget_lighter_half(totals);
+	char *key = key_of(totals, owner, tag);
+	struct tag_entry *entry = map_find(totals->entries, key);
+	if (entry) {
+		entry->value.count++;
+		entry->value.total_ns += length_ns;
+		entry->value.max_ns = MAX(entry->value.max_ns, length_ns);
+		return;
+	}
+	struct tag_total first = { owner, copy_string(tag), 1, length_ns, length_ns };
+	map_put(totals->entries, copy_string(key), first);
+}
+
+ARRAY(struct tag_total) tag_totals_finish(struct tag_totals *totals, bool *forgot_some)
+{
+	ARRAY(struct tag_total) all = take_all(totals);
+	*forgot_some = totals->forgot_some;
+	arrfree(totals->key);
+	free(totals);
+	return all;
+}

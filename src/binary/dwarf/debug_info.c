@@ -1,0 +1,328 @@
+#include "binary/dwarf/debug_info.h"
+
+#include <dwarf.h>
+
+#include "base/map.h"
+#include "binary/dwarf/die.h"
+#include "binary/dwarf/line_table.h"
+#include "binary/dwarf/split_unit.h"
+
+/* libdw is made to drop what it has parsed after about this many line rows, each of which costs it some 60 bytes. */
+#define FORGET_AFTER_ROWS 200000
+/* What it keeps of a unit's abbreviations and files, and of the pages read, counted in rows. */
+#define ROWS_PER_UNIT 2000
+
+/* Estimates: libdw's part for a row and for a unit, our own for a row, and a name or a path with its entry. */
+#define LIBDW_ROW_BYTES 60
+#define LIBDW_UNIT_BYTES 1024
+#define ROW_BYTES 16
+#define NAME_BYTES 160
+
+/* Many entries can share one list of ranges, so the file's size does not bound their number. */
+#define RANGE_LIMIT (1 << 22)
+
+/* A function, or a call inlined into it. */
+struct scope {
+	Dwarf_Off die;
+	/* The index of the scope that it was inlined into. The function itself is scope 0. */
+	uint32_t parent;
+	uint32_t call_file, call_line;
+	bool described;
+	const char *name, *file;
+};
+
+struct function {
+	Dwarf_Off die;
+	/* Both NULL until it is needed. */
+	ARRAY(struct scope) scopes;
+	ARRAY(struct range) inlined;
+};
+
+struct unit {
+	Dwarf_Off die;
+	bool loaded;
+	struct split_unit *split;
+	struct line_table lines;
+	ARRAY(struct function) functions;
+	ARRAY(struct range) function_ranges;
+	/* A linker moves the code that it drops to address 0, where its lines mingle with those of real code. */
+	uint64_t dropped_code_end;
+};
+
+struct debug_info {
+	struct dwarf_view *view;
+	struct split_source split_source;
+	ARRAY(struct unit) units;
+	ARRAY(struct range) unit_ranges;
+	MAP(struct path_set) paths;
+	/* By the address of the entry that inlined calls refer to. */
+	struct known_function {
+		void *key;
+		char *name;
+		const char *file;
+	} * known;
+	size_t rows_held;
+	/* Of the units and functions that have been loaded. */
+	size_t loaded_bytes;
+};
+
+/* What a walk over entries fills in. */
+struct walk {
+	struct unit *unit;
+	struct function *function;
+	bool is_rust;
+};
+
+/* Addresses 0 and 1 are linkers' marks for dropped code. Returns the end of any such. */
+static uint64_t add_ranges(const struct split_unit *split, Dwarf_Die *die, uint32_t value, ARRAY(struct range) *ranges)
+{
+	size_t first = arrlenu(*ranges), kept = first;
+	if (first >= RANGE_LIMIT)
+		return 0;
+	Dwarf_Addr base, start, end;
+	if (split)
+		split_unit_ranges(split, die, value, ranges);
+	for (ptrdiff_t at = 0;
+	     !split && arrlen(*ranges) < RANGE_LIMIT && (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;)
+		ranges_add(ranges, start, end, value);
+
+	uint64_t dropped_end = 0;
+	for (size_t i = first; i < arrlenu(*ranges); i++) {
+		if ((*ranges)[i].start > 1)
+			(*ranges)[kept++] = (*ranges)[i];
+		else
+			dropped_end = MAX(dropped_end, (*ranges)[i].end);
+	}
+	if (*ranges)
+		arrsetlen(*ranges, kept);
+	return dropped_end;
+}
+
+static void index_units(struct debug_info *info)
+{
+	Dwarf *dwarf = dwarf_view_handle(info->view);
+	size_t header_bytes;
+	for (Dwarf_Off at = 0, next; dwarf_nextcu(dwarf, at, &next, &header_bytes, NULL, NULL, NULL) == 0; at = next) {
+		Dwarf_Die die;
+		size_t range_count = arrlenu(info->unit_ranges);
+		if (dwarf_offdie(dwarf, at + header_bytes, &die))
+			add_ranges(NULL, &die, arrlenu(info->units), &info->unit_ranges);
+		if (arrlenu(info->unit_ranges) > range_count)
+			arrput(info->units, ((struct unit){ .die = at + header_bytes }));
+	}
+	ranges_sort(info->unit_ranges);
+	binary_release_pages(dwarf_view_binary(info->view));
+}
+
+struct debug_info *debug_info_open(struct debug_search *search, const struct located_binary *file)
+{
+	struct dwarf_view *view = dwarf_view_open(file->binary, DWARF_FOR_NAMES);
+	if (!view && !binary_is_32_bit(file->binary))
+		debug_search_add_notice(search, "the DWARF in %s cannot be read, so it gives no lines", file->path);
+	if (!view)
+		return NULL;
+	AUTO(binary_free) struct binary *shared = debug_search_for_shared(search, file);
+	if (shared)
+		dwarf_view_set_shared(view, dwarf_view_open(shared, DWARF_FOR_NAMES));
+
+	struct debug_info *info = NEW(struct debug_info);
+	info->view = view;
+	info->split_source = (struct split_source){ .search = search, .owner = file, .skeletons = view };
+	index_units(info);
+	if (info->units)
+		return info;
+	debug_info_free(info);
+	return NULL;
+}
+
+void debug_info_free(struct debug_info *info)
+{
+	if (!info)
+		return;
+	FOR_EACH(unit, info->units) {
+		FOR_EACH(function, unit->functions) {
+			arrfree(function->scopes);
+			arrfree(function->inlined);
+		}
+		arrfree(unit->functions);
+		arrfree(unit->function_ranges);
+		line_table_deinit(&unit->lines);
+		split_unit_free(unit->split);
+	}
+	for (ptrdiff_t i = 0; i < arrlen(info->known); i++)
+		free(info->known[i].name);
+	map_free(info->known);
+	map_free_with_keys(info->paths);
+	arrfree(info->units);
+	arrfree(info->unit_ranges);
+	split_source_deinit(&info->split_source);
+	dwarf_view_free(info->view);
+	free(info);
+}
+
+size_t debug_info_memory_bytes(const struct debug_info *info)
+{
+	return dwarf_view_memory_bytes(info->view) + info->loaded_bytes + info->rows_held * LIBDW_ROW_BYTES +
+	       arrlenu(info->units) * (sizeof(struct unit) + LIBDW_UNIT_BYTES) +
+	       arrlenu(info->unit_ranges) * sizeof(struct range) +
+	       (arrlenu(info->known) + arrlenu(info->paths)) * NAME_BYTES;
+}
+
+static Dwarf_Die *die_at(const struct debug_info *info, const struct unit *unit, Dwarf_Off offset, Dwarf_Die *die)
+{
+	return dwarf_offdie(dwarf_view_handle(unit->split ? split_unit_view(unit->split) : info->view), offset, die);
+}
+
+/* Classes only declare their methods, but for those inside a function, and in Rust. */
+static bool visit_for_functions(void *context, Dwarf_Die *die, uint32_t *inside_function)
+{
+	struct walk *walk = context;
+	struct unit *unit = walk->unit;
+	int tag = dwarf_tag(die);
+	if (tag != DW_TAG_subprogram)
+		return tag == DW_TAG_namespace || tag == DW_TAG_module || tag == DW_TAG_lexical_block ||
+		       ((*inside_function || walk->is_rust) &&
+		        (tag == DW_TAG_class_type || tag == DW_TAG_structure_type || tag == DW_TAG_union_type ||
+		         tag == DW_TAG_enumeration_type));
+
+	size_t range_count = arrlenu(unit->function_ranges);
+	uint64_t dropped_end = add_ranges(unit->split, die, arrlenu(unit->functions), &unit->function_ranges);
+	unit->dropped_code_end = MAX(unit->dropped_code_end, dropped_end);
+	if (arrlenu(unit->function_ranges) > range_count)
+		arrput(unit->functions, ((struct function){ .die = dwarf_dieoffset(die) }));
+	*inside_function = true;
+	return true;
+}
+
+static void load_unit(struct debug_info *info, struct unit *unit)
+{
+	unit->loaded = true;
+	Dwarf_Die root;
+	if (!die_at(info, unit, unit->die, &root))
+		return;
+	size_t row_count = line_table_init(&unit->lines, &root, &info->paths);
+	info->rows_held += ROWS_PER_UNIT + row_count;
+	info->loaded_bytes += row_count * ROW_BYTES;
+	unit->split = split_unit_open(&info->split_source, &root);
+	if (unit->split && !die_at(info, unit, split_unit_root(unit->split), &root))
+		return;
+	struct walk walk = { .unit = unit, .is_rust = dwarf_srclang(&root) == DW_LANG_Rust };
+	die_walk(&root, false, visit_for_functions, &walk);
+	ranges_sort(unit->function_ranges);
+	info->loaded_bytes += arrlenu(unit->function_ranges) * (sizeof(struct range) + sizeof(struct function));
+	if (unit->split)
+		binary_release_pages(dwarf_view_binary(split_unit_view(unit->split)));
+}
+
+static bool visit_for_calls(void *context, Dwarf_Die *die, uint32_t *parent)
+{
+	struct walk *walk = context;
+	struct function *function = walk->function;
+	int tag = dwarf_tag(die);
+	if (tag != DW_TAG_inlined_subroutine)
+		return tag == DW_TAG_lexical_block || tag == DW_TAG_try_block || tag == DW_TAG_catch_block;
+	struct scope scope = { .die = dwarf_dieoffset(die),
+		               .parent = *parent,
+		               .call_file = die_number(die, DW_AT_call_file),
+		               .call_line = die_number(die, DW_AT_call_line) };
+	*parent = arrlenu(function->scopes);
+	arrput(function->scopes, scope);
+	add_ranges(walk->unit->split, die, *parent, &function->inlined);
+	return true;
+}
+
+static void load_function(struct debug_info *info, struct unit *unit, struct function *function)
+{
+	arrput(function->scopes, ((struct scope){ .die = function->die }));
+	struct walk walk = { .unit = unit, .function = function };
+	Dwarf_Die die;
+	if (die_at(info, unit, function->die, &die))
+		die_walk(&die, 0, visit_for_calls, &walk);
+	ranges_sort(function->inlined);
+	info->loaded_bytes +=
+		arrcap(function->scopes) * sizeof(struct scope) + arrcap(function->inlined) * sizeof(struct range);
+}
+
+/* After link-time optimization or dwz, the entry that gives the file's number is in a unit with other numbers. */
+static const char *defining_file(struct debug_info *info, const struct unit *unit, Dwarf_Die *die)
+{
+	Dwarf_Attribute found;
+	Dwarf_Word number;
+	Dwarf_Die other_unit;
+	if (dwarf_formudata(dwarf_attr_integrate(die, DW_AT_decl_file, &found), &number) != 0)
+		return NULL;
+	if (found.cu == die->cu)
+		return line_table_file(&unit->lines, number);
+	if (!dwarf_cu_die(found.cu, &other_unit, NULL, NULL, NULL, NULL, NULL, NULL))
+		return NULL;
+	return unit_file(&other_unit, number, &info->paths);
+}
+
+/* Naming is costly, and the function itself mostly has a symbol. */
+static void describe(struct debug_info *info, const struct unit *unit, struct scope *scope, bool needs_name)
+{
+	Dwarf_Die die, origin;
+	if (scope->described || !die_at(info, unit, scope->die, &die))
+		return;
+	scope->described = needs_name;
+	if (!needs_name) {
+		scope->file = scope->file ?: defining_file(info, unit, &die);
+		return;
+	}
+	Dwarf_Attribute found;
+	void *key =
+		dwarf_formref_die(dwarf_attr(&die, DW_AT_abstract_origin, &found), &origin) ? origin.addr : die.addr;
+	if (!map_contains(info->known, key)) {
+		struct known_function known = { key, die_function_name(&die), defining_file(info, unit, &die) };
+		map_put_entry(info->known, known);
+	}
+	const struct known_function *known = map_find(info->known, key);
+	scope->name = known->name;
+	scope->file = known->file;
+}
+
+static struct function *find_function(struct debug_info *info, struct unit *unit, uint64_t address)
+{
+	const struct range *range = ranges_find(unit->function_ranges, address);
+	struct function *function = range ? &unit->functions[range->value] : NULL;
+	if (function && !function->scopes)
+		load_function(info, unit, function);
+	return function;
+}
+
+void debug_info_resolve(struct debug_info *info, uint64_t address, bool needs_name, ARRAY(struct source_frame) *frames)
+{
+	const struct range *range = ranges_find(info->unit_ranges, address);
+	if (!range)
+		return;
+	if (info->rows_held > FORGET_AFTER_ROWS) {
+		dwarf_view_forget(info->view);
+		info->rows_held = 0;
+	}
+	struct unit *unit = &info->units[range->value];
+	if (!unit->loaded)
+		load_unit(info, unit);
+
+	struct source_frame frame = { 0 };
+	if (address > unit->dropped_code_end)
+		line_table_find(&unit->lines, address, &frame.file, &frame.line);
+	struct function *function = find_function(info, unit, address);
+	size_t first = arrlenu(*frames);
+	range = function ? ranges_find(function->inlined, address) : NULL;
+	for (uint32_t index = range ? range->value : 0; index; index = function->scopes[index].parent) {
+		struct scope *scope = &function->scopes[index];
+		describe(info, unit, scope, true);
+		frame.function = scope->name;
+		frame.function_file = scope->file;
+		if (frame.function)
+			arrins(*frames, first, frame);
+		frame = (struct source_frame){ .file = line_table_file(&unit->lines, scope->call_file),
+			                       .line = scope->call_line };
+	}
+	if (function) {
+		describe(info, unit, &function->scopes[0], needs_name);
+		frame.function = needs_name ? function->scopes[0].name : NULL;
+		frame.function_file = function->scopes[0].file;
+	}
+	arrins(*frames, first, frame);
+}

@@ -1,0 +1,161 @@
+#include "binary/dwarf/debug_server.h"
+
+#include <elfutils/debuginfod.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/threads.h"
+
+#define CHECK_INTERVAL_NS (100 * NS_PER_MS)
+
+struct debug_server {
+	debuginfod_client *client;
+	bool given_up;
+	uint64_t spent_ns;
+};
+
+/*
+ * The client can be cancelled only from its progress callback, which newer versions do not call until a server has
+ * answered. So a download runs on a thread of its own, which is left to end by itself if it takes too long.
+ */
+struct download {
+	debuginfod_client *client;
+	char *build_id;
+	long received_bytes;
+	_Atomic uint64_t progressed_ns;
+	/* Set by the thread when it is done, or by the caller when it gives up. Whoever comes second cleans up. */
+	atomic_bool is_over;
+	/* The results: an error number or 0, and the file. */
+	int code;
+	char *path;
+};
+
+struct debug_server *debug_server_create(void)
+{
+	return NEW(struct debug_server);
+}
+
+void debug_server_free(struct debug_server *server)
+{
+	if (server && server->client)
+		debuginfod_end(server->client);
+	free(server);
+}
+
+static void download_free(struct download *download)
+{
+	free(download->build_id);
+	free(download->path);
+	free(download);
+}
+
+/* The client stops if it returns true. */
+static int on_progress(debuginfod_client *client, long received_bytes, __attribute__((unused)) long total_bytes)
+{
+	struct download *download = debuginfod_get_user_data(client);
+	/* Until a server has answered there is no URL, and the number only counts the calls. */
+	if (debuginfod_get_url(client) && received_bytes != download->received_bytes) {
+		download->received_bytes = received_bytes;
+		download->progressed_ns = monotonic_ns();
+	}
+	return download->is_over;
+}
+
+/*
+ * The client takes a download that we cancelled for a file that no server has, and notes that in its cache as an empty
+ * file. For ten minutes neither we nor gdb would ask again, in silence. debuginfod-client-config(7) lists the places.
+ */
+static void forget_cancelled(const char *build_id)
+{
+	static const char *const caches[][2] = { { DEBUGINFOD_CACHE_PATH_ENV_VAR, "" },
+		                                 { "HOME", "/.debuginfod_client_cache" },
+		                                 { "XDG_CACHE_HOME", "/debuginfod_client" },
+		                                 { "HOME", "/.cache/debuginfod_client" } };
+	for (size_t i = 0; i < COUNT_OF(caches); i++) {
+		const char *base = getenv(caches[i][0]);
+		AUTO_FREE char *path = base ? format_string("%s%s/%s/debuginfo", base, caches[i][1], build_id) : NULL;
+		struct stat status;
+		if (path && lstat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size == 0)
+			unlink(path);
+	}
+}
+
+static void *run_download(void *context)
+{
+	struct download *download = context;
+	debuginfod_set_user_data(download->client, download);
+	debuginfod_set_progressfn(download->client, on_progress);
+	AUTO_CLOSE int fd = debuginfod_find_debuginfo(download->client, (const unsigned char *)download->build_id, 0,
+	                                              &download->path);
+	download->code = fd < 0 ? -fd : 0;
+	if (atomic_exchange(&download->is_over, true)) {
+		forget_cancelled(download->build_id);
+		debuginfod_end(download->client);
+		download_free(download);
+	}
+	return NULL;
+}
+
+/* Waits for the thread's end, and fails if the server falls silent or has used up its time before that. */
+static struct error *await_download(const struct download *download, pthread_t thread, uint64_t deadline_ns)
+{
+	for (;;) {
+		struct timespec next_check = timespec_from_ns(clock_read_ns(CLOCK_REALTIME) + CHECK_INTERVAL_NS);
+		if (pthread_timedjoin_np(thread, NULL, &next_check) == 0)
+			return NULL;
+		if (monotonic_ns() > download->progressed_ns + DEBUG_SERVER_SILENCE_SECONDS * NS_PER_SECOND)
+			return error_new("debuginfod did not answer within %d s", DEBUG_SERVER_SILENCE_SECONDS);
+		if (monotonic_ns() > deadline_ns)
+			return error_new("downloads from debuginfod took more than %d s", DEBUG_SERVER_TOTAL_SECONDS);
+	}
+}
+
+static struct error *download_file(struct debug_server *server, const char *build_id, char **path)
+{
+	uint64_t started_ns = monotonic_ns();
+	struct download *download = NEW(struct download);
+	download->client = server->client;
+	download->build_id = copy_string(build_id);
+	download->progressed_ns = started_ns;
+	pthread_t thread;
+	struct error *error = thread_start(&thread, "spperf-download", run_download, download);
+	if (error) {
+		download_free(download);
+		return error;
+	}
+	error = await_download(download, thread,
+	                       started_ns + DEBUG_SERVER_TOTAL_SECONDS * NS_PER_SECOND - server->spent_ns);
+	server->spent_ns += monotonic_ns() - started_ns;
+	if (error && !atomic_exchange(&download->is_over, true)) {
+		pthread_detach(thread);
+		server->client = NULL;
+		return error;
+	}
+	if (error)
+		pthread_join(thread, NULL);
+	error_free(error);
+	int code = download->code;
+	if (!code)
+		*path = TAKE(download->path);
+	download_free(download);
+	if (!code || code == ENOENT)
+		return NULL;
+	forget_cancelled(build_id);
+	return error_new("debuginfod failed: %s", strerror(code));
+}
+
+struct error *debug_server_fetch(struct debug_server *server, const char *build_id, char **path)
+{
+	const char *urls = getenv(DEBUGINFOD_URLS_ENV_VAR);
+	if (server->given_up || !urls || !urls[strspn(urls, " ")])
+		return NULL;
+	if (!server->client && !(server->client = debuginfod_begin()))
+		return NULL;
+	struct error *error = download_file(server, build_id, path);
+	server->given_up = error;
+	return error_remedy(error, "it was not asked again, so names may be missing; check or unset DEBUGINFOD_URLS");
+}

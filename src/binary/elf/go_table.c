@@ -1,0 +1,285 @@
+/* The layouts are those of pcHeader, moduledata, _func and inlinedCall in Go's runtime package. */
+#include "binary/elf/go_table.h"
+
+#include "base/array.h"
+#include "binary/elf/elf.h"
+
+#define MAGIC_GO_1_16 0xfffffffa
+#define MAGIC_GO_1_18 0xfffffff0
+#define MAGIC_GO_1_20 0xfffffff1
+
+#define PCDATA_INLINE_INDEX 2
+#define FUNCDATA_INLINE_TREE 3
+#define INLINE_DEPTH_LIMIT 256
+#define STEP_LIMIT (1 << 20)
+#define SCAN_LIMIT_BYTES (256 << 20)
+
+/* Words of moduledata. */
+#define MODULE_FUNCTION_NAMES 1
+#define MODULE_TEXT 22
+#define MODULE_FUNCTION_DATA_1_18 38
+#define MODULE_FUNCTION_DATA_1_20 40
+
+struct go_table {
+	uint32_t magic;
+	uint8_t instruction_bytes;
+	uint64_t function_count;
+	uint64_t text_address;
+	struct cursor names, units, files, values, functions, function_data;
+};
+
+struct go_function {
+	uint64_t entry;
+	uint32_t name;
+	uint32_t unit;
+	uint8_t flags;
+	/* Offsets of the tables that give a value for each instruction, or 0. */
+	uint32_t stack_table, file_table, line_table, inline_table;
+	struct cursor inline_tree;
+};
+
+static struct cursor skip(struct cursor cursor, uint64_t offset)
+{
+	cursor_bytes(&cursor, offset);
+	return cursor;
+}
+
+static uint64_t number_at(struct cursor cursor, uint64_t offset, size_t size_bytes)
+{
+	cursor_bytes(&cursor, offset);
+	return cursor_fixed(&cursor, size_bytes);
+}
+
+static const char *string_at(struct cursor cursor, uint64_t offset)
+{
+	cursor_bytes(&cursor, offset);
+	const char *text = cursor_string(&cursor);
+	return text && *text ? text : NULL;
+}
+
+static bool parse_header(struct cursor bytes, struct go_table *table)
+{
+	struct cursor header = bytes;
+	*table = (struct go_table){ .magic = cursor_fixed(&header, 4) };
+	uint64_t padding = cursor_fixed(&header, 2);
+	table->instruction_bytes = cursor_fixed(&header, 1);
+	if ((table->magic != MAGIC_GO_1_16 && table->magic != MAGIC_GO_1_18 && table->magic != MAGIC_GO_1_20) ||
+	    padding || (table->instruction_bytes != 1 && table->instruction_bytes != 4) ||
+	    cursor_fixed(&header, 1) != 8)
+		return false;
+	table->function_count = cursor_fixed(&header, 8);
+	cursor_bytes(&header, 8);
+	if (table->magic != MAGIC_GO_1_16)
+		table->text_address = cursor_fixed(&header, 8);
+	table->names = skip(bytes, cursor_fixed(&header, 8));
+	table->units = skip(bytes, cursor_fixed(&header, 8));
+	table->files = skip(bytes, cursor_fixed(&header, 8));
+	table->values = skip(bytes, cursor_fixed(&header, 8));
+	table->functions = skip(bytes, cursor_fixed(&header, 8));
+	return !header.failed && !table->names.failed && table->function_count &&
+	       table->function_count < table->functions.left / 8;
+}
+
+struct go_table *go_table_from_bytes(struct cursor table, uint64_t text_address, struct cursor function_data)
+{
+	AUTO_FREE struct go_table *parsed = NEW(struct go_table);
+	if (!parse_header(table, parsed))
+		return NULL;
+	/* Go 1.16 holds whole addresses. */
+	if (parsed->magic != MAGIC_GO_1_16) {
+		parsed->text_address = text_address;
+		parsed->function_data = function_data;
+	}
+	return TAKE(parsed);
+}
+
+void go_table_free(struct go_table *table)
+{
+	free(table);
+}
+
+/* moduledata has no symbol in a stripped file. It starts with pointers to the table, and to the names inside it. */
+static struct cursor find_module_data(const struct binary *binary, Elf *elf)
+{
+	static const char *const sections[] = { ".go.module", ".noptrdata" };
+	for (size_t i = 0; i < COUNT_OF(sections); i++) {
+		GElf_Shdr header;
+		struct cursor data = elf_section_bytes(elf_find_section(elf, sections[i], &header));
+		for (size_t offset = 0; offset < MIN(data.left, SCAN_LIMIT_BYTES); offset += 8) {
+			uint64_t address = number_at(data, offset, 8);
+			uint64_t names_offset = number_at(data, offset + 8 * MODULE_FUNCTION_NAMES, 8) - address;
+			struct go_table table;
+			if (names_offset >= 64 && names_offset <= 256 &&
+			    parse_header(binary_cursor_at(binary, address), &table) &&
+			    table.names.at == binary_cursor_at(binary, address + names_offset).at)
+				return skip(data, offset);
+		}
+	}
+	return cursor_over(NULL, 0);
+}
+
+struct go_table *go_table_open(const struct binary *binary)
+{
+	AUTO(elf_end) Elf *elf = binary_elf(binary);
+	struct cursor module = find_module_data(binary, elf);
+	if (module.left) {
+		struct cursor table = binary_cursor_at(binary, number_at(module, 0, 8));
+		int word =
+			number_at(table, 0, 4) == MAGIC_GO_1_18 ? MODULE_FUNCTION_DATA_1_18 : MODULE_FUNCTION_DATA_1_20;
+		return go_table_from_bytes(table, number_at(module, 8 * MODULE_TEXT, 8),
+		                           binary_cursor_at(binary, number_at(module, 8 * word, 8)));
+	}
+
+	/* A linker may leave all pointers to relocations. The header's own start of the code is then the last resort.
+	 */
+	GElf_Shdr header;
+	Elf_Scn *section = elf_find_section(elf, ".gopclntab", &header);
+	struct cursor bytes = elf_section_bytes(section ?: elf_find_section(elf, ".data.rel.ro.gopclntab", &header));
+	struct go_table table;
+	if (!parse_header(bytes, &table) || (!table.text_address && table.magic != MAGIC_GO_1_16))
+		return NULL;
+	return go_table_from_bytes(bytes, table.text_address, cursor_over(NULL, 0));
+}
+
+static size_t index_field_bytes(const struct go_table *table)
+{
+	return table->magic == MAGIC_GO_1_16 ? 8 : 4;
+}
+
+/* The index is pairs of a function's entry and its record's offset. One more entry ends the last function. */
+static uint64_t index_field(const struct go_table *table, uint64_t function, int field)
+{
+	return number_at(table->functions, (2 * function + field) * index_field_bytes(table), index_field_bytes(table));
+}
+
+static bool read_function(const struct go_table *table, uint64_t index, struct go_function *function)
+{
+	struct cursor record = skip(table->functions, index_field(table, index, 1));
+	*function =
+		(struct go_function){ .entry = table->text_address + cursor_fixed(&record, index_field_bytes(table)) };
+	function->name = cursor_fixed(&record, 4);
+	/* args and deferreturn. */
+	cursor_bytes(&record, 8);
+	function->stack_table = cursor_fixed(&record, 4);
+	function->file_table = cursor_fixed(&record, 4);
+	function->line_table = cursor_fixed(&record, 4);
+	uint64_t table_count = cursor_fixed(&record, 4);
+	function->unit = cursor_fixed(&record, 4);
+	/* startLine since 1.20, and funcID. */
+	cursor_bytes(&record, table->magic == MAGIC_GO_1_20 ? 5 : 1);
+	function->flags = cursor_fixed(&record, 1);
+	cursor_bytes(&record, 1);
+	uint64_t data_count = cursor_fixed(&record, 1);
+	if (table_count > PCDATA_INLINE_INDEX && data_count > FUNCDATA_INLINE_TREE) {
+		function->inline_table = number_at(record, 4 * PCDATA_INLINE_INDEX, 4);
+		function->inline_tree =
+			skip(table->function_data, number_at(record, 4 * (table_count + FUNCDATA_INLINE_TREE), 4));
+	}
+	return !record.failed;
+}
+
+static bool find_function(const struct go_table *table, uint64_t address, struct go_function *function)
+{
+	uint64_t offset = address - table->text_address, low = 0, high = table->function_count;
+	if (offset < index_field(table, low, 0) || offset >= index_field(table, high, 0))
+		return false;
+	while (high - low > 1) {
+		uint64_t middle = low + (high - low) / 2;
+		if (index_field(table, middle, 0) <= offset)
+			low = middle;
+		else
+			high = middle;
+	}
+	return read_function(table, low, function);
+}
+
+/* A table is steps of a change to the value, zigzag-coded, and the number of instructions that it holds for. */
+static int32_t value_at(const struct go_table *table, uint32_t table_offset, uint64_t code_offset)
+{
+	struct cursor steps = skip(table->values, table_offset);
+	uint32_t value = -1;
+	uint64_t end = 0;
+	for (int step = 0; table_offset && step < STEP_LIMIT; step++) {
+		uint32_t change = cursor_varint(&steps);
+		end += cursor_varint(&steps) * table->instruction_bytes;
+		if (steps.failed || (!change && step))
+			break;
+		value += -(change & 1) ^ change >> 1;
+		if (code_offset < end)
+			return (int32_t)value;
+	}
+	return -1;
+}
+
+static struct source_frame frame_at(const struct go_table *table, const struct go_function *function,
+                                    uint64_t code_offset, const char *name)
+{
+	int32_t file = value_at(table, function->file_table, code_offset);
+	int32_t line = value_at(table, function->line_table, code_offset);
+	struct source_frame frame = { .function = name, .line = MAX(line, 0) };
+	if (file >= 0)
+		frame.file = string_at(table->files, number_at(table->units, 4 * ((uint64_t)function->unit + file), 4));
+	frame.function_file = frame.file;
+	return frame;
+}
+
+/* The call that was inlined at `*code_offset`, which then moves to an instruction at the call's own line. */
+static const char *step_outward(const struct go_table *table, const struct go_function *function, uint64_t *code_offset)
+{
+	int32_t index = value_at(table, function->inline_table, *code_offset);
+	bool is_short = table->magic == MAGIC_GO_1_20;
+	struct cursor call = skip(function->inline_tree, (uint64_t)index * (is_short ? 16 : 20) + (is_short ? 4 : 12));
+	uint32_t name = cursor_fixed(&call, 4), caller_offset = cursor_fixed(&call, 4);
+	/* Should a later Go move the tree, what is read here is unlikely to point at the start of a name. */
+	if (index < 0 || call.failed || (name && number_at(table->names, name - 1, 1)) ||
+	    value_at(table, function->line_table, caller_offset) < 0 ||
+	    value_at(table, function->inline_table, caller_offset) >= index)
+		return NULL;
+	*code_offset = caller_offset;
+	return string_at(table->names, name);
+}
+
+bool go_table_resolve(const struct go_table *table, uint64_t address, ARRAY(struct source_frame) *frames)
+{
+	struct go_function function;
+	const char *name = find_function(table, address, &function) ? string_at(table->names, function.name) : NULL;
+	/* Past the end of its line table lies padding, or another language's code. */
+	if (!name || value_at(table, function.line_table, address - function.entry) < 0)
+		return false;
+
+	size_t first = arrlenu(*frames);
+	uint64_t code_offset = address - function.entry;
+	for (int depth = 0;; depth++) {
+		uint64_t here = code_offset;
+		const char *inlined = depth < INLINE_DEPTH_LIMIT ? step_outward(table, &function, &code_offset) : NULL;
+		struct source_frame frame = frame_at(table, &function, here, inlined ?: name);
+		arrins(*frames, first, frame);
+		if (!inlined)
+			return true;
+	}
+}
+
+void go_table_list(const struct go_table *table, ARRAY(struct function_symbol) *functions)
+{
+	struct go_function function;
+	for (uint64_t i = 0; i < table->function_count && read_function(table, i, &function); i++) {
+		struct function_symbol symbol = { .name = string_at(table->names, function.name),
+			                          .address = function.entry,
+			                          .size_bytes =
+			                                  index_field(table, i + 1, 0) - index_field(table, i, 0) };
+		if (symbol.name)
+			arrput(*functions, symbol);
+	}
+}
+
+bool go_table_frame(const struct go_table *table, uint64_t address, struct go_frame *frame)
+{
+	struct go_function function;
+	if (!find_function(table, address, &function))
+		return false;
+	*frame = (struct go_frame){ .name = string_at(table->names, function.name),
+		                    .entry = function.entry,
+		                    .sp_delta = value_at(table, function.stack_table, address - function.entry),
+		                    .flags = function.flags };
+	return frame->name && frame->sp_delta >= 0;
+}

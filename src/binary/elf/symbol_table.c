@@ -1,0 +1,73 @@
+#include "binary/elf/symbol_table.h"
+
+#include <lzma.h>
+
+#include "base/array.h"
+#include "binary/elf/elf.h"
+
+#define EMBEDDED_LIMIT_BYTES (256 << 20)
+
+/* The name that a programmer calls: `free` before `__libc_free`, `__GI_free` and `cfree@GLIBC_2.2.5`. */
+static int compare_best_first(const void *left_symbol, const void *right_symbol)
+{
+	const struct function_symbol *left = left_symbol, *right = right_symbol;
+	if (left->address != right->address)
+		return COMPARE(left->address, right->address);
+	int order = COMPARE(!left->size_bytes, !right->size_bytes);
+	order = order ?: COMPARE(left->local, right->local);
+	order = order ?: COMPARE(strspn(left->name, "_"), strspn(right->name, "_"));
+	order = order ?: COMPARE(strlen(left->name), strlen(right->name));
+	return order ?: strcmp(left->name, right->name);
+}
+
+void symbol_table_init(struct symbol_table *table, ARRAY(struct function_symbol) functions)
+{
+	*table = (struct symbol_table){ 0 };
+	ARRAY_SORT(functions, compare_best_first);
+	uint64_t covered_to = 0;
+	for (size_t i = 0, next, count = arrlenu(functions); i < count; i = next) {
+		const struct function_symbol *best = &functions[i];
+		for (next = i + 1; next < count && functions[next].address == best->address;)
+			next++;
+		uint64_t end = best->address + best->size_bytes;
+		if (best->size_bytes)
+			ranges_add(&table->sized, best->address, end, arrlenu(table->names));
+		else if (best->address >= covered_to)
+			ranges_add(&table->unsized, best->address, next < count ? functions[next].address : UINT64_MAX,
+			           arrlenu(table->names));
+		covered_to = MAX(covered_to, end);
+		arrput(table->names, best->name);
+	}
+	ranges_sort(table->sized);
+}
+
+void symbol_table_deinit(struct symbol_table *table)
+{
+	arrfree(table->names);
+	arrfree(table->sized);
+	arrfree(table->unsized);
+}
+
+struct binary *embedded_symbols_open(const struct binary *binary)
+{
+	AUTO(elf_end) Elf *elf = binary_elf(binary);
+	GElf_Shdr header;
+	struct cursor packed = elf_section_bytes(elf_find_section(elf, ".gnu_debugdata", &header));
+	lzma_stream stream = { .next_in = packed.at, .avail_in = MIN(packed.left, EMBEDDED_LIMIT_BYTES) };
+	if (!packed.left || lzma_stream_decoder(&stream, EMBEDDED_LIMIT_BYTES, 0) != LZMA_OK)
+		return NULL;
+
+	AUTO_ARRAY(uint8_t) bytes = NULL;
+	lzma_ret status = LZMA_OK;
+	while (status == LZMA_OK && stream.total_out < EMBEDDED_LIMIT_BYTES) {
+		arrsetlen(bytes, stream.total_out + (64 << 10));
+		stream.next_out = bytes + stream.total_out;
+		stream.avail_out = arrlenu(bytes) - stream.total_out;
+		status = lzma_code(&stream, LZMA_FINISH);
+	}
+	struct binary *embedded = NULL;
+	if (status == LZMA_STREAM_END)
+		error_free(binary_from_bytes(bytes, stream.total_out, &embedded));
+	lzma_end(&stream);
+	return embedded;
+}

@@ -1,0 +1,133 @@
+#include "binary/elf/usdt.h"
+
+#include "base/array.h"
+#include "base/cursor.h"
+#include "binary/elf/elf.h"
+
+#define NOTE_OWNER "stapsdt"
+#define NOTE_TYPE 3
+#define SEGMENT_LIMIT 256
+
+struct layout {
+	const struct binary *binary;
+	uint16_t machine;
+	/* Where .stapsdt.base is now, or 0. A tool that moves sections does not update the notes. */
+	uint64_t base_address;
+	ARRAY(GElf_Phdr) segments;
+};
+
+static bool find_offset(const struct layout *layout, uint64_t address, uint32_t permission, uint64_t *file_offset)
+{
+	FOR_EACH(segment, layout->segments) {
+		if ((segment->p_flags & permission) && address - segment->p_vaddr < segment->p_filesz) {
+			*file_offset = segment->p_offset + (address - segment->p_vaddr);
+			return true;
+		}
+	}
+	return false;
+}
+
+/* Where a file can only be mapped privately, the kernel shows other tracers' breakpoints in our mapping too. */
+static bool is_no_op(const struct layout *layout, uint64_t address, bool *is_wide)
+{
+	size_t size_bytes = 0;
+	const uint8_t *code = binary_bytes_at(layout->binary, address, &size_bytes);
+	if (!code)
+		return false;
+	if (layout->machine == EM_AARCH64)
+		return size_bytes >= 4 &&
+		       (memcmp(code, "\x1f\x20\x03\xd5", 4) == 0 || memcmp(code, "\xa0\0\x20\xd4", 4) == 0);
+	*is_wide = size_bytes >= 5 && memcmp(code, "\x0f\x1f\x44\0\0", 5) == 0;
+	return code[0] == 0x90 || code[0] == 0xcc || *is_wide;
+}
+
+static void add_probe(ARRAY(struct usdt_probe) *probes, const struct layout *layout, const void *bytes,
+                      size_t size_bytes)
+{
+	/* A copy, since the file's owner can change it between a check and a use. */
+	AUTO_FREE void *copy = memcpy(allocate(1, size_bytes + 1), bytes, size_bytes);
+	struct cursor note = cursor_over(copy, size_bytes);
+	struct usdt_probe probe = { .address = cursor_fixed(&note, 8) };
+	uint64_t linked_base = cursor_fixed(&note, 8);
+	probe.semaphore_address = cursor_fixed(&note, 8);
+	const char *provider = cursor_string(&note);
+	const char *name = cursor_string(&note);
+	const char *arguments = cursor_string(&note);
+	if (note.failed)
+		return;
+
+	uint64_t moved_by = layout->base_address && linked_base ? layout->base_address - linked_base : 0;
+	probe.address += moved_by;
+	if (!find_offset(layout, probe.address, PF_X, &probe.file_offset) ||
+	    !is_no_op(layout, probe.address, &probe.is_wide))
+		return;
+	if (probe.semaphore_address) {
+		probe.semaphore_address += moved_by;
+		if (probe.semaphore_address % 2 ||
+		    !find_offset(layout, probe.semaphore_address, PF_W, &probe.semaphore_file_offset))
+			return;
+	}
+	probe.provider = copy_string(provider);
+	probe.name = copy_string(name);
+	probe.arguments = copy_string(arguments);
+	arrput(*probes, probe);
+}
+
+static ARRAY(GElf_Phdr) read_loaded_segments(Elf *elf)
+{
+	GElf_Phdr *segments = NULL, segment;
+	for (int i = 0; i < SEGMENT_LIMIT && gelf_getphdr(elf, i, &segment); i++)
+		if (segment.p_type == PT_LOAD)
+			arrput(segments, segment);
+	return segments;
+}
+
+ARRAY(struct usdt_probe) usdt_read_probes(const struct binary *binary)
+{
+	AUTO(elf_end) Elf *elf = binary_elf(binary);
+	GElf_Ehdr file;
+	if (!elf || binary_is_32_bit(binary) || !gelf_getehdr(elf, &file))
+		return NULL;
+	GElf_Shdr section;
+	Elf_Scn *notes = elf_find_section(elf, ".note.stapsdt", &section);
+	Elf_Data *data = notes && section.sh_type == SHT_NOTE ? elf_getdata(notes, NULL) : NULL;
+	if (!data || !data->d_buf)
+		return NULL;
+
+	AUTO_ARRAY(GElf_Phdr) segments = read_loaded_segments(elf);
+	struct layout layout = { .binary = binary, .machine = file.e_machine, .segments = segments };
+	if (elf_find_section(elf, ".stapsdt.base", &section))
+		layout.base_address = section.sh_addr;
+
+	ARRAY(struct usdt_probe) probes = NULL;
+	const char *bytes = data->d_buf;
+	size_t at = 0, owner_at, body_at;
+	GElf_Nhdr note;
+	for (int i = 0; i < USDT_SITE_LIMIT && (at = gelf_getnote(data, at, &note, &owner_at, &body_at)); i++)
+		if (note.n_type == NOTE_TYPE && note.n_namesz == sizeof(NOTE_OWNER) && note.n_descsz <= 4096 &&
+		    memcmp(bytes + owner_at, NOTE_OWNER, sizeof(NOTE_OWNER)) == 0)
+			add_probe(&probes, &layout, bytes + body_at, note.n_descsz);
+	if (binary_is_intact(binary))
+		return probes;
+	usdt_free_probes(probes);
+	return NULL;
+}
+
+void usdt_free_probes(ARRAY(struct usdt_probe) probes)
+{
+	FOR_EACH(probe, probes) {
+		free((char *)probe->provider);
+		free((char *)probe->name);
+		free((char *)probe->arguments);
+	}
+	arrfree(probes);
+}
+
+const struct usdt_probe *usdt_find_probe(ARRAY(struct usdt_probe) probes, const char *provider, const char *name)
+{
+	FOR_EACH(probe, probes) {
+		if (strcmp(probe->provider, provider) == 0 && strcmp(probe->name, name) == 0)
+			return probe;
+	}
+	return NULL;
+}

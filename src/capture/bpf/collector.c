@@ -1,0 +1,239 @@
+#include "capture/bpf/collector.h"
+
+#include <bpf/bpf.h>
+#include <bpf/btf.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/threads.h"
+#include "system/procfs.h"
+
+_Static_assert((int)BPF_LOSS_SAMPLES == LOSS_SAMPLES && (int)BPF_LOSS_SPAN_EVENTS == LOSS_SPAN_EVENTS &&
+                       (int)BPF_LOSS_WAITS == LOSS_WAITS && (int)BPF_LOSS_ALLOCATIONS == LOSS_ALLOCATIONS &&
+                       (int)BPF_LOSS_PROCESSES == LOSS_PROCESSES,
+               "the programs count losses by the model's numbers");
+_Static_assert((int)BPF_CAUSE_FULL_RING == CAUSE_FULL_RING && (int)BPF_CAUSE_KERNEL_BUSY == CAUSE_KERNEL_BUSY &&
+                       (int)BPF_CAUSE_KERNEL_MEMORY == CAUSE_KERNEL_MEMORY && (int)BPF_CAUSE_LIMIT == CAUSE_LIMIT &&
+                       (int)BPF_CAUSE_TARGET_BUFFER == CAUSE_TARGET_BUFFER && (int)BPF_CAUSE_STATED == CAUSE_STATED,
+               "the programs name causes by the model's numbers");
+
+struct collector {
+	struct collector_bpf *skeleton;
+	/* Read on demand, and only until the load. */
+	struct btf *kernel_types;
+	ARRAY(struct bpf_link *) links;
+	struct bpf_refusal refusal;
+};
+
+/* Gets libbpf's warnings while this thread loads the programs. Its callback has no context of its own. */
+static _Thread_local FILE *load_warnings;
+
+static __attribute__((format(printf, 2, 0))) int print_libbpf(enum libbpf_print_level level, const char *format,
+                                                              va_list arguments)
+{
+	if (level == LIBBPF_DEBUG)
+		return 0;
+	AUTO_FREE char *text = format_string_list(format, arguments);
+	if (load_warnings && level == LIBBPF_WARN)
+		fputs(text, load_warnings);
+	return getenv("SPPERF_DEBUG") ? fputs(text, stderr) : 0;
+}
+
+struct error *collector_create(const struct capture_options *options, struct collector **out)
+{
+	struct collector_settings settings = {
+		.scope = options->whole_machine ? SCOPE_MACHINE
+		         : options->cgroup_path ? SCOPE_CGROUP
+		                                : SCOPE_PROCESSES,
+		.recorder_pid = (uint32_t)getpid(),
+		.follows_children = !options->no_children,
+		.uses_frame_pointers = options->unwind == UNWIND_FRAME_POINTERS,
+	};
+	libbpf_set_print(print_libbpf);
+	struct collector_bpf *skeleton = collector_bpf__open();
+	if (!skeleton)
+		return error_from_errno("cannot open the BPF collector");
+	skeleton->rodata->settings = settings;
+	bpf_program__set_autoload(skeleton->progs.identify_recorder, true);
+	bpf_program__set_autoload(skeleton->progs.has_target, true);
+	bpf_program__set_autoload(skeleton->progs.remove_target, true);
+	*out = NEW(struct collector);
+	(*out)->skeleton = skeleton;
+	return NULL;
+}
+
+void collector_free(struct collector *collector)
+{
+	if (!collector)
+		return;
+	collector_detach(collector);
+	btf__free(collector->kernel_types);
+	collector_bpf__destroy(collector->skeleton);
+	free(collector);
+}
+
+struct collector_bpf *collector_skeleton(const struct collector *collector)
+{
+	return collector->skeleton;
+}
+
+bool collector_has_tracepoint(struct collector *collector, const char *name)
+{
+	if (!collector->kernel_types)
+		collector->kernel_types = btf__parse_raw(KERNEL_BTF);
+	AUTO_FREE char *type = format_string("btf_trace_%s", name);
+	return collector->kernel_types && btf__find_by_name_kind(collector->kernel_types, type, BTF_KIND_TYPEDEF) > 0;
+}
+
+static struct error *note_refusal(struct collector *collector, int failure, const char *warnings)
+{
+	collector->refusal = bpf_refusal_explain(failure, warnings);
+	return error_new("cannot use BPF: %s (%s)", collector->refusal.reason, collector->refusal.remedy);
+}
+
+struct bpf_refusal collector_refusal(const struct collector *collector)
+{
+	return collector->refusal;
+}
+
+int64_t collector_run(const struct bpf_program *program, uint64_t argument)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &argument, .ctx_size_in = sizeof(argument));
+	return bpf_prog_test_run_opts(bpf_program__fd(program), &run) == 0 ? (int64_t)run.retval : -1;
+}
+
+/* Has the kernel note our pid namespace, and checks that its clock is ours. */
+static struct error *identify_recorder(struct collector *collector)
+{
+	uint32_t before_ms = (uint32_t)(monotonic_ns() / NS_PER_MS);
+	int64_t kernel_ms = collector_run(collector->skeleton->progs.identify_recorder, 0);
+	if (kernel_ms < 0)
+		return note_refusal(collector, errno, "the kernel does not run identify_recorder");
+	uint32_t elapsed_ms = (uint32_t)(monotonic_ns() / NS_PER_MS) - before_ms;
+	if ((uint32_t)kernel_ms + 1 - before_ms > elapsed_ms + 2)
+		return error_new("cannot record from inside a time namespace (run spperf outside it)");
+	return NULL;
+}
+
+struct error *collector_load(struct collector *collector)
+{
+	btf__free(TAKE(collector->kernel_types));
+	AUTO_FREE char *warnings = NULL;
+	size_t length;
+	load_warnings = open_memstream(&warnings, &length);
+	int failure = -collector_bpf__load(collector->skeleton);
+	if (load_warnings)
+		fclose(TAKE(load_warnings));
+	return failure ? note_refusal(collector, failure, warnings) : identify_recorder(collector);
+}
+
+void collector_hold(struct collector *collector, struct bpf_link *link)
+{
+	arrput(collector->links, link);
+}
+
+struct error *collector_attach(struct collector *collector, const struct bpf_program *program)
+{
+	struct bpf_link *link = bpf_program__attach(program);
+	if (!link)
+		return error_from_errno("cannot attach to %s", bpf_program__section_name(program));
+	collector_hold(collector, link);
+	return NULL;
+}
+
+struct error *collector_attach_kprobe(struct collector *collector, const struct bpf_program *program,
+                                      const char *function)
+{
+	static const char *const suffixes[] = { "", ".isra.0", ".constprop.0" };
+	for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
+		AUTO_FREE char *name = format_string("%s%s", function, suffixes[i]);
+		struct bpf_link *link = bpf_program__attach_kprobe(program, false, name);
+		if (link) {
+			collector_hold(collector, link);
+			return NULL;
+		}
+	}
+	return error_from_errno("cannot put a kprobe on %s", function);
+}
+
+static __attribute__((noinline)) int never_called(void)
+{
+	return 0;
+}
+
+static void find_file_offset(void *offset, const struct kernel_mapping *mapping)
+{
+	uint64_t address = (uintptr_t)never_called;
+	if (address >= mapping->start && address < mapping->end)
+		*(uint64_t *)offset = address - mapping->start + mapping->file_offset;
+}
+
+struct error *collector_try_uprobes(struct collector *collector, uint32_t pid)
+{
+	uint64_t offset = 0;
+	if (!procfs_visit_mappings((uint32_t)getpid(), find_file_offset, &offset) || !offset)
+		return error_new("cannot find our own code in /proc/self/maps");
+	struct bpf_program *program;
+	bpf_object__for_each_program(program, collector->skeleton->obj)
+	{
+		if (!bpf_program__autoload(program) || bpf_program__expected_attach_type(program) != 0 ||
+		    strncmp(bpf_program__section_name(program), "uprobe", strlen("uprobe")) != 0)
+			continue;
+		struct bpf_link *link =
+			bpf_program__attach_uprobe(program, false, (pid_t)pid, "/proc/self/exe", offset);
+		if (!link)
+			return error_from_errno("cannot attach %s to a uprobe", bpf_program__name(program));
+		collector_hold(collector, link);
+	}
+	return NULL;
+}
+
+static void destroy_link(void *links, size_t index)
+{
+	bpf_link__destroy(((struct bpf_link **)links)[index]);
+}
+
+void links_destroy(ARRAY(struct bpf_link *) links)
+{
+	run_side_by_side(arrlenu(links), destroy_link, links);
+	arrfree(links);
+}
+
+void collector_detach(struct collector *collector)
+{
+	links_destroy(TAKE(collector->links));
+}
+
+struct error *collector_add_target(struct collector *collector, uint32_t pid, enum target_state state)
+{
+	uint32_t value = state;
+	if (bpf_map_update_elem(bpf_map__fd(collector->skeleton->maps.targets), &pid, &value, BPF_ANY) == 0)
+		return NULL;
+	if (errno != E2BIG)
+		return error_from_errno("cannot follow process %u", pid);
+	return error_new("cannot follow more than %d processes (record their cgroup with --cgroup)", TARGET_LIMIT);
+}
+
+bool collector_has_target(struct collector *collector, uint32_t pid)
+{
+	return collector_run(collector->skeleton->progs.has_target, pid) > 0;
+}
+
+void collector_remove_target(struct collector *collector, uint32_t pid)
+{
+	collector_run(collector->skeleton->progs.remove_target, pid);
+}
+
+void collector_set_start(struct collector *collector, uint64_t start_ns)
+{
+	__atomic_store_n(&collector->skeleton->bss->state.start_ns, start_ns, __ATOMIC_SEQ_CST);
+}
+
+uint64_t collector_take_losses(struct collector *collector, enum loss_kind kind, enum loss_cause cause)
+{
+	return (int)kind < BPF_LOSS_END && (int)cause < BPF_CAUSE_END
+	               ? __atomic_exchange_n(&collector->skeleton->bss->state.losses[kind][cause], 0, __ATOMIC_RELAXED)
+	               : 0;
+}

@@ -1,0 +1,414 @@
+#include "capture/perf/sampling.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+
+#include "base/map.h"
+#include "ingest/sink.h"
+#include "system/cgroup.h"
+#include "system/cpus.h"
+#include "system/perf/cpu_events.h"
+#include "system/perf/thread_events.h"
+
+/* Every sample takes 64 KiB of a buffer, however little of the stack is in use. */
+#define USUAL_BUFFER_BYTES (8u << 20)
+#define SMALLEST_DEFAULT_BYTES (2u << 20)
+#define SMALLEST_BUFFER_BYTES (256u << 10)
+
+/* Below this share of the time on a counter, an event's totals are called too low. */
+#define WHOLE_SHARE 0.9
+
+/* The events on one CPU, which write into the buffer of an idle event there. */
+struct cpu_samplers {
+	struct perf_buffer_map map;
+	/* An array. */
+	ARRAY(int) fds;
+};
+
+struct perf_sampling {
+	const struct capture_parts *parts;
+	const struct sampled_events *chosen;
+	struct perf_event_attr attributes[SESSION_SOURCE_LIMIT];
+	size_t buffer_bytes;
+	int epoll_fd;
+	bool is_open;
+	/* One of the two is in use. */
+	struct thread_events threads;
+	struct cpu_events cpus;
+	int cgroup_fd;
+	uint64_t cgroup_id;
+	MAP(struct opened_event) by_id;
+	/* Arrays, kept for their memory. */
+	struct buffer {
+		uint32_t cpu;
+		struct perf_buffer_map *map;
+	} * buffers;
+	ARRAY(const struct perf_event_header *) records;
+};
+
+static bool can_open_on_self(struct perf_event_attr attributes)
+{
+	attributes.type = PERF_TYPE_SOFTWARE;
+	attributes.config = PERF_COUNT_SW_CPU_CLOCK;
+	attributes.sample_period = UINT32_MAX;
+	attributes.disabled = 1;
+	AUTO_CLOSE int fd = perf_event_open(perf_sample_attributes(attributes), 0, -1);
+	return fd >= 0;
+}
+
+bool perf_sampling_may_see_kernel(void)
+{
+	return can_open_on_self((struct perf_event_attr){ 0 });
+}
+
+static bool is_on_cpus(const struct perf_sampling *sampling)
+{
+	return sampling->parts->options->whole_machine || sampling->parts->options->cgroup_path;
+}
+
+static size_t choose_buffer_bytes(const struct capture_options *options)
+{
+	size_t size_bytes = SMALLEST_BUFFER_BYTES;
+	while (size_bytes < (options->buffer_bytes ?: USUAL_BUFFER_BYTES))
+		size_bytes *= 2;
+	AUTO_ARRAY(uint32_t) online = cpus_online();
+	uint64_t budget_bytes = memory_limit(&options->memory) / (options->is_frugal ? 8 : 2);
+	while (!options->buffer_bytes && size_bytes > SMALLEST_DEFAULT_BYTES &&
+	       size_bytes * arrlenu(online) > budget_bytes)
+		size_bytes /= 2;
+	return size_bytes;
+}
+
+struct perf_sampling *perf_sampling_create(const struct capture_parts *parts, const struct sampled_events *chosen,
+                                           bool sees_kernel)
+{
+	struct perf_sampling *sampling = NEW(struct perf_sampling);
+	*sampling = (struct perf_sampling){
+		.parts = parts, .chosen = chosen, .buffer_bytes = choose_buffer_bytes(parts->options), .cgroup_fd = -1
+	};
+	/* Before Linux 5.13, children inherit the events anyway, and their samples are left out when they are read. */
+	bool spares_children =
+		parts->options->no_children &&
+		can_open_on_self((struct perf_event_attr){ .exclude_kernel = 1, .inherit = 1, .inherit_thread = 1 });
+	for (size_t source = 0; source < arrlenu(chosen->specs); source++) {
+		struct perf_event_attr attributes = sampled_event_attributes(chosen, &chosen->specs[source]);
+		if (!sees_kernel)
+			attributes.exclude_kernel = attributes.exclude_hv = 1;
+		attributes.exclude_idle = event_spec_is_clock(&chosen->specs[source]);
+		attributes.inherit_thread = spares_children;
+		attributes.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
+		sampling->attributes[source] = perf_sample_attributes(attributes);
+	}
+	return sampling;
+}
+
+static struct error *register_event(struct perf_sampling *sampling, int fd, struct opened_event opened)
+{
+	if (ioctl(fd, PERF_EVENT_IOC_ID, &opened.key) != 0)
+		return error_from_errno("cannot identify a perf event");
+	map_put_entry(sampling->by_id, opened);
+	return NULL;
+}
+
+static struct error *explain_cpu_failure(const struct perf_sampling *sampling, uint32_t source, uint32_t cpu)
+{
+	int failure = errno;
+	struct error *error = error_from_errno("cannot sample %s on CPU %u", sampling->chosen->specs[source].name, cpu);
+	if (sampling->cgroup_fd >= 0 && (failure == ENOENT || failure == EINVAL || failure == EBADF))
+		return error_remedy(error, "without BPF, --cgroup needs the perf_event controller, which a cgroup "
+		                           "lacks if it is mounted in a version 1 hierarchy, or if the root has "
+		                           "enabled no controller at all: give its processes with -p");
+	return error;
+}
+
+static struct error *open_samplers(struct perf_sampling *sampling, const struct cpu_event *owner)
+{
+	struct cpu_samplers *samplers = owner->attachment;
+	for (uint32_t source = 0; source < arrlenu(sampling->chosen->specs); source++) {
+		struct perf_event_attr attributes = sampling->attributes[source];
+		attributes.disabled = 1;
+		AUTO_CLOSE int fd = sampling->cgroup_fd >= 0
+		                            ? perf_event_open_for_cgroup(attributes, sampling->cgroup_fd, owner->cpu)
+		                            : perf_event_open_on_cpu(attributes, ANY_PROCESS, owner->cpu);
+		if (fd < 0 && perf_event_is_unsupported(&attributes, errno)) {
+			AUTO_ARRAY(uint32_t) cpus = NULL;
+			arrput(cpus, owner->cpu);
+			sampled_event_notice_unsupported(sampling->parts->sink, &sampling->chosen->specs[source], cpus);
+			continue;
+		}
+		if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, owner->fd) != 0 ||
+		    ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) != 0)
+			return explain_cpu_failure(sampling, source, owner->cpu);
+		TRY(register_event(sampling, fd, (struct opened_event){ .source = source }));
+		int kept = take_fd(&fd);
+		arrput(samplers->fds, kept);
+	}
+	return NULL;
+}
+
+static void close_samplers(struct cpu_samplers *samplers)
+{
+	FOR_EACH(fd, samplers->fds)
+		close(*fd);
+	arrfree(samplers->fds);
+}
+
+static void close_cpu(__attribute__((unused)) void *context, struct cpu_event *owner)
+{
+	struct cpu_samplers *samplers = TAKE(owner->attachment);
+	close_samplers(samplers);
+	perf_buffer_unmap(&samplers->map);
+	free(samplers);
+}
+
+static struct error *open_cpu(void *context, struct cpu_event *owner)
+{
+	struct perf_sampling *sampling = context;
+	if (epoll_ctl(sampling->epoll_fd, EPOLL_CTL_ADD, owner->fd,
+	              &(struct epoll_event){ .events = EPOLLIN | EPOLLET }))
+		return error_from_errno("cannot watch a perf buffer");
+	struct cpu_samplers *samplers = owner->attachment = NEW(struct cpu_samplers);
+	struct error *error =
+		perf_buffer_map(owner->fd, sampling->buffer_bytes, &samplers->map) ?: open_samplers(sampling, owner);
+	if (error)
+		close_cpu(sampling, owner);
+	else if (sampling->is_open)
+		sink_notice_loss(sampling->parts->sink, "CPU %u came online: up to a second of its time is not sampled",
+		                 owner->cpu);
+	return error;
+}
+
+/* Takes the cgroup that the path names now. */
+static struct error *open_cgroup(struct perf_sampling *sampling)
+{
+	const char *path = sampling->parts->options->cgroup_path;
+	AUTO_CLOSE int located_fd = -1;
+	uint64_t id;
+	TRY(cgroup_open(path, &located_fd, &id));
+	if (id == sampling->cgroup_id)
+		return NULL;
+	/* perf_event_open() takes no descriptor that was opened with O_PATH. */
+	int fd = openat(located_fd, ".", O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return error_from_errno("cannot open the cgroup %s", path);
+	cleanup_fd(&sampling->cgroup_fd);
+	sampling->cgroup_fd = fd;
+	sampling->cgroup_id = id;
+	return NULL;
+}
+
+struct error *perf_sampling_open(struct perf_sampling *sampling, int epoll_fd)
+{
+	struct perf_event_attr owner = perf_sample_owner_attributes();
+	owner.wakeup_watermark = (uint32_t)(sampling->buffer_bytes / 4);
+	if (!is_on_cpus(sampling))
+		return thread_events_init(&sampling->threads, owner, sampling->buffer_bytes, epoll_fd);
+	if (sampling->parts->options->cgroup_path)
+		TRY(open_cgroup(sampling));
+	sampling->epoll_fd = epoll_fd;
+	sampling->cpus = (struct cpu_events){
+		.attributes = owner, .context = sampling, .opened = open_cpu, .closing = close_cpu
+	};
+	TRY(cpu_events_refresh(&sampling->cpus));
+	sampling->is_open = true;
+	return NULL;
+}
+
+struct error *perf_sampling_add_thread(struct perf_sampling *sampling, uint32_t pid, uint32_t tid, bool from_exec)
+{
+	for (uint32_t source = 0; source < arrlenu(sampling->chosen->specs); source++) {
+		struct perf_event_attr attributes = sampling->attributes[source];
+		attributes.disabled = attributes.enable_on_exec = from_exec;
+		attributes.comm = attributes.comm_exec = attributes.task = source == 0;
+		size_t first = arrlenu(sampling->threads.fds);
+		AUTO_ARRAY(uint32_t) unsupported_cpus = NULL;
+		TRY(thread_events_add(&sampling->threads, attributes, tid, &unsupported_cpus));
+		sampled_event_notice_unsupported(sampling->parts->sink, &sampling->chosen->specs[source],
+		                                 unsupported_cpus);
+		struct opened_event opened = { .source = source, .tid = tid, .pid = pid };
+		for (size_t i = first; i < arrlenu(sampling->threads.fds); i++)
+			TRY(register_event(sampling, sampling->threads.fds[i], opened));
+	}
+	return NULL;
+}
+
+static struct error *follow_cgroup(struct perf_sampling *sampling)
+{
+	const char *path = sampling->parts->options->cgroup_path;
+	uint64_t earlier_id = sampling->cgroup_id;
+	struct error *error = open_cgroup(sampling);
+	if (error)
+		sink_notice(sampling->parts->sink, "the cgroup %s is gone, and nothing is recorded until it is back",
+		            path);
+	error_free(error);
+	if (sampling->cgroup_id == earlier_id)
+		return NULL;
+	error = NULL;
+	FOR_EACH(owner, sampling->cpus.events) {
+		close_samplers(owner->attachment);
+		error = error_first(error, open_samplers(sampling, owner));
+	}
+	sink_notice_loss(sampling->parts->sink,
+	                 "the cgroup %s was made anew, as when a service restarts: up to its first 0.5 s is missing",
+	                 path);
+	return error;
+}
+
+static void notice_new_cpus(const struct perf_sampling *sampling)
+{
+	AUTO_ARRAY(uint32_t) online = cpus_online();
+	FOR_EACH(cpu, online) {
+		bool is_covered = false;
+		FOR_EACH(buffer, sampling->threads.buffers)
+			is_covered |= buffer->cpu == *cpu;
+		if (!is_covered)
+			sink_notice_loss(sampling->parts->sink,
+			                 "CPU %u came online, and without BPF it is not sampled (record again)", *cpu);
+	}
+}
+
+void perf_sampling_refresh(struct perf_sampling *sampling)
+{
+	if (!is_on_cpus(sampling)) {
+		notice_new_cpus(sampling);
+		return;
+	}
+	struct error *error = sampling->cgroup_fd >= 0 ? follow_cgroup(sampling) : NULL;
+	error = error_first(error, cpu_events_refresh(&sampling->cpus));
+	if (error)
+		sink_notice_loss(sampling->parts->sink, "not every CPU is sampled: %s", error_message(error));
+	error_free(error);
+}
+
+/* An array that lasts until the next call. */
+static ARRAY(const struct buffer) list_buffers(struct perf_sampling *sampling)
+{
+	ARRAY_CLEAR(sampling->buffers);
+	FOR_EACH(buffer, sampling->threads.buffers)
+		arrput(sampling->buffers, ((struct buffer){ buffer->cpu, &buffer->map }));
+	FOR_EACH(owner, sampling->cpus.events)
+		arrput(sampling->buffers,
+		       ((struct buffer){ owner->cpu, &((struct cpu_samplers *)owner->attachment)->map }));
+	return sampling->buffers;
+}
+
+static uint64_t time_of(const struct perf_event_header *record)
+{
+	return perf_record_origin(record)->time_ns;
+}
+
+static int compare_times(const void *left, const void *right)
+{
+	return COMPARE(time_of(*(const struct perf_event_header *const *)left),
+	               time_of(*(const struct perf_event_header *const *)right));
+}
+
+ARRAY(const struct perf_event_header *const) perf_sampling_peek(struct perf_sampling *sampling, uint64_t until_ns)
+{
+	ARRAY_CLEAR(sampling->records);
+	ARRAY(const struct buffer) buffers = list_buffers(sampling);
+	FOR_EACH(buffer, buffers)
+		perf_buffer_peek(buffer->map, time_of, until_ns, &sampling->records);
+	ARRAY_SORT(sampling->records, compare_times);
+	return sampling->records;
+}
+
+void perf_sampling_release(struct perf_sampling *sampling)
+{
+	FOR_EACH(buffer, sampling->buffers)
+		perf_buffer_release(buffer->map);
+}
+
+const struct opened_event *perf_sampling_find_event(struct perf_sampling *sampling, uint64_t id)
+{
+	return map_find(sampling->by_id, id);
+}
+
+const struct perf_event_attr *perf_sampling_attributes(const struct perf_sampling *sampling, uint32_t source)
+{
+	return &sampling->attributes[source];
+}
+
+/* How long each source's events were enabled, and how long they had a counter. */
+struct counting_times {
+	uint64_t enabled_ns[SESSION_SOURCE_LIMIT];
+	uint64_t running_ns[SESSION_SOURCE_LIMIT];
+};
+
+static void stop_events(struct perf_sampling *sampling, ARRAY(const int) fds, struct counting_times *times)
+{
+	FOR_EACH(fd, fds) {
+		struct {
+			uint64_t count, enabled_ns, running_ns;
+		} reading;
+		uint64_t id = 0;
+		ioctl(*fd, PERF_EVENT_IOC_DISABLE, 0);
+		ioctl(*fd, PERF_EVENT_IOC_ID, &id);
+		const struct opened_event *opened = perf_sampling_find_event(sampling, id);
+		if (!opened || read(*fd, &reading, sizeof(reading)) != sizeof(reading))
+			continue;
+		/* A thread's event for one CPU is also enabled while the thread runs on the others. */
+		times->enabled_ns[opened->source] += reading.enabled_ns / MAX(arrlenu(sampling->threads.buffers), 1);
+		times->running_ns[opened->source] += reading.running_ns;
+	}
+}
+
+void perf_sampling_stop(struct perf_sampling *sampling)
+{
+	struct counting_times times = { 0 };
+	stop_events(sampling, sampling->threads.fds, &times);
+	FOR_EACH(owner, sampling->cpus.events)
+		stop_events(sampling, ((struct cpu_samplers *)owner->attachment)->fds, &times);
+	for (size_t source = 0; source < arrlenu(sampling->chosen->specs); source++) {
+		const struct event_spec *spec = &sampling->chosen->specs[source];
+		double share = (double)times.running_ns[source] / (double)MAX(times.enabled_ns[source], 1);
+		if (event_spec_is_hardware(spec) && times.enabled_ns[source] && share < WHOLE_SHARE)
+			sink_notice_loss(
+				sampling->parts->sink,
+				"%s had a counter for %.0f%% of the time, and without BPF its totals are not scaled up "
+				"(sample fewer hardware events at once)",
+				spec->name, 100 * share);
+	}
+}
+
+/* Renaming our thread, to the name that it has, makes the owner of that CPU's buffer write a record. */
+void perf_sampling_request_losses(struct perf_sampling *sampling)
+{
+	char name[16];
+	cpu_set_t usual;
+	if (prctl(PR_GET_NAME, name) != 0 || sched_getaffinity(0, sizeof(usual), &usual) != 0)
+		return;
+	ARRAY(const struct buffer) buffers = list_buffers(sampling);
+	FOR_EACH(buffer, buffers) {
+		cpu_set_t only;
+		CPU_ZERO(&only);
+		CPU_SET(buffer->cpu, &only);
+		if (!perf_buffer_may_hide_loss(buffer->map) || sched_setaffinity(0, sizeof(only), &only) != 0)
+			continue;
+		prctl(PR_SET_NAME, name);
+		sched_setaffinity(0, sizeof(usual), &usual);
+	}
+}
+
+bool perf_sampling_may_hide_loss(struct perf_sampling *sampling)
+{
+	ARRAY(const struct buffer) buffers = list_buffers(sampling);
+	FOR_EACH(buffer, buffers)
+		if (perf_buffer_may_hide_loss(buffer->map))
+			return true;
+	return false;
+}
+
+void perf_sampling_free(struct perf_sampling *sampling)
+{
+	thread_events_deinit(&sampling->threads);
+	cpu_events_close(&sampling->cpus);
+	cleanup_fd(&sampling->cgroup_fd);
+	map_free(sampling->by_id);
+	arrfree(sampling->buffers);
+	arrfree(sampling->records);
+	free(sampling);
+}

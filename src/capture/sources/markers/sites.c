@@ -1,0 +1,212 @@
+#include "capture/sources/markers/sites.h"
+
+#include <string.h>
+
+#include "base/map.h"
+#include "base/text.h"
+
+#define MODULE_LIMIT 256
+#define RECENT_BITS 10
+#define PLACE_LIMIT 1024
+#define ELLIPSIS "…"
+#define NAME_SIZE (MARKER_NAME_LIMIT + sizeof(ELLIPSIS))
+/* About what the tables take for each site, beside its text. */
+#define SITE_OVERHEAD_BYTES 256
+/* In place of a name's address. */
+#define FUNCTION_KEY UINT64_MAX
+
+/* A string in a file. Outside every known one, `binary` is NULL and the address is the process's. */
+struct string_key {
+	const struct binary *binary;
+	uint64_t address;
+};
+
+struct literal_key {
+	struct string_key place;
+	struct string_key name;
+};
+
+struct recent_site {
+	uint64_t visit;
+	uint64_t place;
+	uint64_t name;
+	site_id site;
+};
+
+struct marker_sites {
+	const struct marker_host *host;
+	struct catalog *catalog;
+	const struct marker_space *space;
+	/* Counts the calls of marker_sites_enter(). Addresses mean nothing outside their visit. */
+	uint64_t visit;
+	struct recent_site recent[1 << RECENT_BITS];
+	struct {
+		struct literal_key key;
+		site_id value;
+	} * by_address;
+	/* By "PLACE\nNAME". */
+	struct {
+		char *key;
+		site_id value;
+	} * by_text;
+	size_t used_bytes;
+};
+
+struct marker_sites *marker_sites_create(const struct marker_host *host)
+{
+	struct marker_sites *sites = NEW(struct marker_sites);
+	sites->host = host;
+	sites->catalog = catalog_create();
+	return sites;
+}
+
+void marker_sites_free(struct marker_sites *sites)
+{
+	map_free(sites->by_address);
+	map_free_with_keys(sites->by_text);
+	catalog_free(sites->catalog);
+	free(sites);
+}
+
+const struct catalog *marker_sites_catalog(const struct marker_sites *sites)
+{
+	return sites->catalog;
+}
+
+void marker_space_announce(struct marker_space *space, struct marker_module module)
+{
+	for (ptrdiff_t i = arrlen(space->modules) - 1; i >= 0; i--) {
+		if (space->modules[i].binary == module.binary && space->modules[i].bias == module.bias) {
+			arrdel(space->modules, i);
+			break;
+		}
+	}
+	if (arrlen(space->modules) == MODULE_LIMIT)
+		arrdel(space->modules, 0);
+	arrput(space->modules, module);
+}
+
+void marker_sites_enter(struct marker_sites *sites, const struct marker_space *space)
+{
+	sites->space = space;
+	sites->visit++;
+}
+
+static struct string_key locate(const struct marker_space *space, uint64_t address)
+{
+	for (ptrdiff_t i = arrlen(space->modules) - 1; address && i >= 0; i--) {
+		const struct marker_module *module = &space->modules[i];
+		size_t size_bytes;
+		if (binary_bytes_at(module->binary, address - module->bias, &size_bytes))
+			return (struct string_key){ module->binary, address - module->bias };
+	}
+	return (struct string_key){ .address = address };
+}
+
+/* Reads at most `limit` bytes, and ends them with a NUL. Returns their length. */
+static size_t read_string(const struct marker_sites *sites, uint64_t address, char *to, size_t limit)
+{
+	struct string_key key = locate(sites->space, address);
+	size_t length = 0;
+	const char *bytes = key.binary ? (const char *)binary_bytes_at(key.binary, key.address, &length) : NULL;
+	if (bytes) {
+		length = strnlen(bytes, MIN(length, limit));
+		memcpy(to, bytes, length);
+	}
+	if (!bytes || !binary_is_intact(key.binary))
+		length = address ? sites->host->read_memory(sites->host->context, address, to, limit) : 0;
+	to[length] = 0;
+	return strlen(to);
+}
+
+static site_id add_site(struct marker_sites *sites, const char *place, size_t place_length, const char *name)
+{
+	const char *colon = memrchr(place, ':', place_length);
+	struct site site = {
+		.name = catalog_add_string(sites->catalog, *name ? name : "[unnamed]"),
+		.file = catalog_add_bytes(sites->catalog, place, colon ? (size_t)(colon - place) : place_length),
+		.line = colon ? strtoul(colon + 1, NULL, 10) : 0,
+	};
+	return catalog_add_site(sites->catalog, site);
+}
+
+site_id marker_sites_of_text(struct marker_sites *sites, uint64_t place, const char *name, size_t length)
+{
+	char key[PLACE_LIMIT + 1 + NAME_SIZE];
+	size_t place_length = read_string(sites, place, key, PLACE_LIMIT);
+	key[place_length] = '\n';
+	char *shown = key + place_length + 1;
+	size_t kept = text_cut_length(name, length, MARKER_NAME_LIMIT);
+	stpcpy(mempcpy(shown, name, kept), kept < length ? ELLIPSIS : "");
+
+	ptrdiff_t index = map_position(sites->by_text, key);
+	if (index >= 0)
+		return sites->by_text[index].value;
+	sites->used_bytes += SITE_OVERHEAD_BYTES + 2 * (place_length + kept);
+	site_id site = add_site(sites, key, place_length, shown);
+	map_put(sites->by_text, copy_string(key), site);
+	return site;
+}
+
+static site_id find_literal(struct marker_sites *sites, uint64_t place, uint64_t name_address)
+{
+	struct literal_key key = { locate(sites->space, place), locate(sites->space, name_address) };
+	ptrdiff_t index = map_position(sites->by_address, key);
+	if (index >= 0)
+		return sites->by_address[index].value;
+
+	char name[MARKER_NAME_LIMIT + 2];
+	size_t length = read_string(sites, name_address, name, MARKER_NAME_LIMIT + 1);
+	site_id site = marker_sites_of_text(sites, place, name, length);
+	if (key.place.binary && key.name.binary) {
+		map_put(sites->by_address, key, site);
+		sites->used_bytes += SITE_OVERHEAD_BYTES;
+	}
+	return site;
+}
+
+/* The slot for a pair of addresses. Its site is 0 if they have not been looked up in this visit. */
+static struct recent_site *find_recent(struct marker_sites *sites, uint64_t place, uint64_t name)
+{
+	struct recent_site *slot = &sites->recent[(place * 31 + name) * 0x9e3779b97f4a7c15 >> (64 - RECENT_BITS)];
+	if (slot->visit != sites->visit || slot->place != place || slot->name != name)
+		*slot = (struct recent_site){ .visit = sites->visit, .place = place, .name = name };
+	return slot;
+}
+
+site_id marker_sites_of_literal(struct marker_sites *sites, uint64_t place, uint64_t name_address)
+{
+	struct recent_site *slot = find_recent(sites, place, name_address);
+	if (!slot->site)
+		slot->site = find_literal(sites, place, name_address);
+	return slot->site;
+}
+
+site_id marker_sites_of_function(struct marker_sites *sites, uint64_t address, uint64_t time_ns)
+{
+	struct recent_site *slot = find_recent(sites, address, FUNCTION_KEY);
+	if (!slot->site) {
+		AUTO_FREE char *name =
+			sites->host->name_function(sites->host->context, sites->space->pid, address, time_ns);
+		slot->site = marker_sites_of_text(sites, 0, name, strlen(name));
+	}
+	return slot->site;
+}
+
+site_id marker_sites_export(const struct marker_sites *sites, site_id id, struct catalog *to)
+{
+	struct site site = *catalog_site(sites->catalog, id);
+	site.name = catalog_add_string(to, catalog_string(sites->catalog, site.name));
+	site.file = catalog_add_string(to, catalog_string(sites->catalog, site.file));
+	return catalog_add_site(to, site);
+}
+
+site_id marker_sites_copy(struct marker_sites *sites, const struct marker_sites *from, site_id id)
+{
+	return marker_sites_export(from, id, sites->catalog);
+}
+
+bool marker_sites_are_full(const struct marker_sites *sites)
+{
+	return sites->used_bytes > MARKER_SITES_LIMIT_BYTES;
+}

@@ -1,0 +1,109 @@
+#include "capture/sources/probed/span_edges.h"
+
+#include <string.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+
+/* Only the latest pauses are kept. */
+#define PAUSE_LIMIT 64
+#define THREAD_SLOTS 1024
+
+struct pause {
+	uint32_t pid;
+	uint64_t start_ns;
+	uint64_t end_ns;
+};
+
+/* The sink's lock guards it. */
+struct span_edges {
+	struct sink *sink;
+	/* An array, oldest first. */
+	ARRAY(struct pause) pauses;
+	/* The start of the last pause for which a thread has a gap. A thread that loses its slot gets its gaps twice.
+	 */
+	struct thread_slot {
+		uint32_t tid;
+		uint64_t gap_ns;
+	} threads[THREAD_SLOTS];
+};
+
+struct span_edges *span_edges_create(struct sink *sink)
+{
+	struct span_edges *edges = NEW(struct span_edges);
+	edges->sink = sink;
+	return edges;
+}
+
+void span_edges_free(struct span_edges *edges)
+{
+	arrfree(edges->pauses);
+	free(edges);
+}
+
+void span_edges_pause(struct span_edges *edges, uint32_t pid)
+{
+	sink_lock(edges->sink);
+	if (arrlen(edges->pauses) == PAUSE_LIMIT)
+		arrdel(edges->pauses, 0);
+	arrput(edges->pauses, ((struct pause){ pid, monotonic_ns(), UINT64_MAX }));
+	sink_unlock(edges->sink);
+}
+
+void span_edges_resume(struct span_edges *edges)
+{
+	sink_lock(edges->sink);
+	arrlast(edges->pauses).end_ns = monotonic_ns();
+	sink_unlock(edges->sink);
+}
+
+/* Gives the thread a gap for each pause before this record. False if the record lies in one. */
+static bool apply_pauses(struct span_edges *edges, const struct record_header *header, thread_id thread)
+{
+	struct thread_slot *slot = &edges->threads[header->thread.tid % THREAD_SLOTS];
+	FOR_EACH(pause, edges->pauses) {
+		if ((pause->pid && pause->pid != header->thread.pid) || header->time_ns < pause->start_ns ||
+		    header->thread.birth > pause->end_ns)
+			continue;
+		if (slot->tid != header->thread.tid || slot->gap_ns < pause->start_ns) {
+			*slot = (struct thread_slot){ header->thread.tid, pause->start_ns };
+			sink_add(edges->sink, &(struct event){ .time_ns = pause->start_ns,
+			                                       .kind = EVENT_SPAN_GAP,
+			                                       .thread = thread });
+		}
+		if (header->time_ns < pause->end_ns)
+			return false;
+	}
+	return true;
+}
+
+static enum event_kind kind_of(const struct span_record *record)
+{
+	if (record->async_id)
+		return record->edge == EDGE_BEGIN ? EVENT_ASYNC_BEGIN : EVENT_ASYNC_END;
+	return record->edge == EDGE_BEGIN ? EVENT_SPAN_BEGIN : EVENT_SPAN_END;
+}
+
+void span_edges_add(struct span_edges *edges, const struct span_record *record, const char *name, const char *tag)
+{
+	struct sink *sink = edges->sink;
+	struct catalog *catalog = sink_lock(sink);
+	thread_id thread = sink_thread(sink, &record->header.thread);
+	if (record->lost_count)
+		sink_add(sink, &(struct event){ .time_ns = record->lost_ns,
+		                                .kind = EVENT_SPAN_GAP,
+		                                .thread = thread,
+		                                .weight = record->lost_count });
+	struct event event = { .time_ns = record->header.time_ns,
+		               .kind = kind_of(record),
+		               .flags = record->edge == EDGE_ABANDONED ? EVENT_FLAG_CUT : 0,
+		               .thread = thread,
+		               .text = tag,
+		               .text_length = tag ? strlen(tag) : 0,
+		               .id = record->async_id };
+	if (event.kind != EVENT_ASYNC_END)
+		event.site = catalog_add_site(catalog, (struct site){ .name = catalog_add_string(catalog, name) });
+	if (apply_pauses(edges, &record->header, thread))
+		sink_add(sink, &event);
+	sink_unlock(sink);
+}

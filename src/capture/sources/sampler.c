@@ -1,0 +1,292 @@
+/* The source of samples: each chosen perf event on each CPU, with the BPF program that keeps the targets' overflows. */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/ioctl.h>
+
+#include "base/clock.h"
+#include "capture/bpf/collector.h"
+#include "capture/perf/counter.h"
+#include "capture/perf/sampled_events.h"
+#include "ingest/sink.h"
+#include "ingest/stack_decoder.h"
+#include "system/perf/cpu_events.h"
+#include "system/perf/perf_records.h"
+
+#define TICKS_PER_CHECK 5
+
+/* The rate is halved when two checks in a row have each lost more than this share of the samples. */
+#define TOLERATED_LOSS 0.02
+#define LOWEST_FREQUENCY_HZ 50
+
+/* One late interrupt in 16 leaves a gap of whole periods by chance. Fewer gaps than this prove nothing. */
+#define FEWEST_TELLING_GAPS 4
+
+_Static_assert(SAMPLER_SOURCE_LIMIT == SESSION_SOURCE_LIMIT, "the program keeps a history for each source");
+
+struct cpu_sampler {
+	struct bpf_link *link;
+	/* It gets no samples, only the kernel's notices of throttling. */
+	struct perf_buffer_map notices;
+};
+
+struct sampled_event {
+	struct sampler *sampler;
+	/* Its index among the session's sources, and the SAMPLER_ flags. */
+	uint64_t cookie;
+	struct event_spec spec;
+	struct cpu_events cpus;
+	/* By CPU, for a hardware event. */
+	struct counter *counters;
+};
+
+struct sampler {
+	const struct capture_parts *parts;
+	struct sampled_events chosen;
+	ARRAY(struct sampled_event) events;
+	bool watches_timer;
+	/* What the program had found at the last check, and how many samples have been counted as dropped. */
+	struct dropped_samples checked_drops;
+	uint64_t dropped_count;
+	unsigned tick_count;
+	uint64_t checked_samples;
+	uint64_t checked_losses;
+	bool was_behind;
+};
+
+static struct error *attach_to_event(void *context, struct cpu_event *cpu)
+{
+	struct sampled_event *event = context;
+	AUTO_FREE struct cpu_sampler *sampler = NEW(struct cpu_sampler);
+	TRY(perf_buffer_map(cpu->fd, 4 * (size_t)getpagesize(), &sampler->notices));
+	LIBBPF_OPTS(bpf_perf_event_opts, options, .bpf_cookie = event->cookie);
+	/* The link closes the descriptor that it is given. */
+	AUTO_CLOSE int fd = fcntl(cpu->fd, F_DUPFD_CLOEXEC, 0);
+	sampler->link = bpf_program__attach_perf_event_opts(
+		collector_skeleton(event->sampler->parts->collector)->progs.take_sample, fd, &options);
+	if (!sampler->link) {
+		struct error *error = error_from_errno("cannot attach the collector on CPU %u", cpu->cpu);
+		perf_buffer_unmap(&sampler->notices);
+		return error;
+	}
+	take_fd(&fd);
+	cpu->attachment = TAKE(sampler);
+	if (event->sampler->tick_count)
+		sink_notice_loss(event->sampler->parts->sink,
+		                 "CPU %u came online: up to a second of its time is not sampled", cpu->cpu);
+	return NULL;
+}
+
+static void detach_from_event(void *context, struct cpu_event *cpu)
+{
+	(void)context;
+	struct cpu_sampler *sampler = cpu->attachment;
+	bpf_link__destroy(sampler->link);
+	perf_buffer_unmap(&sampler->notices);
+	free(sampler);
+}
+
+static void add_event(struct sampler *sampler, const struct event_spec *spec)
+{
+	struct sampled_event event = { .sampler = sampler, .cookie = arrlenu(sampler->events), .spec = *spec };
+	event.cpus = (struct cpu_events){ .attributes = sampled_event_attributes(&sampler->chosen, spec),
+		                          .opened = attach_to_event,
+		                          .closing = detach_from_event };
+	event.cpus.attributes.exclude_idle = event_spec_is_clock(spec);
+	if (!event_spec_is_clock(spec)) {
+		event.cookie |= SAMPLER_READS_COUNTER | (event.cpus.attributes.freq ? 0 : SAMPLER_HAS_FIXED_PERIOD);
+	} else if (!sampler->watches_timer && !spec->attributes.exclude_user && !spec->attributes.exclude_kernel) {
+		event.cookie |= SAMPLER_WATCHES_TIMER;
+		sampler->watches_timer = true;
+	}
+	if (event_spec_is_hardware(spec)) {
+		int cpu_count = libbpf_num_possible_cpus();
+		double events_per_ns = event_spec_is_cycles(spec) ? sampler->chosen.cycles_per_ns : 1;
+		event.counters = NEW_ARRAY(struct counter, cpu_count);
+		for (int cpu = 0; cpu < cpu_count; cpu++)
+			counter_init(&event.counters[cpu], events_per_ns);
+	}
+	arrput(sampler->events, event);
+}
+
+static struct error *create(const struct capture_parts *parts, void **source)
+{
+	struct sampled_events chosen;
+	TRY(sampled_events_choose(parts, &chosen));
+	struct sampler *sampler = NEW(struct sampler);
+	*sampler = (struct sampler){ .parts = parts, .chosen = chosen };
+	FOR_EACH(spec, chosen.specs)
+		add_event(sampler, spec);
+	struct collector_bpf *skeleton = collector_skeleton(parts->collector);
+	bpf_program__set_autoload(skeleton->progs.take_sample, true);
+	bpf_program__set_autoload(skeleton->progs.watch_clock_timer, sampler->watches_timer);
+	*source = sampler;
+	return NULL;
+}
+
+static void publish_clock_period(struct sampler *sampler)
+{
+	collector_skeleton(sampler->parts->collector)->bss->state.clock_period_ns =
+		(uint32_t)(NS_PER_SECOND / sampler->chosen.frequency_hz);
+}
+
+static struct error *open_on_new_cpus(struct sampled_event *event)
+{
+	TRY(cpu_events_refresh(&event->cpus));
+	sampled_event_notice_unsupported(event->sampler->parts->sink, &event->spec, event->cpus.unsupported_cpus);
+	return NULL;
+}
+
+static struct error *attach(void *source)
+{
+	struct sampler *sampler = source;
+	struct collector *collector = sampler->parts->collector;
+	publish_clock_period(sampler);
+	if (sampler->watches_timer)
+		TRY(collector_attach(collector, collector_skeleton(collector)->progs.watch_clock_timer));
+	FOR_EACH(event, sampler->events) {
+		event->cpus.context = event;
+		TRY(error_prefix(open_on_new_cpus(event), "cannot sample %s", event->spec.name));
+	}
+	return NULL;
+}
+
+static void record(void *source, struct stack_decoder *decoder, const struct record_header *header, size_t size_bytes)
+{
+	struct sampler *sampler = source;
+	const struct stack_record *stack_record = (const struct stack_record *)header;
+	const struct sample_details *sample = &stack_record->sample;
+	const struct sampled_event *sampled = &sampler->events[sample->source];
+	struct counter_weight weight = { .count = sampled->spec.period ? sampled->spec.period
+		                                                       : sample->clock_period_ns };
+	weight.duration_ns = weight.count;
+	if (sampled->counters)
+		weight = counter_weigh(&sampled->counters[header->cpu], header->thread.tid, sample);
+	if (weight.was_scaled)
+		sink_note_multiplexing(sampler->parts->sink, sample->source);
+
+	struct event event = { .kind = EVENT_SAMPLE, .source = sample->source, .weight = weight.count };
+	event.flags = sample->in_kernel ? EVENT_FLAG_KERNEL : 0;
+	event.duration_ns = sampler->parts->session->sources[sample->source].measures_cpu_time ? weight.duration_ns : 0;
+	struct raw_stack stack = stack_decoder_parse(decoder, stack_record, size_bytes);
+	stack_decoder_add(decoder, header, &stack, NULL, event);
+}
+
+static void count_throttles(struct sampler *sampler)
+{
+	AUTO_ARRAY(uint8_t) records = NULL;
+	FOR_EACH(event, sampler->events)
+		FOR_EACH(cpu, event->cpus.events)
+			perf_buffer_take(&((struct cpu_sampler *)cpu->attachment)->notices, &records);
+	uint64_t count = 0;
+	FOR_EACH_PERF_RECORD(header, records) {
+		count += header->type == PERF_RECORD_THROTTLE;
+		/* Every other record that did not fit told of the end of a throttling. */
+		if (header->type == PERF_RECORD_LOST)
+			count += ((const struct lost_record *)header)->count / 2;
+	}
+	sink_count_loss(sampler->parts->sink, LOSS_THROTTLES, CAUSE_STATED, count);
+}
+
+static uint64_t take_growth(const __u64 *total, __u64 *checked)
+{
+	uint64_t before = *checked;
+	*checked = __atomic_load_n(total, __ATOMIC_RELAXED);
+	return *checked - before;
+}
+
+static void count_drops(struct sampler *sampler)
+{
+	const struct dropped_samples *found = &collector_skeleton(sampler->parts->collector)->bss->dropped_samples;
+	struct dropped_samples *checked = &sampler->checked_drops;
+	uint64_t count = take_growth(&found->by_timer, &checked->by_timer);
+	take_growth(&found->whole_gaps, &checked->whole_gaps);
+	take_growth(&found->ragged_gaps, &checked->ragged_gaps);
+	if (checked->whole_gaps >= FEWEST_TELLING_GAPS + checked->ragged_gaps / 2)
+		count += take_growth(&found->by_counter, &checked->by_counter);
+	sampler->dropped_count += count;
+	sink_count_loss(sampler->parts->sink, LOSS_SAMPLES, CAUSE_KERNEL_BUSY, count);
+}
+
+static void count_losses(void *source)
+{
+	count_throttles(source);
+	count_drops(source);
+}
+
+/* Each sample carries its own weight, so the profile stays right across the change. */
+static void halve_frequency(struct sampler *sampler)
+{
+	bool has_changed = false;
+	sampler->chosen.frequency_hz /= 2;
+	publish_clock_period(sampler);
+	FOR_EACH(event, sampler->events) {
+		if (event->spec.period)
+			continue;
+		uint64_t value = sampled_event_attributes(&sampler->chosen, &event->spec).sample_period;
+		event->cpus.attributes.sample_period = value;
+		FOR_EACH(cpu, event->cpus.events)
+			if (ioctl(cpu->fd, PERF_EVENT_IOC_PERIOD, &value) != 0 && !event->counters)
+				sink_notice_loss(sampler->parts->sink,
+				                 "CPU %u kept its rate, so its time is overstated: %m", cpu->cpu);
+		has_changed = true;
+	}
+	if (has_changed)
+		sink_notice(sampler->parts->sink, "the recorder fell behind, so it lowered the rate to %" PRIu64 " Hz",
+		            sampler->chosen.frequency_hz);
+}
+
+/* A full ring drops the largest stacks first, so a lower rate is truer than going on. */
+static void keep_pace(struct sampler *sampler)
+{
+	struct totals totals;
+	sink_totals(sampler->parts->sink, &totals);
+	uint64_t kept = totals.samples - sampler->checked_samples;
+	/* A lower rate would not bring back what the kernel drops. */
+	uint64_t lost = totals.session.losses[LOSS_SAMPLES] - sampler->dropped_count - sampler->checked_losses;
+	sampler->checked_samples += kept;
+	sampler->checked_losses += lost;
+	totals_deinit(&totals);
+
+	bool is_behind = (double)lost > TOLERATED_LOSS * (double)(kept + lost);
+	if (is_behind && sampler->was_behind && sampler->chosen.frequency_hz / 2 >= LOWEST_FREQUENCY_HZ)
+		halve_frequency(sampler);
+	sampler->was_behind = is_behind;
+}
+
+static void tick(void *source)
+{
+	struct sampler *sampler = source;
+	count_losses(sampler);
+	if (++sampler->tick_count % TICKS_PER_CHECK)
+		return;
+	keep_pace(sampler);
+	FOR_EACH(event, sampler->events) {
+		struct error *error = open_on_new_cpus(event);
+		if (error)
+			sink_notice_loss(sampler->parts->sink, "%s is not sampled everywhere: %s", event->spec.name,
+			                 error_message(error));
+		error_free(error);
+	}
+}
+
+static void free_sampler(void *source)
+{
+	struct sampler *sampler = source;
+	FOR_EACH(event, sampler->events) {
+		cpu_events_close(&event->cpus);
+		free(event->counters);
+	}
+	arrfree(sampler->events);
+	arrfree(sampler->chosen.specs);
+	free(sampler);
+}
+
+const struct source_type sampler_source = {
+	.create = create,
+	.attach = attach,
+	.record = record,
+	.tick = tick,
+	.flush = count_losses,
+	.stop = count_losses,
+	.free = free_sampler,
+};

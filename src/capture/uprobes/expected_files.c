@@ -1,0 +1,199 @@
+#include "capture/uprobes/expected_files.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "base/array.h"
+#include "base/target_root.h"
+#include "base/text.h"
+#include "binary/elf/interpreter.h"
+#include "system/user.h"
+
+#define PROGRAM_LIMIT 16
+#define WORD_LIMIT 256
+#define LOADER_TIMEOUT_SECONDS 5
+
+struct listing {
+	struct user user;
+	ARRAY(char *) paths;
+	unsigned program_count;
+	/* The first failure. */
+	struct error *error;
+};
+
+/* False if it does not exist, or is there already. */
+static bool add_path(struct listing *listing, const char *path)
+{
+	AUTO_FREE char *real = realpath(path, NULL);
+	FOR_EACH(known, listing->paths)
+		if (real && strcmp(*known, real) == 0)
+			return false;
+	if (!real)
+		return false;
+	arrput(listing->paths, TAKE(real));
+	return true;
+}
+
+/* A line is "NAME => PATH (ADDRESS)" or "PATH (ADDRESS)". */
+static void add_listed_library(struct listing *listing, char *line)
+{
+	char *arrow = strstr(line, " => "), *end = strrchr(line, '(');
+	char *path = arrow ? arrow + strlen(" => ") : line + strspn(line, " \t");
+	if (!end || end <= path)
+		return;
+	end[-1] = '\0';
+	add_path(listing, path);
+	/* Java's launcher loads the virtual machine by itself. */
+	const char *name = path_basename(path);
+	AUTO_FREE char *machine = format_string("%.*sserver/libjvm.so", (int)(name - path), path);
+	if (strcmp(name, "libjli.so") == 0)
+		add_path(listing, machine);
+}
+
+static void add_libraries(struct listing *listing, const char *loader, const char *program)
+{
+	int ends[2];
+	bool has_pipe = pipe2(ends, O_CLOEXEC) == 0;
+	pid_t pid = has_pipe ? fork() : -1;
+	if (pid < 0)
+		listing->error =
+			error_first(listing->error, error_from_errno("cannot list the libraries of %s", program));
+	if (!has_pipe)
+		return;
+	if (pid == 0) {
+		sigset_t none;
+		sigemptyset(&none);
+		pthread_sigmask(SIG_SETMASK, &none, NULL);
+		alarm(LOADER_TIMEOUT_SECONDS);
+		dup2(ends[1], STDOUT_FILENO);
+		dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
+		if (user_become(&listing->user))
+			execl(loader, loader, "--list", program, NULL);
+		_exit(127);
+	}
+	close(ends[1]);
+	AUTO(fclose) FILE *output = fdopen(ends[0], "r");
+	AUTO_FREE char *line = NULL;
+	for (size_t capacity = 0; getline(&line, &capacity, output) > 0;)
+		add_listed_library(listing, line);
+	if (pid > 0)
+		waitpid(pid, NULL, 0);
+}
+
+/* An argument may name anybody's file, and that file may name any program as its loader. */
+static bool is_system_loader(const char *path)
+{
+	static const char *const folders[] = { "/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/", "/nix/store/" };
+	struct stat status;
+	if (strstr(path, "/../") || strncmp(path_basename(path), "ld-", strlen("ld-")) != 0 ||
+	    stat(path, &status) != 0 || status.st_uid != 0)
+		return false;
+	for (size_t i = 0; i < COUNT_OF(folders); i++)
+		if (strncmp(path, folders[i], strlen(folders[i])) == 0)
+			return true;
+	return false;
+}
+
+static struct error *add_binary(struct listing *listing, int fd, const char *path)
+{
+	AUTO(binary_free) struct binary *binary = NULL;
+	TRY(binary_open(fd, &binary));
+	AUTO_FREE char *loader = binary_interpreter(binary);
+	if (add_path(listing, path) && loader && binary_is_native(binary) && is_system_loader(loader)) {
+		AUTO_FREE char *program = copy_string(arrlast(listing->paths));
+		add_libraries(listing, loader, program);
+	}
+	return NULL;
+}
+
+static bool is_program(const char *path)
+{
+	struct stat status;
+	return stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_mode & 0111;
+}
+
+/* As execvp() finds it. A new string, or NULL. */
+static char *find_program(const char *name)
+{
+	if (strchr(name, '/'))
+		return is_program(name) ? copy_string(name) : NULL;
+	for (const char *folder = getenv("PATH") ? getenv("PATH") : "/bin:/usr/bin";; folder++) {
+		int length = (int)strcspn(folder, ":");
+		AUTO_FREE char *path = format_string("%.*s%s%s", length, folder, length ? "/" : "", name);
+		if (is_program(path))
+			return TAKE(path);
+		folder += length;
+		if (!*folder)
+			return NULL;
+	}
+}
+
+static void add_words(struct listing *listing, const char *text);
+
+static void add_program(struct listing *listing, const char *name)
+{
+	AUTO_FREE char *path = listing->program_count < PROGRAM_LIMIT ? find_program(name) : NULL;
+	AUTO_CLOSE int fd = -1;
+	if (path)
+		error_free(target_root_open_file(NULL, path, &fd));
+	char start[256] = "";
+	if (fd < 0 || pread(fd, start, sizeof(start) - 1, 0) < 0)
+		return;
+	listing->program_count++;
+	start[strcspn(start, "\n")] = '\0';
+	if (strncmp(start, "#!", 2) == 0)
+		add_words(listing, start + 2);
+	else
+		error_free(add_binary(listing, fd, path));
+}
+
+/* Such as the argument of `sh -c`, or of `env`. */
+static void add_words(struct listing *listing, const char *text)
+{
+	static const char preload[] = "LD_PRELOAD=";
+	AUTO_FREE char *copy = copy_string(text);
+	char *rest = copy;
+	for (int i = 0; rest && i < WORD_LIMIT; i++) {
+		char *word = strsep(&rest, " \t\n;&|()'\"");
+		if (strncmp(word, preload, strlen(preload)) != 0) {
+			add_program(listing, word);
+			continue;
+		}
+		for (char *libraries = word + strlen(preload); libraries;)
+			add_path(listing, strsep(&libraries, ":"));
+	}
+}
+
+static struct error *add_named_file(struct listing *listing, const char *path)
+{
+	AUTO_CLOSE int fd = -1;
+	TRY(target_root_open_file(NULL, path, &fd));
+	return error_prefix(add_binary(listing, fd, path), "%s", path);
+}
+
+struct error *expected_files_list(const struct capture_options *options, char ***paths)
+{
+	struct listing listing = { 0 };
+	user_init(&listing.user);
+	for (size_t i = 0; options->command && options->command[i] && i < WORD_LIMIT; i++) {
+		if (is_program(options->command[i]))
+			add_program(&listing, options->command[i]);
+		else
+			add_words(&listing, options->command[i]);
+	}
+	struct error *error = NULL;
+	FOR_EACH(path, options->probe_files)
+		error = error_first(error, error_prefix(add_named_file(&listing, *path), "--probe-file"));
+	user_deinit(&listing.user);
+	*paths = listing.paths;
+	return error_first(error, listing.error);
+}
+
+bool is_command_program(const struct capture_options *options, const char *path)
+{
+	AUTO_FREE char *program = options->command ? find_program(options->command[0]) : NULL;
+	AUTO_FREE char *real = program ? realpath(program, NULL) : NULL;
+	return real && strcmp(real, path) == 0;
+}

@@ -1,0 +1,143 @@
+/* The sink's thread that compresses and writes. */
+#include "base/clock.h"
+#include "ingest/segment.h"
+
+/* With the rings' own delay, what was recorded is on its way to the disk within a second. */
+#define FLUSH_INTERVAL_NS (500 * NS_PER_MS)
+
+struct flush {
+	struct segment *segment;
+	struct batch *batch;
+	struct session session;
+	bool ends_segment;
+	bool is_named;
+};
+
+static bool is_complete(const struct sink *sink, const struct segment *segment)
+{
+	return segment->is_named || (segment->is_closed && sink->skips_names);
+}
+
+/* With the lock held. */
+static struct flush take_batch(struct sink *sink, struct segment *segment)
+{
+	struct flush flush = { .segment = segment,
+		               .session = segment->session,
+		               .ends_segment = segment == sink->oldest && is_complete(sink, segment),
+		               .is_named = segment->is_named };
+	if (!segment->is_closed)
+		flush.session.end_ns = MIN(monotonic_ns(), sink->totals.session.end_ns);
+	flush.session.ended_cleanly &= flush.ends_segment;
+	flush.batch = writer_take(segment->writer, &flush.session);
+	/* Naming needs no stacks, and they are most of a large catalog. */
+	if (segment->next)
+		catalog_drop_stacks(segment->catalog);
+	sink->batch_bytes = batch_size_bytes(flush.batch);
+	sink_count_memory(sink);
+	return flush;
+}
+
+/* A segment behind the oldest cannot be written yet, but it takes far less memory once it is compressed. */
+static struct segment *find_due_segment(const struct sink *sink)
+{
+	if (is_complete(sink, sink->oldest))
+		return sink->oldest;
+	bool is_crowded = sink->older_bytes > memory_for_unwritten(&sink->options->memory) / 4;
+	for (struct segment *segment = sink->oldest; segment; segment = segment->next)
+		if (writer_pending_bytes(segment->writer) >= FLUSH_BYTES ||
+		    (is_crowded && segment->next && catalog_count(segment->catalog, TABLE_STACKS)))
+			return segment;
+	return NULL;
+}
+
+static struct flush await_batch(struct sink *sink, uint64_t deadline_ns)
+{
+	LOCK_SCOPE(&sink->lock);
+	while (monotonic_ns() < deadline_ns) {
+		struct segment *due = find_due_segment(sink);
+		if (due)
+			return take_batch(sink, due);
+		sink_wait(sink, deadline_ns);
+	}
+	return take_batch(sink, sink->oldest);
+}
+
+static void hold_batch(struct sink *sink, const struct flush *flush)
+{
+	batch_pack(flush->batch, &flush->segment->packed);
+	LOCK_SCOPE(&sink->lock);
+	flush->segment->packed_bytes = arrlenu(flush->segment->packed);
+	sink->batch_bytes = 0;
+	sink_count_memory(sink);
+}
+
+static struct error *write_batch(struct sink *sink, const struct flush *flush)
+{
+	const struct capture_output *output = &sink->output;
+	AUTO_ARRAY(uint8_t) bytes = TAKE(flush->segment->packed);
+	batch_pack(flush->batch, &bytes);
+	TRY(output->write(output->context, bytes, arrlenu(bytes)));
+	if (flush->ends_segment && output->end_segment)
+		TRY(output->end_segment(output->context, &flush->session));
+	LOCK_SCOPE(&sink->lock);
+	sink->totals.written_bytes += arrlenu(bytes);
+	sink->batch_bytes = flush->segment->packed_bytes = 0;
+	sink_count_memory(sink);
+	return NULL;
+}
+
+/* NULL for the last one, which stays: late notices and losses are still added to it. */
+static struct segment *unlink_oldest(struct sink *sink)
+{
+	LOCK_SCOPE(&sink->lock);
+	struct segment *segment = sink->oldest;
+	if (!segment->next)
+		return NULL;
+	sink->oldest = segment->next;
+	sink_count_memory(sink);
+	return segment;
+}
+
+static struct error *write_segments(struct sink *sink)
+{
+	for (uint64_t deadline_ns = monotonic_ns() + FLUSH_INTERVAL_NS;;) {
+		struct flush flush = await_batch(sink, deadline_ns);
+		if (flush.segment != sink->oldest) {
+			hold_batch(sink, &flush);
+			continue;
+		}
+		TRY(write_batch(sink, &flush));
+		deadline_ns = monotonic_ns() + FLUSH_INTERVAL_NS;
+		if (!flush.ends_segment)
+			continue;
+		struct segment *written = unlink_oldest(sink);
+		if (!written)
+			return NULL;
+		/* The symbolizer has yet to pass through any other. */
+		if (flush.is_named)
+			segment_free(written);
+	}
+}
+
+static void end_output(struct sink *sink, struct error *error)
+{
+	LOCK_SCOPE(&sink->lock);
+	sink->output_error = error;
+	sink->is_written = true;
+	pthread_cond_broadcast(&sink->changed);
+}
+
+bool flush_first_batch(struct sink *sink)
+{
+	struct flush flush = await_batch(sink, 0);
+	struct error *error = write_batch(sink, &flush);
+	if (error)
+		end_output(sink, error);
+	return !error;
+}
+
+void *run_flusher(void *context)
+{
+	end_output(context, write_segments(context));
+	return NULL;
+}

@@ -1,0 +1,185 @@
+#include "process/address_space.h"
+
+#include "base/array.h"
+
+#define LEAST_ROOM 4
+
+static void free_current(struct address_space *space)
+{
+	if (space->current)
+		free(space->current - space->room_before);
+	*space = (struct address_space){ .former = space->former };
+}
+
+void address_space_deinit(struct address_space *space)
+{
+	for (size_t i = 0; i < space->count; i++)
+		code_file_release(space->current[i].file);
+	free_current(space);
+	address_space_forget(space, UINT64_MAX);
+}
+
+size_t address_space_memory_bytes(const struct address_space *space)
+{
+	return (space->room_before + space->count + space->room_after + arrcap(space->former)) * sizeof(struct mapping);
+}
+
+/* Makes a copy of `mappings` the current ones, with room around them. It adds no references. */
+static void set_current(struct address_space *space, const struct mapping *mappings, size_t count, size_t room)
+{
+	struct mapping *copy = (struct mapping *)reallocate(NULL, (count + 2 * room) * sizeof(*copy)) + room;
+	if (count)
+		memcpy(copy, mappings, count * sizeof(*copy));
+	free_current(space);
+	*space = (struct address_space){ copy, count, room, room, space->former };
+}
+
+/* Each moves the shorter side. */
+static void insert_at(struct address_space *space, size_t index, struct mapping mapping)
+{
+	if (!space->room_before || !space->room_after)
+		set_current(space, space->current, space->count, MAX(space->count / 8, LEAST_ROOM));
+	if (index < space->count / 2) {
+		space->current--;
+		space->room_before--;
+		memmove(space->current, space->current + 1, index * sizeof(mapping));
+	} else {
+		space->room_after--;
+		memmove(space->current + index + 1, space->current + index, (space->count - index) * sizeof(mapping));
+	}
+	space->current[index] = mapping;
+	space->count++;
+}
+
+static void remove_at(struct address_space *space, size_t index)
+{
+	struct mapping *mappings = space->current;
+	if (index < --space->count / 2) {
+		memmove(mappings + 1, mappings, index * sizeof(*mappings));
+		space->current++;
+		space->room_before++;
+	} else {
+		memmove(mappings + index, mappings + index + 1, (space->count - index) * sizeof(*mappings));
+		space->room_after++;
+	}
+}
+
+static size_t first_ending_above(const struct address_space *space, uint64_t address)
+{
+	size_t low = 0, high = space->count;
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+		if (space->current[middle].region.end > address)
+			high = middle;
+		else
+			low = middle + 1;
+	}
+	return low;
+}
+
+static void insert_part(struct address_space *space, struct mapping mapping, uint64_t start, uint64_t end)
+{
+	if (start >= end)
+		return;
+	mapping.region.start = start;
+	mapping.region.end = end;
+	code_file_retain(mapping.file);
+	insert_at(space, first_ending_above(space, start), mapping);
+}
+
+static void retire(struct address_space *space, struct mapping mapping, uint64_t time_ns)
+{
+	mapping.until_ns = time_ns;
+	arrput(space->former, mapping);
+}
+
+bool address_space_map(struct address_space *space, struct code_region region, struct code_file *file, uint64_t time_ns)
+{
+	/* A JIT flips the protection of its pages all the time, and the kernel reports each flip as a new mapping. */
+	const struct mapping *same = address_space_find(space, region.start, UINT64_MAX - 1);
+	if (same && same->file == file && same->region.bias == region.bias && same->region.end >= region.end)
+		return false;
+
+	for (size_t index; (index = first_ending_above(space, region.start)) < space->count;) {
+		struct mapping old = space->current[index];
+		if (old.region.start >= region.end)
+			break;
+		remove_at(space, index);
+		retire(space, old, time_ns);
+		insert_part(space, old, old.region.start, region.start);
+		insert_part(space, old, region.end, old.region.end);
+	}
+	region.table = file->table;
+	insert_part(space, (struct mapping){ region, file, time_ns, UINT64_MAX }, region.start, region.end);
+	return true;
+}
+
+void address_space_inherit(struct address_space *space, const struct address_space *parent, uint64_t time_ns)
+{
+	set_current(space, parent->current, parent->count, 0);
+	for (size_t i = 0; i < space->count; i++) {
+		space->current[i].since_ns = time_ns;
+		code_file_retain(space->current[i].file);
+	}
+}
+
+static void replace_file(struct mapping *mapping, const struct code_file *old_file, uint64_t bias,
+                         struct code_file *file)
+{
+	if (mapping->file != old_file)
+		return;
+	code_file_release(mapping->file);
+	mapping->file = code_file_retain(file);
+	mapping->region.bias = bias;
+	mapping->region.table = file->table;
+}
+
+void address_space_replace(struct address_space *space, const struct code_file *old_file, struct code_region region,
+                           struct code_file *file)
+{
+	for (size_t index = first_ending_above(space, region.start);
+	     index < space->count && space->current[index].region.start < region.end; index++)
+		replace_file(&space->current[index], old_file, region.bias, file);
+	/* The caller has one reference, so without another there is nothing left to find. */
+	for (size_t index = arrlenu(space->former); index-- > 0 && old_file->references > 1;)
+		replace_file(&space->former[index], old_file, region.bias, file);
+}
+
+void address_space_clear(struct address_space *space, uint64_t time_ns)
+{
+	for (size_t i = 0; i < space->count; i++)
+		retire(space, space->current[i], time_ns);
+	free_current(space);
+}
+
+static bool covers(const struct mapping *mapping, uint64_t address, uint64_t time_ns)
+{
+	return address >= mapping->region.start && address < mapping->region.end && time_ns >= mapping->since_ns &&
+	       time_ns < mapping->until_ns;
+}
+
+const struct mapping *address_space_find(const struct address_space *space, uint64_t address, uint64_t time_ns)
+{
+	size_t index = first_ending_above(space, address);
+	if (index < space->count && covers(&space->current[index], address, time_ns))
+		return &space->current[index];
+	for (index = arrlenu(space->former); index-- > 0;)
+		if (covers(&space->former[index], address, time_ns))
+			return &space->former[index];
+	return NULL;
+}
+
+void address_space_forget(struct address_space *space, uint64_t time_ns)
+{
+	size_t kept = 0;
+	FOR_EACH(mapping, space->former) {
+		if (mapping->until_ns < time_ns)
+			code_file_release(mapping->file);
+		else
+			space->former[kept++] = *mapping;
+	}
+	if (kept)
+		arrsetlen(space->former, kept);
+	else
+		arrfree(space->former);
+}

@@ -1,0 +1,124 @@
+#include "query/pick.h"
+
+#include "base/array.h"
+#include "query/distribution.h"
+
+struct picker {
+	string_id name;
+	enum pick pick;
+	struct distribution lengths;
+	size_t budget;
+	uint64_t threshold_ns;
+	/* For a single instance: the one with the least distance. */
+	uint64_t best_serial;
+	uint64_t best_distance;
+	ARRAY(uint64_t) picked;
+};
+
+bool pick_is_single(enum pick pick)
+{
+	return pick != PICK_ALL && pick != PICK_P95 && pick != PICK_P99;
+}
+
+static void set_bit(ARRAY(uint64_t) *bits, uint64_t index)
+{
+	while (arrlenu(*bits) <= index / 64)
+		arrput(*bits, 0);
+	(*bits)[index / 64] |= UINT64_C(1) << index % 64;
+}
+
+static void measure_span(void *context, struct span *span)
+{
+	struct picker *picker = context;
+	if (span->name == picker->name && span_is_measured(span))
+		distribution_add(&picker->lengths, span_length_ns(span), &picker->budget);
+}
+
+static uint64_t distance_from_wanted(const struct picker *picker, const struct span *span)
+{
+	uint64_t length_ns = span_length_ns(span);
+	switch (picker->pick) {
+	case PICK_SLOWEST:
+		return UINT64_MAX - length_ns;
+	case PICK_LATEST:
+		return UINT64_MAX - span->serial;
+	default:
+		return MAX(length_ns, picker->threshold_ns) - MIN(length_ns, picker->threshold_ns);
+	}
+}
+
+static void consider_span(void *context, struct span *span)
+{
+	struct picker *picker = context;
+	if (span->name != picker->name || !span_is_measured(span))
+		return;
+	if (!pick_is_single(picker->pick)) {
+		if (span_length_ns(span) >= picker->threshold_ns)
+			set_bit(&picker->picked, span->serial);
+		return;
+	}
+	uint64_t distance = distance_from_wanted(picker, span);
+	if (!picker->best_serial || distance < picker->best_distance) {
+		picker->best_serial = span->serial;
+		picker->best_distance = distance;
+	}
+}
+
+static void visit_ends(const struct plan *plan, void (*on_end)(void *, struct span *), void *context)
+{
+	pass_run(plan, &(struct visitor){ .context = context, .span_end = on_end, .async_end = on_end });
+}
+
+ARRAY(uint64_t) pick_instances(const struct plan *plan, enum pick pick)
+{
+	static const double percentiles[PICK_END] = { [PICK_MEDIAN] = 50, [PICK_P95] = 95, [PICK_P99] = 99 };
+	struct picker picker = { .name = plan->span, .pick = pick, .budget = DISTRIBUTION_BUDGET };
+	if (percentiles[pick] > 0) {
+		visit_ends(plan, measure_span, &picker);
+		picker.threshold_ns = distribution_percentile(&picker.lengths, percentiles[pick]);
+		distribution_deinit(&picker.lengths);
+	}
+	visit_ends(plan, consider_span, &picker);
+	if (picker.best_serial)
+		set_bit(&picker.picked, picker.best_serial);
+	return picker.picked;
+}
+
+struct window_finder {
+	string_id name;
+	ARRAY(struct window) windows;
+};
+
+static void add_window(ARRAY(struct window) *windows, struct window window)
+{
+	if (arrlen(*windows) && window.start_ns <= arrlast(*windows).end_ns &&
+	    window.start_ns >= arrlast(*windows).start_ns)
+		arrlast(*windows).end_ns = MAX(arrlast(*windows).end_ns, window.end_ns);
+	else
+		arrput(*windows, window);
+}
+
+static void note_window(void *context, struct span *span)
+{
+	struct window_finder *finder = context;
+	/* A window is never empty, or it could not show a span of no length. */
+	if (!span->depth && span->name == finder->name)
+		add_window(&finder->windows, (struct window){ span->start_ns, MAX(span->end_ns, span->start_ns + 1) });
+}
+
+static int compare_starts(const void *left, const void *right)
+{
+	return COMPARE(((const struct window *)left)->start_ns, ((const struct window *)right)->start_ns);
+}
+
+ARRAY(struct window) pick_windows(const struct plan *plan)
+{
+	struct window_finder finder = { .name = plan->span };
+	visit_ends(plan, note_window, &finder);
+	ARRAY_SORT(finder.windows, compare_starts);
+	ARRAY(struct window) merged = NULL;
+	FOR_EACH(window, finder.windows)
+		add_window(&merged, *window);
+	arrfree(finder.windows);
+	return merged;
+}

@@ -1,0 +1,273 @@
+#include "query/query.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/units.h"
+#include "query/pick.h"
+#include "query/resolve.h"
+
+/* Fitting is worth a notice when it changes the sampled time by this share, and the total by the next. */
+#define LARGE_FIT 0.2
+#define LARGE_FIT_OF_TOTAL 0.05
+
+const char *const pick_names[PICK_END] = { "all", "slowest", "fastest", "median", "latest", "p95", "p99" };
+
+struct query {
+	struct selection selection;
+	struct plan plan;
+	/* From --from to --to. */
+	struct window range;
+	bool *threads;
+	ARRAY(uint64_t) picked;
+	bool is_frame;
+	bool is_fitted;
+	bool lacks_span;
+	/* When the picked instances ran, once that has been needed. */
+	ARRAY(struct window) instance_windows;
+	/* The query that keeps the notices. */
+	struct query *root;
+	ARRAY(char *) notices;
+};
+
+static uint64_t recording_length_ns(const struct query *query)
+{
+	return query_session(query)->end_ns - query_session(query)->start_ns;
+}
+
+static struct error *resolve_range(struct query *query)
+{
+	const struct selection *selection = &query->selection;
+	query->range = (struct window){ selection->from_ns, selection->to_ns ? selection->to_ns : UINT64_MAX };
+	if (query->range.start_ns >= query->range.end_ns)
+		return error_usage("--from %s is not before --to %s", format_duration(selection->from_ns).text,
+		                   format_duration(selection->to_ns).text);
+	if (selection->from_ns && selection->from_ns >= recording_length_ns(query))
+		return error_new("--from %s lies past the end of the recording, which is %s long",
+		                 format_duration(selection->from_ns).text,
+		                 format_duration(recording_length_ns(query)).text);
+	return NULL;
+}
+
+static struct error *resolve_instances(struct query *query)
+{
+	const struct selection *selection = &query->selection;
+	if (!selection->span && selection->pick != PICK_ALL)
+		return error_usage("--pick chooses among the instances of one span (name it with --span)");
+	if (!selection->span)
+		return NULL;
+	TRY(resolve_span(query->plan.recording, selection->span, &query->plan.span, &query->is_frame));
+	if (selection->pick == PICK_ALL)
+		return NULL;
+
+	query->plan.picked = query->picked = pick_instances(&query->plan, selection->pick);
+	if (!query->picked)
+		return error_new("cannot pick among the spans named '%s': none both begins and ends in the selection",
+		                 selection->span);
+	if (pick_is_single(selection->pick))
+		query->instance_windows = pick_windows(&query->plan);
+	return NULL;
+}
+
+/* A stack of one frame, for time that has none. */
+static stack_id add_placeholder(struct catalog *catalog, const char *name)
+{
+	string_id name_id = catalog_add_string(catalog, name);
+	function_id function = catalog_add_function(catalog, (struct function){ .name = name_id });
+	frame_id frame = catalog_add_frame(catalog, (struct frame){ .function = function });
+	struct location location = { .address = UINT64_MAX, .variant = name_id, .frame = frame };
+	return catalog_add_stack(catalog, 0, catalog_add_location(catalog, location));
+}
+
+struct error *query_create(struct recording *recording, const struct selection *selection, struct query **out)
+{
+	struct catalog *catalog = recording_catalog(recording);
+	AUTO(query_free) struct query *query = NEW(struct query);
+	query->root = query;
+	query->selection = *selection;
+	query->threads = NEW_ARRAY(bool, catalog_count(catalog, TABLE_THREADS));
+	query->plan = (struct plan){ .recording = recording,
+		                     .threads = query->threads,
+		                     .pid = selection->pid,
+		                     .some_threads_only = selection->thread,
+		                     .windows = &query->range,
+		                     .window_count = 1,
+		                     .fit = 1,
+		                     .frame_name = catalog_add_string(catalog, FRAME_SPAN_NAME) };
+
+	struct plan *plan = &query->plan;
+	TRY(resolve_range(query));
+	TRY(resolve_profile(recording_session(recording), selection->profile, &plan->profile));
+	TRY(resolve_threads(catalog, selection, query->threads));
+	if (plan->profile.kind == PROFILE_WALL) {
+		plan->idle_stack = add_placeholder(catalog, IDLE_FRAME_NAME);
+		plan->unsampled_stack = add_placeholder(catalog, "[not sampled]");
+	}
+	TRY(resolve_instances(query));
+	if (plan->profile.kind == PROFILE_LIVE)
+		plan->live = live_set_at(recording, query->range.end_ns);
+	*out = TAKE(query);
+	return NULL;
+}
+
+struct error *query_derive(struct query *query, const char *span, enum pick pick, struct query **out)
+{
+	struct selection selection = query->selection;
+	selection.span = span;
+	selection.pick = pick;
+	TRY(query_create(query->plan.recording, &selection, out));
+	(*out)->root = query->root;
+	return NULL;
+}
+
+void query_free(struct query *query)
+{
+	if (!query)
+		return;
+	live_set_free(query->plan.live);
+	free(query->threads);
+	arrfree(query->picked);
+	arrfree(query->instance_windows);
+	strings_free(query->notices);
+	free(query);
+}
+
+/* Exact waits stay as they are, and sampled time is stretched or shrunk to fill the rest of the spans. */
+static void fit_wall_time(struct query *query)
+{
+	query->is_fitted = true;
+	struct pass_totals totals = pass_run(&query->plan, &(struct visitor){ 0 });
+	uint64_t rest_ns = totals.inside_ns - MIN(totals.exact_ns, totals.inside_ns);
+	query->plan.fit = totals.sampled_ns ? (double)rest_ns / (double)totals.sampled_ns : 0;
+
+	double change_ns = fabs((double)rest_ns - (double)totals.sampled_ns);
+	if (totals.sampled_ns && fabs(query->plan.fit - 1) > LARGE_FIT &&
+	    change_ns > LARGE_FIT_OF_TOTAL * (double)totals.inside_ns)
+		query_notice(query,
+		             "samples in '%s' stand for %s, and were scaled to the %s that its waits leave "
+		             "(there are few of them, or a hypervisor took the CPU)",
+		             query->selection.span, format_duration(totals.sampled_ns).text,
+		             format_duration(rest_ns).text);
+}
+
+static void notice_mishap(struct query *query, struct mishap mishap, const char *noun, const char *what)
+{
+	if (mishap.count)
+		query_notice(query, "%s %s%s (%s'%s') %s", format_count(mishap.count).text, noun, plural(mishap.count),
+		             mishap.count > 1 ? "the first: " : "", catalog_string(query_catalog(query), mishap.name),
+		             what);
+}
+
+#define STRING_OF(number) #number
+#define TEXT_OF(limit) STRING_OF(limit)
+
+static void notice_pairing(struct query *query, const struct pass_totals *totals)
+{
+	static const char *const endings[ENDING_END] = {
+		[ENDING_RECORDING] = "still open when the recording ended: closed there, and left out of percentiles",
+		[ENDING_THREAD_EXIT] = "still open at a thread's exit: closed there, and left out of percentiles",
+		[ENDING_GAP] = "open where span events are missing: closed there, and left out of percentiles",
+		[ENDING_JUMPED_OVER] = "left without an end, as by a longjmp or an error: closed late, and left out of "
+				       "percentiles",
+		[ENDING_TOO_DEEP] =
+			"closed at the limit of " TEXT_OF(SPAN_DEPTH_LIMIT) " nested spans: is an end missing?",
+	};
+	for (enum span_ending ending = ENDING_RECORDING; ending < ENDING_END; ending++)
+		notice_mishap(query, totals->endings[ending], "span", endings[ending]);
+	notice_mishap(query, totals->drops.async_begins, "async span",
+	              "dropped at the limit of " TEXT_OF(SPAN_ASYNC_LIMIT) " open ids: is an end missing?");
+
+	struct mishap strays = totals->drops.stray_ends;
+	if (strays.count)
+		query_notice(query,
+		             "dropped %s span end%s with no begin, first at or after '%s' "
+		             "(an extra end, or the recording started inside a span)",
+		             format_count(strays.count).text, plural(strays.count),
+		             catalog_string(query_catalog(query), strays.name));
+}
+
+static void run_with_surroundings(struct query *query, const struct visitor *visitor)
+{
+	if (!query->instance_windows)
+		query->instance_windows = pick_windows(&query->plan);
+	struct plan plan = query->plan;
+	plan.span = 0;
+	plan.fit = 1;
+	plan.windows = query->instance_windows;
+	plan.window_count = arrlenu(query->instance_windows);
+	struct pass_totals totals = pass_run(&plan, visitor);
+	notice_pairing(query, &totals);
+}
+
+struct error *query_run(struct query *query, const struct visitor *visitor)
+{
+	if (visitor->surroundings && (query->is_frame || pick_is_single(query->selection.pick))) {
+		run_with_surroundings(query, visitor);
+		return NULL;
+	}
+	const struct plan *plan = &query->plan;
+	if (plan->span && plan->profile.kind == PROFILE_WALL && visitor->slice && !query->is_fitted)
+		fit_wall_time(query);
+	struct pass_totals totals = pass_run(plan, visitor);
+	/* A derived query would only say again, with other numbers, what its root says. */
+	if (query == query->root && (plan->span || visitor->span_begin || visitor->span_end))
+		notice_pairing(query, &totals);
+	query->lacks_span = plan->span && !totals.spans_shown;
+	if (query->lacks_span)
+		query_notice(query, "no span named '%s' lies in the selected threads and time", query->selection.span);
+	return NULL;
+}
+
+struct recording *query_recording(const struct query *query)
+{
+	return query->plan.recording;
+}
+
+const struct catalog *query_catalog(const struct query *query)
+{
+	return recording_catalog(query->plan.recording);
+}
+
+const struct session *query_session(const struct query *query)
+{
+	return recording_session(query->plan.recording);
+}
+
+const struct selection *query_selection(const struct query *query)
+{
+	return &query->selection;
+}
+
+const struct profile *query_profile(const struct query *query)
+{
+	return &query->plan.profile;
+}
+
+struct window query_window(const struct query *query)
+{
+	if (pick_is_single(query->selection.pick) && query->instance_windows)
+		return (struct window){ query->instance_windows[0].start_ns, arrlast(query->instance_windows).end_ns };
+	return (struct window){ query->range.start_ns, MIN(query->range.end_ns, recording_length_ns(query)) };
+}
+
+ARRAY(char *const) query_notices(const struct query *query)
+{
+	return query->root->notices;
+}
+
+void query_notice_emptiness(struct query *query)
+{
+	if (!query->lacks_span)
+		query_notice(query, "the %s profile is empty in this selection", query->plan.profile.name);
+}
+
+void query_notice(struct query *query, const char *format, ...)
+{
+	AUTO_FREE char *notice = FORMAT_ARGUMENTS(format);
+	FOR_EACH(earlier, query->root->notices) {
+		if (!strcmp(*earlier, notice))
+			return;
+	}
+	arrput(query->root->notices, TAKE(notice));
+}

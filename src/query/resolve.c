@@ -1,0 +1,203 @@
+#include "query/resolve.h"
+
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/suggest.h"
+#include "base/text.h"
+#include "recording/reader.h"
+
+/* The most names that a message lists. */
+#define LISTED_LIMIT 8
+
+#define NO_SPANS                                                                                                       \
+	"the recording has no spans (mark the code with spperf.h, or record with --span-func, --span-usdt or "         \
+	"--runtime-spans)"
+
+static const struct known_profile {
+	struct profile profile;
+	uint32_t feature;
+	const char *record_option;
+} known_profiles[] = {
+	{ { PROFILE_CPU, "cpu", MEASURE_NANOSECONDS, "samples", 1, 0 }, 0, NULL },
+	{ { PROFILE_WALL, "wall", MEASURE_NANOSECONDS, "nanoseconds", 1, 0 }, FEATURE_OFF_CPU, "--off-cpu" },
+	{ { PROFILE_OFF_CPU, "off-cpu", MEASURE_NANOSECONDS, "nanoseconds", 1, 0 }, FEATURE_OFF_CPU, "--off-cpu" },
+	{ { PROFILE_LOCK, "lock", MEASURE_NANOSECONDS, "nanoseconds", 1, 0 }, FEATURE_OFF_CPU, "--off-cpu" },
+	{ { PROFILE_ALLOC, "alloc", MEASURE_BYTES, "bytes", 1, 0 }, FEATURE_ALLOCATIONS, "--alloc" },
+	{ { PROFILE_LIVE, "live", MEASURE_BYTES, "bytes", 1, 0 }, FEATURE_ALLOCATIONS, "--alloc" },
+};
+
+/* Collects names for an error: the near ones if there are any, and else the first few. */
+struct alternatives {
+	struct suggestions suggestions;
+	const char *listed[LISTED_LIMIT];
+	size_t count;
+	bool has_more;
+};
+
+static void offer(struct alternatives *alternatives, const char *name)
+{
+	for (size_t i = 0; i < alternatives->count; i++) {
+		if (!strcmp(alternatives->listed[i], name))
+			return;
+	}
+	if (alternatives->count < LISTED_LIMIT)
+		alternatives->listed[alternatives->count++] = name;
+	else
+		alternatives->has_more = true;
+	suggestions_offer(&alternatives->suggestions, name);
+}
+
+static struct error *add_alternatives(struct error *error, const struct alternatives *alternatives, const char *advice)
+{
+	AUTO_FREE char *list = copy_string("");
+	for (size_t i = 0; i < alternatives->count; i++) {
+		AUTO_FREE char *shorter = list;
+		list = format_string("%s%s'%s'", shorter, i ? ", " : "", alternatives->listed[i]);
+	}
+	AUTO_FREE char *remedy =
+		format_string("it has %s%s%s", list, alternatives->has_more ? " and more" : "", advice);
+	return error_suggest(error, &alternatives->suggestions, alternatives->count ? remedy : NULL);
+}
+
+static struct error *resolve_known(const struct session *session, const struct known_profile *known,
+                                   struct profile *out)
+{
+	*out = known->profile;
+	if (known->feature & ~session->features)
+		return error_new("the recording has no %s profile (record with %s)", out->name, known->record_option);
+	if (out->kind != PROFILE_CPU && out->kind != PROFILE_WALL)
+		return NULL;
+
+	if (!session_cpu_source(session) && session->source_count)
+		return error_new("the recording has no %s profile (record with -e cycles or -e cpu-clock as well)",
+		                 out->name);
+	out->source = (uint8_t)(session_main_source(session) - session->sources);
+	if (out->kind == PROFILE_CPU && session->frequency_hz)
+		out->weight_per_unit = (double)NS_PER_SECOND / session->frequency_hz;
+	return NULL;
+}
+
+struct error *resolve_profile(const struct session *session, const char *name, struct profile *out)
+{
+	if (!name)
+		name = !session_cpu_source(session) && session->source_count ? session->sources[0].name : "cpu";
+
+	struct alternatives alternatives = { .suggestions.typed = name };
+	for (size_t i = 0; i < COUNT_OF(known_profiles); i++) {
+		const struct known_profile *known = &known_profiles[i];
+		if (!strcasecmp(name, known->profile.name))
+			return resolve_known(session, known, out);
+		if (known->feature & ~session->features)
+			suggestions_offer(&alternatives.suggestions, known->profile.name);
+		else
+			offer(&alternatives, known->profile.name);
+	}
+	for (uint32_t i = 0; i < session->source_count; i++) {
+		const char *source = session->sources[i].name;
+		if (!strcasecmp(name, source)) {
+			*out = (struct profile){ PROFILE_EVENT, source, MEASURE_EVENTS, "events", 1, (uint8_t)i };
+			return NULL;
+		}
+		offer(&alternatives, source);
+	}
+	return add_alternatives(error_new("the recording has no profile named '%s'", name), &alternatives,
+	                        "; an event must be recorded with -e");
+}
+
+static bool is_in_process(const struct thread *thread, uint32_t pid)
+{
+	return !pid || thread->pid == pid;
+}
+
+static struct error *check_process(const struct catalog *catalog, uint32_t pid)
+{
+	uint32_t count = catalog_count(catalog, TABLE_THREADS);
+	const struct thread *namesake = NULL;
+	for (thread_id id = 1; id < count; id++) {
+		const struct thread *thread = catalog_thread(catalog, id);
+		if (thread->pid == pid)
+			return NULL;
+		if (thread->tid == pid)
+			namesake = thread;
+	}
+	if (namesake)
+		return error_new("%" PRIu32 " is a thread of process %" PRIu32 " (select it with --thread)", pid,
+		                 namesake->pid);
+	return error_new("the recording has no process %" PRIu32 " (spperf report --by thread lists them)", pid);
+}
+
+/* Returns how many match. */
+static uint32_t match_threads(const struct catalog *catalog, uint32_t pid, const char *wanted, bool as_pattern,
+                              bool *selected)
+{
+	char *number_end = NULL;
+	unsigned long tid = strtoul(wanted, &number_end, 10);
+	uint32_t matches = 0;
+	for (thread_id id = 1; id < catalog_count(catalog, TABLE_THREADS); id++) {
+		const struct thread *thread = catalog_thread(catalog, id);
+		const char *name = catalog_string(catalog, thread->name);
+		bool is_named = as_pattern ? !fnmatch(wanted, name, 0) : !strcmp(wanted, name);
+		selected[id] = is_in_process(thread, pid) && (is_named || (!*number_end && thread->tid == tid));
+		matches += selected[id];
+	}
+	return matches;
+}
+
+struct error *resolve_threads(const struct catalog *catalog, const struct selection *selection, bool *selected)
+{
+	uint32_t pid = selection->pid;
+	if (pid)
+		TRY(check_process(catalog, pid));
+	const char *typed = selection->thread ? selection->thread : "*";
+	AUTO_FREE char *wanted = text_printable(typed, strlen(typed));
+	if (selection->thread && match_threads(catalog, pid, wanted, false, selected))
+		return NULL;
+	if (match_threads(catalog, pid, wanted, true, selected) || !selection->thread)
+		return NULL;
+
+	struct alternatives alternatives = { .suggestions.typed = wanted };
+	for (thread_id id = 1; id < catalog_count(catalog, TABLE_THREADS); id++) {
+		const struct thread *thread = catalog_thread(catalog, id);
+		if (is_in_process(thread, pid))
+			offer(&alternatives, catalog_string(catalog, thread->name));
+	}
+	return add_alternatives(error_new("%s has no thread '%s'", pid ? "that process" : "the recording", wanted),
+	                        &alternatives, "");
+}
+
+struct error *resolve_span(struct recording *recording, const char *name, string_id *out, bool *is_frame)
+{
+	struct catalog *catalog = recording_catalog(recording);
+	string_id frame_name = catalog_add_string(catalog, FRAME_SPAN_NAME);
+	*out = catalog_add_string(catalog, name);
+	AUTO_FREE bool *offered = NEW_ARRAY(bool, catalog_count(catalog, TABLE_STRINGS));
+	struct alternatives alternatives = { .suggestions.typed = name };
+
+	/* The catalog's sites include marks and counters, so only the events tell. */
+	AUTO(event_stream_free) struct event_stream *stream = event_stream_create(recording);
+	for (const struct event *event; (event = event_stream_next(stream));) {
+		*is_frame = event->kind == EVENT_FRAME;
+		if (!*is_frame && event->kind != EVENT_SPAN_BEGIN && event->kind != EVENT_ASYNC_BEGIN)
+			continue;
+		string_id found = *is_frame ? frame_name : catalog_site(catalog, event->site)->name;
+		if (found == *out)
+			return NULL;
+		if (!offered[found])
+			offer(&alternatives, catalog_string(catalog, found));
+		offered[found] = true;
+	}
+	if (!alternatives.count)
+		return error_new(NO_SPANS);
+	return add_alternatives(error_new("the recording has no span named '%s'", name), &alternatives, "");
+}
+
+const char *describe_lack_of_spans(const struct selection *selection)
+{
+	bool is_narrowed = selection->thread || selection->pid || selection->from_ns || selection->to_ns;
+	return is_narrowed ? "there are no spans in the selected threads and time" : NO_SPANS;
+}

@@ -1,0 +1,34 @@
+/* The two parts of an EVENT_WAIT: first the thread is blocked, and then it is ready but has no CPU. */
+#pragma once
+
+#include "base/memory.h"
+#include "query/query.h"
+
+/* The runnable part is the rest, up to the event's time. */
+static inline struct window blocked_part(const struct event *wait)
+{
+	uint64_t duration_ns = MIN(wait->duration_ns, wait->time_ns);
+	uint64_t runnable_ns = wait->wait_kind == WAIT_PREEMPTED ? duration_ns : MIN(wait->runnable_ns, duration_ns);
+	return (struct window){ wait->time_ns - duration_ns, wait->time_ns - runnable_ns };
+}
+
+static inline enum activity blocked_activity(const struct event *wait)
+{
+	static const enum activity activities[WAIT_KIND_END] = {
+		[WAIT_OTHER] = ACTIVITY_OTHER, [WAIT_LOCK] = ACTIVITY_LOCK,          [WAIT_SLEEP] = ACTIVITY_SLEEP,
+		[WAIT_IO] = ACTIVITY_IO,       [WAIT_PREEMPTED] = ACTIVITY_RUNQUEUE,
+	};
+	return activities[wait->wait_kind];
+}
+
+/* Otherwise it is a sample of the short waits, and stands for more than itself. */
+static inline bool wait_is_exact(const struct event *wait)
+{
+	return wait->weight <= wait->duration_ns || !wait->duration_ns;
+}
+
+/* Whether a slice's weight was measured, and not estimated from a sample. */
+static inline bool slice_is_exact(const struct slice *slice)
+{
+	return !slice->event || (slice->event->kind == EVENT_WAIT && wait_is_exact(slice->event));
+}

@@ -1,0 +1,308 @@
+#include "recorder/recording_file.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/shortage.h"
+#include "base/text.h"
+#include "cli/output.h"
+#include "cli/terminal.h"
+#include "recording/layout.h"
+#include "recording/writer.h"
+
+#define COPY_BYTES (256u << 10)
+
+struct recording_file {
+	char *path;
+	const struct user *user;
+	struct output *output;
+	/* Stays open when the output is committed. */
+	int fd;
+	/* Where an earlier file would be, past any links; NULL for stdout, a device, a FIFO or a link to nothing. */
+	char *earlier_path;
+	bool has_header;
+	bool is_published;
+	/* It is a regular file, and not stdout. Only then do the fields below apply. */
+	bool has_name;
+	/* Opened by the file's name, so that /proc follows a rename. */
+	int name_fd;
+	uint64_t written_bytes;
+	/* Another program has truncated it, or appended to it. */
+	bool is_altered;
+};
+
+/*
+ * Root may well work in a folder that others can write to, and they could have it replace any file through a link, or
+ * hand them the recording through a FIFO.
+ */
+static struct error *find_earlier(struct recording_file *file)
+{
+	struct stat status;
+	if (strcmp(file->path, "-") == 0)
+		return NULL;
+	if (lstat(file->path, &status) != 0 || S_ISREG(status.st_mode)) {
+		file->earlier_path = copy_string(file->path);
+		return NULL;
+	}
+	if (user_is_stranger(status.st_uid) && (S_ISLNK(status.st_mode) || S_ISFIFO(status.st_mode)))
+		return error_new(
+			"will not write %s: it is a %s that user %u made (remove it, or choose another place with -o)",
+			file->path, S_ISLNK(status.st_mode) ? "link" : "FIFO", status.st_uid);
+	if (stat(file->path, &status) == 0 && S_ISREG(status.st_mode))
+		file->earlier_path = realpath(file->path, NULL);
+	return NULL;
+}
+
+static struct error *open_draft(void *context)
+{
+	struct recording_file *file = context;
+	TRY(find_earlier(file));
+	TRY(output_open(file->path, &file->output));
+	FILE *stream = output_stream(file->output);
+	if (is_terminal(stream))
+		return error_usage("a recording is not for a terminal (name a file with -o, or use a pipe)");
+	struct stat status;
+	file->fd = fcntl(fileno(stream), F_DUPFD_CLOEXEC, 0);
+	if (file->fd < 0 || fstat(file->fd, &status) != 0)
+		return error_from_errno("cannot write %s", file->path);
+	/* What a launched command prints must not end up in the recording. /dev/null can take both. */
+	if (stream == stdout && !S_ISCHR(status.st_mode))
+		dup2(STDERR_FILENO, STDOUT_FILENO);
+	if (stream == stdout || !S_ISREG(status.st_mode)) {
+		free(TAKE(file->earlier_path));
+		return NULL;
+	}
+	file->has_name = true;
+	/* The draft has taken after the earlier file. Some file systems have no owners or modes to set. */
+	if (!file->user->is_behind_sudo && fchown(file->fd, geteuid(), getegid()) != 0)
+		errno = 0;
+	fchmod(file->fd, S_IRUSR | S_IWUSR);
+	return recording_file_write(file, NULL, 0);
+}
+
+/* Probes may have taken every other descriptor by the time that the next file is due. */
+static struct error *act_on_file(struct recording_file *file, struct error *(*work)(void *context))
+{
+	bool has_spares = descriptors_unlock_spares();
+	struct error *error = user_act_as(file->user, work, file);
+	if (has_spares)
+		descriptors_lock_spares();
+	return error;
+}
+
+struct error *recording_file_open(const char *path, const struct user *user, struct recording_file **out)
+{
+	AUTO(recording_file_free) struct recording_file *file = NEW(struct recording_file);
+	*file = (struct recording_file){ .path = copy_string(path), .user = user, .fd = -1, .name_fd = -1 };
+	TRY(act_on_file(file, open_draft));
+	*out = TAKE(file);
+	return NULL;
+}
+
+struct error *recording_file_open_elsewhere(const struct user *user, struct recording_file **out)
+{
+	const char *folder = getenv("TMPDIR");
+	AUTO_FREE char *path = format_string("%s/spperf-%d-%" PRIx64 ".data", folder && *folder ? folder : "/var/tmp",
+	                                     getpid(), monotonic_ns());
+	return recording_file_open(path, user, out);
+}
+
+static struct error *replace_earlier(void *context)
+{
+	struct recording_file *file = context;
+	const char *earlier = file->earlier_path;
+	AUTO_FREE char *kept = earlier ? format_string("%s.old", earlier) : NULL;
+	bool is_kept = earlier && rename(earlier, kept) == 0;
+	if (earlier && !is_kept && errno != ENOENT)
+		return error_remedy(error_from_errno("cannot keep %s as %s", earlier, kept),
+		                    "choose another place with -o");
+	struct error *error = output_commit(file->output);
+	if (error && is_kept)
+		rename(kept, earlier);
+	if (!error && file->has_name)
+		file->name_fd = open(file->path, O_PATH | O_CLOEXEC);
+	return error;
+}
+
+struct error *recording_file_publish(struct recording_file *file)
+{
+	TRY(act_on_file(file, replace_earlier));
+	file->is_published = true;
+	return NULL;
+}
+
+static struct error *explain_write_failure(const struct recording_file *file)
+{
+	if (errno == EPIPE)
+		return error_new("cannot write the recording: the program that was reading it has ended");
+	return error_remedy(
+		error_from_errno("cannot write %s", strcmp(file->path, "-") ? file->path : "to standard output"),
+		"%smake room, or choose another place with -o",
+		file->is_published ? "what was written before still opens; " : "");
+}
+
+/* A later write would hide that the file was truncated, so this comes before each. */
+static void check_size(struct recording_file *file)
+{
+	struct stat status;
+	if (file->has_name && fstat(file->fd, &status) == 0 && (uint64_t)status.st_size != file->written_bytes)
+		file->is_altered = true;
+}
+
+static struct error *write_all(struct recording_file *file, const uint8_t *bytes, size_t size_bytes)
+{
+	check_size(file);
+	for (ssize_t count; size_bytes; bytes += count, size_bytes -= (size_t)count) {
+		count = write(file->fd, bytes, size_bytes);
+		if (count < 0)
+			return explain_write_failure(file);
+		file->written_bytes += (uint64_t)count;
+	}
+	return NULL;
+}
+
+struct error *recording_file_write(struct recording_file *file, const uint8_t *bytes, size_t size_bytes)
+{
+	if (!file->has_header) {
+		AUTO_ARRAY(uint8_t) header = NULL;
+		recording_put_header(&header);
+		TRY(write_all(file, header, arrlenu(header)));
+		file->has_header = true;
+	}
+	return write_all(file, bytes, size_bytes);
+}
+
+struct error *recording_file_write_parts(struct recording_file *file, const struct backlog_part *parts, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		TRY(recording_file_write(file, parts[i].bytes, arrlenu(parts[i].bytes)));
+	return NULL;
+}
+
+static bool is_file_at(const struct recording_file *file, const char *path)
+{
+	struct stat ours, found;
+	return fstat(file->fd, &ours) == 0 && stat(path, &found) == 0 && ours.st_dev == found.st_dev &&
+	       ours.st_ino == found.st_ino;
+}
+
+/* The path that the file was renamed to, as a new string; or NULL if it has no name that will last. */
+static char *find_new_name(const struct recording_file *file)
+{
+	AUTO_FREE char *link = format_string("/proc/self/fd/%d", file->name_fd);
+	char path[PATH_MAX] = "";
+	if (readlink(link, path, sizeof(path) - 1) < 0 || !is_file_at(file, path))
+		return NULL;
+	/* NFS and FUSE keep a removed file under such a name until it is closed. */
+	const char *name = path_basename(path);
+	return strstr(name, ".nfs") == name || strstr(name, ".fuse_hidden") == name ? NULL : copy_string(path);
+}
+
+/* EINVAL: it is a pipe, a device, or on a file system that has nothing to flush. */
+static struct error *sync_and_close(struct recording_file *file)
+{
+	if ((fsync(file->fd) == 0 || errno == EINVAL || errno == EROFS) &&
+	    (close(take_fd(&file->fd)) == 0 || errno == EINTR))
+		return NULL;
+	return error_remedy(
+		error_from_errno("cannot write %s", strcmp(file->path, "-") ? file->path : "to standard output"),
+		"the file system reported it only at the end, so any part may be missing");
+}
+
+/* Fills and finishes `copy`. The data of a removed file can be read for as long as it is open. */
+static struct error *copy_into(const struct recording_file *file, struct recording_file *copy)
+{
+	AUTO_FREE char *link = format_string("/proc/self/fd/%d", file->fd);
+	AUTO_CLOSE int source = open(link, O_RDONLY | O_CLOEXEC);
+	AUTO_FREE uint8_t *block = allocate(COPY_BYTES, 1);
+	for (uint64_t offset = sizeof(struct file_header); offset < file->written_bytes;) {
+		ssize_t count = source < 0 ? -1 : pread(source, block, COPY_BYTES, (off_t)offset);
+		if (count <= 0)
+			return count ? error_from_errno("cannot read it back") : error_new("it was truncated");
+		TRY(recording_file_write(copy, block, (size_t)count));
+		offset += (uint64_t)count;
+	}
+	TRY(recording_file_publish(copy));
+	return sync_and_close(copy);
+}
+
+/* Writes the file anew at a path that is free, or else elsewhere for NULL. */
+static struct error *rescue_to(struct recording_file *file, const char *path)
+{
+	struct stat status;
+	if (path && lstat(path, &status) == 0)
+		return error_new("%s exists", path);
+	AUTO(recording_file_free) struct recording_file *copy = NULL;
+	TRY(path ? recording_file_open(path, file->user, &copy) : recording_file_open_elsewhere(file->user, &copy));
+	TRY(copy_into(file, copy));
+	print_warning("%s was removed or replaced while it was being written, so it was written anew as %s", file->path,
+	              copy->path);
+	free(file->path);
+	file->path = TAKE(copy->path);
+	return NULL;
+}
+
+static struct error *rescue(struct recording_file *file)
+{
+	AUTO_FREE char *beside = format_string("%s.rescued", file->path);
+	const char *const paths[] = { file->path, beside, NULL };
+	struct error *error = NULL;
+	for (size_t i = 0; i < COUNT_OF(paths); i++) {
+		error_free(error);
+		error = rescue_to(file, paths[i]);
+		if (!error)
+			return NULL;
+	}
+	return error_prefix(error, "%s was removed or replaced while it was being written, and is lost", file->path);
+}
+
+static struct error *finish_named(void *context)
+{
+	struct recording_file *file = context;
+	check_size(file);
+	if (file->is_altered)
+		return error_new("another program changed %s while it was being written, so a part of the recording is "
+		                 "lost (what is intact still opens)",
+		                 file->path);
+	if (!is_file_at(file, file->path)) {
+		char *new_path = find_new_name(file);
+		if (!new_path)
+			return rescue(file);
+		print_warning("%s was renamed to %s while it was being written", file->path, new_path);
+		free(file->path);
+		file->path = new_path;
+	}
+	return sync_and_close(file);
+}
+
+struct error *recording_file_finish(struct recording_file *file)
+{
+	struct error *error = file->has_name ? act_on_file(file, finish_named) : sync_and_close(file);
+	/* The reader of a pipe is not to wait for a command that runs on. */
+	cleanup_fd(&file->fd);
+	cleanup_fd(&file->name_fd);
+	output_free(TAKE(file->output));
+	return error;
+}
+
+const char *recording_file_path(const struct recording_file *file)
+{
+	return file->path;
+}
+
+void recording_file_free(struct recording_file *file)
+{
+	if (!file)
+		return;
+	cleanup_fd(&file->fd);
+	cleanup_fd(&file->name_fd);
+	if (file->output)
+		output_free(file->output);
+	free(file->earlier_path);
+	free(file->path);
+	free(file);
+}

@@ -1,0 +1,149 @@
+#include "symbolize/locations.h"
+
+#include <dirent.h>
+#include <inttypes.h>
+
+#include "base/array.h"
+#include "base/text.h"
+#include "recording/definitions.h"
+
+static frame_id add_frame(struct catalog *catalog, module_id module, const struct source_frame *source, frame_id outer)
+{
+	bool is_kernel = catalog_module(catalog, module)->kind == MODULE_KERNEL;
+	AUTO_FREE char *marked = is_kernel ? format_string("%s_[k]", source->function) : NULL;
+	struct function function = { .name = catalog_add_string(catalog, marked ?: source->function),
+		                     .file = catalog_add_string(catalog, source->function_file),
+		                     .module = module };
+	struct frame frame = { .function = catalog_add_function(catalog, function),
+		               .file = catalog_add_string(catalog, source->file),
+		               .line = source->line,
+		               .inlined_into = outer };
+	return catalog_add_frame(catalog, frame);
+}
+
+frame_id naming_add_chain(struct catalog *catalog, module_id module, struct source_chain chain)
+{
+	frame_id frame = 0;
+	/* A reader takes no longer chain, so one frame stands for all that are inlined further in. */
+	size_t count = chain.count > INLINE_DEPTH_LIMIT ? INLINE_DEPTH_LIMIT - 1 : chain.count;
+	for (size_t i = 0; i < count; i++)
+		frame = add_frame(catalog, module, &chain.frames[i], frame);
+	if (count < chain.count)
+		frame = add_frame(catalog, module, &(struct source_frame){ .function = "[more inlined calls]" }, frame);
+	return frame;
+}
+
+frame_id naming_add_name(struct catalog *catalog, module_id module, const char *name)
+{
+	return add_frame(catalog, module, &(struct source_frame){ .function = name }, 0);
+}
+
+frame_id naming_add_unknown(struct catalog *catalog, module_id module, uint64_t address)
+{
+	const struct module *row = catalog_module(catalog, module);
+	if (row->kind == MODULE_KERNEL)
+		return naming_add_name(catalog, module, "[unknown]");
+	const char *path = row->path ? catalog_string(catalog, row->path) : "[unknown]";
+	AUTO_FREE char *name = format_string("%s+0x%" PRIx64, path_basename(path), address);
+	return naming_add_name(catalog, module, name);
+}
+
+enum module_symbols naming_module_symbols(enum symbol_quality quality)
+{
+	static const enum module_symbols by_quality[] = {
+		[QUALITY_NONE] = SYMBOLS_NONE,
+		[QUALITY_EXPORTED] = SYMBOLS_EXPORTED,
+		[QUALITY_FUNCTIONS] = SYMBOLS_FUNCTIONS,
+		[QUALITY_LINES] = SYMBOLS_LINES,
+	};
+	return by_quality[quality];
+}
+
+struct placed_location {
+	module_id module;
+	location_id id;
+	uint64_t address;
+};
+
+static int compare_places(const void *left_location, const void *right_location)
+{
+	const struct placed_location *left = left_location, *right = right_location;
+	return left->module != right->module ? COMPARE(left->module, right->module)
+	                                     : COMPARE(left->address, right->address);
+}
+
+/* Returns whether the directories have a file for the module. */
+static bool symbolize_module(struct catalog *catalog, struct debug_search *search,
+                             const struct placed_location *locations, size_t count)
+{
+	module_id id = locations->module;
+	struct module module = *catalog_module(catalog, id);
+	if (!module.build_id || (module.kind != MODULE_FILE && module.kind != MODULE_VDSO))
+		return false;
+	AUTO(symbols_free)
+	struct symbols *symbols = symbols_from_build_id(search, catalog_string(catalog, module.build_id),
+	                                                catalog_string(catalog, module.path));
+	if (!symbols)
+		return false;
+	enum module_symbols found = naming_module_symbols(symbols_quality(symbols));
+	/* An equal file may still add something, as when .dwo files were missing. */
+	if (found < module.symbols)
+		return true;
+
+	/* A debug file holds no code, so it cannot name what was named from code, such as a PLT entry. */
+	for (const struct placed_location *location = locations; location < locations + count; location++) {
+		struct source_chain chain = symbols_resolve(symbols, location->address);
+		frame_id before = catalog_location(catalog, location->id)->frame;
+		bool loses_calls = chain.count == 1 && catalog_frame(catalog, before)->inlined_into;
+		if ((chain.named && !loses_calls) || !before)
+			catalog_set_location_frame(catalog, location->id, naming_add_chain(catalog, id, chain));
+	}
+	catalog_set_module_symbols(catalog, id, found);
+	return true;
+}
+
+static struct error *check_directory(const char *path)
+{
+	DIR *directory = opendir(path);
+	if (!directory)
+		return error_remedy(error_from_errno("cannot read the folder %s", path),
+		                    "--debug-dir takes a folder that holds debug files or unstripped binaries");
+	closedir(directory);
+	return NULL;
+}
+
+struct error *naming_check_directories(const char *const *directories, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		TRY(check_directory(directories[i]));
+	return NULL;
+}
+
+struct error *naming_symbolize_again(struct catalog *catalog, const char *const *directories, size_t count,
+                                     ARRAY(char *) *notices)
+{
+	if (!count)
+		return NULL;
+	TRY(naming_check_directories(directories, count));
+	AUTO_ARRAY(struct placed_location) locations = NULL;
+	for (location_id id = 1; id < catalog_count(catalog, TABLE_LOCATIONS); id++) {
+		const struct location *location = catalog_location(catalog, id);
+		arrput(locations, ((struct placed_location){ location->module, id, location->address }));
+	}
+	ARRAY_SORT(locations, compare_places);
+
+	AUTO(debug_search_free) struct debug_search *search = debug_search_create(directories, count);
+	bool found_any = false;
+	for (size_t first = 0, end = 0; first < arrlenu(locations); first = end) {
+		while (end < arrlenu(locations) && locations[end].module == locations[first].module)
+			end++;
+		found_any |= symbolize_module(catalog, search, locations + first, end - first);
+	}
+	AUTO_ARRAY(char *) said = debug_search_take_notices(search);
+	FOR_EACH(notice, said)
+		arrput(*notices, *notice);
+	if (!found_any)
+		arrput(*notices, copy_string("no file in --debug-dir has the build id of a recorded module "
+		                             "(`spperf info` lists them)"));
+	return NULL;
+}

@@ -1,0 +1,90 @@
+#include "system/perf/thread_events.h"
+
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+
+#include "base/array.h"
+#include "base/cleanup.h"
+#include "system/cpus.h"
+#include "system/privileges.h"
+
+#define SMALLEST_BUFFER_BYTES (128u << 10)
+
+static struct error *explain_open_failure(struct error *error)
+{
+	int failure = error_errno(error);
+	if (failure == EMFILE)
+		return error_remedy(error, "each thread takes descriptors for each CPU: raise ulimit -n, or %s",
+		                    may_trace() ? "record its cgroup with --cgroup" : "run with sudo");
+	if (failure != EACCES && failure != EPERM)
+		return error;
+	return error_remedy(error, geteuid() ? "run with sudo" : "it takes CAP_SYS_PTRACE; see spperf doctor");
+}
+
+static struct error *add_buffer(struct thread_events *set, struct perf_event_attr owner, uint32_t cpu,
+                                size_t size_bytes, int epoll_fd)
+{
+	owner.wakeup_watermark = (uint32_t)MIN(owner.wakeup_watermark, size_bytes / 4);
+	AUTO_CLOSE int fd = perf_event_open(owner, getpid(), (int)cpu);
+	if (fd < 0 || epoll_ctl(epoll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){ .events = EPOLLIN | EPOLLET }) != 0)
+		return explain_open_failure(error_from_errno("cannot open a perf event"));
+	struct thread_buffer buffer = { .cpu = cpu };
+	TRY(perf_buffer_map(fd, size_bytes, &buffer.map));
+	buffer.fd = take_fd(&fd);
+	arrput(set->buffers, buffer);
+	return NULL;
+}
+
+static struct error *add_buffers(struct thread_events *set, struct perf_event_attr owner, size_t size_bytes,
+                                 int epoll_fd)
+{
+	AUTO_ARRAY(uint32_t) online = NULL;
+	TRY(cpus_read_online(&online));
+	FOR_EACH(cpu, online)
+		TRY(add_buffer(set, owner, *cpu, size_bytes, epoll_fd));
+	return NULL;
+}
+
+struct error *thread_events_init(struct thread_events *set, struct perf_event_attr owner, size_t size_bytes,
+                                 int epoll_fd)
+{
+	for (;; size_bytes /= 2) {
+		struct error *error = add_buffers(set, owner, size_bytes, epoll_fd);
+		if (!error || size_bytes <= SMALLEST_BUFFER_BYTES)
+			return error;
+		error_free(error);
+		thread_events_deinit(set);
+	}
+}
+
+struct error *thread_events_add(struct thread_events *set, struct perf_event_attr attributes, uint32_t tid,
+                                ARRAY(uint32_t) *unsupported_cpus)
+{
+	attributes.inherit = 1;
+	FOR_EACH(buffer, set->buffers) {
+		AUTO_CLOSE int fd = perf_event_open_on_cpu(attributes, (int)tid, buffer->cpu);
+		if (fd < 0 && errno == ESRCH)
+			return NULL;
+		if (fd < 0 && perf_event_is_unsupported(&attributes, errno)) {
+			arrput(*unsupported_cpus, buffer->cpu);
+			continue;
+		}
+		if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, buffer->fd) != 0)
+			return explain_open_failure(error_from_errno("cannot attach to %u", tid));
+		int kept = take_fd(&fd);
+		arrput(set->fds, kept);
+	}
+	return NULL;
+}
+
+void thread_events_deinit(struct thread_events *set)
+{
+	FOR_EACH(fd, set->fds)
+		close(*fd);
+	FOR_EACH(buffer, set->buffers) {
+		perf_buffer_unmap(&buffer->map);
+		close(buffer->fd);
+	}
+	arrfree(set->fds);
+	arrfree(set->buffers);
+}

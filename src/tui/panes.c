@@ -1,0 +1,178 @@
+#include "tui/panes.h"
+
+#include <string.h>
+
+#include "analysis/tables/neighbours.h"
+#include "base/array.h"
+#include "base/text.h"
+#include "recording/reader.h"
+#include "report/wording.h"
+
+/* More callers than any screen is wide. */
+#define CHAIN_LIMIT 32
+
+static const struct pane_column function_columns[] = { { "Self", 7, 0 }, { "Total", 7, 36 } };
+static const struct pane_column caller_columns[] = { { "Share", 7, 0 }, { "Amount", 9, 56 } };
+static const struct pane_column span_columns[] = {
+	{ "Total", 9, 0 }, { "Count", 9, 56 }, { "p50", 9, 46 }, { "p95", 9, 74 }, { "p99", 9, 36 }, { "Max", 9, 65 },
+};
+
+static void clear_rows(struct pane *pane)
+{
+	FOR_EACH(row, pane->rows)
+		free(row->detail);
+	ARRAY_CLEAR(pane->rows);
+}
+
+void pane_deinit(struct pane *pane)
+{
+	clear_rows(pane);
+	arrfree(pane->rows);
+	free(pane->chosen);
+}
+
+static void begin_rows(struct pane *pane, const struct pane_column *columns, size_t column_count)
+{
+	clear_rows(pane);
+	pane->columns = columns;
+	pane->column_count = column_count;
+	pane->cursor = 0;
+}
+
+static int compare_rows(const void *left_pointer, const void *right_pointer, void *context)
+{
+	const struct pane_row *left = left_pointer, *right = right_pointer;
+	const struct pane *pane = context;
+	for (size_t column = pane->sort_column; column < pane->column_count; column++)
+		if (left->values[column] != right->values[column])
+			return COMPARE(right->values[column], left->values[column]);
+	return strcasecmp(left->name, right->name) ?: strcmp(left->name, right->name);
+}
+
+static void end_rows(struct pane *pane)
+{
+	if (pane->rows)
+		qsort_r(pane->rows, arrlenu(pane->rows), sizeof(*pane->rows), compare_rows, pane);
+	FOR_EACH(row, pane->rows)
+		if (pane->chosen && strcmp(row->name, pane->chosen) == 0)
+			pane->cursor = (size_t)(row - pane->rows);
+}
+
+static const char *module_name(const struct catalog *catalog, frame_id frame)
+{
+	module_id module = catalog_function(catalog, catalog_frame(catalog, frame)->function)->module;
+	return path_basename(catalog_string(catalog, catalog_module(catalog, module)->path));
+}
+
+void pane_list_functions(struct pane *pane, const struct snapshot *snapshot, const char *filter)
+{
+	begin_rows(pane, function_columns, COUNT_OF(function_columns));
+	if (!snapshot || snapshot->error)
+		return;
+	double whole = snapshot->functions->total[FIGURE_WEIGHT];
+	FOR_EACH(function, snapshot->functions->rows) {
+		double self = function->self[FIGURE_WEIGHT], total = function->total[FIGURE_WEIGHT];
+		if (total <= 0 || !strcasestr(function->name, filter))
+			continue;
+		struct pane_row row = {
+			.name = function->name,
+			.detail = copy_string(module_name(query_catalog(snapshot->query), function->frame)),
+			.share = (pane->sort_column == 1 ? total : self) / whole,
+			.values = { self, total },
+			.cells = { format_share(self, whole), format_share(total, whole) },
+		};
+		arrput(pane->rows, row);
+	}
+	end_rows(pane);
+}
+
+/* "< handle < main", for as long as one caller accounts for most of the calls. */
+static char *describe_chain(const struct call_tree *callers, const struct catalog *catalog,
+                            const struct call_node *node)
+{
+	char *text;
+	size_t length;
+	FILE *out = open_memstream(&text, &length);
+	uint64_t whole = node->total;
+	for (int depth = 0; node->first_child && depth < CHAIN_LIMIT; depth++) {
+		node = call_tree_node(callers, node->first_child);
+		if (node->total <= whole / 2) {
+			fputs(" < (several)", out);
+			break;
+		}
+		fprintf(out, " < %s", catalog_string(catalog, node->name));
+	}
+	fclose(out);
+	return text;
+}
+
+void pane_list_callers(struct pane *pane, const struct snapshot *snapshot, const char *function)
+{
+	begin_rows(pane, caller_columns, COUNT_OF(caller_columns));
+	if (!function)
+		return;
+	struct catalog *catalog = recording_catalog(snapshot->recording);
+	AUTO(call_tree_free)
+	struct call_tree *callers = neighbours_callers(snapshot->tree, catalog, catalog_add_string(catalog, function));
+	const struct call_node *root = call_tree_node(callers, CALL_TREE_ROOT);
+	uint32_t next = root->first_child ? call_tree_node(callers, root->first_child)->first_child : 0;
+	for (const struct call_node *caller; next; next = caller->next_sibling) {
+		caller = call_tree_node(callers, next);
+		double weight = (double)caller->total;
+		struct pane_row row = {
+			.name = catalog_string(catalog, caller->name),
+			.detail = describe_chain(callers, catalog, caller),
+			.values = { weight, weight },
+			.cells = { format_share(weight, (double)root->total),
+			           format_amount(query_profile(snapshot->query)->measure, weight) },
+		};
+		arrput(pane->rows, row);
+	}
+	end_rows(pane);
+}
+
+static void set_length(struct pane_row *row, size_t column, const struct span_row *span, uint64_t length_ns)
+{
+	row->values[column] = (double)length_ns;
+	row->cells[column] = span->lengths.count ? format_duration(length_ns) : (struct quantity){ "-" };
+}
+
+void pane_list_spans(struct pane *pane, const struct snapshot *snapshot)
+{
+	begin_rows(pane, span_columns, COUNT_OF(span_columns));
+	if (!snapshot || !snapshot->spans)
+		return;
+	FOR_EACH(span, snapshot->spans->rows) {
+		struct pane_row row = { .name = span->name,
+			                .values = { (double)span->total_ns, (double)span->count },
+			                .cells = { format_duration(span->total_ns), format_count(span->count) } };
+		const uint64_t lengths_ns[] = { span->p50_ns, span->p95_ns, span->p99_ns, span->max_ns };
+		for (size_t i = 0; i < COUNT_OF(lengths_ns); i++)
+			set_length(&row, 2 + i, span, lengths_ns[i]);
+		arrput(pane->rows, row);
+	}
+	end_rows(pane);
+}
+
+const char *pane_current(const struct pane *pane)
+{
+	return arrlen(pane->rows) ? pane->rows[pane->cursor].name : NULL;
+}
+
+void pane_move(struct pane *pane, ptrdiff_t rows)
+{
+	pane->cursor = (size_t)MAX(MIN((ptrdiff_t)pane->cursor + rows, arrlen(pane->rows) - 1), 0);
+	pane_choose(pane, pane_current(pane));
+}
+
+void pane_choose(struct pane *pane, const char *name)
+{
+	free(pane->chosen);
+	pane->chosen = copy_string(name);
+}
+
+void pane_sort_by_next(struct pane *pane)
+{
+	pane->sort_column = (pane->sort_column + 1) % (pane->column_count + 1);
+	pane_choose(pane, NULL);
+}

@@ -1,0 +1,100 @@
+#include "doctor/doctor.h"
+#include "tests/support/testing.h"
+
+static const struct machine_facts healthy = {
+	.kernel = "6.12.0-1-amd64",
+	.clock_source = "tsc",
+	.has_btf = true,
+	.is_root = true,
+	.is_privileged = true,
+	.has_perf_events = true,
+	.paranoia = 3,
+	.max_sample_rate_hz = 100000,
+	.can_sample = true,
+	.denial = { "it is refused", "allow it" },
+	.pmu = PMU_WORKS,
+	.has_uprobes = true,
+	.shows_kernel_symbols = true,
+};
+
+/* One line for each problem. */
+static const char *problems_of(const struct machine_facts *facts)
+{
+	AUTO(findings_free) ARRAY(struct finding) findings = NULL;
+	diagnose_machine(facts, &findings);
+	const char *text = "";
+	FOR_EACH(finding, findings) {
+		assert_int_equal(finding->verdict != VERDICT_OK, finding->remedy != NULL);
+		if (finding->remedy)
+			text = text_of("%s%s %s: %s\n", text, finding->verdict == VERDICT_BROKEN ? "broken" : "limited",
+			               finding->topic, finding->remedy);
+	}
+	return text;
+}
+
+#define PROBLEMS_WITH(field, value)                                                                                    \
+	({                                                                                                             \
+		struct machine_facts changed = healthy;                                                                \
+		changed.field = (value);                                                                               \
+		problems_of(&changed);                                                                                 \
+	})
+
+TEST(a_healthy_machine_has_no_problems_even_where_paranoia_is_high)
+{
+	assert_string_equal(problems_of(&healthy), "");
+}
+
+TEST(each_lack_comes_with_its_own_fix)
+{
+	assert_contains(PROBLEMS_WITH(has_btf, false), "limited BTF: boot a kernel with CONFIG_DEBUG_INFO_BTF");
+	assert_contains(
+		PROBLEMS_WITH(trial.refusal, ((struct bpf_refusal){ REFUSAL_AT_LOAD, "it is off", "switch it on" })),
+		"limited BPF: switch it on");
+	assert_contains(PROBLEMS_WITH(trial, (struct trial_results){ .failure = "no ring" }), "broken recording");
+	assert_contains(PROBLEMS_WITH(trial, (struct trial_results){ .part_failures[TRIAL_OFF_CPU] = "no kprobes" }),
+	                "limited BPF: record without that");
+	assert_contains(PROBLEMS_WITH(has_perf_events, false),
+	                "broken perf_event: boot a kernel with CONFIG_PERF_EVENTS");
+	assert_contains(PROBLEMS_WITH(can_sample, false), "broken perf_event: allow it");
+	assert_contains(PROBLEMS_WITH(is_privileged, false), "limited capabilities: docker run --privileged");
+	assert_contains(PROBLEMS_WITH(has_uprobes, false), "limited uprobes: boot a kernel with CONFIG_UPROBE_EVENTS");
+	assert_contains(PROBLEMS_WITH(pmu, PMU_ABSENT), "limited PMU");
+	assert_contains(PROBLEMS_WITH(max_sample_rate_hz, 500), "limited sample rate: sudo sysctl");
+	assert_contains(PROBLEMS_WITH(shows_kernel_symbols, false), "sudo sysctl kernel.kptr_restrict=1");
+}
+
+TEST(an_old_kernel_and_a_slow_clock_are_named)
+{
+	struct machine_facts facts = healthy;
+	facts.version_refusal = (struct bpf_refusal){ REFUSAL_KERNEL_VERSION, "it is old", "install another" };
+	strcpy(facts.clock_source, "hpet");
+	assert_contains(problems_of(&facts), "limited kernel");
+	assert_contains(problems_of(&facts), "limited clock source");
+}
+
+TEST(a_user_is_told_of_sudo_and_of_what_stops_them)
+{
+	struct machine_facts facts = healthy;
+	facts.is_root = facts.is_privileged = facts.shows_kernel_symbols = false;
+	facts.trial.refusal = (struct bpf_refusal){ REFUSAL_PRIVILEGES, "it takes more", "run with sudo" };
+	facts.paranoia = 2;
+	assert_string_equal(problems_of(&facts), "limited capabilities: sudo spperf record ...\n");
+	facts.has_btf = false;
+	assert_lacks(problems_of(&facts), "broken");
+	facts.paranoia = 4;
+	facts.can_sample = false;
+	facts.pmu = PMU_ABSENT;
+	assert_contains(problems_of(&facts), "broken perf_event: allow it");
+	assert_lacks(problems_of(&facts), "PMU");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_healthy_machine_has_no_problems_even_where_paranoia_is_high),
+		cmocka_unit_test(each_lack_comes_with_its_own_fix),
+		cmocka_unit_test(an_old_kernel_and_a_slow_clock_are_named),
+		cmocka_unit_test(a_user_is_told_of_sudo_and_of_what_stops_them),
+	};
+	return RUN_TESTS(tests);
+}

@@ -1,0 +1,56 @@
+#include "process/address_space.h"
+#include "tests/support/testing.h"
+
+#define PAGES 32
+#define MOMENTS 200
+#define FILES 5
+
+static const struct code_file *file_at(const struct address_space *space, uint64_t address, uint64_t time_ns)
+{
+	const struct mapping *mapping = address_space_find(space, address, time_ns);
+	return mapping ? mapping->file : NULL;
+}
+
+/* The model is a table of every page at every moment. */
+TEST(any_history_of_mappings_answers_as_a_page_table_would)
+{
+	struct code_file *files[FILES];
+	for (size_t i = 0; i < FILES; i++)
+		files[i] = code_file_create(MODULE_FILE, "file", NULL, NULL);
+	static const struct code_file *model[MOMENTS][PAGES];
+	struct address_space space = { 0 };
+	unsigned seed = 1;
+	for (uint64_t now = 1; now < MOMENTS; now++) {
+		if (rand_r(&seed) % 30 == 0) {
+			address_space_clear(&space, now);
+			continue;
+		}
+		memcpy(model[now], model[now - 1], sizeof(model[now]));
+		uint64_t start = (uint64_t)rand_r(&seed) % PAGES,
+			 end = start + 1 + (uint64_t)rand_r(&seed) % (PAGES - start);
+		struct code_file *file = files[rand_r(&seed) % FILES];
+		address_space_map(&space, (struct code_region){ .start = start, .end = end }, file, now);
+		for (uint64_t page = start; page < end; page++)
+			model[now][page] = file;
+	}
+
+	for (uint64_t first = 0; first < MOMENTS; first += MOMENTS / 2) {
+		address_space_forget(&space, first);
+		for (uint64_t now = first; now < MOMENTS; now++)
+			for (uint64_t page = 0; page < PAGES; page++)
+				assert_ptr_equal(file_at(&space, page, now), model[now][page]);
+	}
+	address_space_deinit(&space);
+	for (size_t i = 0; i < FILES; i++) {
+		assert_int_equal(files[i]->references, 1);
+		code_file_release(files[i]);
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(any_history_of_mappings_answers_as_a_page_table_would),
+	};
+	return RUN_TESTS(tests);
+}

@@ -1,0 +1,76 @@
+#include "symbolize/locations.h"
+#include "tests/support/binaries.h"
+
+static module_id add_module(struct catalog *catalog, const char *path, const char *build_id, enum module_kind kind)
+{
+	struct module module = { catalog_add_string(catalog, path), catalog_add_string(catalog, build_id), kind,
+		                 SYMBOLS_EXPORTED };
+	return catalog_add_module(catalog, module);
+}
+
+static location_id add_location(struct catalog *catalog, module_id module, uint64_t address, const char *name)
+{
+	location_id id = catalog_add_location(catalog, (struct location){ .address = address, .module = module });
+	catalog_set_location_frame(catalog, id, naming_add_name(catalog, module, name));
+	return id;
+}
+
+static const char *name_of(const struct catalog *catalog, location_id id)
+{
+	return catalog_frame_name(catalog, catalog_location(catalog, id)->frame);
+}
+
+TEST(kernel_names_are_marked_and_never_show_an_address)
+{
+	AUTO(catalog_free) struct catalog *catalog = catalog_create();
+	module_id kernel = add_module(catalog, "[kernel]", NULL, MODULE_KERNEL);
+	module_id library = add_module(catalog, "/lib/a.so", NULL, MODULE_FILE);
+	assert_string_equal(catalog_frame_name(catalog, naming_add_name(catalog, kernel, "read")), "read_[k]");
+	assert_string_equal(catalog_frame_name(catalog, naming_add_unknown(catalog, kernel, 0xff81)), "[unknown]_[k]");
+	assert_string_equal(catalog_frame_name(catalog, naming_add_unknown(catalog, library, 0xff81)), "a.so+0xff81");
+}
+
+TEST(a_debug_file_names_its_own_build_and_takes_no_name_away)
+{
+	const char *folder = build_in("debug", "gcc -O2 -g -Wl,--build-id=0xabcd0123 $S/chain.c $S/library.c -o p && "
+	                                       "objcopy --only-keep-debug p");
+	uint64_t address = nm_symbol(text_of("%s/p", folder), "main").address;
+	AUTO(catalog_free) struct catalog *catalog = catalog_create();
+	module_id module = add_module(catalog, "/bin/app", "abcd0123", MODULE_FILE);
+	location_id code = add_location(catalog, module, address, "app+0x1000");
+	location_id stub =
+		add_location(catalog, module, nm_symbol(text_of("%s/p", folder), "_init").address + 0x34, "f@plt");
+	location_id other =
+		add_location(catalog, add_module(catalog, "/bin/p", "abce0123", MODULE_FILE), address, "p+0x1000");
+
+	ARRAY(char *) notices = NULL;
+	assert_ok(naming_symbolize_again(catalog, &folder, 1, &notices));
+	assert_string_equal(name_of(catalog, code), "main");
+	assert_string_equal(name_of(catalog, stub), "f@plt");
+	assert_string_equal(name_of(catalog, other), "p+0x1000");
+	assert_int_equal(catalog_module(catalog, module)->symbols, SYMBOLS_LINES);
+	assert_int_equal(arrlen(notices), 1);
+	assert_contains(notices[0], "another build than /bin/p");
+	strings_free(notices);
+}
+
+TEST(a_directory_that_is_missing_or_of_no_use_is_said_to_be)
+{
+	AUTO(catalog_free) struct catalog *catalog = catalog_create();
+	ARRAY(char *) notices = NULL;
+	assert_fails_with(naming_symbolize_again(catalog, &(const char *){ "Makefile" }, 1, &notices),
+	                  "takes a folder");
+	assert_ok(naming_symbolize_again(catalog, &(const char *){ "mk" }, 1, &notices));
+	assert_contains(notices[0], "no file in --debug-dir");
+	strings_free(notices);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(kernel_names_are_marked_and_never_show_an_address),
+		cmocka_unit_test(a_debug_file_names_its_own_build_and_takes_no_name_away),
+		cmocka_unit_test(a_directory_that_is_missing_or_of_no_use_is_said_to_be),
+	};
+	return RUN_TESTS(tests);
+}
