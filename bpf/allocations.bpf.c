@@ -41,7 +41,7 @@ struct move {
 };
 
 struct allocating_thread {
-	__u64 birth;
+	__u64 start_time;
 	struct request request;
 	struct move move;
 };

@@ -136,14 +136,14 @@ static __always_inline bool is_recorded(struct task_struct *task)
 	return state.start_ns && is_target(task);
 }
 
-static __always_inline __u64 birth_of(struct task_struct *task)
+static __always_inline __u64 start_time_of(struct task_struct *task)
 {
 	return task->start_time + task->self_exec_id;
 }
 
 static __always_inline void identify(struct thread_identity *identity, struct task_struct *task)
 {
-	identity->birth = birth_of(task);
+	identity->start_time = start_time_of(task);
 	identity->pid = process_id(task);
 	identity->tid = state.pid_namespace_level ? visible_id(BPF_CORE_READ(task, thread_pid)) : task->pid;
 	bpf_core_read(identity->name, sizeof(identity->name), &task->comm);

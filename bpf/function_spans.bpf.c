@@ -35,7 +35,7 @@ struct open_call {
 };
 
 struct call_stack {
-	__u64 birth;
+	__u64 start_time;
 	struct span_book book;
 	/* Not in struct hit: Linux 6.1 verifies one round of a loop, and drops the code that only later rounds reach.
 	 */

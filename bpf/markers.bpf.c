@@ -374,7 +374,7 @@ UPROBE_PROGRAM("?uprobe", take_span_batch)
 	__u64 key = (__u64)task + is_version_2;
 	struct span_batch *previous = bpf_map_lookup_elem(&span_threads, &key);
 	/* An earlier thread's entry, if the kernel skipped the program at that thread's end. */
-	if (previous && previous->header.thread.birth != batch.header.thread.birth)
+	if (previous && previous->header.thread.start_time != batch.header.thread.start_time)
 		previous = 0;
 	if (previous)
 		batch.lost_before = previous->lost_before;

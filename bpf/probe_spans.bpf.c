@@ -16,7 +16,7 @@ struct open_span {
 };
 
 struct span_stack {
-	__u64 birth;
+	__u64 start_time;
 	struct span_book book;
 	struct open_span spans[PROBE_SPAN_DEPTH_LIMIT];
 	/* Too large for a program's stack, and a CPU's scratch space would not last through a sleep. */

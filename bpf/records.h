@@ -100,7 +100,7 @@ struct collector_state {
 
 struct thread_identity {
 	/* As struct thread has it. */
-	__u64 birth;
+	__u64 start_time;
 	__u32 pid;
 	__u32 tid;
 	/* Ends in NUL. */

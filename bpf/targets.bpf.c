@@ -74,7 +74,7 @@ static __always_inline void report_end(struct task_struct *task, __u64 execs_ago
 		return;
 	struct record_header header;
 	fill_header(&header, RECORD_THREAD_EXIT, task, bpf_ktime_get_ns());
-	header.thread.birth -= execs_ago;
+	header.thread.start_time -= execs_ago;
 	if (!emit_record(&header, sizeof(header)))
 		__sync_fetch_and_add(&unreported_thread_ends, 1);
 }

@@ -19,7 +19,7 @@ extern __u8 empty_thread_state[THREAD_STATE_LIMIT_BYTES];
  */
 #define THREAD_STATE_MAP(name, value_type)                                                                             \
 	_Static_assert(sizeof(value_type) <= THREAD_STATE_LIMIT_BYTES, "the kernel would not allocate it");            \
-	_Static_assert(__builtin_offsetof(value_type, birth) == 0, "find_thread_state() reads it there");              \
+	_Static_assert(__builtin_offsetof(value_type, start_time) == 0, "find_thread_state() reads it there");         \
 	struct {                                                                                                       \
 		__uint(type, BPF_MAP_TYPE_HASH);                                                                       \
 		__uint(map_flags, BPF_F_NO_PREALLOC);                                                                  \
@@ -37,22 +37,22 @@ extern __u8 empty_thread_state[THREAD_STATE_LIMIT_BYTES];
 static __always_inline void *find_thread_state(void *map, struct task_struct *task)
 {
 	__u64 key = (__u64)task;
-	__u64 *birth = bpf_map_lookup_elem(map, &key);
-	return birth && *birth == birth_of(task) ? birth : 0;
+	__u64 *start_time = bpf_map_lookup_elem(map, &key);
+	return start_time && *start_time == start_time_of(task) ? start_time : 0;
 }
 
 /* Starts with zeros if need be. If that fails, it counts `count` losses of `kind` and returns NULL. */
 static __always_inline void *obtain_thread_state(void *map, struct task_struct *task, enum bpf_loss kind, __u64 count)
 {
-	__u64 *birth = find_thread_state(map, task);
-	if (birth)
-		return birth;
+	__u64 *start_time = find_thread_state(map, task);
+	if (start_time)
+		return start_time;
 	__u64 key = (__u64)task;
 	int error = store_entry(map, &key, empty_thread_state);
-	birth = error ? 0 : bpf_map_lookup_elem(map, &key);
-	if (birth)
-		*birth = birth_of(task);
+	start_time = error ? 0 : bpf_map_lookup_elem(map, &key);
+	if (start_time)
+		*start_time = start_time_of(task);
 	else
 		count_failure(kind, error, count);
-	return birth;
+	return start_time;
 }

@@ -3,7 +3,7 @@
 #include "base/map.h"
 
 struct counting {
-	struct census *census;
+	struct statistics *statistics;
 	const struct catalog *catalog;
 	const struct session *session;
 	/* By id. */
@@ -17,20 +17,21 @@ static void count_stack(struct counting *counting, const struct slice *slice)
 {
 	counting->seen_threads[slice->thread] = true;
 	counting->stack_counts[slice->stack]++;
-	counting->census->stacks++;
+	counting->statistics->stacks++;
 }
 
 static void on_sample(void *context, const struct slice *slice)
 {
 	struct counting *counting = context;
-	struct census *census = counting->census;
+	struct statistics *statistics = counting->statistics;
 	const struct event *event = slice->event;
 	count_stack(counting, slice);
-	census->samples++;
-	census->source_samples[event->source]++;
-	census->complete_stacks += slice->stack && !catalog_stack(counting->catalog, slice->stack)->truncated;
+	statistics->samples++;
+	statistics->source_samples[event->source]++;
+	statistics->complete_stacks += slice->stack && !catalog_stack(counting->catalog, slice->stack)->truncated;
 	if (counting->session->sources[event->source].measures_cpu_time)
-		*(event->flags & EVENT_FLAG_KERNEL ? &census->kernel_ns : &census->user_ns) += event->duration_ns;
+		*(event->flags & EVENT_FLAG_KERNEL ? &statistics->kernel_ns : &statistics->user_ns) +=
+			event->duration_ns;
 }
 
 static void on_event(void *context, const struct event *event)
@@ -45,14 +46,14 @@ static void on_time(void *context, const struct slice *slice)
 	if (!slice->event || slice->event->kind != EVENT_WAIT || counting->is_wait_counted)
 		return;
 	counting->is_wait_counted = true;
-	counting->census->waits++;
+	counting->statistics->waits++;
 	count_stack(counting, slice);
 }
 
 static void on_allocation(void *context, const struct slice *slice)
 {
 	struct counting *counting = context;
-	counting->census->allocations++;
+	counting->statistics->allocations++;
 	count_stack(counting, slice);
 }
 
@@ -60,21 +61,21 @@ static void on_span(void *context, struct span *span)
 {
 	struct counting *counting = context;
 	counting->seen_threads[span->thread] = true;
-	counting->census->spans += !(span->flags & SPAN_CONTINUED);
+	counting->statistics->spans += !(span->flags & SPAN_CONTINUED);
 }
 
 static void on_mark(void *context, const struct instant *mark)
 {
 	struct counting *counting = context;
 	counting->seen_threads[mark->thread] = true;
-	counting->census->marks++;
+	counting->statistics->marks++;
 }
 
 static void on_counter(void *context, const struct instant *counter)
 {
 	struct counting *counting = context;
 	counting->seen_threads[counter->thread] = true;
-	counting->census->counter_values++;
+	counting->statistics->counter_values++;
 }
 
 /* The catalog has a new thread after each exec. To a user, it is still the same one. */
@@ -91,8 +92,8 @@ static void count_threads(const struct counting *counting)
 		map_put(threads, (uint64_t)thread->pid << 32 | thread->tid, true);
 		map_put(processes, thread->pid, true);
 	}
-	counting->census->threads = arrlenu(threads);
-	counting->census->processes = arrlenu(processes);
+	counting->statistics->threads = arrlenu(threads);
+	counting->statistics->processes = arrlenu(processes);
 	map_free(threads);
 	map_free(processes);
 }
@@ -119,9 +120,9 @@ static void count_modules(const struct counting *counting, stack_id stack_count)
 	}
 	for (module_id module = 1; module < module_count; module++) {
 		if (counts[module])
-			arrput(counting->census->modules, ((struct module_use){ module, counts[module] }));
+			arrput(counting->statistics->modules, ((struct module_use){ module, counts[module] }));
 	}
-	ARRAY_SORT(counting->census->modules, compare_uses);
+	ARRAY_SORT(counting->statistics->modules, compare_uses);
 }
 
 /* Only the `alloc` profile shows which allocations are selected. */
@@ -136,14 +137,14 @@ static struct error *count_allocations(struct query *query, struct counting *cou
 	return query_run(allocations, &(struct visitor){ .context = counting, .slice = on_allocation });
 }
 
-struct error *census_take(struct query *query, struct census *census)
+struct error *statistics_collect(struct query *query, struct statistics *statistics)
 {
-	*census = (struct census){ 0 };
+	*statistics = (struct statistics){ 0 };
 	const struct catalog *catalog = query_catalog(query);
 	stack_id stack_count = catalog_count(catalog, TABLE_STACKS);
 	AUTO_FREE uint64_t *stack_counts = NEW_ARRAY(uint64_t, stack_count);
 	AUTO_FREE bool *seen_threads = NEW_ARRAY(bool, catalog_count(catalog, TABLE_THREADS));
-	struct counting counting = { census, catalog, query_session(query), stack_counts, seen_threads, false };
+	struct counting counting = { statistics, catalog, query_session(query), stack_counts, seen_threads, false };
 	struct visitor visitor = { .context = &counting,
 		                   .time = on_time,
 		                   .sample = on_sample,
@@ -159,7 +160,7 @@ struct error *census_take(struct query *query, struct census *census)
 	return NULL;
 }
 
-void census_deinit(struct census *census)
+void statistics_deinit(struct statistics *statistics)
 {
-	arrfree(census->modules);
+	arrfree(statistics->modules);
 }

@@ -10,7 +10,7 @@ struct module_use {
 	uint64_t stacks;
 };
 
-struct census {
+struct statistics {
 	uint64_t samples;
 	uint64_t complete_stacks;
 	uint64_t source_samples[SESSION_SOURCE_LIMIT];
@@ -30,6 +30,6 @@ struct census {
 	ARRAY(struct module_use) modules;
 };
 
-/* Call census_deinit() even after an error. */
-struct error *census_take(struct query *query, struct census *census);
-void census_deinit(struct census *census);
+/* Call statistics_deinit() even after an error. */
+struct error *statistics_collect(struct query *query, struct statistics *statistics);
+void statistics_deinit(struct statistics *statistics);

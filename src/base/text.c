@@ -56,7 +56,7 @@ bool text_is_printable(const char *bytes, size_t length)
 	return true;
 }
 
-size_t text_cut_length(const char *bytes, size_t length, size_t limit)
+size_t text_truncated_length(const char *bytes, size_t length, size_t limit)
 {
 	if (length <= limit)
 		return length;

@@ -14,7 +14,7 @@ char *text_printable(const char *bytes, size_t length);
 bool text_is_printable(const char *bytes, size_t length);
 
 /* The length of the longest start of `bytes` that fits `limit` and does not end inside a character. */
-size_t text_cut_length(const char *bytes, size_t length, size_t limit);
+size_t text_truncated_length(const char *bytes, size_t length, size_t limit);
 
 /* `text` as one word for a shell, quoted only if it has to be. A new string. */
 char *text_shell_word(const char *text);

@@ -65,7 +65,7 @@ static void *take_work(void *context)
 	return NULL;
 }
 
-void run_side_by_side(size_t count, void (*run)(void *context, size_t index), void *context)
+void parallel_for(size_t count, void (*run)(void *context, size_t index), void *context)
 {
 	struct shared_work work = { .run = run, .context = context, .count = count };
 	pthread_t helpers[SIDE_BY_SIDE_LIMIT];

@@ -16,4 +16,4 @@ struct error *thread_start_detached(const char *name, void *(*run)(void *context
  * Calls `run` for each index below `count`, all at once, and returns when they have. It is for system calls that
  * sleep through an RCU grace period each: side by side, they share one.
  */
-void run_side_by_side(size_t count, void (*run)(void *context, size_t index), void *context);
+void parallel_for(size_t count, void (*run)(void *context, size_t index), void *context);

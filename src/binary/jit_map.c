@@ -311,7 +311,7 @@ static bool advance(struct jit_map *map)
 	return false;
 }
 
-uint32_t jit_map_variant(struct jit_map *map, uint64_t address, uint64_t time_ns)
+uint32_t jit_map_generation(struct jit_map *map, uint64_t address, uint64_t time_ns)
 {
 	LOCK_SCOPE(&map->lock);
 	if (time_ns >= map->read_at_ns) {
@@ -352,11 +352,11 @@ void jit_map_take_last_line(struct jit_map *map)
 		parse_line(map, line);
 }
 
-char *jit_map_name(struct jit_map *map, uint64_t address, uint32_t variant)
+char *jit_map_name(struct jit_map *map, uint64_t address, uint32_t generation)
 {
 	LOCK_SCOPE(&map->lock);
-	uint32_t number = variant;
-	if (variant == VARIANT_BACKLOG)
+	uint32_t number = generation;
+	if (generation == VARIANT_BACKLOG)
 		number = is_full(map) ? 0 : find_newest(map, address, map->backlog_count);
 	if (!number && !map->in_backlog && !is_full(map))
 		number = find_oldest(map, address);

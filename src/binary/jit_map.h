@@ -27,7 +27,7 @@ void jit_map_limit_memory(struct jit_map *map, size_t total_bytes);
  * Which code is at `address` now, as a number for a location's `variant`. Reads a bounded piece of the file, if it was
  * last looked at before `time_ns`, the sample's time.
  */
-uint32_t jit_map_variant(struct jit_map *map, uint64_t address, uint64_t time_ns);
+uint32_t jit_map_generation(struct jit_map *map, uint64_t address, uint64_t time_ns);
 
 /* Reads all that has been written so far. Returns the number of names that are known, which only grows. */
 size_t jit_map_update(struct jit_map *map);
@@ -36,7 +36,7 @@ size_t jit_map_update(struct jit_map *map);
 void jit_map_take_last_line(struct jit_map *map);
 
 /* A new string, or NULL if no line names that code yet: the JVM, for one, writes its map only when it ends. */
-char *jit_map_name(struct jit_map *map, uint64_t address, uint32_t variant);
+char *jit_map_name(struct jit_map *map, uint64_t address, uint32_t generation);
 
 /* Why the file was refused or not read to its end, as a new string; NULL if there is nothing to say. */
 char *jit_map_problem(struct jit_map *map);

@@ -49,7 +49,7 @@ static void handle_record(void *context, struct stack_decoder *decoder, const st
 	source->type->record(source->state, decoder, record, size_bytes);
 }
 
-static void handle_mapped_file(void *context, const struct mapped_file *mapped)
+static void handle_mapped_file(void *context, const struct file_mapping *mapped)
 {
 	struct capture *capture = context;
 	FOR_EACH_SOURCE(source, capture, file_mapped)
@@ -117,7 +117,7 @@ static struct error *create_sources(struct capture *capture)
 	return sampler->type->create(parts, &sampler->state);
 }
 
-struct error *capture_create(const struct capture_options *options, const struct capture_output *output,
+struct error *capture_create(const struct capture_options *options, const struct sink_output *output,
                              struct capture **out)
 {
 	TRY(procfs_check());
@@ -186,7 +186,7 @@ struct error *capture_start(struct capture *capture, const char *target)
 {
 	struct session *session = &capture->session;
 	snprintf(session->target, sizeof(session->target), "%.*s",
-	         (int)text_cut_length(target, strlen(target), sizeof(session->target) - 1), target);
+	         (int)text_truncated_length(target, strlen(target), sizeof(session->target) - 1), target);
 	session->start_unix_ns = clock_read_ns(CLOCK_REALTIME);
 	session->start_ns = monotonic_ns();
 	sink_start(capture->parts.sink, session);
@@ -254,15 +254,15 @@ static void flush_sources(struct capture *capture, bool splits_waits)
 			source->type->flush(source->state);
 }
 
-void capture_cut(struct capture *capture, enum cut cut)
+void capture_rotate(struct capture *capture, enum rotation_kind cut)
 {
-	if (cut == CUT_NONE)
+	if (cut == ROTATE_NONE)
 		return;
-	flush_sources(capture, cut >= CUT_PROFILE);
+	flush_sources(capture, cut >= ROTATE_PROFILE);
 	if (capture->parts.rings)
 		rings_flush(capture->parts.rings);
 	collect_losses(&capture->parts);
-	sink_cut(capture->parts.sink, cut == CUT_FILE);
+	sink_rotate(capture->parts.sink, cut == ROTATE_FILE);
 }
 
 void capture_stop(struct capture *capture)
@@ -318,7 +318,7 @@ static void detach_part(void *context, size_t index)
 void capture_detach(struct capture *capture)
 {
 	rings_free(TAKE(capture->parts.rings));
-	run_side_by_side(SOURCE_END + 1, detach_part, capture);
+	parallel_for(SOURCE_END + 1, detach_part, capture);
 }
 
 void capture_free(struct capture *capture)

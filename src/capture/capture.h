@@ -18,7 +18,7 @@ struct capture;
  * Checks the options against this machine, and loads what the kernel needs. Nothing is attached to a target yet. Where
  * BPF cannot be used, perf_event alone takes the samples, and an option that needs BPF is an error.
  */
-struct error *capture_create(const struct capture_options *options, const struct capture_output *output,
+struct error *capture_create(const struct capture_options *options, const struct sink_output *output,
                              struct capture **out);
 
 /* Why the capture does without BPF. The cause is REFUSAL_NONE if it does not. */
@@ -46,17 +46,17 @@ struct error *capture_start(struct capture *capture, const char *target);
 struct error *capture_poll(struct capture *capture, struct pollfd *watched, size_t count, uint64_t timeout_ns);
 
 /* Each does all that the one before does. */
-enum cut {
-	CUT_NONE,
+enum rotation_kind {
+	ROTATE_NONE,
 	/* Ends a segment and begins the next, with no gap. A wait goes whole into the segment in which it ends. */
-	CUT_SEGMENT,
+	ROTATE_SEGMENT,
 	/* The waits that are going on are split, so that the segments so far account for all of their time. */
-	CUT_PROFILE,
+	ROTATE_PROFILE,
 	/* The old segment says that it ended cleanly, as the last of a run does. */
-	CUT_FILE,
+	ROTATE_FILE,
 };
 
-void capture_cut(struct capture *capture, enum cut cut);
+void capture_rotate(struct capture *capture, enum rotation_kind cut);
 
 /* Stops recording. The output is completed in the background. */
 void capture_stop(struct capture *capture);

@@ -30,7 +30,7 @@ struct capture_options {
 	/* Of each CPU's ring; 0 for the default. */
 	uint64_t buffer_bytes;
 	/* It is left running for days, so small rings matter more than the fastest bursts. */
-	bool is_frugal;
+	bool is_low_memory;
 	struct memory_plan memory;
 	ARRAY(const char *) debug_directories;
 	bool off_cpu;
@@ -50,7 +50,7 @@ struct capture_options {
  * Receives a recording as segments: the file header followed by any of them is a recording (recording/writer.h).
  * `write` and `end_segment` are called from one background thread. After an error from either, neither is called again.
  */
-struct capture_output {
+struct sink_output {
 	void *context;
 	/* The next bytes of the oldest segment that has not ended. */
 	struct error *(*write)(void *context, const uint8_t *bytes, size_t size_bytes);

@@ -6,7 +6,7 @@
 
 struct bpf_refusal;
 struct collector;
-struct mapped_file;
+struct file_mapping;
 struct processes;
 struct rings;
 struct sink;
@@ -46,7 +46,7 @@ struct source_type {
 	struct error *(*follow_thread)(void *source, uint32_t tid, bool is_launch);
 
 	/* A target has an ELF file mapped as code. From now on it is called for each, in each process. */
-	void (*file_mapped)(void *source, const struct mapped_file *mapped);
+	void (*file_mapped)(void *source, const struct file_mapping *mapped);
 
 	/* The files that the targets have at first have been told. A launched command has none yet. Recording begins
 	 * next. */

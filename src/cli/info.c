@@ -16,12 +16,12 @@ static struct error *run(struct invocation *invocation)
 	AUTO_RESULT struct result result = { 0 };
 	TRY(result_open(&result, &settings->result));
 
-	__attribute__((cleanup(census_deinit))) struct census census;
-	TRY(census_take(reading.query, &census));
+	__attribute__((cleanup(statistics_deinit))) struct statistics statistics;
+	TRY(statistics_collect(reading.query, &statistics));
 	if (result.json)
-		info_write_json(result.json, reading.query, &census);
+		info_write_json(result.json, reading.query, &statistics);
 	else
-		info_print_text(&result.page, reading.query, &census);
+		info_print_text(&result.page, reading.query, &statistics);
 	return result_commit(&result);
 }
 

@@ -50,7 +50,7 @@ static struct error *symbolize_again(struct reading *reading, ARRAY(const char *
 {
 	ARRAY(char *) notices = NULL;
 	struct error *error =
-		naming_symbolize_again(recording_catalog(reading->recording), folders, arrlenu(folders), &notices);
+		locations_symbolize_again(recording_catalog(reading->recording), folders, arrlenu(folders), &notices);
 	print_lines(reading, print_notice, notices);
 	strings_free(notices);
 	return error;

@@ -95,7 +95,7 @@ static struct error *run(struct invocation *invocation)
 	TRY(keeping_check(&settings->keeping, invocation));
 	keeping_plan_memory(&settings->keeping, invocation, &settings->recorder.capture.memory);
 	const struct keeping_settings *keeping = &settings->keeping;
-	settings->recorder.capture.is_frugal = keeping->flight_ns || keeping->rotate_ns || keeping->server.url;
+	settings->recorder.capture.is_low_memory = keeping->flight_ns || keeping->rotate_ns || keeping->server.url;
 	TRY(recorder_check(&settings->recorder));
 	struct user user;
 	user_init(&user);

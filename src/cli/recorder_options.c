@@ -102,7 +102,7 @@ struct error *recorder_check(struct recorder_settings *settings)
 		return error_usage("--probe-file has no probes to place (give --span-func, --span-usdt, "
 		                   "--runtime-spans or --alloc)");
 	settings->capture.command = settings->command;
-	TRY(naming_check_directories(capture->debug_directories, arrlenu(capture->debug_directories)));
+	TRY(debug_directories_check(capture->debug_directories, arrlenu(capture->debug_directories)));
 	TRY(procfs_check());
 	FOR_EACH(pid, settings->pids)
 		TRY(check_process(pid));

@@ -108,7 +108,7 @@ static struct error *watch(struct top *top, bool *wants_quit)
 			save(top);
 		if (monotonic_ns() >= cut_ns) {
 			cut_ns = monotonic_ns() + top->settings->interval_ns;
-			capture_cut(recorder_capture(top->recorder), CUT_FILE);
+			capture_rotate(recorder_capture(top->recorder), ROTATE_FILE);
 		}
 		has_changed = take_keys(top, wants_quit);
 		has_changed |= take_feed(top) || news == NEWS_USER_SIGNAL;

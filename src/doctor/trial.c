@@ -47,7 +47,7 @@ static struct error *try_parts(unsigned parts, uint32_t child, struct bpf_refusa
 		arrput(functions, PROBED_FUNCTION);
 	struct capture_options options = {
 		.frequency_hz = 99,
-		.is_frugal = true,
+		.is_low_memory = true,
 		.off_cpu = parts & PART(TRIAL_OFF_CPU),
 		.allocations = parts & PART(TRIAL_ALLOCATIONS),
 		.allocation_interval_bytes = 32 << 10,
@@ -57,7 +57,7 @@ static struct error *try_parts(unsigned parts, uint32_t child, struct bpf_refusa
 		.unwind = parts & PART(TRIAL_FRAME_POINTERS) ? UNWIND_FRAME_POINTERS : UNWIND_DWARF,
 	};
 	AUTO(capture_free) struct capture *capture = NULL;
-	TRY(capture_create(&options, &(struct capture_output){ .write = discard_bytes, .notify = discard_notice },
+	TRY(capture_create(&options, &(struct sink_output){ .write = discard_bytes, .notify = discard_notice },
 	                   &capture));
 	*refusal = *capture_bpf_refusal(capture);
 	if (parts && refusal->cause)

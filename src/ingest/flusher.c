@@ -73,7 +73,7 @@ static void hold_batch(struct sink *sink, const struct flush *flush)
 
 static struct error *write_batch(struct sink *sink, const struct flush *flush)
 {
-	const struct capture_output *output = &sink->output;
+	const struct sink_output *output = &sink->output;
 	AUTO_ARRAY(uint8_t) bytes = TAKE(flush->segment->packed);
 	batch_pack(flush->batch, &bytes);
 	TRY(output->write(output->context, bytes, arrlenu(bytes)));

@@ -42,12 +42,12 @@ struct segment {
 };
 
 struct thread_key {
-	uint64_t birth;
+	uint64_t start_time;
 	uint64_t tid;
 };
 
 struct sink {
-	struct capture_output output;
+	struct sink_output output;
 	const struct capture_options *options;
 	/* These belong to the main thread. */
 	void (*settle)(void *context, bool is_last);

@@ -48,7 +48,7 @@ void segment_free(struct segment *segment)
 	free(segment);
 }
 
-struct sink *sink_create(const struct capture_options *options, const struct capture_output *output)
+struct sink *sink_create(const struct capture_options *options, const struct sink_output *output)
 {
 	struct sink *sink = NEW(struct sink);
 	*sink = (struct sink){
@@ -146,7 +146,7 @@ static void rotate_segment(struct sink *sink, bool ends_file)
 	sink_count_memory(sink);
 }
 
-void sink_cut(struct sink *sink, bool ends_file)
+void sink_rotate(struct sink *sink, bool ends_file)
 {
 	if (sink->settle)
 		sink->settle(sink->settle_context, false);
@@ -331,12 +331,13 @@ thread_id sink_thread(struct sink *sink, const struct thread_identity *identity)
 	struct segment *segment = sink->newest;
 	struct catalog *catalog = segment->catalog;
 	/* A thread of all zeros would be id 0, which means none, and a reader leaves out such events. */
-	uint64_t birth = identity->birth || identity->pid || identity->tid ? identity->birth : UINT64_MAX;
+	uint64_t start_time =
+		identity->start_time || identity->pid || identity->tid ? identity->start_time : UINT64_MAX;
 	thread_id id = catalog_add_thread(
-		catalog, (struct thread){ .pid = identity->pid, .tid = identity->tid, .birth = birth });
+		catalog, (struct thread){ .pid = identity->pid, .tid = identity->tid, .start_time = start_time });
 	const char *name = identity->name;
 	if (id >= arrlenu(segment->has_chosen_name)) {
-		struct thread_key key = { identity->birth, identity->tid };
+		struct thread_key key = { identity->start_time, identity->tid };
 		const char *chosen = map_get(sink->chosen_names, key);
 		while (id >= arrlenu(segment->has_chosen_name))
 			arrput(segment->has_chosen_name, false);
@@ -352,7 +353,7 @@ thread_id sink_thread(struct sink *sink, const struct thread_identity *identity)
 
 void sink_forget_thread_name(struct sink *sink, const struct thread_identity *identity)
 {
-	struct thread_key key = { identity->birth, identity->tid };
+	struct thread_key key = { identity->start_time, identity->tid };
 	free(map_get(sink->chosen_names, key));
 	map_remove(sink->chosen_names, key);
 }
@@ -367,11 +368,11 @@ void sink_name_thread(struct sink *sink, const struct thread_identity *identity,
 	catalog_set_thread_name(catalog, id, string);
 	sink->newest->has_chosen_name[id] = true;
 	sink_forget_thread_name(sink, identity);
-	struct thread_key key = { identity->birth, identity->tid };
+	struct thread_key key = { identity->start_time, identity->tid };
 	map_put(sink->chosen_names, key, copy_string(catalog_string(catalog, string)));
 }
 
-location_id sink_location(struct sink *sink, struct code_file *file, uint64_t address, uint32_t variant)
+location_id sink_location(struct sink *sink, struct code_file *file, uint64_t address, uint32_t generation)
 {
 	struct segment *segment = sink->newest;
 	struct catalog *catalog = segment->catalog;
@@ -384,7 +385,7 @@ location_id sink_location(struct sink *sink, struct code_file *file, uint64_t ad
 	}
 	uint32_t count = catalog_count(catalog, TABLE_LOCATIONS);
 	location_id id = catalog_add_location(
-		catalog, (struct location){ .address = address, .module = file->module, .variant = variant });
+		catalog, (struct location){ .address = address, .module = file->module, .generation = generation });
 	if (id == count) {
 		struct unnamed_location unnamed = { id, file };
 		arrput(segment->unnamed, unnamed);

@@ -39,7 +39,7 @@ void sink_name_thread(struct sink *sink, const struct thread_identity *identity,
 void sink_forget_thread_name(struct sink *sink, const struct thread_identity *identity);
 
 /* `address` is an ELF address, or the true one for JIT code and the kernel. It is symbolized in the background. */
-location_id sink_location(struct sink *sink, struct code_file *file, uint64_t address, uint32_t variant);
+location_id sink_location(struct sink *sink, struct code_file *file, uint64_t address, uint32_t generation);
 
 /* Whether sink_add() would keep an event of that time. If not, the event needs no stack and no thread. */
 bool sink_would_keep(const struct sink *sink, uint64_t time_ns);
@@ -49,9 +49,10 @@ void sink_add(struct sink *sink, const struct event *event);
 
 /* For the capture, on the main thread. */
 
-struct sink *sink_create(const struct capture_options *options, const struct capture_output *output);
+struct sink *sink_create(const struct capture_options *options, const struct sink_output *output);
 
-/* `settle` adds the events that are held back elsewhere. sink_cut() and sink_close() call it first. NULL for none. */
+/* `settle` adds the events that are held back elsewhere. sink_rotate() and sink_close() call it first. NULL for none.
+ */
 void sink_set_settler(struct sink *sink, void (*settle)(void *context, bool is_last), void *context);
 
 /* Events count from the session's start on. */
@@ -63,7 +64,7 @@ uint64_t sink_start_ns(struct sink *sink);
 /* Lets the output have them. It does nothing the second time. */
 struct error *sink_open_output(struct sink *sink);
 
-void sink_cut(struct sink *sink, bool ends_file);
+void sink_rotate(struct sink *sink, bool ends_file);
 
 /* Events from after this moment are dropped. */
 void sink_end(struct sink *sink);

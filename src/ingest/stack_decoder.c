@@ -20,14 +20,14 @@ _Static_assert(sizeof(struct replaced_return) == sizeof(struct probed_return), "
 struct code_address {
 	struct code_file *file;
 	uint64_t address;
-	uint32_t variant;
+	uint32_t generation;
 };
 
 /* A frame on top of a caller's stack, and the stack that they make in one segment's catalog. */
 struct known_stack {
 	struct code_file *file;
 	uint64_t address;
-	uint32_t variant;
+	uint32_t generation;
 	stack_id caller;
 	uint32_t segment_number;
 	stack_id stack;
@@ -142,8 +142,8 @@ static struct code_file *find_unread_file(const struct stack_decoder *decoder)
 static void add_frame(struct stack_decoder *decoder, struct code_file *file, uint64_t address, uint64_t time_ns)
 {
 	struct code_address frame = { file, address,
-		                      file->jit_map ? jit_map_variant(file->jit_map, address, time_ns)
-		                                    : file->variant };
+		                      file->jit_map ? jit_map_generation(file->jit_map, address, time_ns)
+		                                    : file->generation };
 	arrput(decoder->frames, frame);
 }
 
@@ -182,7 +182,7 @@ static struct partial_stack take_known_frames(struct stack_decoder *decoder, str
 		const struct code_address *frame = &decoder->frames[stack.inner_count - 1];
 		const struct known_stack *known = slot_of(decoder, frame, stack.outer);
 		if (known->file != frame->file || known->address != frame->address ||
-		    known->variant != frame->variant || known->caller != stack.outer ||
+		    known->generation != frame->generation || known->caller != stack.outer ||
 		    known->segment_number != decoder->segment_number)
 			break;
 		stack.outer = known->stack;
@@ -195,11 +195,12 @@ static stack_id add_other_frames(struct stack_decoder *decoder, struct catalog *
 {
 	while (stack.inner_count) {
 		const struct code_address *frame = &decoder->frames[--stack.inner_count];
-		location_id location = sink_location(decoder->parts->sink, frame->file, frame->address, frame->variant);
+		location_id location =
+			sink_location(decoder->parts->sink, frame->file, frame->address, frame->generation);
 		stack_id caller = stack.outer;
 		stack.outer = catalog_add_stack(catalog, caller, location);
 		*slot_of(decoder, frame, caller) =
-			(struct known_stack){ frame->file, frame->address,          frame->variant,
+			(struct known_stack){ frame->file, frame->address,          frame->generation,
 			                      caller,      decoder->segment_number, stack.outer };
 		stack = take_known_frames(decoder, stack);
 	}

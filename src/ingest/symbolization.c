@@ -97,7 +97,7 @@ static void name_in_binary(struct symbolizer *symbolizer, const struct task *fir
 
 static bool name_from_map(struct symbolizer *symbolizer, const struct task *task)
 {
-	AUTO_FREE char *name = jit_map_name(task->file->jit_map, task->location.address, task->location.variant);
+	AUTO_FREE char *name = jit_map_name(task->file->jit_map, task->location.address, task->location.generation);
 	if (name)
 		store_name(symbolizer, task, name);
 	return name;

@@ -104,8 +104,8 @@ string_id catalog_add_bytes(struct catalog *catalog, const char *bytes, size_t l
 	AUTO_FREE char *text = text_printable(bytes, MIN(length, CATALOG_STRING_LIMIT + 1));
 	size_t text_length = strlen(text);
 	if (text_length > CATALOG_STRING_LIMIT)
-		memcpy(text + text_cut_length(text, text_length, CATALOG_STRING_LIMIT - strlen(ellipsis)), ellipsis,
-		       sizeof(ellipsis));
+		memcpy(text + text_truncated_length(text, text_length, CATALOG_STRING_LIMIT - strlen(ellipsis)),
+		       ellipsis, sizeof(ellipsis));
 	return intern_string(catalog, text);
 }
 
@@ -134,7 +134,7 @@ static void add_truncated_root(struct catalog *catalog)
 	string_id name = catalog_add_string(catalog, "[truncated]");
 	function_id function = catalog_add_function(catalog, (struct function){ .name = name });
 	frame_id frame = catalog_add_frame(catalog, (struct frame){ .function = function });
-	location_id location = catalog_add_location(catalog, (struct location){ .variant = 1, .frame = frame });
+	location_id location = catalog_add_location(catalog, (struct location){ .generation = 1, .frame = frame });
 	stack_id root = catalog_add_stack(catalog, 0, location);
 	catalog->stacks[root].truncated = true;
 }

@@ -30,7 +30,7 @@ struct thread {
 	uint32_t pid;
 	uint32_t tid;
 	/* Tells apart threads that had the same tid, and one thread before and after exec. */
-	uint64_t birth;
+	uint64_t start_time;
 	/* Not part of its identity: the last name wins. */
 	string_id name;
 };
@@ -87,7 +87,7 @@ struct location {
 	uint64_t address;
 	module_id module;
 	/* Tells apart different code at one address, as when a JIT reuses it. */
-	uint32_t variant;
+	uint32_t generation;
 	/* The innermost frame, or 0 until it has been symbolized. Not part of its identity. */
 	frame_id frame;
 };

@@ -22,7 +22,7 @@ struct code_file {
 	struct unwind_table *table;
 	struct jit_map *jit_map;
 	/* Tells apart files with one path: they may lack a build id, or share it and differ only in their symbols. */
-	uint32_t variant;
+	uint32_t generation;
 
 	/* The sink's, under its lock: the file's module in the segment with this number. */
 	uint64_t segment_number;

@@ -41,7 +41,7 @@ struct file_cache {
 		bool was_idle;
 	} * files;
 	ARRAY(struct target_root *) roots;
-	uint32_t variant_count;
+	uint32_t generation_count;
 };
 
 struct file_cache *file_cache_create(void)
@@ -236,7 +236,7 @@ static struct code_file *add_file(struct file_cache *cache, struct file_key key,
 	if (arrlenu(cache->files) >= cache->file_limit)
 		return code_file_retain(cache->unknown);
 	file->inode = origin->mapping.inode;
-	file->variant = ++cache->variant_count;
+	file->generation = ++cache->generation_count;
 	map_put_entry(cache->files, (struct cached_file){ .key = key, .file = file });
 	code_file_retain(file);
 	return TAKE(file);

@@ -64,7 +64,7 @@ static struct code_file *jit_file(struct processes *processes, struct process *p
 	return process->jit;
 }
 
-static void queue_announcement(struct processes *processes, struct mapped_file mapped)
+static void queue_announcement(struct processes *processes, struct file_mapping mapped)
 {
 	if (mapped.file->kind != MODULE_FILE || !mapped.file->binary)
 		return;
@@ -85,7 +85,7 @@ static void announce_inherited(struct processes *processes, const struct process
 		                         .time_ns = forked_ns,
 		                         .root = child->root,
 		                         .mapping = { .start = region.start, .end = region.end } };
-	queue_announcement(processes, (struct mapped_file){ origin, file, region.bias, true });
+	queue_announcement(processes, (struct file_mapping){ origin, file, region.bias, true });
 }
 
 static struct code_region region_of(const struct kernel_mapping *mapping, const struct code_file *file)
@@ -129,7 +129,7 @@ static void put_file_in_place(struct file_request *request)
 		struct code_region region = replace_placeholder(request, process, request->origin.tid);
 		if (request->file && (request->file != request->previous || region.bias != request->previous_bias))
 			queue_announcement(processes,
-			                   (struct mapped_file){ request->origin, request->file, region.bias, false });
+			                   (struct file_mapping){ request->origin, request->file, region.bias, false });
 	}
 	FOR_EACH(heir, request->heirs) {
 		struct process *child = map_find(processes->by_pid, heir->pid);

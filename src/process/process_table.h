@@ -74,7 +74,7 @@ struct processes {
 	TAILQ_HEAD(file_requests, file_request) requests;
 	size_t request_count;
 	/* Each holds a reference to its file and its root. */
-	ARRAY(struct mapped_file) unannounced;
+	ARRAY(struct file_mapping) unannounced;
 };
 
 DEFINE_CLEANUP(pthread_rwlock_t *, pthread_rwlock_unlock)

@@ -68,7 +68,7 @@ static void process_deinit(struct process *process)
 	code_file_release(process->jit);
 }
 
-static void free_announcements(ARRAY(struct mapped_file) announcements)
+static void free_announcements(ARRAY(struct file_mapping) announcements)
 {
 	FOR_EACH(mapped, announcements) {
 		code_file_release(mapped->file);
@@ -234,7 +234,7 @@ void processes_catch_up(struct processes *processes)
 		recover_from_loss(processes, lost_count, changes[0].time_ns);
 }
 
-static ARRAY(struct mapped_file) take_announcements(struct processes *processes)
+static ARRAY(struct file_mapping) take_announcements(struct processes *processes)
 {
 	WRITE_SCOPE(processes);
 	return TAKE(processes->unannounced);
@@ -248,7 +248,7 @@ void processes_announce(struct processes *processes)
 	if (!processes->has_announced)
 		table_await_files(processes);
 	processes->has_announced = true;
-	ARRAY(struct mapped_file) announcements = take_announcements(processes);
+	ARRAY(struct file_mapping) announcements = take_announcements(processes);
 	FOR_EACH(mapped, announcements)
 		processes->listener.file_mapped(processes->listener.context, mapped);
 	if (announcements) {

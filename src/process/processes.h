@@ -7,7 +7,7 @@
 #include "process/file_cache.h"
 
 /* An ELF file that a target has mapped as code. */
-struct mapped_file {
+struct file_mapping {
 	struct mapping_origin origin;
 	/* It has a binary. The same file is the same pointer, for as long as anybody holds a reference. */
 	struct code_file *file;
@@ -20,7 +20,7 @@ struct mapped_file {
 /* What the main thread is told of. */
 struct process_listener {
 	void *context;
-	void (*file_mapped)(void *context, const struct mapped_file *mapped);
+	void (*file_mapped)(void *context, const struct file_mapping *mapped);
 	void (*process_gone)(void *context, uint32_t pid);
 };
 

@@ -27,7 +27,7 @@ enum {
 
 struct recorder {
 	const struct recorder_settings *settings;
-	struct capture_output output;
+	struct sink_output output;
 	struct capture *capture;
 	struct launch launch;
 	char *target;
@@ -153,7 +153,7 @@ static struct error *explain_shortage(struct error *error)
 }
 
 struct error *recorder_create(const struct recorder_settings *settings, const struct user *user,
-                              struct capture_output output, struct recorder **out)
+                              struct sink_output output, struct recorder **out)
 {
 	AUTO(recorder_free) struct recorder *recorder = NEW(struct recorder);
 	*recorder = (struct recorder){ .settings = settings,

@@ -26,7 +26,7 @@ struct error *recorder_check(struct recorder_settings *settings);
  * output's notices are printed. The settings and the user must outlive the recorder.
  */
 struct error *recorder_create(const struct recorder_settings *settings, const struct user *user,
-                              struct capture_output output, struct recorder **out);
+                              struct sink_output output, struct recorder **out);
 
 /* Launches the command, if there is one, lets `delay_ns` pass, and starts recording. No output is written yet. */
 struct error *recorder_start(struct recorder *recorder, uint64_t delay_ns);

@@ -190,7 +190,7 @@ static void pop(struct triggers *triggers, struct lane *lane, const char *name, 
 static void observe_on_thread(struct triggers *triggers, const struct thread *thread, const struct event *event,
                               const char *name)
 {
-	struct lane *lane = find_or_add_lane(&triggers->threads, (struct lane_key){ thread->birth, thread->tid });
+	struct lane *lane = find_or_add_lane(&triggers->threads, (struct lane_key){ thread->start_time, thread->tid });
 	if (event->kind == EVENT_SPAN_BEGIN) {
 		push(lane, begin(triggers, name, event->time_ns));
 	} else if (event->kind == EVENT_SPAN_END) {

@@ -26,7 +26,7 @@ struct backlog {
 
 void backlog_deinit(struct backlog *backlog);
 
-/* Each adds to the open part what a capture_output is given. */
+/* Each adds to the open part what a sink_output is given. */
 void backlog_write(struct backlog *backlog, const uint8_t *bytes, size_t size_bytes);
 void backlog_end_segment(struct backlog *backlog, const struct session *session);
 

@@ -169,7 +169,7 @@ struct error *segments_place(struct recording *recording)
 		for (struct segment *segment = run->segments; segment < run->segments + run->segment_count; segment++) {
 			segment->shift_ns = start_ns - run->start_ns;
 			/* Two threads at once cannot be one, whatever their numbers. */
-			segment->birth_offset = overlap_ns ? segment->summary.session.id | 1 : 0;
+			segment->start_time_offset = overlap_ns ? segment->summary.session.id | 1 : 0;
 			merge_session(recording, segment);
 			arrput(placed, *segment);
 		}

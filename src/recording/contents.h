@@ -16,7 +16,7 @@ struct segment {
 
 	/* From segments_place(). Times are moved by `shift_ns`, modulo 2^64. */
 	uint64_t shift_ns;
-	uint64_t birth_offset;
+	uint64_t start_time_offset;
 	bool continues_previous;
 	uint8_t sources[SESSION_SOURCE_LIMIT];
 

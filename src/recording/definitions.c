@@ -155,10 +155,10 @@ static bool translate(const struct definitions *definitions, enum catalog_table 
 	return *id != 0;
 }
 
-static thread_id import_thread(struct definitions *definitions, struct thread thread, uint64_t birth_offset)
+static thread_id import_thread(struct definitions *definitions, struct thread thread, uint64_t start_time_offset)
 {
 	translate(definitions, TABLE_STRINGS, &thread.name);
-	thread.birth += birth_offset;
+	thread.start_time += start_time_offset;
 	thread_id id = catalog_add_thread(definitions->catalog, thread);
 	if (thread.name)
 		catalog_set_thread_name(definitions->catalog, id, thread.name);
@@ -218,7 +218,7 @@ static location_id import_location(struct definitions *definitions, struct locat
 	location_id id = catalog_add_location(catalog, location);
 	if (catalog_location(catalog, id)->frame == location.frame)
 		return id;
-	location.variant = VARIANT_BY_FRAME | location.frame;
+	location.generation = VARIANT_BY_FRAME | location.frame;
 	id = catalog_add_location(catalog, location);
 	return catalog_location(catalog, id)->frame == location.frame ? id : 0;
 }
@@ -241,12 +241,12 @@ static site_id import_site(struct definitions *definitions, struct site site)
 }
 
 static uint32_t import_row(struct definitions *definitions, enum catalog_table table, uint32_t id,
-                           uint64_t birth_offset)
+                           uint64_t start_time_offset)
 {
 	const void *row = definitions->rows[table] + id * table_layouts[table].row_bytes;
 	switch (table) {
 	case TABLE_THREADS:
-		return import_thread(definitions, *(const struct thread *)row, birth_offset);
+		return import_thread(definitions, *(const struct thread *)row, start_time_offset);
 	case TABLE_MODULES:
 		return import_module(definitions, *(const struct module *)row);
 	case TABLE_FUNCTIONS:
@@ -260,14 +260,14 @@ static uint32_t import_row(struct definitions *definitions, enum catalog_table t
 	}
 }
 
-void definitions_import(struct definitions *definitions, uint64_t birth_offset)
+void definitions_import(struct definitions *definitions, uint64_t start_time_offset)
 {
 	/* A table refers only to itself and to those before it. */
 	for (enum catalog_table table = TABLE_STRINGS + 1; table < TABLE_END; table++) {
 		ARRAY(uint32_t) ids = definitions->ids[table];
 		for (uint32_t id = 1; id < arrlenu(ids); id++) {
 			if (ids[id] == ID_STAGED)
-				ids[id] = import_row(definitions, table, id, birth_offset);
+				ids[id] = import_row(definitions, table, id, start_time_offset);
 		}
 		arrfree(definitions->rows[table]);
 	}

@@ -34,8 +34,9 @@ struct definitions {
 /* Adds one chunk, but for its stacks. False if it is malformed: the records before the fault are kept. */
 bool definitions_parse(struct definitions *definitions, struct cursor chunk);
 
-/* Adds the rows to the catalog and completes `ids`. `birth_offset` keeps threads apart from others of equal numbers. */
-void definitions_import(struct definitions *definitions, uint64_t birth_offset);
+/* Adds the rows to the catalog and completes `ids`. `start_time_offset` keeps threads apart from others of equal
+ * numbers. */
+void definitions_import(struct definitions *definitions, uint64_t start_time_offset);
 
 /* After that, for each chunk again. False if it is malformed. */
 bool definitions_import_stacks(struct definitions *definitions, struct cursor chunk);

@@ -148,7 +148,7 @@ static void parse_text(struct cursor *cursor, char *field, size_t field_bytes)
 {
 	struct cursor block = cursor_block(cursor);
 	AUTO_FREE char *text = text_printable((const char *)block.at, MIN(block.left, field_bytes));
-	size_t length = text_cut_length(text, strlen(text), field_bytes - 1);
+	size_t length = text_truncated_length(text, strlen(text), field_bytes - 1);
 	*(char *)mempcpy(field, text, length) = '\0';
 }
 

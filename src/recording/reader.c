@@ -171,7 +171,7 @@ static void load_definitions(struct recording *recording, struct segment *segmen
 {
 	struct definitions definitions = { .catalog = recording->catalog, .spare_ids = spare_ids };
 	bool is_whole = read_definitions(recording, segment, &definitions, definitions_parse);
-	definitions_import(&definitions, segment->birth_offset);
+	definitions_import(&definitions, segment->start_time_offset);
 	is_whole &= read_definitions(recording, segment, &definitions, definitions_import_stacks);
 	segment->threads = TAKE(definitions.ids[TABLE_THREADS]);
 	segment->stacks = TAKE(definitions.ids[TABLE_STACKS]);
@@ -186,7 +186,7 @@ static void load_definitions(struct recording *recording, struct segment *segmen
 		return;
 
 	string_id lost = catalog_add_string(recording->catalog, "[lost]");
-	segment->lost_thread = catalog_add_thread(recording->catalog, (struct thread){ .birth = 1, .name = lost });
+	segment->lost_thread = catalog_add_thread(recording->catalog, (struct thread){ .start_time = 1, .name = lost });
 	segment->lost_site = catalog_add_site(recording->catalog, (struct site){ .name = lost });
 	recording_warn(recording,
 	               "%s has lost names: some stacks show as [truncated], some threads and spans as [lost], and the "

@@ -151,7 +151,7 @@ void writer_add(struct writer *writer, const struct event *event)
 void writer_add_notice(struct writer *writer, const char *text)
 {
 	arrput(writer->notices,
-	       format_string("%.*s", (int)text_cut_length(text, strlen(text), CATALOG_STRING_LIMIT), text));
+	       format_string("%.*s", (int)text_truncated_length(text, strlen(text), CATALOG_STRING_LIMIT), text));
 }
 
 size_t writer_pending_bytes(const struct writer *writer)

@@ -151,7 +151,7 @@ static char *server_message(struct transport *transport)
 	for (const char *at = message; *at; at++)
 		if (!isspace((unsigned char)*at) || (length && at[1] && !isspace((unsigned char)at[1])))
 			message[length++] = isspace((unsigned char)*at) ? ' ' : *at;
-	message[text_cut_length(message, length, MESSAGE_LIMIT_BYTES)] = '\0';
+	message[text_truncated_length(message, length, MESSAGE_LIMIT_BYTES)] = '\0';
 	return message;
 }
 

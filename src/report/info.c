@@ -100,34 +100,34 @@ static void print_origin(const struct page *page, const struct query *query)
 	}
 }
 
-static void print_sources(const struct page *page, const struct session *session, const struct census *census)
+static void print_sources(const struct page *page, const struct session *session, const struct statistics *statistics)
 {
 	for (uint32_t i = 0; i < session->source_count; i++) {
 		const struct sample_source *source = &session->sources[i];
 		AUTO_FREE char *sampled = describe_source(session, source);
-		uint64_t count = census->source_samples[i];
+		uint64_t count = statistics->source_samples[i];
 		print_field(page, i ? "" : "Event", "%s, %s sample%s%s", sampled, format_count(count).text,
 		            plural(count), source->multiplexed ? ", scaled up as it shared a counter" : "");
 	}
 }
 
-static void print_contents(const struct page *page, const struct census *census)
+static void print_contents(const struct page *page, const struct statistics *statistics)
 {
-	if (census->samples)
-		print_field(page, "Samples", "%s, %g%% with complete stacks", format_count(census->samples).text,
-		            percent_of(census->complete_stacks, census->samples));
+	if (statistics->samples)
+		print_field(page, "Samples", "%s, %g%% with complete stacks", format_count(statistics->samples).text,
+		            percent_of(statistics->complete_stacks, statistics->samples));
 	else
 		print_field(page, "Samples", "0");
-	if (census->user_ns || census->kernel_ns)
-		print_field(page, "CPU time", "%s user, %s kernel", format_duration(census->user_ns).text,
-		            format_duration(census->kernel_ns).text);
-	print_field(page, "Threads", "%s in %s process%s", format_count(census->threads).text,
-	            format_count(census->processes).text, census->processes == 1 ? "" : "es");
-	print_field(page, "Spans", "%s", format_count(census->spans).text);
-	print_count(page, "Waits", census->waits);
-	print_count(page, "Allocations", census->allocations);
-	print_count(page, "Marks", census->marks);
-	print_count(page, "Counters", census->counter_values);
+	if (statistics->user_ns || statistics->kernel_ns)
+		print_field(page, "CPU time", "%s user, %s kernel", format_duration(statistics->user_ns).text,
+		            format_duration(statistics->kernel_ns).text);
+	print_field(page, "Threads", "%s in %s process%s", format_count(statistics->threads).text,
+	            format_count(statistics->processes).text, statistics->processes == 1 ? "" : "es");
+	print_field(page, "Spans", "%s", format_count(statistics->spans).text);
+	print_count(page, "Waits", statistics->waits);
+	print_count(page, "Allocations", statistics->allocations);
+	print_count(page, "Marks", statistics->marks);
+	print_count(page, "Counters", statistics->counter_values);
 }
 
 static void print_lines(const struct page *page, const char *label, ARRAY(char *const) lines)
@@ -145,12 +145,12 @@ static const char *remedy_without_debug_file(const struct module *module)
 	return "it has no build id to find a debug file by: record a build that is not stripped";
 }
 
-static void print_modules(const struct page *page, const struct catalog *catalog, const struct census *census)
+static void print_modules(const struct page *page, const struct catalog *catalog, const struct statistics *statistics)
 {
 	static const char *const states[] = { "symbols not read", "no symbols", "only exported symbols" };
 	size_t count = 0;
 	bool has_debug_files = false;
-	FOR_EACH(use, census->modules) {
+	FOR_EACH(use, statistics->modules) {
 		const struct module *module = catalog_module(catalog, use->module);
 		if (!lacks_symbols(module) || ++count > LISTED_MODULE_LIMIT)
 			continue;
@@ -158,7 +158,7 @@ static void print_modules(const struct page *page, const struct catalog *catalog
 			page_heading(page, "Modules that lack symbols, with the share of stacks that they are in");
 		AUTO_FREE char *debug_file = missing_debug_file(catalog, module);
 		/* Paths stay in one piece, so that they can be pasted. */
-		fprintf(page->out, "%*.1f%%  %s (%s)\n", PATH_INDENT - 3, percent_of(use->stacks, census->stacks),
+		fprintf(page->out, "%*.1f%%  %s (%s)\n", PATH_INDENT - 3, percent_of(use->stacks, statistics->stacks),
 		        catalog_string(catalog, module->path), states[module->symbols]);
 		if (debug_file)
 			fprintf(page->out, "%*smissing %s\n", PATH_INDENT, "", debug_file);
@@ -174,12 +174,12 @@ static void print_modules(const struct page *page, const struct catalog *catalog
 		               "recording with --debug-dir DIR.");
 }
 
-void info_print_text(const struct page *page, const struct query *query, const struct census *census)
+void info_print_text(const struct page *page, const struct query *query, const struct statistics *statistics)
 {
 	const struct recording *recording = query_recording(query);
 	print_origin(page, query);
-	print_sources(page, query_session(query), census);
-	print_contents(page, census);
+	print_sources(page, query_session(query), statistics);
+	print_contents(page, statistics);
 
 	ARRAY(char *) losses = describe_losses(query_session(query));
 	if (!losses)
@@ -189,7 +189,7 @@ void info_print_text(const struct page *page, const struct query *query, const s
 	print_lines(page, "Lost", losses);
 	strings_free(losses);
 	print_lines(page, "Notices", recording_notices(recording));
-	print_modules(page, query_catalog(query), census);
+	print_modules(page, query_catalog(query), statistics);
 }
 
 static void write_lines(struct json *json, const char *key, ARRAY(char *const) lines)
@@ -200,7 +200,7 @@ static void write_lines(struct json *json, const char *key, ARRAY(char *const) l
 	json_end_array(json);
 }
 
-static void write_sources(struct json *json, const struct session *session, const struct census *census)
+static void write_sources(struct json *json, const struct session *session, const struct statistics *statistics)
 {
 	json_begin_array(json, "events");
 	for (uint32_t i = 0; i < session->source_count; i++) {
@@ -208,16 +208,16 @@ static void write_sources(struct json *json, const struct session *session, cons
 		json_string(json, "name", session->sources[i].name);
 		json_unsigned(json, "period", session->sources[i].period);
 		json_bool(json, "multiplexed", session->sources[i].multiplexed);
-		json_unsigned(json, "samples", census->source_samples[i]);
+		json_unsigned(json, "samples", statistics->source_samples[i]);
 		json_end_object(json);
 	}
 	json_end_array(json);
 }
 
-static void write_modules(struct json *json, const struct catalog *catalog, const struct census *census)
+static void write_modules(struct json *json, const struct catalog *catalog, const struct statistics *statistics)
 {
 	json_begin_array(json, "modules");
-	FOR_EACH(use, census->modules) {
+	FOR_EACH(use, statistics->modules) {
 		const struct module *module = catalog_module(catalog, use->module);
 		AUTO_FREE char *debug_file = missing_debug_file(catalog, module);
 		json_begin_object(json, NULL);
@@ -231,7 +231,7 @@ static void write_modules(struct json *json, const struct catalog *catalog, cons
 	json_end_array(json);
 }
 
-void info_write_json(struct json *json, const struct query *query, const struct census *census)
+void info_write_json(struct json *json, const struct query *query, const struct statistics *statistics)
 {
 	const struct session *session = query_session(query);
 	const struct recording *recording = query_recording(query);
@@ -249,22 +249,22 @@ void info_write_json(struct json *json, const struct query *query, const struct 
 	for (size_t i = 0; i < COUNT_OF(features); i++)
 		json_bool(json, features[i].key, (session->features | implied_features(session)) & features[i].feature);
 
-	json_unsigned(json, "samples", census->samples);
-	json_unsigned(json, "complete_stacks", census->complete_stacks);
-	json_unsigned(json, "user_ns", census->user_ns);
-	json_unsigned(json, "kernel_ns", census->kernel_ns);
-	json_unsigned(json, "threads", census->threads);
-	json_unsigned(json, "processes", census->processes);
-	json_unsigned(json, "spans", census->spans);
-	json_unsigned(json, "waits", census->waits);
-	json_unsigned(json, "allocations", census->allocations);
-	json_unsigned(json, "marks", census->marks);
-	json_unsigned(json, "counter_values", census->counter_values);
+	json_unsigned(json, "samples", statistics->samples);
+	json_unsigned(json, "complete_stacks", statistics->complete_stacks);
+	json_unsigned(json, "user_ns", statistics->user_ns);
+	json_unsigned(json, "kernel_ns", statistics->kernel_ns);
+	json_unsigned(json, "threads", statistics->threads);
+	json_unsigned(json, "processes", statistics->processes);
+	json_unsigned(json, "spans", statistics->spans);
+	json_unsigned(json, "waits", statistics->waits);
+	json_unsigned(json, "allocations", statistics->allocations);
+	json_unsigned(json, "marks", statistics->marks);
+	json_unsigned(json, "counter_values", statistics->counter_values);
 	for (size_t kind = 0; kind < LOSS_KIND_END; kind++)
 		json_unsigned(json, loss_keys[kind], session->losses[kind]);
 
-	write_sources(json, session, census);
-	write_modules(json, query_catalog(query), census);
+	write_sources(json, session, statistics);
+	write_modules(json, query_catalog(query), statistics);
 	write_lines(json, "notices", recording_notices(recording));
 	write_lines(json, "warnings", recording_warnings(recording));
 	json_end_object(json);

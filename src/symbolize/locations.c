@@ -112,19 +112,19 @@ static struct error *check_directory(const char *path)
 	return NULL;
 }
 
-struct error *naming_check_directories(const char *const *directories, size_t count)
+struct error *debug_directories_check(const char *const *directories, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		TRY(check_directory(directories[i]));
 	return NULL;
 }
 
-struct error *naming_symbolize_again(struct catalog *catalog, const char *const *directories, size_t count,
-                                     ARRAY(char *) *notices)
+struct error *locations_symbolize_again(struct catalog *catalog, const char *const *directories, size_t count,
+                                        ARRAY(char *) *notices)
 {
 	if (!count)
 		return NULL;
-	TRY(naming_check_directories(directories, count));
+	TRY(debug_directories_check(directories, count));
 	AUTO_ARRAY(struct placed_location) locations = NULL;
 	for (location_id id = 1; id < catalog_count(catalog, TABLE_LOCATIONS); id++) {
 		const struct location *location = catalog_location(catalog, id);

@@ -18,11 +18,11 @@ frame_id naming_add_unknown(struct catalog *catalog, module_id module, uint64_t 
 enum module_symbols naming_module_symbols(enum symbol_quality quality);
 
 /* Fails if one of --debug-dir's values is no directory that can be read. */
-struct error *naming_check_directories(const char *const *directories, size_t count);
+struct error *debug_directories_check(const char *const *directories, size_t count);
 
 /*
  * Symbolizes again each module for which one of the directories has a better file with the same build id. Fails if
  * one of them is no directory. Appends what the user should be told to `*notices`, an array for strings_free().
  */
-struct error *naming_symbolize_again(struct catalog *catalog, const char *const *directories, size_t count,
-                                     ARRAY(char *) *notices);
+struct error *locations_symbolize_again(struct catalog *catalog, const char *const *directories, size_t count,
+                                        ARRAY(char *) *notices);

@@ -159,13 +159,13 @@ static void notify(void *context, const char *text)
 	arrput(feed->notices, copy_string(text));
 }
 
-struct capture_output feed_output(struct feed *feed)
+struct sink_output feed_output(struct feed *feed)
 {
-	return (struct capture_output){ .context = feed,
-		                        .write = write_bytes,
-		                        .end_segment = end_segment,
-		                        .notify = notify,
-		                        .notify_context = feed };
+	return (struct sink_output){ .context = feed,
+		                     .write = write_bytes,
+		                     .end_segment = end_segment,
+		                     .notify = notify,
+		                     .notify_context = feed };
 }
 
 void feed_aim(struct feed *feed, const struct focus *focus, const struct snapshot *frozen)

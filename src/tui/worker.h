@@ -14,7 +14,7 @@ void feed_free(struct feed *feed);
 DEFINE_CLEANUP(struct feed *, feed_free)
 
 /* Each cut must end a file, since any window may be saved. */
-struct capture_output feed_output(struct feed *feed);
+struct sink_output feed_output(struct feed *feed);
 
 /* Later snapshots have this focus. With `frozen`, there is just one more, of that window. */
 void feed_aim(struct feed *feed, const struct focus *focus, const struct snapshot *frozen);

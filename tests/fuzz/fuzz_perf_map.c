@@ -8,9 +8,9 @@
 
 static void look_up(struct jit_map *map, uint64_t address)
 {
-	uint32_t variant = jit_map_variant(map, address, UINT64_MAX);
+	uint32_t generation = jit_map_generation(map, address, UINT64_MAX);
 	jit_map_update(map);
-	AUTO_FREE char *name = jit_map_name(map, address, variant);
+	AUTO_FREE char *name = jit_map_name(map, address, generation);
 	FUZZ_CHECK(!name || (*name && !strchr(name, '\n')));
 }
 

@@ -197,7 +197,7 @@ static void destroy_link(void *links, size_t index)
 
 void links_destroy(ARRAY(struct bpf_link *) links)
 {
-	run_side_by_side(arrlenu(links), destroy_link, links);
+	parallel_for(arrlenu(links), destroy_link, links);
 	arrfree(links);
 }
 

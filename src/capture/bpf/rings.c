@@ -78,7 +78,7 @@ static uint32_t choose_ring_bytes(const struct capture_options *options, size_t 
 		return round_ring_bytes(options->buffer_bytes);
 	uint64_t rate_bytes = options->frequency_hz * BYTES_PER_HZ;
 	uint32_t size_bytes = round_ring_bytes(MIN(MAX(rate_bytes, USUAL_DEFAULT_BYTES), LARGEST_DEFAULT_BYTES));
-	uint64_t budget_bytes = options->is_frugal ? FRUGAL_BUDGET_BYTES : DEFAULT_BUDGET_BYTES;
+	uint64_t budget_bytes = options->is_low_memory ? FRUGAL_BUDGET_BYTES : DEFAULT_BUDGET_BYTES;
 	while (size_bytes > SMALLEST_DEFAULT_BYTES && size_bytes * ring_count > budget_bytes)
 		size_bytes /= 2;
 	return size_bytes;
@@ -189,7 +189,7 @@ static struct error *start_shard(struct shard *shard)
 struct error *rings_open(struct rings *rings)
 {
 	size_t count = arrlenu(rings->rings);
-	run_side_by_side(count, create_ring, rings);
+	parallel_for(count, create_ring, rings);
 	rings->stop_fd = eventfd(0, EFD_CLOEXEC);
 	for (size_t first = 0; first < count; first += cpus_per_shard()) {
 		struct shard shard = { .rings = rings,

@@ -75,7 +75,7 @@ static size_t choose_buffer_bytes(const struct capture_options *options)
 	while (size_bytes < (options->buffer_bytes ?: USUAL_BUFFER_BYTES))
 		size_bytes *= 2;
 	AUTO_ARRAY(uint32_t) online = cpus_online();
-	uint64_t budget_bytes = memory_limit(&options->memory) / (options->is_frugal ? 8 : 2);
+	uint64_t budget_bytes = memory_limit(&options->memory) / (options->is_low_memory ? 8 : 2);
 	while (!options->buffer_bytes && size_bytes > SMALLEST_DEFAULT_BYTES &&
 	       size_bytes * arrlenu(online) > budget_bytes)
 		size_bytes /= 2;

@@ -282,7 +282,7 @@ static struct error *follow_thread(void *source, uint32_t tid, bool is_launch)
 	return perf_sampling_add_thread(sampler->sampling, status.pid, tid, is_launch);
 }
 
-static void file_mapped(void *source, const struct mapped_file *mapped)
+static void file_mapped(void *source, const struct file_mapping *mapped)
 {
 	const struct perf_source *sampler = source;
 	if (mapped->is_inherited)

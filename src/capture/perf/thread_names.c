@@ -38,7 +38,7 @@ void thread_names_apply(struct thread_names *names, const struct perf_event_head
 		struct named_thread *thread = thread_names_find(names, comm->pid, comm->tid);
 		set_name(thread, comm->name);
 		if (record->misc & PERF_RECORD_MISC_COMM_EXEC) {
-			thread->identity.birth = time_ns;
+			thread->identity.start_time = time_ns;
 			/* Another thread that calls exec takes over the id of the main one, and brings its own events.
 			 */
 			thread->mark = thread->exited_ns ? 0 : thread->mark;

@@ -49,7 +49,9 @@ static void record(void *source, struct stack_decoder *decoder, const struct rec
 	struct sink *sink = ((const struct capture_parts *)source)->sink;
 	struct catalog *catalog = sink_lock(sink);
 	/* After exec the kernel has only the new program's name, so the record's is not used. */
-	struct thread thread = { .pid = header->thread.pid, .tid = header->thread.tid, .birth = header->thread.birth };
+	struct thread thread = { .pid = header->thread.pid,
+		                 .tid = header->thread.tid,
+		                 .start_time = header->thread.start_time };
 	thread_id id = catalog_add_thread(catalog, thread);
 	if (!catalog_thread(catalog, id)->name)
 		sink_thread(sink, &header->thread);

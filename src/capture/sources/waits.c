@@ -172,7 +172,7 @@ static struct thread_identity identify_waker(const struct wait_details *wait)
 	struct thread_identity waker = wait->waker;
 	if (!wait->waker_is_target) {
 		waker.pid = waker.tid = 0;
-		waker.birth = hash_string(waker.name);
+		waker.start_time = hash_string(waker.name);
 	}
 	return waker;
 }

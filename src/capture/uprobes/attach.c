@@ -83,7 +83,7 @@ static struct bpf_link *attach_event(const struct bpf_program *program, int fd, 
 	return bpf_program__attach_uprobe_opts(program, tid ? (pid_t)tid : -1, path, offsets->probes[index], &options);
 }
 
-struct error *uprobe_attach(const struct mapped_file *mapped, const struct uprobe *probe,
+struct error *uprobe_attach(const struct file_mapping *mapped, const struct uprobe *probe,
                             ARRAY(struct bpf_link *) *links)
 {
 	const struct code_file *file = mapped->file;
@@ -230,7 +230,7 @@ static void detach_link(void *links, size_t index)
 
 void uprobes_detach(ARRAY(struct probe_link) links)
 {
-	run_side_by_side(arrlenu(links), detach_link, links);
+	parallel_for(arrlenu(links), detach_link, links);
 	arrfree(links);
 }
 

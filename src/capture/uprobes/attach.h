@@ -21,7 +21,7 @@ struct uprobe {
 };
 
 /* Appends a link to the array `*links`, for links_destroy(). */
-struct error *uprobe_attach(const struct mapped_file *mapped, const struct uprobe *probe,
+struct error *uprobe_attach(const struct file_mapping *mapped, const struct uprobe *probe,
                             ARRAY(struct bpf_link *) *links);
 
 /*

@@ -287,7 +287,7 @@ static struct probed_file *find_or_plan(struct probe_set *set, const struct loca
 	return file;
 }
 
-static struct probed_file *find_mapped(struct probe_set *set, const struct mapped_file *mapped)
+static struct probed_file *find_mapped(struct probe_set *set, const struct file_mapping *mapped)
 {
 	bool may_have_points = !mapped->is_inherited;
 	FOR_EACH(file, set->files.all) {
@@ -309,7 +309,7 @@ static struct probed_file *find_mapped(struct probe_set *set, const struct mappe
 	return NULL;
 }
 
-void probe_set_file_mapped(struct probe_set *set, const struct mapped_file *mapped)
+void probe_set_file_mapped(struct probe_set *set, const struct file_mapping *mapped)
 {
 	const struct mapping_origin *origin = &mapped->origin;
 	if (!set->is_checked && (!set->first_pids || arrlast(set->first_pids) != origin->pid))

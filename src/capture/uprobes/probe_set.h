@@ -44,7 +44,7 @@ struct probe_set *probe_set_create(const struct capture_parts *parts, struct upr
                                    struct probe_planner planner);
 
 /* Each is for the callback of that name in struct source_type. */
-void probe_set_file_mapped(struct probe_set *set, const struct mapped_file *mapped);
+void probe_set_file_mapped(struct probe_set *set, const struct file_mapping *mapped);
 struct error *probe_set_check(struct probe_set *set);
 void probe_set_tick(struct probe_set *set);
 void probe_set_process_gone(struct probe_set *set, uint32_t pid);

@@ -104,8 +104,8 @@ static char *describe_origin(const struct session *session)
 
 static struct error *write_summary(struct json *json, struct query *query)
 {
-	__attribute__((cleanup(census_deinit))) struct census census = { 0 };
-	TRY(census_take(query, &census));
+	__attribute__((cleanup(statistics_deinit))) struct statistics statistics = { 0 };
+	TRY(statistics_collect(query, &statistics));
 	const struct session *session = query_session(query);
 	AUTO_FREE char *title = export_title(query);
 	AUTO_FREE char *origin = describe_origin(session);
@@ -113,10 +113,10 @@ static struct error *write_summary(struct json *json, struct query *query)
 	json_string(json, "title", title);
 	json_string(json, "origin", origin);
 	json_unsigned(json, "duration_ns", query_window(query).end_ns - query_window(query).start_ns);
-	json_unsigned(json, "samples", census.samples);
-	json_unsigned(json, "complete_stacks", census.complete_stacks);
-	json_unsigned(json, "threads", census.threads);
-	json_unsigned(json, "span_count", census.spans);
+	json_unsigned(json, "samples", statistics.samples);
+	json_unsigned(json, "complete_stacks", statistics.complete_stacks);
+	json_unsigned(json, "threads", statistics.threads);
+	json_unsigned(json, "span_count", statistics.spans);
 	json_unsigned(json, "lost_events",
 	              losses[LOSS_SAMPLES] + losses[LOSS_SPAN_EVENTS] + losses[LOSS_WAITS] + losses[LOSS_ALLOCATIONS]);
 	return NULL;

@@ -153,7 +153,7 @@ static Pprof__Label *add_label(struct encoder *encoder, Pprof__Sample *sample, c
 {
 	Pprof__Label *label = make_message(encoder, &pprof__label__descriptor);
 	char value[LABEL_VALUE_LIMIT + 1];
-	size_t length = text_cut_length(text, strlen(text), LABEL_VALUE_LIMIT);
+	size_t length = text_truncated_length(text, strlen(text), LABEL_VALUE_LIMIT);
 	*(char *)mempcpy(value, text, length) = '\0';
 	label->key = add_text(encoder, key);
 	label->str = add_text(encoder, value);

@@ -136,7 +136,7 @@ static void take_firing(struct flight *flight, struct firing firing, uint64_t no
 	firing_merge(&dump->firing, firing);
 }
 
-static enum cut step(void *keeper, uint64_t now_ns, uint64_t last_cut_ns)
+static enum rotation_kind step(void *keeper, uint64_t now_ns, uint64_t last_cut_ns)
 {
 	struct flight *flight = keeper;
 	const struct keeping_settings *settings = flight->settings;
@@ -145,20 +145,20 @@ static enum cut step(void *keeper, uint64_t now_ns, uint64_t last_cut_ns)
 	if (flight->is_requested) {
 		arrput(flight->cut, (struct dump){ .from_ns = earlier_by(now_ns, settings->flight_ns) });
 		flight->is_requested = false;
-		return CUT_FILE;
+		return ROTATE_FILE;
 	}
 	if (flight->triggered.due_ns && now_ns >= flight->triggered.due_ns) {
 		arrput(flight->cut, flight->triggered);
 		flight->triggered = (struct dump){ 0 };
 		flight->cooldown_end_ns = now_ns + settings->cooldown_ns;
-		return CUT_FILE;
+		return ROTATE_FILE;
 	}
 	uint64_t length_ns =
 		MIN(MAX(settings->flight_ns / SEGMENTS_PER_WINDOW, SHORTEST_SEGMENT_NS), LONGEST_SEGMENT_NS);
 	if (now_ns - last_cut_ns < length_ns && flight->fresh_bytes < settings->flight_bytes / SEGMENTS_PER_WINDOW)
-		return CUT_NONE;
+		return ROTATE_NONE;
 	flight->fresh_bytes = 0;
-	return CUT_SEGMENT;
+	return ROTATE_SEGMENT;
 }
 
 static struct error *write_bytes(void *keeper, const uint8_t *bytes, size_t size_bytes)

@@ -4,7 +4,7 @@
 #include "ingest/totals.h"
 #include "recorder/outputs/outputs.h"
 
-/* A member with no comment is as its namesake in keeping.h or capture_output. The first three are required. */
+/* A member with no comment is as its namesake in keeping.h or sink_output. The first three are required. */
 struct keeper_type {
 	/* It sets `*keeper` even if it fails. */
 	struct error *(*create)(const struct keeping_settings *settings, const struct user *user, void **keeper);
@@ -18,7 +18,7 @@ struct keeper_type {
 	char *(*describe)(const void *keeper);
 	void (*request)(void *keeper);
 	/* The cut that it wants now, and gets. The last one was made at `last_cut_ns`. */
-	enum cut (*step)(void *keeper, uint64_t now_ns, uint64_t last_cut_ns);
+	enum rotation_kind (*step)(void *keeper, uint64_t now_ns, uint64_t last_cut_ns);
 	struct error *(*finish)(void *keeper, const struct totals *totals);
 	/* After every finish(): what may take long, and so ends early at a repeated signal to the recorder. */
 	struct error *(*deliver)(void *keeper, struct recorder *recorder);

@@ -99,9 +99,9 @@ static void observe(void *context, const struct catalog *catalog, const struct e
 		keeper->type->observe(keeper->state, catalog, event);
 }
 
-struct capture_output keeping_output(struct keeping *keeping)
+struct sink_output keeping_output(struct keeping *keeping)
 {
-	return (struct capture_output){
+	return (struct sink_output){
 		.context = keeping, .write = write_bytes, .end_segment = end_segment, .observe = observe
 	};
 }
@@ -144,16 +144,16 @@ void keeping_step(struct keeping *keeping, struct capture *capture, uint64_t end
 	uint64_t *oldest_cut_ns = &keeping->cut_times_ns[keeping->cut_count % COUNT_OF(keeping->cut_times_ns)];
 	if (*oldest_cut_ns > keeping->written_ns || now_ns + LAST_CUT_NS > end_ns)
 		return;
-	enum cut cut = CUT_NONE;
+	enum rotation_kind cut = ROTATE_NONE;
 	FOR_EACH_KEEPER(keeper, keeping, step) {
-		enum cut wanted = keeper->type->step(keeper->state, now_ns, keeping->last_cut_ns);
+		enum rotation_kind wanted = keeper->type->step(keeper->state, now_ns, keeping->last_cut_ns);
 		cut = MAX(cut, wanted);
 	}
-	if (cut == CUT_NONE)
+	if (cut == ROTATE_NONE)
 		return;
 	keeping->cut_count++;
 	keeping->last_cut_ns = *oldest_cut_ns = now_ns;
-	capture_cut(capture, cut);
+	capture_rotate(capture, cut);
 }
 
 /* The files are safe before a server is waited for. */

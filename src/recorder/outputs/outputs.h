@@ -41,7 +41,7 @@ struct keeping;
 /* Proves that the files can be written, and changes none. The settings and the user must outlive the result. */
 struct error *keeping_create(const struct keeping_settings *settings, const struct user *user, struct keeping **out);
 
-struct capture_output keeping_output(struct keeping *keeping);
+struct sink_output keeping_output(struct keeping *keeping);
 
 /* The capture has started. */
 struct error *keeping_start(struct keeping *keeping);

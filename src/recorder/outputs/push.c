@@ -187,14 +187,14 @@ static bool is_profile_full(const struct pusher *pusher)
 	return arrlenu(pusher->queue.open.bytes) > pusher->settings->push_queue_bytes / PROFILES_PER_QUEUE;
 }
 
-static enum cut step(void *keeper, uint64_t now_ns, uint64_t last_cut_ns)
+static enum rotation_kind step(void *keeper, uint64_t now_ns, uint64_t last_cut_ns)
 {
 	struct pusher *pusher = keeper;
 	LOCK_SCOPE(&pusher->lock);
 	if (now_ns < pusher->cut_due_ns)
-		return is_profile_full(pusher) && now_ns - last_cut_ns >= NS_PER_SECOND ? CUT_PROFILE : CUT_NONE;
+		return is_profile_full(pusher) && now_ns - last_cut_ns >= NS_PER_SECOND ? ROTATE_PROFILE : ROTATE_NONE;
 	pusher->cut_due_ns = next_due_ns(pusher->cut_due_ns, pusher->settings->push_interval_ns, now_ns);
-	return CUT_PROFILE;
+	return ROTATE_PROFILE;
 }
 
 static struct error *write_bytes(void *keeper, const uint8_t *bytes, size_t size_bytes)

@@ -59,14 +59,14 @@ static void request(void *keeper)
 	((struct rotation *)keeper)->is_requested = true;
 }
 
-static enum cut step(void *keeper, uint64_t now_ns, uint64_t last_cut_ns)
+static enum rotation_kind step(void *keeper, uint64_t now_ns, uint64_t last_cut_ns)
 {
 	struct rotation *rotation = keeper;
 	if (now_ns < rotation->due_ns && !rotation->is_requested)
-		return now_ns - last_cut_ns >= SEGMENT_LIMIT_NS ? CUT_SEGMENT : CUT_NONE;
+		return now_ns - last_cut_ns >= SEGMENT_LIMIT_NS ? ROTATE_SEGMENT : ROTATE_NONE;
 	rotation->due_ns = next_due_ns(rotation->due_ns, rotation->settings->rotate_ns, now_ns);
 	rotation->is_requested = false;
-	return CUT_FILE;
+	return ROTATE_FILE;
 }
 
 static struct error *write_bytes(void *keeper, const uint8_t *bytes, size_t size_bytes)

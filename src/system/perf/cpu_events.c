@@ -78,7 +78,7 @@ struct error *cpu_events_refresh(struct cpu_events *set)
 
 void cpu_events_close(struct cpu_events *set)
 {
-	run_side_by_side(arrlenu(set->events), close_event, set);
+	parallel_for(arrlenu(set->events), close_event, set);
 	arrfree(set->events);
 	arrfree(set->unsupported_cpus);
 }

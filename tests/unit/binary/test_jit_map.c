@@ -26,13 +26,13 @@ static void write_map(const char *mode, const char *text)
 
 static uint32_t sample(struct jit_map *map, uint64_t address)
 {
-	return jit_map_variant(map, address, monotonic_ns());
+	return jit_map_generation(map, address, monotonic_ns());
 }
 
-static const char *name_of(struct jit_map *map, uint64_t address, uint32_t variant)
+static const char *name_of(struct jit_map *map, uint64_t address, uint32_t generation)
 {
 	jit_map_update(map);
-	return keep(jit_map_name(map, address, variant) ?: copy_string("(none)"));
+	return keep(jit_map_name(map, address, generation) ?: copy_string("(none)"));
 }
 
 static const char *name_now(struct jit_map *map, uint64_t address)
@@ -70,12 +70,12 @@ TEST(a_reused_address_keeps_the_name_it_had_at_the_sample)
 TEST(a_map_written_after_the_samples_names_them)
 {
 	OPEN_MAP(map);
-	uint32_t variant = sample(map, 0x1000);
-	assert_string_equal(name_of(map, 0x1000, variant), "(none)");
+	uint32_t generation = sample(map, 0x1000);
+	assert_string_equal(name_of(map, 0x1000, generation), "(none)");
 	write_map("w", "1000 10 half a li");
-	assert_string_equal(name_of(map, 0x1000, variant), "(none)");
+	assert_string_equal(name_of(map, 0x1000, generation), "(none)");
 	write_map("a", "ne\n1000 10 later\n");
-	assert_string_equal(name_of(map, 0x1000, variant), "half a line");
+	assert_string_equal(name_of(map, 0x1000, generation), "half a line");
 	write_map("a", "2000 10 never ended");
 	jit_map_take_last_line(map);
 	assert_string_equal(name_now(map, 0x2000), "never ended");
@@ -100,10 +100,10 @@ TEST(attaching_to_a_long_map_gives_the_latest_name)
 {
 	OPEN_MAP(map);
 	write_map("w", text_of("1000 10 stale\n2000 10 %0600000d\n1000 10 current\n", 0));
-	uint32_t variant = sample(map, 0x1000);
+	uint32_t generation = sample(map, 0x1000);
 	jit_map_update(map);
 	write_map("a", "1000 10 future\n");
-	assert_string_equal(name_of(map, 0x1000, variant), "current");
+	assert_string_equal(name_of(map, 0x1000, generation), "current");
 	assert_string_equal(name_now(map, 0x2000), "(none)");
 }
 
@@ -137,10 +137,10 @@ TEST(a_huge_map_is_read_up_to_the_limit)
 {
 	OPEN_MAP(map);
 	write_map("w", "1000 10 early\n");
-	uint32_t variant = sample(map, 0x1000);
+	uint32_t generation = sample(map, 0x1000);
 	for (uint64_t start = 1; start <= 33; start++)
 		write_map("a", text_of("%lx 4000000 huge\n", (unsigned long)start << 32));
-	assert_string_equal(name_of(map, 0x1000, variant), "early");
+	assert_string_equal(name_of(map, 0x1000, generation), "early");
 	assert_contains(keep(jit_map_problem(map)), "too large");
 	assert_string_equal(name_now(map, 0x1000), "(none)");
 }

@@ -16,7 +16,7 @@ static struct sink *start_sink(char ***notices)
 {
 	static const struct capture_options options;
 	struct sink *sink =
-		sink_create(&options, &(struct capture_output){ .notify = collect_notice, .notify_context = notices });
+		sink_create(&options, &(struct sink_output){ .notify = collect_notice, .notify_context = notices });
 	sink_start(sink, &(struct session){ .start_ns = monotonic_ns(), .start_unix_ns = 1 });
 	return sink;
 }
@@ -25,17 +25,17 @@ TEST(a_segment_has_the_date_of_its_own_start)
 {
 	AUTO(sink_free) struct sink *sink = start_sink(NULL);
 	uint64_t before_ns = clock_read_ns(CLOCK_REALTIME);
-	sink_cut(sink, true);
+	sink_rotate(sink, true);
 	assert_in_range(sink->newest->session.start_unix_ns, before_ns, clock_read_ns(CLOCK_REALTIME));
 }
 
 TEST(the_start_lies_in_the_future_until_it_is_set_and_outlasts_segments)
 {
 	static const struct capture_options options;
-	AUTO(sink_free) struct sink *sink = sink_create(&options, &(struct capture_output){ 0 });
+	AUTO(sink_free) struct sink *sink = sink_create(&options, &(struct sink_output){ 0 });
 	assert_int_equal(sink_start_ns(sink), UINT64_MAX);
 	sink_start(sink, &(struct session){ .start_ns = 7 });
-	sink_cut(sink, true);
+	sink_rotate(sink, true);
 	assert_int_equal(sink_start_ns(sink), 7);
 }
 
@@ -53,7 +53,7 @@ TEST(the_last_notice_says_that_more_were_left_out)
 
 static const char *name_in_next_segment(struct sink *sink, const struct thread_identity *identity)
 {
-	sink_cut(sink, false);
+	sink_rotate(sink, false);
 	struct catalog *catalog = sink_lock(sink);
 	const char *name = catalog_string(catalog, catalog_thread(catalog, sink_thread(sink, identity))->name);
 	sink_unlock(sink);
@@ -63,7 +63,7 @@ static const char *name_in_next_segment(struct sink *sink, const struct thread_i
 TEST(a_chosen_name_outlasts_segments_until_it_is_forgotten)
 {
 	AUTO(sink_free) struct sink *sink = start_sink(NULL);
-	const struct thread_identity identity = { .birth = 1, .pid = 2, .tid = 3, .name = "server" };
+	const struct thread_identity identity = { .start_time = 1, .pid = 2, .tid = 3, .name = "server" };
 	sink_name_thread(sink, &identity, "worker", strlen("worker"));
 	assert_string_equal(name_in_next_segment(sink, &identity), "worker");
 	sink_forget_thread_name(sink, &identity);
@@ -76,7 +76,7 @@ TEST(a_loss_that_cannot_be_counted_shows_in_every_later_segment)
 	AUTO(sink_free) struct sink *sink = start_sink(&notices);
 	sink_notice_loss(sink, "a file has no probes");
 	sink_notice_loss(sink, "a file has no probes");
-	sink_cut(sink, true);
+	sink_rotate(sink, true);
 	assert_int_equal(sink->newest->session.losses[LOSS_UNCOUNTED], 1);
 	strings_free(notices);
 }
@@ -102,7 +102,7 @@ static void add_new_stack(struct sink *sink, uint64_t number)
 TEST(segments_that_no_output_takes_stay_within_their_share_and_the_rest_is_counted)
 {
 	static const struct capture_options options = { .memory.limit_bytes = 32 << 20 };
-	AUTO(sink_free) struct sink *sink = sink_create(&options, &(struct capture_output){ 0 });
+	AUTO(sink_free) struct sink *sink = sink_create(&options, &(struct sink_output){ 0 });
 	sink_start(sink, &(struct session){ .start_ns = 1 });
 	for (uint64_t number = 1; number <= 5000; number++)
 		add_new_stack(sink, number);

@@ -10,14 +10,14 @@ TEST(a_real_recording_of_format_1_opens_whole)
 	assert_ok(recording_open((const char *[]){ "tests/data/format-1.data" }, 1, &recording));
 	AUTO(query_free) struct query *query = NULL;
 	assert_ok(query_create(recording, &(struct selection){ 0 }, &query));
-	struct census census;
-	assert_ok(census_take(query, &census));
-	assert_int_equal(census.samples, 456);
-	assert_int_equal(census.complete_stacks, 456);
-	assert_int_equal(census.spans, 3406);
-	assert_int_equal(census.waits, 967);
-	assert_int_equal(census.counter_values, 851);
-	census_deinit(&census);
+	struct statistics statistics;
+	assert_ok(statistics_collect(query, &statistics));
+	assert_int_equal(statistics.samples, 456);
+	assert_int_equal(statistics.complete_stacks, 456);
+	assert_int_equal(statistics.spans, 3406);
+	assert_int_equal(statistics.waits, 967);
+	assert_int_equal(statistics.counter_values, 851);
+	statistics_deinit(&statistics);
 
 	const char *events = list_events(recording);
 	assert_contains(events,

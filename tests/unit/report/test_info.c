@@ -2,29 +2,29 @@
 #include "tests/support/builder.h"
 #include "tests/support/json.h"
 
-static void print_json(FILE *out, const struct query *query, const struct census *census)
+static void print_json(FILE *out, const struct query *query, const struct statistics *statistics)
 {
 	struct json *json = json_start(out, JSON_INDENTED);
-	info_write_json(json, query, census);
+	info_write_json(json, query, statistics);
 	json_finish(json);
 }
 
-static void print_text(FILE *out, const struct query *query, const struct census *census)
+static void print_text(FILE *out, const struct query *query, const struct statistics *statistics)
 {
-	info_print_text(&(struct page){ .out = out }, query, census);
+	info_print_text(&(struct page){ .out = out }, query, statistics);
 }
 
 static const char *info_of(struct builder *builder, struct selection selection,
-                           void (*print)(FILE *, const struct query *, const struct census *))
+                           void (*print)(FILE *, const struct query *, const struct statistics *))
 {
 	AUTO(query_free) struct query *query = NULL;
 	assert_ok(query_create(builder_open(builder), &selection, &query));
-	struct census census;
-	assert_ok(census_take(query, &census));
+	struct statistics statistics;
+	assert_ok(statistics_collect(query, &statistics));
 	FILE *out = fopen(scratch_path("info"), "we");
-	print(out, query, &census);
+	print(out, query, &statistics);
 	fclose(out);
-	census_deinit(&census);
+	statistics_deinit(&statistics);
 	return read_whole_file(scratch_path("info"), NULL);
 }
 

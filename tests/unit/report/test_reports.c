@@ -49,7 +49,7 @@ struct results {
 	struct wait_table *locks;
 	struct wait_table *waits;
 	struct comparison *comparison;
-	struct census census;
+	struct statistics statistics;
 };
 
 static const struct results *analyze(void)
@@ -62,7 +62,7 @@ static const struct results *analyze(void)
 	assert_ok(wait_table_of_query(query_of_server("lock"), 3, &results->locks));
 	assert_ok(wait_table_of_query(query_of_server("wall"), 3, &results->waits));
 	assert_ok(comparison_create(results->cpu, query_of_server(NULL), BASIS_AUTO, &results->comparison));
-	assert_ok(census_take(results->cpu, &results->census));
+	assert_ok(statistics_collect(results->cpu, &results->statistics));
 	return results;
 }
 
@@ -96,7 +96,7 @@ static char *print_all(const struct results *results, unsigned width, bool colou
 	waits_print_text(page, results->locks, 60e6);
 	waits_print_text(page, results->waits, 360e6);
 	diff_print_text(page, results->cpu, results->comparison, 5);
-	info_print_text(page, results->cpu, &results->census);
+	info_print_text(page, results->cpu, &results->statistics);
 	return draft_finish(&draft);
 }
 

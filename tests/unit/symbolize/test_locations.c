@@ -44,7 +44,7 @@ TEST(a_debug_file_names_its_own_build_and_takes_no_name_away)
 		add_location(catalog, add_module(catalog, "/bin/p", "abce0123", MODULE_FILE), address, "p+0x1000");
 
 	ARRAY(char *) notices = NULL;
-	assert_ok(naming_symbolize_again(catalog, &folder, 1, &notices));
+	assert_ok(locations_symbolize_again(catalog, &folder, 1, &notices));
 	assert_string_equal(name_of(catalog, code), "main");
 	assert_string_equal(name_of(catalog, stub), "f@plt");
 	assert_string_equal(name_of(catalog, other), "p+0x1000");
@@ -58,9 +58,9 @@ TEST(a_directory_that_is_missing_or_of_no_use_is_said_to_be)
 {
 	AUTO(catalog_free) struct catalog *catalog = catalog_create();
 	ARRAY(char *) notices = NULL;
-	assert_fails_with(naming_symbolize_again(catalog, &(const char *){ "Makefile" }, 1, &notices),
+	assert_fails_with(locations_symbolize_again(catalog, &(const char *){ "Makefile" }, 1, &notices),
 	                  "takes a folder");
-	assert_ok(naming_symbolize_again(catalog, &(const char *){ "mk" }, 1, &notices));
+	assert_ok(locations_symbolize_again(catalog, &(const char *){ "mk" }, 1, &notices));
 	assert_contains(notices[0], "no file in --debug-dir");
 	strings_free(notices);
 }

@@ -12,26 +12,26 @@ static void await_post(sem_t *semaphore)
 
 static void *run_beacon(void *context)
 {
-	struct beacon *beacon = context;
-	beacon->id = (uint32_t)gettid();
-	sem_post(&beacon->started);
-	await_post(&beacon->stopped);
+	struct liveness_thread *liveness_thread = context;
+	liveness_thread->id = (uint32_t)gettid();
+	sem_post(&liveness_thread->started);
+	await_post(&liveness_thread->stopped);
 	return NULL;
 }
 
-struct error *beacon_start(struct beacon *beacon)
+struct error *liveness_thread_start(struct liveness_thread *liveness_thread)
 {
-	sem_init(&beacon->started, 0, 0);
-	sem_init(&beacon->stopped, 0, 0);
-	TRY(thread_start(&beacon->thread, "spperf-beacon", run_beacon, beacon));
-	await_post(&beacon->started);
+	sem_init(&liveness_thread->started, 0, 0);
+	sem_init(&liveness_thread->stopped, 0, 0);
+	TRY(thread_start(&liveness_thread->thread, "spperf-beacon", run_beacon, liveness_thread));
+	await_post(&liveness_thread->started);
 	return NULL;
 }
 
-void beacon_stop(struct beacon *beacon)
+void liveness_thread_stop(struct liveness_thread *liveness_thread)
 {
-	if (!beacon->id)
+	if (!liveness_thread->id)
 		return;
-	sem_post(&beacon->stopped);
-	pthread_join(beacon->thread, NULL);
+	sem_post(&liveness_thread->stopped);
+	pthread_join(liveness_thread->thread, NULL);
 }

@@ -10,7 +10,7 @@
 
 #include "base/error.h"
 
-struct beacon {
+struct liveness_thread {
 	/* 0 unless it was started. */
 	uint32_t id;
 	pthread_t thread;
@@ -18,7 +18,7 @@ struct beacon {
 	sem_t stopped;
 };
 
-struct error *beacon_start(struct beacon *beacon);
+struct error *liveness_thread_start(struct liveness_thread *liveness_thread);
 
 /* Does nothing to one that was not started. */
-void beacon_stop(struct beacon *beacon);
+void liveness_thread_stop(struct liveness_thread *liveness_thread);

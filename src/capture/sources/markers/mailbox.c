@@ -81,7 +81,7 @@ static bool read_state(int fd, uint64_t address, struct module_state *state)
 }
 
 /* The mapping is the module's text, or else the second mapping of its probes, which outlasts a move of the text. */
-static bool find_state(int fd, const struct mapped_file *mapped, uint64_t state_address, struct module_state *state)
+static bool find_state(int fd, const struct file_mapping *mapped, uint64_t state_address, struct module_state *state)
 {
 	if (read_state(fd, mapped->bias + state_address, state))
 		return true;
@@ -93,7 +93,7 @@ static bool find_state(int fd, const struct mapped_file *mapped, uint64_t state_
 	return read_state(fd, mapped->origin.mapping.start - (uint64_t)(int64_t)state->probe_page_offset, state);
 }
 
-struct error *mailbox_switch_on(struct marker_recorder recorder, const struct mapped_file *mapped,
+struct error *mailbox_switch_on(struct marker_recorder recorder, const struct file_mapping *mapped,
                                 uint64_t state_address, bool *was_missed)
 {
 	*was_missed = false;

@@ -33,5 +33,5 @@ struct error *mailbox_answer(struct marker_recorder recorder, uint32_t tid, uint
  * Switches on the markers of a process that has a module of version 2. Until the module's constructor runs, there is
  * nothing to switch. `state_address` is in the file's terms. `*was_missed` says that the module ran with them off.
  */
-struct error *mailbox_switch_on(struct marker_recorder recorder, const struct mapped_file *mapped,
+struct error *mailbox_switch_on(struct marker_recorder recorder, const struct file_mapping *mapped,
                                 uint64_t state_address, bool *was_missed);

@@ -23,7 +23,7 @@ void marker_probes_prepare(struct bpf_program *program)
 	bpf_program__set_expected_attach_type(program, (enum bpf_attach_type)ATTACH_TYPE_UPROBE_MULTI);
 }
 
-static int attach_as_one(const struct mapped_file *mapped, const struct uprobe probes[2])
+static int attach_as_one(const struct file_mapping *mapped, const struct uprobe probes[2])
 {
 	uint64_t offsets[2], semaphore_offsets[2] = { 0 }, cookies[2];
 	for (int i = 0; i < 2; i++) {
@@ -47,7 +47,7 @@ static int attach_as_one(const struct mapped_file *mapped, const struct uprobe p
 	return (int)syscall(SYS_bpf, BPF_LINK_CREATE, &request, sizeof(request));
 }
 
-struct error *marker_probes_attach(const struct mapped_file *mapped, const struct bpf_program *program,
+struct error *marker_probes_attach(const struct file_mapping *mapped, const struct bpf_program *program,
                                    const struct usdt_probe *batch, const struct usdt_probe *ready, uint32_t recorder_id,
                                    uint64_t cookie, struct marker_probes *out)
 {

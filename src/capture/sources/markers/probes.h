@@ -21,7 +21,7 @@ void marker_probes_prepare(struct bpf_program *program);
  * Attaches to `batch` for all processes, and then to this recorder's slot of `ready`: the kernel sets a semaphore
  * before the program is on its probe, so it takes a second one to say that it is.
  */
-struct error *marker_probes_attach(const struct mapped_file *mapped, const struct bpf_program *program,
+struct error *marker_probes_attach(const struct file_mapping *mapped, const struct bpf_program *program,
                                    const struct usdt_probe *batch, const struct usdt_probe *ready, uint32_t recorder_id,
                                    uint64_t cookie, struct marker_probes *out);
 

@@ -27,7 +27,7 @@
 #define DIRECT_RECORDS_WORTH_A_NOTICE 10000
 
 struct stream_key {
-	uint64_t birth;
+	uint64_t start_time;
 	/* 0 in version 2, where a thread has at most one buffer. */
 	uint64_t claimed_at;
 	uint32_t pid;
@@ -82,7 +82,7 @@ struct marker_reader {
 static struct stream_key key_of(const struct span_batch *batch)
 {
 	const struct thread_identity *thread = &batch->header.thread;
-	return (struct stream_key){ thread->birth, batch->flags & SPAN_BATCH_VERSION_2 ? 0 : batch->claimed_at,
+	return (struct stream_key){ thread->start_time, batch->flags & SPAN_BATCH_VERSION_2 ? 0 : batch->claimed_at,
 		                    thread->pid, thread->tid };
 }
 
@@ -361,7 +361,7 @@ struct error *marker_reader_create(const struct capture_parts *parts, struct mar
                                    struct marker_reader **out)
 {
 	AUTO(marker_reader_free) struct marker_reader *reader = NEW(struct marker_reader);
-	uint32_t size_bytes = SMALLEST_RING_BYTES / (parts->options->is_frugal ? 2 : 1), slot = 0;
+	uint32_t size_bytes = SMALLEST_RING_BYTES / (parts->options->is_low_memory ? 2 : 1), slot = 0;
 	while (size_bytes < parts->options->buffer_bytes && size_bytes < 1u << 30)
 		size_bytes *= 2;
 	*reader = (struct marker_reader){

@@ -136,7 +136,7 @@ site_id marker_sites_of_text(struct marker_sites *sites, uint64_t place, const c
 	size_t place_length = read_string(sites, place, key, PLACE_LIMIT);
 	key[place_length] = '\n';
 	char *shown = key + place_length + 1;
-	size_t kept = text_cut_length(name, length, MARKER_NAME_LIMIT);
+	size_t kept = text_truncated_length(name, length, MARKER_NAME_LIMIT);
 	stpcpy(mempcpy(shown, name, kept), kept < length ? ELLIPSIS : "");
 
 	ptrdiff_t index = map_position(sites->by_text, key);

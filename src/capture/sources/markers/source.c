@@ -20,7 +20,7 @@
 struct markers {
 	const struct capture_parts *parts;
 	struct marker_reader *reader;
-	struct beacon beacon;
+	struct liveness_thread liveness_thread;
 	/* The targets' first files have been told. */
 	bool is_checked;
 	struct marker_recorder recorder;
@@ -42,11 +42,11 @@ static struct error *create(const struct capture_parts *parts, void **source)
 	struct markers *markers = *source = NEW(struct markers);
 	markers->parts = parts;
 	if (parts->options->command)
-		TRY(beacon_start(&markers->beacon));
+		TRY(liveness_thread_start(&markers->liveness_thread));
 	/* With --no-children, a module of version 1 compares the id with its parent's. */
-	bool uses_pid = !markers->beacon.id || parts->options->no_children;
-	markers->recorder =
-		(struct marker_recorder){ uses_pid ? (uint32_t)getpid() : markers->beacon.id, tsc_is_trusted() };
+	bool uses_pid = !markers->liveness_thread.id || parts->options->no_children;
+	markers->recorder = (struct marker_recorder){ uses_pid ? (uint32_t)getpid() : markers->liveness_thread.id,
+		                                      tsc_is_trusted() };
 	return NULL;
 }
 
@@ -54,7 +54,7 @@ static char *launch_variable(void *source)
 {
 	struct markers *markers = source;
 	return format_string("SPPERF_RECORDER=%u%s:%d:%u", markers->recorder.id,
-	                     markers->parts->options->no_children ? "!" : "", getpid(), markers->beacon.id);
+	                     markers->parts->options->no_children ? "!" : "", getpid(), markers->liveness_thread.id);
 }
 
 static uint32_t read_thread_flags(const struct collector_bpf *skeleton)
@@ -122,7 +122,7 @@ static struct protocol find_protocol(const struct markers *markers, ARRAY(struct
 	return protocol;
 }
 
-static struct error *attach_protocol(struct markers *markers, const struct mapped_file *mapped,
+static struct error *attach_protocol(struct markers *markers, const struct file_mapping *mapped,
                                      struct protocol protocol)
 {
 	struct collector *collector = markers->parts->collector;
@@ -159,7 +159,7 @@ static struct error *attach_protocol(struct markers *markers, const struct mappe
  * Whether the module's constructor has let its code run, or the module is gone again. The address of its state may hold
  * anything else: the loader first maps the whole file there in one piece, and after dlclose the address is reused.
  */
-static bool has_started(const struct mapped_file *mapped, uint64_t state_address)
+static bool has_started(const struct file_mapping *mapped, uint64_t state_address)
 {
 	const struct mapping_origin *origin = &mapped->origin;
 	uint64_t address = mapped->bias + state_address + SPAN_MODULE_START_OFFSET;
@@ -182,7 +182,7 @@ static bool has_batch_probe(ARRAY(struct usdt_probe) probes)
 }
 
 /* A file has both versions if its objects were built with different headers. */
-static struct error *attach_file(struct markers *markers, const struct mapped_file *mapped)
+static struct error *attach_file(struct markers *markers, const struct file_mapping *mapped)
 {
 	AUTO(usdt_free_probes) ARRAY(struct usdt_probe) probes = usdt_read_probes(mapped->file->binary);
 	bool is_understood = false;
@@ -210,7 +210,7 @@ static bool is_attached(const struct markers *markers, const struct code_file *f
 }
 
 /* The probes are in a file for all its users, but in version 2 only a process that is switched on fires them. */
-static struct error *cover(struct markers *markers, const struct mapped_file *mapped)
+static struct error *cover(struct markers *markers, const struct file_mapping *mapped)
 {
 	if (!is_attached(markers, mapped->file))
 		TRY(attach_file(markers, mapped));
@@ -226,7 +226,7 @@ static struct error *cover(struct markers *markers, const struct mapped_file *ma
 	return NULL;
 }
 
-static void file_mapped(void *source, const struct mapped_file *mapped)
+static void file_mapped(void *source, const struct file_mapping *mapped)
 {
 	struct markers *markers = source;
 	struct error *error = binary_is_native(mapped->file->binary) ? cover(markers, mapped) : NULL;
@@ -298,10 +298,10 @@ static void release_file(void *context, size_t index)
 static void free_markers(void *source)
 {
 	struct markers *markers = source;
-	beacon_stop(&markers->beacon);
+	liveness_thread_stop(&markers->liveness_thread);
 	if (markers->reader)
 		marker_reader_free(markers->reader);
-	run_side_by_side(arrlenu(markers->probes), release_file, markers);
+	parallel_for(arrlenu(markers->probes), release_file, markers);
 	arrfree(markers->probes);
 	free(markers);
 }

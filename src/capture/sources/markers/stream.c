@@ -171,7 +171,7 @@ static site_id find_site(struct marker_stream *stream, struct marker_sites *site
 static void emit_with_cut_tag(const struct marker_host *host, struct event *event)
 {
 	char tag[EVENT_TEXT_LIMIT];
-	size_t kept = text_cut_length(event->text, event->text_length, sizeof(tag) - strlen(ELLIPSIS));
+	size_t kept = text_truncated_length(event->text, event->text_length, sizeof(tag) - strlen(ELLIPSIS));
 	memcpy(mempcpy(tag, event->text, kept), ELLIPSIS, sizeof(ELLIPSIS) - 1);
 	event->text = tag;
 	event->text_length = kept + strlen(ELLIPSIS);

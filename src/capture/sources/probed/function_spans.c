@@ -230,7 +230,7 @@ static struct error *create(const struct capture_parts *parts, void **source)
 	return NULL;
 }
 
-static void file_mapped(void *source, const struct mapped_file *mapped)
+static void file_mapped(void *source, const struct file_mapping *mapped)
 {
 	probe_set_file_mapped(((struct function_spans *)source)->probes, mapped);
 }

@@ -63,7 +63,7 @@ static bool apply_pauses(struct span_edges *edges, const struct record_header *h
 	struct thread_slot *slot = &edges->threads[header->thread.tid % THREAD_SLOTS];
 	FOR_EACH(pause, edges->pauses) {
 		if ((pause->pid && pause->pid != header->thread.pid) || header->time_ns < pause->start_ns ||
-		    header->thread.birth > pause->end_ns)
+		    header->thread.start_time > pause->end_ns)
 			continue;
 		if (slot->tid != header->thread.tid || slot->gap_ns < pause->start_ns) {
 			*slot = (struct thread_slot){ header->thread.tid, pause->start_ns };

@@ -197,7 +197,7 @@ char *span_rule_make_tag(const struct span_rule *rule, const struct tagged_span_
 {
 	char *tag = size_bytes > sizeof(record->span) ? whole_tag(rule, record) : NULL;
 	if (tag && strlen(tag) > EVENT_TEXT_LIMIT)
-		memcpy(tag + text_cut_length(tag, strlen(tag), EVENT_TEXT_LIMIT - strlen(ELLIPSIS)), ELLIPSIS,
+		memcpy(tag + text_truncated_length(tag, strlen(tag), EVENT_TEXT_LIMIT - strlen(ELLIPSIS)), ELLIPSIS,
 		       sizeof(ELLIPSIS));
 	return tag;
 }
