@@ -1,5 +1,6 @@
 #include "model/catalog.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/map.h"
@@ -115,6 +116,24 @@ string_id catalog_add_string(struct catalog *catalog, const char *text)
 		return 0;
 	ptrdiff_t index = map_position(catalog->strings, text);
 	return index >= 0 ? (string_id)index : catalog_add_bytes(catalog, text, strlen(text));
+}
+
+frame_id catalog_add_named_frame(struct catalog *catalog, module_id module, const char *name)
+{
+	bool is_kernel = catalog_module(catalog, module)->kind == MODULE_KERNEL;
+	AUTO_FREE char *kernel_name = is_kernel ? format_string("%s_[k]", name) : NULL;
+	struct function function = { .name = catalog_add_string(catalog, kernel_name ?: name), .module = module };
+	return catalog_add_frame(catalog, (struct frame){ .function = catalog_add_function(catalog, function) });
+}
+
+frame_id catalog_add_unknown_frame(struct catalog *catalog, module_id module, uint64_t address)
+{
+	const struct module *row = catalog_module(catalog, module);
+	if (row->kind == MODULE_KERNEL)
+		return catalog_add_named_frame(catalog, module, "[unknown]");
+	const char *path = row->path ? catalog_string(catalog, row->path) : "[unknown]";
+	AUTO_FREE char *name = format_string("%s+0x%" PRIx64, path_basename(path), address);
+	return catalog_add_named_frame(catalog, module, name);
 }
 
 static void add_empty_rows(struct catalog *catalog)

@@ -154,6 +154,16 @@ location_id catalog_add_location(struct catalog *catalog, struct location locati
 stack_id catalog_add_stack(struct catalog *catalog, stack_id caller, location_id location);
 site_id catalog_add_site(struct catalog *catalog, struct site site);
 
+/* Adds a frame that has only a function name, with no file or line. In a kernel module, the name gets the suffix
+ * `_[k]`. */
+frame_id catalog_add_named_frame(struct catalog *catalog, module_id module, const char *name);
+
+/*
+ * Adds the frame for an address that has no symbol, named `module+0xOFFSET`. Kernel addresses are secret, so in the
+ * kernel the name is `[unknown]_[k]`.
+ */
+frame_id catalog_add_unknown_frame(struct catalog *catalog, module_id module, uint64_t address);
+
 void catalog_set_thread_name(struct catalog *catalog, thread_id id, string_id name);
 void catalog_set_module_symbols(struct catalog *catalog, module_id id, enum module_symbols symbols);
 void catalog_set_location_frame(struct catalog *catalog, location_id id, frame_id frame);

@@ -3,7 +3,6 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "recording/tables.h"
-#include "symbolize/locations.h"
 
 /* In `ids`: the row was read, and is not yet imported. */
 #define ID_STAGED UINT32_MAX
@@ -212,7 +211,7 @@ static location_id import_location(struct definitions *definitions, struct locat
 		return 0;
 	/* The recorder did not live to symbolize it, or its symbol is lost. */
 	if (!location.frame)
-		location.frame = naming_add_unknown(catalog, location.module, location.address);
+		location.frame = catalog_add_unknown_frame(catalog, location.module, location.address);
 
 	/* Kernel code has no address here, and another segment may have other code at a JIT's. The frame tells. */
 	location_id id = catalog_add_location(catalog, location);
