@@ -1,12 +1,12 @@
-# `make` builds spperf and its libraries. Each further job has its own file in mk/.
+# `make` builds spperf and its libraries. The other goals are in mk/.
 VERSION := 0.1.0
 BUILD ?= build
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 
-LIBRARIES := ck libxxhash libbpf libdw libelf libzstd zlib liblzma yajl libprotobuf-c libcurl ncursesw
+LIBRARIES := ck libxxhash libbpf libdw libelf libzstd zlib liblzma yajl libprotobuf-c libcurl ncursesw libdebuginfod
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 $(if $(WERROR),-Werror)
-# Both are looked up on first use, so that `make setup` can run before the packages are there.
+# These two variables ask pkg-config on first use, so that `make setup` can run before the packages are installed.
 LIBRARY_CFLAGS = $(eval LIBRARY_CFLAGS := \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags-only-I $(LIBRARIES))))$(LIBRARY_CFLAGS)
 LIBRARY_LIBS = $(eval LIBRARY_LIBS := $(shell $(PKG_CONFIG) --libs $(LIBRARIES)))$(LIBRARY_LIBS)
@@ -14,22 +14,23 @@ SOURCE_FLAGS = -std=gnu11 -fno-strict-aliasing -D_GNU_SOURCE -DSPPERF_VERSION='"
 	-isystem $(BUILD)/generated $(LIBRARY_CFLAGS) $(WARNINGS)
 LINK = $(CC) $(CFLAGS) $(LDFLAGS) -pthread -Wl,--as-needed -o $@ $(filter-out %.a,$^) $(filter %.a,$^) \
 	$(LIBRARY_LIBS) -liberty -lunistring -lpfm -lZydis -lm $(LDLIBS)
+CHECK_LIBRARIES = scripts/check-libraries.sh "$(PKG_CONFIG)" $(LIBRARIES)
 
-SOURCES := $(filter-out src/probe/% src/cli/main.c,$(sort $(shell find src -name "*.c")))
+# core.a holds everything that both spperf and the tests link. The allocator stays out, because it replaces malloc().
+SOURCES := $(filter-out src/probe/% src/cli/main.c src/cli/allocator.c,$(sort $(shell find src -name "*.c")))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
-# Headers made by the build, which a source may include.
-GENERATED :=
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all clean
+.PHONY: all check-libraries clean
 
-include $(sort $(wildcard mk/*.mk))
+# A file may use the variables of the files before it.
+include $(patsubst %,mk/%.mk,generated marker_library workloads tests fuzz benchmarks vm lint install)
 
 all: $(BUILD)/spperf
 
-$(BUILD)/spperf: $(BUILD)/src/cli/main.o $(BUILD)/core.a
+$(BUILD)/spperf: $(BUILD)/src/cli/main.o $(BUILD)/core.a $(BUILD)/src/cli/allocator.o
 	$(LINK)
 
 $(BUILD)/core.a: $(OBJECTS)
@@ -40,6 +41,9 @@ $(BUILD)/%.o: %.c | $(GENERATED)
 	@mkdir -p $(@D)
 	@echo "CC $<"
 	@$(CC) $(SOURCE_FLAGS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
+
+check-libraries:
+	@$(CHECK_LIBRARIES)
 
 clean:
 	rm -rf $(BUILD)

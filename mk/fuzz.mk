@@ -1,5 +1,6 @@
-# `make fuzz` gives each tests/fuzz/fuzz_NAME.c FUZZ_SECONDS under libFuzzer, and `make fuzz-NAME` gives one. What it
-# learns, and any input that fails, is kept in $(BUILD)/fuzz/NAME. `make test-unit` replays the committed seeds.
+# `make fuzz` runs each tests/fuzz/fuzz_NAME.c under libFuzzer for FUZZ_SECONDS, and `make fuzz-NAME` runs one of them.
+# The corpus that a fuzzer grows, and any input that fails, are kept in $(BUILD)/fuzz/NAME. `make test-unit` replays the
+# committed seeds.
 FUZZ_SECONDS ?= 600
 FUZZ_NAMES := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ_BUILD = $(BUILD)/fuzz

@@ -1,4 +1,5 @@
-# `make install`, `make uninstall` and `make deb`. See docs/installing.md.
+# Installing: the packages that spperf needs (`make setup`), and spperf itself (`make install`, `make uninstall` and
+# `make deb`). See docs/installing.md.
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
 INCLUDEDIR ?= $(PREFIX)/include
@@ -13,10 +14,23 @@ DEB_FOLDER ?= $(BUILD)
 INSTALL_DATA = $(INSTALL) -D -m 644
 # A staged or unprivileged installation cannot, and need not, refresh the loader's cache.
 REFRESH_LOADER = $(if $(DESTDIR),,[ "$$(id -u)" -ne 0 ] || PATH="$$PATH:/sbin" ldconfig)
-# pkg-config splits at spaces that have no backslash.
+# Escapes the spaces in a path, because pkg-config splits its values at unescaped spaces.
 pc_path = $(subst $() ,\ ,$(1))
 
-.PHONY: install uninstall deb
+# The lists in packages/ that the goals on the command line need, besides build.txt.
+SETUP_LISTS := $(if $(filter-out setup all demo install deb,$(MAKECMDGOALS)),test) $(filter test-vm bench,$(MAKECMDGOALS))
+
+.PHONY: setup install uninstall deb
+
+# `make setup GOAL` installs the packages that GOAL needs, and then makes GOAL.
+setup:
+	scripts/install-packages.sh build
+	@$(CHECK_LIBRARIES)
+	$(if $(strip $(SETUP_LISTS)),scripts/install-packages.sh $(SETUP_LISTS))
+
+ifneq ($(filter setup,$(MAKECMDGOALS)),)
+.NOTPARALLEL:
+endif
 
 install: all
 	$(INSTALL) -D -m 755 $(BUILD)/spperf "$(DESTDIR)$(BINDIR)/spperf"

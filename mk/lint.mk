@@ -1,13 +1,20 @@
-# `make lint` checks format, clang-tidy, shell scripts and layers. FILES=... narrows the first two.
+# `make lint` checks the JavaScript, the format of the C code, clang-tidy's rules, the shell scripts, the layers and
+# docs/reference.md. FILES=... narrows the format check and clang-tidy to the given files.
 FILES ?= $(shell find $(wildcard src bpf include tests examples) -name node_modules -prune -o \
 	\( -name '*.[ch]' -o -name '*.cpp' \) -print)
 SCRIPTS = .ci/run $(shell find scripts tests -name node_modules -prune -o -name '*.sh' -print)
 TIDY_STAMPS = $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(FILES)))
 TIDY_FLAGS = $(SOURCE_FLAGS)
+# docs/reference.md ends with text that is generated from the tables of commands and options.
+PRINT_REFERENCE = { sed '/^<!-- make reference/q' docs/reference.md && $(BUILD)/spperf __reference; }
 
-.PHONY: lint format lint-format lint-tidy lint-scripts lint-layers
+.PHONY: lint format reference lint-javascript lint-format lint-tidy lint-scripts lint-layers lint-reference
 
-lint: lint-format lint-tidy lint-scripts lint-layers
+lint: lint-javascript lint-format lint-tidy lint-scripts lint-layers lint-reference
+
+lint-javascript: $(NODE_MODULES)/.package-lock.json
+	$(NODE_MODULES)/.bin/tsc --project tests/browser
+	$(NODE_MODULES)/.bin/eslint --config tests/browser/eslint.config.js src/export tests/browser/drive.js
 
 format:
 	@clang-format -i $(FILES)
@@ -23,8 +30,19 @@ $(BUILD)/tidy/%.ok: % .clang-tidy | $(GENERATED)
 	@clang-tidy --quiet $< -- $(TIDY_FLAGS) -fno-caret-diagnostics
 	@touch $@
 
+$(BUILD)/tidy/bpf/%: TIDY_FLAGS = $(BPF_FLAGS)
+$(BUILD)/tidy/$(MODULES)/library.c.ok: TIDY_FLAGS += -DNAME='"one"' -DENTRY=call_plugin
+
 lint-scripts:
 	shellcheck $(SCRIPTS)
 
 lint-layers:
 	scripts/check-layers.sh
+
+# Regenerates the end of docs/reference.md.
+reference: $(BUILD)/spperf
+	@$(PRINT_REFERENCE) >$(BUILD)/reference.md
+	@cp $(BUILD)/reference.md docs/reference.md
+
+lint-reference: $(BUILD)/spperf
+	@$(PRINT_REFERENCE) | diff -u docs/reference.md - || { echo 'Run `make reference`' >&2; exit 1; }

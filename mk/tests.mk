@@ -1,12 +1,13 @@
-# Each test_*.c is one cmocka program. Each C file directly in tests/workloads is one program for them to record.
+# The unit, end-to-end and browser tests. Each test_*.c is one cmocka program.
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*/test_*.c))
 E2E_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/e2e/test_*.c))
-WORKLOADS := $(patsubst tests/workloads/%.c,$(BUILD)/workloads/%,$(wildcard tests/workloads/*.c))
+BROWSER_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/browser/test_*.c))
+NODE_MODULES := tests/browser/node_modules
 SUPPORT_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 RUN_TESTS = SPPERF_BUILD=$(abspath $(BUILD)) scripts/run-tests.sh
 
-.PHONY: test test-unit test-e2e test-sanitized test-threads threads-programs test-programs workloads
+.PHONY: test test-unit test-e2e test-browser test-sanitized test-threads threads-programs test-programs
 
 test: test-unit test-e2e test-browser
 
@@ -16,10 +17,15 @@ test-unit: $(UNIT_TESTS)
 test-e2e: all workloads $(E2E_TESTS)
 	@$(RUN_TESTS) --privileged $(E2E_TESTS)
 
+# Opens exports in headless Chromium.
+test-browser: all $(BUILD)/examples/server $(BROWSER_TESTS) $(NODE_MODULES)/.package-lock.json
+	@$(RUN_TESTS) --privileged $(BROWSER_TESTS)
+
 test-sanitized:
 	$(MAKE) BUILD=$(BUILD)/sanitized CC=clang CFLAGS='-O1 -g $(SANITIZERS)' test-unit
 
-# The ordinary test programs drive an spperf that is built with ThreadSanitizer, and has a draining thread for each CPU.
+# `make test-threads` runs ordinary test programs against an spperf that is built with ThreadSanitizer and has one
+# draining thread for each CPU.
 THREADS_BUILD = $(abspath $(BUILD))/threads
 THREADS_TESTS = $(addprefix $(BUILD)/tests/e2e/,test_threads test_slow_files)
 
@@ -30,22 +36,24 @@ threads-programs: workloads $(THREADS_TESTS)
 test-threads: threads-programs
 	@SPPERF_BUILD=$(THREADS_BUILD) scripts/run-thread-tests.sh $(THREADS_TESTS)
 
-workloads: $(WORKLOADS)
-
-# Builds what `make test` runs, and compiles the guests' tests, the fuzzers and the benchmarks as a check.
+# Builds what `make test` runs. Also compiles the VM tests, the fuzzers and the benchmarks, to check that they compile.
+test-programs: $(BROWSER_TESTS) $(NODE_MODULES)/.package-lock.json
 test-programs: all workloads $(UNIT_TESTS) $(E2E_TESTS) \
 	$(patsubst %.c,$(BUILD)/%.o,$(wildcard $(addprefix tests/,vm/*.c fuzz/*.c bench/*.c bench/*/*.c)))
 
 $(UNIT_TESTS) $(E2E_TESTS): %: %.o $(BUILD)/support.a $(BUILD)/core.a
 	@$(LINK) -lcmocka
 
+$(BROWSER_TESTS): %: %.o $(BUILD)/tests/browser/browser.o $(BUILD)/support.a $(BUILD)/core.a
+	@$(LINK) -lcmocka
+
+# The mock Pyroscope server speaks TLS. With --as-needed, only the tests that use the server depend on these libraries.
+$(BUILD)/tests/%: LDLIBS += -lssl -lcrypto
+
 $(BUILD)/support.a: $(SUPPORT_OBJECTS)
 	@rm -f $@
 	@$(AR) rcsT $@ $^
 
-# Built like stock binaries, whatever CFLAGS says: optimized, and without frame pointers.
-$(BUILD)/workloads/%: tests/workloads/%.c $(wildcard tests/workloads/*.h include/*.h)
-	@mkdir -p $(@D)
-	@echo "CC $<"
-	@$(CC) -std=gnu11 -D_GNU_SOURCE -Iinclude $(WARNINGS) -O2 -g -fomit-frame-pointer -fno-optimize-sibling-calls \
-		-pthread -o $@ $< -ldl
+$(NODE_MODULES)/.package-lock.json: tests/browser/package-lock.json
+	cd tests/browser && npm ci --ignore-scripts --no-audit --no-fund
+	@touch $@

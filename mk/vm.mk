@@ -1,11 +1,12 @@
-# `make test-vm` tests what this machine cannot: Debian's kernels, arm64, a PMU, and all that affects a whole machine.
+# `make test-vm` runs under QEMU the tests that cannot run on the host: those of Debian's kernels, of arm64 and of a
+# PMU, and those that affect a whole machine.
 # `make test-vm-GUEST` boots one guest, such as test-vm-newest-full. These variables narrow a run:
 #   VM_GUESTS='6.1-full rt'      the guests of `make test-vm`
 #   VM_TESTS=vm/test_kernel      the test programs, as paths under tests/
 #   TEST='pattern*'              the tests in those programs
-#   VM_COMMAND='spperf doctor'   a shell command to run in their place
+#   VM_COMMAND='spperf doctor'   a shell command to run instead of the tests
 
-# Each guest is an emulated machine of tests/vm/boot.sh, a kernel, and a mode of preemption.
+# Each guest is three words: a machine that tests/vm/boot.sh emulates, a kernel, and a preemption mode.
 VM_GUEST_6.1-none := x86-64 amd64-6.1 none
 VM_GUEST_6.1-full := x86-64 amd64-6.1 full
 VM_GUEST_6.12-none := x86-64 amd64-6.12 none
@@ -34,7 +35,7 @@ VM_KERNEL_rt := trixie-backports rt
 VM_SPECIAL_TESTS := $(addprefix vm/test_,counting cycles foreign_recording lockdown machine)
 VM_COMMON_TESTS := $(filter-out $(VM_SPECIAL_TESTS),$(patsubst tests/%.c,%,$(sort $(wildcard tests/vm/test_*.c)))) \
 	e2e/test_stacks e2e/test_contention
-# Lockdown cannot be switched off again.
+# Kernel lockdown cannot be switched off again, so its test runs last.
 VM_LAST_TESTS := $(patsubst tests/%.c,%,$(wildcard tests/vm/test_lockdown.c))
 VM_TESTS_x86-64 := $(VM_COMMON_TESTS) vm/test_machine $(VM_LAST_TESTS)
 VM_TESTS_x86-64-large := vm/test_cgroup_contention
@@ -42,14 +43,14 @@ VM_TESTS_arm64 := $(VM_COMMON_TESTS) vm/test_cycles $(addprefix unit/unwind/test
 	$(VM_LAST_TESTS)
 VM_TESTS_arm64-counting := vm/test_counting
 
-# What each of CI's guests leaves to the others, with VM_BRIEF=1. Every test still runs in a guest or on the host.
+# The tests that each of CI's guests skips with VM_BRIEF=1. Every test still runs in some guest or on the host.
 VM_SKIPPED_6.1-full := vm/test_machine vm/test_fallback vm/test_lockdown e2e/test_contention e2e/test_stacks
 VM_SKIPPED_6.12-full := vm/test_machine vm/test_probe_harm vm/test_kernel e2e/test_contention
 VM_SKIPPED_newest-full := vm/test_probe_harm vm/test_cgroup_contention vm/test_lockdown
 VM_SKIPPED_arm64-newest := $(addprefix vm/test_,attaching cgroup_contention fallback probe_harm lockdown) \
 	e2e/test_contention unit/unwind/test_stepping
 
-# What the tests run, as paths under a build folder.
+# The programs that the tests run, as paths under a build directory.
 VM_WORKLOADS := spperf examples/server probed/heap probed/calls workloads/stacks-framed $(WORKLOADS:$(BUILD)/%=%)
 VM_WORKLOADS_arm64 := $(addprefix tests/unit/unwind/shapes-,optimized static debug-frame no-cfi signed)
 
@@ -64,7 +65,7 @@ vm_root = $(VM_CACHE)/root-$1-$(firstword $(shell echo $(VM_FETCHER) $(VM_SUITE)
 VM_ROOT_amd64 := $(call vm_root,amd64)
 VM_ROOT_arm64 := $(call vm_root,arm64)
 
-# Every program signs its return addresses, where the processor can.
+# The variables for the arm64 cross build. Every program signs its return addresses if the processor supports that.
 VM_CROSS := BUILD=$(BUILD)/arm64 CFLAGS=-O1 AR=aarch64-linux-gnu-ar \
 	CC='aarch64-linux-gnu-gcc --sysroot=$(VM_ROOT_arm64) -mbranch-protection=pac-ret' \
 	LDFLAGS=-Wl,-rpath-link=$(VM_ROOT_arm64)/usr/lib/aarch64-linux-gnu \
@@ -72,7 +73,7 @@ VM_CROSS := BUILD=$(BUILD)/arm64 CFLAGS=-O1 AR=aarch64-linux-gnu-ar \
 	PKG_CONFIG_LIBDIR=$(VM_ROOT_arm64)/usr/lib/aarch64-linux-gnu/pkgconfig:$(VM_ROOT_arm64)/usr/share/pkgconfig \
 	pkg-config'
 
-# Each takes the name of a guest.
+# Each of these functions takes the name of a guest.
 vm_machine = $(word 1,$(VM_GUEST_$1))
 vm_kernel = $(VM_CACHE)/linux-$(word 2,$(VM_GUEST_$1))-$(VM_FETCHER)
 vm_architecture = $(firstword $(subst -, ,$(word 2,$(VM_GUEST_$1))))

@@ -1,0 +1,89 @@
+# `make bench` measures every goal of docs/performance.md, one benchmark after another. With -k it continues after a
+# benchmark misses its goal. `make bench-NAME` runs one benchmark. A cmocka program in tests/bench needs no link rule.
+RUN_BENCH = SPPERF_BUILD=$(abspath $(BUILD)) TIME_LIMIT=1800 scripts/run-tests.sh --privileged
+BENCHMARKS := $(addprefix bench-,reading compare exporting markers recording memory symbols unwind uprobes)
+
+.PHONY: bench $(BENCHMARKS) bench-soak tracy
+
+bench: $(BENCHMARKS)
+
+ifneq ($(filter bench,$(MAKECMDGOALS)),)
+.NOTPARALLEL:
+endif
+
+$(BUILD)/tests/bench/%: $(BUILD)/tests/bench/%.o $(BUILD)/support.a $(BUILD)/core.a
+	@$(LINK) -lcmocka
+
+# The time and memory that the reading commands take on large recordings.
+bench-reading: all $(BUILD)/tests/bench/reading $(BUILD)/tests/bench/synthesize
+	@$(RUN_BENCH) $(BUILD)/tests/bench/reading
+
+# spperf compared with other profilers.
+bench-compare: all workloads $(BUILD)/bench/loops $(BUILD)/bench/marker_loop $(BUILD)/tests/bench/compare/compare
+	@$(RUN_BENCH) $(BUILD)/tests/bench/compare/compare
+
+$(BUILD)/tests/bench/compare/compare: $(BUILD)/tests/bench/compare/profilers.o
+
+$(BUILD)/bench/loops: tests/bench/compare/loops.c tests/workloads/workload.h
+	@mkdir -p $(@D)
+	@$(CC) -I. $(WARNINGS) -O2 -g -fomit-frame-pointer -pthread -o $@ $<
+
+bench-exporting: all $(addprefix $(BUILD)/tests/bench/,exporting synthesize) $(NODE_MODULES)/.package-lock.json
+	@$(RUN_BENCH) $(BUILD)/tests/bench/exporting
+
+$(BUILD)/tests/bench/exporting: $(BUILD)/tests/browser/browser.o
+
+# The cost of the span markers. They are compared with Tracy's client if it is under TRACY_PREFIX, where `make tracy`
+# installs it from conda-forge.
+TRACY_PREFIX ?= $(BUILD)/tracy
+TRACY_LOOP = $(if $(wildcard $(TRACY_PREFIX)/include/tracy),$(BUILD)/bench/tracy_loop)
+
+bench-markers: all $(BUILD)/tests/bench/markers $(BUILD)/bench/marker_loop $(TRACY_LOOP)
+	@$(RUN_BENCH) $(BUILD)/tests/bench/markers
+
+$(BUILD)/bench/marker_loop: tests/bench/marker_loop.c include/spperf.h
+	@mkdir -p $(@D)
+	$(CC) -Iinclude $(WARNINGS) -O2 -g -o $@ $<
+
+$(BUILD)/bench/tracy_loop: tests/bench/marker_loop.c
+	@mkdir -p $(@D)
+	$(CXX) -O2 -DTRACY_ENABLE -I$(TRACY_PREFIX)/include/tracy -x c++ -o $@ $< \
+		-L$(TRACY_PREFIX)/lib -Wl,-rpath,$(abspath $(TRACY_PREFIX))/lib -lTracyClient
+
+tracy:
+	micromamba create -y -p $(abspath $(TRACY_PREFIX)) -c conda-forge tracy-profiler-client
+
+bench-recording: $(BUILD)/tests/bench/recording_speed
+	@$<
+
+bench-memory: all workloads $(BUILD)/tests/bench/memory
+	@$(RUN_BENCH) $(BUILD)/tests/bench/memory
+
+# Symbolization. SYMBOLS_FILES=... measures other files, such as a large program's debug file.
+SYMBOLS_FILES ?= $(shell ldd "$$(command -v clang)" | awk '/libc\.so|libLLVM/ { print $$3 }')
+
+bench-symbols: $(BUILD)/tests/bench/symbolize
+	@$< $(SYMBOLS_FILES)
+
+bench-unwind: $(BUILD)/tests/bench/unwind_replay
+	@$(RUN_BENCH) $<
+
+bench-uprobes: all $(BUILD)/tests/bench/uprobes
+	@$(RUN_BENCH) $(BUILD)/tests/bench/uprobes
+
+# `make bench-soak` leaves two recorders running for SOAK_SECONDS. That is too long to be part of `make bench`.
+SOAK_SECONDS ?= 600
+SOAK_FLAGS = -std=gnu11 -D_GNU_SOURCE -I. -Iinclude $(WARNINGS) -O2 -g -fno-optimize-sibling-calls
+
+bench-soak: all $(BUILD)/tests/bench/soak $(BUILD)/bench/soak_target $(BUILD)/bench/soak_library.so
+	@$(if $(filter 0,$(shell id -u)),,sudo) env -u SUDO_UID SOAK_SECONDS=$(SOAK_SECONDS) \
+		SPPERF_BUILD=$(abspath $(BUILD)) $(BUILD)/tests/bench/soak
+
+$(BUILD)/bench/soak_target: tests/bench/soak_target.c tests/workloads/workload.h include/spperf.h
+	@mkdir -p $(@D)
+	$(CC) $(SOAK_FLAGS) -pthread -o $@ $< -ldl
+
+# The build id is "soaksoak" followed by zeros, where each copy of the library gets a number of its own.
+$(BUILD)/bench/soak_library.so: tests/bench/soak_library.c tests/workloads/workload.h
+	@mkdir -p $(@D)
+	$(CC) $(SOAK_FLAGS) -shared -fPIC -Wl,--build-id=0x736f616b736f616b000000000000000000000000 -o $@ $<
