@@ -172,7 +172,7 @@ struct error *capture_attach(struct capture *capture, ARRAY(const uint32_t) pids
 		TRY(rings_open(parts->rings));
 	TRY(processes_listen(parts->processes));
 	FOR_EACH_SOURCE(source, capture, attach)
-		TRY(source->type->attach(source->state));
+		TRY(source->type->attach(source->state, parts->launched_pid));
 	const struct source *sampler = &capture->sources[SOURCE_SAMPLER];
 	TRY(targets_enroll(parts, &(struct thread_follower){ sampler->state, sampler->type->follow_thread }, pids,
 	                   is_launch));

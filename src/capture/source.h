@@ -39,8 +39,8 @@ struct source_type {
 	/* A new "NAME=VALUE" for a command that is launched, or NULL. */
 	char *(*launch_variable)(void *source);
 
-	/* The programs are loaded. */
-	struct error *(*attach)(void *source);
+	/* The programs are loaded. `launched_pid` is the child that will run the command, or 0 without a command. */
+	struct error *(*attach)(void *source, uint32_t launched_pid);
 
 	/* Without a collector: a thread of a target, to be sampled with all that it starts. */
 	struct error *(*follow_thread)(void *source, uint32_t tid, bool is_launch);

@@ -262,7 +262,7 @@ static void *keep_draining(void *source)
 	return NULL;
 }
 
-static struct error *attach(void *source)
+static struct error *attach(void *source, __attribute__((unused)) uint32_t launched_pid)
 {
 	struct perf_source *sampler = source;
 	TRY(perf_sampling_open(sampler->sampling, sampler->epoll_fd));

@@ -34,7 +34,7 @@ static struct error *choose(struct follower *follower, int folder_fd, uint64_t i
 	return NULL;
 }
 
-static struct error *attach(void *source)
+static struct error *attach(void *source, __attribute__((unused)) uint32_t launched_pid)
 {
 	struct follower *follower = source;
 	AUTO_CLOSE int folder_fd = -1;

@@ -136,7 +136,7 @@ static struct error *open_on_new_cpus(struct sampled_event *event)
 	return NULL;
 }
 
-static struct error *attach(void *source)
+static struct error *attach(void *source, __attribute__((unused)) uint32_t launched_pid)
 {
 	struct sampler *sampler = source;
 	struct collector *collector = sampler->parts->collector;

@@ -31,7 +31,7 @@ static struct error *create(const struct capture_parts *parts, void **source)
 	return NULL;
 }
 
-static struct error *attach(void *source)
+static struct error *attach(void *source, __attribute__((unused)) uint32_t launched_pid)
 {
 	const struct capture_parts *parts = source;
 	struct collector_bpf *skeleton = collector_skeleton(parts->collector);

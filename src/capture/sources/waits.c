@@ -76,7 +76,7 @@ static struct error *attach_iterator(struct collector *collector, const struct b
 	return NULL;
 }
 
-static struct error *attach(void *source)
+static struct error *attach(void *source, __attribute__((unused)) uint32_t launched_pid)
 {
 	struct waits *waits = source;
 	struct collector *collector = waits->parts->collector;
