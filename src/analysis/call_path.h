@@ -1,66 +1,44 @@
-/* Stacks as people want to read them: the program's own functions, without the C library and the kernel below. */
+/*
+ * Call paths: stacks as the reports show them, which end at the application's own code.
+ *
+ * A system function belongs to the kernel, the vDSO, the dynamic loader, the C library or a language's standard
+ * library. Every other function is an application function.
+ */
 #pragma once
 
 #include "analysis/call_tree.h"
 #include "base/array.h"
 
-/* Whether a function belongs to the kernel, the C library or a language's standard library. */
+/* Decides by the function's module, and by its name for library code that is inlined or linked statically. */
 bool function_is_system(const struct catalog *catalog, function_id function);
 
-/* The innermost frame of a stack that is no such function, or 0. */
-frame_id own_frame(const struct catalog *catalog, stack_id stack);
+/* The innermost frame of the stack that is in an application function, or 0 if there is none. */
+frame_id innermost_application_frame(const struct catalog *catalog, stack_id stack);
 
+/*
+ * The nearest node at or above `node` that is an application function. If there is none, it is the nearest node outside
+ * the kernel, or else `node` itself.
+ */
+uint32_t innermost_application_node(const struct call_tree *tree, const struct catalog *catalog, uint32_t node);
+
+/* The strings are borrowed from the catalog. */
 struct place {
-	/* An array of function names from the root to the last of the program's own. */
+	/* Function names, from the root of the stack to its innermost application function. Empty without a stack. */
 	ARRAY(const char *) names;
-	/* The first name that is worth showing. */
+	/* The index of the first name that text reports show. Earlier names, such as `_start`, add nothing. */
 	size_t first_shown;
-	/* The name that tells most, which is kept where others must be left out. 0 if none does. */
-	size_t key;
-	/* The system function that the last one called, or NULL. */
+	/*
+	 * The index of the name that best tells this path from others, or 0 if none does. A report that must shorten
+	 * the path keeps that name.
+	 */
+	size_t distinctive;
+	/*
+	 * The library function that the last of `names` called, or "page fault". NULL if it called nothing, or entered
+	 * the kernel in another way.
+	 */
 	const char *call;
 };
 
-struct place place_of_node(const struct call_tree *tree, const struct catalog *catalog, uint32_t node);
-void place_deinit(struct place *place);
-
-/* Who was where, doing what. */
-struct sighting {
-	uint32_t node;
-	string_id thread_name;
-	uint32_t activity;
-};
-
-/* Weighted sightings in one call tree. Starts as all zeros. */
-struct crowd {
-	struct crowd_entry {
-		struct sighting key;
-		uint64_t value;
-	} * entries;
-};
-
-void crowd_add(struct crowd *crowd, struct sighting sighting, uint64_t weight);
-void crowd_deinit(struct crowd *crowd);
-
-/* A part of a crowd that was in one place. */
-struct party {
-	struct place place;
-	uint64_t weight;
-	/* What most of it was, and how many other thread names it had. */
-	enum activity activity;
-	const char *thread_name;
-	size_t other_threads;
-};
-
-enum party_grouping {
-	/* Each of the program's stacks is a party. */
-	GROUP_BY_STACK,
-	/* Stacks that scatter below a function are one party, at that function. */
-	GROUP_BY_TRUNK,
-};
-
-/* An array of at most `limit`, heaviest first, for parties_free(). */
-ARRAY(struct party) crowd_parties(const struct crowd *crowd, const struct call_tree *tree,
-                                  const struct catalog *catalog, enum party_grouping grouping, size_t limit);
-void parties_sort(ARRAY(struct party) parties);
-void parties_free(ARRAY(struct party) parties);
+/* The call path from the root of the tree to `node`. Free it with call_path_deinit(). */
+struct place call_path_of_node(const struct call_tree *tree, const struct catalog *catalog, uint32_t node);
+void call_path_deinit(struct place *path);

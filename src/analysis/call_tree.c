@@ -5,7 +5,7 @@
 #include "base/map.h"
 
 /* From a node and an id, packed by edge_key(), to a node. */
-struct edge {
+struct call_tree_edge {
 	uint64_t key;
 	uint32_t value;
 };
@@ -13,8 +13,8 @@ struct edge {
 struct call_tree {
 	const struct catalog *catalog;
 	ARRAY(struct call_node) nodes;
-	MAP(struct edge) by_name;
-	MAP(struct edge) by_stack;
+	MAP(struct call_tree_edge) by_name;
+	MAP(struct call_tree_edge) by_stack;
 	/* `by_stack` for the root, indexed by stack, since most trees need no more. */
 	ARRAY(uint32_t) below_root;
 	ARRAY(stack_id) pending_stacks;
@@ -50,7 +50,7 @@ void call_tree_free(struct call_tree *tree)
 uint32_t call_tree_child(struct call_tree *tree, uint32_t parent, string_id name)
 {
 	uint64_t key = edge_key(parent, name);
-	const struct edge *edge = map_find(tree->by_name, key);
+	const struct call_tree_edge *edge = map_find(tree->by_name, key);
 	if (edge)
 		return edge->value;
 
@@ -66,7 +66,7 @@ static uint32_t find_stack(struct call_tree *tree, uint32_t parent, stack_id sta
 	if (parent == CALL_TREE_ROOT)
 		return stack < arrlenu(tree->below_root) ? tree->below_root[stack] : 0;
 	uint64_t key = edge_key(parent, stack);
-	const struct edge *edge = map_find(tree->by_stack, key);
+	const struct call_tree_edge *edge = map_find(tree->by_stack, key);
 	return edge ? edge->value : 0;
 }
 

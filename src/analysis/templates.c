@@ -28,7 +28,7 @@ static const char *skip_arguments(const char *at)
 	return NULL;
 }
 
-char *replace_templates(const char *name, const char *stand_in)
+char *replace_templates(const char *name, const char *replacement)
 {
 	AUTO_ARRAY(char) letters = NULL;
 	const char *at = name;
@@ -41,7 +41,7 @@ char *replace_templates(const char *name, const char *stand_in)
 		const char *end = skip_arguments(at);
 		if (!end)
 			break;
-		for (const char *letter = stand_in; *letter; letter++)
+		for (const char *letter = replacement; *letter; letter++)
 			arrput(letters, *letter);
 		at = end;
 	}

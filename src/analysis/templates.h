@@ -2,4 +2,4 @@
 #pragma once
 
 /* A new string, with `stand_in` in place of each outermost `<...>` that follows a word. */
-char *replace_templates(const char *name, const char *stand_in);
+char *replace_templates(const char *name, const char *replacement);

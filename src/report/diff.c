@@ -13,26 +13,26 @@
 static void add_change_cell(struct table *table, const struct change *change)
 {
 	double percent = change_percent(change);
-	enum tone tone = percent > 0 ? TONE_BAD : TONE_GOOD;
+	enum text_style style = percent > 0 ? STYLE_BAD : STYLE_GOOD;
 	const char *mark = change->is_significant ? "" : "~";
 	if (!change->is_significant)
-		tone = TONE_FAINT;
+		style = STYLE_DIM;
 	if (isinf(percent))
-		table_cell(table, tone, "%snew", mark);
+		table_cell(table, style, "%snew", mark);
 	else if (change->new <= 0 && change->old > 0)
-		table_cell(table, tone, "%sgone", mark);
+		table_cell(table, style, "%sgone", mark);
 	else
-		table_cell(table, tone, "%s%+.*f%%", mark, fabs(percent) < 99.95, percent);
+		table_cell(table, style, "%s%+.*f%%", mark, fabs(percent) < 99.95, percent);
 }
 
-static void print_basis(const struct page *page, const struct query *query, const struct comparison *comparison)
+static void print_basis(const struct page *printer, const struct query *query, const struct comparison *comparison)
 {
 	const struct profile *profile = query_profile(query);
-	page_paragraph(page, TONE_STRONG, 0, "%s profile: old %s in %s, new %s in %s", profile->name,
-	               format_amount(profile->measure, comparison->total.old / comparison->scale).text,
-	               format_duration(comparison->old_duration_ns).text,
-	               format_amount(profile->measure, comparison->total.new).text,
-	               format_duration(comparison->new_duration_ns).text);
+	printer_paragraph(printer, STYLE_BOLD, 0, "%s profile: old %s in %s, new %s in %s", profile->name,
+	                  format_amount(profile->measure, comparison->total.old / comparison->scale).text,
+	                  format_duration(comparison->old_duration_ns).text,
+	                  format_amount(profile->measure, comparison->total.new).text,
+	                  format_duration(comparison->new_duration_ns).text);
 	static const char *const targets[BASIS_END] = {
 		[BASIS_SHARE] = "total, so shares are compared",
 		[BASIS_SECOND] = "length of time",
@@ -41,14 +41,14 @@ static void print_basis(const struct page *page, const struct query *query, cons
 	if (comparison->total.old <= 0 || comparison->total.new <= 0)
 		return;
 	if (comparison->basis == BASIS_RUN)
-		page_paragraph(page, TONE_FAINT, 0, "Both runs are taken to have done the same work (see --per).");
+		printer_paragraph(printer, STYLE_DIM, 0, "Both runs are taken to have done the same work (see --per).");
 	else
-		page_paragraph(page, TONE_FAINT, 0, "Old is scaled by %.3g to the same %s%s (see --per).",
-		               comparison->scale, targets[comparison->basis],
-		               comparison->basis == BASIS_INSTANCE ? comparison->unit_span : "");
+		printer_paragraph(printer, STYLE_DIM, 0, "Old is scaled by %.3g to the same %s%s (see --per).",
+		                  comparison->scale, targets[comparison->basis],
+		                  comparison->basis == BASIS_INSTANCE ? comparison->unit_span : "");
 	if (comparison->basis != BASIS_SHARE)
-		page_paragraph(page, TONE_PLAIN, 0, "In all: %+.1f%%%s", change_percent(&comparison->total),
-		               comparison->total.is_significant ? "" : ", which is within sampling noise");
+		printer_paragraph(printer, STYLE_PLAIN, 0, "In all: %+.1f%%%s", change_percent(&comparison->total),
+		                  comparison->total.is_significant ? "" : ", which is within sampling noise");
 }
 
 static double size_of_change(const struct function_change *function)
@@ -96,16 +96,16 @@ static ARRAY(const struct function_change *) choose_functions(const struct compa
 	return chosen;
 }
 
-static void print_functions(const struct page *page, enum measure measure, const struct comparison *comparison,
+static void print_functions(const struct page *printer, enum measure measure, const struct comparison *comparison,
                             size_t limit)
 {
 	AUTO_ARRAY(const struct function_change *) chosen = choose_functions(comparison, limit);
 	if (!count_significant(comparison))
-		page_heading(page, "No function's self weight changed by more than sampling noise.");
+		printer_heading(printer, "No function's self weight changed by more than sampling noise.");
 	if (!chosen)
 		return;
-	page_blank_line(page);
-	AUTO(table_free) struct table *table = table_create(page, 0);
+	printer_blank_line(printer);
+	AUTO(table_free) struct table *table = table_create(printer, 0);
 	table_column(table, COLUMN_NUMBER, "Old self");
 	table_column(table, COLUMN_NUMBER, "New self");
 	table_column(table, COLUMN_NUMBER, "Change");
@@ -122,10 +122,10 @@ static void print_functions(const struct page *page, enum measure measure, const
 	table_print(table);
 }
 
-static void print_spans(const struct page *page, const struct comparison *comparison, size_t limit)
+static void print_spans(const struct page *printer, const struct comparison *comparison, size_t limit)
 {
-	page_blank_line(page);
-	AUTO(table_free) struct table *table = table_create(page, 0);
+	printer_blank_line(printer);
+	AUTO(table_free) struct table *table = table_create(printer, 0);
 	static const char *const titles[] = { "p50", "p95", "p99" };
 	table_column(table, COLUMN_TEXT, "Span");
 	table_column(table, COLUMN_DETAIL, "Old count");
@@ -149,20 +149,21 @@ static void print_spans(const struct page *page, const struct comparison *compar
 	}
 	table_print(table);
 	if (count < arrlenu(comparison->spans))
-		print_rows_left_out(page, arrlenu(comparison->spans) - count);
+		print_rows_left_out(printer, arrlenu(comparison->spans) - count);
 }
 
-void diff_print_text(const struct page *page, const struct query *query, const struct comparison *comparison,
+void diff_print_text(const struct page *printer, const struct query *query, const struct comparison *comparison,
                      size_t limit)
 {
-	print_basis(page, query, comparison);
-	print_functions(page, query_profile(query)->measure, comparison, limit);
+	print_basis(printer, query, comparison);
+	print_functions(printer, query_profile(query)->measure, comparison, limit);
 	if (comparison->spans)
-		print_spans(page, comparison, limit);
-	page_blank_line(page);
-	page_paragraph(page, TONE_FAINT, 0, "~ Within sampling noise.");
+		print_spans(printer, comparison, limit);
+	printer_blank_line(printer);
+	printer_paragraph(printer, STYLE_DIM, 0, "~ Within sampling noise.");
 	if (!profile_is_sampled(query_profile(query)))
-		page_paragraph(page, TONE_FAINT, 0, "Self includes calls into the standard libraries and the kernel.");
+		printer_paragraph(printer, STYLE_DIM, 0,
+		                  "Self includes calls into the standard libraries and the kernel.");
 }
 
 static void write_function(struct json *json, const struct profile *profile, const struct function_change *function)

@@ -7,7 +7,7 @@
 #include "report/page.h"
 
 /* `query` is the new recording's. */
-void diff_print_text(const struct page *page, const struct query *query, const struct comparison *comparison,
+void diff_print_text(const struct page *printer, const struct query *query, const struct comparison *comparison,
                      size_t limit);
 
 /* `regressions` is an array, and may be NULL. */

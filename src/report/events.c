@@ -43,7 +43,7 @@ void add_event_cells(struct table *table, const struct event_columns *columns, c
 	if (!columns->has_ipc)
 		return;
 	if (events[columns->instructions] > 0 && events[columns->cycles] > 0)
-		table_cell(table, TONE_PLAIN, "%.2f", events[columns->instructions] / events[columns->cycles]);
+		table_cell(table, STYLE_PLAIN, "%.2f", events[columns->instructions] / events[columns->cycles]);
 	else
 		table_text(table, "-");
 }
@@ -62,12 +62,12 @@ void write_events_json(struct json *json, const struct session *session, const c
 		json_double(json, ipc_key, events[columns.instructions] / events[columns.cycles]);
 }
 
-void print_multiplexing(const struct page *page, const struct session *session)
+void print_multiplexing(const struct page *printer, const struct session *session)
 {
 	bool any = false;
 	for (uint32_t i = 0; i < session->source_count; i++)
 		any |= session->sources[i].multiplexed;
 	if (any)
-		page_paragraph(page, TONE_FAINT, 0,
-		               "* Multiplexed: scaled up from the time that it had a hardware counter.");
+		printer_paragraph(printer, STYLE_DIM, 0,
+		                  "* Multiplexed: scaled up from the time that it had a hardware counter.");
 }

@@ -26,4 +26,4 @@ void write_events_json(struct json *json, const struct session *session, const c
                        const double *events);
 
 /* The footnote to the columns that are marked with a star, if there are any. */
-void print_multiplexing(const struct page *page, const struct session *session);
+void print_multiplexing(const struct page *printer, const struct session *session);

@@ -12,41 +12,43 @@
 
 #define EXCESS_COLUMNS 11
 
-static void print_summary(const struct page *page, const struct explanation *explanation)
+static void print_summary(const struct page *printer, const struct explanation *explanation)
 {
 	struct quantity count = format_count(explanation->count);
 	struct quantity typical = format_duration(explanation->typical_ns);
 	struct quantity slow = format_duration(explanation->slow_count ? explanation->slow_ns : explanation->max_ns);
 	if (!explanation->count)
-		page_paragraph(page, TONE_STRONG, 0, "%s: no instance both begins and ends here", explanation->span);
+		printer_paragraph(printer, STYLE_BOLD, 0, "%s: no instance both begins and ends here",
+		                  explanation->span);
 	else if (explanation->slow_count > 1)
-		page_paragraph(page, TONE_STRONG, 0, "%s: %s instances, typical %s, the %s slowest %s on average",
-		               explanation->span, count.text, typical.text, format_count(explanation->slow_count).text,
-		               slow.text);
+		printer_paragraph(printer, STYLE_BOLD, 0, "%s: %s instances, typical %s, the %s slowest %s on average",
+		                  explanation->span, count.text, typical.text,
+		                  format_count(explanation->slow_count).text, slow.text);
 	else
-		page_paragraph(page, TONE_STRONG, 0, "%s: %s instance%s, typical %s, %s %s", explanation->span,
-		               count.text, plural(explanation->count), typical.text,
-		               explanation->slow_count && explanation->slow_ns != explanation->max_ns ? "the picked one"
-		                                                                                      : "the slowest",
-		               slow.text);
+		printer_paragraph(printer, STYLE_BOLD, 0, "%s: %s instance%s, typical %s, %s %s", explanation->span,
+		                  count.text, plural(explanation->count), typical.text,
+		                  explanation->slow_count && explanation->slow_ns != explanation->max_ns
+		                          ? "the picked one"
+		                          : "the slowest",
+		                  slow.text);
 }
 
-static void print_holder(const struct page *page, size_t column, const struct party *holder, bool is_first)
+static void print_holder(const struct page *printer, size_t column, const struct stack_group *holder, bool is_first)
 {
 	AUTO_FREE char *threads = describe_threads(holder);
 	AUTO_FREE char *who = format_string("%s by thread %s", is_first ? "released" : "or", threads);
 	if (!holder->place.names) {
-		page_paragraph(page, TONE_PLAIN, column, "%s", who);
+		printer_paragraph(printer, STYLE_PLAIN, column, "%s", who);
 		return;
 	}
 	bool was_running = holder->activity == ACTIVITY_CPU;
-	AUTO_FREE char *place = describe_place(&holder->place, false, PLACE_COLUMNS);
-	page_paragraph(page, TONE_PLAIN, column, "%s, which was in %s%s%s", who, place, was_running ? "" : ", mostly ",
-	               was_running ? "" : activity_phrase(holder->activity));
+	AUTO_FREE char *path = describe_call_path(&holder->place, false, CALL_PATH_COLUMNS);
+	printer_paragraph(printer, STYLE_PLAIN, column, "%s, which was in %s%s%s", who, path,
+	                  was_running ? "" : ", mostly ", was_running ? "" : activity_phrase(holder->activity));
 }
 
 /* The same thread in a sibling of the same function adds nothing to the story. */
-static bool is_alike(const struct party *first, const struct party *other)
+static bool is_alike(const struct stack_group *first, const struct stack_group *other)
 {
 	size_t shared = 0, length = MIN(arrlenu(first->place.names), arrlenu(other->place.names));
 	while (shared < length && first->place.names[shared] == other->place.names[shared])
@@ -55,18 +57,18 @@ static bool is_alike(const struct party *first, const struct party *other)
 	       shared + 1 >= length;
 }
 
-static void print_holders(const struct page *page, size_t column, ARRAY(const struct party) holders)
+static void print_holders(const struct page *printer, size_t column, ARRAY(const struct stack_group) holders)
 {
 	if (!holders)
-		page_paragraph(page, TONE_FAINT, column,
-		               "no thread was seen to release it: the wait may have timed out");
+		printer_paragraph(printer, STYLE_DIM, column,
+		                  "no thread was seen to release it: the wait may have timed out");
 	double total = 0;
 	FOR_EACH(holder, holders)
 		total += (double)holder->weight;
 	FOR_EACH(holder, holders) {
 		if (holder == holders ||
 		    ((double)holder->weight >= NAMED_HOLDER_SHARE * total && !is_alike(holders, holder)))
-			print_holder(page, column, holder, holder == holders);
+			print_holder(printer, column, holder, holder == holders);
 	}
 }
 
@@ -79,7 +81,7 @@ static const char *phrase_of(const struct explanation *explanation, const struct
 
 static char *describe_within(const struct cause *cause, size_t columns)
 {
-	return describe_place(&cause->place, cause->kind != ACTIVITY_RUNQUEUE, columns);
+	return describe_call_path(&cause->place, cause->kind != ACTIVITY_RUNQUEUE, columns);
 }
 
 static bool reads_like_another(const struct explanation *explanation, const struct cause *cause, size_t columns)
@@ -98,13 +100,13 @@ static bool reads_like_another(const struct explanation *explanation, const stru
 /* Stacks that end alike are given the room to show where they differ. */
 static char *describe_apart(const struct explanation *explanation, const struct cause *cause)
 {
-	size_t columns = PLACE_COLUMNS;
-	while (columns < 4 * PLACE_COLUMNS && reads_like_another(explanation, cause, columns))
-		columns += PLACE_COLUMNS / 4;
+	size_t columns = CALL_PATH_COLUMNS;
+	while (columns < 4 * CALL_PATH_COLUMNS && reads_like_another(explanation, cause, columns))
+		columns += CALL_PATH_COLUMNS / 4;
 	return describe_within(cause, columns);
 }
 
-static void print_cause(const struct page *page, const struct explanation *explanation, const struct cause *cause)
+static void print_cause(const struct page *printer, const struct explanation *explanation, const struct cause *cause)
 {
 	struct quantity slow_count = format_count(explanation->slow_count);
 	bool is_rough = cause->samples && cause->samples < FEW_SAMPLES;
@@ -113,42 +115,42 @@ static void print_cause(const struct page *page, const struct explanation *expla
 	AUTO_FREE char *padded = format_string("%*s", EXCESS_COLUMNS, excess);
 	AUTO_FREE char *hits = format_string("  %*s of %s  ", (int)strlen(slow_count.text),
 	                                     format_count(cause->hits).text, slow_count.text);
-	size_t column = page_put(page, TONE_BAD, padded, SIZE_MAX);
-	column += page_put(page, TONE_FAINT, explanation->slow_count > 1 ? hits : "  ", SIZE_MAX);
+	size_t column = printer_put(printer, STYLE_BAD, padded, SIZE_MAX);
+	column += printer_put(printer, STYLE_DIM, explanation->slow_count > 1 ? hits : "  ", SIZE_MAX);
 
 	if (cause->idle_span) {
-		page_continue(page, TONE_PLAIN, column, "not being worked on, in span %s", cause->idle_span);
+		printer_continue(printer, STYLE_PLAIN, column, "not being worked on, in span %s", cause->idle_span);
 		return;
 	}
 	const char *phrase = phrase_of(explanation, cause);
 	const char *joint = cause->is_remainder ? " elsewhere in " : " in ";
-	AUTO_FREE char *place = describe_apart(explanation, cause);
-	page_continue(page, TONE_PLAIN, column, "%s%s%s", phrase, cause->place.names ? joint : "",
-	              cause->place.names ? place : "");
+	AUTO_FREE char *path = describe_apart(explanation, cause);
+	printer_continue(printer, STYLE_PLAIN, column, "%s%s%s", phrase, cause->place.names ? joint : "",
+	                 cause->place.names ? path : "");
 	if (cause->kind == ACTIVITY_LOCK)
-		print_holders(page, column, cause->holders);
+		print_holders(printer, column, cause->holders);
 	if (cause->kind == ACTIVITY_RUNQUEUE)
-		page_paragraph(page, TONE_FAINT, column, "ready to run, but preempted or throttled");
+		printer_paragraph(printer, STYLE_DIM, column, "ready to run, but preempted or throttled");
 }
 
-static void print_children(const struct page *page, const struct explanation *explanation)
+static void print_children(const struct page *printer, const struct explanation *explanation)
 {
-	page_heading(page, "By the spans inside");
-	AUTO(table_free) struct table *table = table_create(page, 3);
+	printer_heading(printer, "By the spans inside");
+	AUTO(table_free) struct table *table = table_create(printer, 3);
 	table_column(table, COLUMN_NUMBER, "%s", "");
 	table_column(table, COLUMN_DETAIL, "%s", "");
 	table_column(table, COLUMN_TEXT, "%s", "");
 	table_column(table, COLUMN_TEXT, "%s", "");
 	FOR_EACH(child, explanation->children) {
-		table_cell(table, TONE_BAD, "+%s", format_duration(child->excess_ns).text);
+		table_cell(table, STYLE_BAD, "+%s", format_duration(child->excess_ns).text);
 		if (explanation->slow_count > 1)
-			table_cell(table, TONE_FAINT, "%s of %s", format_count(child->hits).text,
+			table_cell(table, STYLE_DIM, "%s of %s", format_count(child->hits).text,
 			           format_count(explanation->slow_count).text);
 		else
 			table_text(table, "");
 		table_text(table, child->name);
 		if (child->slow_calls >= 1.5 * fmax(child->typical_calls, 1))
-			table_cell(table, TONE_PLAIN, "%s calls in place of %s",
+			table_cell(table, STYLE_PLAIN, "%s calls in place of %s",
 			           format_count(round_weight(child->slow_calls)).text,
 			           format_count(round_weight(child->typical_calls)).text);
 		else
@@ -157,10 +159,11 @@ static void print_children(const struct page *page, const struct explanation *ex
 	table_print(table);
 }
 
-static void print_slowest(const struct page *page, const struct catalog *catalog, ARRAY(const struct instance) slowest)
+static void print_slowest(const struct page *printer, const struct catalog *catalog,
+                          ARRAY(const struct span_instance) slowest)
 {
-	page_heading(page, arrlen(slowest) > 1 ? "Slowest instances" : "The instance");
-	AUTO(table_free) struct table *table = table_create(page, 4);
+	printer_heading(printer, arrlen(slowest) > 1 ? "Slowest instances" : "The instance");
+	AUTO(table_free) struct table *table = table_create(printer, 4);
 	table_column(table, COLUMN_NUMBER, "%s", "");
 	table_column(table, COLUMN_NUMBER, "%s", "");
 	table_column(table, COLUMN_TEXT, "%s", "");
@@ -168,34 +171,34 @@ static void print_slowest(const struct page *page, const struct catalog *catalog
 	FOR_EACH(instance, slowest) {
 		AUTO_FREE char *thread = describe_thread(catalog, instance->thread);
 		table_text(table, format_duration(instance->length_ns).text);
-		table_cell(table, TONE_FAINT, "at %s", format_moment(instance->start_ns).text);
-		table_cell(table, TONE_FAINT, "%s", thread);
+		table_cell(table, STYLE_DIM, "at %s", format_time_offset(instance->start_ns).text);
+		table_cell(table, STYLE_DIM, "%s", thread);
 		table_text(table, instance->tag ? instance->tag : "");
 	}
 	table_print(table);
 }
 
-void explain_print_text(const struct page *page, const struct catalog *catalog, const struct explanation *explanation,
-                        const char *view_command)
+void explain_print_text(const struct page *printer, const struct catalog *catalog,
+                        const struct explanation *explanation, const char *view_command)
 {
-	print_summary(page, explanation);
+	print_summary(printer, explanation);
 	if (explanation->causes)
-		page_blank_line(page);
+		printer_blank_line(printer);
 	FOR_EACH(cause, explanation->causes)
-		print_cause(page, explanation, cause);
-	if (explanation->notes)
-		page_blank_line(page);
-	FOR_EACH(note, explanation->notes)
-		page_paragraph(page, TONE_WARNING, 0, "%s", *note);
+		print_cause(printer, explanation, cause);
+	if (explanation->notices.lines)
+		printer_blank_line(printer);
+	FOR_EACH(notice, explanation->notices.lines)
+		printer_paragraph(printer, STYLE_WARNING, 0, "%s", *notice);
 
 	if (explanation->children)
-		print_children(page, explanation);
+		print_children(printer, explanation);
 	if (explanation->slowest)
-		print_slowest(page, catalog, explanation->slowest);
+		print_slowest(printer, catalog, explanation->slowest);
 	if (explanation->slowest && view_command) {
-		page_heading(page, arrlen(explanation->slowest) > 1 ? "Open the worst one" : "Open it");
+		printer_heading(printer, arrlen(explanation->slowest) > 1 ? "Open the worst one" : "Open it");
 		/* In one piece, so that it can be pasted. */
-		fprintf(page->out, "    %s\n", view_command);
+		fprintf(printer->out, "    %s\n", view_command);
 	}
 }
 
@@ -203,7 +206,7 @@ static void write_cause(struct json *json, const struct explanation *explanation
 {
 	json_begin_object(json, NULL);
 	json_string(json, "kind", activity_names[cause->kind]);
-	write_names_json(json, "stack", &cause->place);
+	write_call_path_json(json, "stack", &cause->place);
 	json_string(json, "call", cause->place.call);
 	json_unsigned(json, "excess_ns", explanation->measure == MEASURE_NANOSECONDS ? cause->excess : 0);
 	json_unsigned(json, "excess", cause->excess);
@@ -215,13 +218,14 @@ static void write_cause(struct json *json, const struct explanation *explanation
 		json_string(json, "idle_span", cause->idle_span);
 	if (cause->kind == ACTIVITY_LOCK) {
 		json_string(json, "waker_thread", cause->holders ? cause->holders->thread_name : NULL);
-		write_names_json(json, "waker_stack", cause->holders ? &cause->holders->place : &(struct place){ 0 });
-		write_parties_json(json, "wakers", cause->holders);
+		write_call_path_json(json, "waker_stack",
+		                     cause->holders ? &cause->holders->place : &(struct place){ 0 });
+		write_groups_json(json, "wakers", cause->holders);
 	}
 	json_end_object(json);
 }
 
-static void write_child(struct json *json, const struct child_excess *child)
+static void write_child(struct json *json, const struct span_excess *child)
 {
 	json_begin_object(json, NULL);
 	json_string(json, "name", child->name);
@@ -235,8 +239,8 @@ static void write_child(struct json *json, const struct child_excess *child)
 void explain_write_json(struct json *json, const char *key, const struct catalog *catalog,
                         const struct explanation *explanation, const char *view_command)
 {
-	static const char *const verdicts[VERDICT_END] = { "explained", "too_few_instances", "nothing_stands_out",
-		                                           "unexplained" };
+	static const char *const verdicts[EXPLAIN_VERDICT_END] = { "explained", "too_few_instances",
+		                                                   "nothing_stands_out", "unexplained" };
 	json_begin_object(json, key);
 	json_string(json, "span", explanation->span);
 	json_string(json, "verdict", verdicts[explanation->verdict]);
@@ -258,8 +262,8 @@ void explain_write_json(struct json *json, const char *key, const struct catalog
 	json_end_array(json);
 	write_instances_json(json, "slowest", catalog, explanation->slowest);
 	json_begin_array(json, "notes");
-	FOR_EACH(note, explanation->notes)
-		json_string(json, NULL, *note);
+	FOR_EACH(notice, explanation->notices.lines)
+		json_string(json, NULL, *notice);
 	json_end_array(json);
 	if (view_command)
 		json_string(json, "view_command", view_command);

@@ -37,13 +37,13 @@ static char *describe_total(const struct profile *profile, double total)
 	                     profile->kind == PROFILE_EVENT ? profile->name : nouns[profile->kind]);
 }
 
-void summary_print_text(const struct page *page, const struct query *query, const struct function_table *table)
+void summary_print_text(const struct page *printer, const struct query *query, const struct function_table *table)
 {
 	const struct profile *profile = query_profile(query);
 	const char *span = query_selection(query)->span;
 	double total = table->total[FIGURE_WEIGHT], kernel = table->total[FIGURE_KERNEL];
 	if (total <= 0) {
-		page_paragraph(page, TONE_STRONG, 0, "The %s profile is empty in this selection.", profile->name);
+		printer_paragraph(printer, STYLE_BOLD, 0, "The %s profile is empty in this selection.", profile->name);
 		return;
 	}
 	AUTO_FREE char *amount = describe_total(profile, total);
@@ -53,8 +53,8 @@ void summary_print_text(const struct page *page, const struct query *query, cons
 		                      format_share(kernel, total).text);
 	else if (profile->kind == PROFILE_WALL || profile->kind == PROFILE_OFF_CPU)
 		parts = describe_activities(table);
-	page_paragraph(page, TONE_STRONG, 0, "%s%s%s%s", amount, span ? " inside " : "", span ? span : "",
-	               parts ? parts : "");
+	printer_paragraph(printer, STYLE_BOLD, 0, "%s%s%s%s", amount, span ? " inside " : "", span ? span : "",
+	                  parts ? parts : "");
 }
 
 void summary_write_json(struct json *json, const struct query *query, const struct function_table *table)
@@ -112,9 +112,9 @@ static void add_row(struct table *table, const struct query *query, const struct
 	const struct profile *profile = query_profile(query);
 	struct event_columns events = shown_events(query);
 	table_text(table, format_share(row->self[FIGURE_WEIGHT], whole[FIGURE_WEIGHT]).text);
-	table_cell(table, TONE_FAINT, "%s", format_amount(profile->measure, row->self[FIGURE_WEIGHT]).text);
+	table_cell(table, STYLE_DIM, "%s", format_amount(profile->measure, row->self[FIGURE_WEIGHT]).text);
 	table_text(table, row->thread ? "" : format_share(row->total[FIGURE_WEIGHT], whole[FIGURE_WEIGHT]).text);
-	table_cell(table, TONE_FAINT, "%s",
+	table_cell(table, STYLE_DIM, "%s",
 	           row->thread ? "" : format_amount(profile->measure, row->total[FIGURE_WEIGHT]).text);
 	add_event_cells(table, &events, row->self + FIGURE_EVENTS);
 	bool shows_kernel = profile_is_sampled(profile) && row->total[FIGURE_KERNEL] > 0;
@@ -122,7 +122,7 @@ static void add_row(struct table *table, const struct query *query, const struct
 
 	const struct thread *thread = catalog_thread(query_catalog(query), row->thread);
 	if (row->thread)
-		table_cell(table, TONE_PLAIN, "%s (tid %" PRIu32 ", pid %" PRIu32 ")", row->name, thread->tid,
+		table_cell(table, STYLE_PLAIN, "%s (tid %" PRIu32 ", pid %" PRIu32 ")", row->name, thread->tid,
 		           thread->pid);
 	else
 		table_text(table, row->name);
@@ -137,10 +137,10 @@ static bool is_listed(const struct query *query, const struct function_row *row)
 	return has_any;
 }
 
-void functions_print_text(const struct page *page, const struct query *query, const struct function_table *functions,
+void functions_print_text(const struct page *printer, const struct query *query, const struct function_table *functions,
                           enum grouping grouping, size_t limit)
 {
-	AUTO(table_free) struct table *table = table_create(page, 0);
+	AUTO(table_free) struct table *table = table_create(printer, 0);
 	add_columns(table, query, grouping);
 	size_t count = 0;
 	FOR_EACH(row, functions->rows) {
@@ -149,13 +149,13 @@ void functions_print_text(const struct page *page, const struct query *query, co
 	}
 	if (!count)
 		return;
-	page_blank_line(page);
+	printer_blank_line(printer);
 	table_print(table);
 	if (count > limit)
-		print_rows_left_out(page, count - limit);
+		print_rows_left_out(printer, count - limit);
 	if (shown_events(query).count) {
-		page_paragraph(page, TONE_FAINT, 0, "~ Estimated from samples, without callees.");
-		print_multiplexing(page, query_session(query));
+		printer_paragraph(printer, STYLE_DIM, 0, "~ Estimated from samples, without callees.");
+		print_multiplexing(printer, query_session(query));
 	}
 }
 

@@ -64,20 +64,20 @@ static double percent_of(uint64_t part, uint64_t whole)
 	return whole ? floor(1000.0 * (double)part / (double)whole) / 10 : 0;
 }
 
-PRINTF_LIKE(3) static void print_field(const struct page *page, const char *label, const char *format, ...)
+PRINTF_LIKE(3) static void print_field(const struct page *printer, const char *label, const char *format, ...)
 {
 	AUTO_FREE char *value = FORMAT_ARGUMENTS(format);
-	fprintf(page->out, "%-*s", LABEL_COLUMNS, label);
-	page_continue(page, TONE_PLAIN, LABEL_COLUMNS, "%s", value);
+	fprintf(printer->out, "%-*s", LABEL_COLUMNS, label);
+	printer_continue(printer, STYLE_PLAIN, LABEL_COLUMNS, "%s", value);
 }
 
-static void print_count(const struct page *page, const char *label, uint64_t count)
+static void print_count(const struct page *printer, const char *label, uint64_t count)
 {
 	if (count)
-		print_field(page, label, "%s", format_count(count).text);
+		print_field(printer, label, "%s", format_count(count).text);
 }
 
-static void print_origin(const struct page *page, const struct query *query)
+static void print_origin(const struct page *printer, const struct query *query)
 {
 	const struct session *session = query_session(query);
 	const struct recording *recording = query_recording(query);
@@ -87,53 +87,54 @@ static void print_origin(const struct page *page, const struct query *query)
 	if (localtime_r(&started, &local))
 		strftime(date, sizeof(date), "%F %T %Z", &local);
 
-	print_field(page, "Target", "%s", session->target);
-	print_field(page, "Recorded", "%s, on Linux %s (%s)", date, session->kernel, session->architecture);
-	print_field(page, "Duration", "%s%s", format_duration(session->end_ns - session->start_ns).text,
+	print_field(printer, "Target", "%s", session->target);
+	print_field(printer, "Recorded", "%s, on Linux %s (%s)", date, session->kernel, session->architecture);
+	print_field(printer, "Duration", "%s%s", format_duration(session->end_ns - session->start_ns).text,
 	            session->ended_cleanly ? "" : ", and did not end cleanly");
-	print_field(page, "Size", "%s, in format version %u", format_size(recording_size_bytes(recording)).text,
+	print_field(printer, "Size", "%s, in format version %u", format_size(recording_size_bytes(recording)).text,
 	            recording_format_version(recording));
 	const char *label = "Mode";
 	for (size_t i = 0; i < COUNT_OF(features); i++) {
 		if (session->features & ~implied_features(session) & features[i].feature)
-			print_field(page, TAKE(label) ?: "", "%s", features[i].text);
+			print_field(printer, TAKE(label) ?: "", "%s", features[i].text);
 	}
 }
 
-static void print_sources(const struct page *page, const struct session *session, const struct statistics *statistics)
+static void print_sources(const struct page *printer, const struct session *session,
+                          const struct statistics *statistics)
 {
 	for (uint32_t i = 0; i < session->source_count; i++) {
 		const struct sample_source *source = &session->sources[i];
 		AUTO_FREE char *sampled = describe_source(session, source);
 		uint64_t count = statistics->source_samples[i];
-		print_field(page, i ? "" : "Event", "%s, %s sample%s%s", sampled, format_count(count).text,
+		print_field(printer, i ? "" : "Event", "%s, %s sample%s%s", sampled, format_count(count).text,
 		            plural(count), source->multiplexed ? ", scaled up as it shared a counter" : "");
 	}
 }
 
-static void print_contents(const struct page *page, const struct statistics *statistics)
+static void print_contents(const struct page *printer, const struct statistics *statistics)
 {
 	if (statistics->samples)
-		print_field(page, "Samples", "%s, %g%% with complete stacks", format_count(statistics->samples).text,
+		print_field(printer, "Samples", "%s, %g%% with complete stacks", format_count(statistics->samples).text,
 		            percent_of(statistics->complete_stacks, statistics->samples));
 	else
-		print_field(page, "Samples", "0");
+		print_field(printer, "Samples", "0");
 	if (statistics->user_ns || statistics->kernel_ns)
-		print_field(page, "CPU time", "%s user, %s kernel", format_duration(statistics->user_ns).text,
+		print_field(printer, "CPU time", "%s user, %s kernel", format_duration(statistics->user_ns).text,
 		            format_duration(statistics->kernel_ns).text);
-	print_field(page, "Threads", "%s in %s process%s", format_count(statistics->threads).text,
+	print_field(printer, "Threads", "%s in %s process%s", format_count(statistics->threads).text,
 	            format_count(statistics->processes).text, statistics->processes == 1 ? "" : "es");
-	print_field(page, "Spans", "%s", format_count(statistics->spans).text);
-	print_count(page, "Waits", statistics->waits);
-	print_count(page, "Allocations", statistics->allocations);
-	print_count(page, "Marks", statistics->marks);
-	print_count(page, "Counters", statistics->counter_values);
+	print_field(printer, "Spans", "%s", format_count(statistics->spans).text);
+	print_count(printer, "Waits", statistics->waits);
+	print_count(printer, "Allocations", statistics->allocations);
+	print_count(printer, "Marks", statistics->marks);
+	print_count(printer, "Counters", statistics->counter_values);
 }
 
-static void print_lines(const struct page *page, const char *label, ARRAY(char *const) lines)
+static void print_lines(const struct page *printer, const char *label, ARRAY(char *const) lines)
 {
 	for (size_t i = 0; i < arrlenu(lines); i++)
-		print_field(page, i ? "" : label, "%s", lines[i]);
+		print_field(printer, i ? "" : label, "%s", lines[i]);
 }
 
 static const char *remedy_without_debug_file(const struct module *module)
@@ -145,7 +146,8 @@ static const char *remedy_without_debug_file(const struct module *module)
 	return "it has no build id to find a debug file by: record a build that is not stripped";
 }
 
-static void print_modules(const struct page *page, const struct catalog *catalog, const struct statistics *statistics)
+static void print_modules(const struct page *printer, const struct catalog *catalog,
+                          const struct statistics *statistics)
 {
 	static const char *const states[] = { "symbols not read", "no symbols", "only exported symbols" };
 	size_t count = 0;
@@ -155,41 +157,44 @@ static void print_modules(const struct page *page, const struct catalog *catalog
 		if (!lacks_symbols(module) || ++count > LISTED_MODULE_LIMIT)
 			continue;
 		if (count == 1)
-			page_heading(page, "Modules that lack symbols, with the share of stacks that they are in");
+			printer_heading(printer,
+			                "Modules that lack symbols, with the share of stacks that they are in");
 		AUTO_FREE char *debug_file = missing_debug_file(catalog, module);
 		/* Paths stay in one piece, so that they can be pasted. */
-		fprintf(page->out, "%*.1f%%  %s (%s)\n", PATH_INDENT - 3, percent_of(use->stacks, statistics->stacks),
-		        catalog_string(catalog, module->path), states[module->symbols]);
+		fprintf(printer->out, "%*.1f%%  %s (%s)\n", PATH_INDENT - 3,
+		        percent_of(use->stacks, statistics->stacks), catalog_string(catalog, module->path),
+		        states[module->symbols]);
 		if (debug_file)
-			fprintf(page->out, "%*smissing %s\n", PATH_INDENT, "", debug_file);
+			fprintf(printer->out, "%*smissing %s\n", PATH_INDENT, "", debug_file);
 		else
-			page_paragraph(page, TONE_PLAIN, PATH_INDENT, "%s", remedy_without_debug_file(module));
+			printer_paragraph(printer, STYLE_PLAIN, PATH_INDENT, "%s", remedy_without_debug_file(module));
 		has_debug_files |= debug_file != NULL;
 	}
 	if (count > LISTED_MODULE_LIMIT)
-		page_paragraph(page, TONE_FAINT, 2, "and %zu more, which --json lists", count - LISTED_MODULE_LIMIT);
+		printer_paragraph(printer, STYLE_DIM, 2, "and %zu more, which --json lists",
+		                  count - LISTED_MODULE_LIMIT);
 	if (has_debug_files)
-		page_paragraph(page, TONE_PLAIN, 0,
-		               "Install their debug packages or set DEBUGINFOD_URLS, and record again; or read this "
-		               "recording with --debug-dir DIR.");
+		printer_paragraph(printer, STYLE_PLAIN, 0,
+		                  "Install their debug packages or set DEBUGINFOD_URLS, and record again; or read this "
+		                  "recording with --debug-dir DIR.");
 }
 
-void info_print_text(const struct page *page, const struct query *query, const struct statistics *statistics)
+void info_print_text(const struct page *printer, const struct query *query, const struct statistics *statistics)
 {
 	const struct recording *recording = query_recording(query);
-	print_origin(page, query);
-	print_sources(page, query_session(query), statistics);
-	print_contents(page, statistics);
+	print_origin(printer, query);
+	print_sources(printer, query_session(query), statistics);
+	print_contents(printer, statistics);
 
 	ARRAY(char *) losses = describe_losses(query_session(query));
 	if (!losses)
-		print_field(page, "Lost",
+		print_field(printer, "Lost",
 		            arrlen(recording_warnings(recording)) ? "nothing while recording, but see the warnings"
 		                                                  : "nothing");
-	print_lines(page, "Lost", losses);
+	print_lines(printer, "Lost", losses);
 	strings_free(losses);
-	print_lines(page, "Notices", recording_notices(recording));
-	print_modules(page, query_catalog(query), statistics);
+	print_lines(printer, "Notices", recording_notices(recording));
+	print_modules(printer, query_catalog(query), statistics);
 }
 
 static void write_lines(struct json *json, const char *key, ARRAY(char *const) lines)

@@ -5,5 +5,5 @@
 #include "base/json.h"
 #include "report/page.h"
 
-void info_print_text(const struct page *page, const struct query *query, const struct statistics *statistics);
+void info_print_text(const struct page *printer, const struct query *query, const struct statistics *statistics);
 void info_write_json(struct json *json, const struct query *query, const struct statistics *statistics);

@@ -37,66 +37,67 @@ static size_t fitting_length(const char *text, size_t columns)
 	return (size_t)(at - (const uint8_t *)text);
 }
 
-static void put_toned(const struct page *page, enum tone tone, const char *text, size_t length, const char *suffix)
+static void put_styled(const struct page *printer, enum text_style style, const char *text, size_t length,
+                       const char *suffix)
 {
 	static const char *const codes[] = {
-		[TONE_STRONG] = "1", [TONE_FAINT] = "2", [TONE_BAD] = "31", [TONE_GOOD] = "32", [TONE_WARNING] = "33",
+		[STYLE_BOLD] = "1", [STYLE_DIM] = "2", [STYLE_BAD] = "31", [STYLE_GOOD] = "32", [STYLE_WARNING] = "33",
 	};
-	if (page->colour && tone != TONE_PLAIN)
-		fprintf(page->out, "\033[%sm%.*s%s\033[0m", codes[tone], (int)length, text, suffix);
+	if (printer->colour && style != STYLE_PLAIN)
+		fprintf(printer->out, "\033[%sm%.*s%s\033[0m", codes[style], (int)length, text, suffix);
 	else
-		fprintf(page->out, "%.*s%s", (int)length, text, suffix);
+		fprintf(printer->out, "%.*s%s", (int)length, text, suffix);
 }
 
-size_t page_put(const struct page *page, enum tone tone, const char *text, size_t columns)
+size_t printer_put(const struct page *printer, enum text_style style, const char *text, size_t columns)
 {
 	if (!columns)
 		return 0;
 	bool is_cut = text_columns(text) > columns;
 	size_t length = is_cut ? fitting_length(text, columns - 1) : strlen(text);
-	put_toned(page, tone, text, length, is_cut ? "…" : "");
+	put_styled(printer, style, text, length, is_cut ? "…" : "");
 	return columns_of(text, length) + is_cut;
 }
 
-static void wrap(const struct page *page, enum tone tone, size_t column, const char *text)
+static void wrap(const struct page *printer, enum text_style style, size_t column, const char *text)
 {
 	/* Two columns hold any character. */
-	size_t room = page->width ? MAX(page->width, column + 2) - column : SIZE_MAX;
+	size_t room = printer->width ? MAX(printer->width, column + 2) - column : SIZE_MAX;
 	for (;;) {
 		size_t length = fitting_length(text, room);
 		const char *space = text[length] ? memrchr(text, ' ', length + 1) : NULL;
 		if (space && space > text)
 			length = (size_t)(space - text);
-		put_toned(page, tone, text, length, "");
-		fputc('\n', page->out);
+		put_styled(printer, style, text, length, "");
+		fputc('\n', printer->out);
 		text += length + strspn(text + length, " ");
 		if (!*text || !length)
 			return;
-		fprintf(page->out, "%*s", (int)column, "");
+		fprintf(printer->out, "%*s", (int)column, "");
 	}
 }
 
-void page_paragraph(const struct page *page, enum tone tone, size_t indent, const char *format, ...)
+void printer_paragraph(const struct page *printer, enum text_style style, size_t indent, const char *format, ...)
 {
 	AUTO_FREE char *text = FORMAT_ARGUMENTS(format);
-	fprintf(page->out, "%*s", (int)indent, "");
-	wrap(page, tone, indent, text);
+	fprintf(printer->out, "%*s", (int)indent, "");
+	wrap(printer, style, indent, text);
 }
 
-void page_continue(const struct page *page, enum tone tone, size_t column, const char *format, ...)
+void printer_continue(const struct page *printer, enum text_style style, size_t column, const char *format, ...)
 {
 	AUTO_FREE char *text = FORMAT_ARGUMENTS(format);
-	wrap(page, tone, column, text);
+	wrap(printer, style, column, text);
 }
 
-void page_blank_line(const struct page *page)
+void printer_blank_line(const struct page *printer)
 {
-	fputc('\n', page->out);
+	fputc('\n', printer->out);
 }
 
-void page_heading(const struct page *page, const char *format, ...)
+void printer_heading(const struct page *printer, const char *format, ...)
 {
 	AUTO_FREE char *text = FORMAT_ARGUMENTS(format);
-	page_blank_line(page);
-	wrap(page, TONE_STRONG, 0, text);
+	printer_blank_line(printer);
+	wrap(printer, STYLE_BOLD, 0, text);
 }

@@ -15,13 +15,13 @@ struct page {
 	bool colour;
 };
 
-enum tone {
-	TONE_PLAIN,
-	TONE_STRONG,
-	TONE_FAINT,
-	TONE_BAD,
-	TONE_GOOD,
-	TONE_WARNING,
+enum text_style {
+	STYLE_PLAIN,
+	STYLE_BOLD,
+	STYLE_DIM,
+	STYLE_BAD,
+	STYLE_GOOD,
+	STYLE_WARNING,
 };
 
 size_t text_columns(const char *text);
@@ -30,15 +30,17 @@ size_t text_columns(const char *text);
 char *shorten_if_wider(const char *text, size_t columns);
 
 /* Prints the text, or its start and "…" if it is wider than `columns`. Returns how many it took. */
-size_t page_put(const struct page *page, enum tone tone, const char *text, size_t columns);
+size_t printer_put(const struct page *printer, enum text_style style, const char *text, size_t columns);
 
 /* A paragraph whose lines all start at `indent`, broken between words. */
-PRINTF_LIKE(4) void page_paragraph(const struct page *page, enum tone tone, size_t indent, const char *format, ...);
+PRINTF_LIKE(4)
+void printer_paragraph(const struct page *printer, enum text_style style, size_t indent, const char *format, ...);
 
 /* The rest of a line that is `column` long so far. Further lines start at that column. */
-PRINTF_LIKE(4) void page_continue(const struct page *page, enum tone tone, size_t column, const char *format, ...);
+PRINTF_LIKE(4)
+void printer_continue(const struct page *printer, enum text_style style, size_t column, const char *format, ...);
 
-void page_blank_line(const struct page *page);
+void printer_blank_line(const struct page *printer);
 
 /* A blank line, and a heading. */
-PRINTF_LIKE(2) void page_heading(const struct page *page, const char *format, ...);
+PRINTF_LIKE(2) void printer_heading(const struct page *printer, const char *format, ...);

@@ -36,9 +36,9 @@ static void add_name_cell(struct table *table, const struct span_row *row)
 	table_tree_cell(table, row->depth, row->name, row->is_async ? " (async)" : "");
 }
 
-static void print_times(const struct page *page, const struct span_table *spans, size_t row_count)
+static void print_times(const struct page *printer, const struct span_table *spans, size_t row_count)
 {
-	AUTO(table_free) struct table *table = table_create(page, 0);
+	AUTO(table_free) struct table *table = table_create(printer, 0);
 	table_column(table, COLUMN_TEXT, "Span");
 	table_column(table, COLUMN_NUMBER, "Count");
 	table_column(table, COLUMN_NUMBER, "Total");
@@ -61,13 +61,13 @@ static void print_times(const struct page *page, const struct span_table *spans,
 	}
 	table_print(table);
 	if (row_count < arrlenu(spans->rows))
-		print_rows_left_out(page, arrlenu(spans->rows) - row_count);
-	page_paragraph(page, TONE_FAINT, 0, "Share is of the %s selected; threads and async spans add up.%s",
-	               format_duration(spans->duration_ns).text,
-	               spans->percentiles_are_exact ? "" : " Percentiles are within 0.2%.");
+		print_rows_left_out(printer, arrlenu(spans->rows) - row_count);
+	printer_paragraph(printer, STYLE_DIM, 0, "Share is of the %s selected; threads and async spans add up.%s",
+	                  format_duration(spans->duration_ns).text,
+	                  spans->percentiles_are_exact ? "" : " Percentiles are within 0.2%.");
 }
 
-static void print_estimates(const struct page *page, const struct query *query, const struct span_table *spans,
+static void print_estimates(const struct page *printer, const struct query *query, const struct span_table *spans,
                             size_t row_count)
 {
 	struct event_columns events = event_columns_of(query_session(query));
@@ -77,8 +77,8 @@ static void print_estimates(const struct page *page, const struct query *query, 
 	if (!has_any)
 		return;
 
-	page_heading(page, "Estimated from the samples inside");
-	AUTO(table_free) struct table *table = table_create(page, 0);
+	printer_heading(printer, "Estimated from the samples inside");
+	AUTO(table_free) struct table *table = table_create(printer, 0);
 	table_column(table, COLUMN_TEXT, "Span");
 	add_estimate_columns(table, query, &events);
 	for (size_t i = 0; i < row_count; i++) {
@@ -86,12 +86,12 @@ static void print_estimates(const struct page *page, const struct query *query, 
 		add_estimate_cells(table, query, &events, &spans->rows[i]);
 	}
 	table_print(table);
-	print_multiplexing(page, query_session(query));
+	print_multiplexing(printer, query_session(query));
 }
 
 struct listed {
 	const struct span_row *row;
-	const struct instance *instance;
+	const struct span_instance *instance;
 };
 
 static int compare_listed(const void *left, const void *right)
@@ -101,7 +101,7 @@ static int compare_listed(const void *left, const void *right)
 }
 
 /* Of the largest spans that ran more than once or have a tag: for any other, the table says it all. */
-static void print_slowest(const struct page *page, const struct catalog *catalog, const struct span_table *spans,
+static void print_slowest(const struct page *printer, const struct catalog *catalog, const struct span_table *spans,
                           size_t limit)
 {
 	AUTO_ARRAY(struct listed) listed = NULL;
@@ -115,30 +115,30 @@ static void print_slowest(const struct page *page, const struct catalog *catalog
 		return;
 	ARRAY_SORT(listed, compare_listed);
 
-	page_heading(page, "Slowest instances");
-	AUTO(table_free) struct table *table = table_create(page, 0);
+	printer_heading(printer, "Slowest instances");
+	AUTO(table_free) struct table *table = table_create(printer, 0);
 	table_column(table, COLUMN_TEXT, "Span");
 	table_column(table, COLUMN_NUMBER, "Length");
 	table_column(table, COLUMN_NUMBER, "At");
 	table_column(table, COLUMN_TEXT, "Thread");
 	table_column(table, COLUMN_TEXT, "Tag");
 	for (size_t i = 0; i < MIN(limit, arrlenu(listed)); i++) {
-		const struct instance *instance = listed[i].instance;
+		const struct span_instance *instance = listed[i].instance;
 		AUTO_FREE char *thread = describe_thread(catalog, instance->thread);
 		table_text(table, listed[i].row->name);
 		table_text(table, format_duration(instance->length_ns).text);
-		table_text(table, format_moment(instance->start_ns).text);
+		table_text(table, format_time_offset(instance->start_ns).text);
 		table_text(table, thread);
 		table_text(table, instance->tag ? instance->tag : "");
 	}
 	table_print(table);
 }
 
-static void print_tags(const struct page *page, const struct span_table *spans, const struct span_row *row,
+static void print_tags(const struct page *printer, const struct span_table *spans, const struct span_row *row,
                        size_t limit)
 {
-	page_heading(page, "%s by tag", row->name);
-	AUTO(table_free) struct table *table = table_create(page, 0);
+	printer_heading(printer, "%s by tag", row->name);
+	AUTO(table_free) struct table *table = table_create(printer, 0);
 	table_column(table, COLUMN_NUMBER, "Count");
 	table_column(table, COLUMN_NUMBER, "Total");
 	table_column(table, COLUMN_DETAIL, "Share");
@@ -155,27 +155,27 @@ static void print_tags(const struct page *page, const struct span_table *spans, 
 	}
 	table_print(table);
 	if (!spans->tags_are_exact)
-		page_paragraph(page, TONE_FAINT, 0,
-		               "There are over %s tags: only the heaviest were followed throughout.",
-		               format_count(TAG_LIMIT).text);
+		printer_paragraph(printer, STYLE_DIM, 0,
+		                  "There are over %s tags: only the heaviest were followed throughout.",
+		                  format_count(TAG_LIMIT).text);
 	else if (limit < arrlenu(row->tags))
-		page_paragraph(page, TONE_FAINT, 0, "and %s more (see --tags)",
-		               format_count(arrlenu(row->tags) - limit).text);
+		printer_paragraph(printer, STYLE_DIM, 0, "and %s more (see --tags)",
+		                  format_count(arrlenu(row->tags) - limit).text);
 }
 
-void spans_print_text(const struct page *page, const struct query *query, const struct span_table *table,
+void spans_print_text(const struct page *printer, const struct query *query, const struct span_table *table,
                       struct spans_limits limits)
 {
 	if (!table->rows)
 		return;
 	size_t row_count = MIN(limits.rows, arrlenu(table->rows));
-	print_times(page, table, row_count);
-	print_estimates(page, query, table, row_count);
-	print_slowest(page, query_catalog(query), table, limits.slowest);
+	print_times(printer, table, row_count);
+	print_estimates(printer, query, table, row_count);
+	print_slowest(printer, query_catalog(query), table, limits.slowest);
 	size_t tagged = 0;
 	FOR_EACH(row, table->rows) {
 		if (row->tags && tagged++ < TAGGED_SPAN_LIMIT)
-			print_tags(page, table, row, limits.tags);
+			print_tags(printer, table, row, limits.tags);
 	}
 }
 

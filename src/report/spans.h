@@ -12,7 +12,7 @@ struct spans_limits {
 	size_t tags;
 };
 
-void spans_print_text(const struct page *page, const struct query *query, const struct span_table *table,
+void spans_print_text(const struct page *printer, const struct query *query, const struct span_table *table,
                       struct spans_limits limits);
 void spans_write_json(struct json *json, const struct query *query, const struct span_table *table,
                       struct spans_limits limits);

@@ -13,7 +13,7 @@
 
 struct cell {
 	char *text;
-	enum tone tone;
+	enum text_style style;
 };
 
 struct column {
@@ -24,16 +24,16 @@ struct column {
 };
 
 struct table {
-	const struct page *page;
+	const struct page *printer;
 	size_t indent;
 	ARRAY(struct column) columns;
 	ARRAY(struct cell) cells;
 };
 
-struct table *table_create(const struct page *page, size_t indent)
+struct table *table_create(const struct page *printer, size_t indent)
 {
 	struct table *table = NEW(struct table);
-	table->page = page;
+	table->printer = printer;
 	table->indent = indent;
 	return table;
 }
@@ -53,13 +53,13 @@ void table_free(struct table *table)
 
 void table_column(struct table *table, enum column_kind kind, const char *format, ...)
 {
-	struct column column = { .kind = kind, .title = { FORMAT_ARGUMENTS(format), TONE_STRONG } };
+	struct column column = { .kind = kind, .title = { FORMAT_ARGUMENTS(format), STYLE_BOLD } };
 	arrput(table->columns, column);
 }
 
-void table_cell(struct table *table, enum tone tone, const char *format, ...)
+void table_cell(struct table *table, enum text_style style, const char *format, ...)
 {
-	struct cell cell = { FORMAT_ARGUMENTS(format), tone };
+	struct cell cell = { FORMAT_ARGUMENTS(format), style };
 	struct column *column = &table->columns[arrlen(table->cells) % arrlen(table->columns)];
 	if (*cell.text)
 		column->width = MAX(column->width, MAX(text_columns(cell.text), text_columns(column->title.text)));
@@ -68,16 +68,16 @@ void table_cell(struct table *table, enum tone tone, const char *format, ...)
 
 void table_text(struct table *table, const char *text)
 {
-	table_cell(table, TONE_PLAIN, "%s", text);
+	table_cell(table, STYLE_PLAIN, "%s", text);
 }
 
 void table_tree_cell(struct table *table, size_t depth, const char *name, const char *suffix)
 {
-	size_t deepest = table->page->width ? table->page->width / 5 : 64;
+	size_t deepest = table->printer->width ? table->printer->width / 5 : 64;
 	if (depth <= deepest)
-		table_cell(table, TONE_PLAIN, "%*s%s%s", (int)(2 * depth), "", name, suffix);
+		table_cell(table, STYLE_PLAIN, "%*s%s%s", (int)(2 * depth), "", name, suffix);
 	else
-		table_cell(table, TONE_PLAIN, "%*s[%zu] %s%s", (int)(2 * deepest), "", depth, name, suffix);
+		table_cell(table, STYLE_PLAIN, "%*s[%zu] %s%s", (int)(2 * deepest), "", depth, name, suffix);
 }
 
 /* With no text wider than `text_limit`. */
@@ -117,8 +117,8 @@ static void fit_columns(struct table *table, size_t width)
 /* `cells` is NULL for the titles. */
 static void print_row(const struct table *table, const struct cell *cells)
 {
-	const struct page *page = table->page;
-	size_t page_width = page->width ? page->width : SIZE_MAX;
+	const struct page *printer = table->printer;
+	size_t line_columns = printer->width ? printer->width : SIZE_MAX;
 	size_t printed = 0, start = table->indent;
 	for (size_t i = 0; i < arrlenu(table->columns); i++) {
 		const struct column *column = &table->columns[i];
@@ -126,24 +126,24 @@ static void print_row(const struct table *table, const struct cell *cells)
 		if (!column->width)
 			continue;
 		bool is_text = column->kind == COLUMN_TEXT;
-		size_t width = is_text && !page->width ? MIN(column->width, INNER_TEXT_COLUMNS) : column->width;
+		size_t width = is_text && !printer->width ? MIN(column->width, INNER_TEXT_COLUMNS) : column->width;
 		size_t at =
 			MAX(is_text ? start : start + width - text_columns(cell->text), printed ? printed + GUTTER : 0);
 		start += width + GUTTER;
-		if (!*cell->text || at >= page_width)
+		if (!*cell->text || at >= line_columns)
 			continue;
-		fprintf(page->out, "%*s", (int)(at - printed), "");
-		size_t room = MIN(column->width, page_width - at);
+		fprintf(printer->out, "%*s", (int)(at - printed), "");
+		size_t room = MIN(column->width, line_columns - at);
 		AUTO_FREE char *text = shorten_if_wider(cell->text, room);
-		printed = at + page_put(page, cell->tone, text, room);
+		printed = at + printer_put(printer, cell->style, text, room);
 	}
-	fputc('\n', page->out);
+	fputc('\n', printer->out);
 }
 
 void table_print(struct table *table)
 {
-	if (table->page->width)
-		fit_columns(table, table->page->width);
+	if (table->printer->width)
+		fit_columns(table, table->printer->width);
 	bool has_titles = false;
 	FOR_EACH(column, table->columns)
 		has_titles |= column->width && *column->title.text;

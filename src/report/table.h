@@ -15,7 +15,7 @@ enum column_kind {
 
 struct table;
 
-struct table *table_create(const struct page *page, size_t indent);
+struct table *table_create(const struct page *printer, size_t indent);
 void table_free(struct table *table);
 DEFINE_CLEANUP(struct table *, table_free)
 
@@ -23,7 +23,7 @@ DEFINE_CLEANUP(struct table *, table_free)
 PRINTF_LIKE(3) void table_column(struct table *table, enum column_kind kind, const char *format, ...);
 
 /* Cells fill the rows from left to right. A column whose cells are all empty is left out. */
-PRINTF_LIKE(3) void table_cell(struct table *table, enum tone tone, const char *format, ...);
+PRINTF_LIKE(3) void table_cell(struct table *table, enum text_style style, const char *format, ...);
 void table_text(struct table *table, const char *text);
 
 /* A name, indented for its depth in a tree. */

@@ -13,11 +13,11 @@ static uint32_t next_shown(const struct tree_report *report, uint32_t node)
 	return node;
 }
 
-void tree_print_text(const struct page *page, const struct query *query, const struct tree_report *report)
+void tree_print_text(const struct page *printer, const struct query *query, const struct tree_report *report)
 {
 	if (!call_tree_node(report->tree, CALL_TREE_ROOT)->first_child)
 		return;
-	AUTO(table_free) struct table *table = table_create(page, 0);
+	AUTO(table_free) struct table *table = table_create(printer, 0);
 	table_column(table, COLUMN_NUMBER, "Total");
 	table_column(table, COLUMN_DETAIL, "%s", "");
 	table_column(table, COLUMN_NUMBER, "Self");
@@ -27,19 +27,19 @@ void tree_print_text(const struct page *page, const struct query *query, const s
 	for (uint32_t node = CALL_TREE_ROOT; (node = next_shown(report, node)); shown++) {
 		const struct call_node *call = call_tree_node(report->tree, node);
 		table_text(table, format_share((double)call->total, report->whole).text);
-		table_cell(table, TONE_FAINT, "%s",
+		table_cell(table, STYLE_DIM, "%s",
 		           format_amount(query_profile(query)->measure, (double)call->total).text);
 		table_text(table, call->self && !report->is_inverted
 		                          ? format_share((double)call->self, report->whole).text
 		                          : "");
 		table_tree_cell(table, call->depth - 1, catalog_string(query_catalog(query), call->name), "");
 	}
-	page_blank_line(page);
+	printer_blank_line(printer);
 	table_print(table);
 	uint32_t hidden = call_tree_count(report->tree) - 1 - shown;
 	if (hidden)
-		page_paragraph(page, TONE_FAINT, 0, "and %s lighter call%s (--min 0 shows all)",
-		               format_count(hidden).text, plural(hidden));
+		printer_paragraph(printer, STYLE_DIM, 0, "and %s lighter call%s (--min 0 shows all)",
+		                  format_count(hidden).text, plural(hidden));
 }
 
 static void write_call(struct json *json, const struct query *query, const struct tree_report *report, uint32_t node,

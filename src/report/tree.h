@@ -14,7 +14,7 @@ struct tree_report {
 	bool is_inverted;
 };
 
-void tree_print_text(const struct page *page, const struct query *query, const struct tree_report *report);
+void tree_print_text(const struct page *printer, const struct query *query, const struct tree_report *report);
 void tree_write_json(struct json *json, const struct query *query, const struct tree_report *report);
 
 /* The direct neighbours in a tree of callers or callees. */

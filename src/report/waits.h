@@ -5,5 +5,5 @@
 #include "base/json.h"
 #include "report/page.h"
 
-void waits_print_text(const struct page *page, const struct wait_table *table, double whole_ns);
+void waits_print_text(const struct page *printer, const struct wait_table *table, double whole_ns);
 void waits_write_json(struct json *json, const struct query *query, const struct wait_table *table);

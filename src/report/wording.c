@@ -19,7 +19,7 @@ struct quantity format_share(double part, double whole)
 	return whole > 0 ? quantity_of("%.1f%%", 100 * part / whole) : quantity_of("-");
 }
 
-struct quantity format_moment(uint64_t time_ns)
+struct quantity format_time_offset(uint64_t time_ns)
 {
 	return quantity_of("%.3fs", (double)(time_ns - time_ns % NS_PER_MS) / NS_PER_SECOND);
 }
@@ -38,12 +38,12 @@ const char *activity_phrase(enum activity activity)
 }
 
 /* The names from `first` on, after `head` and an ellipsis unless `head` is NULL. */
-static char *join_place(const struct place *place, const char *head, size_t first, const char *call)
+static char *join_call_path(const struct place *path, const char *head, size_t first, const char *call)
 {
 	char *text = head ? format_string("%s%s… > ", head, *head ? " > " : "") : copy_string("");
-	for (size_t i = first; i < arrlenu(place->names); i++) {
+	for (size_t i = first; i < arrlenu(path->names); i++) {
 		AUTO_FREE char *outer = text;
-		text = format_string("%s%s%s", outer, i > first ? " > " : "", place->names[i]);
+		text = format_string("%s%s%s", outer, i > first ? " > " : "", path->names[i]);
 	}
 	if (!call)
 		return text;
@@ -51,21 +51,21 @@ static char *join_place(const struct place *place, const char *head, size_t firs
 	return format_string("%s (%s)", names, call);
 }
 
-char *describe_place(const struct place *place, bool with_call, size_t columns)
+char *describe_call_path(const struct place *path, bool with_call, size_t columns)
 {
-	if (!place->names)
+	if (!path->names)
 		return copy_string("[no stack]");
-	size_t last = arrlenu(place->names) - 1;
+	size_t last = arrlenu(path->names) - 1;
 	/* Each name takes four columns at least. */
-	for (size_t first = MAX(place->first_shown, last - MIN(last, columns / 4));; first++) {
-		const char *head = first > place->first_shown ? "" : NULL;
-		bool has_key = place->key > place->first_shown;
-		if (has_key && place->key < first)
-			head = place->names[place->key];
+	for (size_t first = MAX(path->first_shown, last - MIN(last, columns / 4));; first++) {
+		const char *head = first > path->first_shown ? "" : NULL;
+		bool has_key = path->distinctive > path->first_shown;
+		if (has_key && path->distinctive < first)
+			head = path->names[path->distinctive];
 		/* An ellipsis stands for at least one name. */
-		bool skips_none = has_key && place->key + 1 == first;
+		bool skips_none = has_key && path->distinctive + 1 == first;
 		AUTO_FREE char *whole =
-			join_place(place, skips_none ? "" : head, first - skips_none, with_call ? place->call : NULL);
+			join_call_path(path, skips_none ? "" : head, first - skips_none, with_call ? path->call : NULL);
 		char *text = shorten_if_wider(whole, columns);
 		if (first == last || text_columns(text) <= columns)
 			return text;
@@ -79,48 +79,48 @@ char *describe_thread(const struct catalog *catalog, thread_id thread)
 	                     catalog_thread(catalog, thread)->tid);
 }
 
-char *describe_threads(const struct party *party)
+char *describe_threads(const struct stack_group *group)
 {
-	const char *name = party->thread_name;
-	return party->other_threads ? format_string("%s and %zu more", name, party->other_threads) : copy_string(name);
+	const char *name = group->thread_name;
+	return group->other_threads ? format_string("%s and %zu more", name, group->other_threads) : copy_string(name);
 }
 
-void print_rows_left_out(const struct page *page, size_t count)
+void print_rows_left_out(const struct page *printer, size_t count)
 {
-	page_paragraph(page, TONE_FAINT, 0, "and %s more (--limit 0 shows all)", format_count(count).text);
+	printer_paragraph(printer, STYLE_DIM, 0, "and %s more (--limit 0 shows all)", format_count(count).text);
 }
 
-size_t room_after(const struct page *page, size_t column)
+size_t columns_after(const struct page *printer, size_t column)
 {
-	return page->width ? page->width - MIN(column, page->width) : PLACE_COLUMNS;
+	return printer->width ? printer->width - MIN(column, printer->width) : CALL_PATH_COLUMNS;
 }
 
-void write_names_json(struct json *json, const char *key, const struct place *place)
+void write_call_path_json(struct json *json, const char *key, const struct place *path)
 {
 	json_begin_array(json, key);
-	FOR_EACH(name, place->names)
+	FOR_EACH(name, path->names)
 		json_string(json, NULL, *name);
 	json_end_array(json);
 }
 
-void write_parties_json(struct json *json, const char *key, ARRAY(const struct party) parties)
+void write_groups_json(struct json *json, const char *key, ARRAY(const struct stack_group) groups)
 {
 	json_begin_array(json, key);
-	FOR_EACH(party, parties) {
+	FOR_EACH(group, groups) {
 		json_begin_object(json, NULL);
-		json_string(json, "thread", party->thread_name);
-		json_unsigned(json, "other_threads", party->other_threads);
-		json_string(json, "kind", activity_names[party->activity]);
-		write_names_json(json, "stack", &party->place);
-		json_string(json, "call", party->place.call);
-		json_unsigned(json, "total_ns", party->weight);
+		json_string(json, "thread", group->thread_name);
+		json_unsigned(json, "other_threads", group->other_threads);
+		json_string(json, "kind", activity_names[group->activity]);
+		write_call_path_json(json, "stack", &group->place);
+		json_string(json, "call", group->place.call);
+		json_unsigned(json, "total_ns", group->weight);
 		json_end_object(json);
 	}
 	json_end_array(json);
 }
 
 void write_instances_json(struct json *json, const char *key, const struct catalog *catalog,
-                          ARRAY(const struct instance) instances)
+                          ARRAY(const struct span_instance) instances)
 {
 	json_begin_array(json, key);
 	FOR_EACH(instance, instances) {

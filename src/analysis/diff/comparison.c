@@ -45,7 +45,7 @@ static bool has_build(const struct catalog *catalog, const char *build_id)
  * A name that survives a rebuild. Compilers number the copies that they make of a function, and an offset stands for
  * the same code only in the same build.
  */
-static string_id lasting_name(const void *other_catalog, struct catalog *catalog, frame_id frame)
+static string_id stable_name(const void *other_catalog, struct catalog *catalog, frame_id frame)
 {
 	static const char *const suffixes[] = { " [clone ", ".constprop.", ".isra.", ".part.",
 		                                ".cold",    ".lto_priv.",  ".llvm.", ".__uniq." };
@@ -68,15 +68,15 @@ static string_id lasting_name(const void *other_catalog, struct catalog *catalog
 	return catalog_add_bytes(catalog, name, length);
 }
 
-struct side {
+struct recording_tables {
 	struct function_table *functions;
 	struct span_table *spans;
 };
 
-static void side_deinit(struct side *side)
+static void tables_deinit(struct recording_tables *tables)
 {
-	function_table_free(side->functions);
-	span_table_free(side->spans);
+	function_table_free(tables->functions);
+	span_table_free(tables->spans);
 }
 
 static struct span_row *find_span(const struct span_table *table, const char *name)
@@ -88,19 +88,19 @@ static struct span_row *find_span(const struct span_table *table, const char *na
 	return NULL;
 }
 
-static double total_weight(const struct side *side)
+static double total_weight(const struct recording_tables *tables)
 {
-	return side->functions->total[FIGURE_WEIGHT];
+	return tables->functions->total[FIGURE_WEIGHT];
 }
 
-static struct error *measure_side(struct query *query, const struct query *other, struct side *side)
+static struct error *build_tables(struct query *query, const struct query *other, struct recording_tables *tables)
 {
 	/* All waits end in the scheduler, and all of C++'s allocations in operator new: those would say nothing. */
-	struct row_rules rules = { lasting_name, query_catalog(other), !profile_is_sampled(query_profile(query)) };
-	TRY(function_table_with_rules(query, rules, &side->functions));
-	if (total_weight(side) <= 0)
+	struct row_rules rules = { stable_name, query_catalog(other), !profile_is_sampled(query_profile(query)) };
+	TRY(function_table_with_rules(query, rules, &tables->functions));
+	if (total_weight(tables) <= 0)
 		query_notice_emptiness(query);
-	return span_table_of_query(query, (struct span_table_options){ 0 }, &side->spans);
+	return span_table_of_query(query, (struct span_table_options){ 0 }, &tables->spans);
 }
 
 /* An instance that was cut short counts as the part of a whole one that it lasted. */
@@ -111,27 +111,27 @@ static double count_instances(const struct span_row *row)
 	return fmin((double)row->count, (double)row->lengths.count * fmax(1, (double)row->total_ns / row->lengths.sum));
 }
 
-static double basis_amount(const struct comparison *comparison, const struct side *side)
+static double basis_amount(const struct comparison *comparison, const struct recording_tables *tables)
 {
 	switch (comparison->basis) {
 	case BASIS_SHARE:
-		return total_weight(side);
+		return total_weight(tables);
 	case BASIS_SECOND:
-		return (double)side->spans->duration_ns;
+		return (double)tables->spans->duration_ns;
 	case BASIS_INSTANCE:
-		return count_instances(find_span(side->spans, comparison->unit_span));
+		return count_instances(find_span(tables->spans, comparison->unit_span));
 	default:
 		return 1;
 	}
 }
 
-static bool measures_work(const struct side *side, const struct span_row *row)
+static bool measures_work(const struct recording_tables *tables, const struct span_row *row)
 {
-	return row && row->lengths.count >= FEWEST_INSTANCES && (double)row->weight > total_weight(side) / 2;
+	return row && row->lengths.count >= FEWEST_INSTANCES && (double)row->weight > total_weight(tables) / 2;
 }
 
 /* The largest span that is repeated, and holds most of the weight, in both. */
-static const char *find_unit_span(const struct side *old, const struct side *new)
+static const char *find_unit_span(const struct recording_tables *old, const struct recording_tables *new)
 {
 	FOR_EACH(row, new->spans->rows) {
 		if (measures_work(new, row) && measures_work(old, find_span(old->spans, row->name)))
@@ -156,23 +156,21 @@ static struct change compare_weights(const struct comparison *comparison, const 
 }
 
 /* A row of each table with the same name. Either may be NULL. */
-struct pair {
-	char *key;
+struct row_pair {
+	const char *key;
 	void *old;
 	void *new;
 };
 
-static struct pair *pair_named(MAP(struct pair) *pairs, const char *name)
+static struct row_pair *pair_named(MAP(struct row_pair) *pairs, const char *name)
 {
-	if (!map_contains(*pairs, name))
-		map_put_entry(*pairs, (struct pair){ .key = (char *)name });
-	return map_find(*pairs, name);
+	return map_find_or_add(*pairs, name);
 }
 
 /* A map for map_free(), from two arrays of any rows that have a name. */
 #define PAIR_ROWS(old_rows, new_rows)                                                                                  \
 	({                                                                                                             \
-		struct pair *paired = NULL;                                                                            \
+		MAP(struct row_pair) paired = NULL;                                                                    \
 		FOR_EACH(row, old_rows)                                                                                \
 			pair_named(&paired, row->name)->old = row;                                                     \
 		FOR_EACH(row, new_rows)                                                                                \
@@ -201,9 +199,9 @@ static int compare_function_growth(const void *left_change, const void *right_ch
 static void compare_functions(struct comparison *comparison, const struct function_table *old,
                               const struct function_table *new)
 {
-	MAP(struct pair) pairs = PAIR_ROWS(old->rows, new->rows);
-	for (ptrdiff_t i = 0; i < arrlen(pairs); i++)
-		add_function(comparison, pairs[i].old, pairs[i].new);
+	MAP(struct row_pair) pairs = PAIR_ROWS(old->rows, new->rows);
+	FOR_EACH(pair, pairs)
+		add_function(comparison, pair->old, pair->new);
 	map_free(pairs);
 	ARRAY_SORT(comparison->functions, compare_function_growth);
 }
@@ -262,9 +260,9 @@ static int compare_span_growth(const void *left_change, const void *right_change
 
 static void compare_spans(struct comparison *comparison, const struct span_table *old, const struct span_table *new)
 {
-	MAP(struct pair) pairs = PAIR_ROWS(old->rows, new->rows);
-	for (ptrdiff_t i = 0; i < arrlen(pairs); i++)
-		add_span(comparison, pairs[i].old, pairs[i].new);
+	MAP(struct row_pair) pairs = PAIR_ROWS(old->rows, new->rows);
+	FOR_EACH(pair, pairs)
+		add_span(comparison, pair->old, pair->new);
 	map_free(pairs);
 	ARRAY_SORT(comparison->spans, compare_span_growth);
 }
@@ -289,8 +287,8 @@ static bool did_the_same_work(const struct comparison *comparison)
 	return false;
 }
 
-static void compare_profiles(struct comparison *comparison, enum basis basis, const struct side *old,
-                             const struct side *new)
+static void compare_profiles(struct comparison *comparison, enum basis basis, const struct recording_tables *old,
+                             const struct recording_tables *new)
 {
 	comparison->basis = basis;
 	double old_amount = basis_amount(comparison, old), new_amount = basis_amount(comparison, new);
@@ -305,9 +303,9 @@ struct error *comparison_create(struct query *old, struct query *new, enum basis
 	if (strcmp(query_profile(old)->name, query_profile(new)->name) != 0)
 		return error_new("the old recording measures %s and the new one %s (choose one with --profile)",
 		                 query_profile(old)->name, query_profile(new)->name);
-	__attribute__((cleanup(side_deinit))) struct side before = { 0 }, after = { 0 };
-	TRY(measure_side(old, new, &before));
-	TRY(measure_side(new, old, &after));
+	__attribute__((cleanup(tables_deinit))) struct recording_tables before = { 0 }, after = { 0 };
+	TRY(build_tables(old, new, &before));
+	TRY(build_tables(new, old, &after));
 	const char *unit_span =
 		query_selection(new)->span ? query_selection(new)->span : find_unit_span(&before, &after);
 	if (basis == BASIS_INSTANCE && !unit_span)

@@ -1,141 +1,117 @@
 /*
- * For each activity, the search walks down from the root as long as that tells more:
+ * The hard part of explain is to choose how deep in the call tree to name a cause. The root always has the whole excess
+ * but says nothing, and the leaves scatter one cause over many functions. A useful name is the function at which slow
+ * instances start to do something different.
  *
- * - into the callees that are causes by themselves, where typical instances run too and those callees are what
- *   differs, or where they slow down different instances;
- * - not into a function that typical instances hardly enter, nor one whose callees all grew in step: what lies below
- *   is one cause. Only its name goes on down, for as long as one callee holds nearly all of it.
+ * Each activity (CPU, lock, sleep and so on) is searched separately, from the root. A subtree "stands out" if its
+ * excess is a notable share of the slowdown and larger than sampling noise. For a subtree that stands out,
+ * search_below() does this:
+ *
+ * 1. It descends while one callee has nearly all of the excess, and what lies outside that callee does not stand out.
+ * 2. It asks should_split() whether the callees that stand out are separate causes. They are if they hit different
+ *    instances, if they are waits, or if typical instances run this function too and its callees did not just grow in
+ *    proportion. Otherwise the whole subtree is one cause: new work, or more of the usual work.
+ * 3. After a split it searches each of those callees in the same way. The excess that their causes leave over becomes a
+ *    "remainder" cause at this function, if it stands out too.
+ *
+ * The search does not enter library and kernel code, unless that code calls back into the application. Idle time and
+ * child spans have no stacks, so they are compared by span name.
  */
 #include "analysis/explain/causes.h"
 
 #include <math.h>
 
+#include "analysis/explain/hits.h"
 #include "base/array.h"
 
-/* A cause has this share of the gap between slow and typical, and is this many standard deviations of noise. */
-#define NOTABLE_SHARE 0.05
+/* An excess is significant if it is at least this many standard deviations of the sampling noise. */
 #define SIGNIFICANT_DEVIATIONS 3.0
 
-/* It hit an instance if it has this share of what is too much there, or about as much as it has on average. */
-#define HIT_SHARE 0.15
-
-/* Typical instances run in a function if they have this share of their weight there. */
+/* A function is common if typical instances have at least this share of their weight in it and its callees. */
 #define COMMON_SHARE 0.05
 
-/* A callee with this share of the excess stands for its caller. */
+/* A callee is dominant if it has at least this share of an excess. */
 #define DOMINANT_SHARE 0.85
 
-/* Callees grew in step if no more than this share of the excess lies elsewhere than the typical weight does. */
-#define IN_STEP_DISTANCE 0.25
+/*
+ * Callees grew in proportion if the excess is distributed over them as the typical weight is, but for at most this
+ * share. This is the total variation distance between the two distributions.
+ */
+#define PROPORTIONAL_DISTANCE 0.25
 
-/* Callees slow down different instances if none of them hits more than this share of those that any hits. */
+/* Callees hit different instances if no one callee hits more than this share of the instances that any of them hits. */
 #define SAME_INSTANCES_SHARE 0.75
 
-struct finding {
+/* A function with this share of the weight of all instances encloses the span, and so says nothing about a cause. */
+#define SHARED_PREFIX_SHARE 0.95
+
+/* The most groups of holders that a lock cause lists. */
+#define HOLDER_LIMIT 3
+
+/* A subtree that stands out in the activity being searched. It becomes a cause unless it is split further. */
+struct candidate_cause {
 	uint32_t node;
-	struct balance balance;
+	struct contrast_sums sums;
 	bool is_remainder;
 };
 
-struct search {
+struct cause_search {
 	const struct contrast *contrast;
 	const struct call_tree *tree;
-	double gap;
-	/* By node, with its callees: the weight of typical instances, and of all, in any activity. */
+	double slowdown;
+	/*
+	 * Indexed by node, with its callees and in all activities: the weight of the typical instances, and that of the
+	 * slow and typical ones together.
+	 */
 	double *typical_weights;
 	double *all_weights;
-	/* The rest is for one activity. */
-	unsigned account;
-	struct balance *totals;
-	/* By node: the slow weight in the program's own functions at or below it. */
-	double *own_weights;
-	ARRAY(struct finding) findings;
+	/* The activity that is being searched. The members from here on are for that activity alone. */
+	unsigned category;
+	/* Indexed by node: its sums, with those of its callees. */
+	struct contrast_sums *subtree_sums;
+	/*
+	 * Indexed by node: the part of its subtree's slow weight whose stacks have an application function at or below
+	 * the node.
+	 */
+	double *application_weights;
+	ARRAY(struct candidate_cause) found;
 };
 
 /*
- * Were slow instances like typical ones, their samples would vary as those of typical ones do: binomially, but for
- * the one at an instance's edge. One sample more is allowed for, so that a few stray ones are never a cause.
+ * Whether the excess is too large to be sampling noise. If slow instances were no different from typical ones, their
+ * sampled weight would have the variance that typical instances show. For time, that variance is binomial, since an
+ * instance has a fixed number of samples, give or take one at its edge. The noise includes the weight of one more
+ * sample, so that a few stray samples are never a cause.
  */
-static bool is_significant(const struct contrast *contrast, const struct balance *balance)
+static bool is_significant(const struct contrast *contrast, const struct contrast_sums *sums)
 {
 	double slow_count = (double)contrast->slow_count, typical_count = (double)contrast->typical_count;
-	double sample = balance->slow.weight > 0 ? fmax(balance->slow.squares, 0) / balance->slow.weight : 0;
-	double variance = fmax(balance->typical.squares, 0) / typical_count;
+	double sample = sums->slow.weight > 0 ? fmax(sums->slow.squares, 0) / sums->slow.weight : 0;
+	double variance = fmax(sums->typical.squares, 0) / typical_count;
 	if (contrast->measure == MEASURE_NANOSECONDS && contrast->typical_ns > 0) {
-		double elsewhere = fmax(0, 1 - balance->typical.weight / contrast->typical_ns);
+		double elsewhere = fmax(0, 1 - sums->typical.weight / contrast->typical_ns);
 		variance = fmin(variance, variance * elsewhere + sample * sample / 2);
 	}
 	double noise = sqrt(slow_count * variance * (1 + slow_count / typical_count) + sample * sample);
-	return contrast_excess(contrast, balance) * slow_count >= SIGNIFICANT_DEVIATIONS * noise * 0.999;
+	return contrast_excess(contrast, sums) * slow_count >= SIGNIFICANT_DEVIATIONS * noise * 0.999;
 }
 
-static bool stands_out(const struct contrast *contrast, const struct balance *balance, double gap)
+static bool stands_out(const struct contrast *contrast, const struct contrast_sums *sums, double slowdown)
 {
-	return contrast_excess(contrast, balance) >= fmax(NOTABLE_SHARE * gap, 1) && is_significant(contrast, balance);
+	return contrast_excess(contrast, sums) >= fmax(NOTABLE_SHARE * slowdown, 1) && is_significant(contrast, sums);
 }
 
-/* What is too much in one instance. */
-static double instance_gap(const struct contrast *contrast, const struct slow_instance *instance, double mean_gap,
-                           unsigned account)
-{
-	if (contrast->measure != MEASURE_NANOSECONDS && account != ACCOUNT_CHILD)
-		return mean_gap;
-	return (double)instance->length_ns - contrast->typical_ns / (double)contrast->typical_count;
-}
-
-/* Some of an account's items, and the slow instances that they hit. */
-struct suspect {
-	double typical_weight;
-	double excess;
-	double weight_in_instance;
-	uint64_t hits;
-};
-
-/* `owners` has, for each item, 1 more than its suspect's index, or 0. Returns how many instances any of them hit. */
-static uint64_t count_hits(const struct contrast *contrast, unsigned account, double gap, const uint32_t *owners,
-                           ARRAY(struct suspect) suspects)
-{
-	uint64_t hit_by_any = 0;
-	FOR_EACH(instance, contrast->kept) {
-		FOR_EACH(amount, instance->amounts) {
-			if (amount->key.account == account && owners[amount->key.item])
-				suspects[owners[amount->key.item] - 1].weight_in_instance += amount->weight;
-		}
-		double too_much = instance_gap(contrast, instance, gap, account);
-		bool is_hit = false;
-		FOR_EACH(suspect, suspects) {
-			double least =
-				fmax(NOTABLE_SHARE * too_much, fmin(HIT_SHARE * too_much, 0.75 * suspect->excess));
-			bool hits = suspect->weight_in_instance - suspect->typical_weight >= least;
-			suspect->hits += hits;
-			is_hit |= hits;
-			suspect->weight_in_instance = 0;
-		}
-		hit_by_any += is_hit;
-	}
-	return hit_by_any;
-}
-
-/* From the instances that were kept to all slow ones. */
-static uint64_t scale_hits(const struct contrast *contrast, uint64_t hits)
-{
-	return round_weight((double)hits * (double)contrast->slow_count / (double)arrlenu(contrast->kept));
-}
-
-static struct suspect suspect_of(const struct contrast *contrast, const struct balance *balance)
-{
-	return (struct suspect){ .typical_weight = balance->typical.weight / (double)contrast->typical_count,
-		                 .excess = contrast_excess(contrast, balance) };
-}
-
-/* Each node belongs to the nearest finding at or above it. */
-static uint32_t *assign_owners(const struct search *search, ARRAY(const struct finding) findings,
-                               ARRAY(struct suspect) *suspects)
+/*
+ * Appends a hit counter for each candidate to `counters`, and returns the `owners` for hits_count(), which the caller
+ * frees. A node belongs to the nearest candidate at or above it.
+ */
+static uint32_t *assign_owners(const struct cause_search *search, ARRAY(const struct candidate_cause) candidates,
+                               ARRAY(struct hit_counter) *counters)
 {
 	uint32_t *owners = NEW_ARRAY(uint32_t, call_tree_count(search->tree));
-	FOR_EACH(finding, findings) {
-		arrput(*suspects, suspect_of(search->contrast, &finding->balance));
-		owners[finding->node] = (uint32_t)arrlenu(*suspects);
+	FOR_EACH(candidate, candidates) {
+		arrput(*counters, hit_counter_of(search->contrast, &candidate->sums));
+		owners[candidate->node] = (uint32_t)arrlenu(*counters);
 	}
 	for (uint32_t node = 1; node < call_tree_count(search->tree); node++) {
 		if (!owners[node])
@@ -144,58 +120,63 @@ static uint32_t *assign_owners(const struct search *search, ARRAY(const struct f
 	return owners;
 }
 
-static bool hit_different_instances(const struct search *search, ARRAY(const struct finding) callees)
+static bool hit_different_instances(const struct cause_search *search, ARRAY(const struct candidate_cause) callees)
 {
 	if (arrlen(callees) < 2)
 		return false;
-	AUTO_ARRAY(struct suspect) suspects = NULL;
-	AUTO_FREE uint32_t *owners = assign_owners(search, callees, &suspects);
-	uint64_t hit_by_any = count_hits(search->contrast, search->account, search->gap, owners, suspects);
-	FOR_EACH(suspect, suspects) {
-		if ((double)suspect->hits > SAME_INSTANCES_SHARE * (double)hit_by_any)
+	AUTO_ARRAY(struct hit_counter) counters = NULL;
+	AUTO_FREE uint32_t *owners = assign_owners(search, callees, &counters);
+	uint64_t hit_by_any = hits_count(search->contrast, search->category, search->slowdown, owners, counters);
+	FOR_EACH(counter, counters) {
+		if ((double)counter->hits > SAME_INSTANCES_SHARE * (double)hit_by_any)
 			return false;
 	}
 	return hit_by_any > 0;
 }
 
-static double excess_at(const struct search *search, uint32_t node)
+static double excess_at(const struct cause_search *search, uint32_t node)
 {
-	return contrast_excess(search->contrast, &search->totals[node]);
+	return contrast_excess(search->contrast, &search->subtree_sums[node]);
 }
 
 #define FOR_EACH_CALLEE(callee, tree, node)                                                                            \
 	for (uint32_t callee = call_tree_node(tree, node)->first_child; (callee);                                      \
 	     (callee) = call_tree_node(tree, callee)->next_sibling)
 
-static bool grew_in_step(const struct search *search, uint32_t node)
+/* Whether the slow instances did more of the same work in this function, as a larger request does. */
+static bool grew_proportionally(const struct cause_search *search, uint32_t node)
 {
-	double typical = search->totals[node].typical.weight;
+	double typical = search->subtree_sums[node].typical.weight;
 	if (typical <= 0)
 		return false;
 	double distance = 0, self_difference = 0;
 	FOR_EACH_CALLEE(callee, search->tree, node) {
 		double difference = excess_at(search, callee) / excess_at(search, node) -
-		                    search->totals[callee].typical.weight / typical;
+		                    search->subtree_sums[callee].typical.weight / typical;
 		distance += fabs(difference);
 		self_difference -= difference;
 	}
-	return (distance + fabs(self_difference)) / 2 <= IN_STEP_DISTANCE;
+	return (distance + fabs(self_difference)) / 2 <= PROPORTIONAL_DISTANCE;
 }
 
-static bool is_system(const struct search *search, uint32_t node)
+static bool is_system(const struct cause_search *search, uint32_t node)
 {
 	return function_is_system(search->contrast->catalog, call_tree_node(search->tree, node)->function);
 }
 
-/* Library and kernel code, unless it mostly calls back into the program, as qsort does. */
-static bool is_noise(const struct search *search, uint32_t node)
+/*
+ * Whether the subtree is mostly library and kernel code. A library function that mostly calls back into the
+ * application, as qsort does, does not count. Always false if no stack of the activity has an application function, so
+ * that the search can still descend.
+ */
+static bool is_system_subtree(const struct cause_search *search, uint32_t node)
 {
-	return search->own_weights[node] < search->totals[node].slow.weight / 2 &&
-	       search->own_weights[CALL_TREE_ROOT] > 0;
+	return search->application_weights[node] < search->subtree_sums[node].slow.weight / 2 &&
+	       search->application_weights[CALL_TREE_ROOT] > 0;
 }
 
-/* 0 if there is none. */
-static uint32_t dominant_callee(const struct search *search, uint32_t node, double excess)
+/* The callee of `node` that has nearly all of `excess`, or 0 if there is none. */
+static uint32_t dominant_callee(const struct cause_search *search, uint32_t node, double excess)
 {
 	FOR_EACH_CALLEE(callee, search->tree, node) {
 		if (excess_at(search, callee) >= DOMINANT_SHARE * excess)
@@ -204,112 +185,130 @@ static uint32_t dominant_callee(const struct search *search, uint32_t node, doub
 	return 0;
 }
 
-static ARRAY(struct finding) callees_that_stand_out(const struct search *search, uint32_t node)
+static ARRAY(struct candidate_cause) callees_that_stand_out(const struct cause_search *search, uint32_t node)
 {
-	ARRAY(struct finding) callees = NULL;
+	ARRAY(struct candidate_cause) callees = NULL;
 	FOR_EACH_CALLEE(callee, search->tree, node) {
-		if (!is_noise(search, callee) && stands_out(search->contrast, &search->totals[callee], search->gap))
-			arrput(callees, ((struct finding){ .node = callee, .balance = search->totals[callee] }));
+		if (!is_system_subtree(search, callee) &&
+		    stands_out(search->contrast, &search->subtree_sums[callee], search->slowdown))
+			arrput(callees,
+			       ((struct candidate_cause){ .node = callee, .sums = search->subtree_sums[callee] }));
 	}
 	return callees;
 }
 
-static bool should_split(const struct search *search, uint32_t node, ARRAY(const struct finding) callees)
+/* Whether `callees`, the callees of `node` that stand out, are separate causes. */
+static bool should_split(const struct cause_search *search, uint32_t node, ARRAY(const struct candidate_cause) callees)
 {
-	/* Where a thread happened to be when it lost the CPU is no cause. */
-	if (!callees || search->account == ACTIVITY_RUNQUEUE)
+	/* Preemption is one cause. The function that a thread was in when it lost the CPU is a matter of chance. */
+	if (!callees || search->category == ACTIVITY_RUNQUEUE)
 		return false;
 	if (node == CALL_TREE_ROOT || is_system(search, node) || hit_different_instances(search, callees))
 		return true;
-	/* Each wait is a call of its own, and without typical samples there is no telling what is common. */
-	if (search->account != ACTIVITY_CPU || search->typical_weights[CALL_TREE_ROOT] <= 0)
-		return search->account != ACTIVITY_CPU;
+	/*
+	 * Waits in different callees are always separate causes. CPU time stays one cause if the typical instances have
+	 * no weight at all, since nothing then shows which functions are common.
+	 */
+	if (search->category != ACTIVITY_CPU || search->typical_weights[CALL_TREE_ROOT] <= 0)
+		return search->category != ACTIVITY_CPU;
 	return search->typical_weights[node] >= COMMON_SHARE * search->typical_weights[CALL_TREE_ROOT] &&
-	       !grew_in_step(search, node);
+	       !grew_proportionally(search, node);
 }
 
-/* Returns the part of the node's balance that its findings cover. It recurses only where causes part. */
-static struct balance search_below(struct search *search, uint32_t top)
+/*
+ * Adds the causes in the subtree of `top` to `search->found`, and returns the part of the subtree's sums that they
+ * cover. It recurses only at a split, so a long chain of calls does not deepen the recursion.
+ */
+static struct contrast_sums search_below(struct cause_search *search, uint32_t top)
 {
 	uint32_t node = top;
 	for (uint32_t callee;
-	     (callee = dominant_callee(search, node, excess_at(search, top))) && !is_noise(search, callee);) {
-		struct balance beside = search->totals[node];
-		balance_add(&beside, &search->totals[callee], -1);
-		if (stands_out(search->contrast, &beside, search->gap))
+	     (callee = dominant_callee(search, node, excess_at(search, top))) && !is_system_subtree(search, callee);) {
+		struct contrast_sums outside_callee = search->subtree_sums[node];
+		contrast_sums_add(&outside_callee, &search->subtree_sums[callee], -1);
+		if (stands_out(search->contrast, &outside_callee, search->slowdown))
 			break;
 		node = callee;
 	}
 
-	AUTO_ARRAY(struct finding) callees = callees_that_stand_out(search, node);
-	struct finding finding = { .node = node, .balance = search->totals[top] };
-	struct balance covered = { 0 };
+	AUTO_ARRAY(struct candidate_cause) callees = callees_that_stand_out(search, node);
+	struct candidate_cause candidate = { .node = node, .sums = search->subtree_sums[top] };
+	struct contrast_sums covered = { 0 };
 	if (should_split(search, node, callees)) {
 		FOR_EACH(callee, callees) {
-			struct balance part = search_below(search, callee->node);
-			balance_add(&covered, &part, 1);
+			struct contrast_sums part = search_below(search, callee->node);
+			contrast_sums_add(&covered, &part, 1);
 		}
-		balance_add(&finding.balance, &covered, -1);
-		finding.is_remainder = true;
-		if (!stands_out(search->contrast, &finding.balance, search->gap))
+		contrast_sums_add(&candidate.sums, &covered, -1);
+		candidate.is_remainder = true;
+		if (!stands_out(search->contrast, &candidate.sums, search->slowdown))
 			return covered;
 	}
-	arrput(search->findings, finding);
-	return search->totals[top];
+	arrput(search->found, candidate);
+	return search->subtree_sums[top];
 }
 
-/* Follows the callees that hold nearly all of the excess, into the system function that the program called. */
-static struct place place_of_finding(const struct search *search, const struct finding *finding)
+/*
+ * The call path to show for a cause. Unless the cause is a remainder, the path goes on below its node through each
+ * dominant callee, down to the system function that the application called.
+ */
+static struct place call_path_of_candidate(const struct cause_search *search, const struct candidate_cause *candidate)
 {
-	uint32_t node = finding->node;
-	double excess = contrast_excess(search->contrast, &finding->balance);
-	for (uint32_t callee; !finding->is_remainder && (callee = dominant_callee(search, node, excess));)
+	uint32_t node = candidate->node;
+	double excess = contrast_excess(search->contrast, &candidate->sums);
+	for (uint32_t callee; !candidate->is_remainder && (callee = dominant_callee(search, node, excess));)
 		node = callee;
-	struct place place = place_of_node(search->tree, search->contrast->catalog, node);
+	struct place path = call_path_of_node(search->tree, search->contrast->catalog, node);
 
-	/* The outermost function that typical instances hardly enter. */
+	/* The distinctive name is the outermost function of the path that typical instances hardly enter. */
 	double common_weight = COMMON_SHARE * search->typical_weights[CALL_TREE_ROOT];
 	for (; node && search->typical_weights[node] < common_weight; node = call_tree_node(search->tree, node)->parent)
-		place.key = MIN(call_tree_node(search->tree, node)->depth, arrlenu(place.names)) - 1;
+		path.distinctive = MIN(call_tree_node(search->tree, node)->depth, arrlenu(path.names)) - 1;
 
-	/* What all instances have in common is where the span is, and says nothing more. */
-	while (node && search->all_weights[node] < 0.95 * search->all_weights[CALL_TREE_ROOT])
+	/* The functions that all instances share only say where the span is. Only the innermost of them is shown. */
+	while (node && search->all_weights[node] < SHARED_PREFIX_SHARE * search->all_weights[CALL_TREE_ROOT])
 		node = call_tree_node(search->tree, node)->parent;
-	size_t common = MIN(call_tree_node(search->tree, node)->depth, MAX(arrlenu(place.names), 1) - 1);
+	size_t common = MIN(call_tree_node(search->tree, node)->depth, MAX(arrlenu(path.names), 1) - 1);
 	if (common)
-		place.first_shown = MAX(place.first_shown, common - 1);
-	return place;
+		path.first_shown = MAX(path.first_shown, common - 1);
+	return path;
 }
 
-static ARRAY(struct party) find_holders(const struct search *search, const uint32_t *owners, uint32_t owner)
+/* What the lock holders were doing during the waits at the nodes that belong to `owner`. */
+static ARRAY(struct stack_group) find_holders(const struct cause_search *search, const uint32_t *owners, uint32_t owner)
 {
-	struct crowd crowd = { 0 };
+	struct stack_set set = { 0 };
 	FOR_EACH(instance, search->contrast->kept) {
-		FOR_EACH(amount, instance->amounts) {
-			if (amount->key.account == ACCOUNT_HOLDER && owners[amount->key.item] == owner)
-				crowd_add(&crowd, amount->key.holder, round_weight(amount->weight));
+		FOR_EACH(entry, instance->entries) {
+			if (entry->key.category == CATEGORY_LOCK_HOLDER && owners[entry->key.item] == owner)
+				stack_set_add(&set, entry->key.holder, round_weight(entry->weight));
 		}
 	}
-	ARRAY(struct party) holders = crowd_parties(&crowd, search->tree, search->contrast->catalog, GROUP_BY_TRUNK, 3);
-	crowd_deinit(&crowd);
+	ARRAY(struct stack_group) holders =
+		stack_set_groups(&set, search->tree, search->contrast->catalog, GROUP_BY_SUBTREE, HOLDER_LIMIT);
+	stack_set_deinit(&set);
 	return holders;
 }
 
-static void add_causes(const struct search *search, ARRAY(struct cause) *causes)
+/* Turns the candidates that the search of one activity found into causes. */
+static void add_causes(const struct cause_search *search, ARRAY(struct cause) *causes)
 {
 	const struct contrast *contrast = search->contrast;
-	AUTO_ARRAY(struct suspect) suspects = NULL;
-	AUTO_FREE uint32_t *owners = assign_owners(search, search->findings, &suspects);
-	count_hits(contrast, search->account, search->gap, owners, suspects);
-	for (uint32_t i = 0; i < arrlenu(search->findings); i++) {
-		const struct finding *finding = &search->findings[i];
-		struct cause cause = { .kind = (enum activity)search->account,
-			               .place = place_of_finding(search, finding),
-			               .excess = round_weight(contrast_excess(contrast, &finding->balance)),
-			               .hits = scale_hits(contrast, suspects[i].hits),
-			               .is_remainder = finding->is_remainder };
-		const struct sum *slow = &finding->balance.slow;
-		/* Were it all samples of one size, the root of this product would be its whole weight. */
+	AUTO_ARRAY(struct hit_counter) counters = NULL;
+	AUTO_FREE uint32_t *owners = assign_owners(search, search->found, &counters);
+	hits_count(contrast, search->category, search->slowdown, owners, counters);
+	for (uint32_t i = 0; i < arrlenu(search->found); i++) {
+		const struct candidate_cause *candidate = &search->found[i];
+		struct cause cause = { .kind = (enum activity)search->category,
+			               .place = call_path_of_candidate(search, candidate),
+			               .excess = round_weight(contrast_excess(contrast, &candidate->sums)),
+			               .hits = hits_scale(contrast, counters[i].hits),
+			               .is_remainder = candidate->is_remainder };
+		const struct weight_sum *slow = &candidate->sums.slow;
+		/*
+		 * For samples of equal weight, this square root is their total weight. So the test is whether more than
+		 * half of the cause was sampled, and not measured exactly.
+		 */
 		if (sqrt(fmax(slow->squares * slow->count, 0)) > slow->weight / 2)
 			cause.samples = round_weight(slow->count);
 		if (cause.kind == ACTIVITY_LOCK)
@@ -318,65 +317,65 @@ static void add_causes(const struct search *search, ARRAY(struct cause) *causes)
 	}
 }
 
-static void search_activity(struct search *search, unsigned account, ARRAY(struct cause) *causes)
+static void search_activity(struct cause_search *search, unsigned category, ARRAY(struct cause) *causes)
 {
-	ARRAY(const struct balance) balances = search->contrast->balances[account];
+	ARRAY(const struct contrast_sums) item_sums = search->contrast->item_sums[category];
 	uint32_t count = call_tree_count(search->tree);
-	AUTO_FREE struct balance *totals = search->totals = NEW_ARRAY(struct balance, count);
-	AUTO_FREE double *own_weights = search->own_weights = NEW_ARRAY(double, count);
-	search->account = account;
-	memcpy(totals, balances, arrlenu(balances) * sizeof(*totals));
+	AUTO_FREE struct contrast_sums *subtree_sums = search->subtree_sums = NEW_ARRAY(struct contrast_sums, count);
+	AUTO_FREE double *application_weights = search->application_weights = NEW_ARRAY(double, count);
+	search->category = category;
+	memcpy(subtree_sums, item_sums, arrlenu(item_sums) * sizeof(*subtree_sums));
 	for (uint32_t node = count - 1; node > 0; node--) {
 		uint32_t parent = call_tree_node(search->tree, node)->parent;
-		if (totals[node].slow.weight > 0 && !is_system(search, node))
-			own_weights[node] = totals[node].slow.weight;
-		balance_add(&totals[parent], &totals[node], 1);
-		own_weights[parent] += own_weights[node];
+		if (subtree_sums[node].slow.weight > 0 && !is_system(search, node))
+			application_weights[node] = subtree_sums[node].slow.weight;
+		contrast_sums_add(&subtree_sums[parent], &subtree_sums[node], 1);
+		application_weights[parent] += application_weights[node];
 	}
-	if (!stands_out(search->contrast, &totals[CALL_TREE_ROOT], search->gap))
+	if (!stands_out(search->contrast, &subtree_sums[CALL_TREE_ROOT], search->slowdown))
 		return;
 	search_below(search, CALL_TREE_ROOT);
 	add_causes(search, causes);
-	arrfree(search->findings);
+	arrfree(search->found);
 }
 
-/* For the accounts whose items are names: an array of those that stand out. */
-static ARRAY(struct child_excess) find_names(const struct contrast *contrast, unsigned account, double gap)
+/* For a category whose items are span names: returns the names that stand out. The caller frees the array. */
+static ARRAY(struct span_excess) find_span_excesses(const struct contrast *contrast, unsigned category, double slowdown)
 {
-	ARRAY(const struct balance) balances = contrast->balances[account];
-	AUTO_FREE uint32_t *owners = NEW_ARRAY(uint32_t, arrlenu(balances) + 1);
-	AUTO_ARRAY(struct suspect) suspects = NULL;
-	ARRAY(struct child_excess) found = NULL;
-	for (string_id name = 0; name < arrlenu(balances); name++) {
-		const struct balance *balance = &balances[name];
-		if (!stands_out(contrast, balance, gap))
+	ARRAY(const struct contrast_sums) item_sums = contrast->item_sums[category];
+	AUTO_FREE uint32_t *owners = NEW_ARRAY(uint32_t, arrlenu(item_sums) + 1);
+	AUTO_ARRAY(struct hit_counter) counters = NULL;
+	ARRAY(struct span_excess) found = NULL;
+	for (string_id name = 0; name < arrlenu(item_sums); name++) {
+		const struct contrast_sums *sums = &item_sums[name];
+		if (!stands_out(contrast, sums, slowdown))
 			continue;
-		struct child_excess child = { .name = catalog_string(contrast->catalog, name),
-			                      .excess_ns = round_weight(contrast_excess(contrast, balance)),
-			                      .typical_calls = balance->typical.count / (double)contrast->typical_count,
-			                      .slow_calls = balance->slow.count / (double)contrast->slow_count };
+		struct span_excess child = { .name = catalog_string(contrast->catalog, name),
+			                     .excess_ns = round_weight(contrast_excess(contrast, sums)),
+			                     .typical_calls = sums->typical.count / (double)contrast->typical_count,
+			                     .slow_calls = sums->slow.count / (double)contrast->slow_count };
 		arrput(found, child);
-		arrput(suspects, suspect_of(contrast, balance));
-		owners[name] = (uint32_t)arrlenu(suspects);
+		arrput(counters, hit_counter_of(contrast, sums));
+		owners[name] = (uint32_t)arrlenu(counters);
 	}
-	count_hits(contrast, account, gap, owners, suspects);
+	hits_count(contrast, category, slowdown, owners, counters);
 	for (size_t i = 0; i < arrlenu(found); i++)
-		found[i].hits = scale_hits(contrast, suspects[i].hits);
+		found[i].hits = hits_scale(contrast, counters[i].hits);
 	return found;
 }
 
-ARRAY(struct child_excess) causes_find_children(const struct contrast *contrast, double gap_ns)
+ARRAY(struct span_excess) causes_find_child_spans(const struct contrast *contrast, double slowdown_ns)
 {
-	return find_names(contrast, ACCOUNT_CHILD, gap_ns);
+	return find_span_excesses(contrast, CATEGORY_CHILD_SPAN, slowdown_ns);
 }
 
-static void weigh_nodes(struct search *search)
+static void sum_subtree_weights(struct cause_search *search)
 {
-	for (unsigned account = 0; account < ACCOUNT_IDLE; account++) {
-		ARRAY(const struct balance) balances = search->contrast->balances[account];
-		for (size_t node = 0; node < arrlenu(balances); node++) {
-			search->typical_weights[node] += balances[node].typical.weight;
-			search->all_weights[node] += balances[node].typical.weight + balances[node].slow.weight;
+	for (unsigned category = 0; category < CATEGORY_IDLE; category++) {
+		ARRAY(const struct contrast_sums) item_sums = search->contrast->item_sums[category];
+		for (size_t node = 0; node < arrlenu(item_sums); node++) {
+			search->typical_weights[node] += item_sums[node].typical.weight;
+			search->all_weights[node] += item_sums[node].typical.weight + item_sums[node].slow.weight;
 		}
 	}
 	for (uint32_t node = call_tree_count(search->tree) - 1; node > 0; node--) {
@@ -386,23 +385,23 @@ static void weigh_nodes(struct search *search)
 	}
 }
 
-ARRAY(struct cause) causes_find(const struct contrast *contrast, double gap)
+ARRAY(struct cause) causes_find(const struct contrast *contrast, double slowdown)
 {
 	AUTO_FREE double *typical_weights = NEW_ARRAY(double, call_tree_count(contrast->tree));
 	AUTO_FREE double *all_weights = NEW_ARRAY(double, call_tree_count(contrast->tree));
-	struct search search = { .contrast = contrast,
-		                 .tree = contrast->tree,
-		                 .gap = gap,
-		                 .typical_weights = typical_weights,
-		                 .all_weights = all_weights };
-	weigh_nodes(&search);
+	struct cause_search search = { .contrast = contrast,
+		                       .tree = contrast->tree,
+		                       .slowdown = slowdown,
+		                       .typical_weights = typical_weights,
+		                       .all_weights = all_weights };
+	sum_subtree_weights(&search);
 
 	ARRAY(struct cause) causes = NULL;
-	for (unsigned account = 0; account < ACCOUNT_IDLE; account++) {
-		if (contrast->balances[account])
-			search_activity(&search, account, &causes);
+	for (unsigned category = 0; category < CATEGORY_IDLE; category++) {
+		if (contrast->item_sums[category])
+			search_activity(&search, category, &causes);
 	}
-	AUTO_ARRAY(struct child_excess) idle_spans = find_names(contrast, ACCOUNT_IDLE, gap);
+	AUTO_ARRAY(struct span_excess) idle_spans = find_span_excesses(contrast, CATEGORY_IDLE, slowdown);
 	FOR_EACH(idle, idle_spans) {
 		struct cause cause = {
 			.kind = ACTIVITY_OTHER, .excess = idle->excess_ns, .hits = idle->hits, .idle_span = idle->name

@@ -1,11 +1,21 @@
-/* Finds where in the call tree the slow instances differ from the typical ones. */
+/*
+ * The third step of explain (see explain.h): finds where in a contrast the slow instances differ from the typical ones.
+ * An excess is reported only if it is a notable share of the slowdown, and larger than sampling noise.
+ */
 #pragma once
 
 #include "analysis/explain/contrast.h"
+#include "analysis/explain/explanation.h"
 #include "base/array.h"
 
-/* An array of the causes whose excess is a notable part of `gap`, and more than sampling noise. In no order. */
-ARRAY(struct cause) causes_find(const struct contrast *contrast, double gap);
+/*
+ * Returns the causes, in no particular order. No weight belongs to two of them. `slowdown` is the total excess that is
+ * to be explained, in the contrast's measure. The caller frees the array, and each cause's path and holders.
+ */
+ARRAY(struct cause) causes_find(const struct contrast *contrast, double slowdown);
 
-/* The same, for the spans inside. */
-ARRAY(struct child_excess) causes_find_children(const struct contrast *contrast, double gap_ns);
+/*
+ * Returns the spans inside the instances whose self time has such an excess, in no particular order. The caller frees
+ * the array.
+ */
+ARRAY(struct span_excess) causes_find_child_spans(const struct contrast *contrast, double slowdown_ns);

@@ -1,235 +1,253 @@
-/* Whether an instance is slow shows only at its end, so what happens in it waits in a ledger until then. */
+/*
+ * Whether an instance is slow is known only at its end. Until then, its samples and waits are collected in a struct
+ * instance_totals. At its end they are added to the slow sums, added to the typical sums, or dropped.
+ */
 #include "analysis/explain/contrast.h"
 
 #include <string.h>
 
-#include "analysis/holders.h"
+#include "analysis/lock_holders.h"
 #include "base/array.h"
 #include "query/wait.h"
 
 #define SLOWEST_LISTED 5
 
-/* The most amounts in the slow instances that are kept one by one. */
-#define KEPT_AMOUNT_LIMIT 1000000
+/* The most entries that `contrast.kept` may hold, over all of its instances. */
+#define KEPT_ENTRY_LIMIT 1000000
 
-/* A ledger's equal keys are merged when it has grown by this many, and to twice its size. */
+/* An instance's entries are merged when their number exceeds twice what the last merge left, plus this many. */
 #define MERGE_SLACK 1024
 
-struct ledger {
-	ARRAY(struct amount) amounts;
+/* What an instance that is still open has done so far. A key may occur several times until the next merge. */
+struct instance_totals {
+	ARRAY(struct contrast_entry) entries;
 	size_t merged_length;
 };
 
-struct collector {
+struct contrast_builder {
 	struct contrast *contrast;
 	const struct outliers *outliers;
 	uint64_t slow_serial;
 	const char *span_name;
-	/* NULL for all time. */
+	/* The profile that the selection names, or NULL to compare all time. */
 	const struct profile *profile;
-	struct holders *holders;
-	/* A span's note is an index into these. The first is unused. */
-	ARRAY(struct ledger) ledgers;
-	ARRAY(uint32_t) unused_ledgers;
-	size_t kept_amounts;
+	struct lock_holders *holders;
+	/*
+	 * The `note` of an instance, and of each span inside it, is an index into this array. Slot 0 is unused, so a
+	 * note of 0 means that the span is outside all instances.
+	 */
+	ARRAY(struct instance_totals) open_instances;
+	ARRAY(uint32_t) free_slots;
+	size_t kept_entries;
+	/* One slow instance in this many goes into `contrast.kept`. */
 	uint64_t keep_every;
 };
 
 static int compare_keys(const void *left, const void *right)
 {
-	return memcmp(left, right, sizeof(struct amount_key));
+	return memcmp(left, right, sizeof(struct contrast_key));
 }
 
-static void merge_amount(struct amount *into, const struct amount *amount)
+static void merge_entry(struct contrast_entry *into, const struct contrast_entry *entry)
 {
-	into->count += amount->count;
-	into->weight += amount->weight;
-	into->squares += amount->squares;
+	into->count += entry->count;
+	into->weight += entry->weight;
+	into->squares += entry->squares;
 }
 
-static void merge_ledger(struct ledger *ledger)
+static void merge_equal_keys(struct instance_totals *totals)
 {
-	ARRAY_SORT(ledger->amounts, compare_keys);
+	ARRAY_SORT(totals->entries, compare_keys);
 	size_t length = 0;
-	FOR_EACH(amount, ledger->amounts) {
-		if (length && !compare_keys(&ledger->amounts[length - 1], amount))
-			merge_amount(&ledger->amounts[length - 1], amount);
+	FOR_EACH(entry, totals->entries) {
+		if (length && !compare_keys(&totals->entries[length - 1], entry))
+			merge_entry(&totals->entries[length - 1], entry);
 		else
-			ledger->amounts[length++] = *amount;
+			totals->entries[length++] = *entry;
 	}
 	if (length)
-		arrsetlen(ledger->amounts, length);
-	ledger->merged_length = length;
+		arrsetlen(totals->entries, length);
+	totals->merged_length = length;
 }
 
-static void enter(struct collector *collector, uint32_t note, struct amount amount)
+static void add_to_instance(struct contrast_builder *builder, uint32_t slot, struct contrast_entry entry)
 {
-	if (!note)
+	if (!slot)
 		return;
-	struct ledger *ledger = &collector->ledgers[note];
-	if (arrlen(ledger->amounts) && !compare_keys(&arrlast(ledger->amounts), &amount))
-		merge_amount(&arrlast(ledger->amounts), &amount);
+	struct instance_totals *totals = &builder->open_instances[slot];
+	if (arrlen(totals->entries) && !compare_keys(&arrlast(totals->entries), &entry))
+		merge_entry(&arrlast(totals->entries), &entry);
 	else
-		arrput(ledger->amounts, amount);
-	if (arrlenu(ledger->amounts) > 2 * ledger->merged_length + MERGE_SLACK)
-		merge_ledger(ledger);
+		arrput(totals->entries, entry);
+	if (arrlenu(totals->entries) > 2 * totals->merged_length + MERGE_SLACK)
+		merge_equal_keys(totals);
 }
 
-static void take_slice(void *context, const struct slice *slice)
+static void on_slice(void *context, const struct slice *slice)
 {
-	struct collector *collector = context;
-	struct contrast *contrast = collector->contrast;
+	struct contrast_builder *builder = context;
+	struct contrast *contrast = builder->contrast;
 	const struct span *span = slice->span ? slice->span : slice->async;
-	if (!span || (contrast->measure == MEASURE_NANOSECONDS && collector->profile &&
-	              !profile_covers(collector->profile, slice->activity)))
+	if (!span || (contrast->measure == MEASURE_NANOSECONDS && builder->profile &&
+	              !profile_covers(builder->profile, slice->activity)))
 		return;
 
 	double weight = (double)slice->weight;
 	uint32_t node = call_tree_stack(contrast->tree, CALL_TREE_ROOT, slice->stack);
-	struct amount amount = { .key = { .account = slice->activity, .item = node }, .weight = weight };
+	struct contrast_entry entry = { .key = { .category = slice->activity, .item = node }, .weight = weight };
 	if (!slice_is_exact(slice)) {
-		amount.count = 1;
-		amount.squares = weight * weight;
+		entry.count = 1;
+		entry.squares = weight * weight;
 	}
-	enter(collector, span->note, amount);
+	add_to_instance(builder, span->note, entry);
 	if (slice->activity != ACTIVITY_LOCK)
 		return;
 
-	ARRAY(const struct holding) holdings = holders_blame(collector->holders, slice);
-	FOR_EACH(holding, holdings) {
-		struct sighting holder = { call_tree_stack(contrast->tree, CALL_TREE_ROOT, holding->stack),
-			                   catalog_thread(contrast->catalog, holding->thread)->name,
-			                   holding->activity };
-		enter(collector, span->note,
-		      (struct amount){ .key = { ACCOUNT_HOLDER, node, holder }, .weight = (double)holding->weight });
+	ARRAY(const struct lock_blame) blames = lock_holders_blame(builder->holders, slice);
+	FOR_EACH(blame, blames) {
+		struct stack_observation holder = { call_tree_stack(contrast->tree, CALL_TREE_ROOT, blame->stack),
+			                            catalog_thread(contrast->catalog, blame->thread)->name,
+			                            blame->activity };
+		add_to_instance(builder, span->note,
+		                (struct contrast_entry){ .key = { CATEGORY_LOCK_HOLDER, node, holder },
+		                                         .weight = (double)blame->weight });
 	}
 }
 
-static void take_idle(void *collector, struct span *span, uint64_t start_ns, uint64_t end_ns)
+static void on_idle(void *builder, struct span *span, uint64_t start_ns, uint64_t end_ns)
 {
-	enter(collector, span->note,
-	      (struct amount){ .key = { .account = ACCOUNT_IDLE, .item = span->name },
-	                       .weight = (double)(end_ns - start_ns) });
+	add_to_instance(builder, span->note,
+	                (struct contrast_entry){ .key = { .category = CATEGORY_IDLE, .item = span->name },
+	                                         .weight = (double)(end_ns - start_ns) });
 }
 
-static void take_event(void *context, const struct event *event)
+static void on_event(void *context, const struct event *event)
 {
-	holders_observe(((struct collector *)context)->holders, event);
+	lock_holders_observe(((struct contrast_builder *)context)->holders, event);
 }
 
-static bool is_instance(const struct collector *collector, const struct span *span)
+/*
+ * Whether the span is an outermost one of the name that is being explained. The catalog interns strings, so equal names
+ * have equal pointers.
+ */
+static bool is_instance(const struct contrast_builder *builder, const struct span *span)
 {
-	return !span->parent && catalog_string(collector->contrast->catalog, span->name) == collector->span_name;
+	return !span->parent && catalog_string(builder->contrast->catalog, span->name) == builder->span_name;
 }
 
-static void begin_span(void *context, struct span *span)
+static void on_span_begin(void *context, struct span *span)
 {
-	struct collector *collector = context;
-	if (!is_instance(collector, span)) {
+	struct contrast_builder *builder = context;
+	if (!is_instance(builder, span)) {
 		const struct span *outer = span->parent ? span->parent : span->async;
 		span->note = outer ? outer->note : 0;
-	} else if (!span->note && arrlen(collector->unused_ledgers)) {
-		span->note = arrpop(collector->unused_ledgers);
+	} else if (!span->note && arrlen(builder->free_slots)) {
+		span->note = arrpop(builder->free_slots);
 	} else if (!span->note) {
-		span->note = (uint32_t)arrlenu(collector->ledgers);
-		arrput(collector->ledgers, (struct ledger){ 0 });
+		span->note = (uint32_t)arrlenu(builder->open_instances);
+		arrput(builder->open_instances, (struct instance_totals){ 0 });
 	}
 }
 
-static void post(struct contrast *contrast, ARRAY(const struct amount) amounts, bool slow)
+static void add_to_sums(struct contrast *contrast, ARRAY(const struct contrast_entry) entries, bool slow)
 {
-	FOR_EACH(amount, amounts) {
-		if (amount->key.account >= ACCOUNT_END)
+	FOR_EACH(entry, entries) {
+		if (entry->key.category >= CATEGORY_END)
 			continue;
-		ARRAY(struct balance) *balances = &contrast->balances[amount->key.account];
-		while (arrlenu(*balances) <= amount->key.item)
-			arrput(*balances, (struct balance){ 0 });
-		struct sum *sum = slow ? &(*balances)[amount->key.item].slow : &(*balances)[amount->key.item].typical;
-		sum->weight += amount->weight;
-		sum->squares += amount->squares;
-		sum->count += amount->count;
+		ARRAY(struct contrast_sums) *item_sums = &contrast->item_sums[entry->key.category];
+		while (arrlenu(*item_sums) <= entry->key.item)
+			arrput(*item_sums, (struct contrast_sums){ 0 });
+		struct weight_sum *sum =
+			slow ? &(*item_sums)[entry->key.item].slow : &(*item_sums)[entry->key.item].typical;
+		sum->weight += entry->weight;
+		sum->squares += entry->squares;
+		sum->count += entry->count;
 	}
 }
 
-static void keep_every_other(struct collector *collector)
+/* Halves the number of kept instances, and the rate at which further ones are kept. */
+static void keep_every_other(struct contrast_builder *builder)
 {
-	ARRAY(struct slow_instance) kept = collector->contrast->kept;
+	ARRAY(struct slow_instance) kept = builder->contrast->kept;
 	size_t length = 0;
 	for (size_t i = 0; i < arrlenu(kept); i++) {
 		if (i % 2) {
-			collector->kept_amounts -= arrlenu(kept[i].amounts) + 1;
-			arrfree(kept[i].amounts);
+			builder->kept_entries -= arrlenu(kept[i].entries) + 1;
+			arrfree(kept[i].entries);
 		} else {
 			kept[length++] = kept[i];
 		}
 	}
-	arrsetlen(collector->contrast->kept, length);
-	collector->keep_every *= 2;
+	arrsetlen(builder->contrast->kept, length);
+	builder->keep_every *= 2;
 }
 
-static void count_slow(struct collector *collector, struct ledger *ledger, const struct span *span)
+static void add_slow_instance(struct contrast_builder *builder, struct instance_totals *totals, const struct span *span)
 {
-	struct contrast *contrast = collector->contrast;
+	struct contrast *contrast = builder->contrast;
 	uint64_t length_ns = span_length_ns(span);
-	post(contrast, ledger->amounts, true);
+	add_to_sums(contrast, totals->entries, true);
 	contrast->slow_ns += (double)length_ns;
-	contrast->least_slow_ns = MIN(contrast->least_slow_ns, length_ns);
-	if (contrast->slow_count++ % collector->keep_every)
+	contrast->shortest_slow_ns = MIN(contrast->shortest_slow_ns, length_ns);
+	if (contrast->slow_count++ % builder->keep_every)
 		return;
 
-	merge_ledger(ledger);
+	merge_equal_keys(totals);
 	struct slow_instance instance = { .length_ns = length_ns };
-	FOR_EACH(amount, ledger->amounts)
-		arrput(instance.amounts, *amount);
+	FOR_EACH(entry, totals->entries)
+		arrput(instance.entries, *entry);
 	arrput(contrast->kept, instance);
-	collector->kept_amounts += arrlenu(instance.amounts) + 1;
-	if (collector->kept_amounts > KEPT_AMOUNT_LIMIT && arrlen(contrast->kept) > 1)
-		keep_every_other(collector);
+	builder->kept_entries += arrlenu(instance.entries) + 1;
+	if (builder->kept_entries > KEPT_ENTRY_LIMIT && arrlen(contrast->kept) > 1)
+		keep_every_other(builder);
 }
 
-static void count_instance(struct collector *collector, struct ledger *ledger, const struct span *span)
+/* Adds an instance that has ended to the slow sums or to the typical sums, if it belongs to either. */
+static void classify_instance(struct contrast_builder *builder, struct instance_totals *totals, const struct span *span)
 {
-	struct contrast *contrast = collector->contrast;
-	const struct outliers *outliers = collector->outliers;
+	struct contrast *contrast = builder->contrast;
+	const struct outliers *outliers = builder->outliers;
 	uint64_t length_ns = span_length_ns(span);
-	bool slow =
-		collector->slow_serial ? span->serial == collector->slow_serial : length_ns >= outliers->threshold_ns;
+	bool slow = builder->slow_serial ? span->serial == builder->slow_serial : length_ns >= outliers->threshold_ns;
 	contrast->is_async |= (span->flags & SPAN_ASYNC) != 0;
-	if (slow || !collector->slow_serial)
-		instances_offer(&contrast->slowest, SLOWEST_LISTED, span);
+	if (slow || !builder->slow_serial)
+		slowest_instances_add(&contrast->slowest, SLOWEST_LISTED, span);
 
-	/* The quartiles may be those of buckets. */
+	/*
+	 * With very many instances the quartiles are approximate (see query/distribution.h), so allow for their error.
+	 */
 	uint64_t slack_ns = length_ns / 256;
 	if (slow) {
-		count_slow(collector, ledger, span);
+		add_slow_instance(builder, totals, span);
 	} else if (length_ns + slack_ns >= outliers->lower_quartile_ns &&
 	           length_ns - slack_ns <= outliers->upper_quartile_ns) {
-		post(contrast, ledger->amounts, false);
+		add_to_sums(contrast, totals->entries, false);
 		contrast->typical_count++;
 		contrast->typical_ns += (double)length_ns;
 	}
 }
 
-static void end_span(void *context, struct span *span)
+static void on_span_end(void *context, struct span *span)
 {
-	struct collector *collector = context;
-	if (!is_instance(collector, span)) {
-		enter(collector, span->note,
-		      (struct amount){ .key = { .account = ACCOUNT_CHILD, .item = span->name },
-		                       .count = !(span->flags & SPAN_CONTINUED),
-		                       .weight = (double)(span->end_ns - span->start_ns - span->children_ns) });
+	struct contrast_builder *builder = context;
+	if (!is_instance(builder, span)) {
+		add_to_instance(builder, span->note,
+		                (struct contrast_entry){
+					.key = { .category = CATEGORY_CHILD_SPAN, .item = span->name },
+					.count = !(span->flags & SPAN_CONTINUED),
+					.weight = (double)(span->end_ns - span->start_ns - span->children_ns) });
 		span->note = 0;
 		return;
 	}
 	if (span->flags & SPAN_CONTINUES)
 		return;
 
-	struct ledger *ledger = &collector->ledgers[span->note];
+	struct instance_totals *totals = &builder->open_instances[span->note];
 	if (span_is_measured(span))
-		count_instance(collector, ledger, span);
-	ARRAY_CLEAR(ledger->amounts);
-	ledger->merged_length = 0;
-	arrput(collector->unused_ledgers, span->note);
+		classify_instance(builder, totals, span);
+	ARRAY_CLEAR(totals->entries);
+	totals->merged_length = 0;
+	arrput(builder->free_slots, span->note);
 	span->note = 0;
 }
 
@@ -241,32 +259,32 @@ struct error *contrast_collect(struct query *query, const struct outliers *outli
 	*out = (struct contrast){ .catalog = catalog,
 		                  .measure = profile ? profile->measure : MEASURE_NANOSECONDS,
 		                  .tree = call_tree_create(catalog),
-		                  .least_slow_ns = UINT64_MAX };
-	AUTO(holders_free) struct holders *holders = holders_create(catalog);
-	struct collector collector = { .contrast = out,
-		                       .outliers = outliers,
-		                       .slow_serial = slow_serial,
-		                       .span_name = outliers->span,
-		                       .profile = profile,
-		                       .holders = holders,
-		                       .keep_every = 1 };
-	arrput(collector.ledgers, (struct ledger){ 0 });
+		                  .shortest_slow_ns = UINT64_MAX };
+	AUTO(lock_holders_free) struct lock_holders *holders = lock_holders_create(catalog);
+	struct contrast_builder builder = { .contrast = out,
+		                            .outliers = outliers,
+		                            .slow_serial = slow_serial,
+		                            .span_name = outliers->span,
+		                            .profile = profile,
+		                            .holders = holders,
+		                            .keep_every = 1 };
+	arrput(builder.open_instances, (struct instance_totals){ 0 });
 
 	bool is_time = out->measure == MEASURE_NANOSECONDS;
-	struct visitor visitor = { .context = &collector,
-		                   .slice = is_time ? NULL : take_slice,
-		                   .time = is_time ? take_slice : NULL,
-		                   .event = query_session(query)->features & FEATURE_OFF_CPU ? take_event : NULL,
-		                   .span_begin = begin_span,
-		                   .span_end = end_span,
-		                   .async_begin = begin_span,
-		                   .async_end = end_span,
-		                   .async_idle = !profile || profile->kind == PROFILE_WALL ? take_idle : NULL };
+	struct visitor visitor = { .context = &builder,
+		                   .slice = is_time ? NULL : on_slice,
+		                   .time = is_time ? on_slice : NULL,
+		                   .event = query_session(query)->features & FEATURE_OFF_CPU ? on_event : NULL,
+		                   .span_begin = on_span_begin,
+		                   .span_end = on_span_end,
+		                   .async_begin = on_span_begin,
+		                   .async_end = on_span_end,
+		                   .async_idle = !profile || profile->kind == PROFILE_WALL ? on_idle : NULL };
 	struct error *error = query_run(query, &visitor);
-	FOR_EACH(ledger, collector.ledgers)
-		arrfree(ledger->amounts);
-	arrfree(collector.ledgers);
-	arrfree(collector.unused_ledgers);
+	FOR_EACH(totals, builder.open_instances)
+		arrfree(totals->entries);
+	arrfree(builder.open_instances);
+	arrfree(builder.free_slots);
 	call_tree_finish(out->tree);
 	return error;
 }
@@ -274,37 +292,43 @@ struct error *contrast_collect(struct query *query, const struct outliers *outli
 void contrast_deinit(struct contrast *contrast)
 {
 	call_tree_free(contrast->tree);
-	for (unsigned account = 0; account < ACCOUNT_END; account++)
-		arrfree(contrast->balances[account]);
+	for (unsigned category = 0; category < CATEGORY_END; category++)
+		arrfree(contrast->item_sums[category]);
 	FOR_EACH(instance, contrast->kept)
-		arrfree(instance->amounts);
+		arrfree(instance->entries);
 	arrfree(contrast->kept);
-	instances_free(contrast->slowest);
+	slowest_instances_free(contrast->slowest);
 }
 
-double contrast_excess(const struct contrast *contrast, const struct balance *balance)
+double contrast_slowdown_ns(const struct contrast *contrast)
 {
-	return balance->slow.weight / (double)contrast->slow_count -
-	       balance->typical.weight / (double)contrast->typical_count;
+	return contrast->slow_ns / (double)contrast->slow_count -
+	       contrast->typical_ns / (double)contrast->typical_count;
 }
 
-static void sum_add(struct sum *sum, const struct sum *other, double sign)
+double contrast_excess(const struct contrast *contrast, const struct contrast_sums *sums)
+{
+	return sums->slow.weight / (double)contrast->slow_count -
+	       sums->typical.weight / (double)contrast->typical_count;
+}
+
+static void weight_sum_add(struct weight_sum *sum, const struct weight_sum *other, double sign)
 {
 	sum->weight += sign * other->weight;
 	sum->squares += sign * other->squares;
 	sum->count += sign * other->count;
 }
 
-void balance_add(struct balance *balance, const struct balance *other, double sign)
+void contrast_sums_add(struct contrast_sums *sums, const struct contrast_sums *other, double sign)
 {
-	sum_add(&balance->slow, &other->slow, sign);
-	sum_add(&balance->typical, &other->typical, sign);
+	weight_sum_add(&sums->slow, &other->slow, sign);
+	weight_sum_add(&sums->typical, &other->typical, sign);
 }
 
-struct balance contrast_total(const struct contrast *contrast, unsigned account)
+struct contrast_sums contrast_total(const struct contrast *contrast, unsigned category)
 {
-	struct balance total = { 0 };
-	FOR_EACH(balance, contrast->balances[account])
-		balance_add(&total, balance, 1);
+	struct contrast_sums total = { 0 };
+	FOR_EACH(sums, contrast->item_sums[category])
+		contrast_sums_add(&total, sums, 1);
 	return total;
 }

@@ -1,77 +1,117 @@
-/* What the slow instances of a span did and what the typical ones did, summed in one call tree. */
+/*
+ * The second step of explain (see explain.h). A contrast holds what the slow instances of a span did and what the
+ * typical ones did, summed side by side in one call tree. Instances that are neither slow nor typical are left out.
+ *
+ * A weight is in the contrast's measure, which is usually nanoseconds. Each weight is filed under a category, which
+ * says what kind of time it is, and an item, which says where the time was spent.
+ */
 #pragma once
 
-#include "analysis/explain/explain.h"
 #include "analysis/explain/outliers.h"
+#include "analysis/span_instance.h"
+#include "analysis/stack_set.h"
 #include "base/array.h"
 
-/* An account says what an amount is of: an activity at a node of the call tree, or one of these. */
+/* Each enum activity is a category, whose items are the nodes of the call tree. These are the other categories. */
 enum {
-	/* Time without a worker, by the name of the innermost async span. */
-	ACCOUNT_IDLE = ACTIVITY_END,
-	/* The self time of the spans inside, by their name. */
-	ACCOUNT_CHILD,
-	ACCOUNT_END,
-	/* Not summed: a part of the lock wait at a node, and who is to blame for it. */
-	ACCOUNT_HOLDER = ACCOUNT_END,
+	/* Time in which no thread worked for an async span. The item is the name of the innermost async span. */
+	CATEGORY_IDLE = ACTIVITY_END,
+	/*
+	 * The self time of the spans inside an instance, which overlaps the other categories. The item is the name of
+	 * the span.
+	 */
+	CATEGORY_CHILD_SPAN,
+	CATEGORY_END,
+	/*
+	 * The part of a lock wait that is blamed on one holder. The item is the waiter's node. This category occurs
+	 * only in the entries of single instances, and has no sums.
+	 */
+	CATEGORY_LOCK_HOLDER = CATEGORY_END,
 };
 
-struct amount {
-	struct amount_key {
-		uint32_t account;
-		/* A node or a name. */
-		uint32_t item;
-		struct sighting holder;
-	} key;
+/* Keys are compared as bytes, so this must have no padding. */
+struct contrast_key {
+	uint32_t category;
+	/* A node of the call tree or a string_id, as the category says. */
+	uint32_t item;
+	/* For CATEGORY_LOCK_HOLDER: what the holder was doing. Otherwise all zeros. */
+	struct stack_observation holder;
+};
+
+/* The weight of one instance under one key. The figures are as in struct weight_sum. */
+struct contrast_entry {
+	struct contrast_key key;
 	uint32_t count;
 	double weight;
-	/* The sum of the squared weights of what was sampled, which gives the variance. */
 	double squares;
 };
 
-struct sum {
+struct weight_sum {
 	double weight;
+	/*
+	 * The sum of the samples' squared weights, which estimates the variance of `weight`. Waits that were measured
+	 * exactly add nothing to it.
+	 */
 	double squares;
+	/* The number of samples. For CATEGORY_CHILD_SPAN, the number of spans. */
 	double count;
 };
 
-struct balance {
-	struct sum slow;
-	struct sum typical;
+/* The sums over all slow instances and over all typical ones. */
+struct contrast_sums {
+	struct weight_sum slow;
+	struct weight_sum typical;
 };
 
 struct slow_instance {
 	uint64_t length_ns;
-	ARRAY(struct amount) amounts;
+	/* One entry for each key that occurs in the instance. */
+	ARRAY(struct contrast_entry) entries;
 };
 
 struct contrast {
 	const struct catalog *catalog;
 	enum measure measure;
+	/* Only the shape of the tree is used. The weights of its nodes are in `item_sums`. */
 	struct call_tree *tree;
-	/* For each account, an array by item. It may be shorter than the items are many. */
-	ARRAY(struct balance) balances[ACCOUNT_END];
+	/*
+	 * For each category, the sums indexed by item. The sums of a node do not include its callees. Each array grows
+	 * on demand, so it may have fewer elements than there are items.
+	 */
+	ARRAY(struct contrast_sums) item_sums[CATEGORY_END];
 	uint64_t slow_count;
 	uint64_t typical_count;
-	/* The sums of their lengths. */
+	/* The total length of the slow instances, and that of the typical ones. */
 	double slow_ns;
 	double typical_ns;
-	uint64_t least_slow_ns;
+	uint64_t shortest_slow_ns;
+	/* The span is an async span. */
 	bool is_async;
-	/* An array of all slow instances, or of every 2nd, 4th, ... if they hold too much. */
+	/*
+	 * The slow instances one by one, from which hits are counted and lock holders are named. If all of them would
+	 * take too much memory, only every 2nd is kept, or every 4th, and so on.
+	 */
 	ARRAY(struct slow_instance) kept;
-	ARRAY(struct instance) slowest;
+	/* The few longest instances, longest first. With a `slow_serial`, only that instance. */
+	ARRAY(struct span_instance) slowest;
 };
 
-/* `query` selects all instances of the span. If `slow_serial` is not 0, that instance is the one slow one. */
+/*
+ * Runs `query`, which must select all instances of the span `outliers->span`. If `slow_serial` is not 0, the instance
+ * with that serial number is the only slow one. Call contrast_deinit() even after an error.
+ */
 struct error *contrast_collect(struct query *query, const struct outliers *outliers, uint64_t slow_serial,
                                struct contrast *out);
 void contrast_deinit(struct contrast *contrast);
 
-/* Per instance. */
-double contrast_excess(const struct contrast *contrast, const struct balance *balance);
+/* The slowdown: the mean length of the slow instances minus that of the typical ones. Both kinds must occur. */
+double contrast_slowdown_ns(const struct contrast *contrast);
 
-/* The sum over all items. */
-struct balance contrast_total(const struct contrast *contrast, unsigned account);
+/* The excess: the mean weight in a slow instance minus that in a typical one. It may be negative. */
+double contrast_excess(const struct contrast *contrast, const struct contrast_sums *sums);
 
-void balance_add(struct balance *balance, const struct balance *other, double sign);
+/* The sums over all items of a category. */
+struct contrast_sums contrast_total(const struct contrast *contrast, unsigned category);
+
+/* Adds `other` to `sums` if `sign` is 1, and subtracts it if `sign` is -1. */
+void contrast_sums_add(struct contrast_sums *sums, const struct contrast_sums *other, double sign);

@@ -8,119 +8,123 @@
 #include "base/units.h"
 #include "query/pick.h"
 
-/* A part of the gap that is left over is worth a note from this share on. */
-#define LEFTOVER_SHARE 0.2
+/* Unexplained time gets a notice if it is at least this share of the slowdown. */
+#define UNEXPLAINED_NOTICE_SHARE 0.2
 
-/* With this many times more samples than fit into them, the slow instances are those that a sample interrupted. */
+/*
+ * If the samples in the slow instances stand for this many times their length, the instances are slow only because a
+ * sample interrupted them.
+ */
 #define OVERSAMPLED_RATIO 3.0
 
 #define MORE_SAMPLES_REMEDY "Record for longer, or with a higher -F."
 
-PRINTF_LIKE(2) static void note(struct explanation *explanation, const char *format, ...)
-{
-	char *text = FORMAT_ARGUMENTS(format);
-	arrput(explanation->notes, text);
-}
-
-static double gap_ns_of(const struct contrast *contrast)
-{
-	return contrast->slow_ns / (double)contrast->slow_count -
-	       contrast->typical_ns / (double)contrast->typical_count;
-}
-
-/* The excess that samples, waits and idle time show, whether or not it stands out anywhere. */
+/* The excess in all samples, waits and idle time, whether or not a cause accounts for it. */
 static double recorded_excess(const struct contrast *contrast)
 {
 	double excess = 0;
-	for (unsigned account = 0; account <= ACCOUNT_IDLE; account++) {
-		struct balance total = contrast_total(contrast, account);
+	for (unsigned category = 0; category <= CATEGORY_IDLE; category++) {
+		struct contrast_sums total = contrast_total(contrast, category);
 		excess += contrast_excess(contrast, &total);
 	}
 	return excess;
 }
 
 /*
- * A sample stands for a whole interval, so short instances that were slowed by being sampled seem to hold more CPU
- * time than they are long. Several threads may work for an async span at once, which makes that no contradiction.
+ * Scales the CPU time of the slow instances down to what their length leaves beside their waits. A sample stands for a
+ * whole sampling interval, so short instances can seem to hold more CPU time than they lasted. Async spans are left
+ * alone, since several threads may work for one at the same time.
+ *
+ * Returns true if being sampled is what slowed the instances. Their CPU time is then dropped, and a notice says so.
  */
-static void fit_cpu_time(struct contrast *contrast, struct explanation *explanation)
+static bool cap_cpu_time(struct contrast *contrast, struct explanation *explanation)
 {
-	double room_ns = contrast->slow_ns;
-	for (unsigned account = ACTIVITY_CPU + 1; account < ACCOUNT_IDLE; account++)
-		room_ns -= contrast_total(contrast, account).slow.weight;
-	struct sum cpu = contrast_total(contrast, ACTIVITY_CPU).slow;
-	if (contrast->is_async || cpu.weight <= fmax(room_ns, 0))
-		return;
+	double available_ns = contrast->slow_ns;
+	for (unsigned category = ACTIVITY_CPU + 1; category < CATEGORY_IDLE; category++)
+		available_ns -= contrast_total(contrast, category).slow.weight;
+	struct weight_sum cpu = contrast_total(contrast, ACTIVITY_CPU).slow;
+	if (contrast->is_async || cpu.weight <= fmax(available_ns, 0))
+		return false;
 
-	double factor = fmax(room_ns, 0) / cpu.weight;
-	if (cpu.weight > OVERSAMPLED_RATIO * contrast->slow_ns && cpu.count >= FEW_SAMPLES) {
-		note(explanation,
-		     "The slow instances hold %s samples, far more than their length explains: being sampled is what "
-		     "slowed them. Record with a lower -F, or look at the worst with --pick slowest.",
-		     format_count(round_weight(cpu.count)).text);
+	double factor = fmax(available_ns, 0) / cpu.weight;
+	bool is_oversampled = cpu.weight > OVERSAMPLED_RATIO * contrast->slow_ns && cpu.count >= FEW_SAMPLES;
+	if (is_oversampled) {
+		notices_add(&explanation->notices,
+		            "The slow instances hold %s samples, far more than their length explains: being sampled is "
+		            "what "
+		            "slowed them. Record with a lower -F, or look at the worst with --pick slowest.",
+		            format_count(round_weight(cpu.count)).text);
 		factor = 0;
 	}
-	FOR_EACH(balance, contrast->balances[ACTIVITY_CPU]) {
-		balance->slow.weight *= factor;
-		balance->slow.squares *= factor * factor;
+	FOR_EACH(sums, contrast->item_sums[ACTIVITY_CPU]) {
+		sums->slow.weight *= factor;
+		sums->slow.squares *= factor * factor;
 	}
+	return is_oversampled;
 }
 
 static bool is_never_worked_on(const struct contrast *contrast)
 {
-	struct balance idle = contrast_total(contrast, ACCOUNT_IDLE);
+	struct contrast_sums idle = contrast_total(contrast, CATEGORY_IDLE);
 	return idle.slow.weight + idle.typical.weight >= contrast->slow_ns + contrast->typical_ns - 1;
 }
 
-static void note_missing_time(struct query *query, const struct contrast *contrast, struct explanation *explanation)
+/* If the causes leave much of the slowdown unexplained, adds a notice that gives the likeliest reason. */
+static void notice_missing_time(struct query *query, const struct contrast *contrast, struct explanation *explanation)
 {
 	const struct session *session = query_session(query);
-	double gap_ns = gap_ns_of(contrast), slow_count = (double)contrast->slow_count;
-	double missing_ns = gap_ns - recorded_excess(contrast);
+	double slowdown_ns = contrast_slowdown_ns(contrast), slow_count = (double)contrast->slow_count;
+	double missing_ns = slowdown_ns - recorded_excess(contrast);
 	double interval_ns = (double)NS_PER_SECOND / MAX(session->frequency_hz, 1);
-	/* An instance has one sample more or less by chance. */
+	/* By chance, an instance may have one sample more or less than its length suggests. */
 	double noise_ns = sqrt(interval_ns * fmin(contrast->slow_ns / slow_count, interval_ns / 2) / slow_count);
 	const char *amount = "Most of the difference";
 	struct quantity missing = format_duration(round_weight(missing_ns));
 	if (explanation->causes)
 		amount = missing.text;
 
-	if (missing_ns < LEFTOVER_SHARE * gap_ns || missing_ns < 3 * noise_ns) {
+	if (missing_ns < UNEXPLAINED_NOTICE_SHARE * slowdown_ns || missing_ns < 3 * noise_ns) {
 		if (!explanation->causes)
-			note(explanation, "There are too few samples in the slow instances to tell why. %s",
-			     MORE_SAMPLES_REMEDY);
-		else if ((double)explanation->unexplained_ns >= LEFTOVER_SHARE * gap_ns)
-			note(explanation, "%s is spread too thinly, or has too few samples, to name a cause.",
-			     format_duration(explanation->unexplained_ns).text);
+			notices_add(&explanation->notices,
+			            "There are too few samples in the slow instances to tell why. %s",
+			            MORE_SAMPLES_REMEDY);
+		else if ((double)explanation->unexplained_ns >= UNEXPLAINED_NOTICE_SHARE * slowdown_ns)
+			notices_add(&explanation->notices,
+			            "%s is spread too thinly, or has too few samples, to name a cause.",
+			            format_duration(explanation->unexplained_ns).text);
 	} else if (query_selection(query)->profile && query_profile(query)->kind != PROFILE_WALL) {
-		note(explanation,
-		     "%s is unexplained, as it lies outside the %s profile. Leave out --profile to see all time.",
-		     amount, query_profile(query)->name);
+		notices_add(
+			&explanation->notices,
+			"%s is unexplained, as it lies outside the %s profile. Leave out --profile to see all time.",
+			amount, query_profile(query)->name);
 	} else if (contrast->is_async && query_selection(query)->thread) {
-		note(explanation,
-		     "%s is unexplained: other threads may have worked on them. Leave out --thread to see all.",
-		     amount);
+		notices_add(&explanation->notices,
+		            "%s is unexplained: other threads may have worked on them. Leave out --thread to see all.",
+		            amount);
 	} else if (!session_cpu_source(session)) {
-		note(explanation, "%s is unexplained: CPU time was not sampled. Record with -e cpu-clock%s as well.",
-		     amount, session->features & FEATURE_OFF_CPU ? "" : " and --off-cpu");
+		notices_add(&explanation->notices,
+		            "%s is unexplained: CPU time was not sampled. Record with -e cpu-clock%s as well.", amount,
+		            session->features & FEATURE_OFF_CPU ? "" : " and --off-cpu");
 	} else if (!(session->features & FEATURE_OFF_CPU)) {
-		note(explanation,
-		     "%s is unexplained: it was spent off the CPU, and waits were not recorded. Record with --off-cpu.",
-		     amount);
+		notices_add(&explanation->notices,
+		            "%s is unexplained: it was spent off the CPU, and waits were not recorded. Record with "
+		            "--off-cpu.",
+		            amount);
 	} else {
-		note(explanation, "%s is unexplained: no sample or wait covers it. %s", amount,
-		     session->losses[LOSS_SAMPLES] || session->losses[LOSS_WAITS]
-		             ? "The recording lost some."
-		             : "A hypervisor or interrupts may have taken the CPU.");
+		notices_add(&explanation->notices, "%s is unexplained: no sample or wait covers it. %s", amount,
+		            session->losses[LOSS_SAMPLES] || session->losses[LOSS_WAITS]
+		                    ? "The recording lost some."
+		                    : "A hypervisor or interrupts may have taken the CPU.");
 	}
 }
 
-static void note_few_samples(struct explanation *explanation)
+static void notice_few_samples(struct explanation *explanation)
 {
 	FOR_EACH(cause, explanation->causes) {
 		if (cause->samples && cause->samples < FEW_SAMPLES) {
-			note(explanation, "Figures marked ~ rest on fewer than %d samples, and are rough. %s",
-			     FEW_SAMPLES, MORE_SAMPLES_REMEDY);
+			notices_add(&explanation->notices,
+			            "Figures marked ~ rest on fewer than %d samples, and are rough. %s", FEW_SAMPLES,
+			            MORE_SAMPLES_REMEDY);
 			return;
 		}
 	}
@@ -133,32 +137,34 @@ static int compare_causes(const void *left, const void *right)
 
 static int compare_children(const void *left, const void *right)
 {
-	return COMPARE(((const struct child_excess *)right)->excess_ns, ((const struct child_excess *)left)->excess_ns);
+	return COMPARE(((const struct span_excess *)right)->excess_ns, ((const struct span_excess *)left)->excess_ns);
 }
 
 static void explain_time(struct query *query, struct contrast *contrast, struct explanation *explanation)
 {
-	fit_cpu_time(contrast, explanation);
-	bool is_oversampled = explanation->notes;
-	double unexplained_ns = gap_ns_of(contrast);
+	bool is_oversampled = cap_cpu_time(contrast, explanation);
+	double unexplained_ns = contrast_slowdown_ns(contrast);
 	explanation->causes = causes_find(contrast, unexplained_ns);
 	FOR_EACH(cause, explanation->causes)
 		unexplained_ns -= (double)cause->excess;
 	explanation->unexplained_ns = round_weight(unexplained_ns);
 
 	if (contrast->is_async && is_never_worked_on(contrast))
-		note(explanation, "No thread is marked as working for this async span. Put SPPERF_ASYNC_RESUME and "
-		                  "SPPERF_ASYNC_SUSPEND around its work to see what that was.");
+		notices_add(&explanation->notices,
+		            "No thread is marked as working for this async span. Put SPPERF_ASYNC_RESUME and "
+		            "SPPERF_ASYNC_SUSPEND around its work to see what that was.");
 	if (!is_oversampled)
-		note_missing_time(query, contrast, explanation);
+		notice_missing_time(query, contrast, explanation);
 }
 
-static void explain_amounts(struct query *query, const struct contrast *contrast, struct explanation *explanation)
+static void explain_bytes_or_events(struct query *query, const struct contrast *contrast,
+                                    struct explanation *explanation)
 {
 	explanation->causes = causes_find(contrast, recorded_excess(contrast));
 	if (!explanation->causes)
-		note(explanation, "In the %s profile, the slow instances do not differ by more than sampling noise.",
-		     query_profile(query)->name);
+		notices_add(&explanation->notices,
+		            "In the %s profile, the slow instances do not differ by more than sampling noise.",
+		            query_profile(query)->name);
 }
 
 static const char *why_nothing_stands_out(const struct contrast *contrast, enum pick pick)
@@ -178,52 +184,54 @@ static void explain_contrast(struct query *query, enum pick pick, struct contras
 	explanation->slowest = TAKE(contrast->slowest);
 	if (explanation->count < OUTLIERS_MINIMUM_COUNT || !contrast->typical_count) {
 		explanation->verdict = VERDICT_TOO_FEW_INSTANCES;
-		note(explanation, "There are too few instances to tell slow from typical. Record for longer, or see "
-		                  "what these did with `spperf report --span`.");
+		notices_add(&explanation->notices,
+		            "There are too few instances to tell slow from typical. Record for longer, or see "
+		            "what these did with `spperf report --span`.");
 		return;
 	}
-	if (!contrast->slow_count || gap_ns_of(contrast) <= 0) {
+	if (!contrast->slow_count || contrast_slowdown_ns(contrast) <= 0) {
 		explanation->verdict = VERDICT_NOTHING_STANDS_OUT;
-		note(explanation, "Nothing stands out: %s", why_nothing_stands_out(contrast, pick));
+		notices_add(&explanation->notices, "Nothing stands out: %s", why_nothing_stands_out(contrast, pick));
 		return;
 	}
 
 	explanation->slow_count = contrast->slow_count;
 	explanation->slow_ns = round_weight(contrast->slow_ns / (double)contrast->slow_count);
-	explanation->threshold_ns = contrast->least_slow_ns;
+	explanation->threshold_ns = contrast->shortest_slow_ns;
 	if (contrast->measure == MEASURE_NANOSECONDS)
 		explain_time(query, contrast, explanation);
 	else
-		explain_amounts(query, contrast, explanation);
-	explanation->children = causes_find_children(contrast, gap_ns_of(contrast));
+		explain_bytes_or_events(query, contrast, explanation);
+	explanation->children = causes_find_child_spans(contrast, contrast_slowdown_ns(contrast));
 	explanation->verdict = explanation->causes ? VERDICT_EXPLAINED : VERDICT_UNEXPLAINED;
 	ARRAY_SORT(explanation->causes, compare_causes);
 	ARRAY_SORT(explanation->children, compare_children);
-	note_few_samples(explanation);
+	notice_few_samples(explanation);
 }
 
-static void take_serial(void *serial, struct span *span)
+static void store_serial(void *serial, struct span *span)
 {
 	if (!span->parent && !span->async)
 		*(uint64_t *)serial = span->serial;
 }
 
+/* For a pick that means one instance: stores the serial number of that instance. */
 static struct error *find_picked_serial(struct query *query, const char *span, enum pick pick, uint64_t *serial)
 {
 	AUTO(query_free) struct query *picked = NULL;
 	TRY(query_derive(query, span, pick, &picked));
-	return query_run(picked,
-	                 &(struct visitor){ .context = serial, .span_begin = take_serial, .async_begin = take_serial });
+	return query_run(picked, &(struct visitor){
+					 .context = serial, .span_begin = store_serial, .async_begin = store_serial });
 }
 
 struct error *explain_query(struct query *query, const char *span, struct explanation **out)
 {
 	enum pick pick = query_selection(query)->pick;
-	AUTO(query_free) struct query *surveyed = NULL;
+	AUTO(query_free) struct query *all_instances = NULL;
 	if (span || pick != PICK_ALL)
-		TRY(query_derive(query, span ? span : query_selection(query)->span, PICK_ALL, &surveyed));
+		TRY(query_derive(query, span ? span : query_selection(query)->span, PICK_ALL, &all_instances));
 	struct outliers outliers;
-	TRY(outliers_find(surveyed ? surveyed : query, pick, &outliers));
+	TRY(outliers_find(all_instances ? all_instances : query, pick, &outliers));
 
 	uint64_t slow_serial = 0;
 	if (pick_is_single(pick))
@@ -239,20 +247,6 @@ struct error *explain_query(struct query *query, const char *span, struct explan
 		                             .typical_ns = outliers.median_ns,
 		                             .max_ns = outliers.max_ns };
 	explain_contrast(instances, pick, &contrast, explanation);
+	explanation->notes = explanation->notices.lines;
 	return NULL;
-}
-
-void explanation_free(struct explanation *explanation)
-{
-	if (!explanation)
-		return;
-	FOR_EACH(cause, explanation->causes) {
-		place_deinit(&cause->place);
-		parties_free(cause->holders);
-	}
-	arrfree(explanation->causes);
-	arrfree(explanation->children);
-	instances_free(explanation->slowest);
-	strings_free(explanation->notes);
-	free(explanation);
 }

@@ -1,78 +1,25 @@
-/* Why the slow instances of a span took longer than the typical ones. */
+/*
+ * Finds out why the slow instances of a span took longer than the typical ones. The method is to subtract the mean call
+ * tree of the typical instances from that of the slow ones, and to name what is left:
+ *
+ * 1. outliers.h reads the lengths of all spans. It chooses the span to explain, and decides which lengths are slow and
+ *    which are typical.
+ * 2. contrast.h reads the recording again. It sums the samples and waits of the slow instances and of the typical ones
+ *    in one call tree. For each lock wait, analysis/lock_holders.h says which thread to blame.
+ * 3. causes.h searches that tree for the functions in which the two sums differ by more than sampling noise, and hits.h
+ *    counts the slow instances that each of these causes affected.
+ * 4. explain.c ranks the causes, and says why any time that they leave unexplained is missing.
+ *
+ * explanation.h describes the result.
+ */
 #pragma once
 
-#include "analysis/call_path.h"
-#include "analysis/instance.h"
-#include "base/array.h"
-
-/* A cause with fewer samples than this is only roughly known. */
-#define FEW_SAMPLES 10
-
-/* An excess is what a slow instance has more than a typical one, on average, in the profile's measure. */
-struct cause {
-	enum activity kind;
-	struct place place;
-	uint64_t excess;
-	/* The slow instances in which it is a notable part of what is too much. */
-	uint64_t hits;
-	/* How many samples its excess is estimated from, or 0 if it was measured. */
-	uint64_t samples;
-	/* It is what remains of its place beside the causes further in. */
-	bool is_remainder;
-	/* For time in which no thread worked for an async span: the innermost one. Otherwise NULL. */
-	const char *idle_span;
-	/* For a lock: an array of those who released it, the most to blame first. */
-	ARRAY(struct party) holders;
-};
-
-/* The spans of one name inside the instances. */
-struct child_excess {
-	const char *name;
-	/* In their self time. */
-	uint64_t excess_ns;
-	uint64_t hits;
-	double typical_calls;
-	double slow_calls;
-};
-
-enum verdict {
-	VERDICT_EXPLAINED,
-	VERDICT_TOO_FEW_INSTANCES,
-	/* No instance is much slower than the others. */
-	VERDICT_NOTHING_STANDS_OUT,
-	/* Some are, but the recording does not show why. */
-	VERDICT_UNEXPLAINED,
-	VERDICT_END
-};
-
-struct explanation {
-	const char *span;
-	enum verdict verdict;
-	/* Nanoseconds, unless a profile of bytes or events was asked for. */
-	enum measure measure;
-	/* The instances that began and ended in the selection. */
-	uint64_t count;
-	uint64_t slow_count;
-	/* The median of all, the mean of the slow ones, and the least and greatest of those. */
-	uint64_t typical_ns;
-	uint64_t slow_ns;
-	uint64_t threshold_ns;
-	uint64_t max_ns;
-	/* The part of the slow instances' excess time that no cause accounts for. */
-	uint64_t unexplained_ns;
-	/* Arrays, with the largest first. */
-	ARRAY(struct cause) causes;
-	ARRAY(struct child_excess) children;
-	ARRAY(struct instance) slowest;
-	/* An array of sentences on what is missing or uncertain. */
-	ARRAY(char *) notes;
-};
+#include "analysis/explain/explanation.h"
+#include "query/query.h"
 
 /*
- * `span` may be NULL: then it is the selection's, or else the one whose slow instances cost most. The selection's
- * pick, if it has one, says which instances are slow. Without a profile in the selection, all time is compared.
- * The result borrows from the query's recording.
+ * If `span` is NULL, the selection's span is explained, or else the span that outliers_find() chooses. If the selection
+ * has a pick, the picked instances are the slow ones. If it names no profile, all time is compared, on and off the CPU.
+ * The result borrows from the query's recording, and the caller frees it with explanation_free().
  */
 struct error *explain_query(struct query *query, const char *span, struct explanation **out);
-void explanation_free(struct explanation *explanation);
-DEFINE_CLEANUP(struct explanation *, explanation_free)

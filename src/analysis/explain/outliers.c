@@ -1,7 +1,7 @@
 /*
  * No fixed percentile tells slow from typical: one request in a thousand may be slow, or one in five. So the slow
- * ones are the top 1%, widened to take in any group that lies clearly apart from the rest, and narrowed to those that
- * are much longer than the median.
+ * instances start as the longest 1%. That set is widened to take in any group of instances that lies clearly apart from
+ * the rest, and then narrowed to the instances that are much longer than the median.
  */
 #include "analysis/explain/outliers.h"
 
@@ -13,61 +13,80 @@
 #include "query/resolve.h"
 #include "recording/reader.h"
 
-/* Much longer is twice as long. For long spans, such as frames, a fifth will do if it is a few milliseconds. */
+/*
+ * A slow instance is at least twice as long as the median. For long spans, such as frames, 20% longer is enough if the
+ * difference is also a few milliseconds.
+ */
 #define SLOW_RATIO 2.0
 #define LONG_SLOW_RATIO 1.2
 #define LONG_SLOW_EXCESS_NS (4.0 * NS_PER_MS)
 
-/* And it is this many times further above the median than the lower quartile is below: no even spread reaches it. */
+/*
+ * A slow instance is also this many times further above the median than the lower quartile is below it. Lengths that
+ * are spread evenly never reach that far.
+ */
 #define SPREADS_ABOVE_MEDIAN 3
 
-/* Two groups lie apart if no length falls between these ratios, or if the split explains this share of the variance. */
+/*
+ * A group of instances lies apart if its shortest is GAP_RATIO times as long as the next shorter instance, or if
+ * splitting the group off explains this share of the variance of all lengths.
+ */
 #define GAP_RATIO 2.0
 #define SPLIT_VARIANCE_SHARE 0.8
 
-/* A span is preferred to those inside it if its tail costs at least this share of theirs. */
+/* A span that is less deeply nested is preferred to the costliest span if it has more than this share of its cost. */
 #define OUTER_COST_SHARE 0.7
 
-struct candidate {
+struct candidate_span {
 	string_id name;
 	struct distribution lengths;
+	/* The sum of the instances' nesting depths. */
 	uint64_t depth_sum;
 	struct outliers outliers;
+	/* The total time by which the slow instances exceed the median. */
 	double cost_ns;
 };
 
-struct survey {
-	/* By name: 1 more than the index of its candidate. */
-	uint32_t *numbers;
-	ARRAY(struct candidate) candidates;
-	string_id only;
+struct span_lengths {
+	/* Indexed by span name: the index of its candidate plus 1, or 0 if it has none yet. */
+	uint32_t *candidate_numbers;
+	ARRAY(struct candidate_span) candidates;
+	/* The only span to examine, or 0 for all spans. */
+	string_id selected_name;
+	/* How many more lengths the distributions may keep exactly. */
 	size_t budget;
 };
 
-static void begin_span(void *context, struct span *span)
+static void on_span_begin(void *context, struct span *span)
 {
-	struct survey *survey = context;
-	if (survey->only && span->name != survey->only)
+	struct span_lengths *all = context;
+	if (all->selected_name && span->name != all->selected_name)
 		return;
-	if (!survey->numbers[span->name]) {
-		arrput(survey->candidates, (struct candidate){ .name = span->name });
-		survey->numbers[span->name] = (uint32_t)arrlenu(survey->candidates);
+	if (!all->candidate_numbers[span->name]) {
+		arrput(all->candidates, (struct candidate_span){ .name = span->name });
+		all->candidate_numbers[span->name] = (uint32_t)arrlenu(all->candidates);
 	}
-	/* A span that a thread opens while it works for an async one lies inside that. */
+	/*
+	 * The note is the nesting depth. A span that a thread opens while it works for an async span counts as nested
+	 * in the async span.
+	 */
 	span->note = span->depth + (span->async ? span->async->depth + 1 : 0);
 }
 
-static void end_span(void *context, struct span *span)
+static void on_span_end(void *context, struct span *span)
 {
-	struct survey *survey = context;
-	if (!survey->numbers[span->name] || !span_is_measured(span) || span->flags & SPAN_RECURSIVE)
+	struct span_lengths *all = context;
+	if (!all->candidate_numbers[span->name] || !span_is_measured(span) || span->flags & SPAN_RECURSIVE)
 		return;
-	struct candidate *candidate = &survey->candidates[survey->numbers[span->name] - 1];
-	distribution_add(&candidate->lengths, span_length_ns(span), &survey->budget);
+	struct candidate_span *candidate = &all->candidates[all->candidate_numbers[span->name] - 1];
+	distribution_add(&candidate->lengths, span_length_ns(span), &all->budget);
 	candidate->depth_sum += span->note;
 }
 
-/* The least length of the upper group of the split that explains most variance (Otsu's), if that is enough. */
+/*
+ * Splits the lengths into the two groups that explain the most variance (Otsu's method). Returns the shortest length in
+ * the upper group, or UINT64_MAX if no split explains enough.
+ */
 static uint64_t best_split(ARRAY(const struct step) steps, const struct distribution *lengths)
 {
 	double count = (double)lengths->count, sum = 0, variance = 0;
@@ -110,7 +129,7 @@ static uint64_t slow_threshold(struct distribution *lengths, ARRAY(const struct 
 	return UINT64_MAX;
 }
 
-static void judge(struct candidate *candidate, enum pick pick)
+static void find_threshold_and_cost(struct candidate_span *candidate, enum pick pick)
 {
 	struct distribution *lengths = &candidate->lengths;
 	struct outliers *outliers = &candidate->outliers;
@@ -133,17 +152,19 @@ static void judge(struct candidate *candidate, enum pick pick)
 		if (step->value >= outliers->threshold_ns)
 			candidate->cost_ns += (double)step->count * (double)(step->value - outliers->median_ns);
 	}
-	/* The threshold is the middle of a bucket, whose lower half is slow too. */
+	/*
+	 * In an approximate distribution the threshold is the middle of a bucket. Lower it to take in the whole bucket.
+	 */
 	if (!distribution_is_exact(lengths) && outliers->threshold_ns != UINT64_MAX)
 		outliers->threshold_ns -= (uint64_t)((double)outliers->threshold_ns * DISTRIBUTION_ERROR);
 }
 
-static double mean_depth(const struct candidate *candidate)
+static double mean_depth(const struct candidate_span *candidate)
 {
 	return (double)candidate->depth_sum / (double)MAX(candidate->lengths.count, 1);
 }
 
-static bool costs_more(const struct candidate *left, const struct candidate *right)
+static bool costs_more(const struct candidate_span *left, const struct candidate_span *right)
 {
 	if (left->cost_ns != right->cost_ns)
 		return left->cost_ns > right->cost_ns;
@@ -153,14 +174,14 @@ static bool costs_more(const struct candidate *left, const struct candidate *rig
 	return left->lengths.sum > right->lengths.sum;
 }
 
-static const struct candidate *choose(ARRAY(const struct candidate) candidates)
+static const struct candidate_span *choose_span(ARRAY(const struct candidate_span) candidates)
 {
-	const struct candidate *costliest = candidates;
+	const struct candidate_span *costliest = candidates;
 	FOR_EACH(candidate, candidates) {
 		if (costs_more(candidate, costliest))
 			costliest = candidate;
 	}
-	const struct candidate *chosen = costliest;
+	const struct candidate_span *chosen = costliest;
 	FOR_EACH(candidate, candidates) {
 		if (candidate->cost_ns > OUTER_COST_SHARE * costliest->cost_ns &&
 		    mean_depth(candidate) < mean_depth(chosen) - 0.5)
@@ -172,30 +193,31 @@ static const struct candidate *choose(ARRAY(const struct candidate) candidates)
 struct error *outliers_find(struct query *query, enum pick pick, struct outliers *out)
 {
 	struct catalog *catalog = recording_catalog(query_recording(query));
-	struct survey survey = { .only = catalog_add_string(catalog, query_selection(query)->span),
-		                 .budget = DISTRIBUTION_BUDGET };
-	AUTO_FREE uint32_t *numbers = NEW_ARRAY(uint32_t, catalog_count(catalog, TABLE_STRINGS));
-	survey.numbers = numbers;
-	struct visitor visitor = { .context = &survey,
-		                   .span_begin = begin_span,
-		                   .span_end = end_span,
-		                   .async_begin = begin_span,
-		                   .async_end = end_span };
+	struct span_lengths all = { .selected_name = catalog_add_string(catalog, query_selection(query)->span),
+		                    .budget = DISTRIBUTION_BUDGET };
+	AUTO_FREE uint32_t *candidate_numbers = NEW_ARRAY(uint32_t, catalog_count(catalog, TABLE_STRINGS));
+	all.candidate_numbers = candidate_numbers;
+	struct visitor visitor = { .context = &all,
+		                   .span_begin = on_span_begin,
+		                   .span_end = on_span_end,
+		                   .async_begin = on_span_begin,
+		                   .async_end = on_span_end };
 	struct error *error = query_run(query, &visitor);
-	AUTO_ARRAY(struct candidate) candidates = survey.candidates;
+	AUTO_ARRAY(struct candidate_span) candidates = all.candidates;
 	FOR_EACH(candidate, candidates) {
-		judge(candidate, pick);
+		find_threshold_and_cost(candidate, pick);
 		distribution_deinit(&candidate->lengths);
 	}
 	TRY(error);
-	if (!candidates && !survey.only)
+	if (!candidates && !all.selected_name)
 		return error_new("%s", describe_lack_of_spans(query_selection(query)));
 	if (!candidates) {
-		*out = (struct outliers){ .span = catalog_string(catalog, survey.only), .threshold_ns = UINT64_MAX };
+		*out = (struct outliers){ .span = catalog_string(catalog, all.selected_name),
+			                  .threshold_ns = UINT64_MAX };
 		return NULL;
 	}
 
-	const struct candidate *chosen = choose(candidates);
+	const struct candidate_span *chosen = choose_span(candidates);
 	*out = chosen->outliers;
 	out->span = catalog_string(catalog, chosen->name);
 	return NULL;

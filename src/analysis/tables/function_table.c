@@ -11,7 +11,7 @@
 
 const char *const grouping_names[BY_END + 1] = { "function", "line", "module", "thread", NULL };
 
-struct tally {
+struct figure_sums {
 	struct catalog *catalog;
 	struct function_table *table;
 	bool by_thread;
@@ -20,60 +20,60 @@ struct tally {
 	size_t figure_count;
 };
 
-static double *figures_at(const struct tally *tally, uint32_t id)
+static double *figures_at(const struct figure_sums *sums, uint32_t id)
 {
-	return &tally->figures[id * tally->figure_count];
+	return &sums->figures[id * sums->figure_count];
 }
 
-static void add_figures(const struct tally *tally, double *to, const double *from)
+static void add_figures(const struct figure_sums *sums, double *to, const double *from)
 {
-	for (size_t i = 0; i < tally->figure_count; i++)
+	for (size_t i = 0; i < sums->figure_count; i++)
 		to[i] += from[i];
 }
 
-static bool has_figures(const struct tally *tally, const double *figures)
+static bool has_figures(const struct figure_sums *sums, const double *figures)
 {
-	for (size_t i = 0; i < tally->figure_count; i++) {
+	for (size_t i = 0; i < sums->figure_count; i++) {
 		if (figures[i] > 0)
 			return true;
 	}
 	return false;
 }
 
-static void take_slice(void *context, const struct slice *slice)
+static void on_slice(void *context, const struct slice *slice)
 {
-	struct tally *tally = context;
-	double *figures = figures_at(tally, tally->by_thread ? slice->thread : slice->stack);
+	struct figure_sums *sums = context;
+	double *figures = figures_at(sums, sums->by_thread ? slice->thread : slice->stack);
 	double weight = (double)slice->weight;
 	figures[FIGURE_WEIGHT] += weight;
 	figures[FIGURE_SQUARES] += weight * weight;
 	if (slice->event && slice->event->flags & EVENT_FLAG_KERNEL)
 		figures[FIGURE_KERNEL] += weight;
-	tally->table->activities[slice->activity] += weight;
+	sums->table->activities[slice->activity] += weight;
 }
 
-static void take_sample(void *context, const struct slice *slice)
+static void on_sample(void *context, const struct slice *slice)
 {
-	struct tally *tally = context;
-	double *figures = figures_at(tally, tally->by_thread ? slice->thread : slice->stack);
+	struct figure_sums *sums = context;
+	double *figures = figures_at(sums, sums->by_thread ? slice->thread : slice->stack);
 	figures[FIGURE_EVENTS + slice->event->source] += (double)slice->weight;
 }
 
-static struct error *run_tally(struct query *query, bool by_thread, struct tally *tally)
+static struct error *collect_sums(struct query *query, bool by_thread, struct figure_sums *sums)
 {
-	*tally = (struct tally){ .catalog = recording_catalog(query_recording(query)),
-		                 .table = NEW(struct function_table),
-		                 .by_thread = by_thread,
-		                 .figure_count = FIGURE_EVENTS + MAX(query_session(query)->source_count, 1) };
-	size_t count = catalog_count(tally->catalog, by_thread ? TABLE_THREADS : TABLE_STACKS);
-	tally->figures = NEW_ARRAY(double, count * tally->figure_count);
-	return query_run(query, &(struct visitor){ .context = tally, .slice = take_slice, .sample = take_sample });
+	*sums = (struct figure_sums){ .catalog = recording_catalog(query_recording(query)),
+		                      .table = NEW(struct function_table),
+		                      .by_thread = by_thread,
+		                      .figure_count = FIGURE_EVENTS + MAX(query_session(query)->source_count, 1) };
+	size_t count = catalog_count(sums->catalog, by_thread ? TABLE_THREADS : TABLE_STACKS);
+	sums->figures = NEW_ARRAY(double, count * sums->figure_count);
+	return query_run(query, &(struct visitor){ .context = sums, .slice = on_slice, .sample = on_sample });
 }
 
-static void tally_deinit(struct tally *tally)
+static void sums_deinit(struct figure_sums *sums)
 {
-	free(tally->figures);
-	function_table_free(tally->table);
+	free(sums->figures);
+	function_table_free(sums->table);
 }
 
 static int compare_rows(const void *left_row, const void *right_row)
@@ -87,17 +87,17 @@ static int compare_rows(const void *left_row, const void *right_row)
 }
 
 /* A row whose self is its total. */
-static void add_plain_row(struct tally *tally, struct function_row row, const double *figures)
+static void add_plain_row(struct figure_sums *sums, struct function_row row, const double *figures)
 {
-	if (!has_figures(tally, figures))
+	if (!has_figures(sums, figures))
 		return;
-	add_figures(tally, row.self, figures);
-	add_figures(tally, row.total, figures);
-	arrput(tally->table->rows, row);
+	add_figures(sums, row.self, figures);
+	add_figures(sums, row.total, figures);
+	arrput(sums->table->rows, row);
 }
 
-struct walk {
-	struct tally *tally;
+struct stack_walk {
+	struct figure_sums *sums;
 	struct row_rules rules;
 	/* By frame, and by name: 1 more than the index of the row. */
 	uint32_t *row_of_frame;
@@ -106,20 +106,20 @@ struct walk {
 	ARRAY(uint32_t) on_path;
 };
 
-static uint32_t find_row(struct walk *walk, frame_id frame)
+static uint32_t find_row(struct stack_walk *walk, frame_id frame)
 {
 	if (walk->row_of_frame[frame])
 		return walk->row_of_frame[frame] - 1;
 
-	struct tally *tally = walk->tally;
-	string_id name = walk->rules.name(walk->rules.context, tally->catalog, frame);
+	struct figure_sums *sums = walk->sums;
+	string_id name = walk->rules.name(walk->rules.context, sums->catalog, frame);
 	while (arrlenu(walk->row_of_name) <= name)
 		arrput(walk->row_of_name, 0);
 	if (!walk->row_of_name[name]) {
-		struct function_row row = { .name = catalog_string(tally->catalog, name), .frame = frame };
-		arrput(tally->table->rows, row);
+		struct function_row row = { .name = catalog_string(sums->catalog, name), .frame = frame };
+		arrput(sums->table->rows, row);
 		arrput(walk->on_path, 0);
-		walk->row_of_name[name] = (uint32_t)arrlenu(tally->table->rows);
+		walk->row_of_name[name] = (uint32_t)arrlenu(sums->table->rows);
 	}
 	walk->row_of_frame[frame] = walk->row_of_name[name];
 	return walk->row_of_name[name] - 1;
@@ -130,51 +130,52 @@ static frame_id leaf_frame(const struct catalog *catalog, stack_id stack)
 	return catalog_location(catalog, catalog_stack(catalog, stack)->location)->frame;
 }
 
-static void enter_stack(struct walk *walk, stack_id stack)
+static void enter_stack(struct stack_walk *walk, stack_id stack)
 {
-	struct tally *tally = walk->tally;
-	for (frame_id frame = leaf_frame(tally->catalog, stack); frame;
-	     frame = catalog_frame(tally->catalog, frame)->inlined_into) {
+	struct figure_sums *sums = walk->sums;
+	for (frame_id frame = leaf_frame(sums->catalog, stack); frame;
+	     frame = catalog_frame(sums->catalog, frame)->inlined_into) {
 		uint32_t row = find_row(walk, frame);
 		if (!walk->on_path[row]++)
-			add_figures(tally, tally->table->rows[row].total, figures_at(tally, stack));
+			add_figures(sums, sums->table->rows[row].total, figures_at(sums, stack));
 	}
 }
 
-static void leave_stack(struct walk *walk, stack_id stack)
+static void leave_stack(struct stack_walk *walk, stack_id stack)
 {
-	const struct catalog *catalog = walk->tally->catalog;
+	const struct catalog *catalog = walk->sums->catalog;
 	for (frame_id frame = leaf_frame(catalog, stack); frame; frame = catalog_frame(catalog, frame)->inlined_into)
 		walk->on_path[find_row(walk, frame)]--;
 }
 
-static void share_out(struct walk *walk)
+static void add_stacks_to_rows(struct stack_walk *walk)
 {
-	struct tally *tally = walk->tally;
-	uint32_t count = catalog_count(tally->catalog, TABLE_STACKS);
+	struct figure_sums *sums = walk->sums;
+	uint32_t count = catalog_count(sums->catalog, TABLE_STACKS);
 	for (stack_id stack = 1; stack < count; stack++) {
-		if (!has_figures(tally, figures_at(tally, stack)))
+		if (!has_figures(sums, figures_at(sums, stack)))
 			continue;
-		frame_id own = walk->rules.self_is_own ? own_frame(tally->catalog, stack) : 0;
-		uint32_t row = find_row(walk, own ? own : leaf_frame(tally->catalog, stack));
-		add_figures(tally, tally->table->rows[row].self, figures_at(tally, stack));
+		frame_id application =
+			walk->rules.self_includes_system_code ? innermost_application_frame(sums->catalog, stack) : 0;
+		uint32_t row = find_row(walk, application ? application : leaf_frame(sums->catalog, stack));
+		add_figures(sums, sums->table->rows[row].self, figures_at(sums, stack));
 	}
 
 	/* From here on, a stack's figures include those of the longer stacks that start with it. */
 	AUTO_FREE stack_id *first_callee = NEW_ARRAY(stack_id, count);
 	AUTO_FREE stack_id *next_sibling = NEW_ARRAY(stack_id, count);
 	for (stack_id stack = count - 1; stack > 0; stack--) {
-		if (!has_figures(tally, figures_at(tally, stack)))
+		if (!has_figures(sums, figures_at(sums, stack)))
 			continue;
-		stack_id caller = catalog_stack(tally->catalog, stack)->caller;
-		add_figures(tally, caller ? figures_at(tally, caller) : tally->table->total, figures_at(tally, stack));
+		stack_id caller = catalog_stack(sums->catalog, stack)->caller;
+		add_figures(sums, caller ? figures_at(sums, caller) : sums->table->total, figures_at(sums, stack));
 		next_sibling[stack] = first_callee[caller];
 		first_callee[caller] = stack;
 	}
 	for (stack_id stack = first_callee[0]; stack;) {
 		enter_stack(walk, stack);
 		stack_id next = first_callee[stack];
-		for (; !next && stack; stack = catalog_stack(tally->catalog, stack)->caller) {
+		for (; !next && stack; stack = catalog_stack(sums->catalog, stack)->caller) {
 			leave_stack(walk, stack);
 			next = next_sibling[stack];
 		}
@@ -182,10 +183,10 @@ static void share_out(struct walk *walk)
 	}
 }
 
-static void fill_tree(const struct tally *tally, struct call_tree *tree)
+static void fill_tree(const struct figure_sums *sums, struct call_tree *tree)
 {
-	for (stack_id stack = 0; stack < catalog_count(tally->catalog, TABLE_STACKS); stack++) {
-		uint64_t weight = round_weight(figures_at(tally, stack)[FIGURE_WEIGHT]);
+	for (stack_id stack = 0; stack < catalog_count(sums->catalog, TABLE_STACKS); stack++) {
+		uint64_t weight = round_weight(figures_at(sums, stack)[FIGURE_WEIGHT]);
 		if (weight)
 			call_tree_add(tree, call_tree_stack(tree, CALL_TREE_ROOT, stack), weight);
 	}
@@ -195,35 +196,35 @@ static void fill_tree(const struct tally *tally, struct call_tree *tree)
 static struct error *table_of_frames(struct query *query, struct row_rules rules, struct call_tree *tree,
                                      struct function_table **out)
 {
-	__attribute__((cleanup(tally_deinit))) struct tally tally = { 0 };
-	TRY(run_tally(query, false, &tally));
+	__attribute__((cleanup(sums_deinit))) struct figure_sums sums = { 0 };
+	TRY(collect_sums(query, false, &sums));
 	if (tree)
-		fill_tree(&tally, tree);
-	AUTO_FREE uint32_t *row_of_frame = NEW_ARRAY(uint32_t, catalog_count(tally.catalog, TABLE_FRAMES));
-	struct walk walk = { .tally = &tally, .rules = rules, .row_of_frame = row_of_frame };
-	share_out(&walk);
+		fill_tree(&sums, tree);
+	AUTO_FREE uint32_t *row_of_frame = NEW_ARRAY(uint32_t, catalog_count(sums.catalog, TABLE_FRAMES));
+	struct stack_walk walk = { .sums = &sums, .rules = rules, .row_of_frame = row_of_frame };
+	add_stacks_to_rows(&walk);
 	arrfree(walk.row_of_name);
 	arrfree(walk.on_path);
 
-	add_plain_row(&tally, (struct function_row){ .name = "[no stack]" }, figures_at(&tally, 0));
-	add_figures(&tally, tally.table->total, figures_at(&tally, 0));
-	ARRAY_SORT(tally.table->rows, compare_rows);
-	*out = TAKE(tally.table);
+	add_plain_row(&sums, (struct function_row){ .name = "[no stack]" }, figures_at(&sums, 0));
+	add_figures(&sums, sums.table->total, figures_at(&sums, 0));
+	ARRAY_SORT(sums.table->rows, compare_rows);
+	*out = TAKE(sums.table);
 	return NULL;
 }
 
 static struct error *table_of_threads(struct query *query, struct function_table **out)
 {
-	__attribute__((cleanup(tally_deinit))) struct tally tally = { 0 };
-	TRY(run_tally(query, true, &tally));
-	for (thread_id thread = 1; thread < catalog_count(tally.catalog, TABLE_THREADS); thread++) {
-		const char *name = catalog_thread_name(tally.catalog, thread);
-		add_plain_row(&tally, (struct function_row){ .name = name, .thread = thread },
-		              figures_at(&tally, thread));
-		add_figures(&tally, tally.table->total, figures_at(&tally, thread));
+	__attribute__((cleanup(sums_deinit))) struct figure_sums sums = { 0 };
+	TRY(collect_sums(query, true, &sums));
+	for (thread_id thread = 1; thread < catalog_count(sums.catalog, TABLE_THREADS); thread++) {
+		const char *name = catalog_thread_name(sums.catalog, thread);
+		add_plain_row(&sums, (struct function_row){ .name = name, .thread = thread },
+		              figures_at(&sums, thread));
+		add_figures(&sums, sums.table->total, figures_at(&sums, thread));
 	}
-	ARRAY_SORT(tally.table->rows, compare_rows);
-	*out = TAKE(tally.table);
+	ARRAY_SORT(sums.table->rows, compare_rows);
+	*out = TAKE(sums.table);
 	return NULL;
 }
 

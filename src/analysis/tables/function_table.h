@@ -52,7 +52,7 @@ struct row_rules {
 	string_id (*name)(const void *context, struct catalog *catalog, frame_id frame);
 	const void *context;
 	/* Self weight goes to the last of the program's own functions, not to the C library or the kernel below it. */
-	bool self_is_own;
+	bool self_includes_system_code;
 };
 
 struct error *function_table_of_query(struct query *query, enum grouping grouping, struct function_table **out);

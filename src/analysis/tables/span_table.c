@@ -4,7 +4,7 @@
 #include "base/array.h"
 
 /* A span's note is its row's node in `paths`, which has one level unless the table is a tree. */
-struct collector {
+struct span_table_builder {
 	struct span_table_options options;
 	const struct catalog *catalog;
 	const struct session *session;
@@ -17,33 +17,33 @@ struct collector {
 	size_t budget;
 };
 
-static uint32_t node_of(struct collector *collector, const struct span *span)
+static uint32_t node_of(struct span_table_builder *builder, const struct span *span)
 {
-	if (collector->options.as_tree && (span->parent || span->async))
-		return call_tree_child(collector->paths, (span->parent ? span->parent : span->async)->note, span->name);
-	if (!collector->first_level[span->name])
-		collector->first_level[span->name] = call_tree_child(collector->paths, CALL_TREE_ROOT, span->name);
-	return collector->first_level[span->name];
+	if (builder->options.as_tree && (span->parent || span->async))
+		return call_tree_child(builder->paths, (span->parent ? span->parent : span->async)->note, span->name);
+	if (!builder->first_level[span->name])
+		builder->first_level[span->name] = call_tree_child(builder->paths, CALL_TREE_ROOT, span->name);
+	return builder->first_level[span->name];
 }
 
-static void begin_span(void *context, struct span *span)
+static void on_span_begin(void *context, struct span *span)
 {
-	struct collector *collector = context;
-	span->note = node_of(collector, span);
-	if (span->note == arrlenu(collector->rows)) {
-		struct span_row row = { .name = catalog_string(collector->catalog, span->name),
-			                .depth = call_tree_node(collector->paths, span->note)->depth - 1,
+	struct span_table_builder *builder = context;
+	span->note = node_of(builder, span);
+	if (span->note == arrlenu(builder->rows)) {
+		struct span_row row = { .name = catalog_string(builder->catalog, span->name),
+			                .depth = call_tree_node(builder->paths, span->note)->depth - 1,
 			                .site = span->site,
 			                .is_async = span->flags & SPAN_ASYNC };
-		arrput(collector->rows, row);
+		arrput(builder->rows, row);
 	}
-	collector->rows[span->note].count += !(span->flags & SPAN_CONTINUED);
+	builder->rows[span->note].count += !(span->flags & SPAN_CONTINUED);
 }
 
 /* Whether a span around this one has the same row, and counts its time already. */
-static bool is_counted_outside(const struct collector *collector, const struct span *span)
+static bool is_counted_by_outer_span(const struct span_table_builder *builder, const struct span *span)
 {
-	if (collector->options.as_tree || !(span->flags & SPAN_RECURSIVE))
+	if (builder->options.as_tree || !(span->flags & SPAN_RECURSIVE))
 		return false;
 	for (const struct span *outer = span->parent; outer; outer = outer->parent) {
 		if (outer->name == span->name)
@@ -52,59 +52,59 @@ static bool is_counted_outside(const struct collector *collector, const struct s
 	return false;
 }
 
-static void end_span(void *context, struct span *span)
+static void on_span_end(void *context, struct span *span)
 {
-	struct collector *collector = context;
-	struct span_row *row = &collector->rows[span->note];
+	struct span_table_builder *builder = context;
+	struct span_row *row = &builder->rows[span->note];
 	uint64_t piece_ns = span->end_ns - span->start_ns;
 	row->self_ns += piece_ns - span->children_ns;
-	if (!is_counted_outside(collector, span))
+	if (!is_counted_by_outer_span(builder, span))
 		row->total_ns += piece_ns;
 	if (!span_is_measured(span))
 		return;
 
-	distribution_add(&row->lengths, span_length_ns(span), &collector->budget);
-	instances_offer(&row->slowest, collector->options.slowest, span);
-	if (span->tag && collector->options.with_tags)
-		tag_totals_add(collector->tags, span->note, span->tag, span_length_ns(span));
+	distribution_add(&row->lengths, span_length_ns(span), &builder->budget);
+	slowest_instances_add(&row->slowest, builder->options.slowest, span);
+	if (span->tag && builder->options.with_tags)
+		tag_totals_add(builder->tags, span->note, span->tag, span_length_ns(span));
 }
 
-static void add_to_spans(struct collector *collector, const struct slice *slice,
-                         void (*add)(const struct collector *, struct span_row *, const struct slice *))
+static void add_to_spans(struct span_table_builder *builder, const struct slice *slice,
+                         void (*add)(const struct span_table_builder *, struct span_row *, const struct slice *))
 {
 	const struct span *innermost[] = { slice->span, slice->async };
 	for (size_t i = 0; i < COUNT_OF(innermost); i++) {
 		for (const struct span *span = innermost[i]; span; span = span->parent) {
-			if (!is_counted_outside(collector, span))
-				add(collector, &collector->rows[span->note], slice);
+			if (!is_counted_by_outer_span(builder, span))
+				add(builder, &builder->rows[span->note], slice);
 		}
 	}
 }
 
-static void add_sample(const struct collector *collector, struct span_row *row, const struct slice *slice)
+static void add_sample(const struct span_table_builder *builder, struct span_row *row, const struct slice *slice)
 {
 	const struct event *sample = slice->event;
 	row->events[sample->source] += (double)slice->weight;
-	if (collector->session->sources[sample->source].measures_cpu_time) {
+	if (builder->session->sources[sample->source].measures_cpu_time) {
 		row->cpu_ns += sample->duration_ns;
 		row->kernel_ns += sample->flags & EVENT_FLAG_KERNEL ? sample->duration_ns : 0;
 	}
 }
 
-static void add_weight(__attribute__((unused)) const struct collector *collector, struct span_row *row,
+static void add_weight(__attribute__((unused)) const struct span_table_builder *builder, struct span_row *row,
                        const struct slice *slice)
 {
 	row->weight += slice->weight;
 }
 
-static void take_sample(void *collector, const struct slice *slice)
+static void on_sample(void *builder, const struct slice *slice)
 {
-	add_to_spans(collector, slice, add_sample);
+	add_to_spans(builder, slice, add_sample);
 }
 
-static void take_slice(void *collector, const struct slice *slice)
+static void on_slice(void *builder, const struct slice *slice)
 {
-	add_to_spans(collector, slice, add_weight);
+	add_to_spans(builder, slice, add_weight);
 }
 
 static void summarize(struct span_row *row)
@@ -116,26 +116,26 @@ static void summarize(struct span_row *row)
 }
 
 /* Moves the collector's rows into a table. */
-static struct span_table *finish_table(struct collector *collector)
+static struct span_table *finish_table(struct span_table_builder *builder)
 {
 	struct span_table *table = NEW(struct span_table);
 	bool forgot_tags;
-	AUTO_ARRAY(struct tag_total) tags = tag_totals_finish(collector->tags, &forgot_tags);
+	AUTO_ARRAY(struct tag_total) tags = tag_totals_finish(builder->tags, &forgot_tags);
 	FOR_EACH(tag, tags)
-		arrput(collector->rows[tag->owner].tags, *tag);
+		arrput(builder->rows[tag->owner].tags, *tag);
 	table->tags_are_exact = !forgot_tags;
 	table->percentiles_are_exact = true;
-	table->is_tree = collector->options.as_tree;
+	table->is_tree = builder->options.as_tree;
 
 	/* Weights that make each node's total its row's, which orders the siblings. */
-	for (uint32_t node = 1; node < call_tree_count(collector->paths); node++) {
-		call_tree_add(collector->paths, node, collector->rows[node].total_ns);
-		call_tree_add(collector->paths, call_tree_node(collector->paths, node)->parent,
-		              -collector->rows[node].total_ns);
+	for (uint32_t node = 1; node < call_tree_count(builder->paths); node++) {
+		call_tree_add(builder->paths, node, builder->rows[node].total_ns);
+		call_tree_add(builder->paths, call_tree_node(builder->paths, node)->parent,
+		              -builder->rows[node].total_ns);
 	}
-	call_tree_finish(collector->paths);
-	for (uint32_t node = CALL_TREE_ROOT; (node = call_tree_next(collector->paths, node, true));) {
-		struct span_row *row = &collector->rows[node];
+	call_tree_finish(builder->paths);
+	for (uint32_t node = CALL_TREE_ROOT; (node = call_tree_next(builder->paths, node, true));) {
+		struct span_row *row = &builder->rows[node];
 		summarize(row);
 		table->percentiles_are_exact &= distribution_is_exact(&row->lengths);
 		arrput(table->rows, *row);
@@ -148,24 +148,24 @@ struct error *span_table_of_query(struct query *query, struct span_table_options
 	const struct catalog *catalog = query_catalog(query);
 	AUTO(call_tree_free) struct call_tree *paths = call_tree_create(catalog);
 	AUTO_FREE uint32_t *first_level = NEW_ARRAY(uint32_t, catalog_count(catalog, TABLE_STRINGS));
-	struct collector collector = { .options = options,
-		                       .catalog = catalog,
-		                       .session = query_session(query),
-		                       .paths = paths,
-		                       .first_level = first_level,
-		                       .tags = tag_totals_create(),
-		                       .budget = DISTRIBUTION_BUDGET };
-	arrput(collector.rows, (struct span_row){ 0 });
-	struct visitor visitor = { .context = &collector,
-		                   .slice = take_slice,
-		                   .sample = take_sample,
-		                   .span_begin = begin_span,
-		                   .span_end = end_span,
-		                   .async_begin = begin_span,
-		                   .async_end = end_span };
+	struct span_table_builder builder = { .options = options,
+		                              .catalog = catalog,
+		                              .session = query_session(query),
+		                              .paths = paths,
+		                              .first_level = first_level,
+		                              .tags = tag_totals_create(),
+		                              .budget = DISTRIBUTION_BUDGET };
+	arrput(builder.rows, (struct span_row){ 0 });
+	struct visitor visitor = { .context = &builder,
+		                   .slice = on_slice,
+		                   .sample = on_sample,
+		                   .span_begin = on_span_begin,
+		                   .span_end = on_span_end,
+		                   .async_begin = on_span_begin,
+		                   .async_end = on_span_end };
 	struct error *error = query_run(query, &visitor);
-	AUTO(span_table_free) struct span_table *table = finish_table(&collector);
-	arrfree(collector.rows);
+	AUTO(span_table_free) struct span_table *table = finish_table(&builder);
+	arrfree(builder.rows);
 	TRY(error);
 
 	table->duration_ns = query_window(query).end_ns - query_window(query).start_ns;
@@ -179,7 +179,7 @@ void span_table_free(struct span_table *table)
 		return;
 	FOR_EACH(row, table->rows) {
 		distribution_deinit(&row->lengths);
-		instances_free(row->slowest);
+		slowest_instances_free(row->slowest);
 		FOR_EACH(tag, row->tags)
 			free(tag->tag);
 		arrfree(row->tags);

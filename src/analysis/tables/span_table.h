@@ -1,7 +1,7 @@
 /* Counts, times and percentiles of spans: for each name, or for each path of nested names. */
 #pragma once
 
-#include "analysis/instance.h"
+#include "analysis/span_instance.h"
 #include "analysis/tables/tag_totals.h"
 #include "base/array.h"
 #include "query/distribution.h"
@@ -30,7 +30,7 @@ struct span_row {
 	uint64_t weight;
 	double events[SESSION_SOURCE_LIMIT];
 	/* Arrays: the slowest first, and the tag with the largest total first. */
-	ARRAY(struct instance) slowest;
+	ARRAY(struct span_instance) slowest;
 	ARRAY(struct tag_total) tags;
 };
 

@@ -1,32 +1,36 @@
-/* Where threads waited, in the program's own terms, and which locks they waited for. */
+/* Summarizes waits: in which call paths threads waited, or which locks they waited for and who held them. */
 #pragma once
 
-#include "analysis/call_path.h"
+#include "analysis/stack_set.h"
 #include "base/array.h"
 
 struct lock_row {
 	uint32_t pid;
 	uint64_t address;
-	/* A condition variable, a semaphore, a barrier or a join: what idle threads wait for as well. */
-	bool is_signal;
-	/* Short waits are sampled, so this may be an estimate. */
+	/*
+	 * The futex is a condition variable, a semaphore, a barrier or a join. Idle threads wait for those too, so such
+	 * waits need not mean contention.
+	 */
+	bool is_condition;
+	/* The number of waits. Short waits are sampled, so this may be an estimate. */
 	double waits;
 	uint64_t total_ns;
 	uint64_t longest_ns;
-	/* Arrays, with the most time first. A releaser is shown with what it did during the waits. */
-	ARRAY(struct party) waiters;
-	ARRAY(struct party) releasers;
+	/* Both have the most time first. A releaser's call path is what that thread did while the others waited. */
+	ARRAY(struct stack_group) waiters;
+	ARRAY(struct stack_group) releasers;
 };
 
 struct wait_table {
-	/* Arrays, with the most time first. Signals come after all other locks. */
-	ARRAY(struct party) places;
+	/* For every profile but `lock`: the waits by activity and call path, with the most time first. */
+	ARRAY(struct stack_group) places;
+	/* For the `lock` profile: the locks and then the conditions, each with the most time first. */
 	ARRAY(struct lock_row) locks;
-	/* Including those past the limit. */
+	/* How many locks and conditions were waited for, including those that the limit left out. */
 	size_t lock_count;
 };
 
-/* Of the waits in the query's profile. Each array has at most `limit` rows. Locks are listed for the lock profile. */
+/* Summarizes the waits in the query's profile, in at most `limit` rows. The table borrows from the recording. */
 struct error *wait_table_of_query(struct query *query, size_t limit, struct wait_table **out);
 void wait_table_free(struct wait_table *table);
 DEFINE_CLEANUP(struct wait_table *, wait_table_free)

@@ -1,7 +1,7 @@
 #include "analysis/diff/comparison.h"
 #include "tests/support/scene.h"
 
-struct run {
+struct simulated_run {
 	int requests;
 	/* In each request. Each sample of the second kind falls into one of 50 functions, at random. */
 	size_t parse_samples;
@@ -12,7 +12,7 @@ struct run {
 	bool is_unmarked;
 };
 
-static struct query *query_of_run(struct run run, const char *span)
+static struct query *query_of_run(struct simulated_run run, const char *span)
 {
 	struct builder *builder = scene_create();
 	thread_id thread = builder_thread(builder, 1, 1, "main");
@@ -31,7 +31,8 @@ static struct query *query_of_run(struct run run, const char *span)
 	return scene_query(builder, (struct selection){ .span = span });
 }
 
-static const struct comparison *compare(struct run old, struct run new, const char *span, enum basis basis)
+static const struct comparison *compare(struct simulated_run old, struct simulated_run new, const char *span,
+                                        enum basis basis)
 {
 	struct comparison *comparison = NULL;
 	assert_ok(comparison_create(query_of_run(old, span), query_of_run(new, span), basis, &comparison));
@@ -50,9 +51,9 @@ static const char *regressions_above(const struct comparison *comparison, double
 TEST(runs_that_differ_only_in_length_and_by_chance_pass_any_gate)
 {
 	for (unsigned seed = 1; seed <= 6; seed++) {
-		const struct comparison *comparison =
-			compare((struct run){ 100, 2, 8, .seed = seed }, (struct run){ 300, 2, 8, .seed = 100 + seed },
-		                NULL, seed % 2 ? BASIS_SHARE : BASIS_SECOND);
+		const struct comparison *comparison = compare((struct simulated_run){ 100, 2, 8, .seed = seed },
+		                                              (struct simulated_run){ 300, 2, 8, .seed = 100 + seed },
+		                                              NULL, seed % 2 ? BASIS_SHARE : BASIS_SECOND);
 		assert_between(comparison->scale, 2.9, 3.1);
 		assert_string_equal(regressions_above(comparison, 5), "");
 	}
@@ -60,7 +61,7 @@ TEST(runs_that_differ_only_in_length_and_by_chance_pass_any_gate)
 
 TEST(a_slower_function_comes_first_and_fails_a_gate_below_its_growth)
 {
-	struct run old = { 300, 2, 8, .seed = 1 }, new = { 150, 4, 8, .seed = 2 };
+	struct simulated_run old = { 300, 2, 8, .seed = 1 }, new = { 150, 4, 8, .seed = 2 };
 	const struct comparison *comparison = compare(old, new, "request", BASIS_AUTO);
 	assert_string_equal(comparison->functions[0].name, "parse");
 	assert_between(change_percent(&comparison->functions[0].self), 99.9, 100.1);
@@ -73,8 +74,8 @@ TEST(a_slower_function_comes_first_and_fails_a_gate_below_its_growth)
 TEST(a_faster_function_is_no_regression_of_the_others)
 {
 	for (int is_unmarked = 0; is_unmarked < 2; is_unmarked++) {
-		struct run slow = { 300, 4, 8, .is_unmarked = is_unmarked },
-			   fast = { 300, 4, 2, .is_unmarked = is_unmarked };
+		struct simulated_run slow = { 300, 4, 8, .is_unmarked = is_unmarked },
+				     fast = { 300, 4, 2, .is_unmarked = is_unmarked };
 		const struct comparison *comparison = compare(slow, fast, NULL, BASIS_AUTO);
 		assert_int_equal(comparison->basis, is_unmarked ? BASIS_RUN : BASIS_INSTANCE);
 		assert_string_equal(regressions_above(comparison, 10), "");
@@ -83,23 +84,24 @@ TEST(a_faster_function_is_no_regression_of_the_others)
 
 TEST(without_spans_runs_of_different_length_are_compared_by_share)
 {
-	struct run old = { 300, 2, 8, .seed = 1, .is_unmarked = true }, new = old;
+	struct simulated_run old = { 300, 2, 8, .seed = 1, .is_unmarked = true }, new = old;
 	new.requests = 330;
 	assert_string_equal(regressions_above(compare(old, new, NULL, BASIS_AUTO), 1), "");
-	new = (struct run){ 100, 8, 8, .seed = 2, .is_unmarked = true };
+	new = (struct simulated_run){ 100, 8, 8, .seed = 2, .is_unmarked = true };
 	assert_string_equal(regressions_above(compare(old, new, NULL, BASIS_AUTO), 10), "parse:self ");
 }
 
 TEST(a_tail_that_moves_the_mean_fails_the_gate)
 {
-	struct run old = { 400, 1, 1, .seed = 1 }, new = { 400, 1, 1, .tail_ms = 20, .seed = 1 };
+	struct simulated_run old = { 400, 1, 1, .seed = 1 }, new = { 400, 1, 1, .tail_ms = 20, .seed = 1 };
 	assert_string_equal(regressions_above(compare(old, new, NULL, BASIS_AUTO), 20), "request:p95 ");
 }
 
 TEST(a_few_samples_are_noise_however_they_differ)
 {
-	const struct comparison *comparison = compare((struct run){ 2, 1, .other_samples = 0 },
-	                                              (struct run){ 2, 3, .other_samples = 0 }, NULL, BASIS_RUN);
+	const struct comparison *comparison =
+		compare((struct simulated_run){ 2, 1, .other_samples = 0 },
+	                (struct simulated_run){ 2, 3, .other_samples = 0 }, NULL, BASIS_RUN);
 	assert_false(comparison->functions[0].self.is_significant);
 	assert_false(comparison->spans[0].p50.is_significant);
 }
@@ -110,14 +112,15 @@ TEST(a_compilers_copies_of_a_function_are_one_function)
 		                              "parse [clone .part.0]" };
 	for (size_t i = 0; i < COUNT_OF(copies); i++) {
 		const struct comparison *comparison =
-			compare((struct run){ 5, 1, .other_samples = 0 }, (struct run){ 5, 1, .parse_name = copies[i] },
-		                NULL, BASIS_RUN);
+			compare((struct simulated_run){ 5, 1, .other_samples = 0 },
+		                (struct simulated_run){ 5, 1, .parse_name = copies[i] }, NULL, BASIS_RUN);
 		assert_int_equal(arrlen(comparison->functions), 1);
 	}
-	assert_int_equal(arrlen(compare((struct run){ 5, 1, .other_samples = 0 },
-	                                (struct run){ 5, 1, .parse_name = "parse.coldStart" }, NULL, BASIS_RUN)
-	                                ->functions),
-	                 2);
+	assert_int_equal(
+		arrlen(compare((struct simulated_run){ 5, 1, .other_samples = 0 },
+	                       (struct simulated_run){ 5, 1, .parse_name = "parse.coldStart" }, NULL, BASIS_RUN)
+	                       ->functions),
+		2);
 }
 
 static struct query *query_of_naps(double backend_ms)

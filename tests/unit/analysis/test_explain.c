@@ -86,7 +86,7 @@ static void assert_cause(const struct explanation *explanation, ptrdiff_t rank, 
 
 static const char *notes_of(const struct explanation *explanation)
 {
-	return scene_join((const char *const *)explanation->notes);
+	return scene_join((const char *const *)explanation->notices.lines);
 }
 
 static void plant_mix(struct server *server, int number)
@@ -122,7 +122,7 @@ TEST(several_causes_are_told_apart_and_ranked)
 	assert_string_equal(explanation->causes[0].holders->thread_name, "janitor");
 	assert_string_equal(scene_join(explanation->causes[0].holders->place.names), "janitor_main;compact_cache");
 	assert_int_equal(strtol(explanation->slowest[0].tag + strlen("GET /"), NULL, 10) % 300, 50);
-	assert_null(explanation->notes);
+	assert_null(explanation->notices.lines);
 }
 
 static void plant_unsampled_holder(struct server *server, int number)
@@ -154,7 +154,7 @@ static void plant_queue(struct server *server, int number)
 
 TEST(blame_passes_over_a_thread_that_stood_in_the_same_queue)
 {
-	const struct party *holder = explain_planted(plant_queue)->causes[0].holders;
+	const struct stack_group *holder = explain_planted(plant_queue)->causes[0].holders;
 	assert_string_equal(holder->thread_name, "janitor");
 	assert_string_equal(scene_join(holder->place.names), "janitor_main;flush");
 	assert_int_equal(holder->activity, ACTIVITY_IO);

@@ -147,7 +147,7 @@ TEST(a_lock_has_its_waits_waiters_and_releasers)
 	AUTO(wait_table_free) struct wait_table *table = NULL;
 	assert_ok(wait_table_of_query(scene_query(builder, (struct selection){ .profile = "lock" }), 5, &table));
 	assert_int_equal(arrlen(table->locks), 2);
-	assert_true(table->locks[1].is_signal);
+	assert_true(table->locks[1].is_condition);
 	const struct lock_row *lock = table->locks;
 	assert_true(lock->address == 0x1000 && lock->waits == 2 && lock->total_ns == MS(25) &&
 	            lock->longest_ns == MS(20));

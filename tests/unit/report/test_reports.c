@@ -67,37 +67,37 @@ static const struct results *analyze(void)
 }
 
 /* A page in memory. */
-struct draft {
-	struct page page;
+struct captured_text {
+	struct page printer;
 	char *text;
 	size_t length;
 };
 
-static const struct page *draft_begin(struct draft *draft, unsigned width, bool colour)
+static const struct page *capture_begin(struct captured_text *captured, unsigned width, bool colour)
 {
-	draft->page = (struct page){ open_memstream(&draft->text, &draft->length), width, colour };
-	return &draft->page;
+	captured->printer = (struct page){ open_memstream(&captured->text, &captured->length), width, colour };
+	return &captured->printer;
 }
 
-static char *draft_finish(struct draft *draft)
+static char *capture_finish(struct captured_text *captured)
 {
-	fclose(draft->page.out);
-	return keep(draft->text);
+	fclose(captured->printer.out);
+	return keep(captured->text);
 }
 
 static char *print_all(const struct results *results, unsigned width, bool colour)
 {
-	struct draft draft;
-	const struct page *page = draft_begin(&draft, width, colour);
-	explain_print_text(page, query_catalog(results->cpu), results->explanation, NULL);
-	spans_print_text(page, results->cpu, results->spans, (struct spans_limits){ 5, 3, 3 });
-	summary_print_text(page, results->cpu, results->functions);
-	functions_print_text(page, results->cpu, results->functions, BY_FUNCTION, 5);
-	waits_print_text(page, results->locks, 60e6);
-	waits_print_text(page, results->waits, 360e6);
-	diff_print_text(page, results->cpu, results->comparison, 5);
-	info_print_text(page, results->cpu, &results->statistics);
-	return draft_finish(&draft);
+	struct captured_text captured;
+	const struct page *printer = capture_begin(&captured, width, colour);
+	explain_print_text(printer, query_catalog(results->cpu), results->explanation, NULL);
+	spans_print_text(printer, results->cpu, results->spans, (struct spans_limits){ 5, 3, 3 });
+	summary_print_text(printer, results->cpu, results->functions);
+	functions_print_text(printer, results->cpu, results->functions, BY_FUNCTION, 5);
+	waits_print_text(printer, results->locks, 60e6);
+	waits_print_text(printer, results->waits, 360e6);
+	diff_print_text(printer, results->cpu, results->comparison, 5);
+	info_print_text(printer, results->cpu, &results->statistics);
+	return capture_finish(&captured);
 }
 
 TEST(every_line_fits_a_terminal_of_any_width)
@@ -128,17 +128,17 @@ TEST(without_a_width_nothing_is_cut_and_only_colour_brings_escapes)
 
 TEST(a_place_loses_its_outer_names_first_but_keeps_its_key)
 {
-	struct place place = { .call = "read" };
+	struct place path = { .call = "read" };
 	static const char *const names[] = { "handle", "route", "query", "fetch" };
 	for (size_t i = 0; i < COUNT_OF(names); i++)
-		arrput(place.names, names[i]);
-	assert_string_equal(keep(describe_place(&place, true, 37)), "handle > route > query > fetch (read)");
-	assert_string_equal(keep(describe_place(&place, true, 36)), "… > route > query > fetch (read)");
-	assert_string_equal(keep(describe_place(&place, false, 1)), "… > fetch");
-	place.key = 1;
-	assert_string_equal(keep(describe_place(&place, false, 25)), "… > route > query > fetch");
-	assert_string_equal(keep(describe_place(&place, false, 24)), "route > … > fetch");
-	place_deinit(&place);
+		arrput(path.names, names[i]);
+	assert_string_equal(keep(describe_call_path(&path, true, 37)), "handle > route > query > fetch (read)");
+	assert_string_equal(keep(describe_call_path(&path, true, 36)), "… > route > query > fetch (read)");
+	assert_string_equal(keep(describe_call_path(&path, false, 1)), "… > fetch");
+	path.distinctive = 1;
+	assert_string_equal(keep(describe_call_path(&path, false, 25)), "… > route > query > fetch");
+	assert_string_equal(keep(describe_call_path(&path, false, 24)), "route > … > fetch");
+	call_path_deinit(&path);
 }
 
 TEST(causes_that_end_alike_show_where_they_differ)
@@ -157,9 +157,9 @@ TEST(causes_that_end_alike_show_where_they_differ)
 	struct query *query = scene_query(builder, (struct selection){ 0 });
 	AUTO(explanation_free) struct explanation *explanation = NULL;
 	assert_ok(explain_query(query, NULL, &explanation));
-	struct draft draft;
-	explain_print_text(draft_begin(&draft, 0, false), query_catalog(query), explanation, NULL);
-	const char *text = draft_finish(&draft);
+	struct captured_text captured;
+	explain_print_text(capture_begin(&captured, 0, false), query_catalog(query), explanation, NULL);
+	const char *text = capture_finish(&captured);
 	assert_contains(text, "update > acquire_the_lock_of_a_row");
 	assert_contains(text, "delete > acquire_the_lock_of_a_row");
 }
@@ -167,8 +167,8 @@ TEST(causes_that_end_alike_show_where_they_differ)
 TEST(json_has_the_promised_keys)
 {
 	const struct results *results = analyze();
-	struct draft draft;
-	struct json *json = json_start(draft_begin(&draft, 0, false)->out, JSON_COMPACT);
+	struct captured_text captured;
+	struct json *json = json_start(capture_begin(&captured, 0, false)->out, JSON_COMPACT);
 	json_begin_array(json, NULL);
 	explain_write_json(json, NULL, query_catalog(results->cpu), results->explanation, NULL);
 	spans_write_json(json, results->cpu, results->spans, (struct spans_limits){ 5, 3, 3 });
@@ -211,7 +211,7 @@ TEST(json_has_the_promised_keys)
 		{ "2.unit", "samples" },
 		{ "2.functions.0.name", "parse" },
 	};
-	yajl_val value = json_parse(draft_finish(&draft));
+	yajl_val value = json_parse(capture_finish(&captured));
 	for (size_t i = 0; i < COUNT_OF(numbers); i++)
 		assert_between(json_number_at(value, numbers[i].path), numbers[i].value, numbers[i].value);
 	for (size_t i = 0; i < COUNT_OF(texts); i++)
@@ -223,14 +223,14 @@ TEST(json_has_the_promised_keys)
 TEST(a_narrow_table_leaves_numbers_out_and_never_cuts_one)
 {
 	for (unsigned width = 16; width < 50; width++) {
-		struct draft draft;
-		AUTO(table_free) struct table *table = table_create(draft_begin(&draft, width, false), 0);
+		struct captured_text captured;
+		AUTO(table_free) struct table *table = table_create(capture_begin(&captured, width, false), 0);
 		for (int i = 0; i < 5; i++)
 			table_column(table, i ? COLUMN_NUMBER : COLUMN_TEXT, "%s", "");
 		for (int i = 0; i < 5; i++)
 			table_text(table, i ? "57.7 ms" : "parse");
 		table_print(table);
-		const char *text = draft_finish(&draft);
+		const char *text = capture_finish(&captured);
 		assert_contains(text, "parse  57.7 ms");
 		assert_lacks(text, "…");
 	}
@@ -246,13 +246,13 @@ TEST(a_recording_without_cpu_time_claims_nothing_about_it)
 	struct query *query = scene_query(builder, (struct selection){ 0 });
 	AUTO(explanation_free) struct explanation *explanation = NULL;
 	assert_ok(explain_query(query, NULL, &explanation));
-	assert_contains(explanation->notes[0], "CPU time was not sampled");
+	assert_contains(explanation->notices.lines[0], "CPU time was not sampled");
 
 	AUTO(span_table_free) struct span_table *spans = NULL;
 	assert_ok(span_table_of_query(query, (struct span_table_options){ .slowest = 1 }, &spans));
-	struct draft draft;
-	spans_print_text(draft_begin(&draft, 0, false), query, spans, (struct spans_limits){ 5, 3, 3 });
-	const char *text = draft_finish(&draft);
+	struct captured_text captured;
+	spans_print_text(capture_begin(&captured, 0, false), query, spans, (struct spans_limits){ 5, 3, 3 });
+	const char *text = capture_finish(&captured);
 	assert_contains(text, "Span     ~page-faults\n");
 	assert_contains(text, "[unnamed] (1)");
 }

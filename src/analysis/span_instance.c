@@ -1,8 +1,8 @@
-#include "analysis/instance.h"
+#include "analysis/span_instance.h"
 
 #include "base/array.h"
 
-void instances_offer(ARRAY(struct instance) *slowest, size_t limit, const struct span *span)
+void slowest_instances_add(ARRAY(struct span_instance) *slowest, size_t limit, const struct span *span)
 {
 	uint64_t length_ns = span_length_ns(span);
 	size_t rank = arrlenu(*slowest);
@@ -13,13 +13,14 @@ void instances_offer(ARRAY(struct instance) *slowest, size_t limit, const struct
 
 	if (arrlenu(*slowest) == limit)
 		free(arrpop(*slowest).tag);
-	struct instance instance = { span->thread, span->origin_ns, length_ns, span->serial, copy_string(span->tag) };
+	struct span_instance instance = { span->thread, span->origin_ns, length_ns, span->serial,
+		                          copy_string(span->tag) };
 	arrput(*slowest, instance);
 	memmove(*slowest + rank + 1, *slowest + rank, (arrlenu(*slowest) - 1 - rank) * sizeof(instance));
 	(*slowest)[rank] = instance;
 }
 
-void instances_free(ARRAY(struct instance) slowest)
+void slowest_instances_free(ARRAY(struct span_instance) slowest)
 {
 	FOR_EACH(instance, slowest)
 		free(instance->tag);

@@ -1,0 +1,89 @@
+/*
+ * The result of `spperf explain`: why the slow instances of a span took longer than the typical ones.
+ *
+ * An instance is one run of a span, from its begin to its end. An excess is how much more of something a slow instance
+ * has than a typical one, on average over all slow instances. Names are borrowed from the recording's catalog.
+ */
+#pragma once
+
+#include "analysis/span_instance.h"
+#include "analysis/stack_set.h"
+#include "base/array.h"
+#include "base/notices.h"
+
+/* An excess that is estimated from fewer samples than this is marked as rough. */
+#define FEW_SAMPLES 10
+
+/* One activity in one call path, of which slow instances have more than typical ones. */
+struct cause {
+	enum activity kind;
+	struct place place;
+	/* In the explanation's measure. */
+	uint64_t excess;
+	/* In how many of the slow instances this cause is a notable part of the slowdown (see hits.h). */
+	uint64_t hits;
+	/* How many samples the excess is estimated from, or 0 if most of it was measured exactly. */
+	uint64_t samples;
+	/* The excess is the part in this function that none of the causes among its callees accounts for. */
+	bool is_remainder;
+	/*
+	 * If the cause is time in which no thread worked for an async span: the name of the innermost async span that
+	 * was open then. Otherwise NULL.
+	 */
+	const char *idle_span;
+	/* For a lock wait: what the lock's holders were doing meanwhile, with the most blame first. */
+	ARRAY(struct stack_group) holders;
+};
+
+/* The excess in the spans of one name that ran inside the instances. */
+struct span_excess {
+	const char *name;
+	/* The excess of their self time. */
+	uint64_t excess_ns;
+	/* As in struct cause. */
+	uint64_t hits;
+	/* How often the span ran in a typical instance and in a slow one, on average. */
+	double typical_calls;
+	double slow_calls;
+};
+
+enum explain_verdict {
+	/* At least one cause was found. */
+	VERDICT_EXPLAINED,
+	VERDICT_TOO_FEW_INSTANCES,
+	/* No instance is much slower than the others. */
+	VERDICT_NOTHING_STANDS_OUT,
+	/* Some instances are slow, but the recording does not show why. */
+	VERDICT_UNEXPLAINED,
+	EXPLAIN_VERDICT_END
+};
+
+struct explanation {
+	const char *span;
+	enum explain_verdict verdict;
+	/* The unit of each cause's excess: nanoseconds, unless the selection names a profile of bytes or events. */
+	enum measure measure;
+	/* How many instances both began and ended in the selection, and how many of them are slow. */
+	uint64_t count;
+	uint64_t slow_count;
+	/* The median length of all instances. */
+	uint64_t typical_ns;
+	/* The mean length of the slow instances, and the length of the shortest. Both are 0 if none is slow. */
+	uint64_t slow_ns;
+	uint64_t threshold_ns;
+	/* The length of the longest instance. */
+	uint64_t max_ns;
+	/* The part of the slow instances' excess time that no cause accounts for. */
+	uint64_t unexplained_ns;
+	/* The largest excess comes first in both. `children` is a second breakdown of the same time. */
+	ARRAY(struct cause) causes;
+	ARRAY(struct span_excess) children;
+	/* The few longest instances, longest first. If --pick chose one instance, only that one. */
+	ARRAY(struct span_instance) slowest;
+	/* Sentences that tell the user what is missing or uncertain. */
+	struct notices notices;
+	ARRAY(char *) notes; /* Borrowed: the same array as `notices.lines`. */
+};
+
+void explanation_free(struct explanation *explanation);
+DEFINE_CLEANUP(struct explanation *, explanation_free)

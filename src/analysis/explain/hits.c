@@ -1,0 +1,54 @@
+#include "analysis/explain/hits.h"
+
+#include <math.h>
+
+/*
+ * A cause hit an instance if it accounts for the first share of that instance's slowdown, or if its excess there is at
+ * least the second share of its mean excess. Either way it must reach NOTABLE_SHARE of the instance's slowdown.
+ */
+#define HIT_SLOWDOWN_SHARE 0.15
+#define HIT_EXCESS_SHARE 0.75
+
+/* How much longer this instance is than a typical one. That is no yardstick for bytes or events, which use the mean. */
+static double instance_slowdown(const struct contrast *contrast, const struct slow_instance *instance,
+                                double mean_slowdown, unsigned category)
+{
+	if (contrast->measure != MEASURE_NANOSECONDS && category != CATEGORY_CHILD_SPAN)
+		return mean_slowdown;
+	return (double)instance->length_ns - contrast->typical_ns / (double)contrast->typical_count;
+}
+
+uint64_t hits_count(const struct contrast *contrast, unsigned category, double slowdown, const uint32_t *owners,
+                    ARRAY(struct hit_counter) counters)
+{
+	uint64_t hit_by_any = 0;
+	FOR_EACH(instance, contrast->kept) {
+		FOR_EACH(entry, instance->entries) {
+			if (entry->key.category == category && owners[entry->key.item])
+				counters[owners[entry->key.item] - 1].weight_in_instance += entry->weight;
+		}
+		double own_slowdown = instance_slowdown(contrast, instance, slowdown, category);
+		bool is_hit = false;
+		FOR_EACH(counter, counters) {
+			double least = fmax(NOTABLE_SHARE * own_slowdown, fmin(HIT_SLOWDOWN_SHARE * own_slowdown,
+			                                                       HIT_EXCESS_SHARE * counter->excess));
+			bool hits = counter->weight_in_instance - counter->typical_weight >= least;
+			counter->hits += hits;
+			is_hit |= hits;
+			counter->weight_in_instance = 0;
+		}
+		hit_by_any += is_hit;
+	}
+	return hit_by_any;
+}
+
+uint64_t hits_scale(const struct contrast *contrast, uint64_t hits)
+{
+	return round_weight((double)hits * (double)contrast->slow_count / (double)arrlenu(contrast->kept));
+}
+
+struct hit_counter hit_counter_of(const struct contrast *contrast, const struct contrast_sums *sums)
+{
+	return (struct hit_counter){ .typical_weight = sums->typical.weight / (double)contrast->typical_count,
+		                     .excess = contrast_excess(contrast, sums) };
+}

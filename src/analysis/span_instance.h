@@ -1,0 +1,19 @@
+/* Keeps the slowest instances of a span while a recording is read. An instance is one run of the span. */
+#pragma once
+
+#include "base/array.h"
+#include "query/span.h"
+
+struct span_instance {
+	thread_id thread;
+	uint64_t start_ns;
+	uint64_t length_ns;
+	/* As in struct span. */
+	uint64_t serial;
+	/* An allocated copy of the span's tag, or NULL. */
+	char *tag;
+};
+
+/* Adds a span that has ended to `*slowest`, if it is among the `limit` longest. The longest stays first. */
+void slowest_instances_add(ARRAY(struct span_instance) *slowest, size_t limit, const struct span *span);
+void slowest_instances_free(ARRAY(struct span_instance) slowest);
