@@ -4,8 +4,8 @@
 #include <sys/mman.h>
 
 #include "base/array.h"
-#include "binary/elf/elf.h"
 #include "binary/elf/mapped_file.h"
+#include "binary/elf/sections.h"
 
 #if defined(__x86_64__)
 #define NATIVE_MACHINE EM_X86_64
@@ -18,7 +18,7 @@
 #define SEGMENT_LIMIT 4096
 #define NT_GO_BUILD_ID 4
 
-struct segment {
+struct load_segment {
 	uint64_t address;
 	uint64_t file_offset;
 	uint64_t size_bytes;
@@ -48,7 +48,7 @@ struct binary {
 	const uint8_t *bytes;
 	size_t size_bytes;
 	GElf_Ehdr header;
-	ARRAY(struct segment) segments;
+	ARRAY(struct load_segment) segments;
 	char *build_id;
 	bool has_go_note;
 	struct witness witnesses[WITNESS_COUNT];
@@ -97,10 +97,11 @@ static void read_segments(struct binary *binary, Elf *elf)
 			read_notes(binary, elf, header.p_offset, header.p_filesz, header.p_align);
 		if (header.p_type != PT_LOAD || header.p_offset >= binary->size_bytes || !header.p_filesz)
 			continue;
-		struct segment segment = { .address = header.p_vaddr,
-			                   .file_offset = header.p_offset,
-			                   .size_bytes = MIN(header.p_filesz, binary->size_bytes - header.p_offset),
-			                   .executable = header.p_flags & PF_X };
+		struct load_segment segment = { .address = header.p_vaddr,
+			                        .file_offset = header.p_offset,
+			                        .size_bytes =
+			                                MIN(header.p_filesz, binary->size_bytes - header.p_offset),
+			                        .executable = header.p_flags & PF_X };
 		arrput(binary->segments, segment);
 	}
 }
@@ -120,7 +121,7 @@ static struct error *read_headers(struct binary *binary)
 		return error_new("not an ELF file");
 	take_witness(binary, WITNESS_HEADER, 0);
 	take_witness(binary, WITNESS_END, binary->size_bytes - sizeof(binary->witnesses[0].bytes));
-	AUTO(elf_end) Elf *elf = binary_elf(binary);
+	AUTO(elf_end) Elf *elf = elf_from_bytes(binary_bytes(binary));
 	if (!elf || !gelf_getehdr(elf, &binary->header))
 		return error_new("its ELF header is damaged");
 
@@ -213,6 +214,13 @@ bool binary_is_go(const struct binary *binary)
 	       binary_has_section(binary, ".gopclntab");
 }
 
+bool binary_has_section(const struct binary *binary, const char *name)
+{
+	AUTO(elf_end) Elf *elf = binary_is_intact(binary) ? elf_from_bytes(binary_bytes(binary)) : NULL;
+	GElf_Shdr header;
+	return elf_find_section(elf, name, &header);
+}
+
 bool binary_is_intact(const struct binary *binary)
 {
 	for (const struct witness *witness = binary->witnesses; witness < binary->witnesses + WITNESS_COUNT; witness++)
@@ -224,7 +232,7 @@ bool binary_is_intact(const struct binary *binary)
 bool binary_mapping_address(const struct binary *binary, uint64_t file_offset, uint64_t size_bytes, uint64_t *address)
 {
 	uint64_t end = file_offset + MIN(size_bytes, UINT64_MAX - file_offset);
-	const struct segment *best = NULL;
+	const struct load_segment *best = NULL;
 	uint64_t best_overlap = 0;
 	FOR_EACH(segment, binary->segments) {
 		uint64_t from = MAX(file_offset, segment->file_offset);
@@ -253,6 +261,13 @@ const uint8_t *binary_bytes_at(const struct binary *binary, uint64_t address, si
 	}
 	*size_bytes = 0;
 	return NULL;
+}
+
+struct cursor binary_cursor_at(const struct binary *binary, uint64_t address)
+{
+	size_t size_bytes = 0;
+	const uint8_t *bytes = address ? binary_bytes_at(binary, address, &size_bytes) : NULL;
+	return cursor_over(bytes, size_bytes);
 }
 
 bool binary_file_offset(const struct binary *binary, uint64_t address, uint64_t *file_offset)

@@ -1,6 +1,10 @@
 /*
- * One ELF file, mapped into memory: its identity, its layout and its functions. Opening reads only the headers, and
- * keeps no descriptor. Everything here is thread-safe.
+ * A binary is one ELF file (a program, a shared library or a debug file) that is mapped into our memory. This module
+ * tells what kind of file it is, and translates between its file offsets and its ELF addresses. An ELF address is a
+ * virtual address as the file states it, before the loader adds the load bias.
+ *
+ * Opening a binary reads only its headers and notes, and keeps no descriptor. All functions are thread-safe. If another
+ * process may truncate the file, call mapped_file_install_handler() first (binary/elf/mapped_file.h).
  */
 #pragma once
 
@@ -10,76 +14,71 @@
 
 #include "base/array.h"
 #include "base/cleanup.h"
+#include "base/cursor.h"
 #include "base/error.h"
 
 struct binary;
 
-/* The caller keeps `fd`. Fails for anything but a regular ELF file; the message does not name the file. */
+/* The caller still owns `fd`. Fails for anything but a regular ELF file; the message does not name the file. */
 struct error *binary_open(int fd, struct binary **out);
 
-/* Copies the bytes. */
+/* Opens a copy of an ELF file that is already in memory. */
 struct error *binary_from_bytes(const void *bytes, size_t size_bytes, struct binary **out);
 
-/* Our own vDSO, which the kernel also gives to every other 64-bit process. */
+/* Opens the vDSO of this process. The kernel gives the same vDSO to every other 64-bit process. */
 struct error *binary_open_vdso(struct binary **out);
 
-/* Adds a reference. binary_free() drops one, and accepts NULL. */
+/* Binaries are reference-counted: binary_retain() adds a reference, and binary_free() drops one. Both accept NULL. */
 struct binary *binary_retain(struct binary *binary);
 void binary_free(struct binary *binary);
 DEFINE_CLEANUP(struct binary *, binary_free)
 
-/* In hexadecimal; "" without one. */
+/* The GNU build id in hexadecimal, or "" if the file has none. */
 const char *binary_build_id(const struct binary *binary);
+
+/* Formats the raw bytes of a build id as binary_build_id() does. The caller frees the result. */
+char *build_id_to_hex(const uint8_t *bytes, size_t size_bytes);
 
 bool binary_is_32_bit(const struct binary *binary);
 
-/* 64-bit, and for the processor that we run on. */
+/* Whether the file is 64-bit and was built for the architecture that spperf runs on. */
 bool binary_is_native(const struct binary *binary);
 
+/* Whether the file contains the Go runtime. */
 bool binary_is_go(const struct binary *binary);
 
+/* Whether a section of that name exists and has bytes in the file. */
+bool binary_has_section(const struct binary *binary, const char *name);
+
 /*
- * False once the file has been truncated or rewritten in place. Reading it is still harmless, but gives zeros or
- * another file's bytes: ask after reading, and before trusting the result. Takes nanoseconds.
+ * False if the file has been truncated or rewritten in place since it was opened. Reading such a file does not crash,
+ * but gives zeros or the new contents. So call this after reading, and before trusting what was read. It compares only
+ * a few samples of the file's bytes, and takes nanoseconds.
  */
 bool binary_is_intact(const struct binary *binary);
 
 /*
- * The ELF address of the first byte of an executable mapping of the file. Segments can share a page of the file, so
- * the offset alone does not tell. False if the mapping holds no part of any segment.
+ * Finds the ELF address of the first byte of an executable mapping, given the mapping's file offset and size. The size
+ * is needed because two segments can share a page of the file. False if the mapping overlaps no loadable segment.
  */
 bool binary_mapping_address(const struct binary *binary, uint64_t file_offset, uint64_t size_bytes, uint64_t *address);
 
-/* False if no byte of the file is loaded at that ELF address. */
+/* Translates an ELF address to a file offset. False if no byte of the file is loaded at that address. */
 bool binary_file_offset(const struct binary *binary, uint64_t address, uint64_t *file_offset);
 
-/* The file's bytes from an ELF address to the end of their segment, or NULL. They live as long as `binary`. */
-const uint8_t *binary_bytes_at(const struct binary *binary, uint64_t address, size_t *size_bytes);
-
-/* Gives back the memory of the pages that have been read. They are read again when they are needed. */
-void binary_release_pages(const struct binary *binary);
-
+/* The ELF address of the program's entry point. */
 uint64_t binary_entry_address(const struct binary *binary);
 
-struct function_symbol {
-	/* As in the file, so perhaps mangled (see demangle.h). Lives as long as the binary. */
-	const char *name;
-	uint64_t address;
-	uint64_t size_bytes;
-	/* STT_GNU_IFUNC: the code at `address` only chooses the implementation. */
-	bool indirect;
-	bool local;
-	bool weak;
-};
+/* All bytes of the file. They live as long as `binary`, and zeros follow them, so a string in the file always ends. */
+struct cursor binary_bytes(const struct binary *binary);
 
-/*
- * The functions that the file defines, as an array for arrfree(): those of its full symbol table or, if it is stripped,
- * the exported ones. Aliases share an address.
- */
-ARRAY(struct function_symbol) binary_functions(const struct binary *binary);
+/* The file's bytes from an ELF address to the end of their segment, or NULL if nothing is loaded at that address. */
+const uint8_t *binary_bytes_at(const struct binary *binary, uint64_t address, size_t *size_bytes);
 
-/*
- * Those of them that a user may mean by `name`, one for each address: `_ZN2ns1fEi`, `ns::f(int)`, or `ns::f` for all
- * overloads. A compiler's copies (`f.isra.0`) count, but not the parts that it splits off (`f.cold`, `f.part.0`).
- */
-ARRAY(struct function_symbol) binary_find_functions(const struct binary *binary, const char *name);
+/* binary_bytes_at() as a cursor. The cursor is also empty for address 0, which ELF structures use for "none". */
+struct cursor binary_cursor_at(const struct binary *binary, uint64_t address);
+
+/* Drops the file's pages from our resident memory. Pointers into the file stay valid, and fault the pages back in. */
+void binary_release_pages(const struct binary *binary);
+
+#include "binary/functions.h"

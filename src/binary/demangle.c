@@ -26,18 +26,23 @@ enum {
 	STOP_OUT_OF_TIME
 };
 
-struct output {
+struct demangler_output {
 	char text[DEMANGLED_LIMIT_BYTES];
 	size_t length;
 	sigjmp_buf stop;
 };
 
+struct demangler_time_limit {
+	timer_t timer;
+	sigset_t previous_mask;
+};
+
 /* For the signal handler. */
-static _Thread_local struct output *volatile running;
+static _Thread_local struct demangler_output *volatile running;
 
 static void append(const char *piece, size_t length, void *context)
 {
-	struct output *output = context;
+	struct demangler_output *output = context;
 	size_t taken = MIN(length, sizeof(output->text) - output->length);
 	memcpy(output->text + output->length, piece, taken);
 	output->length += taken;
@@ -51,31 +56,43 @@ static void on_time_limit(__attribute__((unused)) int signal_number)
 		siglongjmp(running->stop, STOP_OUT_OF_TIME);
 }
 
-static void install_handler(void)
+void demangle_install_handler(void)
 {
+	/* SA_NODEFER, because the jump out of the handler does not restore the signal mask. */
 	sigaction(SIGVTALRM, &(struct sigaction){ .sa_handler = on_time_limit, .sa_flags = SA_NODEFER | SA_RESTART },
 	          NULL);
 }
 
-/* A timer on this thread's CPU time, which signals this thread. */
-static bool start_timer(timer_t *timer)
+/*
+ * Starts a timer that sends SIGVTALRM to this thread once the thread has used TIME_LIMIT_NS of CPU time. False if it
+ * cannot, or if our handler is not the current one: the signal would then kill the process, or confuse another handler.
+ */
+static bool time_limit_start(struct demangler_time_limit *limit)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	pthread_once(&once, install_handler);
-	sigset_t signals;
-	sigemptyset(&signals);
-	sigaddset(&signals, SIGVTALRM);
-	pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
+	struct sigaction current;
+	if (sigaction(SIGVTALRM, NULL, &current) != 0 || current.sa_handler != on_time_limit)
+		return false;
 	struct sigevent event = { .sigev_notify = SIGEV_THREAD_ID,
 		                  .sigev_signo = SIGVTALRM,
 		                  ._sigev_un._tid = gettid() };
-	if (timer_create(CLOCK_THREAD_CPUTIME_ID, &event, timer) != 0)
+	if (timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &limit->timer) != 0)
 		return false;
-	timer_settime(*timer, 0, &(struct itimerspec){ .it_value = timespec_from_ns(TIME_LIMIT_NS) }, NULL);
+	sigset_t signals;
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGVTALRM);
+	pthread_sigmask(SIG_UNBLOCK, &signals, &limit->previous_mask);
+	timer_settime(limit->timer, 0, &(struct itimerspec){ .it_value = timespec_from_ns(TIME_LIMIT_NS) }, NULL);
 	return true;
 }
 
-static bool run_demanglers(const char *mangled, int options, struct output *output)
+static void time_limit_stop(const struct demangler_time_limit *limit)
+{
+	timer_delete(limit->timer);
+	if (sigismember(&limit->previous_mask, SIGVTALRM))
+		pthread_sigmask(SIG_SETMASK, &limit->previous_mask, NULL);
+}
+
+static bool run_demanglers(const char *mangled, int options, struct demangler_output *output)
 {
 	switch (sigsetjmp(output->stop, false)) {
 	case STOP_FULL:
@@ -123,13 +140,13 @@ static char *demangle_with(const char *symbol, int options)
 	if (!is_mangled(name) || length == MANGLED_LIMIT_BYTES)
 		return TAKE(name);
 
-	timer_t timer;
-	bool is_timed = start_timer(&timer);
-	struct output output;
+	struct demangler_time_limit limit;
+	bool is_timed = time_limit_start(&limit);
+	struct demangler_output output;
 	bool understood = run_demanglers(name, options, &output);
 	running = NULL;
 	if (is_timed)
-		timer_delete(timer);
+		time_limit_stop(&limit);
 	return understood ? format_string("%.*s", (int)output.length, output.text) : TAKE(name);
 }
 

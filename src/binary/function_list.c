@@ -73,8 +73,7 @@ static bool abbreviates(const char *typed, const char *name)
 
 static bool is_instance(const char *symbol, const char *typed)
 {
-	/* Such a part is entered from its function, and is no call of its own. */
-	if (strstr(symbol, ".cold") || strstr(symbol, ".part.") || strstr(symbol, ".__part."))
+	if (is_function_fragment(symbol))
 		return false;
 	AUTO_FREE char *name = strchr(typed, '(') ? demangle_with_parameters(symbol) : NULL;
 	AUTO_FREE char *plain = demangle(symbol);

@@ -3,6 +3,7 @@
 
 #include "base/array.h"
 #include "binary/dwarf/debug_search.h"
+#include "binary/functions.h"
 
 struct function_list {
 	/* An array. The names live as long as the list, and the binary. */

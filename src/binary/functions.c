@@ -1,4 +1,5 @@
-/* The functions in a binary's symbol tables. */
+#include "binary/functions.h"
+
 #include <ctype.h>
 
 #include "base/map.h"
@@ -6,6 +7,10 @@
 #include "binary/elf/elf.h"
 
 #define SYMBOL_LIMIT (1 << 24)
+
+struct seen_address {
+	uint64_t key;
+};
 
 /* Assembly often leaves a function's type out. `$x` and `.L1` are the assembler's own marks. */
 static bool is_code_label(Elf *elf, const GElf_Sym *symbol, const char *name)
@@ -127,11 +132,16 @@ static char *last_word(const char *name)
 	return format_string("%.*s", is_spelled ? (int)(end - start) : 0, name + start);
 }
 
+bool is_function_fragment(const char *symbol)
+{
+	return strstr(symbol, ".cold") || strstr(symbol, ".part.") || strstr(symbol, ".__part.");
+}
+
 static bool is_meant(const char *symbol, const char *name)
 {
 	if (strcmp(symbol, name) == 0)
 		return true;
-	if (strstr(symbol, ".cold") || strstr(symbol, ".part.") || strstr(symbol, ".__part."))
+	if (is_function_fragment(symbol))
 		return false;
 	AUTO_FREE char *plain = demangle(symbol);
 	if (equal_but_for_spaces(plain, name))
@@ -145,14 +155,12 @@ ARRAY(struct function_symbol) binary_find_functions(const struct binary *binary,
 	AUTO_ARRAY(struct function_symbol) all = binary_functions(binary);
 	AUTO_FREE char *word = last_word(name);
 	ARRAY(struct function_symbol) found = NULL;
-	struct {
-		uint64_t key;
-	} *seen = NULL, address;
+	MAP(struct seen_address) seen = NULL;
 	FOR_EACH(function, all) {
-		address.key = function->address;
-		if (!strstr(function->name, word) || !is_meant(function->name, name) || map_contains(seen, address.key))
+		if (!strstr(function->name, word) || !is_meant(function->name, name) ||
+		    map_contains(seen, function->address))
 			continue;
-		map_put_entry(seen, address);
+		map_find_or_add(seen, function->address);
 		arrput(found, *function);
 	}
 	map_free(seen);

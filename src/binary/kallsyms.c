@@ -13,7 +13,7 @@
 #define FIRST_PAUSE_NS NS_PER_SECOND
 #define LONGEST_PAUSE_NS (16 * NS_PER_SECOND)
 
-struct entry {
+struct kernel_symbol {
 	uint64_t address;
 	/* An offset into the names. */
 	uint32_t name;
@@ -24,7 +24,7 @@ struct entry {
 struct kallsyms {
 	char *path;
 	/* Sorted. The last is no symbol, and only ends the one before. */
-	ARRAY(struct entry) entries;
+	ARRAY(struct kernel_symbol) entries;
 	ARRAY(char) names;
 	/* The kernel's own code, which never changes. */
 	uint64_t text_start, text_end;
@@ -69,7 +69,7 @@ static uint32_t rank_of(char type, const char *name)
 static void parse_line(struct kallsyms *kallsyms, char *line)
 {
 	char *rest;
-	struct entry entry = { .address = strtoull(line, &rest, 16), .name = arrlenu(kallsyms->names) };
+	struct kernel_symbol entry = { .address = strtoull(line, &rest, 16), .name = arrlenu(kallsyms->names) };
 	if (!entry.address || strnlen(rest, 4) < 4)
 		return;
 	char *name = rest + 3;
@@ -90,7 +90,7 @@ static void parse_line(struct kallsyms *kallsyms, char *line)
 
 static int compare_best_last(const void *left_entry, const void *right_entry)
 {
-	const struct entry *left = left_entry, *right = right_entry;
+	const struct kernel_symbol *left = left_entry, *right = right_entry;
 	if (left->address != right->address)
 		return COMPARE(left->address, right->address);
 	return left->rank != right->rank ? COMPARE(left->rank, right->rank) : COMPARE(left->name, right->name);
@@ -109,13 +109,13 @@ static void read_symbols(struct kallsyms *kallsyms)
 	for (size_t capacity = 0; getline(&line, &capacity, file) > 0;)
 		parse_line(kallsyms, line);
 	ARRAY_SORT(kallsyms->entries, compare_best_last);
-	arrput(kallsyms->entries, ((struct entry){ .address = UINT64_MAX }));
+	arrput(kallsyms->entries, ((struct kernel_symbol){ .address = UINT64_MAX }));
 }
 
 static int compare_with_extent(const void *wanted, const void *candidate)
 {
 	uint64_t address = *(const uint64_t *)wanted;
-	const struct entry *entry = candidate;
+	const struct kernel_symbol *entry = candidate;
 	return address < entry[0].address ? -1 : address >= entry[1].address;
 }
 
@@ -133,8 +133,8 @@ const char *kallsyms_find(struct kallsyms *kallsyms, uint64_t address)
 	bool may_be_new = address < kallsyms->text_start || address >= kallsyms->text_end;
 	if (may_be_new && monotonic_ns() - kallsyms->read_at_ns > kallsyms->pause_ns)
 		read_symbols(kallsyms);
-	const struct entry *entry = bsearch(&address, kallsyms->entries, arrlenu(kallsyms->entries) - 1, sizeof(*entry),
-	                                    compare_with_extent);
+	const struct kernel_symbol *entry = bsearch(&address, kallsyms->entries, arrlenu(kallsyms->entries) - 1,
+	                                            sizeof(*entry), compare_with_extent);
 	return entry && entry->rank && address - entry->address < FUNCTION_LIMIT_BYTES ? kallsyms->names + entry->name
 	                                                                               : NULL;
 }

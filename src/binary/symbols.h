@@ -6,6 +6,8 @@
 #include "base/array.h"
 #include "base/target_root.h"
 #include "binary/binary.h"
+#include "binary/dwarf/debug_search.h"
+#include "binary/source_frame.h"
 
 /* The best that was found for a binary. */
 enum symbol_quality {
@@ -16,15 +18,6 @@ enum symbol_quality {
 	QUALITY_LINES,
 };
 
-struct source_frame {
-	/* Demangled. Never NULL. */
-	const char *function;
-	/* Where the function is defined, and where in the source the address is. NULL and 0 if unknown. */
-	const char *function_file;
-	const char *file;
-	uint32_t line;
-};
-
 /* A function, and the calls that were inlined into it at one address. */
 struct source_chain {
 	/* Outermost first; at least one. */
@@ -33,17 +26,6 @@ struct source_chain {
 	/* If not, no symbol covers the address, and the function is called `module+0xOFFSET`. */
 	bool named;
 };
-
-/* Where separate debug files are looked for. */
-struct debug_search;
-
-/* `directories` are those of --debug-dir, and are copied. debuginfod is asked only if $DEBUGINFOD_URLS is set. */
-struct debug_search *debug_search_create(const char *const *directories, size_t count);
-void debug_search_free(struct debug_search *search);
-DEFINE_CLEANUP(struct debug_search *, debug_search_free)
-
-/* What the user should be told since the last call, as an array for strings_free(). May hold untrusted bytes. */
-ARRAY(char *) debug_search_take_notices(struct debug_search *search);
 
 /* The names of one binary. */
 struct symbols;

@@ -1,6 +1,8 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "binary/demangle.h"
+#include "binary/elf/mapped_file.h"
 #include "cli/commands.h"
 #include "cli/complete.h"
 #include "cli/help.h"
@@ -8,6 +10,7 @@
 #include "cli/manual.h"
 #include "cli/output.h"
 #include "cli/terminal.h"
+#include "tui/screen.h"
 
 #define EXIT_USAGE 2
 
@@ -82,6 +85,9 @@ int main(int count, char **arguments)
 {
 	reserve_standard_fds();
 	last_resort_install();
+	/* `top` catches only the signals that have no handler, so for SIGBUS this handler must restore the terminal. */
+	mapped_file_install_handler(screen_restore);
+	demangle_install_handler();
 	if (count < 2) {
 		print_overview(stderr);
 		return EXIT_USAGE;

@@ -1,5 +1,6 @@
 /* Recordings of one program, linked and stripped in many ways, and of other languages. */
 #include <inttypes.h>
+#include <signal.h>
 
 #include "tests/support/binaries.h"
 #include "tests/support/profile.h"
@@ -123,6 +124,20 @@ TEST(a_silent_debuginfod_costs_no_sample_and_no_name)
 	assert_between(weight_of(folded(path, ""), FROM_ENTRY "(outer|library_work)"), 110, 200);
 }
 
+/* spperf has handlers for both signals from its start. */
+TEST(a_launched_command_starts_with_the_default_action_for_sigbus_and_sigvtalrm)
+{
+	require_root();
+	const char *const names[] = { "BUS", "VTALRM" };
+	const int numbers[] = { SIGBUS, SIGVTALRM };
+	for (size_t i = 0; i < COUNT_OF(names); i++) {
+		const char *out = run_ok("ulimit -c 0; spperf record -o %s -- sh -c 'kill -%s $$'; echo $?",
+		                         fresh_recording_path(), names[i])
+		                          .out;
+		assert_string_equal(out, text_of("%d\n", 128 + numbers[i]));
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -135,6 +150,7 @@ int main(void)
 		cmocka_unit_test(rust_is_demangled_in_both_schemes_with_no_hash),
 		cmocka_unit_test(go_without_symbols_has_names_and_goroutine_stacks),
 		cmocka_unit_test(a_silent_debuginfod_costs_no_sample_and_no_name),
+		cmocka_unit_test(a_launched_command_starts_with_the_default_action_for_sigbus_and_sigvtalrm),
 	};
 	return RUN_TESTS(tests);
 }

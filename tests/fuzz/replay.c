@@ -9,6 +9,7 @@ int main(int count, char **arguments)
 		fprintf(stderr, "%s has no seeds\n", arguments[0]);
 		return EXIT_FAILURE;
 	}
+	LLVMFuzzerInitialize(&count, &arguments);
 	for (int i = 1; i < count; i++) {
 		AUTO(fclose) FILE *file = fopen(arguments[i], "rbe");
 		FUZZ_CHECK(file && fseek(file, 0, SEEK_END) == 0);

@@ -1,6 +1,7 @@
 /* Building the programs in tests/workloads/symbols, and asking binutils about them. */
 #pragma once
 
+#include "binary/functions.h"
 #include "binary/symbols.h"
 #include "tests/support/process.h"
 

@@ -3,9 +3,18 @@
 #include <ftw.h>
 #include <sys/stat.h>
 
-static void **kept;
+#include "binary/demangle.h"
+#include "binary/elf/mapped_file.h"
+
+static ARRAY(void *) kept;
 static char scratch_folder[] = "/tmp/spperf-test-XXXXXX";
 static pid_t scratch_owner;
+
+void install_signal_handlers(void)
+{
+	mapped_file_install_handler(NULL);
+	demangle_install_handler();
+}
 
 void check_error(struct error *error, const char *expected_part, const char *file, int line)
 {

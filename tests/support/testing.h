@@ -15,7 +15,18 @@
 #include "base/cleanup.h"
 #include "base/error.h"
 
-#define TEST(name) static void name(__attribute__((unused)) void **state)
+/* Defines a test. cmocka replaces the SIGBUS handler before every test, so each test installs ours again. */
+#define TEST(name)                                                                                                     \
+	static void name##_body(void **state);                                                                         \
+	static void name(void **state)                                                                                 \
+	{                                                                                                              \
+		install_signal_handlers();                                                                             \
+		name##_body(state);                                                                                    \
+	}                                                                                                              \
+	static void name##_body(__attribute__((unused)) void **state)
+
+/* Installs the handlers that spperf's main() installs. A benchmark that reads binaries calls this at start-up. */
+void install_signal_handlers(void);
 
 /* Runs an array of tests, or those that match the pattern in $TEST. */
 #define RUN_TESTS(tests) (cmocka_set_test_filter(getenv("TEST")), cmocka_run_group_tests(tests, NULL, NULL))

@@ -22,7 +22,7 @@
 #define RANGE_LIMIT (1 << 22)
 
 /* A function, or a call inlined into it. */
-struct scope {
+struct inline_scope {
 	Dwarf_Off die;
 	/* The index of the scope that it was inlined into. The function itself is scope 0. */
 	uint32_t parent;
@@ -31,19 +31,19 @@ struct scope {
 	const char *name, *file;
 };
 
-struct function {
+struct dwarf_function {
 	Dwarf_Off die;
 	/* Both NULL until it is needed. */
-	ARRAY(struct scope) scopes;
+	ARRAY(struct inline_scope) scopes;
 	ARRAY(struct range) inlined;
 };
 
-struct unit {
+struct dwarf_unit {
 	Dwarf_Off die;
 	bool loaded;
 	struct split_unit *split;
 	struct line_table lines;
-	ARRAY(struct function) functions;
+	ARRAY(struct dwarf_function) functions;
 	ARRAY(struct range) function_ranges;
 	/* A linker moves the code that it drops to address 0, where its lines mingle with those of real code. */
 	uint64_t dropped_code_end;
@@ -52,7 +52,7 @@ struct unit {
 struct debug_info {
 	struct dwarf_view *view;
 	struct split_source split_source;
-	ARRAY(struct unit) units;
+	ARRAY(struct dwarf_unit) units;
 	ARRAY(struct range) unit_ranges;
 	MAP(struct path_set) paths;
 	/* By the address of the entry that inlined calls refer to. */
@@ -67,9 +67,9 @@ struct debug_info {
 };
 
 /* What a walk over entries fills in. */
-struct walk {
-	struct unit *unit;
-	struct function *function;
+struct die_walk_context {
+	struct dwarf_unit *unit;
+	struct dwarf_function *function;
 	bool is_rust;
 };
 
@@ -108,7 +108,7 @@ static void index_units(struct debug_info *info)
 		if (dwarf_offdie(dwarf, at + header_bytes, &die))
 			add_ranges(NULL, &die, arrlenu(info->units), &info->unit_ranges);
 		if (arrlenu(info->unit_ranges) > range_count)
-			arrput(info->units, ((struct unit){ .die = at + header_bytes }));
+			arrput(info->units, ((struct dwarf_unit){ .die = at + header_bytes }));
 	}
 	ranges_sort(info->unit_ranges);
 	binary_release_pages(dwarf_view_binary(info->view));
@@ -163,12 +163,12 @@ void debug_info_free(struct debug_info *info)
 size_t debug_info_memory_bytes(const struct debug_info *info)
 {
 	return dwarf_view_memory_bytes(info->view) + info->loaded_bytes + info->rows_held * LIBDW_ROW_BYTES +
-	       arrlenu(info->units) * (sizeof(struct unit) + LIBDW_UNIT_BYTES) +
+	       arrlenu(info->units) * (sizeof(struct dwarf_unit) + LIBDW_UNIT_BYTES) +
 	       arrlenu(info->unit_ranges) * sizeof(struct range) +
 	       (arrlenu(info->known) + arrlenu(info->paths)) * NAME_BYTES;
 }
 
-static Dwarf_Die *die_at(const struct debug_info *info, const struct unit *unit, Dwarf_Off offset, Dwarf_Die *die)
+static Dwarf_Die *die_at(const struct debug_info *info, const struct dwarf_unit *unit, Dwarf_Off offset, Dwarf_Die *die)
 {
 	return dwarf_offdie(dwarf_view_handle(unit->split ? split_unit_view(unit->split) : info->view), offset, die);
 }
@@ -176,8 +176,8 @@ static Dwarf_Die *die_at(const struct debug_info *info, const struct unit *unit,
 /* Classes only declare their methods, but for those inside a function, and in Rust. */
 static bool visit_for_functions(void *context, Dwarf_Die *die, uint32_t *inside_function)
 {
-	struct walk *walk = context;
-	struct unit *unit = walk->unit;
+	struct die_walk_context *walk = context;
+	struct dwarf_unit *unit = walk->unit;
 	int tag = dwarf_tag(die);
 	if (tag != DW_TAG_subprogram)
 		return tag == DW_TAG_namespace || tag == DW_TAG_module || tag == DW_TAG_lexical_block ||
@@ -189,12 +189,12 @@ static bool visit_for_functions(void *context, Dwarf_Die *die, uint32_t *inside_
 	uint64_t dropped_end = add_ranges(unit->split, die, arrlenu(unit->functions), &unit->function_ranges);
 	unit->dropped_code_end = MAX(unit->dropped_code_end, dropped_end);
 	if (arrlenu(unit->function_ranges) > range_count)
-		arrput(unit->functions, ((struct function){ .die = dwarf_dieoffset(die) }));
+		arrput(unit->functions, ((struct dwarf_function){ .die = dwarf_dieoffset(die) }));
 	*inside_function = true;
 	return true;
 }
 
-static void load_unit(struct debug_info *info, struct unit *unit)
+static void load_unit(struct debug_info *info, struct dwarf_unit *unit)
 {
 	unit->loaded = true;
 	Dwarf_Die root;
@@ -206,45 +206,45 @@ static void load_unit(struct debug_info *info, struct unit *unit)
 	unit->split = split_unit_open(&info->split_source, &root);
 	if (unit->split && !die_at(info, unit, split_unit_root(unit->split), &root))
 		return;
-	struct walk walk = { .unit = unit, .is_rust = dwarf_srclang(&root) == DW_LANG_Rust };
+	struct die_walk_context walk = { .unit = unit, .is_rust = dwarf_srclang(&root) == DW_LANG_Rust };
 	die_walk(&root, false, visit_for_functions, &walk);
 	ranges_sort(unit->function_ranges);
-	info->loaded_bytes += arrlenu(unit->function_ranges) * (sizeof(struct range) + sizeof(struct function));
+	info->loaded_bytes += arrlenu(unit->function_ranges) * (sizeof(struct range) + sizeof(struct dwarf_function));
 	if (unit->split)
 		binary_release_pages(dwarf_view_binary(split_unit_view(unit->split)));
 }
 
 static bool visit_for_calls(void *context, Dwarf_Die *die, uint32_t *parent)
 {
-	struct walk *walk = context;
-	struct function *function = walk->function;
+	struct die_walk_context *walk = context;
+	struct dwarf_function *function = walk->function;
 	int tag = dwarf_tag(die);
 	if (tag != DW_TAG_inlined_subroutine)
 		return tag == DW_TAG_lexical_block || tag == DW_TAG_try_block || tag == DW_TAG_catch_block;
-	struct scope scope = { .die = dwarf_dieoffset(die),
-		               .parent = *parent,
-		               .call_file = die_number(die, DW_AT_call_file),
-		               .call_line = die_number(die, DW_AT_call_line) };
+	struct inline_scope scope = { .die = dwarf_dieoffset(die),
+		                      .parent = *parent,
+		                      .call_file = die_number(die, DW_AT_call_file),
+		                      .call_line = die_number(die, DW_AT_call_line) };
 	*parent = arrlenu(function->scopes);
 	arrput(function->scopes, scope);
 	add_ranges(walk->unit->split, die, *parent, &function->inlined);
 	return true;
 }
 
-static void load_function(struct debug_info *info, struct unit *unit, struct function *function)
+static void load_function(struct debug_info *info, struct dwarf_unit *unit, struct dwarf_function *function)
 {
-	arrput(function->scopes, ((struct scope){ .die = function->die }));
-	struct walk walk = { .unit = unit, .function = function };
+	arrput(function->scopes, ((struct inline_scope){ .die = function->die }));
+	struct die_walk_context walk = { .unit = unit, .function = function };
 	Dwarf_Die die;
 	if (die_at(info, unit, function->die, &die))
 		die_walk(&die, 0, visit_for_calls, &walk);
 	ranges_sort(function->inlined);
-	info->loaded_bytes +=
-		arrcap(function->scopes) * sizeof(struct scope) + arrcap(function->inlined) * sizeof(struct range);
+	info->loaded_bytes += arrcap(function->scopes) * sizeof(struct inline_scope) +
+	                      arrcap(function->inlined) * sizeof(struct range);
 }
 
 /* After link-time optimization or dwz, the entry that gives the file's number is in a unit with other numbers. */
-static const char *defining_file(struct debug_info *info, const struct unit *unit, Dwarf_Die *die)
+static const char *defining_file(struct debug_info *info, const struct dwarf_unit *unit, Dwarf_Die *die)
 {
 	Dwarf_Attribute found;
 	Dwarf_Word number;
@@ -259,7 +259,8 @@ static const char *defining_file(struct debug_info *info, const struct unit *uni
 }
 
 /* Naming is costly, and the function itself mostly has a symbol. */
-static void describe(struct debug_info *info, const struct unit *unit, struct scope *scope, bool needs_name)
+static void describe(struct debug_info *info, const struct dwarf_unit *unit, struct inline_scope *scope,
+                     bool needs_name)
 {
 	Dwarf_Die die, origin;
 	if (scope->described || !die_at(info, unit, scope->die, &die))
@@ -281,10 +282,10 @@ static void describe(struct debug_info *info, const struct unit *unit, struct sc
 	scope->file = known->file;
 }
 
-static struct function *find_function(struct debug_info *info, struct unit *unit, uint64_t address)
+static struct dwarf_function *find_function(struct debug_info *info, struct dwarf_unit *unit, uint64_t address)
 {
 	const struct range *range = ranges_find(unit->function_ranges, address);
-	struct function *function = range ? &unit->functions[range->value] : NULL;
+	struct dwarf_function *function = range ? &unit->functions[range->value] : NULL;
 	if (function && !function->scopes)
 		load_function(info, unit, function);
 	return function;
@@ -299,18 +300,18 @@ void debug_info_resolve(struct debug_info *info, uint64_t address, bool needs_na
 		dwarf_view_forget(info->view);
 		info->rows_held = 0;
 	}
-	struct unit *unit = &info->units[range->value];
+	struct dwarf_unit *unit = &info->units[range->value];
 	if (!unit->loaded)
 		load_unit(info, unit);
 
 	struct source_frame frame = { 0 };
 	if (address > unit->dropped_code_end)
 		line_table_find(&unit->lines, address, &frame.file, &frame.line);
-	struct function *function = find_function(info, unit, address);
+	struct dwarf_function *function = find_function(info, unit, address);
 	size_t first = arrlenu(*frames);
 	range = function ? ranges_find(function->inlined, address) : NULL;
 	for (uint32_t index = range ? range->value : 0; index; index = function->scopes[index].parent) {
-		struct scope *scope = &function->scopes[index];
+		struct inline_scope *scope = &function->scopes[index];
 		describe(info, unit, scope, true);
 		frame.function = scope->name;
 		frame.function_file = scope->file;

@@ -7,6 +7,7 @@
 
 #include "base/array.h"
 #include "binary/dwarf/debug_search.h"
+#include "binary/source_frame.h"
 
 struct debug_info;
 

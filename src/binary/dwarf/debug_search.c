@@ -5,6 +5,7 @@
 #include <zlib.h>
 
 #include "base/map.h"
+#include "base/notices.h"
 #include "base/text.h"
 #include "binary/dwarf/debug_server.h"
 #include "binary/dwarf/dwarf_view.h"
@@ -12,19 +13,24 @@
 #define SYSTEM_DIRECTORY "/usr/lib/debug"
 #define INDEXED_FILE_LIMIT 200000
 #define CHECKSUM_LIMIT_BYTES (UINT64_C(4) << 30)
-#define NOTICE_LIMIT 20
+/* Twenty notices, and the line that says that there were more. */
+#define NOTICE_LIMIT 21
+
+/* The paths of the files that have one build id. */
+struct indexed_build {
+	char *key;
+	ARRAY(char *) value;
+};
 
 struct debug_search {
 	ARRAY(char *) directories;
-	/* The paths of the ELF files below the directories, by build id. NULL until it is needed. */
-	struct indexed_build {
-		char *key;
-		ARRAY(char *) value;
-	} * index;
+	/* All ELF files below the directories, by build id. It is built on first use. */
+	MAP(struct indexed_build) index;
 	bool is_indexed;
 	struct debug_server *server;
-	ARRAY(char *) notices;
-	size_t notice_count;
+	/* Notices stay in the list after they were taken, so that its limit holds for the whole life of the search. */
+	struct notices notices;
+	size_t taken_notice_count;
 };
 
 enum worth {
@@ -53,6 +59,7 @@ struct debug_search *debug_search_create(const char *const *directories, size_t 
 	for (size_t i = 0; i < count; i++)
 		arrput(search->directories, copy_string(directories[i]));
 	search->server = debug_server_create();
+	search->notices.limit = NOTICE_LIMIT;
 	return search;
 }
 
@@ -60,26 +67,29 @@ void debug_search_free(struct debug_search *search)
 {
 	if (!search)
 		return;
-	for (ptrdiff_t i = 0; i < arrlen(search->index); i++)
-		strings_free(search->index[i].value);
+	FOR_EACH(build, search->index)
+		strings_free(build->value);
 	map_free_with_keys(search->index);
 	debug_server_free(search->server);
 	strings_free(search->directories);
-	strings_free(search->notices);
+	notices_clear(&search->notices);
 	free(search);
 }
 
 void debug_search_add_notice(struct debug_search *search, const char *format, ...)
 {
-	if (++search->notice_count <= NOTICE_LIMIT)
-		arrput(search->notices, FORMAT_ARGUMENTS(format));
-	else if (search->notice_count == NOTICE_LIMIT + 1)
-		arrput(search->notices, copy_string("further problems with debug files are not listed"));
+	AUTO_FREE char *text = FORMAT_ARGUMENTS(format);
+	notices_add(&search->notices, "%s", text);
 }
 
 ARRAY(char *) debug_search_take_notices(struct debug_search *search)
 {
-	return TAKE(search->notices);
+	ARRAY(char *) taken = NULL;
+	while (search->taken_notice_count < arrlenu(search->notices.lines)) {
+		char *line = copy_string(search->notices.lines[search->taken_notice_count++]);
+		arrput(taken, line);
+	}
+	return taken;
 }
 
 void located_binary_release(struct located_binary *located)
@@ -158,10 +168,10 @@ static void index_file(struct debug_search *search, const char *path)
 	AUTO(binary_free) struct binary *binary = open_candidate(NULL, path);
 	if (!binary || !*binary_build_id(binary))
 		return;
-	if (!map_contains(search->index, binary_build_id(binary)))
-		map_put(search->index, copy_string(binary_build_id(binary)), NULL);
-	__typeof__(search->index) entry = map_find(search->index, binary_build_id(binary));
-	arrput(entry->value, copy_string(path));
+	struct indexed_build *build = map_find(search->index, binary_build_id(binary));
+	if (!build)
+		build = map_find_or_add(search->index, copy_string(binary_build_id(binary)));
+	arrput(build->value, copy_string(path));
 }
 
 static void index_directory(struct debug_search *search, char *directory)
@@ -329,14 +339,12 @@ bool debug_search_for_split(struct debug_search *search, const struct located_bi
 	return found;
 }
 
-struct dwarf_view *dwarf_view_of_frames(struct binary *binary)
+struct binary *debug_search_system(const char *build_id)
 {
-	if (binary_has_dwarf(binary, DWARF_FOR_FRAMES))
-		return dwarf_view_open(binary, DWARF_FOR_FRAMES);
-	struct quest quest = { .build_id = binary_build_id(binary) };
+	struct quest quest = { .build_id = build_id };
 	consider_system(&quest, NULL);
-	struct dwarf_view *view = quest.worth ? dwarf_view_open(quest.best.binary, DWARF_FOR_FRAMES) : NULL;
+	struct binary *found = TAKE(quest.best.binary);
 	located_binary_release(&quest.best);
 	free(quest.mismatch);
-	return view;
+	return found;
 }

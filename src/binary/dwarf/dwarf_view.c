@@ -23,7 +23,7 @@ static const char *const section_names[SECTION_COUNT] = {
 };
 
 /* Section 0 is null, section 1 holds the names, and each further one starts out as the placeholder. */
-struct image {
+struct dwarf_image {
 	Elf64_Ehdr header;
 	Elf64_Shdr sections[2 + SECTION_COUNT];
 	char names[(1 + SECTION_COUNT) * sizeof(".debug_str_offsets.dwo")];
@@ -37,7 +37,7 @@ struct dwarf_view {
 	struct cursor sections[SECTION_COUNT];
 	ARRAY(char *) buffers;
 	uint64_t decompressed_bytes;
-	struct image image;
+	struct dwarf_image image;
 	Elf *elf;
 	Dwarf *dwarf;
 	struct dwarf_view *shared;
@@ -114,10 +114,10 @@ static bool is_in_image(const struct dwarf_view *view, enum dwarf_section sectio
 
 static void lay_out_image(struct dwarf_view *view)
 {
-	struct image *image = &view->image;
+	struct dwarf_image *image = &view->image;
 	image->header = elf_image_header(view->machine, COUNT_OF(image->sections));
 	image->sections[1] = (Elf64_Shdr){ .sh_type = SHT_STRTAB,
-		                           .sh_offset = offsetof(struct image, names),
+		                           .sh_offset = offsetof(struct dwarf_image, names),
 		                           .sh_size = sizeof(image->names) };
 	size_t name_at = 1;
 	for (int i = 0; i < SECTION_COUNT; i++) {
@@ -125,7 +125,7 @@ static void lay_out_image(struct dwarf_view *view)
 			continue;
 		image->sections[2 + i] = (Elf64_Shdr){ .sh_name = name_at,
 			                               .sh_type = SHT_PROGBITS,
-			                               .sh_offset = offsetof(struct image, placeholder),
+			                               .sh_offset = offsetof(struct dwarf_image, placeholder),
 			                               .sh_size = 1 };
 		name_at += 1 + snprintf(image->names + name_at, sizeof(image->names) - name_at, ".debug_%s%s",
 		                        section_names[i], suffix_for(i, view->purpose));

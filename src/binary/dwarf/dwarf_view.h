@@ -32,6 +32,8 @@ enum dwarf_purpose {
 	DWARF_FOR_SPLIT_UNITS,
 };
 
+struct dwarf_view;
+
 bool binary_has_dwarf(const struct binary *binary, enum dwarf_purpose purpose);
 
 /* NULL if the file has no such DWARF, or it cannot be read. Keeps a reference to `binary`. */
@@ -40,7 +42,11 @@ struct dwarf_view *dwarf_view_open(struct binary *binary, enum dwarf_purpose pur
 /* A view of parts of another's sections, which must outlive it. */
 struct dwarf_view *dwarf_view_of_parts(const struct dwarf_view *whole, const struct cursor parts[SECTION_COUNT]);
 
+void dwarf_view_free(struct dwarf_view *view);
 DEFINE_CLEANUP(struct dwarf_view *, dwarf_view_free)
+
+/* The view owns the handle. */
+Dwarf *dwarf_view_handle(const struct dwarf_view *view);
 
 struct cursor dwarf_view_section(const struct dwarf_view *view, enum dwarf_section section);
 struct binary *dwarf_view_binary(const struct dwarf_view *view);

@@ -15,7 +15,7 @@ enum image_section {
 	IMAGE_SECTION_COUNT
 };
 
-struct image {
+struct reordered_image {
 	Elf64_Ehdr header;
 	Elf64_Shdr sections[IMAGE_SECTION_COUNT];
 	char names[sizeof(NAMES)];
@@ -25,7 +25,7 @@ struct eh_frame {
 	Elf *file;
 	/* NULL unless it is needed. */
 	Elf *reordered;
-	struct image image;
+	struct reordered_image image;
 	Dwarf_CFI *cfi;
 };
 
@@ -35,7 +35,7 @@ static Elf64_Shdr image_section(uint32_t type, size_t name_offset, uint64_t addr
 	return (Elf64_Shdr){ .sh_name = name_offset,
 		             .sh_type = type,
 		             .sh_addr = address,
-		             .sh_offset = offsetof(struct image, names),
+		             .sh_offset = offsetof(struct reordered_image, names),
 		             .sh_size = sizeof(NAMES) };
 }
 
@@ -47,7 +47,7 @@ static void reorder(struct eh_frame *frames)
 	Elf_Scn *entries = elf_find_section(frames->file, ".eh_frame", &entries_header);
 	if (!index || !entries || elf_ndxscn(index) < elf_ndxscn(entries) || !gelf_getehdr(frames->file, &header))
 		return;
-	frames->image = (struct image){
+	frames->image = (struct reordered_image){
 		.header = elf_image_header(header.e_machine, IMAGE_SECTION_COUNT),
 		.sections[IMAGE_NAMES] = image_section(SHT_STRTAB, 0, 0),
 		.sections[IMAGE_INDEX] = image_section(SHT_PROGBITS, 1, index_header.sh_addr),

@@ -1,6 +1,7 @@
 /* libdw's reader of a binary's .eh_frame, for binary/ and unwind/. It is not thread-safe. */
 #pragma once
 
+#include "binary/dwarf/debug_frame.h"
 #include "binary/elf/elf.h"
 
 struct eh_frame;

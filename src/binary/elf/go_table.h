@@ -3,7 +3,8 @@
 
 #include "base/array.h"
 #include "base/cursor.h"
-#include "binary/symbols.h"
+#include "binary/functions.h"
+#include "binary/source_frame.h"
 
 struct go_table;
 

@@ -14,6 +14,7 @@ static struct {
 	struct mapped_file *_Atomic all;
 	struct mapped_file *unused;
 	struct sigaction previous_action;
+	void (*before_crash)(void);
 	size_t page_bytes;
 } registry = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
@@ -22,26 +23,41 @@ static void *map_zeros(const void *at, size_t size_bytes)
 	return mmap((void *)at, size_bytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | (at ? MAP_FIXED : 0), -1, 0);
 }
 
-static void on_bus_error(int signal_number, siginfo_t *info, __attribute__((unused)) void *context)
+/* If one of our files is mapped at `address`, maps zeros from that page to the file's end, and returns true. */
+static bool replace_with_zeros(const void *address)
 {
-	for (struct mapped_file *file = registry.all; file && info->si_code > 0; file = file->next) {
+	for (struct mapped_file *file = registry.all; file; file = file->next) {
 		const uint8_t *bytes = file->bytes;
 		size_t size_bytes = file->size_bytes;
-		size_t offset = (uintptr_t)info->si_addr - (uintptr_t)bytes;
+		size_t offset = (uintptr_t)address - (uintptr_t)bytes;
+		/* `bytes` is read again, in case another thread has reused the entry between the two reads above. */
 		if (!bytes || offset >= size_bytes || bytes != file->bytes)
 			continue;
 		file->truncated = true;
 		offset -= offset % registry.page_bytes;
 		if (map_zeros(bytes + offset, size_bytes - offset) != MAP_FAILED)
-			return;
+			return true;
 	}
-	sigaction(signal_number, &registry.previous_action, NULL);
-	raise(signal_number);
+	return false;
 }
 
-/* Checked for each file, since a test framework or a sanitizer may have put in its own handler meanwhile. */
-static void install_handler(void)
+static void on_bus_error(int signal_number, siginfo_t *info, __attribute__((unused)) void *context)
 {
+	bool is_fault = info->si_code > 0 && info->si_code != BUS_MCEERR_AO;
+	if (is_fault ? replace_with_zeros(info->si_addr) : registry.previous_action.sa_handler == SIG_IGN)
+		return;
+	if (registry.before_crash)
+		registry.before_crash();
+	sigaction(signal_number, &registry.previous_action, NULL);
+	/* A fault happens again when we return, so a sanitizer's handler sees the real address and instruction. */
+	if (!is_fault)
+		raise(signal_number);
+}
+
+void mapped_file_install_handler(void (*before_crash)(void))
+{
+	registry.page_bytes = getpagesize();
+	registry.before_crash = before_crash;
 	struct sigaction ours = { .sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO }, previous;
 	if (sigaction(SIGBUS, &ours, &previous) == 0 && previous.sa_sigaction != on_bus_error)
 		registry.previous_action = previous;
@@ -50,9 +66,6 @@ static void install_handler(void)
 static struct mapped_file *register_mapping(const uint8_t *bytes, size_t size_bytes)
 {
 	LOCK_SCOPE(&registry.lock);
-	if (!registry.page_bytes)
-		registry.page_bytes = getpagesize();
-	install_handler();
 	struct mapped_file *file = registry.unused;
 	if (file) {
 		registry.unused = file->next_unused;

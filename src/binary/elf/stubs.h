@@ -5,6 +5,7 @@
 #pragma once
 
 #include "binary/binary.h"
+#include "binary/functions.h"
 
 struct plt;
 

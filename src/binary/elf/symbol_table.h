@@ -3,6 +3,7 @@
 
 #include "base/array.h"
 #include "binary/binary.h"
+#include "binary/functions.h"
 #include "binary/range_index.h"
 
 /* Starts as zeros. The binaries that it was filled from must outlive it. */

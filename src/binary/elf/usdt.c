@@ -8,7 +8,7 @@
 #define NOTE_TYPE 3
 #define SEGMENT_LIMIT 256
 
-struct layout {
+struct usdt_file_layout {
 	const struct binary *binary;
 	uint16_t machine;
 	/* Where .stapsdt.base is now, or 0. A tool that moves sections does not update the notes. */
@@ -16,7 +16,8 @@ struct layout {
 	ARRAY(GElf_Phdr) segments;
 };
 
-static bool find_offset(const struct layout *layout, uint64_t address, uint32_t permission, uint64_t *file_offset)
+static bool find_offset(const struct usdt_file_layout *layout, uint64_t address, uint32_t permission,
+                        uint64_t *file_offset)
 {
 	FOR_EACH(segment, layout->segments) {
 		if ((segment->p_flags & permission) && address - segment->p_vaddr < segment->p_filesz) {
@@ -28,7 +29,7 @@ static bool find_offset(const struct layout *layout, uint64_t address, uint32_t 
 }
 
 /* Where a file can only be mapped privately, the kernel shows other tracers' breakpoints in our mapping too. */
-static bool is_no_op(const struct layout *layout, uint64_t address, bool *is_wide)
+static bool is_no_op(const struct usdt_file_layout *layout, uint64_t address, bool *is_wide)
 {
 	size_t size_bytes = 0;
 	const uint8_t *code = binary_bytes_at(layout->binary, address, &size_bytes);
@@ -41,7 +42,7 @@ static bool is_no_op(const struct layout *layout, uint64_t address, bool *is_wid
 	return code[0] == 0x90 || code[0] == 0xcc || *is_wide;
 }
 
-static void add_probe(ARRAY(struct usdt_probe) *probes, const struct layout *layout, const void *bytes,
+static void add_probe(ARRAY(struct usdt_probe) *probes, const struct usdt_file_layout *layout, const void *bytes,
                       size_t size_bytes)
 {
 	/* A copy, since the file's owner can change it between a check and a use. */
@@ -95,7 +96,7 @@ ARRAY(struct usdt_probe) usdt_read_probes(const struct binary *binary)
 		return NULL;
 
 	AUTO_ARRAY(GElf_Phdr) segments = read_loaded_segments(elf);
-	struct layout layout = { .binary = binary, .machine = file.e_machine, .segments = segments };
+	struct usdt_file_layout layout = { .binary = binary, .machine = file.e_machine, .segments = segments };
 	if (elf_find_section(elf, ".stapsdt.base", &section))
 		layout.base_address = section.sh_addr;
 

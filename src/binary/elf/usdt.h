@@ -7,9 +7,7 @@
 
 #include "base/array.h"
 #include "binary/binary.h"
-
-/* The most that <sys/sdt.h> can pass. */
-#define USDT_ARGUMENT_LIMIT 12
+#include "binary/elf/usdt_argument.h"
 
 /* The most probe sites that are read from one file. */
 #define USDT_SITE_LIMIT 65536
@@ -41,41 +39,3 @@ DEFINE_CLEANUP(struct usdt_probe *, usdt_free_probes)
 
 /* The first site of a probe, or NULL. */
 const struct usdt_probe *usdt_find_probe(ARRAY(struct usdt_probe) probes, const char *provider, const char *name);
-
-enum usdt_machine {
-	USDT_X86_64,
-	USDT_ARM64,
-#ifdef __aarch64__
-	USDT_THIS_MACHINE = USDT_ARM64,
-#else
-	USDT_THIS_MACHINE = USDT_X86_64,
-#endif
-};
-
-enum usdt_operand {
-	/* `offset` itself. */
-	USDT_CONSTANT,
-	/* The low bytes of `base`. */
-	USDT_REGISTER,
-	/* In memory, at `base + index * scale + offset`. */
-	USDT_MEMORY,
-};
-
-struct usdt_argument {
-	enum usdt_operand operand;
-	/* 1, 2, 4 or 8. */
-	uint8_t size_bytes;
-	bool is_signed;
-	/* Registers, each as the number of its 8-byte word in the kernel's struct pt_regs. */
-	uint8_t base;
-	uint8_t index;
-	/* 0 without an index. */
-	uint8_t scale;
-	int64_t offset;
-};
-
-size_t usdt_count_arguments(const char *arguments);
-
-/* Argument `number`, counted from 0. Fails if there is none, or for a form that needs a symbol or a float register. */
-struct error *usdt_parse_argument(const char *arguments, size_t number, enum usdt_machine machine,
-                                  struct usdt_argument *out);

@@ -1,9 +1,10 @@
-/* An argument is `SIZE@OPERAND`, with a negative size if it is signed, and an operand in the assembler's syntax. */
+#include "binary/elf/usdt_argument.h"
+
 #include <ctype.h>
 #include <string.h>
 
+#include "base/cleanup.h"
 #include "base/memory.h"
-#include "binary/elf/usdt.h"
 
 #define ARM64_STACK_POINTER 31
 

@@ -152,6 +152,22 @@ TEST(a_file_that_changes_under_us_gives_no_names_and_a_notice)
 	}
 }
 
+TEST(a_search_gives_each_notice_once_and_a_bounded_number_over_its_life)
+{
+	AUTO(debug_search_free) struct debug_search *search = debug_search_create(NULL, 0);
+	for (int i = 0; i < 20; i++) {
+		debug_search_add_notice(search, "problem 0");
+		debug_search_add_notice(search, "problem %d", i);
+		assert_string_equal(notices_of(search), text_of("problem %d\n", i));
+	}
+	debug_search_add_notice(search, "problem 20");
+	const char *last = notices_of(search);
+	assert_string_not_equal(last, "");
+	assert_lacks(last, "problem 20");
+	debug_search_add_notice(search, "problem 21");
+	assert_string_equal(notices_of(search), "");
+}
+
 TEST(the_plainest_alias_wins_and_assembly_needs_no_size)
 {
 	const char *folder =
@@ -297,6 +313,7 @@ int main(void)
 		cmocka_unit_test(symbols_are_read_from_minidebuginfo),
 		cmocka_unit_test(paths_that_lead_to_a_fifo_or_a_device_are_passed_over),
 		cmocka_unit_test(a_file_that_changes_under_us_gives_no_names_and_a_notice),
+		cmocka_unit_test(a_search_gives_each_notice_once_and_a_bounded_number_over_its_life),
 		cmocka_unit_test(the_plainest_alias_wins_and_assembly_needs_no_size),
 		cmocka_unit_test(inlined_cpp_is_named_alike_by_both_compilers),
 		cmocka_unit_test(an_inlined_lambda_is_called_one),
