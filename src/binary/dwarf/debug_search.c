@@ -13,8 +13,7 @@
 #define SYSTEM_DIRECTORY "/usr/lib/debug"
 #define INDEXED_FILE_LIMIT 200000
 #define CHECKSUM_LIMIT_BYTES (UINT64_C(4) << 30)
-/* Twenty notices, and the line that says that there were more. */
-#define NOTICE_LIMIT 21
+#define NOTICE_LIMIT 20
 
 /* The paths of the files that have one build id. */
 struct indexed_build {
@@ -59,7 +58,7 @@ struct debug_search *debug_search_create(const char *const *directories, size_t 
 	for (size_t i = 0; i < count; i++)
 		arrput(search->directories, copy_string(directories[i]));
 	search->server = debug_server_create();
-	search->notices.limit = NOTICE_LIMIT;
+	search->notices.limit = NOTICE_LIMIT + 1;
 	return search;
 }
 
@@ -85,10 +84,13 @@ void debug_search_add_notice(struct debug_search *search, const char *format, ..
 ARRAY(char *) debug_search_take_notices(struct debug_search *search)
 {
 	ARRAY(char *) taken = NULL;
-	while (search->taken_notice_count < arrlenu(search->notices.lines)) {
-		char *line = copy_string(search->notices.lines[search->taken_notice_count++]);
-		arrput(taken, line);
+	for (size_t i = search->taken_notice_count; i < arrlenu(search->notices.lines); i++) {
+		/* The last line of a full list is generic, and the caller merges these lines with other notices. */
+		const char *line = i < NOTICE_LIMIT ? search->notices.lines[i]
+		                                    : "further problems with debug files are not listed";
+		arrput(taken, copy_string(line));
 	}
+	search->taken_notice_count = arrlenu(search->notices.lines);
 	return taken;
 }
 

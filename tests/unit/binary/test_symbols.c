@@ -161,9 +161,7 @@ TEST(a_search_gives_each_notice_once_and_a_bounded_number_over_its_life)
 		assert_string_equal(notices_of(search), text_of("problem %d\n", i));
 	}
 	debug_search_add_notice(search, "problem 20");
-	const char *last = notices_of(search);
-	assert_string_not_equal(last, "");
-	assert_lacks(last, "problem 20");
+	assert_string_equal(notices_of(search), "further problems with debug files are not listed\n");
 	debug_search_add_notice(search, "problem 21");
 	assert_string_equal(notices_of(search), "");
 }
