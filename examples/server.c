@@ -1,11 +1,12 @@
 /*
- * A small request server with markers. About one request in a hundred is slow, for one of three reasons:
+ * A small simulated request server that marks its spans with spperf.h. About one request in a hundred is slow,
+ * for one of three reasons:
  *
  *   - a janitor thread holds the cache's lock while it evicts entries;
  *   - a large response has to be compressed;
  *   - a cache miss waits for a backend.
  *
- * usage: server [SECONDS]    Without a limit, it runs until it is interrupted.
+ * usage: server [SECONDS]    Without SECONDS, the server runs until it is interrupted.
  */
 #include <pthread.h>
 #include <stdbool.h>
@@ -16,7 +17,7 @@
 #include <spperf.h>
 
 #define WORKER_COUNT 3
-/* Keeps a function in the profile as a frame of its own. */
+/* Prevents inlining, so that each step of the work has a stack frame of its own. */
 #define STEP __attribute__((noinline))
 
 static pthread_mutex_t cache_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -31,7 +32,7 @@ static long cpu_time_us(void)
 	return now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
 
-/* Stands in for real work. */
+/* Simulates real work: uses `duration_us` of the calling thread's CPU time. */
 static inline __attribute__((always_inline)) void compute_us(long duration_us)
 {
 	volatile unsigned hash = 1;

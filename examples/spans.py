@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
-"""Spans from Python, through libspperf and ctypes.
+"""Shows how to mark spans in Python, by calling libspperf through ctypes.
 
     sudo spperf record -- python3 examples/spans.py build/libspperf.so
 
-Without the path, it uses the installed library.
+Without the path of the library, the script uses the installed libspperf.
 """
 
 import contextlib
@@ -19,7 +19,7 @@ spperf.spperf_counter.argtypes = [ctypes.c_char_p, ctypes.c_double]
 
 @contextlib.contextmanager
 def span(name: str, tag: str = "") -> Iterator[None]:
-    """A span around a `with` block or, as a decorator, around each call."""
+    """Records a span around a `with` block or, when used as a decorator, around each call of the function."""
     if not spperf.spperf_active():
         yield
         return

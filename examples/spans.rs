@@ -1,4 +1,4 @@
-//! Spans from Rust, through libspperf.
+//! Shows how to mark spans in Rust, by calling libspperf.
 //!
 //!     rustc -O -g -L build examples/spans.rs
 //!     sudo spperf record -- ./spans
@@ -13,10 +13,10 @@ extern "C" {
     fn spperf_end();
 }
 
-/// A span that ends when it is dropped. It must do so on the thread that began it, so it is not `Send`.
+/// A span that ends when it is dropped. A span must end on the thread that began it, so this type is not `Send`.
 struct Span(PhantomData<*const ()>);
 
-/// `None` while nothing records.
+/// Begins a span. Returns `None` if the program is not being recorded.
 fn span(name: &str) -> Option<Span> {
     // SAFETY: the library copies the name's bytes before it returns.
     unsafe {
@@ -30,7 +30,7 @@ fn span(name: &str) -> Option<Span> {
 
 impl Drop for Span {
     fn drop(&mut self) {
-        // SAFETY: it has no preconditions.
+        // SAFETY: spperf_end() has no preconditions.
         unsafe { spperf_end() }
     }
 }
