@@ -16,7 +16,7 @@ enum form {
 
 static const char *const form_names[] = { "text", "svg", NULL };
 
-struct settings {
+struct diff_settings {
 	enum form form;
 	enum basis per;
 	double fail_above;
@@ -26,20 +26,20 @@ struct settings {
 };
 
 static const struct option_spec options[] = {
-	{ "per", OPTION_CHOICE(struct settings, per), .choices = basis_names, .value_name = "BASIS", .preset = "auto",
-	  .help = "How runs of different length are made comparable" },
-	{ "fail-above", OPTION_PERCENT(struct settings, fail_above),
+	{ "per", OPTION_CHOICE(struct diff_settings, per), .choices = basis_names, .value_name = "BASIS",
+	  .preset = "auto", .help = "How runs of different length are made comparable" },
+	{ "fail-above", OPTION_PERCENT(struct diff_settings, fail_above),
 	  .help = "Exit with 1 if a function or a span grew by more than this, beyond noise" },
-	{ "format", 'f', OPTION_CHOICE(struct settings, form), .choices = form_names, .value_name = "FORMAT",
+	{ "format", 'f', OPTION_CHOICE(struct diff_settings, form), .choices = form_names, .value_name = "FORMAT",
 	  .help = "Tables, or a flame graph that is coloured by change (the default for -o FILE.svg)" },
-	{ "limit", 'n', OPTION_INTEGER(struct settings, limit, 0, 0), .value_name = "N", .preset = "20",
+	{ "limit", 'n', OPTION_INTEGER(struct diff_settings, limit, 0, 0), .value_name = "N", .preset = "20",
 	  .help = "The most functions, and spans, in text; 0 is all" },
 	{ 0 },
 };
 
 static struct error *open_side(struct reading *reading, const struct invocation *invocation, size_t index)
 {
-	const struct settings *settings = invocation->settings;
+	const struct diff_settings *settings = invocation->settings;
 	reading->label = invocation->operands[index];
 	struct error *error = reading_open(reading, &settings->reading, &invocation->operands[index], 1);
 	/* An error from opening names the file already. */
@@ -75,7 +75,8 @@ static struct error *fail_for(const struct query *query, ARRAY(const struct regr
 
 static struct error *run(struct invocation *invocation)
 {
-	const struct settings *settings = invocation->settings;
+	ignore_file_size_signal();
+	const struct diff_settings *settings = invocation->settings;
 	if (settings->form == FORM_SVG && result_is_json(&settings->result))
 		return error_usage("--format svg cannot be combined with --json or -o FILE.json");
 	AUTO_READING struct reading new = { 0 }, old = { 0 };
@@ -120,8 +121,8 @@ const struct command diff_command = {
 	              { "spperf diff before.data after.data --span request --fail-above 10", "A gate for CI" } },
 	.operands = OPERANDS_TWO_RECORDINGS,
 	.groups = { { "Options", options, 0 },
-	            RESULT_GROUP(struct settings, result),
-	            READING_GROUP(struct settings, reading) },
-	.settings_bytes = sizeof(struct settings),
+	            RESULT_GROUP(struct diff_settings, result),
+	            READING_GROUP(struct diff_settings, reading) },
+	.settings_bytes = sizeof(struct diff_settings),
 	.run = run,
 };

@@ -7,15 +7,15 @@
 #include "cli/terminal.h"
 #include "doctor/doctor.h"
 
-struct settings {
+struct doctor_settings {
 	ARRAY(uint32_t) pids;
 	bool json;
 };
 
 static const struct option_spec options[] = {
-	{ "pid", 'p', OPTION_PIDS(struct settings, pids),
+	{ "pid", 'p', OPTION_PIDS(struct doctor_settings, pids),
 	  .help = "Also check the markers and symbols of these processes" },
-	{ "json", OPTION_FLAG(struct settings, json), .help = "Print JSON" },
+	{ "json", OPTION_FLAG(struct doctor_settings, json), .help = "Print JSON" },
 	{ 0 },
 };
 
@@ -57,7 +57,7 @@ static void print_json(ARRAY(const struct finding) findings)
 
 static struct error *run(struct invocation *invocation)
 {
-	const struct settings *settings = invocation->settings;
+	const struct doctor_settings *settings = invocation->settings;
 	AUTO(findings_free) ARRAY(struct finding) findings = NULL;
 	struct machine_facts facts = examine_machine();
 	diagnose_machine(&facts, &findings);
@@ -89,6 +89,6 @@ const struct command doctor_command = {
 	.examples = { { "sudo spperf doctor", "Check the machine" },
 	              { "sudo spperf doctor -p 4182", "See whether a process has markers and symbols" } },
 	.groups = { { "Options", options, 0 } },
-	.settings_bytes = sizeof(struct settings),
+	.settings_bytes = sizeof(struct doctor_settings),
 	.run = run,
 };

@@ -10,7 +10,7 @@
 #include "cli/result.h"
 #include "query/pick.h"
 
-struct settings {
+struct explain_settings {
 	struct result_settings result;
 	struct reading_settings reading;
 };
@@ -64,7 +64,8 @@ static struct error *pick_in_costliest_span(struct query *query, enum pick pick,
 
 static struct error *run(struct invocation *invocation)
 {
-	const struct settings *settings = invocation->settings;
+	ignore_file_size_signal();
+	const struct explain_settings *settings = invocation->settings;
 	AUTO_READING struct reading reading = { 0 };
 	struct reading_settings opened = settings->reading;
 	enum pick pick = opened.selection.pick;
@@ -103,7 +104,7 @@ const struct command explain_command = {
 	              { "spperf explain --span request --profile alloc",
 	                "What slow requests allocate that others do not" } },
 	.operands = OPERANDS_RECORDINGS,
-	.groups = { RESULT_GROUP(struct settings, result), READING_GROUP(struct settings, reading) },
-	.settings_bytes = sizeof(struct settings),
+	.groups = { RESULT_GROUP(struct explain_settings, result), READING_GROUP(struct explain_settings, reading) },
+	.settings_bytes = sizeof(struct explain_settings),
 	.run = run,
 };

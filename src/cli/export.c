@@ -7,7 +7,7 @@
 #include "export/format.h"
 #include "report/losses.h"
 
-struct settings {
+struct export_settings {
 	unsigned format;
 	const char *output_path;
 	bool full;
@@ -21,11 +21,11 @@ static const char *format_name_at(size_t index)
 }
 
 static const struct option_spec options[] = {
-	{ "format", 'f', OPTION_CHOICE(struct settings, format), .choice_at = format_name_at, .value_name = "FORMAT",
-	  .help = "What to write, if not speedscope or what the ending of -o suggests" },
-	{ "output", 'o', OPTION_STRING(struct settings, output_path), .value_name = "FILE", .completion = COMPLETE_FILE,
-	  .help = "Where to write it; - is stdout" },
-	{ "full", OPTION_FLAG(struct settings, full), .help = "Keep everything, even if a viewer may not cope" },
+	{ "format", 'f', OPTION_CHOICE(struct export_settings, format), .choice_at = format_name_at,
+	  .value_name = "FORMAT", .help = "What to write, if not speedscope or what the ending of -o suggests" },
+	{ "output", 'o', OPTION_STRING(struct export_settings, output_path), .value_name = "FILE",
+	  .completion = COMPLETE_FILE, .help = "Where to write it; - is stdout" },
+	{ "full", OPTION_FLAG(struct export_settings, full), .help = "Keep everything, even if a viewer may not cope" },
 	{ 0 },
 };
 
@@ -39,27 +39,28 @@ static const char *default_path(const struct export_format *format)
 static struct error *write_export(const struct invocation *invocation, const struct export_format *format,
                                   const char *path)
 {
-	const struct settings *settings = invocation->settings;
+	const struct export_settings *settings = invocation->settings;
 	AUTO_READING struct reading reading = { 0 };
 	TRY(reading_open(&reading, &settings->reading, invocation->operands, invocation->operand_count));
-	AUTO(output_free) struct output *output = NULL;
-	TRY(output_open_result(path, &output));
+	AUTO(atomic_file_free) struct atomic_file *file = NULL;
+	TRY(open_unless_recording(path, &file));
 
 	ARRAY(char *) losses = describe_losses(recording_session(reading.recording));
 	struct export_request request = {
 		.query = reading.query,
-		.out = output_stream(output),
+		.out = atomic_file_stream(file),
 		.full = settings->full,
 		.warnings = losses,
 	};
 	struct error *error = format->write(&request);
 	strings_free(losses);
-	return error ? error : output_commit(output);
+	return error ? error : atomic_file_commit(file);
 }
 
 static struct error *run(struct invocation *invocation)
 {
-	const struct settings *settings = invocation->settings;
+	ignore_file_size_signal();
+	const struct export_settings *settings = invocation->settings;
 	const struct export_format *format = export_format_at(settings->format);
 	if (settings->output_path && !invocation_has(invocation, "format"))
 		format = export_format_of_path(settings->output_path);
@@ -87,7 +88,7 @@ const struct command export_command = {
 		{ "spperf export -f folded --profile off-cpu", "Print where the threads waited" },
 	},
 	.operands = OPERANDS_RECORDINGS,
-	.groups = { { "Options", options, 0 }, READING_GROUP(struct settings, reading) },
-	.settings_bytes = sizeof(struct settings),
+	.groups = { { "Options", options, 0 }, READING_GROUP(struct export_settings, reading) },
+	.settings_bytes = sizeof(struct export_settings),
 	.run = run,
 };

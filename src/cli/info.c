@@ -3,14 +3,15 @@
 #include "cli/reading.h"
 #include "cli/result.h"
 
-struct settings {
+struct info_settings {
 	struct result_settings result;
 	struct reading_settings reading;
 };
 
 static struct error *run(struct invocation *invocation)
 {
-	const struct settings *settings = invocation->settings;
+	ignore_file_size_signal();
+	const struct info_settings *settings = invocation->settings;
 	AUTO_READING struct reading reading = { .shows_losses = true };
 	TRY(reading_open(&reading, &settings->reading, invocation->operands, invocation->operand_count));
 	AUTO_RESULT struct result result = { 0 };
@@ -37,7 +38,7 @@ const struct command info_command = {
 	.examples = { { "spperf info", "Check a recording before trusting it" },
 	              { "spperf info --json | jq .lost_samples", "Check it in a script" } },
 	.operands = OPERANDS_RECORDINGS,
-	.groups = { RESULT_GROUP(struct settings, result), READING_GROUP(struct settings, reading) },
-	.settings_bytes = sizeof(struct settings),
+	.groups = { RESULT_GROUP(struct info_settings, result), READING_GROUP(struct info_settings, reading) },
+	.settings_bytes = sizeof(struct info_settings),
 	.run = run,
 };

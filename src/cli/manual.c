@@ -111,17 +111,18 @@ static struct error *write_page(const char *folder, const struct command *comman
 {
 	AUTO_FREE char *path =
 		format_string("%s/spperf%s%s.1", folder, command ? "-" : "", command ? command->name : "");
-	AUTO(output_free) struct output *output = NULL;
-	TRY(output_open(path, &output));
+	AUTO(atomic_file_free) struct atomic_file *file = NULL;
+	TRY(atomic_file_open(path, &file));
 	if (command)
-		print_command_page(output_stream(output), command);
+		print_command_page(atomic_file_stream(file), command);
 	else
-		print_main_page(output_stream(output));
-	return output_commit(output);
+		print_main_page(atomic_file_stream(file));
+	return atomic_file_commit(file);
 }
 
 struct error *write_manual_pages(const char *folder)
 {
+	ignore_file_size_signal();
 	for (size_t i = 0; command_at(i); i++)
 		TRY(write_page(folder, command_at(i)));
 	return write_page(folder, NULL);

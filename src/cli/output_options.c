@@ -1,74 +1,78 @@
-/* The options that say how a recording is kept, and which of them go together. */
+#include "cli/output_options.h"
+
 #include "base/clock.h"
-#include "cli/pushing.h"
-#include "recorder/outputs/outputs.h"
+#include "cli/push_options.h"
 
-#define SETTING(type, field, ...) OPTION_##type(struct keeping_settings, field, ##__VA_ARGS__)
+#define SETTING(type, field, ...) OPTION_##type(struct output_settings, field, ##__VA_ARGS__)
 
-/* Cuts are made between two polls of the capture, which are this far apart. */
+/* The capture rotates between two polls, which can be this far apart. */
 #define SHORTEST_NS (100 * NS_PER_MS)
 #define LONGEST_NS (7 * 24 * 3600 * NS_PER_SECOND)
 
-const struct option_spec keeping_options[] = {
-	{ "flight", SETTING(DURATION, flight_ns), .minimum = SHORTEST_NS, .maximum = LONGEST_NS,
+const struct option_spec output_options[] = {
+	{ "flight", SETTING(DURATION, flight.window_ns), .minimum = SHORTEST_NS, .maximum = LONGEST_NS,
 	  .help = "Keep only this much of the past, in memory; write it on exit, on SIGUSR1 and when a trigger fires" },
-	{ "trigger", SETTING(STRINGS, triggers), .value_name = "'SPAN>DURATION'",
+	{ "trigger", SETTING(STRINGS, flight.triggers), .value_name = "'SPAN>DURATION'",
 	  .help = "Write the flight window when a span of this name took longer; repeatable" },
-	{ "cooldown", SETTING(DURATION, cooldown_ns), .maximum = LONGEST_NS,
+	{ "cooldown", SETTING(DURATION, flight.cooldown_ns), .maximum = LONGEST_NS,
 	  .help = "The least time between two triggered dumps; without it the window, and at least 1s" },
-	{ "flight-memory", SETTING(SIZE, flight_bytes), .minimum = 64 << 10,
+	{ "flight-memory", SETTING(SIZE, flight.memory_bytes), .minimum = 64 << 10,
 	  .help = "The most memory for the flight window; without it a quarter of --memory-limit" },
 	{ "rotate", SETTING(DURATION, rotate_ns), .minimum = SHORTEST_NS, .maximum = LONGEST_NS,
 	  .help = "Begin a new numbered file this often, and on SIGUSR1" },
-	{ "keep", SETTING(INTEGER, keep, 1, 100000), .value_name = "COUNT", .preset = "20",
+	{ "keep", SETTING(INTEGER, keep_count, 1, 100000), .value_name = "COUNT", .preset = "20",
 	  .help = "How many of its numbered files a run keeps; the oldest is deleted" },
-	{ "push", SETTING(STRING, server.url), .value_name = "URL",
+	{ "push", SETTING(STRING, push.server.url), .value_name = "URL",
 	  .help = "Send profiles to this Pyroscope server, such as http://localhost:4040" },
-	{ "push-interval", SETTING(DURATION, push_interval_ns), .minimum = SHORTEST_NS, .maximum = 600 * NS_PER_SECOND,
+	{ "push-interval", SETTING(DURATION, push.interval_ns), .minimum = SHORTEST_NS, .maximum = 600 * NS_PER_SECOND,
 	  .preset = "10s", .help = "How often to send a profile" },
-	{ "push-queue", SETTING(SIZE, push_queue_bytes), .minimum = 1 << 10,
+	{ "push-queue", SETTING(SIZE, push.queue_bytes), .minimum = 1 << 10,
 	  .help = "The most memory for profiles that wait to be sent, after which the oldest is dropped; without it an "
 	          "eighth of --memory-limit" },
 	{ 0 },
 };
 
-static struct error *check_need(const struct invocation *invocation, const char *option, bool is_met, const char *need)
+static struct error *check_requirement(const struct invocation *invocation, const char *option, bool is_met,
+                                       const char *requirement)
 {
 	if (is_met || !invocation_has(invocation, option))
 		return NULL;
-	return error_usage("--%s does nothing without %s (add that, or leave it out)", option, need);
+	return error_usage("--%s does nothing without %s (add that, or leave it out)", option, requirement);
 }
 
-struct error *keeping_check(struct keeping_settings *settings, const struct invocation *invocation)
+struct error *output_options_check(struct output_settings *settings, const struct invocation *invocation)
 {
-	bool flies = settings->flight_ns, rotates = settings->rotate_ns, pushes = settings->server.url;
-	if (flies && rotates)
+	bool has_flight = settings->flight.window_ns, rotates = settings->rotate_ns, pushes = settings->push.server.url;
+	if (has_flight && rotates)
 		return error_usage("--flight keeps only the recent past, and --rotate all of it (give one of them)");
-	TRY(check_need(invocation, "trigger", flies, "--flight DURATION"));
-	TRY(check_need(invocation, "flight-memory", flies, "--flight DURATION"));
-	TRY(check_need(invocation, "cooldown", settings->triggers, "--trigger"));
-	TRY(check_need(invocation, "keep", flies || rotates, "--flight or --rotate"));
-	TRY(check_need(invocation, "push-interval", pushes, "--push URL"));
-	TRY(check_need(invocation, "push-queue", pushes, "--push URL"));
-	for (const struct option_spec *option = pushing_options; option->name; option++)
-		TRY(check_need(invocation, option->name, pushes, "--push URL"));
+	TRY(check_requirement(invocation, "trigger", has_flight, "--flight DURATION"));
+	TRY(check_requirement(invocation, "flight-memory", has_flight, "--flight DURATION"));
+	TRY(check_requirement(invocation, "cooldown", settings->flight.triggers, "--trigger"));
+	TRY(check_requirement(invocation, "keep", has_flight || rotates, "--flight or --rotate"));
+	TRY(check_requirement(invocation, "push-interval", pushes, "--push URL"));
+	TRY(check_requirement(invocation, "push-queue", pushes, "--push URL"));
+	for (const struct option_spec *option = push_options; option->name; option++)
+		TRY(check_requirement(invocation, option->name, pushes, "--push URL"));
 
 	if (!invocation_has(invocation, "cooldown"))
-		settings->cooldown_ns = MAX(settings->flight_ns, NS_PER_SECOND);
-	if (pushes && !flies && !rotates && !invocation_has(invocation, "output"))
-		settings->output = NULL;
+		settings->flight.cooldown_ns = MAX(settings->flight.window_ns, NS_PER_SECOND);
+	if (pushes && !has_flight && !rotates && !invocation_has(invocation, "output"))
+		settings->path = NULL;
 	return NULL;
 }
 
-void keeping_plan_memory(struct keeping_settings *settings, const struct invocation *invocation,
-                         struct memory_plan *plan)
+void output_options_plan_memory(struct output_settings *settings, const struct invocation *invocation,
+                                struct memory_plan *plan)
 {
-	plan->output_holds_segments = settings->flight_ns || settings->server.url;
+	plan->output_holds_segments = settings->flight.window_ns || settings->push.server.url;
 	uint64_t output_bytes = memory_for_output(plan);
 	if (!invocation_has(invocation, "flight-memory"))
-		settings->flight_bytes = output_bytes;
-	/* The other half is for the profile that is being encoded, which takes a few times as much as its catalog. */
+		settings->flight.memory_bytes = output_bytes;
+	/*
+	 * The other half of the share is for the profile that is being encoded, which takes several times the size of
+	 * its catalog.
+	 */
 	if (!invocation_has(invocation, "push-queue"))
-		settings->push_queue_bytes = output_bytes / 2;
-	settings->push_catalog_bytes = output_bytes / 8;
+		settings->push.queue_bytes = output_bytes / 2;
+	settings->push.catalog_bytes = output_bytes / 8;
 }

@@ -2,24 +2,25 @@
 
 #include "base/units.h"
 #include "cli/command.h"
-#include "cli/pushing.h"
+#include "cli/push_options.h"
 #include "cli/reading.h"
 
-struct settings {
+struct push_settings {
 	struct pyroscope_settings server;
 	struct reading_settings reading;
 };
 
 static const struct option_spec options[] = {
-	{ "url", OPTION_STRING(struct settings, server.url), .value_name = "URL",
+	{ "url", OPTION_STRING(struct push_settings, server.url), .value_name = "URL",
 	  .help = "The server, such as http://localhost:4040" },
-	{ "now", OPTION_FLAG(struct settings, server.as_now), .help = "Date the recording as if it had just ended" },
+	{ "now", OPTION_FLAG(struct push_settings, server.as_now),
+	  .help = "Date the recording as if it had just ended" },
 	{ 0 },
 };
 
 static struct error *run(struct invocation *invocation)
 {
-	const struct settings *settings = invocation->settings;
+	const struct push_settings *settings = invocation->settings;
 	AUTO(pyroscope_free) struct pyroscope *client = NULL;
 	TRY(pyroscope_create(&settings->server, &client));
 	if (pyroscope_warning(client))
@@ -56,9 +57,9 @@ const struct command push_command = {
 	.operands = OPERANDS_RECORDINGS,
 	.groups = {
 		{ "Options", options, 0 },
-		PUSHING_GROUP(struct settings, server),
-		READING_GROUP(struct settings, reading),
+		PUSH_GROUP(struct push_settings, server),
+		READING_GROUP(struct push_settings, reading),
 	},
-	.settings_bytes = sizeof(struct settings),
+	.settings_bytes = sizeof(struct push_settings),
 	.run = run,
 };

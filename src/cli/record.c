@@ -1,102 +1,55 @@
-#include "base/clock.h"
-#include "base/units.h"
-#include "cli/pushing.h"
-#include "cli/record_summary.h"
-#include "cli/terminal.h"
-#include "recorder/outputs/outputs.h"
-#include "recorder/recorder.h"
+#include "cli/output.h"
+#include "cli/output_options.h"
+#include "cli/push_options.h"
+#include "cli/recorder_console.h"
+#include "cli/recorder_options.h"
+#include "recorder/loop.h"
 
-/* A step ends early whenever a target maps a file, which can be thousands of times a second. */
-#define STATUS_INTERVAL_NS (50 * NS_PER_MS)
-
-struct settings {
+struct record_settings {
 	struct recorder_settings recorder;
-	struct keeping_settings keeping;
-	uint64_t duration_ns;
-	uint64_t delay_ns;
+	struct output_settings outputs;
+	struct record_schedule schedule;
 };
 
 static const struct option_spec options[] = {
-	{ "output", 'o', OPTION_STRING(struct settings, keeping.output), .value_name = "FILE",
+	{ "output", 'o', OPTION_STRING(struct record_settings, outputs.path), .value_name = "FILE",
 	  .preset = DEFAULT_RECORDING, .completion = COMPLETE_FILE,
 	  .help = "Write the recording here; an earlier one is kept as FILE.old" },
-	{ "duration", 'd', OPTION_DURATION(struct settings, duration_ns), .minimum = 1,
+	{ "duration", 'd', OPTION_DURATION(struct record_settings, schedule.duration_ns), .minimum = 1,
 	  .help = "Stop recording after this long; a launched command runs on, and is waited for" },
-	{ "delay", OPTION_DURATION(struct settings, delay_ns), .help = "Wait this long before recording" },
+	{ "delay", OPTION_DURATION(struct record_settings, schedule.delay_ns),
+	  .help = "Wait this long before recording" },
 	{ 0 },
 };
 
-static void announce(struct recorder *recorder, const struct keeping *keeping, const struct settings *settings)
-{
-	AUTO_FREE char *ways = keeping_describe(keeping);
-	const char *then = settings->recorder.command ? ", and then waits for the command" : "";
-	AUTO_FREE char *ending =
-		settings->duration_ns
-			? format_string("%sstops after %s%s", ways, format_duration(settings->duration_ns).text, then)
-			: format_string("%sCtrl-C stops", ways);
-	recorder_announce(recorder, ending);
-}
-
-static struct error *keep_recording(struct recorder *recorder, struct keeping *keeping, uint64_t duration_ns)
-{
-	uint64_t now_ns = monotonic_ns(), end_ns = duration_ns ? now_ns + duration_ns : UINT64_MAX;
-	for (uint64_t next_status_ns = 0;;) {
-		enum recorder_news news;
-		TRY(recorder_step(recorder, -1, MAX(end_ns, now_ns) - now_ns, &news));
-		if (news == NEWS_USER_SIGNAL)
-			keeping_request(keeping);
-		if (news == NEWS_END || monotonic_ns() >= end_ns)
-			return NULL;
-		keeping_step(keeping, recorder_capture(recorder), end_ns);
-		now_ns = monotonic_ns();
-		if (now_ns >= next_status_ns) {
-			print_record_status(recorder_capture(recorder));
-			next_status_ns = now_ns + STATUS_INTERVAL_NS;
-		}
-	}
-}
-
-static struct error *record(struct recorder *recorder, struct keeping *keeping, const struct settings *settings)
-{
-	TRY(recorder_start(recorder, settings->delay_ns));
-	TRY(keeping_start(keeping));
-	announce(recorder, keeping, settings);
-
-	struct error *error = keep_recording(recorder, keeping, settings->duration_ns);
-	struct totals totals;
-	struct error *output_error = recorder_finish(recorder, &totals);
-	/* Whatever else ended the recording, an output that is whole is worth saving. */
-	if (!output_error) {
-		print_record_summary(&totals);
-		output_error = keeping_finish(keeping, recorder, &totals);
-	}
-	if (error && output_error && strcmp(error_message(error), error_message(output_error)) != 0)
-		print_notice("%s", error_message(output_error));
-	error = error_first(error, output_error);
-	totals_deinit(&totals);
-	return error;
-}
-
 static struct error *attach_and_record(struct invocation *invocation, const struct user *user)
 {
-	const struct settings *settings = invocation->settings;
-	AUTO(keeping_free) struct keeping *keeping = NULL;
-	TRY(keeping_create(&settings->keeping, user, &keeping));
+	const struct record_settings *settings = invocation->settings;
+	struct recorder_console console;
+	recorder_console_init(&console);
+	AUTO(outputs_free) struct outputs *outputs = NULL;
+	TRY(outputs_create(&settings->outputs, user, &console.listener, &outputs));
 	AUTO(recorder_free) struct recorder *recorder = NULL;
-	TRY(recorder_create(&settings->recorder, user, keeping_output(keeping), &recorder));
-	invocation->exit_status = recorder_conclude(recorder, record(recorder, keeping, settings));
+	TRY(recorder_create(&settings->recorder, user, outputs_sink(outputs), &console.listener, &recorder));
+	TRY(recorder_block_signals(recorder));
+	TRY(recorder_attach(recorder));
+	struct error *error = record_loop_run(recorder, outputs, settings->schedule, &console.listener);
+	invocation->exit_status = conclude_recording(recorder, error);
 	return NULL;
 }
 
 static struct error *run(struct invocation *invocation)
 {
-	struct settings *settings = invocation->settings;
+	ignore_file_size_signal();
+	struct record_settings *settings = invocation->settings;
 	settings->recorder.command = invocation->operand_count ? invocation->operands : NULL;
-	TRY(keeping_check(&settings->keeping, invocation));
-	keeping_plan_memory(&settings->keeping, invocation, &settings->recorder.capture.memory);
-	const struct keeping_settings *keeping = &settings->keeping;
-	settings->recorder.capture.is_low_memory = keeping->flight_ns || keeping->rotate_ns || keeping->server.url;
-	TRY(recorder_check(&settings->recorder));
+	settings->schedule.awaits_command = settings->recorder.command != NULL;
+	TRY(output_options_check(&settings->outputs, invocation));
+	output_options_plan_memory(&settings->outputs, invocation, &settings->recorder.capture.memory);
+	const struct output_settings *outputs = &settings->outputs;
+	settings->recorder.capture.is_low_memory =
+		outputs->flight.window_ns || outputs->rotate_ns || outputs->push.server.url;
+	TRY(recorder_options_check(&settings->recorder));
 	struct user user;
 	user_init(&user);
 	struct error *error = attach_and_record(invocation, &user);
@@ -124,13 +77,13 @@ const struct command record_command = {
 	},
 	.operands = OPERANDS_PROGRAM,
 	.groups = {
-		{ "Targets", target_options, offsetof(struct settings, recorder) },
+		{ "Targets", target_options, offsetof(struct record_settings, recorder) },
 		{ "Options", options, 0 },
-		{ "Sampling", sampling_options, offsetof(struct settings, recorder) },
-		{ "More to record", source_options, offsetof(struct settings, recorder) },
-		{ "Leaving it running", keeping_options, offsetof(struct settings, keeping) },
-		PUSHING_GROUP(struct settings, keeping.server),
+		{ "Sampling", sampling_options, offsetof(struct record_settings, recorder) },
+		{ "More to record", source_options, offsetof(struct record_settings, recorder) },
+		{ "Leaving it running", output_options, offsetof(struct record_settings, outputs) },
+		PUSH_GROUP(struct record_settings, outputs.push.server),
 	},
-	.settings_bytes = sizeof(struct settings),
+	.settings_bytes = sizeof(struct record_settings),
 	.run = run,
 };

@@ -1,5 +1,4 @@
-/* The options that say what to record, and their checks. */
-#include "recorder/recorder.h"
+#include "cli/recorder_options.h"
 
 #include <string.h>
 
@@ -59,7 +58,7 @@ const struct option_spec source_options[] = {
 	{ 0 },
 };
 
-/* A thread's id stands for its process. */
+/* If `*pid` is the id of a thread, it is replaced by the id of that thread's process. */
 static struct error *check_process(uint32_t *pid)
 {
 	struct process_status status;
@@ -78,7 +77,7 @@ static bool is_number(const char *word)
 	return *word && !word[strspn(word, "0123456789")];
 }
 
-struct error *recorder_check(struct recorder_settings *settings)
+struct error *recorder_options_check(struct recorder_settings *settings)
 {
 	const struct capture_options *capture = &settings->capture;
 	int kinds = !!settings->pids + !!settings->command + !!capture->cgroup_path + capture->whole_machine;

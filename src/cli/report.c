@@ -9,7 +9,7 @@
 /* The most places that are listed for waits. */
 #define WAIT_PLACE_LIMIT 10
 
-struct settings {
+struct report_settings {
 	bool tree;
 	const char *callers;
 	const char *callees;
@@ -21,16 +21,16 @@ struct settings {
 };
 
 static const struct option_spec options[] = {
-	{ "tree", OPTION_FLAG(struct settings, tree), .help = "Show the call tree" },
-	{ "callers", OPTION_STRING(struct settings, callers), .value_name = "FUNC", .completion = COMPLETE_FUNCTION,
-	  .help = "Show who calls this function" },
-	{ "callees", OPTION_STRING(struct settings, callees), .value_name = "FUNC", .completion = COMPLETE_FUNCTION,
-	  .help = "Show what this function calls" },
-	{ "by", OPTION_CHOICE(struct settings, by), .choices = grouping_names, .value_name = "WHAT",
+	{ "tree", OPTION_FLAG(struct report_settings, tree), .help = "Show the call tree" },
+	{ "callers", OPTION_STRING(struct report_settings, callers), .value_name = "FUNC",
+	  .completion = COMPLETE_FUNCTION, .help = "Show who calls this function" },
+	{ "callees", OPTION_STRING(struct report_settings, callees), .value_name = "FUNC",
+	  .completion = COMPLETE_FUNCTION, .help = "Show what this function calls" },
+	{ "by", OPTION_CHOICE(struct report_settings, by), .choices = grouping_names, .value_name = "WHAT",
 	  .preset = "function", .help = "What a row is" },
-	{ "limit", 'n', OPTION_INTEGER(struct settings, limit, 0, 0), .value_name = "N", .preset = "30",
+	{ "limit", 'n', OPTION_INTEGER(struct report_settings, limit, 0, 0), .value_name = "N", .preset = "30",
 	  .help = "The most functions or locks in text, but not in a tree; 0 is all" },
-	{ "min", OPTION_PERCENT(struct settings, min_percent), .preset = "0.5",
+	{ "min", OPTION_PERCENT(struct report_settings, min_percent), .preset = "0.5",
 	  .help = "Leave out of a tree the calls below this share of it" },
 	{ 0 },
 };
@@ -50,7 +50,7 @@ static void parts_deinit(struct parts *parts)
 	call_tree_free(parts->tree);
 }
 
-static struct error *check_settings(const struct settings *settings)
+static struct error *check_settings(const struct report_settings *settings)
 {
 	if (settings->callers && settings->callees)
 		return error_usage("--callers and --callees cannot be combined (run one after the other)");
@@ -62,7 +62,7 @@ static struct error *check_settings(const struct settings *settings)
 	return NULL;
 }
 
-static struct error *gather_tree(struct query *query, const struct settings *settings, struct parts *parts)
+static struct error *gather_tree(struct query *query, const struct report_settings *settings, struct parts *parts)
 {
 	const struct catalog *catalog = query_catalog(query);
 	parts->tree = call_tree_create(catalog);
@@ -78,7 +78,7 @@ static struct error *gather_tree(struct query *query, const struct settings *set
 	return NULL;
 }
 
-static struct error *gather(struct query *query, const struct settings *settings, struct parts *parts)
+static struct error *gather(struct query *query, const struct report_settings *settings, struct parts *parts)
 {
 	if (settings->by == BY_FUNCTION && (settings->tree || settings->callers || settings->callees))
 		return gather_tree(query, settings, parts);
@@ -94,7 +94,8 @@ static struct error *gather(struct query *query, const struct settings *settings
 	return NULL;
 }
 
-static struct tree_report tree_report_of(const struct parts *parts, const struct settings *settings, double min_percent)
+static struct tree_report tree_report_of(const struct parts *parts, const struct report_settings *settings,
+                                         double min_percent)
 {
 	return (struct tree_report){ .tree = parts->tree,
 		                     .whole = parts->functions->total[FIGURE_WEIGHT],
@@ -103,7 +104,7 @@ static struct tree_report tree_report_of(const struct parts *parts, const struct
 		                     .is_inverted = settings->callers };
 }
 
-static void print_text(const struct page *page, const struct query *query, const struct settings *settings,
+static void print_text(const struct page *page, const struct query *query, const struct report_settings *settings,
                        const struct parts *parts)
 {
 	summary_print_text(page, query, parts->functions);
@@ -122,7 +123,7 @@ static void print_text(const struct page *page, const struct query *query, const
 static void write_json(struct json *json, const struct query *query, const struct invocation *invocation,
                        const struct parts *parts)
 {
-	const struct settings *settings = invocation->settings;
+	const struct report_settings *settings = invocation->settings;
 	json_begin_object(json, NULL);
 	summary_write_json(json, query, parts->functions);
 	functions_write_json(json, query, parts->functions, parts->limit);
@@ -140,7 +141,8 @@ static void write_json(struct json *json, const struct query *query, const struc
 
 static struct error *run(struct invocation *invocation)
 {
-	const struct settings *settings = invocation->settings;
+	ignore_file_size_signal();
+	const struct report_settings *settings = invocation->settings;
 	TRY(check_settings(settings));
 	AUTO_READING struct reading reading = { 0 };
 	TRY(reading_open(&reading, &settings->reading, invocation->operands, invocation->operand_count));
@@ -173,8 +175,8 @@ const struct command report_command = {
 	              { "spperf report --profile lock", "Contended locks" } },
 	.operands = OPERANDS_RECORDINGS,
 	.groups = { { "Options", options, 0 },
-	            RESULT_GROUP(struct settings, result),
-	            READING_GROUP(struct settings, reading) },
-	.settings_bytes = sizeof(struct settings),
+	            RESULT_GROUP(struct report_settings, result),
+	            READING_GROUP(struct report_settings, reading) },
+	.settings_bytes = sizeof(struct report_settings),
 	.run = run,
 };

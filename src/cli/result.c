@@ -18,8 +18,8 @@ bool result_is_json(const struct result_settings *settings)
 
 struct error *result_open(struct result *result, const struct result_settings *settings)
 {
-	TRY(output_open_result(settings->output, &result->output));
-	FILE *out = output_stream(result->output);
+	TRY(open_unless_recording(settings->output, &result->file));
+	FILE *out = atomic_file_stream(result->file);
 	result->page = (struct page){ out, terminal_width(out), terminal_has_colour(out) };
 	if (result_is_json(settings))
 		result->json = json_start(out, JSON_INDENTED);
@@ -30,15 +30,15 @@ struct error *result_commit(struct result *result)
 {
 	if (result->json)
 		json_finish(TAKE(result->json));
-	return output_commit(result->output);
+	return atomic_file_commit(result->file);
 }
 
 void result_discard(struct result *result)
 {
 	if (result->json)
 		json_finish(TAKE(result->json));
-	if (result->output)
-		output_free(TAKE(result->output));
+	if (result->file)
+		atomic_file_free(TAKE(result->file));
 }
 
 size_t result_row_limit(const struct invocation *invocation, const struct result_settings *settings, uint64_t limit)

@@ -21,7 +21,7 @@ extern const struct option_spec result_options[];
 bool result_is_json(const struct result_settings *settings);
 
 struct result {
-	struct output *output;
+	struct atomic_file *file;
 	struct page page;
 	/* NULL for text. */
 	struct json *json;

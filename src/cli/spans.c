@@ -4,7 +4,7 @@
 #include "cli/result.h"
 #include "query/resolve.h"
 
-struct settings {
+struct spans_settings {
 	bool tree;
 	uint64_t limit;
 	uint64_t slowest;
@@ -14,19 +14,20 @@ struct settings {
 };
 
 static const struct option_spec options[] = {
-	{ "tree", OPTION_FLAG(struct settings, tree), .help = "Show each span inside those that it ran in" },
-	{ "limit", 'n', OPTION_INTEGER(struct settings, limit, 0, 0), .value_name = "N", .preset = "50",
+	{ "tree", OPTION_FLAG(struct spans_settings, tree), .help = "Show each span inside those that it ran in" },
+	{ "limit", 'n', OPTION_INTEGER(struct spans_settings, limit, 0, 0), .value_name = "N", .preset = "50",
 	  .help = "The most rows of text; 0 is all" },
-	{ "slowest", OPTION_INTEGER(struct settings, slowest, 0, 1000), .value_name = "N", .preset = "5",
+	{ "slowest", OPTION_INTEGER(struct spans_settings, slowest, 0, 1000), .value_name = "N", .preset = "5",
 	  .help = "How many of the slowest instances to list" },
-	{ "tags", OPTION_INTEGER(struct settings, tags, 0, TAG_LIMIT), .value_name = "N", .preset = "10",
+	{ "tags", OPTION_INTEGER(struct spans_settings, tags, 0, TAG_LIMIT), .value_name = "N", .preset = "10",
 	  .help = "How many tags to list for each span, by their total time" },
 	{ 0 },
 };
 
 static struct error *run(struct invocation *invocation)
 {
-	const struct settings *settings = invocation->settings;
+	ignore_file_size_signal();
+	const struct spans_settings *settings = invocation->settings;
 	AUTO_READING struct reading reading = { 0 };
 	TRY(reading_open(&reading, &settings->reading, invocation->operands, invocation->operand_count));
 	AUTO(span_table_free) struct span_table *table = NULL;
@@ -59,8 +60,8 @@ const struct command spans_command = {
 	              { "spperf spans --profile alloc", "Bytes allocated inside each span" } },
 	.operands = OPERANDS_RECORDINGS,
 	.groups = { { "Options", options, 0 },
-	            RESULT_GROUP(struct settings, result),
-	            READING_GROUP(struct settings, reading) },
-	.settings_bytes = sizeof(struct settings),
+	            RESULT_GROUP(struct spans_settings, result),
+	            READING_GROUP(struct spans_settings, reading) },
+	.settings_bytes = sizeof(struct spans_settings),
 	.run = run,
 };

@@ -1,20 +1,14 @@
+#include "tui/top.h"
 #include "base/clock.h"
-#include "base/text.h"
+#include "base/units.h"
 #include "cli/command.h"
-#include "cli/record_summary.h"
-#include "cli/terminal.h"
+#include "cli/output.h"
+#include "cli/recorder_console.h"
+#include "cli/recorder_options.h"
 #include "recorder/file_series.h"
-#include "recorder/recorder.h"
-#include "recording/layout.h"
-#include "recording/reader.h"
 #include "tui/screen.h"
-#include "tui/worker.h"
 
-/* How soon a finished analysis is on the screen. */
-#define STEP_NS (40 * NS_PER_MS)
-#define FIRST_CUT_NS (400 * NS_PER_MS)
-
-struct settings {
+struct top_settings {
 	struct recorder_settings recorder;
 	const char *output;
 	uint64_t window_ns;
@@ -22,145 +16,99 @@ struct settings {
 };
 
 static const struct option_spec options[] = {
-	{ "window", OPTION_DURATION(struct settings, window_ns), .minimum = 100 * NS_PER_MS,
+	{ "window", OPTION_DURATION(struct top_settings, window_ns), .minimum = 100 * NS_PER_MS,
 	  .maximum = 600 * NS_PER_SECOND, .preset = "5s", .help = "Show this much of the past" },
-	{ "interval", OPTION_DURATION(struct settings, interval_ns), .minimum = 100 * NS_PER_MS,
+	{ "interval", OPTION_DURATION(struct top_settings, interval_ns), .minimum = 100 * NS_PER_MS,
 	  .maximum = 60 * NS_PER_SECOND, .preset = "1s", .help = "Refresh this often" },
-	{ "output", 'o', OPTION_STRING(struct settings, output), .value_name = "FILE", .preset = DEFAULT_RECORDING,
+	{ "output", 'o', OPTION_STRING(struct top_settings, output), .value_name = "FILE", .preset = DEFAULT_RECORDING,
 	  .completion = COMPLETE_FILE, .help = "Save windows under numbered names beside this" },
 	{ 0 },
 };
 
-struct top {
-	const struct settings *settings;
-	struct feed *feed;
+/* The recorder and the terminal UI, which know nothing of each other and are connected here. */
+struct top_session {
+	const struct top_settings *settings;
+	struct recorder_console console;
+	struct top_worker *worker;
 	struct recorder *recorder;
 	struct file_series *series;
-	struct board board;
-	/* An array of the capture's notices. They are said again once the screen is gone. */
-	ARRAY(char *) notices;
+	bool has_user_quit;
 };
 
-static struct error *write_window(struct top *top, const struct snapshot *snapshot)
+static struct error *step(void *context, int input_fd, uint64_t timeout_ns, enum top_event *out)
 {
-	TRY(file_series_check(top->series));
-	struct backlog_part segments = { 0 };
-	put_bytes(&segments.bytes, snapshot->bytes + sizeof(struct file_header),
-	          arrlenu(snapshot->bytes) - sizeof(struct file_header));
-	struct error *error = file_series_add(top->series, &segments, 1, NULL);
-	arrfree(segments.bytes);
-	return error;
-}
-
-static void save(struct top *top)
-{
-	const struct snapshot *snapshot = top->board.snapshot;
-	struct error *error = snapshot ? write_window(top, snapshot) : error_new("there is no window yet");
-	if (error)
-		board_say(&top->board, "Not saved: %s", error_message(error));
-	else
-		board_say(&top->board, "Saved %s (%s)", arrlast(file_series_paths(top->series)),
-		          format_size(arrlenu(snapshot->bytes)).text);
-	error_free(error);
-}
-
-/* Each returns whether the board has changed. */
-static bool take_keys(struct top *top, bool *wants_quit)
-{
-	struct board *board = &top->board;
-	bool has_changed = false;
-	for (struct key key; !*wants_quit && screen_read_key(&key); has_changed = true) {
-		enum wish wish = board_press(board, key);
-		*wants_quit = wish == WISH_QUIT;
-		if (wish == WISH_SAVE)
-			save(top);
-		if (wish == WISH_AIM)
-			feed_aim(top->feed, &board->focus, board->is_paused ? board->snapshot : NULL);
-	}
-	return has_changed;
-}
-
-static bool take_feed(struct top *top)
-{
-	char *notice = feed_take_notice(top->feed);
-	if (notice) {
-		arrput(top->notices, notice);
-		board_say(&top->board, "%s", notice);
-	}
-	struct snapshot *snapshot = feed_take(top->feed);
-	if (snapshot)
-		board_show(&top->board, snapshot);
-	return notice || snapshot;
-}
-
-static struct error *watch(struct top *top, bool *wants_quit)
-{
-	uint64_t cut_ns = monotonic_ns() + MIN(top->settings->interval_ns, FIRST_CUT_NS);
-	for (bool has_changed = true; !*wants_quit && !screen_is_gone();) {
-		if (has_changed)
-			screen_draw(&top->board);
-		enum recorder_news news;
-		uint64_t now_ns = monotonic_ns();
-		TRY(recorder_step(top->recorder, STDIN_FILENO, MIN(MAX(cut_ns, now_ns) - now_ns, STEP_NS), &news));
-		if (news == NEWS_END)
-			break;
-		if (news == NEWS_USER_SIGNAL)
-			save(top);
-		if (monotonic_ns() >= cut_ns) {
-			cut_ns = monotonic_ns() + top->settings->interval_ns;
-			capture_rotate(recorder_capture(top->recorder), ROTATE_FILE);
-		}
-		has_changed = take_keys(top, wants_quit);
-		has_changed |= take_feed(top) || news == NEWS_USER_SIGNAL;
-	}
+	struct top_session *top = context;
+	enum recorder_event event;
+	TRY(recorder_step(top->recorder, input_fd, timeout_ns, &event));
+	*out = event == RECORDER_EVENT_END       ? TOP_EVENT_END
+	       : event == RECORDER_EVENT_SIGUSR1 ? TOP_EVENT_SAVE
+	                                         : TOP_EVENT_NONE;
 	return NULL;
 }
 
-static struct error *attach_and_watch(struct top *top, const struct user *user, bool *wants_quit)
+static void rotate(void *context)
 {
-	TRY(recorder_create(&top->settings->recorder, user, feed_output(top->feed), &top->recorder));
-	TRY(recorder_start(top->recorder, 0));
-	const char *target = recorder_target(top->recorder);
-	AUTO_FREE char *printable = text_printable(target, strlen(target));
-	top->board.target = printable;
-	board_show(&top->board, NULL);
-	return watch(top, wants_quit);
+	struct top_session *top = context;
+	capture_rotate(recorder_capture(top->recorder), ROTATE_FILE);
 }
 
-static struct error *finish(struct top *top, bool wants_quit)
+static struct error *save(void *context, const struct backlog_part *segments, const char **path)
+{
+	struct top_session *top = context;
+	TRY(file_series_check(top->series));
+	TRY(file_series_add(top->series, segments, 1, NULL));
+	*path = arrlast(file_series_paths(top->series));
+	return NULL;
+}
+
+static struct error *attach_and_watch(struct top_session *top, const struct user *user)
+{
+	TRY(recorder_create(&top->settings->recorder, user, top_worker_sink(top->worker), &top->console.listener,
+	                    &top->recorder));
+	TRY(recorder_block_signals(top->recorder));
+	TRY(recorder_attach(top->recorder));
+	TRY(recorder_start(top->recorder, 0));
+	struct top_recording recording = {
+		.target = recorder_target(top->recorder), .context = top, .step = step, .rotate = rotate, .save = save
+	};
+	return top_run(&recording, top->worker, top->settings->interval_ns, &top->has_user_quit);
+}
+
+/* Runs after the screen has closed, and repeats the notices that disappeared with it. */
+static struct error *finish(struct top_session *top)
 {
 	struct totals totals;
 	struct error *error = recorder_finish(top->recorder, &totals);
-	for (char *notice; (notice = feed_take_notice(top->feed));)
-		arrput(top->notices, notice);
-	FOR_EACH(notice, top->notices)
-		print_notice("%s", *notice);
+	const char *notice;
+	for (size_t i = 0; (notice = top_worker_notice(top->worker, i)); i++)
+		print_notice("%s", notice);
 	print_losses(&totals.session);
 	FOR_EACH(path, file_series_paths(top->series))
 		print_line("Saved %s", *path);
-	if (!wants_quit)
+	if (!top->has_user_quit)
 		print_line("Watched %s for %s", totals.session.target,
 		           format_duration(totals.session.end_ns - totals.session.start_ns).text);
 	totals_deinit(&totals);
 	return error;
 }
 
-static struct error *run_top(struct top *top, const struct user *user, int *exit_status)
+static struct error *run_session(struct top_session *top, const struct user *user, int *exit_status)
 {
-	TRY(feed_create(top->settings->window_ns, memory_for_output(&top->settings->recorder.capture.memory),
-	                &top->feed));
+	TRY(top_worker_create(top->settings->window_ns, memory_for_output(&top->settings->recorder.capture.memory),
+	                      &top->worker));
+	screen_restore_on_fatal_signals();
 	TRY(screen_open());
-	bool wants_quit = false;
-	struct error *error = attach_and_watch(top, user, &wants_quit);
+	struct error *error = attach_and_watch(top, user);
 	screen_close();
 	if (!error)
-		*exit_status = recorder_conclude(top->recorder, finish(top, wants_quit));
+		*exit_status = conclude_recording(top->recorder, finish(top));
 	return error;
 }
 
 static struct error *run(struct invocation *invocation)
 {
-	struct settings *settings = invocation->settings;
+	ignore_file_size_signal();
+	struct top_settings *settings = invocation->settings;
 	const struct capture_options *capture = &settings->recorder.capture;
 	if (!settings->recorder.pids && !capture->cgroup_path && !capture->whole_machine)
 		return error_usage("nothing to watch (give -p PID, --cgroup PATH or -a)");
@@ -169,17 +117,17 @@ static struct error *run(struct invocation *invocation)
 	settings->interval_ns = MIN(settings->interval_ns, settings->window_ns);
 	settings->recorder.capture.memory.output_holds_segments = true;
 	settings->recorder.capture.memory.segments_end_files = true;
-	TRY(recorder_check(&settings->recorder));
+	TRY(recorder_options_check(&settings->recorder));
 
 	struct user user;
 	user_init(&user);
-	struct top top = { .settings = settings, .series = file_series_create(settings->output, 0, &user) };
-	struct error *error = run_top(&top, &user, &invocation->exit_status);
+	struct top_session top = { .settings = settings };
+	recorder_console_init(&top.console);
+	top.series = file_series_create(settings->output, 0, &user, &top.console.listener);
+	struct error *error = run_session(&top, &user, &invocation->exit_status);
 	recorder_free(top.recorder);
-	feed_free(top.feed);
-	board_deinit(&top.board);
+	top_worker_free(top.worker);
 	file_series_free(top.series);
-	strings_free(top.notices);
 	user_deinit(&user);
 	return error;
 }
@@ -197,11 +145,11 @@ const struct command top_command = {
 		{ "sudo spperf top --off-cpu --window 30s -p 4182", "Watch half a minute; m switches to its waits" },
 	},
 	.groups = {
-		{ "Targets", target_options, offsetof(struct settings, recorder) },
+		{ "Targets", target_options, offsetof(struct top_settings, recorder) },
 		{ "Options", options, 0 },
-		{ "Sampling", sampling_options, offsetof(struct settings, recorder) },
-		{ "More to record", source_options, offsetof(struct settings, recorder) },
+		{ "Sampling", sampling_options, offsetof(struct top_settings, recorder) },
+		{ "More to record", source_options, offsetof(struct top_settings, recorder) },
 	},
-	.settings_bytes = sizeof(struct settings),
+	.settings_bytes = sizeof(struct top_settings),
 	.run = run,
 };

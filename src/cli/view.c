@@ -23,16 +23,16 @@
 
 #define KEEP_SECONDS (24 * 3600)
 
-struct settings {
+struct view_settings {
 	const char *speedscope;
 	bool full;
 	struct reading_settings reading;
 };
 
 static const struct option_spec options[] = {
-	{ "speedscope", OPTION_STRING(struct settings, speedscope), .value_name = "FOLDER",
+	{ "speedscope", OPTION_STRING(struct view_settings, speedscope), .value_name = "FOLDER",
 	  .completion = COMPLETE_FOLDER, .help = "Where the npm package speedscope is, if it is not found by itself" },
-	{ "full", OPTION_FLAG(struct settings, full), .help = "Keep everything, even if speedscope may not cope" },
+	{ "full", OPTION_FLAG(struct view_settings, full), .help = "Keep everything, even if speedscope may not cope" },
 	{ 0 },
 };
 
@@ -125,9 +125,9 @@ static struct error *write_script(struct query *query, bool full, const char *pa
 	fclose(memory);
 	TRY(error);
 
-	AUTO(output_free) struct output *output = NULL;
-	TRY(output_open(path, &output));
-	FILE *out = output_stream(output);
+	AUTO(atomic_file_free) struct atomic_file *file = NULL;
+	TRY(atomic_file_open(path, &file));
+	FILE *out = atomic_file_stream(file);
 	fputs("\ufeff{\nconst reader = new FileReader();\n"
 	      "reader.onload = () => speedscope.loadFileFromBase64('spperf.speedscope.json', "
 	      "reader.result.split(',')[1]);\nreader.readAsDataURL(new Blob([",
@@ -136,7 +136,7 @@ static struct error *write_script(struct query *query, bool full, const char *pa
 	json_bytes(json, NULL, profile, length - strlen("\n"));
 	json_finish(json);
 	fputs("]));\n}\n", out);
-	return output_commit(output);
+	return atomic_file_commit(file);
 }
 
 /* With all but letters, digits, `-._~` and slashes percent-encoded, a path is safe in a URL and in HTML. */
@@ -158,13 +158,13 @@ static struct error *write_leading_page(const char *path, const char *speedscope
 	/* speedscope decodes the parameter, and then uses it in a URL. */
 	AUTO_FREE char *script_url = encode_path(script);
 	AUTO_FREE char *parameter = encode_path(script_url);
-	AUTO(output_free) struct output *output = NULL;
-	TRY(output_open(path, &output));
-	fprintf(output_stream(output),
+	AUTO(atomic_file_free) struct atomic_file *file = NULL;
+	TRY(atomic_file_open(path, &file));
+	fprintf(atomic_file_stream(file),
 	        "<!doctype html>\n<title>spperf</title>\n"
 	        "<meta http-equiv=\"refresh\" content=\"0; url=file://%s#localProfilePath=%s\">\n",
 	        speedscope_url, parameter);
-	return output_commit(output);
+	return atomic_file_commit(file);
 }
 
 static bool is_set(const char *variable)
@@ -198,7 +198,8 @@ static bool start_browser(char *page)
 
 static struct error *run(struct invocation *invocation)
 {
-	const struct settings *settings = invocation->settings;
+	ignore_file_size_signal();
+	const struct view_settings *settings = invocation->settings;
 	AUTO_READING struct reading reading = { 0 };
 	TRY(reading_open(&reading, &settings->reading, invocation->operands, invocation->operand_count));
 	AUTO_FREE char *speedscope = NULL;
@@ -232,7 +233,7 @@ const struct command view_command = {
 		{ "spperf view --span request --pick slowest", "Look at the slowest request" },
 	},
 	.operands = OPERANDS_RECORDINGS,
-	.groups = { { "Options", options, 0 }, READING_GROUP(struct settings, reading) },
-	.settings_bytes = sizeof(struct settings),
+	.groups = { { "Options", options, 0 }, READING_GROUP(struct view_settings, reading) },
+	.settings_bytes = sizeof(struct view_settings),
 	.run = run,
 };

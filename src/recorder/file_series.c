@@ -7,27 +7,30 @@
 
 #include "base/array.h"
 #include "base/text.h"
-#include "cli/terminal.h"
 
-/* A longer run of digits is a date or a hash, and not a number of ours. */
+/* A name with more digits than this holds a date or a hash, and is not part of a series. */
 #define DIGIT_LIMIT 9
 
 struct file_series {
 	const struct user *user;
+	const struct recorder_listener *listener;
 	char *path;
-	/* What stands before and after the number: "logs/spperf." and ".data". */
+	/* The text before and after the number, such as "logs/spperf." and ".data". */
 	char *prefix;
 	const char *suffix;
 	char *pattern;
-	uint64_t keep;
+	uint64_t keep_count;
 	uint64_t last_number;
 	ARRAY(char *) kept;
 };
 
-struct file_series *file_series_create(const char *path, uint64_t keep, const struct user *user)
+struct file_series *file_series_create(const char *path, uint64_t keep_count, const struct user *user,
+                                       const struct recorder_listener *listener)
 {
 	struct file_series *series = NEW(struct file_series);
-	*series = (struct file_series){ .user = user, .path = copy_string(path), .keep = keep };
+	*series = (struct file_series){
+		.user = user, .listener = listener, .path = copy_string(path), .keep_count = keep_count
+	};
 	const char *name = path_basename(series->path), *dot = strrchr(name, '.');
 	series->suffix = dot && dot != name ? dot : name + strlen(name);
 	series->prefix = format_string("%.*s.", (int)(series->suffix - series->path), series->path);
@@ -48,7 +51,7 @@ void file_series_free(struct file_series *series)
 	free(series);
 }
 
-/* 0 for a name that is not of the series. */
+/* Returns the number in a file name, or 0 if the name does not fit the series. */
 static uint64_t number_of(const struct file_series *series, const char *name)
 {
 	const char *prefix = path_basename(series->prefix);
@@ -71,17 +74,20 @@ static bool is_next_taken(const struct file_series *series)
 	return lstat(path, &status) == 0;
 }
 
-/* It looks each time, as another recorder may write to the same place. A folder need not be readable, or there yet. */
+/*
+ * Runs before every file, because another recorder may be writing to the same directory. The directory may be
+ * unreadable or may not exist yet.
+ */
 static struct error *skip_taken_numbers(void *context)
 {
 	struct file_series *series = context;
-	AUTO_FREE char *folder_path =
+	AUTO_FREE char *directory_path =
 		format_string("%.*s.", (int)(path_basename(series->path) - series->path), series->path);
-	DIR *folder = opendir(folder_path);
-	for (const struct dirent *entry; folder && (entry = readdir(folder));)
+	DIR *directory = opendir(directory_path);
+	for (const struct dirent *entry; directory && (entry = readdir(directory));)
 		series->last_number = MAX(series->last_number, number_of(series, entry->d_name));
-	if (folder)
-		closedir(folder);
+	if (directory)
+		closedir(directory);
 	while (is_next_taken(series))
 		series->last_number++;
 	return NULL;
@@ -94,7 +100,7 @@ static struct error *open_next(struct file_series *series, char **path, struct r
 	return recording_file_open(*path, series->user, out);
 }
 
-static struct error *check_kind(void *context)
+static struct error *check_is_file_name(void *context)
 {
 	const char *path = ((const struct file_series *)context)->path;
 	struct stat status;
@@ -107,13 +113,13 @@ static struct error *check_kind(void *context)
 
 struct error *file_series_check(struct file_series *series)
 {
-	TRY(user_act_as(series->user, check_kind, series));
+	TRY(user_act_as(series->user, check_is_file_name, series));
 	AUTO_FREE char *path = NULL;
 	AUTO(recording_file_free) struct recording_file *trial = NULL;
 	return open_next(series, &path, &trial);
 }
 
-/* A file that was moved away is how people keep one. */
+/* A missing file is not an error: users move a file away in order to keep it. */
 static struct error *delete_oldest(void *context)
 {
 	struct file_series *series = context;
@@ -132,13 +138,13 @@ struct error *file_series_add(struct file_series *series, const struct backlog_p
 	TRY(recording_file_publish(file));
 	series->last_number++;
 	if (!out)
-		TRY(recording_file_finish(file));
+		TRY(recording_file_finish(file, series->listener));
 	arrput(series->kept, copy_string(recording_file_path(file)));
 
-	bool is_over = series->keep && arrlenu(series->kept) > series->keep;
-	struct error *error = is_over ? user_act_as(series->user, delete_oldest, series) : NULL;
+	bool has_too_many = series->keep_count && arrlenu(series->kept) > series->keep_count;
+	struct error *error = has_too_many ? user_act_as(series->user, delete_oldest, series) : NULL;
 	if (error)
-		print_warning("%s", error_message(error));
+		listener_message(series->listener, MESSAGE_WARNING, "%s", error_message(error));
 	error_free(error);
 	if (out)
 		*out = TAKE(file);

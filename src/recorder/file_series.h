@@ -1,6 +1,7 @@
 /*
- * Numbered recordings beside a path: spperf.0001.data, spperf.0002.data and so on for spperf.data. The numbers go on
- * from the highest that is there, and only files of this series are ever deleted. It is not thread-safe.
+ * Writes numbered recordings next to a path: spperf.0001.data, spperf.0002.data and so on for spperf.data. Numbering
+ * continues after the highest number in the directory. A series deletes only files that it wrote itself. Not
+ * thread-safe.
  */
 #pragma once
 
@@ -9,20 +10,27 @@
 
 struct file_series;
 
-/* At most `keep` files are kept, or all for 0. `user` must outlive the series. */
-struct file_series *file_series_create(const char *path, uint64_t keep, const struct user *user);
+/*
+ * The series keeps its newest `keep_count` files, or all of them if that is 0. The listener gets warnings. The user and
+ * the listener must outlive the series.
+ */
+struct file_series *file_series_create(const char *path, uint64_t keep_count, const struct user *user,
+                                       const struct recorder_listener *listener);
 void file_series_free(struct file_series *series);
 DEFINE_CLEANUP(struct file_series *, file_series_free)
 
-/* Proves that files can be written there. It leaves none behind. */
+/* Checks that the next file can be written, without leaving a file behind. */
 struct error *file_series_check(struct file_series *series);
 
-/* Puts the next file in place, holding these parts, and deletes the oldest. Without `out`, it also finishes it. */
+/*
+ * Writes these parts to the next file and publishes it, then deletes the oldest file if there are too many. If `out` is
+ * NULL, the new file is finished too. Otherwise the caller gets it, and must finish and free it.
+ */
 struct error *file_series_add(struct file_series *series, const struct backlog_part *parts, size_t count,
                               struct recording_file **out);
 
-/* An array of the paths of the files that are kept, oldest first. */
+/* The paths of the files that the series has written and not deleted, oldest first. */
 ARRAY(char *const) file_series_paths(const struct file_series *series);
 
-/* Matches every file, for a shell: spperf.*.data. */
+/* A quoted shell pattern that matches every file of the series, such as spperf.*.data. */
 const char *file_series_pattern(const struct file_series *series);

@@ -5,20 +5,19 @@
 #include <sys/syscall.h>
 
 #include "base/clock.h"
+#include "base/notices.h"
 #include "base/shortage.h"
 #include "base/units.h"
-#include "cli/last_resort.h"
-#include "cli/terminal.h"
 #include "system/launch.h"
 #include "system/procfs.h"
 
-/* sudo and timeout can deliver one Ctrl-C twice. Only a signal this much later is a second request. */
+/* sudo and timeout can deliver one Ctrl-C twice, so a signal counts as a second request only after this long. */
 #define REPEAT_GRACE_NS NS_PER_SECOND
 
-/* A block of this size has pages of its own, which the kernel gets back when it is freed. */
-#define OWN_PAGES_BYTES (512 << 10)
+/* malloc maps a block of at least this size separately, and returns its pages to the kernel when it is freed. */
+#define MMAP_THRESHOLD_BYTES (512 << 10)
 
-/* The first entries of `watched`. A descriptor for each target that still runs follows them. */
+/* Indexes into `watched`. From WATCHED_TARGETS on, it has a pidfd for each target that is still running. */
 enum {
 	WATCHED_SIGNALS,
 	WATCHED_EXTRA,
@@ -27,19 +26,25 @@ enum {
 
 struct recorder {
 	const struct recorder_settings *settings;
+	const struct user *user;
+	const struct recorder_listener *listener;
 	struct sink_output output;
+	struct inheritance inheritance;
 	struct capture *capture;
 	struct launch launch;
 	char *target;
 	ARRAY(struct pollfd) watched;
 	bool has_ended;
-	/* When a signal last asked for the end, or 0. */
-	uint64_t asked_ns;
-	/* The signal that had the rest of the names skipped, or 0. */
-	int hurry_signal;
-	/* Guards the two below. Notices wait for the start, so that a failure before it is the only line. */
+	/* When a signal last asked to stop, or 0 if none has. */
+	uint64_t stop_requested_ns;
+	/* The signal that made the recorder skip the remaining symbolization, or 0. */
+	int skipping_signal;
+	/*
+	 * Guards the members below. Notices are held back until recording has started, so that a failure to start is
+	 * the only line that the user sees.
+	 */
 	pthread_mutex_t lock;
-	ARRAY(char *) held_notices;
+	struct notices held_notices;
 	bool is_announced;
 };
 
@@ -50,9 +55,9 @@ static void notify(void *context, const char *text)
 	if (recorder->output.notify)
 		recorder->output.notify(recorder->output.notify_context, text);
 	else if (recorder->is_announced)
-		print_notice("%s", text);
+		listener_message(recorder->listener, MESSAGE_NOTICE, "%s", text);
 	else
-		arrput(recorder->held_notices, copy_string(text));
+		notices_add(&recorder->held_notices, "%s", text);
 }
 
 static char *describe_target(const struct recorder_settings *settings)
@@ -90,7 +95,7 @@ static struct error *watch_process(struct recorder *recorder, uint32_t pid)
 	return NULL;
 }
 
-static struct error *watch_signals(struct recorder *recorder)
+struct error *recorder_block_signals(struct recorder *recorder)
 {
 	sigset_t signals;
 	sigemptyset(&signals);
@@ -101,24 +106,22 @@ static struct error *watch_signals(struct recorder *recorder)
 		sigaddset(&signals, SIGQUIT);
 		sigaddset(&signals, SIGUSR2);
 	}
-	/* Under nohup it stays ignored. */
+	/* Under nohup, SIGHUP is ignored and must stay so. */
 	struct sigaction on_hangup;
 	if (sigaction(SIGHUP, NULL, &on_hangup) == 0 && on_hangup.sa_handler != SIG_IGN)
 		sigaddset(&signals, SIGHUP);
-	watch(recorder, signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC));
-	watch(recorder, -1);
+	recorder->watched[WATCHED_SIGNALS].fd = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
 	/* A closed stderr must not end the recording. */
 	sigaddset(&signals, SIGPIPE);
 	pthread_sigmask(SIG_BLOCK, &signals, NULL);
 	return recorder->watched[WATCHED_SIGNALS].fd < 0 ? error_from_errno("cannot watch for signals") : NULL;
 }
 
-static struct error *attach_to_command(struct recorder *recorder, const struct user *user,
-                                       const struct inheritance *inheritance)
+static struct error *attach_to_command(struct recorder *recorder)
 {
 	ARRAY(char *) variables = capture_launch_variables(recorder->capture);
-	struct error *error =
-		launch_prepare(&recorder->launch, recorder->settings->command, variables, user, inheritance);
+	struct error *error = launch_prepare(&recorder->launch, recorder->settings->command, variables, recorder->user,
+	                                     &recorder->inheritance);
 	strings_free(variables);
 	TRY(error);
 	AUTO_ARRAY(uint32_t) pids = NULL;
@@ -129,16 +132,19 @@ static struct error *attach_to_command(struct recorder *recorder, const struct u
 
 static struct error *prepare_memory(void)
 {
-	/* Left to itself, malloc raises this threshold, and the heap then keeps the tables of former segments. */
-	mallopt(M_MMAP_THRESHOLD, OWN_PAGES_BYTES);
-	/* An arena for each thread takes 64 MiB of address space. */
+	/*
+	 * Unless the threshold is set, malloc raises it over time, and the heap then retains the freed tables of
+	 * earlier segments.
+	 */
+	mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD_BYTES);
+	/* Each malloc arena reserves 64 MiB of address space, which is too much under `ulimit -v`. */
 	struct rlimit address_space;
 	if (getrlimit(RLIMIT_AS, &address_space) == 0 && address_space.rlim_cur != RLIM_INFINITY)
 		mallopt(M_ARENA_MAX, 1);
 	return memory_keep_reserve() ? NULL : error_new("too little memory to record (free some, or raise ulimit -v)");
 }
 
-static struct error *check_memory(void)
+struct error *recorder_check_memory(void)
 {
 	return memory_ran_out()
 	               ? error_new("out of memory, so the recording ended early (free some, raise ulimit -v, or "
@@ -146,50 +152,59 @@ static struct error *check_memory(void)
 	               : NULL;
 }
 
-/* Any of the many steps of attaching can be the one that finds no descriptor. */
-static struct error *explain_shortage(struct error *error)
+/* Adds the remedy for EMFILE in one place, because any step of attaching can run out of file descriptors. */
+static struct error *explain_descriptor_shortage(struct error *error)
 {
 	return error && error_errno(error) == EMFILE ? error_remedy(error, "%s", shortage_remedy(EMFILE)) : error;
 }
 
 struct error *recorder_create(const struct recorder_settings *settings, const struct user *user,
-                              struct sink_output output, struct recorder **out)
+                              struct sink_output output, const struct recorder_listener *listener,
+                              struct recorder **out)
 {
 	AUTO(recorder_free) struct recorder *recorder = NEW(struct recorder);
 	*recorder = (struct recorder){ .settings = settings,
+		                       .user = user,
+		                       .listener = listener,
 		                       .output = output,
 		                       .target = describe_target(settings),
 		                       .lock = PTHREAD_MUTEX_INITIALIZER };
-	struct inheritance inheritance;
-	inheritance_save(&inheritance);
-	/* Each CPU takes a few descriptors, and so does each probed file. */
+	while (arrlen(recorder->watched) < WATCHED_TARGETS)
+		watch(recorder, -1);
+	inheritance_save(&recorder->inheritance);
+	/* The capture needs a few descriptors for each CPU and for each probed file, so it may use up the limit. */
 	descriptors_keep_spares();
 	TRY(prepare_memory());
-	TRY(watch_signals(recorder));
-	FOR_EACH(pid, settings->pids)
-		TRY(watch_process(recorder, *pid));
-
-	output.notify = notify;
-	output.notify_context = recorder;
-	TRY(explain_shortage(capture_create(&settings->capture, &output, &recorder->capture)));
-	TRY(explain_shortage(settings->command ? attach_to_command(recorder, user, &inheritance)
-	                                       : capture_attach(recorder->capture, settings->pids, false)));
-	TRY(check_memory());
 	*out = TAKE(recorder);
 	return NULL;
 }
 
-static struct error *let_pass(struct recorder *recorder, uint64_t delay_ns)
+struct error *recorder_attach(struct recorder *recorder)
 {
-	enum recorder_news news = NEWS_NONE;
-	for (uint64_t now_ns = monotonic_ns(), end_ns = now_ns + delay_ns; now_ns < end_ns && news != NEWS_END;
-	     now_ns = monotonic_ns())
-		TRY(recorder_step(recorder, -1, end_ns - now_ns, &news));
-	if (news != NEWS_END)
+	const struct recorder_settings *settings = recorder->settings;
+	FOR_EACH(pid, settings->pids)
+		TRY(watch_process(recorder, *pid));
+
+	struct sink_output output = recorder->output;
+	output.notify = notify;
+	output.notify_context = recorder;
+	TRY(explain_descriptor_shortage(capture_create(&settings->capture, &output, &recorder->capture)));
+	TRY(explain_descriptor_shortage(settings->command ? attach_to_command(recorder)
+	                                                  : capture_attach(recorder->capture, settings->pids, false)));
+	return recorder_check_memory();
+}
+
+static struct error *await_delay(struct recorder *recorder, uint64_t delay_ns)
+{
+	enum recorder_event event = RECORDER_EVENT_NONE;
+	for (uint64_t now_ns = monotonic_ns(), end_ns = now_ns + delay_ns;
+	     now_ns < end_ns && event != RECORDER_EVENT_END; now_ns = monotonic_ns())
+		TRY(recorder_step(recorder, -1, end_ns - now_ns, &event));
+	if (event != RECORDER_EVENT_END)
 		return NULL;
-	if (!recorder->launch.pid || recorder->asked_ns)
+	if (!recorder->launch.pid || recorder->stop_requested_ns)
 		return error_new("nothing was recorded: the run ended before --delay was over");
-	/* A command that ran to its end always leaves a recording. */
+	/* A command that ran to its end always leaves a recording, even an empty one. */
 	notify(recorder, "the command ended before --delay was over, so the recording is empty");
 	return NULL;
 }
@@ -198,42 +213,43 @@ struct error *recorder_start(struct recorder *recorder, uint64_t delay_ns)
 {
 	if (!delay_ns)
 		TRY(capture_start(recorder->capture, recorder->target));
-	last_resort_set_command(recorder->launch.pid);
-	if (recorder->launch.pid)
+	if (recorder->launch.pid) {
+		LISTENER_CALL(recorder->listener, launching, recorder->launch.pid);
 		TRY(launch_release(&recorder->launch));
+	}
 	if (!delay_ns)
 		return NULL;
-	print_status("Waiting %s before recording", format_duration(delay_ns).text);
-	TRY(let_pass(recorder, delay_ns));
+	listener_message(recorder->listener, MESSAGE_STATUS, "Waiting %s before recording",
+	                 format_duration(delay_ns).text);
+	TRY(await_delay(recorder, delay_ns));
 	return capture_start(recorder->capture, recorder->target);
 }
 
-void recorder_announce(struct recorder *recorder, const char *ending)
+void recorder_announce(struct recorder *recorder, const char *plan)
 {
 	struct totals totals;
 	capture_totals(recorder->capture, &totals);
-	const struct sample_source *first = &totals.session.sources[0];
-	AUTO_FREE char *pace = first->period ? format_string("every %s", format_count(first->period).text)
-	                                     : format_string("at %u Hz", totals.session.frequency_hz);
 	LOCK_SCOPE(&recorder->lock);
-	FOR_EACH(notice, recorder->held_notices)
-		print_notice("%s", *notice);
-	print_line("Recording %s: %s %s%s; %s", totals.session.target, first->name, pace,
-	           totals.session.source_count > 1 ? " and more" : "", ending);
+	FOR_EACH(notice, recorder->held_notices.lines)
+		listener_message(recorder->listener, MESSAGE_NOTICE, "%s", *notice);
+	LISTENER_CALL(recorder->listener, started, &totals.session, plan);
 	recorder->is_announced = true;
 	totals_deinit(&totals);
 }
 
-/* The next signal that has come for us, or 0. */
+/* Reads one pending signal and forwards it to the command. Returns its number, or 0 if there is none to act on. */
 static int take_signal(struct recorder *recorder)
 {
 	struct signalfd_siginfo signal;
 	if (read(recorder->watched[WATCHED_SIGNALS].fd, &signal, sizeof(signal)) != sizeof(signal))
 		return 0;
-	/* We stand in for the command that we launched. What the terminal sends has reached it already. */
+	/*
+	 * A signal sent to spperf is meant for the launched command too. One from the terminal (SI_KERNEL) went to the
+	 * whole process group, so the command already has it.
+	 */
 	if (recorder->launch.pid && signal.ssi_signo != SIGUSR1 && signal.ssi_code != SI_KERNEL)
 		kill(recorder->launch.pid, (int)signal.ssi_signo);
-	/* These are for the command alone: SIGQUIT has a JVM list its threads, for one. */
+	/* SIGQUIT and SIGUSR2 are only forwarded. For example, SIGQUIT makes a JVM list its threads. */
 	return signal.ssi_signo == SIGQUIT || signal.ssi_signo == SIGUSR2 ? 0 : (int)signal.ssi_signo;
 }
 
@@ -249,7 +265,7 @@ static void drop_exited_targets(struct recorder *recorder)
 	}
 }
 
-struct error *recorder_step(struct recorder *recorder, int extra_fd, uint64_t timeout_ns, enum recorder_news *news)
+struct error *recorder_step(struct recorder *recorder, int extra_fd, uint64_t timeout_ns, enum recorder_event *event)
 {
 	recorder->watched[WATCHED_EXTRA].fd = extra_fd;
 	struct error *error = capture_poll(recorder->capture, recorder->watched, arrlenu(recorder->watched),
@@ -259,10 +275,12 @@ struct error *recorder_step(struct recorder *recorder, int extra_fd, uint64_t ti
 	int signal_number = recorder->watched[WATCHED_SIGNALS].revents ? take_signal(recorder) : 0;
 	if (signal_number && signal_number != SIGUSR1) {
 		recorder->has_ended = true;
-		recorder->asked_ns = monotonic_ns();
+		recorder->stop_requested_ns = monotonic_ns();
 	}
-	*news = signal_number == SIGUSR1 ? NEWS_USER_SIGNAL : recorder->has_ended ? NEWS_END : NEWS_NONE;
-	return error ?: check_memory();
+	*event = signal_number == SIGUSR1 ? RECORDER_EVENT_SIGUSR1
+	         : recorder->has_ended    ? RECORDER_EVENT_END
+	                                  : RECORDER_EVENT_NONE;
+	return error ?: recorder_check_memory();
 }
 
 struct capture *recorder_capture(struct recorder *recorder)
@@ -278,72 +296,66 @@ const char *recorder_target(const struct recorder *recorder)
 int recorder_take_repeated_signal(struct recorder *recorder)
 {
 	int signal_number = take_signal(recorder);
-	uint64_t now_ns = monotonic_ns(), before_ns = recorder->asked_ns;
+	uint64_t now_ns = monotonic_ns(), before_ns = recorder->stop_requested_ns;
 	if (!signal_number || signal_number == SIGUSR1 || (before_ns && now_ns - before_ns < REPEAT_GRACE_NS))
 		return 0;
-	recorder->asked_ns = now_ns;
+	recorder->stop_requested_ns = now_ns;
 	return before_ns ? signal_number : 0;
 }
 
-static void hurry(struct recorder *recorder, int signal_number)
+static void stop_waiting_for_symbols(struct recorder *recorder, int signal_number)
 {
-	if (recorder->hurry_signal) {
-		print_warning("gave up waiting for the output: what was not written or sent by now is lost");
-		_exit(128 + signal_number);
+	if (recorder->skipping_signal) {
+		LISTENER_CALL(recorder->listener, give_up, signal_number);
+		return;
 	}
-	recorder->hurry_signal = signal_number;
+	recorder->skipping_signal = signal_number;
 	capture_skip_names(recorder->capture);
 }
 
 struct error *recorder_finish(struct recorder *recorder, struct totals *totals)
 {
-	clear_status();
+	LISTENER_CALL(recorder->listener, stopping);
 	capture_stop(recorder->capture);
 	capture_detach(recorder->capture);
-	struct progress progress = progress_begin("Reading symbols (Ctrl-C again skips the rest)");
 	for (double share; (share = capture_await_output(recorder->capture, 100 * NS_PER_MS)) < 1;) {
-		progress_update(&progress, share);
+		LISTENER_CALL(recorder->listener, symbolizing, share);
 		int signal_number = recorder_take_repeated_signal(recorder);
 		if (signal_number)
-			hurry(recorder, signal_number);
+			stop_waiting_for_symbols(recorder, signal_number);
 	}
-	progress_end(&progress);
+	LISTENER_CALL(recorder->listener, symbolizing, 1);
 	capture_totals(recorder->capture, totals);
 	return capture_output_error(recorder->capture);
 }
 
-static int await_command(struct recorder *recorder)
+int recorder_skipping_signal(const struct recorder *recorder)
 {
+	return recorder->skipping_signal;
+}
+
+int recorder_await_command(struct recorder *recorder)
+{
+	launch_cancel(&recorder->launch);
+	if (!recorder->launch.pid)
+		return EXIT_SUCCESS;
 	ARRAY(struct pollfd) watched = recorder->watched;
-	bool runs = arrlen(watched) > WATCHED_TARGETS && poll(&watched[WATCHED_TARGETS], 1, 100) == 0;
-	if (runs) {
+	bool is_running = arrlen(watched) > WATCHED_TARGETS && poll(&watched[WATCHED_TARGETS], 1, 100) == 0;
+	if (is_running) {
 		capture_free(TAKE(recorder->capture));
-		print_notice("the recording is over, but %s (pid %d) runs on: waiting for its exit (Ctrl-C reaches it)",
-		             recorder->launch.program, recorder->launch.pid);
+		listener_message(
+			recorder->listener, MESSAGE_NOTICE,
+			"the recording is over, but %s (pid %d) runs on: waiting for its exit (Ctrl-C reaches it)",
+			recorder->launch.program, recorder->launch.pid);
 	}
-	while (runs) {
+	while (is_running) {
 		poll(watched, arrlenu(watched), -1);
 		int signal_number = recorder_take_repeated_signal(recorder);
 		if (signal_number)
 			return 128 + signal_number;
-		runs = !watched[WATCHED_TARGETS].revents;
+		is_running = !watched[WATCHED_TARGETS].revents;
 	}
 	return launch_wait(&recorder->launch);
-}
-
-int recorder_conclude(struct recorder *recorder, struct error *error)
-{
-	error = error ?: check_memory();
-	bool has_failed = error != NULL;
-	if (error)
-		print_notice("%s", error_message(error));
-	error_free(error);
-	if (recorder->hurry_signal)
-		_exit(has_failed ? EXIT_FAILURE : 128 + recorder->hurry_signal);
-	launch_cancel(&recorder->launch);
-	int status = recorder->launch.pid ? await_command(recorder) : EXIT_SUCCESS;
-	last_resort_set_command(0);
-	return has_failed ? EXIT_FAILURE : status;
 }
 
 void recorder_free(struct recorder *recorder)
@@ -355,7 +367,7 @@ void recorder_free(struct recorder *recorder)
 	FOR_EACH(entry, recorder->watched)
 		cleanup_fd(&entry->fd);
 	arrfree(recorder->watched);
-	strings_free(recorder->held_notices);
+	notices_clear(&recorder->held_notices);
 	free(recorder->target);
 	free(recorder);
 }

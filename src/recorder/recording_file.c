@@ -9,43 +9,42 @@
 #include "base/clock.h"
 #include "base/shortage.h"
 #include "base/text.h"
-#include "cli/output.h"
-#include "cli/terminal.h"
 #include "recording/layout.h"
 #include "recording/writer.h"
+#include "system/atomic_file.h"
 
 #define COPY_BYTES (256u << 10)
 
 struct recording_file {
 	char *path;
 	const struct user *user;
-	struct output *output;
-	/* Stays open when the output is committed. */
+	struct atomic_file *destination;
+	/* A duplicate of the descriptor of `destination`, which stays open after the commit. */
 	int fd;
-	/* Where an earlier file would be, past any links; NULL for stdout, a device, a FIFO or a link to nothing. */
-	char *earlier_path;
+	/* The path to rename to PATH.old, with links resolved. NULL for stdout, a device, a FIFO or a dangling link. */
+	char *existing_path;
 	bool has_header;
 	bool is_published;
-	/* It is a regular file, and not stdout. Only then do the fields below apply. */
+	/* The destination is a regular file other than stdout. The members below apply only if this is true. */
 	bool has_name;
-	/* Opened by the file's name, so that /proc follows a rename. */
+	/* Opened through the final name, so that its link in /proc/self/fd shows the new name after a rename. */
 	int name_fd;
 	uint64_t written_bytes;
-	/* Another program has truncated it, or appended to it. */
+	/* Another program has truncated the file or appended to it. */
 	bool is_altered;
 };
 
 /*
- * Root may well work in a folder that others can write to, and they could have it replace any file through a link, or
- * hand them the recording through a FIFO.
+ * Sets `existing_path`, and refuses another user's link or FIFO. Root may be working in a directory that others can
+ * write to. With a link they could make root replace any file, and with a FIFO they could read the recording.
  */
-static struct error *find_earlier(struct recording_file *file)
+static struct error *find_existing(struct recording_file *file)
 {
 	struct stat status;
 	if (strcmp(file->path, "-") == 0)
 		return NULL;
 	if (lstat(file->path, &status) != 0 || S_ISREG(status.st_mode)) {
-		file->earlier_path = copy_string(file->path);
+		file->existing_path = copy_string(file->path);
 		return NULL;
 	}
 	if (user_is_stranger(status.st_uid) && (S_ISLNK(status.st_mode) || S_ISFIFO(status.st_mode)))
@@ -53,42 +52,48 @@ static struct error *find_earlier(struct recording_file *file)
 			"will not write %s: it is a %s that user %u made (remove it, or choose another place with -o)",
 			file->path, S_ISLNK(status.st_mode) ? "link" : "FIFO", status.st_uid);
 	if (stat(file->path, &status) == 0 && S_ISREG(status.st_mode))
-		file->earlier_path = realpath(file->path, NULL);
+		file->existing_path = realpath(file->path, NULL);
 	return NULL;
 }
 
-static struct error *open_draft(void *context)
+static struct error *open_temporary(void *context)
 {
 	struct recording_file *file = context;
-	TRY(find_earlier(file));
-	TRY(output_open(file->path, &file->output));
-	FILE *stream = output_stream(file->output);
-	if (is_terminal(stream))
+	TRY(find_existing(file));
+	TRY(atomic_file_open(file->path, &file->destination));
+	FILE *stream = atomic_file_stream(file->destination);
+	if (isatty(fileno(stream)))
 		return error_usage("a recording is not for a terminal (name a file with -o, or use a pipe)");
 	struct stat status;
 	file->fd = fcntl(fileno(stream), F_DUPFD_CLOEXEC, 0);
 	if (file->fd < 0 || fstat(file->fd, &status) != 0)
 		return error_from_errno("cannot write %s", file->path);
-	/* What a launched command prints must not end up in the recording. /dev/null can take both. */
+	/* The output of a launched command must not end up in the recording. With /dev/null that does not matter. */
 	if (stream == stdout && !S_ISCHR(status.st_mode))
 		dup2(STDERR_FILENO, STDOUT_FILENO);
 	if (stream == stdout || !S_ISREG(status.st_mode)) {
-		free(TAKE(file->earlier_path));
+		free(TAKE(file->existing_path));
 		return NULL;
 	}
 	file->has_name = true;
-	/* The draft has taken after the earlier file. Some file systems have no owners or modes to set. */
+	/*
+	 * The temporary file has copied the owner and mode of the existing file, but a recording must be private.
+	 * Failures are ignored, because some file systems have no owners or modes.
+	 */
 	if (!file->user->is_behind_sudo && fchown(file->fd, geteuid(), getegid()) != 0)
 		errno = 0;
 	fchmod(file->fd, S_IRUSR | S_IWUSR);
 	return recording_file_write(file, NULL, 0);
 }
 
-/* Probes may have taken every other descriptor by the time that the next file is due. */
-static struct error *act_on_file(struct recording_file *file, struct error *(*work)(void *context))
+/*
+ * Runs `work` with the user's rights and with the spare file descriptors, because probes may have used up all the
+ * others by the time that a file is due.
+ */
+static struct error *run_as_user(const struct user *user, struct error *(*work)(void *context), void *context)
 {
 	bool has_spares = descriptors_unlock_spares();
-	struct error *error = user_act_as(file->user, work, file);
+	struct error *error = user_act_as(user, work, context);
 	if (has_spares)
 		descriptors_lock_spares();
 	return error;
@@ -98,31 +103,32 @@ struct error *recording_file_open(const char *path, const struct user *user, str
 {
 	AUTO(recording_file_free) struct recording_file *file = NEW(struct recording_file);
 	*file = (struct recording_file){ .path = copy_string(path), .user = user, .fd = -1, .name_fd = -1 };
-	TRY(act_on_file(file, open_draft));
+	TRY(run_as_user(file->user, open_temporary, file));
 	*out = TAKE(file);
 	return NULL;
 }
 
-struct error *recording_file_open_elsewhere(const struct user *user, struct recording_file **out)
+struct error *recording_file_open_fallback(const struct user *user, struct recording_file **out)
 {
-	const char *folder = getenv("TMPDIR");
-	AUTO_FREE char *path = format_string("%s/spperf-%d-%" PRIx64 ".data", folder && *folder ? folder : "/var/tmp",
-	                                     getpid(), monotonic_ns());
+	const char *directory = getenv("TMPDIR");
+	AUTO_FREE char *path =
+		format_string("%s/spperf-%d-%" PRIx64 ".data", directory && *directory ? directory : "/var/tmp",
+	                      getpid(), monotonic_ns());
 	return recording_file_open(path, user, out);
 }
 
-static struct error *replace_earlier(void *context)
+static struct error *replace_existing(void *context)
 {
 	struct recording_file *file = context;
-	const char *earlier = file->earlier_path;
-	AUTO_FREE char *kept = earlier ? format_string("%s.old", earlier) : NULL;
-	bool is_kept = earlier && rename(earlier, kept) == 0;
-	if (earlier && !is_kept && errno != ENOENT)
-		return error_remedy(error_from_errno("cannot keep %s as %s", earlier, kept),
+	const char *existing = file->existing_path;
+	AUTO_FREE char *backup = existing ? format_string("%s.old", existing) : NULL;
+	bool has_backup = existing && rename(existing, backup) == 0;
+	if (existing && !has_backup && errno != ENOENT)
+		return error_remedy(error_from_errno("cannot keep %s as %s", existing, backup),
 		                    "choose another place with -o");
-	struct error *error = output_commit(file->output);
-	if (error && is_kept)
-		rename(kept, earlier);
+	struct error *error = atomic_file_commit(file->destination);
+	if (error && has_backup)
+		rename(backup, existing);
 	if (!error && file->has_name)
 		file->name_fd = open(file->path, O_PATH | O_CLOEXEC);
 	return error;
@@ -130,7 +136,7 @@ static struct error *replace_earlier(void *context)
 
 struct error *recording_file_publish(struct recording_file *file)
 {
-	TRY(act_on_file(file, replace_earlier));
+	TRY(run_as_user(file->user, replace_existing, file));
 	file->is_published = true;
 	return NULL;
 }
@@ -145,7 +151,7 @@ static struct error *explain_write_failure(const struct recording_file *file)
 		file->is_published ? "what was written before still opens; " : "");
 }
 
-/* A later write would hide that the file was truncated, so this comes before each. */
+/* Call this before each write, because a write at our own offset would restore the size of a truncated file. */
 static void check_size(struct recording_file *file)
 {
 	struct stat status;
@@ -190,7 +196,7 @@ static bool is_file_at(const struct recording_file *file, const char *path)
 	       ours.st_ino == found.st_ino;
 }
 
-/* The path that the file was renamed to, as a new string; or NULL if it has no name that will last. */
+/* Returns the path that the file was renamed to, as a new string, or NULL if the file was removed. */
 static char *find_new_name(const struct recording_file *file)
 {
 	AUTO_FREE char *link = format_string("/proc/self/fd/%d", file->name_fd);
@@ -202,7 +208,7 @@ static char *find_new_name(const struct recording_file *file)
 	return strstr(name, ".nfs") == name || strstr(name, ".fuse_hidden") == name ? NULL : copy_string(path);
 }
 
-/* EINVAL: it is a pipe, a device, or on a file system that has nothing to flush. */
+/* fsync() gives EINVAL or EROFS for a pipe, a device, or a file system that has nothing to sync. */
 static struct error *sync_and_close(struct recording_file *file)
 {
 	if ((fsync(file->fd) == 0 || errno == EINVAL || errno == EROFS) &&
@@ -213,7 +219,10 @@ static struct error *sync_and_close(struct recording_file *file)
 		"the file system reported it only at the end, so any part may be missing");
 }
 
-/* Fills and finishes `copy`. The data of a removed file can be read for as long as it is open. */
+/*
+ * Copies the content of `file` into `copy`, then publishes and closes `copy`. A removed file stays readable for as long
+ * as it is open.
+ */
 static struct error *copy_into(const struct recording_file *file, struct recording_file *copy)
 {
 	AUTO_FREE char *link = format_string("/proc/self/fd/%d", file->fd);
@@ -230,39 +239,47 @@ static struct error *copy_into(const struct recording_file *file, struct recordi
 	return sync_and_close(copy);
 }
 
-/* Writes the file anew at a path that is free, or else elsewhere for NULL. */
-static struct error *rescue_to(struct recording_file *file, const char *path)
+/* Writes a copy of the file to `path`, which must not exist, or to the fallback directory if `path` is NULL. */
+static struct error *rescue_to(struct recording_file *file, const char *path, const struct recorder_listener *listener)
 {
 	struct stat status;
 	if (path && lstat(path, &status) == 0)
 		return error_new("%s exists", path);
 	AUTO(recording_file_free) struct recording_file *copy = NULL;
-	TRY(path ? recording_file_open(path, file->user, &copy) : recording_file_open_elsewhere(file->user, &copy));
+	TRY(path ? recording_file_open(path, file->user, &copy) : recording_file_open_fallback(file->user, &copy));
 	TRY(copy_into(file, copy));
-	print_warning("%s was removed or replaced while it was being written, so it was written anew as %s", file->path,
-	              copy->path);
+	listener_message(listener, MESSAGE_WARNING,
+	                 "%s was removed or replaced while it was being written, so it was written anew as %s",
+	                 file->path, copy->path);
 	free(file->path);
 	file->path = TAKE(copy->path);
 	return NULL;
 }
 
-static struct error *rescue(struct recording_file *file)
+static struct error *rescue(struct recording_file *file, const struct recorder_listener *listener)
 {
-	AUTO_FREE char *beside = format_string("%s.rescued", file->path);
-	const char *const paths[] = { file->path, beside, NULL };
+	AUTO_FREE char *rescued_path = format_string("%s.rescued", file->path);
+	const char *const paths[] = { file->path, rescued_path, NULL };
 	struct error *error = NULL;
 	for (size_t i = 0; i < COUNT_OF(paths); i++) {
 		error_free(error);
-		error = rescue_to(file, paths[i]);
+		error = rescue_to(file, paths[i], listener);
 		if (!error)
 			return NULL;
 	}
 	return error_prefix(error, "%s was removed or replaced while it was being written, and is lost", file->path);
 }
 
+struct finish_arguments {
+	struct recording_file *file;
+	const struct recorder_listener *listener;
+};
+
 static struct error *finish_named(void *context)
 {
-	struct recording_file *file = context;
+	const struct finish_arguments *arguments = context;
+	struct recording_file *file = arguments->file;
+	const struct recorder_listener *listener = arguments->listener;
 	check_size(file);
 	if (file->is_altered)
 		return error_new("another program changed %s while it was being written, so a part of the recording is "
@@ -271,21 +288,25 @@ static struct error *finish_named(void *context)
 	if (!is_file_at(file, file->path)) {
 		char *new_path = find_new_name(file);
 		if (!new_path)
-			return rescue(file);
-		print_warning("%s was renamed to %s while it was being written", file->path, new_path);
+			return rescue(file, listener);
+		listener_message(listener, MESSAGE_WARNING, "%s was renamed to %s while it was being written",
+		                 file->path, new_path);
 		free(file->path);
 		file->path = new_path;
 	}
 	return sync_and_close(file);
 }
 
-struct error *recording_file_finish(struct recording_file *file)
+struct error *recording_file_finish(struct recording_file *file, const struct recorder_listener *listener)
 {
-	struct error *error = file->has_name ? act_on_file(file, finish_named) : sync_and_close(file);
-	/* The reader of a pipe is not to wait for a command that runs on. */
+	struct finish_arguments arguments = { file, listener };
+	struct error *error = file->has_name ? run_as_user(file->user, finish_named, &arguments) : sync_and_close(file);
+	/*
+	 * Close now, so that the reader of a pipe does not have to wait for a launched command that is still running.
+	 */
 	cleanup_fd(&file->fd);
 	cleanup_fd(&file->name_fd);
-	output_free(TAKE(file->output));
+	atomic_file_free(TAKE(file->destination));
 	return error;
 }
 
@@ -300,9 +321,8 @@ void recording_file_free(struct recording_file *file)
 		return;
 	cleanup_fd(&file->fd);
 	cleanup_fd(&file->name_fd);
-	if (file->output)
-		output_free(file->output);
-	free(file->earlier_path);
+	atomic_file_free(file->destination);
+	free(file->existing_path);
 	free(file->path);
 	free(file);
 }

@@ -1,38 +1,49 @@
-/* A recording on its way to the disk. It is private to the user who ran sudo, and is written with their rights. */
+/*
+ * Writes one recording to a file, a pipe or stdout. Under sudo, the file is written with the rights of the user who ran
+ * sudo, and only that user can read it. The order of calls is open, publish, finish; writes may come before or after
+ * publishing.
+ */
 #pragma once
 
 #include <stdint.h>
 
 #include "base/cleanup.h"
+#include "recorder/listener.h"
 #include "recording/backlog.h"
 #include "system/user.h"
 
 struct recording_file;
 
 /*
- * Proves that `path` can be written, and leaves alone what is there. If it is stdout, all else that is printed there
- * goes to stderr from now on. `user` must outlive the file.
+ * Opens a temporary file for `path`, which proves that the path can be written. An existing file stays untouched until
+ * recording_file_publish(). If the path is stdout, anything else that is printed there goes to stderr from now on.
+ * `user` must outlive the file.
  */
 struct error *recording_file_open(const char *path, const struct user *user, struct recording_file **out);
 
-/* Puts the file in place, with what it holds so far. An earlier one is kept as PATH.old. */
+/* Opens a file with a unique name in $TMPDIR or /var/tmp, for a recording that cannot be written to its own path. */
+struct error *recording_file_open_fallback(const struct user *user, struct recording_file **out);
+
+/* Gives the file its name, with what has been written so far. An existing file is renamed to PATH.old. */
 struct error *recording_file_publish(struct recording_file *file);
 
-/* Appends bytes of segments. Once it returns, they survive our death. */
+/*
+ * Each appends bytes of segments, after the file header if that is not written yet. Nothing is buffered, so in a
+ * published file the bytes survive even if spperf is killed.
+ */
 struct error *recording_file_write(struct recording_file *file, const uint8_t *bytes, size_t size_bytes);
 struct error *recording_file_write_parts(struct recording_file *file, const struct backlog_part *parts, size_t count);
 
 /*
- * Ends a published file: flushes it to the disk, closes it, and checks that it is whole and has a name. One that was
- * renamed is followed, and one that was removed or replaced is written anew, at its path if that is free. It warns of
- * both. After success, and only then, the user may be told that recording_file_path() was written.
+ * Syncs and closes a published file, and checks that no other program has changed it. If the file was renamed
+ * meanwhile, its new path is adopted. If it was removed or replaced, it is written again, at its own path if that is
+ * free. The listener gets a warning in both cases. Tell the user that the file was written only if this succeeds.
  */
-struct error *recording_file_finish(struct recording_file *file);
+struct error *recording_file_finish(struct recording_file *file, const struct recorder_listener *listener);
+
+/* The file's path, which recording_file_finish() may change. */
 const char *recording_file_path(const struct recording_file *file);
 
-/* For a recording that cannot go where it should: opens a file with a new name in $TMPDIR or /var/tmp. */
-struct error *recording_file_open_elsewhere(const struct user *user, struct recording_file **out);
-
-/* A file that was not published is discarded. */
+/* Discards the file if it was not published. */
 void recording_file_free(struct recording_file *file);
 DEFINE_CLEANUP(struct recording_file *, recording_file_free)

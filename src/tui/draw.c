@@ -1,4 +1,6 @@
-/* Lays out the board. All its text is printable, and curses is given characters, never bytes or formats. */
+/* Lays out the view. All its text is printable, and curses is given characters, never bytes or formats. */
+#include "tui/draw.h"
+
 #include <curses.h>
 #include <string.h>
 #include <unistr.h>
@@ -7,7 +9,6 @@
 #include "recording/reader.h"
 #include "report/losses.h"
 #include "report/wording.h"
-#include "tui/screen.h"
 
 #define HEAD_LINES 2
 #define FOOT_LINES 2
@@ -72,19 +73,19 @@ static void fill_line(int y, attr_t style)
 	mvhline(y, 0, ' ' | style, COLS);
 }
 
-static void draw_title(const struct board *board)
+static void draw_title(const struct view_state *view)
 {
-	const char *state = board->is_paused ? " PAUSED " : "";
+	const char *state = view->is_paused ? " PAUSED " : "";
 	fill_line(0, A_REVERSE);
 	int x = put(0, 1, COLS, A_REVERSE | A_BOLD, "spperf top");
-	put(0, x + 2, COLS - width_of(state), A_REVERSE, board->target);
+	put(0, x + 2, COLS - width_of(state), A_REVERSE, view->target);
 	put_before(0, COLS, A_REVERSE | ALERT, state);
 }
 
-static char *describe_amount(const struct snapshot *snapshot, uint64_t length_ns)
+static char *describe_amount(const struct top_window *window, uint64_t length_ns)
 {
-	const struct profile *profile = query_profile(snapshot->query);
-	double weight = snapshot->functions->total[FIGURE_WEIGHT];
+	const struct profile *profile = query_profile(window->query);
+	double weight = window->functions->total[FIGURE_WEIGHT];
 	if (profile->kind == PROFILE_CPU)
 		return format_string("%s samples, %.0f%% CPU",
 		                     format_count(profile_units(profile, round_weight(weight))).text,
@@ -93,27 +94,27 @@ static char *describe_amount(const struct snapshot *snapshot, uint64_t length_ns
 	                     profile->measure == MEASURE_NANOSECONDS ? " time" : "");
 }
 
-static void draw_summary(const struct snapshot *snapshot)
+static void draw_summary(const struct top_window *window)
 {
-	if (!snapshot || !snapshot->recording)
+	if (!window || !window->recording)
 		return;
-	const struct session *session = recording_session(snapshot->recording);
+	const struct session *session = recording_session(window->recording);
 	uint64_t length_ns = session->end_ns - session->start_ns, lost = 0;
 	for (size_t kind = 0; kind < LOSS_KIND_END; kind++)
 		lost += session->losses[kind];
-	AUTO_FREE char *amount = snapshot->error ? copy_string("nothing") : describe_amount(snapshot, length_ns);
+	AUTO_FREE char *amount = window->error ? copy_string("nothing") : describe_amount(window, length_ns);
 	AUTO_FREE char *summary = format_string("Last %s: %s", format_duration(length_ns).text, amount);
 	AUTO_FREE char *losses = summarize_losses(session);
 	int end = COLS - (lost || COLS >= LEAST_WIDTH_FOR_BARS ? width_of(losses) + 2 : 0);
 	int x = put(1, 1, end, A_NORMAL, summary);
-	if (snapshot->focus.span)
-		put(1, put(1, x, end, A_NORMAL, " inside "), end, ALERT, snapshot->focus.span);
+	if (window->filter.span)
+		put(1, put(1, x, end, A_NORMAL, " inside "), end, ALERT, window->filter.span);
 	put(1, end + 1, COLS, lost ? COLOR_PAIR(COLOR_RED) | A_BOLD : A_DIM, losses);
 }
 
 static bool is_shown(const struct pane *pane, size_t column)
 {
-	return COLS >= pane->columns[column].least_screen_width || column == pane->sort_column;
+	return COLS >= pane->columns[column].min_screen_width || column == pane->sort_column;
 }
 
 static const char *sort_mark(const struct pane *pane, size_t column)
@@ -122,16 +123,16 @@ static const char *sort_mark(const struct pane *pane, size_t column)
 }
 
 /* Where a pane's bars, names and details begin. */
-struct margins {
+struct pane_margins {
 	int bar;
 	int name;
 	/* 0 if they follow the names. */
 	int detail;
 };
 
-static struct margins margins_of(const struct pane *pane, enum pane_number number)
+static struct pane_margins margins_of(const struct pane *pane, enum pane_number number)
 {
-	struct margins margins = { .bar = 2 };
+	struct pane_margins margins = { .bar = 2 };
 	for (size_t column = 0; column < pane->column_count; column++)
 		margins.bar += is_shown(pane, column) ? pane->columns[column].width : 0;
 	bool has_bars = number == PANE_FUNCTIONS && COLS >= LEAST_WIDTH_FOR_BARS;
@@ -141,7 +142,7 @@ static struct margins margins_of(const struct pane *pane, enum pane_number numbe
 	return margins;
 }
 
-static void draw_titles(int y, const struct pane *pane, struct margins margins, const char *title, attr_t style)
+static void draw_titles(int y, const struct pane *pane, struct pane_margins margins, const char *title, attr_t style)
 {
 	fill_line(y, style);
 	int x = 0;
@@ -163,7 +164,8 @@ static void draw_bar(int y, int x, double share, attr_t style)
 		put(y, x, COLS, style, is_unicode() ? eighths[MIN(left, 8)] : left >= 4 ? "|" : "");
 }
 
-static void draw_row(int y, const struct pane *pane, const struct pane_row *row, struct margins margins, attr_t style)
+static void draw_row(int y, const struct pane *pane, const struct pane_row *row, struct pane_margins margins,
+                     attr_t style)
 {
 	fill_line(y, style);
 	int x = 0;
@@ -177,29 +179,29 @@ static void draw_row(int y, const struct pane *pane, const struct pane_row *row,
 		put(y, margins.detail ?: x, COLS, style & A_REVERSE ? style : A_DIM, row->detail);
 }
 
-static char *title_of(const struct board *board, enum pane_number number)
+static char *title_of(const struct view_state *view, enum pane_number number)
 {
-	const struct pane *pane = &board->panes[number];
+	const struct pane *pane = &view->panes[number];
 	AUTO_FREE char *place = arrlenu(pane->rows) > pane->shown_count
 	                                ? format_string(" (%zu of %td)", pane->cursor + 1, arrlen(pane->rows))
 	                                : copy_string("");
 	if (number == PANE_CALLERS)
-		return format_string("Callers of %s%s", pane_current(&board->panes[PANE_FUNCTIONS]), place);
-	if (number == PANE_FUNCTIONS && board->filter[0])
-		return format_string("Function with '%s'%s", board->filter, place);
+		return format_string("Callers of %s%s", pane_current(&view->panes[PANE_FUNCTIONS]), place);
+	if (number == PANE_FUNCTIONS && view->name_filter[0])
+		return format_string("Function with '%s'%s", view->name_filter, place);
 	return format_string("%s%s", number == PANE_SPANS ? "Span" : "Function", place);
 }
 
-static const char *excuse_of(const struct board *board, enum pane_number number)
+static const char *excuse_of(const struct view_state *view, enum pane_number number)
 {
 	if (number == PANE_CALLERS)
 		return "None: stacks begin here";
-	if (!board->snapshot)
+	if (!view->window)
 		return "Collecting the first samples...";
-	if (board->snapshot->error)
-		return board->snapshot->focus.span ? "No such span is in the window (Esc shows everything)"
-		                                   : error_message(board->snapshot->error);
-	return board->filter[0] ? "No function has that in its name (Esc shows all)" : "No samples in the window";
+	if (view->window->error)
+		return view->window->filter.span ? "No such span is in the window (Esc shows everything)"
+		                                 : error_message(view->window->error);
+	return view->name_filter[0] ? "No function has that in its name (Esc shows all)" : "No samples in the window";
 }
 
 static void scroll_to_cursor(struct pane *pane, size_t shown_count)
@@ -211,16 +213,16 @@ static void scroll_to_cursor(struct pane *pane, size_t shown_count)
 		pane->first_shown = pane->cursor + 1 - shown_count;
 }
 
-static void draw_pane(struct board *board, enum pane_number number, int y, int row_count)
+static void draw_pane(struct view_state *view, enum pane_number number, int y, int row_count)
 {
-	struct pane *pane = &board->panes[number];
-	bool is_active = board->active == number;
-	struct margins margins = margins_of(pane, number);
+	struct pane *pane = &view->panes[number];
+	bool is_active = view->active == number;
+	struct pane_margins margins = margins_of(pane, number);
 	scroll_to_cursor(pane, (size_t)row_count);
-	AUTO_FREE char *title = title_of(board, number);
+	AUTO_FREE char *title = title_of(view, number);
 	draw_titles(y++, pane, margins, title, is_active ? TITLE | A_UNDERLINE : A_UNDERLINE);
 	if (!arrlen(pane->rows))
-		put(y, 2, COLS, A_DIM, excuse_of(board, number));
+		put(y, 2, COLS, A_DIM, excuse_of(view, number));
 	attr_t cursor_style = is_active ? A_REVERSE : number == PANE_FUNCTIONS ? A_BOLD : A_NORMAL;
 	for (size_t i = pane->first_shown; i < MIN(arrlenu(pane->rows), pane->first_shown + pane->shown_count); i++)
 		draw_row(y++, pane, &pane->rows[i], margins, i == pane->cursor ? cursor_style : A_NORMAL);
@@ -228,25 +230,25 @@ static void draw_pane(struct board *board, enum pane_number number, int y, int r
 
 /* A pane has its titles and its rows, after a blank line on a tall screen. Where all do not fit, only the active one is
  * shown. */
-static void draw_panes(struct board *board)
+static void draw_panes(struct view_state *view)
 {
 	int room = LINES - HEAD_LINES - FOOT_LINES, rows[PANE_END] = { 0 };
 	int gap = LINES >= LEAST_HEIGHT_FOR_GAPS;
-	if (arrlen(board->panes[PANE_FUNCTIONS].rows))
+	if (arrlen(view->panes[PANE_FUNCTIONS].rows))
 		rows[PANE_CALLERS] = MAX(MIN(room / 6, 8), 1);
-	rows[PANE_SPANS] = (int)MIN(arrlen(board->panes[PANE_SPANS].rows), MAX(room / 5, 1));
+	rows[PANE_SPANS] = (int)MIN(arrlen(view->panes[PANE_SPANS].rows), MAX(room / 5, 1));
 	rows[PANE_FUNCTIONS] = room - 1 - gap;
 	for (enum pane_number number = PANE_CALLERS; number < PANE_END; number++)
 		rows[PANE_FUNCTIONS] -= rows[number] ? rows[number] + 1 + gap : 0;
 	if (rows[PANE_FUNCTIONS] < 3) {
-		draw_pane(board, board->active, HEAD_LINES, MAX(room - 1, 1));
+		draw_pane(view, view->active, HEAD_LINES, MAX(room - 1, 1));
 		return;
 	}
 	int y = HEAD_LINES;
 	for (enum pane_number number = 0; number < PANE_END; number++) {
 		if (!rows[number])
 			continue;
-		draw_pane(board, number, y + gap, rows[number]);
+		draw_pane(view, number, y + gap, rows[number]);
 		y += rows[number] + 1 + gap;
 	}
 }
@@ -254,24 +256,24 @@ static void draw_panes(struct board *board)
 static void draw_help(void)
 {
 	int y = HEAD_LINES + 1;
-	for (const struct key_help *help = key_helps; help->keys && y < LINES - FOOT_LINES; help++, y++) {
+	for (const struct key_binding *help = key_bindings; help->keys && y < LINES - FOOT_LINES; help++, y++) {
 		put_before(y, 9, TITLE, help->keys);
 		put(y, 11, COLS, A_NORMAL, help->meaning);
 	}
 }
 
-static void draw_foot(const struct board *board)
+static void draw_foot(const struct view_state *view)
 {
 	int y = LINES - 1, x = 1;
-	if (board->message)
-		put(y - 1, x, COLS, ALERT, board->message);
-	if (board->shows_help) {
+	if (view->message)
+		put(y - 1, x, COLS, ALERT, view->message);
+	if (view->shows_help) {
 		put(y, x, COLS, A_NORMAL, "Any key goes back");
-	} else if (board->is_typing) {
-		x = put(y, put(y, x, COLS, TITLE, "Filter: "), COLS, A_NORMAL, board->filter);
+	} else if (view->is_typing) {
+		x = put(y, put(y, x, COLS, TITLE, "Filter: "), COLS, A_NORMAL, view->name_filter);
 		put(y, put(y, x, COLS, A_REVERSE, " ") + 2, COLS, A_DIM, "Enter keeps it, Esc drops it");
 	} else {
-		for (const struct key_help *help = key_helps; help->word; help++) {
+		for (const struct key_binding *help = key_bindings; help->word; help++) {
 			if (x + width_of(help->keys) + 1 + width_of(help->word) > COLS)
 				break;
 			x = put(y, put(y, x, COLS, TITLE, help->keys) + 1, COLS, A_NORMAL, help->word) + 2;
@@ -279,16 +281,16 @@ static void draw_foot(const struct board *board)
 	}
 }
 
-void screen_draw(struct board *board)
+void draw_view(struct view_state *view)
 {
 	erase();
-	draw_title(board);
-	draw_summary(board->snapshot);
-	if (board->shows_help)
+	draw_title(view);
+	draw_summary(view->window);
+	if (view->shows_help)
 		draw_help();
 	else
-		draw_panes(board);
+		draw_panes(view);
 	if (LINES >= HEAD_LINES + 2 + FOOT_LINES)
-		draw_foot(board);
+		draw_foot(view);
 	refresh();
 }

@@ -28,7 +28,7 @@ void pane_deinit(struct pane *pane)
 {
 	clear_rows(pane);
 	arrfree(pane->rows);
-	free(pane->chosen);
+	free(pane->selected_name);
 }
 
 static void begin_rows(struct pane *pane, const struct pane_column *columns, size_t column_count)
@@ -54,7 +54,7 @@ static void end_rows(struct pane *pane)
 	if (pane->rows)
 		qsort_r(pane->rows, arrlenu(pane->rows), sizeof(*pane->rows), compare_rows, pane);
 	FOR_EACH(row, pane->rows)
-		if (pane->chosen && strcmp(row->name, pane->chosen) == 0)
+		if (pane->selected_name && strcmp(row->name, pane->selected_name) == 0)
 			pane->cursor = (size_t)(row - pane->rows);
 }
 
@@ -64,19 +64,19 @@ static const char *module_name(const struct catalog *catalog, frame_id frame)
 	return path_basename(catalog_string(catalog, catalog_module(catalog, module)->path));
 }
 
-void pane_list_functions(struct pane *pane, const struct snapshot *snapshot, const char *filter)
+void pane_list_functions(struct pane *pane, const struct top_window *window, const char *name_filter)
 {
 	begin_rows(pane, function_columns, COUNT_OF(function_columns));
-	if (!snapshot || snapshot->error)
+	if (!window || window->error)
 		return;
-	double whole = snapshot->functions->total[FIGURE_WEIGHT];
-	FOR_EACH(function, snapshot->functions->rows) {
+	double whole = window->functions->total[FIGURE_WEIGHT];
+	FOR_EACH(function, window->functions->rows) {
 		double self = function->self[FIGURE_WEIGHT], total = function->total[FIGURE_WEIGHT];
-		if (total <= 0 || !strcasestr(function->name, filter))
+		if (total <= 0 || !strcasestr(function->name, name_filter))
 			continue;
 		struct pane_row row = {
 			.name = function->name,
-			.detail = copy_string(module_name(query_catalog(snapshot->query), function->frame)),
+			.detail = copy_string(module_name(query_catalog(window->query), function->frame)),
 			.share = (pane->sort_column == 1 ? total : self) / whole,
 			.values = { self, total },
 			.cells = { format_share(self, whole), format_share(total, whole) },
@@ -106,14 +106,14 @@ static char *describe_chain(const struct call_tree *callers, const struct catalo
 	return text;
 }
 
-void pane_list_callers(struct pane *pane, const struct snapshot *snapshot, const char *function)
+void pane_list_callers(struct pane *pane, const struct top_window *window, const char *function)
 {
 	begin_rows(pane, caller_columns, COUNT_OF(caller_columns));
 	if (!function)
 		return;
-	struct catalog *catalog = recording_catalog(snapshot->recording);
+	struct catalog *catalog = recording_catalog(window->recording);
 	AUTO(call_tree_free)
-	struct call_tree *callers = neighbours_callers(snapshot->tree, catalog, catalog_add_string(catalog, function));
+	struct call_tree *callers = neighbours_callers(window->tree, catalog, catalog_add_string(catalog, function));
 	const struct call_node *root = call_tree_node(callers, CALL_TREE_ROOT);
 	uint32_t next = root->first_child ? call_tree_node(callers, root->first_child)->first_child : 0;
 	for (const struct call_node *caller; next; next = caller->next_sibling) {
@@ -124,7 +124,7 @@ void pane_list_callers(struct pane *pane, const struct snapshot *snapshot, const
 			.detail = describe_chain(callers, catalog, caller),
 			.values = { weight, weight },
 			.cells = { format_share(weight, (double)root->total),
-			           format_amount(query_profile(snapshot->query)->measure, weight) },
+			           format_amount(query_profile(window->query)->measure, weight) },
 		};
 		arrput(pane->rows, row);
 	}
@@ -137,12 +137,12 @@ static void set_length(struct pane_row *row, size_t column, const struct span_ro
 	row->cells[column] = span->lengths.count ? format_duration(length_ns) : (struct quantity){ "-" };
 }
 
-void pane_list_spans(struct pane *pane, const struct snapshot *snapshot)
+void pane_list_spans(struct pane *pane, const struct top_window *window)
 {
 	begin_rows(pane, span_columns, COUNT_OF(span_columns));
-	if (!snapshot || !snapshot->spans)
+	if (!window || !window->spans)
 		return;
-	FOR_EACH(span, snapshot->spans->rows) {
+	FOR_EACH(span, window->spans->rows) {
 		struct pane_row row = { .name = span->name,
 			                .values = { (double)span->total_ns, (double)span->count },
 			                .cells = { format_duration(span->total_ns), format_count(span->count) } };
@@ -162,17 +162,17 @@ const char *pane_current(const struct pane *pane)
 void pane_move(struct pane *pane, ptrdiff_t rows)
 {
 	pane->cursor = (size_t)MAX(MIN((ptrdiff_t)pane->cursor + rows, arrlen(pane->rows) - 1), 0);
-	pane_choose(pane, pane_current(pane));
+	pane_select(pane, pane_current(pane));
 }
 
-void pane_choose(struct pane *pane, const char *name)
+void pane_select(struct pane *pane, const char *name)
 {
-	free(pane->chosen);
-	pane->chosen = copy_string(name);
+	free(pane->selected_name);
+	pane->selected_name = copy_string(name);
 }
 
 void pane_sort_by_next(struct pane *pane)
 {
 	pane->sort_column = (pane->sort_column + 1) % (pane->column_count + 1);
-	pane_choose(pane, NULL);
+	pane_select(pane, NULL);
 }

@@ -20,11 +20,11 @@ struct pane_column {
 	const char *title;
 	int width;
 	/* On a narrower screen it is left out, unless the rows are sorted by it. */
-	int least_screen_width;
+	int min_screen_width;
 };
 
 struct pane_row {
-	/* It belongs to the snapshot. */
+	/* It belongs to the window. */
 	const char *name;
 	/* A function's module, or who calls a caller most; or NULL. */
 	char *detail;
@@ -44,7 +44,7 @@ struct pane {
 	ARRAY(struct pane_row) rows;
 	size_t cursor;
 	/* The name that the cursor follows as the rows change. Until it has been moved, it stays on the first row. */
-	char *chosen;
+	char *selected_name;
 	/* For whoever draws it: the first row on the screen, and how many there is room for. */
 	size_t first_shown;
 	size_t shown_count;
@@ -52,10 +52,10 @@ struct pane {
 
 void pane_deinit(struct pane *pane);
 
-/* Each replaces the rows. The snapshot may be NULL, and must outlive them. `filter` is a part of the names wanted. */
-void pane_list_functions(struct pane *pane, const struct snapshot *snapshot, const char *filter);
-void pane_list_callers(struct pane *pane, const struct snapshot *snapshot, const char *function);
-void pane_list_spans(struct pane *pane, const struct snapshot *snapshot);
+/* Each replaces the rows. The window may be NULL, and must outlive them. `filter` is a part of the names wanted. */
+void pane_list_functions(struct pane *pane, const struct top_window *window, const char *name_filter);
+void pane_list_callers(struct pane *pane, const struct top_window *window, const char *function);
+void pane_list_spans(struct pane *pane, const struct top_window *window);
 
 /* The name under the cursor, or NULL if there are no rows. */
 const char *pane_current(const struct pane *pane);
@@ -64,5 +64,5 @@ const char *pane_current(const struct pane *pane);
 void pane_move(struct pane *pane, ptrdiff_t rows);
 
 /* Each takes effect when the rows are next listed. With NULL, the cursor goes back to the first row. */
-void pane_choose(struct pane *pane, const char *name);
+void pane_select(struct pane *pane, const char *name);
 void pane_sort_by_next(struct pane *pane);

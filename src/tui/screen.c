@@ -7,6 +7,7 @@
 #include <string.h>
 #include <termios.h>
 
+#include "base/cleanup.h"
 #include "base/memory.h"
 
 /* How long the rest of a key's sequence is waited for, after its escape. */
@@ -41,7 +42,7 @@ static bool kills_by_default(int signal_number)
 	return true;
 }
 
-static void catch_fatal_signals(void)
+void screen_restore_on_fatal_signals(void)
 {
 	struct sigaction ours = { .sa_handler = restore_and_die, .sa_flags = SA_RESETHAND }, present;
 	for (int number = 1; number <= SIGRTMAX; number++)
@@ -74,7 +75,6 @@ struct error *screen_open(void)
 	if (tcgetattr(STDIN_FILENO, &terminal.modes) != 0 || !isatty(STDOUT_FILENO))
 		return error_new("top needs a terminal (in a script, use spperf record -d 5s and spperf report)");
 	setlocale(LC_CTYPE, "");
-	catch_fatal_signals();
 	/* These would pin the size. */
 	unsetenv("LINES");
 	unsetenv("COLUMNS");
@@ -107,7 +107,7 @@ void screen_close(void)
 	delscreen(TAKE(terminal.screen));
 }
 
-bool screen_read_key(struct key *key)
+bool screen_read_key(struct key_press *key)
 {
 	int kind = get_wch(&key->code);
 	key->is_special = kind == KEY_CODE_YES;

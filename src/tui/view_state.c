@@ -12,7 +12,7 @@
 #define ESCAPE 033
 #define DELETE 0177
 
-const struct key_help key_helps[] = {
+const struct key_binding key_bindings[] = {
 	{ "q", "quit", "Quit" },
 	{ "?", "help", "Show this help" },
 	{ "p", "pause", "Pause, or go on; so does Space. Recording never pauses" },
@@ -27,37 +27,37 @@ const struct key_help key_helps[] = {
 	{ 0 },
 };
 
-void board_deinit(struct board *board)
+void view_state_deinit(struct view_state *view)
 {
 	for (size_t i = 0; i < PANE_END; i++)
-		pane_deinit(&board->panes[i]);
-	snapshot_free(board->snapshot);
-	focus_deinit(&board->focus);
-	free(board->message);
+		pane_deinit(&view->panes[i]);
+	top_window_free(view->window);
+	top_filter_deinit(&view->filter);
+	free(view->message);
 }
 
-static void list_rows(struct board *board)
+static void list_rows(struct view_state *view)
 {
-	struct pane *panes = board->panes;
-	pane_list_functions(&panes[PANE_FUNCTIONS], board->snapshot, board->filter);
-	pane_list_callers(&panes[PANE_CALLERS], board->snapshot, pane_current(&panes[PANE_FUNCTIONS]));
-	pane_list_spans(&panes[PANE_SPANS], board->snapshot);
-	if (!arrlen(panes[board->active].rows))
-		board->active = PANE_FUNCTIONS;
+	struct pane *panes = view->panes;
+	pane_list_functions(&panes[PANE_FUNCTIONS], view->window, view->name_filter);
+	pane_list_callers(&panes[PANE_CALLERS], view->window, pane_current(&panes[PANE_FUNCTIONS]));
+	pane_list_spans(&panes[PANE_SPANS], view->window);
+	if (!arrlen(panes[view->active].rows))
+		view->active = PANE_FUNCTIONS;
 }
 
-void board_show(struct board *board, struct snapshot *snapshot)
+void view_state_set_window(struct view_state *view, struct top_window *window)
 {
-	snapshot_free(board->snapshot);
-	board->snapshot = snapshot;
-	list_rows(board);
+	top_window_free(view->window);
+	view->window = window;
+	list_rows(view);
 }
 
-void board_say(struct board *board, const char *format, ...)
+void view_state_set_message(struct view_state *view, const char *format, ...)
 {
 	AUTO_FREE char *text = FORMAT_ARGUMENTS(format);
-	free(board->message);
-	board->message = text_printable(text, strlen(text));
+	free(view->message);
+	view->message = text_printable(text, strlen(text));
 }
 
 static void set_text(char **field, const char *text)
@@ -66,18 +66,18 @@ static void set_text(char **field, const char *text)
 	*field = copy_string(text);
 }
 
-static void type_filter(struct board *board, wint_t character)
+static void type_filter(struct view_state *view, wint_t character)
 {
-	uint8_t *filter = (uint8_t *)board->filter;
-	size_t length = strlen(board->filter);
+	uint8_t *filter = (uint8_t *)view->name_filter;
+	size_t length = strlen(view->name_filter);
 	ucs4_t last;
 	if (character == '\n' || character == ESCAPE) {
-		board->is_typing = false;
+		view->is_typing = false;
 		length = character == ESCAPE ? 0 : length;
 	} else if (character == DELETE || character == '\b') {
 		length = length ? (size_t)(u8_prev(&last, filter + length, filter) - filter) : 0;
 	} else if (iswprint(character)) {
-		int added = u8_uctomb(filter + length, character, (ptrdiff_t)(sizeof(board->filter) - 1 - length));
+		int added = u8_uctomb(filter + length, character, (ptrdiff_t)(sizeof(view->name_filter) - 1 - length));
 		length += (size_t)MAX(added, 0);
 	}
 	filter[length] = '\0';
@@ -100,98 +100,99 @@ static ARRAY(const char *) list_profiles(const struct session *session)
 	return names;
 }
 
-static enum wish measure_next(struct board *board)
+static enum key_action measure_next(struct view_state *view)
 {
-	if (!board->snapshot || !board->snapshot->query)
-		return WISH_NOTHING;
-	AUTO_ARRAY(const char *) names = list_profiles(query_session(board->snapshot->query));
+	if (!view->window || !view->window->query)
+		return ACTION_NONE;
+	AUTO_ARRAY(const char *) names = list_profiles(query_session(view->window->query));
 	if (arrlen(names) < 2) {
-		board_say(board, "Nothing else is measured (start top with --off-cpu, --alloc or several -e)");
-		return WISH_NOTHING;
+		view_state_set_message(view,
+		                       "Nothing else is measured (start top with --off-cpu, --alloc or several -e)");
+		return ACTION_NONE;
 	}
-	const char *current = board->focus.profile ?: query_profile(board->snapshot->query)->name;
+	const char *current = view->filter.profile ?: query_profile(view->window->query)->name;
 	size_t index = 0;
 	while (index + 1 < arrlenu(names) && strcmp(names[index], current) != 0)
 		index++;
-	set_text(&board->focus.profile, names[(index + 1) % arrlenu(names)]);
-	return WISH_AIM;
+	set_text(&view->filter.profile, names[(index + 1) % arrlenu(names)]);
+	return ACTION_SET_FILTER;
 }
 
 /* Callers belong to one function, so the cursor stays on that while they are looked at. */
-static void activate_next(struct board *board, size_t step)
+static void activate_next(struct view_state *view, size_t step)
 {
 	do
-		board->active = (board->active + step) % PANE_END;
-	while (board->active != PANE_FUNCTIONS && !arrlen(board->panes[board->active].rows));
-	if (board->active == PANE_CALLERS)
-		pane_move(&board->panes[PANE_FUNCTIONS], 0);
+		view->active = (view->active + step) % PANE_END;
+	while (view->active != PANE_FUNCTIONS && !arrlen(view->panes[view->active].rows));
+	if (view->active == PANE_CALLERS)
+		pane_move(&view->panes[PANE_FUNCTIONS], 0);
 }
 
-static enum wish open_row(struct board *board)
+static enum key_action open_row(struct view_state *view)
 {
-	const char *name = pane_current(&board->panes[board->active]);
-	if (board->active == PANE_SPANS) {
-		bool is_same = board->focus.span && strcmp(board->focus.span, name) == 0;
-		set_text(&board->focus.span, is_same ? NULL : name);
-		pane_move(&board->panes[PANE_SPANS], 0);
-		return WISH_AIM;
+	const char *name = pane_current(&view->panes[view->active]);
+	if (view->active == PANE_SPANS) {
+		bool is_same = view->filter.span && strcmp(view->filter.span, name) == 0;
+		set_text(&view->filter.span, is_same ? NULL : name);
+		pane_move(&view->panes[PANE_SPANS], 0);
+		return ACTION_SET_FILTER;
 	}
-	if (board->active == PANE_CALLERS) {
-		pane_choose(&board->panes[PANE_FUNCTIONS], name);
-		board->filter[0] = '\0';
-	} else if (arrlen(board->panes[PANE_CALLERS].rows)) {
-		activate_next(board, 1);
+	if (view->active == PANE_CALLERS) {
+		pane_select(&view->panes[PANE_FUNCTIONS], name);
+		view->name_filter[0] = '\0';
+	} else if (arrlen(view->panes[PANE_CALLERS].rows)) {
+		activate_next(view, 1);
 	}
-	return WISH_NOTHING;
+	return ACTION_NONE;
 }
 
-static enum wish press_character(struct board *board, wint_t character)
+static enum key_action press_character(struct view_state *view, wint_t character)
 {
 	switch (character) {
 	case 'q':
 	case 'Q':
-		return WISH_QUIT;
+		return ACTION_QUIT;
 	case 'w':
-		return WISH_SAVE;
+		return ACTION_SAVE;
 	case 'p':
 	case ' ':
-		board->is_paused = !board->is_paused && board->snapshot;
-		return WISH_AIM;
+		view->is_paused = !view->is_paused && view->window;
+		return ACTION_SET_FILTER;
 	case 'm':
-		return measure_next(board);
+		return measure_next(view);
 	case '\n':
-		return open_row(board);
+		return open_row(view);
 	case ESCAPE:
-		board->filter[0] = '\0';
-		set_text(&board->focus.span, NULL);
-		return WISH_AIM;
+		view->name_filter[0] = '\0';
+		set_text(&view->filter.span, NULL);
+		return ACTION_SET_FILTER;
 	case '\t':
-		activate_next(board, 1);
+		activate_next(view, 1);
 		break;
 	case 's':
-		pane_sort_by_next(&board->panes[board->active]);
+		pane_sort_by_next(&view->panes[view->active]);
 		break;
 	case 'j':
 	case 'k':
-		pane_move(&board->panes[board->active], character == 'j' ? 1 : -1);
+		pane_move(&view->panes[view->active], character == 'j' ? 1 : -1);
 		break;
 	case '/':
-		board->is_typing = true;
-		board->active = PANE_FUNCTIONS;
+		view->is_typing = true;
+		view->active = PANE_FUNCTIONS;
 		break;
 	case '?':
 	case 'h':
-		board->shows_help = true;
+		view->shows_help = true;
 		break;
 	default:
 		break;
 	}
-	return WISH_NOTHING;
+	return ACTION_NONE;
 }
 
-static void press_special(struct board *board, wint_t code)
+static void press_special(struct view_state *view, wint_t code)
 {
-	struct pane *pane = &board->panes[board->active];
+	struct pane *pane = &view->panes[view->active];
 	ptrdiff_t page = (ptrdiff_t)MAX(pane->shown_count, 1);
 	if (code == KEY_UP || code == KEY_DOWN)
 		pane_move(pane, code == KEY_DOWN ? 1 : -1);
@@ -200,27 +201,27 @@ static void press_special(struct board *board, wint_t code)
 	else if (code == KEY_END)
 		pane_move(pane, arrlen(pane->rows));
 	else if (code == KEY_HOME)
-		pane_choose(pane, NULL);
+		pane_select(pane, NULL);
 	else if (code == KEY_BTAB)
-		activate_next(board, PANE_END - 1);
+		activate_next(view, PANE_END - 1);
 }
 
-enum wish board_press(struct board *board, struct key key)
+enum key_action view_state_handle_key(struct view_state *view, struct key_press key)
 {
 	if (key.is_special && key.code == KEY_RESIZE)
-		return WISH_NOTHING;
+		return ACTION_NONE;
 	if (key.is_special && (key.code == KEY_ENTER || key.code == KEY_BACKSPACE))
-		key = (struct key){ .code = key.code == KEY_ENTER ? '\n' : '\b' };
-	set_text(&board->message, NULL);
-	enum wish wish = WISH_NOTHING;
-	if (board->shows_help)
-		board->shows_help = false;
+		key = (struct key_press){ .code = key.code == KEY_ENTER ? '\n' : '\b' };
+	set_text(&view->message, NULL);
+	enum key_action action = ACTION_NONE;
+	if (view->shows_help)
+		view->shows_help = false;
 	else if (key.is_special)
-		press_special(board, key.code);
-	else if (board->is_typing)
-		type_filter(board, key.code);
+		press_special(view, key.code);
+	else if (view->is_typing)
+		type_filter(view, key.code);
 	else
-		wish = press_character(board, key.code);
-	list_rows(board);
-	return wish;
+		action = press_character(view, key.code);
+	list_rows(view);
+	return action;
 }

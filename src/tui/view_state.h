@@ -1,22 +1,21 @@
 /* All that `top` shows, and what each key does to it. */
 #pragma once
 
-#include <wchar.h>
-
 #include "tui/panes.h"
+#include "tui/screen.h"
 
 #define FILTER_LIMIT_BYTES 128
 
 /* Starts as all zeros but for `target`. */
-struct board {
+struct view_state {
 	const char *target;
 	/* NULL until the first has come. */
-	struct snapshot *snapshot;
-	/* What is wanted. The snapshot's own may lag behind. */
-	struct focus focus;
+	struct top_window *window;
+	/* What is wanted. The window's own may lag behind. */
+	struct top_filter filter;
 	struct pane panes[PANE_END];
 	enum pane_number active;
-	char filter[FILTER_LIMIT_BYTES];
+	char name_filter[FILTER_LIMIT_BYTES];
 	bool is_typing;
 	bool is_paused;
 	bool shows_help;
@@ -24,22 +23,16 @@ struct board {
 	char *message;
 };
 
-/* What a key asks of the board's owner. */
-enum wish {
-	WISH_NOTHING,
-	/* The focus has changed, or whether it is paused. */
-	WISH_AIM,
-	WISH_SAVE,
-	WISH_QUIT,
+/* What a key asks of the view's owner. */
+enum key_action {
+	ACTION_NONE,
+	/* The filter has changed, or whether it is paused. */
+	ACTION_SET_FILTER,
+	ACTION_SAVE,
+	ACTION_QUIT,
 };
 
-struct key {
-	/* A character, or with `is_special` one of curses' KEY_ codes. */
-	wint_t code;
-	bool is_special;
-};
-
-struct key_help {
+struct key_binding {
 	const char *keys;
 	/* For the line at the bottom, or NULL if it is only in the help. */
 	const char *word;
@@ -47,13 +40,13 @@ struct key_help {
 };
 
 /* Ends in a row without keys. */
-extern const struct key_help key_helps[];
+extern const struct key_binding key_bindings[];
 
-void board_deinit(struct board *board);
+void view_state_deinit(struct view_state *view);
 
-/* Takes over the snapshot. */
-void board_show(struct board *board, struct snapshot *snapshot);
+/* Takes over the window. */
+void view_state_set_window(struct view_state *view, struct top_window *window);
 
-PRINTF_LIKE(2) void board_say(struct board *board, const char *format, ...);
+PRINTF_LIKE(2) void view_state_set_message(struct view_state *view, const char *format, ...);
 
-enum wish board_press(struct board *board, struct key key);
+enum key_action view_state_handle_key(struct view_state *view, struct key_press key);

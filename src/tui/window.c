@@ -3,51 +3,51 @@
 #include "base/array.h"
 #include "recording/reader.h"
 
-struct focus focus_copy(const struct focus *focus)
+struct top_filter top_filter_copy(const struct top_filter *filter)
 {
-	return (struct focus){ copy_string(focus->profile), copy_string(focus->span) };
+	return (struct top_filter){ copy_string(filter->profile), copy_string(filter->span) };
 }
 
-void focus_deinit(struct focus *focus)
+void top_filter_deinit(struct top_filter *filter)
 {
-	free(focus->profile);
-	free(focus->span);
+	free(filter->profile);
+	free(filter->span);
 }
 
-static struct error *analyse(struct snapshot *snapshot, size_t catalog_limit_bytes)
+static struct error *analyse(struct top_window *window, size_t catalog_limit_bytes)
 {
-	TRY(recording_open_bytes_within("the window", snapshot->bytes, arrlenu(snapshot->bytes), catalog_limit_bytes,
-	                                &snapshot->recording));
+	TRY(recording_open_bytes_within("the window", window->bytes, arrlenu(window->bytes), catalog_limit_bytes,
+	                                &window->recording));
 	AUTO(query_free) struct query *everything = NULL;
-	TRY(query_create(snapshot->recording, &(struct selection){ 0 }, &everything));
-	TRY(span_table_of_query(everything, (struct span_table_options){ 0 }, &snapshot->spans));
+	TRY(query_create(window->recording, &(struct selection){ 0 }, &everything));
+	TRY(span_table_of_query(everything, (struct span_table_options){ 0 }, &window->spans));
 
-	struct selection selection = { .profile = snapshot->focus.profile, .span = snapshot->focus.span };
-	TRY(query_create(snapshot->recording, &selection, &snapshot->query));
-	TRY(function_table_of_query(snapshot->query, BY_FUNCTION, &snapshot->functions));
-	return call_tree_of_query(snapshot->query, false, &snapshot->tree);
+	struct selection selection = { .profile = window->filter.profile, .span = window->filter.span };
+	TRY(query_create(window->recording, &selection, &window->query));
+	TRY(function_table_of_query(window->query, BY_FUNCTION, &window->functions));
+	return call_tree_of_query(window->query, false, &window->tree);
 }
 
-struct snapshot *snapshot_create(ARRAY(uint8_t) bytes, struct focus focus, size_t catalog_limit_bytes)
+struct top_window *top_window_create(ARRAY(uint8_t) bytes, struct top_filter filter, size_t catalog_limit_bytes)
 {
-	struct snapshot *snapshot = NEW(struct snapshot);
-	snapshot->bytes = bytes;
-	snapshot->focus = focus;
-	snapshot->error = analyse(snapshot, catalog_limit_bytes);
-	return snapshot;
+	struct top_window *window = NEW(struct top_window);
+	window->bytes = bytes;
+	window->filter = filter;
+	window->error = analyse(window, catalog_limit_bytes);
+	return window;
 }
 
-void snapshot_free(struct snapshot *snapshot)
+void top_window_free(struct top_window *window)
 {
-	if (!snapshot)
+	if (!window)
 		return;
-	cleanup_call_tree_free(&snapshot->tree);
-	cleanup_function_table_free(&snapshot->functions);
-	query_free(snapshot->query);
-	span_table_free(snapshot->spans);
-	recording_free(snapshot->recording);
-	error_free(snapshot->error);
-	focus_deinit(&snapshot->focus);
-	arrfree(snapshot->bytes);
-	free(snapshot);
+	cleanup_call_tree_free(&window->tree);
+	cleanup_function_table_free(&window->functions);
+	query_free(window->query);
+	span_table_free(window->spans);
+	recording_free(window->recording);
+	error_free(window->error);
+	top_filter_deinit(&window->filter);
+	arrfree(window->bytes);
+	free(window);
 }

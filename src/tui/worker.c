@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/notices.h"
 #include "base/threads.h"
 #include "recording/backlog.h"
 #include "recording/layout.h"
@@ -13,7 +14,7 @@
 #define WINDOWS_PER_SHARE 4
 #define CATALOGS_PER_SHARE 12
 
-struct feed {
+struct top_worker {
 	uint64_t window_ns;
 	uint64_t memory_bytes;
 	pthread_t analyst;
@@ -23,7 +24,7 @@ struct feed {
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
 	struct backlog backlog;
-	struct focus focus;
+	struct top_filter filter;
 	/* An array: the window that is analysed in place of the backlog, or NULL. */
 	ARRAY(uint8_t) frozen;
 	/* The window or the aim has changed since the last analysis began. */
@@ -31,8 +32,8 @@ struct feed {
 	/* The aim has, so its result is of no use. */
 	bool is_aimed_anew;
 	bool is_ending;
-	struct snapshot *newest;
-	ARRAY(char *) notices;
+	struct top_window *newest;
+	struct notices notices;
 };
 
 static ARRAY(uint8_t) copy_bytes(ARRAY(const uint8_t) bytes)
@@ -43,155 +44,151 @@ static ARRAY(uint8_t) copy_bytes(ARRAY(const uint8_t) bytes)
 }
 
 /* Unless the user has asked for something, it first rests until `rested_ns`. False at the end. */
-static bool await_work(struct feed *feed, uint64_t rested_ns, uint8_t **bytes, struct focus *focus)
+static bool await_work(struct top_worker *worker, uint64_t rested_ns, uint8_t **bytes, struct top_filter *filter)
 {
-	LOCK_SCOPE(&feed->lock);
+	LOCK_SCOPE(&worker->lock);
 	struct timespec rested = timespec_from_ns(rested_ns);
-	while (!feed->is_ending && !feed->is_aimed_anew && monotonic_ns() < rested_ns)
-		pthread_cond_clockwait(&feed->changed, &feed->lock, CLOCK_MONOTONIC, &rested);
-	while (!feed->is_ending && !(feed->is_stale && arrlen(feed->backlog.parts)))
-		pthread_cond_wait(&feed->changed, &feed->lock);
-	if (feed->is_ending)
+	while (!worker->is_ending && !worker->is_aimed_anew && monotonic_ns() < rested_ns)
+		pthread_cond_clockwait(&worker->changed, &worker->lock, CLOCK_MONOTONIC, &rested);
+	while (!worker->is_ending && !(worker->is_stale && arrlen(worker->backlog.parts)))
+		pthread_cond_wait(&worker->changed, &worker->lock);
+	if (worker->is_ending)
 		return false;
-	feed->is_stale = feed->is_aimed_anew = false;
-	*bytes = feed->frozen ? copy_bytes(feed->frozen)
-	                      : backlog_join(feed->backlog.parts, arrlenu(feed->backlog.parts));
-	*focus = focus_copy(&feed->focus);
+	worker->is_stale = worker->is_aimed_anew = false;
+	*bytes = worker->frozen ? copy_bytes(worker->frozen)
+	                        : backlog_join(worker->backlog.parts, arrlenu(worker->backlog.parts));
+	*filter = top_filter_copy(&worker->filter);
 	return true;
 }
 
-/* Returns the snapshot that is left over, or NULL. */
-static struct snapshot *offer(struct feed *feed, struct snapshot *snapshot)
+/* Returns the window that is left over, or NULL. */
+static struct top_window *offer(struct top_worker *worker, struct top_window *window)
 {
-	LOCK_SCOPE(&feed->lock);
-	if (feed->is_aimed_anew)
-		return snapshot;
-	struct snapshot *untaken = feed->newest;
-	feed->newest = snapshot;
+	LOCK_SCOPE(&worker->lock);
+	if (worker->is_aimed_anew)
+		return window;
+	struct top_window *untaken = worker->newest;
+	worker->newest = window;
 	return untaken;
 }
 
 /* Drops the older half of a window that has too many stacks, and has the rest analysed. False if it is not such a one.
  */
-static bool shorten_window(struct feed *feed, const struct snapshot *snapshot)
+static bool shorten_window(struct top_worker *worker, const struct top_window *window)
 {
-	if (!snapshot->error || error_errno(snapshot->error) != EFBIG)
+	if (!window->error || error_errno(window->error) != EFBIG)
 		return false;
-	LOCK_SCOPE(&feed->lock);
-	backlog_limit(&feed->backlog, feed->backlog.size_bytes / 2);
-	feed->is_stale = !feed->frozen;
-	return feed->is_stale;
+	LOCK_SCOPE(&worker->lock);
+	backlog_limit(&worker->backlog, worker->backlog.size_bytes / 2);
+	worker->is_stale = !worker->frozen;
+	return worker->is_stale;
 }
 
 /* It rests for as long as it has worked, and so takes at most half a CPU from the target's machine. */
 static void *run_analyst(void *context)
 {
-	struct feed *feed = context;
+	struct top_worker *worker = context;
 	ARRAY(uint8_t) bytes;
-	struct focus focus;
-	for (uint64_t rested_ns = 0; await_work(feed, rested_ns, &bytes, &focus);) {
+	struct top_filter filter;
+	for (uint64_t rested_ns = 0; await_work(worker, rested_ns, &bytes, &filter);) {
 		uint64_t used_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-		struct snapshot *snapshot = snapshot_create(bytes, focus, feed->memory_bytes / CATALOGS_PER_SHARE);
-		snapshot_free(shorten_window(feed, snapshot) ? snapshot : offer(feed, snapshot));
+		struct top_window *window = top_window_create(bytes, filter, worker->memory_bytes / CATALOGS_PER_SHARE);
+		top_window_free(shorten_window(worker, window) ? window : offer(worker, window));
 		rested_ns = monotonic_ns() + clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - used_ns;
 	}
 	return NULL;
 }
 
-struct error *feed_create(uint64_t window_ns, uint64_t memory_bytes, struct feed **out)
+struct error *top_worker_create(uint64_t window_ns, uint64_t memory_bytes, struct top_worker **out)
 {
-	AUTO(feed_free) struct feed *feed = NEW(struct feed);
-	*feed = (struct feed){ .window_ns = window_ns,
-		               .memory_bytes = memory_bytes,
-		               .lock = PTHREAD_MUTEX_INITIALIZER,
-		               .changed = PTHREAD_COND_INITIALIZER };
-	TRY(thread_start(&feed->analyst, "spperf-top", run_analyst, feed));
-	feed->has_analyst = true;
-	*out = TAKE(feed);
+	AUTO(top_worker_free) struct top_worker *worker = NEW(struct top_worker);
+	*worker = (struct top_worker){ .window_ns = window_ns,
+		                       .memory_bytes = memory_bytes,
+		                       .lock = PTHREAD_MUTEX_INITIALIZER,
+		                       .changed = PTHREAD_COND_INITIALIZER };
+	TRY(thread_start(&worker->analyst, "spperf-top", run_analyst, worker));
+	worker->has_analyst = true;
+	*out = TAKE(worker);
 	return NULL;
 }
 
-void feed_free(struct feed *feed)
+void top_worker_free(struct top_worker *worker)
 {
-	if (!feed)
+	if (!worker)
 		return;
-	pthread_mutex_lock(&feed->lock);
-	feed->is_ending = true;
-	pthread_cond_signal(&feed->changed);
-	pthread_mutex_unlock(&feed->lock);
-	if (feed->has_analyst)
-		pthread_join(feed->analyst, NULL);
-	snapshot_free(feed->newest);
-	backlog_deinit(&feed->backlog);
-	focus_deinit(&feed->focus);
-	arrfree(feed->frozen);
-	strings_free(feed->notices);
-	free(feed);
+	pthread_mutex_lock(&worker->lock);
+	worker->is_ending = true;
+	pthread_cond_signal(&worker->changed);
+	pthread_mutex_unlock(&worker->lock);
+	if (worker->has_analyst)
+		pthread_join(worker->analyst, NULL);
+	top_window_free(worker->newest);
+	backlog_deinit(&worker->backlog);
+	top_filter_deinit(&worker->filter);
+	arrfree(worker->frozen);
+	notices_clear(&worker->notices);
+	free(worker);
 }
 
 static struct error *write_bytes(void *context, const uint8_t *bytes, size_t size_bytes)
 {
-	struct feed *feed = context;
-	LOCK_SCOPE(&feed->lock);
-	backlog_write(&feed->backlog, bytes, size_bytes);
+	struct top_worker *worker = context;
+	LOCK_SCOPE(&worker->lock);
+	backlog_write(&worker->backlog, bytes, size_bytes);
 	return NULL;
 }
 
 static struct error *end_segment(void *context, const struct session *session)
 {
-	struct feed *feed = context;
-	LOCK_SCOPE(&feed->lock);
-	backlog_end_segment(&feed->backlog, session);
-	backlog_close_part(&feed->backlog);
+	struct top_worker *worker = context;
+	LOCK_SCOPE(&worker->lock);
+	backlog_end_segment(&worker->backlog, session);
+	backlog_close_part(&worker->backlog);
 	/* To the nearest whole segment, lest the jitter of the cuts make the window's length jump. */
-	uint64_t reach_ns = feed->window_ns - MIN((session->end_ns - session->start_ns) / 2, feed->window_ns - 1);
-	backlog_drop_before(&feed->backlog, session->end_ns - MIN(session->end_ns, reach_ns));
-	backlog_limit(&feed->backlog, feed->memory_bytes / WINDOWS_PER_SHARE);
-	feed->is_stale |= !feed->frozen;
-	pthread_cond_signal(&feed->changed);
+	uint64_t reach_ns = worker->window_ns - MIN((session->end_ns - session->start_ns) / 2, worker->window_ns - 1);
+	backlog_drop_before(&worker->backlog, session->end_ns - MIN(session->end_ns, reach_ns));
+	backlog_limit(&worker->backlog, worker->memory_bytes / WINDOWS_PER_SHARE);
+	worker->is_stale |= !worker->frozen;
+	pthread_cond_signal(&worker->changed);
 	return NULL;
 }
 
 static void notify(void *context, const char *text)
 {
-	struct feed *feed = context;
-	LOCK_SCOPE(&feed->lock);
-	arrput(feed->notices, copy_string(text));
+	struct top_worker *worker = context;
+	LOCK_SCOPE(&worker->lock);
+	notices_add(&worker->notices, "%s", text);
 }
 
-struct sink_output feed_output(struct feed *feed)
+struct sink_output top_worker_sink(struct top_worker *worker)
 {
-	return (struct sink_output){ .context = feed,
+	return (struct sink_output){ .context = worker,
 		                     .write = write_bytes,
 		                     .end_segment = end_segment,
 		                     .notify = notify,
-		                     .notify_context = feed };
+		                     .notify_context = worker };
 }
 
-void feed_aim(struct feed *feed, const struct focus *focus, const struct snapshot *frozen)
+void top_worker_set_filter(struct top_worker *worker, const struct top_filter *filter, const struct top_window *frozen)
 {
-	LOCK_SCOPE(&feed->lock);
-	focus_deinit(&feed->focus);
-	feed->focus = focus_copy(focus);
-	arrfree(feed->frozen);
-	feed->frozen = frozen ? copy_bytes(frozen->bytes) : NULL;
-	feed->is_stale = feed->is_aimed_anew = true;
-	snapshot_free(TAKE(feed->newest));
-	pthread_cond_signal(&feed->changed);
+	LOCK_SCOPE(&worker->lock);
+	top_filter_deinit(&worker->filter);
+	worker->filter = top_filter_copy(filter);
+	arrfree(worker->frozen);
+	worker->frozen = frozen ? copy_bytes(frozen->bytes) : NULL;
+	worker->is_stale = worker->is_aimed_anew = true;
+	top_window_free(TAKE(worker->newest));
+	pthread_cond_signal(&worker->changed);
 }
 
-struct snapshot *feed_take(struct feed *feed)
+struct top_window *top_worker_take_window(struct top_worker *worker)
 {
-	LOCK_SCOPE(&feed->lock);
-	return TAKE(feed->newest);
+	LOCK_SCOPE(&worker->lock);
+	return TAKE(worker->newest);
 }
 
-char *feed_take_notice(struct feed *feed)
+const char *top_worker_notice(struct top_worker *worker, size_t index)
 {
-	LOCK_SCOPE(&feed->lock);
-	if (!arrlen(feed->notices))
-		return NULL;
-	char *oldest = feed->notices[0];
-	arrdel(feed->notices, 0);
-	return oldest;
+	LOCK_SCOPE(&worker->lock);
+	return index < arrlenu(worker->notices.lines) ? worker->notices.lines[index] : NULL;
 }

@@ -1,26 +1,37 @@
-/* Keeps the last seconds of a capture, and analyses them on a thread of its own, so that keys never wait for that. */
+/*
+ * Keeps the last seconds of a capture in memory, and analyses them on a worker thread, so that `top` stays responsive
+ * to keys. It also collects the capture's notices.
+ */
 #pragma once
 
 #include "capture/options.h"
 #include "tui/window.h"
 
-struct feed;
+struct top_worker;
 
-/* The window is shortened as far as it must be to be kept and analysed in about `memory_bytes`. */
-struct error *feed_create(uint64_t window_ns, uint64_t memory_bytes, struct feed **out);
+/* Starts the thread. The window is shortened if keeping and analysing it would take more than about `memory_bytes`. */
+struct error *top_worker_create(uint64_t window_ns, uint64_t memory_bytes, struct top_worker **out);
 
-/* After the capture has been freed. */
-void feed_free(struct feed *feed);
-DEFINE_CLEANUP(struct feed *, feed_free)
+/* Free the capture first, because its threads call the worker. */
+void top_worker_free(struct top_worker *worker);
+DEFINE_CLEANUP(struct top_worker *, top_worker_free)
 
-/* Each cut must end a file, since any window may be saved. */
-struct sink_output feed_output(struct feed *feed);
+/*
+ * The callbacks through which a capture delivers its segments and notices. Every rotation of that capture must be a
+ * ROTATE_FILE, because the user may save any window as a recording.
+ */
+struct sink_output top_worker_sink(struct top_worker *worker);
 
-/* Later snapshots have this focus. With `frozen`, there is just one more, of that window. */
-void feed_aim(struct feed *feed, const struct focus *focus, const struct snapshot *frozen);
+/*
+ * Analyses later windows with this filter. If `paused` is not NULL, the worker analyses that window once more with the
+ * new filter, and then produces no others until the next call.
+ */
+void top_worker_set_filter(struct top_worker *worker, const struct top_filter *filter, const struct top_window *paused);
 
-/* The newest snapshot, for the caller to free, or NULL if none has been made since the last call. */
-struct snapshot *feed_take(struct feed *feed);
+/* Returns the newest analysed window, which the caller frees, or NULL if there is no new one since the last call. */
+struct top_window *top_worker_take_window(struct top_worker *worker);
 
-/* The oldest of the capture's notices that was not yet taken, as a new string; or NULL. */
-char *feed_take_notice(struct feed *feed);
+/*
+ * Returns the capture's notice with this index, or NULL if there are not so many yet. It lives as long as the worker.
+ */
+const char *top_worker_notice(struct top_worker *worker, size_t index);

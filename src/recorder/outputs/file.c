@@ -1,46 +1,48 @@
-/* Keeps all of a recording, in one file. */
+#include "recorder/outputs/file.h"
+
 #include "base/units.h"
-#include "cli/record_summary.h"
-#include "recorder/outputs/output.h"
 #include "recorder/recording_file.h"
 
-struct single_file {
+struct file_output {
 	const char *path;
+	const struct recorder_listener *listener;
 	struct recording_file *file;
 };
 
-static struct error *create(const struct keeping_settings *settings, const struct user *user, void **keeper)
+static void free_output(void *state)
 {
-	struct single_file *single = *keeper = NEW(struct single_file);
-	single->path = settings->output;
-	return recording_file_open(single->path, user, &single->file);
+	struct file_output *output = state;
+	recording_file_free(output->file);
+	free(output);
 }
 
-static void free_single_file(void *keeper)
+static struct error *start(void *state, __attribute__((unused)) uint64_t now_ns)
 {
-	struct single_file *single = keeper;
-	recording_file_free(single->file);
-	free(single);
+	return recording_file_publish(((struct file_output *)state)->file);
 }
 
-static struct error *start(void *keeper, __attribute__((unused)) uint64_t now_ns)
+static struct error *write_bytes(void *state, const uint8_t *bytes, size_t size_bytes)
 {
-	return recording_file_publish(((struct single_file *)keeper)->file);
+	return recording_file_write(((struct file_output *)state)->file, bytes, size_bytes);
 }
 
-static struct error *write_bytes(void *keeper, const uint8_t *bytes, size_t size_bytes)
+static struct error *finish(void *state, const struct totals *totals)
 {
-	return recording_file_write(((struct single_file *)keeper)->file, bytes, size_bytes);
+	struct file_output *output = state;
+	TRY(recording_file_finish(output->file, output->listener));
+	return output_report_file(output->listener, totals, output->path, recording_file_path(output->file),
+	                          format_size(totals->written_bytes).text);
 }
 
-static struct error *finish(void *keeper, const struct totals *totals)
-{
-	struct single_file *single = keeper;
-	TRY(recording_file_finish(single->file));
-	return report_result(totals, single->path, recording_file_path(single->file),
-	                     format_size(totals->written_bytes).text);
-}
-
-const struct keeper_type file_keeper = {
-	.create = create, .free = free_single_file, .write = write_bytes, .start = start, .finish = finish
+static const struct output_type file_output_type = {
+	.free = free_output, .write = write_bytes, .start = start, .finish = finish
 };
+
+struct error *file_output_create(const char *path, const struct user *user, const struct recorder_listener *listener,
+                                 struct output *out)
+{
+	struct file_output *output = NEW(struct file_output);
+	*out = (struct output){ &file_output_type, output };
+	*output = (struct file_output){ .path = path, .listener = listener };
+	return recording_file_open(path, user, &output->file);
+}

@@ -1,64 +1,71 @@
 /*
- * Keeps the recent past in memory, as short segments, and dumps it when asked to. The capture's thread decides on a
- * dump and cuts a segment that ends a file; the thread that writes makes the dump once that segment has its names.
+ * The window is a queue of short segments. A dump takes two steps: the control thread decides on it and rotates with
+ * ROTATE_FILE, and the writer thread writes it once that last segment has been symbolized.
  */
+#include "recorder/outputs/flight.h"
+
 #include <ctype.h>
 #include <stdatomic.h>
 
 #include "base/units.h"
-#include "cli/record_summary.h"
-#include "cli/terminal.h"
 #include "recorder/file_series.h"
-#include "recorder/outputs/output.h"
 #include "recorder/triggers.h"
 
-/* Only whole segments are dropped, so a dump exceeds the window by up to one. Each repeats the names that it needs. */
+/*
+ * Only whole segments are dropped, so a dump can exceed the window by one segment. Shorter segments cost space, because
+ * each repeats the names that it uses.
+ */
 #define SEGMENTS_PER_WINDOW 8
 #define SHORTEST_SEGMENT_NS (200 * NS_PER_MS)
 #define LONGEST_SEGMENT_NS (10 * NS_PER_SECOND)
 
-/* What a dump holds at least, before and after the span that fired it. */
+/* A dump covers at least this much time before and after the span that triggered it. */
 #define MARGIN_NS (250 * NS_PER_MS)
 
-/* A span is known to be slow only a while after its end, and its window is kept for that long. */
-#define HINDSIGHT_NS (2 * TRIGGER_DELAY_NS)
+/*
+ * Triggers recognize a slow span only some time after its end, so segments are kept this much longer than the window.
+ */
+#define TRIGGER_SLACK_NS (2 * TRIGGER_DELAY_NS)
 
-/* How much further back than the window the start of an open span with a trigger is kept. */
-#define HOLD_LIMIT_NS (300 * NS_PER_SECOND)
+/* While a span that has a trigger is open, its start is kept for up to this long beyond the window. */
+#define OPEN_SPAN_LIMIT_NS (300 * NS_PER_SECOND)
 
-struct dump {
+struct flight_dump {
 	uint64_t from_ns;
-	/* When it is to be cut, or 0 if there is no such dump. */
+	/* When to rotate for this dump. It is 0 if no dump is scheduled, and in a dump that SIGUSR1 asked for. */
 	uint64_t due_ns;
-	/* Empty if it was asked for by a signal. */
+	/* The slow spans that caused the dump. Its count is 0 if SIGUSR1 did. */
 	struct firing firing;
 };
 
 struct flight {
-	const struct keeping_settings *settings;
+	const struct flight_settings *settings;
+	const char *path;
 	const struct user *user;
+	const struct recorder_listener *listener;
 	struct triggers *triggers;
 
-	/* These belong to the capture's thread. */
+	/* Used only by the control thread. */
 	bool is_requested;
 	uint64_t cooldown_end_ns;
 	uint64_t slow_count;
 	uint64_t skipped_count;
 
-	/* Guards the two below. */
+	/* Guards `triggered` and `pending_dumps`. */
 	pthread_mutex_t lock;
-	struct dump triggered;
-	/* An array of the dumps that wait for their last segment. */
-	ARRAY(struct dump) cut;
+	/* The dump that triggers have scheduled, and that is not due yet. */
+	struct flight_dump triggered;
+	/* The dumps for which the capture has rotated, and whose last segment has not reached the writer thread yet. */
+	ARRAY(struct flight_dump) pending_dumps;
 
-	/* These belong to the thread that writes. */
+	/* Used by the writer thread until the capture ends. */
 	struct backlog backlog;
 	struct file_series *series;
 	uint64_t dump_count;
 	uint64_t failure_count;
 	bool was_short_of_memory;
-	/* Written since the last cut for its sake. */
-	_Atomic uint64_t fresh_bytes;
+	/* The bytes written since this output last asked for ROTATE_SEGMENT. The control thread resets it. */
+	_Atomic uint64_t bytes_since_rotation;
 };
 
 static uint64_t earlier_by(uint64_t time_ns, uint64_t duration_ns)
@@ -66,61 +73,56 @@ static uint64_t earlier_by(uint64_t time_ns, uint64_t duration_ns)
 	return time_ns - MIN(time_ns, duration_ns);
 }
 
-static struct error *create(const struct keeping_settings *settings, const struct user *user, void **keeper)
+static void free_flight(void *state)
 {
-	struct flight *flight = *keeper = NEW(struct flight);
-	flight->settings = settings;
-	flight->user = user;
-	flight->series = file_series_create(settings->output, settings->keep, user);
-	pthread_mutex_init(&flight->lock, NULL);
-	TRY(triggers_create(settings->triggers, &flight->triggers));
-	TRY(file_series_check(flight->series));
-	AUTO(recording_file_free) struct recording_file *trial = NULL;
-	return recording_file_open(settings->output, user, &trial);
-}
-
-static void free_flight(void *keeper)
-{
-	struct flight *flight = keeper;
+	struct flight *flight = state;
 	triggers_free(flight->triggers);
-	arrfree(flight->cut);
+	arrfree(flight->pending_dumps);
 	backlog_deinit(&flight->backlog);
 	file_series_free(flight->series);
 	free(flight);
 }
 
-/* Who writes 'request>50' mostly means milliseconds, and would wait for days in vain. */
-static struct error *start(void *keeper, __attribute__((unused)) uint64_t now_ns)
+/*
+ * Points out a rule without a unit. A user who writes 'request>50' usually means milliseconds, and would wait in vain
+ * for a request of 50 seconds.
+ */
+static struct error *start(void *state, __attribute__((unused)) uint64_t now_ns)
 {
-	FOR_EACH(rule, ((struct flight *)keeper)->settings->triggers)
+	const struct flight *flight = state;
+	FOR_EACH(rule, flight->settings->triggers)
 		if (isdigit((unsigned char)(*rule)[strlen(*rule) - 1]))
-			print_notice("--trigger '%s' has no unit, so it means seconds (add ms or s)", *rule);
+			listener_message(flight->listener, MESSAGE_NOTICE,
+			                 "--trigger '%s' has no unit, so it means seconds (add ms or s)", *rule);
 	return NULL;
 }
 
-static char *describe(const void *keeper)
+static char *describe(const void *state)
 {
-	const struct keeping_settings *settings = ((const struct flight *)keeper)->settings;
+	const struct flight_settings *settings = ((const struct flight *)state)->settings;
 	return format_string("keeps the last %s, which %skill -USR1 %d dumps",
-	                     format_duration(settings->flight_ns).text, settings->triggers ? "a trigger or " : "",
+	                     format_duration(settings->window_ns).text, settings->triggers ? "a trigger or " : "",
 	                     getpid());
 }
 
-static void observe(void *keeper, const struct catalog *catalog, const struct event *event)
+static void observe(void *state, const struct catalog *catalog, const struct event *event)
 {
-	triggers_observe(((struct flight *)keeper)->triggers, catalog, event);
+	triggers_observe(((struct flight *)state)->triggers, catalog, event);
 }
 
-static void request(void *keeper)
+static void request_file(void *state)
 {
-	((struct flight *)keeper)->is_requested = true;
+	((struct flight *)state)->is_requested = true;
 }
 
-/* During the cooldown, a slow span waits for the next dump, if the window can hold it for that long. */
-static void take_firing(struct flight *flight, struct firing firing, uint64_t now_ns)
+/*
+ * Adds slow spans to the scheduled dump, or schedules one. During the cooldown the dump is postponed to its end. If
+ * that is further away than the length of the window (at least a second), the spans are only counted.
+ */
+static void schedule_dump(struct flight *flight, struct firing firing, uint64_t now_ns)
 {
-	struct dump *dump = &flight->triggered;
-	uint64_t window_ns = flight->settings->flight_ns;
+	struct flight_dump *dump = &flight->triggered;
+	uint64_t window_ns = flight->settings->window_ns;
 	flight->slow_count += firing.count;
 	if (!firing.count)
 		return;
@@ -136,65 +138,66 @@ static void take_firing(struct flight *flight, struct firing firing, uint64_t no
 	firing_merge(&dump->firing, firing);
 }
 
-static enum rotation_kind step(void *keeper, uint64_t now_ns, uint64_t last_cut_ns)
+static enum rotation_kind step(void *state, uint64_t now_ns, uint64_t last_rotation_ns)
 {
-	struct flight *flight = keeper;
-	const struct keeping_settings *settings = flight->settings;
+	struct flight *flight = state;
+	const struct flight_settings *settings = flight->settings;
 	LOCK_SCOPE(&flight->lock);
-	take_firing(flight, triggers_take(flight->triggers, now_ns), now_ns);
+	schedule_dump(flight, triggers_take(flight->triggers, now_ns), now_ns);
 	if (flight->is_requested) {
-		arrput(flight->cut, (struct dump){ .from_ns = earlier_by(now_ns, settings->flight_ns) });
+		arrput(flight->pending_dumps,
+		       (struct flight_dump){ .from_ns = earlier_by(now_ns, settings->window_ns) });
 		flight->is_requested = false;
 		return ROTATE_FILE;
 	}
 	if (flight->triggered.due_ns && now_ns >= flight->triggered.due_ns) {
-		arrput(flight->cut, flight->triggered);
-		flight->triggered = (struct dump){ 0 };
+		arrput(flight->pending_dumps, flight->triggered);
+		flight->triggered = (struct flight_dump){ 0 };
 		flight->cooldown_end_ns = now_ns + settings->cooldown_ns;
 		return ROTATE_FILE;
 	}
 	uint64_t length_ns =
-		MIN(MAX(settings->flight_ns / SEGMENTS_PER_WINDOW, SHORTEST_SEGMENT_NS), LONGEST_SEGMENT_NS);
-	if (now_ns - last_cut_ns < length_ns && flight->fresh_bytes < settings->flight_bytes / SEGMENTS_PER_WINDOW)
+		MIN(MAX(settings->window_ns / SEGMENTS_PER_WINDOW, SHORTEST_SEGMENT_NS), LONGEST_SEGMENT_NS);
+	if (now_ns - last_rotation_ns < length_ns &&
+	    flight->bytes_since_rotation < settings->memory_bytes / SEGMENTS_PER_WINDOW)
 		return ROTATE_NONE;
-	flight->fresh_bytes = 0;
+	flight->bytes_since_rotation = 0;
 	return ROTATE_SEGMENT;
 }
 
-static struct error *write_bytes(void *keeper, const uint8_t *bytes, size_t size_bytes)
+static struct error *write_bytes(void *state, const uint8_t *bytes, size_t size_bytes)
 {
-	struct flight *flight = keeper;
+	struct flight *flight = state;
 	backlog_write(&flight->backlog, bytes, size_bytes);
-	flight->fresh_bytes += size_bytes;
+	flight->bytes_since_rotation += size_bytes;
 	return NULL;
 }
 
 /* The newest parts of the backlog. */
-struct excerpt {
+struct backlog_tail {
 	const struct backlog_part *parts;
 	size_t count;
 	uint64_t size_bytes;
 };
 
-static struct excerpt excerpt_from(const struct backlog *backlog, uint64_t from_ns)
+static struct backlog_tail tail_from(const struct backlog *backlog, uint64_t from_ns)
 {
-	struct excerpt excerpt = { .parts = backlog->parts + arrlen(backlog->parts) };
+	struct backlog_tail tail = { .parts = backlog->parts + arrlen(backlog->parts) };
 	do {
-		excerpt.parts--;
-		excerpt.count++;
-		excerpt.size_bytes += arrlenu(excerpt.parts->bytes);
-	} while (excerpt.parts > backlog->parts && excerpt.parts->start_ns > from_ns);
-	return excerpt;
+		tail.parts--;
+		tail.count++;
+		tail.size_bytes += arrlenu(tail.parts->bytes);
+	} while (tail.parts > backlog->parts && tail.parts->start_ns > from_ns);
+	return tail;
 }
 
-static char *describe_size(struct excerpt excerpt)
+static char *describe_size(struct backlog_tail tail)
 {
-	return format_string("%s, %s",
-	                     format_duration(excerpt.parts[excerpt.count - 1].end_ns - excerpt.parts->start_ns).text,
-	                     format_size(excerpt.size_bytes).text);
+	return format_string("%s, %s", format_duration(tail.parts[tail.count - 1].end_ns - tail.parts->start_ns).text,
+	                     format_size(tail.size_bytes).text);
 }
 
-static char *describe_cause(const struct firing *firing, struct excerpt excerpt)
+static char *describe_cause(const struct firing *firing, struct backlog_tail tail)
 {
 	if (!firing->count)
 		return copy_string("on SIGUSR1");
@@ -203,149 +206,176 @@ static char *describe_cause(const struct firing *firing, struct excerpt excerpt)
 		format_string(", and %s more span%s slow", format_count(more).text, more == 1 ? " was" : "s were");
 	return format_string("because '%s' took %s%s%s", firing->trigger->span,
 	                     format_duration(firing->end_ns - firing->start_ns).text, more ? others : "",
-	                     firing->earliest_ns < excerpt.parts->start_ns ? "; its start was too long ago to be kept"
-	                                                                   : "");
+	                     firing->earliest_ns < tail.parts->start_ns ? "; its start was too long ago to be kept"
+	                                                                : "");
 }
 
-/* A full disk may have room again by the next dump, so a failure does not end the recording. */
-static void write_dump(struct flight *flight, const struct dump *dump)
+/* A failure does not end the recording, because a full disk may have room again by the next dump. */
+static void write_dump(struct flight *flight, const struct flight_dump *dump)
 {
-	struct excerpt excerpt = excerpt_from(&flight->backlog, dump->from_ns);
-	AUTO_FREE char *size = describe_size(excerpt);
-	AUTO_FREE char *cause = describe_cause(&dump->firing, excerpt);
-	struct error *error = file_series_add(flight->series, excerpt.parts, excerpt.count, NULL);
+	struct backlog_tail tail = tail_from(&flight->backlog, dump->from_ns);
+	AUTO_FREE char *size = describe_size(tail);
+	AUTO_FREE char *cause = describe_cause(&dump->firing, tail);
+	struct error *error = file_series_add(flight->series, tail.parts, tail.count, NULL);
 	if (error)
-		print_warning("the dump %s is lost: %s", cause, error_message(error));
+		listener_message(flight->listener, MESSAGE_WARNING, "the dump %s is lost: %s", cause,
+		                 error_message(error));
 	else
-		print_line("Wrote %s (%s) %s", arrlast(file_series_paths(flight->series)), size, cause);
+		listener_message(flight->listener, MESSAGE_INFO, "Wrote %s (%s) %s",
+		                 arrlast(file_series_paths(flight->series)), size, cause);
 	++*(error ? &flight->failure_count : &flight->dump_count);
 	error_free(error);
 }
 
-/* False for the last segment of the run, which no dump was cut for. */
-static bool take_cut_dump(struct flight *flight, struct dump *dump)
+/* Takes the oldest pending dump. Returns false if there is none, as for the last segment of the run. */
+static bool take_pending_dump(struct flight *flight, struct flight_dump *dump)
 {
 	LOCK_SCOPE(&flight->lock);
-	if (!arrlen(flight->cut))
+	if (!arrlen(flight->pending_dumps))
 		return false;
-	*dump = flight->cut[0];
-	arrdel(flight->cut, 0);
+	*dump = flight->pending_dumps[0];
+	arrdel(flight->pending_dumps, 0);
 	return true;
 }
 
-/* The earliest moment that a dump may yet ask for. */
-static uint64_t horizon_ns(struct flight *flight, uint64_t now_ns)
+/* The earliest time that a future dump may need. Segments that ended before it can be dropped. */
+static uint64_t earliest_needed_ns(struct flight *flight, uint64_t now_ns)
 {
-	uint64_t window_start_ns = earlier_by(now_ns, flight->settings->flight_ns);
+	uint64_t window_start_ns = earlier_by(now_ns, flight->settings->window_ns);
 	if (!flight->settings->triggers)
 		return window_start_ns;
 	LOCK_SCOPE(&flight->lock);
-	uint64_t open_ns = triggers_earliest_start_ns(flight->triggers, earlier_by(window_start_ns, HOLD_LIMIT_NS));
-	uint64_t from_ns = MIN(earlier_by(window_start_ns, HINDSIGHT_NS), earlier_by(open_ns, MARGIN_NS));
+	uint64_t open_ns =
+		triggers_earliest_start_ns(flight->triggers, earlier_by(window_start_ns, OPEN_SPAN_LIMIT_NS));
+	uint64_t from_ns = MIN(earlier_by(window_start_ns, TRIGGER_SLACK_NS), earlier_by(open_ns, MARGIN_NS));
 	if (flight->triggered.due_ns)
 		from_ns = MIN(from_ns, flight->triggered.from_ns);
-	FOR_EACH(dump, flight->cut)
+	FOR_EACH(dump, flight->pending_dumps)
 		from_ns = MIN(from_ns, dump->from_ns);
 	return from_ns;
 }
 
 static void limit_memory(struct flight *flight, uint64_t now_ns)
 {
-	if (!backlog_limit(&flight->backlog, flight->settings->flight_bytes))
+	if (!backlog_limit(&flight->backlog, flight->settings->memory_bytes))
 		return;
 	uint64_t held_ns = now_ns - flight->backlog.parts->start_ns;
-	if (held_ns >= flight->settings->flight_ns || flight->was_short_of_memory)
+	if (held_ns >= flight->settings->window_ns || flight->was_short_of_memory)
 		return;
 	flight->was_short_of_memory = true;
-	print_warning("only the last %s fit in %s, so dumps are shorter than the window (raise --flight-memory)",
-	              format_duration(held_ns).text, format_size(flight->settings->flight_bytes).text);
+	listener_message(flight->listener, MESSAGE_WARNING,
+	                 "only the last %s fit in %s, so dumps are shorter than the window (raise --flight-memory)",
+	                 format_duration(held_ns).text, format_size(flight->settings->memory_bytes).text);
 }
 
-static struct error *end_segment(void *keeper, const struct session *session)
+static struct error *end_segment(void *state, const struct session *session)
 {
-	struct flight *flight = keeper;
+	struct flight *flight = state;
 	backlog_end_segment(&flight->backlog, session);
 	backlog_close_part(&flight->backlog);
-	struct dump dump;
-	if (session->ended_cleanly && take_cut_dump(flight, &dump))
+	struct flight_dump dump;
+	if (session->ended_cleanly && take_pending_dump(flight, &dump))
 		write_dump(flight, &dump);
-	backlog_drop_before(&flight->backlog, horizon_ns(flight, session->end_ns));
+	backlog_drop_before(&flight->backlog, earliest_needed_ns(flight, session->end_ns));
 	limit_memory(flight, session->end_ns);
 	return NULL;
 }
 
-static void print_tally(struct flight *flight)
+static void report_counts(struct flight *flight)
 {
-	ARRAY(char *) doubts = triggers_doubts(flight->triggers);
-	FOR_EACH(doubt, doubts)
-		print_warning("%s", *doubt);
-	strings_free(doubts);
+	ARRAY(char *) warnings = triggers_doubts(flight->triggers);
+	FOR_EACH(warning, warnings)
+		listener_message(flight->listener, MESSAGE_WARNING, "%s", *warning);
+	strings_free(warnings);
 	if (flight->settings->triggers)
-		print_line("Triggers found %s slow span%s", format_count(flight->slow_count).text,
-		           plural(flight->slow_count));
+		listener_message(flight->listener, MESSAGE_INFO, "Triggers found %s slow span%s",
+		                 format_count(flight->slow_count).text, plural(flight->slow_count));
 	if (flight->skipped_count)
-		print_line("No dump was written for %s of them (lower --cooldown)",
-		           format_count(flight->skipped_count).text);
+		listener_message(flight->listener, MESSAGE_INFO,
+		                 "No dump was written for %s of them (lower --cooldown)",
+		                 format_count(flight->skipped_count).text);
 	uint64_t kept = arrlenu(file_series_paths(flight->series));
 	if (kept < flight->dump_count)
-		print_line("Kept the last %s of %s dumps (--keep keeps more)", format_count(kept).text,
-		           format_count(flight->dump_count).text);
+		listener_message(flight->listener, MESSAGE_INFO, "Kept the last %s of %s dumps (--keep keeps more)",
+		                 format_count(kept).text, format_count(flight->dump_count).text);
 }
 
-static struct error *write_excerpt(struct recording_file *file, struct excerpt excerpt)
+static struct error *write_tail(struct recording_file *file, struct backlog_tail tail,
+                                const struct recorder_listener *listener)
 {
-	TRY(recording_file_write_parts(file, excerpt.parts, excerpt.count));
+	TRY(recording_file_write_parts(file, tail.parts, tail.count));
 	TRY(recording_file_publish(file));
-	return recording_file_finish(file);
+	return recording_file_finish(file, listener);
 }
 
-/* There will be no later chance, so a window that cannot go to its path goes elsewhere. */
-static struct error *save_last_window(struct flight *flight, struct excerpt excerpt, struct recording_file **file)
+/*
+ * If the final window cannot be written to its path, it goes to the fallback directory, because there is no later
+ * chance to save it.
+ */
+static struct error *save_last_window(struct flight *flight, struct backlog_tail tail, struct recording_file **file)
 {
 	struct error *error =
-		recording_file_open(flight->settings->output, flight->user, file) ?: write_excerpt(*file, excerpt);
+		recording_file_open(flight->path, flight->user, file) ?: write_tail(*file, tail, flight->listener);
 	if (!error)
 		return NULL;
-	print_warning("%s", error_message(error));
+	listener_message(flight->listener, MESSAGE_WARNING, "%s", error_message(error));
 	error_free(error);
 	recording_file_free(TAKE(*file));
-	return error_prefix(recording_file_open_elsewhere(flight->user, file) ?: write_excerpt(*file, excerpt),
+	return error_prefix(recording_file_open_fallback(flight->user, file)
+	                            ?: write_tail(*file, tail, flight->listener),
 	                    "the window is lost");
 }
 
-static struct error *finish(void *keeper, const struct totals *totals)
+static struct error *finish(void *state, const struct totals *totals)
 {
-	struct flight *flight = keeper;
-	const struct keeping_settings *settings = flight->settings;
-	uint64_t from_ns = earlier_by(totals->session.end_ns, settings->flight_ns);
-	take_firing(flight, triggers_take(flight->triggers, UINT64_MAX), totals->session.end_ns);
+	struct flight *flight = state;
+	const struct flight_settings *settings = flight->settings;
+	uint64_t from_ns = earlier_by(totals->session.end_ns, settings->window_ns);
+	schedule_dump(flight, triggers_take(flight->triggers, UINT64_MAX), totals->session.end_ns);
 	flight->triggered.from_ns = MIN(flight->triggered.from_ns, from_ns);
 	if (flight->triggered.due_ns)
 		write_dump(flight, &flight->triggered);
 	if (flight->is_requested)
-		write_dump(flight, &(struct dump){ .from_ns = from_ns });
-	print_tally(flight);
+		write_dump(flight, &(struct flight_dump){ .from_ns = from_ns });
+	report_counts(flight);
 
-	struct excerpt excerpt = excerpt_from(&flight->backlog, from_ns);
+	struct backlog_tail tail = tail_from(&flight->backlog, from_ns);
 	AUTO(recording_file_free) struct recording_file *file = NULL;
-	TRY(save_last_window(flight, excerpt, &file));
-	AUTO_FREE char *size = describe_size(excerpt);
-	TRY(report_result(totals, settings->output, recording_file_path(file), size));
+	TRY(save_last_window(flight, tail, &file));
+	AUTO_FREE char *size = describe_size(tail);
+	TRY(output_report_file(flight->listener, totals, flight->path, recording_file_path(file), size));
 	if (flight->failure_count)
 		return error_new("%s dump%s could not be written", format_count(flight->failure_count).text,
 		                 plural(flight->failure_count));
 	return NULL;
 }
 
-const struct keeper_type flight_keeper = {
-	.create = create,
+static const struct output_type flight_output_type = {
 	.free = free_flight,
 	.write = write_bytes,
 	.end_segment = end_segment,
 	.observe = observe,
 	.start = start,
 	.describe = describe,
-	.request = request,
+	.request_file = request_file,
 	.step = step,
 	.finish = finish,
 };
+
+struct error *flight_output_create(const struct flight_settings *settings, const char *path, uint64_t keep_count,
+                                   const struct user *user, const struct recorder_listener *listener,
+                                   struct output *out)
+{
+	struct flight *flight = NEW(struct flight);
+	*out = (struct output){ &flight_output_type, flight };
+	*flight = (struct flight){ .settings = settings,
+		                   .path = path,
+		                   .user = user,
+		                   .listener = listener,
+		                   .lock = PTHREAD_MUTEX_INITIALIZER,
+		                   .series = file_series_create(path, keep_count, user, listener) };
+	TRY(triggers_create(settings->triggers, &flight->triggers));
+	TRY(file_series_check(flight->series));
+	AUTO(recording_file_free) struct recording_file *trial = NULL;
+	return recording_file_open(path, user, &trial);
+}

@@ -4,165 +4,173 @@
 #include <stdatomic.h>
 
 #include "base/clock.h"
-#include "cli/terminal.h"
-#include "recorder/outputs/output.h"
+#include "recorder/outputs/file.h"
+#include "recorder/outputs/rotate.h"
 
-/* Each segment that waits for slow symbols or a slow disk has a catalog, so past this many the newest grows instead. */
+/*
+ * Every segment that waits for symbolization or for the disk holds a catalog in memory. While this many are unwritten,
+ * no rotation is made, and the newest segment grows instead.
+ */
 #define UNWRITTEN_LIMIT 8
 
-/* A cut this close to the end would leave a last file with next to nothing in it. */
-#define LAST_CUT_NS (50 * NS_PER_MS)
+/* No rotation is made this close to the end, because it would leave a last file that is almost empty. */
+#define FINAL_ROTATION_MARGIN_NS (50 * NS_PER_MS)
 
-/* malloc keeps what each thread once needed, as for loading BPF or for a burst, unless it is told to give that back. */
+/*
+ * How often to call malloc_trim(). Otherwise malloc keeps the peak memory of each thread, such as what it needed to
+ * load BPF or to handle a burst.
+ */
 #define TRIM_INTERVAL_NS (2 * NS_PER_SECOND)
 
-struct keeper {
-	const struct keeper_type *type;
-	void *state;
-};
-
-struct keeping {
-	/* An array. */
-	ARRAY(struct keeper) keepers;
-	uint64_t last_cut_ns;
-	/* When the latest cuts were asked for. The capture also begins segments by itself, which do not count. */
-	uint64_t cut_times_ns[UNWRITTEN_LIMIT - 1];
-	size_t cut_count;
-	/* The end of the last segment that is whole. */
+struct outputs {
+	ARRAY(struct output) list;
+	uint64_t last_rotation_ns;
+	/*
+	 * A ring of the times of the latest rotations that outputs asked for. Rotations that the capture makes by
+	 * itself are not counted.
+	 */
+	uint64_t rotation_times_ns[UNWRITTEN_LIMIT - 1];
+	size_t rotation_count;
+	/* The end of the last segment that the outputs have received completely. */
 	_Atomic uint64_t written_ns;
-	/* It belongs to the thread that writes. */
+	/* Used only by the writer thread. */
 	uint64_t next_trim_ns;
 };
 
-/* Points `keeper` at each keeper that has this callback. */
-#define FOR_EACH_KEEPER(keeper, keeping, callback)                                                                     \
-	FOR_EACH(keeper, (keeping)->keepers)                                                                           \
-		if ((keeper)->type->callback)
+/* Points `output` at each output that implements this callback. */
+#define FOR_EACH_OUTPUT_WITH(output, outputs, callback)                                                                \
+	FOR_EACH(output, (outputs)->list)                                                                              \
+		if ((output)->type->callback)
 
-static struct error *add_keeper(struct keeping *keeping, const struct keeper_type *type,
-                                const struct keeping_settings *settings, const struct user *user)
+static struct output *add_output(struct outputs *outputs)
 {
-	arrput(keeping->keepers, (struct keeper){ .type = type });
-	return type->create(settings, user, &arrlast(keeping->keepers).state);
+	return arraddnptr(outputs->list, 1);
 }
 
-struct error *keeping_create(const struct keeping_settings *settings, const struct user *user, struct keeping **out)
+struct error *outputs_create(const struct output_settings *settings, const struct user *user,
+                             const struct recorder_listener *listener, struct outputs **out)
 {
-	AUTO(keeping_free) struct keeping *keeping = NEW(struct keeping);
-	if (settings->server.url)
-		TRY(add_keeper(keeping, &pushing_keeper, settings, user));
-	if (settings->flight_ns)
-		TRY(add_keeper(keeping, &flight_keeper, settings, user));
+	AUTO(outputs_free) struct outputs *outputs = NEW(struct outputs);
+	const char *path = settings->path;
+	if (settings->push.server.url)
+		TRY(push_output_create(&settings->push, !path, user, listener, add_output(outputs)));
+	if (settings->flight.window_ns)
+		TRY(flight_output_create(&settings->flight, path, settings->keep_count, user, listener,
+		                         add_output(outputs)));
 	else if (settings->rotate_ns)
-		TRY(add_keeper(keeping, &rotating_keeper, settings, user));
-	else if (settings->output)
-		TRY(add_keeper(keeping, &file_keeper, settings, user));
-	*out = TAKE(keeping);
+		TRY(rotate_output_create(path, settings->rotate_ns, settings->keep_count, user, listener,
+		                         add_output(outputs)));
+	else if (path)
+		TRY(file_output_create(path, user, listener, add_output(outputs)));
+	*out = TAKE(outputs);
 	return NULL;
 }
 
-void keeping_free(struct keeping *keeping)
+void outputs_free(struct outputs *outputs)
 {
-	if (!keeping)
+	if (!outputs)
 		return;
-	FOR_EACH(keeper, keeping->keepers)
-		keeper->type->free(keeper->state);
-	arrfree(keeping->keepers);
-	free(keeping);
+	FOR_EACH(output, outputs->list)
+		output->type->free(output->state);
+	arrfree(outputs->list);
+	free(outputs);
 }
 
 static struct error *write_bytes(void *context, const uint8_t *bytes, size_t size_bytes)
 {
-	struct keeping *keeping = context;
-	FOR_EACH(keeper, keeping->keepers)
-		TRY(keeper->type->write(keeper->state, bytes, size_bytes));
+	struct outputs *outputs = context;
+	FOR_EACH(output, outputs->list)
+		TRY(output->type->write(output->state, bytes, size_bytes));
 	return NULL;
 }
 
 static struct error *end_segment(void *context, const struct session *session)
 {
-	struct keeping *keeping = context;
-	FOR_EACH_KEEPER(keeper, keeping, end_segment)
-		TRY(keeper->type->end_segment(keeper->state, session));
-	keeping->written_ns = session->end_ns;
-	if (keeping->next_trim_ns <= session->end_ns) {
+	struct outputs *outputs = context;
+	FOR_EACH_OUTPUT_WITH(output, outputs, end_segment)
+	TRY(output->type->end_segment(output->state, session));
+	outputs->written_ns = session->end_ns;
+	if (outputs->next_trim_ns <= session->end_ns) {
 		malloc_trim(0);
-		keeping->next_trim_ns = session->end_ns + TRIM_INTERVAL_NS;
+		outputs->next_trim_ns = session->end_ns + TRIM_INTERVAL_NS;
 	}
 	return NULL;
 }
 
 static void observe(void *context, const struct catalog *catalog, const struct event *event)
 {
-	struct keeping *keeping = context;
-	FOR_EACH_KEEPER(keeper, keeping, observe)
-		keeper->type->observe(keeper->state, catalog, event);
+	struct outputs *outputs = context;
+	FOR_EACH_OUTPUT_WITH(output, outputs, observe)
+	output->type->observe(output->state, catalog, event);
 }
 
-struct sink_output keeping_output(struct keeping *keeping)
+struct sink_output outputs_sink(struct outputs *outputs)
 {
 	return (struct sink_output){
-		.context = keeping, .write = write_bytes, .end_segment = end_segment, .observe = observe
+		.context = outputs, .write = write_bytes, .end_segment = end_segment, .observe = observe
 	};
 }
 
-struct error *keeping_start(struct keeping *keeping)
+struct error *outputs_start(struct outputs *outputs)
 {
-	keeping->last_cut_ns = monotonic_ns();
-	FOR_EACH_KEEPER(keeper, keeping, start)
-		TRY(keeper->type->start(keeper->state, keeping->last_cut_ns));
+	outputs->last_rotation_ns = monotonic_ns();
+	FOR_EACH_OUTPUT_WITH(output, outputs, start)
+	TRY(output->type->start(output->state, outputs->last_rotation_ns));
 	return NULL;
 }
 
-char *keeping_describe(const struct keeping *keeping)
+char *outputs_describe(const struct outputs *outputs)
 {
 	char *text;
 	size_t length;
 	FILE *out = open_memstream(&text, &length);
-	FOR_EACH_KEEPER(keeper, keeping, describe) {
-		AUTO_FREE char *phrase = keeper->type->describe(keeper->state);
+	FOR_EACH_OUTPUT_WITH(output, outputs, describe)
+	{
+		AUTO_FREE char *phrase = output->type->describe(output->state);
 		fprintf(out, "%s; ", phrase);
 	}
 	fclose(out);
 	return text;
 }
 
-void keeping_request(struct keeping *keeping)
+bool outputs_request_file(struct outputs *outputs)
 {
 	bool is_taken = false;
-	FOR_EACH_KEEPER(keeper, keeping, request) {
-		keeper->type->request(keeper->state);
+	FOR_EACH_OUTPUT_WITH(output, outputs, request_file)
+	{
+		output->type->request_file(output->state);
 		is_taken = true;
 	}
-	if (!is_taken)
-		print_notice("SIGUSR1 does nothing without --flight or --rotate");
+	return is_taken;
 }
 
-void keeping_step(struct keeping *keeping, struct capture *capture, uint64_t end_ns)
+enum rotation_kind outputs_step(struct outputs *outputs, uint64_t end_ns)
 {
 	uint64_t now_ns = monotonic_ns();
-	uint64_t *oldest_cut_ns = &keeping->cut_times_ns[keeping->cut_count % COUNT_OF(keeping->cut_times_ns)];
-	if (*oldest_cut_ns > keeping->written_ns || now_ns + LAST_CUT_NS > end_ns)
-		return;
-	enum rotation_kind cut = ROTATE_NONE;
-	FOR_EACH_KEEPER(keeper, keeping, step) {
-		enum rotation_kind wanted = keeper->type->step(keeper->state, now_ns, keeping->last_cut_ns);
-		cut = MAX(cut, wanted);
+	uint64_t *oldest_rotation_ns =
+		&outputs->rotation_times_ns[outputs->rotation_count % COUNT_OF(outputs->rotation_times_ns)];
+	if (*oldest_rotation_ns > outputs->written_ns || now_ns + FINAL_ROTATION_MARGIN_NS > end_ns)
+		return ROTATE_NONE;
+	enum rotation_kind rotation = ROTATE_NONE;
+	FOR_EACH_OUTPUT_WITH(output, outputs, step)
+	{
+		enum rotation_kind wanted = output->type->step(output->state, now_ns, outputs->last_rotation_ns);
+		rotation = MAX(rotation, wanted);
 	}
-	if (cut == ROTATE_NONE)
-		return;
-	keeping->cut_count++;
-	keeping->last_cut_ns = *oldest_cut_ns = now_ns;
-	capture_rotate(capture, cut);
+	if (rotation == ROTATE_NONE)
+		return ROTATE_NONE;
+	outputs->rotation_count++;
+	outputs->last_rotation_ns = *oldest_rotation_ns = now_ns;
+	return rotation;
 }
 
-/* The files are safe before a server is waited for. */
-struct error *keeping_finish(struct keeping *keeping, struct recorder *recorder, const struct totals *totals)
+/* All files are finished before any output waits for a server. */
+struct error *outputs_finish(struct outputs *outputs, const struct totals *totals, struct cancel_check cancel)
 {
 	struct error *error = NULL;
-	FOR_EACH_KEEPER(keeper, keeping, finish)
-		error = error_first(error, keeper->type->finish(keeper->state, totals));
-	FOR_EACH_KEEPER(keeper, keeping, deliver)
-		error = error_first(error, keeper->type->deliver(keeper->state, recorder));
+	FOR_EACH_OUTPUT_WITH(output, outputs, finish)
+	error = error_first(error, output->type->finish(output->state, totals));
+	FOR_EACH_OUTPUT_WITH(output, outputs, drain)
+	error = error_first(error, output->type->drain(output->state, cancel));
 	return error;
 }

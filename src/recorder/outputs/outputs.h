@@ -1,63 +1,58 @@
 /*
- * Where `record` keeps what it captures: in one file, in rotated files or in a flight recorder's window, and beside or
- * in place of that on a Pyroscope server. The calls belong to the capture's thread, in the order in which they stand.
+ * The set of outputs of one `record` run: at most one that writes files (a single file, rotated files or the flight
+ * recorder), and optionally one that pushes to Pyroscope. It passes the capture's segments to each of them, and decides
+ * when the capture rotates. Call the functions from the thread that polls the capture, in the order of declaration.
  */
 #pragma once
 
-#include "base/array.h"
-#include "cli/command.h"
-#include "recorder/recorder.h"
-#include "recorder/upload.h"
+#include "recorder/outputs/flight.h"
+#include "recorder/outputs/output.h"
+#include "recorder/outputs/push.h"
 #include "system/user.h"
 
-struct keeping_settings {
-	/* After keeping_check(): NULL if no file is to be written. */
-	const char *output;
-	uint64_t flight_ns;
-	uint64_t flight_bytes;
-	ARRAY(const char *) triggers;
-	uint64_t cooldown_ns;
+struct output_settings {
+	/* The file to write, after which numbered files are named too. NULL if the recording is only pushed. */
+	const char *path;
+	/* How many numbered files to keep. */
+	uint64_t keep_count;
+	/* Used if its window is not 0. */
+	struct flight_settings flight;
+	/* How often to begin a new numbered file, or 0 for a single file. */
 	uint64_t rotate_ns;
-	uint64_t keep;
-	struct pyroscope_settings server;
-	uint64_t push_interval_ns;
-	uint64_t push_queue_bytes;
-	/* After keeping_plan_memory(): the largest catalog of a profile that is pushed in one piece. */
-	uint64_t push_catalog_bytes;
+	/* Used if its server has a URL. */
+	struct push_output_settings push;
 };
 
-/* They fill a struct keeping_settings, but for `output` and what pushing_options fill. */
-extern const struct option_spec keeping_options[];
+struct outputs;
 
-/* Refuses options that do not go together, and fills in what depends on others. */
-struct error *keeping_check(struct keeping_settings *settings, const struct invocation *invocation);
+/* Checks that the files can be written, without changing any. The arguments must outlive the result. */
+struct error *outputs_create(const struct output_settings *settings, const struct user *user,
+                             const struct recorder_listener *listener, struct outputs **out);
 
-/* Completes the plan, and sizes the window and the queue by it unless their own options are given. */
-void keeping_plan_memory(struct keeping_settings *settings, const struct invocation *invocation,
-                         struct memory_plan *plan);
+/* The callbacks through which a capture delivers its segments to all of the outputs. */
+struct sink_output outputs_sink(struct outputs *outputs);
 
-struct keeping;
+/* Call this once the capture has started. */
+struct error *outputs_start(struct outputs *outputs);
 
-/* Proves that the files can be written, and changes none. The settings and the user must outlive the result. */
-struct error *keeping_create(const struct keeping_settings *settings, const struct user *user, struct keeping **out);
+/* Returns a new string that says what the outputs will do: a phrase for each, followed by "; ". It may be empty. */
+char *outputs_describe(const struct outputs *outputs);
 
-struct sink_output keeping_output(struct keeping *keeping);
+/* Asks for a dump or a new numbered file at the next step. Returns false if no output can make one. */
+bool outputs_request_file(struct outputs *outputs);
 
-/* The capture has started. */
-struct error *keeping_start(struct keeping *keeping);
+/*
+ * Call this after each poll of the capture, and make the rotation that it returns. `end_ns` is the time at which the
+ * capture will stop at the latest.
+ */
+enum rotation_kind outputs_step(struct outputs *outputs, uint64_t end_ns);
 
-/* For the line that announces the recording: a new string of phrases, each followed by "; ". */
-char *keeping_describe(const struct keeping *keeping);
+/*
+ * Call this once the capture has delivered everything. It writes or sends what is left, and tells the listener where
+ * the recording went. `cancel` ends the wait for a server.
+ */
+struct error *outputs_finish(struct outputs *outputs, const struct totals *totals, struct cancel_check cancel);
 
-/* The user has sent SIGUSR1. */
-void keeping_request(struct keeping *keeping);
-
-/* Cuts the capture when that is due. Call it after each poll. The capture will stop at `end_ns`, if not before. */
-void keeping_step(struct keeping *keeping, struct capture *capture, uint64_t end_ns);
-
-/* Once the capture's output is whole: writes or sends what is left, and says where everything went. */
-struct error *keeping_finish(struct keeping *keeping, struct recorder *recorder, const struct totals *totals);
-
-/* After the capture has been freed. */
-void keeping_free(struct keeping *keeping);
-DEFINE_CLEANUP(struct keeping *, keeping_free)
+/* Free the capture first, because its threads call the outputs. */
+void outputs_free(struct outputs *outputs);
+DEFINE_CLEANUP(struct outputs *, outputs_free)

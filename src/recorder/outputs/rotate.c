@@ -1,20 +1,22 @@
-/* Keeps a recording in consecutive numbered files. The newest is written as it goes, like any other recording. */
+#include "recorder/outputs/rotate.h"
+
 #include "base/clock.h"
 #include "base/units.h"
-#include "cli/record_summary.h"
-#include "cli/terminal.h"
 #include "recorder/file_series.h"
-#include "recorder/outputs/output.h"
 
-/* A catalog grows for as long as its segment lasts, so a long file is made of several. */
+/* A catalog grows for as long as its segment lasts, so a long file is divided into segments of at most this length. */
 #define SEGMENT_LIMIT_NS (30 * NS_PER_SECOND)
 
-struct rotation {
-	const struct keeping_settings *settings;
+struct rotate_output {
+	const struct recorder_listener *listener;
+	uint64_t interval_ns;
+	uint64_t keep_count;
+
+	/* Used only by the control thread. */
 	uint64_t due_ns;
 	bool is_requested;
 
-	/* These belong to the thread that writes. Between two files, `file` is NULL. */
+	/* Used by the writer thread until the capture ends. `file` is NULL between two files. */
 	struct file_series *series;
 	struct recording_file *file;
 	uint64_t file_start_ns;
@@ -23,107 +25,110 @@ struct rotation {
 	uint64_t failure_count;
 };
 
-static struct error *create(const struct keeping_settings *settings, const struct user *user, void **keeper)
+static void free_output(void *state)
 {
-	struct rotation *rotation = *keeper = NEW(struct rotation);
-	rotation->settings = settings;
-	rotation->series = file_series_create(settings->output, settings->keep, user);
-	return file_series_check(rotation->series);
+	struct rotate_output *output = state;
+	recording_file_free(output->file);
+	file_series_free(output->series);
+	free(output);
 }
 
-static void free_rotation(void *keeper)
+static struct error *start(void *state, uint64_t now_ns)
 {
-	struct rotation *rotation = keeper;
-	recording_file_free(rotation->file);
-	file_series_free(rotation->series);
-	free(rotation);
-}
-
-static struct error *start(void *keeper, uint64_t now_ns)
-{
-	struct rotation *rotation = keeper;
-	rotation->due_ns = now_ns + rotation->settings->rotate_ns;
+	struct rotate_output *output = state;
+	output->due_ns = now_ns + output->interval_ns;
 	return NULL;
 }
 
-static char *describe(const void *keeper)
+static char *describe(const void *state)
 {
-	const struct rotation *rotation = keeper;
-	return format_string("a new %s every %s, keeping %s", file_series_pattern(rotation->series),
-	                     format_duration(rotation->settings->rotate_ns).text,
-	                     format_count(rotation->settings->keep).text);
+	const struct rotate_output *output = state;
+	return format_string("a new %s every %s, keeping %s", file_series_pattern(output->series),
+	                     format_duration(output->interval_ns).text, format_count(output->keep_count).text);
 }
 
-static void request(void *keeper)
+static void request_file(void *state)
 {
-	((struct rotation *)keeper)->is_requested = true;
+	((struct rotate_output *)state)->is_requested = true;
 }
 
-static enum rotation_kind step(void *keeper, uint64_t now_ns, uint64_t last_cut_ns)
+static enum rotation_kind step(void *state, uint64_t now_ns, uint64_t last_rotation_ns)
 {
-	struct rotation *rotation = keeper;
-	if (now_ns < rotation->due_ns && !rotation->is_requested)
-		return now_ns - last_cut_ns >= SEGMENT_LIMIT_NS ? ROTATE_SEGMENT : ROTATE_NONE;
-	rotation->due_ns = next_due_ns(rotation->due_ns, rotation->settings->rotate_ns, now_ns);
-	rotation->is_requested = false;
+	struct rotate_output *output = state;
+	if (now_ns < output->due_ns && !output->is_requested)
+		return now_ns - last_rotation_ns >= SEGMENT_LIMIT_NS ? ROTATE_SEGMENT : ROTATE_NONE;
+	output->due_ns = next_due_ns(output->due_ns, output->interval_ns, now_ns);
+	output->is_requested = false;
 	return ROTATE_FILE;
 }
 
-static struct error *write_bytes(void *keeper, const uint8_t *bytes, size_t size_bytes)
+static struct error *write_bytes(void *state, const uint8_t *bytes, size_t size_bytes)
 {
-	struct rotation *rotation = keeper;
-	if (!rotation->file) {
-		TRY(file_series_add(rotation->series, NULL, 0, &rotation->file));
-		rotation->file_count++;
+	struct rotate_output *output = state;
+	if (!output->file) {
+		TRY(file_series_add(output->series, NULL, 0, &output->file));
+		output->file_count++;
 	}
-	rotation->file_bytes += size_bytes;
-	return recording_file_write(rotation->file, bytes, size_bytes);
+	output->file_bytes += size_bytes;
+	return recording_file_write(output->file, bytes, size_bytes);
 }
 
-static struct error *end_segment(void *keeper, const struct session *session)
+static struct error *end_segment(void *state, const struct session *session)
 {
-	struct rotation *rotation = keeper;
-	if (!rotation->file_start_ns)
-		rotation->file_start_ns = session->start_ns;
+	struct rotate_output *output = state;
+	if (!output->file_start_ns)
+		output->file_start_ns = session->start_ns;
+	/* Only a segment that was ended by ROTATE_FILE, or the last one of the run, ends a file. */
 	if (!session->ended_cleanly)
 		return NULL;
-	AUTO(recording_file_free) struct recording_file *file = TAKE(rotation->file);
-	/* The next file may fare better, so the recording goes on. */
-	struct error *error = recording_file_finish(file);
+	AUTO(recording_file_free) struct recording_file *file = TAKE(output->file);
+	/* Recording continues after a failure, because the next file may succeed. */
+	struct error *error = recording_file_finish(file, output->listener);
 	if (error)
-		print_warning("%s", error_message(error));
+		listener_message(output->listener, MESSAGE_WARNING, "%s", error_message(error));
 	else
-		print_line("Wrote %s (%s, %s)", recording_file_path(file),
-		           format_duration(session->end_ns - rotation->file_start_ns).text,
-		           format_size(rotation->file_bytes).text);
-	rotation->failure_count += error != NULL;
+		listener_message(output->listener, MESSAGE_INFO, "Wrote %s (%s, %s)", recording_file_path(file),
+		                 format_duration(session->end_ns - output->file_start_ns).text,
+		                 format_size(output->file_bytes).text);
+	output->failure_count += error != NULL;
 	error_free(error);
-	rotation->file_start_ns = rotation->file_bytes = 0;
+	output->file_start_ns = output->file_bytes = 0;
 	return NULL;
 }
 
-static struct error *finish(void *keeper, const struct totals *totals)
+static struct error *finish(void *state, const struct totals *totals)
 {
-	struct rotation *rotation = keeper;
-	uint64_t kept = arrlenu(file_series_paths(rotation->series));
-	if (kept < rotation->file_count)
-		print_line("Kept the last %s of %s files (--keep keeps more)", format_count(kept).text,
-		           format_count(rotation->file_count).text);
-	print_next_steps(totals, file_series_pattern(rotation->series));
-	if (rotation->failure_count)
-		return error_new("%s file%s could not be written whole", format_count(rotation->failure_count).text,
-		                 plural(rotation->failure_count));
+	struct rotate_output *output = state;
+	uint64_t kept = arrlenu(file_series_paths(output->series));
+	if (kept < output->file_count)
+		listener_message(output->listener, MESSAGE_INFO, "Kept the last %s of %s files (--keep keeps more)",
+		                 format_count(kept).text, format_count(output->file_count).text);
+	LISTENER_CALL(output->listener, saved_series, totals, file_series_pattern(output->series));
+	if (output->failure_count)
+		return error_new("%s file%s could not be written whole", format_count(output->failure_count).text,
+		                 plural(output->failure_count));
 	return NULL;
 }
 
-const struct keeper_type rotating_keeper = {
-	.create = create,
-	.free = free_rotation,
+static const struct output_type rotate_output_type = {
+	.free = free_output,
 	.write = write_bytes,
 	.end_segment = end_segment,
 	.start = start,
 	.describe = describe,
-	.request = request,
+	.request_file = request_file,
 	.step = step,
 	.finish = finish,
 };
+
+struct error *rotate_output_create(const char *path, uint64_t interval_ns, uint64_t keep_count, const struct user *user,
+                                   const struct recorder_listener *listener, struct output *out)
+{
+	struct rotate_output *output = NEW(struct rotate_output);
+	*out = (struct output){ &rotate_output_type, output };
+	*output = (struct rotate_output){ .listener = listener,
+		                          .interval_ns = interval_ns,
+		                          .keep_count = keep_count,
+		                          .series = file_series_create(path, keep_count, user, listener) };
+	return file_series_check(output->series);
+}

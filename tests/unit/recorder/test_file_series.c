@@ -3,18 +3,26 @@
 
 static const struct user self;
 
-/* Adds files beside `name` in a new folder that holds `earlier`, and lists that. */
-static const char *add_files(const char *name, const char *earlier, uint64_t keep, int count)
+static void fail_on_message(__attribute__((unused)) void *context,
+                            __attribute__((unused)) enum recorder_message_kind kind, const char *text)
 {
-	static int folder_count;
-	const char *folder = scratch_path(text_of("series.%d", folder_count++));
-	run_ok("mkdir %s && cd %s && for name in %s; do touch $name; done", folder, folder, earlier);
+	fail_msg("unexpected message: %s", text);
+}
+
+static const struct recorder_listener listener = { .message = fail_on_message };
+
+/* Creates a directory with the `existing` files, adds `count` files of a series to it, and returns its listing. */
+static const char *add_files(const char *name, const char *existing, uint64_t keep, int count)
+{
+	static int directory_count;
+	const char *directory = scratch_path(text_of("series.%d", directory_count++));
+	run_ok("mkdir %s && cd %s && for name in %s; do touch $name; done", directory, directory, existing);
 	AUTO(file_series_free)
-	struct file_series *series = file_series_create(text_of("%s/%s", folder, name), keep, &self);
+	struct file_series *series = file_series_create(text_of("%s/%s", directory, name), keep, &self, &listener);
 	assert_ok(file_series_check(series));
 	for (int i = 0; i < count; i++)
 		assert_ok(file_series_add(series, NULL, 0, NULL));
-	return run_ok("LC_ALL=C ls -A %s | tr '\\n' ' '", folder).out;
+	return run_ok("LC_ALL=C ls -A %s | tr '\\n' ' '", directory).out;
 }
 
 TEST(the_number_goes_before_the_extension)
@@ -25,7 +33,7 @@ TEST(the_number_goes_before_the_extension)
 	assert_string_equal(add_files("a.data", "", 0, 0), "");
 }
 
-TEST(numbers_go_on_from_the_highest_of_the_same_name)
+TEST(numbering_continues_after_the_highest_existing_number)
 {
 	assert_string_equal(add_files("a.data", "a.9999.data", 0, 1), "a.10000.data a.9999.data ");
 	assert_string_equal(add_files("a.data", "a.0005.json ab.0006.data a.202601011200.data", 0, 1),
@@ -38,11 +46,11 @@ TEST(only_its_own_oldest_files_are_deleted)
 	                    "a.0002.data a.0005.data a.0006.data a.data ");
 }
 
-TEST(two_series_in_one_place_take_turns)
+TEST(two_series_with_one_path_never_reuse_a_number)
 {
 	const char *path = scratch_path("shared/a b.data");
-	AUTO(file_series_free) struct file_series *first = file_series_create(path, 1, &self);
-	AUTO(file_series_free) struct file_series *second = file_series_create(path, 1, &self);
+	AUTO(file_series_free) struct file_series *first = file_series_create(path, 1, &self, &listener);
+	AUTO(file_series_free) struct file_series *second = file_series_create(path, 1, &self, &listener);
 	assert_ok(file_series_add(first, NULL, 0, NULL));
 	assert_ok(file_series_add(second, NULL, 0, NULL));
 	assert_ok(file_series_add(first, NULL, 0, NULL));
@@ -54,9 +62,9 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_number_goes_before_the_extension),
-		cmocka_unit_test(numbers_go_on_from_the_highest_of_the_same_name),
+		cmocka_unit_test(numbering_continues_after_the_highest_existing_number),
 		cmocka_unit_test(only_its_own_oldest_files_are_deleted),
-		cmocka_unit_test(two_series_in_one_place_take_turns),
+		cmocka_unit_test(two_series_with_one_path_never_reuse_a_number),
 	};
 	return RUN_TESTS(tests);
 }

@@ -1,6 +1,6 @@
-#include "cli/pushing.h"
+#include "cli/push_options.h"
 
-const struct option_spec pushing_options[] = {
+const struct option_spec push_options[] = {
 	{ "name", OPTION_STRING(struct pyroscope_settings, name), .value_name = "APP",
 	  .help = "The application's name on the server" },
 	{ "label", OPTION_STRINGS(struct pyroscope_settings, labels), .value_name = "KEY=VALUE",

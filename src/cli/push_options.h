@@ -4,10 +4,10 @@
 #include "cli/options.h"
 #include "recorder/upload.h"
 
-extern const struct option_spec pushing_options[];
+extern const struct option_spec push_options[];
 
 /* The option group for a command whose settings hold a `struct pyroscope_settings` in `field`. */
-#define PUSHING_GROUP(settings, field)                                                                                 \
+#define PUSH_GROUP(settings, field)                                                                                    \
 	{                                                                                                              \
-		"Pyroscope", pushing_options, offsetof(settings, field)                                                \
+		"Pyroscope", push_options, offsetof(settings, field)                                                   \
 	}
