@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Completion for bash. spperf itself works out the answers: see src/cli/complete.h.
+# Completion for bash. `spperf __complete` computes the candidates: see src/cli/complete.h.
 
 _spperf() {
 	local program=${1/#\~/$HOME} current=$2 kind typed quote candidate rest
@@ -14,7 +14,8 @@ _spperf() {
 			[[ $typed == */* ]] || mapfile -t COMPREPLY < <(compgen -c -- "$typed")
 			;;
 		esac
-		# Bash replaces only what follows the last = or :, and quotes nothing. Names come from the recording.
+		# Bash replaces only the text after the last = or :, and does not quote what it inserts. Candidates can be
+		# untrusted names from a recording, so they are quoted here.
 		while IFS=$'\t' read -r candidate _; do
 			rest=${candidate#"$typed"}
 			case $quote in

@@ -1,4 +1,4 @@
-# Completion for fish. spperf itself works out the answers: see src/cli/complete.h.
+# Completion for fish. `spperf __complete` computes the candidates: see src/cli/complete.h.
 
 function __spperf_complete
     set -l program (commandline --current-process --tokenize | string replace --regex '^~' $HOME)[1]
@@ -6,7 +6,7 @@ function __spperf_complete
     set -l answer ($program __complete (commandline --current-process --cut-at-cursor | string collect) 2>/dev/null)
     switch "$answer[1]"
         case files
-            # Fish offers files for a command that it does not know.
+            # Complete a command that does not exist, because fish then offers files.
             complete --do-complete "__spperf_unknown $token"
         case folders
             complete --do-complete "__spperf_unknown $token" | string match --entire --regex '/(?:\t|$)'

@@ -1,7 +1,8 @@
 /*
- * malloc() and its kin for the whole program, libraries included. Many callers cannot report a failure: libdw exits,
- * yajl crashes, and a stream from open_memstream() drops text. Here every failure takes the way of base/memory.h.
- * Only the spperf binary links this file, and a sanitizer's own allocator takes its place.
+ * Replaces malloc(), calloc() and realloc() for the whole program, including its libraries. Many callers cannot report
+ * a failed allocation: libdw exits, yajl crashes, and a stream from open_memstream() drops text. So a failure is
+ * handled as base/memory.h describes, and only very large requests return NULL. Only the spperf binary links this file,
+ * and a build with a sanitizer uses the sanitizer's allocator instead.
  */
 #include <errno.h>
 #include <stdlib.h>
@@ -19,16 +20,19 @@
 
 #if defined(__GLIBC__) && !defined(HAS_SANITIZER)
 
-/* A larger size may have come from a damaged file, and whoever asks for it expects a refusal. */
+/* A request for more than this may come from a size in a damaged file, so its caller is prepared for NULL. */
 #define OPTIONAL_BYTES (1u << 30)
-/* Compressed DWARF is unpacked into zeroed memory, and a recording can do without it. */
+/*
+ * calloc() may return NULL above this size. Compressed DWARF is unpacked into zeroed memory, and a recording can do
+ * without it.
+ */
 #define OPTIONAL_ZEROED_BYTES (8u << 20)
 
 void *__libc_malloc(size_t size_bytes);
 void *__libc_calloc(size_t count, size_t size_bytes);
 void *__libc_realloc(void *memory, size_t size_bytes);
 
-static void *refuse(void)
+static void *fail_allocation(void)
 {
 	errno = ENOMEM;
 	shortage_note();
@@ -39,7 +43,7 @@ static void *refuse(void)
 void *malloc(size_t size_bytes)
 {
 	return __libc_malloc(size_bytes)
-	               ?: size_bytes > OPTIONAL_BYTES ? refuse()
+	               ?: size_bytes > OPTIONAL_BYTES ? fail_allocation()
 	                                              : RETRY_ALLOCATION(__libc_malloc(size_bytes));
 }
 
@@ -48,7 +52,7 @@ void *calloc(size_t count, size_t size_bytes)
 	void *memory = __libc_calloc(count, size_bytes);
 	if (memory)
 		return memory;
-	return count > OPTIONAL_ZEROED_BYTES / MAX(size_bytes, 1) ? refuse()
+	return count > OPTIONAL_ZEROED_BYTES / MAX(size_bytes, 1) ? fail_allocation()
 	                                                          : RETRY_ALLOCATION(__libc_calloc(count, size_bytes));
 }
 
@@ -57,7 +61,7 @@ void *realloc(void *memory, size_t size_bytes)
 	void *moved = __libc_realloc(memory, size_bytes);
 	if (moved || !size_bytes)
 		return moved;
-	return size_bytes > OPTIONAL_BYTES ? refuse() : RETRY_ALLOCATION(__libc_realloc(memory, size_bytes));
+	return size_bytes > OPTIONAL_BYTES ? fail_allocation() : RETRY_ALLOCATION(__libc_realloc(memory, size_bytes));
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 

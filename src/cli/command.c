@@ -7,7 +7,7 @@
 #include "base/cleanup.h"
 #include "base/suggest.h"
 
-/* What getopt_long() returns: for an operand, and for the first long option. */
+/* The codes that getopt_long() returns for an operand and for the first long option. */
 #define CODE_OPERAND 1
 #define CODE_FIRST_LONG 256
 
@@ -16,19 +16,19 @@ const struct option_spec help_option = { "help", 'h', .type = OPTION_TYPE_FLAG, 
 struct known_option {
 	const struct option_spec *spec;
 	void *settings;
-	/* With its dashes. */
+	/* The long name with its dashes, such as "--output". */
 	char *spelling;
 };
 
-/* A command's options, in the forms that getopt_long() wants. All are arrays. */
-struct parser {
+/* A command's options, in the forms that getopt_long() needs. */
+struct option_parser {
 	struct invocation *invocation;
 	ARRAY(struct known_option) known;
 	ARRAY(struct option) long_options;
 	ARRAY(char) letters;
 };
 
-static void add_option(struct parser *parser, const struct option_spec *spec, void *settings)
+static void add_option(struct option_parser *parser, const struct option_spec *spec, void *settings)
 {
 	bool has_value = spec->type != OPTION_TYPE_FLAG;
 	struct option long_option = { spec->name, has_value, NULL, CODE_FIRST_LONG + (int)arrlen(parser->known) };
@@ -41,10 +41,13 @@ static void add_option(struct parser *parser, const struct option_spec *spec, vo
 		arrput(parser->letters, ':');
 }
 
-static void parser_init(struct parser *parser, struct invocation *invocation)
+static void parser_init(struct option_parser *parser, struct invocation *invocation)
 {
-	*parser = (struct parser){ .invocation = invocation };
-	/* "+" stops at the first operand, "-" returns operands in turn, and ":" leaves the messages to us. */
+	*parser = (struct option_parser){ .invocation = invocation };
+	/*
+	 * In the option string, "+" stops at the first operand, "-" returns operands in order, and ":" suppresses
+	 * getopt's own messages.
+	 */
 	arrput(parser->letters, invocation->command->operands == OPERANDS_PROGRAM ? '+' : '-');
 	arrput(parser->letters, ':');
 	FOR_EACH_GROUP(group, invocation->command) {
@@ -56,7 +59,7 @@ static void parser_init(struct parser *parser, struct invocation *invocation)
 	arrput(parser->long_options, (struct option){ 0 });
 }
 
-static void parser_deinit(struct parser *parser)
+static void parser_deinit(struct option_parser *parser)
 {
 	FOR_EACH(known, parser->known)
 		free(known->spelling);
@@ -65,8 +68,8 @@ static void parser_deinit(struct parser *parser)
 	arrfree(parser->letters);
 }
 
-/* `word` may go on with "=VALUE". */
-static const struct known_option *find_long(const struct parser *parser, const char *word)
+/* Finds the option that `word` names exactly. The word may end in "=VALUE". */
+static const struct known_option *find_long(const struct option_parser *parser, const char *word)
 {
 	size_t length = strcspn(word, "=");
 	FOR_EACH(known, parser->known) {
@@ -76,7 +79,7 @@ static const struct known_option *find_long(const struct parser *parser, const c
 	return NULL;
 }
 
-static const struct known_option *find_letter(const struct parser *parser, int letter)
+static const struct known_option *find_letter(const struct option_parser *parser, int letter)
 {
 	FOR_EACH(known, parser->known) {
 		if (known->spec->letter == letter)
@@ -85,7 +88,7 @@ static const struct known_option *find_letter(const struct parser *parser, int l
 	return NULL;
 }
 
-/* What follows the dashes of a word, be they hyphens or the longer ones that a word processor makes of them. */
+/* Skips the leading dashes of a word, including the en and em dashes that word processors make of them. */
 static const char *skip_dashes(const char *word)
 {
 	while (strncmp(word, "–", strlen("–")) == 0 || strncmp(word, "—", strlen("—")) == 0)
@@ -93,7 +96,7 @@ static const char *skip_dashes(const char *word)
 	return word + strspn(word, "-");
 }
 
-static struct error *unknown_option(const struct parser *parser, const char *word)
+static struct error *unknown_option(const struct option_parser *parser, const char *word)
 {
 	const char *command = parser->invocation->command->name;
 	const char *name = skip_dashes(word);
@@ -101,7 +104,7 @@ static struct error *unknown_option(const struct parser *parser, const char *wor
 	struct suggestions suggestions = { .typed = typed };
 	FOR_EACH(known, parser->known)
 		suggestions_offer(&suggestions, known->spec->name);
-	/* Dashes would count as letters in common, so they are added only now. */
+	/* The dashes are added only now, because they would have made every name look more similar. */
 	for (size_t i = 0; i < suggestions.count; i++) {
 		FOR_EACH(known, parser->known) {
 			if (suggestions.names[i] == known->spec->name)
@@ -113,14 +116,15 @@ static struct error *unknown_option(const struct parser *parser, const char *wor
 	                     &suggestions, fallback);
 }
 
-/* Such as "-json". Taken as letters, "-output" would quietly name the file "utput". */
-static bool lacks_a_dash(const struct parser *parser, const char *word)
+/* Detects a long option with a single dash, such as "-json". Otherwise "-output" would silently mean `-o utput`. */
+static bool lacks_a_dash(const struct option_parser *parser, const char *word)
 {
-	AUTO_FREE char *mended = format_string("--%s", skip_dashes(word));
-	return skip_dashes(word) != word && strncmp(word, "--", 2) != 0 && find_long(parser, mended);
+	AUTO_FREE char *corrected = format_string("--%s", skip_dashes(word));
+	return skip_dashes(word) != word && strncmp(word, "--", 2) != 0 && find_long(parser, corrected);
 }
 
-static struct error *store(struct parser *parser, const struct known_option *known, const char *word, const char *value)
+static struct error *store(struct option_parser *parser, const struct known_option *known, const char *word,
+                           const char *value)
 {
 	const struct option_spec *spec = known->spec;
 	bool is_long = word[1] == '-';
@@ -142,7 +146,7 @@ static struct error *store(struct parser *parser, const struct known_option *kno
 }
 
 /* `word` is the argument in which getopt_long() found `code`. */
-static struct error *take_code(struct parser *parser, int code, const char *word)
+static struct error *take_code(struct option_parser *parser, int code, const char *word)
 {
 	if (lacks_a_dash(parser, word))
 		return unknown_option(parser, word);
@@ -150,7 +154,10 @@ static struct error *take_code(struct parser *parser, int code, const char *word
 		arrput(parser->invocation->operands, word);
 		return NULL;
 	}
-	/* getopt_long() also takes abbreviations, but a script that used one would break when an option is added. */
+	/*
+	 * getopt_long() also accepts abbreviations. They are rejected here, because a new option could break a script
+	 * that uses one.
+	 */
 	const struct known_option *known =
 		word[1] == '-' ? find_long(parser, word) : find_letter(parser, code == ':' ? optopt : code);
 	if (!known)
@@ -160,16 +167,16 @@ static struct error *take_code(struct parser *parser, int code, const char *word
 	return store(parser, known, word, code == ':' ? NULL : optarg);
 }
 
-static struct error *read_arguments(struct parser *parser, char *const *arguments)
+static struct error *read_arguments(struct option_parser *parser, char *const *arguments)
 {
 	FOR_EACH(known, parser->known) {
-		if (known->spec->preset)
-			TRY(option_store(known->spec, known->spec->preset, known->settings));
+		if (known->spec->default_text)
+			TRY(option_store(known->spec, known->spec->default_text, known->settings));
 	}
 	int count = 0;
 	while (arguments[count])
 		count++;
-	/* 0 makes it start afresh. */
+	/* An optind of 0 resets the state of getopt_long(). */
 	optind = 0;
 	for (;;) {
 		const char *word = arguments[MAX(optind, 1)];
@@ -205,7 +212,7 @@ static struct error *check_operands(struct invocation *invocation)
 struct error *invocation_parse(struct invocation *invocation, const struct command *command, char *const *arguments)
 {
 	*invocation = (struct invocation){ .command = command, .settings = allocate(1, command->settings_bytes + 1) };
-	struct parser parser;
+	struct option_parser parser;
 	parser_init(&parser, invocation);
 	struct error *error = read_arguments(&parser, arguments);
 	parser_deinit(&parser);

@@ -1,4 +1,7 @@
-/* A command of spperf. The file cli/NAME.c defines `const struct command NAME_command`, and commands.c lists it. */
+/*
+ * Describes a command of spperf, and parses its command line. Each cli/NAME.c defines a `const struct command
+ * NAME_command`, and commands.c lists them all.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -25,15 +28,15 @@ enum operands {
 /* One run of a command. */
 struct invocation {
 	const struct command *command;
-	/* The command's own struct, filled from the presets and the command line. */
+	/* The command's settings struct, filled from the defaults and then from the command line. */
 	void *settings;
-	/* Ends in NULL. */
+	/* Ends in a NULL, which `operand_count` does not include. */
 	ARRAY(const char *) operands;
 	size_t operand_count;
-	/* The options that were typed, as an array. */
+	/* The options that were given on the command line. */
 	ARRAY(const struct option_spec *) given;
 	bool wants_help;
-	/* For a command to set. It counts if the command returns no error. */
+	/* The command may set this. It becomes the process's exit status if the command returns no error. */
 	int exit_status;
 };
 
@@ -47,15 +50,18 @@ struct command {
 	const char *name;
 	/* A phrase with a capital and no full stop, for the list of commands. */
 	const char *summary;
-	/* What follows "spperf NAME", one form a line: "[OPTIONS] [FILE...]". */
+	/* What follows "spperf NAME" in the usage, such as "[OPTIONS] [FILE...]". Each line is one form. */
 	const char *usage;
-	/* Plain sentences. A newline starts a paragraph; lines are wrapped for you. */
+	/* Plain sentences. A newline starts a paragraph, and long lines are wrapped automatically. */
 	const char *description;
 	struct example examples[COMMAND_EXAMPLE_LIMIT];
 	enum operands operands;
 	struct option_group groups[COMMAND_GROUP_LIMIT];
 	size_t settings_bytes;
-	/* An error is printed as one line, and gives exit status 1, or 2 for a usage error. stdout is checked after. */
+	/*
+	 * main() prints a returned error as one line and exits with 1, or with 2 for a usage error. It also reports
+	 * failed writes to stdout.
+	 */
 	struct error *(*run)(struct invocation *invocation);
 };
 
@@ -66,12 +72,12 @@ struct command {
 #define FOR_EACH_OPTION(option, group)                                                                                 \
 	for (const struct option_spec *(option) = (group)->options; (option)->name; (option)++)
 
-/* Every command has it, besides its groups. */
+/* -h and --help, which every command accepts in addition to the options of its groups. */
 extern const struct option_spec help_option;
 
 /* `arguments` starts with the command's name and ends in NULL. Call invocation_deinit() even after an error. */
 struct error *invocation_parse(struct invocation *invocation, const struct command *command, char *const *arguments);
 void invocation_deinit(struct invocation *invocation);
 
-/* Whether the option with this long name was typed. */
+/* Whether the option with this long name was given on the command line. */
 bool invocation_has(const struct invocation *invocation, const char *name);

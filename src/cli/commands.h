@@ -3,11 +3,11 @@
 
 #include "cli/command.h"
 
-/* In the order of the help. NULL past the last. */
+/* Returns the commands in the order in which the help lists them, and NULL after the last. */
 const struct command *command_at(size_t index);
 
-/* NULL if there is none. */
+/* Returns NULL if no command has that name. */
 const struct command *command_find(const char *name);
 
-/* A usage error for a name that command_find() does not know. */
+/* Returns the usage error for a name that is not a command, with a suggestion if a command is similar. */
 struct error *command_unknown(const char *name);

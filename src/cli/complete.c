@@ -9,18 +9,17 @@
 #include "query/resolve.h"
 #include "recording/reader.h"
 
-struct request {
+struct completion_request {
 	FILE *out;
-	/* An array that starts with "spperf", and ends with the word at the cursor. */
+	/* The words of the line without their quoting, from "spperf" to the word at the cursor. */
 	ARRAY(char *) words;
 	char open_quote;
-	/* How much of that word, such as "--format=", comes before what is being completed. */
-	size_t kept_length;
-	/* An array. */
+	/* The length of the part of the last word, such as "--format=", that comes before the text being completed. */
+	size_t prefix_length;
 	ARRAY(const char *) operands;
 };
 
-static void end_word(struct request *request, ARRAY(char) *letters)
+static void end_word(struct completion_request *request, ARRAY(char) *letters)
 {
 	arrput(*letters, '\0');
 	bool is_in_home = strncmp(*letters, "~/", 2) == 0 && getenv("HOME");
@@ -28,8 +27,11 @@ static void end_word(struct request *request, ARRAY(char) *letters)
 	ARRAY_CLEAR(*letters);
 }
 
-/* wordexp() will not do: it refuses the unclosed quote of a word that is being typed. */
-static void split_line(struct request *request, const char *line)
+/*
+ * Splits the line as a shell would. wordexp() cannot be used, because it rejects the unclosed quote of a word that is
+ * still being typed.
+ */
+static void split_line(struct completion_request *request, const char *line)
 {
 	AUTO_ARRAY(char) letters = NULL;
 	char *quote = &request->open_quote;
@@ -49,19 +51,19 @@ static void split_line(struct request *request, const char *line)
 	end_word(request, &letters);
 }
 
-static void begin_answer(const struct request *request, const char *kind)
+static void begin_answer(const struct completion_request *request, const char *kind)
 {
 	fprintf(request->out, "%s\n%s\n%.1s\n", kind, arrlast(request->words), &request->open_quote);
 }
 
-static void offer(const struct request *request, const char *candidate, const char *description)
+static void offer(const struct completion_request *request, const char *candidate, const char *description)
 {
-	const char *word = arrlast(request->words), *typed = word + request->kept_length;
+	const char *word = arrlast(request->words), *typed = word + request->prefix_length;
 	if (*candidate && strncmp(candidate, typed, strlen(typed)) == 0)
-		fprintf(request->out, "%.*s%s\t%s\n", (int)request->kept_length, word, candidate, description);
+		fprintf(request->out, "%.*s%s\t%s\n", (int)request->prefix_length, word, candidate, description);
 }
 
-static void offer_commands(const struct request *request)
+static void offer_commands(const struct completion_request *request)
 {
 	for (size_t i = 0; command_at(i); i++)
 		offer(request, command_at(i)->name, command_at(i)->summary);
@@ -72,7 +74,7 @@ static void offer_commands(const struct request *request)
 	}
 }
 
-static void offer_option(const struct request *request, const struct option_spec *option)
+static void offer_option(const struct completion_request *request, const struct option_spec *option)
 {
 	AUTO_FREE char *spelling = format_string("--%s", option->name);
 	offer(request, spelling, option->help);
@@ -80,11 +82,11 @@ static void offer_option(const struct request *request, const struct option_spec
 		offer(request, (char[]){ '-', option->letter, '\0' }, option->help);
 }
 
-static void offer_pids(struct request *request)
+static void offer_pids(struct completion_request *request)
 {
 	const char *word = arrlast(request->words), *comma = strrchr(word, ',');
 	if (comma)
-		request->kept_length = (size_t)(comma + 1 - word);
+		request->prefix_length = (size_t)(comma + 1 - word);
 	glob_t found = { 0 };
 	glob("/proc/[1-9]*", 0, NULL, &found);
 	for (size_t i = 0; i < found.gl_pathc; i++) {
@@ -100,10 +102,13 @@ static void offer_pids(struct request *request)
 	globfree(&found);
 }
 
-/* A site does not say what it marks, so only the events tell spans from marks and counters. */
+/*
+ * Sets `names[id]` for each string that names a span. A site does not say which kind of marker it is, so the events are
+ * read to rule out marks and counters.
+ */
 static void find_span_names(struct recording *recording, string_id frame_name, bool *names)
 {
-	/* Enough to meet all but rare spans, and few enough that the shell does not stall. */
+	/* Enough events to find all but rare spans, and few enough that the shell does not stall. */
 	size_t event_budget = 5000000;
 	const struct catalog *catalog = recording_catalog(recording);
 	for (site_id id = 1; id < catalog_count(catalog, TABLE_SITES); id++)
@@ -118,7 +123,8 @@ static void find_span_names(struct recording *recording, string_id frame_name, b
 	}
 }
 
-static void offer_names(const struct request *request, struct recording *recording, enum completion completion)
+static void offer_names(const struct completion_request *request, struct recording *recording,
+                        enum completion completion)
 {
 	struct catalog *catalog = recording_catalog(recording);
 	string_id frame_name = catalog_add_string(catalog, FRAME_SPAN_NAME);
@@ -134,11 +140,11 @@ static void offer_names(const struct request *request, struct recording *recordi
 			offer(request, catalog_string(catalog, id), "");
 	}
 	const struct session *session = recording_session(recording);
-	for (uint32_t i = 0; completion == COMPLETE_SOURCE && i < session->source_count; i++)
+	for (uint32_t i = 0; completion == COMPLETE_EVENT_SOURCE && i < session->source_count; i++)
 		offer(request, session->sources[i].name, "");
 }
 
-static void offer_from_recording(const struct request *request, enum completion completion)
+static void offer_from_recording(const struct completion_request *request, enum completion completion)
 {
 	const char *path = request->operands ? arrlast(request->operands) : DEFAULT_RECORDING;
 	/* Reading a pipe would hang the shell. */
@@ -150,12 +156,12 @@ static void offer_from_recording(const struct request *request, enum completion 
 		offer_names(request, recording, completion);
 }
 
-static void complete_value(struct request *request, const struct option_spec *option)
+static void complete_value(struct completion_request *request, const struct option_spec *option)
 {
 	enum completion completion = option->completion;
-	begin_answer(request, completion == COMPLETE_FILE     ? "files"
-	                      : completion == COMPLETE_FOLDER ? "folders"
-	                                                      : "words");
+	begin_answer(request, completion == COMPLETE_FILE        ? "files"
+	                      : completion == COMPLETE_DIRECTORY ? "folders"
+	                                                         : "words");
 	for (size_t i = 0; option_choice(option, i); i++)
 		offer(request, option_choice(option, i), "");
 	if (completion == COMPLETE_PID)
@@ -164,7 +170,7 @@ static void complete_value(struct request *request, const struct option_spec *op
 		offer_from_recording(request, completion);
 }
 
-/* The option, if it takes a value, that the first `length` bytes of `word` spell. */
+/* Finds the option that the first `length` bytes of `word` name. Returns NULL if there is none, or if it is a flag. */
 static const struct option_spec *find_with_value(const struct command *command, const char *word, size_t length)
 {
 	FOR_EACH_GROUP(group, command) {
@@ -179,30 +185,29 @@ static const struct option_spec *find_with_value(const struct command *command, 
 	return NULL;
 }
 
-static void complete_arguments(struct request *request, const struct command *command)
+static void complete_arguments(struct completion_request *request, const struct command *command)
 {
-	const struct option_spec *awaiting = NULL;
+	const struct option_spec *pending = NULL;
 	bool options_ended = false;
 	for (ptrdiff_t i = 2; i < arrlen(request->words) - 1; i++) {
 		const char *word = request->words[i];
-		if (awaiting) {
-			awaiting = NULL;
+		if (pending) {
+			pending = NULL;
 		} else if (options_ended || word[0] != '-') {
 			arrput(request->operands, word);
 			options_ended |= command->operands == OPERANDS_PROGRAM;
 		} else {
 			options_ended = strcmp(word, "--") == 0;
-			awaiting = find_with_value(command, word, strlen(word));
+			pending = find_with_value(command, word, strlen(word));
 		}
 	}
 
 	const char *word = arrlast(request->words);
 	size_t name_length = strcspn(word, "=");
-	if (!awaiting && !options_ended && word[name_length] &&
-	    (awaiting = find_with_value(command, word, name_length)))
-		request->kept_length = name_length + 1;
-	if (awaiting) {
-		complete_value(request, awaiting);
+	if (!pending && !options_ended && word[name_length] && (pending = find_with_value(command, word, name_length)))
+		request->prefix_length = name_length + 1;
+	if (pending) {
+		complete_value(request, pending);
 	} else if (command->operands == OPERANDS_NONE || (!options_ended && word[0] == '-')) {
 		begin_answer(request, "words");
 		FOR_EACH_GROUP(group, command) {
@@ -218,7 +223,7 @@ static void complete_arguments(struct request *request, const struct command *co
 
 void print_completions(FILE *out, const char *line)
 {
-	struct request request = { .out = out };
+	struct completion_request request = { .out = out };
 	split_line(&request, line);
 	ptrdiff_t count = arrlen(request.words);
 	const struct command *command = count > 2 ? command_find(request.words[1]) : NULL;

@@ -22,8 +22,12 @@ static void put_shell_word(FILE *out, const char *raw)
 	fprintf(out, " %s", word);
 }
 
-/* It repeats the selection, so that the slowest instance is the same one. */
-static char *view_command(const struct invocation *invocation, const struct selection *selection, const char *span)
+/*
+ * Returns the `spperf view` command that shows a slow instance. It repeats the selection, so that it picks the same
+ * instance.
+ */
+static char *format_view_command(const struct invocation *invocation, const struct selection *selection,
+                                 const char *span)
 {
 	char *command = NULL;
 	size_t length = 0;
@@ -54,7 +58,10 @@ static char *view_command(const struct invocation *invocation, const struct sele
 	return command;
 }
 
-/* A query cannot pick before it has a span, so that is chosen first. */
+/*
+ * Applies --pick when no --span was given. A query can only pick among the instances of one span, so this first finds
+ * the span whose slow instances cost most.
+ */
 static struct error *pick_in_costliest_span(struct query *query, enum pick pick, struct query **picked)
 {
 	struct outliers outliers;
@@ -77,7 +84,7 @@ static struct error *run(struct invocation *invocation)
 	struct query *query = picked ? picked : reading.query;
 	AUTO(explanation_free) struct explanation *explanation = NULL;
 	TRY(explain_query(query, NULL, &explanation));
-	AUTO_FREE char *command = view_command(invocation, query_selection(query), explanation->span);
+	AUTO_FREE char *command = format_view_command(invocation, query_selection(query), explanation->span);
 
 	AUTO_RESULT struct result result = { 0 };
 	TRY(result_open(&result, &settings->result));
@@ -94,15 +101,15 @@ const struct command explain_command = {
 	.usage = "[OPTIONS] [FILE...]",
 	.description =
 		"Compares the slow instances of a span with the typical ones, stack by stack, and ranks the causes "
-		"by the time that they add to a slow instance on average. Each says how many of the slow "
-		"instances it hit. Record with --off-cpu to have locks, sleeps, I/O and preemption among them.\n"
-		"Without --span, it takes the span whose slow instances cost most. --pick says which instances "
-		"are the slow ones; otherwise they are those that stand out. With --profile, it compares only "
-		"that: bytes allocated, say, or an event.",
-	.examples = { { "spperf explain", "The span with the costliest tail" },
-	              { "spperf explain --span frame --pick slowest", "One bad frame" },
+		"by the time that they add to a slow instance on average. For each cause it says how many of the slow "
+		"instances were affected. Record with --off-cpu to find locks, sleeps, I/O and preemption as causes.\n"
+		"Without --span, it explains the span whose slow instances cost most. --pick chooses which instances "
+		"count as slow; by default they are the outliers. With --profile, it compares that profile "
+		"instead of time, such as the bytes allocated or the counts of an event.",
+	.examples = { { "spperf explain", "Explain the span whose slow instances cost most" },
+	              { "spperf explain --span frame --pick slowest", "Explain the slowest frame" },
 	              { "spperf explain --span request --profile alloc",
-	                "What slow requests allocate that others do not" } },
+	                "Show what slow requests allocate that others do not" } },
 	.operands = OPERANDS_RECORDINGS,
 	.groups = { RESULT_GROUP(struct explain_settings, result), READING_GROUP(struct explain_settings, reading) },
 	.settings_bytes = sizeof(struct explain_settings),

@@ -22,10 +22,12 @@ static const char *format_name_at(size_t index)
 
 static const struct option_spec options[] = {
 	{ "format", 'f', OPTION_CHOICE(struct export_settings, format), .choice_at = format_name_at,
-	  .value_name = "FORMAT", .help = "What to write, if not speedscope or what the ending of -o suggests" },
+	  .value_name = "FORMAT",
+	  .help = "The format; by default the one that the extension of -o implies, or else speedscope" },
 	{ "output", 'o', OPTION_STRING(struct export_settings, output_path), .value_name = "FILE",
 	  .completion = COMPLETE_FILE, .help = "Where to write it; - is stdout" },
-	{ "full", OPTION_FLAG(struct export_settings, full), .help = "Keep everything, even if a viewer may not cope" },
+	{ "full", OPTION_FLAG(struct export_settings, full),
+	  .help = "Do not reduce the output, even if it may be too large for a viewer" },
 	{ 0 },
 };
 
@@ -77,9 +79,9 @@ const struct command export_command = {
 	.summary = "Write a recording for speedscope or another viewer",
 	.usage = "[OPTIONS] [FILE...]",
 	.description = "Writes stacks and spans in a format that other tools read. Without -o, speedscope goes to "
-	               "spperf.speedscope.json and the other formats go to stdout; if that is a terminal, all but "
-	               "folded go to a file.\n"
-	               "What would be too large for its viewer is reduced, with a notice. Narrow the selection to see "
+	               "spperf.speedscope.json and the other formats go to stdout. If stdout is a terminal, every format "
+	               "except folded goes to a file instead.\n"
+	               "Output that would be too large for its viewer is reduced, with a notice. Narrow the selection to see "
 	               "the detail, or keep everything with --full.",
 	.examples = {
 		{ "spperf export", "Write spperf.speedscope.json" },

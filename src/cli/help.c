@@ -7,8 +7,8 @@
 #include "cli/commands.h"
 #include "cli/terminal.h"
 
-#define NARROWEST 60
-#define WIDEST 100
+#define MIN_WIDTH 60
+#define MAX_WIDTH 100
 #define OPTION_COLUMN 28
 
 const struct example first_steps[] = {
@@ -33,16 +33,20 @@ char *option_synopsis(const struct option_spec *option)
 char *option_description(const struct option_spec *option)
 {
 	AUTO_FREE char *choices = option->type == OPTION_TYPE_CHOICE ? option_list_choices(option) : NULL;
-	AUTO_FREE char *preset = option->preset ? format_string(" (default: %s)", option->preset) : NULL;
+	AUTO_FREE char *default_text =
+		option->default_text ? format_string(" (default: %s)", option->default_text) : NULL;
 	bool say_repeatable = option->type == OPTION_TYPE_STRINGS && !strcasestr(option->help, "repeat");
-	return format_string("%s%s%s%s%s", option->help, choices ? ": " : "", choices ?: "", preset ?: "",
+	return format_string("%s%s%s%s%s", option->help, choices ? ": " : "", choices ?: "", default_text ?: "",
 	                     say_repeatable ? " (repeatable)" : "");
 }
 
-/* The line so far is `indent` wide. A newline in the text starts a paragraph. */
+/*
+ * Prints text with word wrap and a hanging indent. The cursor must already be at column `indent`. A newline in the text
+ * starts a paragraph.
+ */
 static void print_wrapped(FILE *out, int indent, const char *text)
 {
-	int width = (int)MIN(MAX(terminal_width(out) ?: WIDEST, NARROWEST), WIDEST);
+	int width = (int)MIN(MAX(terminal_width(out) ?: MAX_WIDTH, MIN_WIDTH), MAX_WIDTH);
 	for (int column = indent; *text;) {
 		int length = (int)strcspn(text, " \n");
 		if (column > indent && column + 1 + length >= width)

@@ -30,11 +30,12 @@ const struct command info_command = {
 	.name = "info",
 	.summary = "Show what was recorded, what was lost, and which modules lack symbols",
 	.usage = "[OPTIONS] [FILE...]",
-	.description = "Shows how a recording was made, how many samples, spans and waits it holds, what it lost and "
-		       "which option would help, and the debug file that each module without symbols is missing.\n"
-		       "FILE is " DEFAULT_RECORDING
-		       " unless given. The counts follow the selection; the duration and the losses "
-		       "are those of the whole recording.",
+	.description =
+		"Shows how a recording was made, how many samples, spans and waits it holds, what it lost and "
+		"which option would reduce that loss, and the debug file that each module without symbols is missing.\n"
+		"FILE is " DEFAULT_RECORDING
+		" unless given. The counts follow the selection; the duration and the losses "
+		"are those of the whole recording.",
 	.examples = { { "spperf info", "Check a recording before trusting it" },
 	              { "spperf info --json | jq .lost_samples", "Check it in a script" } },
 	.operands = OPERANDS_RECORDINGS,

@@ -11,10 +11,10 @@
 #include "base/memory.h"
 #include "tui/screen.h"
 
-/* Static, since an allocator has no other way to it. */
+/* This is static because the out-of-memory handler takes no context. */
 static _Atomic pid_t command_pid;
 
-static void say(const char *line)
+static void write_stderr(const char *line)
 {
 	(void)!write(STDERR_FILENO, line, strlen(line));
 }
@@ -30,7 +30,10 @@ void last_resort_await(pid_t pid)
 	while (waitpid(pid, NULL, WNOHANG) == 0) {
 		siginfo_t info;
 		int number = sigtimedwait(&signals, &info, &(struct timespec){ .tv_sec = 1 });
-		/* What the terminal sends has reached the command already. */
+		/*
+		 * A signal from the terminal (SI_KERNEL) went to the whole process group, so the command already has
+		 * it.
+		 */
 		if (number > 0 && number != SIGCHLD && number != SIGUSR1 && info.si_code != SI_KERNEL)
 			kill(pid, number);
 	}
@@ -38,17 +41,17 @@ void last_resort_await(pid_t pid)
 }
 
 /*
- * Nothing can be freed in order now. But exec ends the other threads, gives all memory back and closes every probe's
- * descriptor, and the command stays our child.
+ * An orderly shutdown is impossible without memory. An exec ends the other threads, releases all memory and closes the
+ * descriptor of every probe, while the command remains a child of this process.
  */
 static void end_without_memory(void)
 {
 	screen_restore();
-	say("spperf: out of memory (free some, or raise ulimit -v)\n");
+	write_stderr("spperf: out of memory (free some, or raise ulimit -v)\n");
 	pid_t pid = command_pid;
 	if (!pid)
 		return;
-	say("spperf: the recording ends with what was written so far: waiting for the command's exit\n");
+	write_stderr("spperf: the recording ends with what was written so far: waiting for the command's exit\n");
 	char number[16];
 	snprintf(number, sizeof(number), "%d", pid);
 	execl("/proc/self/exe", "spperf", "__await", number, (char *)NULL);

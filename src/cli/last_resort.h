@@ -1,13 +1,22 @@
-/* How spperf ends when memory has run out and the reserve is spent too. It may happen on any thread, under any lock. */
+/*
+ * Ends spperf when an allocation fails and the memory reserve is used up too. That can happen on any thread and under
+ * any lock, so nothing here allocates or locks.
+ */
 #pragma once
 
 #include <sys/types.h>
 
-/* From now on, spperf then restores the terminal, says why it ends, and exits with 1. */
+/* Installs the out-of-memory handler, which restores the terminal, prints the reason, and exits with 1. */
 void last_resort_install(void);
 
-/* Before that exit, it takes every probe out and waits for this child. 0 for none. */
+/*
+ * Names the launched command, or 0 for none. If there is one, the handler removes every probe and waits for the command
+ * before it exits.
+ */
 void last_resort_set_command(pid_t pid);
 
-/* `spperf __await PID`: passes signals on to the child, and exits with 1 once the child has ended. */
+/*
+ * Implements `spperf __await PID`, which the handler execs. Forwards signals to that child, and exits with 1 once the
+ * child has ended.
+ */
 _Noreturn void last_resort_await(pid_t pid);

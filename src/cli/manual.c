@@ -8,7 +8,7 @@
 #include "cli/help.h"
 #include "cli/output.h"
 
-/* One or more lines of text. A newline starts a paragraph, and `this` is bold. */
+/* Prints text as roff. A newline starts a paragraph, and text between backticks is bold. */
 static void print_roff(FILE *out, const char *text)
 {
 	bool is_bold = false;
@@ -72,8 +72,8 @@ static void print_main_page(FILE *out)
 	for (const struct example *step = first_steps; step->line; step++)
 		print_roff_entry(out, step->line, step->purpose);
 	fputs(".SH EXIT STATUS\n", out);
-	print_roff(out,
-	           "0 for success, 1 for failure and 2 for wrong usage. `record -- CMD` exits as the command did.");
+	print_roff(out, "0 for success, 1 for failure and 2 for wrong usage. `record -- CMD` exits with the status of "
+	                "the command.");
 	fputs(".SH SEE ALSO\n", out);
 	for (size_t i = 0; command_at(i); i++)
 		fprintf(out, ".BR spperf\\-%s (1)%s\n", command_at(i)->name, command_at(i + 1) ? "," : "");
@@ -107,10 +107,10 @@ static void print_command_page(FILE *out, const struct command *command)
 }
 
 /* `command` is NULL for the main page. */
-static struct error *write_page(const char *folder, const struct command *command)
+static struct error *write_page(const char *directory, const struct command *command)
 {
 	AUTO_FREE char *path =
-		format_string("%s/spperf%s%s.1", folder, command ? "-" : "", command ? command->name : "");
+		format_string("%s/spperf%s%s.1", directory, command ? "-" : "", command ? command->name : "");
 	AUTO(atomic_file_free) struct atomic_file *file = NULL;
 	TRY(atomic_file_open(path, &file));
 	if (command)
@@ -120,15 +120,15 @@ static struct error *write_page(const char *folder, const struct command *comman
 	return atomic_file_commit(file);
 }
 
-struct error *write_manual_pages(const char *folder)
+struct error *write_manual_pages(const char *directory)
 {
 	ignore_file_size_signal();
 	for (size_t i = 0; command_at(i); i++)
-		TRY(write_page(folder, command_at(i)));
-	return write_page(folder, NULL);
+		TRY(write_page(directory, command_at(i)));
+	return write_page(directory, NULL);
 }
 
-/* In a table, a bar needs its backslash even inside code. */
+/* In a Markdown table, a vertical bar must be escaped even inside a code span. */
 static void print_markdown(FILE *out, const char *text, bool in_table)
 {
 	for (bool in_code = false; *text; text++) {
@@ -139,8 +139,8 @@ static void print_markdown(FILE *out, const char *text, bool in_table)
 	}
 }
 
-/* The first command that has this table of options. */
-static const struct command *first_user(const struct option_spec *options)
+/* Returns the first command that uses this table of options. The reference prints each table only there. */
+static const struct command *first_command_with(const struct option_spec *options)
 {
 	for (size_t i = 0;; i++) {
 		FOR_EACH_GROUP(group, command_at(i)) {
@@ -152,7 +152,7 @@ static const struct command *first_user(const struct option_spec *options)
 
 static void print_reference_group(FILE *out, const struct command *command, const struct option_group *group)
 {
-	const struct command *owner = first_user(group->options);
+	const struct command *owner = first_command_with(group->options);
 	if (owner != command) {
 		fprintf(out, "\n%s: as for [%s](#%s).\n", group->title, owner->name, owner->name);
 		return;

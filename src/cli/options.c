@@ -104,7 +104,7 @@ struct error *option_store(const struct option_spec *option, const char *text, v
 		*(const char **)field = text;
 		return NULL;
 	case OPTION_TYPE_STRINGS:
-		arrput(*(const char ***)field, text);
+		arrput(*(ARRAY(const char *) *)field, text);
 		return NULL;
 	case OPTION_TYPE_INTEGER:
 		return parse_integer(text, option->minimum, option->maximum ?: UINT64_MAX, field);

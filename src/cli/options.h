@@ -3,7 +3,7 @@
  *
  *	static const struct option_spec options[] = {
  *		{ "frequency", 'F', OPTION_INTEGER(struct settings, frequency_hz, 1, 100000), .value_name = "HZ",
- *		  .preset = "999", .help = "Samples a second" },
+ *		  .default_text = "999", .help = "Samples a second" },
  *		{ "json", OPTION_FLAG(struct settings, json), .help = "Print JSON" },
  *		{ 0 },
  *	};
@@ -14,6 +14,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/array.h"
 #include "base/error.h"
 
 enum option_type {
@@ -33,13 +34,13 @@ enum option_type {
 enum completion {
 	COMPLETE_NOTHING,
 	COMPLETE_FILE,
-	COMPLETE_FOLDER,
+	COMPLETE_DIRECTORY,
 	COMPLETE_PID,
-	/* From the recording on the command line. */
+	/* This and all that follow are names from the recording on the command line. */
 	COMPLETE_SPAN,
 	COMPLETE_THREAD,
 	COMPLETE_FUNCTION,
-	COMPLETE_SOURCE,
+	COMPLETE_EVENT_SOURCE,
 };
 
 struct option_spec {
@@ -47,25 +48,29 @@ struct option_spec {
 	const char *name;
 	char letter;
 	enum option_type type;
+	/* The offset of the option's field in the struct that its table fills. */
 	size_t offset;
-	/* A `maximum` of 0 means no upper limit. They apply to integers, durations and sizes. */
+	/* The limits of an integer, a duration or a size. A `maximum` of 0 means no upper limit. */
 	uint64_t minimum;
 	uint64_t maximum;
-	/* Such as "FILE". Durations, sizes, percentages, PIDs and choices have one already. */
+	/* What the help calls the value, such as "FILE". If it is NULL, the help uses a name for the type. */
 	const char *value_name;
-	/* One phrase with a capital and no full stop. The choices and the preset are added to it. */
+	/* One phrase with a capital and no full stop. The help appends the choices and the default. */
 	const char *help;
-	/* The default, as a user would type it. Without one, the field stays 0. Not for options that add up. */
-	const char *preset;
 	/*
-	 * The values of a choice: a list that ends in NULL, or a function that gives NULL past the last. For other
-	 * types they are only offered by completion.
+	 * The default, as a user would type it. Without one, the field stays 0. Repeatable options must not have one.
+	 */
+	const char *default_text;
+	/*
+	 * The allowed values of an OPTION_CHOICE: either a list that ends in NULL, or a function that returns NULL
+	 * after the last. For other types of option, they are only suggestions for shell completion.
 	 */
 	const char *const *choices;
 	const char *(*choice_at)(size_t index);
 	enum completion completion;
-	/* For what people may expect to add up: giving it twice is an error. */
+	/* Makes it an error to give the option twice. Set it where users might expect several values to be combined. */
 	bool is_once_only;
+	/* Set by OPTION_CUSTOM(). */
 	struct error *(*parse)(const char *text, void *field);
 };
 
@@ -74,44 +79,53 @@ struct option_spec {
 	.type = (kind), .offset = _Generic(((settings *)0)->field, __typeof__(field_type) : offsetof(settings, field))
 
 #define OPTION_FLAG(settings, field) OPTION_FIELD(OPTION_TYPE_FLAG, settings, field, bool)
-/* Never empty. If it is given twice, the last one counts. */
+/* An empty value is an error. If the option is given twice, the last value is used. */
 #define OPTION_STRING(settings, field) OPTION_FIELD(OPTION_TYPE_STRING, settings, field, const char *)
-/* Repeatable: an array (see arrlen), which is freed after the command. */
-#define OPTION_STRINGS(settings, field) OPTION_FIELD(OPTION_TYPE_STRINGS, settings, field, const char **)
+/* A repeatable option. Its array is freed after the command has run. */
+#define OPTION_STRINGS(settings, field) OPTION_FIELD(OPTION_TYPE_STRINGS, settings, field, ARRAY(const char *))
 #define OPTION_INTEGER(settings, field, low, high)                                                                     \
 	OPTION_FIELD(OPTION_TYPE_INTEGER, settings, field, uint64_t), .minimum = (low), .maximum = (high)
-/* In nanoseconds. `.minimum = 1` refuses 0. */
+/* Stored in nanoseconds. Set `.minimum = 1` to reject 0. */
 #define OPTION_DURATION(settings, field) OPTION_FIELD(OPTION_TYPE_DURATION, settings, field, uint64_t)
 #define OPTION_SIZE(settings, field) OPTION_FIELD(OPTION_TYPE_SIZE, settings, field, uint64_t)
 #define OPTION_PERCENT(settings, field) OPTION_FIELD(OPTION_TYPE_PERCENT, settings, field, double)
-/* The index among `.choices` or `.choice_at`, in an unsigned or an enum. */
+/* Stores the index of the value among `.choices` or `.choice_at`, in an unsigned or an enum. */
 #define OPTION_CHOICE(settings, field) OPTION_FIELD(OPTION_TYPE_CHOICE, settings, field, unsigned)
-/* Repeatable, and separated by commas or spaces: an array without duplicates, which is freed after the command. */
+/*
+ * A repeatable option whose value lists pids, separated by commas or spaces. Its array has no duplicates, and is freed
+ * after the command has run.
+ */
 #define OPTION_PIDS(settings, field)                                                                                   \
-	OPTION_FIELD(OPTION_TYPE_PIDS, settings, field, uint32_t *), .completion = COMPLETE_PID
+	OPTION_FIELD(OPTION_TYPE_PIDS, settings, field, ARRAY(uint32_t)), .completion = COMPLETE_PID
 /* `parser` gets the field's address each time that the option is given. Its error becomes a usage error. */
 #define OPTION_CUSTOM(settings, field, parser)                                                                         \
 	.type = OPTION_TYPE_CUSTOM, .offset = offsetof(settings, field), .parse = (parser)
 
-/* A table in one command. Commands share a table by embedding the struct that it fills in their settings. */
+/*
+ * One table of options, as a command uses it. Commands can share a table by embedding the struct that it fills in their
+ * own settings.
+ */
 struct option_group {
 	/* A heading in the help, such as "Options" or "Selection". */
 	const char *title;
 	const struct option_spec *options;
-	/* Where the table's struct lies in the command's settings. */
+	/* The offset of the struct that the table fills, within the command's settings. */
 	size_t offset;
 };
 
-/* NULL past the last. */
+/* Returns the option's choice with this index, or NULL after the last. */
 const char *option_choice(const struct option_spec *option, size_t index);
 
-/* A new string, "a, b or c", or NULL if there are none. */
+/* Returns the choices as a new string, such as "a, b or c", or NULL if there are none. */
 char *option_list_choices(const struct option_spec *option);
 
-/* NULL for a flag. */
+/* What the help calls the option's value. NULL for a flag. */
 const char *option_value_name(const struct option_spec *option);
 
-/* Parses `text`, which must outlive `settings`, into the option's field. `settings` is the table's own struct. */
+/*
+ * Parses `text` into the option's field. `settings` is the struct that the option's table fills, and `text` must
+ * outlive it.
+ */
 struct error *option_store(const struct option_spec *option, const char *text, void *settings);
 
 /* Frees what option_store() allocated. */

@@ -11,23 +11,26 @@
 
 const struct option_spec output_options[] = {
 	{ "flight", SETTING(DURATION, flight.window_ns), .minimum = SHORTEST_NS, .maximum = LONGEST_NS,
-	  .help = "Keep only this much of the past, in memory; write it on exit, on SIGUSR1 and when a trigger fires" },
+	  .help = "Keep only a window of this length in memory, and write it on exit, on SIGUSR1 and when a trigger "
+	          "fires" },
 	{ "trigger", SETTING(STRINGS, flight.triggers), .value_name = "'SPAN>DURATION'",
-	  .help = "Write the flight window when a span of this name took longer; repeatable" },
+	  .help = "Write the flight window when a span named SPAN takes longer than DURATION; repeatable" },
 	{ "cooldown", SETTING(DURATION, flight.cooldown_ns), .maximum = LONGEST_NS,
-	  .help = "The least time between two triggered dumps; without it the window, and at least 1s" },
+	  .help = "The minimum time between two triggered dumps; by default the length of the window, but at least "
+	          "1s" },
 	{ "flight-memory", SETTING(SIZE, flight.memory_bytes), .minimum = 64 << 10,
-	  .help = "The most memory for the flight window; without it a quarter of --memory-limit" },
+	  .help = "The memory limit for the flight window; by default a quarter of --memory-limit" },
 	{ "rotate", SETTING(DURATION, rotate_ns), .minimum = SHORTEST_NS, .maximum = LONGEST_NS,
 	  .help = "Begin a new numbered file this often, and on SIGUSR1" },
-	{ "keep", SETTING(INTEGER, keep_count, 1, 100000), .value_name = "COUNT", .preset = "20",
-	  .help = "How many of its numbered files a run keeps; the oldest is deleted" },
+	{ "keep", SETTING(INTEGER, keep_count, 1, 100000), .value_name = "COUNT", .default_text = "20",
+	  .help = "Keep this many of the numbered files that this run writes, and delete its older ones" },
 	{ "push", SETTING(STRING, push.server.url), .value_name = "URL",
 	  .help = "Send profiles to this Pyroscope server, such as http://localhost:4040" },
 	{ "push-interval", SETTING(DURATION, push.interval_ns), .minimum = SHORTEST_NS, .maximum = 600 * NS_PER_SECOND,
-	  .preset = "10s", .help = "How often to send a profile" },
+	  .default_text = "10s", .help = "How often to send a profile" },
 	{ "push-queue", SETTING(SIZE, push.queue_bytes), .minimum = 1 << 10,
-	  .help = "The most memory for profiles that wait to be sent, after which the oldest is dropped; without it an "
+	  .help = "The memory limit for profiles that wait to be sent, beyond which the oldest is dropped; by default "
+	          "an "
 	          "eighth of --memory-limit" },
 	{ 0 },
 };

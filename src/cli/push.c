@@ -14,7 +14,7 @@ static const struct option_spec options[] = {
 	{ "url", OPTION_STRING(struct push_settings, server.url), .value_name = "URL",
 	  .help = "The server, such as http://localhost:4040" },
 	{ "now", OPTION_FLAG(struct push_settings, server.as_now),
-	  .help = "Date the recording as if it had just ended" },
+	  .help = "Shift the recording's timestamps as if it had just ended" },
 	{ 0 },
 };
 
@@ -28,7 +28,10 @@ static struct error *run(struct invocation *invocation)
 	AUTO_READING struct reading reading = { 0 };
 	TRY(reading_open(&reading, &settings->reading, invocation->operands, invocation->operand_count));
 
-	/* A server that hangs up is an error to report, unlike a reader of stdout that does. */
+	/*
+	 * SIGPIPE would end spperf silently. That suits a reader of stdout that goes away, but a server that hangs up
+	 * is an error to report.
+	 */
 	signal(SIGPIPE, SIG_IGN);
 	struct error *error = pyroscope_push(client, reading.query);
 	struct pyroscope_totals totals = pyroscope_totals(client);

@@ -1,4 +1,7 @@
-/* The options of every command that sends to Pyroscope. The URL has another name in each, so each declares it. */
+/*
+ * The options that `push` and `record --push` share. Each command declares the option for the URL itself, because they
+ * name it differently.
+ */
 #pragma once
 
 #include "cli/options.h"

@@ -13,23 +13,23 @@ static const char *pick_at(size_t index)
 
 const struct option_spec reading_options[] = {
 	{ "profile", OPTION_STRING(struct reading_settings, selection.profile), .value_name = "NAME",
-	  .choices = profile_names, .completion = COMPLETE_SOURCE, .is_once_only = true,
-	  .help = "What to weigh: cpu, wall, off-cpu, lock, alloc, live, or a recorded event" },
+	  .choices = profile_names, .completion = COMPLETE_EVENT_SOURCE, .is_once_only = true,
+	  .help = "What to measure: cpu, wall, off-cpu, lock, alloc, live, or a recorded event" },
 	{ "span", OPTION_STRING(struct reading_settings, selection.span), .value_name = "NAME",
 	  .completion = COMPLETE_SPAN, .is_once_only = true, .help = "Only what happened inside this span" },
 	{ "pick", OPTION_CHOICE(struct reading_settings, selection.pick), .choice_at = pick_at, .value_name = "WHICH",
-	  .help = "Which instances of that span" },
+	  .help = "Which instances of --span to select" },
 	{ "thread", OPTION_STRING(struct reading_settings, selection.thread), .value_name = "NAME|TID",
 	  .completion = COMPLETE_THREAD, .is_once_only = true,
 	  .help = "Only these threads; a name may be a pattern such as 'worker*'" },
 	{ "pid", 'p', OPTION_INTEGER(struct reading_settings, pid, 1, UINT32_MAX), .value_name = "PID",
 	  .is_once_only = true, .help = "Only this process" },
 	{ "from", OPTION_DURATION(struct reading_settings, selection.from_ns),
-	  .help = "Start this long after the recording did" },
+	  .help = "Only what happened after this time, counted from the start of the recording" },
 	{ "to", OPTION_DURATION(struct reading_settings, selection.to_ns), .minimum = 1,
-	  .help = "Stop this long after the recording started" },
-	{ "debug-dir", OPTION_STRINGS(struct reading_settings, debug_folders), .value_name = "DIR",
-	  .completion = COMPLETE_FOLDER, .help = "Name functions again with the debug files in this folder" },
+	  .help = "Only what happened before this time, counted from the start of the recording" },
+	{ "debug-dir", OPTION_STRINGS(struct reading_settings, debug_directories), .value_name = "DIR",
+	  .completion = COMPLETE_DIRECTORY, .help = "Symbolize again with the debug files in this directory" },
 	{ 0 },
 };
 
@@ -46,11 +46,11 @@ static void print_new_warnings(struct reading *reading)
 		print_warning("%s", warnings[reading->warnings_shown]);
 }
 
-static struct error *symbolize_again(struct reading *reading, ARRAY(const char *const) folders)
+static struct error *symbolize_again(struct reading *reading, ARRAY(const char *const) directories)
 {
 	ARRAY(char *) notices = NULL;
-	struct error *error =
-		locations_symbolize_again(recording_catalog(reading->recording), folders, arrlenu(folders), &notices);
+	struct error *error = locations_symbolize_again(recording_catalog(reading->recording), directories,
+	                                                arrlenu(directories), &notices);
 	print_lines(reading, print_notice, notices);
 	strings_free(notices);
 	return error;
@@ -71,8 +71,8 @@ struct error *reading_open(struct reading *reading, const struct reading_setting
 	reading->progress = progress_begin("Reading");
 	TRY(recording_open_with_progress(paths, path_count, progress_update, &reading->progress, &reading->recording));
 	print_new_warnings(reading);
-	if (settings->debug_folders)
-		TRY(symbolize_again(reading, settings->debug_folders));
+	if (settings->debug_directories)
+		TRY(symbolize_again(reading, settings->debug_directories));
 
 	struct selection selection = settings->selection;
 	selection.pid = (uint32_t)settings->pid;
@@ -91,7 +91,7 @@ void reading_close(struct reading *reading)
 	if (!reading->recording)
 		return;
 	progress_end(&reading->progress);
-	/* So that the notices come last where both streams go to one place. */
+	/* Flush first, so that the notices follow the result if stdout and stderr go to the same place. */
 	fflush(stdout);
 	print_new_warnings(reading);
 	if (reading->query)

@@ -1,4 +1,7 @@
-/* What every command that reads recordings shares: the selection's options, opening the files, and notices. */
+/*
+ * What the commands that read recordings share: the selection options, opening the files, and printing their warnings
+ * and notices.
+ */
 #pragma once
 
 #include "base/array.h"
@@ -8,10 +11,10 @@
 #include "recording/reader.h"
 
 struct reading_settings {
-	/* But for the pid, which is filled in from below. */
+	/* Its `pid` is unused. --pid fills the member below, because integer options are stored in 64 bits. */
 	struct selection selection;
 	uint64_t pid;
-	ARRAY(const char *) debug_folders;
+	ARRAY(const char *) debug_directories;
 };
 
 extern const struct option_spec reading_options[];
@@ -22,7 +25,10 @@ extern const struct option_spec reading_options[];
 		"Selection", reading_options, offsetof(settings, field)                                                \
 	}
 
-/* It must stay where it is while it is open: declare it as `AUTO_READING struct reading reading = { 0 }`. */
+/*
+ * The open recordings of a command, and its query. The struct must not move while it is open. Declare it as
+ * `AUTO_READING struct reading reading = { 0 }`.
+ */
 struct reading {
 	struct recording *recording;
 	struct query *query;
@@ -36,9 +42,12 @@ struct reading {
 
 #define AUTO_READING __attribute__((cleanup(reading_close)))
 
-/* Opens and merges the files, makes the query, and prints what is wrong with the files and what they lost. */
+/* Opens and merges the files, creates the query, and prints warnings about damaged files and lost events. */
 struct error *reading_open(struct reading *reading, const struct reading_settings *settings, const char *const *paths,
                            size_t path_count);
 
-/* Prints the notices that have come up since, and frees everything. Does nothing if nothing was opened. */
+/*
+ * Prints the warnings and notices that have arisen since reading_open(), and frees everything. Does nothing if nothing
+ * was opened.
+ */
 void reading_close(struct reading *reading);

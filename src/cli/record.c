@@ -13,10 +13,10 @@ struct record_settings {
 
 static const struct option_spec options[] = {
 	{ "output", 'o', OPTION_STRING(struct record_settings, outputs.path), .value_name = "FILE",
-	  .preset = DEFAULT_RECORDING, .completion = COMPLETE_FILE,
+	  .default_text = DEFAULT_RECORDING, .completion = COMPLETE_FILE,
 	  .help = "Write the recording here; an earlier one is kept as FILE.old" },
 	{ "duration", 'd', OPTION_DURATION(struct record_settings, schedule.duration_ns), .minimum = 1,
-	  .help = "Stop recording after this long; a launched command runs on, and is waited for" },
+	  .help = "Stop recording after this long; a launched command keeps running, and spperf waits for it" },
 	{ "delay", OPTION_DURATION(struct record_settings, schedule.delay_ns),
 	  .help = "Wait this long before recording" },
 	{ 0 },
@@ -49,7 +49,7 @@ static struct error *run(struct invocation *invocation)
 	const struct output_settings *outputs = &settings->outputs;
 	settings->recorder.capture.is_low_memory =
 		outputs->flight.window_ns || outputs->rotate_ns || outputs->push.server.url;
-	TRY(recorder_options_check(&settings->recorder));
+	TRY(recorder_check(&settings->recorder));
 	struct user user;
 	user_init(&user);
 	struct error *error = attach_and_record(invocation, &user);
@@ -62,11 +62,11 @@ const struct command record_command = {
 	.summary = "Record the stacks and spans of a running program, or of a command",
 	.usage = "[OPTIONS] -p PID[,PID]\n[OPTIONS] -- COMMAND [ARGUMENT...]\n[OPTIONS] --cgroup PATH\n[OPTIONS] -a",
 	.description = "Samples every thread of the targets and of their children, with complete stacks, and reads the spans that they mark. "
-		       "Ctrl-C, -d or the targets' exit ends it. Once everything is attached, it prints one line that starts with \"Recording\".\n"
+		       "Ctrl-C, -d or the exit of all targets ends the recording. Once everything is attached, spperf prints one line that starts with \"Recording\".\n"
 		       "Under sudo, the recording belongs to you, and a command runs as you. With a command, spperf waits for it, "
-		       "passes on the signals that it is sent, and exits with its status.\n"
-		       "To leave it running, use --flight or --rotate, which write numbered files beside -o, or --push. "
-		       "--push goes with either, and by itself writes a file only if -o is given.",
+		       "forwards signals to it, and exits with the command's status.\n"
+		       "To record continuously, use --push, or else --flight or --rotate, which write numbered files named after -o. "
+		       "--push can be combined with either of them. On its own, it writes a file only if -o is given.",
 	.examples = {
 		{ "sudo spperf record -p 4182", "Record a running process until Ctrl-C" },
 		{ "sudo spperf record --off-cpu -d 30s -p 4182", "Record its waits too, for 30 seconds" },

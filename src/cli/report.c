@@ -6,8 +6,8 @@
 #include "report/tree.h"
 #include "report/waits.h"
 
-/* The most places that are listed for waits. */
-#define WAIT_PLACE_LIMIT 10
+/* The most call paths that the table of waits lists. */
+#define WAIT_CALL_PATH_LIMIT 10
 
 struct report_settings {
 	bool tree;
@@ -27,27 +27,27 @@ static const struct option_spec options[] = {
 	{ "callees", OPTION_STRING(struct report_settings, callees), .value_name = "FUNC",
 	  .completion = COMPLETE_FUNCTION, .help = "Show what this function calls" },
 	{ "by", OPTION_CHOICE(struct report_settings, by), .choices = grouping_names, .value_name = "WHAT",
-	  .preset = "function", .help = "What a row is" },
-	{ "limit", 'n', OPTION_INTEGER(struct report_settings, limit, 0, 0), .value_name = "N", .preset = "30",
-	  .help = "The most functions or locks in text, but not in a tree; 0 is all" },
-	{ "min", OPTION_PERCENT(struct report_settings, min_percent), .preset = "0.5",
-	  .help = "Leave out of a tree the calls below this share of it" },
+	  .default_text = "function", .help = "What to group the rows by" },
+	{ "limit", 'n', OPTION_INTEGER(struct report_settings, limit, 0, 0), .value_name = "N", .default_text = "30",
+	  .help = "List at most this many functions or locks; 0 lists all; it does not apply to a tree" },
+	{ "min", OPTION_PERCENT(struct report_settings, min_percent), .default_text = "0.5",
+	  .help = "In a tree, hide the calls whose share of the tree's total is below this" },
 	{ 0 },
 };
 
-/* All that a report may show. */
-struct parts {
+/* The tables that a report shows. `waits` and `tree` are NULL unless the options call for them. */
+struct report_tables {
 	struct function_table *functions;
 	struct wait_table *waits;
 	struct call_tree *tree;
 	size_t limit;
 };
 
-static void parts_deinit(struct parts *parts)
+static void report_tables_deinit(struct report_tables *tables)
 {
-	function_table_free(parts->functions);
-	wait_table_free(parts->waits);
-	call_tree_free(parts->tree);
+	function_table_free(tables->functions);
+	wait_table_free(tables->waits);
+	call_tree_free(tables->tree);
 }
 
 static struct error *check_settings(const struct report_settings *settings)
@@ -62,76 +62,80 @@ static struct error *check_settings(const struct report_settings *settings)
 	return NULL;
 }
 
-static struct error *gather_tree(struct query *query, const struct report_settings *settings, struct parts *parts)
+static struct error *gather_tree(struct query *query, const struct report_settings *settings,
+                                 struct report_tables *tables)
 {
 	const struct catalog *catalog = query_catalog(query);
-	parts->tree = call_tree_create(catalog);
-	TRY(function_table_with_tree(query, parts->tree, &parts->functions));
+	tables->tree = call_tree_create(catalog);
+	TRY(function_table_with_tree(query, tables->tree, &tables->functions));
 	const char *name = settings->callers ? settings->callers : settings->callees;
 	if (!name)
 		return NULL;
 
-	AUTO(call_tree_free) struct call_tree *whole = TAKE(parts->tree);
+	AUTO(call_tree_free) struct call_tree *whole = TAKE(tables->tree);
 	string_id function;
 	TRY(neighbours_find_function(whole, catalog, name, &function));
-	parts->tree = (settings->callers ? neighbours_callers : neighbours_callees)(whole, catalog, function);
+	tables->tree = (settings->callers ? neighbours_callers : neighbours_callees)(whole, catalog, function);
 	return NULL;
 }
 
-static struct error *gather(struct query *query, const struct report_settings *settings, struct parts *parts)
+static struct error *gather(struct query *query, const struct report_settings *settings, struct report_tables *tables)
 {
 	if (settings->by == BY_FUNCTION && (settings->tree || settings->callers || settings->callees))
-		return gather_tree(query, settings, parts);
-	TRY(function_table_of_query(query, settings->by, &parts->functions));
+		return gather_tree(query, settings, tables);
+	TRY(function_table_of_query(query, settings->by, &tables->functions));
 	if (settings->tree)
-		return call_tree_of_query(query, true, &parts->tree);
+		return call_tree_of_query(query, true, &tables->tree);
 
 	enum profile_kind kind = query_profile(query)->kind;
 	if (settings->by == BY_FUNCTION && kind == PROFILE_LOCK)
-		return wait_table_of_query(query, parts->limit, &parts->waits);
+		return wait_table_of_query(query, tables->limit, &tables->waits);
 	if (settings->by == BY_FUNCTION && (kind == PROFILE_WALL || kind == PROFILE_OFF_CPU))
-		return wait_table_of_query(query, MIN(parts->limit, WAIT_PLACE_LIMIT), &parts->waits);
+		return wait_table_of_query(query, MIN(tables->limit, WAIT_CALL_PATH_LIMIT), &tables->waits);
 	return NULL;
 }
 
-static struct tree_report tree_report_of(const struct parts *parts, const struct report_settings *settings,
+static struct tree_report tree_report_of(const struct report_tables *tables, const struct report_settings *settings,
                                          double min_percent)
 {
-	return (struct tree_report){ .tree = parts->tree,
-		                     .whole = parts->functions->total[FIGURE_WEIGHT],
-		                     .least = (double)call_tree_node(parts->tree, CALL_TREE_ROOT)->total * min_percent /
-		                              100,
+	return (struct tree_report){ .tree = tables->tree,
+		                     .whole = tables->functions->total[FIGURE_WEIGHT],
+		                     .least = (double)call_tree_node(tables->tree, CALL_TREE_ROOT)->total *
+		                              min_percent / 100,
 		                     .is_inverted = settings->callers };
 }
 
 static void print_text(const struct page *page, const struct query *query, const struct report_settings *settings,
-                       const struct parts *parts)
+                       const struct report_tables *tables)
 {
-	summary_print_text(page, query, parts->functions);
-	if (parts->tree) {
-		struct tree_report report = tree_report_of(parts, settings, settings->min_percent);
+	summary_print_text(page, query, tables->functions);
+	if (tables->tree) {
+		struct tree_report report = tree_report_of(tables, settings, settings->min_percent);
 		tree_print_text(page, query, &report);
 		return;
 	}
-	if (parts->waits)
-		waits_print_text(page, parts->waits, parts->functions->total[FIGURE_WEIGHT]);
-	/* The functions of lock waits are the same few in the C library and the kernel. */
-	if (!parts->waits || query_profile(query)->kind != PROFILE_LOCK)
-		functions_print_text(page, query, parts->functions, settings->by, parts->limit);
+	if (tables->waits)
+		waits_print_text(page, tables->waits, tables->functions->total[FIGURE_WEIGHT]);
+	/*
+	 * The function table is left out for lock waits, where it always shows the same few functions of the C library
+	 * and the kernel.
+	 */
+	if (!tables->waits || query_profile(query)->kind != PROFILE_LOCK)
+		functions_print_text(page, query, tables->functions, settings->by, tables->limit);
 }
 
 static void write_json(struct json *json, const struct query *query, const struct invocation *invocation,
-                       const struct parts *parts)
+                       const struct report_tables *tables)
 {
 	const struct report_settings *settings = invocation->settings;
 	json_begin_object(json, NULL);
-	summary_write_json(json, query, parts->functions);
-	functions_write_json(json, query, parts->functions, parts->limit);
-	if (parts->waits)
-		waits_write_json(json, query, parts->waits);
-	if (parts->tree) {
+	summary_write_json(json, query, tables->functions);
+	functions_write_json(json, query, tables->functions, tables->limit);
+	if (tables->waits)
+		waits_write_json(json, query, tables->waits);
+	if (tables->tree) {
 		struct tree_report report =
-			tree_report_of(parts, settings, invocation_has(invocation, "min") ? settings->min_percent : 0);
+			tree_report_of(tables, settings, invocation_has(invocation, "min") ? settings->min_percent : 0);
 		if (settings->callers || settings->callees)
 			neighbours_write_json(json, settings->callers ? "callers" : "callees", query, &report);
 		tree_write_json(json, query, &report);
@@ -146,17 +150,17 @@ static struct error *run(struct invocation *invocation)
 	TRY(check_settings(settings));
 	AUTO_READING struct reading reading = { 0 };
 	TRY(reading_open(&reading, &settings->reading, invocation->operands, invocation->operand_count));
-	__attribute__((cleanup(parts_deinit))) struct parts parts = {
+	__attribute__((cleanup(report_tables_deinit))) struct report_tables tables = {
 		.limit = result_row_limit(invocation, &settings->result, settings->limit)
 	};
-	TRY(gather(reading.query, settings, &parts));
+	TRY(gather(reading.query, settings, &tables));
 
 	AUTO_RESULT struct result result = { 0 };
 	TRY(result_open(&result, &settings->result));
 	if (result.json)
-		write_json(result.json, reading.query, invocation, &parts);
+		write_json(result.json, reading.query, invocation, &tables);
 	else
-		print_text(&result.page, reading.query, settings, &parts);
+		print_text(&result.page, reading.query, settings, &tables);
 	return result_commit(&result);
 }
 

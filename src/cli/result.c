@@ -6,7 +6,7 @@
 const struct option_spec result_options[] = {
 	{ "json", OPTION_FLAG(struct result_settings, json),
 	  .help = "Print JSON, for scripts; -o FILE.json implies it" },
-	{ "output", 'o', OPTION_STRING(struct result_settings, output), .value_name = "FILE", .preset = "-",
+	{ "output", 'o', OPTION_STRING(struct result_settings, output), .value_name = "FILE", .default_text = "-",
 	  .completion = COMPLETE_FILE, .help = "Where to write; - is stdout" },
 	{ 0 },
 };

@@ -14,12 +14,12 @@ struct spans_settings {
 };
 
 static const struct option_spec options[] = {
-	{ "tree", OPTION_FLAG(struct spans_settings, tree), .help = "Show each span inside those that it ran in" },
-	{ "limit", 'n', OPTION_INTEGER(struct spans_settings, limit, 0, 0), .value_name = "N", .preset = "50",
-	  .help = "The most rows of text; 0 is all" },
-	{ "slowest", OPTION_INTEGER(struct spans_settings, slowest, 0, 1000), .value_name = "N", .preset = "5",
+	{ "tree", OPTION_FLAG(struct spans_settings, tree), .help = "Show each span under the spans that enclose it" },
+	{ "limit", 'n', OPTION_INTEGER(struct spans_settings, limit, 0, 0), .value_name = "N", .default_text = "50",
+	  .help = "List at most this many spans; 0 lists all" },
+	{ "slowest", OPTION_INTEGER(struct spans_settings, slowest, 0, 1000), .value_name = "N", .default_text = "5",
 	  .help = "How many of the slowest instances to list" },
-	{ "tags", OPTION_INTEGER(struct spans_settings, tags, 0, TAG_LIMIT), .value_name = "N", .preset = "10",
+	{ "tags", OPTION_INTEGER(struct spans_settings, tags, 0, TAG_LIMIT), .value_name = "N", .default_text = "10",
 	  .help = "How many tags to list for each span, by their total time" },
 	{ 0 },
 };
@@ -53,9 +53,9 @@ const struct command spans_command = {
 	.usage = "[OPTIONS] [FILE...]",
 	.description = "Lists the spans by their total time, then what the samples inside them add up to, the slowest "
 		       "instances, and the time for each tag.\n"
-		       "Self time is what no span inside covers. A span that did not both begin and end in the "
+		       "Self time excludes nested spans. A span that did not both begin and end in the "
 		       "selection is counted, but left out of the percentiles.",
-	.examples = { { "spperf spans --tree", "Spans inside those that they ran in" },
+	.examples = { { "spperf spans --tree", "Show how spans are nested" },
 	              { "spperf spans --span request --pick p99", "What the slowest 1% of requests consist of" },
 	              { "spperf spans --profile alloc", "Bytes allocated inside each span" } },
 	.operands = OPERANDS_RECORDINGS,

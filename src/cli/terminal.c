@@ -11,7 +11,7 @@
 #include "base/text.h"
 
 #define ERASE_LINE "\r\033[K"
-#define USUAL_WIDTH 80
+#define DEFAULT_WIDTH 80
 #define PROGRESS_DELAY_NS NS_PER_SECOND
 #define PROGRESS_INTERVAL_NS (100 * NS_PER_MS)
 
@@ -31,7 +31,7 @@ unsigned terminal_width(FILE *stream)
 	if (ioctl(fileno(stream), TIOCGWINSZ, &size) != 0)
 		return 0;
 	unsigned long columns = strtoul(getenv("COLUMNS") ?: "", NULL, 10);
-	return columns && columns <= UINT16_MAX ? (unsigned)columns : size.ws_col ?: USUAL_WIDTH;
+	return columns && columns <= UINT16_MAX ? (unsigned)columns : size.ws_col ?: DEFAULT_WIDTH;
 }
 
 bool terminal_has_colour(FILE *stream)
@@ -39,8 +39,8 @@ bool terminal_has_colour(FILE *stream)
 	return takes_escapes(stream) && !*(getenv("NO_COLOR") ?: "");
 }
 
-/* Frees `text`. One call of fprintf() keeps the lines of two threads apart. */
-static void say(const char *prefix, char *text)
+/* Frees `text`. It uses a single fprintf(), so that the lines of two threads cannot mix. */
+static void print_prefixed(const char *prefix, char *text)
 {
 	AUTO_FREE char *line = text_printable(text, strlen(text));
 	free(text);
@@ -49,20 +49,20 @@ static void say(const char *prefix, char *text)
 
 void print_line(const char *format, ...)
 {
-	say("", FORMAT_ARGUMENTS(format));
+	print_prefixed("", FORMAT_ARGUMENTS(format));
 }
 
 void print_notice(const char *format, ...)
 {
-	say("spperf: ", FORMAT_ARGUMENTS(format));
+	print_prefixed("spperf: ", FORMAT_ARGUMENTS(format));
 }
 
 void print_warning(const char *format, ...)
 {
-	say("spperf: warning: ", FORMAT_ARGUMENTS(format));
+	print_prefixed("spperf: warning: ", FORMAT_ARGUMENTS(format));
 }
 
-/* The length of the longest start of valid text that is at most `columns` wide. */
+/* The length in bytes of the longest prefix of valid UTF-8 text that fits in `columns`. */
 static int length_within(const char *text, int columns)
 {
 	const uint8_t *at = (const uint8_t *)text;

@@ -1,4 +1,4 @@
-/* What the person at the terminal sees besides results: notices, progress and colour. */
+/* What the user sees on the terminal besides results: notices, the status line, progress and colour. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,7 +7,10 @@
 
 #include "base/error.h"
 
-/* Each prints one line on stderr, made printable, in place of any status line. Any thread may call them. */
+/*
+ * The next three functions print one line on stderr, in place of any status line. They escape unprintable characters,
+ * and any thread may call them.
+ */
 
 /* The text alone. */
 PRINTF_LIKE(1) void print_line(const char *format, ...);
@@ -16,28 +19,37 @@ PRINTF_LIKE(1) void print_notice(const char *format, ...);
 /* "spperf: warning: TEXT" */
 PRINTF_LIKE(1) void print_warning(const char *format, ...);
 
-/* Draws the status line over the last one, cut to fit. Does nothing unless stderr is a terminal that can. */
+/*
+ * Replaces the status line, truncated to the width of the terminal. Does nothing unless stderr is a terminal that
+ * understands escape sequences.
+ */
 PRINTF_LIKE(1) void print_status(const char *format, ...);
 void clear_status(void);
 
 bool is_terminal(FILE *stream);
 
-/* In columns: the terminal's, or $COLUMNS on a terminal. 0 if the stream is none, so that nothing need be cut. */
+/*
+ * The width of a terminal in columns, which $COLUMNS overrides. Returns 0 if the stream is not a terminal, which means
+ * that lines need not be truncated.
+ */
 unsigned terminal_width(FILE *stream);
 
-/* Only on a terminal, and never with NO_COLOR or TERM=dumb. */
+/* True only for a terminal, and never with NO_COLOR or TERM=dumb. */
 bool terminal_has_colour(FILE *stream);
 
-/* A step that shows itself in the status line once it has taken a second. */
+/* The progress of a long operation. It appears in the status line only once the operation has taken a second. */
 struct progress {
 	const char *label;
 	uint64_t next_draw_ns;
 	bool drawn;
 };
 
-/* `label` is such as "Reading". */
+/* `label` names the operation, such as "Reading". */
 struct progress progress_begin(const char *label);
 
-/* `progress` is a `struct progress *`, so that this fits recording_set_progress(). A share of 1 clears the line. */
+/*
+ * `progress` points to a struct progress; it is untyped so that this can be a callback. `share` runs from 0 to 1, and 1
+ * clears the line.
+ */
 void progress_update(void *progress, double share);
 void progress_end(struct progress *progress);

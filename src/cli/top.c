@@ -17,11 +17,12 @@ struct top_settings {
 
 static const struct option_spec options[] = {
 	{ "window", OPTION_DURATION(struct top_settings, window_ns), .minimum = 100 * NS_PER_MS,
-	  .maximum = 600 * NS_PER_SECOND, .preset = "5s", .help = "Show this much of the past" },
+	  .maximum = 600 * NS_PER_SECOND, .default_text = "5s", .help = "Show the most recent period of this length" },
 	{ "interval", OPTION_DURATION(struct top_settings, interval_ns), .minimum = 100 * NS_PER_MS,
-	  .maximum = 60 * NS_PER_SECOND, .preset = "1s", .help = "Refresh this often" },
-	{ "output", 'o', OPTION_STRING(struct top_settings, output), .value_name = "FILE", .preset = DEFAULT_RECORDING,
-	  .completion = COMPLETE_FILE, .help = "Save windows under numbered names beside this" },
+	  .maximum = 60 * NS_PER_SECOND, .default_text = "1s", .help = "Refresh this often" },
+	{ "output", 'o', OPTION_STRING(struct top_settings, output), .value_name = "FILE",
+	  .default_text = DEFAULT_RECORDING, .completion = COMPLETE_FILE,
+	  .help = "Save windows to numbered files named after this" },
 	{ 0 },
 };
 
@@ -117,7 +118,7 @@ static struct error *run(struct invocation *invocation)
 	settings->interval_ns = MIN(settings->interval_ns, settings->window_ns);
 	settings->recorder.capture.memory.output_holds_segments = true;
 	settings->recorder.capture.memory.segments_end_files = true;
-	TRY(recorder_options_check(&settings->recorder));
+	TRY(recorder_check(&settings->recorder));
 
 	struct user user;
 	user_init(&user);
@@ -137,12 +138,12 @@ const struct command top_command = {
 	.summary = "Watch the hot functions and spans of a running program",
 	.usage = "[OPTIONS] -p PID[,PID]\n[OPTIONS] --cgroup PATH\n[OPTIONS] -a",
 	.description = "Shows the hot functions of the last seconds, the callers of the selected one, and the percentiles of each span. "
-		       "It ends when the targets do.\n"
+		       "It ends when all targets have exited.\n"
 		       "Keys: q quits, p pauses, s sorts, / filters, Tab goes to the next list, Enter opens a caller or a span, "
-		       "w saves the window as a recording, and ? lists them all.",
+		       "w saves the window as a recording, and ? lists all keys.",
 	.examples = {
 		{ "sudo spperf top -p 4182", "Watch a process" },
-		{ "sudo spperf top --off-cpu --window 30s -p 4182", "Watch half a minute; m switches to its waits" },
+		{ "sudo spperf top --off-cpu --window 30s -p 4182", "Watch the last 30 seconds; the m key switches to waits" },
 	},
 	.groups = {
 		{ "Targets", target_options, offsetof(struct top_settings, recorder) },

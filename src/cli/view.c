@@ -1,6 +1,7 @@
 /*
- * speedscope is a page that works from disk. Given `#localProfilePath=SCRIPT`, it runs that script, which hands it the
- * profile. Since not every opener passes on what follows a `#`, a page of our own leads there.
+ * speedscope is a web page that works from local files. Given `#localProfilePath=SCRIPT`, it runs that script, which
+ * passes it the profile. Not every program that opens URLs preserves the part after `#`, so spperf opens a page of its
+ * own that redirects there.
  */
 #include <curl/curl.h>
 #include <fcntl.h>
@@ -18,8 +19,11 @@
 #include "cli/reading.h"
 #include "export/format.h"
 
-/* An opener that fails does so at once. One that is still running has most likely become the browser. */
-#define OPENER_PATIENCE_NS NS_PER_SECOND
+/*
+ * How long to wait for xdg-open or $BROWSER to fail. If it is still running by then, it has most likely become the
+ * browser.
+ */
+#define OPENER_TIMEOUT_NS NS_PER_SECOND
 
 #define KEEP_SECONDS (24 * 3600)
 
@@ -30,38 +34,40 @@ struct view_settings {
 };
 
 static const struct option_spec options[] = {
-	{ "speedscope", OPTION_STRING(struct view_settings, speedscope), .value_name = "FOLDER",
-	  .completion = COMPLETE_FOLDER, .help = "Where the npm package speedscope is, if it is not found by itself" },
-	{ "full", OPTION_FLAG(struct view_settings, full), .help = "Keep everything, even if speedscope may not cope" },
+	{ "speedscope", OPTION_STRING(struct view_settings, speedscope), .value_name = "DIR",
+	  .completion = COMPLETE_DIRECTORY,
+	  .help = "The directory of the npm package speedscope, if spperf does not find it" },
+	{ "full", OPTION_FLAG(struct view_settings, full),
+	  .help = "Do not reduce the profile, even if it may be too large for speedscope" },
 	{ 0 },
 };
 
-/* The absolute path of speedscope's page in the package at `folder` + `rest`, or NULL. */
-static char *page_in(const char *folder, const char *rest)
+/* The absolute path of speedscope's page in the package at `directory` + `rest`, or NULL. */
+static char *page_in(const char *directory, const char *rest)
 {
-	AUTO_FREE char *path = format_string("%s%s/dist/release/index.html", folder, rest);
+	AUTO_FREE char *path = format_string("%s%s/dist/release/index.html", directory, rest);
 	return realpath(path, NULL);
 }
 
-/* As Node finds a package: from here upwards. */
+/* Searches node_modules in the current directory and its parents, as Node does. */
 static char *find_local_page(void)
 {
-	AUTO_FREE char *folder = getcwd(NULL, 0);
-	for (char *end = folder ? folder + strlen(folder) : NULL; end; end = strrchr(folder, '/')) {
+	AUTO_FREE char *directory = getcwd(NULL, 0);
+	for (char *end = directory ? directory + strlen(directory) : NULL; end; end = strrchr(directory, '/')) {
 		*end = '\0';
-		char *page = page_in(folder, "/node_modules/speedscope");
+		char *page = page_in(directory, "/node_modules/speedscope");
 		if (page)
 			return page;
 	}
 	return NULL;
 }
 
-/* npm links the package's bin/cli.mjs into a folder of the PATH. */
+/* Finds a global installation through the link to the package's bin/cli.mjs that npm puts on the PATH. */
 static char *find_global_page(void)
 {
-	AUTO_FREE char *folders = copy_string(getenv("PATH"));
-	for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
-		AUTO_FREE char *link = format_string("%s/speedscope", folder);
+	AUTO_FREE char *directories = copy_string(getenv("PATH"));
+	for (char *rest = directories, *directory; (directory = strsep(&rest, ":"));) {
+		AUTO_FREE char *link = format_string("%s/speedscope", directory);
 		AUTO_FREE char *program = realpath(link, NULL);
 		if (!program)
 			continue;
@@ -73,11 +79,12 @@ static char *find_global_page(void)
 	return NULL;
 }
 
-static struct error *find_speedscope(const char *folder, char **page)
+static struct error *find_speedscope(const char *directory, char **page)
 {
-	if (folder) {
-		*page = page_in(folder, "");
-		return *page ? NULL : error_new("%s is not the npm package speedscope: it has no dist/release", folder);
+	if (directory) {
+		*page = page_in(directory, "");
+		return *page ? NULL
+		             : error_new("%s is not the npm package speedscope: it has no dist/release", directory);
 	}
 	if ((*page = find_local_page()) || (*page = find_global_page()))
 		return NULL;
@@ -93,29 +100,29 @@ static void remove_old_views(const char *temporary)
 	if (glob(pattern, GLOB_NOSORT, NULL, &found) != 0)
 		return;
 	for (char **path = found.gl_pathv; *path; path++) {
-		AUTO_CLOSE int folder = open(*path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+		AUTO_CLOSE int directory = open(*path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 		struct stat status;
-		if (folder < 0 || fstat(folder, &status) != 0 || status.st_uid != geteuid() ||
+		if (directory < 0 || fstat(directory, &status) != 0 || status.st_uid != geteuid() ||
 		    status.st_mtime > time(NULL) - KEEP_SECONDS)
 			continue;
-		unlinkat(folder, "profile.js", 0);
-		unlinkat(folder, "index.html", 0);
+		unlinkat(directory, "profile.js", 0);
+		unlinkat(directory, "index.html", 0);
 		rmdir(*path);
 	}
 	globfree(&found);
 }
 
-static struct error *make_private_folder(char **folder)
+static struct error *make_private_directory(char **directory)
 {
 	const char *temporary = getenv("TMPDIR") && *getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp";
 	remove_old_views(temporary);
 	AUTO_FREE char *path = format_string("%s/spperf-view-XXXXXX", temporary);
-	if (!mkdtemp(path) || !(*folder = realpath(path, NULL)))
-		return error_from_errno("cannot create a folder in %s", temporary);
+	if (!mkdtemp(path) || !(*directory = realpath(path, NULL)))
+		return error_from_errno("cannot create a directory in %s", temporary);
 	return NULL;
 }
 
-/* speedscope takes the file in base64, which the script makes from a string. */
+/* speedscope expects the profile in base64. The script holds it as a string, and has the browser encode it. */
 static struct error *write_script(struct query *query, bool full, const char *path)
 {
 	AUTO_FREE char *profile = NULL;
@@ -139,7 +146,9 @@ static struct error *write_script(struct query *query, bool full, const char *pa
 	return atomic_file_commit(file);
 }
 
-/* With all but letters, digits, `-._~` and slashes percent-encoded, a path is safe in a URL and in HTML. */
+/*
+ * Percent-encodes everything except letters, digits, `-._~` and slashes, which makes a path safe in a URL and in HTML.
+ */
 static char *encode_path(const char *path)
 {
 	char *escaped = curl_easy_escape(NULL, path, 0);
@@ -152,10 +161,10 @@ static char *encode_path(const char *path)
 	return encoded;
 }
 
-static struct error *write_leading_page(const char *path, const char *speedscope, const char *script)
+static struct error *write_redirect_page(const char *path, const char *speedscope, const char *script)
 {
 	AUTO_FREE char *speedscope_url = encode_path(speedscope);
-	/* speedscope decodes the parameter, and then uses it in a URL. */
+	/* The path is encoded twice, because speedscope decodes the parameter and then uses the result as a URL. */
 	AUTO_FREE char *script_url = encode_path(script);
 	AUTO_FREE char *parameter = encode_path(script_url);
 	AUTO(atomic_file_free) struct atomic_file *file = NULL;
@@ -176,7 +185,7 @@ static bool start_browser(char *page)
 {
 	if (!is_set("BROWSER") && !is_set("DISPLAY") && !is_set("WAYLAND_DISPLAY"))
 		return false;
-	/* The browser must not hold on to our output, or a pipe from spperf would never end. */
+	/* The browser must not inherit spperf's stdout or stderr, or a pipe from spperf would never reach its end. */
 	posix_spawn_file_actions_t actions;
 	posix_spawn_file_actions_init(&actions);
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
@@ -187,7 +196,7 @@ static bool start_browser(char *page)
 	posix_spawn_file_actions_destroy(&actions);
 
 	int status = 0;
-	uint64_t deadline_ns = monotonic_ns() + OPENER_PATIENCE_NS;
+	uint64_t deadline_ns = monotonic_ns() + OPENER_TIMEOUT_NS;
 	while (!failure && waitpid(pid, &status, WNOHANG) == 0 && monotonic_ns() < deadline_ns)
 		usleep(10000);
 	if (failure || status)
@@ -205,12 +214,12 @@ static struct error *run(struct invocation *invocation)
 	AUTO_FREE char *speedscope = NULL;
 	TRY(find_speedscope(settings->speedscope, &speedscope));
 
-	AUTO_FREE char *folder = NULL;
-	TRY(make_private_folder(&folder));
-	AUTO_FREE char *script = format_string("%s/profile.js", folder);
-	AUTO_FREE char *page = format_string("%s/index.html", folder);
+	AUTO_FREE char *directory = NULL;
+	TRY(make_private_directory(&directory));
+	AUTO_FREE char *script = format_string("%s/profile.js", directory);
+	AUTO_FREE char *page = format_string("%s/index.html", directory);
 	TRY(write_script(reading.query, settings->full, script));
-	TRY(write_leading_page(page, speedscope, script));
+	TRY(write_redirect_page(page, speedscope, script));
 
 	if (start_browser(page))
 		print_line("Opened in your browser:");
@@ -226,8 +235,8 @@ const struct command view_command = {
 	.summary = "Open a recording in speedscope",
 	.usage = "[OPTIONS] [FILE...]",
 	.description = "Opens the recording in the npm package speedscope, installed in node_modules or globally. Nothing "
-	               "leaves the machine. The browser is $BROWSER, or else the desktop's own. Without a display, it "
-	               "only prints what to open.",
+	               "leaves the machine. The browser is $BROWSER, or else the desktop's default. Without a display, it "
+	               "only prints the URL to open.",
 	.examples = {
 		{ "spperf view", "Open spperf.data" },
 		{ "spperf view --span request --pick slowest", "Look at the slowest request" },

@@ -5,18 +5,10 @@
  */
 #pragma once
 
-#include "base/array.h"
 #include "capture/capture.h"
 #include "recorder/listener.h"
+#include "recorder/settings.h"
 #include "system/user.h"
-
-/* Exactly one kind of target must be set: `pids`, `command`, or a cgroup or the whole machine in `capture`. */
-struct recorder_settings {
-	struct capture_options capture;
-	ARRAY(uint32_t) pids;
-	/* The arguments of the command to launch, ending in NULL. NULL if there is no command. */
-	const char *const *command;
-};
 
 struct recorder;
 

@@ -1,4 +1,7 @@
-/* Lays out the view. All its text is printable, and curses is given characters, never bytes or formats. */
+/*
+ * All text in the view state is already printable. It is passed to curses as wide characters, and never as bytes or as
+ * a format string.
+ */
 #include "tui/draw.h"
 
 #include <curses.h>
@@ -10,13 +13,13 @@
 #include "report/losses.h"
 #include "report/wording.h"
 
-#define HEAD_LINES 2
-#define FOOT_LINES 2
+#define HEADER_LINES 2
+#define FOOTER_LINES 2
 #define BAR_WIDTH 10
 #define MODULE_WIDTH 18
-#define LEAST_WIDTH_FOR_BARS 60
-#define LEAST_WIDTH_FOR_MODULES 76
-#define LEAST_HEIGHT_FOR_GAPS 30
+#define MIN_WIDTH_FOR_BARS 60
+#define MIN_WIDTH_FOR_MODULES 76
+#define MIN_HEIGHT_FOR_GAPS 30
 
 #define TITLE (COLOR_PAIR(COLOR_CYAN) | A_BOLD)
 #define ALERT (COLOR_PAIR(COLOR_YELLOW) | A_BOLD)
@@ -26,7 +29,9 @@ static bool is_unicode(void)
 	return wcwidth(L'…') == 1;
 }
 
-/* The next character, or '?' for one that this terminal's locale lacks; 0 at the end. */
+/*
+ * Decodes the next character and advances `*text`. Returns '?' for one that the locale cannot show, and 0 at the end.
+ */
 static wchar_t take_character(const char **text)
 {
 	ucs4_t character;
@@ -45,24 +50,27 @@ static int width_of(const char *text)
 	return width;
 }
 
-/* Draws text from column `x` on, cut so that it ends before `end`. Returns the column after it. */
+/*
+ * Draws text from column `x`, truncated with an ellipsis if it would reach column `end`. Returns the column after the
+ * text.
+ */
 static int put(int y, int x, int end, attr_t style, const char *text)
 {
 	end = MIN(end, COLS);
 	if (x >= end || move(y, x) == ERR)
 		return x;
 	attrset(style);
-	bool is_cut = x + width_of(text) > end;
-	for (wchar_t character; (character = take_character(&text)) && x + wcwidth(character) <= end - is_cut;) {
+	bool is_truncated = x + width_of(text) > end;
+	for (wchar_t character; (character = take_character(&text)) && x + wcwidth(character) <= end - is_truncated;) {
 		addnwstr(&character, 1);
 		x += wcwidth(character);
 	}
-	if (is_cut)
+	if (is_truncated)
 		addwstr(is_unicode() ? L"…" : L"~");
-	return x + is_cut;
+	return x + is_truncated;
 }
 
-static void put_before(int y, int end, attr_t style, const char *text)
+static void put_right_aligned(int y, int end, attr_t style, const char *text)
 {
 	put(y, MAX(end - width_of(text), 0), end, style, text);
 }
@@ -79,7 +87,7 @@ static void draw_title(const struct view_state *view)
 	fill_line(0, A_REVERSE);
 	int x = put(0, 1, COLS, A_REVERSE | A_BOLD, "spperf top");
 	put(0, x + 2, COLS - width_of(state), A_REVERSE, view->target);
-	put_before(0, COLS, A_REVERSE | ALERT, state);
+	put_right_aligned(0, COLS, A_REVERSE | ALERT, state);
 }
 
 static char *describe_amount(const struct top_window *window, uint64_t length_ns)
@@ -105,7 +113,7 @@ static void draw_summary(const struct top_window *window)
 	AUTO_FREE char *amount = window->error ? copy_string("nothing") : describe_amount(window, length_ns);
 	AUTO_FREE char *summary = format_string("Last %s: %s", format_duration(length_ns).text, amount);
 	AUTO_FREE char *losses = summarize_losses(session);
-	int end = COLS - (lost || COLS >= LEAST_WIDTH_FOR_BARS ? width_of(losses) + 2 : 0);
+	int end = COLS - (lost || COLS >= MIN_WIDTH_FOR_BARS ? width_of(losses) + 2 : 0);
 	int x = put(1, 1, end, A_NORMAL, summary);
 	if (window->filter.span)
 		put(1, put(1, x, end, A_NORMAL, " inside "), end, ALERT, window->filter.span);
@@ -122,11 +130,11 @@ static const char *sort_mark(const struct pane *pane, size_t column)
 	return column != pane->sort_column ? "" : is_unicode() ? "▾" : "*";
 }
 
-/* Where a pane's bars, names and details begin. */
+/* The screen columns at which a pane's bars, names and details begin. */
 struct pane_margins {
 	int bar;
 	int name;
-	/* 0 if they follow the names. */
+	/* 0 if each detail directly follows its name. */
 	int detail;
 };
 
@@ -135,23 +143,24 @@ static struct pane_margins margins_of(const struct pane *pane, enum pane_number 
 	struct pane_margins margins = { .bar = 2 };
 	for (size_t column = 0; column < pane->column_count; column++)
 		margins.bar += is_shown(pane, column) ? pane->columns[column].width : 0;
-	bool has_bars = number == PANE_FUNCTIONS && COLS >= LEAST_WIDTH_FOR_BARS;
+	bool has_bars = number == PANE_FUNCTIONS && COLS >= MIN_WIDTH_FOR_BARS;
 	margins.name = margins.bar + (has_bars ? BAR_WIDTH + 1 : 0);
 	if (number == PANE_FUNCTIONS)
-		margins.detail = COLS >= LEAST_WIDTH_FOR_MODULES ? COLS - MAX(MODULE_WIDTH, COLS / 6) : COLS + 1;
+		margins.detail = COLS >= MIN_WIDTH_FOR_MODULES ? COLS - MAX(MODULE_WIDTH, COLS / 6) : COLS + 1;
 	return margins;
 }
 
-static void draw_titles(int y, const struct pane *pane, struct pane_margins margins, const char *title, attr_t style)
+static void draw_column_titles(int y, const struct pane *pane, struct pane_margins margins, const char *title,
+                               attr_t style)
 {
 	fill_line(y, style);
 	int x = 0;
 	for (size_t column = 0; column < pane->column_count; column++) {
 		AUTO_FREE char *text = format_string("%s%s", sort_mark(pane, column), pane->columns[column].title);
 		if (is_shown(pane, column))
-			put_before(y, x += pane->columns[column].width, style, text);
+			put_right_aligned(y, x += pane->columns[column].width, style, text);
 	}
-	put_before(y, margins.name, style, sort_mark(pane, pane->column_count));
+	put_right_aligned(y, margins.name, style, sort_mark(pane, pane->column_count));
 	put(y, margins.name, margins.detail ? margins.detail - 1 : COLS, style, title);
 	if (margins.detail)
 		put(y, margins.detail, COLS, style, "Module");
@@ -171,7 +180,7 @@ static void draw_row(int y, const struct pane *pane, const struct pane_row *row,
 	int x = 0;
 	for (size_t column = 0; column < pane->column_count; column++)
 		if (is_shown(pane, column))
-			put_before(y, x += pane->columns[column].width, style, row->cells[column].text);
+			put_right_aligned(y, x += pane->columns[column].width, style, row->cells[column].text);
 	if (margins.name > margins.bar)
 		draw_bar(y, margins.bar, row->share, style & A_REVERSE ? style : COLOR_PAIR(COLOR_GREEN));
 	x = put(y, margins.name, margins.detail ? margins.detail - 1 : COLS, style, row->name);
@@ -182,17 +191,17 @@ static void draw_row(int y, const struct pane *pane, const struct pane_row *row,
 static char *title_of(const struct view_state *view, enum pane_number number)
 {
 	const struct pane *pane = &view->panes[number];
-	AUTO_FREE char *place = arrlenu(pane->rows) > pane->shown_count
-	                                ? format_string(" (%zu of %td)", pane->cursor + 1, arrlen(pane->rows))
-	                                : copy_string("");
+	AUTO_FREE char *position = arrlenu(pane->rows) > pane->shown_count
+	                                   ? format_string(" (%zu of %td)", pane->cursor + 1, arrlen(pane->rows))
+	                                   : copy_string("");
 	if (number == PANE_CALLERS)
-		return format_string("Callers of %s%s", pane_current(&view->panes[PANE_FUNCTIONS]), place);
+		return format_string("Callers of %s%s", pane_current(&view->panes[PANE_FUNCTIONS]), position);
 	if (number == PANE_FUNCTIONS && view->name_filter[0])
-		return format_string("Function with '%s'%s", view->name_filter, place);
-	return format_string("%s%s", number == PANE_SPANS ? "Span" : "Function", place);
+		return format_string("Function with '%s'%s", view->name_filter, position);
+	return format_string("%s%s", number == PANE_SPANS ? "Span" : "Function", position);
 }
 
-static const char *excuse_of(const struct view_state *view, enum pane_number number)
+static const char *empty_pane_text(const struct view_state *view, enum pane_number number)
 {
 	if (number == PANE_CALLERS)
 		return "None: stacks begin here";
@@ -220,20 +229,22 @@ static void draw_pane(struct view_state *view, enum pane_number number, int y, i
 	struct pane_margins margins = margins_of(pane, number);
 	scroll_to_cursor(pane, (size_t)row_count);
 	AUTO_FREE char *title = title_of(view, number);
-	draw_titles(y++, pane, margins, title, is_active ? TITLE | A_UNDERLINE : A_UNDERLINE);
+	draw_column_titles(y++, pane, margins, title, is_active ? TITLE | A_UNDERLINE : A_UNDERLINE);
 	if (!arrlen(pane->rows))
-		put(y, 2, COLS, A_DIM, excuse_of(view, number));
+		put(y, 2, COLS, A_DIM, empty_pane_text(view, number));
 	attr_t cursor_style = is_active ? A_REVERSE : number == PANE_FUNCTIONS ? A_BOLD : A_NORMAL;
 	for (size_t i = pane->first_shown; i < MIN(arrlenu(pane->rows), pane->first_shown + pane->shown_count); i++)
 		draw_row(y++, pane, &pane->rows[i], margins, i == pane->cursor ? cursor_style : A_NORMAL);
 }
 
-/* A pane has its titles and its rows, after a blank line on a tall screen. Where all do not fit, only the active one is
- * shown. */
+/*
+ * Each pane is a line of column titles and its rows, after a blank line if the screen is tall. If the panes do not all
+ * fit, only the active one is drawn.
+ */
 static void draw_panes(struct view_state *view)
 {
-	int room = LINES - HEAD_LINES - FOOT_LINES, rows[PANE_END] = { 0 };
-	int gap = LINES >= LEAST_HEIGHT_FOR_GAPS;
+	int room = LINES - HEADER_LINES - FOOTER_LINES, rows[PANE_END] = { 0 };
+	int gap = LINES >= MIN_HEIGHT_FOR_GAPS;
 	if (arrlen(view->panes[PANE_FUNCTIONS].rows))
 		rows[PANE_CALLERS] = MAX(MIN(room / 6, 8), 1);
 	rows[PANE_SPANS] = (int)MIN(arrlen(view->panes[PANE_SPANS].rows), MAX(room / 5, 1));
@@ -241,10 +252,10 @@ static void draw_panes(struct view_state *view)
 	for (enum pane_number number = PANE_CALLERS; number < PANE_END; number++)
 		rows[PANE_FUNCTIONS] -= rows[number] ? rows[number] + 1 + gap : 0;
 	if (rows[PANE_FUNCTIONS] < 3) {
-		draw_pane(view, view->active, HEAD_LINES, MAX(room - 1, 1));
+		draw_pane(view, view->active, HEADER_LINES, MAX(room - 1, 1));
 		return;
 	}
-	int y = HEAD_LINES;
+	int y = HEADER_LINES;
 	for (enum pane_number number = 0; number < PANE_END; number++) {
 		if (!rows[number])
 			continue;
@@ -255,14 +266,15 @@ static void draw_panes(struct view_state *view)
 
 static void draw_help(void)
 {
-	int y = HEAD_LINES + 1;
-	for (const struct key_binding *help = key_bindings; help->keys && y < LINES - FOOT_LINES; help++, y++) {
-		put_before(y, 9, TITLE, help->keys);
-		put(y, 11, COLS, A_NORMAL, help->meaning);
+	int y = HEADER_LINES + 1;
+	for (const struct key_binding *binding = key_bindings; binding->keys && y < LINES - FOOTER_LINES;
+	     binding++, y++) {
+		put_right_aligned(y, 9, TITLE, binding->keys);
+		put(y, 11, COLS, A_NORMAL, binding->description);
 	}
 }
 
-static void draw_foot(const struct view_state *view)
+static void draw_footer(const struct view_state *view)
 {
 	int y = LINES - 1, x = 1;
 	if (view->message)
@@ -273,10 +285,10 @@ static void draw_foot(const struct view_state *view)
 		x = put(y, put(y, x, COLS, TITLE, "Filter: "), COLS, A_NORMAL, view->name_filter);
 		put(y, put(y, x, COLS, A_REVERSE, " ") + 2, COLS, A_DIM, "Enter keeps it, Esc drops it");
 	} else {
-		for (const struct key_binding *help = key_bindings; help->word; help++) {
-			if (x + width_of(help->keys) + 1 + width_of(help->word) > COLS)
+		for (const struct key_binding *binding = key_bindings; binding->label; binding++) {
+			if (x + width_of(binding->keys) + 1 + width_of(binding->label) > COLS)
 				break;
-			x = put(y, put(y, x, COLS, TITLE, help->keys) + 1, COLS, A_NORMAL, help->word) + 2;
+			x = put(y, put(y, x, COLS, TITLE, binding->keys) + 1, COLS, A_NORMAL, binding->label) + 2;
 		}
 	}
 }
@@ -290,7 +302,7 @@ void draw_view(struct view_state *view)
 		draw_help();
 	else
 		draw_panes(view);
-	if (LINES >= HEAD_LINES + 2 + FOOT_LINES)
-		draw_foot(view);
+	if (LINES >= HEADER_LINES + 2 + FOOTER_LINES)
+		draw_footer(view);
 	refresh();
 }

@@ -8,8 +8,8 @@
 #include "recording/reader.h"
 #include "report/wording.h"
 
-/* More callers than any screen is wide. */
-#define CHAIN_LIMIT 32
+/* The most callers to name in one row, which is more than fit on any screen. */
+#define CALL_PATH_LIMIT 32
 
 static const struct pane_column function_columns[] = { { "Self", 7, 0 }, { "Total", 7, 36 } };
 static const struct pane_column caller_columns[] = { { "Share", 7, 0 }, { "Amount", 9, 56 } };
@@ -86,15 +86,18 @@ void pane_list_functions(struct pane *pane, const struct top_window *window, con
 	end_rows(pane);
 }
 
-/* "< handle < main", for as long as one caller accounts for most of the calls. */
-static char *describe_chain(const struct call_tree *callers, const struct catalog *catalog,
-                            const struct call_node *node)
+/*
+ * Returns text such as " < handle < main". It follows the heaviest caller outwards for as long as that accounts for
+ * more than half of the weight of `node`.
+ */
+static char *describe_usual_callers(const struct call_tree *callers, const struct catalog *catalog,
+                                    const struct call_node *node)
 {
 	char *text;
 	size_t length;
 	FILE *out = open_memstream(&text, &length);
 	uint64_t whole = node->total;
-	for (int depth = 0; node->first_child && depth < CHAIN_LIMIT; depth++) {
+	for (int depth = 0; node->first_child && depth < CALL_PATH_LIMIT; depth++) {
 		node = call_tree_node(callers, node->first_child);
 		if (node->total <= whole / 2) {
 			fputs(" < (several)", out);
@@ -121,7 +124,7 @@ void pane_list_callers(struct pane *pane, const struct top_window *window, const
 		double weight = (double)caller->total;
 		struct pane_row row = {
 			.name = catalog_string(catalog, caller->name),
-			.detail = describe_chain(callers, catalog, caller),
+			.detail = describe_usual_callers(callers, catalog, caller),
 			.values = { weight, weight },
 			.cells = { format_share(weight, (double)root->total),
 			           format_amount(query_profile(window->query)->measure, weight) },

@@ -1,4 +1,6 @@
-/* The three lists of `top`: their rows, order and cursors. It knows nothing of the terminal. */
+/*
+ * The three lists (panes) that `top` shows: their rows, sort order and cursor. Nothing here draws or uses the terminal.
+ */
 #pragma once
 
 #include "base/array.h"
@@ -7,7 +9,7 @@
 
 #define PANE_COLUMN_LIMIT 6
 
-/* From the top of the screen. */
+/* In order from the top of the screen. */
 enum pane_number {
 	PANE_FUNCTIONS,
 	PANE_CALLERS,
@@ -15,21 +17,22 @@ enum pane_number {
 	PANE_END
 };
 
-/* A column of numbers. They come before the name. */
+/* A column of numbers. These columns are drawn to the left of the name. */
 struct pane_column {
 	const char *title;
 	int width;
-	/* On a narrower screen it is left out, unless the rows are sorted by it. */
+	/* On a narrower screen the column is hidden, unless the rows are sorted by it. */
 	int min_screen_width;
 };
 
 struct pane_row {
-	/* It belongs to the window. */
+	/* Owned by the window that the row was listed from. */
 	const char *name;
-	/* A function's module, or who calls a caller most; or NULL. */
+	/* For a function, its module. For a caller, the usual call path that leads to it. NULL for a span. */
 	char *detail;
-	/* The length of its bar, from 0 to 1. */
+	/* The length of the row's bar, from 0 to 1. */
 	double share;
+	/* For each column, the value to sort by and the text to show. */
 	double values[PANE_COLUMN_LIMIT];
 	struct quantity cells[PANE_COLUMN_LIMIT];
 };
@@ -38,21 +41,25 @@ struct pane_row {
 struct pane {
 	const struct pane_column *columns;
 	size_t column_count;
-	/* The column that orders the rows, largest first, or `column_count` for their names. */
+	/* The column that the rows are sorted by, largest first. With `column_count`, they are sorted by name. */
 	size_t sort_column;
-	/* An array. */
 	ARRAY(struct pane_row) rows;
 	size_t cursor;
-	/* The name that the cursor follows as the rows change. Until it has been moved, it stays on the first row. */
+	/*
+	 * The name of the row that the cursor follows when the rows change. If NULL, the cursor stays on the first row.
+	 */
 	char *selected_name;
-	/* For whoever draws it: the first row on the screen, and how many there is room for. */
+	/* Set when the pane is drawn: the first row on the screen, and how many rows fit. */
 	size_t first_shown;
 	size_t shown_count;
 };
 
 void pane_deinit(struct pane *pane);
 
-/* Each replaces the rows. The window may be NULL, and must outlive them. `filter` is a part of the names wanted. */
+/*
+ * Each of these replaces the pane's rows. `window` may be NULL, and must outlive the rows. Only functions whose name
+ * contains `name_filter` are listed, ignoring case. If `function` is NULL, no callers are listed.
+ */
 void pane_list_functions(struct pane *pane, const struct top_window *window, const char *name_filter);
 void pane_list_callers(struct pane *pane, const struct top_window *window, const char *function);
 void pane_list_spans(struct pane *pane, const struct top_window *window);
@@ -60,9 +67,9 @@ void pane_list_spans(struct pane *pane, const struct top_window *window);
 /* The name under the cursor, or NULL if there are no rows. */
 const char *pane_current(const struct pane *pane);
 
-/* Stops at either end. */
+/* Moves the cursor by this many rows, stopping at either end, and selects the row that it lands on. */
 void pane_move(struct pane *pane, ptrdiff_t rows);
 
-/* Each takes effect when the rows are next listed. With NULL, the cursor goes back to the first row. */
+/* These two take effect when the rows are next listed. Selecting NULL puts the cursor back on the first row. */
 void pane_select(struct pane *pane, const char *name);
 void pane_sort_by_next(struct pane *pane);

@@ -10,20 +10,24 @@
 #include "base/cleanup.h"
 #include "base/memory.h"
 
-/* How long the rest of a key's sequence is waited for, after its escape. */
+/* How long curses waits after an escape character for the rest of a key's sequence. */
 #define ESCAPE_DELAY_MS 30
 
-/* Static, since a signal handler needs it. curses cannot be called from there. */
+/*
+ * This is static because a signal handler needs it. A handler cannot call curses, so the escape sequence that restores
+ * the terminal is prepared in advance.
+ */
 static struct {
 	SCREEN *screen;
 	struct termios modes;
-	char leaving[256];
-	volatile sig_atomic_t leaving_length;
+	char restore_sequence[256];
+	volatile sig_atomic_t restore_length;
 } terminal;
 
 void screen_restore(void)
 {
-	if (terminal.leaving_length && write(STDOUT_FILENO, terminal.leaving, (size_t)terminal.leaving_length) >= 0)
+	if (terminal.restore_length &&
+	    write(STDOUT_FILENO, terminal.restore_sequence, (size_t)terminal.restore_length) >= 0)
 		tcsetattr(STDIN_FILENO, TCSANOW, &terminal.modes);
 }
 
@@ -35,9 +39,9 @@ static void restore_and_die(int signal_number)
 
 static bool kills_by_default(int signal_number)
 {
-	static const int others[] = { SIGCHLD, SIGCONT, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH };
-	for (size_t i = 0; i < COUNT_OF(others); i++)
-		if (others[i] == signal_number)
+	static const int harmless[] = { SIGCHLD, SIGCONT, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH };
+	for (size_t i = 0; i < COUNT_OF(harmless); i++)
+		if (harmless[i] == signal_number)
 			return false;
 	return true;
 }
@@ -50,24 +54,26 @@ void screen_restore_on_fatal_signals(void)
 			sigaction(number, &ours, NULL);
 }
 
-/* Without the delay, such as "$<2>", that may end it. */
+/*
+ * Appends a terminfo string to the restore sequence, without any trailing delay such as "$<2>". Returns the new length.
+ */
 static int append_capability(int length, const char *name)
 {
 	const char *text = tigetstr(name) ?: "", *delay = strstr(text, "$<");
 	size_t added = delay ? (size_t)(delay - text) : strlen(text);
-	if (added > sizeof(terminal.leaving) - (size_t)length)
+	if (added > sizeof(terminal.restore_sequence) - (size_t)length)
 		return length;
-	memcpy(terminal.leaving + length, text, added);
+	memcpy(terminal.restore_sequence + length, text, added);
 	return length + (int)added;
 }
 
-static void prepare_leaving(void)
+static void prepare_restore_sequence(void)
 {
 	static const char *const capabilities[] = { "sgr0", "cnorm", "rmkx", "rmcup" };
 	int length = 0;
 	for (size_t i = 0; i < COUNT_OF(capabilities); i++)
 		length = append_capability(length, capabilities[i]);
-	terminal.leaving_length = length;
+	terminal.restore_length = length;
 }
 
 struct error *screen_open(void)
@@ -75,7 +81,7 @@ struct error *screen_open(void)
 	if (tcgetattr(STDIN_FILENO, &terminal.modes) != 0 || !isatty(STDOUT_FILENO))
 		return error_new("top needs a terminal (in a script, use spperf record -d 5s and spperf report)");
 	setlocale(LC_CTYPE, "");
-	/* These would pin the size. */
+	/* If these variables are set, curses uses them and ignores the real size of the terminal. */
 	unsetenv("LINES");
 	unsetenv("COLUMNS");
 	terminal.screen = newterm(NULL, stdout, stdin);
@@ -84,14 +90,14 @@ struct error *screen_open(void)
 		return error_new("top cannot draw on a terminal of type '%s' (set TERM to another, such as xterm)",
 		                 getenv("TERM") ?: "");
 	}
-	prepare_leaving();
+	prepare_restore_sequence();
 	cbreak();
 	noecho();
 	curs_set(0);
 	keypad(stdscr, true);
 	nodelay(stdscr, true);
 	set_escdelay(ESCAPE_DELAY_MS);
-	/* Each pair has the number of its colour. */
+	/* Colour pair N is colour N on the default background. */
 	if (!*(getenv("NO_COLOR") ?: "") && has_colors() && start_color() == OK && use_default_colors() == OK)
 		for (short colour = COLOR_RED; colour <= COLOR_CYAN; colour++)
 			init_pair(colour, colour, -1);
@@ -103,7 +109,7 @@ void screen_close(void)
 	if (!terminal.screen)
 		return;
 	endwin();
-	terminal.leaving_length = 0;
+	terminal.restore_length = 0;
 	delscreen(TAKE(terminal.screen));
 }
 

@@ -15,15 +15,15 @@
 const struct key_binding key_bindings[] = {
 	{ "q", "quit", "Quit" },
 	{ "?", "help", "Show this help" },
-	{ "p", "pause", "Pause, or go on; so does Space. Recording never pauses" },
+	{ "p", "pause", "Pause or resume the display (also Space); recording continues" },
 	{ "s", "sort", "Sort the active list by its next column" },
 	{ "w", "save", "Save the window as a recording" },
-	{ "/", "filter", "Show only the functions whose names hold some text" },
+	{ "/", "filter", "Show only the functions whose names contain some text" },
 	{ "Tab", "next list", "Go to the next list: functions, callers, spans" },
-	{ "Enter", "open", "On a caller: select it. On a span: only the functions inside it" },
-	{ "Esc", NULL, "Drop the filter and the span" },
-	{ "m", NULL, "Measure something else, with --off-cpu, --alloc or several -e" },
-	{ "Up Down", NULL, "Move; so do k, j, PgUp, PgDn, Home and End" },
+	{ "Enter", "open", "Select a caller, or show only the functions inside a span" },
+	{ "Esc", NULL, "Clear the filter and the selected span" },
+	{ "m", NULL, "Show the next profile; needs --off-cpu, --alloc or several -e" },
+	{ "Up Down", NULL, "Move the cursor (also k, j, PgUp, PgDn, Home and End)" },
 	{ 0 },
 };
 
@@ -83,7 +83,7 @@ static void type_filter(struct view_state *view, wint_t character)
 	filter[length] = '\0';
 }
 
-/* The names that --profile takes for this recording, as an array. */
+/* Returns the names that --profile accepts for this recording. The caller frees the array, but not the names. */
 static ARRAY(const char *) list_profiles(const struct session *session)
 {
 	ARRAY(const char *) names = NULL;
@@ -100,7 +100,7 @@ static ARRAY(const char *) list_profiles(const struct session *session)
 	return names;
 }
 
-static enum key_action measure_next(struct view_state *view)
+static enum key_action select_next_profile(struct view_state *view)
 {
 	if (!view->window || !view->window->query)
 		return ACTION_NONE;
@@ -118,7 +118,10 @@ static enum key_action measure_next(struct view_state *view)
 	return ACTION_SET_FILTER;
 }
 
-/* Callers belong to one function, so the cursor stays on that while they are looked at. */
+/*
+ * Activates the pane `step` further on, skipping empty ones. On entering the callers, it selects the current function,
+ * so that a refresh cannot change whose callers are shown.
+ */
 static void activate_next(struct view_state *view, size_t step)
 {
 	do
@@ -159,7 +162,7 @@ static enum key_action press_character(struct view_state *view, wint_t character
 		view->is_paused = !view->is_paused && view->window;
 		return ACTION_SET_FILTER;
 	case 'm':
-		return measure_next(view);
+		return select_next_profile(view);
 	case '\n':
 		return open_row(view);
 	case ESCAPE:

@@ -1,4 +1,4 @@
-/* All that `top` shows, and what each key does to it. */
+/* Everything that `top` shows, and how each key changes it. */
 #pragma once
 
 #include "tui/panes.h"
@@ -6,27 +6,32 @@
 
 #define FILTER_LIMIT_BYTES 128
 
-/* Starts as all zeros but for `target`. */
+/* Starts as all zeros, except for `target`. */
 struct view_state {
 	const char *target;
-	/* NULL until the first has come. */
+	/* The window on the screen, or NULL until the first one has been analysed. */
 	struct top_window *window;
-	/* What is wanted. The window's own may lag behind. */
+	/*
+	 * The filter that the user has chosen. The window keeps the previous one until the worker has analysed it
+	 * again.
+	 */
 	struct top_filter filter;
 	struct pane panes[PANE_END];
 	enum pane_number active;
+	/* Only functions whose name contains this text are listed. */
 	char name_filter[FILTER_LIMIT_BYTES];
+	/* Keys edit `name_filter`. */
 	bool is_typing;
 	bool is_paused;
 	bool shows_help;
-	/* Printable, or NULL. The next key clears it. */
+	/* A printable line for the bottom of the screen, or NULL. The next key clears it. */
 	char *message;
 };
 
-/* What a key asks of the view's owner. */
+/* What the caller of view_state_handle_key() has to do. */
 enum key_action {
 	ACTION_NONE,
-	/* The filter has changed, or whether it is paused. */
+	/* `filter` or `is_paused` may have changed, and the worker must be told. */
 	ACTION_SET_FILTER,
 	ACTION_SAVE,
 	ACTION_QUIT,
@@ -34,17 +39,17 @@ enum key_action {
 
 struct key_binding {
 	const char *keys;
-	/* For the line at the bottom, or NULL if it is only in the help. */
-	const char *word;
-	const char *meaning;
+	/* The key's label in the bottom line, or NULL if the key appears only on the help screen. */
+	const char *label;
+	const char *description;
 };
 
-/* Ends in a row without keys. */
+/* Ends in an entry whose `keys` is NULL. */
 extern const struct key_binding key_bindings[];
 
 void view_state_deinit(struct view_state *view);
 
-/* Takes over the window. */
+/* Shows this window, which may be NULL, and takes ownership of it. */
 void view_state_set_window(struct view_state *view, struct top_window *window);
 
 PRINTF_LIKE(2) void view_state_set_message(struct view_state *view, const char *format, ...);

@@ -8,8 +8,9 @@
 #include "recording/layout.h"
 
 /*
- * A target with very many spans or stacks gets a shorter window, and its length is always on the screen. Up to three
- * snapshots exist at once, each with a copy of the window and with tables of several times its catalog's size.
+ * The backlog and the catalog of one window may each take `memory_bytes` divided by these. Up to three windows exist at
+ * once, each with a copy of the backlog and with tables of several times its catalog's size. A target with very many
+ * spans or stacks therefore gets a shorter window, and the screen always shows the actual length.
  */
 #define WINDOWS_PER_SHARE 4
 #define CATALOGS_PER_SHARE 12
@@ -17,20 +18,23 @@
 struct top_worker {
 	uint64_t window_ns;
 	uint64_t memory_bytes;
-	pthread_t analyst;
-	bool has_analyst;
+	pthread_t thread;
+	bool has_thread;
 
-	/* Guards all below. */
+	/* Guards the members below. */
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
 	struct backlog backlog;
 	struct top_filter filter;
-	/* An array: the window that is analysed in place of the backlog, or NULL. */
-	ARRAY(uint8_t) frozen;
-	/* The window or the aim has changed since the last analysis began. */
+	/* While the display is paused, the window that is analysed instead of the backlog. Otherwise NULL. */
+	ARRAY(uint8_t) paused_bytes;
+	/* The data or the filter has changed since the last analysis began. */
 	bool is_stale;
-	/* The aim has, so its result is of no use. */
-	bool is_aimed_anew;
+	/*
+	 * The filter or the pause has changed since the last analysis began, so the result of that analysis is
+	 * obsolete.
+	 */
+	bool has_new_filter;
 	bool is_ending;
 	struct top_window *newest;
 	struct notices notices;
@@ -43,36 +47,41 @@ static ARRAY(uint8_t) copy_bytes(ARRAY(const uint8_t) bytes)
 	return copy;
 }
 
-/* Unless the user has asked for something, it first rests until `rested_ns`. False at the end. */
-static bool await_work(struct top_worker *worker, uint64_t rested_ns, uint8_t **bytes, struct top_filter *filter)
+/*
+ * Waits until there is something to analyse, and copies it. It waits at least until `resume_ns`, unless the user
+ * changes the filter. Returns false when the worker is to end.
+ */
+static bool await_work(struct top_worker *worker, uint64_t resume_ns, ARRAY(uint8_t) *bytes, struct top_filter *filter)
 {
 	LOCK_SCOPE(&worker->lock);
-	struct timespec rested = timespec_from_ns(rested_ns);
-	while (!worker->is_ending && !worker->is_aimed_anew && monotonic_ns() < rested_ns)
-		pthread_cond_clockwait(&worker->changed, &worker->lock, CLOCK_MONOTONIC, &rested);
+	struct timespec resume = timespec_from_ns(resume_ns);
+	while (!worker->is_ending && !worker->has_new_filter && monotonic_ns() < resume_ns)
+		pthread_cond_clockwait(&worker->changed, &worker->lock, CLOCK_MONOTONIC, &resume);
 	while (!worker->is_ending && !(worker->is_stale && arrlen(worker->backlog.parts)))
 		pthread_cond_wait(&worker->changed, &worker->lock);
 	if (worker->is_ending)
 		return false;
-	worker->is_stale = worker->is_aimed_anew = false;
-	*bytes = worker->frozen ? copy_bytes(worker->frozen)
-	                        : backlog_join(worker->backlog.parts, arrlenu(worker->backlog.parts));
+	worker->is_stale = worker->has_new_filter = false;
+	*bytes = worker->paused_bytes ? copy_bytes(worker->paused_bytes)
+	                              : backlog_join(worker->backlog.parts, arrlenu(worker->backlog.parts));
 	*filter = top_filter_copy(&worker->filter);
 	return true;
 }
 
-/* Returns the window that is left over, or NULL. */
-static struct top_window *offer(struct top_worker *worker, struct top_window *window)
+/* Makes this the newest window, unless it is obsolete. Returns the window that the caller must free, or NULL. */
+static struct top_window *publish_window(struct top_worker *worker, struct top_window *window)
 {
 	LOCK_SCOPE(&worker->lock);
-	if (worker->is_aimed_anew)
+	if (worker->has_new_filter)
 		return window;
 	struct top_window *untaken = worker->newest;
 	worker->newest = window;
 	return untaken;
 }
 
-/* Drops the older half of a window that has too many stacks, and has the rest analysed. False if it is not such a one.
+/*
+ * If the analysis failed because the window has too many stacks, this drops the older half of the backlog. Returns
+ * whether the analysis will be repeated.
  */
 static bool shorten_window(struct top_worker *worker, const struct top_window *window)
 {
@@ -80,21 +89,23 @@ static bool shorten_window(struct top_worker *worker, const struct top_window *w
 		return false;
 	LOCK_SCOPE(&worker->lock);
 	backlog_limit(&worker->backlog, worker->backlog.size_bytes / 2);
-	worker->is_stale = !worker->frozen;
+	worker->is_stale = !worker->paused_bytes;
 	return worker->is_stale;
 }
 
-/* It rests for as long as it has worked, and so takes at most half a CPU from the target's machine. */
-static void *run_analyst(void *context)
+/*
+ * After each analysis the thread sleeps for as much time as it used, so it takes at most half a CPU from the targets.
+ */
+static void *run_worker(void *context)
 {
 	struct top_worker *worker = context;
 	ARRAY(uint8_t) bytes;
 	struct top_filter filter;
-	for (uint64_t rested_ns = 0; await_work(worker, rested_ns, &bytes, &filter);) {
+	for (uint64_t resume_ns = 0; await_work(worker, resume_ns, &bytes, &filter);) {
 		uint64_t used_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
 		struct top_window *window = top_window_create(bytes, filter, worker->memory_bytes / CATALOGS_PER_SHARE);
-		top_window_free(shorten_window(worker, window) ? window : offer(worker, window));
-		rested_ns = monotonic_ns() + clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - used_ns;
+		top_window_free(shorten_window(worker, window) ? window : publish_window(worker, window));
+		resume_ns = monotonic_ns() + clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - used_ns;
 	}
 	return NULL;
 }
@@ -106,8 +117,8 @@ struct error *top_worker_create(uint64_t window_ns, uint64_t memory_bytes, struc
 		                       .memory_bytes = memory_bytes,
 		                       .lock = PTHREAD_MUTEX_INITIALIZER,
 		                       .changed = PTHREAD_COND_INITIALIZER };
-	TRY(thread_start(&worker->analyst, "spperf-top", run_analyst, worker));
-	worker->has_analyst = true;
+	TRY(thread_start(&worker->thread, "spperf-top", run_worker, worker));
+	worker->has_thread = true;
 	*out = TAKE(worker);
 	return NULL;
 }
@@ -120,12 +131,12 @@ void top_worker_free(struct top_worker *worker)
 	worker->is_ending = true;
 	pthread_cond_signal(&worker->changed);
 	pthread_mutex_unlock(&worker->lock);
-	if (worker->has_analyst)
-		pthread_join(worker->analyst, NULL);
+	if (worker->has_thread)
+		pthread_join(worker->thread, NULL);
 	top_window_free(worker->newest);
 	backlog_deinit(&worker->backlog);
 	top_filter_deinit(&worker->filter);
-	arrfree(worker->frozen);
+	arrfree(worker->paused_bytes);
 	notices_clear(&worker->notices);
 	free(worker);
 }
@@ -144,11 +155,13 @@ static struct error *end_segment(void *context, const struct session *session)
 	LOCK_SCOPE(&worker->lock);
 	backlog_end_segment(&worker->backlog, session);
 	backlog_close_part(&worker->backlog);
-	/* To the nearest whole segment, lest the jitter of the cuts make the window's length jump. */
+	/*
+	 * Round the window to the nearest whole segment, so that jitter in the rotations does not make its length jump.
+	 */
 	uint64_t reach_ns = worker->window_ns - MIN((session->end_ns - session->start_ns) / 2, worker->window_ns - 1);
 	backlog_drop_before(&worker->backlog, session->end_ns - MIN(session->end_ns, reach_ns));
 	backlog_limit(&worker->backlog, worker->memory_bytes / WINDOWS_PER_SHARE);
-	worker->is_stale |= !worker->frozen;
+	worker->is_stale |= !worker->paused_bytes;
 	pthread_cond_signal(&worker->changed);
 	return NULL;
 }
@@ -169,14 +182,14 @@ struct sink_output top_worker_sink(struct top_worker *worker)
 		                     .notify_context = worker };
 }
 
-void top_worker_set_filter(struct top_worker *worker, const struct top_filter *filter, const struct top_window *frozen)
+void top_worker_set_filter(struct top_worker *worker, const struct top_filter *filter, const struct top_window *paused)
 {
 	LOCK_SCOPE(&worker->lock);
 	top_filter_deinit(&worker->filter);
 	worker->filter = top_filter_copy(filter);
-	arrfree(worker->frozen);
-	worker->frozen = frozen ? copy_bytes(frozen->bytes) : NULL;
-	worker->is_stale = worker->is_aimed_anew = true;
+	arrfree(worker->paused_bytes);
+	worker->paused_bytes = paused ? copy_bytes(paused->bytes) : NULL;
+	worker->is_stale = worker->has_new_filter = true;
 	top_window_free(TAKE(worker->newest));
 	pthread_cond_signal(&worker->changed);
 }

@@ -1,4 +1,7 @@
-/* An input is a command line with one word a line. It is parsed by the real command's tables, and never run. */
+/*
+ * Fuzzes option parsing. An input is a command line with one word on each line. It is parsed with the real command's
+ * tables, but the command is never run.
+ */
 #include <string.h>
 
 #include "base/array.h"
@@ -7,7 +10,7 @@
 #include "cli/commands.h"
 #include "tests/fuzz/fuzz.h"
 
-/* What spperf prints, a user may paste into the next command. */
+/* A user may paste a value that spperf printed into the next command, so it must parse back to within 1%. */
 static void check_shown_value(const char *word, struct error *(*parse)(const char *, uint64_t *),
                               struct quantity (*format)(uint64_t))
 {

@@ -4,7 +4,7 @@
 #include <pty.h>
 #include <sys/wait.h>
 
-#define PATIENCE_MS 60000
+#define TIMEOUT_MS 60000
 
 struct terminal terminal_start(unsigned short columns, const char *format, ...)
 {
@@ -29,10 +29,10 @@ void terminal_type(const struct terminal *terminal, const char *keys)
 	assert_int_equal(write(terminal->fd, keys, strlen(keys)), strlen(keys));
 }
 
-/* False once the command has ended. */
+/* Appends the next output to `screen`. Returns false once the command has ended. */
 static bool read_more(struct terminal *terminal)
 {
-	if (poll(&(struct pollfd){ .fd = terminal->fd, .events = POLLIN }, 1, PATIENCE_MS) != 1)
+	if (poll(&(struct pollfd){ .fd = terminal->fd, .events = POLLIN }, 1, TIMEOUT_MS) != 1)
 		fail_msg("nothing more came after:\n%s", terminal->screen);
 	char bytes[4096];
 	ssize_t size_bytes = read(terminal->fd, bytes, sizeof(bytes));

@@ -1,4 +1,4 @@
-/* A command on a terminal of its own, which a test types at. */
+/* Runs a command on a pseudo-terminal, so that a test can type into it and read what it prints. */
 #pragma once
 
 #include "tests/support/process.h"
@@ -6,7 +6,7 @@
 struct terminal {
 	pid_t pid;
 	int fd;
-	/* All that it has printed, and where the last text that was awaited ends. */
+	/* Everything that the command has printed, and the offset just after the last text that was awaited. */
 	const char *screen;
 	size_t seen;
 };
@@ -16,7 +16,10 @@ PRINTF_LIKE(2) struct terminal terminal_start(unsigned short columns, const char
 
 void terminal_type(const struct terminal *terminal, const char *keys);
 
-/* Waits until `text` is printed after what was last awaited, and returns what came before it. Fails after a minute. */
+/*
+ * Waits until `text` is printed after the previously awaited text, and returns what came between the two. Fails after a
+ * minute of silence.
+ */
 const char *terminal_await(struct terminal *terminal, const char *text);
 
 /* Waits for the command's end, and returns all that it printed. */

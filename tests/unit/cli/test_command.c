@@ -23,7 +23,8 @@ static const struct option_spec options[] = {
 	{ "quiet", 'q', OPTION_FLAG(struct settings, quiet), .help = "Say less" },
 	{ "output", 'o', OPTION_STRING(struct settings, output), .value_name = "FILE", .help = "Where" },
 	{ "event", 'e', OPTION_STRINGS(struct settings, events), .help = "What" },
-	{ "frequency", 'F', OPTION_INTEGER(struct settings, frequency_hz, 1, 1000), .preset = "999", .help = "Rate" },
+	{ "frequency", 'F', OPTION_INTEGER(struct settings, frequency_hz, 1, 1000), .default_text = "999",
+	  .help = "Rate" },
 	{ "buffer-size", OPTION_SIZE(struct settings, buffer_bytes), .minimum = 4096, .help = "Room" },
 	{ "format", 'f', OPTION_CHOICE(struct settings, format),
 	  .choices = (const char *[]){ "folded", "svg", "html", NULL }, .help = "How" },
@@ -78,7 +79,7 @@ static const struct settings *settings_of(const char *line)
 	return invocation.settings;
 }
 
-TEST(presets_and_the_default_recording_apply)
+TEST(option_defaults_and_the_default_recording_apply)
 {
 	assert_int_equal(settings_of("")->frequency_hz, 999);
 	assert_false(invocation_has(&invocation, "frequency"));
@@ -155,7 +156,7 @@ TEST(the_number_of_operands_is_checked_unless_help_is_wanted)
 	assert_true(invocation.wants_help);
 }
 
-TEST(help_shows_forms_groups_choices_and_presets)
+TEST(help_shows_forms_groups_choices_and_defaults)
 {
 	FILE *out = fopen(scratch_path("help"), "we");
 	print_command_help(out, &command);
@@ -171,14 +172,14 @@ TEST(help_shows_forms_groups_choices_and_presets)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(presets_and_the_default_recording_apply),
+		cmocka_unit_test(option_defaults_and_the_default_recording_apply),
 		cmocka_unit_test(a_value_may_be_attached_in_any_usual_way),
 		cmocka_unit_test(options_of_each_type_and_group_mix_with_operands),
 		cmocka_unit_test(a_program_keeps_its_own_options),
 		cmocka_unit_test(a_mistyped_option_suggests_the_right_one),
 		cmocka_unit_test(a_wrong_value_names_its_option_and_the_cause),
 		cmocka_unit_test(the_number_of_operands_is_checked_unless_help_is_wanted),
-		cmocka_unit_test(help_shows_forms_groups_choices_and_presets),
+		cmocka_unit_test(help_shows_forms_groups_choices_and_defaults),
 	};
 	int failures = RUN_TESTS(tests);
 	forget_invocation();

@@ -4,7 +4,7 @@
 #include "cli/terminal.h"
 #include "tests/support/testing.h"
 
-/* What `draw` sends to stderr, when that is a terminal of 12 columns or else a pipe. */
+/* Returns what `draw` writes to stderr, which is either a terminal of 12 columns or a pipe. */
 static const char *drawn_by(void (*draw)(void), bool on_terminal)
 {
 	int ends[2];
@@ -52,7 +52,7 @@ TEST(progress_shows_only_for_a_slow_step_on_a_terminal_and_is_then_erased)
 	assert_string_equal(drawn_by(slow_step, false), "");
 }
 
-TEST(a_status_is_made_printable_and_cut_by_columns)
+TEST(a_status_is_made_printable_and_truncated_by_columns)
 {
 	assert_string_equal(drawn_by(wide_status, true), "\r\033[K\\n日本語の");
 }
@@ -61,7 +61,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(progress_shows_only_for_a_slow_step_on_a_terminal_and_is_then_erased),
-		cmocka_unit_test(a_status_is_made_printable_and_cut_by_columns),
+		cmocka_unit_test(a_status_is_made_printable_and_truncated_by_columns),
 	};
 	return RUN_TESTS(tests);
 }
