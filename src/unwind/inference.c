@@ -82,7 +82,7 @@ static bool is_preserved(unsigned number)
 	return CALLEE_SAVED_REGISTERS & REGISTER_BIT(number) || number == REGISTER_RETURN;
 }
 
-static void apply_effect(struct path *path, const struct effect *effect)
+static void apply_effect(struct path *path, const struct instruction_effect *effect)
 {
 	struct value *operand = &path->registers[effect->operand];
 	struct value sum = plus(path->registers[effect->base], effect->offset);
@@ -98,10 +98,13 @@ static void apply_effect(struct path *path, const struct effect *effect)
 		    is_preserved(effect->operand) && path->store_count < STORE_LIMIT)
 			path->stores[path->store_count++] = (struct store){ sum, *operand };
 		break;
-	case EFFECT_CLOBBER:
-		*operand = (struct value){ 0 };
-		break;
 	}
+}
+
+static void clobber(struct path *path, uint32_t registers)
+{
+	for (; registers; registers &= registers - 1)
+		path->registers[__builtin_ctz(registers)] = (struct value){ 0 };
 }
 
 static void apply_call(struct path *path)
@@ -125,8 +128,7 @@ static struct instruction decode_at(struct code code, int64_t position)
 {
 	if (position < -(int64_t)code.before_bytes || position >= (int64_t)code.after_bytes)
 		return (struct instruction){ .flow = FLOW_UNKNOWN };
-	return instruction_decode(
-		(struct code){ code.at + position, code.before_bytes + position, code.after_bytes - position });
+	return instruction_decode(code_advance(code, position));
 }
 
 /* False if the search has been there, or has gone on for too long. */
@@ -152,6 +154,7 @@ static enum flow step(struct search *search, struct path *path)
 	struct instruction instruction = decode_at(search->code, path->position);
 	for (size_t i = 0; i < instruction.effect_count; i++)
 		apply_effect(path, &instruction.effects[i]);
+	clobber(path, instruction.clobbered);
 	if (instruction.flow == FLOW_CALL)
 		apply_call(path);
 	if (instruction.flow == FLOW_BRANCH && search->pending_count < PENDING_LIMIT) {

@@ -1,23 +1,37 @@
-/* Machine code, understood just far enough to follow control flow and the stack. One file per processor. */
+/*
+ * Decodes machine code just far enough to follow its control flow and its use of the stack, and recognizes a few code
+ * sequences that matter to the unwinder. There is one implementation for each processor, and only the host's is built.
+ */
 #pragma once
 
 #include "unwind/machine.h"
 
-/* A place in a binary's code, and how many bytes can be read on either side of it. */
+/* A position in a binary's code, with the number of bytes that may be read before it and from it on. */
 struct code {
 	const uint8_t *at;
 	size_t before_bytes;
 	size_t after_bytes;
 };
 
+/* The position `distance_bytes` further on, or further back if that is negative. It must lie within the code. */
+static inline struct code code_advance(struct code code, ptrdiff_t distance_bytes)
+{
+	return (struct code){ code.at + distance_bytes, code.before_bytes + distance_bytes,
+		              code.after_bytes - distance_bytes };
+}
+
+/* Where execution goes after an instruction. */
 enum flow {
 	FLOW_NEXT,
+	/* A direct or indirect call. */
 	FLOW_CALL,
+	/* An unconditional direct jump. */
 	FLOW_JUMP,
+	/* A conditional direct jump. */
 	FLOW_BRANCH,
-	/* Also a jump to another function through the GOT, which leaves the stack as a return does. */
+	/* A return, or a jump to another function through the GOT, which also needs the frame to be gone. */
 	FLOW_RETURN,
-	/* A trap, a jump through a register, or bytes that are no instruction. */
+	/* A trap, any other indirect jump, or bytes that are not an instruction. */
 	FLOW_UNKNOWN,
 };
 
@@ -28,11 +42,10 @@ enum effect_kind {
 	EFFECT_LOAD,
 	/* the word at base + offset = operand */
 	EFFECT_STORE,
-	/* operand = something else */
-	EFFECT_CLOBBER,
 };
 
-struct effect {
+/* One step of what an instruction does. `operand` and `base` are DWARF register numbers, and `offset` is in bytes. */
+struct instruction_effect {
 	enum effect_kind kind;
 	unsigned operand;
 	unsigned base;
@@ -40,13 +53,22 @@ struct effect {
 };
 
 struct instruction {
+	/* On x86-64 it is 0 if the bytes are not an instruction. */
 	size_t size_bytes;
 	enum flow flow;
-	/* Of a jump or branch, from the start of the instruction. */
+	/* For FLOW_JUMP and FLOW_BRANCH, the distance from the start of the instruction to its destination. */
 	int64_t distance_bytes;
-	/* In order. Only the ways in which compilers build and take down frames are listed. */
-	struct effect effects[3];
+	/*
+	 * The moves, additions, loads and stores of whole words with which compilers build and remove stack frames, in
+	 * the order in which they happen. What a call or a return itself does to the stack is not listed.
+	 */
+	struct instruction_effect effects[3];
 	size_t effect_count;
+	/*
+	 * A REGISTER_BIT() for each general register that gets a value which no effect describes. On arm64 only
+	 * data-processing instructions set this.
+	 */
+	uint32_t clobbered;
 };
 
 struct instruction instruction_decode(struct code code);
@@ -54,16 +76,17 @@ struct instruction instruction_decode(struct code code);
 static inline void instruction_add_effect(struct instruction *instruction, enum effect_kind kind, unsigned operand,
                                           unsigned base, int64_t offset)
 {
-	instruction->effects[instruction->effect_count++] = (struct effect){ kind, operand, base, offset };
+	instruction->effects[instruction->effect_count++] = (struct instruction_effect){ kind, operand, base, offset };
 }
 
+/* Whether the bytes just before the position can be read as a call, so that the position can be a return address. */
 bool code_follows_call(struct code code);
 
-/* Whether the code lies in the few instructions after a clone system call that gave the child a stack. */
+/* Whether the position lies in the few instructions after a clone system call that gave the child its own stack. */
 bool code_follows_clone(struct code code);
 
-/* Whether the code lies in a trampoline that calls rt_sigreturn. */
+/* Whether the position lies in a signal trampoline, which calls rt_sigreturn. */
 bool code_is_signal_return(struct code code);
 
-/* Whether the code is what makecontext() or Boost.Context has a coroutine's first function return to. */
+/* Whether the position is where makecontext() or Boost.Context makes a coroutine's first function return to. */
 bool code_is_coroutine_end(struct code code);

@@ -113,7 +113,7 @@ static void decode_arithmetic(struct instruction *instruction, uint32_t word)
 		instruction_add_effect(instruction, EFFECT_ASSIGN, target, field(word, 5, 5),
 		                       field(word, 30, 1) ? -amount : amount);
 	} else if (is_data_processing && (target != ZERO_REGISTER || may_write_sp)) {
-		instruction_add_effect(instruction, EFFECT_CLOBBER, target, 0, 0);
+		instruction->clobbered = REGISTER_BIT(target);
 	}
 }
 

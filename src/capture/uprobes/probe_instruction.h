@@ -1,46 +1,62 @@
-/* What the kernel's uprobes make of one instruction, and how it can leave a function. */
+/*
+ * Classifies one instruction for the code that places uprobes: what a probe on it would cost, whether a probe there is
+ * safe at all, and whether the instruction may leave its function.
+ */
 #pragma once
 
 #include "base/array.h"
 #include "unwind/instruction.h"
 
+/* In order, from the cheapest. */
 enum probe_cost {
-	/* The kernel emulates the instruction: a hit is one trap. */
+	/* The kernel emulates the instruction, so a hit takes one trap. */
 	PROBE_EMULATED,
-	/* It single-steps a copy, which in a virtual machine can cost twenty times as much. */
+	/* The kernel single-steps a copy of the instruction, which can cost twenty times as much in a virtual machine.
+	 */
 	PROBE_STEPPED,
-	/* It refuses the instruction, or some of its versions run it wrongly. */
+	/* The kernel refuses to probe the instruction, or some kernel versions execute it wrongly under a probe. */
 	PROBE_NEVER,
 };
 
-enum departure {
-	DEPARTURE_NONE,
-	DEPARTURE_RETURN,
-	/* Through a register or memory: a switch, or a tail call. */
-	DEPARTURE_INDIRECT_JUMP,
-	/* Known to be a switch. */
-	DEPARTURE_TABLE_JUMP,
-	DEPARTURE_TRAP,
+/* The instructions that neither continue with the next one nor name their destination. */
+enum terminator {
+	TERMINATOR_NONE,
+	TERMINATOR_RETURN,
+	/* A jump through a register or memory, which may belong to a switch statement or be a tail call. */
+	TERMINATOR_INDIRECT_JUMP,
+	/* An indirect jump that is known to belong to a switch statement. */
+	TERMINATOR_SWITCH_JUMP,
+	TERMINATOR_TRAP,
 };
 
 struct probe_instruction {
-	/* Its size is 0 if the bytes are no instruction. */
-	struct instruction decoded;
+	/* 0 if the bytes are not a known instruction. */
+	uint32_t size_bytes;
+	enum flow flow;
 	enum probe_cost cost;
-	enum departure departure;
-	/* Known to leave the first three integer arguments, and the return address, as they are. */
-	bool keeps_arguments;
-	/* The same, for the first alone. */
-	bool keeps_first_argument;
-	bool adds_registers;
-	/* Of a direct call, from the start of the instruction; or 0. */
+	enum terminator terminator;
+	/* For FLOW_JUMP and FLOW_BRANCH, the distance from the start of the instruction to its destination. */
+	int64_t distance_bytes;
+	/* For a direct call, the distance from the start of the instruction to the callee. Otherwise 0. */
 	int64_t callee_distance_bytes;
-	/* Of an indirect jump through a table at a fixed address; or 0. */
+	/* For an indirect jump through a table at a fixed address, that address. Otherwise 0. */
 	uint64_t table_address;
 };
 
-/* `previous` is an array of the instructions that lead up to it. */
+/*
+ * `previous` holds the instructions that lie directly before this one within `code`, in order, and may be empty. They
+ * serve to recognize the jump of a switch statement.
+ */
 struct probe_instruction probe_instruction_decode(struct code code, ARRAY(const struct probe_instruction) previous);
 
-/* Whether the bytes could be a direct call with that distance. They need not begin an instruction. */
+/*
+ * Whether the instruction is known to preserve the registers of the first `count` integer arguments (1 to 3). Only the
+ * simple instructions that are usual in a prologue qualify.
+ */
+bool instruction_preserves_arguments(struct code code, unsigned count);
+
+/*
+ * Whether the bytes look like a direct call to a callee at that distance. This is a quick test for searching whole
+ * segments. The bytes need not be the start of an instruction, so a match must be confirmed by decoding its function.
+ */
 bool code_may_call(struct code code, int64_t distance_bytes);

@@ -1,61 +1,63 @@
 /*
- * Where to put probes in order to see a function begin and end, without touching its return address. A probe inside an
- * instruction would kill the process, so an address is given out only if the whole function around it reads as code,
- * and every jump in it lands on the start of an instruction.
+ * Chooses the instructions on which uprobes can see a function begin and end. Probing its return instructions, unlike a
+ * uretprobe, leaves its return address alone. Addresses are ELF addresses, and `function` is a function's address. The
+ * message of an error calls the function "it", so the caller should put the function's name in front.
  */
 #pragma once
 
 #include "base/array.h"
-#include "binary/binary.h"
+#include "capture/uprobes/code_reader.h"
 
-/* The most places at which one function may end. */
+/* A function with more returns and tail calls than this is refused. */
 #define FUNCTION_EXIT_LIMIT 256
 
-/* The code of one native binary, which must outlive it. */
-struct code_reader;
-
-/* `functions` is an array of all its symbols, for the code that has no unwind data. */
-struct code_reader *code_reader_create(const struct binary *binary, ARRAY(const struct function_symbol) functions);
-void code_reader_free(struct code_reader *reader);
-DEFINE_CLEANUP(struct code_reader *, code_reader_free)
-
-bool code_reader_in_same_function(const struct code_reader *reader, uint64_t address, uint64_t other_address);
-
-/* What must still be as the caller left it, where the probe is. The return address always is. */
+/* What must hold when the entry probe is hit. The return address can always be found there. */
 enum entry_need {
+	/* The first three integer arguments are still in their registers. */
 	NEEDS_ARGUMENTS = 1 << 0,
+	/* The first integer argument is still in its register. */
 	NEEDS_FIRST_ARGUMENT = 1 << 1,
+	/* The function has not moved the stack pointer yet. */
 	NEEDS_STACK_POINTER = 1 << 2,
-	/* A Go function starts over when it has grown its stack, so the probe must come after the check for that. */
+	/* The probe is past Go's stack check. A Go function restarts after growing its stack, and would hit it twice.
+	 */
 	NEEDS_GROWN_STACK = 1 << 3,
 };
 
 struct function_entry {
-	/* The cheapest to probe of the instructions that every call runs first. */
+	/* Of the first instructions, which every call executes, the one that is cheapest to probe. */
 	uint64_t address;
-	/* How far the stack pointer has moved down by then. */
+	/* How far the function has lowered the stack pointer before that instruction. */
 	uint32_t stack_bytes;
 };
 
-/* `needs` is of enum entry_need. The messages here and below say "it" for the function. */
+/* Finds the instruction for the entry probe. `needs` is a set of enum entry_need. */
 struct error *find_function_entry(struct code_reader *reader, uint64_t function, unsigned needs,
                                   struct function_entry *entry);
 
-/* All are arrays. */
+/* All four lists also cover the code in the same file that the function jumps to: cold parts, and other functions. */
 struct function_exits {
-	/* Its return instructions, and those of the functions in this file that it jumps to. */
+	/* The return instructions. */
 	ARRAY(uint64_t) returns;
-	/* The jumps that leave the file, or go through a pointer, with the stack as it was at the entry. */
+	/*
+	 * The tail calls that cannot be followed, because they leave the file or go through a pointer. For a
+	 * conditional one, this has the PLT entry that it branches to. At each, the stack is as it was on entry.
+	 */
 	ARRAY(uint64_t) departures;
-	/* Where its direct jumps lead, in its own code and in other functions', and where its direct calls do. */
+	/* The destinations of all direct jumps and branches. */
 	ARRAY(uint64_t) jump_targets;
+	/* The destinations of all direct calls. */
 	ARRAY(uint64_t) callees;
 };
 
+/* `exits` must start as zeros, and needs function_exits_deinit() even after a failure. */
 struct error *find_function_exits(struct code_reader *reader, uint64_t function, struct function_exits *exits);
 void function_exits_deinit(struct function_exits *exits);
 
 #define AUTO_EXITS __attribute__((cleanup(function_exits_deinit)))
 
-/* The addresses that the file's direct calls of a function return to, where they can be probed. An array. */
+/*
+ * The instructions that follow the file's direct calls to a function, as far as they can be probed, and at most 32.
+ * This searches all of the file's code. The caller frees the array.
+ */
 ARRAY(uint64_t) find_return_sites(struct code_reader *reader, uint64_t function);

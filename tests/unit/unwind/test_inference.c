@@ -79,10 +79,60 @@ TEST(inferred_rules_agree_with_the_compilers)
 	check_tally("start", from_start);
 }
 
+#if defined(__x86_64__)
+#define CODE(literal) ((struct code){ .at = (const uint8_t *)(literal), .after_bytes = sizeof(literal) - 1 })
+
+/* The distance from the stack pointer to the CFA at the start of the code, or -1 if no such rule is inferred. */
+static int32_t infer_cfa_offset(struct code code)
+{
+	struct rule rule;
+	return infer_from_return(code, false, &rule) && rule.cfa_register == REGISTER_SP ? rule.cfa_offset : -1;
+}
+
+TEST(every_way_to_move_the_stack_pointer_is_followed)
+{
+	/* Each ends in ret. */
+	assert_int_equal(infer_cfa_offset(CODE("\x66\x58\xc3")), 8 + 2);                     /* pop %ax */
+	assert_int_equal(infer_cfa_offset(CODE("\x0f\xa1\xc3")), 8 + 8);                     /* pop %fs */
+	assert_int_equal(infer_cfa_offset(CODE("\xc8\x10\0\0\x48\x83\xc4\x10\x5d\xc3")), 8); /* enter $16; add; pop */
+	assert_int_equal(infer_cfa_offset(CODE("\x0f\x05\x5b\xc3")), 8 + 8);                 /* syscall; pop %rbx */
+	/* mov %rsp, %rax; add $0x1000, %rax; mov %rax, %rsp */
+	assert_int_equal(infer_cfa_offset(CODE("\x48\x89\xe0\x48\x05\0\x10\0\0\x48\x89\xc4\xc3")), 8 + 0x1000);
+}
+
+TEST(no_rule_is_inferred_where_the_stack_pointer_gets_an_unknown_value)
+{
+	assert_int_equal(infer_cfa_offset(CODE("\x48\x0f\x45\xe0\xc3")), -1); /* cmovne %rax, %rsp */
+	assert_int_equal(infer_cfa_offset(CODE("\x48\x94\xc3")), -1);         /* xchg %rax, %rsp */
+	assert_int_equal(infer_cfa_offset(CODE("\x48\x8d\x24\x04\xc3")), -1); /* lea (%rsp,%rax), %rsp */
+}
+
+TEST(a_thread_local_load_does_not_read_the_stack)
+{
+	assert_int_equal(instruction_decode(CODE("\x48\x8b\x1c\x24")).effect_count, 1); /* mov (%rsp), %rbx */
+	struct instruction load = instruction_decode(CODE("\x64\x48\x8b\x1c\x24"));     /* mov %fs:(%rsp), %rbx */
+	assert_int_equal(load.effect_count, 0);
+	assert_int_equal(load.clobbered, REGISTER_BIT(3));
+}
+
+TEST(invalid_and_truncated_instructions_have_no_length)
+{
+	assert_int_equal(instruction_decode(CODE("\x48\x83\xc4")).size_bytes, 0);
+	assert_int_equal(instruction_decode(CODE("\xf0\x90")).size_bytes, 0);             /* lock nop */
+	assert_int_equal(instruction_decode(CODE("\xc5\xf8\x85\0\0\0\0")).size_bytes, 0); /* Knights Corner's jknzd */
+}
+#endif
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(inferred_rules_agree_with_the_compilers),
+#if defined(__x86_64__)
+		cmocka_unit_test(every_way_to_move_the_stack_pointer_is_followed),
+		cmocka_unit_test(no_rule_is_inferred_where_the_stack_pointer_gets_an_unknown_value),
+		cmocka_unit_test(a_thread_local_load_does_not_read_the_stack),
+		cmocka_unit_test(invalid_and_truncated_instructions_have_no_length),
+#endif
 	};
 	return RUN_TESTS(tests);
 }
