@@ -4,7 +4,7 @@
 
 #include "base/map.h"
 
-/* From a node and an id, packed by edge_key(), to a node. */
+/* Maps a parent node and a name or a stack, packed by edge_key(), to a descendant node. */
 struct call_tree_edge {
 	uint64_t key;
 	uint32_t value;
@@ -15,8 +15,12 @@ struct call_tree {
 	ARRAY(struct call_node) nodes;
 	MAP(struct call_tree_edge) by_name;
 	MAP(struct call_tree_edge) by_stack;
-	/* `by_stack` for the root, indexed by stack, since most trees need no more. */
+	/*
+	 * Replaces `by_stack` for the stacks directly below the root, which are all that most trees have. Indexed by
+	 * stack.
+	 */
 	ARRAY(uint32_t) below_root;
+	/* Working space for reversing chains that are linked from the leaf to the root. */
 	ARRAY(stack_id) pending_stacks;
 	ARRAY(frame_id) pending_frames;
 };
@@ -82,6 +86,7 @@ static void remember_stack(struct call_tree *tree, uint32_t parent, stack_id sta
 	tree->below_root[stack] = node;
 }
 
+/* Descends from `node` through the frames of one location, the outermost first. */
 static uint32_t descend_location(struct call_tree *tree, uint32_t node, location_id location)
 {
 	const struct catalog *catalog = tree->catalog;

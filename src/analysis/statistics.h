@@ -1,4 +1,4 @@
-/* How much of everything a selection holds. */
+/* Counts the samples, waits, spans, threads and so on in a selection, as `spperf info` shows them. */
 #pragma once
 
 #include "base/array.h"
@@ -6,14 +6,17 @@
 
 struct module_use {
 	module_id module;
-	/* Samples, waits and allocations with the module anywhere in their stack. */
+	/* How many samples, waits and allocations have the module anywhere in their stack. */
 	uint64_t stacks;
 };
 
 struct statistics {
 	uint64_t samples;
+	/* How many of the samples have a stack that is not truncated. */
 	uint64_t complete_stacks;
+	/* The number of samples from each of the session's event sources. */
 	uint64_t source_samples[SESSION_SOURCE_LIMIT];
+	/* The sampled CPU time, in user mode and in kernel mode. */
 	uint64_t user_ns;
 	uint64_t kernel_ns;
 	uint64_t waits;
@@ -21,15 +24,15 @@ struct statistics {
 	uint64_t spans;
 	uint64_t marks;
 	uint64_t counter_values;
-	/* Those that have any of the above. */
+	/* How many threads, and how many processes, have at least one of the events above. */
 	uint64_t threads;
 	uint64_t processes;
-	/* What `stacks` of a module is a share of. */
+	/* The number of samples, waits and allocations together. A module's `stacks` is a share of this. */
 	uint64_t stacks;
-	/* An array of the modules that occur, the most used first. */
+	/* The modules that occur in any stack, with the most frequent first. */
 	ARRAY(struct module_use) modules;
 };
 
-/* Call statistics_deinit() even after an error. */
+/* Runs the query. Call statistics_deinit() even after an error. */
 struct error *statistics_collect(struct query *query, struct statistics *statistics);
 void statistics_deinit(struct statistics *statistics);

@@ -17,7 +17,7 @@ static bool opens_arguments(const char *name, const char *at)
 	return *at == '<' && at > name && (isalnum((unsigned char)at[-1]) || at[-1] == '_') && !is_operator(name, at);
 }
 
-/* Past the `>` that closes the `<` at `at`, or NULL. */
+/* Returns the position just after the `>` that closes the `<` at `at`, or NULL if none does. Skips each `->`. */
 static const char *skip_arguments(const char *at)
 {
 	for (size_t depth = 0; *at; at++) {

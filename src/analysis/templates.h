@@ -1,5 +1,5 @@
-/* Names of C++ and Rust functions without their template arguments, which can fill a screen. */
+/* Removes the template arguments from the names of C++ and Rust functions, where they can fill a screen. */
 #pragma once
 
-/* A new string, with `stand_in` in place of each outermost `<...>` that follows a word. */
+/* Returns a new string in which `replacement` stands for each outermost `<...>` that directly follows an identifier. */
 char *replace_templates(const char *name, const char *replacement);

@@ -6,7 +6,7 @@
 #include "report/table.h"
 #include "report/wording.h"
 
-/* So many changes that are within noise are still listed, from this share of the whole on. */
+/* Up to this many changes that are within noise are listed too, if each is at least this share of the profile. */
 #define LISTED_NOISE_LIMIT 5
 #define LISTED_NOISE_SHARE 0.005
 
@@ -33,7 +33,7 @@ static void print_basis(const struct page *printer, const struct query *query, c
 	                  format_duration(comparison->old_duration_ns).text,
 	                  format_amount(profile->measure, comparison->total.new).text,
 	                  format_duration(comparison->new_duration_ns).text);
-	static const char *const targets[BASIS_END] = {
+	static const char *const equal_quantities[BASIS_END] = {
 		[BASIS_SHARE] = "total, so shares are compared",
 		[BASIS_SECOND] = "length of time",
 		[BASIS_INSTANCE] = "number of instances of ",
@@ -44,7 +44,7 @@ static void print_basis(const struct page *printer, const struct query *query, c
 		printer_paragraph(printer, STYLE_DIM, 0, "Both runs are taken to have done the same work (see --per).");
 	else
 		printer_paragraph(printer, STYLE_DIM, 0, "Old is scaled by %.3g to the same %s%s (see --per).",
-		                  comparison->scale, targets[comparison->basis],
+		                  comparison->scale, equal_quantities[comparison->basis],
 		                  comparison->basis == BASIS_INSTANCE ? comparison->unit_span : "");
 	if (comparison->basis != BASIS_SHARE)
 		printer_paragraph(printer, STYLE_PLAIN, 0, "In all: %+.1f%%%s", change_percent(&comparison->total),
@@ -78,7 +78,10 @@ static size_t count_significant(const struct comparison *comparison)
 	return count;
 }
 
-/* The largest changes either way, in the comparison's order. */
+/*
+ * Chooses the functions to list: those that grew or shrank most, with significant changes preferred. They are returned
+ * in the comparison's order. A `limit` of SIZE_MAX chooses all.
+ */
 static ARRAY(const struct function_change *) choose_functions(const struct comparison *comparison, size_t limit)
 {
 	ARRAY(const struct function_change *) chosen = NULL;

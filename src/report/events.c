@@ -17,7 +17,10 @@ struct event_columns event_columns_of(const struct session *session)
 			has_cycles = true;
 			columns.cycles = i;
 		}
-		/* A clock's events are the CPU time again, and cycles alone say little more. */
+		/*
+		 * The source that measures CPU time gets no column if it is a clock, whose count would repeat the CPU
+		 * time, or if it is the only source.
+		 */
 		bool is_time = session->source_count == 1 || strstr(name, "-clock");
 		if (!session->sources[i].measures_cpu_time || !is_time)
 			columns.sources[columns.count++] = i;

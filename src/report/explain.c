@@ -7,7 +7,7 @@
 #include "report/table.h"
 #include "report/wording.h"
 
-/* A holder after the first is named if it is to blame for this share of the wait. */
+/* The first holder of a lock is always named. A further one is named if it has at least this share of the blame. */
 #define NAMED_HOLDER_SHARE 0.2
 
 #define EXCESS_COLUMNS 11
@@ -47,8 +47,8 @@ static void print_holder(const struct page *printer, size_t column, const struct
 	                  was_running ? "" : ", mostly ", was_running ? "" : activity_phrase(holder->activity));
 }
 
-/* The same thread in a sibling of the same function adds nothing to the story. */
-static bool is_alike(const struct stack_group *first, const struct stack_group *other)
+/* Whether `other` is the same thread in nearly the same call path as `first`, so that naming it would add nothing. */
+static bool repeats_first_holder(const struct stack_group *first, const struct stack_group *other)
 {
 	size_t shared = 0, length = MIN(arrlenu(first->place.names), arrlenu(other->place.names));
 	while (shared < length && first->place.names[shared] == other->place.names[shared])
@@ -67,7 +67,7 @@ static void print_holders(const struct page *printer, size_t column, ARRAY(const
 		total += (double)holder->weight;
 	FOR_EACH(holder, holders) {
 		if (holder == holders ||
-		    ((double)holder->weight >= NAMED_HOLDER_SHARE * total && !is_alike(holders, holder)))
+		    ((double)holder->weight >= NAMED_HOLDER_SHARE * total && !repeats_first_holder(holders, holder)))
 			print_holder(printer, column, holder, holder == holders);
 	}
 }
@@ -79,31 +79,34 @@ static const char *phrase_of(const struct explanation *explanation, const struct
 	return explanation->measure == MEASURE_BYTES ? "allocated" : "events";
 }
 
-static char *describe_within(const struct cause *cause, size_t columns)
+static char *describe_cause_path(const struct cause *cause, size_t columns)
 {
 	return describe_call_path(&cause->place, cause->kind != ACTIVITY_RUNQUEUE, columns);
 }
 
 static bool reads_like_another(const struct explanation *explanation, const struct cause *cause, size_t columns)
 {
-	AUTO_FREE char *text = describe_within(cause, columns);
+	AUTO_FREE char *text = describe_cause_path(cause, columns);
 	FOR_EACH(other, explanation->causes) {
 		if (other == cause || other->kind != cause->kind)
 			continue;
-		AUTO_FREE char *other_text = describe_within(other, columns);
+		AUTO_FREE char *other_text = describe_cause_path(other, columns);
 		if (strcmp(text, other_text) == 0)
 			return true;
 	}
 	return false;
 }
 
-/* Stacks that end alike are given the room to show where they differ. */
-static char *describe_apart(const struct explanation *explanation, const struct cause *cause)
+/*
+ * Describes a cause's call path. If shortening makes it read the same as that of another cause, it gets more columns
+ * until the difference shows.
+ */
+static char *describe_distinct_path(const struct explanation *explanation, const struct cause *cause)
 {
 	size_t columns = CALL_PATH_COLUMNS;
 	while (columns < 4 * CALL_PATH_COLUMNS && reads_like_another(explanation, cause, columns))
 		columns += CALL_PATH_COLUMNS / 4;
-	return describe_within(cause, columns);
+	return describe_cause_path(cause, columns);
 }
 
 static void print_cause(const struct page *printer, const struct explanation *explanation, const struct cause *cause)
@@ -123,9 +126,9 @@ static void print_cause(const struct page *printer, const struct explanation *ex
 		return;
 	}
 	const char *phrase = phrase_of(explanation, cause);
-	const char *joint = cause->is_remainder ? " elsewhere in " : " in ";
-	AUTO_FREE char *path = describe_apart(explanation, cause);
-	printer_continue(printer, STYLE_PLAIN, column, "%s%s%s", phrase, cause->place.names ? joint : "",
+	const char *preposition = cause->is_remainder ? " elsewhere in " : " in ";
+	AUTO_FREE char *path = describe_distinct_path(explanation, cause);
+	printer_continue(printer, STYLE_PLAIN, column, "%s%s%s", phrase, cause->place.names ? preposition : "",
 	                 cause->place.names ? path : "");
 	if (cause->kind == ACTIVITY_LOCK)
 		print_holders(printer, column, cause->holders);
@@ -197,7 +200,7 @@ void explain_print_text(const struct page *printer, const struct catalog *catalo
 		print_slowest(printer, catalog, explanation->slowest);
 	if (explanation->slowest && view_command) {
 		printer_heading(printer, arrlen(explanation->slowest) > 1 ? "Open the worst one" : "Open it");
-		/* In one piece, so that it can be pasted. */
+		/* The command is not wrapped, so that it can be pasted. */
 		fprintf(printer->out, "    %s\n", view_command);
 	}
 }

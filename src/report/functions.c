@@ -84,7 +84,10 @@ static const char *module_of(const struct catalog *catalog, frame_id frame)
 	return path_basename(catalog_string(catalog, catalog_module(catalog, module)->path));
 }
 
-/* Events go with the CPU and with each other. Beside waits or bytes they would be of other stacks. */
+/*
+ * The event columns to show. Only a profile of samples has them: the rows of a profile of waits or bytes come from
+ * other stacks than the events do. A single column that would repeat the profile is left out.
+ */
 static struct event_columns shown_events(const struct query *query)
 {
 	const struct profile *profile = query_profile(query);

@@ -44,11 +44,14 @@ static uint32_t implied_features(const struct session *session)
 
 static bool lacks_symbols(const struct module *module)
 {
-	/* The vDSO exports all that anyone calls, and nobody has its debug file. */
+	/*
+	 * Exported symbols are enough for the vDSO: programs call nothing else in it, and its debug file is seldom
+	 * available.
+	 */
 	return module->symbols < (module->kind == MODULE_VDSO ? SYMBOLS_EXPORTED : SYMBOLS_FUNCTIONS);
 }
 
-/* A new string, or NULL where no debug file would help. */
+/* Returns the usual path of the module's debug file as a new string, or NULL if no debug file would help. */
 static char *missing_debug_file(const struct catalog *catalog, const struct module *module)
 {
 	const char *build_id = catalog_string(catalog, module->build_id);
@@ -58,7 +61,7 @@ static char *missing_debug_file(const struct catalog *catalog, const struct modu
 	return format_string("/usr/lib/debug/.build-id/%.2s/%s.debug", build_id, build_id + 2);
 }
 
-/* Rounded down, so that 100% means all. */
+/* Rounds down to a tenth, so that 100% is shown only if nothing is missing. */
 static double percent_of(uint64_t part, uint64_t whole)
 {
 	return whole ? floor(1000.0 * (double)part / (double)whole) / 10 : 0;
@@ -160,7 +163,7 @@ static void print_modules(const struct page *printer, const struct catalog *cata
 			printer_heading(printer,
 			                "Modules that lack symbols, with the share of stacks that they are in");
 		AUTO_FREE char *debug_file = missing_debug_file(catalog, module);
-		/* Paths stay in one piece, so that they can be pasted. */
+		/* Paths are not wrapped, so that they can be pasted. */
 		fprintf(printer->out, "%*.1f%%  %s (%s)\n", PATH_INDENT - 3,
 		        percent_of(use->stacks, statistics->stacks), catalog_string(catalog, module->path),
 		        states[module->symbols]);

@@ -1,4 +1,4 @@
-/* What a recording holds, what it lost, and which modules lack symbols. */
+/* Prints the result of `spperf info`: what a recording holds, what it lost, and which modules lack symbols. */
 #pragma once
 
 #include "analysis/statistics.h"

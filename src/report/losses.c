@@ -8,7 +8,7 @@ static const struct {
 	const char *one;
 	const char *many;
 	const char *consequence;
-	/* For a full ring, for a kind that names its own cause, and for recordings that store no causes. */
+	/* The advice if a ring buffer was full, if the kind of loss implies its cause, or if no cause was stored. */
 	const char *usual_advice;
 } wordings[LOSS_KIND_END] = {
 	[LOSS_SAMPLES] = { "sample was lost", "samples were lost", "totals are too low",
@@ -18,9 +18,8 @@ static const struct {
 	[LOSS_WAITS] = { "wait was lost", "waits were lost", "off-CPU time is too low", "raise --buffer-size" },
 	[LOSS_ALLOCATIONS] = { "allocation or free was lost", "allocations or frees were lost", "memory totals are off",
 	                       "raise --buffer-size" },
-	[LOSS_MAPPINGS] = { "notice of a new mapping or process was lost",
-	                    "notices of new mappings or processes were lost", "some stacks may lack names",
-	                    "raise --buffer-size" },
+	[LOSS_MAPPINGS] = { "mapping or process event was lost", "mapping or process events were lost",
+	                    "some stacks may lack names", "raise --buffer-size" },
 	[LOSS_THROTTLES] = { "time the kernel throttled sampling", "times the kernel throttled sampling",
 	                     "totals are too low", "lower -F or raise the sysctl kernel.perf_event_max_sample_rate" },
 	[LOSS_PROCESSES] = { "process was not followed", "processes were not followed", "too many ran at once",
@@ -36,8 +35,7 @@ static const char *advice_for(enum loss_kind kind, enum loss_cause cause)
 		return "the output was too slow: write to a faster disk, record less, or raise --memory-limit";
 	case CAUSE_KERNEL_BUSY:
 		return "the kernel was running another BPF program or a map operation on that CPU: stop other tracers, "
-		       "or use fewer "
-		       "probes";
+		       "or use fewer probes";
 	case CAUSE_KERNEL_MEMORY:
 		return "the kernel had no memory for BPF: free some, or raise the memory limit of spperf's cgroup";
 	case CAUSE_LIMIT:

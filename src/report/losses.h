@@ -1,12 +1,17 @@
-/* What a recording lost, in words. */
+/* Describes to the user the events that were lost while recording. */
 #pragma once
 
 #include "base/array.h"
 #include "model/session.h"
 
-/* One line for each kind of loss that happened, with the option that helps. Free the array with strings_free(). */
+/*
+ * Returns a line for each kind of loss that occurred, with its consequence and a remedy. The caller frees the lines
+ * with strings_free().
+ */
 ARRAY(char *) describe_losses(const struct session *session);
 
-/* A new string: "nothing lost", "12 lost", or, with losses that could not be counted, "some lost" or "more than 12
- * lost". */
+/*
+ * Returns a new string such as "nothing lost" or "12 lost". If some losses could not be counted, it is "some lost" or
+ * "more than 12 lost".
+ */
 char *summarize_losses(const struct session *session);

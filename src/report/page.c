@@ -23,7 +23,7 @@ char *shorten_if_wider(const char *text, size_t columns)
 	return text_columns(text) > columns ? replace_templates(text, "<…>") : copy_string(text);
 }
 
-/* In bytes: the longest start of the text that fits. */
+/* The length in bytes of the longest prefix of the text that fits in `columns`. */
 static size_t fitting_length(const char *text, size_t columns)
 {
 	const uint8_t *at = (const uint8_t *)text;
@@ -53,15 +53,15 @@ size_t printer_put(const struct page *printer, enum text_style style, const char
 {
 	if (!columns)
 		return 0;
-	bool is_cut = text_columns(text) > columns;
-	size_t length = is_cut ? fitting_length(text, columns - 1) : strlen(text);
-	put_styled(printer, style, text, length, is_cut ? "…" : "");
-	return columns_of(text, length) + is_cut;
+	bool is_truncated = text_columns(text) > columns;
+	size_t length = is_truncated ? fitting_length(text, columns - 1) : strlen(text);
+	put_styled(printer, style, text, length, is_truncated ? "…" : "");
+	return columns_of(text, length) + is_truncated;
 }
 
 static void wrap(const struct page *printer, enum text_style style, size_t column, const char *text)
 {
-	/* Two columns hold any character. */
+	/* Leave at least two columns, which is enough for any one character. */
 	size_t room = printer->width ? MAX(printer->width, column + 2) - column : SIZE_MAX;
 	for (;;) {
 		size_t length = fitting_length(text, room);

@@ -89,26 +89,29 @@ static void print_estimates(const struct page *printer, const struct query *quer
 	print_multiplexing(printer, query_session(query));
 }
 
-struct listed {
+struct listed_instance {
 	const struct span_row *row;
 	const struct span_instance *instance;
 };
 
 static int compare_listed(const void *left, const void *right)
 {
-	return COMPARE(((const struct listed *)right)->instance->length_ns,
-	               ((const struct listed *)left)->instance->length_ns);
+	return COMPARE(((const struct listed_instance *)right)->instance->length_ns,
+	               ((const struct listed_instance *)left)->instance->length_ns);
 }
 
-/* Of the largest spans that ran more than once or have a tag: for any other, the table says it all. */
+/*
+ * Lists the longest instances of all spans. A span that ran once and has no tag is left out, since its row in the table
+ * already shows its length.
+ */
 static void print_slowest(const struct page *printer, const struct catalog *catalog, const struct span_table *spans,
                           size_t limit)
 {
-	AUTO_ARRAY(struct listed) listed = NULL;
+	AUTO_ARRAY(struct listed_instance) listed = NULL;
 	FOR_EACH(row, spans->rows) {
 		FOR_EACH(instance, row->slowest) {
 			if (row->lengths.count > 1 || instance->tag)
-				arrput(listed, ((struct listed){ row, instance }));
+				arrput(listed, ((struct listed_instance){ row, instance }));
 		}
 	}
 	if (!listed)

@@ -1,14 +1,16 @@
-/* The table of spans, their slowest instances, and their tags. */
+/* Prints the result of `spperf spans`: the table of spans, their slowest instances, and their tags. */
 #pragma once
 
 #include "analysis/tables/span_table.h"
 #include "base/json.h"
 #include "report/page.h"
 
+/* The most items of each kind that are listed. */
 struct spans_limits {
 	size_t rows;
+	/* The slowest instances of all spans together, in text. JSON has all that the table kept. */
 	size_t slowest;
-	/* For each span. */
+	/* The tags of each span. */
 	size_t tags;
 };
 

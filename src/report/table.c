@@ -4,30 +4,34 @@
 
 #define GUTTER 2
 
-/* Details are left out before text is cut to less than the first, and other numbers before less than the second. */
+/* Detail columns are left out before text is truncated to fewer columns than this. */
 #define COMFORTABLE_TEXT_COLUMNS 24
+/* Number columns are left out before text is truncated to fewer columns than this. */
 #define LEAST_TEXT_COLUMNS 6
 
-/* One long name must not push the other columns of every row out of sight. */
+/*
+ * Without a terminal, text is padded to at most this width. A longer name then shifts the rest of its own row, and not
+ * the columns of every row.
+ */
 #define INNER_TEXT_COLUMNS 60
 
-struct cell {
+struct table_cell {
 	char *text;
 	enum text_style style;
 };
 
-struct column {
+struct table_column {
 	enum column_kind kind;
-	struct cell title;
-	/* 0 if it is left out. */
+	struct table_cell title;
+	/* 0 if the column is left out. */
 	size_t width;
 };
 
 struct table {
 	const struct page *printer;
 	size_t indent;
-	ARRAY(struct column) columns;
-	ARRAY(struct cell) cells;
+	ARRAY(struct table_column) columns;
+	ARRAY(struct table_cell) cells;
 };
 
 struct table *table_create(const struct page *printer, size_t indent)
@@ -53,14 +57,14 @@ void table_free(struct table *table)
 
 void table_column(struct table *table, enum column_kind kind, const char *format, ...)
 {
-	struct column column = { .kind = kind, .title = { FORMAT_ARGUMENTS(format), STYLE_BOLD } };
+	struct table_column column = { .kind = kind, .title = { FORMAT_ARGUMENTS(format), STYLE_BOLD } };
 	arrput(table->columns, column);
 }
 
 void table_cell(struct table *table, enum text_style style, const char *format, ...)
 {
-	struct cell cell = { FORMAT_ARGUMENTS(format), style };
-	struct column *column = &table->columns[arrlen(table->cells) % arrlen(table->columns)];
+	struct table_cell cell = { FORMAT_ARGUMENTS(format), style };
+	struct table_column *column = &table->columns[arrlen(table->cells) % arrlen(table->columns)];
 	if (*cell.text)
 		column->width = MAX(column->width, MAX(text_columns(cell.text), text_columns(column->title.text)));
 	arrput(table->cells, cell);
@@ -80,7 +84,7 @@ void table_tree_cell(struct table *table, size_t depth, const char *name, const 
 		table_cell(table, STYLE_PLAIN, "%*s[%zu] %s%s", (int)(2 * deepest), "", depth, name, suffix);
 }
 
-/* With no text wider than `text_limit`. */
+/* The width of a line if no text column is wider than `text_limit`. */
 static size_t line_width(const struct table *table, size_t text_limit)
 {
 	size_t width = table->indent;
@@ -100,7 +104,7 @@ static void leave_out(struct table *table, enum column_kind kind, size_t text_li
 	}
 }
 
-/* A number is shown whole or not at all. */
+/* Leaves out number columns, and narrows text columns, until the table fits in `width`. */
 static void fit_columns(struct table *table, size_t width)
 {
 	leave_out(table, COLUMN_DETAIL, COMFORTABLE_TEXT_COLUMNS, width);
@@ -114,15 +118,15 @@ static void fit_columns(struct table *table, size_t width)
 	}
 }
 
-/* `cells` is NULL for the titles. */
-static void print_row(const struct table *table, const struct cell *cells)
+/* Prints one row, or the titles if `cells` is NULL. */
+static void print_row(const struct table *table, const struct table_cell *cells)
 {
 	const struct page *printer = table->printer;
 	size_t line_columns = printer->width ? printer->width : SIZE_MAX;
 	size_t printed = 0, start = table->indent;
 	for (size_t i = 0; i < arrlenu(table->columns); i++) {
-		const struct column *column = &table->columns[i];
-		const struct cell *cell = cells ? &cells[i] : &column->title;
+		const struct table_column *column = &table->columns[i];
+		const struct table_cell *cell = cells ? &cells[i] : &column->title;
 		if (!column->width)
 			continue;
 		bool is_text = column->kind == COLUMN_TEXT;

@@ -1,15 +1,18 @@
-/* Aligned columns. On a narrow page, text is cut and the columns that matter least are left out. */
+/*
+ * Prints a table with aligned columns. If the terminal is too narrow, text is truncated and the least important columns
+ * are left out.
+ */
 #pragma once
 
 #include "base/cleanup.h"
 #include "report/page.h"
 
 enum column_kind {
-	/* Aligned to the left, and cut where it must be. */
+	/* Left-aligned, and truncated if necessary. */
 	COLUMN_TEXT,
-	/* Aligned to the right. */
+	/* Right-aligned. A number is never truncated, but its whole column may be left out. */
 	COLUMN_NUMBER,
-	/* A number that is left out before the others, from the last to the first. */
+	/* Like COLUMN_NUMBER, but left out sooner. Within each kind, the rightmost column goes first. */
 	COLUMN_DETAIL,
 };
 
@@ -19,14 +22,19 @@ struct table *table_create(const struct page *printer, size_t indent);
 void table_free(struct table *table);
 DEFINE_CLEANUP(struct table *, table_free)
 
-/* All columns come before the first cell. If no column has a title, there is no line of titles. */
+/*
+ * Adds a column with this title. Add all columns before the first cell. If all titles are empty, the table has no
+ * header line.
+ */
 PRINTF_LIKE(3) void table_column(struct table *table, enum column_kind kind, const char *format, ...);
 
-/* Cells fill the rows from left to right. A column whose cells are all empty is left out. */
+/* Adds the next cell. Cells fill each row from left to right. A column whose cells are all empty is left out. */
 PRINTF_LIKE(3) void table_cell(struct table *table, enum text_style style, const char *format, ...);
+
+/* Adds a cell in the plain style. */
 void table_text(struct table *table, const char *text);
 
-/* A name, indented for its depth in a tree. */
+/* Adds a cell with a name that is indented by its depth in a tree. Very deep names show the depth as a number. */
 void table_tree_cell(struct table *table, size_t depth, const char *name, const char *suffix);
 
 void table_print(struct table *table);

@@ -4,7 +4,7 @@
 #include "report/table.h"
 #include "report/wording.h"
 
-/* The next node that is heavy enough, or 0. */
+/* The next node in depth-first order that is heavy enough to show, or 0 at the end. */
 static uint32_t next_shown(const struct tree_report *report, uint32_t node)
 {
 	node = call_tree_next(report->tree, node, true);

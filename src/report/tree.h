@@ -1,4 +1,4 @@
-/* Call trees in `spperf report`. JSON goes into an object that the caller has begun. */
+/* Prints the call trees of `spperf report`. The JSON functions add keys to an object that the caller has begun. */
 #pragma once
 
 #include "analysis/call_tree.h"
@@ -7,16 +7,17 @@
 
 struct tree_report {
 	const struct call_tree *tree;
-	/* What percentages are of, and the least that is shown. */
+	/* The weight that is shown as 100%. */
 	double whole;
+	/* Nodes with a smaller total weight are left out. */
 	double least;
-	/* Its children are callers, so it has no self weights. */
+	/* The children of each node are its callers, so self weights are not shown. */
 	bool is_inverted;
 };
 
 void tree_print_text(const struct page *printer, const struct query *query, const struct tree_report *report);
 void tree_write_json(struct json *json, const struct query *query, const struct tree_report *report);
 
-/* The direct neighbours in a tree of callers or callees. */
+/* For a tree from analysis/tables/neighbours.h: writes only the function's direct callers or callees. */
 void neighbours_write_json(struct json *json, const char *key, const struct query *query,
                            const struct tree_report *report);

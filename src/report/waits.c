@@ -6,7 +6,10 @@
 #include "report/table.h"
 #include "report/wording.h"
 
-static void print_places(const struct page *printer, ARRAY(const struct stack_group) places, double whole_ns)
+/* About how many columns the cells before a call path take. */
+#define CALL_PATH_START_COLUMN 44
+
+static void print_wait_groups(const struct page *printer, ARRAY(const struct stack_group) groups, double whole_ns)
 {
 	printer_blank_line(printer);
 	AUTO(table_free) struct table *table = table_create(printer, 0);
@@ -15,10 +18,10 @@ static void print_places(const struct page *printer, ARRAY(const struct stack_gr
 	table_column(table, COLUMN_TEXT, "Kind");
 	table_column(table, COLUMN_TEXT, "Thread");
 	table_column(table, COLUMN_TEXT, "Where");
-	FOR_EACH(group, places) {
+	FOR_EACH(group, groups) {
 		AUTO_FREE char *threads = describe_threads(group);
 		AUTO_FREE char *path = describe_call_path(&group->place, group->activity != ACTIVITY_RUNQUEUE,
-		                                          columns_after(printer, 44));
+		                                          columns_after(printer, CALL_PATH_START_COLUMN));
 		table_text(table, format_share((double)group->weight, whole_ns).text);
 		table_cell(table, STYLE_DIM, "%s", format_duration(group->weight).text);
 		table_text(table, activity_names[group->activity]);
@@ -33,7 +36,8 @@ static void add_groups(const struct page *printer, struct table *table, const ch
 {
 	FOR_EACH(group, groups) {
 		AUTO_FREE char *threads = describe_threads(group);
-		AUTO_FREE char *path = describe_call_path(&group->place, !are_releasers, columns_after(printer, 44));
+		AUTO_FREE char *path = describe_call_path(&group->place, !are_releasers,
+		                                          columns_after(printer, CALL_PATH_START_COLUMN));
 		table_cell(table, STYLE_DIM, "%s", group == groups ? role : "");
 		table_text(table, format_duration(group->weight).text);
 		table_text(table, threads);
@@ -63,7 +67,7 @@ static void print_lock(const struct page *printer, const struct lock_row *lock)
 void waits_print_text(const struct page *printer, const struct wait_table *table, double whole_ns)
 {
 	if (table->places)
-		print_places(printer, table->places, whole_ns);
+		print_wait_groups(printer, table->places, whole_ns);
 	FOR_EACH(lock, table->locks)
 		print_lock(printer, lock);
 	size_t hidden = table->lock_count - arrlenu(table->locks);

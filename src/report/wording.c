@@ -37,7 +37,7 @@ const char *activity_phrase(enum activity activity)
 	return phrases[activity];
 }
 
-/* The names from `first` on, after `head` and an ellipsis unless `head` is NULL. */
+/* Joins the names from index `first` on. Unless `head` is NULL, `head` and an ellipsis come before them. */
 static char *join_call_path(const struct place *path, const char *head, size_t first, const char *call)
 {
 	char *text = head ? format_string("%s%s… > ", head, *head ? " > " : "") : copy_string("");
@@ -56,14 +56,14 @@ char *describe_call_path(const struct place *path, bool with_call, size_t column
 	if (!path->names)
 		return copy_string("[no stack]");
 	size_t last = arrlenu(path->names) - 1;
-	/* Each name takes four columns at least. */
+	/* A name with its separator takes at least four columns, which bounds how many names can fit. */
 	for (size_t first = MAX(path->first_shown, last - MIN(last, columns / 4));; first++) {
 		const char *head = first > path->first_shown ? "" : NULL;
-		bool has_key = path->distinctive > path->first_shown;
-		if (has_key && path->distinctive < first)
+		bool has_distinctive = path->distinctive > path->first_shown;
+		if (has_distinctive && path->distinctive < first)
 			head = path->names[path->distinctive];
-		/* An ellipsis stands for at least one name. */
-		bool skips_none = has_key && path->distinctive + 1 == first;
+		/* If no name lies between the distinctive one and `first`, there must be no ellipsis between them. */
+		bool skips_none = has_distinctive && path->distinctive + 1 == first;
 		AUTO_FREE char *whole =
 			join_call_path(path, skips_none ? "" : head, first - skips_none, with_call ? path->call : NULL);
 		char *text = shorten_if_wider(whole, columns);

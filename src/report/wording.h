@@ -1,4 +1,4 @@
-/* How the reports say weights, shares, places and instances, in text and in JSON. */
+/* Formatting that several reports share, in text and in JSON: shares, call paths, threads and span instances. */
 #pragma once
 
 #include "analysis/span_instance.h"
@@ -8,33 +8,36 @@
 #include "base/units.h"
 #include "report/page.h"
 
-/* Where it need not be cut, a place is still kept to what can be read at a glance. */
+/* The width to which a call path is shortened where no terminal sets a limit, so that it can be read at a glance. */
 #define CALL_PATH_COLUMNS 100
 
-/* "12.3%", or "-" of nothing. */
+/* A percentage such as "12.3%", or "-" if `whole` is 0. */
 struct quantity format_share(double part, double whole);
 
-/* The time of an instance in the recording, as --from takes it. */
+/* A time since the start of the recording, such as "6.006s", in a form that --from accepts. */
 struct quantity format_time_offset(uint64_t time_ns);
 
-/* "on CPU", "waiting for a lock", ... */
+/* The words for an activity, such as "on CPU" or "waiting for a lock". */
 const char *activity_phrase(enum activity activity);
 
 /*
- * A new string: "handle > cache_lookup". To fit `columns`, template arguments are left out, and then outer names but
- * for the key. With `with_call`, the system function that it called follows in parentheses.
+ * Returns a new string such as "handle > cache_lookup". With `with_call`, the path's `call` follows in parentheses. To
+ * fit `columns`, template arguments are left out first, and then the outer names. The distinctive name and the last
+ * name always stay, so the result may still be too wide.
  */
 char *describe_call_path(const struct place *path, bool with_call, size_t columns);
 
-/* New strings: "worker (4183)", and "worker and 3 more". */
+/* Each returns a new string: "worker (4183)" for a thread, and "worker and 3 more" for the threads of a group. */
 char *describe_thread(const struct catalog *catalog, thread_id thread);
 char *describe_threads(const struct stack_group *group);
 
+/* Prints the line that says how many rows --limit has left out. */
 void print_rows_left_out(const struct page *printer, size_t count);
 
-/* What is left of a line for text that starts at `column`. */
+/* How many columns a line has after `column`. Without a terminal, it is CALL_PATH_COLUMNS. */
 size_t columns_after(const struct page *printer, size_t column);
 
+/* Each writes an array under `key`. */
 void write_call_path_json(struct json *json, const char *key, const struct place *path);
 void write_groups_json(struct json *json, const char *key, ARRAY(const struct stack_group) groups);
 void write_instances_json(struct json *json, const char *key, const struct catalog *catalog,

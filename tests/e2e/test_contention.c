@@ -1,4 +1,7 @@
-/* Every source counts exactly, while its programs are preempted and their threads migrate. The guests run this too. */
+/*
+ * Every event source counts exactly, even while its BPF programs are preempted and the target's threads migrate between
+ * CPUs. The virtual machines of `make test-vm` run this test too.
+ */
 #include "tests/support/contention.h"
 
 TEST(every_source_counts_exactly_in_a_launched_command)

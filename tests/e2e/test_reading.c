@@ -1,9 +1,12 @@
-/* The command lines of report, spans, explain and diff, on a synthetic recording. */
+/* Tests the options, messages and exit statuses of report, spans, explain and diff, on a synthetic recording. */
 #include "tests/support/builder.h"
 #include "tests/support/json.h"
 #include "tests/support/synthetic.h"
 #include "tests/support/terminal.h"
 
+/*
+ * The path of the synthetic recording, quoted for the shell. It has a space, to test the commands that explain prints.
+ */
 static const char *server(void)
 {
 	const char *path = scratch_path("my server.data");
@@ -113,7 +116,7 @@ TEST(an_empty_selection_gets_one_line_that_says_why)
 	                "server.data: the lock profile is empty");
 }
 
-TEST(the_ending_of_the_output_chooses_json_or_a_picture)
+TEST(the_extension_of_the_output_file_chooses_json_or_svg)
 {
 	const char *json = scratch_path("r.json"), *picture = scratch_path("d.svg");
 	assert_string_equal(run_ok("spperf report %s -o %s && cat %s", server(), json, json).out,
@@ -131,7 +134,7 @@ int main(void)
 		cmocka_unit_test(colour_is_for_terminals_and_never_with_no_color),
 		cmocka_unit_test(explain_picks_in_the_span_that_it_would_choose),
 		cmocka_unit_test(an_empty_selection_gets_one_line_that_says_why),
-		cmocka_unit_test(the_ending_of_the_output_chooses_json_or_a_picture),
+		cmocka_unit_test(the_extension_of_the_output_file_chooses_json_or_svg),
 	};
 	return RUN_TESTS(tests);
 }

@@ -9,7 +9,7 @@ const char *every_source(void)
 	               sysconf(_SC_NPROCESSORS_ONLN) < 8 ? "64M" : "32M");
 }
 
-static bool stack_holds(const struct catalog *catalog, stack_id stack, const char *part)
+static bool stack_contains(const struct catalog *catalog, stack_id stack, const char *part)
 {
 	AUTO_ARRAY(frame_id) frames = NULL;
 	catalog_stack_frames(catalog, stack, &frames);
@@ -20,22 +20,23 @@ static bool stack_holds(const struct catalog *catalog, stack_id stack, const cha
 }
 
 /*
- * A stray wake-up splits a nap into waits that follow each other, with no span between them. On a real-time kernel, a
- * thread may also sleep on a spinlock inside its nap.
+ * Counts the calls of the workload's nap() that the recording has a wait for. A spurious wake-up splits one call into
+ * several waits, so waits with no span between them count as one. On a real-time kernel a thread may also sleep on a
+ * spinlock inside nap(), and those waits are ignored.
  */
 static int64_t count_naps(const char *path)
 {
 	AUTO(recording_free) struct recording *recording = open_for_test(path);
 	const struct catalog *catalog = recording_catalog(recording);
 	AUTO(event_stream_free) struct event_stream *stream = event_stream_create(recording);
-	/* By thread: the end of its last sleep, or 0 if it has begun a span since. */
+	/* Indexed by thread: when its last sleep ended, or 0 if the thread has begun a span since then. */
 	AUTO_FREE uint64_t *slept_until_ns = NEW_ARRAY(uint64_t, catalog_count(catalog, TABLE_THREADS));
 	int64_t count = 0;
 	for (const struct event *event; (event = event_stream_next(stream));) {
 		if (event->kind == EVENT_SPAN_BEGIN)
 			slept_until_ns[event->thread] = 0;
 		if (event->kind != EVENT_WAIT || event->wait_kind != WAIT_SLEEP ||
-		    !stack_holds(catalog, event->stack, "nap") || stack_holds(catalog, event->stack, "rtlock"))
+		    !stack_contains(catalog, event->stack, "nap") || stack_contains(catalog, event->stack, "rtlock"))
 			continue;
 		assert_true(event->time_ns - event->duration_ns >= slept_until_ns[event->thread]);
 		count += !slept_until_ns[event->thread];
@@ -45,8 +46,8 @@ static int64_t count_naps(const char *path)
 }
 
 /*
- * The kernel skips a sample, or a kprobe that ends a wait, while that CPU is in another such program or in a system
- * call on a map. Nothing else may be lost.
+ * Fails on any loss but one: the kernel skips a sample, or the kprobe that ends a wait, if that CPU is already running
+ * another BPF program of the kind or a system call on a BPF map. Returns the recording's session.
  */
 static struct session check_losses(const char *path)
 {
@@ -60,7 +61,7 @@ static struct session check_losses(const char *path)
 	return session;
 }
 
-/* Each event is either in the recording or counted as lost, and few are lost. */
+/* Asserts that each expected event was either found or counted as lost, and that at least 80% were found. */
 #define assert_accounted_for(found, expected, lost)                                                                    \
 	assert_between(found, MAX((double)(expected) - (double)(lost), 0.8 * (double)(expected)), expected)
 

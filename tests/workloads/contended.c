@@ -1,7 +1,9 @@
 /*
- * Usage: contended now|later
- * More busy threads than CPUs, which do a known number of everything that can be recorded while another thread keeps
- * preempting them. With "later" it waits for SIGUSR1 first. It prints what the counts must be.
+ * usage: contended now|later
+ *
+ * Runs more busy threads than there are CPUs, while another thread keeps preempting them. The threads cause a known
+ * number of each kind of event that spperf can record, and the program prints those numbers as JSON. With "later", it
+ * waits for SIGUSR1 before it starts.
  */
 #include <pthread.h>
 #include <signal.h>
@@ -16,16 +18,16 @@
 
 #include "workload.h"
 
-/* New threads come in waves, since a thread's first event is a path of its own. */
+/* Threads are started in several waves, because the recorder handles a thread's first event with separate code. */
 #define WAVE_COUNT 3
 #define ROUNDS_PER_WAVE 500
 #define ROUNDS_PER_NAP 20
 #define THREAD_LIMIT 64
 
-/* Above the default interval of --alloc, so each is recorded. */
+/* Larger than the default sampling interval of --alloc, so that every allocation is recorded. */
 #define BLOCK_BYTES 40000
 
-/* A USDT probe without arguments, as sys/sdt.h would make it. The guests for arm64 are built without that header. */
+/* A USDT probe without arguments, as sys/sdt.h would make it. The cross-build for arm64 lacks that header. */
 #define PROBE(name)                                                                                                    \
 	__asm__ volatile("1: nop\n"                                                                                    \
 	                 ".pushsection .note.stapsdt, \"\", @note\n"                                                   \
@@ -93,7 +95,10 @@ FRAME void *work(void *unused)
 		touch_page(pages + round * page_bytes);
 		if (round % ROUNDS_PER_NAP)
 			continue;
-		/* A thread that is held up for all of its nap never blocks. */
+		/*
+		 * A thread that is preempted for the whole length of its sleep never blocks, so there is no wait to
+		 * count.
+		 */
 		long before = blocking_count();
 		nap();
 		nap_count += blocking_count() != before;
@@ -118,12 +123,14 @@ int main(int argc, char **argv)
 		say_ready();
 		sigwait(&signals, &(int){ 0 });
 	}
-	/* The recorder gets the CPU first, so its rings do not fill up however slow the machine is. */
+	/*
+	 * A low priority lets the recorder run first, so its ring buffers do not fill up however slow the machine is.
+	 */
 	setpriority(PRIO_PROCESS, 0, 15);
 	long wanted_count = 2 * sysconf(_SC_NPROCESSORS_ONLN) + 6;
 	unsigned thread_count = wanted_count < THREAD_LIMIT ? (unsigned)wanted_count : THREAD_LIMIT;
 	rounds_per_thread = ROUNDS_PER_WAVE / thread_count;
-	/* Brings in the function's own page, so that the threads fault only on theirs. */
+	/* Faults in the code of touch_page(), so that each later call faults only on the page that it is given. */
 	touch_page(&(char){ 0 });
 
 	pthread_t preempter, threads[THREAD_LIMIT];

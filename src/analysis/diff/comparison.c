@@ -7,19 +7,31 @@
 #include "analysis/tables/span_table.h"
 #include "base/map.h"
 
-/* Hundreds of functions are compared at once, so two or three standard deviations would be reached by chance. */
+/*
+ * A change in weight is significant from this many standard deviations on. Hundreds of functions are compared at once,
+ * so some would reach two or three by chance.
+ */
 #define FUNCTION_DEVIATIONS 3.5
 
-/* Two percentiles differ if the ranges of this many standard deviations around their ranks do not meet. */
+/*
+ * A percentile's confidence interval reaches this many standard deviations to each side of its rank. A change in the
+ * percentile is significant if the old and new intervals do not overlap.
+ */
 #define PERCENTILE_DEVIATIONS 2.5
 
-/* With fewer instances on either side, even ranges that do not meet are often chance. */
+/* If either recording has fewer instances of a span, its intervals too often miss each other by chance. */
 #define FEWEST_INSTANCES 5
 
-/* Growth fails a gate only if it is this share of the whole profile, or of the time in the largest span. */
+/*
+ * Growth in weight is a regression only if it is at least this share of the whole profile. A span can regress only if
+ * it has at least this share of the time of the largest span.
+ */
 #define MATERIAL_SHARE 0.01
 
-/* Two runs did the same work if a function has this share of the smaller, and its weight is this close. */
+/*
+ * did_the_same_work() looks for a function that has at least this share of the smaller profile, and whose unscaled
+ * weight changed by no more than this tolerance.
+ */
 #define ANCHOR_SHARE 0.1
 #define ANCHOR_TOLERANCE 0.12
 
@@ -42,8 +54,9 @@ static bool has_build(const struct catalog *catalog, const char *build_id)
 }
 
 /*
- * A name that survives a rebuild. Compilers number the copies that they make of a function, and an offset stands for
- * the same code only in the same build.
+ * A name for the frame's function that stays the same when the program is rebuilt. It lacks the suffixes, often
+ * numbered, that compilers give to their copies of a function. A name of the form `module+0xOFFSET` means the same code
+ * only in the same build, so it becomes `module+[unnamed]` if the other recording has another build.
  */
 static string_id stable_name(const void *other_catalog, struct catalog *catalog, frame_id frame)
 {
@@ -95,7 +108,10 @@ static double total_weight(const struct recording_tables *tables)
 
 static struct error *build_tables(struct query *query, const struct query *other, struct recording_tables *tables)
 {
-	/* All waits end in the scheduler, and all of C++'s allocations in operator new: those would say nothing. */
+	/*
+	 * All waits end in the scheduler, and all C++ allocations in operator new. So in those profiles, self weight
+	 * goes to the application function that made the call.
+	 */
 	struct row_rules rules = { stable_name, query_catalog(other), !profile_is_sampled(query_profile(query)) };
 	TRY(function_table_with_rules(query, rules, &tables->functions));
 	if (total_weight(tables) <= 0)
@@ -103,7 +119,9 @@ static struct error *build_tables(struct query *query, const struct query *other
 	return span_table_of_query(query, (struct span_table_options){ 0 }, &tables->spans);
 }
 
-/* An instance that was cut short counts as the part of a whole one that it lasted. */
+/*
+ * The number of instances, in which a clipped or abandoned one counts as a fraction: its length over the mean length.
+ */
 static double count_instances(const struct span_row *row)
 {
 	if (!row || row->lengths.sum <= 0)
@@ -130,7 +148,10 @@ static bool measures_work(const struct recording_tables *tables, const struct sp
 	return row && row->lengths.count >= FEWEST_INSTANCES && (double)row->weight > total_weight(tables) / 2;
 }
 
-/* The largest span that is repeated, and holds most of the weight, in both. */
+/*
+ * Finds the span that measures the work: the largest one that, in both recordings, repeats and holds more than half of
+ * the weight. NULL if there is none.
+ */
 static const char *find_unit_span(const struct recording_tables *old, const struct recording_tables *new)
 {
 	FOR_EACH(row, new->spans->rows) {
@@ -140,7 +161,7 @@ static const char *find_unit_span(const struct recording_tables *old, const stru
 	return NULL;
 }
 
-/* Either may be NULL. */
+/* `old` and `new` are arrays of figures. Either is NULL if that recording lacks the function. */
 static struct change compare_weights(const struct comparison *comparison, const double *old, const double *new)
 {
 	static const double nothing[FIGURE_END] = { 0 };
@@ -148,14 +169,17 @@ static struct change compare_weights(const struct comparison *comparison, const 
 	new = new ? new : nothing;
 	double scale = comparison->scale;
 	struct change change = { .old = old[FIGURE_WEIGHT] * scale, .new = new[FIGURE_WEIGHT] };
-	/* If nothing had changed, both would be samples of one rate, and the longer recording would vary less. */
+	/*
+	 * Two estimates of the variance, of which the larger is used. The first pools both recordings, as if they had
+	 * sampled the same rate. The second takes each recording's own variance.
+	 */
 	double variance = (old[FIGURE_SQUARES] + new[FIGURE_SQUARES]) * scale;
 	variance = fmax(variance, old[FIGURE_SQUARES] * scale * scale + new[FIGURE_SQUARES]);
 	change.is_significant = fabs(change.new - change.old) > FUNCTION_DEVIATIONS * sqrt(variance);
 	return change;
 }
 
-/* A row of each table with the same name. Either may be NULL. */
+/* The rows of the old and the new table that have one name. Either is NULL if its table lacks the name. */
 struct row_pair {
 	const char *key;
 	void *old;
@@ -167,7 +191,7 @@ static struct row_pair *pair_named(MAP(struct row_pair) *pairs, const char *name
 	return map_find_or_add(*pairs, name);
 }
 
-/* A map for map_free(), from two arrays of any rows that have a name. */
+/* Pairs the rows of two arrays by their `name` member. The caller frees the resulting map. */
 #define PAIR_ROWS(old_rows, new_rows)                                                                                  \
 	({                                                                                                             \
 		MAP(struct row_pair) paired = NULL;                                                                    \
@@ -206,7 +230,10 @@ static void compare_functions(struct comparison *comparison, const struct functi
 	ARRAY_SORT(comparison->functions, compare_function_growth);
 }
 
-/* Where the true percentile lies, whatever the distribution is. Returns false if that reaches past the values. */
+/*
+ * Stores a confidence interval for a percentile, which holds for any distribution of lengths. Returns false if there
+ * are too few instances to estimate that percentile.
+ */
 static bool percentile_range(struct distribution *lengths, double percent, struct window *range)
 {
 	double count = (double)lengths->count, rank = count * percent / 100;
@@ -268,8 +295,9 @@ static void compare_spans(struct comparison *comparison, const struct span_table
 }
 
 /*
- * When one function gets faster, the shares of all others grow. That this is what happened shows in a large function
- * whose share has changed while its weight has not. `comparison` is by share.
+ * Whether both runs seem to have done the same work, given a comparison by share. When one function gets faster, the
+ * shares of all others grow, although they are no slower. The sign of this is a large function whose share has changed
+ * while its unscaled weight has not.
  */
 static bool did_the_same_work(const struct comparison *comparison)
 {
@@ -339,7 +367,7 @@ static bool grew(const struct change *change, double percent, double least)
 
 static void find_span_regression(const struct span_change *span, double percent, ARRAY(struct regression) *found)
 {
-	/* A tail moves with the machine's mood. It counts when it has moved the mean as well. */
+	/* High percentiles vary with the load on the machine, so they count only if the mean has grown too. */
 	bool mean_grew = change_percent(&span->mean) > percent;
 	if (grew(&span->p50, percent, 0))
 		arrput(*found, ((struct regression){ span->name, "p50", true, &span->p50 }));
@@ -369,7 +397,9 @@ ARRAY(struct regression) comparison_regressions(const struct comparison *compari
 	double percent_for_totals = percent;
 	if (grew(&comparison->total, percent, least)) {
 		arrput(found, ((struct regression){ NULL, "total", false, &comparison->total }));
-		/* Those that only grew with the whole, such as main, say nothing more. */
+		/*
+		 * A function whose total only grew along with the whole profile, as that of main does, is not reported.
+		 */
 		percent_for_totals = 1.1 * change_percent(&comparison->total);
 	}
 	FOR_EACH(function, comparison->functions) {

@@ -1,32 +1,45 @@
-/* What changed from one recording to another, by function and by span, and whether that is more than noise. */
+/*
+ * The analysis behind `spperf diff`: how each function and each span changed from an old recording to a new one, and
+ * whether the change is larger than sampling noise.
+ */
 #pragma once
 
 #include "base/array.h"
 #include "query/query.h"
 
-/* What is taken to be the same in both recordings. The old weights are scaled by the ratio of it. */
+/*
+ * Two recordings seldom hold the same amount of work, so the old weights are scaled before they are compared. The basis
+ * is the quantity that the scaling makes equal.
+ */
 enum basis {
-	/* BASIS_INSTANCE if a span measures the work, BASIS_RUN if both runs seem to have done the same, or
-	 * BASIS_SHARE. */
+	/*
+	 * Chooses BASIS_INSTANCE if there is a span that measures the work, BASIS_RUN if both runs seem to have done
+	 * the same work, and otherwise BASIS_SHARE.
+	 */
 	BASIS_AUTO,
+	/* The total weight, so that shares of the profile are compared. */
 	BASIS_SHARE,
+	/* The duration. */
 	BASIS_SECOND,
+	/* The number of instances of one span. */
 	BASIS_INSTANCE,
+	/* Nothing is scaled: each recording is one run of the same work. */
 	BASIS_RUN,
 	BASIS_END
 };
 
-/* As --per takes them. Ends in NULL. */
+/* The values of --per, followed by NULL. */
 extern const char *const basis_names[BASIS_END + 1];
 
 struct change {
-	/* For weights, scaled to the new recording. */
+	/* An old weight has been multiplied by the comparison's scale. An old span length has not. */
 	double old;
 	double new;
+	/* The difference is larger than sampling noise. */
 	bool is_significant;
 };
 
-/* INFINITY for what is new. */
+/* The growth from old to new in percent. INFINITY if only the old value is 0. */
 double change_percent(const struct change *change);
 
 struct function_change {
@@ -39,7 +52,7 @@ struct span_change {
 	const char *name;
 	uint64_t old_count;
 	uint64_t new_count;
-	/* In nanoseconds. */
+	/* The lengths of the instances, in nanoseconds. The mean is never marked as significant. */
 	struct change mean;
 	struct change p50;
 	struct change p95;
@@ -47,31 +60,37 @@ struct span_change {
 };
 
 struct comparison {
+	/* The basis that was used, which is never BASIS_AUTO. */
 	enum basis basis;
-	/* For BASIS_INSTANCE. */
+	/* For BASIS_INSTANCE: the span whose instances are counted. */
 	const char *unit_span;
 	/* What the old weights were multiplied by. */
 	double scale;
+	/* The weight of the whole profile. */
 	struct change total;
 	uint64_t old_duration_ns;
 	uint64_t new_duration_ns;
-	/* Arrays: the largest growth in self weight first, and the largest growth in time first. */
+	/* Functions are ordered by their growth in self weight, and spans by their growth in time, largest first. */
 	ARRAY(struct function_change) functions;
 	ARRAY(struct span_change) spans;
 };
 
-/* Both queries have the same selection. The result borrows from both recordings. */
+/* Runs both queries, which must have the same selection. The result borrows from both recordings. */
 struct error *comparison_create(struct query *old, struct query *new, enum basis basis, struct comparison **out);
 void comparison_free(struct comparison *comparison);
 DEFINE_CLEANUP(struct comparison *, comparison_free)
 
 struct regression {
+	/* The function or span that grew, or NULL for the whole profile. */
 	const char *name;
-	/* "self", "total", "p50", "p95" or "p99"; NULL `name` and "total" for the whole profile. */
+	/* Which figure grew: "self", "total", "p50", "p95" or "p99". */
 	const char *figure;
 	bool is_span;
 	const struct change *change;
 };
 
-/* An array of what grew by more than `percent`, beyond noise, and matters in the whole. */
+/*
+ * What --fail-above reports: everything that grew by more than `percent` and by more than noise, unless it is a
+ * negligible part of the whole. The caller frees the array, which points into `comparison`.
+ */
 ARRAY(struct regression) comparison_regressions(const struct comparison *comparison, double percent);

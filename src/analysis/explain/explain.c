@@ -99,7 +99,8 @@ static void notice_missing_time(struct query *query, const struct contrast *cont
 			amount, query_profile(query)->name);
 	} else if (contrast->is_async && query_selection(query)->thread) {
 		notices_add(&explanation->notices,
-		            "%s is unexplained: other threads may have worked on them. Leave out --thread to see all.",
+		            "%s is unexplained: other threads may have worked on these instances. Leave out --thread "
+		            "to see all.",
 		            amount);
 	} else if (!session_cpu_source(session)) {
 		notices_add(&explanation->notices,

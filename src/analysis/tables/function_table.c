@@ -1,4 +1,4 @@
-/* Weights are summed by stack as they stream past. One walk over the tree of stacks then gives them to the rows. */
+/* Weights are summed by stack while the recording is read. One walk over all stacks then adds them to the rows. */
 #include "analysis/tables/function_table.h"
 
 #include <inttypes.h>
@@ -15,7 +15,7 @@ struct figure_sums {
 	struct catalog *catalog;
 	struct function_table *table;
 	bool by_thread;
-	/* For each stack, or each thread, this many figures. */
+	/* `figure_count` figures for each stack, or for each thread if `by_thread` is set. */
 	double *figures;
 	size_t figure_count;
 };
@@ -86,7 +86,7 @@ static int compare_rows(const void *left_row, const void *right_row)
 	return strcmp(left->name, right->name);
 }
 
-/* A row whose self is its total. */
+/* Adds a row that has no callees, so that its self and total figures are equal. */
 static void add_plain_row(struct figure_sums *sums, struct function_row row, const double *figures)
 {
 	if (!has_figures(sums, figures))
@@ -99,10 +99,10 @@ static void add_plain_row(struct figure_sums *sums, struct function_row row, con
 struct stack_walk {
 	struct figure_sums *sums;
 	struct row_rules rules;
-	/* By frame, and by name: 1 more than the index of the row. */
+	/* Indexed by frame and by name: the index of the row plus 1, or 0 if there is no row yet. */
 	uint32_t *row_of_frame;
 	ARRAY(uint32_t) row_of_name;
-	/* By row: how often it is on the path from the root to the stack being visited. */
+	/* Indexed by row: how many times the row occurs in the stack that is being visited. */
 	ARRAY(uint32_t) on_path;
 };
 
@@ -161,7 +161,10 @@ static void add_stacks_to_rows(struct stack_walk *walk)
 		add_figures(sums, sums->table->rows[row].self, figures_at(sums, stack));
 	}
 
-	/* From here on, a stack's figures include those of the longer stacks that start with it. */
+	/*
+	 * Stacks form a tree through their callers. From here on, a stack's figures include those of its descendants. A
+	 * depth-first walk then adds them to the total of each row, at the row's outermost occurrence.
+	 */
 	AUTO_FREE stack_id *first_callee = NEW_ARRAY(stack_id, count);
 	AUTO_FREE stack_id *next_sibling = NEW_ARRAY(stack_id, count);
 	for (stack_id stack = count - 1; stack > 0; stack--) {

@@ -1,4 +1,7 @@
-/* Self and total weight for each function, line, module or thread. A stack counts once, however it recurses. */
+/*
+ * The table of `spperf report`: the self and total weight of each function, source line, module or thread. A stack
+ * counts once in the total of a row, even if recursion puts that row in the stack several times.
+ */
 #pragma once
 
 #include "analysis/call_tree.h"
@@ -12,53 +15,59 @@ enum grouping {
 	BY_END
 };
 
-/* As --by takes them. Ends in NULL. */
+/* The values of --by, followed by NULL. */
 extern const char *const grouping_names[BY_END + 1];
 
+/* What is summed for each row. These index the arrays `self` and `total`. */
 enum figure {
-	/* The profile. */
+	/* The weight in the query's profile. */
 	FIGURE_WEIGHT,
-	/* The part of it that was sampled in kernel mode. */
+	/* The part of that weight that was sampled in kernel mode. */
 	FIGURE_KERNEL,
-	/* The sum of its slices' squared weights: the variance that sampling gives it. */
+	/* The sum of the slices' squared weights, which estimates the sampling variance of the weight. */
 	FIGURE_SQUARES,
-	/* The events of the first source, followed by those of the others. */
+	/* The figure FIGURE_EVENTS + N is the estimated number of events of the session's event source N. */
 	FIGURE_EVENTS,
 	FIGURE_END = FIGURE_EVENTS + SESSION_SOURCE_LIMIT
 };
 
 struct function_row {
-	/* Functions of one name share a row. */
+	/* Different functions that have the same name share a row. */
 	const char *name;
-	/* By function or line: the first that was seen. */
+	/* The first frame that was seen for this row. 0 in a table by thread, and in the row "[no stack]". */
 	frame_id frame;
-	/* By thread. */
+	/* In a table by thread, the thread. Otherwise 0. */
 	thread_id thread;
 	double self[FIGURE_END];
 	double total[FIGURE_END];
 };
 
 struct function_table {
-	/* An array of those with any weight or event, with the largest self weight first. */
+	/* The rows that have any weight or any event, with the largest self weight first. */
 	ARRAY(struct function_row) rows;
+	/* The figures of the whole selection. */
 	double total[FIGURE_END];
-	/* The profile's weight by activity. */
+	/* The profile's weight in each activity. */
 	double activities[ACTIVITY_END];
 };
 
-/* How frames become rows. */
+/* Says which row each frame belongs to. */
 struct row_rules {
-	/* The name of a frame's row. It may add to the catalog. */
+	/* Returns the name of the frame's row, and may add that string to the catalog. */
 	string_id (*name)(const void *context, struct catalog *catalog, frame_id frame);
 	const void *context;
-	/* Self weight goes to the last of the program's own functions, not to the C library or the kernel below it. */
+	/*
+	 * Self weight goes to the innermost application function (see analysis/call_path.h), and not to the library or
+	 * kernel function that it called.
+	 */
 	bool self_includes_system_code;
 };
 
+/* Each of these runs the query once. The table borrows its names from the recording's catalog. */
 struct error *function_table_of_query(struct query *query, enum grouping grouping, struct function_table **out);
 struct error *function_table_with_rules(struct query *query, struct row_rules rules, struct function_table **out);
 
-/* By function. The same pass fills and finishes an empty call tree. */
+/* Makes a table by function. The same run of the query fills and finishes `tree`, which must be empty. */
 struct error *function_table_with_tree(struct query *query, struct call_tree *tree, struct function_table **out);
 
 void function_table_free(struct function_table *table);

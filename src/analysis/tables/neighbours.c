@@ -69,7 +69,7 @@ struct call_tree *neighbours_callers(const struct call_tree *tree, const struct 
 struct call_tree *neighbours_callees(const struct call_tree *tree, const struct catalog *catalog, string_id function)
 {
 	struct call_tree *callees = call_tree_create(catalog);
-	/* By node: its copy, or 0 outside the function. */
+	/* Indexed by node of `tree`: the matching node of `callees`, or 0 if the node is outside the function. */
 	AUTO_FREE uint32_t *copies = NEW_ARRAY(uint32_t, call_tree_count(tree));
 	for (uint32_t node = 1; node < call_tree_count(tree); node++) {
 		const struct call_node *call = call_tree_node(tree, node);

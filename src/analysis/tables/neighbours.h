@@ -1,18 +1,20 @@
-/* The callers and the callees of one function. */
+/* Extracts the callers or the callees of one function from a call tree. */
 #pragma once
 
 #include "analysis/call_tree.h"
 
 /*
- * Finds a function that has weight in the tree, by its name. Outer scopes, template arguments and what follows the
- * name proper, such as a parameter list or `_[k]`, may be left out if that leaves one function.
+ * Finds the function in the tree that a user means by `name`. The user may leave out outer scopes, template arguments,
+ * and a suffix such as a parameter list or `_[k]`, if only one function then matches. An exact match always wins.
  */
 struct error *neighbours_find_function(const struct call_tree *tree, const struct catalog *catalog, const char *name,
                                        string_id *out);
 
 /*
- * Each gives a finished tree whose root has one child, the function. Below it are its callers and then theirs, from
- * its outermost call in each stack; or its callees, with its calls of itself folded into it.
+ * Each returns a new, finished tree whose root has `function` as its only child. `tree` must be finished too.
+ *
+ * In the tree of callers, the children of a node are its callers, and each stack counts once, at its outermost call of
+ * `function`. In the tree of callees, recursive calls of `function` are merged into its one node.
  */
 struct call_tree *neighbours_callers(const struct call_tree *tree, const struct catalog *catalog, string_id function);
 struct call_tree *neighbours_callees(const struct call_tree *tree, const struct catalog *catalog, string_id function);

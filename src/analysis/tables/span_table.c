@@ -3,15 +3,18 @@
 #include "analysis/call_tree.h"
 #include "base/array.h"
 
-/* A span's note is its row's node in `paths`, which has one level unless the table is a tree. */
+/*
+ * `paths` is a tree of span names with one node for each row, and a span's `note` is its node. Unless the table is a
+ * tree, all nodes are children of the root.
+ */
 struct span_table_builder {
 	struct span_table_options options;
 	const struct catalog *catalog;
 	const struct session *session;
 	struct call_tree *paths;
-	/* By name: the node of that name at the first level. */
+	/* Indexed by span name: the child of the root that has this name, or 0. */
 	uint32_t *first_level;
-	/* By node. */
+	/* Indexed by node. The root's row is unused. */
 	ARRAY(struct span_row) rows;
 	struct tag_totals *tags;
 	size_t budget;
@@ -40,7 +43,7 @@ static void on_span_begin(void *context, struct span *span)
 	builder->rows[span->note].count += !(span->flags & SPAN_CONTINUED);
 }
 
-/* Whether a span around this one has the same row, and counts its time already. */
+/* Whether an enclosing span has the same row, and so already counts this span's time. */
 static bool is_counted_by_outer_span(const struct span_table_builder *builder, const struct span *span)
 {
 	if (builder->options.as_tree || !(span->flags & SPAN_RECURSIVE))
@@ -115,7 +118,7 @@ static void summarize(struct span_row *row)
 	row->max_ns = row->lengths.maximum;
 }
 
-/* Moves the collector's rows into a table. */
+/* Moves the builder's rows into a new table. */
 static struct span_table *finish_table(struct span_table_builder *builder)
 {
 	struct span_table *table = NEW(struct span_table);
@@ -127,7 +130,10 @@ static struct span_table *finish_table(struct span_table_builder *builder)
 	table->percentiles_are_exact = true;
 	table->is_tree = builder->options.as_tree;
 
-	/* Weights that make each node's total its row's, which orders the siblings. */
+	/*
+	 * Give each node a self weight that makes its total equal that of its row, so that call_tree_finish() orders
+	 * siblings by total time. A self weight may wrap around below zero, which cancels out in the total.
+	 */
 	for (uint32_t node = 1; node < call_tree_count(builder->paths); node++) {
 		call_tree_add(builder->paths, node, builder->rows[node].total_ns);
 		call_tree_add(builder->paths, call_tree_node(builder->paths, node)->parent,

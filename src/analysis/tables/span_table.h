@@ -1,4 +1,4 @@
-/* Counts, times and percentiles of spans: for each name, or for each path of nested names. */
+/* The table of `spperf spans`: the count, time and percentiles for each span name, or for each path of nested names. */
 #pragma once
 
 #include "analysis/span_instance.h"
@@ -9,48 +9,56 @@
 
 struct span_row {
 	const char *name;
-	/* In a tree: 0 for an outermost span. A row's children follow it. */
+	/* The nesting depth in a tree, from 0 for an outermost span. A row's children follow it in the table. */
 	uint32_t depth;
-	/* Of its first instance. */
+	/* The marker that began the row's first instance. */
 	site_id site;
 	bool is_async;
+	/* All instances, including those that are clipped or abandoned. */
 	uint64_t count;
-	/* Time inside a span of the same name is counted once. */
+	/* Time in a recursive instance counts once in the total. Self time leaves out the spans inside. */
 	uint64_t total_ns;
 	uint64_t self_ns;
-	/* Of the instances that began and ended in the selection. */
+	/* The lengths of the instances that both began and ended in the selection, and their percentiles. */
 	struct distribution lengths;
 	uint64_t p50_ns;
 	uint64_t p95_ns;
 	uint64_t p99_ns;
 	uint64_t max_ns;
-	/* Estimates from the samples inside it: CPU time, the kernel's part of that, the profile, and each source. */
+	/*
+	 * Estimates from the samples inside the span: its CPU time, the kernel's part of that, its weight in the
+	 * query's profile, and its number of events for each of the session's event sources.
+	 */
 	uint64_t cpu_ns;
 	uint64_t kernel_ns;
 	uint64_t weight;
 	double events[SESSION_SOURCE_LIMIT];
-	/* Arrays: the slowest first, and the tag with the largest total first. */
+	/* The longest instance comes first, and so does the tag with the largest total time. */
 	ARRAY(struct span_instance) slowest;
 	ARRAY(struct tag_total) tags;
 };
 
 struct span_table {
-	/* An array, with the largest total first. */
+	/* The largest total time comes first. In a tree, that order holds among siblings. */
 	ARRAY(struct span_row) rows;
 	bool is_tree;
-	/* Of the selected time, which is what a share is of. */
+	/* The length of the selected time. A span's share is its total divided by this. */
 	uint64_t duration_ns;
+	/* False if there were too many instances (see query/distribution.h), or too many tags (see tag_totals.h). */
 	bool percentiles_are_exact;
 	bool tags_are_exact;
 };
 
 struct span_table_options {
+	/* Make a row for each path of nested names, and not for each name. */
 	bool as_tree;
 	/* How many of each row's slowest instances to keep. */
 	size_t slowest;
+	/* Sum each row's instances by tag. */
 	bool with_tags;
 };
 
+/* Runs the query. The table borrows its names from the recording's catalog. */
 struct error *span_table_of_query(struct query *query, struct span_table_options options, struct span_table **out);
 void span_table_free(struct span_table *table);
 DEFINE_CLEANUP(struct span_table *, span_table_free)

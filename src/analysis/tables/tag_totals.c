@@ -5,7 +5,7 @@
 
 #include "base/map.h"
 
-/* Keyed by the owner's number, a space and the tag. */
+/* The key is the owner's number, a space, and the tag. */
 struct tag_entry {
 	char *key;
 	struct tag_total value;
@@ -13,6 +13,7 @@ struct tag_entry {
 
 struct tag_totals {
 	MAP(struct tag_entry) entries;
+	/* The buffer in which key_of() builds a key. */
 	ARRAY(char) key;
 	bool forgot_some;
 };
@@ -22,7 +23,7 @@ struct tag_totals *tag_totals_create(void)
 	return NEW(struct tag_totals);
 }
 
-static ARRAY(char) key_of(struct tag_totals *totals, uint32_t owner, const char *tag)
+static char *key_of(struct tag_totals *totals, uint32_t owner, const char *tag)
 {
 	size_t size_bytes = strlen(tag) + sizeof("ffffffff ");
 	arrsetlen(totals->key, size_bytes);
@@ -40,8 +41,8 @@ static int compare_largest_first(const void *left_total, const void *right_total
 static ARRAY(struct tag_total) take_all(struct tag_totals *totals)
 {
 	ARRAY(struct tag_total) all = NULL;
-	for (ptrdiff_t i = 0; i < arrlen(totals->entries); i++)
-		arrput(all, totals->entries[i].value);
+	FOR_EACH(entry, totals->entries)
+		arrput(all, entry->value);
 	map_free_with_keys(totals->entries);
 	ARRAY_SORT(all, compare_largest_first);
 	return all;

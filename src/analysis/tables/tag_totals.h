@@ -1,4 +1,4 @@
-/* Count and time for each tag of each span, in bounded memory. */
+/* Sums the count and time of span instances by tag, in bounded memory. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,11 +6,14 @@
 
 #include "base/array.h"
 
-/* Past this many different tags the lighter half is forgotten, so the heavy ones stay and may be undercounted. */
+/*
+ * When there are more distinct tags than this, the half with the least total time is dropped. The heavy tags stay, but
+ * one that was dropped and came again is undercounted.
+ */
 #define TAG_LIMIT 50000
 
 struct tag_total {
-	/* What the tag belongs to, as the caller numbers it. */
+	/* A number that the caller chooses, such as a row of its table. Equal tags with different owners stay apart. */
 	uint32_t owner;
 	char *tag;
 	uint64_t count;
@@ -23,5 +26,8 @@ struct tag_totals;
 struct tag_totals *tag_totals_create(void);
 void tag_totals_add(struct tag_totals *totals, uint32_t owner, const char *tag, uint64_t length_ns);
 
-/* Frees `totals`. The caller owns the array, which has the largest total first, and each tag in it. */
+/*
+ * Frees `totals`, and returns its tags with the largest total time first. The caller frees the array and each tag.
+ * `*forgot_some` tells whether TAG_LIMIT was exceeded.
+ */
 ARRAY(struct tag_total) tag_totals_finish(struct tag_totals *totals, bool *forgot_some);

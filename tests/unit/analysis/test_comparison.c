@@ -3,12 +3,14 @@
 
 struct simulated_run {
 	int requests;
-	/* In each request. Each sample of the second kind falls into one of 50 functions, at random. */
+	/* The samples in each request: in the function `parse`, and spread at random over 50 other functions. */
 	size_t parse_samples;
 	size_t other_samples;
 	const char *parse_name;
+	/* How much longer every tenth request lasts. */
 	double tail_ms;
 	unsigned seed;
+	/* The requests have no spans. */
 	bool is_unmarked;
 };
 
@@ -123,7 +125,7 @@ TEST(a_compilers_copies_of_a_function_are_one_function)
 		2);
 }
 
-static struct query *query_of_naps(double backend_ms)
+static struct query *query_of_waits(double backend_ms)
 {
 	struct builder *builder = scene_create();
 	thread_id thread = builder_thread(builder, 1, 1, "main");
@@ -138,7 +140,7 @@ static struct query *query_of_naps(double backend_ms)
 TEST(a_longer_wait_is_blamed_on_the_function_that_waited)
 {
 	AUTO(comparison_free) struct comparison *comparison = NULL;
-	assert_ok(comparison_create(query_of_naps(2), query_of_naps(8), BASIS_RUN, &comparison));
+	assert_ok(comparison_create(query_of_waits(2), query_of_waits(8), BASIS_RUN, &comparison));
 	assert_string_equal(comparison->functions[0].name, "fetch");
 	assert_between(change_percent(&comparison->functions[0].self), 299.9, 300.1);
 	assert_true(comparison->functions[0].self.is_significant);

@@ -1,7 +1,7 @@
 #include "analysis/explain/explain.h"
 #include "tests/support/scene.h"
 
-/* A thread that is sampled each millisecond of its CPU time. */
+/* A simulated server. Its worker thread is sampled once in each millisecond of CPU time. */
 struct server {
 	struct builder *builder;
 	thread_id worker;
@@ -43,8 +43,10 @@ static double around(struct server *server, double value)
 	return value * (0.9 + rand_r(&server->seed) % 200 / 1000.0);
 }
 
+/* Adds extra work or waits to the end of the request with this number. */
 typedef void plant(struct server *server, int number);
 
+/* Records `count` requests that each compute for about `typical_ms`, and then run `extra` unless it is NULL. */
 static struct builder *serve(int count, double typical_ms, plant *extra, unsigned seed)
 {
 	struct builder *builder = scene_create();
@@ -84,7 +86,7 @@ static void assert_cause(const struct explanation *explanation, ptrdiff_t rank, 
 	assert_int_equal(cause->hits, hits);
 }
 
-static const char *notes_of(const struct explanation *explanation)
+static const char *notices_of(const struct explanation *explanation)
 {
 	return scene_join((const char *const *)explanation->notices.lines);
 }
@@ -152,7 +154,7 @@ static void plant_queue(struct server *server, int number)
 	server->now_ns += MS(20);
 }
 
-TEST(blame_passes_over_a_thread_that_stood_in_the_same_queue)
+TEST(blame_skips_a_waker_that_was_queueing_for_the_same_lock)
 {
 	const struct stack_group *holder = explain_planted(plant_queue)->causes[0].holders;
 	assert_string_equal(holder->thread_name, "janitor");
@@ -168,7 +170,7 @@ static void plant_scattered(struct server *server, int number)
 		compute(server, leaves[i], 6);
 }
 
-TEST(a_cause_is_named_where_slow_and_typical_part_and_not_at_its_leaves)
+TEST(a_cause_is_named_where_slow_and_typical_diverge_and_not_at_its_leaves)
 {
 	const struct explanation *explanation = explain_planted(plant_scattered);
 	assert_int_equal(arrlen(explanation->causes), 1);
@@ -220,7 +222,7 @@ static void plant_preemption(struct server *server, int number)
 		block(server, number % 200 == 7 ? "parse" : "render", WAIT_PREEMPTED, 20);
 }
 
-TEST(preemption_is_one_cause_wherever_it_strikes)
+TEST(preemption_is_one_cause_wherever_it_happens)
 {
 	const struct explanation *explanation = explain_planted(plant_preemption);
 	assert_int_equal(arrlen(explanation->causes), 1);
@@ -271,11 +273,11 @@ static void plant_brief_work(struct server *server, int number)
 		compute(server, "extra", 0.1);
 }
 
-TEST(too_few_samples_or_instances_are_said)
+TEST(too_few_samples_or_instances_are_reported)
 {
 	const struct explanation *brief = explain(serve(600, 0.05, plant_brief_work, 1), (struct selection){ 0 });
 	assert_null(brief->causes);
-	assert_contains(notes_of(brief), "too few samples");
+	assert_contains(notices_of(brief), "too few samples");
 	assert_int_equal(explain(serve(3, 1, NULL, 1), (struct selection){ 0 })->verdict, VERDICT_TOO_FEW_INSTANCES);
 }
 
@@ -291,7 +293,7 @@ TEST(instances_that_a_sample_slowed_are_not_blamed_on_the_sampled_code)
 	}
 	const struct explanation *explanation = explain(builder, (struct selection){ 0 });
 	assert_null(explanation->causes);
-	assert_contains(notes_of(explanation), "being sampled is what slowed them");
+	assert_contains(notices_of(explanation), "being sampled is what slowed them");
 }
 
 static void plant_unrecorded_wait(struct server *server, int number)
@@ -304,7 +306,7 @@ TEST(time_off_the_cpu_is_unexplained_without_off_cpu)
 	const struct explanation *explanation = explain_planted(plant_unrecorded_wait);
 	assert_null(explanation->causes);
 	assert_between((double)explanation->unexplained_ns, 19.5e6, 20.5e6);
-	assert_contains(notes_of(explanation), "Record with --off-cpu");
+	assert_contains(notices_of(explanation), "Record with --off-cpu");
 }
 
 static void plant_children(struct server *server, int number)
@@ -371,7 +373,7 @@ TEST(another_profile_compares_its_own_measure)
 	const struct explanation *locks =
 		explain(serve(600, 1.1, plant_mix, 1), (struct selection){ .profile = "lock" });
 	assert_int_equal(arrlen(locks->causes), 1);
-	assert_contains(notes_of(locks), "outside the lock profile");
+	assert_contains(notices_of(locks), "outside the lock profile");
 }
 
 TEST(an_async_span_is_slow_for_its_workers_and_for_the_time_without_one)
@@ -395,7 +397,7 @@ TEST(an_async_span_is_slow_for_its_workers_and_for_the_time_without_one)
 	assert_ok(query_create(builder->recording, &(struct selection){ .span = "job", .thread = "front" }, &query));
 	AUTO(explanation_free) struct explanation *of_one_thread = NULL;
 	assert_ok(explain_query(query, NULL, &of_one_thread));
-	assert_contains(notes_of(of_one_thread), "Leave out --thread");
+	assert_contains(notices_of(of_one_thread), "Leave out --thread");
 }
 
 TEST(a_frame_that_misses_its_deadline_by_a_few_milliseconds_is_explained)
@@ -419,10 +421,10 @@ static void plant_recursion(struct server *server, __attribute__((unused)) int n
 	builder_end(server->builder, server->worker, server->now_ns);
 }
 
-TEST(picking_a_recursive_instance_does_not_pass_for_an_even_spread)
+TEST(picking_a_recursive_instance_says_why_it_cannot_be_compared)
 {
 	struct selection selection = { .span = "request", .pick = PICK_LATEST };
-	assert_contains(notes_of(explain(serve(10, 1, plant_recursion, 1), selection)), "inside another of its name");
+	assert_contains(notices_of(explain(serve(10, 1, plant_recursion, 1), selection)), "inside another of its name");
 }
 
 int main(void)
@@ -430,15 +432,15 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(several_causes_are_told_apart_and_ranked),
 		cmocka_unit_test(a_holder_without_samples_is_shown_where_it_released_the_lock),
-		cmocka_unit_test(blame_passes_over_a_thread_that_stood_in_the_same_queue),
-		cmocka_unit_test(a_cause_is_named_where_slow_and_typical_part_and_not_at_its_leaves),
+		cmocka_unit_test(blame_skips_a_waker_that_was_queueing_for_the_same_lock),
+		cmocka_unit_test(a_cause_is_named_where_slow_and_typical_diverge_and_not_at_its_leaves),
 		cmocka_unit_test(causes_of_one_kind_are_told_apart),
 		cmocka_unit_test(more_of_the_same_work_is_one_cause),
-		cmocka_unit_test(preemption_is_one_cause_wherever_it_strikes),
+		cmocka_unit_test(preemption_is_one_cause_wherever_it_happens),
 		cmocka_unit_test(what_every_instance_does_is_no_cause_and_a_tenth_may_be_slow),
 		cmocka_unit_test(nothing_is_named_where_nothing_stands_out),
 		cmocka_unit_test(chance_samples_are_no_cause_even_among_picked_instances),
-		cmocka_unit_test(too_few_samples_or_instances_are_said),
+		cmocka_unit_test(too_few_samples_or_instances_are_reported),
 		cmocka_unit_test(instances_that_a_sample_slowed_are_not_blamed_on_the_sampled_code),
 		cmocka_unit_test(time_off_the_cpu_is_unexplained_without_off_cpu),
 		cmocka_unit_test(child_spans_show_their_excess_and_their_calls),
@@ -447,7 +449,7 @@ int main(void)
 		cmocka_unit_test(another_profile_compares_its_own_measure),
 		cmocka_unit_test(an_async_span_is_slow_for_its_workers_and_for_the_time_without_one),
 		cmocka_unit_test(a_frame_that_misses_its_deadline_by_a_few_milliseconds_is_explained),
-		cmocka_unit_test(picking_a_recursive_instance_does_not_pass_for_an_even_spread),
+		cmocka_unit_test(picking_a_recursive_instance_says_why_it_cannot_be_compared),
 	};
 	return RUN_TESTS(tests);
 }

@@ -16,7 +16,7 @@ static struct query *query_of_calls(void)
 	return scene_query(builder, (struct selection){ 0 });
 }
 
-/* "name=SELF/TOTAL" in milliseconds, for each row with any self weight. */
+/* Returns "name=SELF/TOTAL", in milliseconds, for each row that has any self weight. */
 static const char *rows_by(enum grouping grouping)
 {
 	AUTO(function_table_free) struct function_table *table = NULL;
@@ -43,7 +43,7 @@ TEST(rows_can_be_lines_modules_or_threads)
 	assert_string_equal(rows_by(BY_THREAD), "first=70/70 second=30/30 ");
 }
 
-/* "DEPTHname=TOTAL" for each node. Frees the tree. */
+/* Returns the depth, the name and "=TOTAL" of each node, as in "1walk=90". Frees the tree. */
 static const char *outline(struct call_tree *tree, const struct catalog *catalog)
 {
 	const char *text = "";
@@ -95,7 +95,7 @@ TEST(spans_have_self_time_and_recursion_is_counted_once)
 	assert_int_equal(arrlen(rows), 2);
 	assert_true(rows[0].count == 2 && rows[0].total_ns == MS(20) && rows[0].self_ns == MS(17));
 	assert_true(rows[0].cpu_ns == MS(3) && rows[0].kernel_ns == MS(3));
-	/* The one that never ended is counted, but is in no percentile. */
+	/* The instance of `print` that never ended is counted, but is left out of the percentiles. */
 	assert_true(rows[1].count == 2 && rows[1].total_ns == MS(13) && rows[1].max_ns == MS(3));
 
 	const char *tree = "";
@@ -105,7 +105,7 @@ TEST(spans_have_self_time_and_recursion_is_counted_once)
 	assert_string_equal(tree, "0eval=20 1eval=10 2print=3 0print=10 ");
 }
 
-TEST(a_span_that_frames_cut_counts_once_at_its_whole_length)
+TEST(a_span_that_crosses_frames_counts_once_at_its_whole_length)
 {
 	struct builder *builder = scene_create();
 	thread_id thread = builder_thread(builder, 1, 1, "main");
@@ -116,7 +116,7 @@ TEST(a_span_that_frames_cut_counts_once_at_its_whole_length)
 	assert_true(load->count == 1 && load->total_ns == MS(20) && load->p50_ns == MS(20));
 }
 
-TEST(heavy_tags_outlast_any_number_of_light_ones)
+TEST(heavy_tags_are_kept_when_there_are_too_many_tags)
 {
 	struct builder *builder = scene_create();
 	thread_id thread = builder_thread(builder, 1, 1, "main");
@@ -157,7 +157,7 @@ TEST(a_lock_has_its_waits_waiters_and_releasers)
 	assert_string_equal(scene_join(lock->releasers[1].place.names), "put");
 }
 
-TEST(a_wait_that_the_seam_between_files_cut_is_one_wait)
+TEST(a_wait_that_continues_in_the_next_file_is_one_wait)
 {
 	struct builder *builder = scene_create();
 	thread_id reader = builder_thread(builder, 1, 1, "reader"), writer = builder_thread(builder, 1, 2, "writer");
@@ -203,10 +203,10 @@ int main(void)
 		cmocka_unit_test(rows_can_be_lines_modules_or_threads),
 		cmocka_unit_test(callers_and_callees_count_each_stack_once),
 		cmocka_unit_test(spans_have_self_time_and_recursion_is_counted_once),
-		cmocka_unit_test(a_span_that_frames_cut_counts_once_at_its_whole_length),
-		cmocka_unit_test(heavy_tags_outlast_any_number_of_light_ones),
+		cmocka_unit_test(a_span_that_crosses_frames_counts_once_at_its_whole_length),
+		cmocka_unit_test(heavy_tags_are_kept_when_there_are_too_many_tags),
 		cmocka_unit_test(a_lock_has_its_waits_waiters_and_releasers),
-		cmocka_unit_test(a_wait_that_the_seam_between_files_cut_is_one_wait),
+		cmocka_unit_test(a_wait_that_continues_in_the_next_file_is_one_wait),
 		cmocka_unit_test(a_method_is_found_without_its_scope_and_template_arguments),
 	};
 	return RUN_TESTS(tests);

@@ -1,4 +1,4 @@
-/* Losses keep their causes through a file and a merge, and each cause has its own advice. */
+/* The causes of losses survive writing and merging segments, and each cause gets its own advice. */
 #include "report/losses.h"
 #include "tests/support/builder.h"
 #include "tests/support/chunks.h"

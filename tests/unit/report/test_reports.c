@@ -12,7 +12,7 @@
 #define LONG_NAME                                                                                                      \
 	"acme::storage::Cache<std::string, 世界世界世界世界世界世界世界世界世界世界>::look_up_or_insert(Key const&)"
 
-/* 300 requests, of which 3 wait for a lock. Instructions are twice the cycles. */
+/* 300 requests, of which 3 wait for a lock. The samples count twice as many instructions as cycles. */
 static struct query *query_of_server(const char *profile)
 {
 	struct builder *builder = scene_create();
@@ -66,7 +66,7 @@ static const struct results *analyze(void)
 	return results;
 }
 
-/* A page in memory. */
+/* A printer that writes to memory. */
 struct captured_text {
 	struct page printer;
 	char *text;
@@ -112,7 +112,7 @@ TEST(every_line_fits_a_terminal_of_any_width)
 	}
 }
 
-TEST(without_a_width_nothing_is_cut_and_only_colour_brings_escapes)
+TEST(without_a_width_nothing_is_truncated_and_escapes_need_colour)
 {
 	const struct results *results = analyze();
 	const char *text = print_all(results, 0, false);
@@ -126,7 +126,7 @@ TEST(without_a_width_nothing_is_cut_and_only_colour_brings_escapes)
 	assert_contains(print_all(results, 0, true), "\033[1mrequest: ");
 }
 
-TEST(a_place_loses_its_outer_names_first_but_keeps_its_key)
+TEST(a_call_path_loses_its_outer_names_first_but_keeps_its_distinctive_name)
 {
 	struct place path = { .call = "read" };
 	static const char *const names[] = { "handle", "route", "query", "fetch" };
@@ -220,7 +220,7 @@ TEST(json_has_the_promised_keys)
 	assert_true(json_integer_at(parse, "old") == 300 && json_integer_at(parse, "new") == 300);
 }
 
-TEST(a_narrow_table_leaves_numbers_out_and_never_cuts_one)
+TEST(a_narrow_table_leaves_numbers_out_and_never_truncates_one)
 {
 	for (unsigned width = 16; width < 50; width++) {
 		struct captured_text captured;
@@ -277,11 +277,11 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_line_fits_a_terminal_of_any_width),
-		cmocka_unit_test(without_a_width_nothing_is_cut_and_only_colour_brings_escapes),
-		cmocka_unit_test(a_place_loses_its_outer_names_first_but_keeps_its_key),
+		cmocka_unit_test(without_a_width_nothing_is_truncated_and_escapes_need_colour),
+		cmocka_unit_test(a_call_path_loses_its_outer_names_first_but_keeps_its_distinctive_name),
 		cmocka_unit_test(causes_that_end_alike_show_where_they_differ),
 		cmocka_unit_test(json_has_the_promised_keys),
-		cmocka_unit_test(a_narrow_table_leaves_numbers_out_and_never_cuts_one),
+		cmocka_unit_test(a_narrow_table_leaves_numbers_out_and_never_truncates_one),
 		cmocka_unit_test(a_recording_without_cpu_time_claims_nothing_about_it),
 		cmocka_unit_test(a_name_that_does_not_fit_loses_its_template_arguments_before_its_end),
 	};
