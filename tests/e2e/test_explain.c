@@ -1,17 +1,64 @@
-/* explain, report, spans and diff on real recordings of a server with planted causes. */
+/*
+ * Tests explain, report, spans and diff on real recordings of tests/workloads/slow_requests.c, a server with planted
+ * causes. The expected figures come from what the server itself measured.
+ */
+#include <math.h>
 #include <sys/resource.h>
 
 #include "tests/support/profile.h"
 
-static const char *record_server(const char *options, const char *reasons)
+struct server_run {
+	const char *path;
+	/* What the server printed. */
+	yajl_val measured;
+};
+
+/* A reason that the server stalls for, and the kind and the function by which explain must name it. */
+struct planted_cause {
+	const char *reason;
+	const char *kind;
+	const char *function;
+};
+
+static const struct planted_cause cpu_work = { "cpu", "cpu", "rehash_table" };
+static const struct planted_cause lock_wait = { "lock", "lock", "cache_lookup" };
+static const struct planted_cause timed_sleep = { "sleep", "sleep", "back_off" };
+static const struct planted_cause blocking_read = { "read", "io", "fetch_backend" };
+static const struct planted_cause preemption = { "preempt", "runqueue", "handle" };
+static const struct planted_cause queueing = { "queue", "other", "[not being worked on]" };
+
+static struct server_run record_server(const char *options, const char *reasons)
 {
 	require_root();
-	return record("%s -- %s %s", options, built_path("workloads/slow_requests"), reasons);
+	const char *path = fresh_recording_path(), *server = built_path("workloads/slow_requests");
+	return (struct server_run){
+		path, json_parse(run_ok("spperf record -o %s %s -- %s %s", path, options, server, reasons).out)
+	};
 }
 
-static yajl_val ask(const char *command, const char *path)
+static size_t request_count(struct server_run server)
 {
-	return json_parse(run_ok("spperf %s --json %s", command, path).out);
+	return json_length_at(server.measured, "requests");
+}
+
+static double stall_ns(struct server_run server)
+{
+	return 1000 * json_number_at(server.measured, "stall_us");
+}
+
+static double length_ns(yajl_val request)
+{
+	return 1000 * json_number_at(request, "length_us");
+}
+
+static bool has_reason(yajl_val request, const char *reason)
+{
+	return !strcmp(json_text_at(request, "reason"), reason);
+}
+
+static yajl_val ask(const char *command, struct server_run server)
+{
+	return json_parse(run_ok("spperf %s --json %s", command, server.path).out);
 }
 
 static bool has_function(yajl_val cause, const char *key, const char *function)
@@ -23,97 +70,161 @@ static bool has_function(yajl_val cause, const char *key, const char *function)
 	return false;
 }
 
-/* Fails unless one of the first `among` causes is this one. */
-static yajl_val find_cause(const char *path, size_t among, const char *kind, const char *function)
+static bool is_planted(yajl_val cause, const struct planted_cause *planted)
 {
-	yajl_val causes = json_at(ask("explain", path), "causes");
-	for (size_t i = 0; i < MIN(among, json_length_at(causes, "")); i++) {
-		yajl_val cause = json_item(causes, i);
-		if (!strcmp(json_text_at(cause, "kind"), kind) && has_function(cause, "stack", function))
-			return cause;
+	return !strcmp(json_text_at(cause, "kind"), planted->kind) && has_function(cause, "stack", planted->function);
+}
+
+/* The time that a cause added to all slow requests together. */
+static double total_excess_ns(yajl_val explanation, yajl_val cause)
+{
+	return json_number_at(cause, "excess_ns") * json_number_at(explanation, "slow_count");
+}
+
+/* The cause must have hit the requests that stalled for it, and account for their stalls. */
+static void check_size(struct server_run server, yajl_val explanation, yajl_val cause,
+                       const struct planted_cause *planted)
+{
+	double stalled_count = 0, stalled_ns = 0, all_ns = 0;
+	JSON_FOR_EACH(request, server.measured, "requests") {
+		all_ns += length_ns(request);
+		if (!has_reason(request, planted->reason))
+			continue;
+		stalled_count++;
+		stalled_ns += length_ns(request);
 	}
-	fail_msg("no %s cause in %s:\n%s", kind, function, run("spperf explain %s", path).out);
+	assert_true(stalled_count > 0);
+	/*
+	 * Any request may be preempted, also while it is queued. The other causes occur only where they were planted.
+	 */
+	bool occurs_by_chance = planted == &preemption || planted == &queueing;
+	assert_between(json_number_at(cause, "instances"), stalled_count,
+	               occurs_by_chance ? (double)request_count(server) : stalled_count);
+	assert_between(total_excess_ns(explanation, cause), 0.7 * stalled_count * stall_ns(server),
+	               1.1 * (occurs_by_chance ? all_ns : stalled_ns));
+}
+
+/*
+ * Fails unless explain's first causes are the planted ones, in any order, and each has the right size. Returns the
+ * cause that matches `planted[0]`.
+ */
+static yajl_val check_first_causes(struct server_run server, const struct planted_cause *const *planted, size_t count)
+{
+	yajl_val explanation = ask("explain", server), first = NULL;
+	assert_int_equal(json_integer_at(explanation, "count"), request_count(server));
+	unsigned missing = (1U << count) - 1;
+	JSON_FOR_EACH(cause, explanation, "causes") {
+		size_t i = 0;
+		while (i < count && !is_planted(cause, planted[i]))
+			i++;
+		if (i == count)
+			break;
+		check_size(server, explanation, cause, planted[i]);
+		first = i ? first : cause;
+		missing &= ~(1U << i);
+		if (!missing)
+			return first;
+	}
+	fail_msg("the planted causes do not come first:\n%s", run("spperf explain %s", server.path).out);
 	return NULL;
+}
+
+static yajl_val check_first_cause(struct server_run server, const struct planted_cause *planted)
+{
+	return check_first_causes(server, &planted, 1);
 }
 
 TEST(cpu_work_is_named_first)
 {
-	find_cause(record_server("--off-cpu", "cpu"), 1, "cpu", "rehash_table");
+	check_first_cause(record_server("--off-cpu", "cpu"), &cpu_work);
 }
 
 TEST(a_lock_is_named_first_with_its_holder)
 {
-	const char *path = record_server("--off-cpu", "lock");
-	yajl_val cause = find_cause(path, 1, "lock", "cache_lookup");
+	struct server_run server = record_server("--off-cpu", "lock");
+	yajl_val cause = check_first_cause(server, &lock_wait);
 	assert_true(has_function(cause, "waker_stack", "compact_cache"));
 	assert_string_equal(json_text_at(cause, "waker_thread"), "janitor");
 
-	yajl_val lock = json_at(ask("report --profile lock --span request", path), "locks.0");
+	yajl_val lock = json_at(ask("report --profile lock --span request", server), "locks.0");
 	assert_true(has_function(lock, "waiters.0.stack", "cache_lookup"));
 	assert_true(has_function(lock, "releasers.0.stack", "compact_cache"));
 }
 
 TEST(a_sleep_is_named_first)
 {
-	yajl_val cause = find_cause(record_server("--off-cpu", "sleep"), 1, "sleep", "back_off");
-	assert_int_equal(json_integer_at(cause, "instances"), 6);
+	check_first_cause(record_server("--off-cpu", "sleep"), &timed_sleep);
 }
 
 TEST(a_blocking_read_is_named_first)
 {
-	find_cause(record_server("--off-cpu", "read"), 1, "io", "fetch_backend");
+	check_first_cause(record_server("--off-cpu", "read"), &blocking_read);
 }
 
 TEST(preemption_is_named_first)
 {
-	find_cause(record_server("--off-cpu", "preempt"), 1, "runqueue", "handle");
+	check_first_cause(record_server("--off-cpu", "preempt"), &preemption);
 }
 
 TEST(time_in_a_queue_is_named_first_for_an_async_span)
 {
-	find_cause(record_server("--off-cpu", "queue"), 1, "other", "[not being worked on]");
+	check_first_cause(record_server("--off-cpu", "queue"), &queueing);
 }
 
 TEST(a_mix_is_told_apart_and_wall_time_adds_up)
 {
-	const char *path = record_server("--off-cpu", "cpu lock sleep");
-	find_cause(path, 4, "cpu", "rehash_table");
-	find_cause(path, 4, "lock", "cache_lookup");
-	find_cause(path, 4, "sleep", "back_off");
+	struct server_run server = record_server("--off-cpu", "cpu lock sleep");
+	const struct planted_cause *const planted[] = { &cpu_work, &lock_wait, &timed_sleep };
+	check_first_causes(server, planted, COUNT_OF(planted));
 
-	yajl_val request = json_at(ask("spans", path), "spans.0");
-	assert_int_equal(json_integer_at(request, "count"), 120);
-	double all_ns = json_number_at(ask("report --profile wall --span request", path), "total");
+	yajl_val request = json_at(ask("spans", server), "spans.0");
+	assert_int_equal(json_integer_at(request, "count"), request_count(server));
+	double all_ns = json_number_at(ask("report --profile wall --span request", server), "total");
 	assert_between(all_ns / json_number_at(request, "total_ns"), 0.97, 1.03);
-	double slowest_ns = json_number_at(ask("report --profile wall --span request --pick slowest", path), "total");
+	double slowest_ns = json_number_at(ask("report --profile wall --span request --pick slowest", server), "total");
 	assert_between(slowest_ns / json_number_at(request, "max_ns"), 0.97, 1.03);
 }
 
-/* On a busy machine, a request may truly have waited for a CPU. */
+/* Only the last request stalls. That explain finds its cause shows that it could find one in this recording. */
 TEST(no_code_is_blamed_when_none_is_to_blame)
 {
-	JSON_FOR_EACH(cause, ask("explain", record_server("--off-cpu", "")), "causes")
+	struct server_run server = record_server("--off-cpu", "extra-sleep");
+	check_first_cause(server, &timed_sleep);
+
+	yajl_val stalled = json_find(ask("spans --slowest 200", server), "spans.0.slowest", "tag", "sleep");
+	assert_non_null(stalled);
+	/* The selection ends within the stall, which leaves that request out. */
+	double end_us = (json_number_at(stalled, "start_ns") + stall_ns(server) / 2) / 1000;
+	yajl_val explanation = ask(text_of("explain --to %.0fus", end_us), server);
+	assert_int_equal(json_integer_at(explanation, "count"), request_count(server) - 1);
+	/* On a busy machine, a request may truly have waited for a CPU. */
+	JSON_FOR_EACH(cause, explanation, "causes")
 		assert_string_equal(json_text_at(cause, "kind"), "runqueue");
 }
 
-TEST(without_off_cpu_the_missing_time_is_said)
+TEST(without_off_cpu_the_missing_time_is_reported)
 {
-	const char *path = record_server("", "sleep");
-	struct outcome outcome = run_ok("spperf explain %s", path);
+	struct server_run server = record_server("", "sleep");
+	struct outcome outcome = run_ok("spperf explain %s", server.path);
 	assert_contains(outcome.out, "Record with --off-cpu");
-	assert_contains(outcome.out, text_of("spperf view %s --span request --pick slowest", path));
+	assert_contains(outcome.out, text_of("spperf view %s --span request --pick slowest", server.path));
 	assert_lacks(outcome.out, "\033");
+}
+
+static void check_gate_passes(struct server_run old, struct server_run new, const char *options)
+{
+	run_ok("spperf diff %s %s %s --fail-above 60", old.path, new.path, options);
 }
 
 TEST(diff_is_a_gate)
 {
-	const char *old = record_server("", ""), *same = record_server("", ""),
-		   *slower = record_server("", "slow-parse");
-	run_ok("spperf diff %s %s --span request --fail-above 60", old, same);
-	run_ok("spperf diff %s %s --fail-above 60", slower, old);
-	run_ok("spperf diff %s %s", old, slower);
+	struct server_run old = record_server("", ""), same = record_server("", ""),
+			  slower = record_server("", "slow-parse");
+	check_gate_passes(old, same, "--span request");
+	check_gate_passes(slower, old, "");
+	run_ok("spperf diff %s %s", old.path, slower.path);
 
-	struct outcome outcome = run("spperf diff %s %s --span request --fail-above 60 --json", old, slower);
+	struct outcome outcome = run("spperf diff %s %s --span request --fail-above 60 --json", old.path, slower.path);
 	assert_int_equal(outcome.status, 1);
 	assert_contains(outcome.err, "function parse: total grew");
 	assert_lacks(outcome.err, "function main");
@@ -122,7 +233,7 @@ TEST(diff_is_a_gate)
 
 int main(void)
 {
-	/* The server, which may run as another user, then takes a real-time priority. */
+	/* Lets the server take a real-time priority, even if it runs as another user. */
 	setrlimit(RLIMIT_RTPRIO, &(struct rlimit){ 3, 3 });
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(cpu_work_is_named_first),
@@ -133,7 +244,7 @@ int main(void)
 		cmocka_unit_test(time_in_a_queue_is_named_first_for_an_async_span),
 		cmocka_unit_test(a_mix_is_told_apart_and_wall_time_adds_up),
 		cmocka_unit_test(no_code_is_blamed_when_none_is_to_blame),
-		cmocka_unit_test(without_off_cpu_the_missing_time_is_said),
+		cmocka_unit_test(without_off_cpu_the_missing_time_is_reported),
 		cmocka_unit_test(diff_is_a_gate),
 	};
 	return RUN_TESTS(tests);

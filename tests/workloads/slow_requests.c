@@ -1,10 +1,18 @@
 /*
- * 120 requests of 2 ms, of which every 20th is 40 ms slower, for the reasons given in turn.
+ * usage: slow_requests [cpu|lock|sleep|read|preempt|queue|slow-parse|extra-sleep]...
  *
- * usage: slow_requests [cpu|lock|sleep|read|preempt|queue|slow-parse]...
+ * Serves 120 requests that each use 2 ms of CPU time. Every 20th request also stalls for 150 ms, for each of the given
+ * reasons in turn. These reasons are special, and must be given alone:
  *
- * `queue` makes the requests async spans that wait for a worker. `slow-parse` triples the 1 ms that each parses.
+ * - `preempt` starts the threads that compete for the CPU.
+ * - `queue` makes each request an async span, and the stall is time in which no thread works for it.
+ * - `slow-parse` has no stalls, but triples the 1 ms that every request spends in parse().
+ * - `extra-sleep` has no stalls in the 120 requests, but adds one more request that sleeps.
+ *
+ * At the end it prints JSON: the length of a stall, and each request's reason, length and CPU time by the program's own
+ * clocks.
  */
+#include <inttypes.h>
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
@@ -19,15 +27,19 @@
 
 #define REQUESTS 120
 #define SLOW_EVERY 20
-#define STALL_US 40000
+/* Far longer than the time slices that a busy machine makes a request wait for. */
+#define STALL_US 150000
 #define RIVALS 7
 
 static pthread_mutex_t cache_lock = PTHREAD_MUTEX_INITIALIZER;
-static sem_t janitor_wanted, lock_taken, backend_wanted, rival_wanted;
+static sem_t janitor_wanted, lock_taken, lookup_begun, backend_wanted, rival_wanted;
 static int backend_pipe[2];
 static _Atomic uint64_t rivals_end_us;
 
-/* Where it is allowed, this keeps a busy machine from adding causes of its own. New threads inherit it. */
+/*
+ * Takes a real-time priority where that is allowed, so that other processes seldom delay a request. New threads inherit
+ * it.
+ */
 static void take_priority(int priority)
 {
 	sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ .sched_priority = priority });
@@ -44,6 +56,8 @@ FRAME void *run_janitor(void *unused)
 	while (!sem_wait(&janitor_wanted)) {
 		pthread_mutex_lock(&cache_lock);
 		sem_post(&lock_taken);
+		/* However late the request comes, it waits for the whole stall. */
+		sem_wait(&lookup_begun);
 		compact_cache();
 		pthread_mutex_unlock(&cache_lock);
 	}
@@ -94,6 +108,7 @@ FRAME void rehash_table(void)
 
 FRAME void cache_lookup(void)
 {
+	sem_post(&lookup_begun);
 	pthread_mutex_lock(&cache_lock);
 	pthread_mutex_unlock(&cache_lock);
 }
@@ -157,10 +172,36 @@ static void start_thread_at(void *(*function)(void *))
 		abort();
 }
 
+/* Why the request with this number, counted from 1, stalls. It is "" if the request does not stall. */
+static const char *reason_of(int number, char **reasons, int reason_count)
+{
+	if (number > REQUESTS)
+		return "sleep";
+	if (!reason_count || number % SLOW_EVERY || !strcmp(reasons[0], "slow-parse") ||
+	    !strcmp(reasons[0], "extra-sleep"))
+		return "";
+	return reasons[number / SLOW_EVERY % reason_count];
+}
+
+struct measured_request {
+	const char *reason;
+	uint64_t length_us;
+	uint64_t cpu_us;
+};
+
+static void print_requests(const struct measured_request *requests, int count)
+{
+	printf("{\"stall_us\": %d, \"requests\": [", STALL_US);
+	for (int i = 0; i < count; i++)
+		printf("%s{\"reason\": \"%s\", \"length_us\": %" PRIu64 ", \"cpu_us\": %" PRIu64 "}", i ? ",\n" : "\n",
+		       requests[i].reason, requests[i].length_us, requests[i].cpu_us);
+	puts("]}");
+}
+
 int main(int argc, char **argv)
 {
 	if (pipe(backend_pipe) || sem_init(&janitor_wanted, 0, 0) || sem_init(&lock_taken, 0, 0) ||
-	    sem_init(&backend_wanted, 0, 0) || sem_init(&rival_wanted, 0, 0))
+	    sem_init(&lookup_begun, 0, 0) || sem_init(&backend_wanted, 0, 0) || sem_init(&rival_wanted, 0, 0))
 		return 1;
 	take_priority(1);
 	start_thread_at(run_janitor);
@@ -174,17 +215,23 @@ int main(int argc, char **argv)
 	}
 
 	take_priority(2);
-	for (int number = 1; number <= REQUESTS; number++) {
-		const char *reason =
-			argc > 1 && number % SLOW_EVERY == 0 ? argv[1 + number / SLOW_EVERY % (argc - 1)] : "";
+	struct measured_request requests[REQUESTS + 1];
+	int count = REQUESTS + !strcmp(first, "extra-sleep");
+	for (int number = 1; number <= count; number++) {
+		const char *reason = reason_of(number, argv + 1, argc - 1);
 		if (!strcmp(reason, "lock")) {
 			sem_post(&janitor_wanted);
 			sem_wait(&lock_taken);
 		}
+		uint64_t start_us = clock_us(CLOCK_MONOTONIC), cpu_start_us = clock_us(CLOCK_THREAD_CPUTIME_ID);
 		if (!strcmp(first, "queue"))
 			queue_job((uint64_t)number, *reason);
 		else
 			handle(reason, strcmp(first, "slow-parse") != 0 ? 1000 : 3000);
+		uint64_t cpu_us = clock_us(CLOCK_THREAD_CPUTIME_ID) - cpu_start_us;
+		requests[number - 1] =
+			(struct measured_request){ reason, clock_us(CLOCK_MONOTONIC) - start_us, cpu_us };
 	}
+	print_requests(requests, count);
 	return 0;
 }

@@ -254,16 +254,31 @@ TEST(nothing_is_named_where_nothing_stands_out)
 		const struct explanation *explanation =
 			explain(serve(300, 0.2 + seed / 4.0, seed % 2 ? plant_even_spread : NULL, seed),
 		                (struct selection){ 0 });
+		assert_int_equal(explanation->count, 300);
 		assert_null(explanation->causes);
 		assert_int_equal(explanation->verdict, VERDICT_NOTHING_STANDS_OUT);
 	}
+}
+
+static void plant_slight_work(struct server *server, int number)
+{
+	if (number % 20 == 7)
+		compute(server, "extra", 2);
 }
 
 TEST(chance_samples_are_no_cause_even_among_picked_instances)
 {
 	for (unsigned seed = 0; seed < 20; seed++) {
 		struct selection tail = { .span = "request", .pick = PICK_P95 };
-		assert_null(explain(serve(400, 0.7, NULL, seed), tail)->causes);
+		const struct explanation *by_chance = explain(serve(400, 0.7, NULL, seed), tail);
+		assert_between(by_chance->slow_count, 20, 25);
+		assert_int_equal(by_chance->verdict, VERDICT_UNEXPLAINED);
+		assert_null(by_chance->causes);
+
+		/* Among the same chance samples, two more in each slow instance are a cause. */
+		const struct explanation *planted = explain(serve(400, 0.7, plant_slight_work, seed), tail);
+		assert_int_equal(arrlen(planted->causes), 1);
+		assert_cause(planted, 0, ACTIVITY_CPU, "extra", 20);
 	}
 }
 
@@ -337,7 +352,9 @@ static void plant_slow_child_and_long_neighbour(struct server *server, int numbe
 
 TEST(the_outermost_span_with_the_costliest_tail_is_chosen)
 {
-	assert_string_equal(explain_planted(plant_slow_child_and_long_neighbour)->span, "request");
+	const struct explanation *explanation = explain_planted(plant_slow_child_and_long_neighbour);
+	assert_string_equal(explanation->span, "request");
+	assert_cause(explanation, 0, ACTIVITY_IO, "ask", 6);
 }
 
 TEST(a_pick_says_which_instances_are_slow)
