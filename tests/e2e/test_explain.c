@@ -81,14 +81,53 @@ static double total_excess_ns(yajl_val explanation, yajl_val cause)
 	return json_number_at(cause, "excess_ns") * json_number_at(explanation, "slow_count");
 }
 
+/* By the server's clocks, the total time that its requests were off the CPU for any reason but a planted wait. */
+static double measured_delay_ns(struct server_run server)
+{
+	double delay_ns = 0;
+	JSON_FOR_EACH(request, server.measured, "requests") {
+		bool has_planted_wait = !has_reason(request, "") && !has_reason(request, "cpu");
+		delay_ns += fmax(0, length_ns(request) - 1000 * json_number_at(request, "cpu_us") -
+		                            (has_planted_wait ? stall_ns(server) : 0));
+	}
+	return delay_ns;
+}
+
+/*
+ * Whether a cause is a wait for a CPU that the server saw too. On a busy machine that is a true cause, and a longer
+ * stall cannot outgrow it: a request that computes for longer is preempted for longer.
+ */
+static bool is_measured_delay(struct server_run server, yajl_val explanation, yajl_val cause)
+{
+	return !strcmp(json_text_at(cause, "kind"), "runqueue") &&
+	       total_excess_ns(explanation, cause) <= 1.1 * measured_delay_ns(server);
+}
+
+/*
+ * The length from which a request must count as slow. That takes in all stalled requests, unless the machine delayed
+ * another request by so much that they no longer lie apart. Only then is explain's own threshold accepted.
+ */
+static double slow_threshold_ns(struct server_run server, yajl_val explanation)
+{
+	double shortest_stalled_ns = INFINITY, longest_other_ns = 0;
+	JSON_FOR_EACH(request, server.measured, "requests") {
+		if (has_reason(request, ""))
+			longest_other_ns = fmax(longest_other_ns, length_ns(request));
+		else
+			shortest_stalled_ns = fmin(shortest_stalled_ns, length_ns(request));
+	}
+	return shortest_stalled_ns > 2.1 * longest_other_ns ? shortest_stalled_ns
+	                                                    : json_number_at(explanation, "threshold_ns");
+}
+
 /* The cause must have hit the requests that stalled for it, and account for their stalls. */
 static void check_size(struct server_run server, yajl_val explanation, yajl_val cause,
                        const struct planted_cause *planted)
 {
-	double stalled_count = 0, stalled_ns = 0, all_ns = 0;
+	double stalled_count = 0, stalled_ns = 0, all_ns = 0, threshold_ns = slow_threshold_ns(server, explanation);
 	JSON_FOR_EACH(request, server.measured, "requests") {
 		all_ns += length_ns(request);
-		if (!has_reason(request, planted->reason))
+		if (!has_reason(request, planted->reason) || length_ns(request) < threshold_ns)
 			continue;
 		stalled_count++;
 		stalled_ns += length_ns(request);
@@ -105,8 +144,8 @@ static void check_size(struct server_run server, yajl_val explanation, yajl_val 
 }
 
 /*
- * Fails unless explain's first causes are the planted ones, in any order, and each has the right size. Returns the
- * cause that matches `planted[0]`.
+ * Fails unless explain's first causes are the planted ones, in any order, and each has the right size. Only a delay
+ * that the server measured may come before one of them. Returns the cause that matches `planted[0]`.
  */
 static yajl_val check_first_causes(struct server_run server, const struct planted_cause *const *planted, size_t count)
 {
@@ -117,6 +156,8 @@ static yajl_val check_first_causes(struct server_run server, const struct plante
 		size_t i = 0;
 		while (i < count && !is_planted(cause, planted[i]))
 			i++;
+		if (i == count && is_measured_delay(server, explanation, cause))
+			continue;
 		if (i == count)
 			break;
 		check_size(server, explanation, cause, planted[i]);
@@ -211,9 +252,24 @@ TEST(without_off_cpu_the_missing_time_is_reported)
 	assert_lacks(outcome.out, "\033");
 }
 
+/*
+ * `new` does no more work than `old`, so no function may fail the gate. The span may fail it only if the server's own
+ * clocks show that the machine delayed the requests of `new` by a large part of the allowed growth.
+ */
 static void check_gate_passes(struct server_run old, struct server_run new, const char *options)
 {
-	run_ok("spperf diff %s %s %s --fail-above 60", old.path, new.path, options);
+	double old_cpu_ns = 0;
+	JSON_FOR_EACH(request, old.measured, "requests")
+		old_cpu_ns += 1000 * json_number_at(request, "cpu_us");
+	bool was_delayed = measured_delay_ns(new) > 0.25 * old_cpu_ns;
+
+	struct outcome outcome = run("spperf diff %s %s %s --fail-above 60 --json", old.path, new.path, options);
+	yajl_val comparison = json_parse(outcome.out);
+	JSON_FOR_EACH(regression, comparison, "regressions") {
+		if (!was_delayed || !json_lookup(regression, "span"))
+			fail_msg("%s", outcome.err);
+	}
+	assert_int_equal(outcome.status, json_length_at(comparison, "regressions") > 0);
 }
 
 TEST(diff_is_a_gate)
