@@ -22,7 +22,8 @@ struct load_segment {
 	uint64_t address;
 	uint64_t file_offset;
 	uint64_t size_bytes;
-	bool executable;
+	/* PF_R, PF_W and PF_X. */
+	uint32_t permissions;
 };
 
 /* A copy of some of the file's bytes, by which a change is noticed. */
@@ -101,7 +102,7 @@ static void read_segments(struct binary *binary, Elf *elf)
 			                        .file_offset = header.p_offset,
 			                        .size_bytes =
 			                                MIN(header.p_filesz, binary->size_bytes - header.p_offset),
-			                        .executable = header.p_flags & PF_X };
+			                        .permissions = header.p_flags };
 		arrput(binary->segments, segment);
 	}
 }
@@ -239,8 +240,10 @@ bool binary_mapping_address(const struct binary *binary, uint64_t file_offset, u
 		uint64_t to = MIN(end, segment->file_offset + segment->size_bytes);
 		if (from >= to)
 			continue;
+		/* An executable segment wins over any other, and then the largest overlap wins. */
+		bool is_executable = segment->permissions & PF_X;
 		if (!best ||
-		    (segment->executable == best->executable ? to - from > best_overlap : segment->executable)) {
+		    (is_executable == !!(best->permissions & PF_X) ? to - from > best_overlap : is_executable)) {
 			best = segment;
 			best_overlap = to - from;
 		}
@@ -277,6 +280,18 @@ bool binary_file_offset(const struct binary *binary, uint64_t address, uint64_t 
 	if (bytes)
 		*file_offset = bytes - binary->bytes;
 	return bytes;
+}
+
+bool binary_file_offset_with_permission(const struct binary *binary, uint64_t address, uint32_t permission,
+                                        uint64_t *file_offset)
+{
+	FOR_EACH(segment, binary->segments) {
+		if (segment->permissions & permission && address - segment->address < segment->size_bytes) {
+			*file_offset = segment->file_offset + (address - segment->address);
+			return true;
+		}
+	}
+	return false;
 }
 
 uint64_t binary_entry_address(const struct binary *binary)

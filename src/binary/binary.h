@@ -66,6 +66,10 @@ bool binary_mapping_address(const struct binary *binary, uint64_t file_offset, u
 /* Translates an ELF address to a file offset. False if no byte of the file is loaded at that address. */
 bool binary_file_offset(const struct binary *binary, uint64_t address, uint64_t *file_offset);
 
+/* Like binary_file_offset(), but looks only at the segments that have a permission, such as PF_X or PF_W. */
+bool binary_file_offset_with_permission(const struct binary *binary, uint64_t address, uint32_t permission,
+                                        uint64_t *file_offset);
+
 /* The ELF address of the program's entry point. */
 uint64_t binary_entry_address(const struct binary *binary);
 

@@ -72,11 +72,14 @@ static void check_unwind_data(struct binary *binary, ARRAY(const uint64_t) addre
 
 static void check_probe_data(const struct binary *binary)
 {
-	/* A probe is a write into the target, so its offsets must lie inside the file. */
-	size_t size_bytes = binary_bytes(binary).left;
+	struct cursor file = binary_bytes(binary);
 	AUTO(usdt_free_probes) ARRAY(struct usdt_probe) probes = usdt_read_probes(binary);
-	FOR_EACH(probe, probes)
-		FUZZ_CHECK(probe->file_offset < size_bytes && probe->semaphore_file_offset < size_bytes);
+	FOR_EACH(probe, probes) {
+		/* The kernel writes at both offsets. The first must hold a no-op or a breakpoint, of x86-64 or arm64.
+		 */
+		FUZZ_CHECK(probe->file_offset < file.left && probe->semaphore_file_offset < file.left);
+		FUZZ_CHECK(memchr("\x90\xcc\x0f\x1f\xa0", file.at[probe->file_offset], 5));
+	}
 	free(binary_interpreter(binary));
 	if (!binary_is_native(binary))
 		return;

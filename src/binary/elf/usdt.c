@@ -6,35 +6,21 @@
 
 #define NOTE_OWNER "stapsdt"
 #define NOTE_TYPE 3
-#define SEGMENT_LIMIT 256
+#define NOTE_LIMIT_BYTES 4096
 
 struct usdt_file_layout {
 	const struct binary *binary;
 	uint16_t machine;
 	/* Where .stapsdt.base is now, or 0. A tool that moves sections does not update the notes. */
 	uint64_t base_address;
-	ARRAY(GElf_Phdr) segments;
 };
 
-static bool find_offset(const struct usdt_file_layout *layout, uint64_t address, uint32_t permission,
-                        uint64_t *file_offset)
-{
-	FOR_EACH(segment, layout->segments) {
-		if ((segment->p_flags & permission) && address - segment->p_vaddr < segment->p_filesz) {
-			*file_offset = segment->p_offset + (address - segment->p_vaddr);
-			return true;
-		}
-	}
-	return false;
-}
-
 /* Where a file can only be mapped privately, the kernel shows other tracers' breakpoints in our mapping too. */
-static bool is_no_op(const struct usdt_file_layout *layout, uint64_t address, bool *is_wide)
+static bool is_no_op(const struct usdt_file_layout *layout, uint64_t file_offset, bool *is_wide)
 {
-	size_t size_bytes = 0;
-	const uint8_t *code = binary_bytes_at(layout->binary, address, &size_bytes);
-	if (!code)
-		return false;
+	struct cursor file = binary_bytes(layout->binary);
+	const uint8_t *code = file.at + file_offset;
+	size_t size_bytes = file.left - file_offset;
 	if (layout->machine == EM_AARCH64)
 		return size_bytes >= 4 &&
 		       (memcmp(code, "\x1f\x20\x03\xd5", 4) == 0 || memcmp(code, "\xa0\0\x20\xd4", 4) == 0);
@@ -59,28 +45,20 @@ static void add_probe(ARRAY(struct usdt_probe) *probes, const struct usdt_file_l
 
 	uint64_t moved_by = layout->base_address && linked_base ? layout->base_address - linked_base : 0;
 	probe.address += moved_by;
-	if (!find_offset(layout, probe.address, PF_X, &probe.file_offset) ||
-	    !is_no_op(layout, probe.address, &probe.is_wide))
+	if (!binary_file_offset_with_permission(layout->binary, probe.address, PF_X, &probe.file_offset) ||
+	    !is_no_op(layout, probe.file_offset, &probe.is_wide))
 		return;
 	if (probe.semaphore_address) {
 		probe.semaphore_address += moved_by;
 		if (probe.semaphore_address % 2 ||
-		    !find_offset(layout, probe.semaphore_address, PF_W, &probe.semaphore_file_offset))
+		    !binary_file_offset_with_permission(layout->binary, probe.semaphore_address, PF_W,
+		                                        &probe.semaphore_file_offset))
 			return;
 	}
 	probe.provider = copy_string(provider);
 	probe.name = copy_string(name);
 	probe.arguments = copy_string(arguments);
 	arrput(*probes, probe);
-}
-
-static ARRAY(GElf_Phdr) read_loaded_segments(Elf *elf)
-{
-	GElf_Phdr *segments = NULL, segment;
-	for (int i = 0; i < SEGMENT_LIMIT && gelf_getphdr(elf, i, &segment); i++)
-		if (segment.p_type == PT_LOAD)
-			arrput(segments, segment);
-	return segments;
 }
 
 ARRAY(struct usdt_probe) usdt_read_probes(const struct binary *binary)
@@ -95,8 +73,7 @@ ARRAY(struct usdt_probe) usdt_read_probes(const struct binary *binary)
 	if (!data || !data->d_buf)
 		return NULL;
 
-	AUTO_ARRAY(GElf_Phdr) segments = read_loaded_segments(elf);
-	struct usdt_file_layout layout = { .binary = binary, .machine = file.e_machine, .segments = segments };
+	struct usdt_file_layout layout = { .binary = binary, .machine = file.e_machine };
 	if (elf_find_section(elf, ".stapsdt.base", &section))
 		layout.base_address = section.sh_addr;
 
@@ -105,8 +82,8 @@ ARRAY(struct usdt_probe) usdt_read_probes(const struct binary *binary)
 	size_t at = 0, owner_at, body_at;
 	GElf_Nhdr note;
 	for (int i = 0; i < USDT_SITE_LIMIT && (at = gelf_getnote(data, at, &note, &owner_at, &body_at)); i++)
-		if (note.n_type == NOTE_TYPE && note.n_namesz == sizeof(NOTE_OWNER) && note.n_descsz <= 4096 &&
-		    memcmp(bytes + owner_at, NOTE_OWNER, sizeof(NOTE_OWNER)) == 0)
+		if (note.n_type == NOTE_TYPE && note.n_namesz == sizeof(NOTE_OWNER) &&
+		    note.n_descsz <= NOTE_LIMIT_BYTES && memcmp(bytes + owner_at, NOTE_OWNER, sizeof(NOTE_OWNER)) == 0)
 			add_probe(&probes, &layout, bytes + body_at, note.n_descsz);
 	if (binary_is_intact(binary))
 		return probes;

@@ -1,3 +1,4 @@
+#include <elf.h>
 #include <fcntl.h>
 
 #include "binary/elf/usdt.h"
@@ -61,6 +62,25 @@ TEST(a_probe_that_could_harm_the_target_is_left_out)
 	assert_null(probes_of(build_with_probe("", "nop", ".rodata")));
 }
 
+/* Gives each segment that has `permission` another file offset. The result is a copy of the file, in scratch. */
+static const char *with_segments_moved(const char *path, uint32_t permission, uint64_t file_offset)
+{
+	size_t size_bytes;
+	char *bytes = (char *)read_whole_file(path, &size_bytes);
+	const Elf64_Ehdr *header = (const void *)bytes;
+	Elf64_Phdr *segments = (void *)(bytes + header->e_phoff);
+	for (size_t i = 0; i < header->e_phnum; i++)
+		if (segments[i].p_type == PT_LOAD && segments[i].p_flags & permission)
+			segments[i].p_offset = file_offset;
+	write_whole_file(scratch_path("moved"), bytes, size_bytes);
+	return scratch_path("moved");
+}
+
+TEST(a_probe_whose_semaphore_lies_beyond_the_end_of_the_file_is_left_out)
+{
+	assert_null(probes_of(with_segments_moved(build_with_probe("", "nop", ".data"), PF_W, 1 << 30)));
+}
+
 static void expect(const char *arguments, size_t number, enum usdt_machine machine, struct usdt_argument expected)
 {
 	struct usdt_argument found;
@@ -119,6 +139,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_probe_has_the_address_that_readelf_shows_and_offsets_that_reach_its_bytes),
 		cmocka_unit_test(a_probe_that_could_harm_the_target_is_left_out),
+		cmocka_unit_test(a_probe_whose_semaphore_lies_beyond_the_end_of_the_file_is_left_out),
 		cmocka_unit_test(x86_arguments_are_registers_constants_or_memory),
 		cmocka_unit_test(arm64_arguments_may_hold_spaces),
 		cmocka_unit_test(an_argument_that_cannot_be_read_is_named),
