@@ -18,6 +18,7 @@
 #define SEGMENT_LIMIT 4096
 #define NT_GO_BUILD_ID 4
 
+/* A PT_LOAD segment, limited to the bytes that the file really has. */
 struct load_segment {
 	uint64_t address;
 	uint64_t file_offset;
@@ -26,25 +27,25 @@ struct load_segment {
 	uint32_t permissions;
 };
 
-/* A copy of some of the file's bytes, by which a change is noticed. */
-struct witness {
+/* A copy of a few of the file's bytes, made when it was opened. binary_is_intact() compares the file with it. */
+struct excerpt {
 	size_t offset;
 	size_t size_bytes;
 	uint8_t bytes[64];
 };
 
 enum {
-	WITNESS_HEADER,
-	WITNESS_BUILD_ID,
-	WITNESS_ENTRY,
-	WITNESS_MIDDLE,
-	WITNESS_END,
-	WITNESS_COUNT
+	EXCERPT_HEADER,
+	EXCERPT_BUILD_ID,
+	EXCERPT_ENTRY,
+	EXCERPT_MIDDLE,
+	EXCERPT_END,
+	EXCERPT_COUNT
 };
 
 struct binary {
 	atomic_uint references;
-	/* NULL if the bytes are allocated. */
+	/* NULL if `bytes` is a copy on the heap, and not a mapped file. */
 	struct mapped_file *file;
 	const uint8_t *bytes;
 	size_t size_bytes;
@@ -52,7 +53,7 @@ struct binary {
 	ARRAY(struct load_segment) segments;
 	char *build_id;
 	bool has_go_note;
-	struct witness witnesses[WITNESS_COUNT];
+	struct excerpt excerpts[EXCERPT_COUNT];
 };
 
 char *build_id_to_hex(const uint8_t *bytes, size_t size_bytes)
@@ -63,12 +64,12 @@ char *build_id_to_hex(const uint8_t *bytes, size_t size_bytes)
 	return text;
 }
 
-static void take_witness(struct binary *binary, int which, size_t offset)
+static void save_excerpt(struct binary *binary, int which, size_t offset)
 {
-	struct witness *witness = &binary->witnesses[which];
-	witness->offset = MIN(offset, binary->size_bytes);
-	witness->size_bytes = MIN(sizeof(witness->bytes), binary->size_bytes - witness->offset);
-	memcpy(witness->bytes, binary->bytes + witness->offset, witness->size_bytes);
+	struct excerpt *excerpt = &binary->excerpts[which];
+	excerpt->offset = MIN(offset, binary->size_bytes);
+	excerpt->size_bytes = MIN(sizeof(excerpt->bytes), binary->size_bytes - excerpt->offset);
+	memcpy(excerpt->bytes, binary->bytes + excerpt->offset, excerpt->size_bytes);
 }
 
 static void read_notes(struct binary *binary, Elf *elf, uint64_t file_offset, uint64_t size_bytes, uint64_t alignment)
@@ -85,7 +86,7 @@ static void read_notes(struct binary *binary, Elf *elf, uint64_t file_offset, ui
 		if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == 4 && memcmp(bytes + name_at, "GNU", 4) == 0 &&
 		    note.n_descsz >= 2 && note.n_descsz <= BUILD_ID_LIMIT_BYTES && !binary->build_id) {
 			binary->build_id = build_id_to_hex(bytes + value_at, note.n_descsz);
-			take_witness(binary, WITNESS_BUILD_ID, file_offset + value_at);
+			save_excerpt(binary, EXCERPT_BUILD_ID, file_offset + value_at);
 		}
 	}
 }
@@ -107,7 +108,10 @@ static void read_segments(struct binary *binary, Elf *elf)
 	}
 }
 
-/* A debug file may have no segments, and Go's linker leaves the build id outside them. */
+/*
+ * Looks for the build id in the note sections, if no segment had it. A debug file may have no segments, and Go's linker
+ * puts the build id outside them.
+ */
 static void read_note_sections(struct binary *binary, Elf *elf)
 {
 	GElf_Shdr header;
@@ -120,24 +124,26 @@ static struct error *read_headers(struct binary *binary)
 {
 	if (binary->size_bytes < sizeof(Elf64_Ehdr) || memcmp(binary->bytes, ELFMAG, SELFMAG) != 0)
 		return error_new("not an ELF file");
-	take_witness(binary, WITNESS_HEADER, 0);
-	take_witness(binary, WITNESS_END, binary->size_bytes - sizeof(binary->witnesses[0].bytes));
+	save_excerpt(binary, EXCERPT_HEADER, 0);
+	save_excerpt(binary, EXCERPT_END, binary->size_bytes - sizeof(binary->excerpts[0].bytes));
 	AUTO(elf_end) Elf *elf = elf_from_bytes(binary_bytes(binary));
 	if (!elf || !gelf_getehdr(elf, &binary->header))
 		return error_new("its ELF header is damaged");
 
 	read_segments(binary, elf);
 	read_note_sections(binary, elf);
+	/* Without a build id, two builds can have the same header, so more of the file must be compared. */
 	if (!binary->build_id) {
 		uint64_t entry_offset = 0;
 		binary_file_offset(binary, binary->header.e_entry, &entry_offset);
-		take_witness(binary, WITNESS_ENTRY, entry_offset);
-		take_witness(binary, WITNESS_MIDDLE, binary->size_bytes / 2);
+		save_excerpt(binary, EXCERPT_ENTRY, entry_offset);
+		save_excerpt(binary, EXCERPT_MIDDLE, binary->size_bytes / 2);
 	}
 	return NULL;
 }
 
-static struct error *create(struct mapped_file *file, const uint8_t *bytes, size_t size_bytes, struct binary **out)
+static struct error *binary_create(struct mapped_file *file, const uint8_t *bytes, size_t size_bytes,
+                                   struct binary **out)
 {
 	AUTO(binary_free) struct binary *binary = NEW(struct binary);
 	binary->references = 1;
@@ -153,16 +159,16 @@ struct error *binary_open(int fd, struct binary **out)
 {
 	struct mapped_file *file;
 	TRY(mapped_file_open(fd, &file));
-	return create(file, file->bytes, file->size_bytes, out);
+	return binary_create(file, file->bytes, file->size_bytes, out);
 }
 
 struct error *binary_from_bytes(const void *bytes, size_t size_bytes, struct binary **out)
 {
-	/* Zeros follow the copy, as they follow a mapped file. */
+	/* Zeros follow the copy, as they follow a mapped file, so that a string at the very end is terminated. */
 	uint8_t *copy = NEW_ARRAY(uint8_t, size_bytes + 16);
 	if (size_bytes)
 		memcpy(copy, bytes, size_bytes);
-	return create(NULL, copy, size_bytes, out);
+	return binary_create(NULL, copy, size_bytes, out);
 }
 
 struct error *binary_open_vdso(struct binary **out)
@@ -170,6 +176,7 @@ struct error *binary_open_vdso(struct binary **out)
 	const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
 	if (!header)
 		return error_new("this kernel provides no vDSO");
+	/* Nothing states the vDSO's size, but its section headers come last. */
 	return binary_from_bytes(header, header->e_shoff + (size_t)header->e_shnum * header->e_shentsize, out);
 }
 
@@ -210,7 +217,7 @@ bool binary_is_native(const struct binary *binary)
 
 bool binary_is_go(const struct binary *binary)
 {
-	/* `-ldflags=-buildid=` leaves out the note. */
+	/* A program that was linked with `-ldflags=-buildid=` has no Go note. */
 	return binary->has_go_note || binary_has_section(binary, ".go.buildinfo") ||
 	       binary_has_section(binary, ".gopclntab");
 }
@@ -224,8 +231,8 @@ bool binary_has_section(const struct binary *binary, const char *name)
 
 bool binary_is_intact(const struct binary *binary)
 {
-	for (const struct witness *witness = binary->witnesses; witness < binary->witnesses + WITNESS_COUNT; witness++)
-		if (memcmp(binary->bytes + witness->offset, witness->bytes, witness->size_bytes) != 0)
+	for (const struct excerpt *excerpt = binary->excerpts; excerpt < binary->excerpts + EXCERPT_COUNT; excerpt++)
+		if (memcmp(binary->bytes + excerpt->offset, excerpt->bytes, excerpt->size_bytes) != 0)
 			return false;
 	return !binary->file || !binary->file->truncated;
 }

@@ -53,7 +53,7 @@ bool binary_has_section(const struct binary *binary, const char *name);
 /*
  * False if the file has been truncated or rewritten in place since it was opened. Reading such a file does not crash,
  * but gives zeros or the new contents. So call this after reading, and before trusting what was read. It compares only
- * a few samples of the file's bytes, and takes nanoseconds.
+ * a few excerpts of the file, and takes nanoseconds.
  */
 bool binary_is_intact(const struct binary *binary);
 

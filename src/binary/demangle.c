@@ -12,13 +12,16 @@
 #include "base/clock.h"
 #include "base/memory.h"
 
-/* libiberty's stack grows with a name's length. Its own limit of 1,024 bytes is too low for real templates. */
+/*
+ * Longer names stay mangled, because libiberty's stack use grows with a name's length. We turn off libiberty's own
+ * limit of 1,024 bytes, which is too low for real templates.
+ */
 #define MANGLED_LIMIT_BYTES 8192
 
-/* Back-references let a short name expand without bound. This is more than a recording keeps of a name. */
+/* Back-references let a short name expand without bound. A recording keeps fewer bytes of a name than this. */
 #define DEMANGLED_LIMIT_BYTES 8192
 
-/* It can also take without bound, and print nothing meanwhile. A real name takes microseconds. */
+/* A crafted name can also keep the demangler busy for ever without any output. A real name takes microseconds. */
 #define TIME_LIMIT_NS (100 * NS_PER_MS)
 
 enum {
@@ -29,6 +32,7 @@ enum {
 struct demangler_output {
 	char text[DEMANGLED_LIMIT_BYTES];
 	size_t length;
+	/* libiberty cannot be told to stop, so we jump out of it to here. */
 	sigjmp_buf stop;
 };
 
@@ -37,8 +41,8 @@ struct demangler_time_limit {
 	sigset_t previous_mask;
 };
 
-/* For the signal handler. */
-static _Thread_local struct demangler_output *volatile running;
+/* Tells the signal handler where to jump. NULL while this thread is not demangling. */
+static _Thread_local struct demangler_output *volatile current_output;
 
 static void append(const char *piece, size_t length, void *context)
 {
@@ -52,8 +56,8 @@ static void append(const char *piece, size_t length, void *context)
 
 static void on_time_limit(__attribute__((unused)) int signal_number)
 {
-	if (running)
-		siglongjmp(running->stop, STOP_OUT_OF_TIME);
+	if (current_output)
+		siglongjmp(current_output->stop, STOP_OUT_OF_TIME);
 }
 
 void demangle_install_handler(void)
@@ -92,6 +96,7 @@ static void time_limit_stop(const struct demangler_time_limit *limit)
 		pthread_sigmask(SIG_SETMASK, &limit->previous_mask, NULL);
 }
 
+/* False if the name is invalid or took too long. A result that fills the buffer is truncated, and counts as success. */
 static bool run_demanglers(const char *mangled, int options, struct demangler_output *output)
 {
 	switch (sigsetjmp(output->stop, false)) {
@@ -100,9 +105,9 @@ static bool run_demanglers(const char *mangled, int options, struct demangler_ou
 	case STOP_OUT_OF_TIME:
 		return false;
 	default:
-		running = output;
+		current_output = output;
 	}
-	/* Rust first: its legacy names are valid C++ names too. */
+	/* Try Rust first, because the names of its legacy scheme are also valid C++ names. */
 	output->length = 0;
 	if (rust_demangle_callback(mangled, 0, append, output))
 		return true;
@@ -110,7 +115,7 @@ static bool run_demanglers(const char *mangled, int options, struct demangler_ou
 	return cplus_demangle_v3_callback(mangled, options | DMGL_NO_RECURSE_LIMIT, append, output);
 }
 
-static bool is_compiler_word(const char *word, size_t length)
+static bool is_compiler_suffix(const char *word, size_t length)
 {
 	static const char *const words[] = { "cold",     "isra",       "constprop", "part",   "llvm",
 		                             "lto_priv", "localalias", "__uniq",    "__part", "specialized" };
@@ -120,12 +125,15 @@ static bool is_compiler_word(const char *word, size_t length)
 	return false;
 }
 
-/* A number goes only with a compiler's word before it: `main._omp_fn.0` and `main._omp_fn.1` are two functions. */
-static void cut_suffixes(char *name)
+/*
+ * Removes a symbol version and the compiler's suffixes, in place. A number is removed only if such a suffix precedes
+ * it, because `main._omp_fn.0` and `main._omp_fn.1` are different functions.
+ */
+static void strip_suffixes(char *name)
 {
 	name[strcspn(name, "@")] = '\0';
 	for (char *end = name + strlen(name), *dot; (dot = memrchr(name, '.', end - name)) && dot > name; end = dot) {
-		if (is_compiler_word(dot + 1, end - dot - 1))
+		if (is_compiler_suffix(dot + 1, end - dot - 1))
 			*dot = '\0';
 		else if (!isdigit((unsigned char)dot[1]))
 			return;
@@ -136,18 +144,18 @@ static char *demangle_with(const char *symbol, int options)
 {
 	size_t length = strnlen(symbol, MANGLED_LIMIT_BYTES);
 	AUTO_FREE char *name = format_string("%.*s", (int)length, symbol);
-	cut_suffixes(name);
+	strip_suffixes(name);
 	if (!is_mangled(name) || length == MANGLED_LIMIT_BYTES)
 		return TAKE(name);
 
 	struct demangler_time_limit limit;
 	bool is_timed = time_limit_start(&limit);
 	struct demangler_output output;
-	bool understood = run_demanglers(name, options, &output);
-	running = NULL;
+	bool is_demangled = run_demanglers(name, options, &output);
+	current_output = NULL;
 	if (is_timed)
 		time_limit_stop(&limit);
-	return understood ? format_string("%.*s", (int)output.length, output.text) : TAKE(name);
+	return is_demangled ? format_string("%.*s", (int)output.length, output.text) : TAKE(name);
 }
 
 bool is_mangled(const char *symbol)

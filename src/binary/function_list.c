@@ -39,14 +39,14 @@ void function_list_complete(struct function_list *list, struct debug_search *sea
 	if (!list->is_stripped)
 		return;
 	struct located_binary found = debug_search_for(search, file);
-	list->debug_file = found.binary ? binary_retain(found.binary) : embedded_symbols_open(list->binary);
+	list->debug_file = found.binary ? binary_retain(found.binary) : mini_debug_info_open(list->binary);
 	list->is_stripped = false;
 	located_binary_release(&found);
 	AUTO_ARRAY(struct function_symbol) more = list->debug_file ? binary_functions(list->debug_file) : NULL;
 	append_all(&list->all, more);
 }
 
-/* Past the bracket that closes the one at `text`. */
+/* Returns the position after the bracket that closes the one at `text`, or the end of the string. */
 static const char *skip_brackets(const char *text)
 {
 	int depth = 0;
@@ -56,7 +56,10 @@ static const char *skip_brackets(const char *text)
 	return text;
 }
 
-/* Whether `typed` is `name` without some spaces, template arguments, ABI tags or Go's type parameters. */
+/*
+ * Whether the name that the user typed equals `name`, except that it may omit spaces, template arguments, ABI tags and
+ * Go's type parameters.
+ */
 static bool abbreviates(const char *typed, const char *name)
 {
 	for (;;) {
@@ -71,7 +74,7 @@ static bool abbreviates(const char *typed, const char *name)
 	}
 }
 
-static bool is_instance(const char *symbol, const char *typed)
+static bool matches_abbreviation(const char *symbol, const char *typed)
 {
 	if (is_function_fragment(symbol))
 		return false;
@@ -80,8 +83,8 @@ static bool is_instance(const char *symbol, const char *typed)
 	return abbreviates(typed, plain) || (name && abbreviates(typed, name));
 }
 
-/* The last word before any parameters. Testing for it spares demangling nearly every symbol. */
-static char *own_word(const char *typed)
+/* The last identifier before any parameters. Searching for it first avoids demangling nearly every symbol. */
+static char *filter_word(const char *typed)
 {
 	size_t end = strcspn(typed, "(<[ "), start = end;
 	while (start && (isalnum((unsigned char)typed[start - 1]) || typed[start - 1] == '_'))
@@ -102,12 +105,12 @@ ARRAY(struct function_symbol) function_list_find(const struct function_list *lis
 	ARRAY(struct function_symbol) found = binary_find_functions(list->binary, name);
 	if (!found && list->debug_file)
 		found = binary_find_functions(list->debug_file, name);
-	/* An operator's brackets are its name. */
+	/* In an operator's name, such as `operator[]`, the brackets are part of the name and may not be omitted. */
 	if (found || strstr(name, "::operator") || strncmp(name, "operator", strlen("operator")) == 0)
 		return found;
-	AUTO_FREE char *word = own_word(name);
+	AUTO_FREE char *word = filter_word(name);
 	FOR_EACH(function, list->all)
-		if (strstr(function->name, word) && is_instance(function->name, name) &&
+		if (strstr(function->name, word) && matches_abbreviation(function->name, name) &&
 		    !has_address(found, function->address))
 			arrput(found, *function);
 	return found;

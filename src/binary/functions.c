@@ -12,7 +12,10 @@ struct seen_address {
 	uint64_t key;
 };
 
-/* Assembly often leaves a function's type out. `$x` and `.L1` are the assembler's own marks. */
+/*
+ * Whether a symbol without a type labels code. Hand-written assembly often gives its functions no type. Names such as
+ * `$x` and `.L1` are the assembler's own mapping symbols and local labels, and are not functions.
+ */
 static bool is_code_label(Elf *elf, const GElf_Sym *symbol, const char *name)
 {
 	GElf_Shdr header;
@@ -42,7 +45,7 @@ static void add_functions(Elf *elf, Elf_Data *table, struct cursor names, ARRAY(
 	}
 }
 
-static void add_section(Elf *elf, const char *name, ARRAY(struct function_symbol) *functions)
+static void add_from_section(Elf *elf, const char *name, ARRAY(struct function_symbol) *functions)
 {
 	GElf_Shdr header;
 	Elf_Scn *section = elf_find_section(elf, name, &header);
@@ -51,7 +54,10 @@ static void add_section(Elf *elf, const char *name, ARRAY(struct function_symbol
 		              functions);
 }
 
-/* The table ends with the chain of the highest bucket, whose last entry is odd. */
+/*
+ * The number of dynamic symbols according to a DT_GNU_HASH table, or 0 if the table is damaged. The last symbol ends
+ * the chain that starts at the highest bucket value, and the last entry of a chain has its lowest bit set.
+ */
 static uint64_t count_by_gnu_hash(struct cursor table)
 {
 	uint64_t bucket_count = cursor_fixed(&table, 4), first_hashed = cursor_fixed(&table, 4);
@@ -67,6 +73,7 @@ static uint64_t count_by_gnu_hash(struct cursor table)
 	return table.failed ? 0 : last + 1;
 }
 
+/* The value of an entry in the PT_DYNAMIC segment, or 0 if there is none. */
 static uint64_t dynamic_value(const struct binary *binary, Elf *elf, uint64_t tag)
 {
 	GElf_Phdr header;
@@ -83,8 +90,11 @@ static uint64_t dynamic_value(const struct binary *binary, Elf *elf, uint64_t ta
 	return 0;
 }
 
-/* As the dynamic linker finds them, for a file whose section headers have been stripped too. */
-static void add_dynamic(const struct binary *binary, Elf *elf, ARRAY(struct function_symbol) *functions)
+/*
+ * Reads the exported functions through the dynamic segment, as the dynamic linker does, for a file that has no section
+ * headers.
+ */
+static void add_from_dynamic_segment(const struct binary *binary, Elf *elf, ARRAY(struct function_symbol) *functions)
 {
 	struct cursor hash = binary_cursor_at(binary, dynamic_value(binary, elf, DT_HASH));
 	uint64_t count = cursor_bytes(&hash, 4)
@@ -101,15 +111,15 @@ ARRAY(struct function_symbol) binary_functions(const struct binary *binary)
 {
 	AUTO(elf_end) Elf *elf = binary_elf(binary);
 	ARRAY(struct function_symbol) functions = NULL;
-	add_section(elf, ".symtab", &functions);
+	add_from_section(elf, ".symtab", &functions);
 	if (!functions)
-		add_section(elf, ".dynsym", &functions);
+		add_from_section(elf, ".dynsym", &functions);
 	if (!functions && elf && !elf_nextscn(elf, NULL) && !binary_is_32_bit(binary))
-		add_dynamic(binary, elf, &functions);
+		add_from_dynamic_segment(binary, elf, &functions);
 	return functions;
 }
 
-static bool equal_but_for_spaces(const char *left, const char *right)
+static bool equal_ignoring_spaces(const char *left, const char *right)
 {
 	for (;; left++, right++) {
 		left += strspn(left, " ");
@@ -120,16 +130,17 @@ static bool equal_but_for_spaces(const char *left, const char *right)
 }
 
 /*
- * The word that ends a function's name also stands in its mangled name, unless it names an operator or the name has
- * abbreviations. Testing for it spares demangling nearly every symbol. "" if there is no such word.
+ * The last identifier of a function's name, before any parameters. It appears verbatim in the mangled name, so
+ * searching for it first avoids demangling nearly every symbol. Returns "", which every symbol contains, for operators
+ * and for names in `std::`, because mangling abbreviates those.
  */
-static char *last_word(const char *name)
+static char *filter_word(const char *name)
 {
 	size_t end = strcspn(name, "(<["), start = end;
 	while (start && (isalnum((unsigned char)name[start - 1]) || name[start - 1] == '_'))
 		start--;
-	bool is_spelled = !strstr(name, "operator") && !strstr(name, "std::");
-	return format_string("%.*s", is_spelled ? (int)(end - start) : 0, name + start);
+	bool appears_verbatim = !strstr(name, "operator") && !strstr(name, "std::");
+	return format_string("%.*s", appears_verbatim ? (int)(end - start) : 0, name + start);
 }
 
 bool is_function_fragment(const char *symbol)
@@ -137,27 +148,27 @@ bool is_function_fragment(const char *symbol)
 	return strstr(symbol, ".cold") || strstr(symbol, ".part.") || strstr(symbol, ".__part.");
 }
 
-static bool is_meant(const char *symbol, const char *name)
+static bool symbol_matches(const char *symbol, const char *name)
 {
 	if (strcmp(symbol, name) == 0)
 		return true;
 	if (is_function_fragment(symbol))
 		return false;
 	AUTO_FREE char *plain = demangle(symbol);
-	if (equal_but_for_spaces(plain, name))
+	if (equal_ignoring_spaces(plain, name))
 		return true;
 	AUTO_FREE char *full = strchr(name, '(') ? demangle_with_parameters(symbol) : NULL;
-	return full && equal_but_for_spaces(full, name);
+	return full && equal_ignoring_spaces(full, name);
 }
 
 ARRAY(struct function_symbol) binary_find_functions(const struct binary *binary, const char *name)
 {
 	AUTO_ARRAY(struct function_symbol) all = binary_functions(binary);
-	AUTO_FREE char *word = last_word(name);
+	AUTO_FREE char *word = filter_word(name);
 	ARRAY(struct function_symbol) found = NULL;
 	MAP(struct seen_address) seen = NULL;
 	FOR_EACH(function, all) {
-		if (!strstr(function->name, word) || !is_meant(function->name, name) ||
+		if (!strstr(function->name, word) || !symbol_matches(function->name, name) ||
 		    map_contains(seen, function->address))
 			continue;
 		map_find_or_add(seen, function->address);

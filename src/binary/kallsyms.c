@@ -6,29 +6,29 @@
 #include "base/clock.h"
 #include "base/shortage.h"
 
-/* The file gives no sizes. A function ends at the next symbol, and at the latest after this. */
+/* The file gives no sizes, so a function is taken to end at the next symbol, and to be no larger than this. */
 #define FUNCTION_LIMIT_BYTES (256 << 10)
 
-/* Reading takes the kernel tens of milliseconds, so the pause between two readings doubles up to the longest. */
-#define FIRST_PAUSE_NS NS_PER_SECOND
-#define LONGEST_PAUSE_NS (16 * NS_PER_SECOND)
+/* The kernel needs tens of milliseconds to produce the file, so the delay before each further read doubles. */
+#define FIRST_REREAD_DELAY_NS NS_PER_SECOND
+#define LONGEST_REREAD_DELAY_NS (16 * NS_PER_SECOND)
 
 struct kernel_symbol {
 	uint64_t address;
-	/* An offset into the names. */
+	/* The offset of the symbol's name in `names`. */
 	uint32_t name;
-	/* Among the symbols at one address, the highest wins. 0 is not a function. */
+	/* Among the symbols at one address, the highest rank gives the name. Rank 0 means that it is not a function. */
 	uint32_t rank;
 };
 
 struct kallsyms {
 	char *path;
-	/* Sorted. The last is no symbol, and only ends the one before. */
+	/* Sorted by address. The last element is a sentinel, which only marks the end of the last symbol. */
 	ARRAY(struct kernel_symbol) entries;
 	ARRAY(char) names;
-	/* The kernel's own code, which never changes. */
+	/* The address range of the kernel's built-in code, whose symbols never change. */
 	uint64_t text_start, text_end;
-	uint64_t read_at_ns, pause_ns;
+	uint64_t read_at_ns, reread_delay_ns;
 };
 
 struct kallsyms *kallsyms_create(const char *path)
@@ -48,7 +48,8 @@ void kallsyms_free(struct kallsyms *kallsyms)
 	free(kallsyms);
 }
 
-static bool is_boundary(const char *name)
+/* Whether the symbol only marks the start or end of a section, as `__sched_text_start` does. */
+static bool is_section_boundary(const char *name)
 {
 	if (name[0] != '_')
 		return false;
@@ -58,14 +59,15 @@ static bool is_boundary(const char *name)
 	        (strcmp(last_word, "_start") == 0 || strcmp(last_word, "_end") == 0));
 }
 
+/* Prefers names with fewer leading underscores, and then global symbols. */
 static uint32_t rank_of(char type, const char *name)
 {
-	if (!strchr("tTwW", type) || is_boundary(name))
+	if (!strchr("tTwW", type) || is_section_boundary(name))
 		return 0;
 	return 2 * (16 - MIN(strspn(name, "_"), 15)) + (type == 'T');
 }
 
-/* "ADDRESS TYPE NAME", and for a module a tab and "[MODULE]". */
+/* A line is "ADDRESS TYPE NAME". For a module's symbol, a tab and "[MODULE]" follow. */
 static void parse_line(struct kallsyms *kallsyms, char *line)
 {
 	char *rest;
@@ -78,7 +80,7 @@ static void parse_line(struct kallsyms *kallsyms, char *line)
 		kallsyms->text_start = entry.address;
 	else if (strcmp(name, "_etext") == 0)
 		kallsyms->text_end = entry.address;
-	/* Padding before a function, which never runs, and is half of the file. */
+	/* These symbols name the padding before each function. It never runs, and they make up half of the file. */
 	if (strncmp(name, "__pfx_", 6) == 0)
 		return;
 	entry.rank = rank_of(rest[1], name);
@@ -98,7 +100,8 @@ static int compare_best_last(const void *left_entry, const void *right_entry)
 
 static void read_symbols(struct kallsyms *kallsyms)
 {
-	kallsyms->pause_ns = kallsyms->read_at_ns ? MIN(2 * kallsyms->pause_ns, LONGEST_PAUSE_NS) : FIRST_PAUSE_NS;
+	kallsyms->reread_delay_ns = kallsyms->read_at_ns ? MIN(2 * kallsyms->reread_delay_ns, LONGEST_REREAD_DELAY_NS)
+	                                                 : FIRST_REREAD_DELAY_NS;
 	kallsyms->read_at_ns = monotonic_ns();
 	AUTO(fclose) FILE *file = fopen_with_spares(kallsyms->path);
 	if (!file)
@@ -131,7 +134,7 @@ const char *kallsyms_find(struct kallsyms *kallsyms, uint64_t address)
 	if (!kallsyms_available(kallsyms))
 		return NULL;
 	bool may_be_new = address < kallsyms->text_start || address >= kallsyms->text_end;
-	if (may_be_new && monotonic_ns() - kallsyms->read_at_ns > kallsyms->pause_ns)
+	if (may_be_new && monotonic_ns() - kallsyms->read_at_ns > kallsyms->reread_delay_ns)
 		read_symbols(kallsyms);
 	const struct kernel_symbol *entry = bsearch(&address, kallsyms->entries, arrlenu(kallsyms->entries) - 1,
 	                                            sizeof(*entry), compare_with_extent);

@@ -1,4 +1,4 @@
-/* The names of the kernel's functions, its modules' and BPF programs' too. For one thread. */
+/* Symbolizes kernel addresses from /proc/kallsyms, including those of modules and BPF programs. Not thread-safe. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,13 +8,16 @@
 
 struct kallsyms;
 
-/* `path` is "/proc/kallsyms", or a file like it. It is read on first use, and again for code that was loaded since. */
+/*
+ * `path` is "/proc/kallsyms", or a file in that format. The file is read on first use. A look-up outside the kernel's
+ * own code reads it again from time to time, to find modules and BPF programs that were loaded later.
+ */
 struct kallsyms *kallsyms_create(const char *path);
 void kallsyms_free(struct kallsyms *kallsyms);
 DEFINE_CLEANUP(struct kallsyms *, kallsyms_free)
 
-/* The function at a kernel address, or NULL. Valid until the next call. */
+/* The name of the function that contains a kernel address, or NULL. The name is valid until the next call. */
 const char *kallsyms_find(struct kallsyms *kallsyms, uint64_t address);
 
-/* False if the file cannot be read, or hides its addresses from us (kernel.kptr_restrict). */
+/* False if the file cannot be read, or if it shows us only zeros as addresses (see kernel.kptr_restrict). */
 bool kallsyms_available(struct kallsyms *kallsyms);

@@ -16,6 +16,7 @@ static int compare_outer_first(const void *left_range, const void *right_range)
 	return left->end != right->end ? COMPARE(right->end, left->end) : COMPARE(left->value, right->value);
 }
 
+/* The first range that ends after `address`, among `range` and the ranges that enclose it. NULL if none does. */
 static const struct range *innermost_reaching(const struct range *range, uint64_t address)
 {
 	while (range && range->end <= address)

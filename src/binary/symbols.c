@@ -13,38 +13,47 @@
 #include "binary/elf/symbol_table.h"
 #include "binary/elf/unwind_ranges.h"
 
-/* Crafted DWARF or names can make each look-up slow. Real binaries stay far below this much CPU time. */
+/*
+ * Crafted DWARF or names can make every look-up slow. So a binary has a budget of CPU time, which grows with each
+ * address. Once it is used up, look-ups use only the symbol table, and do not demangle. Real binaries stay far below
+ * it.
+ */
 #define BUDGET_NS (20 * NS_PER_SECOND)
 #define BUDGET_PER_ADDRESS_NS (2 * NS_PER_MS)
 
-/* Estimates: the handles of libelf, libdw and the smaller tables, and one demangled name. */
+/* For symbols_memory_bytes(): libelf's and libdw's handles with the smaller tables, and one demangled name. */
 #define FIXED_BYTES (16u << 10)
 #define DEMANGLED_BYTES 160
+
+/* A cached result of demangle(). The key is the address of the mangled name in the file. */
+struct demangled_name {
+	const void *key;
+	char *value;
+};
 
 struct symbols {
 	struct debug_search *search;
 	struct located_binary file;
-	bool loaded, said_changed;
+	bool loaded;
+	/* The binary or its debug file was overwritten or truncated, and a notice has said so. */
+	bool has_changed;
+	/* For the budget: the thread's CPU clock at its last reading, the time of all look-ups, and their number. */
 	uint64_t thread_time_ns, spent_ns, address_count;
 	bool is_over_budget;
 	enum symbol_quality quality;
 
-	/* Any of these may be missing. */
+	/* The sources of names and lines. A binary may lack any of them. */
 	struct located_binary debug_file;
-	struct binary *embedded;
+	struct binary *mini_debug_info;
 	struct go_table *go;
 	struct debug_info *debug_info;
 	struct symbol_table table;
 	struct plt *plt;
 	struct unwind_ranges *unwind_ranges;
-	bool has_read_go_dwarf;
+	bool has_loaded_dwarf_for_c;
 
-	/* By the address of the symbol's name. */
-	struct {
-		const void *key;
-		char *value;
-	} * demangled;
-	/* The last result. */
+	MAP(struct demangled_name) demangled;
+	/* Storage for the last result: its frames, and the function's name if we had to make one up. */
 	ARRAY(struct source_frame) frames;
 	char *name;
 };
@@ -72,8 +81,8 @@ void symbols_free(struct symbols *symbols)
 {
 	if (!symbols)
 		return;
-	for (ptrdiff_t i = 0; i < arrlen(symbols->demangled); i++)
-		free(symbols->demangled[i].value);
+	FOR_EACH(name, symbols->demangled)
+		free(name->value);
 	map_free(symbols->demangled);
 	arrfree(symbols->frames);
 	free(symbols->name);
@@ -82,7 +91,7 @@ void symbols_free(struct symbols *symbols)
 	symbol_table_deinit(&symbols->table);
 	debug_info_free(symbols->debug_info);
 	go_table_free(symbols->go);
-	binary_free(symbols->embedded);
+	binary_free(symbols->mini_debug_info);
 	located_binary_release(&symbols->debug_file);
 	located_binary_release(&symbols->file);
 	free(symbols);
@@ -94,7 +103,7 @@ size_t symbols_memory_bytes(const struct symbols *symbols)
 	return FIXED_BYTES + arrlenu(table->names) * sizeof(*table->names) +
 	       (arrlenu(table->sized) + arrlenu(table->unsized)) * sizeof(struct range) +
 	       arrlenu(symbols->demangled) * DEMANGLED_BYTES +
-	       (symbols->embedded ? binary_bytes(symbols->embedded).left : 0) +
+	       (symbols->mini_debug_info ? binary_bytes(symbols->mini_debug_info).left : 0) +
 	       (symbols->debug_info ? debug_info_memory_bytes(symbols->debug_info) : 0);
 }
 
@@ -106,8 +115,10 @@ static void append_functions(const struct binary *binary, ARRAY(struct function_
 }
 
 /*
- * The vDSO is stripped, and an exported function is often only a jump to the code that does its work. That code gets
- * its name, and as a local symbol gives way to any real one. `clock_gettime` is left to libc, which calls the vDSO's.
+ * The vDSO is stripped, and its exported functions often only jump to the unnamed code that does the work. This adds a
+ * symbol with the exported name for each such destination. The symbol is local, so that any real symbol at that address
+ * wins. Weak aliases such as `clock_gettime` are made to lose too, so that this name means only libc's function, which
+ * calls the vDSO's.
  */
 static void name_vdso_bodies(struct symbols *symbols, ARRAY(struct function_symbol) *functions)
 {
@@ -131,14 +142,14 @@ static void load_symbol_table(struct symbols *symbols)
 	bool is_stripped = !binary_has_section(full, ".symtab");
 	AUTO_ARRAY(struct function_symbol) functions = binary_functions(full);
 	if (is_stripped)
-		symbols->embedded = embedded_symbols_open(binary);
-	append_functions(symbols->embedded, &functions);
+		symbols->mini_debug_info = mini_debug_info_open(binary);
+	append_functions(symbols->mini_debug_info, &functions);
 	if (is_stripped && strcmp(symbols->file.path, "[vdso]") == 0)
 		name_vdso_bodies(symbols, &functions);
 	symbol_table_init(&symbols->table, functions);
 	binary_release_pages(full);
 	if (functions)
-		symbols->quality = is_stripped && !symbols->embedded ? QUALITY_EXPORTED : QUALITY_FUNCTIONS;
+		symbols->quality = is_stripped && !symbols->mini_debug_info ? QUALITY_EXPORTED : QUALITY_FUNCTIONS;
 }
 
 static void load_debug_info(struct symbols *symbols)
@@ -170,11 +181,14 @@ static void load(struct symbols *symbols)
 		load_debug_info(symbols);
 }
 
-/* Ask after reading: the result is to be trusted only if the files were still whole then. */
+/*
+ * Whether the binary and its debug file are unchanged. Adds a notice the first time that they are not. Call it after
+ * reading from them, since only that shows that what was read can be trusted.
+ */
 static bool is_intact(struct symbols *symbols)
 {
 	const struct located_binary *files[] = { &symbols->file, &symbols->debug_file };
-	for (size_t i = 0; i < COUNT_OF(files) && !symbols->said_changed; i++) {
+	for (size_t i = 0; i < COUNT_OF(files) && !symbols->has_changed; i++) {
 		if (!files[i]->binary || binary_is_intact(files[i]->binary))
 			continue;
 		debug_search_add_notice(
@@ -182,18 +196,24 @@ static bool is_intact(struct symbols *symbols)
 			"%s was overwritten or truncated during the recording, so some of its code has no "
 			"names (give the old build to --debug-dir)",
 			files[i]->path);
-		symbols->said_changed = true;
+		symbols->has_changed = true;
 	}
-	return !symbols->said_changed;
+	return !symbols->has_changed;
 }
 
 enum symbol_quality symbols_quality(struct symbols *symbols)
 {
 	load(symbols);
-	return symbols->said_changed ? QUALITY_NONE : symbols->quality;
+	return symbols->has_changed ? QUALITY_NONE : symbols->quality;
 }
 
-/* A symbol without a size is believed as far as unwind data agrees, or else if no unnamed function can lie between. */
+/*
+ * The mangled name of the function that contains the address, or NULL.
+ *
+ * A symbol without a size always covers its own address. If an .eh_frame entry reaches past the symbol's start, the
+ * symbol covers the address only if that entry contains both. Otherwise it extends to the next symbol, but only in a
+ * full symbol table, where no unnamed function can lie between the two.
+ */
 static const char *find_symbol(struct symbols *symbols, uint64_t address)
 {
 	const struct range *symbol = ranges_find(symbols->table.sized, address);
@@ -203,24 +223,22 @@ static const char *find_symbol(struct symbols *symbols, uint64_t address)
 	if (!symbol)
 		return NULL;
 	struct range function = unwind_ranges_find_before(symbols->unwind_ranges, address);
-	bool believed = function.end > symbol->start
-	                        ? function.start <= symbol->start && address < function.end
-	                        : symbols->quality >= QUALITY_FUNCTIONS && symbol->end != UINT64_MAX;
-	return believed || address == symbol->start ? symbols->table.names[symbol->value] : NULL;
+	bool is_covered = function.end > symbol->start
+	                          ? function.start <= symbol->start && address < function.end
+	                          : symbols->quality >= QUALITY_FUNCTIONS && symbol->end != UINT64_MAX;
+	return is_covered || address == symbol->start ? symbols->table.names[symbol->value] : NULL;
 }
 
 static const char *name_of_symbol(struct symbols *symbols, const char *symbol)
 {
-	const void *key = symbol;
-	if (!map_contains(symbols->demangled, key)) {
-		char *name = symbols->is_over_budget ? format_string("%.4096s", symbol) : demangle(symbol);
-		map_put(symbols->demangled, key, name);
-	}
-	return map_get(symbols->demangled, key);
+	struct demangled_name *cached = map_find_or_add(symbols->demangled, (const void *)symbol);
+	if (!cached->value)
+		cached->value = symbols->is_over_budget ? format_string("%.4096s", symbol) : demangle(symbol);
+	return cached->value;
 }
 
-/* Takes over `name`. */
-static const char *keep_name(struct symbols *symbols, char *name)
+/* Takes ownership of `name`, and keeps it until the next name is stored. */
+static const char *store_name(struct symbols *symbols, char *name)
 {
 	free(symbols->name);
 	symbols->name = name;
@@ -232,11 +250,11 @@ static struct source_chain chain_of(const struct symbols *symbols, bool named)
 	return (struct source_chain){ .frames = symbols->frames, .count = arrlenu(symbols->frames), .named = named };
 }
 
-static struct source_chain unnamed(struct symbols *symbols, uint64_t address)
+static struct source_chain unnamed_chain(struct symbols *symbols, uint64_t address)
 {
 	char *name = format_string("%s+0x%" PRIx64, path_basename(symbols->file.path), address);
 	ARRAY_CLEAR(symbols->frames);
-	arrput(symbols->frames, ((struct source_frame){ .function = keep_name(symbols, name) }));
+	arrput(symbols->frames, ((struct source_frame){ .function = store_name(symbols, name) }));
 	return chain_of(symbols, false);
 }
 
@@ -244,8 +262,8 @@ static struct source_chain resolve_plt(struct symbols *symbols, const struct plt
 {
 	const char *symbol = entry->resolver ? find_symbol(symbols, entry->resolver) : entry->name;
 	if (!symbol)
-		return unnamed(symbols, entry->address);
-	const char *name = keep_name(symbols, format_string("%s@plt", name_of_symbol(symbols, symbol)));
+		return unnamed_chain(symbols, entry->address);
+	const char *name = store_name(symbols, format_string("%s@plt", name_of_symbol(symbols, symbol)));
 	arrput(symbols->frames, ((struct source_frame){ .function = name }));
 	return chain_of(symbols, true);
 }
@@ -260,9 +278,9 @@ static struct source_chain resolve(struct symbols *symbols, uint64_t address)
 		return resolve_plt(symbols, &entry);
 
 	const char *symbol = find_symbol(symbols, address);
-	/* Only the C code in a Go program needs its DWARF. */
-	if (symbols->go && symbol && !symbols->has_read_go_dwarf) {
-		symbols->has_read_go_dwarf = true;
+	/* Go's table does not cover this function, so it is C code. Only such code needs a Go program's DWARF. */
+	if (symbols->go && symbol && !symbols->has_loaded_dwarf_for_c) {
+		symbols->has_loaded_dwarf_for_c = true;
 		load_debug_info(symbols);
 	}
 	if (symbols->debug_info && !symbols->is_over_budget)
@@ -275,12 +293,15 @@ static struct source_chain resolve(struct symbols *symbols, uint64_t address)
 		return chain_of(symbols, true);
 
 	struct range function = unwind_ranges_find_before(symbols->unwind_ranges, address);
-	return unnamed(symbols, address < function.end ? function.start : address);
+	return unnamed_chain(symbols, address < function.end ? function.start : address);
 }
 
-static void charge(struct symbols *symbols, uint64_t elapsed_ns)
+static void charge_to_budget(struct symbols *symbols, uint64_t elapsed_ns)
 {
-	/* The thread may have been kept waiting. Its own clock tells, but costs a system call. */
+	/*
+	 * The elapsed time includes any time for which the thread was preempted or blocked. Its CPU clock does not, but
+	 * costs a system call, so it is read only after a slow look-up.
+	 */
 	if (elapsed_ns > BUDGET_PER_ADDRESS_NS) {
 		uint64_t thread_time_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
 		elapsed_ns = MIN(elapsed_ns, thread_time_ns - symbols->thread_time_ns);
@@ -292,17 +313,17 @@ static void charge(struct symbols *symbols, uint64_t elapsed_ns)
 		return;
 	symbols->is_over_budget = true;
 	debug_search_add_notice(symbols->search,
-	                        "naming the code of %s took too long, so the rest has only raw symbols",
+	                        "symbolizing %s took too long, so the rest of its code has mangled names and no lines",
 	                        symbols->file.path);
 }
 
 struct source_chain symbols_resolve(struct symbols *symbols, uint64_t address)
 {
 	if (!is_intact(symbols))
-		return unnamed(symbols, address);
+		return unnamed_chain(symbols, address);
 	load(symbols);
 	uint64_t started_ns = monotonic_ns();
 	struct source_chain chain = resolve(symbols, address);
-	charge(symbols, monotonic_ns() - started_ns);
-	return is_intact(symbols) ? chain : unnamed(symbols, address);
+	charge_to_budget(symbols, monotonic_ns() - started_ns);
+	return is_intact(symbols) ? chain : unnamed_chain(symbols, address);
 }

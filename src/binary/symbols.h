@@ -1,4 +1,8 @@
-/* From an ELF address to functions, files and lines. A search and all its symbols belong to one thread. */
+/*
+ * Symbolizes the ELF addresses of one binary: finds the function, the inlined calls, and their files and lines. It
+ * combines ELF symbol tables, DWARF, Go's function table, the PLT and separate debug files. Not thread-safe: a
+ * debug_search and all symbols that use it must stay on one thread.
+ */
 #pragma once
 
 #include <stdint.h>
@@ -9,44 +13,54 @@
 #include "binary/dwarf/debug_search.h"
 #include "binary/source_frame.h"
 
-/* The best that was found for a binary. */
+/* How much debug data was found for a binary, from least to most. */
 enum symbol_quality {
 	QUALITY_NONE,
-	/* Stripped: only exported functions have names. */
+	/* The binary is stripped, so only its exported functions have names. */
 	QUALITY_EXPORTED,
+	/* A symbol table names all functions, but there are no lines or inlined calls. */
 	QUALITY_FUNCTIONS,
+	/* DWARF or Go's function table also gives lines and inlined calls. */
 	QUALITY_LINES,
 };
 
-/* A function, and the calls that were inlined into it at one address. */
+/* The frames at one address: the function that contains the address, and then each call inlined there. */
 struct source_chain {
-	/* Outermost first; at least one. */
+	/* The outermost frame comes first. There is always at least one. */
 	const struct source_frame *frames;
 	size_t count;
-	/* If not, no symbol covers the address, and the function is called `module+0xOFFSET`. */
+	/*
+	 * False if no symbol covers the address. The one frame's function is then `FILE+0xADDRESS`, where ADDRESS is
+	 * the start of the function if unwind data tells it.
+	 */
 	bool named;
 };
 
-/* The names of one binary. */
+/* The symbol tables and debug data of one binary. */
 struct symbols;
 
 /*
- * Reads nothing until it is asked. `path` is the file's path inside `root`, or "[vdso]"; `root` may be NULL. Keeps
- * references to `binary` and `root`. The search must outlive the result.
+ * Reads nothing yet: the first symbols_resolve() or symbols_quality() loads the tables, and searches for debug files.
+ * `path` is the file's path inside `root`, or "[vdso]". `root` may be NULL, for our own file system. The result keeps
+ * references to `binary` and `root`, and `search` must outlive it.
  */
 struct symbols *symbols_create(struct debug_search *search, struct binary *binary, const char *path,
                                struct target_root *root);
 
-/* For a binary that is not at hand. NULL unless the search finds a file with that build id. */
+/*
+ * For a binary that is known only from a recording. NULL unless a file in the directories of --debug-dir has that build
+ * id.
+ */
 struct symbols *symbols_from_build_id(struct debug_search *search, const char *build_id, const char *path);
 
 void symbols_free(struct symbols *symbols);
 DEFINE_CLEANUP(struct symbols *, symbols_free)
 
+/* QUALITY_NONE also once a look-up has found that the file was overwritten or truncated. */
 enum symbol_quality symbols_quality(struct symbols *symbols);
 
-/* An estimate of the memory that they hold by now, without the pages of mapped files. */
+/* An estimate of the heap memory that has been used so far. The pages of mapped files are not counted. */
 size_t symbols_memory_bytes(const struct symbols *symbols);
 
-/* The result is valid until the next call with these symbols. */
+/* `address` is an ELF address. The frames and their strings are valid until the next call with these symbols. */
 struct source_chain symbols_resolve(struct symbols *symbols, uint64_t address);

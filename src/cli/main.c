@@ -1,3 +1,4 @@
+/* The program's entry point: installs the process-wide handlers, runs one command, and prints its error. */
 #include <fcntl.h>
 #include <string.h>
 
@@ -14,14 +15,15 @@
 
 #define EXIT_USAGE 2
 
-static bool is_one_of(const char *word, const char *plain, const char *letter)
+/* Whether `word` is `name`, `--name` or the short option. */
+static bool names_command(const char *word, const char *name, const char *short_option)
 {
-	return strcmp(word + (strncmp(word, "--", 2) == 0 ? 2 : 0), plain) == 0 || strcmp(word, letter) == 0;
+	return strcmp(word + (strncmp(word, "--", 2) == 0 ? 2 : 0), name) == 0 || strcmp(word, short_option) == 0;
 }
 
 static struct error *show_help(const char *topic)
 {
-	if (!topic || is_one_of(topic, "help", "-h"))
+	if (!topic || names_command(topic, "help", "-h"))
 		print_overview(stdout);
 	else if (command_find(topic))
 		print_command_help(stdout, command_find(topic));
@@ -43,7 +45,7 @@ static struct error *run_command(const struct command *command, char **arguments
 	return error;
 }
 
-/* For the shells, the build and spperf itself, and no part of the interface. */
+/* Runs the hidden commands that shell completion, the build and spperf itself use. They may change at any time. */
 static struct error *run_internal(const char *name, const char *argument)
 {
 	if (strcmp(name, "__manual") == 0 && argument)
@@ -62,9 +64,9 @@ static struct error *run_internal(const char *name, const char *argument)
 static struct error *dispatch(char **arguments, int *exit_status)
 {
 	const char *name = arguments[0];
-	if (is_one_of(name, "help", "-h"))
+	if (names_command(name, "help", "-h"))
 		return show_help(arguments[1]);
-	if (is_one_of(name, "version", "-V")) {
+	if (names_command(name, "version", "-V")) {
 		puts("spperf " SPPERF_VERSION);
 		return NULL;
 	}
@@ -72,7 +74,10 @@ static struct error *dispatch(char **arguments, int *exit_status)
 	return command ? run_command(command, arguments, exit_status) : run_internal(name, arguments[1]);
 }
 
-/* If one of them were closed, the next file opened would take its number, and get what was meant for the terminal. */
+/*
+ * Opens /dev/null in place of a closed stdin, stdout or stderr. Otherwise the next file that we open would get that
+ * descriptor, and receive the output that was meant for the terminal.
+ */
 static void reserve_standard_fds(void)
 {
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
@@ -94,7 +99,7 @@ int main(int count, char **arguments)
 	}
 	int exit_status = EXIT_SUCCESS;
 	struct error *error = dispatch(arguments + 1, &exit_status) ?: flush_stream(stdout, "to standard output");
-	/* EPIPE: the reader, such as `head`, has all that it wants. */
+	/* EPIPE is not a failure: it means that the reader of our output, such as `head`, has all that it wants. */
 	if (error && error_errno(error) != EPIPE) {
 		print_notice("%s", error_message(error));
 		exit_status = error_is_usage(error) ? EXIT_USAGE : EXIT_FAILURE;

@@ -1,4 +1,4 @@
-/* Recordings of one program, linked and stripped in many ways, and of other languages. */
+/* Checks the recorded stacks of one C program that is linked and stripped in many ways, and of C++, Rust and Go. */
 #include <inttypes.h>
 #include <signal.h>
 
@@ -8,12 +8,12 @@
 #define SOURCES "-O2 -fno-optimize-sibling-calls $S/chain.c $S/library.c"
 #define FROM_ENTRY "^p;_start;([_a-z0-9]+;)*main;"
 
-static const char *stacks_of(const char *folder)
+static const char *stacks_of(const char *directory)
 {
-	return folded(record("-- %s/p", folder), "");
+	return folded(record("-- %s/p", directory), "");
 }
 
-static void assert_whole_chain(const char *stacks)
+static void assert_complete_call_paths(const char *stacks)
 {
 	assert_share(stacks, "", FROM_ENTRY "outer;middle;inner;burn", 0.25);
 	assert_share(stacks, ";burn", FROM_ENTRY "(outer;middle;inner|library_work;library_hidden);burn", 1);
@@ -31,45 +31,45 @@ TEST(every_linker_gives_the_same_stacks)
 		                      "-Wl,-z,noseparate-code,-z,max-page-size=0x200000" };
 	build_in("links", "gcc -g -fPIE -c " SOURCES);
 	for (size_t i = 0; i < COUNT_OF(links); i++)
-		assert_whole_chain(stacks_of(build_in("links", "gcc %s chain.o library.o -o p", links[i])));
+		assert_complete_call_paths(stacks_of(build_in("links", "gcc %s chain.o library.o -o p", links[i])));
 }
 
-TEST(so_do_other_compilers_and_other_unwind_data)
+TEST(other_compilers_and_other_unwind_data_give_the_same_stacks)
 {
 	require_program("musl-gcc");
 	const char *const compilers[] = { "clang", "gcc -fno-asynchronous-unwind-tables -fno-unwind-tables",
 		                          "musl-gcc -static" };
 	for (size_t i = 0; i < COUNT_OF(compilers); i++) {
 		const char *stacks = stacks_of(build_in("compilers", "%s -g " SOURCES " -o p", compilers[i]));
-		/* musl has no unwind data of its own. */
+		/* musl's own code has no unwind data, so the stack is not expected to reach _start. */
 		if (strstr(compilers[i], "musl"))
 			assert_share(stacks, ";burn", ";main;(outer;middle;inner|library_work;library_hidden);burn", 1);
 		else
-			assert_whole_chain(stacks);
+			assert_complete_call_paths(stacks);
 	}
 }
 
-TEST(debug_data_may_be_packed_or_elsewhere)
+TEST(debug_data_may_be_compressed_split_or_in_a_separate_file)
 {
-	assert_whole_chain(stacks_of(build_in("split", "gcc -g -gz -gsplit-dwarf " SOURCES " -o p")));
-	assert_whole_chain(
+	assert_complete_call_paths(stacks_of(build_in("split", "gcc -g -gz -gsplit-dwarf " SOURCES " -o p")));
+	assert_complete_call_paths(
 		stacks_of(build_in("link", "gcc -g " SOURCES " -o p && objcopy --only-keep-debug p p.debug && "
 	                                   "objcopy -S --add-gnu-debuglink=p.debug p")));
 }
 
-TEST(a_stripped_program_has_one_frame_per_function_until_its_debug_file_turns_up)
+TEST(a_stripped_program_has_one_frame_per_function_until_its_debug_file_is_given)
 {
-	const char *folder = build_in("stripped", "gcc -g -Wl,--build-id=0x0ddba11f " SOURCES " -o full && "
-	                                          "strip full -o p && mkdir debug && mv full debug");
-	const char *full = text_of("%s/debug/full", folder);
-	const char *path = record("-- %s/p", folder), *option = text_of("--debug-dir %s/debug", folder);
+	const char *directory = build_in("stripped", "gcc -g -Wl,--build-id=0x0ddba11f " SOURCES " -o full && "
+	                                             "strip full -o p && mkdir debug && mv full debug");
+	const char *full = text_of("%s/debug/full", directory);
+	const char *path = record("-- %s/p", directory), *option = text_of("--debug-dir %s/debug", directory);
 	const char *outer = text_of(";p\\+0x%" PRIx64 ";p\\+0x%" PRIx64 " ", nm_symbol(full, "main").address,
 	                            nm_symbol(full, "outer").address);
 	assert_share(folded(path, ""), "", outer, 0.25);
 	assert_contains(run_ok("spperf info %s", path).out, ".build-id/0d/dba11f.debug");
 
-	assert_whole_chain(folded(path, option));
-	assert_whole_chain(folded(record("%s -- %s/p", option, folder), ""));
+	assert_complete_call_paths(folded(path, option));
+	assert_complete_call_paths(folded(record("%s -- %s/p", option, directory), ""));
 }
 
 TEST(plt_entries_and_the_vdso_have_names_and_callers)
@@ -110,13 +110,14 @@ TEST(go_without_symbols_has_names_and_goroutine_stacks)
 	assert_share(stacks, "weigh", "weigh;main.mix", 0.1);
 }
 
-TEST(a_silent_debuginfod_costs_no_sample_and_no_name)
+TEST(a_debuginfod_server_that_never_answers_loses_no_samples_or_names)
 {
 	require_root();
-	const char *folder = build_in("silent", "gcc " SOURCES " -o p");
+	const char *directory = build_in("silent", "gcc " SOURCES " -o p");
 	int listener = listen_as_debug_server("cache");
 	const char *path = fresh_recording_path();
-	const char *err = run_ok("spperf record -o %s -- sh -c '%s/p; sleep 0.3; %s/p'", path, folder, folder).err;
+	const char *err =
+		run_ok("spperf record -o %s -- sh -c '%s/p; sleep 0.3; %s/p'", path, directory, directory).err;
 	close(listener);
 	unsetenv("DEBUGINFOD_URLS");
 	assert_contains(run_ok("spperf info %s", path).out, "debuginfod did not answer within 3 s");
@@ -142,14 +143,14 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_linker_gives_the_same_stacks),
-		cmocka_unit_test(so_do_other_compilers_and_other_unwind_data),
-		cmocka_unit_test(debug_data_may_be_packed_or_elsewhere),
-		cmocka_unit_test(a_stripped_program_has_one_frame_per_function_until_its_debug_file_turns_up),
+		cmocka_unit_test(other_compilers_and_other_unwind_data_give_the_same_stacks),
+		cmocka_unit_test(debug_data_may_be_compressed_split_or_in_a_separate_file),
+		cmocka_unit_test(a_stripped_program_has_one_frame_per_function_until_its_debug_file_is_given),
 		cmocka_unit_test(plt_entries_and_the_vdso_have_names_and_callers),
 		cmocka_unit_test(cpp_is_demangled),
 		cmocka_unit_test(rust_is_demangled_in_both_schemes_with_no_hash),
 		cmocka_unit_test(go_without_symbols_has_names_and_goroutine_stacks),
-		cmocka_unit_test(a_silent_debuginfod_costs_no_sample_and_no_name),
+		cmocka_unit_test(a_debuginfod_server_that_never_answers_loses_no_samples_or_names),
 		cmocka_unit_test(a_launched_command_starts_with_the_default_action_for_sigbus_and_sigvtalrm),
 	};
 	return RUN_TESTS(tests);

@@ -1,6 +1,7 @@
 /*
- * A fuzz target is one file, tests/fuzz/fuzz_NAME.c, that defines the function below. Its seeds lie in
- * tests/fuzz/corpus/NAME/. `make fuzz-NAME` runs it, and `make test-sanitized` replays its seeds.
+ * A fuzz target is one file, tests/fuzz/fuzz_NAME.c, that defines LLVMFuzzerTestOneInput(). Its seeds are in
+ * tests/fuzz/corpus/NAME/. `make fuzz-NAME` runs it under libFuzzer. `make test-unit` replays its seeds, and `make
+ * test-sanitized` does so under the sanitizers.
  */
 #pragma once
 
@@ -27,9 +28,10 @@ __attribute__((weak)) int LLVMFuzzerInitialize(__attribute__((unused)) int *coun
 	return 0;
 }
 
-/* Returns 0. */
+/* Runs the code under test on one input. It must return 0. */
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size_bytes);
 
-/* States a promise of the code under test. Unlike assert(), no flag turns it off. */
+/* Aborts unless the code under test has kept a promise. Unlike assert(), NDEBUG does not turn it off. */
 #define FUZZ_CHECK(condition)                                                                                          \
-	((condition) ? (void)0 : (fprintf(stderr, "%s:%d: not so: %s\n", __FILE__, __LINE__, #condition), abort()))
+	((condition) ? (void)0                                                                                         \
+	             : (fprintf(stderr, "%s:%d: check failed: %s\n", __FILE__, __LINE__, #condition), abort()))

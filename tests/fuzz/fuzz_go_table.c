@@ -1,4 +1,4 @@
-/* The input is a .gopclntab, and also serves as the data that its functions point to. */
+/* The input is a Go function table (.gopclntab). It also serves as the data that the FUNCDATA offsets refer to. */
 #include "base/array.h"
 #include "binary/elf/go_table.h"
 #include "tests/fuzz/fuzz.h"

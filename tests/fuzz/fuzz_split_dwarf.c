@@ -41,7 +41,7 @@ static void check_section_bounds(struct binary *binary, enum dwarf_purpose purpo
 		mapped_bytes_read(section.at, section.left);
 	}
 	if (view)
-		dwarf_view_forget(view);
+		dwarf_view_reset(view);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size_bytes)

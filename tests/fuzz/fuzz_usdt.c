@@ -1,4 +1,4 @@
-/* An ELF file with USDT notes; or, if it is none, the text of a probe's arguments. */
+/* The input is an ELF file with USDT notes. Any other input is parsed as the text of a probe's arguments. */
 #include "base/array.h"
 #include "binary/elf/usdt.h"
 #include "tests/fuzz/fuzz.h"

@@ -1,4 +1,6 @@
-/* Runs a fuzz target on the files that are named, so that checking the seeds needs no second, instrumented build. */
+/*
+ * A main() that runs a fuzz target once on each file in its arguments, so that seeds can be checked without libFuzzer.
+ */
 #include "base/cleanup.h"
 #include "base/memory.h"
 #include "tests/fuzz/fuzz.h"
@@ -14,7 +16,7 @@ int main(int count, char **arguments)
 		AUTO(fclose) FILE *file = fopen(arguments[i], "rbe");
 		FUZZ_CHECK(file && fseek(file, 0, SEEK_END) == 0);
 		size_t size_bytes = (size_t)ftell(file);
-		/* Of the exact size, so that the sanitizer sees a read past its end. */
+		/* The buffer has exactly the input's size, so that the sanitizer sees a read past its end. */
 		AUTO_FREE uint8_t *bytes = allocate(MAX(size_bytes, 1), 1);
 		FUZZ_CHECK(fseek(file, 0, SEEK_SET) == 0 && fread(bytes, 1, size_bytes, file) == size_bytes);
 		LLVMFuzzerTestOneInput(bytes, size_bytes);

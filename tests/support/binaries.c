@@ -5,10 +5,10 @@
 
 const char *build_in(const char *name, const char *format, ...)
 {
-	const char *folder = scratch_path(name);
-	run_ok("S=\"$PWD/tests/workloads/symbols\" && mkdir -p %s && cd %s && %s", folder, folder,
+	const char *directory = scratch_path(name);
+	run_ok("S=\"$PWD/tests/workloads/symbols\" && mkdir -p %s && cd %s && %s", directory, directory,
 	       (char *)keep(FORMAT_ARGUMENTS(format)));
-	return folder;
+	return directory;
 }
 
 struct binary *open_binary(const char *path)
@@ -65,8 +65,8 @@ int listen_as_debug_server(const char *cache_name)
 	return fd;
 }
 
-/* Some distributions set a server for every shell, and no test may ask it. */
-__attribute__((constructor)) static void forget_debug_servers(void)
+/* Some distributions set DEBUGINFOD_URLS in every shell, and no test may contact a real server. */
+__attribute__((constructor)) static void unset_debuginfod_urls(void)
 {
 	unsetenv("DEBUGINFOD_URLS");
 }

@@ -7,7 +7,7 @@
 #include "binary/elf/mapped_file.h"
 
 static ARRAY(void *) kept;
-static char scratch_folder[] = "/tmp/spperf-test-XXXXXX";
+static char scratch_directory[] = "/tmp/spperf-test-XXXXXX";
 static pid_t scratch_owner;
 
 void install_signal_handlers(void)
@@ -71,28 +71,28 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 	return 0;
 }
 
-static void remove_scratch_folder(void)
+static void remove_scratch_directory(void)
 {
 	if (getpid() == scratch_owner)
-		nftw(scratch_folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+		nftw(scratch_directory, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }
 
 const char *scratch_path(const char *name)
 {
 	if (!scratch_owner) {
-		assert_non_null(mkdtemp(scratch_folder));
-		/* Some tests run programs from it as another user. */
-		assert_int_equal(chmod(scratch_folder, 0755), 0);
+		assert_non_null(mkdtemp(scratch_directory));
+		/* Some tests run programs from this directory as another user. */
+		assert_int_equal(chmod(scratch_directory, 0755), 0);
 		scratch_owner = getpid();
-		atexit(remove_scratch_folder);
+		atexit(remove_scratch_directory);
 	}
-	return text_of("%s/%s", scratch_folder, name);
+	return text_of("%s/%s", scratch_directory, name);
 }
 
 const char *built_path(const char *name)
 {
-	const char *folder = getenv("SPPERF_BUILD");
-	return text_of("%s/%s", folder ? folder : (char *)keep(realpath("build", NULL)), name);
+	const char *directory = getenv("SPPERF_BUILD");
+	return text_of("%s/%s", directory ? directory : (char *)keep(realpath("build", NULL)), name);
 }
 
 const char *read_whole_file(const char *path, size_t *size_bytes)

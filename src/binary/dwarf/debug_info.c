@@ -7,33 +7,36 @@
 #include "binary/dwarf/line_table.h"
 #include "binary/dwarf/split_unit.h"
 
-/* libdw is made to drop what it has parsed after about this many line rows, each of which costs it some 60 bytes. */
-#define FORGET_AFTER_ROWS 200000
-/* What it keeps of a unit's abbreviations and files, and of the pages read, counted in rows. */
+/* libdw caches everything that it parses. We reset it after about this many line rows, of some 60 bytes each. */
+#define RESET_AFTER_ROWS 200000
+/* What libdw caches for each unit besides its lines (abbreviations, files, and the pages read), as a number of rows. */
 #define ROWS_PER_UNIT 2000
 
-/* Estimates: libdw's part for a row and for a unit, our own for a row, and a name or a path with its entry. */
+/*
+ * For debug_info_memory_bytes(): what libdw uses for a line row and for a unit, what we use for a line row, and what a
+ * name or a path uses together with its map entry.
+ */
 #define LIBDW_ROW_BYTES 60
 #define LIBDW_UNIT_BYTES 1024
 #define ROW_BYTES 16
 #define NAME_BYTES 160
 
-/* Many entries can share one list of ranges, so the file's size does not bound their number. */
+/* The most ranges in one index. Many DIEs can share one range list, so the file's size does not bound their number. */
 #define RANGE_LIMIT (1 << 22)
 
-/* A function, or a call inlined into it. */
+/* A function, or a call that was inlined into it. */
 struct inline_scope {
 	Dwarf_Off die;
-	/* The index of the scope that it was inlined into. The function itself is scope 0. */
+	/* The index of the scope into which this one was inlined. The function itself is scope 0. */
 	uint32_t parent;
 	uint32_t call_file, call_line;
-	bool described;
+	bool has_name_and_file;
 	const char *name, *file;
 };
 
 struct dwarf_function {
 	Dwarf_Off die;
-	/* Both NULL until it is needed. */
+	/* The function's scopes, and their address ranges, whose values index `scopes`. NULL until load_function(). */
 	ARRAY(struct inline_scope) scopes;
 	ARRAY(struct range) inlined;
 };
@@ -45,35 +48,47 @@ struct dwarf_unit {
 	struct line_table lines;
 	ARRAY(struct dwarf_function) functions;
 	ARRAY(struct range) function_ranges;
-	/* A linker moves the code that it drops to address 0, where its lines mingle with those of real code. */
+	/*
+	 * When a linker discards a function, it gives the function's DWARF address 0. Its line rows then overlap those
+	 * of real code at low addresses. No line is trusted up to this address, the end of the longest such function.
+	 */
 	uint64_t dropped_code_end;
+};
+
+/*
+ * The cached name and defining file of a function. The key is the address in memory of the function's abstract DIE,
+ * which all inlined calls of that function refer to.
+ */
+struct known_function {
+	void *key;
+	char *name;
+	const char *file;
 };
 
 struct debug_info {
 	struct dwarf_view *view;
-	struct split_source split_source;
+	struct split_dwarf split_dwarf;
 	ARRAY(struct dwarf_unit) units;
 	ARRAY(struct range) unit_ranges;
-	MAP(struct path_set) paths;
-	/* By the address of the entry that inlined calls refer to. */
-	struct known_function {
-		void *key;
-		char *name;
-		const char *file;
-	} * known;
-	size_t rows_held;
-	/* Of the units and functions that have been loaded. */
+	MAP(struct interned_path) paths;
+	MAP(struct known_function) known;
+	/* How much libdw has cached since it was last reset, counted in line rows. */
+	size_t cached_rows;
+	/* The memory used by the units and functions that have been loaded. */
 	size_t loaded_bytes;
 };
 
-/* What a walk over entries fills in. */
+/* The unit or function that a die_walk() visitor fills in. */
 struct die_walk_context {
 	struct dwarf_unit *unit;
 	struct dwarf_function *function;
 	bool is_rust;
 };
 
-/* Addresses 0 and 1 are linkers' marks for dropped code. Returns the end of any such. */
+/*
+ * Appends a DIE's address ranges, each with `value`. Leaves out those that start at 0 or 1, which is how linkers mark
+ * discarded code, and returns the highest end of any such range, or 0.
+ */
 static uint64_t add_ranges(const struct split_unit *split, Dwarf_Die *die, uint32_t value, ARRAY(struct range) *ranges)
 {
 	size_t first = arrlenu(*ranges), kept = first;
@@ -118,7 +133,8 @@ struct debug_info *debug_info_open(struct debug_search *search, const struct loc
 {
 	struct dwarf_view *view = dwarf_view_open(file->binary, DWARF_FOR_NAMES);
 	if (!view && !binary_is_32_bit(file->binary))
-		debug_search_add_notice(search, "the DWARF in %s cannot be read, so it gives no lines", file->path);
+		debug_search_add_notice(search, "the DWARF in %s cannot be read, so its code has no source lines",
+		                        file->path);
 	if (!view)
 		return NULL;
 	AUTO(binary_free) struct binary *shared = debug_search_for_shared(search, file);
@@ -127,7 +143,7 @@ struct debug_info *debug_info_open(struct debug_search *search, const struct loc
 
 	struct debug_info *info = NEW(struct debug_info);
 	info->view = view;
-	info->split_source = (struct split_source){ .search = search, .owner = file, .skeletons = view };
+	info->split_dwarf = (struct split_dwarf){ .search = search, .owner = file, .skeletons = view };
 	index_units(info);
 	if (info->units)
 		return info;
@@ -149,20 +165,20 @@ void debug_info_free(struct debug_info *info)
 		line_table_deinit(&unit->lines);
 		split_unit_free(unit->split);
 	}
-	for (ptrdiff_t i = 0; i < arrlen(info->known); i++)
-		free(info->known[i].name);
+	FOR_EACH(known, info->known)
+		free(known->name);
 	map_free(info->known);
 	map_free_with_keys(info->paths);
 	arrfree(info->units);
 	arrfree(info->unit_ranges);
-	split_source_deinit(&info->split_source);
+	split_dwarf_deinit(&info->split_dwarf);
 	dwarf_view_free(info->view);
 	free(info);
 }
 
 size_t debug_info_memory_bytes(const struct debug_info *info)
 {
-	return dwarf_view_memory_bytes(info->view) + info->loaded_bytes + info->rows_held * LIBDW_ROW_BYTES +
+	return dwarf_view_memory_bytes(info->view) + info->loaded_bytes + info->cached_rows * LIBDW_ROW_BYTES +
 	       arrlenu(info->units) * (sizeof(struct dwarf_unit) + LIBDW_UNIT_BYTES) +
 	       arrlenu(info->unit_ranges) * sizeof(struct range) +
 	       (arrlenu(info->known) + arrlenu(info->paths)) * NAME_BYTES;
@@ -173,7 +189,10 @@ static Dwarf_Die *die_at(const struct debug_info *info, const struct dwarf_unit 
 	return dwarf_offdie(dwarf_view_handle(unit->split ? split_unit_view(unit->split) : info->view), offset, die);
 }
 
-/* Classes only declare their methods, but for those inside a function, and in Rust. */
+/*
+ * Collects a unit's functions. Types are usually not entered, because a class only declares its methods and the
+ * definitions lie outside it. The exceptions are types inside a function, and all types in Rust.
+ */
 static bool visit_for_functions(void *context, Dwarf_Die *die, uint32_t *inside_function)
 {
 	struct die_walk_context *walk = context;
@@ -201,9 +220,9 @@ static void load_unit(struct debug_info *info, struct dwarf_unit *unit)
 	if (!die_at(info, unit, unit->die, &root))
 		return;
 	size_t row_count = line_table_init(&unit->lines, &root, &info->paths);
-	info->rows_held += ROWS_PER_UNIT + row_count;
+	info->cached_rows += ROWS_PER_UNIT + row_count;
 	info->loaded_bytes += row_count * ROW_BYTES;
-	unit->split = split_unit_open(&info->split_source, &root);
+	unit->split = split_unit_open(&info->split_dwarf, &root);
 	if (unit->split && !die_at(info, unit, split_unit_root(unit->split), &root))
 		return;
 	struct die_walk_context walk = { .unit = unit, .is_rust = dwarf_srclang(&root) == DW_LANG_Rust };
@@ -243,7 +262,10 @@ static void load_function(struct debug_info *info, struct dwarf_unit *unit, stru
 	                      arrcap(function->inlined) * sizeof(struct range);
 }
 
-/* After link-time optimization or dwz, the entry that gives the file's number is in a unit with other numbers. */
+/*
+ * The file that defines a function. After link-time optimization or dwz, the DIE with DW_AT_decl_file can be in another
+ * unit, and its file number then refers to that unit's file table.
+ */
 static const char *defining_file(struct debug_info *info, const struct dwarf_unit *unit, Dwarf_Die *die)
 {
 	Dwarf_Attribute found;
@@ -258,14 +280,14 @@ static const char *defining_file(struct debug_info *info, const struct dwarf_uni
 	return unit_file(&other_unit, number, &info->paths);
 }
 
-/* Naming is costly, and the function itself mostly has a symbol. */
-static void describe(struct debug_info *info, const struct dwarf_unit *unit, struct inline_scope *scope,
-                     bool needs_name)
+/* Finds the name only if `needs_name` is set. Names are costly, and the outermost function usually has a symbol. */
+static void look_up_name_and_file(struct debug_info *info, const struct dwarf_unit *unit, struct inline_scope *scope,
+                                  bool needs_name)
 {
 	Dwarf_Die die, origin;
-	if (scope->described || !die_at(info, unit, scope->die, &die))
+	if (scope->has_name_and_file || !die_at(info, unit, scope->die, &die))
 		return;
-	scope->described = needs_name;
+	scope->has_name_and_file = needs_name;
 	if (!needs_name) {
 		scope->file = scope->file ?: defining_file(info, unit, &die);
 		return;
@@ -273,10 +295,9 @@ static void describe(struct debug_info *info, const struct dwarf_unit *unit, str
 	Dwarf_Attribute found;
 	void *key =
 		dwarf_formref_die(dwarf_attr(&die, DW_AT_abstract_origin, &found), &origin) ? origin.addr : die.addr;
-	if (!map_contains(info->known, key)) {
-		struct known_function known = { key, die_function_name(&die), defining_file(info, unit, &die) };
-		map_put_entry(info->known, known);
-	}
+	if (!map_contains(info->known, key))
+		map_put_entry(info->known,
+		              (struct known_function){ key, die_function_name(&die), defining_file(info, unit, &die) });
 	const struct known_function *known = map_find(info->known, key);
 	scope->name = known->name;
 	scope->file = known->file;
@@ -296,9 +317,9 @@ void debug_info_resolve(struct debug_info *info, uint64_t address, bool needs_na
 	const struct range *range = ranges_find(info->unit_ranges, address);
 	if (!range)
 		return;
-	if (info->rows_held > FORGET_AFTER_ROWS) {
-		dwarf_view_forget(info->view);
-		info->rows_held = 0;
+	if (info->cached_rows > RESET_AFTER_ROWS) {
+		dwarf_view_reset(info->view);
+		info->cached_rows = 0;
 	}
 	struct dwarf_unit *unit = &info->units[range->value];
 	if (!unit->loaded)
@@ -312,7 +333,7 @@ void debug_info_resolve(struct debug_info *info, uint64_t address, bool needs_na
 	range = function ? ranges_find(function->inlined, address) : NULL;
 	for (uint32_t index = range ? range->value : 0; index; index = function->scopes[index].parent) {
 		struct inline_scope *scope = &function->scopes[index];
-		describe(info, unit, scope, true);
+		look_up_name_and_file(info, unit, scope, true);
 		frame.function = scope->name;
 		frame.function_file = scope->file;
 		if (frame.function)
@@ -321,7 +342,7 @@ void debug_info_resolve(struct debug_info *info, uint64_t address, bool needs_na
 			                       .line = scope->call_line };
 	}
 	if (function) {
-		describe(info, unit, &function->scopes[0], needs_name);
+		look_up_name_and_file(info, unit, &function->scopes[0], needs_name);
 		frame.function = needs_name ? function->scopes[0].name : NULL;
 		frame.function_file = function->scopes[0].file;
 	}

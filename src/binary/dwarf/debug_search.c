@@ -32,24 +32,26 @@ struct debug_search {
 	size_t taken_notice_count;
 };
 
-enum worth {
-	WORTH_NOTHING,
-	WORTH_IDENTITY,
-	WORTH_SYMBOLS,
-	WORTH_DWARF
+/* How useful a file is for symbolizing, from least to most. */
+enum debug_content {
+	CONTENT_NO_FILE,
+	CONTENT_STRIPPED,
+	CONTENT_SYMBOLS,
+	CONTENT_DWARF
 };
 
-/* One search for one file. */
-struct quest {
+/* The state of the look-up of one debug file, while one path after another is tried. */
+struct file_lookup {
 	struct debug_search *search;
 	const char *build_id;
-	/* From the debug link, or NULL. */
+	/* The file name and the CRC-32 in the binary's .gnu_debuglink. The name is NULL if it has no such section. */
 	const char *link_name;
 	uint32_t link_checksum;
+	/* The most useful matching file so far. The look-up tries no more paths once this file has DWARF. */
 	struct located_binary best;
-	enum worth worth;
-	/* A file that was in the right place, and is of another build. */
-	char *mismatch;
+	enum debug_content best_content;
+	/* The first file that had symbols and was at an expected path, but belongs to another build. For a notice. */
+	char *mismatched_path;
 };
 
 struct debug_search *debug_search_create(const char *const *directories, size_t count)
@@ -102,7 +104,7 @@ void located_binary_release(struct located_binary *located)
 	*located = (struct located_binary){ 0 };
 }
 
-/* Most candidates do not exist, so why one fails is of no interest. */
+/* NULL on any failure. Most candidates do not exist, so the reason is not worth reporting. */
 static struct binary *open_candidate(const struct target_root *root, const char *path)
 {
 	AUTO_CLOSE int fd = -1;
@@ -127,42 +129,45 @@ static bool has_checksum(const struct binary *binary, uint32_t checksum)
 	return sum == checksum;
 }
 
-static bool matches(const struct quest *quest, const struct binary *candidate)
+static bool is_same_build(const struct file_lookup *lookup, const struct binary *candidate)
 {
-	if (*quest->build_id && *binary_build_id(candidate))
-		return strcmp(quest->build_id, binary_build_id(candidate)) == 0;
-	return quest->link_name && has_checksum(candidate, quest->link_checksum);
+	if (*lookup->build_id && *binary_build_id(candidate))
+		return strcmp(lookup->build_id, binary_build_id(candidate)) == 0;
+	return lookup->link_name && has_checksum(candidate, lookup->link_checksum);
 }
 
-static enum worth worth_of(const struct binary *binary)
+static enum debug_content content_of(const struct binary *binary)
 {
 	if (binary_has_dwarf(binary, DWARF_FOR_NAMES))
-		return WORTH_DWARF;
-	return binary_has_section(binary, ".symtab") ? WORTH_SYMBOLS : WORTH_IDENTITY;
+		return CONTENT_DWARF;
+	return binary_has_section(binary, ".symtab") ? CONTENT_SYMBOLS : CONTENT_STRIPPED;
 }
 
-PRINTF_LIKE(3) static void consider(struct quest *quest, struct target_root *root, const char *format, ...)
+/*
+ * Makes the file at the formatted path the best one, if it is of the right build and more useful than the best so far.
+ */
+PRINTF_LIKE(3) static void try_path(struct file_lookup *lookup, struct target_root *root, const char *format, ...)
 {
-	if (quest->worth == WORTH_DWARF)
+	if (lookup->best_content == CONTENT_DWARF)
 		return;
 	AUTO_FREE char *path = FORMAT_ARGUMENTS(format);
 	AUTO(binary_free) struct binary *candidate = open_candidate(root, path);
-	enum worth worth = candidate ? worth_of(candidate) : WORTH_NOTHING;
-	if (worth <= quest->worth)
+	enum debug_content content = candidate ? content_of(candidate) : CONTENT_NO_FILE;
+	if (content <= lookup->best_content)
 		return;
-	if (matches(quest, candidate)) {
-		located_binary_release(&quest->best);
-		quest->best = (struct located_binary){ TAKE(candidate), TAKE(path), target_root_retain(root) };
-		quest->worth = worth;
-	} else if (worth > WORTH_IDENTITY && !quest->mismatch) {
-		quest->mismatch = TAKE(path);
+	if (is_same_build(lookup, candidate)) {
+		located_binary_release(&lookup->best);
+		lookup->best = (struct located_binary){ TAKE(candidate), TAKE(path), target_root_retain(root) };
+		lookup->best_content = content;
+	} else if (content > CONTENT_STRIPPED && !lookup->mismatched_path) {
+		lookup->mismatched_path = TAKE(path);
 	}
 }
 
-static void consider_build_id_folder(struct quest *quest, struct target_root *root, const char *directory)
+static void try_build_id_directory(struct file_lookup *lookup, struct target_root *root, const char *directory)
 {
-	if (strlen(quest->build_id) > 2)
-		consider(quest, root, "%s/.build-id/%.2s/%s.debug", directory, quest->build_id, quest->build_id + 2);
+	if (strlen(lookup->build_id) > 2)
+		try_path(lookup, root, "%s/.build-id/%.2s/%s.debug", directory, lookup->build_id, lookup->build_id + 2);
 }
 
 static void index_file(struct debug_search *search, const char *path)
@@ -178,75 +183,77 @@ static void index_file(struct debug_search *search, const char *path)
 
 static void index_directory(struct debug_search *search, char *directory)
 {
-	FTS *walk = fts_open((char *[]){ directory, NULL }, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
-	if (!walk)
+	FTS *tree = fts_open((char *[]){ directory, NULL }, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
+	if (!tree)
 		return;
 	size_t count = 0;
-	for (FTSENT *entry; count < INDEXED_FILE_LIMIT && (entry = fts_read(walk)); count++)
+	for (FTSENT *entry; count < INDEXED_FILE_LIMIT && (entry = fts_read(tree)); count++)
 		if (entry->fts_info == FTS_F || entry->fts_info == FTS_SL)
 			index_file(search, entry->fts_path);
 	if (count == INDEXED_FILE_LIMIT)
-		debug_search_add_notice(search, "only the first %d files in %s were searched (name a folder inside it)",
+		debug_search_add_notice(search,
+		                        "only the first %d files in %s were searched (name a directory inside it)",
 		                        INDEXED_FILE_LIMIT, directory);
-	fts_close(walk);
+	fts_close(tree);
 }
 
-/* The usual places first, and then every file below the directories, whatever its name. */
-static void consider_directories(struct quest *quest, const char *path)
+/* Tries the conventional names in each --debug-dir, and then any file below those directories that has the build id. */
+static void try_debug_directories(struct file_lookup *lookup, const char *path)
 {
-	struct debug_search *search = quest->search;
+	struct debug_search *search = lookup->search;
 	FOR_EACH(directory, search->directories) {
-		consider_build_id_folder(quest, NULL, *directory);
-		if (quest->link_name)
-			consider(quest, NULL, "%s/%s", *directory, quest->link_name);
-		consider(quest, NULL, "%s/%s.debug", *directory, path_basename(path));
-		consider(quest, NULL, "%s/%s", *directory, path_basename(path));
+		try_build_id_directory(lookup, NULL, *directory);
+		if (lookup->link_name)
+			try_path(lookup, NULL, "%s/%s", *directory, lookup->link_name);
+		try_path(lookup, NULL, "%s/%s.debug", *directory, path_basename(path));
+		try_path(lookup, NULL, "%s/%s", *directory, path_basename(path));
 	}
-	if (quest->worth == WORTH_DWARF || !*quest->build_id)
+	if (lookup->best_content == CONTENT_DWARF || !*lookup->build_id)
 		return;
 	if (!search->is_indexed) {
 		search->is_indexed = true;
 		FOR_EACH(directory, search->directories)
 			index_directory(search, *directory);
 	}
-	ARRAY(char *) paths = map_get(search->index, quest->build_id);
+	ARRAY(char *) paths = map_get(search->index, lookup->build_id);
 	FOR_EACH(indexed, paths)
-		consider(quest, NULL, "%s", *indexed);
+		try_path(lookup, NULL, "%s", *indexed);
 }
 
-static void consider_system(struct quest *quest, struct target_root *root)
+static void try_system_directory(struct file_lookup *lookup, struct target_root *root)
 {
 	if (root)
-		consider_build_id_folder(quest, root, SYSTEM_DIRECTORY);
-	consider_build_id_folder(quest, NULL, SYSTEM_DIRECTORY);
+		try_build_id_directory(lookup, root, SYSTEM_DIRECTORY);
+	try_build_id_directory(lookup, NULL, SYSTEM_DIRECTORY);
 }
 
-static void consider_server(struct quest *quest)
+static void try_debuginfod(struct file_lookup *lookup)
 {
-	if (quest->worth == WORTH_DWARF || !*quest->build_id)
+	if (lookup->best_content == CONTENT_DWARF || !*lookup->build_id)
 		return;
 	AUTO_FREE char *path = NULL;
-	struct error *error = debug_server_fetch(quest->search->server, quest->build_id, &path);
+	struct error *error = debug_server_fetch(lookup->search->server, lookup->build_id, &path);
 	if (error)
-		debug_search_add_notice(quest->search, "%s", error_message(error));
+		debug_search_add_notice(lookup->search, "%s", error_message(error));
 	error_free(error);
 	if (path)
-		consider(quest, NULL, "%s", path);
+		try_path(lookup, NULL, "%s", path);
 }
 
-static struct located_binary end_quest(struct quest *quest, const char *path, enum worth least)
+/* Returns the best file, or all zeros if its content is less than `required`. `path` names the binary in notices. */
+static struct located_binary finish_lookup(struct file_lookup *lookup, const char *path, enum debug_content required)
 {
-	if (quest->worth < least)
-		located_binary_release(&quest->best);
-	if (quest->mismatch && quest->worth < WORTH_SYMBOLS)
-		debug_search_add_notice(quest->search, "%s was not used: it is from another build than %s",
-		                        quest->mismatch, path);
-	free(quest->mismatch);
-	return quest->best;
+	if (lookup->best_content < required)
+		located_binary_release(&lookup->best);
+	if (lookup->mismatched_path && lookup->best_content < CONTENT_SYMBOLS)
+		debug_search_add_notice(lookup->search, "%s was not used: it is from another build than %s",
+		                        lookup->mismatched_path, path);
+	free(lookup->mismatched_path);
+	return lookup->best;
 }
 
-/* For "%.*s": the length of a path's folder, with its last slash. */
-static int folder_length(const char *path)
+/* The length of a path's directory part, including the last slash. It is an int for use with "%.*s". */
+static int directory_length(const char *path)
 {
 	return (int)(path_basename(path) - path);
 }
@@ -260,7 +267,10 @@ static struct cursor link_section(const struct binary *binary, const char *name)
 	return section;
 }
 
-/* A file's name, padded to four bytes, and its CRC-32. */
+/*
+ * Returns the base name in .gnu_debuglink, which the caller frees, or NULL. The section has a file name, padded to a
+ * multiple of four bytes, and then that file's CRC-32.
+ */
 static char *read_debug_link(const struct binary *binary, uint32_t *checksum)
 {
 	struct cursor link = link_section(binary, ".gnu_debuglink");
@@ -273,46 +283,46 @@ static char *read_debug_link(const struct binary *binary, uint32_t *checksum)
 struct located_binary debug_search_for(struct debug_search *search, const struct located_binary *stripped)
 {
 	const char *path = stripped->path;
-	struct quest quest = { .search = search, .build_id = binary_build_id(stripped->binary) };
-	AUTO_FREE char *link_name = read_debug_link(stripped->binary, &quest.link_checksum);
-	quest.link_name = link_name;
+	struct file_lookup lookup = { .search = search, .build_id = binary_build_id(stripped->binary) };
+	AUTO_FREE char *link_name = read_debug_link(stripped->binary, &lookup.link_checksum);
+	lookup.link_name = link_name;
 
-	consider_directories(&quest, path);
-	consider_system(&quest, stripped->root);
+	try_debug_directories(&lookup, path);
+	try_system_directory(&lookup, stripped->root);
 	if (link_name) {
-		consider(&quest, stripped->root, "%.*s%s", folder_length(path), path, link_name);
-		consider(&quest, stripped->root, "%.*s.debug/%s", folder_length(path), path, link_name);
-		consider(&quest, stripped->root, SYSTEM_DIRECTORY "%.*s%s", folder_length(path), path, link_name);
+		try_path(&lookup, stripped->root, "%.*s%s", directory_length(path), path, link_name);
+		try_path(&lookup, stripped->root, "%.*s.debug/%s", directory_length(path), path, link_name);
+		try_path(&lookup, stripped->root, SYSTEM_DIRECTORY "%.*s%s", directory_length(path), path, link_name);
 	}
-	consider_server(&quest);
-	return end_quest(&quest, path, WORTH_SYMBOLS);
+	try_debuginfod(&lookup);
+	return finish_lookup(&lookup, path, CONTENT_SYMBOLS);
 }
 
 struct located_binary debug_search_directories(struct debug_search *search, const char *build_id, const char *path)
 {
-	struct quest quest = { .search = search, .build_id = build_id };
+	struct file_lookup lookup = { .search = search, .build_id = build_id };
 	if (*build_id && !build_id[strspn(build_id, "0123456789abcdef")])
-		consider_directories(&quest, path);
-	return end_quest(&quest, path, WORTH_IDENTITY);
+		try_debug_directories(&lookup, path);
+	return finish_lookup(&lookup, path, CONTENT_STRIPPED);
 }
 
 struct binary *debug_search_for_shared(struct debug_search *search, const struct located_binary *debug_file)
 {
-	/* A path, and then a build id. */
+	/* The section has the shared file's path, and then its build id. */
 	struct cursor link = link_section(debug_file->binary, ".gnu_debugaltlink");
 	AUTO_FREE char *name = copy_string(cursor_string(&link));
 	if (!name || !link.left)
 		return NULL;
 	AUTO_FREE char *build_id = build_id_to_hex(link.at, link.left);
-	struct quest quest = { .search = search, .build_id = build_id };
-	consider(&quest, debug_file->root, "%.*s%s", name[0] == '/' ? 0 : folder_length(debug_file->path),
+	struct file_lookup lookup = { .search = search, .build_id = build_id };
+	try_path(&lookup, debug_file->root, "%.*s%s", name[0] == '/' ? 0 : directory_length(debug_file->path),
 	         debug_file->path, name);
-	consider_system(&quest, debug_file->root);
-	consider_directories(&quest, name);
-	if (!quest.worth)
-		consider_server(&quest);
+	try_system_directory(&lookup, debug_file->root);
+	try_debug_directories(&lookup, name);
+	if (!lookup.best_content)
+		try_debuginfod(&lookup);
 
-	struct located_binary found = end_quest(&quest, debug_file->path, WORTH_IDENTITY);
+	struct located_binary found = finish_lookup(&lookup, debug_file->path, CONTENT_STRIPPED);
 	if (!found.binary)
 		debug_search_add_notice(search, "%s is missing, so some calls inlined in %s are not shown", name,
 		                        debug_file->path);
@@ -326,7 +336,8 @@ bool debug_search_for_split(struct debug_search *search, const struct located_bi
 {
 	ARRAY(char *) paths = NULL;
 	arrput(paths, copy_string(path));
-	arrput(paths, format_string("%.*s%s", folder_length(owner->path), owner->path, path_basename(path)));
+	arrput(paths, format_string("%.*s%s", directory_length(owner->path), owner->path, path_basename(path)));
+	/* The paths so far come from the target, so they are opened in its root. Those that follow are ours. */
 	ptrdiff_t named_by_owner = arrlen(paths);
 	FOR_EACH(directory, search->directories)
 		arrput(paths, format_string("%s/%s", *directory, path_basename(path)));
@@ -343,10 +354,10 @@ bool debug_search_for_split(struct debug_search *search, const struct located_bi
 
 struct binary *debug_search_system(const char *build_id)
 {
-	struct quest quest = { .build_id = build_id };
-	consider_system(&quest, NULL);
-	struct binary *found = TAKE(quest.best.binary);
-	located_binary_release(&quest.best);
-	free(quest.mismatch);
+	struct file_lookup lookup = { .build_id = build_id };
+	try_system_directory(&lookup, NULL);
+	struct binary *found = TAKE(lookup.best.binary);
+	located_binary_release(&lookup.best);
+	free(lookup.mismatched_path);
 	return found;
 }

@@ -14,22 +14,27 @@
 
 struct debug_server {
 	debuginfod_client *client;
-	bool given_up;
+	bool has_failed;
 	uint64_t spent_ns;
 };
 
 /*
- * The client can be cancelled only from its progress callback, which newer versions do not call until a server has
- * answered. So a download runs on a thread of its own, which is left to end by itself if it takes too long.
+ * elfutils' client can be cancelled only from its progress callback, and newer versions do not call that until a server
+ * has answered. So each download runs on its own thread. If it takes too long, the caller stops waiting, and the thread
+ * ends and cleans up by itself.
  */
 struct download {
 	debuginfod_client *client;
 	char *build_id;
 	long received_bytes;
+	/* When the download started, or last received bytes. */
 	_Atomic uint64_t progressed_ns;
-	/* Set by the thread when it is done, or by the caller when it gives up. Whoever comes second cleans up. */
+	/*
+	 * Set by the thread when it finishes, and by the caller when it gives up. If the caller sets it first, the
+	 * thread frees the download and the client.
+	 */
 	atomic_bool is_over;
-	/* The results: an error number or 0, and the file. */
+	/* The results: an errno value or 0, and the path of the downloaded file. */
 	int code;
 	char *path;
 };
@@ -53,11 +58,11 @@ static void download_free(struct download *download)
 	free(download);
 }
 
-/* The client stops if it returns true. */
+/* Returning true cancels the download. */
 static int on_progress(debuginfod_client *client, long received_bytes, __attribute__((unused)) long total_bytes)
 {
 	struct download *download = debuginfod_get_user_data(client);
-	/* Until a server has answered there is no URL, and the number only counts the calls. */
+	/* Until a server has answered, the client has no URL, and `received_bytes` is only a count of calls. */
 	if (debuginfod_get_url(client) && received_bytes != download->received_bytes) {
 		download->received_bytes = received_bytes;
 		download->progressed_ns = monotonic_ns();
@@ -66,10 +71,11 @@ static int on_progress(debuginfod_client *client, long received_bytes, __attribu
 }
 
 /*
- * The client takes a download that we cancelled for a file that no server has, and notes that in its cache as an empty
- * file. For ten minutes neither we nor gdb would ask again, in silence. debuginfod-client-config(7) lists the places.
+ * The client treats a cancelled download as a file that no server has, and records that as an empty file in its cache.
+ * For the next ten minutes, neither spperf nor gdb would ask for the file again, and neither would say why. This
+ * removes the empty file from each cache location that debuginfod-client-config(7) lists.
  */
-static void forget_cancelled(const char *build_id)
+static void remove_negative_cache_entry(const char *build_id)
 {
 	static const char *const caches[][2] = { { DEBUGINFOD_CACHE_PATH_ENV_VAR, "" },
 		                                 { "HOME", "/.debuginfod_client_cache" },
@@ -93,14 +99,14 @@ static void *run_download(void *context)
 	                                              &download->path);
 	download->code = fd < 0 ? -fd : 0;
 	if (atomic_exchange(&download->is_over, true)) {
-		forget_cancelled(download->build_id);
+		remove_negative_cache_entry(download->build_id);
 		debuginfod_end(download->client);
 		download_free(download);
 	}
 	return NULL;
 }
 
-/* Waits for the thread's end, and fails if the server falls silent or has used up its time before that. */
+/* Joins the thread. Fails without joining it if the server sends nothing for too long, or the deadline passes. */
 static struct error *await_download(const struct download *download, pthread_t thread, uint64_t deadline_ns)
 {
 	for (;;) {
@@ -144,18 +150,18 @@ static struct error *download_file(struct debug_server *server, const char *buil
 	download_free(download);
 	if (!code || code == ENOENT)
 		return NULL;
-	forget_cancelled(build_id);
+	remove_negative_cache_entry(build_id);
 	return error_new("debuginfod failed: %s", strerror(code));
 }
 
 struct error *debug_server_fetch(struct debug_server *server, const char *build_id, char **path)
 {
 	const char *urls = getenv(DEBUGINFOD_URLS_ENV_VAR);
-	if (server->given_up || !urls || !urls[strspn(urls, " ")])
+	if (server->has_failed || !urls || !urls[strspn(urls, " ")])
 		return NULL;
 	if (!server->client && !(server->client = debuginfod_begin()))
 		return NULL;
 	struct error *error = download_file(server, build_id, path);
-	server->given_up = error;
+	server->has_failed = error;
 	return error_remedy(error, "it was not asked again, so names may be missing; check or unset DEBUGINFOD_URLS");
 }

@@ -1,9 +1,9 @@
-/* Debug files from the debuginfod servers in $DEBUGINFOD_URLS, through elfutils' client and its cache. */
+/* Downloads debug files from the debuginfod servers in $DEBUGINFOD_URLS, through elfutils' client and its cache. */
 #pragma once
 
 #include "base/error.h"
 
-/* The longest that a server may send nothing, and the longest that all downloads may take together. */
+/* How long a server may send nothing, and how long all downloads of one debug_server may take together. */
 #define DEBUG_SERVER_SILENCE_SECONDS 3
 #define DEBUG_SERVER_TOTAL_SECONDS 30
 
@@ -13,7 +13,8 @@ struct debug_server *debug_server_create(void);
 void debug_server_free(struct debug_server *server);
 
 /*
- * Sets `*path` to a new string, or leaves it alone if no server is set or has the file. Fails at most once, when the
- * servers cannot be reached or take too long; after that they are not asked again.
+ * Downloads the debug file with that build id, and sets `*path` to its path in the cache, which the caller frees.
+ * Leaves `*path` unchanged, without an error, if no server is configured or none has the file. Fails if the servers
+ * cannot be reached or take too long. After one failure, later calls do nothing and succeed.
  */
 struct error *debug_server_fetch(struct debug_server *server, const char *build_id, char **path);

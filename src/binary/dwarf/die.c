@@ -11,8 +11,10 @@
 #define SCOPE_LIMIT 32
 
 /*
- * Returns the address of the null entry that ends the children, or NULL. clang writes no links to siblings, so there
- * dwarf_siblingof() parses all that is below an entry. After a visit to the children we know where they end.
+ * Visits the children of `parent`. Returns the address of the null entry that ends them, or NULL if that is not known.
+ *
+ * clang writes no DW_AT_sibling, so dwarf_siblingof() has to parse a DIE's whole subtree, and calling it at every level
+ * would take quadratic time. After visiting a DIE's children we know where they end, and the sibling starts there.
  */
 static uint8_t *walk_children(Dwarf_Die *parent, uint32_t inherited, int depth, die_visitor visit, void *context)
 {
@@ -50,7 +52,10 @@ uint64_t die_number(Dwarf_Die *die, unsigned attribute)
 	return dwarf_formudata(dwarf_attr(die, attribute, &found), &number) == 0 ? number : 0;
 }
 
-/* An inlined call refers to the function's definition, and that to its declaration inside a class or namespace. */
+/*
+ * Follows an inlined call to the function's definition, and the definition to its declaration, which is the DIE that
+ * lies inside the function's class or namespace.
+ */
 static Dwarf_Die find_declaration(Dwarf_Die die)
 {
 	for (int step = 0; step < REFERENCE_LIMIT; step++) {
@@ -65,8 +70,11 @@ static Dwarf_Die find_declaration(Dwarf_Die die)
 	return die;
 }
 
-/* Entries have no link to their parents, but lie in order: the last child that starts before `inner` holds it. */
-static bool find_child_holding(Dwarf_Die *parent, const Dwarf_Die *inner, Dwarf_Die *child)
+/*
+ * Finds the child of `parent` that has `inner` as a descendant. DIEs have no links to their parents, but they are
+ * stored in order, so it is the last child that starts before `inner`. False if `inner` is itself a child.
+ */
+static bool find_child_containing(Dwarf_Die *parent, const Dwarf_Die *inner, Dwarf_Die *child)
 {
 	if (dwarf_child(parent, child) != 0)
 		return false;
@@ -96,20 +104,23 @@ static const char *scope_name(Dwarf_Die *scope, Dwarf_Die *member)
 	}
 }
 
-static char *name_within(Dwarf_Die *die, int nesting);
+static char *qualified_name(Dwarf_Die *die, int nesting);
 
-/* "outer::inner::", or "". */
+/*
+ * The scopes around a declaration, as "outer::inner::", or "". The caller frees the result. An enclosing function is
+ * named only while `nesting` is 0, which bounds the recursion.
+ */
 static char *scope_prefix(Dwarf_Die *declaration, int nesting)
 {
 	char *prefix = copy_string("");
 	Dwarf_Die scope, child;
 	if (!dwarf_diecu(declaration, &scope, NULL, NULL))
 		return prefix;
-	for (int depth = 0; depth < SCOPE_LIMIT && find_child_holding(&scope, declaration, &child); depth++) {
+	for (int depth = 0; depth < SCOPE_LIMIT && find_child_containing(&scope, declaration, &child); depth++) {
 		scope = child;
 		AUTO_FREE char *function = NULL;
 		if (dwarf_tag(&scope) == DW_TAG_subprogram && !nesting)
-			function = name_within(&scope, nesting + 1);
+			function = qualified_name(&scope, nesting + 1);
 		const char *name = scope_name(&scope, declaration);
 		if (!function && !name)
 			continue;
@@ -126,19 +137,19 @@ static bool has_scoped_names(Dwarf_Die *die)
 	return language != DW_LANG_C89 && language != DW_LANG_C && language != DW_LANG_C99 && language != DW_LANG_C11;
 }
 
-static char *name_within(Dwarf_Die *die, int nesting)
+static char *qualified_name(Dwarf_Die *die, int nesting)
 {
 	Dwarf_Attribute found;
 	const char *mangled = dwarf_formstring(dwarf_attr_integrate(die, DW_AT_linkage_name, &found)
 	                                               ?: dwarf_attr_integrate(die, DW_AT_MIPS_linkage_name, &found));
 	const char *name = dwarf_diename(die);
-	/* In C a linkage name is an alias, such as glibc's __GI_strlen. */
+	/* Prefer the linkage name only if it is mangled. In C it is an alias, such as glibc's __GI_strlen. */
 	if (mangled && is_mangled(mangled))
 		return demangle(mangled);
 	if (!name || !*name)
 		return mangled && *mangled ? demangle(mangled) : NULL;
 
-	/* gcc gives no linkage name to what only one unit can see. */
+	/* gcc gives no linkage name to a function with internal linkage, so build the name from its scopes. */
 	Dwarf_Die declaration = find_declaration(*die);
 	AUTO_FREE char *prefix = has_scoped_names(&declaration) ? scope_prefix(&declaration, nesting) : NULL;
 	return format_string("%s%.4096s", prefix ?: "", name);
@@ -146,5 +157,5 @@ static char *name_within(Dwarf_Die *die, int nesting)
 
 char *die_function_name(Dwarf_Die *die)
 {
-	return name_within(die, 0);
+	return qualified_name(die, 0);
 }

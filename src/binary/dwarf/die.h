@@ -1,22 +1,22 @@
-/* Walking DWARF's entries, and naming functions from them. */
+/* Walks the tree of DWARF's debugging information entries (DIEs), and derives function names from them. */
 #pragma once
 
 #include <elfutils/libdw.h>
 
-/* Real code nests a few dozen deep. */
+/* Deeper DIEs are not visited. Real code nests a few dozen levels deep. */
 #define DIE_DEPTH_LIMIT 512
 
 /*
- * Called for each entry, parents first. `*value` starts as what the call for its parent left there. Returns whether to
- * visit its children.
+ * Called for each DIE, parents before their children. `*value` passes a number down the tree: it starts as whatever the
+ * call for the parent left there. Returns whether the DIE's children should be visited.
  */
 typedef bool (*die_visitor)(void *context, Dwarf_Die *die, uint32_t *value);
 
-/* Visits what is below `root`, in time that is linear in its size. */
+/* Visits the descendants of `root`, in time linear in their number. The children of `root` start with `value`. */
 void die_walk(Dwarf_Die *root, uint32_t value, die_visitor visit, void *context);
 
-/* The name of a function or an inlined call as demangle() would give it: a new string, or NULL. */
+/* The qualified name of a function or inlined call, in the form that demangle() gives, or NULL. The caller frees it. */
 char *die_function_name(Dwarf_Die *die);
 
-/* 0 if it has no such attribute. */
+/* The value of a numeric attribute, or 0 if the DIE does not have it. */
 uint64_t die_number(Dwarf_Die *die, unsigned attribute);

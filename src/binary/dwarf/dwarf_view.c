@@ -10,7 +10,7 @@
 #define ELFCOMPRESS_ZSTD 2
 #endif
 
-/* Real DWARF shrinks to a tenth or so. */
+/* A section that claims to expand by more than this is refused. Real DWARF expands about tenfold. */
 #define COMPRESSION_RATIO_LIMIT 1024
 
 static const char *const section_names[SECTION_COUNT] = {
@@ -22,7 +22,10 @@ static const char *const section_names[SECTION_COUNT] = {
 	[SECTION_CU_INDEX] = "cu_index",
 };
 
-/* Section 0 is null, section 1 holds the names, and each further one starts out as the placeholder. */
+/*
+ * The ELF file that libdw sees. Section 0 is the null section, and section 1 has the section names. Each DWARF section
+ * covers `placeholder`, which passes libelf's bounds check, until it is pointed at its real bytes.
+ */
 struct dwarf_image {
 	Elf64_Ehdr header;
 	Elf64_Shdr sections[2 + SECTION_COUNT];
@@ -35,6 +38,7 @@ struct dwarf_view {
 	enum dwarf_purpose purpose;
 	uint16_t machine;
 	struct cursor sections[SECTION_COUNT];
+	/* The memory of the sections that were decompressed. */
 	ARRAY(char *) buffers;
 	uint64_t decompressed_bytes;
 	struct dwarf_image image;
@@ -64,20 +68,21 @@ bool binary_has_dwarf(const struct binary *binary, enum dwarf_purpose purpose)
 	       find_section(elf, ".zdebug_", section, purpose, &header);
 }
 
-static struct cursor decompress(struct dwarf_view *view, uint64_t method, struct cursor packed, uint64_t size_bytes)
+static struct cursor decompress(struct dwarf_view *view, uint64_t method, struct cursor compressed, uint64_t size_bytes)
 {
 	if (size_bytes > DECOMPRESSED_LIMIT_BYTES - view->decompressed_bytes ||
-	    size_bytes / COMPRESSION_RATIO_LIMIT > packed.left)
+	    size_bytes / COMPRESSION_RATIO_LIMIT > compressed.left)
 		return cursor_over(NULL, 0);
-	/* Zeros follow, as they follow a mapped file. */
+	/* Zeros follow the section, as they follow a mapped file, so that a string at its very end is terminated. */
 	AUTO_FREE char *buffer = calloc(size_bytes + 16, 1);
 	uLongf length = size_bytes;
-	bool whole = false;
+	bool is_complete = false;
 	if (buffer && method == ELFCOMPRESS_ZLIB)
-		whole = uncompress((Bytef *)buffer, &length, packed.at, packed.left) == Z_OK && length == size_bytes;
+		is_complete = uncompress((Bytef *)buffer, &length, compressed.at, compressed.left) == Z_OK &&
+		              length == size_bytes;
 	else if (buffer && method == ELFCOMPRESS_ZSTD)
-		whole = ZSTD_decompress(buffer, size_bytes, packed.at, packed.left) == size_bytes;
-	if (!whole)
+		is_complete = ZSTD_decompress(buffer, size_bytes, compressed.at, compressed.left) == size_bytes;
+	if (!is_complete)
 		return cursor_over(NULL, 0);
 	view->decompressed_bytes += size_bytes;
 	arrput(view->buffers, buffer);
@@ -99,14 +104,17 @@ static struct cursor load_section(struct dwarf_view *view, Elf *elf, enum dwarf_
 	if (bytes.left)
 		return bytes;
 
-	/* The older form: "ZLIB", and the size in big-endian. */
+	/* A .zdebug_ section is the older form of compression: "ZLIB", the size as 8 big-endian bytes, and the data. */
 	bytes = elf_section_bytes(find_section(elf, ".zdebug_", section, view->purpose, &header));
 	cursor_bytes(&bytes, 4);
 	uint64_t size_bytes = be64toh(cursor_fixed(&bytes, 8));
 	return bytes.failed ? bytes : decompress(view, ELFCOMPRESS_ZLIB, bytes, size_bytes);
 }
 
-/* A package's index has no .dwo in its name, and would make libdw pass over the sections that have. */
+/*
+ * A package's index is hidden from libdw. Its name has no .dwo suffix, and seeing such a section makes libdw ignore all
+ * the sections that do have the suffix.
+ */
 static bool is_in_image(const struct dwarf_view *view, enum dwarf_section section)
 {
 	return view->sections[section].left && section != SECTION_CU_INDEX;
@@ -132,7 +140,7 @@ static void lay_out_image(struct dwarf_view *view)
 	}
 }
 
-static bool begin(struct dwarf_view *view)
+static bool open_with_libdw(struct dwarf_view *view)
 {
 	lay_out_image(view);
 	view->elf = elf_memory((char *)&view->image, sizeof(view->image));
@@ -159,22 +167,22 @@ struct dwarf_view *dwarf_view_open(struct binary *binary, enum dwarf_purpose pur
 	if (view->buffers)
 		binary_release_pages(binary);
 
-	/* libdw takes no file for DWARF that has only strings, which is all that dwz may find to share. */
+	/* A shared file of dwz may have only strings. libdw refuses a file without .debug_info, so fake one. */
 	if (!binary_has_dwarf(binary, purpose) && view->sections[SECTION_STR].left)
 		view->sections[SECTION_INFO] = cursor_over(&view->image.placeholder, 1);
 	if (!view->sections[purpose == DWARF_FOR_FRAMES ? SECTION_FRAME : SECTION_INFO].left)
 		return NULL;
-	return begin(view) ? TAKE(view) : NULL;
+	return open_with_libdw(view) ? TAKE(view) : NULL;
 }
 
-struct dwarf_view *dwarf_view_of_parts(const struct dwarf_view *whole, const struct cursor parts[SECTION_COUNT])
+struct dwarf_view *dwarf_view_of_slices(const struct dwarf_view *whole, const struct cursor slices[SECTION_COUNT])
 {
 	AUTO(dwarf_view_free) struct dwarf_view *view = NEW(struct dwarf_view);
 	view->binary = binary_retain(whole->binary);
 	view->purpose = whole->purpose;
 	view->machine = whole->machine;
-	memcpy(view->sections, parts, sizeof(view->sections));
-	return begin(view) ? TAKE(view) : NULL;
+	memcpy(view->sections, slices, sizeof(view->sections));
+	return open_with_libdw(view) ? TAKE(view) : NULL;
 }
 
 void dwarf_view_free(struct dwarf_view *view)
@@ -216,12 +224,12 @@ void dwarf_view_set_shared(struct dwarf_view *view, struct dwarf_view *shared)
 		dwarf_setalt(view->dwarf, shared->dwarf);
 }
 
-void dwarf_view_forget(struct dwarf_view *view)
+void dwarf_view_reset(struct dwarf_view *view)
 {
 	dwarf_end(view->dwarf);
 	view->dwarf = dwarf_begin_elf(view->elf, DWARF_C_READ, NULL);
 	if (view->shared)
-		dwarf_view_forget(view->shared);
+		dwarf_view_reset(view->shared);
 	dwarf_view_set_shared(view, view->shared);
 	binary_release_pages(view->binary);
 }

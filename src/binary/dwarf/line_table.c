@@ -8,14 +8,17 @@
 
 #define NO_FILE UINT32_MAX
 
-/* It holds up to the next row's address. */
+/* A row applies from its address up to the next row's. A row with NO_FILE ends a sequence. */
 struct line_row {
 	uint64_t address;
 	uint32_t file;
 	uint32_t line;
 };
 
-/* Units reach one header by different paths, and its functions must not differ by that. */
+/*
+ * Resolves `.` and `..` in a path, in place and without looking at the file system. Different units reach the same
+ * header by different paths, and that must not make one function of the header look like several.
+ */
 static void remove_dots(char *path)
 {
 	char *start = path + (path[0] == '/'), *end = start;
@@ -36,32 +39,34 @@ static void remove_dots(char *path)
 	*end = '\0';
 }
 
-static const char *add_path(MAP(struct path_set) *paths, const char *folder, const char *name)
+static const char *intern_path(MAP(struct interned_path) *paths, const char *directory, const char *name)
 {
-	/* libdw makes up the second for the file 0 that DWARF 4 does not have. */
+	/* DWARF 4 has no file number 0, and libdw calls that file "???". */
 	if (!name || strcmp(name, "???") == 0)
 		return NULL;
-	/* A relative folder, as reproducible builds record it, is already part of the names inside it. */
-	bool is_whole = !folder || name[0] == '/' || (folder[0] != '/' && strncmp(name, folder, strlen(folder)) == 0);
-	AUTO_FREE char *path = format_string("%.4096s%s%.4096s", is_whole ? "" : folder, is_whole ? "" : "/", name);
+	/* Reproducible builds record a relative compilation directory, and libdw's names may already start with it. */
+	bool is_complete = !directory || name[0] == '/' ||
+	                   (directory[0] != '/' && strncmp(name, directory, strlen(directory)) == 0);
+	AUTO_FREE char *path =
+		format_string("%.4096s%s%.4096s", is_complete ? "" : directory, is_complete ? "" : "/", name);
 	remove_dots(path);
-	const struct path_set *known = map_find(*paths, path);
+	const struct interned_path *known = map_find(*paths, path);
 	return known ? known->key : map_find_or_add(*paths, TAKE(path))->key;
 }
 
-static const char *folder_of(Dwarf_Die *unit)
+static const char *compilation_directory(Dwarf_Die *unit)
 {
 	Dwarf_Attribute found;
 	return dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &found));
 }
 
-const char *unit_file(Dwarf_Die *unit, uint64_t number, MAP(struct path_set) *paths)
+const char *unit_file(Dwarf_Die *unit, uint64_t number, MAP(struct interned_path) *paths)
 {
 	Dwarf_Files *files;
 	size_t count;
 	if (dwarf_getsrcfiles(unit, &files, &count) != 0 || number >= count)
 		return NULL;
-	return add_path(paths, folder_of(unit), dwarf_filesrc(files, number, NULL, NULL));
+	return intern_path(paths, compilation_directory(unit), dwarf_filesrc(files, number, NULL, NULL));
 }
 
 static void add_row(struct line_table *table, Dwarf_Line *source)
@@ -76,23 +81,23 @@ static void add_row(struct line_table *table, Dwarf_Line *source)
 	if (!is_end && dwarf_line_file(source, &files, &file) == 0 && dwarf_lineno(source, &line) == 0)
 		row = (struct line_row){ row.address, file, line };
 
-	/* Of the rows at one address, the last describes the instruction. */
+	/* If several rows have the same address, only the last one describes the instruction. */
 	if (arrlen(table->rows) && arrlast(table->rows).address == row.address)
 		(void)arrpop(table->rows);
 	if (!arrlen(table->rows) || arrlast(table->rows).file != row.file || arrlast(table->rows).line != row.line)
 		arrput(table->rows, row);
 }
 
-size_t line_table_init(struct line_table *table, Dwarf_Die *unit, MAP(struct path_set) *paths)
+size_t line_table_init(struct line_table *table, Dwarf_Die *unit, MAP(struct interned_path) *paths)
 {
 	Dwarf_Lines *lines;
 	Dwarf_Files *files;
 	size_t line_count, file_count;
 	if (dwarf_getsrclines(unit, &lines, &line_count) != 0 || dwarf_getsrcfiles(unit, &files, &file_count) != 0)
 		return 0;
-	const char *folder = folder_of(unit);
+	const char *directory = compilation_directory(unit);
 	for (size_t i = 0; i < file_count; i++) {
-		const char *path = add_path(paths, folder, dwarf_filesrc(files, i, NULL, NULL));
+		const char *path = intern_path(paths, directory, dwarf_filesrc(files, i, NULL, NULL));
 		arrput(table->files, path);
 	}
 	for (size_t i = 0; i < line_count; i++)

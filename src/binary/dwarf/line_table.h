@@ -1,31 +1,31 @@
-/* One compilation unit's lines, copied out of libdw in a fraction of the memory. */
+/* The line table of one compilation unit, copied out of libdw into a form that takes a fraction of the memory. */
 #pragma once
 
 #include <elfutils/libdw.h>
 
 #include "base/map.h"
 
-/* Starts as zeros. */
+/* All zeros is an empty table. */
 struct line_table {
 	ARRAY(struct line_row) rows;
-	/* By their numbers in the DWARF. */
+	/* The paths of the source files, indexed by DWARF file number. They point into the map of interned paths. */
 	ARRAY(const char *) files;
 };
 
-/* A set of strings, which keeps each path once. Starts as NULL, and is freed with map_free_with_keys(). */
-struct path_set {
+/* An entry in a map that stores each path once for all units. The map's owner frees it with map_free_with_keys(). */
+struct interned_path {
 	char *key;
 };
 
-/* Returns how many rows libdw read, and now holds. */
-size_t line_table_init(struct line_table *table, Dwarf_Die *unit, MAP(struct path_set) *paths);
+/* Fills an empty table, and interns its paths in `*paths`. Returns how many rows libdw parsed, and now caches. */
+size_t line_table_init(struct line_table *table, Dwarf_Die *unit, MAP(struct interned_path) *paths);
 void line_table_deinit(struct line_table *table);
 
-/* NULL if there is no such file. */
+/* The path of the file with that DWARF file number, or NULL. */
 const char *line_table_file(const struct line_table *table, uint64_t number);
 
-/* Leaves `*file` and `*line` alone if no line covers the address. */
+/* Finds the source location of an ELF address. Leaves `*file` and `*line` unchanged if no row covers it. */
 void line_table_find(const struct line_table *table, uint64_t address, const char **file, uint32_t *line);
 
-/* The path of a file of any unit, without reading its lines into a table. */
-const char *unit_file(Dwarf_Die *unit, uint64_t number, MAP(struct path_set) *paths);
+/* Like line_table_file(), for a unit that has no line_table. Interns the path in `*paths`. */
+const char *unit_file(Dwarf_Die *unit, uint64_t number, MAP(struct interned_path) *paths);

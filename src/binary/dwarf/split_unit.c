@@ -4,7 +4,7 @@
 
 #include "base/array.h"
 
-/* Of .debug_rnglists, before its table of offsets. */
+/* The size of the header of .debug_rnglists in 32-bit DWARF. The table of offsets follows it. */
 #define RANGE_LISTS_HEADER_BYTES 12
 
 struct split_unit {
@@ -13,17 +13,19 @@ struct split_unit {
 	Dwarf_Off root;
 	Dwarf_Half version;
 	uint64_t base_address;
-	/* This unit's parts of the skeleton's .debug_addr and, before DWARF 5, .debug_ranges. */
+	/* The skeleton file's .debug_addr and, before DWARF 5, its .debug_ranges, each starting at this unit's base. */
 	struct cursor addresses, ranges;
 };
 
-void split_source_deinit(struct split_source *source)
+void split_dwarf_deinit(struct split_dwarf *files)
 {
-	dwarf_view_free(source->package);
+	dwarf_view_free(files->package);
 }
 
-/* Takes over the view if it holds the unit. */
-static bool adopt(struct split_unit *unit, struct dwarf_view *view)
+/*
+ * Takes ownership of `view`, which may be NULL. Keeps it if it has a unit with the wanted id, and frees it otherwise.
+ */
+static bool use_view_if_it_has_unit(struct split_unit *unit, struct dwarf_view *view)
 {
 	Dwarf_Die root;
 	uint64_t id;
@@ -41,17 +43,20 @@ static bool adopt(struct split_unit *unit, struct dwarf_view *view)
 
 static bool accept_object(void *unit, struct binary *candidate)
 {
-	return adopt(unit, dwarf_view_open(candidate, DWARF_FOR_SPLIT_UNITS));
+	return use_view_if_it_has_unit(unit, dwarf_view_open(candidate, DWARF_FOR_SPLIT_UNITS));
 }
 
 static bool accept_package(void *context, struct binary *candidate)
 {
-	struct split_source *source = context;
-	source->package = dwarf_view_open(candidate, DWARF_FOR_SPLIT_UNITS);
-	return source->package;
+	struct split_dwarf *files = context;
+	files->package = dwarf_view_open(candidate, DWARF_FOR_SPLIT_UNITS);
+	return files->package;
 }
 
-/* The row, from 1, of a unit in a package's hash table of ids. */
+/*
+ * Looks up a unit's id in a package's hash table, and moves `*index` past the table. Returns the unit's row, counted
+ * from 1, or 0 if the package does not have the unit.
+ */
 static uint64_t find_row(struct cursor *index, uint64_t slot_count, uint64_t id)
 {
 	struct cursor ids = cursor_over(cursor_bytes(index, 8 * slot_count), 8 * slot_count);
@@ -83,7 +88,11 @@ static int section_of_column(uint32_t version, uint32_t column)
 	}
 }
 
-/* .debug_cu_index: a header, the hash table, the columns' sections, a table of offsets, and one of sizes. */
+/*
+ * A view of one unit's contributions to the sections of a package, or NULL. The package's .debug_cu_index has a header,
+ * a hash table of unit ids, a row that says which section each column is for, a row of offsets for each unit, and then
+ * a row of sizes for each unit.
+ */
 static struct dwarf_view *view_in_package(const struct dwarf_view *package, uint64_t id)
 {
 	struct cursor index = dwarf_view_section(package, SECTION_CU_INDEX);
@@ -96,7 +105,7 @@ static struct dwarf_view *view_in_package(const struct dwarf_view *package, uint
 	cursor_bytes(&offsets, 4 * column_count * row);
 	cursor_bytes(&sizes, 4 * column_count * (row_count + row));
 
-	struct cursor parts[SECTION_COUNT] = { [SECTION_STR] = dwarf_view_section(package, SECTION_STR) };
+	struct cursor slices[SECTION_COUNT] = { [SECTION_STR] = dwarf_view_section(package, SECTION_STR) };
 	for (uint64_t i = 0; i < column_count; i++) {
 		int section = section_of_column(version, cursor_fixed(&index, 4));
 		uint64_t offset = cursor_fixed(&offsets, 4), size_bytes = cursor_fixed(&sizes, 4);
@@ -105,22 +114,25 @@ static struct dwarf_view *view_in_package(const struct dwarf_view *package, uint
 		struct cursor whole = dwarf_view_section(package, section);
 		cursor_bytes(&whole, offset);
 		if (size_bytes <= whole.left)
-			parts[section] = cursor_over(whole.at, size_bytes);
+			slices[section] = cursor_over(whole.at, size_bytes);
 	}
-	return dwarf_view_of_parts(package, parts);
+	return dwarf_view_of_slices(package, slices);
 }
 
-static bool find_in_package(struct split_source *source, struct split_unit *unit)
+static bool find_in_package(struct split_dwarf *files, struct split_unit *unit)
 {
-	if (!source->package_sought) {
-		AUTO_FREE char *path = format_string("%s.dwp", source->owner->path);
-		debug_search_for_split(source->search, source->owner, path, accept_package, source);
-		source->package_sought = true;
+	if (!files->has_searched_for_package) {
+		AUTO_FREE char *path = format_string("%s.dwp", files->owner->path);
+		debug_search_for_split(files->search, files->owner, path, accept_package, files);
+		files->has_searched_for_package = true;
 	}
-	return source->package && adopt(unit, view_in_package(source->package, unit->id));
+	return files->package && use_view_if_it_has_unit(unit, view_in_package(files->package, unit->id));
 }
 
-/* An offset into another section. libdw would check it against a section that it does not have. */
+/*
+ * Reads an attribute that is an offset into another section, or gives 0. dwarf_formudata() would reject
+ * DW_FORM_sec_offset, because it checks the offset against a section that this view does not have.
+ */
 static uint64_t offset_of(Dwarf_Attribute *attribute)
 {
 	Dwarf_Word value = 0;
@@ -131,15 +143,15 @@ static uint64_t offset_of(Dwarf_Attribute *attribute)
 	return value;
 }
 
-static struct cursor part_of_skeleton(const struct split_source *source, enum dwarf_section section,
-                                      Dwarf_Attribute *base)
+static struct cursor skeleton_section_from(const struct split_dwarf *files, enum dwarf_section section,
+                                           Dwarf_Attribute *base)
 {
-	struct cursor bytes = dwarf_view_section(source->skeletons, section);
+	struct cursor bytes = dwarf_view_section(files->skeletons, section);
 	cursor_bytes(&bytes, offset_of(base));
 	return bytes;
 }
 
-struct split_unit *split_unit_open(struct split_source *source, Dwarf_Die *skeleton)
+struct split_unit *split_unit_open(struct split_dwarf *files, Dwarf_Die *skeleton)
 {
 	Dwarf_Attribute found;
 	const char *name = dwarf_formstring(dwarf_attr(skeleton, DW_AT_dwo_name, &found)
@@ -147,24 +159,26 @@ struct split_unit *split_unit_open(struct split_source *source, Dwarf_Die *skele
 	AUTO_FREE struct split_unit *unit = NEW(struct split_unit);
 	if (!name || dwarf_cu_info(skeleton->cu, NULL, NULL, NULL, NULL, &unit->id, NULL, NULL) != 0)
 		return NULL;
-	const char *folder = name[0] == '/' ? NULL : dwarf_formstring(dwarf_attr(skeleton, DW_AT_comp_dir, &found));
-	AUTO_FREE char *path = folder ? format_string("%.4096s/%.4096s", folder, name) : format_string("%.4096s", name);
-	if (!find_in_package(source, unit) &&
-	    !debug_search_for_split(source->search, source->owner, path, accept_object, unit)) {
-		if (!source->said_missing)
+	const char *directory = name[0] == '/' ? NULL : dwarf_formstring(dwarf_attr(skeleton, DW_AT_comp_dir, &found));
+	AUTO_FREE char *path =
+		directory ? format_string("%.4096s/%.4096s", directory, name) : format_string("%.4096s", name);
+	if (!find_in_package(files, unit) &&
+	    !debug_search_for_split(files->search, files->owner, path, accept_object, unit)) {
+		if (!files->has_reported_missing)
 			debug_search_add_notice(
-				source->search,
+				files->search,
 				"%s is missing or from another build, so calls inlined in %s are not shown", path,
-				source->owner->path);
-		source->said_missing = true;
+				files->owner->path);
+		files->has_reported_missing = true;
 		return NULL;
 	}
 
 	dwarf_lowpc(skeleton, &unit->base_address);
-	unit->addresses = part_of_skeleton(source, SECTION_ADDR,
-	                                   dwarf_attr(skeleton, DW_AT_addr_base, &found)
-	                                           ?: dwarf_attr(skeleton, DW_AT_GNU_addr_base, &found));
-	unit->ranges = part_of_skeleton(source, SECTION_RANGES, dwarf_attr(skeleton, DW_AT_GNU_ranges_base, &found));
+	unit->addresses = skeleton_section_from(files, SECTION_ADDR,
+	                                        dwarf_attr(skeleton, DW_AT_addr_base, &found)
+	                                                ?: dwarf_attr(skeleton, DW_AT_GNU_addr_base, &found));
+	unit->ranges =
+		skeleton_section_from(files, SECTION_RANGES, dwarf_attr(skeleton, DW_AT_GNU_ranges_base, &found));
 	return TAKE(unit);
 }
 
@@ -185,6 +199,7 @@ Dwarf_Off split_unit_root(const struct split_unit *unit)
 	return unit->root;
 }
 
+/* The address with that index in the unit's part of .debug_addr, or 0. */
 static uint64_t address_at(const struct split_unit *unit, uint64_t index)
 {
 	struct cursor addresses = unit->addresses;
@@ -192,8 +207,12 @@ static uint64_t address_at(const struct split_unit *unit, uint64_t index)
 	return cursor_fixed(&addresses, 8);
 }
 
-/* Pairs of offsets from a base, which a pair that starts with -1 changes. */
-static void add_old_list(const struct split_unit *unit, uint64_t offset, uint32_t value, ARRAY(struct range) *ranges)
+/*
+ * A list in .debug_ranges has pairs of offsets from a base address. A pair that starts with -1 sets a new base, and a
+ * pair of zeros ends the list.
+ */
+static void add_dwarf_4_ranges(const struct split_unit *unit, uint64_t offset, uint32_t value,
+                               ARRAY(struct range) *ranges)
 {
 	struct cursor list = unit->ranges;
 	cursor_bytes(&list, offset);
@@ -208,8 +227,8 @@ static void add_old_list(const struct split_unit *unit, uint64_t offset, uint32_
 	}
 }
 
-static void add_list(const struct split_unit *unit, Dwarf_Attribute *attribute, uint32_t value,
-                     ARRAY(struct range) *ranges)
+static void add_dwarf_5_ranges(const struct split_unit *unit, Dwarf_Attribute *attribute, uint32_t value,
+                               ARRAY(struct range) *ranges)
 {
 	struct cursor list = dwarf_view_section(unit->view, SECTION_RNGLISTS);
 	uint64_t offset = offset_of(attribute);
@@ -220,7 +239,7 @@ static void add_list(const struct split_unit *unit, Dwarf_Attribute *attribute, 
 	}
 	cursor_bytes(&list, offset);
 
-	/* A file without relocations has no use for the kinds of entry that hold whole addresses. */
+	/* A .dwo file has no relocations, so it never uses the kinds of entry that contain an address directly. */
 	for (uint64_t base = unit->base_address, start;;) {
 		switch (cursor_fixed(&list, 1)) {
 		case DW_RLE_base_addressx:
@@ -250,9 +269,9 @@ void split_unit_ranges(const struct split_unit *unit, Dwarf_Die *die, uint32_t v
 	Dwarf_Word index, size_bytes;
 	if (dwarf_attr(die, DW_AT_ranges, &found)) {
 		if (unit->version >= 5)
-			add_list(unit, &found, value, ranges);
+			add_dwarf_5_ranges(unit, &found, value, ranges);
 		else
-			add_old_list(unit, offset_of(&found), value, ranges);
+			add_dwarf_4_ranges(unit, offset_of(&found), value, ranges);
 	} else if (dwarf_formudata(dwarf_attr(die, DW_AT_low_pc, &found), &index) == 0 &&
 	           dwarf_formudata(dwarf_attr(die, DW_AT_high_pc, &found), &size_bytes) == 0) {
 		ranges_add(ranges, address_at(unit, index), address_at(unit, index) + size_bytes, value);

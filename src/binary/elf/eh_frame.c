@@ -1,6 +1,7 @@
 /*
- * libdw uses the index in .eh_frame_hdr only if that section comes first. gold puts it second, and libdw then parses
- * and keeps every entry up to the one wanted: 50 ms and 10 MB for LLVM. So it gets an image with the two in order.
+ * libdw uses the search table in .eh_frame_hdr only if that section comes before .eh_frame. The gold linker puts it
+ * after. libdw then parses and keeps every entry up to the one that it wants, which takes 50 ms and 10 MB for LLVM. For
+ * such a file we give libdw an image (see elf.h) that has the two sections in the other order.
  */
 #include "binary/elf/eh_frame.h"
 
@@ -23,13 +24,15 @@ struct reordered_image {
 
 struct eh_frame {
 	Elf *file;
-	/* NULL unless it is needed. */
+	/* The handle of `image`, or NULL if the file's sections need no reordering. */
 	Elf *reordered;
 	struct reordered_image image;
 	Dwarf_CFI *cfi;
 };
 
-/* Each section starts out with the names as its bytes. */
+/*
+ * libelf checks that a section lies inside the image, so each one covers `names` until it is pointed at its real bytes.
+ */
 static Elf64_Shdr image_section(uint32_t type, size_t name_offset, uint64_t address)
 {
 	return (Elf64_Shdr){ .sh_name = name_offset,

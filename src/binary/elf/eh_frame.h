@@ -1,4 +1,4 @@
-/* libdw's reader of a binary's .eh_frame, for binary/ and unwind/. It is not thread-safe. */
+/* Opens a binary's .eh_frame, its call frame information, with libdw. For binary/ and unwind/. Not thread-safe. */
 #pragma once
 
 #include "binary/dwarf/debug_frame.h"
@@ -6,9 +6,9 @@
 
 struct eh_frame;
 
-/* Never NULL. The binary must outlive it. */
+/* Never returns NULL. The binary must outlive the result. */
 struct eh_frame *eh_frame_open(const struct binary *binary);
 void eh_frame_free(struct eh_frame *frames);
 
-/* NULL if the binary has none. */
+/* libdw's handle, which `frames` owns. NULL if the binary has no .eh_frame that can be read. */
 Dwarf_CFI *eh_frame_handle(const struct eh_frame *frames);

@@ -31,7 +31,7 @@ static void point_at(Elf_Data *data, struct cursor bytes)
 void elf_image_point_at(Elf *image, size_t section_number, struct cursor bytes)
 {
 	Elf_Scn *section = elf_getscn(image, section_number);
-	/* Which of the two libdw asks for depends on its version. */
+	/* Depending on its version, libdw asks for a section's raw data or for its converted data. */
 	Elf_Data *raw = elf_rawdata(section, NULL), *converted = elf_getdata(section, NULL);
 	point_at(raw, bytes);
 	point_at(converted, bytes);

@@ -1,4 +1,4 @@
-/* The layouts are those of pcHeader, moduledata, _func and inlinedCall in Go's runtime package. */
+/* The structures that this file parses are pcHeader, moduledata, _func and inlinedCall in Go's runtime package. */
 #include "binary/elf/go_table.h"
 
 #include "base/array.h"
@@ -14,7 +14,7 @@
 #define STEP_LIMIT (1 << 20)
 #define SCAN_LIMIT_BYTES (256 << 20)
 
-/* Words of moduledata. */
+/* The positions of moduledata's fields, counted in 8-byte words. */
 #define MODULE_FUNCTION_NAMES 1
 #define MODULE_TEXT 22
 #define MODULE_FUNCTION_DATA_1_18 38
@@ -25,6 +25,7 @@ struct go_table {
 	uint8_t instruction_bytes;
 	uint64_t function_count;
 	uint64_t text_address;
+	/* Go calls these funcnametab, cutab, filetab, pctab, functab and gofunc. */
 	struct cursor names, units, files, values, functions, function_data;
 };
 
@@ -33,7 +34,7 @@ struct go_function {
 	uint32_t name;
 	uint32_t unit;
 	uint8_t flags;
-	/* Offsets of the tables that give a value for each instruction, or 0. */
+	/* Offsets into `values` of this function's pc-value tables (see value_at()), or 0 for a missing table. */
 	uint32_t stack_table, file_table, line_table, inline_table;
 	struct cursor inline_tree;
 };
@@ -85,7 +86,7 @@ struct go_table *go_table_from_bytes(struct cursor table, uint64_t text_address,
 	AUTO_FREE struct go_table *parsed = NEW(struct go_table);
 	if (!parse_header(table, parsed))
 		return NULL;
-	/* Go 1.16 holds whole addresses. */
+	/* A Go 1.16 table has absolute addresses. Later versions have offsets from these two bases. */
 	if (parsed->magic != MAGIC_GO_1_16) {
 		parsed->text_address = text_address;
 		parsed->function_data = function_data;
@@ -98,7 +99,10 @@ void go_table_free(struct go_table *table)
 	free(table);
 }
 
-/* moduledata has no symbol in a stripped file. It starts with pointers to the table, and to the names inside it. */
+/*
+ * Finds the runtime's moduledata structure, which has no symbol in a stripped file. We recognize it by its first two
+ * words: a pointer to the function table, and a pointer to the function names inside that table.
+ */
 static struct cursor find_module_data(const struct binary *binary, Elf *elf)
 {
 	static const char *const sections[] = { ".go.module", ".noptrdata" };
@@ -130,7 +134,9 @@ struct go_table *go_table_open(const struct binary *binary)
 		                           binary_cursor_at(binary, number_at(module, 8 * word, 8)));
 	}
 
-	/* A linker may leave all pointers to relocations. The header's own start of the code is then the last resort.
+	/*
+	 * moduledata cannot be found if the linker left its pointers to be filled in by relocations. The last resort is
+	 * to find the table by its section's name, and to trust the text address in the table's header.
 	 */
 	GElf_Shdr header;
 	Elf_Scn *section = elf_find_section(elf, ".gopclntab", &header);
@@ -146,7 +152,10 @@ static size_t index_field_bytes(const struct go_table *table)
 	return table->magic == MAGIC_GO_1_16 ? 8 : 4;
 }
 
-/* The index is pairs of a function's entry and its record's offset. One more entry ends the last function. */
+/*
+ * The function index is an array of pairs: field 0 is a function's entry, and field 1 is the offset of its _func
+ * record. One extra pair marks the end of the last function.
+ */
 static uint64_t index_field(const struct go_table *table, uint64_t function, int field)
 {
 	return number_at(table->functions, (2 * function + field) * index_field_bytes(table), index_field_bytes(table));
@@ -158,14 +167,14 @@ static bool read_function(const struct go_table *table, uint64_t index, struct g
 	*function =
 		(struct go_function){ .entry = table->text_address + cursor_fixed(&record, index_field_bytes(table)) };
 	function->name = cursor_fixed(&record, 4);
-	/* args and deferreturn. */
+	/* Skip the fields args and deferreturn. */
 	cursor_bytes(&record, 8);
 	function->stack_table = cursor_fixed(&record, 4);
 	function->file_table = cursor_fixed(&record, 4);
 	function->line_table = cursor_fixed(&record, 4);
 	uint64_t table_count = cursor_fixed(&record, 4);
 	function->unit = cursor_fixed(&record, 4);
-	/* startLine since 1.20, and funcID. */
+	/* Skip startLine, which exists since Go 1.20, and funcID. */
 	cursor_bytes(&record, table->magic == MAGIC_GO_1_20 ? 5 : 1);
 	function->flags = cursor_fixed(&record, 1);
 	cursor_bytes(&record, 1);
@@ -193,7 +202,10 @@ static bool find_function(const struct go_table *table, uint64_t address, struct
 	return read_function(table, low, function);
 }
 
-/* A table is steps of a change to the value, zigzag-coded, and the number of instructions that it holds for. */
+/*
+ * Looks up the value for an instruction in a pc-value table, or returns -1. The table is a list of varint pairs: a
+ * zigzag-coded change to the value, and the number of instructions to which the new value applies.
+ */
 static int32_t value_at(const struct go_table *table, uint32_t table_offset, uint64_t code_offset)
 {
 	struct cursor steps = skip(table->values, table_offset);
@@ -223,14 +235,20 @@ static struct source_frame frame_at(const struct go_table *table, const struct g
 	return frame;
 }
 
-/* The call that was inlined at `*code_offset`, which then moves to an instruction at the call's own line. */
+/*
+ * Returns the name of the innermost function that is inlined at `*code_offset`, or NULL if none is. If there is one,
+ * moves `*code_offset` to an instruction whose source location is that of the inlined call.
+ */
 static const char *step_outward(const struct go_table *table, const struct go_function *function, uint64_t *code_offset)
 {
 	int32_t index = value_at(table, function->inline_table, *code_offset);
 	bool is_short = table->magic == MAGIC_GO_1_20;
 	struct cursor call = skip(function->inline_tree, (uint64_t)index * (is_short ? 16 : 20) + (is_short ? 4 : 12));
 	uint32_t name = cursor_fixed(&call, 4), caller_offset = cursor_fixed(&call, 4);
-	/* Should a later Go move the tree, what is read here is unlikely to point at the start of a name. */
+	/*
+	 * A later Go version may move the inline tree, and we would then read other data. So check that `name` points
+	 * at the start of a name, and that the caller has a line and lies further out in the tree.
+	 */
 	if (index < 0 || call.failed || (name && number_at(table->names, name - 1, 1)) ||
 	    value_at(table, function->line_table, caller_offset) < 0 ||
 	    value_at(table, function->inline_table, caller_offset) >= index)
@@ -243,7 +261,7 @@ bool go_table_resolve(const struct go_table *table, uint64_t address, ARRAY(stru
 {
 	struct go_function function;
 	const char *name = find_function(table, address, &function) ? string_at(table->names, function.name) : NULL;
-	/* Past the end of its line table lies padding, or another language's code. */
+	/* An address beyond the function's line table is in padding, or in the code of another language. */
 	if (!name || value_at(table, function.line_table, address - function.entry) < 0)
 		return false;
 

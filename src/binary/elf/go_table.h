@@ -1,4 +1,7 @@
-/* Names, lines and inlined calls from the table that Go's runtime uses for tracebacks, which stripping leaves in. */
+/*
+ * Reads Go's function table (pclntab), which the Go runtime uses for its own tracebacks, and which stripping therefore
+ * leaves in the binary. It gives function names, lines, inlined calls and frame sizes. Look-ups are thread-safe.
+ */
 #pragma once
 
 #include "base/array.h"
@@ -8,36 +11,39 @@
 
 struct go_table;
 
-/* NULL unless the binary has a table of Go 1.16 or later. It must outlive the result. */
+/* NULL unless the binary has a table in the format of Go 1.16 or later. The binary must outlive the result. */
 struct go_table *go_table_open(const struct binary *binary);
 
 /*
- * `text_address` is where Go's code starts, and `function_data` what the functions' FUNCDATA offsets count from;
- * without it there are no inlined calls. Both cursors' bytes must outlive the result.
+ * Opens a table that the caller has already found, or returns NULL if its header is invalid. `text_address` is the
+ * address at which Go's code starts. `function_data` is the data that the functions' FUNCDATA offsets refer to; if it
+ * is empty, no inlined calls are reported. The bytes of both cursors must outlive the result.
  */
 struct go_table *go_table_from_bytes(struct cursor table, uint64_t text_address, struct cursor function_data);
 
 void go_table_free(struct go_table *table);
 
-/* Appends the frames at an address to the array `*frames`, outermost first. False if it is not in Go's code. */
+/* Appends the frames at an ELF address to `*frames`, outermost first. False if the address is not in Go code. */
 bool go_table_resolve(const struct go_table *table, uint64_t address, ARRAY(struct source_frame) *frames);
 
-/* Appends every function to the array `*functions`. The names live as long as the table's bytes. */
+/* Appends every function to `*functions`. The names live as long as the table's bytes. */
 void go_table_list(const struct go_table *table, ARRAY(struct function_symbol) *functions);
 
-/* What Go's runtime knows of a function's frame. */
+/* What the table says about the stack frame at one address, for unwinding. */
 struct go_frame {
 	const char *name;
+	/* The ELF address of the function's first instruction. */
 	uint64_t entry;
-	/* How far the function has moved the stack pointer down, at the address that was asked for. */
+	/* How many bytes the stack pointer is below its value at the function's entry. */
 	int32_t sp_delta;
+	/* A combination of the GO_FLAG_ values. */
 	uint8_t flags;
 };
 
-/* The function is the first of its stack. */
+/* The function is the outermost one of its stack, so unwinding ends there. */
 #define GO_FLAG_TOP_FRAME 1
-/* It sets the stack pointer to another stack, so `sp_delta` may not hold. */
+/* The function switches the stack pointer to another stack, so `sp_delta` may be wrong. */
 #define GO_FLAG_WRITES_SP 2
 
-/* False if the address is not in Go's code. Like go_table_resolve(), it is thread-safe. */
+/* False if the ELF address is not in Go code. */
 bool go_table_frame(const struct go_table *table, uint64_t address, struct go_frame *frame);

@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "binary/elf/elf.h"
 
-static bool names_auditor(const struct binary *binary, const GElf_Phdr *dynamic)
+static bool names_audit_library(const struct binary *binary, const GElf_Phdr *dynamic)
 {
 	struct cursor entries = binary_cursor_at(binary, dynamic->p_vaddr);
 	for (uint64_t tag; (tag = cursor_fixed(&entries, 8)) != DT_NULL; cursor_bytes(&entries, 8))
@@ -18,7 +18,7 @@ char *binary_interpreter(const struct binary *binary)
 	AUTO_FREE char *path = NULL;
 	GElf_Phdr segment;
 	for (int i = 0; i < PN_XNUM && gelf_getphdr(elf, i, &segment); i++) {
-		if (segment.p_type == PT_DYNAMIC && names_auditor(binary, &segment))
+		if (segment.p_type == PT_DYNAMIC && names_audit_library(binary, &segment))
 			return NULL;
 		if (segment.p_type == PT_INTERP && !path) {
 			struct cursor bytes = binary_bytes(binary);

@@ -1,10 +1,11 @@
-/* The dynamic loader that a program asks for. */
+/* Reads which dynamic loader a program asks for, in its PT_INTERP segment. */
 #pragma once
 
 #include "binary/binary.h"
 
 /*
- * Its path as a new string, or NULL if there is none. Also NULL for a program that names an audit library, whose code
- * the loader would run even when it is only asked for a list.
+ * The loader's path, which the caller frees, or NULL if the program has no loader. Also NULL if the program names an
+ * audit library (DT_AUDIT or DT_DEPAUDIT): the loader would run that library's code even when it is only asked to list
+ * the program's dependencies, so it is not safe to run.
  */
 char *binary_interpreter(const struct binary *binary);

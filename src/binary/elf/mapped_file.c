@@ -8,7 +8,10 @@
 #include "base/memory.h"
 #include "base/shortage.h"
 
-/* A signal handler has no other way to its data. It walks `all` without the lock, so entries are reused, not freed. */
+/*
+ * Global, because the signal handler can reach nothing else. The handler walks the list `all` without taking the lock,
+ * so an entry is never freed. A closed file's entry also joins the list `unused`, from which it is reused.
+ */
 static struct {
 	pthread_mutex_t lock;
 	struct mapped_file *_Atomic all;
@@ -93,12 +96,16 @@ struct error *mapped_file_open(int fd, struct mapped_file **out)
 	if (size_bytes > MAPPED_FILE_LIMIT_BYTES)
 		return error_new("the file is larger than %d GiB", (int)(MAPPED_FILE_LIMIT_BYTES >> 30));
 
+	/* Reserve one page more than the file needs. The file is mapped over the rest, and that page stays zero. */
 	void *bytes = map_zeros(NULL, size_bytes + getpagesize());
 	if (bytes == MAP_FAILED) {
 		shortage_note();
 		return error_from_errno("cannot map the file");
 	}
-	/* The kernel writes uprobes' breakpoints into private mappings, ours too. But FUSE may allow no other kind. */
+	/*
+	 * Prefer a shared mapping, because the kernel writes uprobe breakpoints into every private mapping of a probed
+	 * file, including ours. FUSE file systems may allow only private mappings.
+	 */
 	if (mmap(bytes, size_bytes, PROT_READ, MAP_SHARED | MAP_FIXED, fd, 0) == MAP_FAILED &&
 	    mmap(bytes, size_bytes, PROT_READ, MAP_PRIVATE | MAP_FIXED, fd, 0) == MAP_FAILED) {
 		shortage_note();

@@ -1,6 +1,9 @@
 #include "binary/elf/sections.h"
 
-/* libelf allocates for every section at once, and in the extended form a sparse file can claim billions. */
+/*
+ * Whether the file states its section count in section header 0, where a sparse file can claim billions of sections.
+ * libelf would allocate memory for all of them at once.
+ */
 static bool has_extended_section_count(const void *bytes)
 {
 	const Elf32_Ehdr *narrow = bytes;
@@ -24,7 +27,7 @@ Elf_Scn *elf_find_section_header(Elf *elf, const char *name, GElf_Shdr *header)
 	size_t names;
 	if (!elf || elf_getshdrstrndx(elf, &names) != 0)
 		return NULL;
-	/* Not by elf_strptr(), which would decompress a table of any size. */
+	/* Avoid elf_strptr(), which would decompress a compressed string table however large it claims to be. */
 	struct cursor table = elf_section_bytes(elf_getscn(elf, names));
 	size_t size_bytes = strlen(name) + 1;
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {

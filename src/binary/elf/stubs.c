@@ -11,23 +11,27 @@
 #define X86_JUMP 0xe9
 #define X86_SHORT_JUMP 0xeb
 #define ARM_BTI_C 0xd503245f
-/* bti, adrp, ldr, add, autia, br. */
+/* The longest entry has six instructions: bti, adrp, ldr, add, autia and br. */
 #define ARM_LONGEST_ENTRY_BYTES 24
+
+/* What the relocation of the GOT slot at address `key` refers to. */
+struct got_slot {
+	uint64_t key;
+	struct plt_entry value;
+};
 
 struct plt {
 	const struct binary *binary;
 	Elf *elf;
 	uint16_t machine;
-	/* Each value is the size of the section's entries. */
+	/* The PLT sections. Each range's value is the size in bytes of one entry in that section. */
 	ARRAY(struct range) sections;
-	struct slot {
-		uint64_t key;
-		struct plt_entry value;
-	} * slots;
+	MAP(struct got_slot) slots;
+	/* How many of relocation_tables[] have been read into `slots`. */
 	size_t tables_read;
 };
 
-/* The last is large, and only .plt.got needs it. */
+/* They are read in this order, and only as far as needed: .rela.dyn is large, and only .plt.got needs it. */
 static const char *const relocation_tables[] = { ".rela.plt", ".rela.iplt", ".rela.dyn" };
 
 static uint16_t machine_of(Elf *elf)
@@ -36,7 +40,7 @@ static uint16_t machine_of(Elf *elf)
 	return gelf_getehdr(elf, &header) && header.e_ident[EI_CLASS] == ELFCLASS64 ? header.e_machine : EM_NONE;
 }
 
-/* 0 outside the file. */
+/* Reads a number at an ELF address. Gives 0 if the file has no bytes there. */
 static uint64_t read_at(const struct binary *binary, uint64_t address, size_t size_bytes)
 {
 	struct cursor bytes = binary_cursor_at(binary, address);
@@ -59,7 +63,7 @@ struct plt *plt_create(const struct binary *binary)
 		GElf_Shdr header;
 		if (!elf_find_section_header(plt->elf, names[i], &header))
 			continue;
-		/* Not every linker states the size. A short entry is a jump and a two-byte nop. */
+		/* Not every linker states the entry size. An 8-byte entry is a jump followed by a two-byte nop. */
 		bool is_short = read_at(binary, header.sh_addr, 2) == X86_JUMP_THROUGH_SLOT &&
 		                read_at(binary, header.sh_addr + 6, 2) == 0x9066;
 		ranges_add(&plt->sections, header.sh_addr, header.sh_addr + header.sh_size, is_short ? 8 : 16);
@@ -113,7 +117,7 @@ static bool name_by_slot(struct plt *plt, uint64_t slot, struct plt_entry *entry
 {
 	while (!map_contains(plt->slots, slot) && plt->tables_read < COUNT_OF(relocation_tables))
 		read_relocations(plt, relocation_tables[plt->tables_read++]);
-	const struct slot *found = map_find(plt->slots, slot);
+	const struct got_slot *found = map_find(plt->slots, slot);
 	if (found) {
 		entry->name = found->value.name;
 		entry->resolver = found->value.resolver;
@@ -121,7 +125,7 @@ static bool name_by_slot(struct plt *plt, uint64_t slot, struct plt_entry *entry
 	return found;
 }
 
-/* `jmp *SLOT(%rip)`, after whatever the linker puts first. */
+/* An x86-64 entry contains `jmp *SLOT(%rip)`. Which instructions come before it depends on the linker. */
 static void decode_x86(struct plt *plt, const struct range *section, uint64_t address, struct plt_entry *entry)
 {
 	entry->address = address - (address - section->start) % section->value;
@@ -133,7 +137,10 @@ static void decode_x86(struct plt *plt, const struct range *section, uint64_t ad
 	}
 }
 
-/* `adrp x16, PAGE` and `ldr x17, [x16, OFFSET]`, perhaps after a landing pad. */
+/*
+ * An arm64 entry starts with `adrp x16, PAGE` and `ldr x17, [x16, OFFSET]`, perhaps after a landing pad. Entries vary
+ * in size, so this searches backwards from the address for that pair.
+ */
 static void decode_arm(struct plt *plt, const struct range *section, uint64_t address, struct plt_entry *entry)
 {
 	uint64_t last =

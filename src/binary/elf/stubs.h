@@ -1,12 +1,14 @@
 /*
- * Code that only jumps elsewhere, on x86-64 and arm64. Linkers order their PLT entries in different ways, so an
- * entry is named by decoding it: it jumps through a slot, and the slot's relocation names the function.
+ * Decodes stubs, which are code that only jumps elsewhere, on x86-64 and arm64. Most stubs are PLT entries. Linkers
+ * order those in different ways, so an entry's position does not tell its function. We decode the entry instead: it
+ * jumps through a GOT slot, and that slot's relocation names the function.
  */
 #pragma once
 
 #include "binary/binary.h"
 #include "binary/functions.h"
 
+/* All PLT sections of one binary. Not thread-safe. */
 struct plt;
 
 /* `binary` must outlive the result. */
@@ -14,15 +16,22 @@ struct plt *plt_create(const struct binary *binary);
 void plt_free(struct plt *plt);
 
 struct plt_entry {
+	/* The ELF address at which the entry starts. */
 	uint64_t address;
-	/* Mangled. NULL for the entry that calls the dynamic linker, and for one that has a resolver. */
+	/*
+	 * The mangled name of the function that the entry calls. NULL for the entry that calls the dynamic linker, for
+	 * an entry that has a `resolver`, and for one that cannot be decoded.
+	 */
 	const char *name;
-	/* For one of the binary's own indirect functions, the address of its symbol; otherwise 0. */
+	/*
+	 * If the entry calls one of the binary's own indirect functions (IFUNC), the address of that function's
+	 * resolver, which is where its symbol points. Otherwise 0.
+	 */
 	uint64_t resolver;
 };
 
-/* False if the address lies in no PLT. */
+/* Describes the PLT entry that contains an ELF address. False if the address is in no PLT section. */
 bool plt_find(struct plt *plt, uint64_t address, struct plt_entry *entry);
 
-/* Where a function goes that consists of one jump, or 0 if it is anything else. */
+/* If the function is a single direct jump, perhaps after a landing pad, returns its destination. Otherwise 0. */
 uint64_t jump_destination(const struct binary *binary, const struct function_symbol *function);

@@ -5,9 +5,12 @@
 #include "base/array.h"
 #include "binary/elf/elf.h"
 
-#define EMBEDDED_LIMIT_BYTES (256 << 20)
+#define MINI_DEBUG_INFO_LIMIT_BYTES (256 << 20)
 
-/* The name that a programmer calls: `free` before `__libc_free`, `__GI_free` and `cfree@GLIBC_2.2.5`. */
+/*
+ * Sorts by address. Among aliases, the name that a programmer would call comes first: `free` before `__libc_free`,
+ * `__GI_free` and `cfree@GLIBC_2.2.5`.
+ */
 static int compare_best_first(const void *left_symbol, const void *right_symbol)
 {
 	const struct function_symbol *left = left_symbol, *right = right_symbol;
@@ -29,6 +32,7 @@ void symbol_table_init(struct symbol_table *table, ARRAY(struct function_symbol)
 		const struct function_symbol *best = &functions[i];
 		for (next = i + 1; next < count && functions[next].address == best->address;)
 			next++;
+		/* A symbol without a size is left out if it lies inside a function that has one: it is only a label. */
 		uint64_t end = best->address + best->size_bytes;
 		if (best->size_bytes)
 			ranges_add(&table->sized, best->address, end, arrlenu(table->names));
@@ -48,18 +52,19 @@ void symbol_table_deinit(struct symbol_table *table)
 	arrfree(table->unsized);
 }
 
-struct binary *embedded_symbols_open(const struct binary *binary)
+struct binary *mini_debug_info_open(const struct binary *binary)
 {
 	AUTO(elf_end) Elf *elf = binary_elf(binary);
 	GElf_Shdr header;
-	struct cursor packed = elf_section_bytes(elf_find_section(elf, ".gnu_debugdata", &header));
-	lzma_stream stream = { .next_in = packed.at, .avail_in = MIN(packed.left, EMBEDDED_LIMIT_BYTES) };
-	if (!packed.left || lzma_stream_decoder(&stream, EMBEDDED_LIMIT_BYTES, 0) != LZMA_OK)
+	struct cursor compressed = elf_section_bytes(elf_find_section(elf, ".gnu_debugdata", &header));
+	lzma_stream stream = { .next_in = compressed.at,
+		               .avail_in = MIN(compressed.left, MINI_DEBUG_INFO_LIMIT_BYTES) };
+	if (!compressed.left || lzma_stream_decoder(&stream, MINI_DEBUG_INFO_LIMIT_BYTES, 0) != LZMA_OK)
 		return NULL;
 
 	AUTO_ARRAY(uint8_t) bytes = NULL;
 	lzma_ret status = LZMA_OK;
-	while (status == LZMA_OK && stream.total_out < EMBEDDED_LIMIT_BYTES) {
+	while (status == LZMA_OK && stream.total_out < MINI_DEBUG_INFO_LIMIT_BYTES) {
 		arrsetlen(bytes, stream.total_out + (64 << 10));
 		stream.next_out = bytes + stream.total_out;
 		stream.avail_out = arrlenu(bytes) - stream.total_out;

@@ -1,4 +1,4 @@
-/* Function symbols by address, with one name chosen among aliases. */
+/* Indexes function symbols by address, and chooses one name for a function that has aliases. */
 #pragma once
 
 #include "base/array.h"
@@ -6,17 +6,22 @@
 #include "binary/functions.h"
 #include "binary/range_index.h"
 
-/* Starts as zeros. The binaries that it was filled from must outlive it. */
+/* All zeros is an empty table. The names point into binaries, which must outlive the table. */
 struct symbol_table {
 	ARRAY(const char *) names;
+	/* The symbols that state their size. In both arrays of ranges, each value is an index into `names`. */
 	ARRAY(struct range) sized;
-	/* Assembly often gives no size. These reach to the next symbol, which may be too far. */
+	/* Symbols without a size, as is common in assembly. Each extends to the next symbol, which may be too far. */
 	ARRAY(struct range) unsized;
 };
 
-/* `functions` is an array, which it reorders. */
+/* Reorders `functions`, which the caller still owns. */
 void symbol_table_init(struct symbol_table *table, ARRAY(struct function_symbol) functions);
 void symbol_table_deinit(struct symbol_table *table);
 
-/* The symbols that Fedora and its kin keep in a stripped binary's .gnu_debugdata, as a binary. NULL without them. */
-struct binary *embedded_symbols_open(const struct binary *binary);
+/*
+ * Opens a binary's MiniDebugInfo: an xz-compressed ELF file with function symbols, which Fedora and related
+ * distributions keep in the .gnu_debugdata section of stripped binaries. NULL if there is none, or if it is damaged or
+ * too large. The caller frees the result.
+ */
+struct binary *mini_debug_info_open(const struct binary *binary);

@@ -1,4 +1,4 @@
-/* libdw lists the entries of .eh_frame, but leaves the addresses in them encoded. */
+/* libdw can list the entries of .eh_frame, but leaves their addresses encoded, so this file decodes them. */
 #include "binary/elf/unwind_ranges.h"
 
 #include <dwarf.h>
@@ -8,7 +8,10 @@
 
 #define FUNCTION_LIMIT (1 << 24)
 
-/* .eh_frame_hdr's version and its encodings of a pointer, a count and a table, as every linker writes them. */
+/*
+ * The first four bytes of .eh_frame_hdr as every linker writes them: the version, and the encodings of the pointer to
+ * .eh_frame, of the entry count and of the search table.
+ */
 #define USUAL_HEADER                                                                                                   \
 	(1 | (DW_EH_PE_pcrel | DW_EH_PE_sdata4) << 8 | DW_EH_PE_udata4 << 16 |                                         \
 	 (DW_EH_PE_datarel | DW_EH_PE_sdata4) << 24)
@@ -17,15 +20,18 @@ struct unwind_ranges {
 	const struct binary *binary;
 	struct cursor frames;
 	uint64_t frames_address;
-	/* The table of .eh_frame_hdr: sorted pairs of a function and its entry, as 32-bit offsets from the header. */
+	/*
+	 * The search table in .eh_frame_hdr. Each row has the address of a function and the address of its FDE, both as
+	 * 32-bit offsets from `header_address`. The rows are sorted by function.
+	 */
 	struct cursor table;
 	uint64_t header_address;
-	/* Without it, as in a static program, all entries are listed. */
+	/* If there is no search table, as in a static program, the first look-up lists all FDEs here. */
 	ARRAY(struct range) listed;
 	bool has_listed;
 };
 
-/* `address` is that of the cursor's next byte. */
+/* Reads a pointer in a DW_EH_PE_ encoding. `address` is the ELF address of the cursor's next byte. */
 static uint64_t read_pointer(struct cursor *cursor, uint8_t encoding, uint64_t address)
 {
 	uint64_t base = (encoding & 0x70) == DW_EH_PE_pcrel ? address : 0;
@@ -44,10 +50,11 @@ static uint64_t read_pointer(struct cursor *cursor, uint8_t encoding, uint64_t a
 	}
 }
 
-static uint8_t address_encoding(const Dwarf_CIE *common)
+/* The encoding of the addresses in the FDEs that belong to this CIE. */
+static uint8_t address_encoding(const Dwarf_CIE *cie)
 {
-	struct cursor data = cursor_over(common->augmentation_data, common->augmentation_data_size);
-	for (const char *letter = common->augmentation; *letter && !data.failed; letter++) {
+	struct cursor data = cursor_over(cie->augmentation_data, cie->augmentation_data_size);
+	for (const char *letter = cie->augmentation; *letter && !data.failed; letter++) {
 		if (*letter == 'R')
 			return cursor_fixed(&data, 1);
 		if (*letter == 'L')
@@ -95,20 +102,23 @@ void unwind_ranges_free(struct unwind_ranges *ranges)
 	free(ranges);
 }
 
-/* Moves `*offset` to the next entry, or returns false. An entry that describes no function leaves `*function` alone. */
+/*
+ * Reads the entry at `*offset`, and advances `*offset` to the next one. False at the end, or at damaged data. If the
+ * entry is not a valid FDE, `*function` stays unchanged.
+ */
 static bool read_entry(const struct unwind_ranges *ranges, Dwarf_Off *offset, struct range *function)
 {
 	static const unsigned char identity[EI_NIDENT] = { [EI_CLASS] = ELFCLASS64, [EI_DATA] = ELFDATA2LSB };
 	Elf_Data data = { .d_buf = (void *)ranges->frames.at, .d_size = ranges->frames.left };
-	Dwarf_CFI_Entry entry, common;
+	Dwarf_CFI_Entry entry, cie_entry;
 	Dwarf_Off ignored;
 	if (*offset >= data.d_size || dwarf_next_cfi(identity, &data, true, *offset, offset, &entry) != 0)
 		return false;
 	if (dwarf_cfi_cie_p(&entry) || entry.fde.CIE_pointer >= data.d_size ||
-	    dwarf_next_cfi(identity, &data, true, entry.fde.CIE_pointer, &ignored, &common) != 0 ||
-	    !dwarf_cfi_cie_p(&common))
+	    dwarf_next_cfi(identity, &data, true, entry.fde.CIE_pointer, &ignored, &cie_entry) != 0 ||
+	    !dwarf_cfi_cie_p(&cie_entry))
 		return true;
-	uint8_t encoding = address_encoding(&common.cie);
+	uint8_t encoding = address_encoding(&cie_entry.cie);
 	struct cursor fields = cursor_over(entry.fde.start, entry.fde.end - entry.fde.start);
 	function->start =
 		read_pointer(&fields, encoding, ranges->frames_address + (entry.fde.start - ranges->frames.at));

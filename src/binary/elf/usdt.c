@@ -11,11 +11,17 @@
 struct usdt_file_layout {
 	const struct binary *binary;
 	uint16_t machine;
-	/* Where .stapsdt.base is now, or 0. A tool that moves sections does not update the notes. */
+	/*
+	 * The current address of .stapsdt.base, or 0. A tool such as prelink moves sections without updating the notes.
+	 * Each note has this section's original address, so the difference tells how far the probe has moved.
+	 */
 	uint64_t base_address;
 };
 
-/* Where a file can only be mapped privately, the kernel shows other tracers' breakpoints in our mapping too. */
+/*
+ * A breakpoint counts as a no-op too. If we could only map the file privately, the kernel writes other tracers'
+ * breakpoints into our mapping as well.
+ */
 static bool is_no_op(const struct usdt_file_layout *layout, uint64_t file_offset, bool *is_wide)
 {
 	struct cursor file = binary_bytes(layout->binary);
@@ -31,7 +37,7 @@ static bool is_no_op(const struct usdt_file_layout *layout, uint64_t file_offset
 static void add_probe(ARRAY(struct usdt_probe) *probes, const struct usdt_file_layout *layout, const void *bytes,
                       size_t size_bytes)
 {
-	/* A copy, since the file's owner can change it between a check and a use. */
+	/* Parse a copy, since the file's owner can change the mapped bytes between our check and our use of them. */
 	AUTO_FREE void *copy = memcpy(allocate(1, size_bytes + 1), bytes, size_bytes);
 	struct cursor note = cursor_over(copy, size_bytes);
 	struct usdt_probe probe = { .address = cursor_fixed(&note, 8) };

@@ -1,4 +1,4 @@
-/* The USDT probes of a binary, from its SystemTap notes: where each one is, and where its arguments are. */
+/* Reads a binary's USDT (statically defined tracing) probes from its SystemTap notes, in .note.stapsdt. */
 #pragma once
 
 #include <stdbool.h>
@@ -12,13 +12,19 @@
 /* The most probe sites that are read from one file. */
 #define USDT_SITE_LIMIT 65536
 
-/* One site. A probe that was inlined or written twice has several. The strings live as long as the list. */
+/*
+ * One probe site. A probe that was inlined, or written twice in the source code, has several sites with the same name.
+ * The strings live as long as the array that usdt_read_probes() returned.
+ */
 struct usdt_probe {
 	const char *provider;
 	const char *name;
-	/* As the assembler spelled them: see usdt_parse_argument(). */
+	/* Where the arguments are, in the assembler's syntax. See usdt_parse_argument(). */
 	const char *arguments;
-	/* ELF addresses, and the file offsets that uprobes take. Without a semaphore, both of its are 0. */
+	/*
+	 * The site and its semaphore, each as an ELF address and as the file offset that a uprobe needs. If the probe
+	 * has no semaphore, both of the semaphore's members are 0.
+	 */
 	uint64_t address;
 	uint64_t file_offset;
 	uint64_t semaphore_address;
@@ -28,14 +34,14 @@ struct usdt_probe {
 };
 
 /*
- * Leaves out damaged notes, sites that are not a no-op instruction in code, and sites whose semaphore is not in
- * writable data: attaching to those could harm the target. NULL if there are none.
+ * All probe sites of a 64-bit binary, or NULL if there are none. Leaves out damaged notes, sites that are not a no-op
+ * instruction in executable code, and sites whose semaphore is not in writable data: attaching to those could harm the
+ * target. Free the result with usdt_free_probes().
  */
 ARRAY(struct usdt_probe) usdt_read_probes(const struct binary *binary);
 
-/* Frees the array that usdt_read_probes() gave. */
 void usdt_free_probes(ARRAY(struct usdt_probe) probes);
-DEFINE_CLEANUP(struct usdt_probe *, usdt_free_probes)
+DEFINE_CLEANUP(ARRAY(struct usdt_probe), usdt_free_probes)
 
-/* The first site of a probe, or NULL. */
+/* The first site of the probe with that provider and name, or NULL. */
 const struct usdt_probe *usdt_find_probe(ARRAY(struct usdt_probe) probes, const char *provider, const char *name);

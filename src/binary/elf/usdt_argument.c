@@ -8,7 +8,7 @@
 
 #define ARM64_STACK_POINTER 31
 
-/* In the order of struct pt_regs, each with the names of its low 32, 16 and 8 bits. */
+/* The registers in the order of struct pt_regs. Each row also has the names of the low 32, 16 and 8 bits. */
 static const char
 	*const x86_registers[][4] = {
 		{ "r15", "r15d", "r15w", "r15b" }, { "r14", "r14d", "r14w", "r14b" },
@@ -21,6 +21,7 @@ static const char
 		{ "rdi", "edi", "di", "dil" },     [19] = { "rsp", "esp", "sp", "spl" },
 	};
 
+/* Skips spaces, and then the expected character if it is next. Returns whether it was. */
 static bool skip(const char **at, char expected)
 {
 	*at += strspn(*at, " ");
@@ -63,7 +64,7 @@ static bool read_x86_register(const char **at, uint8_t *number)
 	return false;
 }
 
-/* `$5`, `%rax`, `-8(%rbp)` or `16(%rax,%rdx,8)`. */
+/* Parses an operand such as `$5`, `%rax`, `-8(%rbp)` or `16(%rax,%rdx,8)`. */
 static bool read_x86_operand(const char **at, struct usdt_argument *out)
 {
 	if (skip(at, '$')) {
@@ -88,6 +89,7 @@ static bool read_x86_operand(const char **at, struct usdt_argument *out)
 	return skip(at, ')');
 }
 
+/* `widths` has the allowed prefixes: `x` for 64 bits and `w` for 32. `sp` is always allowed. */
 static bool read_arm64_register(const char **at, const char *widths, uint8_t *number)
 {
 	*at += strspn(*at, " ");
@@ -104,7 +106,7 @@ static bool read_arm64_register(const char **at, const char *widths, uint8_t *nu
 	return parsed < ARM64_STACK_POINTER;
 }
 
-/* What follows the base register's comma: `16`, `x1` or `x1, lsl 3`. */
+/* Parses what follows the comma after the base register: `16`, `x1` or `x1, lsl 3`. */
 static bool read_arm64_displacement(const char **at, struct usdt_argument *out)
 {
 	skip(at, '#');
@@ -125,7 +127,7 @@ static bool read_arm64_displacement(const char **at, struct usdt_argument *out)
 	return true;
 }
 
-/* `5`, `x0`, `[sp, 16]` or `[x0, x1, lsl 3]`. */
+/* Parses an operand such as `5`, `x0`, `[sp, 16]` or `[x0, x1, lsl 3]`. */
 static bool read_arm64_operand(const char **at, struct usdt_argument *out)
 {
 	if (skip(at, '[')) {
@@ -143,7 +145,7 @@ static bool read_arm64_operand(const char **at, struct usdt_argument *out)
 
 static bool read_argument(const char *at, enum usdt_machine machine, struct usdt_argument *out)
 {
-	/* The oldest notes give no size. */
+	/* Notes from the oldest versions of <sys/sdt.h> have no `SIZE@`. */
 	int64_t size = 8;
 	if (strchr(at, '@') && (!read_number(&at, &size) || size < -8 || size > 8 || !skip(&at, '@')))
 		return false;
@@ -152,7 +154,7 @@ static bool read_argument(const char *at, enum usdt_machine machine, struct usdt
 	       (machine == USDT_ARM64 ? read_arm64_operand(&at, out) : read_x86_operand(&at, out)) && !*at;
 }
 
-/* Moves to the start of the next argument, and returns its length. Spaces part them, except inside brackets. */
+/* Moves to the next argument, and returns its length. Spaces separate arguments, except inside brackets. */
 static size_t find_argument(const char **at)
 {
 	*at += strspn(*at, " ");

@@ -11,7 +11,7 @@
 
 #include "base/error.h"
 
-/* The most that <sys/sdt.h> can pass. */
+/* The most arguments that a probe of <sys/sdt.h> can have. */
 #define USDT_ARGUMENT_LIMIT 12
 
 enum usdt_machine {
@@ -25,11 +25,11 @@ enum usdt_machine {
 };
 
 enum usdt_operand {
-	/* `offset` itself. */
+	/* The argument's value is `offset`. */
 	USDT_CONSTANT,
-	/* The low bytes of `base`. */
+	/* The value is the low `size_bytes` bytes of the register `base`. */
 	USDT_REGISTER,
-	/* In memory, at `base + index * scale + offset`. */
+	/* The value is in memory, at `base + index * scale + offset`. */
 	USDT_MEMORY,
 };
 
@@ -38,16 +38,19 @@ struct usdt_argument {
 	/* 1, 2, 4 or 8. */
 	uint8_t size_bytes;
 	bool is_signed;
-	/* Registers, each as the number of its 8-byte word in the kernel's struct pt_regs. */
+	/* Two registers. Each is given as the index of its 8-byte word in the kernel's struct pt_regs. */
 	uint8_t base;
 	uint8_t index;
-	/* 0 without an index. */
+	/* 0 if the operand has no index register. */
 	uint8_t scale;
 	int64_t offset;
 };
 
 size_t usdt_count_arguments(const char *arguments);
 
-/* Argument `number`, counted from 0. Fails if there is none, or for a form that needs a symbol or a float register. */
+/*
+ * Parses argument `number`, counted from 0. Fails if the probe has no such argument, or if its operand is of a kind
+ * that is not supported, such as one that refers to a symbol or to a floating-point register.
+ */
 struct error *usdt_parse_argument(const char *arguments, size_t number, enum usdt_machine machine,
                                   struct usdt_argument *out);

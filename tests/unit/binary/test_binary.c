@@ -34,12 +34,12 @@ TEST(a_mapping_finds_its_address_with_every_linker)
 	}
 }
 
-TEST(a_32_bit_file_is_told_apart)
+TEST(a_32_bit_file_is_recognized_and_is_not_native)
 {
-	const char *folder =
+	const char *directory =
 		build_in("narrow", "echo 'void f(void) {}' | clang --target=i386-linux-gnu -shared -nostdlib "
 	                           "-fuse-ld=lld -xc - -o p");
-	AUTO(binary_free) struct binary *binary = open_binary(text_of("%s/p", folder));
+	AUTO(binary_free) struct binary *binary = open_binary(text_of("%s/p", directory));
 	assert_true(binary_is_32_bit(binary));
 	assert_false(binary_is_native(binary));
 }
@@ -51,13 +51,13 @@ static struct error *try_to_open(const char *path)
 	return binary_open(fd, &binary);
 }
 
-TEST(what_is_no_elf_file_is_refused)
+TEST(anything_but_a_regular_elf_file_is_refused)
 {
-	const char *folder = build_in("refused", "touch empty && truncate -s 65G huge");
+	const char *directory = build_in("refused", "touch empty && truncate -s 65G huge");
 	assert_fails_with(try_to_open("Makefile"), "not an ELF file");
 	assert_fails_with(try_to_open("/dev/zero"), "not a regular file");
-	assert_fails_with(try_to_open(text_of("%s/empty", folder)), "empty");
-	assert_fails_with(try_to_open(text_of("%s/huge", folder)), "larger than 64 GiB");
+	assert_fails_with(try_to_open(text_of("%s/empty", directory)), "empty");
+	assert_fails_with(try_to_open(text_of("%s/huge", directory)), "larger than 64 GiB");
 }
 
 TEST(open_binaries_hold_no_descriptors)
@@ -120,14 +120,14 @@ TEST(names_lose_their_mangling_hashes_and_suffixes)
 		assert_string_equal(keep(demangle(cases[i][0])), cases[i][1]);
 }
 
-TEST(long_names_are_demangled_and_exploding_ones_are_cut)
+TEST(long_names_are_demangled_and_exponentially_long_ones_are_truncated)
 {
 	const char *deep = "";
 	for (int i = 0; i < 200; i++)
 		deep = text_of("%s9namespace", deep);
 	assert_contains(keep(demangle(text_of("_ZN%s4leafEv", deep))), "namespace::namespace::leaf");
 
-	/* Each argument is a pair of the one before, so the whole would take 2^34 times the first. */
+	/* Each template argument is a pair of the previous one, so the last is 2^34 times as long as the first. */
 	const char *doubling = "_Z1fI1pIiiE";
 	for (const char *digit = "123456789ABCDEFGHIJKLMNOPQRSTUVWXY"; *digit; digit++)
 		doubling = text_of("%sS0_IS%c_S%c_E", doubling, *digit, *digit);
@@ -150,13 +150,13 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_mapping_finds_its_address_with_every_linker),
-		cmocka_unit_test(a_32_bit_file_is_told_apart),
-		cmocka_unit_test(what_is_no_elf_file_is_refused),
+		cmocka_unit_test(a_32_bit_file_is_recognized_and_is_not_native),
+		cmocka_unit_test(anything_but_a_regular_elf_file_is_refused),
 		cmocka_unit_test(open_binaries_hold_no_descriptors),
 		cmocka_unit_test(a_truncated_file_reads_as_zeros),
 		cmocka_unit_test(functions_are_found_by_mangled_and_by_plain_names),
 		cmocka_unit_test(names_lose_their_mangling_hashes_and_suffixes),
-		cmocka_unit_test(long_names_are_demangled_and_exploding_ones_are_cut),
+		cmocka_unit_test(long_names_are_demangled_and_exponentially_long_ones_are_truncated),
 		cmocka_unit_test(names_that_would_take_forever_stay_mangled),
 	};
 	return RUN_TESTS(tests);

@@ -1,4 +1,4 @@
-/* Lines and inlined calls, for every byte of some functions, against llvm-symbolizer. */
+/* Compares our lines and inlined calls with llvm-symbolizer's, at every byte of a few functions. */
 #include <inttypes.h>
 
 #include "base/text.h"
@@ -6,7 +6,7 @@
 
 #define SOURCES "-O2 $S/chain.c $S/library.c"
 
-/* As `llvm-symbolizer --output-style=GNU` prints it, but for the folders. */
+/* Prints frames as `llvm-symbolizer --output-style=GNU` does, but without the files' directories. */
 static void print_frames(FILE *out, struct source_chain chain)
 {
 	for (size_t i = chain.count; i--;)
@@ -14,12 +14,12 @@ static void print_frames(FILE *out, struct source_chain chain)
 		        chain.frames[i].line);
 }
 
-/* `program` is read by us, and `reference`, a build with the same code, by llvm-symbolizer. */
-static void assert_agrees(const char *folder, const char *program, const char *reference)
+/* We symbolize `program`, and llvm-symbolizer symbolizes `reference`, which must have the same code. */
+static void assert_agrees(const char *directory, const char *program, const char *reference)
 {
 	require_program("llvm-symbolizer");
-	const char *path = text_of("%s/%s", folder, program);
-	reference = text_of("%s/%s", folder, reference);
+	const char *path = text_of("%s/%s", directory, program);
+	reference = text_of("%s/%s", directory, reference);
 	AUTO(binary_free) struct binary *binary = open_binary(path);
 	AUTO(debug_search_free) struct debug_search *search = debug_search_create(NULL, 0);
 	AUTO(symbols_free) struct symbols *symbols = symbols_create(search, binary, path, NULL);
@@ -50,64 +50,64 @@ static void assert_build_agrees(const char *name, const char *compiler)
 	assert_agrees(build_in(name, "%s " SOURCES " -o p", compiler), "p", "p");
 }
 
-TEST(gcc_with_dwarf_4_and_5)
+TEST(dwarf_4_and_5_from_gcc_are_read)
 {
 	assert_build_agrees("gcc4", "gcc -gdwarf-4 -no-pie");
 	assert_build_agrees("gcc5", "gcc -gdwarf-5");
 }
 
-TEST(clang_objects_without_aranges_mixed_with_gcc_objects)
+TEST(clang_objects_without_aranges_are_read_among_gcc_objects)
 {
 	assert_agrees(build_in("mixed", "clang -O2 -g -c $S/chain.c && gcc -O2 -g chain.o $S/library.c -o p"), "p",
 	              "p");
 }
 
-TEST(link_time_optimization)
+TEST(dwarf_is_read_after_link_time_optimization)
 {
 	assert_build_agrees("lto", "gcc -g -flto");
 }
 
-TEST(compressed_sections)
+TEST(compressed_sections_are_read)
 {
-	const char *folder = build_in("packed", "gcc -g " SOURCES " -o p && for kind in zlib zlib-gnu zstd; do "
-	                                        "objcopy --compress-debug-sections=$kind p $kind || exit; done");
-	assert_agrees(folder, "zlib", "p");
-	assert_agrees(folder, "zlib-gnu", "p");
-	assert_agrees(folder, "zstd", "p");
+	const char *directory = build_in("packed", "gcc -g " SOURCES " -o p && for kind in zlib zlib-gnu zstd; do "
+	                                           "objcopy --compress-debug-sections=$kind p $kind || exit; done");
+	assert_agrees(directory, "zlib", "p");
+	assert_agrees(directory, "zlib-gnu", "p");
+	assert_agrees(directory, "zstd", "p");
 }
 
-TEST(split_dwarf_in_objects_and_in_a_package)
+TEST(split_dwarf_is_read_from_dwo_files_and_from_a_package)
 {
 	const char *const compilers[] = { "gcc -gdwarf-5", "gcc -gdwarf-4", "clang -gdwarf-5 -ffunction-sections" };
 	for (size_t i = 0; i < COUNT_OF(compilers); i++) {
 		const char *name = text_of("split%zu", i);
-		const char *folder = build_in(name,
-		                              "%s -gsplit-dwarf -c " SOURCES " && gcc chain.o library.o -o p && "
-		                              "%s -c " SOURCES " && gcc chain.o library.o -o whole",
-		                              compilers[i], compilers[i]);
-		assert_agrees(folder, "p", "whole");
+		const char *directory = build_in(name,
+		                                 "%s -gsplit-dwarf -c " SOURCES " && gcc chain.o library.o -o p && "
+		                                 "%s -c " SOURCES " && gcc chain.o library.o -o whole",
+		                                 compilers[i], compilers[i]);
+		assert_agrees(directory, "p", "whole");
 		/* llvm-dwp 14 cannot pack gcc's DWARF 5. */
 		if (i == 0)
 			continue;
 		build_in(name, "llvm-dwp *.dwo -o p.dwp && rm *.dwo");
-		assert_agrees(folder, "p", "whole");
+		assert_agrees(directory, "p", "whole");
 	}
 }
 
-TEST(entries_that_dwz_moved_to_a_shared_file)
+TEST(dies_that_dwz_moved_to_a_shared_file_are_read)
 {
 	require_program("dwz");
-	const char *folder = build_in("dwz", "gcc -g " SOURCES " -o p && cp p a && cp p b && dwz -m shared -r a b");
-	assert_agrees(folder, "a", "p");
+	const char *directory = build_in("dwz", "gcc -g " SOURCES " -o p && cp p a && cp p b && dwz -m shared -r a b");
+	assert_agrees(directory, "a", "p");
 }
 
-TEST(code_that_the_linker_dropped_lends_no_lines_to_real_code)
+TEST(lines_of_discarded_code_are_not_attributed_to_real_code)
 {
-	const char *folder =
+	const char *directory =
 		build_in("dropped", "{ echo 'volatile int x; void dropped(void) {'; seq -f 'x = %%g;' 2000; "
 	                            "echo '}'; echo 'int main(void) { x = 1; x = 2; x = 3; }'; } >p.c && "
 	                            "gcc -g -O1 -ffunction-sections -Wl,--gc-sections p.c -o p");
-	const char *path = text_of("%s/p", folder);
+	const char *path = text_of("%s/p", directory);
 	AUTO(binary_free) struct binary *binary = open_binary(path);
 	AUTO(debug_search_free) struct debug_search *search = debug_search_create(NULL, 0);
 	AUTO(symbols_free) struct symbols *symbols = symbols_create(search, binary, path, NULL);
@@ -122,13 +122,13 @@ TEST(code_that_the_linker_dropped_lends_no_lines_to_real_code)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(gcc_with_dwarf_4_and_5),
-		cmocka_unit_test(clang_objects_without_aranges_mixed_with_gcc_objects),
-		cmocka_unit_test(link_time_optimization),
-		cmocka_unit_test(compressed_sections),
-		cmocka_unit_test(split_dwarf_in_objects_and_in_a_package),
-		cmocka_unit_test(entries_that_dwz_moved_to_a_shared_file),
-		cmocka_unit_test(code_that_the_linker_dropped_lends_no_lines_to_real_code),
+		cmocka_unit_test(dwarf_4_and_5_from_gcc_are_read),
+		cmocka_unit_test(clang_objects_without_aranges_are_read_among_gcc_objects),
+		cmocka_unit_test(dwarf_is_read_after_link_time_optimization),
+		cmocka_unit_test(compressed_sections_are_read),
+		cmocka_unit_test(split_dwarf_is_read_from_dwo_files_and_from_a_package),
+		cmocka_unit_test(dies_that_dwz_moved_to_a_shared_file_are_read),
+		cmocka_unit_test(lines_of_discarded_code_are_not_attributed_to_real_code),
 	};
 	return RUN_TESTS(tests);
 }

@@ -1,4 +1,4 @@
-/* debuginfod, against a listener of our own on the loopback interface. */
+/* Tests downloads from debuginfod, with a server of our own on the loopback interface. */
 #include <sys/socket.h>
 
 #include "tests/support/binaries.h"
@@ -26,15 +26,15 @@ static void *reply_once(void *context)
 
 static const char *library_path(const char *name)
 {
-	static const char *folder;
-	if (!folder)
-		folder = build_in("library",
-		                  "gcc -O2 -g -shared -fPIC -Wl,--build-id=0x5eed5eed $S/library.c -o full && "
-		                  "strip full -o stripped");
-	return text_of("%s/%s", folder, name);
+	static const char *directory;
+	if (!directory)
+		directory = build_in("library",
+		                     "gcc -O2 -g -shared -fPIC -Wl,--build-id=0x5eed5eed $S/library.c -o full && "
+		                     "strip full -o stripped");
+	return text_of("%s/%s", directory, name);
 }
 
-static enum symbol_quality quality_by(struct debug_search *search)
+static enum symbol_quality quality_with_search(struct debug_search *search)
 {
 	AUTO(binary_free) struct binary *binary = open_binary(library_path("stripped"));
 	AUTO(symbols_free) struct symbols *symbols = symbols_create(search, binary, "/stripped", NULL);
@@ -46,7 +46,7 @@ static enum symbol_quality quality_with_reply(struct reply *reply)
 	AUTO(debug_search_free) struct debug_search *search = debug_search_create(NULL, 0);
 	pthread_t thread;
 	pthread_create(&thread, NULL, reply_once, reply);
-	enum symbol_quality quality = quality_by(search);
+	enum symbol_quality quality = quality_with_search(search);
 	shutdown(reply->listener, SHUT_RD);
 	pthread_join(thread, NULL);
 	assert_contains(reply->request, "GET /buildid/5eed5eed/debuginfo ");
@@ -62,26 +62,29 @@ TEST(a_server_that_has_the_file_gives_lines)
 	assert_int_equal(quality_with_reply(&reply), QUALITY_LINES);
 }
 
-TEST(a_server_that_lacks_it_is_no_problem)
+TEST(a_server_that_lacks_the_file_causes_no_notice)
 {
 	AUTO_CLOSE int listener = listen_as_debug_server("lacking");
 	struct reply reply = { .listener = listener, .status = "404 Not Found", .body = "" };
 	assert_int_equal(quality_with_reply(&reply), QUALITY_EXPORTED);
 }
 
-/* A download that was given up ends by itself, and only then removes the client's note that no server has the file. */
+/*
+ * Waits for the thread of an abandoned download to end. Only then has it removed the cache entry that says that no
+ * server has the file.
+ */
 static void await_abandoned_download(void)
 {
 	run_ok("timeout 60 sh -c 'while grep -qs spperf-download /proc/%d/task/*/comm; do sleep 0.01; done'", getpid());
 }
 
-TEST(a_silent_server_is_waited_for_once_and_asked_again_next_time)
+TEST(a_silent_server_is_waited_for_once_and_asked_again_by_the_next_search)
 {
 	int listener = listen_as_debug_server("silent");
 	AUTO(debug_search_free) struct debug_search *search = debug_search_create(NULL, 0);
-	assert_int_equal(quality_by(search), QUALITY_EXPORTED);
+	assert_int_equal(quality_with_search(search), QUALITY_EXPORTED);
 	assert_contains(notices_of(search), "debuginfod did not answer within 3 s");
-	assert_int_equal(quality_by(search), QUALITY_EXPORTED);
+	assert_int_equal(quality_with_search(search), QUALITY_EXPORTED);
 	assert_string_equal(notices_of(search), "");
 	close(listener);
 	await_abandoned_download();
@@ -96,8 +99,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_server_that_has_the_file_gives_lines),
-		cmocka_unit_test(a_server_that_lacks_it_is_no_problem),
-		cmocka_unit_test(a_silent_server_is_waited_for_once_and_asked_again_next_time),
+		cmocka_unit_test(a_server_that_lacks_the_file_causes_no_notice),
+		cmocka_unit_test(a_silent_server_is_waited_for_once_and_asked_again_by_the_next_search),
 	};
 	return RUN_TESTS(tests);
 }

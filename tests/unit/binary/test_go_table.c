@@ -2,12 +2,12 @@
 #include "tests/support/binaries.h"
 
 /* The line numbers are those of names.go. */
-static void assert_stripped_program_is_named(const char *name, const char *flags)
+static void assert_stripped_program_is_symbolized(const char *name, const char *flags)
 {
 	require_program("go");
-	const char *folder = build_in(name, "go build %s -o full $S/names.go && strip full -o p", flags);
-	struct function_symbol method = nm_symbol(text_of("%s/full", folder), "main.(*basket).weigh");
-	AUTO(binary_free) struct binary *binary = open_binary(text_of("%s/p", folder));
+	const char *directory = build_in(name, "go build %s -o full $S/names.go && strip full -o p", flags);
+	struct function_symbol method = nm_symbol(text_of("%s/full", directory), "main.(*basket).weigh");
+	AUTO(binary_free) struct binary *binary = open_binary(text_of("%s/p", directory));
 	assert_true(binary_is_go(binary));
 	AUTO(debug_search_free) struct debug_search *search = debug_search_create(NULL, 0);
 	AUTO(symbols_free) struct symbols *symbols = symbols_create(search, binary, "p", NULL);
@@ -32,12 +32,12 @@ static void assert_stripped_program_is_named(const char *name, const char *flags
 
 TEST(a_stripped_program_has_names_lines_and_inlined_calls)
 {
-	assert_stripped_program_is_named("plain", "");
+	assert_stripped_program_is_symbolized("plain", "");
 }
 
-TEST(so_has_one_that_the_system_linker_made)
+TEST(an_externally_linked_stripped_program_has_names_lines_and_inlined_calls)
 {
-	assert_stripped_program_is_named("external", "-ldflags=-linkmode=external");
+	assert_stripped_program_is_symbolized("external", "-ldflags=-linkmode=external");
 }
 
 TEST(both_layouts_of_an_inlined_call_are_read)
@@ -62,7 +62,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_stripped_program_has_names_lines_and_inlined_calls),
-		cmocka_unit_test(so_has_one_that_the_system_linker_made),
+		cmocka_unit_test(an_externally_linked_stripped_program_has_names_lines_and_inlined_calls),
 		cmocka_unit_test(both_layouts_of_an_inlined_call_are_read),
 	};
 	return RUN_TESTS(tests);

@@ -40,7 +40,7 @@ TEST(code_that_is_loaded_later_is_found)
 	assert_string_equal(kallsyms_find(kallsyms, 0xffffffffc0002010), "bpf_prog_1234_filter");
 }
 
-TEST(hidden_addresses_name_nothing)
+TEST(nothing_is_found_when_the_kernel_hides_its_addresses)
 {
 	AUTO(kallsyms_free) struct kallsyms *kallsyms = kallsyms_of("0000000000000000 T schedule\n");
 	assert_false(kallsyms_available(kallsyms));
@@ -52,7 +52,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(functions_are_found_and_other_symbols_only_end_them),
 		cmocka_unit_test(code_that_is_loaded_later_is_found),
-		cmocka_unit_test(hidden_addresses_name_nothing),
+		cmocka_unit_test(nothing_is_found_when_the_kernel_hides_its_addresses),
 	};
 	return RUN_TESTS(tests);
 }

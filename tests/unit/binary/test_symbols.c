@@ -1,42 +1,42 @@
-/* Names: from each source of symbols, and from each place where a debug file can be. */
+/* Tests symbolization with each kind of symbol data, and with a debug file in each place where one can be. */
 #include <inttypes.h>
 
 #include "tests/support/binaries.h"
 
-struct subject {
+struct symbolized_file {
 	struct debug_search *search;
 	struct symbols *symbols;
 };
 
-static void subject_close(struct subject *subject)
+static void symbolized_file_close(struct symbolized_file *file)
 {
-	symbols_free(subject->symbols);
-	debug_search_free(subject->search);
+	symbols_free(file->symbols);
+	debug_search_free(file->search);
 }
 
-#define SUBJECT __attribute__((cleanup(subject_close))) struct subject
+#define SYMBOLIZED_FILE __attribute__((cleanup(symbolized_file_close))) struct symbolized_file
 
-static struct subject subject_open(const char *folder, const char *name, const char *debug_directory)
+static struct symbolized_file symbolized_file_open(const char *directory, const char *name, const char *debug_directory)
 {
-	const char *path = text_of("%s/%s", folder, name);
+	const char *path = text_of("%s/%s", directory, name);
 	AUTO(binary_free) struct binary *binary = open_binary(path);
 	struct debug_search *search = debug_search_create(&debug_directory, debug_directory ? 1 : 0);
-	return (struct subject){ search, symbols_create(search, binary, path, NULL) };
+	return (struct symbolized_file){ search, symbols_create(search, binary, path, NULL) };
 }
 
-/* Each distinct chain of names in a function, one a line. */
-static const char *chains_in(const struct subject *subject, struct function_symbol function)
+/* Symbolizes every byte of a function, and returns each distinct result of names_at() on its own line. */
+static const char *chains_in(const struct symbolized_file *file, struct function_symbol function)
 {
 	const char *chains = "";
 	for (uint64_t offset = 0; offset < function.size_bytes; offset++) {
-		const char *line = text_of("%s\n", names_at(subject->symbols, function.address + offset));
+		const char *line = text_of("%s\n", names_at(file->symbols, function.address + offset));
 		if (!strstr(chains, line))
 			chains = text_of("%s%s", chains, line);
 	}
 	return chains;
 }
 
-/* Builds `full`, and from it `lib.so` without symbols, and `lib.debug`. */
+/* Builds the library `full`, its stripped copy `lib.so` and its debug file `lib.debug`, and then runs `then`. */
 static const char *build_library(const char *name, const char *flags, const char *then)
 {
 	return build_in(name,
@@ -45,29 +45,29 @@ static const char *build_library(const char *name, const char *flags, const char
 	                flags, then);
 }
 
-static struct function_symbol symbol_in(const char *folder, const char *name)
+static struct function_symbol symbol_in(const char *directory, const char *name)
 {
-	return nm_symbol(text_of("%s/full", folder), name);
+	return nm_symbol(text_of("%s/full", directory), name);
 }
 
-static void assert_has_debug_data(const char *folder, const char *debug_directory)
+static void assert_has_debug_data(const char *directory, const char *debug_directory)
 {
-	SUBJECT subject = subject_open(folder, "lib.so", debug_directory);
-	assert_contains(chains_in(&subject, symbol_in(folder, "library_hidden")), "library_hidden;burn\n");
-	assert_int_equal(symbols_quality(subject.symbols), QUALITY_LINES);
+	SYMBOLIZED_FILE file = symbolized_file_open(directory, "lib.so", debug_directory);
+	assert_contains(chains_in(&file, symbol_in(directory, "library_hidden")), "library_hidden;burn\n");
+	assert_int_equal(symbols_quality(file.symbols), QUALITY_LINES);
 }
 
-static void assert_is_stripped(const char *folder, const char *notice)
+static void assert_is_stripped(const char *directory, const char *notice)
 {
-	SUBJECT subject = subject_open(folder, "lib.so", NULL);
-	struct function_symbol hidden = symbol_in(folder, "library_hidden");
-	assert_string_equal(chains_in(&subject, hidden), text_of("lib.so+0x%" PRIx64 "\n", hidden.address));
-	assert_string_equal(chains_in(&subject, symbol_in(folder, "library_work")), "library_work\n");
-	assert_int_equal(symbols_quality(subject.symbols), QUALITY_EXPORTED);
-	assert_contains(notices_of(subject.search), notice);
+	SYMBOLIZED_FILE file = symbolized_file_open(directory, "lib.so", NULL);
+	struct function_symbol hidden = symbol_in(directory, "library_hidden");
+	assert_string_equal(chains_in(&file, hidden), text_of("lib.so+0x%" PRIx64 "\n", hidden.address));
+	assert_string_equal(chains_in(&file, symbol_in(directory, "library_work")), "library_work\n");
+	assert_int_equal(symbols_quality(file.symbols), QUALITY_EXPORTED);
+	assert_contains(notices_of(file.search), notice);
 }
 
-TEST(a_stripped_function_is_its_start_and_never_its_neighbour)
+TEST(a_stripped_function_is_named_by_its_start_address_and_not_after_its_neighbour)
 {
 	assert_is_stripped(build_library("stripped", "", "true"), "");
 	assert_is_stripped(build_library("no_frame_header", "-Wl,--no-eh-frame-hdr", "true"), "");
@@ -99,56 +99,57 @@ TEST(a_debug_file_of_another_build_is_refused_and_named)
 
 TEST(a_debug_directory_may_be_laid_out_in_any_way)
 {
-	const char *folder = build_library("directories", "-Wl,--build-id=0xabcdef01",
-	                                   "mkdir -p ids/.build-id/ab any/deep && mkfifo any/lib.so && "
-	                                   "mv lib.debug ids/.build-id/ab/cdef01.debug && cp full any/deep/renamed");
-	assert_has_debug_data(folder, text_of("%s/ids", folder));
-	assert_has_debug_data(folder, text_of("%s/any", folder));
+	const char *directory = build_library("directories", "-Wl,--build-id=0xabcdef01",
+	                                      "mkdir -p ids/.build-id/ab any/deep && mkfifo any/lib.so && "
+	                                      "mv lib.debug ids/.build-id/ab/cdef01.debug && cp full any/deep/renamed");
+	assert_has_debug_data(directory, text_of("%s/ids", directory));
+	assert_has_debug_data(directory, text_of("%s/any", directory));
 }
 
 TEST(symbols_are_read_from_minidebuginfo)
 {
-	const char *folder = build_library("mini", "",
-	                                   "objcopy -S --keep-symbol=library_hidden lib.debug mini && xz mini && "
-	                                   "objcopy --add-section .gnu_debugdata=mini.xz lib.so");
-	SUBJECT subject = subject_open(folder, "lib.so", NULL);
-	assert_string_equal(chains_in(&subject, symbol_in(folder, "library_hidden")), "library_hidden\n");
-	assert_string_equal(chains_in(&subject, symbol_in(folder, "library_work")), "library_work\n");
-	assert_int_equal(symbols_quality(subject.symbols), QUALITY_FUNCTIONS);
+	const char *directory = build_library("mini", "",
+	                                      "objcopy -S --keep-symbol=library_hidden lib.debug mini && xz mini && "
+	                                      "objcopy --add-section .gnu_debugdata=mini.xz lib.so");
+	SYMBOLIZED_FILE file = symbolized_file_open(directory, "lib.so", NULL);
+	assert_string_equal(chains_in(&file, symbol_in(directory, "library_hidden")), "library_hidden\n");
+	assert_string_equal(chains_in(&file, symbol_in(directory, "library_work")), "library_work\n");
+	assert_int_equal(symbols_quality(file.symbols), QUALITY_FUNCTIONS);
 }
 
-TEST(paths_that_lead_to_a_fifo_or_a_device_are_passed_over)
+TEST(paths_that_lead_to_a_fifo_or_a_device_are_skipped)
 {
 	assert_is_stripped(build_library("fifo", "", ADD_LINK " && rm lib.debug && mkfifo lib.debug"), "");
 	assert_is_stripped(build_library("device", "", ADD_LINK " && ln -sf /dev/zero lib.debug"), "");
 	assert_is_stripped(build_library("huge", "-Wl,--build-id=none", ADD_LINK " && truncate -s 50G lib.debug"), "");
 
-	const char *folder =
+	const char *directory =
 		build_in("dwo", "gcc -O2 -g -gsplit-dwarf -c $S/library.c && gcc -shared library.o -o full && "
 	                        "rm library.dwo && mkfifo library.dwo full.dwp");
-	SUBJECT split = subject_open(folder, "full", NULL);
-	assert_string_equal(chains_in(&split, symbol_in(folder, "library_hidden")), "library_hidden\n");
+	SYMBOLIZED_FILE split = symbolized_file_open(directory, "full", NULL);
+	assert_string_equal(chains_in(&split, symbol_in(directory, "library_hidden")), "library_hidden\n");
 	assert_contains(notices_of(split.search), "library.dwo is missing");
 
 	require_program("dwz");
-	folder = build_library("alt", "", "cp full twin && dwz -m $PWD/shared full twin && rm shared && mkfifo shared");
-	SUBJECT shared = subject_open(folder, "full", NULL);
-	assert_contains(chains_in(&shared, symbol_in(folder, "library_hidden")), "library_hidden\n");
+	directory =
+		build_library("alt", "", "cp full twin && dwz -m $PWD/shared full twin && rm shared && mkfifo shared");
+	SYMBOLIZED_FILE shared = symbolized_file_open(directory, "full", NULL);
+	assert_contains(chains_in(&shared, symbol_in(directory, "library_hidden")), "library_hidden\n");
 	assert_contains(notices_of(shared.search), "shared is missing");
 }
 
-TEST(a_file_that_changes_under_us_gives_no_names_and_a_notice)
+TEST(a_file_that_changes_while_it_is_open_gives_no_names_and_a_notice)
 {
 	const char *const changes[] = { "truncate -s 0 full", "truncate -s 6000 full",
 		                        "gcc -O0 -g -shared -fPIC $S/library.c -o new && cat new >full" };
 	for (size_t i = 0; i < COUNT_OF(changes); i++) {
-		const char *folder = build_library("changed", "", "true");
-		uint64_t address = symbol_in(folder, "library_work").address;
-		SUBJECT subject = subject_open(folder, "full", NULL);
-		assert_string_equal(names_at(subject.symbols, address), "library_work");
+		const char *directory = build_library("changed", "", "true");
+		uint64_t address = symbol_in(directory, "library_work").address;
+		SYMBOLIZED_FILE file = symbolized_file_open(directory, "full", NULL);
+		assert_string_equal(names_at(file.symbols, address), "library_work");
 		build_in("changed", "%s", changes[i]);
-		assert_string_equal(names_at(subject.symbols, address), text_of("full+0x%" PRIx64, address));
-		assert_contains(notices_of(subject.search), "full was overwritten or truncated");
+		assert_string_equal(names_at(file.symbols, address), text_of("full+0x%" PRIx64, address));
+		assert_contains(notices_of(file.search), "full was overwritten or truncated");
 	}
 }
 
@@ -168,47 +169,47 @@ TEST(a_search_gives_each_notice_once_and_a_bounded_number_over_its_life)
 
 TEST(the_plainest_alias_wins_and_assembly_needs_no_size)
 {
-	const char *folder =
+	const char *directory =
 		build_in("aliases",
 	                 "printf '%%s\\n' .text '.globl __impl, long_name, name, bare, last' '__impl: long_name: name: "
 	                 "a_local:' nop 'label: nop' '.size __impl, .-__impl' '.size name, .-name' '.size long_name, "
 	                 ".-name' 'bare: nop' nop 'last: nop' >a.s && gcc -shared -nostdlib a.s -o full");
-	SUBJECT subject = subject_open(folder, "full", NULL);
-	assert_string_equal(chains_in(&subject, symbol_in(folder, "name")), "name\n");
-	assert_string_equal(names_at(subject.symbols, symbol_in(folder, "last").address - 1), "bare");
-	assert_contains(names_at(subject.symbols, symbol_in(folder, "last").address + 0x1000), "full+0x");
+	SYMBOLIZED_FILE file = symbolized_file_open(directory, "full", NULL);
+	assert_string_equal(chains_in(&file, symbol_in(directory, "name")), "name\n");
+	assert_string_equal(names_at(file.symbols, symbol_in(directory, "last").address - 1), "bare");
+	assert_contains(names_at(file.symbols, symbol_in(directory, "last").address + 0x1000), "full+0x");
 }
 
 TEST(inlined_cpp_is_named_alike_by_both_compilers)
 {
 	const char *const compilers[] = { "g++", "clang++" };
 	for (size_t i = 0; i < COUNT_OF(compilers); i++) {
-		const char *folder = build_in("cpp", "%s -O2 -g $S/names.cpp -o full", compilers[i]);
-		SUBJECT subject = subject_open(folder, "full", NULL);
-		assert_contains(chains_in(&subject, symbol_in(folder, "_ZN4shop6BasketIlLi3EE5weighEm")),
+		const char *directory = build_in("cpp", "%s -O2 -g $S/names.cpp -o full", compilers[i]);
+		SYMBOLIZED_FILE file = symbolized_file_open(directory, "full", NULL);
+		assert_contains(chains_in(&file, symbol_in(directory, "_ZN4shop6BasketIlLi3EE5weighEm")),
 		                "shop::Basket<long, 3>::weigh;shop::(anonymous namespace)::Till::count;burn\n");
 	}
 }
 
-TEST(an_inlined_lambda_is_called_one)
+TEST(an_inlined_lambda_has_lambda_in_its_name)
 {
-	const char *folder = build_in("lambda", "g++ -O2 -g $S/names.cpp -o full");
-	SUBJECT subject = subject_open(folder, "full", NULL);
-	assert_contains(chains_in(&subject, symbol_in(folder, "_ZN4shop3payEPKci")),
+	const char *directory = build_in("lambda", "g++ -O2 -g $S/names.cpp -o full");
+	SYMBOLIZED_FILE file = symbolized_file_open(directory, "full", NULL);
+	assert_contains(chains_in(&file, symbol_in(directory, "_ZN4shop3payEPKci")),
 	                "shop::pay;shop::pay::{lambda}::operator();burn\n");
 }
 
-/* The expected entry is where the disassembler says that the call goes. */
+/* The address of the PLT entry comes from the disassembler: it is the destination of the call in caller(). */
 static void assert_plt_is_named(const char *name, const char *command, const char *function)
 {
-	const char *folder = build_in(name, "%s -o full", command);
-	const char *target = run_ok("llvm-objdump -d --no-show-raw-insn --disassemble-symbols=caller %s/full | "
-	                            "grep -m1 -oE '(call|bl|jmp|b)q?\\s+0x[0-9a-f]+' | grep -o '0x.*'",
-	                            folder)
-	                             .out;
-	SUBJECT subject = subject_open(folder, "full", NULL);
-	struct function_symbol entry = { .address = strtoull(target, NULL, 16), .size_bytes = 8 };
-	assert_string_equal(chains_in(&subject, entry), text_of("%s@plt\n", function));
+	const char *directory = build_in(name, "%s -o full", command);
+	const char *destination = run_ok("llvm-objdump -d --no-show-raw-insn --disassemble-symbols=caller %s/full | "
+	                                 "grep -m1 -oE '(call|bl|jmp|b)q?\\s+0x[0-9a-f]+' | grep -o '0x.*'",
+	                                 directory)
+	                                  .out;
+	SYMBOLIZED_FILE file = symbolized_file_open(directory, "full", NULL);
+	struct function_symbol entry = { .address = strtoull(destination, NULL, 16), .size_bytes = 8 };
+	assert_string_equal(chains_in(&file, entry), text_of("%s@plt\n", function));
 }
 
 TEST(plt_entries_are_named_for_every_linker_and_both_processors)
@@ -229,10 +230,11 @@ TEST(plt_entries_are_named_for_every_linker_and_both_processors)
 		"gcc -shared -DTAKEN",
 		"gcc -shared -fuse-ld=gold",
 		"gcc -static -DINDIRECT",
-		"clang -shared -fuse-ld=lld --target=x86_64-linux-gnu",
-		"clang -shared -fuse-ld=lld --target=x86_64-linux-gnu -fcf-protection -Wl,-z,force-ibt",
-		"clang -shared -fuse-ld=lld --target=aarch64-linux-gnu",
-		"clang -shared -fuse-ld=lld --target=aarch64-linux-gnu -mbranch-protection=standard -Wl,-z,pac-plt",
+		"clang -shared -fuse-ld=lld --destination=x86_64-linux-gnu",
+		"clang -shared -fuse-ld=lld --destination=x86_64-linux-gnu -fcf-protection -Wl,-z,force-ibt",
+		"clang -shared -fuse-ld=lld --destination=aarch64-linux-gnu",
+		"clang -shared -fuse-ld=lld --destination=aarch64-linux-gnu -mbranch-protection=standard "
+		"-Wl,-z,pac-plt",
 	};
 	for (size_t i = 0; i < COUNT_OF(compilers); i++)
 		assert_plt_is_named("plt", text_of("%s -O2 -fPIC -nostdlib %s", compilers[i], source), "wanted");
@@ -252,35 +254,35 @@ TEST(the_vdso_has_its_own_names)
 	assert_contains(name, "_clock_gettime");
 }
 
-TEST(vdso_code_behind_a_lone_jump_gets_the_jumps_name)
+TEST(vdso_code_gets_the_name_of_the_function_that_only_jumps_to_it)
 {
-	const char *folder =
+	const char *directory =
 		build_in("vdso", "echo '__attribute__((noipa)) static int body(int x) { return x * x + 7; } "
 	                         "int __vdso_time(int x) { return body(x); }' | "
 	                         "gcc -O2 -shared -nostdlib -xc - -o full && strip full -o p");
-	AUTO(binary_free) struct binary *binary = open_binary(text_of("%s/p", folder));
-	SUBJECT subject = { .search = debug_search_create(NULL, 0) };
-	subject.symbols = symbols_create(subject.search, binary, "[vdso]", NULL);
-	assert_string_equal(chains_in(&subject, symbol_in(folder, "body")), "__vdso_time\n");
+	AUTO(binary_free) struct binary *binary = open_binary(text_of("%s/p", directory));
+	SYMBOLIZED_FILE file = { .search = debug_search_create(NULL, 0) };
+	file.symbols = symbols_create(file.search, binary, "[vdso]", NULL);
+	assert_string_equal(chains_in(&file, symbol_in(directory, "body")), "__vdso_time\n");
 }
 
-TEST(dwarf_that_unpacks_beyond_reason_is_refused)
+TEST(dwarf_with_an_implausible_compression_ratio_is_refused)
 {
-	const char *folder =
+	const char *directory =
 		build_library("bomb", "",
 	                      "truncate -s 16M zeros && objcopy --update-section .debug_info=zeros full && "
 	                      "objcopy --compress-debug-sections=zstd full");
-	SUBJECT subject = subject_open(folder, "full", NULL);
-	assert_int_equal(symbols_quality(subject.symbols), QUALITY_FUNCTIONS);
-	assert_contains(notices_of(subject.search), "cannot be read");
+	SYMBOLIZED_FILE file = symbolized_file_open(directory, "full", NULL);
+	assert_int_equal(symbols_quality(file.symbols), QUALITY_FUNCTIONS);
+	assert_contains(notices_of(file.search), "cannot be read");
 }
 
 TEST(damaged_files_give_some_name_and_no_crash)
 {
-	const char *folder = build_in("damaged", "gcc -O2 -g $S/chain.c $S/library.c -o full");
-	uint64_t address = symbol_in(folder, "outer").address;
+	const char *directory = build_in("damaged", "gcc -O2 -g $S/chain.c $S/library.c -o full");
+	uint64_t address = symbol_in(directory, "outer").address;
 	size_t size_bytes;
-	const char *whole = read_whole_file(text_of("%s/full", folder), &size_bytes);
+	const char *whole = read_whole_file(text_of("%s/full", directory), &size_bytes);
 	AUTO_FREE char *bytes = allocate(size_bytes, 1);
 	AUTO(debug_search_free) struct debug_search *search = debug_search_create(NULL, 0);
 	unsigned seed = 1, opened = 0;
@@ -303,22 +305,22 @@ TEST(damaged_files_give_some_name_and_no_crash)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(a_stripped_function_is_its_start_and_never_its_neighbour),
+		cmocka_unit_test(a_stripped_function_is_named_by_its_start_address_and_not_after_its_neighbour),
 		cmocka_unit_test(a_file_without_section_headers_still_has_its_exports),
 		cmocka_unit_test(a_debug_link_is_followed_with_or_without_a_build_id),
 		cmocka_unit_test(a_debug_file_of_another_build_is_refused_and_named),
 		cmocka_unit_test(a_debug_directory_may_be_laid_out_in_any_way),
 		cmocka_unit_test(symbols_are_read_from_minidebuginfo),
-		cmocka_unit_test(paths_that_lead_to_a_fifo_or_a_device_are_passed_over),
-		cmocka_unit_test(a_file_that_changes_under_us_gives_no_names_and_a_notice),
+		cmocka_unit_test(paths_that_lead_to_a_fifo_or_a_device_are_skipped),
+		cmocka_unit_test(a_file_that_changes_while_it_is_open_gives_no_names_and_a_notice),
 		cmocka_unit_test(a_search_gives_each_notice_once_and_a_bounded_number_over_its_life),
 		cmocka_unit_test(the_plainest_alias_wins_and_assembly_needs_no_size),
 		cmocka_unit_test(inlined_cpp_is_named_alike_by_both_compilers),
-		cmocka_unit_test(an_inlined_lambda_is_called_one),
+		cmocka_unit_test(an_inlined_lambda_has_lambda_in_its_name),
 		cmocka_unit_test(plt_entries_are_named_for_every_linker_and_both_processors),
 		cmocka_unit_test(the_vdso_has_its_own_names),
-		cmocka_unit_test(vdso_code_behind_a_lone_jump_gets_the_jumps_name),
-		cmocka_unit_test(dwarf_that_unpacks_beyond_reason_is_refused),
+		cmocka_unit_test(vdso_code_gets_the_name_of_the_function_that_only_jumps_to_it),
+		cmocka_unit_test(dwarf_with_an_implausible_compression_ratio_is_refused),
 		cmocka_unit_test(damaged_files_give_some_name_and_no_crash),
 	};
 	return RUN_TESTS(tests);

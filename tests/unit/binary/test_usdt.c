@@ -4,7 +4,7 @@
 #include "binary/elf/usdt.h"
 #include "tests/support/process.h"
 
-/* Words of x86-64's struct pt_regs, as <sys/reg.h> numbers them. */
+/* Indexes of registers in x86-64's struct pt_regs, as <sys/reg.h> numbers them. */
 enum {
 	R12 = 3,
 	RBP = 4,
@@ -23,7 +23,7 @@ static ARRAY(struct usdt_probe) probes_of(const char *path)
 	return usdt_read_probes(binary);
 }
 
-/* A program with one probe, "shop:sale", at `instruction`, whose semaphore holds 0x1234 and lies in `section`. */
+/* Builds a program with one probe, "shop:sale", at `instruction`. Its semaphore is in `section`, and holds 0x1234. */
 static const char *build_with_probe(const char *flags, const char *instruction, const char *section)
 {
 	const char *source = text_of("int main(void) { __asm__(\"990: %s\\n"
@@ -122,7 +122,7 @@ TEST(arm64_arguments_may_hold_spaces)
 		expect(all, i, USDT_ARM64, expected[i]);
 }
 
-TEST(an_argument_that_cannot_be_read_is_named)
+TEST(an_unsupported_argument_is_quoted_in_the_error)
 {
 	const char *refused[] = {
 		"8@counter(%rip)", "8@8(%rip)", "8f@%xmm0", "3@%rax", "1@%ah", "8@(%rax,%rdx,3)", "8@"
@@ -142,7 +142,7 @@ int main(void)
 		cmocka_unit_test(a_probe_whose_semaphore_lies_beyond_the_end_of_the_file_is_left_out),
 		cmocka_unit_test(x86_arguments_are_registers_constants_or_memory),
 		cmocka_unit_test(arm64_arguments_may_hold_spaces),
-		cmocka_unit_test(an_argument_that_cannot_be_read_is_named),
+		cmocka_unit_test(an_unsupported_argument_is_quoted_in_the_error),
 	};
 	return RUN_TESTS(tests);
 }

@@ -1,4 +1,4 @@
-/* main calls outer, into which middle and inner are inlined, and then the library. The tests build it in many ways. */
+/* main() calls outer(), which has middle() and inner() inlined, and then library.c. Tests build this in many ways. */
 #include "../workload.h"
 
 void library_work(uint64_t iterations);

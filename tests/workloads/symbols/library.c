@@ -1,4 +1,4 @@
-/* An exported function, and right after it one that stripping leaves without a name. */
+/* An exported function, directly followed by a hidden function, which has no name once the library is stripped. */
 #include "../workload.h"
 
 void library_work(uint64_t iterations);
