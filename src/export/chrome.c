@@ -1,6 +1,7 @@
 /*
- * Trace Event JSON, for Perfetto and chrome://tracing. It is written as it streams by, so nothing is reduced. Since
- * not every viewer shows sample events, each thread also has a second track that draws its stacks and waits.
+ * Exports Trace Event JSON, for Perfetto and chrome://tracing. Events are written while the query runs, and none are
+ * merged or dropped. Not every viewer shows sample events, so each thread also gets a second track, on which its stacks
+ * and waits are drawn as a flame chart.
  */
 #include <inttypes.h>
 #include <math.h>
@@ -8,40 +9,43 @@
 #include "base/array.h"
 #include "base/json.h"
 #include "base/units.h"
-#include "export/format.h"
 #include "export/lanes.h"
 #include "export/names.h"
+#include "export/request.h"
 #include "export/stacks.h"
 #include "recording/reader.h"
 
-/* Added to a tid for the track of its stacks. No real tid is this high. */
+/* A thread's stack track has the thread's tid plus this offset as its tid. No real tid is this high. */
 #define STACK_TRACK_OFFSET (UINT64_C(1) << 22)
 
-/* About a gigabyte, which is what a browser can load. */
+/* This many events take about a gigabyte, which is the most that a browser can load. */
 #define EVENT_COUNT_TO_WARN 10000000
 
-struct chart {
+/* The state of one thread's stack track. */
+struct stack_chart {
+	/* Whether any event of the thread was written, on either of its tracks. */
 	bool has_events;
 	bool has_stacks;
-	/* The stack that is being drawn, when each of its frames began (an array), and how far it reaches. */
+	/* The stack whose frames are still open, the start time of each of those frames, and their end so far. */
 	uint32_t node;
 	ARRAY(uint64_t) starts_ns;
 	uint64_t end_ns;
 };
 
-struct trace {
+struct chrome_trace {
 	struct json *json;
 	struct catalog *catalog;
 	const struct profile *profile;
 	struct call_tree *tree;
 	struct lanes *lanes;
-	/* By thread. */
-	struct chart *charts;
+	/* Indexed by thread id. */
+	struct stack_chart *charts;
 	uint64_t event_count;
 	bool has_samples;
 };
 
-static void begin_event(struct trace *trace, const char *phase, const char *name, thread_id thread, uint64_t tid_offset)
+static void begin_event(struct chrome_trace *trace, const char *phase, const char *name, thread_id thread,
+                        uint64_t tid_offset)
 {
 	const struct thread *row = catalog_thread(trace->catalog, thread);
 	json_begin_object(trace->json, NULL);
@@ -53,19 +57,19 @@ static void begin_event(struct trace *trace, const char *phase, const char *name
 	trace->event_count++;
 }
 
-static void write_time(struct trace *trace, const char *category, uint64_t time_ns)
+static void write_time(struct chrome_trace *trace, const char *category, uint64_t time_ns)
 {
 	json_string(trace->json, "cat", category);
 	json_thousandths(trace->json, "ts", time_ns);
 }
 
-static void end_event_and_arguments(struct trace *trace)
+static void end_event_and_arguments(struct chrome_trace *trace)
 {
 	json_end_object(trace->json);
 	json_end_object(trace->json);
 }
 
-static void write_span_arguments(struct trace *trace, const struct span *span)
+static void write_span_arguments(struct chrome_trace *trace, const struct span *span)
 {
 	if (span->tag)
 		json_string(trace->json, "tag", span->tag);
@@ -77,7 +81,7 @@ static void write_span_arguments(struct trace *trace, const struct span *span)
 
 static void write_span(void *context, struct span *span)
 {
-	struct trace *trace = context;
+	struct chrome_trace *trace = context;
 	begin_event(trace, "X", catalog_string(trace->catalog, span->name), span->thread, 0);
 	write_time(trace, "span", span->start_ns);
 	json_thousandths(trace->json, "dur", span->end_ns - span->start_ns);
@@ -86,8 +90,11 @@ static void write_span(void *context, struct span *span)
 	end_event_and_arguments(trace);
 }
 
-/* Viewers put the events of one id on one row, so the id is the lane's. The application's own is an argument. */
-static void write_async(struct trace *trace, const struct span *span, uint32_t lane, bool begins)
+/*
+ * Viewers draw the events that share an id on one row, so the event's id is that of the lane. The id that the
+ * application gave the span is written as an argument.
+ */
+static void write_async(struct chrome_trace *trace, const struct span *span, uint32_t lane, bool begins)
 {
 	char text[24];
 	begin_event(trace, begins ? "b" : "e", catalog_string(trace->catalog, span->name), span->thread, 0);
@@ -105,25 +112,25 @@ static void write_async(struct trace *trace, const struct span *span, uint32_t l
 
 static void begin_async(void *context, struct span *span)
 {
-	struct trace *trace = context;
+	struct chrome_trace *trace = context;
 	write_async(trace, span, lanes_enter(trace->lanes, span, catalog_thread(trace->catalog, span->thread)->pid),
 	            true);
 }
 
 static void end_async(void *context, struct span *span)
 {
-	struct trace *trace = context;
+	struct chrome_trace *trace = context;
 	write_async(trace, span, lanes_leave(trace->lanes, span), false);
 }
 
-static const char *instant_name(const struct trace *trace, const struct instant *instant)
+static const char *instant_name(const struct chrome_trace *trace, const struct instant *instant)
 {
 	return catalog_string(trace->catalog, catalog_site(trace->catalog, instant->site)->name);
 }
 
 static void write_mark(void *context, const struct instant *mark)
 {
-	struct trace *trace = context;
+	struct chrome_trace *trace = context;
 	begin_event(trace, "i", instant_name(trace, mark), mark->thread, 0);
 	write_time(trace, "mark", mark->time_ns);
 	json_string(trace->json, "s", "t");
@@ -132,7 +139,7 @@ static void write_mark(void *context, const struct instant *mark)
 
 static void write_counter(void *context, const struct instant *counter)
 {
-	struct trace *trace = context;
+	struct chrome_trace *trace = context;
 	if (!isfinite(counter->value))
 		return;
 	begin_event(trace, "C", instant_name(trace, counter), counter->thread, 0);
@@ -144,7 +151,7 @@ static void write_counter(void *context, const struct instant *counter)
 
 static void write_sample(void *context, const struct slice *slice)
 {
-	struct trace *trace = context;
+	struct chrome_trace *trace = context;
 	uint32_t node = call_tree_stack(trace->tree, CALL_TREE_ROOT, slice->stack);
 	trace->has_samples = true;
 	begin_event(trace, "P", trace->profile->name, slice->thread, 0);
@@ -156,9 +163,10 @@ static void write_sample(void *context, const struct slice *slice)
 	end_event_and_arguments(trace);
 }
 
-static void close_frames(struct trace *trace, thread_id thread, uint32_t ancestor)
+/* Writes an event for each open frame below `ancestor`, innermost first. */
+static void close_frames(struct chrome_trace *trace, thread_id thread, uint32_t ancestor)
 {
-	struct chart *chart = &trace->charts[thread];
+	struct stack_chart *chart = &trace->charts[thread];
 	while (chart->node != ancestor) {
 		const struct call_node *node = call_tree_node(trace->tree, chart->node);
 		uint64_t start_ns = arrpop(chart->starts_ns);
@@ -172,13 +180,13 @@ static void close_frames(struct trace *trace, thread_id thread, uint32_t ancesto
 
 static void draw_stack(void *context, const struct slice *slice)
 {
-	struct trace *trace = context;
-	struct chart *chart = &trace->charts[slice->thread];
+	struct chrome_trace *trace = context;
+	struct stack_chart *chart = &trace->charts[slice->thread];
 	uint64_t start_ns = MAX(slice->start_ns, chart->end_ns);
 	uint64_t end_ns = slice->start_ns + slice->duration_ns;
 	if (start_ns >= end_ns)
 		return;
-	/* A gap of less than half a sample is the timer's jitter. */
+	/* A gap of up to half a sample is timer jitter, so the previous stack is extended to fill it. */
 	if (chart->node && slice->activity == ACTIVITY_CPU && start_ns <= chart->end_ns + slice->weight / 2)
 		chart->end_ns = start_ns;
 
@@ -192,7 +200,8 @@ static void draw_stack(void *context, const struct slice *slice)
 	chart->has_stacks = true;
 }
 
-static void write_name(struct trace *trace, const char *key, thread_id thread, uint64_t tid_offset, const char *name)
+static void write_name(struct chrome_trace *trace, const char *key, thread_id thread, uint64_t tid_offset,
+                       const char *name)
 {
 	begin_event(trace, "M", key, thread, tid_offset);
 	json_begin_object(trace->json, "args");
@@ -200,7 +209,7 @@ static void write_name(struct trace *trace, const char *key, thread_id thread, u
 	end_event_and_arguments(trace);
 }
 
-static void describe_track(struct trace *trace, thread_id thread, bool of_stacks)
+static void describe_track(struct chrome_trace *trace, thread_id thread, bool of_stacks)
 {
 	uint64_t tid_offset = of_stacks ? STACK_TRACK_OFFSET : 0;
 	AUTO_FREE char *name =
@@ -212,10 +221,10 @@ static void describe_track(struct trace *trace, thread_id thread, bool of_stacks
 	end_event_and_arguments(trace);
 }
 
-static void finish_threads(struct trace *trace)
+static void finish_threads(struct chrome_trace *trace)
 {
 	for (thread_id thread = 1; thread < catalog_count(trace->catalog, TABLE_THREADS); thread++) {
-		struct chart *chart = &trace->charts[thread];
+		struct stack_chart *chart = &trace->charts[thread];
 		close_frames(trace, thread, CALL_TREE_ROOT);
 		arrfree(chart->starts_ns);
 		if (!chart->has_events)
@@ -229,7 +238,7 @@ static void finish_threads(struct trace *trace)
 	}
 }
 
-static void write_stack_frames(struct trace *trace)
+static void write_stack_frames(struct chrome_trace *trace)
 {
 	struct json *json = trace->json;
 	char id[16];
@@ -254,13 +263,13 @@ static void write_stack_frames(struct trace *trace)
 struct error *chrome_write(const struct export_request *request)
 {
 	struct catalog *catalog = recording_catalog(query_recording(request->query));
-	struct trace trace = {
+	struct chrome_trace trace = {
 		.json = json_start(request->out, JSON_COMPACT),
 		.catalog = catalog,
 		.profile = query_profile(request->query),
 		.tree = call_tree_create(catalog),
 		.lanes = lanes_create(),
-		.charts = NEW_ARRAY(struct chart, catalog_count(catalog, TABLE_THREADS)),
+		.charts = NEW_ARRAY(struct stack_chart, catalog_count(catalog, TABLE_THREADS)),
 	};
 	struct visitor visitor = {
 		.context = &trace,

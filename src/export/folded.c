@@ -1,9 +1,9 @@
-/* Folded stacks: one line `thread;root;…;leaf WEIGHT` for each distinct stack. */
+/* Exports folded stacks: one line `thread;root;…;leaf WEIGHT` for each distinct stack. */
 #include <inttypes.h>
 
 #include "analysis/call_tree.h"
 #include "base/array.h"
-#include "export/format.h"
+#include "export/request.h"
 
 /* The format has no escapes, so a semicolon in a name, as in Rust's `[u8; 4]`, becomes a colon. */
 static void append_name(ARRAY(char) *line, const char *name)

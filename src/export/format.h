@@ -1,49 +1,30 @@
-/* The formats that a query can be written in. A new one is a function below, and a row in format.c. */
+/* The table of export formats. To add a format, declare its function in request.h and add a row in format.c. */
 #pragma once
 
-#include <stdio.h>
-
-#include "base/array.h"
-#include "query/query.h"
-
-struct export_request {
-	/* What a format merges or leaves out, it says in the query's notices. */
-	struct query *query;
-	FILE *out;
-	/* Keep everything, even past the size that a viewer handles well. */
-	bool full;
-	/* An array of lines on what the recording lost, for formats that have a place for them. */
-	ARRAY(char *const) warnings;
-};
+#include "export/request.h"
 
 struct export_format {
 	const char *name;
-	/* Where it goes without -o, unless it goes to stdout. */
+	/* The name of the output file if there is no -o and the output does not go to stdout. */
 	const char *file_name;
+	/* When the output goes to stdout if there is no -o. */
 	enum {
 		STDOUT_NEVER,
 		STDOUT_UNLESS_TERMINAL,
 		STDOUT_ALWAYS,
 	} uses_stdout;
-	/* Endings of file names that mean this format. */
+	/* The file name suffixes that select this format. The list ends in NULL. */
 	const char *endings[3];
-	/* Completes "Wrote FILE: ". */
+	/* How to open the file. The user sees this text after "Wrote FILE: ". */
 	const char *advice;
 	struct error *(*write)(const struct export_request *request);
 };
 
-/* The first is the default. NULL past the last. */
+/* The format at `index` in the table, or NULL past the last one. Index 0 is the default format. */
 const struct export_format *export_format_at(size_t index);
 
-/* In any case. */
+/* Whether `path` ends in `ending`, ignoring case. */
 bool path_has_ending(const char *path, const char *ending);
 
-/* The format that a file's name suggests, or else the default. */
+/* The format that a file name's suffix selects, or the default format if no suffix matches. */
 const struct export_format *export_format_of_path(const char *path);
-
-struct error *speedscope_write(const struct export_request *request);
-struct error *folded_write(const struct export_request *request);
-struct error *chrome_write(const struct export_request *request);
-struct error *pprof_write(const struct export_request *request);
-struct error *svg_write(const struct export_request *request);
-struct error *html_write(const struct export_request *request);

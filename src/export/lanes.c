@@ -2,10 +2,10 @@
 
 #include "base/map.h"
 
-struct track {
-	/* The pid and the name. */
+struct lane_group {
+	/* The pid in the upper 32 bits, and the span name's id in the lower. */
 	uint64_t key;
-	/* Arrays, by number: each lane's id, and one bit for each that is taken. */
+	/* Both are indexed by lane number: the id of each lane, and a bitmap of the lanes that are in use. */
 	ARRAY(uint32_t) ids;
 	ARRAY(uint64_t) taken;
 	/* All words of `taken` before this one are full. */
@@ -13,8 +13,8 @@ struct track {
 };
 
 struct lanes {
-	ARRAY(struct lane) all;
-	MAP(struct track) tracks;
+	ARRAY(struct async_lane) all;
+	MAP(struct lane_group) groups;
 };
 
 struct lanes *lanes_create(void)
@@ -24,33 +24,30 @@ struct lanes *lanes_create(void)
 
 void lanes_free(struct lanes *lanes)
 {
-	for (ptrdiff_t i = 0; i < arrlen(lanes->tracks); i++) {
-		arrfree(lanes->tracks[i].ids);
-		arrfree(lanes->tracks[i].taken);
+	FOR_EACH(group, lanes->groups) {
+		arrfree(group->ids);
+		arrfree(group->taken);
 	}
-	map_free(lanes->tracks);
+	map_free(lanes->groups);
 	arrfree(lanes->all);
 	free(lanes);
 }
 
-static struct track *find_track(struct lanes *lanes, uint32_t pid, string_id name)
+static struct lane_group *find_group(struct lanes *lanes, uint32_t pid, string_id name)
 {
-	struct track track = { .key = (uint64_t)pid << 32 | name };
-	if (!map_contains(lanes->tracks, track.key))
-		map_put_entry(lanes->tracks, track);
-	return map_find(lanes->tracks, track.key);
+	return map_find_or_add(lanes->groups, (uint64_t)pid << 32 | name);
 }
 
-static uint32_t take_first_free(struct track *track)
+static uint32_t take_first_free(struct lane_group *group)
 {
-	size_t word = track->first_open_word;
-	while (word < arrlenu(track->taken) && track->taken[word] == UINT64_MAX)
+	size_t word = group->first_open_word;
+	while (word < arrlenu(group->taken) && group->taken[word] == UINT64_MAX)
 		word++;
-	if (word == arrlenu(track->taken))
-		arrput(track->taken, 0);
-	track->first_open_word = word;
-	unsigned bit = (unsigned)__builtin_ctzll(~track->taken[word]);
-	track->taken[word] |= UINT64_C(1) << bit;
+	if (word == arrlenu(group->taken))
+		arrput(group->taken, 0);
+	group->first_open_word = word;
+	unsigned bit = (unsigned)__builtin_ctzll(~group->taken[word]);
+	group->taken[word] |= UINT64_C(1) << bit;
 	return (uint32_t)(word * 64 + bit);
 }
 
@@ -59,27 +56,27 @@ uint32_t lanes_enter(struct lanes *lanes, struct span *span, uint32_t pid)
 	if (span->parent)
 		return span->note = span->parent->note;
 
-	struct track *track = find_track(lanes, pid, span->name);
-	struct lane lane = { .name = span->name, .pid = pid, .number = take_first_free(track) };
-	if (lane.number == arrlenu(track->ids)) {
-		arrput(track->ids, (uint32_t)arrlenu(lanes->all));
+	struct lane_group *group = find_group(lanes, pid, span->name);
+	struct async_lane lane = { .name = span->name, .pid = pid, .number = take_first_free(group) };
+	if (lane.number == arrlenu(group->ids)) {
+		arrput(group->ids, (uint32_t)arrlenu(lanes->all));
 		arrput(lanes->all, lane);
 	}
-	return span->note = track->ids[lane.number];
+	return span->note = group->ids[lane.number];
 }
 
 uint32_t lanes_leave(struct lanes *lanes, const struct span *span)
 {
 	if (!span->parent) {
-		struct lane lane = lanes->all[span->note];
-		struct track *track = find_track(lanes, lane.pid, lane.name);
-		track->taken[lane.number / 64] &= ~(UINT64_C(1) << lane.number % 64);
-		track->first_open_word = MIN(track->first_open_word, lane.number / 64);
+		struct async_lane lane = lanes->all[span->note];
+		struct lane_group *group = find_group(lanes, lane.pid, lane.name);
+		group->taken[lane.number / 64] &= ~(UINT64_C(1) << lane.number % 64);
+		group->first_open_word = MIN(group->first_open_word, lane.number / 64);
 	}
 	return span->note;
 }
 
-struct lane lanes_at(const struct lanes *lanes, uint32_t id)
+struct async_lane lanes_at(const struct lanes *lanes, uint32_t id)
 {
 	return lanes->all[id];
 }

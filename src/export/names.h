@@ -1,13 +1,18 @@
-/* The words that all formats share: for waits and titles. */
+/* Names and notices that are the same in every export format. */
 #pragma once
 
 #include "query/query.h"
 
-/* The frame on top of a waiting stack, such as "[waiting: lock]". NULL for ACTIVITY_CPU. */
+/* The name of the extra leaf frame of a waiting stack, such as "[waiting: lock]". NULL for ACTIVITY_CPU. */
 const char *wait_frame_name(enum activity activity);
 
-/* What was recorded and selected, as a new string: `./server, slowest "request", thread worker, from 2.00 s`. */
+/*
+ * Returns a new string that describes the target and the selection, such as `./server, slowest "request", thread
+ * worker, from 2.00 s`.
+ */
 char *export_title(const struct query *query);
 
-/* For a query that a format made on the side. */
+/*
+ * Adds the notices of `from` to `to`. A format that runs a second query uses this, so that the user sees its notices.
+ */
 void copy_notices(const struct query *from, struct query *to);

@@ -6,7 +6,7 @@
 
 uint32_t common_ancestor(const struct call_tree *tree, uint32_t left, uint32_t right)
 {
-	/* A parent comes before its children, so the later of two nodes cannot be above the other. */
+	/* A parent has a lower index than its children, so the higher index is never the ancestor of the lower. */
 	while (left != right) {
 		if (left > right)
 			left = call_tree_node(tree, left)->parent;
@@ -31,22 +31,22 @@ uint32_t slice_node(struct call_tree *tree, struct catalog *catalog, uint32_t pa
 	return wait ? call_tree_child(tree, node, catalog_add_string(catalog, wait)) : node;
 }
 
-struct growth {
+struct wait_tree_builder {
 	struct call_tree *tree;
 	struct catalog *catalog;
 };
 
 static void add_slice(void *context, const struct slice *slice)
 {
-	struct growth *growth = context;
-	call_tree_add(growth->tree, slice_node(growth->tree, growth->catalog, CALL_TREE_ROOT, slice), slice->weight);
+	struct wait_tree_builder *builder = context;
+	call_tree_add(builder->tree, slice_node(builder->tree, builder->catalog, CALL_TREE_ROOT, slice), slice->weight);
 }
 
 struct error *tree_with_waits(struct query *query, struct call_tree **out)
 {
 	AUTO(call_tree_free) struct call_tree *tree = call_tree_create(query_catalog(query));
-	struct growth growth = { tree, recording_catalog(query_recording(query)) };
-	TRY(query_run(query, &(struct visitor){ .context = &growth, .slice = add_slice }));
+	struct wait_tree_builder builder = { tree, recording_catalog(query_recording(query)) };
+	TRY(query_run(query, &(struct visitor){ .context = &builder, .slice = add_slice }));
 	call_tree_finish(tree);
 	if (!call_tree_node(tree, CALL_TREE_ROOT)->total)
 		query_notice_emptiness(query);
@@ -54,6 +54,7 @@ struct error *tree_with_waits(struct query *query, struct call_tree **out)
 	return NULL;
 }
 
+/* The size of the tree after pruning it at `least_total`, as least_total_within() defines the size. */
 static uint64_t cost_of_keeping(const struct call_tree *tree, uint64_t least_total, bool by_depth)
 {
 	uint64_t cost = 0;

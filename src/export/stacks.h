@@ -1,26 +1,33 @@
-/* What the formats that draw stacks do with a call tree. */
+/* Call tree helpers that are shared by the formats that draw stacks. */
 #pragma once
 
 #include "analysis/call_tree.h"
 #include "base/array.h"
 
-/* Stands for the calls that were too light to keep. */
+/* The name of the frame that replaces a function's callees whose weights are too small to keep separately. */
 #define NAME_SMALL_CALLS "[small calls]"
 
-/* The deepest node that is `left` or above it, and also `right` or above it. */
+/* The lowest common ancestor of two nodes. A node counts as an ancestor of itself. */
 uint32_t common_ancestor(const struct call_tree *tree, uint32_t left, uint32_t right);
 
-/* Replaces the array `*path` with the nodes from just below `ancestor` down to `node`. */
+/* Replaces the contents of `*path` with the nodes from the child of `ancestor` down to `node`, outermost first. */
 void path_below(const struct call_tree *tree, uint32_t ancestor, uint32_t node, ARRAY(uint32_t) *path);
 
-/* The node of a slice's stack below `parent`. A wait gets one more frame, which says what it waited for. */
+/*
+ * Finds or adds the slice's stack below `parent`, and returns the node of its leaf. The stack of a wait gets an extra
+ * leaf frame that names the kind of wait, such as "[waiting: lock]".
+ */
 uint32_t slice_node(struct call_tree *tree, struct catalog *catalog, uint32_t parent, const struct slice *slice);
 
-/* The finished tree of a query's profile, made of such nodes. */
+/* Runs the query and returns the finished call tree of its profile, with the extra frames of slice_node(). */
 struct error *tree_with_waits(struct query *query, struct call_tree **out);
 
 /*
- * The least total that a node of a finished tree must have, so that those which have it cost at most `budget`. A node
- * costs 1, or with `by_depth` what listing its stacks would: its depth for its own weight and for its lighter calls.
+ * Chooses a threshold for pruning a finished tree to a size of at most `budget`. Nodes with at least the returned total
+ * are kept, and the remaining children of each kept node are merged into one node. A result of 1 keeps every node that
+ * has weight.
+ *
+ * Without `by_depth`, the size is the number of nodes. With `by_depth`, it is the number of frames in a list of whole
+ * stacks: each merged node, and each kept node that has self weight, counts as its depth.
  */
 uint64_t least_total_within(const struct call_tree *tree, uint64_t budget, bool by_depth);

@@ -7,14 +7,17 @@
 #include "export/pprof/encode.h"
 #include "remote/transport.h"
 
-/* The server's default limits. */
+/* The limits of a Pyroscope server in its default configuration. */
 #define REQUEST_LIMIT_BYTES 2000000
 #define REQUEST_STACK_LIMIT 16000
 #define DEPTH_LIMIT 1000
 #define AGE_LIMIT_NS (3600 * NS_PER_SECOND)
-#define LEAD_LIMIT_NS (600 * NS_PER_SECOND)
+#define FUTURE_LIMIT_NS (600 * NS_PER_SECOND)
 
-/* A profile has one time, so a long recording goes in pieces for the server to show when things happened. */
+/*
+ * A pprof profile has only one timestamp. A recording is therefore sent as one profile for each interval of this
+ * length, so that the server can show when things happened.
+ */
 #define INTERVAL_NS (15 * NS_PER_SECOND)
 
 struct pyroscope {
@@ -24,17 +27,17 @@ struct pyroscope {
 	struct pyroscope_totals totals;
 };
 
-/* One profile of one recording, on its way. */
+/* The state of sending one profile (such as cpu or off-cpu) of one recording. */
 struct upload {
 	struct pyroscope *client;
 	struct query *query;
 	/* The recording's start, in nanoseconds since 1970. */
 	uint64_t origin_unix_ns;
-	/* What is being summed, and how many requests it has taken so far. */
+	/* The interval that is being summed, its sums, and how many requests have been sent for it so far. */
 	struct window interval;
 	MAP(struct pprof_sum) sums;
 	uint64_t part_count;
-	bool cut_a_stack;
+	bool truncated_a_stack;
 	uint64_t oversized_stacks;
 	struct error *error;
 };
@@ -73,10 +76,13 @@ struct pyroscope_totals pyroscope_totals(const struct pyroscope *client)
 	return client->totals;
 }
 
-/* Halves the sums until they fit a request. */
+/* Sends the sums in one request if they fit, and otherwise splits them in half, recursively. */
 static struct error *send_sums(struct upload *upload, const struct pprof_sum *sums, size_t count)
 {
-	/* Each part is a millisecond later, lest the server take two of one series and time for copies. */
+	/*
+	 * Each request of an interval is dated a millisecond after the previous one. The server would take two profiles
+	 * with the same series and timestamp for duplicates.
+	 */
 	struct pprof_header header = {
 		.start_unix_ns = upload->origin_unix_ns + upload->interval.start_ns + upload->part_count * NS_PER_MS,
 		.duration_ns = upload->interval.end_ns - upload->interval.start_ns,
@@ -85,8 +91,8 @@ static struct error *send_sums(struct upload *upload, const struct pprof_sum *su
 	if (count <= REQUEST_STACK_LIMIT) {
 		AUTO_ARRAY(uint8_t) profile = pprof_encode(upload->query, &header, sums, count);
 		if (arrlenu(profile) < REQUEST_LIMIT_BYTES) {
-			struct window time = { header.start_unix_ns, header.start_unix_ns + header.duration_ns };
-			TRY(transport_send(upload->client->transport, profile, time, &upload->client->totals));
+			TRY(transport_send(upload->client->transport, profile, header.start_unix_ns,
+			                   header.start_unix_ns + header.duration_ns, &upload->client->totals));
 			upload->client->totals.stacks += count;
 			upload->part_count++;
 			return NULL;
@@ -121,7 +127,7 @@ static void add_slice(void *context, const struct slice *slice)
 		upload->interval.end_ns = MIN(upload->interval.start_ns + INTERVAL_NS, window.end_ns);
 	}
 	const struct catalog *catalog = query_catalog(upload->query);
-	upload->cut_a_stack |= catalog_stack(catalog, slice->stack)->depth > DEPTH_LIMIT;
+	upload->truncated_a_stack |= catalog_stack(catalog, slice->stack)->depth > DEPTH_LIMIT;
 	pprof_add(&upload->sums, catalog, slice, false);
 }
 
@@ -137,8 +143,9 @@ static struct error *push_profile(struct pyroscope *client, struct query *query,
 	struct error *error = query_run(query, &(struct visitor){ .context = &upload, .slice = add_slice });
 	upload.error = error_first(error, upload.error);
 	send_interval(&upload);
-	if (upload.cut_a_stack)
-		query_notice(query, "stacks are cut after their outermost %d frames, which is all that Pyroscope keeps",
+	if (upload.truncated_a_stack)
+		query_notice(query,
+		             "stacks are truncated to their outermost %d frames, which is all that Pyroscope keeps",
 		             DEPTH_LIMIT);
 	if (upload.oversized_stacks)
 		query_notice(query, "left out %s stack%s whose names alone are too large for a request",
@@ -158,6 +165,7 @@ static struct error *push_other_profile(struct pyroscope *client, struct query *
 	return error;
 }
 
+/* Chooses the wall-clock time of the recording's start, and fails if the server would reject the resulting dates. */
 static struct error *choose_origin(const struct pyroscope *client, const struct query *query, uint64_t *origin_unix_ns)
 {
 	uint64_t now_ns = clock_read_ns(CLOCK_REALTIME);
@@ -174,7 +182,7 @@ static struct error *choose_origin(const struct pyroscope *client, const struct 
 			"the recording began %s ago, and Pyroscope takes only the last hour (add --now to date it "
 			"as if it had just ended)",
 			format_duration(now_ns - start_ns).text);
-	if (*origin_unix_ns + window.end_ns > now_ns + LEAD_LIMIT_NS)
+	if (*origin_unix_ns + window.end_ns > now_ns + FUTURE_LIMIT_NS)
 		return error_new(
 			"the recording is dated in the future, which Pyroscope refuses (check the clocks, or add "
 			"--now to date it as if it had just ended)");

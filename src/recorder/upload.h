@@ -1,51 +1,35 @@
-/* Sends recordings to a Grafana Pyroscope server (docs/pyroscope.md). One thread at a time may use a client. */
+/*
+ * Sends recordings to a Grafana Pyroscope server (docs/pyroscope.md). A client runs a query, encodes the result as
+ * pprof profiles that fit the server's limits, and hands them to remote/. Except for pyroscope_cancel(), only one
+ * thread at a time may use a client.
+ */
 #pragma once
 
-#include "base/array.h"
 #include "query/query.h"
-
-/* The client copies what it needs. Only `url` and `name` are required. */
-struct pyroscope_settings {
-	const char *url;
-	const char *name;
-	/* An array of "KEY=VALUE". */
-	ARRAY(const char *) labels;
-	const char *tenant;
-	const char *token_file;
-	const char *basic_auth_file;
-	const char *ca_file;
-	uint64_t retries;
-	/* For one request. 0 is no limit. */
-	uint64_t timeout_ns;
-	/* Dates each recording as if it had just ended. */
-	bool as_now;
-};
-
-struct pyroscope_totals {
-	/* Those that the server accepted, and what they held. */
-	uint64_t requests;
-	uint64_t stacks;
-	uint64_t sent_bytes;
-	uint64_t retries;
-};
+#include "remote/pyroscope.h"
 
 struct pyroscope;
 
-/* Checks the settings and reads the credentials, without any traffic. Call it before starting other threads. */
+/*
+ * Checks the settings and reads the credentials, without contacting the server. The client copies what it needs from
+ * `settings`. This initializes libcurl, so call it before starting other threads.
+ */
 struct error *pyroscope_create(const struct pyroscope_settings *settings, struct pyroscope **out);
 void pyroscope_free(struct pyroscope *client);
 DEFINE_CLEANUP(struct pyroscope *, pyroscope_free)
 
-/* A line for the user about the settings, or NULL. */
+/* A warning for the user about the settings, such as credentials that would be sent unencrypted, or NULL. */
 const char *pyroscope_warning(const struct pyroscope *client);
 
 /*
- * Sends what `query` selects, and blocks until the server has it. If the selection names no profile, each that the
- * recording has is sent. Notices go to the query. An error ends the sending; the client stays usable.
+ * Sends what `query` selects, and blocks until the server has accepted all of it. If the selection names no profile,
+ * the default profile is sent, and then off-cpu, alloc and each other perf event that the recording has. Notices are
+ * added to `query`. The first error ends the push, and the client stays usable.
  */
 struct error *pyroscope_push(struct pyroscope *client, struct query *query);
 
-/* From any thread: makes the current push, and every later one, fail at once. */
+/* Makes the push that is in progress, and every later one, fail at once. Any thread may call this. */
 void pyroscope_cancel(struct pyroscope *client);
 
+/* The counts over all of the client's pushes so far. */
 struct pyroscope_totals pyroscope_totals(const struct pyroscope *client);

@@ -7,13 +7,14 @@
 #include <strings.h>
 
 #include "base/array.h"
+#include "base/cleanup.h"
 #include "base/text.h"
 
 #define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define SECRET_LIMIT_BYTES 16384
 
-/* The server allows 30 labels a series. It adds up to six itself, and samples carry up to four. */
+/* The server allows 30 labels in a series. The server adds up to six of its own, and our samples carry up to four. */
 #define LABEL_COUNT_LIMIT 20
 #define LABEL_KEY_LIMIT 1024
 #define LABEL_VALUE_LIMIT 2048
@@ -21,7 +22,7 @@
 DEFINE_CLEANUP(CURLU *, curl_url_cleanup)
 DEFINE_CLEANUP(char *, curl_free)
 
-/* NULL if the URL has no such part. */
+/* Returns a new string, or NULL if the URL has no such part. */
 static char *url_part(CURLU *url, CURLUPart part)
 {
 	AUTO(curl_free) char *text = NULL;
@@ -35,7 +36,7 @@ static bool is_loopback(const char *host)
 	       (strncmp(host, "127.", 4) == 0 && !host[strspn(host, "0123456789.")]);
 }
 
-/* The messages do not quote the URL, since a password may be in it. */
+/* The error messages do not quote the URL, because it may contain a password. */
 static struct error *set_url(struct destination *destination, const char *text)
 {
 	if (!text)
@@ -117,8 +118,11 @@ static struct error *set_series(struct destination *destination, const char *nam
 	return NULL;
 }
 
-/* Takes off what an editor or `echo` puts around it. */
-static struct error *clean_secret(const char *bytes, size_t length, const char *source, char **secret)
+/*
+ * Copies a secret without the byte order mark and white space that an editor or `echo` may have added. `origin` names
+ * the file or variable in error messages.
+ */
+static struct error *clean_secret(const char *bytes, size_t length, const char *origin, char **secret)
 {
 	const char *end = bytes + length;
 	if (length >= strlen(BYTE_ORDER_MARK) && memcmp(bytes, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
@@ -128,13 +132,14 @@ static struct error *clean_secret(const char *bytes, size_t length, const char *
 	while (bytes < end && isspace((unsigned char)end[-1]))
 		end--;
 	if (bytes == end)
-		return error_new("%s is empty", source);
+		return error_new("%s is empty", origin);
 	if (length > SECRET_LIMIT_BYTES || !text_is_printable(bytes, (size_t)(end - bytes)))
-		return error_new("%s is not one line of UTF-8 text, of at most %d bytes", source, SECRET_LIMIT_BYTES);
+		return error_new("%s is not one line of UTF-8 text, of at most %d bytes", origin, SECRET_LIMIT_BYTES);
 	*secret = format_string("%.*s", (int)(end - bytes), bytes);
 	return NULL;
 }
 
+/* Reads the file at `path`, or without a path the environment variable, which is given as "$NAME". Both may be NULL. */
 static struct error *read_secret(const char *path, const char *variable, char **secret)
 {
 	if (!path) {
@@ -164,7 +169,7 @@ static struct error *set_credentials(struct destination *destination, const stru
 	return NULL;
 }
 
-/* Not with access(), which would ask with root's rights under sudo. */
+/* Checks that the file is readable by opening it. Under sudo, access() would test root's rights and not the user's. */
 static struct error *check_certificates(const char *path)
 {
 	AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
@@ -199,7 +204,7 @@ void destination_deinit(struct destination *destination)
 	free(destination->warning);
 }
 
-static void blot(char *text, const char *secret)
+static void mask_secret(char *text, const char *secret)
 {
 	for (size_t length = strlen(secret); length && (text = strstr(text, secret)); text += length)
 		memset(text, '*', length);
@@ -208,12 +213,12 @@ static void blot(char *text, const char *secret)
 void destination_redact(const struct destination *destination, char *text)
 {
 	if (destination->token)
-		blot(text, destination->token);
+		mask_secret(text, destination->token);
 	if (!destination->user_and_password)
 		return;
-	blot(text, strchr(destination->user_and_password, ':') + 1);
+	mask_secret(text, strchr(destination->user_and_password, ':') + 1);
 
-	/* The header holds them encoded, after the name of the scheme. */
+	/* An Authorization header holds the user and password in base64, after the word "Basic". */
 	size_t encoded_length = (strlen(destination->user_and_password) + 2) / 3 * 4;
 	while ((text = strstr(text, "Basic "))) {
 		text += strlen("Basic ");

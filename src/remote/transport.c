@@ -8,38 +8,42 @@
 #include <yajl/yajl_tree.h>
 
 #include "base/array.h"
+#include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/gzip.h"
 #include "base/text.h"
-#include "export/pprof/encode.h"
 
-/* The server's default rate is 4 MB of uncompressed profile a second. */
+/* By default, the server accepts 4 MB of uncompressed profile data a second. */
 #define PACE_NS_PER_BYTE 250
 
 #define FIRST_BACKOFF_NS (250 * NS_PER_MS)
 #define BACKOFF_LIMIT_NS (30 * NS_PER_SECOND)
-#define ANSWER_LIMIT_BYTES 65536
+#define RESPONSE_LIMIT_BYTES 65536
 #define MESSAGE_LIMIT_BYTES 400
 
 struct transport {
 	const struct destination *destination;
 	uint64_t retries;
-	/* A multi handle, for one transfer at a time, because another thread can wake it. */
-	CURLM *waiter;
+	/*
+	 * There is only one transfer at a time. It uses a multi handle because another thread can wake that to cancel.
+	 */
+	CURLM *multi;
 	CURL *request;
 	struct curl_slist *headers;
 	atomic_bool cancelled;
+	/* The earliest time for the next request, as set by pacing or by the backoff after a failure. */
 	uint64_t next_request_ns;
-	/* An array. */
-	ARRAY(char) answer;
-	char problem[CURL_ERROR_SIZE];
+	/* The body of the latest response, truncated to RESPONSE_LIMIT_BYTES. */
+	ARRAY(char) response;
+	char error_text[CURL_ERROR_SIZE];
 };
 
-static size_t collect_answer(char *bytes, size_t size, size_t count, void *context)
+static size_t collect_response(char *bytes, size_t size, size_t count, void *context)
 {
 	struct transport *transport = context;
-	size_t kept = MIN(size * count, ANSWER_LIMIT_BYTES - arrlenu(transport->answer));
+	size_t kept = MIN(size * count, RESPONSE_LIMIT_BYTES - arrlenu(transport->response));
 	if (kept)
-		memcpy(arraddnptr(transport->answer, kept), bytes, kept);
+		memcpy(arraddnptr(transport->response, kept), bytes, kept);
 	return size * count;
 }
 
@@ -72,8 +76,8 @@ static void configure(struct transport *transport, uint64_t timeout_ns)
 	curl_easy_setopt(request, CURLOPT_USERAGENT, "spperf/" SPPERF_VERSION);
 	curl_easy_setopt(request, CURLOPT_NOSIGNAL, 1L);
 	curl_easy_setopt(request, CURLOPT_TIMEOUT_MS, (long)MIN(howmany(timeout_ns, NS_PER_MS), INT32_MAX));
-	curl_easy_setopt(request, CURLOPT_ERRORBUFFER, transport->problem);
-	curl_easy_setopt(request, CURLOPT_WRITEFUNCTION, collect_answer);
+	curl_easy_setopt(request, CURLOPT_ERRORBUFFER, transport->error_text);
+	curl_easy_setopt(request, CURLOPT_WRITEFUNCTION, collect_response);
 	curl_easy_setopt(request, CURLOPT_WRITEDATA, transport);
 }
 
@@ -86,9 +90,9 @@ struct error *transport_create(const struct destination *destination, uint64_t r
 	struct transport *transport = NEW(struct transport);
 	transport->destination = destination;
 	transport->retries = retries;
-	transport->waiter = curl_multi_init();
+	transport->multi = curl_multi_init();
 	transport->request = curl_easy_init();
-	if (!transport->waiter || !transport->request) {
+	if (!transport->multi || !transport->request) {
 		transport_free(transport);
 		return error_new("cannot start libcurl");
 	}
@@ -102,9 +106,9 @@ void transport_free(struct transport *transport)
 	if (!transport)
 		return;
 	curl_easy_cleanup(transport->request);
-	curl_multi_cleanup(transport->waiter);
+	curl_multi_cleanup(transport->multi);
 	curl_slist_free_all(transport->headers);
-	arrfree(transport->answer);
+	arrfree(transport->response);
 	free(transport);
 	curl_global_cleanup();
 }
@@ -112,38 +116,41 @@ void transport_free(struct transport *transport)
 void transport_cancel(struct transport *transport)
 {
 	transport->cancelled = true;
-	curl_multi_wakeup(transport->waiter);
+	curl_multi_wakeup(transport->multi);
 }
 
-static void wait_for_turn(struct transport *transport)
+static void wait_until_next_request(struct transport *transport)
 {
 	for (uint64_t now_ns; !transport->cancelled && (now_ns = monotonic_ns()) < transport->next_request_ns;)
-		curl_multi_poll(transport->waiter, NULL, 0,
-		                (int)howmany(transport->next_request_ns - now_ns, NS_PER_MS), NULL);
+		curl_multi_poll(transport->multi, NULL, 0, (int)howmany(transport->next_request_ns - now_ns, NS_PER_MS),
+		                NULL);
 }
 
 static CURLcode perform(struct transport *transport)
 {
-	ARRAY_CLEAR(transport->answer);
-	transport->problem[0] = '\0';
-	curl_multi_add_handle(transport->waiter, transport->request);
+	ARRAY_CLEAR(transport->response);
+	transport->error_text[0] = '\0';
+	curl_multi_add_handle(transport->multi, transport->request);
 	int running = 1;
-	while (!transport->cancelled && curl_multi_perform(transport->waiter, &running) == CURLM_OK && running)
-		curl_multi_poll(transport->waiter, NULL, 0, 1000, NULL);
+	while (!transport->cancelled && curl_multi_perform(transport->multi, &running) == CURLM_OK && running)
+		curl_multi_poll(transport->multi, NULL, 0, 1000, NULL);
 	int left;
-	const CURLMsg *message = curl_multi_info_read(transport->waiter, &left);
+	const CURLMsg *message = curl_multi_info_read(transport->multi, &left);
 	CURLcode code = message ? message->data.result : CURLE_ABORTED_BY_CALLBACK;
-	curl_multi_remove_handle(transport->waiter, transport->request);
+	curl_multi_remove_handle(transport->multi, transport->request);
 	return code;
 }
 
-/* Pyroscope answers with JSON, and a proxy before it with anything. */
+/*
+ * Returns the server's error message as a new one-line string, without credentials. Pyroscope responds with JSON, but a
+ * proxy in front of it may respond with any text.
+ */
 static char *server_message(struct transport *transport)
 {
-	arrput(transport->answer, '\0');
-	yajl_val tree = yajl_tree_parse(transport->answer, NULL, 0);
+	arrput(transport->response, '\0');
+	yajl_val tree = yajl_tree_parse(transport->response, NULL, 0);
 	yajl_val field = tree ? yajl_tree_get(tree, (const char *[]){ "message", NULL }, yajl_t_string) : NULL;
-	char *message = copy_string(field ? field->u.string : transport->answer);
+	char *message = copy_string(field ? field->u.string : transport->response);
 	yajl_tree_free(tree);
 
 	destination_redact(transport->destination, message);
@@ -155,7 +162,7 @@ static char *server_message(struct transport *transport)
 	return message;
 }
 
-static struct error *refusal(struct transport *transport, long status)
+static struct error *error_from_status(struct transport *transport, long status)
 {
 	AUTO_FREE char *message = server_message(transport);
 	struct error *error =
@@ -177,18 +184,21 @@ static struct error *try_request(struct transport *transport, bool *may_retry)
 	curl_easy_getinfo(transport->request, CURLINFO_RESPONSE_CODE, &status);
 	if (code == CURLE_OK) {
 		*may_retry = status == 429 || status / 100 == 5;
-		return status / 100 == 2 ? NULL : refusal(transport, status);
+		return status / 100 == 2 ? NULL : error_from_status(transport, status);
 	}
 	bool untrusted = code == CURLE_PEER_FAILED_VERIFICATION;
 	*may_retry = !transport->cancelled && !untrusted && code != CURLE_SSL_CACERT_BADFILE;
 	if (transport->cancelled)
 		return error_new("sending to %s was cancelled", transport->destination->url);
 	struct error *error = error_new("cannot send to %s: %s", transport->destination->url,
-	                                transport->problem[0] ? transport->problem : curl_easy_strerror(code));
+	                                transport->error_text[0] ? transport->error_text : curl_easy_strerror(code));
 	return untrusted ? error_remedy(error, "name the authority that signed its certificate with --ca-file") : error;
 }
 
-/* Doubles each time, and is up to a quarter longer by chance, so that a fleet does not come back all at once. */
+/*
+ * The delay before a retry. It doubles with each attempt, and follows a longer Retry-After header, up to
+ * BACKOFF_LIMIT_NS. Up to a quarter is added as jitter, so that many clients do not all retry at the same moment.
+ */
 static uint64_t backoff_ns(const struct transport *transport, uint64_t attempt)
 {
 	curl_off_t asked_seconds = 0;
@@ -198,25 +208,26 @@ static uint64_t backoff_ns(const struct transport *transport, uint64_t attempt)
 	return delay_ns + monotonic_ns() % (delay_ns / 4);
 }
 
-static void prepare(struct transport *transport, ARRAY(const uint8_t) body, struct window time)
+static void prepare(struct transport *transport, ARRAY(const uint8_t) body, uint64_t start_unix_ns,
+                    uint64_t end_unix_ns)
 {
 	char *series = curl_easy_escape(transport->request, transport->destination->series, 0);
 	AUTO_FREE char *url =
 		format_string("%s?name=%s&from=%" PRIu64 "&until=%" PRIu64 "&format=pprof", transport->destination->url,
-	                      series, time.start_ns / NS_PER_SECOND, time.end_ns / NS_PER_SECOND + 1);
+	                      series, start_unix_ns / NS_PER_SECOND, end_unix_ns / NS_PER_SECOND + 1);
 	curl_free(series);
 	curl_easy_setopt(transport->request, CURLOPT_URL, url);
 	curl_easy_setopt(transport->request, CURLOPT_POSTFIELDSIZE, (long)arrlen(body));
 	curl_easy_setopt(transport->request, CURLOPT_POSTFIELDS, body);
 }
 
-struct error *transport_send(struct transport *transport, ARRAY(const uint8_t) profile, struct window time,
-                             struct pyroscope_totals *totals)
+struct error *transport_send(struct transport *transport, ARRAY(const uint8_t) profile, uint64_t start_unix_ns,
+                             uint64_t end_unix_ns, struct pyroscope_totals *totals)
 {
 	AUTO_ARRAY(uint8_t) body = gzip_bytes(profile);
-	prepare(transport, body, time);
+	prepare(transport, body, start_unix_ns, end_unix_ns);
 	for (uint64_t attempt = 0;; attempt++) {
-		wait_for_turn(transport);
+		wait_until_next_request(transport);
 		bool may_retry;
 		struct error *error = try_request(transport, &may_retry);
 		transport->next_request_ns = monotonic_ns() + arrlenu(profile) * PACE_NS_PER_BYTE;

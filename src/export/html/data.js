@@ -1,20 +1,20 @@
-// What html.c puts in the page, and how its numbers are shown.
+// The types of the data that html.c embeds in the page, and the functions that format its numbers.
 
 /**
- * Pairs of a node and its own weight, one after another.
+ * A flat list of pairs: a node's index, followed by that node's self weight.
  * @typedef {number[]} Weights
  */
 
 /**
  * @typedef {object} Cause
  * @property {string} kind
- * @property {number} excess What a slow instance has more than a typical one.
- * @property {number} hits In how many slow instances it is notable.
- * @property {boolean} rough It rests on few samples.
+ * @property {number} excess How much more of this cause a slow instance has than a typical instance.
+ * @property {number} hits The number of slow instances in which this cause is a notable part of the excess.
+ * @property {boolean} rough The excess is estimated from only a few samples.
  * @property {string} [idle_span] The async span that no thread worked for.
  * @property {string[]} stack Root first.
- * @property {string} [waker_thread] Who released the lock, and where it was meanwhile.
- * @property {string[]} [waker_stack]
+ * @property {string} [waker_thread] For a lock: the thread that released it.
+ * @property {string[]} [waker_stack] Where that thread was during the wait, root first.
  */
 
 /**
@@ -22,17 +22,17 @@
  * @property {number} slow_count
  * @property {number} typical_ns
  * @property {number} slow_ns
- * @property {Report["measure"]} measure Of the causes' excess.
+ * @property {Report["measure"]} measure The unit of each cause's excess.
  * @property {Cause[]} causes
  * @property {string[]} notes
  */
 
 /**
- * Bin N holds the lengths from edge N to just below edge N + 1. One edge is the 95th percentile.
+ * Bin N holds the durations from edge N to just below edge N + 1. One edge is the 95th percentile.
  * @typedef {object} Latency
  * @property {number[]} edges_ns
  * @property {number[]} counts
- * @property {Weights[]} weights What happened inside the instances of each bin.
+ * @property {Weights[]} weights For each bin, the profile of the span instances in that bin.
  */
 
 /**
@@ -55,8 +55,8 @@
  * Node 0 is the root, and a parent comes before its children.
  * @typedef {object} Tree
  * @property {string[]} names
- * @property {number[]} parents By node.
- * @property {number[]} name_indexes By node.
+ * @property {number[]} parents The parent of each node.
+ * @property {number[]} name_indexes For each node, the index of its name in `names`.
  * @property {Weights} weights
  */
 

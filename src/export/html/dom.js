@@ -1,4 +1,4 @@
-// Text from a recording enters the page only as text nodes, never as markup.
+// Helpers for building the page. Text from a recording enters the page only as text nodes, never as markup.
 
 /** @param {string} selector */
 export function find(selector) {

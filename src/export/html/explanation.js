@@ -1,10 +1,10 @@
-// Why the slow instances of a span were slower than the typical ones.
+// Shows why the slow instances of a span were slower than the typical ones.
 import { formatCount, formatDuration, formatWeight } from "./data.js";
 import { find, make } from "./dom.js";
 
 /** @import { Cause, Explanation, Span } from "./data.js" */
 
-/** How many of a stack's innermost frames show while it is folded. */
+/** How many of a stack's innermost frames are shown while the stack is collapsed. */
 const FRAMES_SHOWN = 3;
 
 /** @param {string[]} stack */
@@ -14,7 +14,7 @@ function innermostOf(stack) {
 }
 
 /** @param {Cause} cause */
-function placeOf({ stack, waker_thread, waker_stack, idle_span }) {
+function callPathOf({ stack, waker_thread, waker_stack, idle_span }) {
   if (idle_span !== undefined) return make("span", "", "no thread was working for ", make("code", "", idle_span));
   const summary = make("summary", "", innermostOf(stack));
   const details = make("details", "", summary, make("p", "", make("code", "", stack.join(" → "))));
@@ -36,7 +36,7 @@ function makeCause(cause, { measure, slow_count, slow_ns, typical_ns, causes }) 
     make("span", "excess", `${cause.rough ? "≈" : "+"}${formatWeight(measure, cause.excess)}`),
     make("div", "share", bar),
     make("span", "kind", cause.kind),
-    placeOf(cause),
+    callPathOf(cause),
     make("span", "hits quiet", `in ${formatCount(cause.hits)} of ${formatCount(slow_count)}`),
   );
   item.dataset.kind = cause.kind;

@@ -7,9 +7,9 @@ import { CallTree } from "./tree.js";
 /** @typedef {{node: number, x: number, width: number}} Box */
 
 /**
- * @typedef {object} Pen
+ * @typedef {object} DrawingStyle
  * @property {CanvasRenderingContext2D} context
- * @property {string} ink
+ * @property {string} textColour
  * @property {number} columnWidth
  * @property {number} saturation
  * @property {number} lightness
@@ -22,7 +22,10 @@ const KERNEL_HUE = 145;
 const WAIT_HUE = 212;
 const MATCH_HUE = 280;
 
-/** Warm for the application, green for the kernel, blue for waits, and null for no function. @param {string} name */
+/**
+ * Application code gets a warm hue, the kernel green, and waits blue. A frame that is not a function gets null (grey).
+ * @param {string} name
+ */
 function hueOf(name) {
   let hash = 0;
   for (let index = 0; index < name.length; index++) hash = (hash * 31 + name.charCodeAt(index)) % 997;
@@ -39,24 +42,24 @@ export class FlameGraph {
     this.hues = report.tree.names.map(hueOf);
     this.element = find("#flame");
     this.canvas = /** @type {HTMLCanvasElement} */ (find("#flame canvas"));
-    /** @type {Box[][]} By depth. */
+    /** @type {Box[][]} The boxes of each depth. */
     this.rows = [];
-    /** @type {boolean[] | null} By name, during a search. */
+    /** @type {boolean[] | null} Whether each name matches the search, or null without a search. */
     this.matches = null;
-    /** The node that fills the width, and the one that the pointer or the keyboard is on. */
+    /** `zoomed` is the node that fills the width, and `current` is the node under the pointer or the keyboard focus. */
     this.zoomed = 0;
     this.current = 0;
 
-    this.canvas.addEventListener("pointermove", (event) => this.point(this.nodeAt(event) ?? this.zoomed));
-    this.canvas.addEventListener("pointerleave", () => this.point(this.zoomed));
+    this.canvas.addEventListener("pointermove", (event) => this.highlight(this.nodeAt(event) ?? this.zoomed));
+    this.canvas.addEventListener("pointerleave", () => this.highlight(this.zoomed));
     this.canvas.addEventListener("click", (event) => this.zoom(this.nodeAt(event) ?? this.zoomed));
-    this.element.addEventListener("keydown", (event) => this.press(event));
+    this.element.addEventListener("keydown", (event) => this.handleKey(event));
     this.element.addEventListener("scroll", () => this.draw());
     find("#unzoom").addEventListener("click", () => this.zoom(0));
     window.addEventListener("resize", () => this.layOut());
   }
 
-  /** @param {Weights[]} parts */
+  /** Shows the sum of these profiles. @param {Weights[]} parts */
   show(parts) {
     this.tree.weigh(parts);
     let node = this.zoomed;
@@ -74,7 +77,7 @@ export class FlameGraph {
   }
 
   /** @param {number} node */
-  point(node) {
+  highlight(node) {
     if (node === this.current) return;
     this.current = node;
     this.describe();
@@ -114,7 +117,7 @@ export class FlameGraph {
   }
 
   /** @param {KeyboardEvent} event */
-  press(event) {
+  handleKey(event) {
     const { tree, current } = this;
     const siblings = current ? tree.children(tree.parents[current]) : [];
     const moves = {
@@ -127,7 +130,7 @@ export class FlameGraph {
     if (node === undefined) return;
     event.preventDefault();
     const leavesZoom = node !== this.zoomed && tree.depths[node] <= tree.depths[this.zoomed];
-    if (event.key in moves && !leavesZoom) this.point(node);
+    if (event.key in moves && !leavesZoom) this.highlight(node);
     else this.zoom(node);
     const top = tree.depths[node] * ROW_HEIGHT;
     this.element.scrollTop = clamp(this.element.scrollTop, top + ROW_HEIGHT - this.element.clientHeight, top);
@@ -166,9 +169,9 @@ export class FlameGraph {
     context.font = `${style.fontSize} ${style.fontFamily}`;
     context.textBaseline = "middle";
     context.strokeStyle = style.color;
-    const pen = {
+    const drawing = {
       context,
-      ink: style.color,
+      textColour: style.color,
       columnWidth: context.measureText("m").width,
       saturation: Number(style.getPropertyValue("--flame-saturation")),
       lightness: Number(style.getPropertyValue("--flame-lightness")),
@@ -176,26 +179,27 @@ export class FlameGraph {
     const end = Math.min(Math.ceil((scrollTop + clientHeight) / ROW_HEIGHT), this.rows.length);
     for (let depth = Math.floor(scrollTop / ROW_HEIGHT); depth < end; depth++) {
       context.globalAlpha = depth < this.tree.depths[this.zoomed] ? 0.5 : 1;
-      for (const box of this.rows[depth]) this.drawBox(pen, box, depth * ROW_HEIGHT - scrollTop);
+      for (const box of this.rows[depth]) this.drawBox(drawing, box, depth * ROW_HEIGHT - scrollTop);
     }
   }
 
-  /** @param {Pen} pen @param {Box} box @param {number} y */
-  drawBox(pen, { node, x, width }, y) {
-    const { context } = pen;
+  /** @param {DrawingStyle} drawing @param {Box} box @param {number} y */
+  drawBox(drawing, { node, x, width }, y) {
+    const { context } = drawing;
     const nameIndex = this.tree.nameIndexes[node];
     const hue = !node ? null : !this.matches ? this.hues[nameIndex] : this.matches[nameIndex] ? MATCH_HUE : null;
-    const grey = `hsl(220 12% ${pen.lightness + (pen.lightness > 50 ? 14 : -8)}%)`;
-    const saturation = hue !== null && hue >= KERNEL_HUE && hue < WAIT_HUE ? pen.saturation / 2.5 : pen.saturation;
-    context.fillStyle = hue === null ? grey : `hsl(${hue} ${saturation}% ${pen.lightness}%)`;
+    const grey = `hsl(220 12% ${drawing.lightness + (drawing.lightness > 50 ? 14 : -8)}%)`;
+    const isKernel = hue !== null && hue >= KERNEL_HUE && hue < WAIT_HUE;
+    const saturation = isKernel ? drawing.saturation / 2.5 : drawing.saturation;
+    context.fillStyle = hue === null ? grey : `hsl(${hue} ${saturation}% ${drawing.lightness}%)`;
     context.fillRect(x, y, width > 3 ? width - 1 : width, ROW_HEIGHT - 1);
     if (node && node === this.current) context.strokeRect(x + 0.5, y + 0.5, width - 2, ROW_HEIGHT - 2);
 
     const room = width - 2 * TEXT_INSET;
-    const columns = Math.floor(room / pen.columnWidth);
+    const columns = Math.floor(room / drawing.columnWidth);
     if (columns < 3) return;
     const name = this.tree.name(node);
-    context.fillStyle = pen.ink;
+    context.fillStyle = drawing.textColour;
     const label = name.length > columns ? `${name.slice(0, columns - 1)}…` : name;
     context.fillText(label, x + TEXT_INSET, y + ROW_HEIGHT / 2, room);
   }

@@ -19,14 +19,14 @@ function labelAt(text, position) {
 }
 
 export class Histogram {
-  /** @param {(first: number, last: number, description: string) => void} onSelect Both bins are included. */
+  /** @param {(first: number, last: number, description: string) => void} onSelect The range includes both bins. */
   constructor(onSelect) {
     this.onSelect = onSelect;
     this.element = find("#histogram");
     /** @type {Latency} */
     this.latency = { edges_ns: [], counts: [], weights: [] };
     this.firstSlowBin = 0;
-    // The range runs from where it was started to where it was moved, in either direction.
+    // The selection starts at the bin `anchor` and extends to the bin `head`, which may be on either side of it.
     this.anchor = 0;
     this.head = 0;
 
@@ -39,7 +39,7 @@ export class Histogram {
         this.select(this.anchor, this.binAt(event));
       }
     });
-    this.element.addEventListener("keydown", (event) => this.press(event));
+    this.element.addEventListener("keydown", (event) => this.handleKey(event));
     for (const [id] of this.presets()) {
       find(id).addEventListener("click", () => {
         const [first, last] = /** @type {number[]} */ (this.presets().get(id));
@@ -71,9 +71,9 @@ export class Histogram {
   }
 
   /** @param {KeyboardEvent} event */
-  press(event) {
+  handleKey(event) {
     const { counts } = this.latency;
-    /** Empty bins are passed over. @param {number} step */
+    /** The next bin in this direction that is not empty. @param {number} step */
     const move = (step) => {
       if (!this.isNarrowed && !event.shiftKey) return step > 0 ? 0 : this.lastBin;
       let bin = this.head + step;
@@ -95,7 +95,7 @@ export class Histogram {
     this.firstSlowBin = Math.max(edges_ns.indexOf(span.p95_ns), 0);
     const bins = counts.map((count, bin) => {
       const bar = make("div", "");
-      // By the square root, so that a few slow instances show beside thousands of typical ones.
+      // Heights use a square-root scale, so that a few slow instances are visible beside thousands of typical ones.
       bar.style.height = count ? `max(3px, ${100 * Math.sqrt(count / highest)}%)` : "0";
       const column = make("div", bin >= this.firstSlowBin && this.firstSlowBin ? "bin slow" : "bin", bar);
       column.title = `${this.describeBins(bin, bin)}: ${formatCount(count)}`;

@@ -1,12 +1,15 @@
-/* The report as one page: page.html with its style and script, and then its data, which is `Report` in data.js. */
+/*
+ * Exports the report as one self-contained HTML page: page.html with its style and script, followed by the data as
+ * JSON. The type `Report` in data.js describes that data.
+ */
 #include <string.h>
 
 #include "analysis/statistics.h"
 #include "base/array.h"
 #include "base/clock.h"
-#include "export/format.h"
 #include "export/html/spans.h"
 #include "export/names.h"
+#include "export/request.h"
 #include "export/stacks.h"
 #include "recording/reader.h"
 
@@ -16,11 +19,14 @@ static const unsigned char page[] = {
 #include "page.html.bytes"
 };
 
-/* The call tree as the page holds it, in which the light calls of a node are one. All are arrays. */
+/*
+ * The call tree in the page's form, which is `Tree` in data.js. The children of a node that are too light to keep are
+ * merged into one node. All arrays but `names` are indexed by page node.
+ */
 struct page_tree {
 	ARRAY(uint32_t) parents;
 	ARRAY(uint32_t) name_indexes;
-	ARRAY(uint64_t) selves;
+	ARRAY(uint64_t) self_weights;
 	ARRAY(string_id) names;
 };
 
@@ -42,62 +48,66 @@ static void write_page_tree(struct json *json, const struct catalog *catalog, co
 	write_indexes(json, "parents", tree->parents);
 	write_indexes(json, "name_indexes", tree->name_indexes);
 	json_begin_array(json, "weights");
-	for (size_t node = 0; node < arrlenu(tree->selves); node++) {
-		if (!tree->selves[node])
+	for (size_t node = 0; node < arrlenu(tree->self_weights); node++) {
+		if (!tree->self_weights[node])
 			continue;
 		json_unsigned(json, NULL, node);
-		json_unsigned(json, NULL, tree->selves[node]);
+		json_unsigned(json, NULL, tree->self_weights[node]);
 	}
 	json_end_array(json);
 	json_end_object(json);
 }
 
-/* Returns a new list of each node's place in the page's tree. */
+/*
+ * Writes the tree, pruned at `least_total`. Returns the index of the page node that each node of `tree` became or was
+ * merged into. The caller frees the result.
+ */
 static uint32_t *write_tree(struct json *json, struct catalog *catalog, const struct call_tree *tree,
                             uint64_t least_total)
 {
 	string_id small_calls = catalog_add_string(catalog, NAME_SMALL_CALLS);
-	AUTO_FREE uint32_t *name_places = NEW_ARRAY(uint32_t, catalog_count(catalog, TABLE_STRINGS));
-	AUTO_FREE uint32_t *small_call_places = NEW_ARRAY(uint32_t, call_tree_count(tree));
-	uint32_t *places = NEW_ARRAY(uint32_t, call_tree_count(tree));
+	/* By string id: the name's index in the page plus 1, or 0 if the page does not have the name yet. */
+	AUTO_FREE uint32_t *name_numbers = NEW_ARRAY(uint32_t, catalog_count(catalog, TABLE_STRINGS));
+	AUTO_FREE uint32_t *small_calls_nodes = NEW_ARRAY(uint32_t, call_tree_count(tree));
+	uint32_t *page_nodes = NEW_ARRAY(uint32_t, call_tree_count(tree));
 	struct page_tree shown = { 0 };
 	for (uint32_t id = 0; id < call_tree_count(tree); id++) {
 		const struct call_node *node = call_tree_node(tree, id);
 		bool kept = !id || node->total >= least_total;
 		if (!kept && call_tree_node(tree, node->parent)->total < least_total) {
-			places[id] = places[node->parent];
-		} else if (!kept && small_call_places[node->parent]) {
-			places[id] = small_call_places[node->parent];
+			page_nodes[id] = page_nodes[node->parent];
+		} else if (!kept && small_calls_nodes[node->parent]) {
+			page_nodes[id] = small_calls_nodes[node->parent];
 		} else {
 			string_id name = kept ? node->name : small_calls;
-			if (!name_places[name]) {
+			if (!name_numbers[name]) {
 				arrput(shown.names, name);
-				name_places[name] = (uint32_t)arrlenu(shown.names);
+				name_numbers[name] = (uint32_t)arrlenu(shown.names);
 			}
-			places[id] = (uint32_t)arrlenu(shown.parents);
+			page_nodes[id] = (uint32_t)arrlenu(shown.parents);
 			if (!kept)
-				small_call_places[node->parent] = places[id];
-			arrput(shown.parents, places[node->parent]);
-			arrput(shown.name_indexes, name_places[name] - 1);
-			arrput(shown.selves, 0);
+				small_calls_nodes[node->parent] = page_nodes[id];
+			arrput(shown.parents, page_nodes[node->parent]);
+			arrput(shown.name_indexes, name_numbers[name] - 1);
+			arrput(shown.self_weights, 0);
 		}
-		shown.selves[places[id]] += node->self;
+		shown.self_weights[page_nodes[id]] += node->self;
 	}
 	write_page_tree(json, catalog, &shown);
 	arrfree(shown.parents);
 	arrfree(shown.name_indexes);
-	arrfree(shown.selves);
+	arrfree(shown.self_weights);
 	arrfree(shown.names);
-	return places;
+	return page_nodes;
 }
 
 static char *describe_origin(const struct session *session)
 {
 	char date[64] = "";
-	struct tm parts;
+	struct tm calendar;
 	time_t seconds = (time_t)(session->start_unix_ns / NS_PER_SECOND);
-	if (gmtime_r(&seconds, &parts))
-		strftime(date, sizeof(date), "%Y-%m-%d %H:%M UTC", &parts);
+	if (gmtime_r(&seconds, &calendar))
+		strftime(date, sizeof(date), "%Y-%m-%d %H:%M UTC", &calendar);
 	AUTO_FREE char *source = describe_source(session, session_main_source(session));
 	return format_string("%s · %s · Linux %s %s", date, source, session->kernel, session->architecture);
 }
@@ -132,7 +142,10 @@ static void write_lines(struct json *json, const char *key, ARRAY(char *const) f
 	json_end_array(json);
 }
 
-/* Where waits were recorded and no profile was asked for, the flame graph shows them too: they make spans slow. */
+/*
+ * If the recording has waits and the user named no profile, creates a query for the wall profile, because waits often
+ * are what makes a span slow. Otherwise `*wall` is left unchanged.
+ */
 static struct error *widen_to_wall_time(struct query *query, struct query **wall)
 {
 	struct selection selection = *query_selection(query);
@@ -160,8 +173,9 @@ static struct error *write_report(struct json *json, const struct export_request
 	TRY(write_summary(json, query));
 	json_string(json, "profile", query_profile(query)->name);
 	json_string(json, "measure", measure_names[query_profile(query)->measure]);
-	AUTO_FREE uint32_t *places = write_tree(json, recording_catalog(recording), tree, least_total);
-	TRY(write_page_spans(json, request->query, (struct latency_pass){ query, tree, places, NULL }, request->full));
+	AUTO_FREE uint32_t *page_nodes = write_tree(json, recording_catalog(recording), tree, least_total);
+	TRY(write_page_spans(json, request->query, (struct latency_pass){ query, tree, page_nodes, NULL },
+	                     request->full));
 	if (wall)
 		copy_notices(wall, request->query);
 	write_lines(json, "warnings", recording_warnings(recording), request->warnings);
@@ -183,7 +197,7 @@ struct error *html_write(const struct export_request *request)
 
 	fwrite(page, 1, sizeof(page), request->out);
 	fputs("<script id=\"report\" type=\"application/json\">", request->out);
-	/* Without a `<`, nothing in the data can end its element. */
+	/* Every `<` is escaped, so that no text in the data can close the script element. */
 	for (const char *at = data; *at; at++) {
 		if (*at == '<')
 			fputs("\\u003c", request->out);

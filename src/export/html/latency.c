@@ -34,75 +34,77 @@ void latency_bins_free(ARRAY(struct latency_bin) bins)
 	arrfree(bins);
 }
 
-/* An instance's bin is known only at its end, so until then its weights wait in the slot that its note names. */
-struct filling {
+/*
+ * The bin of a span instance is known only when the instance ends. Until then its weights are collected in a slot,
+ * whose index is stored in the span's `note`.
+ */
+struct bin_filler {
 	const struct latency_pass *pass;
 	struct catalog *catalog;
-	/* Arrays. Slot 0 is not used. */
-	struct node_weight **slots;
+	/* Slot 0 stays empty, because a `note` of 0 means that the span has no slot. */
+	ARRAY(MAP(struct node_weight)) slots;
 	ARRAY(uint32_t) free_slots;
 };
 
 static void add_weight(MAP(struct node_weight) *weights, uint32_t key, uint64_t weight)
 {
-	uint64_t sum = map_get(*weights, key) + weight;
-	map_put(*weights, key, sum);
+	map_find_or_add(*weights, key)->value += weight;
 }
 
-static void add_to_spans(struct filling *filling, struct span *innermost, uint32_t key, uint64_t weight)
+static void add_to_spans(struct bin_filler *filler, struct span *innermost, uint32_t key, uint64_t weight)
 {
 	for (struct span *span = innermost; span; span = span->parent) {
-		if (!filling->pass->bins[span->name] || span->flags & SPAN_RECURSIVE)
+		if (!filler->pass->bins[span->name] || span->flags & SPAN_RECURSIVE)
 			continue;
-		if (!span->note && arrlen(filling->free_slots))
-			span->note = arrpop(filling->free_slots);
+		if (!span->note && arrlen(filler->free_slots))
+			span->note = arrpop(filler->free_slots);
 		if (!span->note) {
-			span->note = (uint32_t)arrlenu(filling->slots);
-			arrput(filling->slots, NULL);
+			span->note = (uint32_t)arrlenu(filler->slots);
+			arrput(filler->slots, NULL);
 		}
-		add_weight(&filling->slots[span->note], key, weight);
+		add_weight(&filler->slots[span->note], key, weight);
 	}
 }
 
 static void add_slice(void *context, const struct slice *slice)
 {
-	struct filling *filling = context;
-	uint32_t key = filling->pass->keys[slice_node(filling->pass->tree, filling->catalog, CALL_TREE_ROOT, slice)];
-	add_to_spans(filling, slice->span, key, slice->weight);
-	add_to_spans(filling, slice->async, key, slice->weight);
+	struct bin_filler *filler = context;
+	uint32_t key = filler->pass->keys[slice_node(filler->pass->tree, filler->catalog, CALL_TREE_ROOT, slice)];
+	add_to_spans(filler, slice->span, key, slice->weight);
+	add_to_spans(filler, slice->async, key, slice->weight);
 }
 
 static void end_span(void *context, struct span *span)
 {
-	struct filling *filling = context;
-	ARRAY(struct latency_bin) bins = filling->pass->bins[span->name];
+	struct bin_filler *filler = context;
+	ARRAY(struct latency_bin) bins = filler->pass->bins[span->name];
 	if (!bins || span->flags & SPAN_CONTINUES)
 		return;
-	ARRAY(struct node_weight) weights = filling->slots[span->note];
+	MAP(struct node_weight) weights = filler->slots[span->note];
 	if (span_is_measured(span)) {
 		struct latency_bin *bin = bins;
 		while (bin + 2 < bins + arrlen(bins) && bin[1].start_ns <= span_length_ns(span))
 			bin++;
 		bin->count++;
-		for (size_t i = 0; i < arrlenu(weights); i++)
-			add_weight(&bin->weights, weights[i].key, weights[i].value);
+		FOR_EACH(weight, weights)
+			add_weight(&bin->weights, weight->key, weight->value);
 	}
 	if (span->note) {
-		map_free(filling->slots[span->note]);
-		arrput(filling->free_slots, span->note);
+		map_free(filler->slots[span->note]);
+		arrput(filler->free_slots, span->note);
 		span->note = 0;
 	}
 }
 
 struct error *latency_fill(const struct latency_pass *pass)
 {
-	struct filling filling = { .pass = pass, .catalog = recording_catalog(query_recording(pass->query)) };
-	arrput(filling.slots, NULL);
-	struct visitor visitor = { &filling, .slice = add_slice, .span_end = end_span, .async_end = end_span };
+	struct bin_filler filler = { .pass = pass, .catalog = recording_catalog(query_recording(pass->query)) };
+	arrput(filler.slots, NULL);
+	struct visitor visitor = { &filler, .slice = add_slice, .span_end = end_span, .async_end = end_span };
 	struct error *error = query_run(pass->query, &visitor);
-	FOR_EACH(slot, filling.slots)
+	FOR_EACH(slot, filler.slots)
 		map_free(*slot);
-	arrfree(filling.slots);
-	arrfree(filling.free_slots);
+	arrfree(filler.slots);
+	arrfree(filler.free_slots);
 	return error;
 }

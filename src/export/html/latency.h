@@ -1,37 +1,46 @@
-/* For a span name: a histogram of its instances' lengths, and what happened inside the instances of each bin. */
+/*
+ * The latency histograms of the HTML report. Each span name has a histogram of its instances' durations, and each bin
+ * has the profile of the instances that fall into it.
+ */
 #pragma once
 
 #include "analysis/call_tree.h"
 #include "analysis/tables/span_table.h"
 #include "base/map.h"
 
-/* A map. */
+/* The weight of one node of the page's call tree. */
 struct node_weight {
 	uint32_t key;
 	uint64_t value;
 };
 
 struct latency_bin {
-	/* It ends where the next one starts. */
+	/* The shortest duration in the bin. The bin ends where the next bin starts. */
 	uint64_t start_ns;
+	/* The number of span instances in the bin, and the self weights of the stacks inside those instances. */
 	uint64_t count;
 	MAP(struct node_weight) weights;
 };
 
 /*
- * An array of empty bins for a row with lengths, of equal width on a logarithmic scale. One of them starts at the 95th
- * percentile. The last only marks the end of the one before.
+ * Returns empty bins that cover the durations of `row`, which must have at least one measured instance. The bins have
+ * equal widths on a logarithmic scale, and one of them starts at the 95th percentile. The last element is not a real
+ * bin: it only marks the end of the previous one.
  */
 ARRAY(struct latency_bin) latency_bins_for(const struct span_row *row);
 void latency_bins_free(ARRAY(struct latency_bin) bins);
 
+/* The inputs and outputs of latency_fill(). */
 struct latency_pass {
 	struct query *query;
-	/* From tree_with_waits(), and for each of its nodes the key to file its weight under. */
+	/*
+	 * The result of tree_with_waits() for `query`, and for each of its nodes the key to use in a bin's `weights`.
+	 */
 	struct call_tree *tree;
 	const uint32_t *keys;
-	/* By string id: the bins of the spans with that name, or NULL. */
+	/* Indexed by the string id of a span name: the bins for that name, or NULL if it gets no histogram. */
 	ARRAY(struct latency_bin) *bins;
 };
 
+/* Runs the query, and adds each measured span instance and the stacks inside it to the bin of its duration. */
 struct error *latency_fill(const struct latency_pass *pass);

@@ -1,4 +1,5 @@
-// Fills in the page and joins its parts: a span is chosen, then a range of its latencies, and the flame graph follows.
+// Fills in the page and connects its parts. The user chooses a span and then a range of its latencies, and the flame
+// graph shows the profile of that selection.
 import { formatCount, formatDuration, formatShare } from "./data.js";
 import { find, make } from "./dom.js";
 import { showExplanation } from "./explanation.js";
@@ -28,7 +29,7 @@ function showSummary(report) {
 }
 
 /** @param {FlameGraph} flame */
-function offerThemes(flame) {
+function setUpThemes(flame) {
   const preference = matchMedia("(prefers-color-scheme: dark)");
   const { dataset } = document.documentElement;
   /** @param {boolean} dark */
@@ -42,7 +43,7 @@ function offerThemes(flame) {
 }
 
 /** @param {FlameGraph} flame */
-function offerSearch(flame) {
+function setUpSearch(flame) {
   const field = /** @type {HTMLInputElement} */ (find("#search"));
   field.addEventListener("input", () => flame.search(field.value));
   window.addEventListener("keydown", (event) => {
@@ -52,13 +53,13 @@ function offerSearch(flame) {
   });
 }
 
-/** How much time its slow instances cost together. @param {Span} span */
+/** The total time by which the span's slow instances exceeded a typical one. @param {Span} span */
 function delayOf({ explanation }) {
   return explanation ? explanation.slow_count * (explanation.slow_ns - explanation.typical_ns) : 0;
 }
 
 /** @param {Report} report @param {FlameGraph} flame */
-function offerSpans(report, flame) {
+function setUpSpans(report, flame) {
   /** @type {Span | null} */
   let chosen = null;
   const table = new SpanTable(report.spans, choose);
@@ -95,9 +96,9 @@ function start() {
   const report = JSON.parse(String(find("#report").textContent));
   const flame = new FlameGraph(report);
   showSummary(report);
-  offerThemes(flame);
-  offerSearch(flame);
-  offerSpans(report, flame);
+  setUpThemes(flame);
+  setUpSearch(flame);
+  setUpSpans(report, flame);
 }
 
 start();

@@ -9,11 +9,14 @@
 #define HISTOGRAM_LIMIT 100
 #define SLOWEST_SHOWN 3
 
-/* Each explanation reads the recording again. Together they read about this much, but there is always one. */
+/*
+ * Each explanation reads the whole recording again, so their number is limited to keep the total reading near this
+ * size. The page always has room for at least one explanation.
+ */
 #define EXPLANATION_READING_BYTES (32 << 20)
 #define EXPLANATION_LIMIT 30
 
-static void write_place(struct json *json, const char *key, const struct place *place, bool with_call)
+static void write_call_path(struct json *json, const char *key, const struct place *place, bool with_call)
 {
 	json_begin_array(json, key);
 	FOR_EACH(name, place->names)
@@ -30,12 +33,12 @@ static void write_cause(struct json *json, const struct cause *cause)
 	json_unsigned(json, "excess", cause->excess);
 	json_unsigned(json, "hits", cause->hits);
 	json_bool(json, "rough", cause->samples && cause->samples < FEW_SAMPLES);
-	write_place(json, "stack", &cause->place, true);
+	write_call_path(json, "stack", &cause->place, true);
 	if (cause->idle_span)
 		json_string(json, "idle_span", cause->idle_span);
 	if (arrlen(cause->holders)) {
 		json_string(json, "waker_thread", cause->holders->thread_name);
-		write_place(json, "waker_stack", &cause->holders->place, false);
+		write_call_path(json, "waker_stack", &cause->holders->place, false);
 	}
 	json_end_object(json);
 }
@@ -87,9 +90,9 @@ static void write_latency(struct json *json, ARRAY(const struct latency_bin) bin
 	json_begin_array(json, "weights");
 	for (const struct latency_bin *bin = bins; bin < end; bin++) {
 		json_begin_array(json, NULL);
-		for (size_t i = 0; i < arrlenu(bin->weights); i++) {
-			json_unsigned(json, NULL, bin->weights[i].key);
-			json_unsigned(json, NULL, bin->weights[i].value);
+		FOR_EACH(weight, bin->weights) {
+			json_unsigned(json, NULL, weight->key);
+			json_unsigned(json, NULL, weight->value);
 		}
 		json_end_array(json);
 	}
@@ -118,26 +121,27 @@ static void write_row(struct json *json, const struct span_row *row)
 	json_end_array(json);
 }
 
-static void write_rows(struct json *json, struct query *asked, const struct span_row *rows, size_t count,
+static void write_rows(struct json *json, struct query *user_query, const struct span_row *rows, size_t count,
                        ARRAY(struct latency_bin) const *bins, bool full)
 {
-	struct recording *recording = query_recording(asked);
+	struct recording *recording = query_recording(user_query);
 	uint64_t affordable = 1 + EXPLANATION_READING_BYTES / MAX(recording_size_bytes(recording), 1);
 	size_t explanations_left = full ? SIZE_MAX : MIN(affordable, EXPLANATION_LIMIT);
 	json_begin_array(json, "spans");
 	for (const struct span_row *row = rows; count; row++, count--) {
-		ARRAY(const struct latency_bin) own = bins[catalog_add_string(recording_catalog(recording), row->name)];
+		ARRAY(const struct latency_bin) row_bins =
+			bins[catalog_add_string(recording_catalog(recording), row->name)];
 		json_begin_object(json, NULL);
 		write_row(json, row);
-		if (own)
-			write_latency(json, own);
+		if (row_bins)
+			write_latency(json, row_bins);
 		if (row->lengths.count < 2) {
 			json_string(json, "unexplained", "There are too few instances to compare.");
 		} else if (!explanations_left) {
 			json_string(json, "unexplained",
 			            "Not in this page: run `spperf explain --span` with its name.");
 		} else {
-			write_explanation(json, asked, row->name);
+			write_explanation(json, user_query, row->name);
 			explanations_left--;
 		}
 		json_end_object(json);
@@ -145,20 +149,20 @@ static void write_rows(struct json *json, struct query *asked, const struct span
 	json_end_array(json);
 }
 
-struct error *write_page_spans(struct json *json, struct query *asked, struct latency_pass pass, bool full)
+struct error *write_page_spans(struct json *json, struct query *user_query, struct latency_pass pass, bool full)
 {
 	AUTO(span_table_free) struct span_table *table = NULL;
 	TRY(span_table_of_query(pass.query, (struct span_table_options){ .slowest = SLOWEST_SHOWN }, &table));
 	size_t all = arrlenu(table->rows);
 	if (!full && all > HISTOGRAM_LIMIT)
-		query_notice(asked,
+		query_notice(user_query,
 		             "of %s span names, the page lists the %zu with the largest totals, and has histograms for "
 		             "%d (keep all with --full)",
 		             format_count(all).text, MIN(all, ROW_LIMIT), HISTOGRAM_LIMIT);
 
-	struct catalog *catalog = recording_catalog(query_recording(asked));
+	struct catalog *catalog = recording_catalog(query_recording(user_query));
 	uint32_t name_count = catalog_count(catalog, TABLE_STRINGS);
-	pass.bins = NEW_ARRAY(struct latency_bin *, name_count);
+	pass.bins = NEW_ARRAY(ARRAY(struct latency_bin), name_count);
 	for (size_t i = 0; i < (full ? all : MIN(all, HISTOGRAM_LIMIT)); i++) {
 		string_id name = catalog_add_string(catalog, table->rows[i].name);
 		if (table->rows[i].lengths.count && !pass.bins[name])
@@ -166,7 +170,7 @@ struct error *write_page_spans(struct json *json, struct query *asked, struct la
 	}
 	struct error *error = all ? latency_fill(&pass) : NULL;
 	if (!error)
-		write_rows(json, asked, table->rows, full ? all : MIN(all, ROW_LIMIT), pass.bins, full);
+		write_rows(json, user_query, table->rows, full ? all : MIN(all, ROW_LIMIT), pass.bins, full);
 	for (uint32_t name = 0; name < name_count; name++)
 		latency_bins_free(pass.bins[name]);
 	free(pass.bins);

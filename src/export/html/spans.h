@@ -1,8 +1,11 @@
-/* The part of the page's data that is about spans: `Span` in data.js. */
+/* Writes the HTML report's data about spans: the table, the histograms and the explanations. See `Span` in data.js. */
 #pragma once
 
 #include "base/json.h"
 #include "export/html/latency.h"
 
-/* Writes the array "spans". It fills in `pass.bins` itself. Explanations come from `asked`, the user's own query. */
-struct error *write_page_spans(struct json *json, struct query *asked, struct latency_pass pass, bool full);
+/*
+ * Writes the array "spans". The table and the histograms come from `pass.query`, and the caller leaves `pass.bins`
+ * NULL. Explanations come from `user_query`, the query as the user gave it, which also receives the notices.
+ */
+struct error *write_page_spans(struct json *json, struct query *user_query, struct latency_pass pass, bool full);

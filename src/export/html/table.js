@@ -1,4 +1,4 @@
-// The table of spans, which sorts by any column and lets one be chosen.
+// The table of spans, in which the user can sort by any column and choose a span.
 import { formatCount, formatDuration } from "./data.js";
 import { find, make } from "./dom.js";
 
@@ -66,7 +66,7 @@ export class SpanTable {
     this.body.replaceChildren(...sorted.map(([, row]) => row));
   }
 
-  /** Of all the rows, only one is a stop for the Tab key. @param {Span | null} chosen */
+  /** Highlights the chosen row, and makes only one row reachable with Tab. @param {Span | null} chosen */
   mark(chosen) {
     for (const [span, row] of this.rows) {
       const button = /** @type {HTMLElement} */ (row.querySelector("button"));

@@ -1,4 +1,4 @@
-// The call tree behind the flame graph, weighed anew for each selection.
+// The call tree behind the flame graph. Its weights are recomputed for each selection.
 
 /** @import { Tree, Weights } from "./data.js" */
 
@@ -28,7 +28,7 @@ export class CallTree {
     return node ? this.names[this.nameIndexes[node]] : "all";
   }
 
-  /** @param {Weights[]} parts */
+  /** Sets the tree's weights to the sum of these profiles. @param {Weights[]} parts */
   weigh(parts) {
     this.selves.fill(0);
     for (const weights of parts) {
@@ -42,7 +42,7 @@ export class CallTree {
     }
   }
 
-  /** Those that weigh more than `least`, heaviest first. @param {number} node @param {number} least */
+  /** The children that weigh more than `least`, heaviest first. @param {number} node @param {number} least */
   children(node, least = 0) {
     const children = [];
     for (let child = this.firstChildren[node]; child; child = this.nextSiblings[child]) {
@@ -51,7 +51,7 @@ export class CallTree {
     return children.sort((left, right) => this.totals[right] - this.totals[left]);
   }
 
-  /** The weight of the stacks that hold one of these names. @param {boolean[]} matches By name. */
+  /** The total weight of the stacks that contain a matching name. @param {boolean[]} matches Indexed like `names`. */
   weightOf(matches) {
     const inside = new Uint8Array(this.totals.length);
     let weight = 0;

@@ -2,51 +2,52 @@
 
 #include <ctype.h>
 #include <string.h>
-#define ZLIB_CONST
-#include <zlib.h>
 
 #include "base/map.h"
 #include "base/text.h"
 #include "pprof.pb-c.h"
 
-/* The longest that Pyroscope takes. */
+/* The longest label value that Pyroscope accepts, in bytes. */
 #define LABEL_VALUE_LIMIT 2048
 
-struct numbering {
+/* Maps a row of the catalog to the id of the corresponding row in the pprof profile. */
+struct pprof_id {
 	uint64_t key;
 	uint64_t value;
 };
 
-/* Each table is an array, and each id is its row's index plus 1, as Parca needs. */
-struct encoder {
+struct pprof_string_index {
+	char *key;
+	int64_t value;
+};
+
+/* The tables of the profile that is being built. The id of each row is its index plus 1, which Parca requires. */
+struct pprof_encoder {
 	const struct catalog *catalog;
 	const struct profile *profile;
-	/* An array of all that the messages point to. */
-	void **blocks;
+	/* All the memory that the protobuf messages point to. It is freed with the encoder. */
+	ARRAY(void *) allocations;
 	ARRAY(char *) strings;
 	ARRAY(Pprof__Mapping *) mappings;
 	ARRAY(Pprof__Location *) locations;
 	ARRAY(Pprof__Function *) functions;
-	struct {
-		char *key;
-		int64_t value;
-	} * string_indexes;
-	MAP(struct numbering) mapping_ids;
-	MAP(struct numbering) location_ids;
-	MAP(struct numbering) function_ids;
+	MAP(struct pprof_string_index) string_indexes;
+	MAP(struct pprof_id) mapping_ids;
+	MAP(struct pprof_id) location_ids;
+	MAP(struct pprof_id) function_ids;
 };
 
-#define MAKE_ARRAY(encoder, type, count) ((type *)take_memory(encoder, sizeof(type) * (count)))
+#define MAKE_ARRAY(encoder, type, count) ((type *)allocate_owned(encoder, sizeof(type) * (count)))
 
-static void *take_memory(struct encoder *encoder, size_t size_bytes)
+static void *allocate_owned(struct pprof_encoder *encoder, size_t size_bytes)
 {
-	arrput(encoder->blocks, allocate(1, MAX(size_bytes, 1)));
-	return arrlast(encoder->blocks);
+	arrput(encoder->allocations, allocate(1, MAX(size_bytes, 1)));
+	return arrlast(encoder->allocations);
 }
 
-static void *make_message(struct encoder *encoder, const ProtobufCMessageDescriptor *descriptor)
+static void *make_message(struct pprof_encoder *encoder, const ProtobufCMessageDescriptor *descriptor)
 {
-	void *message = take_memory(encoder, descriptor->sizeof_message);
+	void *message = allocate_owned(encoder, descriptor->sizeof_message);
 	protobuf_c_message_init(descriptor, message);
 	return message;
 }
@@ -61,31 +62,30 @@ void pprof_add(MAP(struct pprof_sum) *sums, const struct catalog *catalog, const
 		.async_span = slice->async ? slice->async->name : 0,
 		.activity = slice->activity,
 	};
-	struct pprof_sum *sum = map_find(*sums, key);
-	if (sum)
-		sum->value += slice->weight;
-	else
-		map_put(*sums, key, slice->weight);
+	map_find_or_add(*sums, key)->value += slice->weight;
 }
 
-static int64_t add_text(struct encoder *encoder, const char *text)
+static int64_t add_text(struct pprof_encoder *encoder, const char *text)
 {
 	ptrdiff_t known = map_position(encoder->string_indexes, text);
 	if (known >= 0)
 		return encoder->string_indexes[known].value;
-	char *copy = memcpy(take_memory(encoder, strlen(text) + 1), text, strlen(text) + 1);
+	char *copy = memcpy(allocate_owned(encoder, strlen(text) + 1), text, strlen(text) + 1);
 	map_put(encoder->string_indexes, copy, arrlen(encoder->strings));
 	arrput(encoder->strings, copy);
 	return arrlen(encoder->strings) - 1;
 }
 
-static int64_t add_string(struct encoder *encoder, string_id id)
+static int64_t add_string(struct pprof_encoder *encoder, string_id id)
 {
 	return add_text(encoder, catalog_string(encoder->catalog, id));
 }
 
-/* Addresses are the module's own, so each mapping starts at 0. All are marked as symbolized, which they are. */
-static uint64_t add_mapping(struct encoder *encoder, uint64_t module)
+/*
+ * A location's address is relative to its module, so each mapping starts at 0. Every mapping is marked as already
+ * symbolized.
+ */
+static uint64_t add_mapping(struct pprof_encoder *encoder, uint64_t module)
 {
 	uint64_t id = map_get(encoder->mapping_ids, module);
 	if (id || !module)
@@ -102,8 +102,11 @@ static uint64_t add_mapping(struct encoder *encoder, uint64_t module)
 	return mapping->id;
 }
 
-/* A line has no file of its own in pprof, so a function whose code comes from several files is several. */
-static uint64_t add_function(struct encoder *encoder, const struct frame *frame)
+/*
+ * In pprof the source file belongs to the function and not to the line. A function with code from several source files
+ * therefore becomes one pprof function for each file.
+ */
+static uint64_t add_function(struct pprof_encoder *encoder, const struct frame *frame)
 {
 	const struct function *row = catalog_function(encoder->catalog, frame->function);
 	string_id file = frame->file ? frame->file : row->file;
@@ -120,7 +123,7 @@ static uint64_t add_function(struct encoder *encoder, const struct frame *frame)
 	return function->id;
 }
 
-static uint64_t add_location(struct encoder *encoder, uint64_t key)
+static uint64_t add_location(struct pprof_encoder *encoder, uint64_t key)
 {
 	uint64_t id = map_get(encoder->location_ids, key);
 	if (id)
@@ -149,7 +152,7 @@ static uint64_t add_location(struct encoder *encoder, uint64_t key)
 	return location->id;
 }
 
-static Pprof__Label *add_label(struct encoder *encoder, Pprof__Sample *sample, const char *key, const char *text)
+static Pprof__Label *add_label(struct pprof_encoder *encoder, Pprof__Sample *sample, const char *key, const char *text)
 {
 	Pprof__Label *label = make_message(encoder, &pprof__label__descriptor);
 	char value[LABEL_VALUE_LIMIT + 1];
@@ -160,7 +163,7 @@ static Pprof__Label *add_label(struct encoder *encoder, Pprof__Sample *sample, c
 	return sample->label[sample->n_label++] = label;
 }
 
-static void add_labels(struct encoder *encoder, Pprof__Sample *sample, const struct pprof_key *key)
+static void add_labels(struct pprof_encoder *encoder, Pprof__Sample *sample, const struct pprof_key *key)
 {
 	const struct catalog *catalog = encoder->catalog;
 	sample->label = MAKE_ARRAY(encoder, Pprof__Label *, 6);
@@ -177,7 +180,7 @@ static void add_labels(struct encoder *encoder, Pprof__Sample *sample, const str
 		add_label(encoder, sample, "wait", activity_names[key->activity]);
 }
 
-static Pprof__Sample *make_sample(struct encoder *encoder, const struct pprof_sum *sum, uint32_t depth_limit)
+static Pprof__Sample *make_sample(struct pprof_encoder *encoder, const struct pprof_sum *sum, uint32_t depth_limit)
 {
 	Pprof__Sample *sample = make_message(encoder, &pprof__sample__descriptor);
 	const struct stack *stack = catalog_stack(encoder->catalog, sum->key.stack);
@@ -195,7 +198,7 @@ static Pprof__Sample *make_sample(struct encoder *encoder, const struct pprof_su
 	return sample;
 }
 
-static Pprof__ValueType *make_type(struct encoder *encoder, const char *name, const char *unit)
+static Pprof__ValueType *make_type(struct pprof_encoder *encoder, const char *name, const char *unit)
 {
 	Pprof__ValueType *type = make_message(encoder, &pprof__value_type__descriptor);
 	type->type = add_text(encoder, name);
@@ -203,8 +206,11 @@ static Pprof__ValueType *make_type(struct encoder *encoder, const char *name, co
 	return type;
 }
 
-/* Pyroscope refuses a `-` in a type, and files any that contains "cpu" as CPU time: so "cpu-migrations" must change. */
-static Pprof__ValueType *make_event_type(struct encoder *encoder, const char *event)
+/*
+ * Pyroscope rejects a `-` in a sample type, and treats any type that contains "cpu" as CPU time. The event's name is
+ * changed to avoid both: "cpu-migrations" becomes "CPU_migrations".
+ */
+static Pprof__ValueType *make_event_type(struct pprof_encoder *encoder, const char *event)
 {
 	AUTO_FREE char *name = copy_string(event);
 	for (char *at = name; *at; at++) {
@@ -216,7 +222,7 @@ static Pprof__ValueType *make_event_type(struct encoder *encoder, const char *ev
 	return make_type(encoder, name, "count");
 }
 
-static Pprof__ValueType *make_profile_type(struct encoder *encoder)
+static Pprof__ValueType *make_profile_type(struct pprof_encoder *encoder)
 {
 	static const char *const names[] = {
 		[PROFILE_CPU] = "cpu",        [PROFILE_WALL] = "wall",         [PROFILE_OFF_CPU] = "wait",
@@ -228,8 +234,11 @@ static Pprof__ValueType *make_profile_type(struct encoder *encoder)
 	return make_type(encoder, names[profile->kind], profile->measure == MEASURE_BYTES ? "bytes" : "nanoseconds");
 }
 
-/* pprof takes the first mapping for the program. */
-static void add_program_mapping(struct encoder *encoder, const struct pprof_sum *sums, size_t count)
+/*
+ * pprof treats the first mapping as the main program. This adds the outermost module of the heaviest stack that is a
+ * file but not a shared library.
+ */
+static void add_program_mapping(struct pprof_encoder *encoder, const struct pprof_sum *sums, size_t count)
 {
 	const struct catalog *catalog = encoder->catalog;
 	const struct pprof_sum *heaviest = sums;
@@ -247,7 +256,7 @@ static void add_program_mapping(struct encoder *encoder, const struct pprof_sum 
 	add_mapping(encoder, program);
 }
 
-static ARRAY(uint8_t) pack(struct encoder *encoder, Pprof__Profile *message)
+static ARRAY(uint8_t) pack(struct pprof_encoder *encoder, Pprof__Profile *message)
 {
 	message->mapping = encoder->mappings;
 	message->n_mapping = arrlenu(encoder->mappings);
@@ -265,7 +274,7 @@ static ARRAY(uint8_t) pack(struct encoder *encoder, Pprof__Profile *message)
 	return bytes;
 }
 
-static void encoder_deinit(struct encoder *encoder)
+static void encoder_deinit(struct pprof_encoder *encoder)
 {
 	arrfree(encoder->strings);
 	arrfree(encoder->mappings);
@@ -275,15 +284,15 @@ static void encoder_deinit(struct encoder *encoder)
 	map_free(encoder->mapping_ids);
 	map_free(encoder->location_ids);
 	map_free(encoder->function_ids);
-	FOR_EACH(block, encoder->blocks)
-		free(*block);
-	arrfree(encoder->blocks);
+	FOR_EACH(allocation, encoder->allocations)
+		free(*allocation);
+	arrfree(encoder->allocations);
 }
 
 ARRAY(uint8_t) pprof_encode(const struct query *query, const struct pprof_header *header, const struct pprof_sum *sums,
                             size_t count)
 {
-	__attribute__((cleanup(encoder_deinit))) struct encoder encoder = {
+	__attribute__((cleanup(encoder_deinit))) struct pprof_encoder encoder = {
 		.catalog = query_catalog(query),
 		.profile = query_profile(query),
 	};
@@ -309,21 +318,4 @@ ARRAY(uint8_t) pprof_encode(const struct query *query, const struct pprof_header
 	message.sample = samples;
 	message.n_sample = count;
 	return pack(&encoder, &message);
-}
-
-ARRAY(uint8_t) gzip_bytes(ARRAY(const uint8_t) bytes)
-{
-	const int gzip_window_bits = MAX_WBITS + 16;
-	z_stream stream = { .next_in = bytes, .avail_in = (uInt)arrlenu(bytes) };
-	if (deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, gzip_window_bits, MAX_MEM_LEVEL,
-	                 Z_DEFAULT_STRATEGY) != Z_OK)
-		abort();
-	ARRAY(uint8_t) compressed = NULL;
-	stream.avail_out = (uInt)deflateBound(&stream, stream.avail_in);
-	arrsetlen(compressed, stream.avail_out);
-	stream.next_out = compressed;
-	deflate(&stream, Z_FINISH);
-	arrsetlen(compressed, stream.total_out);
-	deflateEnd(&stream);
-	return compressed;
 }

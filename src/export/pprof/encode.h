@@ -4,36 +4,38 @@
 #include "base/map.h"
 #include "query/query.h"
 
+/* What distinguishes one pprof sample from another: its stack and its labels. */
 struct pprof_key {
 	stack_id stack;
 	string_id thread_name;
-	/* 0 where threads of one name are summed. */
+	/* 0 if threads with the same name are summed together. */
 	thread_id thread;
 	string_id span;
 	string_id async_span;
 	uint32_t activity;
 };
 
-/* A map of these (see hmlen) is also an array of them. */
+/* The total weight of the slices that have one key. Each sum becomes one pprof sample. */
 struct pprof_sum {
 	struct pprof_key key;
 	uint64_t value;
 };
 
+/* Adds the slice's weight to its sum. With `by_tid`, each thread has separate sums, labelled with its pid and tid. */
 void pprof_add(MAP(struct pprof_sum) *sums, const struct catalog *catalog, const struct slice *slice, bool by_tid);
 
 struct pprof_header {
 	uint64_t start_unix_ns;
 	uint64_t duration_ns;
-	/* Deeper stacks keep their outermost locations. */
+	/* A stack with more locations than this is truncated, and keeps its outermost locations. */
 	uint32_t depth_limit;
-	/* An array of lines. */
+	/* Lines of free text for the profile's comment field. */
 	ARRAY(char *const) comments;
 };
 
-/* A whole profile with only the tables that these sums need, not compressed, as a new array. */
+/*
+ * Encodes `count` sums as a complete, uncompressed pprof profile, which the caller frees. Its tables hold only the
+ * strings, functions, locations and mappings that these sums use.
+ */
 ARRAY(uint8_t) pprof_encode(const struct query *query, const struct pprof_header *header, const struct pprof_sum *sums,
                             size_t count);
-
-/* An array of bytes as a new one, in a single gzip member. */
-ARRAY(uint8_t) gzip_bytes(ARRAY(const uint8_t) bytes);

@@ -1,24 +1,25 @@
-/* A query as one gzipped pprof file. */
+/* Exports a query as one gzipped pprof file. */
+#include "base/gzip.h"
 #include "base/map.h"
 #include "base/units.h"
-#include "export/format.h"
 #include "export/pprof/encode.h"
+#include "export/request.h"
 
-/* Protocol buffers end here. */
+/* The largest message that protocol buffers allow. */
 #define MESSAGE_LIMIT_BYTES INT32_MAX
 
-struct gathering {
+struct pprof_sum_builder {
 	const struct catalog *catalog;
 	MAP(struct pprof_sum) sums;
 };
 
 static void add_slice(void *context, const struct slice *slice)
 {
-	struct gathering *gathering = context;
-	pprof_add(&gathering->sums, gathering->catalog, slice, true);
+	struct pprof_sum_builder *builder = context;
+	pprof_add(&builder->sums, builder->catalog, slice, true);
 }
 
-static struct error *write_sums(const struct export_request *request, ARRAY(const struct pprof_sum) sums)
+static struct error *write_sums(const struct export_request *request, MAP(const struct pprof_sum) sums)
 {
 	if (!sums)
 		query_notice_emptiness(request->query);
@@ -40,10 +41,10 @@ static struct error *write_sums(const struct export_request *request, ARRAY(cons
 
 struct error *pprof_write(const struct export_request *request)
 {
-	struct gathering gathering = { .catalog = query_catalog(request->query) };
-	struct error *error = query_run(request->query, &(struct visitor){ .context = &gathering, .slice = add_slice });
+	struct pprof_sum_builder builder = { .catalog = query_catalog(request->query) };
+	struct error *error = query_run(request->query, &(struct visitor){ .context = &builder, .slice = add_slice });
 	if (!error)
-		error = write_sums(request, gathering.sums);
-	map_free(gathering.sums);
+		error = write_sums(request, builder.sums);
+	map_free(builder.sums);
 	return error;
 }

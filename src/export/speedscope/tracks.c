@@ -6,44 +6,53 @@
 #include "export/stacks.h"
 #include "recording/reader.h"
 
-/* In events of a shallow profile. Spans are written twice: alone, and in the timeline. */
+/* The unit is one event of a shallow evented profile. Spans are written twice: alone, and in the timeline. */
 static const uint64_t budget_limits[CONTENT_END] = {
 	[CONTENT_SPANS] = 500000,
 	[CONTENT_PROFILE] = 700000,
 	[CONTENT_TIMELINE] = 1200000,
 };
 
-/* speedscope copies the table of frames for each profile, so many frames leave room for only a few tracks. */
+/*
+ * speedscope copies the table of frames for each profile, so the more frames there are, the fewer tracks are allowed. A
+ * track has up to three profiles.
+ */
 #define FRAME_COPY_LIMIT 4000000
 #define TRACK_LIMIT_LOW 4
 #define TRACK_LIMIT_HIGH 256
 
 #define FIRST_RESOLUTION_NS 100
 
-/* A sample's weight beyond this is not taken for time that it covers. */
+/* A CPU sample is drawn as wide as its weight, but never wider than this. */
 #define SAMPLE_WIDTH_LIMIT_NS (2 * NS_PER_SECOND)
 
-bool track_has_timeline(const struct track *track)
+bool track_has_timeline(const struct speedscope_track *track)
 {
 	return arrlen(track->edges.all) || track->has_waits || track->works_for_async;
 }
 
-static uint64_t coarsen_track(struct tracks *tracks, struct track *track, enum content content)
+/* Merges one kind of a track's content at the current resolution, and returns its new cost. */
+static uint64_t coarsen_track(struct speedscope_tracks *tracks, struct speedscope_track *track,
+                              enum track_content content)
 {
 	uint64_t resolution_ns = tracks->budgets[content].resolution_ns;
 	if (content == CONTENT_SPANS) {
 		edges_coarsen(&track->edges, resolution_ns);
 		return track->edges.cost;
 	}
-	struct strip *strip = content == CONTENT_PROFILE ? &track->profile : &track->timeline;
-	strip_coarsen(strip, tracks->tree, resolution_ns);
-	return strip->cost;
+	struct sample_list *list = content == CONTENT_PROFILE ? &track->profile : &track->timeline;
+	sample_list_coarsen(list, tracks->tree, resolution_ns);
+	return list->cost;
 }
 
-/* Coarsens until a good part of the budget is free again, so that the work is linear in what is added. */
-static void spend(struct tracks *tracks, enum content content, uint64_t old_cost, uint64_t new_cost)
+/*
+ * Records that a track's cost has changed. If the budget is exceeded, all tracks are coarsened until an eighth of the
+ * budget is free again. That margin keeps the total work linear in the amount of data.
+ */
+static void charge_budget(struct speedscope_tracks *tracks, enum track_content content, uint64_t old_cost,
+                          uint64_t new_cost)
 {
-	struct budget *budget = &tracks->budgets[content];
+	struct content_budget *budget = &tracks->budgets[content];
 	budget->spent += new_cost - old_cost;
 	if (budget->spent <= budget->limit)
 		return;
@@ -56,52 +65,53 @@ static void spend(struct tracks *tracks, enum content content, uint64_t old_cost
 			budget->spent += coarsen_track(tracks, track, content);
 	} while (budget->spent > budget->limit / 8 * 7 && budget->resolution_ns <= end_ns);
 
-	/* What is left cannot be merged: spans that are still open, and one patch a thread. */
+	/* Only open spans and one sample for each thread remain. They cannot be merged, so raise the limit instead. */
 	if (budget->resolution_ns > end_ns) {
 		budget->resolution_ns = end_ns + 1;
 		budget->limit = MAX(budget->limit, 2 * budget->spent);
 	}
 }
 
-static struct patch patch_of(const struct slice *slice, uint32_t node, bool weighs_time)
+static struct merged_sample sample_from_slice(const struct slice *slice, uint32_t node, bool weight_is_time)
 {
 	uint64_t end_ns = slice->start_ns + slice->duration_ns;
-	bool waits = slice->activity != ACTIVITY_CPU;
-	uint64_t width_ns = waits || !weighs_time ? slice->duration_ns : MIN(slice->weight, SAMPLE_WIDTH_LIMIT_NS);
-	return (struct patch){
+	bool is_wait = slice->activity != ACTIVITY_CPU;
+	uint64_t width_ns = is_wait || !weight_is_time ? slice->duration_ns : MIN(slice->weight, SAMPLE_WIDTH_LIMIT_NS);
+	return (struct merged_sample){
 		.start_ns = end_ns - MIN(end_ns, width_ns),
 		.end_ns = end_ns,
 		.weight = slice->weight,
 		.time_ns = end_ns,
 		.node = node,
-		.waits = waits,
+		.is_wait = is_wait,
 	};
 }
 
-static void add_patch(struct tracks *tracks, struct strip *strip, enum content content, struct patch patch)
+static void add_sample(struct speedscope_tracks *tracks, struct sample_list *list, enum track_content content,
+                       struct merged_sample sample)
 {
-	uint64_t old_cost = strip->cost;
-	strip_add(strip, tracks->tree, patch, tracks->budgets[content].resolution_ns);
-	spend(tracks, content, old_cost, strip->cost);
+	uint64_t old_cost = list->cost;
+	sample_list_add(list, tracks->tree, sample, tracks->budgets[content].resolution_ns);
+	charge_budget(tracks, content, old_cost, list->cost);
 }
 
 static void add_slice(void *context, const struct slice *slice)
 {
-	struct tracks *tracks = context;
+	struct speedscope_tracks *tracks = context;
 	uint32_t node = call_tree_stack(tracks->tree, CALL_TREE_ROOT, slice->stack);
 	call_tree_add(tracks->tree, node, slice->weight);
-	struct track *track = &tracks->all[slice->thread];
-	bool weighs_time = query_profile(tracks->query)->measure == MEASURE_NANOSECONDS;
+	struct speedscope_track *track = &tracks->all[slice->thread];
+	bool weight_is_time = query_profile(tracks->query)->measure == MEASURE_NANOSECONDS;
 	if (!track->hidden)
-		add_patch(tracks, &track->profile, CONTENT_PROFILE, patch_of(slice, node, weighs_time));
+		add_sample(tracks, &track->profile, CONTENT_PROFILE, sample_from_slice(slice, node, weight_is_time));
 }
 
-static void add_time(void *context, const struct slice *slice)
+static void add_timeline_slice(void *context, const struct slice *slice)
 {
-	struct tracks *tracks = context;
-	struct track *track = &tracks->all[slice->thread];
+	struct speedscope_tracks *tracks = context;
+	struct speedscope_track *track = &tracks->all[slice->thread];
 	uint64_t end_ns = slice->start_ns + slice->duration_ns;
-	/* A sample at the very moment of an edge has no room on its own side of it. */
+	/* Skip a CPU sample taken at the exact time of a span's edge: it has no width on its own side of the edge. */
 	if (track->hidden || (slice->activity == ACTIVITY_CPU && end_ns == track->last_edge_ns))
 		return;
 
@@ -111,13 +121,15 @@ static void add_time(void *context, const struct slice *slice)
 		parent = call_tree_child(tracks->tree, parent, catalog_add_string(tracks->catalog, name));
 		track->works_for_async = true;
 	}
-	struct patch patch = patch_of(slice, slice_node(tracks->tree, tracks->catalog, parent, slice), true);
-	patch.weight = patch.end_ns - patch.start_ns;
-	track->has_waits |= patch.waits;
-	add_patch(tracks, &track->timeline, CONTENT_TIMELINE, patch);
+	struct merged_sample sample =
+		sample_from_slice(slice, slice_node(tracks->tree, tracks->catalog, parent, slice), true);
+	sample.weight = sample.end_ns - sample.start_ns;
+	track->has_waits |= sample.is_wait;
+	add_sample(tracks, &track->timeline, CONTENT_TIMELINE, sample);
 }
 
-static void add_edge(struct tracks *tracks, struct track *track, const struct span *span, bool opens)
+static void add_edge(struct speedscope_tracks *tracks, struct speedscope_track *track, const struct span *span,
+                     bool opens)
 {
 	if (track->hidden)
 		return;
@@ -127,44 +139,44 @@ static void add_edge(struct tracks *tracks, struct track *track, const struct sp
 	else
 		edges_end(&track->edges, span, tracks->budgets[CONTENT_SPANS].resolution_ns);
 	track->last_edge_ns = opens ? span->start_ns : span->end_ns;
-	spend(tracks, CONTENT_SPANS, old_cost, track->edges.cost);
+	charge_budget(tracks, CONTENT_SPANS, old_cost, track->edges.cost);
 }
 
 static void begin_span(void *context, struct span *span)
 {
-	struct tracks *tracks = context;
+	struct speedscope_tracks *tracks = context;
 	add_edge(tracks, &tracks->all[span->thread], span, true);
 }
 
 static void end_span(void *context, struct span *span)
 {
-	struct tracks *tracks = context;
+	struct speedscope_tracks *tracks = context;
 	add_edge(tracks, &tracks->all[span->thread], span, false);
 }
 
 static void begin_async(void *context, struct span *span)
 {
-	struct tracks *tracks = context;
+	struct speedscope_tracks *tracks = context;
 	uint32_t lane = lanes_enter(tracks->lanes, span, 0);
 	if (lane >= tracks->lane_limit) {
 		tracks->hidden_async_spans++;
 		return;
 	}
 	if (tracks->thread_count + lane == arrlenu(tracks->all))
-		arrput(tracks->all, (struct track){ 0 });
+		arrput(tracks->all, (struct speedscope_track){ 0 });
 	add_edge(tracks, &tracks->all[tracks->thread_count + lane], span, true);
 }
 
 static void end_async(void *context, struct span *span)
 {
-	struct tracks *tracks = context;
+	struct speedscope_tracks *tracks = context;
 	uint32_t lane = lanes_leave(tracks->lanes, span);
 	if (lane < tracks->lane_limit)
 		add_edge(tracks, &tracks->all[tracks->thread_count + lane], span, false);
 }
 
-/* How busy a thread is: its share of the profile, and its share of the spans. */
-struct load {
+/* How busy a thread is. `share` is its fraction of the profile's weight plus its fraction of all spans. */
+struct thread_load {
 	thread_id thread;
 	double weight;
 	double spans;
@@ -173,29 +185,29 @@ struct load {
 
 static void count_slice(void *loads, const struct slice *slice)
 {
-	((struct load *)loads)[slice->thread].weight += (double)slice->weight;
+	((struct thread_load *)loads)[slice->thread].weight += (double)slice->weight;
 }
 
 static void count_span(void *loads, struct span *span)
 {
-	((struct load *)loads)[span->thread].spans++;
+	((struct thread_load *)loads)[span->thread].spans++;
 }
 
 static int compare_busiest_first(const void *left_load, const void *right_load)
 {
-	const struct load *left = left_load;
-	const struct load *right = right_load;
+	const struct thread_load *left = left_load;
+	const struct thread_load *right = right_load;
 	return left->share != right->share ? COMPARE(right->share, left->share) : COMPARE(left->thread, right->thread);
 }
 
-static struct error *hide_idlest_threads(struct tracks *tracks, size_t limit)
+static struct error *hide_idlest_threads(struct speedscope_tracks *tracks, size_t limit)
 {
 	uint32_t count = tracks->thread_count;
-	AUTO_FREE struct load *loads = NEW_ARRAY(struct load, count);
+	AUTO_FREE struct thread_load *loads = NEW_ARRAY(struct thread_load, count);
 	struct visitor visitor = { loads, .surroundings = true, .slice = count_slice, .span_end = count_span };
 	TRY(query_run(tracks->query, &visitor));
 
-	struct load all = { .weight = 1, .spans = 1 };
+	struct thread_load all = { .weight = 1, .spans = 1 };
 	for (thread_id thread = 0; thread < count; thread++) {
 		all.weight += loads[thread].weight;
 		all.spans += loads[thread].spans;
@@ -220,10 +232,10 @@ static struct error *hide_idlest_threads(struct tracks *tracks, size_t limit)
 	return NULL;
 }
 
-static void tell_reductions(struct tracks *tracks)
+static void add_reduction_notices(struct speedscope_tracks *tracks)
 {
 	const char *remedy = "narrow it with --from and --to, or keep all with --full";
-	const struct budget *budgets = tracks->budgets;
+	const struct content_budget *budgets = tracks->budgets;
 	bool has_timeline = false;
 	for (thread_id thread = 0; thread < tracks->thread_count; thread++)
 		has_timeline |= track_has_timeline(&tracks->all[thread]);
@@ -244,13 +256,13 @@ static void tell_reductions(struct tracks *tracks)
 		             format_count(tracks->hidden_async_spans).text, tracks->lane_limit, remedy);
 }
 
-struct error *tracks_gather(struct tracks *tracks, struct query *query, bool full)
+struct error *tracks_collect(struct speedscope_tracks *tracks, struct query *query, bool full)
 {
 	struct catalog *catalog = recording_catalog(query_recording(query));
 	size_t frames = (size_t)catalog_count(catalog, TABLE_FUNCTIONS) + catalog_count(catalog, TABLE_SITES);
 	size_t track_limit =
 		full ? SIZE_MAX : MIN(MAX(FRAME_COPY_LIMIT / 3 / frames, TRACK_LIMIT_LOW), TRACK_LIMIT_HIGH);
-	*tracks = (struct tracks){
+	*tracks = (struct speedscope_tracks){
 		.query = query,
 		.catalog = catalog,
 		.tree = call_tree_create(catalog),
@@ -258,10 +270,10 @@ struct error *tracks_gather(struct tracks *tracks, struct query *query, bool ful
 		.lanes = lanes_create(),
 		.lane_limit = track_limit,
 	};
-	for (enum content content = 0; content < CONTENT_END; content++)
+	for (enum track_content content = 0; content < CONTENT_END; content++)
 		tracks->budgets[content].limit = full ? UINT64_MAX : budget_limits[content];
 	for (thread_id thread = 0; thread < tracks->thread_count; thread++)
-		arrput(tracks->all, (struct track){ .timeline.evented = true });
+		arrput(tracks->all, (struct speedscope_track){ .timeline.evented = true });
 	if (tracks->thread_count - 1 > track_limit)
 		TRY(hide_idlest_threads(tracks, track_limit));
 
@@ -269,7 +281,7 @@ struct error *tracks_gather(struct tracks *tracks, struct query *query, bool ful
 		.context = tracks,
 		.surroundings = true,
 		.slice = add_slice,
-		.time = add_time,
+		.time = add_timeline_slice,
 		.span_begin = begin_span,
 		.span_end = end_span,
 		.async_begin = begin_async,
@@ -277,16 +289,16 @@ struct error *tracks_gather(struct tracks *tracks, struct query *query, bool ful
 	};
 	TRY(query_run(query, &visitor));
 	call_tree_finish(tracks->tree);
-	tell_reductions(tracks);
+	add_reduction_notices(tracks);
 	return NULL;
 }
 
-void tracks_deinit(struct tracks *tracks)
+void tracks_deinit(struct speedscope_tracks *tracks)
 {
 	FOR_EACH(track, tracks->all) {
 		edges_deinit(&track->edges);
-		arrfree(track->profile.patches);
-		arrfree(track->timeline.patches);
+		arrfree(track->profile.samples);
+		arrfree(track->timeline.samples);
 	}
 	arrfree(tracks->all);
 	lanes_free(tracks->lanes);

@@ -1,7 +1,9 @@
 /*
- * All that a speedscope export shows, gathered from a query. Unless everything is wanted, it is kept to what
- * speedscope opens in a few seconds: whenever a kind of content outgrows its budget, its resolution is made coarser.
- * So memory is bounded too, however long the recording is.
+ * Collects from a query everything that a speedscope export shows, as one track for each thread and each async lane.
+ *
+ * Unless a full export is requested, the data is limited to what speedscope opens in a few seconds. Each kind of
+ * content has a budget, and is merged at a coarser time resolution whenever it exceeds that budget. This also bounds
+ * the tracks' memory, however long the recording is.
  */
 #pragma once
 
@@ -10,50 +12,58 @@
 #include "export/speedscope/edges.h"
 #include "export/speedscope/sample_list.h"
 
-/* A thread, or a lane of async spans, which has only edges. */
-struct track {
-	/* It has no profiles of its own. */
+/* The data of one thread or one async lane. A lane has only `edges`. */
+struct speedscope_track {
+	/* The thread is not among the busiest, so it appears only in the "all threads" profile. */
 	bool hidden;
 	bool has_waits;
+	/* The thread had a sample or a wait while it worked for an async span. */
 	bool works_for_async;
-	struct edges edges;
-	/* The selected profile, and the CPU samples and waits for the timeline. */
-	struct strip profile;
-	struct strip timeline;
+	struct span_edges edges;
+	/* The slices of the selected profile. */
+	struct sample_list profile;
+	/* The CPU samples and the waits, whichever profile is selected. */
+	struct sample_list timeline;
 	uint64_t last_edge_ns;
 };
 
-enum content {
+/* The kinds of content that have separate budgets. */
+enum track_content {
 	CONTENT_SPANS,
 	CONTENT_PROFILE,
 	CONTENT_TIMELINE,
 	CONTENT_END
 };
 
-struct budget {
+struct content_budget {
+	/* The allowed and the current cost of one kind of content over all tracks, in the unit of their `cost`. */
 	uint64_t limit;
 	uint64_t spent;
-	/* 0 while nothing has been merged. */
+	/* The resolution at which the content is merged, or 0 if it has not exceeded the limit. */
 	uint64_t resolution_ns;
 };
 
-struct tracks {
+struct speedscope_tracks {
 	struct query *query;
 	struct catalog *catalog;
-	/* Finished. Its weights are those of the profile, over all threads. */
+	/* The finished call tree. Its weights are those of the selected profile, summed over all threads. */
 	struct call_tree *tree;
-	/* An array: first by thread id, and from `thread_count` on by lane id. */
-	ARRAY(struct track) all;
+	/* The threads' tracks, indexed by thread id, followed by the lanes' tracks at `thread_count` + lane id. */
+	ARRAY(struct speedscope_track) all;
 	uint32_t thread_count;
 	struct lanes *lanes;
+	/* Async spans whose lane id reaches this limit are left out, and counted in `hidden_async_spans`. */
 	size_t lane_limit;
 	uint64_t hidden_async_spans;
-	struct budget budgets[CONTENT_END];
+	struct content_budget budgets[CONTENT_END];
 };
 
-/* Says in the query's notices what it merged or left out. Call tracks_deinit() even after an error. */
-struct error *tracks_gather(struct tracks *tracks, struct query *query, bool full);
-void tracks_deinit(struct tracks *tracks);
+/*
+ * Runs the query and fills `tracks`. Adds a notice to the query for whatever was merged or left out. With `full`,
+ * nothing is. Call tracks_deinit() even after an error.
+ */
+struct error *tracks_collect(struct speedscope_tracks *tracks, struct query *query, bool full);
+void tracks_deinit(struct speedscope_tracks *tracks);
 
-/* Without spans or waits, a timeline would only repeat the thread's samples. */
-bool track_has_timeline(const struct track *track);
+/* Whether the thread gets a timeline profile. Without spans or waits, a timeline would only repeat its samples. */
+bool track_has_timeline(const struct speedscope_track *track);

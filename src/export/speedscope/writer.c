@@ -2,19 +2,22 @@
 
 #include "base/map.h"
 
-/* A function and a span of the same name are two frames, or speedscope would take them for recursion. */
+/*
+ * The style of a function's frame, which differs from every `enum edge_style`. A function and a span with the same name
+ * must be different frames, or speedscope would show them as recursion.
+ */
 #define STYLE_FUNCTION UINT8_MAX
 
-struct sheet_frame {
-	/* The style and the name. */
+struct speedscope_frame {
+	/* The style in the upper 32 bits, and the name's id in the lower. */
 	uint64_t key;
 	string_id file;
 	uint32_t line;
 };
 
-void sheet_init(struct sheet *sheet, struct json *json, const struct tracks *tracks)
+void speedscope_writer_init(struct speedscope_writer *writer, struct json *json, const struct speedscope_tracks *tracks)
 {
-	*sheet = (struct sheet){
+	*writer = (struct speedscope_writer){
 		.json = json,
 		.tracks = tracks,
 		.window = query_window(tracks->query),
@@ -22,78 +25,78 @@ void sheet_init(struct sheet *sheet, struct json *json, const struct tracks *tra
 	};
 }
 
-void sheet_deinit(struct sheet *sheet)
+void speedscope_writer_deinit(struct speedscope_writer *writer)
 {
-	map_free(sheet->frames);
-	free(sheet->node_frames);
-	arrfree(sheet->path);
+	map_free(writer->frames);
+	free(writer->node_frames);
+	arrfree(writer->path);
 }
 
-static uint32_t add_frame(struct sheet *sheet, uint8_t style, string_id name, string_id file, uint32_t line)
+static uint32_t add_frame(struct speedscope_writer *writer, uint8_t style, string_id name, string_id file,
+                          uint32_t line)
 {
-	struct sheet_frame frame = { .key = (uint64_t)style << 32 | name, .file = file, .line = line };
-	ptrdiff_t index = map_position(sheet->frames, frame.key);
+	struct speedscope_frame frame = { .key = (uint64_t)style << 32 | name, .file = file, .line = line };
+	ptrdiff_t index = map_position(writer->frames, frame.key);
 	if (index >= 0)
 		return (uint32_t)index;
-	map_put_entry(sheet->frames, frame);
-	return (uint32_t)arrlenu(sheet->frames) - 1;
+	map_put_entry(writer->frames, frame);
+	return (uint32_t)arrlenu(writer->frames) - 1;
 }
 
-uint32_t sheet_node_frame(struct sheet *sheet, uint32_t node)
+uint32_t speedscope_node_frame(struct speedscope_writer *writer, uint32_t node)
 {
-	if (!sheet->node_frames[node]) {
-		const struct call_node *call = call_tree_node(sheet->tracks->tree, node);
-		string_id file = catalog_function(sheet->tracks->catalog, call->function)->file;
-		sheet->node_frames[node] = add_frame(sheet, STYLE_FUNCTION, call->name, file, 0) + 1;
+	if (!writer->node_frames[node]) {
+		const struct call_node *call = call_tree_node(writer->tracks->tree, node);
+		string_id file = catalog_function(writer->tracks->catalog, call->function)->file;
+		writer->node_frames[node] = add_frame(writer, STYLE_FUNCTION, call->name, file, 0) + 1;
 	}
-	return sheet->node_frames[node] - 1;
+	return writer->node_frames[node] - 1;
 }
 
-uint32_t sheet_edge_frame(struct sheet *sheet, const struct edge *edge)
+uint32_t speedscope_edge_frame(struct speedscope_writer *writer, const struct span_edge *edge)
 {
-	const struct site *site = catalog_site(sheet->tracks->catalog, edge->site);
-	return add_frame(sheet, edge->style, edge->name, site->file, site->line);
+	const struct site *site = catalog_site(writer->tracks->catalog, edge->site);
+	return add_frame(writer, edge->style, edge->name, site->file, site->line);
 }
 
-uint32_t sheet_named_frame(struct sheet *sheet, const char *name)
+uint32_t speedscope_named_frame(struct speedscope_writer *writer, const char *name)
 {
-	return add_frame(sheet, STYLE_FUNCTION, catalog_add_string(sheet->tracks->catalog, name), 0, 0);
+	return add_frame(writer, STYLE_FUNCTION, catalog_add_string(writer->tracks->catalog, name), 0, 0);
 }
 
-uint32_t sheet_shallow_node(struct sheet *sheet, uint32_t node)
+uint32_t speedscope_limit_depth(struct speedscope_writer *writer, uint32_t node)
 {
-	while (call_tree_node(sheet->tracks->tree, node)->depth > SHEET_DEPTH_LIMIT) {
-		node = call_tree_node(sheet->tracks->tree, node)->parent;
-		sheet->cut_a_stack = true;
+	while (call_tree_node(writer->tracks->tree, node)->depth > SPEEDSCOPE_DEPTH_LIMIT) {
+		node = call_tree_node(writer->tracks->tree, node)->parent;
+		writer->truncated_a_stack = true;
 	}
 	return node;
 }
 
-uint64_t sheet_time(const struct sheet *sheet, uint64_t time_ns)
+uint64_t speedscope_time(const struct speedscope_writer *writer, uint64_t time_ns)
 {
-	return time_ns - MIN(time_ns, sheet->window.start_ns);
+	return time_ns - MIN(time_ns, writer->window.start_ns);
 }
 
-static char *frame_name(const struct catalog *catalog, const struct sheet_frame *frame)
+static char *frame_name(const struct catalog *catalog, const struct speedscope_frame *frame)
 {
 	const char *name = catalog_string(catalog, (string_id)frame->key);
 	switch (frame->key >> 32) {
 	case EDGE_UNFINISHED_SPAN:
 		return format_string("%s (unfinished)", name);
-	case EDGE_BLOCK:
+	case EDGE_MERGED_SPANS:
 		return format_string("%s (merged)", *name ? name : "short spans");
 	default:
 		return copy_string(name);
 	}
 }
 
-void sheet_write_frames(struct sheet *sheet)
+void speedscope_write_frames(struct speedscope_writer *writer)
 {
-	const struct catalog *catalog = sheet->tracks->catalog;
-	struct json *json = sheet->json;
+	const struct catalog *catalog = writer->tracks->catalog;
+	struct json *json = writer->json;
 	json_begin_array(json, "frames");
-	for (size_t i = 0; i < arrlenu(sheet->frames); i++) {
-		const struct sheet_frame *frame = &sheet->frames[i];
+	FOR_EACH(frame, writer->frames) {
 		AUTO_FREE char *name = frame_name(catalog, frame);
 		json_begin_object(json, NULL);
 		json_string(json, "name", name);

@@ -1,46 +1,49 @@
-/* The speedscope file while it is written: its table of frames, and the two types of profile. */
+/*
+ * The state that all profiles of one speedscope file share while they are written: the JSON stream, the time axis, and
+ * the table of frames. Profiles refer to a frame by its index in that table.
+ */
 #pragma once
 
 #include "base/json.h"
 #include "base/map.h"
 #include "export/speedscope/tracks.h"
 
-/* speedscope recurses over a stack, and runs out of its own. This many frames fit on top of the deepest spans. */
-#define SHEET_DEPTH_LIMIT 2048
+/*
+ * Stacks are truncated to this depth, because speedscope recurses over a stack's frames and would overflow the
+ * JavaScript stack. This many frames still fit on top of the most deeply nested spans.
+ */
+#define SPEEDSCOPE_DEPTH_LIMIT 2048
 
-struct sheet_frame;
+struct speedscope_frame;
 
-struct sheet {
+struct speedscope_writer {
 	struct json *json;
-	const struct tracks *tracks;
-	/* Its start is 0 on the time axis. */
+	const struct speedscope_tracks *tracks;
+	/* The exported time range. Its start is 0 on the file's time axis. */
 	struct window window;
-	/* A map. A frame's index in it is its index in the file. */
-	MAP(struct sheet_frame) frames;
-	/* By node: its frame plus 1, or 0 until that is known. */
+	/* A frame's position in this map is its index in the file. */
+	MAP(struct speedscope_frame) frames;
+	/* A cache, indexed by call tree node: the index of the node's frame plus 1, or 0 if not looked up yet. */
 	uint32_t *node_frames;
+	/* Scratch space for path_below(). */
 	ARRAY(uint32_t) path;
-	bool cut_a_stack;
+	bool truncated_a_stack;
 };
 
-void sheet_init(struct sheet *sheet, struct json *json, const struct tracks *tracks);
-void sheet_deinit(struct sheet *sheet);
+void speedscope_writer_init(struct speedscope_writer *writer, struct json *json,
+                            const struct speedscope_tracks *tracks);
+void speedscope_writer_deinit(struct speedscope_writer *writer);
 
-uint32_t sheet_node_frame(struct sheet *sheet, uint32_t node);
-uint32_t sheet_edge_frame(struct sheet *sheet, const struct edge *edge);
-uint32_t sheet_named_frame(struct sheet *sheet, const char *name);
+/* Return the index of the frame for a call tree node, a span, or a plain name. A new frame is added to the table. */
+uint32_t speedscope_node_frame(struct speedscope_writer *writer, uint32_t node);
+uint32_t speedscope_edge_frame(struct speedscope_writer *writer, const struct span_edge *edge);
+uint32_t speedscope_named_frame(struct speedscope_writer *writer, const char *name);
 
-/* The node itself, or its ancestor at the depth limit. */
-uint32_t sheet_shallow_node(struct sheet *sheet, uint32_t node);
+/* Returns `node`, or if that is too deep, its ancestor at SPEEDSCOPE_DEPTH_LIMIT. Sets `truncated_a_stack` then. */
+uint32_t speedscope_limit_depth(struct speedscope_writer *writer, uint32_t node);
 
-/* A time on the axis. */
-uint64_t sheet_time(const struct sheet *sheet, uint64_t time_ns);
+/* Converts a time of the query to the file's time axis. */
+uint64_t speedscope_time(const struct speedscope_writer *writer, uint64_t time_ns);
 
-/* Once all profiles are written. */
-void sheet_write_frames(struct sheet *sheet);
-
-/* Each writes one profile. Calls lighter than `least_total` are merged. Without a timeline, only spans are drawn. */
-void write_merged_profile(struct sheet *sheet, const char *name, uint64_t least_total);
-void write_sampled_profile(struct sheet *sheet, const char *name, const struct strip *strip);
-void write_evented_profile(struct sheet *sheet, const char *name, const struct edges *edges,
-                           const struct strip *timeline);
+/* Writes the table of frames. Call this after all profiles are written, because they add to the table. */
+void speedscope_write_frames(struct speedscope_writer *writer);

@@ -7,40 +7,41 @@
 #include "export/stacks.h"
 #include "export/svg/flame.h"
 
-/* Both trees in one, whose weights are their sums. */
-struct overlay {
+/* The old and the new call tree merged into one tree. Each weight is the sum of the old and the new weight. */
+struct diff_overlay {
 	struct catalog *catalog;
 	struct call_tree *tree;
-	/* An array, by node: how much of its total is old. */
+	/* Indexed by node: the part of its total that comes from the old profile. */
 	ARRAY(uint64_t) old_totals;
 };
 
-static struct error *overlay_add(struct overlay *overlay, struct query *query, double scale, bool is_old)
+static struct error *overlay_add(struct diff_overlay *overlay, struct query *query, double scale, bool is_old)
 {
 	AUTO(call_tree_free) struct call_tree *tree = NULL;
 	TRY(tree_with_waits(query, &tree));
-	AUTO_FREE uint32_t *places = NEW_ARRAY(uint32_t, call_tree_count(tree));
+	AUTO_FREE uint32_t *merged_nodes = NEW_ARRAY(uint32_t, call_tree_count(tree));
 	for (uint32_t id = 0; id < call_tree_count(tree); id++) {
 		const struct call_node *node = call_tree_node(tree, id);
 		string_id name = catalog_add_string(overlay->catalog, catalog_string(query_catalog(query), node->name));
-		places[id] = id ? call_tree_child(overlay->tree, places[node->parent], name) : CALL_TREE_ROOT;
+		merged_nodes[id] =
+			id ? call_tree_child(overlay->tree, merged_nodes[node->parent], name) : CALL_TREE_ROOT;
 		uint64_t weight = (uint64_t)llround((double)node->self * scale);
-		call_tree_add(overlay->tree, places[id], weight);
-		if (places[id] == arrlenu(overlay->old_totals))
+		call_tree_add(overlay->tree, merged_nodes[id], weight);
+		if (merged_nodes[id] == arrlenu(overlay->old_totals))
 			arrput(overlay->old_totals, 0);
-		overlay->old_totals[places[id]] += is_old ? weight : 0;
+		overlay->old_totals[merged_nodes[id]] += is_old ? weight : 0;
 	}
 	return NULL;
 }
 
-static void overlay_finish(struct overlay *overlay)
+static void overlay_finish(struct diff_overlay *overlay)
 {
 	call_tree_finish(overlay->tree);
 	for (uint32_t id = call_tree_count(overlay->tree) - 1; id > 0; id--)
 		overlay->old_totals[call_tree_node(overlay->tree, id)->parent] += overlay->old_totals[id];
 }
 
-static void overlay_deinit(struct overlay *overlay)
+static void overlay_deinit(struct diff_overlay *overlay)
 {
 	call_tree_free(overlay->tree);
 	catalog_free(overlay->catalog);
@@ -72,7 +73,7 @@ static char *describe_box(const struct flame *flame, const struct flame_box *box
 
 struct error *svg_write_diff(FILE *out, struct query *old, struct query *new, double old_scale)
 {
-	__attribute__((cleanup(overlay_deinit))) struct overlay overlay = { .catalog = catalog_create() };
+	__attribute__((cleanup(overlay_deinit))) struct diff_overlay overlay = { .catalog = catalog_create() };
 	overlay.tree = call_tree_create(overlay.catalog);
 	TRY(overlay_add(&overlay, old, old_scale, true));
 	TRY(overlay_add(&overlay, new, 1, false));

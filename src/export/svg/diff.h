@@ -1,4 +1,4 @@
-/* Two profiles as one flame graph, coloured by change: red grew, and blue shrank. */
+/* Draws two profiles as one differential flame graph, in which red code grew and blue code shrank. */
 #pragma once
 
 #include <stdio.h>
@@ -6,7 +6,7 @@
 #include "query/query.h"
 
 /*
- * The old weights are multiplied by `old_scale` first. A box is as wide as its old and new weight together, so that
- * code which is gone shows as well as code which is new. Notices go to `new`.
+ * The weights of `old` are first multiplied by `old_scale`. A box is as wide as the sum of its old and new weights, so
+ * that both removed code and new code are visible. Notices are added to `new`.
  */
 struct error *svg_write_diff(FILE *out, struct query *old, struct query *new, double old_scale);

@@ -7,7 +7,7 @@
 #include "base/array.h"
 #include "export/stacks.h"
 
-/* In pixels. flame.js has the same. */
+/* Sizes in pixels. Those that flame.js also defines must have the same values there. */
 #define WIDTH 1200
 #define MARGIN 12
 #define ROW_HEIGHT 18
@@ -21,7 +21,7 @@ static const unsigned char script[] = {
 #include "flame.js.bytes"
 };
 
-struct drawing {
+struct flame_drawing {
 	const struct flame *flame;
 	FILE *out;
 	uint64_t least_total;
@@ -29,7 +29,7 @@ struct drawing {
 	unsigned top;
 };
 
-/* Writes as much of a printable text as fills `columns`, and an ellipsis if that is not all. */
+/* Writes printable text with XML escapes. Text that is wider than `columns` is truncated, and ends in an ellipsis. */
 static void write_text(FILE *out, const char *text, size_t columns)
 {
 	const uint8_t *at = (const uint8_t *)text;
@@ -42,7 +42,7 @@ static void write_text(FILE *out, const char *text, size_t columns)
 		columns -= width;
 		if (character == '&' || character == '<' || character == '>')
 			fputs(character == '&' ? "&amp;" : character == '<' ? "&lt;" : "&gt;", out);
-		else if (character == 0xfffe || character == 0xffff) /* Text, but not to XML. */
+		else if (character == 0xfffe || character == 0xffff) /* Valid UTF-8, but not allowed in XML. */
 			fputs("\ufffd", out);
 		else
 			fwrite_unlocked(at, 1, (size_t)(next - at), out);
@@ -58,7 +58,7 @@ static void write_line(FILE *out, const char *attributes, unsigned y, const char
 	fputs("</text>\n", out);
 }
 
-static void draw_box(const struct drawing *drawing, const struct flame_box *box, uint64_t offset, uint32_t depth)
+static void draw_box(const struct flame_drawing *drawing, const struct flame_box *box, uint64_t offset, uint32_t depth)
 {
 	const struct flame *flame = drawing->flame;
 	FILE *out = drawing->out;
@@ -89,11 +89,11 @@ static void add_to_box(const struct flame *flame, struct flame_box *box, uint32_
 	box->extra += flame->extras ? flame->extras[node] : 0;
 }
 
-static void draw_boxes(const struct drawing *drawing)
+static void draw_boxes(const struct flame_drawing *drawing)
 {
 	const struct flame *flame = drawing->flame;
 	const struct call_tree *tree = flame->tree;
-	/* By node: where its next child starts. */
+	/* Indexed by node: the offset, as a weight, at which the node's next child starts. */
 	AUTO_FREE uint64_t *offsets = NEW_ARRAY(uint64_t, call_tree_count(tree));
 	uint32_t id = CALL_TREE_ROOT;
 	do {
@@ -126,7 +126,7 @@ static uint32_t count_rows(const struct call_tree *tree, uint64_t least_total)
 	return depth + 1;
 }
 
-static void draw_header(const struct drawing *drawing, unsigned height)
+static void draw_header(const struct flame_drawing *drawing, unsigned height)
 {
 	const struct flame *flame = drawing->flame;
 	FILE *out = drawing->out;
@@ -144,7 +144,7 @@ static void draw_header(const struct drawing *drawing, unsigned height)
 
 void flame_draw(const struct flame *flame, struct query *query, FILE *out)
 {
-	struct drawing drawing = {
+	struct flame_drawing drawing = {
 		.flame = flame,
 		.out = out,
 		.least_total = flame->full ? 1 : least_total_within(flame->tree, BOX_LIMIT, false),

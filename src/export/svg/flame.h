@@ -1,4 +1,4 @@
-/* Draws a call tree as a flame graph in SVG. It is complete as a picture; its script adds search and zoom. */
+/* Draws a call tree as an SVG flame graph. The image works without scripts, and its script adds search and zoom. */
 #pragma once
 
 #include <stdio.h>
@@ -12,30 +12,32 @@ struct flame_colour {
 	uint8_t blue;
 };
 
-/* What the picture says of one node, or of several that are too narrow to draw apart. */
+/* One rectangle of the graph. It shows one node, or several siblings that are too narrow to draw separately. */
 struct flame_box {
 	const char *name;
 	uint64_t total;
-	/* The sum of the flame's `extras`. */
+	/* The sum of `extras` in `struct flame` over the box's nodes. */
 	uint64_t extra;
 };
 
+/* What to draw, and how. */
 struct flame {
 	const struct catalog *catalog;
-	/* Finished. */
+	/* call_tree_finish() must have been called on the tree. */
 	const struct call_tree *tree;
-	/* NULL, or a second total for each node. */
+	/* NULL, or a second total for each node, for the two callbacks to use. A diff puts the old weights here. */
 	const uint64_t *extras;
 	const char *title;
 	const char *caption;
-	/* An array of lines. */
+	/* Lines to show in red below the caption. */
 	ARRAY(char *const) warnings;
+	/* Draw every node, however many there are. */
 	bool full;
 	enum measure measure;
 	struct flame_colour (*colour)(const struct flame *flame, const struct flame_box *box);
-	/* A new string, for the tooltip. */
+	/* Returns the text of the box's tooltip as a new string. */
 	char *(*describe)(const struct flame *flame, const struct flame_box *box);
 };
 
-/* Says in the query's notices what it merged. */
+/* Writes a complete SVG document. If narrow boxes had to be merged, adds a notice to `query`. */
 void flame_draw(const struct flame *flame, struct query *query, FILE *out);

@@ -1,13 +1,13 @@
-// Search and zoom for the flame graph. The picture is complete without it, so it makes its own controls.
+// Search and zoom for the SVG flame graph. The image must also work without scripts, so the script adds the controls.
 (() => {
-  // In pixels. flame.c has the same.
+  // Sizes in pixels, which must match those in flame.c.
   const WIDTH = 1200;
   const MARGIN = 12;
   const COLUMN_WIDTH = 7.3;
   const TEXT_INSET = 4;
 
   const MATCH_COLOUR = "#d59bf6";
-  // Positions are written with ten digits.
+  // The tolerance for comparing positions, which flame.c rounds to ten digits.
   const ROUNDING = 1e-9;
 
   /** @param {Element} group */
@@ -43,7 +43,7 @@
   }
 
   /** @param {Box} box @param {number} start @param {number} share */
-  function place(box, start, share) {
+  function setExtent(box, start, share) {
     const x = MARGIN + start * (WIDTH - 2 * MARGIN);
     const width = share * (WIDTH - 2 * MARGIN);
     const columns = Math.floor((width - 2 * TEXT_INSET) / COLUMN_WIDTH);
@@ -62,8 +62,8 @@
       const above = !inside && encloses(box, focus);
       box.group.setAttribute("display", inside || above ? "inline" : "none");
       box.group.setAttribute("opacity", above ? "0.5" : "1");
-      if (inside) place(box, (box.start - focus.start) / focus.share, box.share / focus.share);
-      if (above) place(box, 0, 1);
+      if (inside) setExtent(box, (box.start - focus.start) / focus.share, box.share / focus.share);
+      if (above) setExtent(box, 0, 1);
     }
   }
 

@@ -1,13 +1,13 @@
-/* One profile as a flame graph. */
+/* Exports one profile as an SVG flame graph. */
 #include <string.h>
 
 #include "base/array.h"
-#include "export/format.h"
 #include "export/names.h"
+#include "export/request.h"
 #include "export/stacks.h"
 #include "export/svg/flame.h"
 
-/* Warm for the application, green for the kernel, blue for waits, and grey for what is no function. */
+/* Application code gets warm colours, the kernel green, waits blue, and frames that are not functions grey. */
 static struct flame_colour colour_box(__attribute__((unused)) const struct flame *flame, const struct flame_box *box)
 {
 	size_t hash = stbds_hash_string((char *)box->name, 0);

@@ -2,7 +2,7 @@
 #include "export/speedscope/edges.h"
 #include "tests/support/testing.h"
 
-static size_t count_of(const struct edges *edges, const struct span *span)
+static size_t count_of(const struct span_edges *edges, const struct span *span)
 {
 	size_t count = 0;
 	FOR_EACH(edge, edges->all)
@@ -11,9 +11,9 @@ static size_t count_of(const struct edges *edges, const struct span *span)
 	return count;
 }
 
-static void assert_nested(const struct edges *edges)
+static void assert_nested(const struct span_edges *edges)
 {
-	AUTO_ARRAY(const struct edge *) open = NULL;
+	AUTO_ARRAY(const struct span_edge *) open = NULL;
 	FOR_EACH(edge, edges->all) {
 		assert_true(edge == edges->all || edge[-1].time_ns <= edge->time_ns);
 		if (edge->opens) {
@@ -21,7 +21,7 @@ static void assert_nested(const struct edges *edges)
 			continue;
 		}
 		assert_true(arrlen(open) > 0);
-		const struct edge *opening = arrpop(open);
+		const struct span_edge *opening = arrpop(open);
 		assert_true(opening->name == edge->name && opening->style == edge->style);
 	}
 	assert_int_equal(arrlen(open), 0);
@@ -30,7 +30,7 @@ static void assert_nested(const struct edges *edges)
 TEST(coarsening_at_any_moment_keeps_nesting_and_every_long_span)
 {
 	for (unsigned round = 1, seed = 1; round <= 200; round++) {
-		struct edges edges = { 0 };
+		struct span_edges edges = { 0 };
 		AUTO_ARRAY(struct span) open = NULL;
 		AUTO_ARRAY(struct span) closed = NULL;
 		uint64_t resolution_ns = 0;
