@@ -19,17 +19,20 @@
  * A new stack mostly adds a run of rows, each called from the row before it. Those need no index: to find one, it is
  * enough to look behind its caller. Only the first row of a run is listed, as a branch.
  */
-struct branch {
+struct stack_branch {
 	stack_id caller;
 	location_id location;
 	stack_id stack;
 };
 
+struct interned_string {
+	char *key;
+};
+
 /* Nothing is ever deleted, so the index of a string or a row is its id. */
 struct catalog {
-	struct {
-		char *key;
-	} * strings;
+	uint64_t serial;
+	MAP(struct interned_string) strings;
 	size_t string_bytes;
 	/* An array. */
 	ARRAY(struct stack) stacks;
@@ -68,17 +71,17 @@ location_id catalog_add_location(struct catalog *catalog, struct location locati
 stack_id catalog_add_stack(struct catalog *catalog, stack_id caller, location_id location)
 {
 	stack_id count = (stack_id)arrlenu(catalog->stacks);
-	const struct stack *above = &catalog->stacks[caller];
+	const struct stack *caller_row = &catalog->stacks[caller];
 	if (caller + 1 < count) {
-		if (above[1].caller == caller && above[1].location == location)
+		if (caller_row[1].caller == caller && caller_row[1].location == location)
 			return caller + 1;
 		struct row_table *branches = &catalog->tables[TABLE_STACKS];
-		uint32_t number = row_table_intern(branches, &(struct branch){ caller, location, count });
-		stack_id found = ((const struct branch *)row_table_at(branches, number))->stack;
+		uint32_t number = row_table_intern(branches, &(struct stack_branch){ caller, location, count });
+		stack_id found = ((const struct stack_branch *)row_table_at(branches, number))->stack;
 		if (found < count)
 			return found;
 	}
-	struct stack stack = { caller, location, MIN(above->depth + 1, UINT16_MAX), above->truncated };
+	struct stack stack = { caller, location, MIN(caller_row->depth + 1, UINT16_MAX), caller_row->truncated };
 	arrput(catalog->stacks, stack);
 	return count;
 }
@@ -93,8 +96,7 @@ static string_id intern_string(struct catalog *catalog, const char *text)
 	ptrdiff_t index = map_position(catalog->strings, text);
 	if (index >= 0)
 		return (string_id)index;
-	__typeof__(*catalog->strings) entry = { copy_string(text) };
-	map_put_entry(catalog->strings, entry);
+	map_put_entry(catalog->strings, (struct interned_string){ copy_string(text) });
 	catalog->string_bytes += strlen(text) + STRING_OVERHEAD_BYTES;
 	return (string_id)arrlen(catalog->strings) - 1;
 }
@@ -160,13 +162,15 @@ static void add_truncated_root(struct catalog *catalog)
 
 struct catalog *catalog_create(void)
 {
+	static _Atomic uint64_t created_count;
 	struct catalog *catalog = NEW(struct catalog);
+	catalog->serial = ++created_count;
 	catalog->tables[TABLE_THREADS] = ROWS_UP_TO(struct thread, name);
 	catalog->tables[TABLE_MODULES] = ROWS_UP_TO(struct module, symbols);
 	catalog->tables[TABLE_FUNCTIONS] = WHOLE_ROWS(struct function);
 	catalog->tables[TABLE_FRAMES] = WHOLE_ROWS(struct frame);
 	catalog->tables[TABLE_LOCATIONS] = ROWS_UP_TO(struct location, frame);
-	catalog->tables[TABLE_STACKS] = ROWS_UP_TO(struct branch, stack);
+	catalog->tables[TABLE_STACKS] = ROWS_UP_TO(struct stack_branch, stack);
 	catalog->tables[TABLE_SITES] = WHOLE_ROWS(struct site);
 	add_empty_rows(catalog);
 	add_truncated_root(catalog);
@@ -177,14 +181,17 @@ void catalog_free(struct catalog *catalog)
 {
 	if (!catalog)
 		return;
-	for (ptrdiff_t i = 0; i < arrlen(catalog->strings); i++)
-		free(catalog->strings[i].key);
-	map_free(catalog->strings);
+	map_free_with_keys(catalog->strings);
 	for (size_t table = 0; table < TABLE_END; table++)
 		row_table_clear(&catalog->tables[table]);
 	arrfree(catalog->stacks);
 	arrfree(catalog->revisions);
 	free(catalog);
+}
+
+uint64_t catalog_serial(const struct catalog *catalog)
+{
+	return catalog->serial;
 }
 
 uint32_t catalog_count(const struct catalog *catalog, enum catalog_table table)

@@ -132,6 +132,12 @@ struct catalog *catalog_create(void);
 void catalog_free(struct catalog *catalog);
 DEFINE_CLEANUP(struct catalog *, catalog_free)
 
+/*
+ * A nonzero number that no other catalog in this process has had. It tells whether cached ids are still valid, which
+ * the catalog's address cannot, since a new catalog may reuse the address of a freed one.
+ */
+uint64_t catalog_serial(const struct catalog *catalog);
+
 /* One more than the table's highest id: the size for an array that its ids index. */
 uint32_t catalog_count(const struct catalog *catalog, enum catalog_table table);
 

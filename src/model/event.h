@@ -77,6 +77,8 @@ enum event_flag {
 	/* A wait that began before the recording did, or went on after it: the true one was longer. On the end
 	 * of a span: it was found abandoned, and ended at some unknown time before. */
 	EVENT_FLAG_CUT = 1 << 0,
+	/* On a span's end: the span lost its real end, and had ended at some unknown earlier time. */
+	EVENT_FLAG_ABANDONED = 1 << 0,
 	/* A sample taken in kernel mode. */
 	EVENT_FLAG_KERNEL = 1 << 1,
 };

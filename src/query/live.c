@@ -2,13 +2,13 @@
 
 #include "base/map.h"
 
-struct block {
+struct allocation_key {
 	uint64_t pid;
 	uint64_t address;
 };
 
 struct live_entry {
-	struct block key;
+	struct allocation_key key;
 	uint64_t value;
 };
 
@@ -25,13 +25,13 @@ struct live_set *live_set_at(struct recording *recording, uint64_t time_ns)
 
 	AUTO(event_stream_free) struct event_stream *stream = event_stream_create(recording);
 	for (const struct event *event; (event = event_stream_next(stream)) && event->time_ns - start_ns <= time_ns;) {
-		struct block block = { catalog_thread(catalog, event->thread)->pid, event->id };
+		struct allocation_key key = { catalog_thread(catalog, event->thread)->pid, event->id };
 		/* An address that is handed out again was freed, whether or not that was seen. */
 		if (event->kind == EVENT_ALLOCATE) {
-			map_put(set->ordinals, block, ordinal);
+			map_put(set->ordinals, key, ordinal);
 			ordinal++;
 		} else if (event->kind == EVENT_FREE && set->ordinals) {
-			map_remove(set->ordinals, block);
+			map_remove(set->ordinals, key);
 		}
 	}
 	return set;
@@ -46,7 +46,7 @@ void live_set_free(struct live_set *set)
 
 bool live_set_has(struct live_set *set, uint32_t pid, uint64_t address, uint64_t ordinal)
 {
-	struct block block = { pid, address };
-	const struct live_entry *entry = map_find(set->ordinals, block);
+	struct allocation_key key = { pid, address };
+	const struct live_entry *entry = map_find(set->ordinals, key);
 	return entry && entry->value == ordinal;
 }

@@ -3,16 +3,18 @@
 #include "base/map.h"
 #include "recording/unfinished_runs.h"
 
+struct announced_wait {
+	thread_id key;
+	struct event value;
+};
+
 struct open_waits {
 	ARRAY(struct unfinished_run) runs;
 	/* The next run to end, and the next of its threads to look at. */
 	size_t run_index;
 	size_t thread_index;
-	/* A hash map of the threads whose latest event is an EVENT_OPEN_WAIT. */
-	struct {
-		thread_id key;
-		struct event value;
-	} * announced;
+	/* The threads whose latest event is an EVENT_OPEN_WAIT. */
+	MAP(struct announced_wait) announced;
 };
 
 struct open_waits *open_waits_create(const struct recording *recording)
@@ -67,10 +69,10 @@ bool open_waits_take(struct open_waits *waits, uint64_t time_ns, struct event *w
 			return false;
 		while (waits->thread_index < arrlenu(run->threads)) {
 			thread_id thread = run->threads[waits->thread_index++];
-			ptrdiff_t index = map_position(waits->announced, thread);
-			if (index < 0 || waits->announced[index].value.time_ns < run->start_ns)
+			const struct announced_wait *announced = map_find(waits->announced, thread);
+			if (!announced || announced->value.time_ns < run->start_ns)
 				continue;
-			*wait = extend(waits->announced[index].value, run->end_ns);
+			*wait = extend(announced->value, run->end_ns);
 			map_remove(waits->announced, thread);
 			return true;
 		}

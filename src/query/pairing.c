@@ -12,82 +12,75 @@
 /* The most async ids that a thread has resumed without suspending. Beyond it, the oldest is forgotten. */
 #define RESUME_LIMIT 64
 
-struct task_key {
+struct async_key {
 	uint64_t pid;
 	uint64_t id;
 };
 
-struct task_entry {
-	struct task_key key;
+struct async_track_entry {
+	struct async_key key;
 	struct track *value;
 };
 
 struct pairing {
-	const struct catalog *catalog;
-	string_id frame_name;
 	struct pairing_listener listener;
-	/* By thread id. */
-	struct track **threads;
-	MAP(struct task_entry) tasks;
+	MAP(struct async_track_entry) async_tracks;
 	ARRAY(struct open_span *) unused;
-	ARRAY(struct open_span *) lifted;
+	ARRAY(struct open_span *) interrupted;
 	uint64_t serial;
 	struct pairing_drops drops;
 };
 
-struct pairing *pairing_create(const struct catalog *catalog, string_id frame_name,
-                               const struct pairing_listener *listener)
+struct pairing *pairing_create(const struct pairing_listener *listener)
 {
 	struct pairing *pairing = NEW(struct pairing);
-	pairing->catalog = catalog;
-	pairing->frame_name = frame_name;
 	pairing->listener = *listener;
-	pairing->threads = NEW_ARRAY(struct track *, catalog_count(catalog, TABLE_THREADS));
 	return pairing;
 }
 
-static struct track *create_track(struct pairing *pairing, thread_id thread, bool is_async, uint64_t id)
+static struct track *create_track(struct pairing *pairing, uint32_t pid, thread_id thread, bool is_async, uint64_t id)
 {
 	struct track *track = allocate(1, sizeof(*track) + pairing->listener.state_bytes);
 	track->is_async = is_async;
+	track->pid = pid;
 	track->thread = thread;
 	track->id = id;
-	track->pid = catalog_thread(pairing->catalog, track->thread)->pid;
-	pairing->listener.created(pairing->listener.context, track);
+	if (pairing->listener.created)
+		pairing->listener.created(pairing->listener.context, track);
 	return track;
 }
 
-static void free_track(struct track *track)
+struct track *pairing_create_thread_track(struct pairing *pairing, uint32_t pid, thread_id thread)
 {
+	return create_track(pairing, pid, thread, false, 0);
+}
+
+void track_free(struct track *track)
+{
+	if (!track)
+		return;
 	arrfree(track->open);
 	arrfree(track->resumed);
 	arrfree(track->workers);
 	free(track);
 }
 
-struct track *pairing_thread(struct pairing *pairing, thread_id thread)
-{
-	if (!pairing->threads[thread])
-		pairing->threads[thread] = create_track(pairing, thread, false, 0);
-	return pairing->threads[thread];
-}
-
 size_t pairing_async_count(const struct pairing *pairing)
 {
-	return arrlenu(pairing->tasks);
+	return arrlenu(pairing->async_tracks);
 }
 
 struct track *pairing_async_at(const struct pairing *pairing, size_t index)
 {
-	return pairing->tasks[index].value;
+	return pairing->async_tracks[index].value;
 }
 
-struct track *track_current_task(const struct track *thread)
+struct track *current_async_track(const struct track *thread)
 {
 	return arrlen(thread->resumed) ? arrlast(thread->resumed) : NULL;
 }
 
-static void put_on(struct pairing *pairing, struct track *track, struct open_span *open, uint64_t time_ns)
+static void push_span(struct pairing *pairing, struct track *track, struct open_span *open, uint64_t time_ns)
 {
 	uint64_t outer_bits = arrlen(track->open) ? arrlast(track->open)->name_bits : 0;
 	uint64_t own_bit = UINT64_C(1) << open->span.name % 64;
@@ -99,7 +92,8 @@ static void put_on(struct pairing *pairing, struct track *track, struct open_spa
 			break;
 		}
 	}
-	pairing->listener.opening(pairing->listener.context, track, time_ns);
+	if (pairing->listener.opening)
+		pairing->listener.opening(pairing->listener.context, track, time_ns);
 	arrput(track->open, open);
 	pairing->listener.opened(pairing->listener.context, track, time_ns);
 }
@@ -116,24 +110,17 @@ static void close_innermost(struct pairing *pairing, struct track *track, enum s
 	arrput(pairing->unused, arrpop(track->open));
 }
 
-static void close_all(struct pairing *pairing, struct track *track, enum span_ending ending, uint64_t time_ns)
-{
-	while (arrlen(track->open))
-		close_innermost(pairing, track, ending, time_ns);
-	track->last_ended = 0;
-}
-
-static void lift_innermost(struct pairing *pairing, struct track *track, uint64_t time_ns)
+static void interrupt_innermost(struct pairing *pairing, struct track *track, uint64_t time_ns)
 {
 	arrlast(track->open)->span.flags |= SPAN_CONTINUES;
 	pairing->listener.closing(pairing->listener.context, track, time_ns);
-	arrput(pairing->lifted, arrpop(track->open));
+	arrput(pairing->interrupted, arrpop(track->open));
 }
 
-static void put_back_lifted(struct pairing *pairing, struct track *track, uint64_t time_ns)
+static void reopen_interrupted(struct pairing *pairing, struct track *track, uint64_t time_ns)
 {
-	while (arrlen(pairing->lifted))
-		put_on(pairing, track, arrpop(pairing->lifted), time_ns);
+	while (arrlen(pairing->interrupted))
+		push_span(pairing, track, arrpop(pairing->interrupted), time_ns);
 }
 
 static bool is_frame(const struct open_span *open)
@@ -142,7 +129,7 @@ static bool is_frame(const struct open_span *open)
 }
 
 /* Closing the inner half keeps both the outermost spans and those to come, which a leak would otherwise shut out. */
-static void make_room(struct pairing *pairing, struct track *track, uint64_t time_ns)
+static void evict_inner_spans(struct pairing *pairing, struct track *track, uint64_t time_ns)
 {
 	uint64_t evicted = 0;
 	while (arrlen(track->open) > SPAN_DEPTH_LIMIT / 2 || is_frame(arrlast(track->open))) {
@@ -152,14 +139,15 @@ static void make_room(struct pairing *pairing, struct track *track, uint64_t tim
 	arrlast(track->open)->evicted += evicted;
 }
 
-static void begin_span(struct pairing *pairing, struct track *track, const struct event *event, uint32_t flags)
+static void begin_span(struct pairing *pairing, struct track *track, const struct event *event, string_id name,
+                       uint32_t flags)
 {
 	if (arrlen(track->open) >= SPAN_DEPTH_LIMIT)
-		make_room(pairing, track, event->time_ns);
+		evict_inner_spans(pairing, track, event->time_ns);
 
 	struct open_span *open = arrlen(pairing->unused) ? arrpop(pairing->unused) : NEW(struct open_span);
 	*open = (struct open_span){ 0 };
-	open->span.name = flags & SPAN_FRAME ? pairing->frame_name : catalog_site(pairing->catalog, event->site)->name;
+	open->span.name = name;
 	open->span.site = event->site;
 	open->span.thread = event->thread;
 	open->span.tag = event->text && *event->text ? copy_string(event->text) : NULL;
@@ -167,7 +155,7 @@ static void begin_span(struct pairing *pairing, struct track *track, const struc
 	open->span.id = track->id;
 	open->span.origin_ns = event->time_ns;
 	open->span.flags = flags;
-	put_on(pairing, track, open, event->time_ns);
+	push_span(pairing, track, open, event->time_ns);
 }
 
 #define ENDS_NOTHING (-1)
@@ -188,68 +176,67 @@ static ptrdiff_t find_ended(struct track *track, site_id site)
 	return ENDS_NOTHING;
 }
 
-static void end_span(struct pairing *pairing, struct track *track, const struct event *event)
+static void end_span(struct pairing *pairing, struct track *track, const struct event *event, string_id name)
 {
 	site_id site = track->is_async ? 0 : event->site;
 	uint64_t time_ns = event->time_ns;
 	ptrdiff_t index = find_ended(track, site);
 	/* An end that comes before any other says only that the recording started inside a span. */
 	if (index == ENDS_NOTHING && track->last_ended)
-		mishap_add(&pairing->drops.stray_ends,
-		           site ? catalog_site(pairing->catalog, site)->name : track->last_ended);
+		anomaly_add(&pairing->drops.stray_ends, site ? name : track->last_ended);
 	if (index < 0)
 		return;
 
 	while (arrlen(track->open) - 1 > index) {
 		if (is_frame(arrlast(track->open)))
-			lift_innermost(pairing, track, time_ns);
+			interrupt_innermost(pairing, track, time_ns);
 		else
 			close_innermost(pairing, track, ENDING_JUMPED_OVER, time_ns);
 	}
-	close_innermost(pairing, track, event->flags & EVENT_FLAG_CUT ? ENDING_JUMPED_OVER : ENDING_MARKED, time_ns);
-	put_back_lifted(pairing, track, time_ns);
+	close_innermost(pairing, track, event->flags & EVENT_FLAG_ABANDONED ? ENDING_JUMPED_OVER : ENDING_MARKED,
+	                time_ns);
+	reopen_interrupted(pairing, track, time_ns);
 }
 
-static void next_frame(struct pairing *pairing, struct track *track, const struct event *event)
+static void next_frame(struct pairing *pairing, struct track *track, const struct event *event, string_id name)
 {
 	ptrdiff_t index = arrlen(track->open) - 1;
 	while (index >= 0 && !is_frame(track->open[index]))
 		index--;
 	if (index >= 0) {
 		while (arrlen(track->open) - 1 > index)
-			lift_innermost(pairing, track, event->time_ns);
+			interrupt_innermost(pairing, track, event->time_ns);
 		close_innermost(pairing, track, ENDING_MARKED, event->time_ns);
 	}
-	begin_span(pairing, track, event, SPAN_FRAME);
-	put_back_lifted(pairing, track, event->time_ns);
+	begin_span(pairing, track, event, name, SPAN_FRAME);
+	reopen_interrupted(pairing, track, event->time_ns);
 }
 
-static struct track *find_task(struct pairing *pairing, const struct track *thread, uint64_t id)
+struct track *pairing_find_async(const struct pairing *pairing, uint32_t pid, uint64_t id)
 {
-	struct task_key key = { thread->pid, id };
-	const struct task_entry *entry = map_find(pairing->tasks, key);
-	return entry ? entry->value : NULL;
+	struct async_key key = { pid, id };
+	return map_get(pairing->async_tracks, key);
 }
 
-/* NULL past the limit. */
-static struct track *find_or_create_task(struct pairing *pairing, const struct track *thread, const struct event *event)
+/* Returns NULL if the id is new and SPAN_ASYNC_LIMIT ids already have tracks. */
+static struct track *find_or_create_async_track(struct pairing *pairing, uint32_t pid, const struct event *event)
 {
-	struct track *task = find_task(pairing, thread, event->id);
-	if (task || arrlen(pairing->tasks) >= SPAN_ASYNC_LIMIT)
-		return task;
-	task = create_track(pairing, event->thread, true, event->id);
-	struct task_key key = { thread->pid, event->id };
-	map_put(pairing->tasks, key, task);
-	return task;
+	struct track *async_track = pairing_find_async(pairing, pid, event->id);
+	if (async_track || arrlen(pairing->async_tracks) >= SPAN_ASYNC_LIMIT)
+		return async_track;
+	async_track = create_track(pairing, pid, event->thread, true, event->id);
+	struct async_key key = { pid, event->id };
+	map_put(pairing->async_tracks, key, async_track);
+	return async_track;
 }
 
-static void drop_task_if_unused(struct pairing *pairing, struct track *task)
+static void free_async_track_if_unused(struct pairing *pairing, struct track *async_track)
 {
-	if (arrlen(task->open) || arrlen(task->workers))
+	if (arrlen(async_track->open) || arrlen(async_track->workers))
 		return;
-	struct task_key key = { task->pid, task->id };
-	map_remove(pairing->tasks, key);
-	free_track(task);
+	struct async_key key = { async_track->pid, async_track->id };
+	map_remove(pairing->async_tracks, key);
+	track_free(async_track);
 }
 
 static void remove_track(ARRAY(struct track *) tracks, const struct track *track)
@@ -263,25 +250,25 @@ static void remove_track(ARRAY(struct track *) tracks, const struct track *track
 }
 
 /* Resuming twice is resuming once. */
-static void set_resumed(struct pairing *pairing, struct track *thread, struct track *task, bool resumed,
+static void set_resumed(struct pairing *pairing, struct track *thread, struct track *async_track, bool resumed,
                         uint64_t time_ns)
 {
-	struct track *before = track_current_task(thread);
-	remove_track(thread->resumed, task);
-	remove_track(task->workers, thread);
+	struct track *before = current_async_track(thread);
+	remove_track(thread->resumed, async_track);
+	remove_track(async_track->workers, thread);
 	if (resumed) {
-		arrput(thread->resumed, task);
-		arrput(task->workers, thread);
+		arrput(thread->resumed, async_track);
+		arrput(async_track->workers, thread);
 	}
-	struct track *after = track_current_task(thread);
-	if (after != before)
+	struct track *after = current_async_track(thread);
+	if (after != before && pairing->listener.switched)
 		pairing->listener.switched(pairing->listener.context, thread, before, after, time_ns);
 }
 
-static void suspend(struct pairing *pairing, struct track *thread, struct track *task, uint64_t time_ns)
+static void suspend(struct pairing *pairing, struct track *thread, struct track *async_track, uint64_t time_ns)
 {
-	set_resumed(pairing, thread, task, false, time_ns);
-	drop_task_if_unused(pairing, task);
+	set_resumed(pairing, thread, async_track, false, time_ns);
+	free_async_track_if_unused(pairing, async_track);
 }
 
 static void suspend_all(struct pairing *pairing, struct track *thread, uint64_t time_ns)
@@ -294,84 +281,93 @@ static void resume(struct pairing *pairing, struct track *thread, const struct e
 {
 	if (arrlen(thread->resumed) == RESUME_LIMIT)
 		suspend(pairing, thread, thread->resumed[0], event->time_ns);
-	struct track *task = find_or_create_task(pairing, thread, event);
-	if (task)
-		set_resumed(pairing, thread, task, true, event->time_ns);
+	struct track *async_track = find_or_create_async_track(pairing, thread->pid, event);
+	if (async_track)
+		set_resumed(pairing, thread, async_track, true, event->time_ns);
 }
 
 /* An id may be used again, so the end of its outermost span suspends it everywhere. */
-static void retire_task(struct pairing *pairing, struct track *task, uint64_t time_ns)
+static void release_async_track(struct pairing *pairing, struct track *async_track, uint64_t time_ns)
 {
-	while (arrlen(task->workers))
-		set_resumed(pairing, arrlast(task->workers), task, false, time_ns);
-	drop_task_if_unused(pairing, task);
+	while (arrlen(async_track->workers))
+		set_resumed(pairing, arrlast(async_track->workers), async_track, false, time_ns);
+	free_async_track_if_unused(pairing, async_track);
 }
 
-static void begin_async(struct pairing *pairing, const struct track *thread, const struct event *event)
+static void begin_async(struct pairing *pairing, uint32_t pid, const struct event *event, string_id name)
 {
-	struct track *task = find_or_create_task(pairing, thread, event);
-	if (task)
-		begin_span(pairing, task, event, SPAN_ASYNC);
+	struct track *async_track = find_or_create_async_track(pairing, pid, event);
+	if (async_track)
+		begin_span(pairing, async_track, event, name, SPAN_ASYNC);
 	else
-		mishap_add(&pairing->drops.async_begins, catalog_site(pairing->catalog, event->site)->name);
+		anomaly_add(&pairing->drops.async_begins, name);
 }
 
-static void end_async(struct pairing *pairing, const struct track *thread, const struct event *event)
+static void end_async(struct pairing *pairing, uint32_t pid, const struct event *event)
 {
-	struct track *task = find_task(pairing, thread, event->id);
-	if (!task)
+	struct track *async_track = pairing_find_async(pairing, pid, event->id);
+	if (!async_track)
 		return;
-	end_span(pairing, task, event);
-	if (!arrlen(task->open))
-		retire_task(pairing, task, event->time_ns);
+	end_span(pairing, async_track, event, 0);
+	if (!arrlen(async_track->open))
+		release_async_track(pairing, async_track, event->time_ns);
 }
 
-/* Those of one thread's process, or all. */
-static void close_tasks(struct pairing *pairing, const struct track *thread, enum span_ending ending, uint64_t time_ns)
+void pairing_close_track(struct pairing *pairing, struct track *track, enum span_ending ending, uint64_t time_ns)
 {
-	/* Backwards, because a deletion moves the last entry into the hole. */
-	for (ptrdiff_t i = arrlen(pairing->tasks) - 1; i >= 0; i--) {
-		struct track *task = pairing->tasks[i].value;
-		if (!thread || task->pid == thread->pid) {
-			close_all(pairing, task, ending, time_ns);
-			retire_task(pairing, task, time_ns);
-		}
+	while (arrlen(track->open))
+		close_innermost(pairing, track, ending, time_ns);
+	track->last_ended = 0;
+	if (track->is_async)
+		release_async_track(pairing, track, time_ns);
+}
+
+static void close_async_tracks_at_gap(struct pairing *pairing, uint32_t pid, uint64_t time_ns)
+{
+	/* The loop runs backwards because removing an entry moves the last entry into its position. */
+	for (ptrdiff_t i = arrlen(pairing->async_tracks) - 1; i >= 0; i--) {
+		struct track *async_track = pairing->async_tracks[i].value;
+		bool began_after_gap = arrlen(async_track->open) && async_track->open[0]->span.origin_ns > time_ns;
+		if (async_track->pid == pid && !began_after_gap)
+			pairing_close_track(pairing, async_track, ENDING_GAP, time_ns);
 	}
 }
 
-void pairing_add(struct pairing *pairing, const struct event *event)
+void pairing_add_async(struct pairing *pairing, uint32_t pid, const struct event *event, string_id name)
 {
-	struct track *thread = pairing_thread(pairing, event->thread);
-	struct track *task;
+	if (event->kind == EVENT_ASYNC_BEGIN)
+		begin_async(pairing, pid, event, name);
+	else if (event->kind == EVENT_ASYNC_END)
+		end_async(pairing, pid, event);
+	else if (event->kind == EVENT_SPAN_GAP)
+		close_async_tracks_at_gap(pairing, pid, event->time_ns);
+}
+
+void pairing_add_on_thread(struct pairing *pairing, struct track *thread, const struct event *event, string_id name)
+{
+	struct track *async_track;
 	switch (event->kind) {
 	case EVENT_SPAN_BEGIN:
-		begin_span(pairing, thread, event, 0);
+		begin_span(pairing, thread, event, name, 0);
 		break;
 	case EVENT_SPAN_END:
-		end_span(pairing, thread, event);
+		end_span(pairing, thread, event, name);
 		break;
 	case EVENT_FRAME:
-		next_frame(pairing, thread, event);
-		break;
-	case EVENT_ASYNC_BEGIN:
-		begin_async(pairing, thread, event);
-		break;
-	case EVENT_ASYNC_END:
-		end_async(pairing, thread, event);
+		next_frame(pairing, thread, event, name);
 		break;
 	case EVENT_ASYNC_RESUME:
 		resume(pairing, thread, event);
 		break;
 	case EVENT_ASYNC_SUSPEND:
-		if ((task = find_task(pairing, thread, event->id)))
-			suspend(pairing, thread, task, event->time_ns);
+		if ((async_track = pairing_find_async(pairing, thread->pid, event->id)))
+			suspend(pairing, thread, async_track, event->time_ns);
 		break;
 	case EVENT_SPAN_GAP:
-		close_all(pairing, thread, ENDING_GAP, event->time_ns);
-		close_tasks(pairing, thread, ENDING_GAP, event->time_ns);
+		pairing_close_track(pairing, thread, ENDING_GAP, event->time_ns);
 		break;
 	case EVENT_THREAD_EXIT:
-		close_all(pairing, thread, ENDING_THREAD_EXIT, event->time_ns);
+		pairing_close_track(pairing, thread, ENDING_THREAD_EXIT, event->time_ns);
 		suspend_all(pairing, thread, event->time_ns);
 		break;
 	default:
@@ -381,24 +377,14 @@ void pairing_add(struct pairing *pairing, const struct event *event)
 
 struct pairing_drops pairing_finish(struct pairing *pairing, uint64_t time_ns)
 {
-	uint32_t thread_count = catalog_count(pairing->catalog, TABLE_THREADS);
-	for (thread_id thread = 1; thread < thread_count; thread++) {
-		if (pairing->threads[thread])
-			close_all(pairing, pairing->threads[thread], ENDING_RECORDING, time_ns);
-	}
-	close_tasks(pairing, NULL, ENDING_RECORDING, time_ns);
-
-	for (thread_id thread = 1; thread < thread_count; thread++) {
-		if (pairing->threads[thread])
-			free_track(pairing->threads[thread]);
-	}
+	while (arrlen(pairing->async_tracks))
+		pairing_close_track(pairing, arrlast(pairing->async_tracks).value, ENDING_RECORDING, time_ns);
 	FOR_EACH(open, pairing->unused)
 		free(*open);
 	struct pairing_drops drops = pairing->drops;
 	arrfree(pairing->unused);
-	arrfree(pairing->lifted);
-	map_free(pairing->tasks);
-	free(pairing->threads);
+	arrfree(pairing->interrupted);
+	map_free(pairing->async_tracks);
 	free(pairing);
 	return drops;
 }

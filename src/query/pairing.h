@@ -63,39 +63,57 @@ struct pairing_listener {
 };
 
 /* How often something happened, and the first span that it happened to. */
-struct mishap {
+struct span_anomaly {
 	uint64_t count;
 	string_id name;
 };
 
-static inline void mishap_add(struct mishap *mishap, string_id name)
+static inline void anomaly_add(struct span_anomaly *anomaly, string_id name)
 {
-	if (!mishap->count++)
-		mishap->name = name;
+	if (!anomaly->count++)
+		anomaly->name = name;
 }
 
 struct pairing_drops {
 	/* Ends that found no begin, by the span that they name or else the one that ended before them. */
-	struct mishap stray_ends;
+	struct span_anomaly stray_ends;
 	/* Begins past SPAN_ASYNC_LIMIT. */
-	struct mishap async_begins;
+	struct span_anomaly async_begins;
 };
 
 struct pairing;
 
-struct pairing *pairing_create(const struct catalog *catalog, string_id frame_name,
-                               const struct pairing_listener *listener);
+struct pairing *pairing_create(const struct pairing_listener *listener);
 
-/* Takes events of any kind, in time order. */
-void pairing_add(struct pairing *pairing, const struct event *event);
-
-/* Closes what is still open, and frees the pairing. */
+/*
+ * Closes the async spans that are still open, and frees the pairer. Close the threads' tracks with
+ * pairing_close_track() before this call, and free them after it, because async tracks refer to the threads that have
+ * resumed them.
+ */
 struct pairing_drops pairing_finish(struct pairing *pairing, uint64_t time_ns);
 
-struct track *pairing_thread(struct pairing *pairing, thread_id thread);
+/* The caller owns the result, and frees it with track_free() when it has no open span and no resumed async id. */
+struct track *pairing_create_thread_track(struct pairing *pairing, uint32_t pid, thread_id thread);
+void track_free(struct track *track);
 
+/*
+ * These two functions take the events, and each ignores the kinds that are not its own. The first handles a thread's
+ * begins, ends, frames, resumes, suspends and exit, and needs time order on that thread. The second handles async
+ * begins and ends, and needs time order for each async id. EVENT_SPAN_GAP must go to both. `name` is the name of the
+ * span that the event begins or ends, or 0 if the event names none.
+ */
+void pairing_add_on_thread(struct pairing *pairing, struct track *thread, const struct event *event, string_id name);
+void pairing_add_async(struct pairing *pairing, uint32_t pid, const struct event *event, string_id name);
+
+/* Closes every span that is open on the track as unfinished. An async track is freed too. */
+void pairing_close_track(struct pairing *pairing, struct track *track, enum span_ending ending, uint64_t time_ns);
+
+/* Returns NULL unless the async id has an open span or is resumed on some thread. */
+struct track *pairing_find_async(const struct pairing *pairing, uint32_t pid, uint64_t id);
+
+/* For iterating over the async tracks. When a track is freed, the last track takes its index. */
 size_t pairing_async_count(const struct pairing *pairing);
 struct track *pairing_async_at(const struct pairing *pairing, size_t index);
 
 /* The async track that a thread works for, or NULL. */
-struct track *track_current_task(const struct track *thread);
+struct track *current_async_track(const struct track *thread);

@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "query/distribution.h"
+#include "query/scan.h"
 
 struct picker {
 	string_id name;
@@ -14,11 +15,6 @@ struct picker {
 	uint64_t best_distance;
 	ARRAY(uint64_t) picked;
 };
-
-bool pick_is_single(enum pick pick)
-{
-	return pick != PICK_ALL && pick != PICK_P95 && pick != PICK_P99;
-}
 
 static void set_bit(ARRAY(uint64_t) *bits, uint64_t index)
 {
@@ -64,12 +60,12 @@ static void consider_span(void *context, struct span *span)
 	}
 }
 
-static void visit_ends(const struct plan *plan, void (*on_end)(void *, struct span *), void *context)
+static void visit_ends(const struct scan_plan *plan, void (*on_end)(void *, struct span *), void *context)
 {
-	pass_run(plan, &(struct visitor){ .context = context, .span_end = on_end, .async_end = on_end });
+	scan_run(plan, &(struct visitor){ .context = context, .span_end = on_end, .async_end = on_end });
 }
 
-ARRAY(uint64_t) pick_instances(const struct plan *plan, enum pick pick)
+ARRAY(uint64_t) pick_instances(const struct scan_plan *plan, enum pick pick)
 {
 	static const double percentiles[PICK_END] = { [PICK_MEDIAN] = 50, [PICK_P95] = 95, [PICK_P99] = 99 };
 	struct picker picker = { .name = plan->span, .pick = pick, .budget = DISTRIBUTION_BUDGET };
@@ -98,7 +94,7 @@ static void add_window(ARRAY(struct window) *windows, struct window window)
 		arrput(*windows, window);
 }
 
-static void note_window(void *context, struct span *span)
+static void collect_window(void *context, struct span *span)
 {
 	struct window_finder *finder = context;
 	/* A window is never empty, or it could not show a span of no length. */
@@ -111,10 +107,10 @@ static int compare_starts(const void *left, const void *right)
 	return COMPARE(((const struct window *)left)->start_ns, ((const struct window *)right)->start_ns);
 }
 
-ARRAY(struct window) pick_windows(const struct plan *plan)
+ARRAY(struct window) pick_windows(const struct scan_plan *plan)
 {
 	struct window_finder finder = { .name = plan->span };
-	visit_ends(plan, note_window, &finder);
+	visit_ends(plan, collect_window, &finder);
 	ARRAY_SORT(finder.windows, compare_starts);
 	ARRAY(struct window) merged = NULL;
 	FOR_EACH(window, finder.windows)

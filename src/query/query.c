@@ -1,34 +1,33 @@
 #include "query/query.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "base/array.h"
+#include "base/notices.h"
 #include "base/units.h"
 #include "query/pick.h"
 #include "query/resolve.h"
+#include "query/scan.h"
 
 /* Fitting is worth a notice when it changes the sampled time by this share, and the total by the next. */
-#define LARGE_FIT 0.2
-#define LARGE_FIT_OF_TOTAL 0.05
-
-const char *const pick_names[PICK_END] = { "all", "slowest", "fastest", "median", "latest", "p95", "p99" };
+#define NOTABLE_SCALING 0.2
+#define NOTABLE_SCALING_OF_TOTAL 0.05
 
 struct query {
 	struct selection selection;
-	struct plan plan;
+	struct scan_plan plan;
 	/* From --from to --to. */
 	struct window range;
 	bool *threads;
 	ARRAY(uint64_t) picked;
 	bool is_frame;
-	bool is_fitted;
+	bool is_scale_known;
 	bool lacks_span;
 	/* When the picked instances ran, once that has been needed. */
 	ARRAY(struct window) instance_windows;
 	/* The query that keeps the notices. */
 	struct query *root;
-	ARRAY(char *) notices;
+	struct notices notices;
 };
 
 static uint64_t recording_length_ns(const struct query *query)
@@ -87,16 +86,16 @@ struct error *query_create(struct recording *recording, const struct selection *
 	query->root = query;
 	query->selection = *selection;
 	query->threads = NEW_ARRAY(bool, catalog_count(catalog, TABLE_THREADS));
-	query->plan = (struct plan){ .recording = recording,
-		                     .threads = query->threads,
-		                     .pid = selection->pid,
-		                     .some_threads_only = selection->thread,
-		                     .windows = &query->range,
-		                     .window_count = 1,
-		                     .fit = 1,
-		                     .frame_name = catalog_add_string(catalog, FRAME_SPAN_NAME) };
+	query->plan = (struct scan_plan){ .recording = recording,
+		                          .threads = query->threads,
+		                          .pid = selection->pid,
+		                          .selects_threads = selection->thread,
+		                          .windows = &query->range,
+		                          .window_count = 1,
+		                          .sampled_time_scale = 1,
+		                          .frame_name = catalog_add_string(catalog, FRAME_SPAN_NAME) };
 
-	struct plan *plan = &query->plan;
+	struct scan_plan *plan = &query->plan;
 	TRY(resolve_range(query));
 	TRY(resolve_profile(recording_session(recording), selection->profile, &plan->profile));
 	TRY(resolve_threads(catalog, selection, query->threads));
@@ -129,21 +128,21 @@ void query_free(struct query *query)
 	free(query->threads);
 	arrfree(query->picked);
 	arrfree(query->instance_windows);
-	strings_free(query->notices);
+	notices_clear(&query->notices);
 	free(query);
 }
 
 /* Exact waits stay as they are, and sampled time is stretched or shrunk to fill the rest of the spans. */
-static void fit_wall_time(struct query *query)
+static void scale_sampled_time(struct query *query)
 {
-	query->is_fitted = true;
-	struct pass_totals totals = pass_run(&query->plan, &(struct visitor){ 0 });
+	query->is_scale_known = true;
+	struct scan_totals totals = scan_run(&query->plan, &(struct visitor){ 0 });
 	uint64_t rest_ns = totals.inside_ns - MIN(totals.exact_ns, totals.inside_ns);
-	query->plan.fit = totals.sampled_ns ? (double)rest_ns / (double)totals.sampled_ns : 0;
+	query->plan.sampled_time_scale = totals.sampled_ns ? (double)rest_ns / (double)totals.sampled_ns : 0;
 
 	double change_ns = fabs((double)rest_ns - (double)totals.sampled_ns);
-	if (totals.sampled_ns && fabs(query->plan.fit - 1) > LARGE_FIT &&
-	    change_ns > LARGE_FIT_OF_TOTAL * (double)totals.inside_ns)
+	if (totals.sampled_ns && fabs(query->plan.sampled_time_scale - 1) > NOTABLE_SCALING &&
+	    change_ns > NOTABLE_SCALING_OF_TOTAL * (double)totals.inside_ns)
 		query_notice(query,
 		             "samples in '%s' stand for %s, and were scaled to the %s that its waits leave "
 		             "(there are few of them, or a hypervisor took the CPU)",
@@ -151,18 +150,18 @@ static void fit_wall_time(struct query *query)
 		             format_duration(rest_ns).text);
 }
 
-static void notice_mishap(struct query *query, struct mishap mishap, const char *noun, const char *what)
+static void notice_anomaly(struct query *query, struct span_anomaly anomaly, const char *noun, const char *what)
 {
-	if (mishap.count)
-		query_notice(query, "%s %s%s (%s'%s') %s", format_count(mishap.count).text, noun, plural(mishap.count),
-		             mishap.count > 1 ? "the first: " : "", catalog_string(query_catalog(query), mishap.name),
-		             what);
+	if (anomaly.count)
+		query_notice(query, "%s %s%s (%s'%s') %s", format_count(anomaly.count).text, noun,
+		             plural(anomaly.count), anomaly.count > 1 ? "the first: " : "",
+		             catalog_string(query_catalog(query), anomaly.name), what);
 }
 
 #define STRING_OF(number) #number
 #define TEXT_OF(limit) STRING_OF(limit)
 
-static void notice_pairing(struct query *query, const struct pass_totals *totals)
+static void notice_pairing(struct query *query, const struct scan_totals *totals)
 {
 	static const char *const endings[ENDING_END] = {
 		[ENDING_RECORDING] = "still open when the recording ended: closed there, and left out of percentiles",
@@ -174,29 +173,29 @@ static void notice_pairing(struct query *query, const struct pass_totals *totals
 			"closed at the limit of " TEXT_OF(SPAN_DEPTH_LIMIT) " nested spans: is an end missing?",
 	};
 	for (enum span_ending ending = ENDING_RECORDING; ending < ENDING_END; ending++)
-		notice_mishap(query, totals->endings[ending], "span", endings[ending]);
-	notice_mishap(query, totals->drops.async_begins, "async span",
-	              "dropped at the limit of " TEXT_OF(SPAN_ASYNC_LIMIT) " open ids: is an end missing?");
+		notice_anomaly(query, totals->endings[ending], "span", endings[ending]);
+	notice_anomaly(query, totals->drops.async_begins, "async span",
+	               "dropped at the limit of " TEXT_OF(SPAN_ASYNC_LIMIT) " open ids: is an end missing?");
 
-	struct mishap strays = totals->drops.stray_ends;
-	if (strays.count)
+	struct span_anomaly stray_ends = totals->drops.stray_ends;
+	if (stray_ends.count)
 		query_notice(query,
 		             "dropped %s span end%s with no begin, first at or after '%s' "
 		             "(an extra end, or the recording started inside a span)",
-		             format_count(strays.count).text, plural(strays.count),
-		             catalog_string(query_catalog(query), strays.name));
+		             format_count(stray_ends.count).text, plural(stray_ends.count),
+		             catalog_string(query_catalog(query), stray_ends.name));
 }
 
 static void run_with_surroundings(struct query *query, const struct visitor *visitor)
 {
 	if (!query->instance_windows)
 		query->instance_windows = pick_windows(&query->plan);
-	struct plan plan = query->plan;
+	struct scan_plan plan = query->plan;
 	plan.span = 0;
-	plan.fit = 1;
+	plan.sampled_time_scale = 1;
 	plan.windows = query->instance_windows;
 	plan.window_count = arrlenu(query->instance_windows);
-	struct pass_totals totals = pass_run(&plan, visitor);
+	struct scan_totals totals = scan_run(&plan, visitor);
 	notice_pairing(query, &totals);
 }
 
@@ -206,10 +205,10 @@ struct error *query_run(struct query *query, const struct visitor *visitor)
 		run_with_surroundings(query, visitor);
 		return NULL;
 	}
-	const struct plan *plan = &query->plan;
-	if (plan->span && plan->profile.kind == PROFILE_WALL && visitor->slice && !query->is_fitted)
-		fit_wall_time(query);
-	struct pass_totals totals = pass_run(plan, visitor);
+	const struct scan_plan *plan = &query->plan;
+	if (plan->span && plan->profile.kind == PROFILE_WALL && visitor->slice && !query->is_scale_known)
+		scale_sampled_time(query);
+	struct scan_totals totals = scan_run(plan, visitor);
 	/* A derived query would only say again, with other numbers, what its root says. */
 	if (query == query->root && (plan->span || visitor->span_begin || visitor->span_end))
 		notice_pairing(query, &totals);
@@ -253,7 +252,7 @@ struct window query_window(const struct query *query)
 
 ARRAY(char *const) query_notices(const struct query *query)
 {
-	return query->root->notices;
+	return query->root->notices.lines;
 }
 
 void query_notice_emptiness(struct query *query)
@@ -265,9 +264,5 @@ void query_notice_emptiness(struct query *query)
 void query_notice(struct query *query, const char *format, ...)
 {
 	AUTO_FREE char *notice = FORMAT_ARGUMENTS(format);
-	FOR_EACH(earlier, query->root->notices) {
-		if (!strcmp(*earlier, notice))
-			return;
-	}
-	arrput(query->root->notices, TAKE(notice));
+	notices_add(&query->root->notices, "%s", notice);
 }

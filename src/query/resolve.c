@@ -117,17 +117,17 @@ static bool is_in_process(const struct thread *thread, uint32_t pid)
 static struct error *check_process(const struct catalog *catalog, uint32_t pid)
 {
 	uint32_t count = catalog_count(catalog, TABLE_THREADS);
-	const struct thread *namesake = NULL;
+	const struct thread *thread_with_that_tid = NULL;
 	for (thread_id id = 1; id < count; id++) {
 		const struct thread *thread = catalog_thread(catalog, id);
 		if (thread->pid == pid)
 			return NULL;
 		if (thread->tid == pid)
-			namesake = thread;
+			thread_with_that_tid = thread;
 	}
-	if (namesake)
+	if (thread_with_that_tid)
 		return error_new("%" PRIu32 " is a thread of process %" PRIu32 " (select it with --thread)", pid,
-		                 namesake->pid);
+		                 thread_with_that_tid->pid);
 	return error_new("the recording has no process %" PRIu32 " (spperf report --by thread lists them)", pid);
 }
 

@@ -1,7 +1,12 @@
 /* From the names that people type to what a recording holds. Each failure says what there is instead. */
 #pragma once
 
-#include "query/query.h"
+#include "base/error.h"
+#include "query/profile.h"
+#include "query/selection.h"
+#include "query/span.h"
+
+struct recording;
 
 /* `name` may be NULL. The result borrows from the session. */
 struct error *resolve_profile(const struct session *session, const char *name, struct profile *out);
@@ -13,5 +18,3 @@ struct error *resolve_span(struct recording *recording, const char *name, string
 
 /* Why a selection without --span shows no span, and what to do. */
 const char *describe_lack_of_spans(const struct selection *selection);
-
-#define FRAME_SPAN_NAME "frame"

@@ -12,6 +12,9 @@
 /* The most async ids that have a span open at once. */
 #define SPAN_ASYNC_LIMIT 262144
 
+/* The name of every span that SPPERF_FRAME() begins. */
+#define FRAME_SPAN_NAME "frame"
+
 enum span_flag {
 	/* Begun by SPPERF_FRAME(). */
 	SPAN_FRAME = 1 << 0,

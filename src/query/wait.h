@@ -2,7 +2,8 @@
 #pragma once
 
 #include "base/memory.h"
-#include "query/query.h"
+#include "query/selection.h"
+#include "query/visitor.h"
 
 /* The runnable part is the rest, up to the event's time. */
 static inline struct window blocked_part(const struct event *wait)

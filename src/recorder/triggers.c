@@ -1,61 +1,80 @@
+/*
+ * The pairer needs time order only within each thread and each async id. So each thread has a queue of its own, which
+ * seldom needs sorting, and one more queue holds the async events of all threads. A thread whose events are all late,
+ * but in order, is still paired correctly.
+ *
+ * In place of catalog ids, the pairer gets a trigger's number as a span's name, and a hash as its site.
+ */
 #include "recorder/triggers.h"
-
-#include <ctype.h>
-#include <string.h>
 
 #include "base/map.h"
 #include "base/units.h"
-#include "query/resolve.h"
-#include "query/span.h"
+#include "query/pairing.h"
+#include "recorder/reorder_queue.h"
 
-/* A thread's last span events may come after the news of its exit. */
-#define EXIT_GRACE_NS (2 * NS_PER_SECOND)
+/*
+ * How long a thread is remembered after its last event, if it has no open span. A thread's exit is held back this long
+ * too, because it comes through another ring than the thread's last span events, and can overtake them.
+ */
+#define THREAD_GRACE_NS (2 * NS_PER_SECOND)
 
-/* More async events than this are paired at once, in whatever order they have come so far. */
-#define UNSORTED_LIMIT (1u << 20)
-
-struct begun {
-	uint64_t start_ns;
-	/* Stands for the site, whose id does not outlast its catalog. */
-	size_t name_hash;
-	/* NULL if its name has none. */
-	const struct trigger *trigger;
+struct watched_thread {
+	struct track *track;
+	struct reorder_queue queue;
+	/* The time of the thread's latest event that the pairer has been given. */
+	uint64_t paired_until_ns;
 };
 
-/* A thread's birth and tid, or an async span's process and id. */
-struct lane_key {
-	uint64_t owner;
-	uint64_t id;
+struct watched_thread_entry {
+	struct watched_thread_key {
+		uint32_t pid;
+		uint32_t tid;
+		uint64_t start_time;
+	} key;
+	struct watched_thread *value;
 };
 
-/* What is open on a thread, or for an async id from its outermost span with a trigger on. */
-struct lane {
-	struct lane_key key;
-	/* An array, outermost first. */
-	ARRAY(struct begun) open;
-	struct begun frame;
-	uint64_t exit_ns;
+struct translated_site {
+	/* 0 if the site has not been translated yet. */
+	uint32_t hash;
+	uint16_t trigger_number;
 };
 
-struct async_event {
-	struct lane_key key;
-	/* `start_ns` is the event's time. */
-	struct begun begun;
-	enum event_kind kind;
-	/* Keeps the order of a thread's events of one time. */
-	uint32_t order;
+/* What the ids of the latest catalog stand for. The arrays are indexed by id, and grow on demand. */
+struct id_cache {
+	uint64_t catalog_serial;
+	ARRAY(struct watched_thread *) threads;
+	ARRAY(struct translated_site) sites;
+};
+
+/* Kept once for the spans on threads, and once for async spans. */
+struct open_span_counts {
+	size_t open;
+	/* Spans with a trigger that were dropped because too many spans were open. */
+	uint64_t dropped;
 };
 
 struct triggers {
-	/* An array. */
 	ARRAY(struct trigger) rules;
+	uint16_t frame_trigger_number;
+
+	/* Guards the members below, and the counts in `rules`. */
 	pthread_mutex_t lock;
-	MAP(struct lane) threads;
-	MAP(struct lane) tasks;
-	/* An array of those that are not old enough to be paired. */
-	ARRAY(struct async_event) unsorted;
+	struct id_cache ids;
+	MAP(struct watched_thread_entry) threads;
+	struct reorder_queue async_queue;
+	/* The number of events in all queues. */
+	size_t queued_count;
+
+	struct pairing *pairing;
+	/* The times of the latest async event, and of the latest gap, that the pairer has been given. */
+	uint64_t async_paired_until_ns;
+	uint64_t async_gap_ns;
+	struct open_span_counts thread_spans;
+	struct open_span_counts async_spans;
+	/* Events that arrived after a later event had been paired. */
+	uint64_t late_count;
 	struct firing firing;
-	uint64_t forgotten;
 };
 
 void firing_merge(struct firing *firing, struct firing later)
@@ -68,210 +87,222 @@ void firing_merge(struct firing *firing, struct firing later)
 	}
 }
 
-static struct trigger *find_rule(const struct triggers *triggers, const char *span)
+static struct open_span_counts *counts_of(struct triggers *triggers, bool is_async)
 {
-	FOR_EACH(rule, triggers->rules)
-		if (strcmp(rule->span, span) == 0)
-			return rule;
-	return NULL;
+	return is_async ? &triggers->async_spans : &triggers->thread_spans;
 }
 
-/* The last '>' counts, since a C++ name may hold others. */
-static struct error *add_rule(struct triggers *triggers, const char *text)
+static void on_opened(void *context, struct track *track, __attribute__((unused)) uint64_t time_ns)
 {
-	const char *sign = strrchr(text, '>'), *name = text, *name_end = sign ? sign : text;
-	while (name < name_end && isspace((unsigned char)*name))
-		name++;
-	while (name < name_end && isspace((unsigned char)name_end[-1]))
-		name_end--;
-	if (name == name_end)
-		return error_usage("--trigger '%s' is not SPAN>DURATION (write it in quotes, as in 'request>50ms')",
-		                   text);
-	uint64_t limit_ns;
-	bool or_equal = sign[1] == '=';
-	TRY(error_prefix(parse_duration(sign + 1 + or_equal, &limit_ns), "--trigger '%s'", text));
-	limit_ns -= or_equal && limit_ns;
+	counts_of(context, track->is_async)->open++;
+}
 
-	AUTO_FREE char *span = format_string("%.*s", (int)(name_end - name), name);
-	struct trigger *same = find_rule(triggers, span);
-	if (same) {
-		same->limit_ns = MIN(same->limit_ns, limit_ns);
-		return NULL;
-	}
-	struct trigger rule = { .span = TAKE(span), .limit_ns = limit_ns };
-	arrput(triggers->rules, rule);
-	return NULL;
+static void on_closing(void *context, struct track *track, uint64_t time_ns)
+{
+	struct triggers *triggers = context;
+	const struct span *span = &arrlast(track->open)->span;
+	counts_of(triggers, track->is_async)->open--;
+	if (!span->name || !span_is_measured(span))
+		return;
+	const struct trigger *trigger = &triggers->rules[span->name - 1];
+	if (time_ns - span->origin_ns > trigger->limit_ns)
+		firing_merge(&triggers->firing,
+		             (struct firing){ 1, trigger, span->origin_ns, time_ns, span->origin_ns });
 }
 
 struct error *triggers_create(ARRAY(const char *const) rules, struct triggers **out)
 {
 	AUTO(triggers_free) struct triggers *triggers = NEW(struct triggers);
 	pthread_mutex_init(&triggers->lock, NULL);
+	triggers->pairing =
+		pairing_create(&(struct pairing_listener){ triggers, .opened = on_opened, .closing = on_closing });
 	FOR_EACH(text, rules)
-		TRY(add_rule(triggers, *text));
+		TRY(trigger_rules_add(&triggers->rules, *text));
+	triggers->frame_trigger_number = trigger_rules_find(triggers->rules, FRAME_SPAN_NAME);
 	*out = TAKE(triggers);
 	return NULL;
 }
 
-/* Moves the last lane into its place. */
-static void remove_lane(MAP(struct lane) *lanes, struct lane *lane)
+static void free_thread(struct triggers *triggers, struct watched_thread *thread)
 {
-	struct lane_key key = lane->key;
-	arrfree(lane->open);
-	map_remove(*lanes, key);
+	pairing_close_track(triggers->pairing, thread->track, ENDING_RECORDING, thread->paired_until_ns);
+	track_free(thread->track);
+	arrfree(thread->queue.events);
+	free(thread);
 }
 
 void triggers_free(struct triggers *triggers)
 {
 	if (!triggers)
 		return;
-	while (arrlen(triggers->threads))
-		remove_lane(&triggers->threads, triggers->threads);
-	while (arrlen(triggers->tasks))
-		remove_lane(&triggers->tasks, triggers->tasks);
+	FOR_EACH(entry, triggers->threads)
+		free_thread(triggers, entry->value);
 	map_free(triggers->threads);
-	map_free(triggers->tasks);
-	FOR_EACH(rule, triggers->rules)
-		free(rule->span);
-	arrfree(triggers->rules);
-	arrfree(triggers->unsorted);
+	pairing_finish(triggers->pairing, triggers->async_paired_until_ns);
+	arrfree(triggers->async_queue.events);
+	arrfree(triggers->ids.threads);
+	arrfree(triggers->ids.sites);
+	trigger_rules_free(triggers->rules);
 	free(triggers);
 }
 
-static struct lane *find_or_add_lane(MAP(struct lane) *lanes, struct lane_key key)
+/* The async tracks or the threads' tracks that have an open span. The caller frees the array. */
+static ARRAY(struct track *) list_open_tracks(const struct triggers *triggers, bool is_async)
 {
-	struct lane *lane = map_find(*lanes, key);
-	if (lane)
-		return lane;
-	map_put_entry(*lanes, (struct lane){ .key = key });
-	return map_find(*lanes, key);
-}
-
-static size_t hash_name(const char *name)
-{
-	return hash_string(name);
-}
-
-static struct begun begin(struct triggers *triggers, const char *name, uint64_t time_ns)
-{
-	struct trigger *trigger = find_rule(triggers, name);
-	if (trigger)
-		trigger->seen++;
-	return (struct begun){ time_ns, hash_name(name), trigger };
-}
-
-static void end(struct triggers *triggers, struct begun span, uint64_t time_ns)
-{
-	if (span.trigger && time_ns > span.start_ns && time_ns - span.start_ns > span.trigger->limit_ns)
-		firing_merge(&triggers->firing,
-		             (struct firing){ 1, span.trigger, span.start_ns, time_ns, span.start_ns });
-}
-
-/* So many are open only where ends are missing, and those that are to come matter more. */
-static void push(struct lane *lane, struct begun span)
-{
-	if (arrlen(lane->open) == SPAN_DEPTH_LIMIT)
-		arrdeln(lane->open, 0, SPAN_DEPTH_LIMIT / 2);
-	arrput(lane->open, span);
-}
-
-/* With a name, the spans inside the innermost of that name were jumped over. */
-static void pop(struct triggers *triggers, struct lane *lane, const char *name, uint64_t time_ns)
-{
-	size_t depth = arrlenu(lane->open), name_hash = hash_name(name);
-	while (depth && *name && lane->open[depth - 1].name_hash != name_hash)
-		depth--;
-	if (!depth)
-		return;
-	end(triggers, lane->open[depth - 1], time_ns);
-	arrsetlen(lane->open, depth - 1);
-}
-
-static void observe_on_thread(struct triggers *triggers, const struct thread *thread, const struct event *event,
-                              const char *name)
-{
-	struct lane *lane = find_or_add_lane(&triggers->threads, (struct lane_key){ thread->start_time, thread->tid });
-	if (event->kind == EVENT_SPAN_BEGIN) {
-		push(lane, begin(triggers, name, event->time_ns));
-	} else if (event->kind == EVENT_SPAN_END) {
-		pop(triggers, lane, name, event->time_ns);
-	} else if (event->kind == EVENT_FRAME) {
-		end(triggers, lane->frame, event->time_ns);
-		lane->frame = begin(triggers, FRAME_SPAN_NAME, event->time_ns);
-	} else if (event->kind == EVENT_SPAN_GAP) {
-		ARRAY_CLEAR(lane->open);
-		lane->frame = (struct begun){ 0 };
-	} else {
-		lane->exit_ns = event->time_ns;
+	ARRAY(struct track *) tracks = NULL;
+	size_t count = is_async ? pairing_async_count(triggers->pairing) : arrlenu(triggers->threads);
+	for (size_t i = 0; i < count; i++) {
+		struct track *track =
+			is_async ? pairing_async_at(triggers->pairing, i) : triggers->threads[i].value->track;
+		if (arrlen(track->open))
+			arrput(tracks, track);
 	}
+	return tracks;
 }
 
-static void forget_older_tasks(struct triggers *triggers)
+/*
+ * Closes the tracks whose outermost span began no later than the average. So many spans are open only when ends are
+ * missing, and then the oldest spans are the least likely ever to end.
+ */
+static void drop_older_spans(struct triggers *triggers, bool is_async, uint64_t time_ns)
 {
+	AUTO_ARRAY(struct track *) tracks = list_open_tracks(triggers, is_async);
 	unsigned __int128 sum_ns = 0;
-	for (ptrdiff_t i = 0; i < arrlen(triggers->tasks); i++)
-		sum_ns += triggers->tasks[i].open->start_ns;
-	uint64_t mean_ns = (uint64_t)(sum_ns / TRIGGER_ASYNC_LIMIT);
-	for (ptrdiff_t i = arrlen(triggers->tasks) - 1; i >= 0; i--) {
-		if (triggers->tasks[i].open->start_ns <= mean_ns) {
-			remove_lane(&triggers->tasks, &triggers->tasks[i]);
-			triggers->forgotten++;
-		}
+	FOR_EACH(track, tracks)
+		sum_ns += (*track)->open[0]->span.origin_ns;
+	FOR_EACH(track, tracks) {
+		if ((*track)->open[0]->span.origin_ns > sum_ns / arrlenu(tracks))
+			continue;
+		FOR_EACH(open, (*track)->open)
+			counts_of(triggers, is_async)->dropped += (*open)->span.name != 0;
+		pairing_close_track(triggers->pairing, *track, ENDING_GAP, time_ns);
 	}
 }
 
-static void pair_async_event(struct triggers *triggers, const struct async_event *event)
+static void pair_thread_event(struct triggers *triggers, struct watched_thread *thread,
+                              const struct queued_event *queued)
 {
-	struct lane *lane = map_find(triggers->tasks, event->key);
-	if (event->kind == EVENT_SPAN_GAP) {
-		for (ptrdiff_t i = arrlen(triggers->tasks) - 1; i >= 0; i--)
-			if (triggers->tasks[i].key.owner == event->key.owner)
-				remove_lane(&triggers->tasks, &triggers->tasks[i]);
-	} else if (event->kind == EVENT_ASYNC_BEGIN && (lane || event->begun.trigger)) {
-		if (arrlen(triggers->tasks) == TRIGGER_ASYNC_LIMIT)
-			forget_older_tasks(triggers);
-		push(find_or_add_lane(&triggers->tasks, event->key), event->begun);
-	} else if (event->kind == EVENT_ASYNC_END && lane) {
-		pop(triggers, lane, "", event->begun.start_ns);
-		if (!arrlen(lane->open))
-			remove_lane(&triggers->tasks, lane);
+	/* Later events were paired without this one, so the thread's open spans cannot be trusted, as after a gap. */
+	if (queued->time_ns < thread->paired_until_ns) {
+		triggers->late_count++;
+		pairing_close_track(triggers->pairing, thread->track, ENDING_GAP, thread->paired_until_ns);
+		return;
 	}
+	thread->paired_until_ns = queued->time_ns;
+	bool is_begin = queued->kind == EVENT_SPAN_BEGIN || queued->kind == EVENT_FRAME;
+	if (triggers->thread_spans.open >= TRIGGER_THREAD_SPAN_LIMIT && is_begin)
+		drop_older_spans(triggers, false, queued->time_ns);
+	struct event event = {
+		.time_ns = queued->time_ns, .kind = queued->kind, .flags = queued->flags, .site = queued->site_hash
+	};
+	pairing_add_on_thread(triggers->pairing, thread->track, &event, queued->trigger_number);
 }
 
-static int compare_async_events(const void *left_pointer, const void *right_pointer)
+/*
+ * Whether an async begin or end should go to the pairer. An id is ignored until a span with a trigger begins for it. A
+ * late event is usually in order for its own id, and is then still paired.
+ */
+static bool admit_async_event(struct triggers *triggers, const struct queued_event *queued)
 {
-	const struct async_event *left = left_pointer, *right = right_pointer;
-	return COMPARE(left->begun.start_ns, right->begun.start_ns) ?: COMPARE(left->order, right->order);
+	bool is_late = queued->time_ns < triggers->async_paired_until_ns;
+	if (!is_late && (queued->kind == EVENT_ASYNC_END || queued->trigger_number))
+		return true;
+	struct track *track = pairing_find_async(triggers->pairing, queued->pid, queued->async_id);
+	if (!track && !queued->trigger_number)
+		return false;
+	triggers->late_count += is_late;
+	if (track && queued->time_ns < arrlast(track->open)->span.origin_ns) {
+		pairing_close_track(triggers->pairing, track, ENDING_GAP, triggers->async_paired_until_ns);
+		return false;
+	}
+	/* A gap that was already paired would have closed a span that began before it. */
+	return queued->kind == EVENT_ASYNC_END || queued->time_ns >= triggers->async_gap_ns;
 }
 
-static void pair_async_events(struct triggers *triggers, uint64_t until_ns)
+static void pair_async_event(struct triggers *triggers, const struct queued_event *queued)
 {
-	AUTO_ARRAY(struct async_event) due = NULL;
-	size_t kept = 0;
-	FOR_EACH(event, triggers->unsorted) {
-		event->order = (uint32_t)arrlen(due);
-		if (event->begun.start_ns <= until_ns)
-			arrput(due, *event);
+	triggers->async_paired_until_ns = MAX(triggers->async_paired_until_ns, queued->time_ns);
+	if (queued->kind == EVENT_SPAN_GAP)
+		triggers->async_gap_ns = MAX(triggers->async_gap_ns, queued->time_ns);
+	else if (!admit_async_event(triggers, queued))
+		return;
+	if (triggers->async_spans.open >= TRIGGER_ASYNC_LIMIT && queued->kind == EVENT_ASYNC_BEGIN)
+		drop_older_spans(triggers, true, queued->time_ns);
+	struct event event = {
+		.time_ns = queued->time_ns, .kind = queued->kind, .flags = queued->flags, .id = queued->async_id
+	};
+	pairing_add_async(triggers->pairing, queued->pid, &event, queued->trigger_number);
+}
+
+/* Pairs and removes the `count` earliest events of a thread's queue, or of the async queue if `thread` is NULL. */
+static void pair_earliest(struct triggers *triggers, struct watched_thread *thread, size_t count)
+{
+	struct reorder_queue *queue = thread ? &thread->queue : &triggers->async_queue;
+	reorder_queue_sort(queue);
+	for (size_t i = 0; i < count; i++) {
+		if (thread)
+			pair_thread_event(triggers, thread, &queue->events[i]);
 		else
-			triggers->unsorted[kept++] = *event;
+			pair_async_event(triggers, &queue->events[i]);
 	}
-	arrsetlen(triggers->unsorted, kept);
-	ARRAY_SORT(due, compare_async_events);
-	FOR_EACH(event, due)
-		pair_async_event(triggers, event);
+	reorder_queue_remove(queue, count);
+	triggers->queued_count -= count;
 }
 
-static void observe_async(struct triggers *triggers, const struct thread *thread, const struct event *event,
-                          const char *name)
+/*
+ * Pairs the older half of each long queue, which frees at least a quarter of TRIGGER_QUEUE_LIMIT. A thread with few
+ * events keeps the full delay, however busy the other threads are.
+ */
+static void shorten_long_queues(struct triggers *triggers)
 {
-	if (arrlen(triggers->unsorted) == UNSORTED_LIMIT)
-		pair_async_events(triggers, UINT64_MAX);
-	struct async_event held = { .key = { thread->pid, event->id },
-		                    .begun = { .start_ns = event->time_ns },
-		                    .kind = event->kind };
-	if (event->kind == EVENT_ASYNC_BEGIN)
-		held.begun = begin(triggers, name, event->time_ns);
-	arrput(triggers->unsorted, held);
+	size_t half_average = triggers->queued_count / (arrlenu(triggers->threads) + 1) / 2;
+	FOR_EACH(entry, triggers->threads) {
+		size_t length = arrlenu(entry->value->queue.events);
+		if (length > half_average)
+			pair_earliest(triggers, entry->value, (length + 1) / 2);
+	}
+	size_t length = arrlenu(triggers->async_queue.events);
+	if (length > half_average)
+		pair_earliest(triggers, NULL, (length + 1) / 2);
+}
+
+static void enqueue(struct triggers *triggers, struct reorder_queue *queue, struct queued_event queued)
+{
+	reorder_queue_add(queue, queued);
+	if (++triggers->queued_count >= TRIGGER_QUEUE_LIMIT)
+		shorten_long_queues(triggers);
+}
+
+static struct watched_thread *translate_thread(struct triggers *triggers, const struct catalog *catalog, thread_id id)
+{
+	while (arrlenu(triggers->ids.threads) <= id)
+		arrput(triggers->ids.threads, NULL);
+	if (triggers->ids.threads[id])
+		return triggers->ids.threads[id];
+	const struct thread *row = catalog_thread(catalog, id);
+	struct watched_thread_key key = { row->pid, row->tid, row->start_time };
+	struct watched_thread_entry *entry = map_find_or_add(triggers->threads, key);
+	if (!entry->value) {
+		entry->value = NEW(struct watched_thread);
+		entry->value->track = pairing_create_thread_track(triggers->pairing, row->pid, 0);
+	}
+	return triggers->ids.threads[id] = entry->value;
+}
+
+/* Sites are hashed, not interned, because a target can create any number. A hash is compared only within one thread. */
+static struct translated_site translate_site(struct triggers *triggers, const struct catalog *catalog, site_id id)
+{
+	while (arrlenu(triggers->ids.sites) <= id)
+		arrput(triggers->ids.sites, (struct translated_site){ 0 });
+	struct translated_site *translated = &triggers->ids.sites[id];
+	if (id && !translated->hash) {
+		const struct site *site = catalog_site(catalog, id);
+		const char *name = catalog_string(catalog, site->name);
+		uint64_t parts[] = { hash_string(name), hash_string(catalog_string(catalog, site->file)), site->line };
+		translated->hash = (uint32_t)hash_bytes(parts, sizeof(parts), 0) ?: 1;
+		translated->trigger_number = trigger_rules_find(triggers->rules, name);
+	}
+	return *translated;
 }
 
 void triggers_observe(struct triggers *triggers, const struct catalog *catalog, const struct event *event)
@@ -282,59 +313,98 @@ void triggers_observe(struct triggers *triggers, const struct catalog *catalog, 
 	                    kind == EVENT_SPAN_GAP || kind == EVENT_THREAD_EXIT;
 	if (!triggers->rules || (!is_async && !is_on_thread))
 		return;
-	const struct thread *thread = catalog_thread(catalog, event->thread);
-	const char *name = catalog_string(catalog, catalog_site(catalog, event->site)->name);
 	LOCK_SCOPE(&triggers->lock);
-	if (is_on_thread)
-		observe_on_thread(triggers, thread, event, name);
-	if (is_async)
-		observe_async(triggers, thread, event, name);
+	if (triggers->ids.catalog_serial != catalog_serial(catalog)) {
+		triggers->ids.catalog_serial = catalog_serial(catalog);
+		ARRAY_CLEAR(triggers->ids.threads);
+		ARRAY_CLEAR(triggers->ids.sites);
+	}
+	struct translated_site site = translate_site(triggers, catalog, event->site);
+	struct queued_event queued = { event->time_ns, event->id, .kind = kind, .flags = event->flags };
+	if (kind == EVENT_SPAN_BEGIN || kind == EVENT_ASYNC_BEGIN)
+		queued.trigger_number = site.trigger_number;
+	else if (kind == EVENT_FRAME)
+		queued.trigger_number = triggers->frame_trigger_number;
+	if (queued.trigger_number)
+		triggers->rules[queued.trigger_number - 1].begun_count++;
+
+	if (is_on_thread) {
+		queued.site_hash = site.hash;
+		enqueue(triggers, &translate_thread(triggers, catalog, event->thread)->queue, queued);
+	}
+	if (is_async) {
+		queued.pid = catalog_thread(catalog, event->thread)->pid;
+		enqueue(triggers, &triggers->async_queue, queued);
+	}
 }
 
-static void forget_idle_threads(struct triggers *triggers, uint64_t now_ns)
+/* Pairs the thread's events up to `until_ns`. Returns whether the thread can now be forgotten. */
+static bool advance_thread(struct triggers *triggers, struct watched_thread *thread, uint64_t until_ns, uint64_t now_ns)
 {
-	for (ptrdiff_t i = arrlen(triggers->threads) - 1; i >= 0; i--) {
-		struct lane *lane = &triggers->threads[i];
-		if (lane->exit_ns ? lane->exit_ns + EXIT_GRACE_NS < now_ns
-		                  : !arrlen(lane->open) && !lane->frame.trigger)
-			remove_lane(&triggers->threads, lane);
-	}
+	size_t count = reorder_queue_count_until(&thread->queue, until_ns);
+	const struct queued_event *last = count ? &thread->queue.events[count - 1] : NULL;
+	if (last && last->kind == EVENT_THREAD_EXIT && last->time_ns + THREAD_GRACE_NS >= now_ns)
+		count--;
+	pair_earliest(triggers, thread, count);
+	return !arrlen(thread->queue.events) && !arrlen(thread->track->open) &&
+	       thread->paired_until_ns + THREAD_GRACE_NS < now_ns;
 }
 
 struct firing triggers_take(struct triggers *triggers, uint64_t now_ns)
 {
+	uint64_t until_ns = MAX(now_ns, TRIGGER_DELAY_NS) - TRIGGER_DELAY_NS;
 	LOCK_SCOPE(&triggers->lock);
-	pair_async_events(triggers, MAX(now_ns, TRIGGER_DELAY_NS) - TRIGGER_DELAY_NS);
-	forget_idle_threads(triggers, now_ns);
+	/* The loop runs backwards because removing an entry moves the last entry into its position. */
+	for (ptrdiff_t i = arrlen(triggers->threads) - 1; i >= 0; i--) {
+		struct watched_thread_entry entry = triggers->threads[i];
+		if (!advance_thread(triggers, entry.value, until_ns, now_ns))
+			continue;
+		free_thread(triggers, entry.value);
+		map_remove(triggers->threads, entry.key);
+		ARRAY_CLEAR(triggers->ids.threads);
+	}
+	pair_earliest(triggers, NULL, reorder_queue_count_until(&triggers->async_queue, until_ns));
 	struct firing firing = triggers->firing;
 	triggers->firing = (struct firing){ 0 };
 	return firing;
 }
 
-static void consider(const struct begun *span, uint64_t from_ns, uint64_t *earliest_ns)
+static uint64_t earliest_open_start_ns(const struct track *track, uint64_t from_ns, uint64_t earliest_ns)
 {
-	if (span->trigger && span->start_ns >= from_ns)
-		*earliest_ns = MIN(*earliest_ns, span->start_ns);
+	FOR_EACH(open, track->open)
+		if ((*open)->span.name && (*open)->span.origin_ns >= from_ns)
+			earliest_ns = MIN(earliest_ns, (*open)->span.origin_ns);
+	return earliest_ns;
 }
 
-static void consider_lanes(ARRAY(const struct lane) lanes, uint64_t from_ns, uint64_t *earliest_ns)
+static uint64_t earliest_queued_start_ns(const struct reorder_queue *queue, uint64_t from_ns, uint64_t earliest_ns)
 {
-	for (ptrdiff_t i = 0; i < arrlen(lanes); i++) {
-		consider(&lanes[i].frame, from_ns, earliest_ns);
-		FOR_EACH(span, lanes[i].open)
-			consider(span, from_ns, earliest_ns);
-	}
+	FOR_EACH(queued, queue->events)
+		if (queued->trigger_number && queued->time_ns >= from_ns)
+			earliest_ns = MIN(earliest_ns, queued->time_ns);
+	return earliest_ns;
 }
 
 uint64_t triggers_earliest_start_ns(struct triggers *triggers, uint64_t from_ns)
 {
 	LOCK_SCOPE(&triggers->lock);
 	uint64_t earliest_ns = triggers->firing.count ? MAX(triggers->firing.earliest_ns, from_ns) : UINT64_MAX;
-	consider_lanes(triggers->threads, from_ns, &earliest_ns);
-	consider_lanes(triggers->tasks, from_ns, &earliest_ns);
-	FOR_EACH(event, triggers->unsorted)
-		consider(&event->begun, from_ns, &earliest_ns);
-	return earliest_ns;
+	FOR_EACH(entry, triggers->threads) {
+		earliest_ns = earliest_open_start_ns(entry->value->track, from_ns, earliest_ns);
+		earliest_ns = earliest_queued_start_ns(&entry->value->queue, from_ns, earliest_ns);
+	}
+	for (size_t i = 0; i < pairing_async_count(triggers->pairing); i++)
+		earliest_ns = earliest_open_start_ns(pairing_async_at(triggers->pairing, i), from_ns, earliest_ns);
+	return earliest_queued_start_ns(&triggers->async_queue, from_ns, earliest_ns);
+}
+
+static void warn_of_dropped_spans(ARRAY(char *) *lines, uint64_t count, const char *noun, uint64_t limit)
+{
+	if (count)
+		arrput(*lines,
+		       format_string("triggers stopped watching %s %s%s, because more than %s were open at once "
+		                     "(is an end missing?)",
+		                     format_count(count).text, noun, plural(count), format_count(limit).text));
 }
 
 ARRAY(char *) triggers_doubts(struct triggers *triggers)
@@ -342,15 +412,19 @@ ARRAY(char *) triggers_doubts(struct triggers *triggers)
 	LOCK_SCOPE(&triggers->lock);
 	ARRAY(char *) lines = NULL;
 	FOR_EACH(rule, triggers->rules)
-		if (!rule->seen)
+		if (!rule->begun_count)
 			arrput(lines,
 			       format_string("no span named '%s' began, so its trigger could not fire (spperf spans "
 			                     "lists the names)",
 			                     rule->span));
-	if (triggers->forgotten)
-		arrput(lines, format_string("triggers lost sight of %s async span%s, as more than %s were open at once "
-		                            "(is an end missing?)",
-		                            format_count(triggers->forgotten).text, plural(triggers->forgotten),
-		                            format_count(TRIGGER_ASYNC_LIMIT).text));
+	warn_of_dropped_spans(&lines, triggers->thread_spans.dropped, "span", TRIGGER_THREAD_SPAN_LIMIT);
+	warn_of_dropped_spans(&lines, triggers->async_spans.dropped, "async span", TRIGGER_ASYNC_LIMIT);
+	if (triggers->late_count)
+		arrput(lines,
+		       format_string("%s span event%s reached the triggers too late to be put in order, so a slow span "
+		                     "may have been missed or mistimed (triggers wait %s for late events, and queue at "
+		                     "most %s)",
+		                     format_count(triggers->late_count).text, plural(triggers->late_count),
+		                     format_duration(TRIGGER_DELAY_NS).text, format_count(TRIGGER_QUEUE_LIMIT).text));
 	return lines;
 }

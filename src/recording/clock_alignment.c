@@ -1,17 +1,13 @@
-/*
- * The segments of one run of the recorder share a clock. Different runs may come from different boots or machines, so
- * they are ordered by the time of day. Those that overlap keep their offset. The pauses between others are left out,
- * as two short recordings made a week apart would otherwise be two specks on an empty axis.
- */
+#include "recording/clock_alignment.h"
+
 #include "base/array.h"
 #include "base/clock.h"
-#include "recording/contents.h"
 
 /* A longer pause between two segments of a run means that one is missing. */
-#define SEAM_LIMIT_NS (50 * NS_PER_MS)
+#define SEGMENT_PAUSE_LIMIT_NS (50 * NS_PER_MS)
 
-struct run {
-	struct segment *segments;
+struct recorder_run {
+	struct recorded_segment *segments;
 	size_t segment_count;
 	uint64_t start_ns;
 	uint64_t end_ns;
@@ -21,24 +17,24 @@ struct run {
 
 static int compare_segments(const void *left_pointer, const void *right_pointer)
 {
-	const struct segment *left = left_pointer, *right = right_pointer;
+	const struct recorded_segment *left = left_pointer, *right = right_pointer;
 	const struct session *first = &left->summary.session, *second = &right->summary.session;
 	int order = COMPARE(first->id, second->id) ?: COMPARE(first->start_ns, second->start_ns);
 	order = order ?: COMPARE(first->end_ns, second->end_ns);
-	return order ?: compare_chunk_places(left->chunks, right->chunks);
+	return order ?: compare_chunk_positions(left->chunks, right->chunks);
 }
 
 static int compare_runs(const void *left_pointer, const void *right_pointer)
 {
-	const struct run *left = left_pointer, *right = right_pointer;
+	const struct recorder_run *left = left_pointer, *right = right_pointer;
 	return COMPARE(left->start_unix_ns, right->start_unix_ns) ?: COMPARE(left->segments, right->segments);
 }
 
 /* An event may lie outside its session's times: it came late from before the segment, or the file was cut. */
-static void extend_run(struct run *run, struct segment *segment)
+static void extend_run(struct recorder_run *run, struct recorded_segment *segment)
 {
 	const struct session *session = &segment->summary.session;
-	segment->continues_previous = run->segment_count && session->start_ns <= run->end_ns + SEAM_LIMIT_NS;
+	segment->continues_previous = run->segment_count && session->start_ns <= run->end_ns + SEGMENT_PAUSE_LIMIT_NS;
 	run->segment_count++;
 	run->end_ns = MAX(run->end_ns, session->end_ns);
 	for (size_t i = 0; i < segment->chunk_count; i++) {
@@ -53,15 +49,15 @@ static void extend_run(struct run *run, struct segment *segment)
 	}
 }
 
-static ARRAY(struct run) find_runs(ARRAY(struct segment) segments)
+static ARRAY(struct recorder_run) find_runs(ARRAY(struct recorded_segment) segments)
 {
-	ARRAY(struct run) runs = NULL;
+	ARRAY(struct recorder_run) runs = NULL;
 	ARRAY_SORT(segments, compare_segments);
 	FOR_EACH(segment, segments) {
 		const struct session *session = &segment->summary.session;
 		if (!runs || session->id != segment[-1].summary.session.id) {
-			struct run run = { segment, 0, session->start_ns, session->end_ns,
-				           (int64_t)session->start_unix_ns };
+			struct recorder_run run = { segment, 0, session->start_ns, session->end_ns,
+				                    (int64_t)session->start_unix_ns };
 			arrput(runs, run);
 		}
 		extend_run(&arrlast(runs), segment);
@@ -97,7 +93,7 @@ static uint8_t merge_source(struct recording *recording, const struct sample_sou
 	return (uint8_t)(match - merged->sources);
 }
 
-static void merge_session(struct recording *recording, struct segment *segment)
+static void merge_session(struct recording *recording, struct recorded_segment *segment)
 {
 	struct session *merged = &recording->session;
 	const struct session *session = &segment->summary.session;
@@ -115,18 +111,18 @@ static void merge_session(struct recording *recording, struct segment *segment)
 			i < session->source_count ? merge_source(recording, &session->sources[i]) : SOURCE_DROPPED;
 }
 
-static bool has_source(const struct segment *segment, size_t merged_index)
+static bool has_source(const struct recorded_segment *segment, size_t merged_index)
 {
 	return memchr(segment->sources, (int)merged_index, sizeof(segment->sources));
 }
 
 /* A run that did not record something would pass for one in which it never happened. */
-static void warn_of_omissions(struct recording *recording, const struct run *run)
+static void warn_of_omissions(struct recording *recording, const struct recorder_run *run)
 {
 	static const char format[] =
 		"not all of the merged recordings were made with %s%s: figures from it are too low";
 	const struct session *merged = &recording->session;
-	const struct segment *last = &run->segments[run->segment_count - 1];
+	const struct recorded_segment *last = &run->segments[run->segment_count - 1];
 	uint32_t missing = merged->features & ~last->summary.session.features;
 	if (missing & FEATURE_OFF_CPU)
 		recording_warn(recording, format, "--off-cpu", "");
@@ -138,7 +134,7 @@ static void warn_of_omissions(struct recording *recording, const struct run *run
 	}
 }
 
-static void begin_session(struct session *merged, const struct run *first)
+static void begin_session(struct session *merged, const struct recorder_run *first)
 {
 	*merged = first->segments->summary.session;
 	merged->start_ns = merged->end_ns = first->start_ns;
@@ -148,13 +144,13 @@ static void begin_session(struct session *merged, const struct run *first)
 	session_clear_losses(merged);
 }
 
-struct error *segments_place(struct recording *recording)
+struct error *align_segment_clocks(struct recording *recording)
 {
-	AUTO_ARRAY(struct run) runs = find_runs(recording->segments);
+	AUTO_ARRAY(struct recorder_run) runs = find_runs(recording->segments);
 	struct session *merged = &recording->session;
 	begin_session(merged, runs);
 
-	AUTO_ARRAY(struct segment) placed = NULL;
+	AUTO_ARRAY(struct recorded_segment) aligned = NULL;
 	int64_t end_unix_ns = runs->start_unix_ns;
 	FOR_EACH(run, runs) {
 		uint64_t overlap_ns =
@@ -166,20 +162,21 @@ struct error *segments_place(struct recording *recording)
 			return error_new("the recordings together cover more than a century (one of them is corrupt)");
 		end_unix_ns = MAX(end_unix_ns, run->start_unix_ns + (int64_t)length_ns);
 
-		for (struct segment *segment = run->segments; segment < run->segments + run->segment_count; segment++) {
+		for (struct recorded_segment *segment = run->segments; segment < run->segments + run->segment_count;
+		     segment++) {
 			segment->shift_ns = start_ns - run->start_ns;
 			/* Two threads at once cannot be one, whatever their numbers. */
 			segment->start_time_offset = overlap_ns ? segment->summary.session.id | 1 : 0;
 			merge_session(recording, segment);
-			arrput(placed, *segment);
+			arrput(aligned, *segment);
 		}
 	}
 	if (arrlen(runs) > 1) {
-		recording_note(recording, "%td runs of the recorder are merged, without the pauses between them",
-		               arrlen(runs));
+		notices_add(&recording->notices, "%td runs of the recorder are merged, without the pauses between them",
+		            arrlen(runs));
 		FOR_EACH(run, runs)
 			warn_of_omissions(recording, run);
 	}
-	memcpy(recording->segments, placed, arrlenu(placed) * sizeof(*placed));
+	memcpy(recording->segments, aligned, arrlenu(aligned) * sizeof(*aligned));
 	return NULL;
 }

@@ -2,13 +2,14 @@
 #pragma once
 
 #include "base/array.h"
+#include "base/notices.h"
+#include "model/catalog.h"
 #include "recording/input.h"
-#include "recording/reader.h"
 
 /* In `sources`: the merged session has no room for it. */
 #define SOURCE_DROPPED UINT8_MAX
 
-struct segment {
+struct recorded_segment {
 	struct segment_summary summary;
 	/* Its part of the recording's chunks. */
 	const struct chunk *chunks;
@@ -33,23 +34,23 @@ struct segment {
 
 struct event_chunk {
 	const struct chunk *chunk;
-	const struct segment *segment;
+	const struct recorded_segment *segment;
 	/* On the merged axis. */
 	uint64_t earliest_ns;
 	/* Among events of equal time, those of the lower order came first. */
 	uint32_t order;
 	/* Equal for chunks between which nothing is missing. Never 0. */
-	uint32_t stretch;
+	uint32_t epoch;
 };
 
 struct recording {
 	/* Arrays. Chunks are sorted by segment, type and sequence, and event chunks by their earliest time. */
 	ARRAY(struct input) inputs;
 	ARRAY(struct chunk) chunks;
-	ARRAY(struct segment) segments;
+	ARRAY(struct recorded_segment) segments;
 	ARRAY(struct event_chunk) event_chunks;
-	ARRAY(char *) notices;
-	ARRAY(char *) warnings;
+	struct notices notices;
+	struct notices warnings;
 
 	struct catalog *catalog;
 	struct session session;
@@ -57,9 +58,5 @@ struct recording {
 	struct progress_hook progress;
 };
 
-/* Each adds a line, unless it is there already. */
+/* Adds a line to `warnings`, after making it printable: it may quote a path or text from an untrusted file. */
 PRINTF_LIKE(2) void recording_warn(struct recording *recording, const char *format, ...);
-PRINTF_LIKE(2) void recording_note(struct recording *recording, const char *format, ...);
-
-/* Sorts the segments, puts them on one time axis, and merges their sessions. There must be at least one. */
-struct error *segments_place(struct recording *recording);

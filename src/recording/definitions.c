@@ -14,14 +14,14 @@
 #define REWRITTEN_STACK_LIMIT 65536
 
 /* Above the variants that a recorder counts up. */
-#define VARIANT_BY_FRAME (UINT32_C(1) << 31)
+#define GENERATION_FROM_FRAME (UINT32_C(1) << 31)
 
 static uint64_t next_value(struct cursor *cursor, uint64_t *previous)
 {
 	return *previous += unzigzag(cursor_varint(cursor));
 }
 
-static bool make_room(struct definitions *definitions, enum catalog_table table, uint64_t id)
+static bool reserve_id(struct definitions *definitions, enum catalog_table table, uint64_t id)
 {
 	size_t count = arrlenu(definitions->ids[table]);
 	if (id < count)
@@ -78,7 +78,7 @@ static bool parse_ids(struct definitions *definitions, enum catalog_table table,
 		return false;
 	while (count--) {
 		next_value(record, &id);
-		if (record->failed || !make_room(definitions, table, id))
+		if (record->failed || !reserve_id(definitions, table, id))
 			return false;
 		arrput(*ids, (uint32_t)id);
 	}
@@ -126,6 +126,14 @@ static bool parse_rows(struct definitions *definitions, enum catalog_table table
 	                              : parse_columns(definitions, table, ids, record);
 }
 
+static void parse_notice(struct definitions *definitions, struct cursor record)
+{
+	if (!record.left || definitions->notice_count++ >= NOTICE_LIMIT)
+		return;
+	AUTO_FREE char *text = text_printable((const char *)record.at, MIN(record.left, CATALOG_STRING_LIMIT));
+	notices_add(definitions->notices, "%s", text);
+}
+
 bool definitions_parse(struct definitions *definitions, struct cursor chunk)
 {
 	while (chunk.left) {
@@ -133,9 +141,8 @@ bool definitions_parse(struct definitions *definitions, struct cursor chunk)
 		struct cursor record = cursor_block(&chunk);
 		if (chunk.failed)
 			return false;
-		if (type == RECORD_NOTICE && record.left && arrlen(definitions->notices) < NOTICE_LIMIT)
-			arrput(definitions->notices,
-			       text_printable((const char *)record.at, MIN(record.left, CATALOG_STRING_LIMIT)));
+		if (type == DEFINITION_NOTICE)
+			parse_notice(definitions, record);
 		for (enum catalog_table table = 0; table < TABLE_END; table++) {
 			if (type == table_layouts[table].record && !parse_rows(definitions, table, record))
 				return false;
@@ -217,7 +224,7 @@ static location_id import_location(struct definitions *definitions, struct locat
 	location_id id = catalog_add_location(catalog, location);
 	if (catalog_location(catalog, id)->frame == location.frame)
 		return id;
-	location.generation = VARIANT_BY_FRAME | location.frame;
+	location.generation = GENERATION_FROM_FRAME | location.frame;
 	id = catalog_add_location(catalog, location);
 	return catalog_location(catalog, id)->frame == location.frame ? id : 0;
 }
@@ -275,7 +282,7 @@ void definitions_import(struct definitions *definitions, uint64_t start_time_off
 
 static bool import_stack_row(struct definitions *definitions, uint32_t id, struct stack stack)
 {
-	const struct rewritten_stack *rewritten = definitions->rewritten ? map_find(definitions->rewritten, id) : NULL;
+	const struct rewritten_stack *rewritten = map_find(definitions->rewritten, id);
 	if (rewritten)
 		stack = rewritten->value;
 	/* A row refers only to lower ids. Any other caller counts as missing. */
@@ -290,7 +297,8 @@ bool definitions_import_stacks(struct definitions *definitions, struct cursor ch
 	while (chunk.left) {
 		uint64_t type = cursor_varint(&chunk);
 		struct cursor record = cursor_block(&chunk);
-		if (chunk.failed || (type == RECORD_STACKS && !visit_stack_rows(definitions, record, import_stack_row)))
+		if (chunk.failed ||
+		    (type == DEFINITION_STACKS && !visit_stack_rows(definitions, record, import_stack_row)))
 			return false;
 	}
 	return true;
@@ -303,5 +311,4 @@ void definitions_deinit(struct definitions *definitions)
 		arrfree(definitions->rows[table]);
 	}
 	map_free(definitions->rewritten);
-	strings_free(definitions->notices);
 }

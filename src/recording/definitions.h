@@ -7,28 +7,33 @@
 
 #include "base/array.h"
 #include "base/cursor.h"
+#include "base/map.h"
+#include "base/notices.h"
 #include "model/catalog.h"
 
 /* The most calls inlined into each other at one location. */
 #define INLINE_DEPTH_LIMIT 1024
+
+struct rewritten_stack {
+	uint32_t key;
+	struct stack value;
+};
 
 /* Starts as `{ .catalog = merged, .spare_ids = &budget }`. */
 struct definitions {
 	struct catalog *catalog;
 	/* How many more ids may be skipped, as happens after a lost chunk. Each costs memory. */
 	uint64_t *spare_ids;
+	/* The segment's notices are added here, as printable text. */
+	struct notices *notices;
 	/* For each table, an array from the segment's ids to the merged catalog's, with 0 for what is missing. */
 	ARRAY(uint32_t) ids[TABLE_END];
 	/* Arrays of the rows as they were read, by the segment's ids. */
 	ARRAY(uint8_t) rows[TABLE_END];
 	/* In place of an array of stacks: a map of those that were written again. */
-	struct rewritten_stack {
-		uint32_t key;
-		struct stack value;
-	} * rewritten;
+	MAP(struct rewritten_stack) rewritten;
 	uint32_t highest_stack;
-	/* An array of printable lines. */
-	ARRAY(char *) notices;
+	size_t notice_count;
 };
 
 /* Adds one chunk, but for its stacks. False if it is malformed: the records before the fault are kept. */

@@ -6,7 +6,6 @@
 
 #include "base/array.h"
 #include "base/cleanup.h"
-#include "recording/reader.h"
 
 #define BLOCK_BYTES 16384
 
@@ -38,15 +37,6 @@ static bool starts_with(const void *bytes, size_t size_bytes, const char *start,
 	return size_bytes >= length && memcmp(bytes, start, length) == 0;
 }
 
-bool path_holds_recording(const char *path)
-{
-	struct stat status;
-	AUTO_CLOSE int fd = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-	char start[sizeof(struct file_header)];
-	return fd >= 0 && read(fd, start, sizeof(start)) == sizeof(start) &&
-	       starts_with(start, sizeof(start), SIGNATURE(FILE_MAGIC));
-}
-
 /* Reading takes several passes, so what comes through a pipe goes to a file that has no name. */
 static struct error *copy_stream(struct input *input)
 {
@@ -60,10 +50,10 @@ static struct error *copy_stream(struct input *input)
 
 	char block[BLOCK_BYTES];
 	for (size_t size_bytes; (size_bytes = fread(block, 1, sizeof(block), source));) {
-		bool is_foreign = !input->size_bytes && !memmem(block, size_bytes, SIGNATURE(CHUNK_MAGIC));
+		bool is_other_format = !input->size_bytes && !memmem(block, size_bytes, SIGNATURE(CHUNK_MAGIC));
 		input->size_bytes += fwrite(block, 1, size_bytes, copy);
 		/* Something else may never end, and its start is enough to say what it is. */
-		if (is_foreign || ferror(copy))
+		if (is_other_format || ferror(copy))
 			break;
 	}
 	if (ferror(source))
@@ -226,7 +216,7 @@ struct error *input_scan(struct input *input, struct progress_hook progress, ARR
 		bool look_inside = wasted_bytes < 4 * input->size_bytes + CHUNK_LIMIT_BYTES;
 		uint64_t next = find_chunk(input, look_inside ? offset + 1 : end, input->size_bytes);
 		if (next == input->size_bytes && end > input->size_bytes)
-			input->is_cut = true;
+			input->is_truncated = true;
 		else
 			input->damaged_bytes += next - offset;
 		offset = next;
@@ -234,7 +224,7 @@ struct error *input_scan(struct input *input, struct progress_hook progress, ARR
 	return NULL;
 }
 
-int compare_chunk_places(const struct chunk *left, const struct chunk *right)
+int compare_chunk_positions(const struct chunk *left, const struct chunk *right)
 {
 	return COMPARE(left->input, right->input) ?: COMPARE(left->offset, right->offset);
 }

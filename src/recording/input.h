@@ -30,7 +30,7 @@ struct input {
 	uint32_t version;
 	uint64_t damaged_bytes;
 	/* It ends inside a chunk. */
-	bool is_cut;
+	bool is_truncated;
 };
 
 struct chunk {
@@ -41,7 +41,7 @@ struct chunk {
 };
 
 /* By input, and then by offset. */
-int compare_chunk_places(const struct chunk *left, const struct chunk *right);
+int compare_chunk_positions(const struct chunk *left, const struct chunk *right);
 
 /* Call input_deinit() even after an error. */
 struct error *input_open(struct input *input, const char *path);

@@ -1,6 +1,7 @@
 /* The events of all chunks in time order, as they are in the file: with their segment's ids, and unchecked. */
 #pragma once
 
+#include "model/event.h"
 #include "recording/contents.h"
 
 /* The chunks that a pass holds in memory at once. Past it, those not needed for a while are dropped and read again. */

@@ -1,13 +1,15 @@
 #include "recording/reader.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
 #include "base/array.h"
-#include "base/text.h"
 #include "base/units.h"
+#include "recording/clock_alignment.h"
 #include "recording/contents.h"
 #include "recording/definitions.h"
 
 #define OPEN_FILE_LIMIT 64
-#define LINE_LIMIT 500
 #define SESSION_LIMIT_BYTES (64u << 10)
 
 #define EXPANSION_ALLOWANCE_BYTES (16u << 20)
@@ -19,28 +21,13 @@
 #define STACK_LIMIT_BYTES (CATALOG_DEPTH_LIMIT * 4)
 #define STACK_ALLOWANCE_BYTES (UINT64_C(256) << 20)
 
-static void add_line(ARRAY(char *) *lines, char *text)
+bool path_holds_recording(const char *path)
 {
-	AUTO_FREE char *line = text_printable(text, strlen(text));
-	free(text);
-	FOR_EACH(known, *lines) {
-		if (strcmp(*known, line) == 0)
-			return;
-	}
-	if (arrlen(*lines) < LINE_LIMIT)
-		arrput(*lines, TAKE(line));
-	else if (arrlen(*lines) == LINE_LIMIT)
-		arrput(*lines, copy_string("further lines are left out"));
-}
-
-void recording_warn(struct recording *recording, const char *format, ...)
-{
-	add_line(&recording->warnings, FORMAT_ARGUMENTS(format));
-}
-
-void recording_note(struct recording *recording, const char *format, ...)
-{
-	add_line(&recording->notices, FORMAT_ARGUMENTS(format));
+	struct stat status;
+	AUTO_CLOSE int fd = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+	char start[sizeof(struct file_header)];
+	return fd >= 0 && read(fd, start, sizeof(start)) == sizeof(start) &&
+	       memcmp(start, FILE_MAGIC, strlen(FILE_MAGIC)) == 0;
 }
 
 static int compare_identities(const struct chunk_header *left, const struct chunk_header *right)
@@ -52,7 +39,7 @@ static int compare_identities(const struct chunk_header *left, const struct chun
 static int compare_chunks(const void *left_pointer, const void *right_pointer)
 {
 	const struct chunk *left = left_pointer, *right = right_pointer;
-	return compare_identities(&left->header, &right->header) ?: compare_chunk_places(left, right);
+	return compare_identities(&left->header, &right->header) ?: compare_chunk_positions(left, right);
 }
 
 /* Overlapping dumps of a flight recorder share segments, and people name a file twice. */
@@ -86,14 +73,14 @@ static struct error *scan_input(struct recording *recording, struct input *input
 	while (last >= first && recording->chunks[last].header.type >= CHUNK_TYPE_END)
 		last--;
 	struct segment_summary summary;
-	bool is_finished = !input->is_cut && last >= first &&
+	bool is_finished = !input->is_truncated && last >= first &&
 	                   read_summary(recording, &recording->chunks[last], &summary) && summary.session.ended_cleanly;
 	*ended_cleanly &= is_finished;
 
 	if (input->damaged_bytes)
 		recording_warn(recording, "%s is damaged: %s of it cannot be read, and the rest is used", input->name,
 		               format_size(input->damaged_bytes).text);
-	if (input->is_cut)
+	if (input->is_truncated)
 		recording_warn(recording,
 		               "%s is cut short (an incomplete copy, a full disk or a killed recorder): what is intact "
 		               "is used",
@@ -112,7 +99,7 @@ static void find_segments(struct recording *recording)
 	for (size_t first = 0, end = 0; first < arrlenu(chunks); first = end) {
 		while (end < arrlenu(chunks) && chunks[end].header.segment == chunks[first].header.segment)
 			end++;
-		struct segment segment = { .chunks = chunks + first, .chunk_count = end - first };
+		struct recorded_segment segment = { .chunks = chunks + first, .chunk_count = end - first };
 		size_t latest = end;
 		while (latest > first && !read_summary(recording, &chunks[latest - 1], &segment.summary))
 			latest--;
@@ -152,7 +139,7 @@ static struct error *check_expansion(const struct recording *recording)
 }
 
 /* One pass over a segment's chunks of definitions. False if one is malformed or missing. */
-static bool read_definitions(struct recording *recording, const struct segment *segment,
+static bool read_definitions(struct recording *recording, const struct recorded_segment *segment,
                              struct definitions *definitions,
                              bool (*parse)(struct definitions *definitions, struct cursor chunk))
 {
@@ -167,9 +154,11 @@ static bool read_definitions(struct recording *recording, const struct segment *
 	return intact == expected;
 }
 
-static void load_definitions(struct recording *recording, struct segment *segment, uint64_t *spare_ids)
+static void load_definitions(struct recording *recording, struct recorded_segment *segment, uint64_t *spare_ids)
 {
-	struct definitions definitions = { .catalog = recording->catalog, .spare_ids = spare_ids };
+	struct definitions definitions = { .catalog = recording->catalog,
+		                           .spare_ids = spare_ids,
+		                           .notices = &recording->notices };
 	bool is_whole = read_definitions(recording, segment, &definitions, definitions_parse);
 	definitions_import(&definitions, segment->start_time_offset);
 	is_whole &= read_definitions(recording, segment, &definitions, definitions_import_stacks);
@@ -179,8 +168,6 @@ static void load_definitions(struct recording *recording, struct segment *segmen
 	       segment->stacks[segment->first_moved_stack] == segment->first_moved_stack)
 		segment->first_moved_stack++;
 	segment->sites = TAKE(definitions.ids[TABLE_SITES]);
-	FOR_EACH(notice, definitions.notices)
-		recording_note(recording, "%s", *notice);
 	definitions_deinit(&definitions);
 	if (is_whole)
 		return;
@@ -195,22 +182,22 @@ static void load_definitions(struct recording *recording, struct segment *segmen
 }
 
 /* `*stretch` is that of the last chunk listed, or the next one if chunks are missing after that. */
-static void list_event_chunks(struct recording *recording, const struct segment *segment, uint32_t *stretch)
+static void list_event_chunks(struct recording *recording, const struct recorded_segment *segment, uint32_t *epoch)
 {
-	*stretch += !segment->continues_previous;
-	uint32_t first_stretch = *stretch;
+	*epoch += !segment->continues_previous;
+	uint32_t first_epoch = *epoch;
 	uint64_t next_sequence = 0;
 	for (const struct chunk *chunk = segment->chunks; chunk < segment->chunks + segment->chunk_count; chunk++) {
 		if (chunk->header.type != CHUNK_EVENTS)
 			continue;
-		*stretch += chunk->header.sequence != next_sequence;
+		*epoch += chunk->header.sequence != next_sequence;
 		next_sequence = (uint64_t)chunk->header.sequence + 1;
-		struct event_chunk listed = { chunk, segment, chunk->header.earliest_ns + segment->shift_ns,
-			                      (uint32_t)arrlen(recording->event_chunks), *stretch };
-		arrput(recording->event_chunks, listed);
+		struct event_chunk event_chunk = { chunk, segment, chunk->header.earliest_ns + segment->shift_ns,
+			                           (uint32_t)arrlen(recording->event_chunks), *epoch };
+		arrput(recording->event_chunks, event_chunk);
 	}
-	*stretch += next_sequence < segment->summary.event_chunks;
-	if (*stretch != first_stretch)
+	*epoch += next_sequence < segment->summary.event_chunks;
+	if (*epoch != first_epoch)
 		recording_warn(recording,
 		               "%s has lost events: totals are too low, and no span is paired across the hole",
 		               segment->chunks->input->name);
@@ -230,19 +217,19 @@ static struct error *load(struct recording *recording, bool ended_cleanly, size_
 	if (!recording->segments)
 		return error_new("%s holds no intact data: it is damaged, or was cut short at its start (record again)",
 		                 recording->inputs->name);
-	TRY(segments_place(recording));
+	TRY(align_segment_clocks(recording));
 	recording->session.ended_cleanly = ended_cleanly;
 
 	recording->catalog = catalog_create();
 	uint64_t spare_ids = EXPANSION_ALLOWANCE_BYTES / EXPANSION_LIMIT + 4 * recording_size_bytes(recording);
-	uint32_t stretch = 0;
+	uint32_t epoch = 0;
 	FOR_EACH(segment, recording->segments) {
 		load_definitions(recording, segment, &spare_ids);
 		if (segment > recording->segments && catalog_memory_bytes(recording->catalog) > catalog_limit_bytes) {
 			errno = EFBIG;
 			return error_from_errno("cannot read all of %s at once", recording->inputs->name);
 		}
-		list_event_chunks(recording, segment, &stretch);
+		list_event_chunks(recording, segment, &epoch);
 		report_progress(recording->progress, (size_t)(segment + 1 - recording->segments),
 		                arrlenu(recording->segments));
 	}
@@ -317,8 +304,8 @@ void recording_free(struct recording *recording)
 	arrfree(recording->chunks);
 	arrfree(recording->segments);
 	arrfree(recording->event_chunks);
-	strings_free(recording->notices);
-	strings_free(recording->warnings);
+	notices_clear(&recording->notices);
+	notices_clear(&recording->warnings);
 	catalog_free(recording->catalog);
 	unpacker_deinit(&recording->unpacker);
 	free(recording);
@@ -352,12 +339,12 @@ uint64_t recording_size_bytes(const struct recording *recording)
 
 ARRAY(char *const) recording_notices(const struct recording *recording)
 {
-	return recording->notices;
+	return recording->notices.lines;
 }
 
 ARRAY(char *const) recording_warnings(const struct recording *recording)
 {
-	return recording->warnings;
+	return recording->warnings.lines;
 }
 
 void recording_set_progress(struct recording *recording, void (*report)(void *context, double share), void *context)

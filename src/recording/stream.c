@@ -1,8 +1,15 @@
-/* Makes the merged events safe to use: checks them, translates their ids, and marks where a part is missing. */
+#include "recording/stream.h"
+
 #include "base/map.h"
 #include "base/text.h"
 #include "recording/definitions.h"
 #include "recording/merge.h"
+
+struct process_epoch {
+	/* The pid. */
+	uint32_t key;
+	uint32_t value;
+};
 
 struct event_stream {
 	struct recording *recording;
@@ -14,11 +21,8 @@ struct event_stream {
 	/* An array. */
 	ARRAY(char) text;
 	/* The stretch of each thread's and each process's last span event. */
-	uint32_t *thread_stretches;
-	struct {
-		uint32_t key;
-		uint32_t value;
-	} * process_stretches;
+	uint32_t *thread_epochs;
+	MAP(struct process_epoch) process_epochs;
 };
 
 struct event_stream *event_stream_create(struct recording *recording)
@@ -26,7 +30,7 @@ struct event_stream *event_stream_create(struct recording *recording)
 	struct event_stream *stream = NEW(struct event_stream);
 	stream->recording = recording;
 	stream->merge = merge_create(recording, MERGE_MEMORY_LIMIT_BYTES);
-	stream->thread_stretches = NEW_ARRAY(uint32_t, catalog_count(recording->catalog, TABLE_THREADS));
+	stream->thread_epochs = NEW_ARRAY(uint32_t, catalog_count(recording->catalog, TABLE_THREADS));
 	return stream;
 }
 
@@ -36,8 +40,8 @@ void event_stream_free(struct event_stream *stream)
 		return;
 	merge_free(stream->merge);
 	arrfree(stream->text);
-	free(stream->thread_stretches);
-	map_free(stream->process_stretches);
+	free(stream->thread_epochs);
+	map_free(stream->process_epochs);
 	free(stream);
 }
 
@@ -50,10 +54,10 @@ static bool is_paired(enum event_kind kind)
 static void make_text_printable(struct event_stream *stream, struct event *event)
 {
 	size_t length = MIN(event->text_length, EVENT_TEXT_LIMIT);
-	AUTO_FREE char *spelled = text_is_printable(event->text, length) ? NULL : text_printable(event->text, length);
-	event->text_length = (uint32_t)(spelled ? strlen(spelled) : length);
+	AUTO_FREE char *escaped = text_is_printable(event->text, length) ? NULL : text_printable(event->text, length);
+	event->text_length = (uint32_t)(escaped ? strlen(escaped) : length);
 	arrsetlen(stream->text, event->text_length + 1);
-	*(char *)mempcpy(stream->text, spelled ?: event->text, event->text_length) = '\0';
+	*(char *)mempcpy(stream->text, escaped ?: event->text, event->text_length) = '\0';
 	event->text = stream->text;
 }
 
@@ -69,7 +73,7 @@ static bool reject(struct event_stream *stream, const struct event_chunk *chunk)
 /* False if the event is to be left out. */
 static bool translate(struct event_stream *stream, const struct event_chunk *chunk, struct event *event)
 {
-	const struct segment *segment = chunk->segment;
+	const struct recorded_segment *segment = chunk->segment;
 	if (!event->kind || event->kind >= EVENT_KIND_END)
 		return false;
 	event->thread = MERGED_ID(segment->threads, event->thread);
@@ -103,14 +107,14 @@ static bool translate(struct event_stream *stream, const struct event_chunk *chu
 }
 
 /* Whether a part of the recording is missing since the last event that the thread's next one could be paired with. */
-static bool enter_stretch(struct event_stream *stream, thread_id thread, uint32_t stretch)
+static bool enter_epoch(struct event_stream *stream, thread_id thread, uint32_t epoch)
 {
 	uint32_t pid = catalog_thread(stream->recording->catalog, thread)->pid;
-	uint32_t of_process = map_get(stream->process_stretches, pid);
-	bool is_break = stream->thread_stretches[thread] || (of_process && of_process < stretch);
-	stream->thread_stretches[thread] = stretch;
-	map_put(stream->process_stretches, pid, MAX(of_process, stretch));
-	return is_break;
+	uint32_t process_epoch = map_get(stream->process_epochs, pid);
+	bool follows_missing_data = stream->thread_epochs[thread] || (process_epoch && process_epoch < epoch);
+	stream->thread_epochs[thread] = epoch;
+	map_put(stream->process_epochs, pid, MAX(process_epoch, epoch));
+	return follows_missing_data;
 }
 
 const struct event *event_stream_next(struct event_stream *stream)
@@ -123,8 +127,8 @@ const struct event *event_stream_next(struct event_stream *stream)
 	for (const struct event_chunk *chunk; (chunk = merge_next(stream->merge, event));) {
 		if (!translate(stream, chunk, event))
 			continue;
-		if (!is_paired(event->kind) || stream->thread_stretches[event->thread] == chunk->stretch ||
-		    !enter_stretch(stream, event->thread, chunk->stretch))
+		if (!is_paired(event->kind) || stream->thread_epochs[event->thread] == chunk->epoch ||
+		    !enter_epoch(stream, event->thread, chunk->epoch))
 			return event;
 		stream->gap =
 			(struct event){ .time_ns = event->time_ns, .kind = EVENT_SPAN_GAP, .thread = event->thread };

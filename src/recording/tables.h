@@ -15,7 +15,7 @@ struct column_layout {
 };
 
 struct table_layout {
-	enum record_type record;
+	enum definition_type record;
 	size_t row_bytes;
 	size_t column_count;
 	/* In the order of the file. A new column goes at the end. */

@@ -3,7 +3,7 @@
 #include "base/array.h"
 #include "recording/contents.h"
 
-static void add_segment(struct unfinished_run *run, const struct segment *segment)
+static void add_segment(struct unfinished_run *run, const struct recorded_segment *segment)
 {
 	run->end_ns = MAX(run->end_ns, segment->summary.session.end_ns + segment->shift_ns);
 	for (const struct chunk *chunk = segment->chunks; chunk < segment->chunks + segment->chunk_count; chunk++)
@@ -21,15 +21,15 @@ static int compare_ends(const void *left, const void *right)
 ARRAY(struct unfinished_run) unfinished_runs_find(const struct recording *recording)
 {
 	ARRAY(struct unfinished_run) runs = NULL;
-	const struct segment *first = recording->segments, *end = first + arrlen(recording->segments);
+	const struct recorded_segment *first = recording->segments, *end = first + arrlen(recording->segments);
 	/* The segments of a run lie next to each other, in order. */
-	for (const struct segment *last = first; last < end; last++) {
+	for (const struct recorded_segment *last = first; last < end; last++) {
 		const struct session *session = &last->summary.session;
 		if (last + 1 < end && last[1].summary.session.id == session->id)
 			continue;
 		if (!session->ended_cleanly) {
 			struct unfinished_run run = { .start_ns = first->summary.session.start_ns + first->shift_ns };
-			for (const struct segment *segment = first; segment <= last; segment++)
+			for (const struct recorded_segment *segment = first; segment <= last; segment++)
 				add_segment(&run, segment);
 			arrput(runs, run);
 		}

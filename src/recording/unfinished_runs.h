@@ -2,7 +2,9 @@
 #pragma once
 
 #include "base/array.h"
-#include "recording/reader.h"
+#include "model/catalog.h"
+
+struct recording;
 
 struct unfinished_run {
 	/* On the recording's axis. Its events lie from the one to the other, both included. */

@@ -4,6 +4,7 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/notices.h"
 #include "base/text.h"
 #include "recording/event_codec.h"
 #include "recording/tables.h"
@@ -32,7 +33,8 @@ struct writer {
 	uint32_t chunk_counts[CHUNK_TYPE_END];
 	/* For each table, the first id that is not yet written. */
 	uint32_t next_ids[TABLE_END];
-	ARRAY(char *) notices;
+	/* The notices that are not yet written. */
+	struct notices notices;
 
 	ARRAY(struct plain_chunk) full_chunks;
 	size_t full_bytes;
@@ -79,7 +81,7 @@ void writer_free(struct writer *writer)
 		return;
 	plain_chunks_free(writer->full_chunks);
 	plain_chunk_deinit(&writer->events);
-	strings_free(writer->notices);
+	notices_clear(&writer->notices);
 	free(writer);
 }
 
@@ -150,8 +152,8 @@ void writer_add(struct writer *writer, const struct event *event)
 
 void writer_add_notice(struct writer *writer, const char *text)
 {
-	arrput(writer->notices,
-	       format_string("%.*s", (int)text_truncated_length(text, strlen(text), CATALOG_STRING_LIMIT), text));
+	notices_add(&writer->notices, "%.*s", (int)text_truncated_length(text, strlen(text), CATALOG_STRING_LIMIT),
+	            text);
 }
 
 size_t writer_pending_bytes(const struct writer *writer)
@@ -193,12 +195,12 @@ static void take_definitions(struct writer *writer, struct batch *batch)
 			close_if_full(writer, &definitions, batch);
 		}
 	}
-	FOR_EACH(notice, writer->notices) {
-		put_varint(&definitions.content, RECORD_NOTICE);
+	FOR_EACH(notice, writer->notices.lines) {
+		put_varint(&definitions.content, DEFINITION_NOTICE);
 		put_text(&definitions.content, *notice);
 		close_if_full(writer, &definitions, batch);
 	}
-	strings_free(TAKE(writer->notices));
+	notices_clear(&writer->notices);
 	close_chunk(writer, CHUNK_DEFINITIONS, &definitions, &batch->chunks);
 }
 

@@ -115,8 +115,9 @@ TEST(a_scope_closes_what_was_jumped_over_inside_it)
 TEST(an_end_that_the_recorder_made_up_leaves_its_span_unfinished)
 {
 	struct builder *builder = build("a");
-	builder_add(builder,
-	            (struct event){ .time_ns = MS(2), .kind = EVENT_SPAN_END, .flags = EVENT_FLAG_CUT, .thread = 1 });
+	builder_add(
+		builder,
+		(struct event){ .time_ns = MS(2), .kind = EVENT_SPAN_END, .flags = EVENT_FLAG_ABANDONED, .thread = 1 });
 	assert_string_equal(transcribe(scene_query(builder, (struct selection){ 0 }), false), "a:1-2?");
 }
 

@@ -1,7 +1,6 @@
-#include "query/span.h"
 #include "recorder/triggers.h"
-#include "tests/support/builder.h"
-#include "tests/support/testing.h"
+#include "tests/support/chunks.h"
+#include "tests/support/scene.h"
 
 #define NEVER UINT64_MAX
 
@@ -35,6 +34,14 @@ static void assert_fired(const char *span, double start_ms, double end_ms)
 	assert_string_equal(firing.trigger->span, span);
 	assert_int_equal(firing.start_ns, MS(start_ms));
 	assert_int_equal(firing.end_ns, MS(end_ms));
+}
+
+static const char *warnings(void)
+{
+	ARRAY(char *) lines = triggers_doubts(triggers);
+	const char *text = join_lines(lines);
+	strings_free(lines);
+	return text;
 }
 
 TEST(rules_are_read_as_people_type_them)
@@ -137,8 +144,249 @@ TEST(missing_ends_neither_shut_out_later_spans_nor_pass_in_silence)
 	assert_fired("job", 70000, 70020);
 	ARRAY(char *) doubts = triggers_doubts(triggers);
 	assert_int_equal(arrlen(doubts), 1);
-	assert_contains(doubts[0], "lost sight of 32,768 async spans");
+	assert_contains(doubts[0], "stopped watching 32,768 async spans");
 	strings_free(doubts);
+}
+
+TEST(a_thread_that_changes_cpu_inside_a_span_is_paired_by_time)
+{
+	assert_ok(create("call>100ms", NULL));
+	/* The first span ends on another CPU, whose ring is drained first. */
+	see(EVENT_SPAN_END, 1, "call", 0, 1001);
+	see(EVENT_SPAN_BEGIN, 1, "call", 0, 1000);
+	assert_int_equal(triggers_take(triggers, MS(1100)).count, 0);
+	see(EVENT_SPAN_END, 1, "call", 0, 1501);
+	see(EVENT_SPAN_BEGIN, 1, "call", 0, 1500);
+	see(EVENT_SPAN_END, 1, "call", 0, 2200);
+	see(EVENT_SPAN_BEGIN, 1, "call", 0, 2000);
+	assert_fired("call", 2000, 2200);
+	assert_string_equal(warnings(), "");
+}
+
+TEST(an_abandoned_span_does_not_fire)
+{
+	assert_ok(create("request>10ms", NULL));
+	see(EVENT_SPAN_BEGIN, 1, "request", 0, 0);
+	AUTO(catalog_free) struct catalog *catalog = catalog_create();
+	struct event end = { .time_ns = MS(200), .kind = EVENT_SPAN_END, .flags = EVENT_FLAG_ABANDONED };
+	end.thread = catalog_add_thread(catalog, (struct thread){ .pid = 1, .tid = 1 });
+	triggers_observe(triggers, catalog, &end);
+	assert_int_equal(triggers_take(triggers, NEVER).count, 0);
+	assert_int_equal(triggers_earliest_start_ns(triggers, 0), NEVER);
+}
+
+TEST(events_that_are_very_late_but_in_order_on_their_thread_are_paired)
+{
+	assert_ok(create("request>10ms", NULL));
+	see(EVENT_SPAN_BEGIN, 1, "request", 0, 0);
+	see(EVENT_THREAD_EXIT, 1, NULL, 0, 21);
+	see(EVENT_SPAN_BEGIN, 2, "request", 0, 900);
+	assert_int_equal(triggers_take(triggers, MS(1900)).count, 0);
+	see(EVENT_SPAN_END, 1, NULL, 0, 20);
+	assert_fired("request", 0, 20);
+	assert_string_equal(warnings(), "");
+}
+
+TEST(an_event_too_late_to_be_ordered_invents_no_span_and_is_reported)
+{
+	for (uint64_t id = 0; id < 2; id++) {
+		enum event_kind begin = id ? EVENT_ASYNC_BEGIN : EVENT_SPAN_BEGIN,
+				end = id ? EVENT_ASYNC_END : EVENT_SPAN_END;
+		assert_ok(create("call>100ms", NULL));
+		see(begin, 1, "call", id, 0);
+		see(begin, 1, "call", id, 400);
+		assert_int_equal(triggers_take(triggers, MS(1000)).count, 0);
+		see(end, 1, NULL, id, 1);
+		see(end, 1, NULL, id, 401);
+		see(begin, 1, "call", id, 1000);
+		see(end, 1, NULL, id, 1200);
+		assert_fired("call", 1000, 1200);
+		assert_contains(warnings(), "1 span event reached the triggers too late");
+	}
+}
+
+TEST(a_late_gap_abandons_only_the_async_spans_that_began_before_it)
+{
+	assert_ok(create("job>10ms", NULL));
+	see(EVENT_ASYNC_BEGIN, 1, "job", 1, 0);
+	see(EVENT_ASYNC_BEGIN, 1, "job", 2, 20);
+	assert_int_equal(triggers_take(triggers, MS(1000)).count, 0);
+	see(EVENT_SPAN_GAP, 2, NULL, 0, 10);
+	see(EVENT_ASYNC_END, 1, NULL, 1, 1000);
+	see(EVENT_ASYNC_END, 1, NULL, 2, 1000);
+	assert_fired("job", 20, 1000);
+}
+
+/* Each of `thread_count` threads, with tids from 100 on, begins `count` spans in turn, and ends each if `with_ends`. */
+static void flood(const char *name, uint32_t thread_count, uint32_t count, bool with_ends)
+{
+	AUTO(catalog_free) struct catalog *catalog = catalog_create();
+	struct event event = { .site = catalog_add_site(catalog,
+		                                        (struct site){ catalog_add_string(catalog, name), 0, 0 }) };
+	for (uint32_t tid = 100; tid < 100 + thread_count; tid++) {
+		event.thread = catalog_add_thread(catalog, (struct thread){ .pid = 1, .tid = tid });
+		for (uint32_t i = 0; i < count << with_ends; i++, event.time_ns++) {
+			event.kind = with_ends && i % 2 ? EVENT_SPAN_END : EVENT_SPAN_BEGIN;
+			triggers_observe(triggers, catalog, &event);
+		}
+	}
+}
+
+TEST(a_full_queue_pairs_a_busy_thread_early_and_still_orders_a_quiet_one)
+{
+	assert_ok(create("busy>0", "quiet>10ms"));
+	see(EVENT_SPAN_END, 1, NULL, 0, 30);
+	flood("busy", 1, TRIGGER_QUEUE_LIMIT, true);
+	see(EVENT_SPAN_BEGIN, 1, "quiet", 0, 5);
+	/* At time 0 nothing is old enough, so every span in this firing was paired early. */
+	uint64_t early_count = triggers_take(triggers, 0).count;
+	assert_in_range(early_count, TRIGGER_QUEUE_LIMIT / 2, TRIGGER_QUEUE_LIMIT - 1);
+	assert_int_equal(early_count + triggers_take(triggers, NEVER).count, TRIGGER_QUEUE_LIMIT + 1);
+	assert_string_equal(warnings(), "");
+}
+
+TEST(spans_leaked_by_many_threads_are_dropped_with_a_warning)
+{
+	assert_ok(create("leak>10ms", NULL));
+	flood("leak", TRIGGER_THREAD_SPAN_LIMIT / 1024 + 1, 1024, false);
+	assert_int_equal(triggers_take(triggers, NEVER).count, 0);
+	assert_contains(warnings(), "stopped watching 65,536 spans");
+	see(EVENT_SPAN_BEGIN, 1, "leak", 0, 1000);
+	see(EVENT_SPAN_END, 1, NULL, 0, 1020);
+	assert_fired("leak", 1000, 1020);
+}
+
+#define RANDOM_EVENT_COUNT 600
+
+/* An event without catalog ids, and the time at which the recorder gets it. */
+struct random_event {
+	struct event event;
+	uint32_t tid;
+	/* Numbers the site, or is 0 for no site. Sites 1 and 3 are different lines with the same name. */
+	uint32_t line;
+	uint64_t arrival_ns;
+};
+
+static uint32_t below(unsigned *seed, uint32_t limit)
+{
+	return (uint32_t)rand_r(seed) % limit;
+}
+
+static int compare_arrivals(const void *left, const void *right)
+{
+	return COMPARE(((const struct random_event *)left)->arrival_ns,
+	               ((const struct random_event *)right)->arrival_ns);
+}
+
+/* Span events of any kind, unbalanced and with equal times, in order of arrival. Each is up to TRIGGER_DELAY_NS late.
+ */
+static ARRAY(struct random_event) make_random_events(unsigned *seed)
+{
+	static const uint8_t kinds[] = { EVENT_SPAN_BEGIN,   EVENT_SPAN_BEGIN,    EVENT_SPAN_BEGIN,  EVENT_SPAN_END,
+		                         EVENT_SPAN_END,     EVENT_SPAN_END,      EVENT_ASYNC_BEGIN, EVENT_ASYNC_END,
+		                         EVENT_ASYNC_RESUME, EVENT_ASYNC_SUSPEND, EVENT_FRAME,       EVENT_MARK };
+	ARRAY(struct random_event) events = NULL;
+	for (uint64_t time_ns = 0; arrlen(events) < RANDOM_EVENT_COUNT; time_ns += below(seed, 3) * MS(10)) {
+		struct random_event random = { .event = { .time_ns = time_ns, .id = below(seed, 3) } };
+		random.event.kind =
+			below(seed, 40) ? kinds[below(seed, COUNT_OF(kinds))] : EVENT_SPAN_GAP + below(seed, 2);
+		bool is_end = random.event.kind == EVENT_SPAN_END || random.event.kind == EVENT_ASYNC_END;
+		random.event.flags = is_end && !below(seed, 10) ? EVENT_FLAG_ABANDONED : 0;
+		random.tid = 1 + below(seed, 4);
+		random.line = is_end && below(seed, 2) ? 0 : 1 + below(seed, 4);
+		random.arrival_ns = time_ns + below(seed, TRIGGER_DELAY_NS);
+		arrput(events, random);
+	}
+	ARRAY_SORT(events, compare_arrivals);
+	return events;
+}
+
+/* Gives the event to both the recording and the triggers, as the recorder does. The four threads are in two processes.
+ */
+static void record_random_event(struct builder *builder, const struct random_event *random)
+{
+	static const char *const names[] = { NULL, "a", "b", "a", "unwatched" };
+	struct event event = random->event;
+	event.thread = builder_thread(builder, 1 + random->tid % 2, random->tid, "worker");
+	if (random->line)
+		event.site = catalog_add_site(
+			builder->catalog,
+			(struct site){ catalog_add_string(builder->catalog, names[random->line]), 0, random->line });
+	builder_add(builder, event);
+	triggers_observe(triggers, builder->catalog, &event);
+}
+
+struct slow_spans {
+	const struct catalog *catalog;
+	uint64_t limit_ns;
+	ARRAY(struct window) found;
+};
+
+static void collect_slow_span(void *context, struct span *span)
+{
+	struct slow_spans *slow = context;
+	if (span_is_measured(span) && span_length_ns(span) > slow->limit_ns &&
+	    strcmp(catalog_string(slow->catalog, span->name), "unwatched") != 0)
+		arrput(slow->found, ((struct window){ span->origin_ns, span->end_ns }));
+}
+
+/* The firing must be exactly the slow spans that ended at or after `from_ns` and before `to_ns`. */
+static void check_firing(struct firing firing, ARRAY(const struct window) slow, uint64_t from_ns, uint64_t to_ns)
+{
+	uint64_t count = 0, earliest_ns = UINT64_MAX;
+	bool has_named_span = false;
+	FOR_EACH(span, slow) {
+		if (span->end_ns < from_ns || span->end_ns >= to_ns)
+			continue;
+		count++;
+		earliest_ns = MIN(earliest_ns, span->start_ns);
+		has_named_span |= span->start_ns == firing.start_ns && span->end_ns == firing.end_ns;
+	}
+	assert_int_equal(firing.count, count);
+	assert_true(!count || (has_named_span && firing.earliest_ns == earliest_ns));
+}
+
+TEST(triggers_fire_for_exactly_the_slow_spans_that_reading_shows)
+{
+	size_t slow_count = 0;
+	for (unsigned round = 0; round < 300; round++) {
+		unsigned seed = round, limit_ms = 10 * below(&seed, 30);
+		AUTO_ARRAY(const char *) rules = NULL;
+		arrput(rules, text_of("a>%ums", limit_ms));
+		arrput(rules, text_of("b>%ums", limit_ms));
+		arrput(rules, text_of("frame>%ums", limit_ms));
+		triggers_free(TAKE(triggers));
+		assert_ok(triggers_create(rules, &triggers));
+
+		AUTO(builder_free) struct builder *builder = builder_create();
+		AUTO_ARRAY(struct random_event) events = make_random_events(&seed);
+		struct firing firings[RANDOM_EVENT_COUNT];
+		for (size_t i = 0; i < RANDOM_EVENT_COUNT; i++) {
+			/* The recorder ends a segment at the present time, which is later than any event in the
+			 * segment. */
+			builder->session.end_ns = events[i].arrival_ns;
+			if (!below(&seed, 50))
+				builder_next_segment(builder);
+			record_random_event(builder, &events[i]);
+			firings[i] = triggers_take(triggers, i + 1 < RANDOM_EVENT_COUNT ? events[i].arrival_ns : NEVER);
+		}
+
+		AUTO(query_free) struct query *query = NULL;
+		assert_ok(query_create(builder_open(builder), &(struct selection){ 0 }, &query));
+		struct slow_spans slow = { query_catalog(query), MS(limit_ms), NULL };
+		assert_ok(query_run(query, &(struct visitor){ &slow, .span_end = collect_slow_span,
+		                                              .async_end = collect_slow_span }));
+		for (uint64_t i = 0, from_ns = 0, to_ns; i < RANDOM_EVENT_COUNT; i++, from_ns = to_ns) {
+			to_ns = i + 1 < RANDOM_EVENT_COUNT
+			                ? MAX(events[i].arrival_ns, TRIGGER_DELAY_NS) - TRIGGER_DELAY_NS + 1
+			                : NEVER;
+			check_firing(firings[i], slow.found, from_ns, to_ns);
+		}
+		assert_string_equal(warnings(), "");
+		slow_count += arrlenu(slow.found);
+		arrfree(slow.found);
+	}
+	assert_true(slow_count > 10000);
 }
 
 int main(void)
@@ -151,6 +399,14 @@ int main(void)
 		cmocka_unit_test(async_events_are_paired_by_time_whichever_thread_tells_first),
 		cmocka_unit_test(open_and_untaken_spans_hold_the_past),
 		cmocka_unit_test(missing_ends_neither_shut_out_later_spans_nor_pass_in_silence),
+		cmocka_unit_test(a_thread_that_changes_cpu_inside_a_span_is_paired_by_time),
+		cmocka_unit_test(an_abandoned_span_does_not_fire),
+		cmocka_unit_test(events_that_are_very_late_but_in_order_on_their_thread_are_paired),
+		cmocka_unit_test(an_event_too_late_to_be_ordered_invents_no_span_and_is_reported),
+		cmocka_unit_test(a_late_gap_abandons_only_the_async_spans_that_began_before_it),
+		cmocka_unit_test(a_full_queue_pairs_a_busy_thread_early_and_still_orders_a_quiet_one),
+		cmocka_unit_test(spans_leaked_by_many_threads_are_dropped_with_a_warning),
+		cmocka_unit_test(triggers_fire_for_exactly_the_slow_spans_that_reading_shows),
 	};
 	return RUN_TESTS(tests);
 }

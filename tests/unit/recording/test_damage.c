@@ -24,32 +24,32 @@ static struct builder *build(void)
 	return builder;
 }
 
-struct reading {
+struct read_result {
 	const char *events;
 	const char *warnings;
 	bool ended_cleanly;
 };
 
 /* A refusal counts as a warning with no events. */
-static struct reading read_bytes(const uint8_t *bytes, size_t size_bytes)
+static struct read_result read_bytes(const uint8_t *bytes, size_t size_bytes)
 {
 	AUTO(recording_free) struct recording *recording = NULL;
 	struct error *error = recording_open_bytes("file", bytes, size_bytes, &recording);
-	struct reading reading = { .events = error ? "" : list_events(recording) };
-	reading.warnings =
+	struct read_result result = { .events = error ? "" : list_events(recording) };
+	result.warnings =
 		error ? text_of("refused: %s", error_message(error)) : join_lines(recording_warnings(recording));
-	reading.ended_cleanly = !error && recording_session(recording)->ended_cleanly;
+	result.ended_cleanly = !error && recording_session(recording)->ended_cleanly;
 	error_free(error);
-	return reading;
+	return result;
 }
 
-static struct reading read_chunks(ARRAY(const struct loose_chunk) chunks)
+static struct read_result read_chunks(ARRAY(const struct loose_chunk) chunks)
 {
 	AUTO_ARRAY(uint8_t) bytes = chunks_pack(chunks);
 	return read_bytes(bytes, arrlenu(bytes));
 }
 
-static struct reading read_without(enum chunk_type type, uint32_t sequence)
+static struct read_result read_without(enum chunk_type type, uint32_t sequence)
 {
 	AUTO(builder_free) struct builder *builder = build();
 	AUTO(chunks_free) ARRAY(struct loose_chunk) chunks = chunks_unpack(builder->bytes);
@@ -74,11 +74,11 @@ TEST(every_cut_gives_each_whole_chunk_and_a_warning)
 		size_t whole = 0;
 		FOR_EACH(chunk, chunks)
 			whole += chunk->header.type == CHUNK_EVENTS && chunk->end <= size_bytes;
-		struct reading reading = read_bytes(builder->bytes, size_bytes);
-		assert_int_equal(count_samples(reading.events), whole);
-		assert_memory_equal(reading.events, all, strlen(reading.events));
-		assert_contains(reading.warnings, size_bytes ? "cut short" : "empty");
-		assert_false(reading.ended_cleanly);
+		struct read_result result = read_bytes(builder->bytes, size_bytes);
+		assert_int_equal(count_samples(result.events), whole);
+		assert_memory_equal(result.events, all, strlen(result.events));
+		assert_contains(result.warnings, size_bytes ? "cut short" : "empty");
+		assert_false(result.ended_cleanly);
 	}
 }
 
@@ -90,15 +90,15 @@ TEST(any_changed_byte_costs_at_most_its_chunk_and_never_makes_a_wrong_stack)
 		if (at >= offsetof(struct file_header, version) && at < sizeof(struct file_header))
 			continue;
 		builder->bytes[at] ^= 0x10;
-		struct reading reading = read_bytes(builder->bytes, arrlenu(builder->bytes));
+		struct read_result result = read_bytes(builder->bytes, arrlenu(builder->bytes));
 		builder->bytes[at] ^= 0x10;
 
 		size_t lost = 0;
 		FOR_EACH(chunk, chunks)
 			lost += chunk->header.type == CHUNK_EVENTS && at >= chunk->start && at < chunk->end;
-		assert_int_equal(count_samples(reading.events), BATCHES - lost);
-		assert_contains(reading.warnings, "damaged");
-		for (const char *stack = reading.events; (stack = strstr(stack, "sample "));) {
+		assert_int_equal(count_samples(result.events), BATCHES - lost);
+		assert_contains(result.warnings, "damaged");
+		for (const char *stack = result.events; (stack = strstr(stack, "sample "));) {
 			stack += strlen("sample ");
 			assert_true(!strncmp(stack, "main;f", strlen("main;f")) ||
 			            !strncmp(stack, "[truncated]", strlen("[truncated]")));
@@ -118,25 +118,25 @@ TEST(chunks_are_found_again_after_bytes_were_dropped_or_added)
 		put_bytes(&bytes, builder->bytes, at);
 		memset(arraddnptr(bytes, zeros), 0, zeros);
 		put_bytes(&bytes, builder->bytes + at, arrlenu(builder->bytes) - at);
-		struct reading reading = read_bytes(bytes, arrlenu(bytes));
-		assert_int_equal(count_samples(reading.events), BATCHES - 1);
-		assert_lacks(reading.warnings, "lost names");
+		struct read_result result = read_bytes(bytes, arrlenu(bytes));
+		assert_int_equal(count_samples(result.events), BATCHES - 1);
+		assert_lacks(result.warnings, "lost names");
 	}
 }
 
 TEST(no_span_is_paired_across_lost_events)
 {
-	struct reading reading = read_without(CHUNK_EVENTS, 1);
-	assert_contains(reading.events,
+	struct read_result result = read_without(CHUNK_EVENTS, 1);
+	assert_contains(result.events,
 	                "2 t begin s\n20 t gap\n20 t end\n21 t sample main;f2\n22 t begin s\n30 t end\n");
-	assert_contains(reading.warnings, "lost events");
+	assert_contains(result.warnings, "lost events");
 }
 
 TEST(lost_definitions_show_as_marked_stacks)
 {
-	struct reading reading = read_without(CHUNK_DEFINITIONS, 1);
-	assert_contains(reading.events, "11 t sample [truncated]\n12 t begin s\n20 t end\n21 t sample main;f2\n");
-	assert_contains(reading.warnings, "lost names");
+	struct read_result result = read_without(CHUNK_DEFINITIONS, 1);
+	assert_contains(result.events, "11 t sample [truncated]\n12 t begin s\n20 t end\n21 t sample main;f2\n");
+	assert_contains(result.warnings, "lost names");
 	assert_string_equal(read_without(CHUNK_DEFINITIONS, 0).events,
 	                    "1 [lost] sample [truncated]\n11 [lost] sample [truncated];f1\n"
 	                    "21 [lost] sample [truncated];f2\n31 [lost] sample [truncated];f3\n");
@@ -171,10 +171,10 @@ TEST(what_a_later_version_adds_is_skipped)
 	struct loose_chunk unknown = { .header = { .type = 99, .segment = chunks->header.segment } };
 	arrput(chunks, unknown);
 
-	struct reading reading = read_chunks(chunks);
-	assert_contains(reading.events, "1 t end\n10 t end\n11 t sample main;f1\n");
-	assert_string_equal(reading.warnings, "");
-	assert_true(reading.ended_cleanly);
+	struct read_result result = read_chunks(chunks);
+	assert_contains(result.events, "1 t end\n10 t end\n11 t sample main;f1\n");
+	assert_string_equal(result.warnings, "");
+	assert_true(result.ended_cleanly);
 }
 
 TEST(forged_events_are_left_out_with_a_warning)
@@ -195,9 +195,9 @@ TEST(forged_events_are_left_out_with_a_warning)
 	AUTO(chunks_free) ARRAY(struct loose_chunk) chunks = chunks_unpack(builder->bytes);
 	for (size_t i = 0; i < COUNT_OF(forgeries); i++) {
 		forge_events(chunks_find(chunks, CHUNK_EVENTS, 0), forgeries[i].bytes, forgeries[i].size_bytes);
-		struct reading reading = read_chunks(chunks);
-		assert_string_equal(reading.events, strstr(list_events(builder->recording), "10 t end"));
-		assert_contains(reading.warnings, "corrupt");
+		struct read_result result = read_chunks(chunks);
+		assert_string_equal(result.events, strstr(list_events(builder->recording), "10 t end"));
+		assert_contains(result.warnings, "corrupt");
 	}
 }
 
@@ -206,9 +206,9 @@ TEST(a_stack_that_calls_itself_is_cut_and_a_huge_id_takes_no_memory)
 	AUTO(builder_free) struct builder *builder = build();
 	AUTO(chunks_free) ARRAY(struct loose_chunk) chunks = chunks_unpack(builder->bytes);
 	ARRAY(uint8_t) *plain = &chunks_find(chunks, CHUNK_DEFINITIONS, BATCHES - 1)->plain;
-	put_bytes(plain, (uint8_t[]){ RECORD_STACKS, 4, 1, zigzag(2), zigzag(2), zigzag(2) }, 6);
+	put_bytes(plain, (uint8_t[]){ DEFINITION_STACKS, 4, 1, zigzag(2), zigzag(2), zigzag(2) }, 6);
 	assert_contains(read_chunks(chunks).events, "1 t sample [truncated];main;f0\n");
-	put_bytes(plain, (uint8_t[]){ RECORD_STACKS, 8, 1, 0xfe, 0xff, 0xff, 0xff, 0x0f, 0, 0 }, 10);
+	put_bytes(plain, (uint8_t[]){ DEFINITION_STACKS, 8, 1, 0xfe, 0xff, 0xff, 0xff, 0x0f, 0, 0 }, 10);
 	assert_contains(read_chunks(chunks).warnings, "lost names");
 }
 

@@ -6,12 +6,13 @@
  */
 #pragma once
 
-#include "query/pass.h"
+#include "query/scan_plan.h"
+#include "query/visitor.h"
 
 /* A track's state. An index of VIEW_NONE lies above every open span. */
-#define VIEW_NONE UINT32_MAX
+#define NO_SPAN_INDEX UINT32_MAX
 
-struct view {
+struct track_visibility {
 	bool excluded;
 	/* The first window that is not over, and whether it has begun. */
 	size_t window;
@@ -25,41 +26,51 @@ struct view {
 	/* The exact waits since then. */
 	uint64_t exact_ns;
 	/* The last time that the visitor was told of. */
-	uint64_t told_ns;
+	uint64_t reported_until_ns;
 	/* Of an async track. */
 	uint32_t active_workers;
 	uint64_t idle_since_ns;
 };
 
-struct viewer {
-	const struct plan *plan;
+struct span_filter {
+	const struct scan_plan *plan;
 	const struct visitor *visitor;
+	const struct catalog *catalog;
 	struct pairing *pairing;
-	struct pass_totals totals;
+	/* Indexed by thread id. An entry is NULL until the first event of its thread. */
+	struct track **threads;
+	uint32_t thread_count;
+	struct scan_totals totals;
 	/* Counts the starts and ends of windows that all async tracks have passed. */
-	size_t borders_passed;
+	size_t boundaries_passed;
 };
 
-void viewer_init(struct viewer *viewer, const struct plan *plan, const struct visitor *visitor);
-void viewer_finish(struct viewer *viewer, uint64_t time_ns);
+void span_filter_init(struct span_filter *filter, const struct scan_plan *plan, const struct visitor *visitor);
+void span_filter_finish(struct span_filter *filter, uint64_t time_ns);
+
+/* The thread's track, which is created on first use. */
+struct track *span_filter_thread(struct span_filter *filter, thread_id thread);
+
+/* Gives an event of that thread to the pairer. Events must come in time order. */
+void span_filter_add(struct span_filter *filter, struct track *thread, const struct event *event);
 
 /* Call it before each event. */
-void viewer_set_time(struct viewer *viewer, uint64_t time_ns);
+void span_filter_set_time(struct span_filter *filter, uint64_t time_ns);
 
 /* What happens at the very border of a window belongs to the time before it if it ends there, and else to that after.
  */
-enum side {
-	SIDE_BEFORE,
-	SIDE_AFTER,
+enum boundary_side {
+	BEFORE_BOUNDARY,
+	AFTER_BOUNDARY,
 };
 
 /* Takes a track through the windows up to this time, and says whether it is shown then. */
-bool viewer_advance(struct viewer *viewer, struct track *track, uint64_t time_ns, enum side side);
+bool span_filter_advance(struct span_filter *filter, struct track *track, uint64_t time_ns, enum boundary_side side);
 
-static inline struct view *view_of(struct track *track)
+static inline struct track_visibility *visibility_of(struct track *track)
 {
-	return (struct view *)track->state;
+	return (struct track_visibility *)track->state;
 }
 
 /* A slice of a thread, with the spans that are shown around it now. */
-struct slice view_slice(struct track *thread);
+struct slice slice_for_thread(struct track *thread);

@@ -1,0 +1,178 @@
+#include "query/scan.h"
+
+#include "query/open_waits.h"
+#include "query/span_filter.h"
+#include "query/wait.h"
+
+struct event_scan {
+	struct span_filter filter;
+	const struct scan_plan *plan;
+	const struct visitor *visitor;
+	const struct session *session;
+	uint64_t allocations_seen;
+};
+
+static uint64_t scale(uint64_t value, double factor)
+{
+	return round_weight((double)value * factor);
+}
+
+static void send_slice(const struct event_scan *scan, const struct slice *slice)
+{
+	if (scan->visitor->slice && slice->weight)
+		scan->visitor->slice(scan->visitor->context, slice);
+}
+
+/* Gives the slice its place on the thread's timeline, which never goes back. */
+static void send_time(struct event_scan *scan, struct track_visibility *visibility, struct slice *slice,
+                      struct window interval, bool exact)
+{
+	slice->start_ns = MAX(interval.start_ns, visibility->reported_until_ns);
+	visibility->reported_until_ns = MAX(interval.end_ns, visibility->reported_until_ns);
+	slice->duration_ns = visibility->reported_until_ns - slice->start_ns;
+	if (exact) {
+		visibility->exact_ns += slice->weight;
+		scan->filter.totals.exact_ns += slice->weight;
+	} else {
+		scan->filter.totals.sampled_ns += slice->weight;
+	}
+
+	if (scan->visitor->time)
+		scan->visitor->time(scan->visitor->context, slice);
+	if (!profile_covers(&scan->plan->profile, slice->activity))
+		return;
+	if (!exact && scan->plan->sampled_time_scale != 1)
+		slice->weight = scale(slice->weight, scan->plan->sampled_time_scale);
+	send_slice(scan, slice);
+}
+
+static struct slice slice_of(struct track *thread, const struct event *event)
+{
+	struct slice slice = slice_for_thread(thread);
+	slice.stack = event->stack;
+	slice.start_ns = event->time_ns;
+	slice.weight = event->weight;
+	slice.event = event;
+	return slice;
+}
+
+static void take_sample(struct event_scan *scan, struct track *thread, const struct event *event)
+{
+	if (!span_filter_advance(&scan->filter, thread, event->time_ns, BEFORE_BOUNDARY))
+		return;
+	const struct profile *profile = &scan->plan->profile;
+	struct slice slice = slice_of(thread, event);
+	if (scan->visitor->sample)
+		scan->visitor->sample(scan->visitor->context, &slice);
+	if (profile->kind == PROFILE_EVENT && profile->source == event->source)
+		send_slice(scan, &slice);
+
+	if (scan->session->sources[event->source].measures_cpu_time) {
+		slice.weight = event->duration_ns;
+		struct window interval = { event->time_ns - MIN(event->duration_ns, event->time_ns), event->time_ns };
+		send_time(scan, visibility_of(thread), &slice, interval, false);
+	}
+}
+
+/* One slice for each window that the part of the wait reaches into. */
+static void take_wait_part(struct event_scan *scan, struct track *thread, const struct event *event,
+                           enum activity activity, struct window part)
+{
+	struct track_visibility *visibility = visibility_of(thread);
+	while (part.start_ns < part.end_ns) {
+		bool shown = span_filter_advance(&scan->filter, thread, part.start_ns, AFTER_BOUNDARY);
+		if (visibility->window == scan->plan->window_count)
+			return;
+		const struct window *window = &scan->plan->windows[visibility->window];
+		struct window piece = { MAX(part.start_ns, visibility->shown_since_ns),
+			                MIN(part.end_ns, window->end_ns) };
+		part.start_ns = visibility->in_window ? window->end_ns : window->start_ns;
+		if (!shown || piece.start_ns >= piece.end_ns)
+			continue;
+
+		bool exact = wait_is_exact(event);
+		struct slice slice = slice_of(thread, event);
+		slice.activity = activity;
+		slice.weight = piece.end_ns - piece.start_ns;
+		if (!exact)
+			slice.weight = scale(slice.weight, (double)event->weight / (double)event->duration_ns);
+		send_time(scan, visibility, &slice, piece, exact);
+	}
+}
+
+static void take_wait(struct event_scan *scan, struct track *thread, const struct event *event)
+{
+	struct window blocked = blocked_part(event);
+	take_wait_part(scan, thread, event, blocked_activity(event), blocked);
+	take_wait_part(scan, thread, event, ACTIVITY_RUNQUEUE, (struct window){ blocked.end_ns, event->time_ns });
+}
+
+static void take_allocation(struct event_scan *scan, struct track *thread, const struct event *event)
+{
+	const struct scan_plan *plan = scan->plan;
+	uint64_t ordinal = scan->allocations_seen++;
+	bool wanted = plan->profile.kind == PROFILE_ALLOC ||
+	              (plan->live && live_set_has(plan->live, thread->pid, event->id, ordinal));
+	if (wanted && span_filter_advance(&scan->filter, thread, event->time_ns, BEFORE_BOUNDARY)) {
+		struct slice slice = slice_of(thread, event);
+		send_slice(scan, &slice);
+	}
+}
+
+static void take_instant(struct event_scan *scan, struct track *thread, const struct event *event)
+{
+	const struct visitor *visitor = scan->visitor;
+	void (*visit)(void *, const struct instant *) = event->kind == EVENT_MARK ? visitor->mark : visitor->counter;
+	struct instant instant = { event->thread, event->site, event->time_ns, event->value };
+	if (visit && span_filter_advance(&scan->filter, thread, event->time_ns, AFTER_BOUNDARY))
+		visit(visitor->context, &instant);
+}
+
+static void take_event(struct event_scan *scan, const struct event *recorded)
+{
+	struct event shifted = *recorded;
+	shifted.time_ns -= scan->session->start_ns;
+	const struct event *event = &shifted;
+	if (scan->visitor->event)
+		scan->visitor->event(scan->visitor->context, event);
+	span_filter_set_time(&scan->filter, event->time_ns);
+	struct track *thread = span_filter_thread(&scan->filter, event->thread);
+	switch (event->kind) {
+	case EVENT_SAMPLE:
+		take_sample(scan, thread, event);
+		break;
+	case EVENT_WAIT:
+		take_wait(scan, thread, event);
+		break;
+	case EVENT_ALLOCATE:
+		take_allocation(scan, thread, event);
+		break;
+	case EVENT_MARK:
+	case EVENT_COUNTER:
+		take_instant(scan, thread, event);
+		break;
+	default:
+		span_filter_add(&scan->filter, thread, event);
+	}
+}
+
+struct scan_totals scan_run(const struct scan_plan *plan, const struct visitor *visitor)
+{
+	struct event_scan scan = { .plan = plan, .visitor = visitor, .session = recording_session(plan->recording) };
+	span_filter_init(&scan.filter, plan, visitor);
+	AUTO(event_stream_free) struct event_stream *stream = event_stream_create(plan->recording);
+	AUTO(open_waits_free) struct open_waits *open_waits = open_waits_create(plan->recording);
+	struct event wait;
+	for (const struct event *event; (event = event_stream_next(stream));) {
+		while (open_waits && open_waits_take(open_waits, event->time_ns, &wait))
+			take_event(&scan, &wait);
+		if (open_waits)
+			open_waits_observe(open_waits, event);
+		if (event->kind != EVENT_OPEN_WAIT)
+			take_event(&scan, event);
+	}
+	while (open_waits && open_waits_take(open_waits, UINT64_MAX, &wait))
+		take_event(&scan, &wait);
+	span_filter_finish(&scan.filter, scan.session->end_ns - scan.session->start_ns);
+	return scan.filter.totals;
+}

@@ -1,0 +1,336 @@
+#include "query/span_filter.h"
+
+#include "base/array.h"
+
+static uint32_t depth_of(const struct track *track)
+{
+	return (uint32_t)arrlenu(track->open);
+}
+
+static struct span *innermost_shown(struct track *track)
+{
+	return track && visibility_of(track)->shown_from < depth_of(track) ? &arrlast(track->open)->span : NULL;
+}
+
+struct slice slice_for_thread(struct track *thread)
+{
+	return (struct slice){ .thread = thread->thread,
+		               .span = innermost_shown(thread),
+		               .async = innermost_shown(current_async_track(thread)) };
+}
+
+static bool fills_wall_time(const struct span_filter *filter)
+{
+	return filter->plan->span && filter->plan->profile.kind == PROFILE_WALL && filter->visitor->slice;
+}
+
+static void report_idle(struct span_filter *filter, struct track *async_track, uint64_t time_ns)
+{
+	struct track_visibility *visibility = visibility_of(async_track);
+	struct span *span = innermost_shown(async_track);
+	uint64_t start_ns = visibility->idle_since_ns;
+	visibility->idle_since_ns = MAX(start_ns, time_ns);
+	if (!span || visibility->active_workers || time_ns <= start_ns)
+		return;
+
+	const struct visitor *visitor = filter->visitor;
+	if (visitor->async_idle)
+		visitor->async_idle(visitor->context, span, start_ns, time_ns);
+	if (fills_wall_time(filter) && !filter->plan->selects_threads) {
+		struct slice slice = { .thread = span->thread,
+			               .stack = filter->plan->idle_stack,
+			               .start_ns = start_ns,
+			               .duration_ns = time_ns - start_ns,
+			               .weight = time_ns - start_ns,
+			               .activity = ACTIVITY_OTHER,
+			               .async = span };
+		visitor->slice(visitor->context, &slice);
+	}
+}
+
+static void show_span(struct span_filter *filter, struct track *track, uint32_t index, uint64_t time_ns)
+{
+	struct track_visibility *visibility = visibility_of(track);
+	struct open_span *open = track->open[index];
+	struct span *span = &open->span;
+	if (time_ns != (open->was_shown ? span->end_ns : span->origin_ns))
+		span->flags |= SPAN_CLIPPED;
+	if (open->was_shown)
+		span->flags |= SPAN_CONTINUED;
+	open->was_shown = true;
+	span->depth = index - visibility->shown_from;
+	span->parent = span->depth ? &track->open[index - 1]->span : NULL;
+	span->async = innermost_shown(current_async_track(track));
+	span->start_ns = span->end_ns = visibility->reported_until_ns = time_ns;
+	span->children_ns = 0;
+	filter->totals.spans_shown++;
+
+	void (*begin)(void *, struct span *) =
+		track->is_async ? filter->visitor->async_begin : filter->visitor->span_begin;
+	if (begin)
+		begin(filter->visitor->context, span);
+}
+
+static void hide_span(struct span_filter *filter, struct track *track, struct span *span, uint64_t time_ns)
+{
+	span->end_ns = visibility_of(track)->reported_until_ns = time_ns;
+	if (span->parent)
+		span->parent->children_ns += span->end_ns - span->start_ns;
+
+	void (*end)(void *, struct span *) = track->is_async ? filter->visitor->async_end : filter->visitor->span_end;
+	if (end)
+		end(filter->visitor->context, span);
+}
+
+/* A thread's stay inside the selected spans is over. */
+static void end_shown_interval(struct span_filter *filter, struct track *thread, uint64_t time_ns)
+{
+	const struct track_visibility *visibility = visibility_of(thread);
+	uint64_t length_ns = time_ns - visibility->shown_since_ns;
+	filter->totals.inside_ns += length_ns;
+	if (!fills_wall_time(filter) || filter->plan->sampled_time_scale > 0 || length_ns <= visibility->exact_ns)
+		return;
+
+	struct slice slice = slice_for_thread(thread);
+	slice.stack = filter->plan->unsampled_stack;
+	slice.weight = length_ns - visibility->exact_ns;
+	slice.start_ns = visibility->reported_until_ns;
+	slice.duration_ns = time_ns - visibility->reported_until_ns;
+	filter->visitor->slice(filter->visitor->context, &slice);
+}
+
+static uint32_t first_span_to_show(const struct span_filter *filter, const struct track_visibility *visibility)
+{
+	if (visibility->excluded || !visibility->in_window)
+		return NO_SPAN_INDEX;
+	return filter->plan->span ? MIN(visibility->selected_from, visibility->working_from) : 0;
+}
+
+/* Shows or hides the open spans, after the window or the selection has changed. */
+static void update_shown_spans(struct span_filter *filter, struct track *track, uint64_t time_ns)
+{
+	struct track_visibility *visibility = visibility_of(track);
+	uint32_t wanted = first_span_to_show(filter, visibility);
+	if (wanted == visibility->shown_from)
+		return;
+
+	if (track->is_async)
+		report_idle(filter, track, time_ns);
+	else if (visibility->shown_from != NO_SPAN_INDEX)
+		end_shown_interval(filter, track, time_ns);
+	for (uint32_t i = depth_of(track); i > visibility->shown_from; i--) {
+		track->open[i - 1]->span.flags |= SPAN_CLIPPED;
+		hide_span(filter, track, &track->open[i - 1]->span, time_ns);
+	}
+	visibility->shown_from = wanted;
+	visibility->shown_since_ns = visibility->reported_until_ns = time_ns;
+	visibility->exact_ns = 0;
+	for (uint32_t i = wanted; i < depth_of(track); i++)
+		show_span(filter, track, i, time_ns);
+}
+
+static bool is_past(uint64_t boundary_ns, uint64_t time_ns, enum boundary_side side)
+{
+	return side == AFTER_BOUNDARY ? time_ns >= boundary_ns : time_ns > boundary_ns;
+}
+
+static size_t first_window_not_over(const struct scan_plan *plan, size_t low, uint64_t time_ns, enum boundary_side side)
+{
+	for (size_t high = plan->window_count; low < high;) {
+		size_t middle = low + (high - low) / 2;
+		if (is_past(plan->windows[middle].end_ns, time_ns, side))
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+bool span_filter_advance(struct span_filter *filter, struct track *track, uint64_t time_ns, enum boundary_side side)
+{
+	const struct scan_plan *plan = filter->plan;
+	struct track_visibility *visibility = visibility_of(track);
+	for (;;) {
+		if (!visibility->in_window && !depth_of(track) && visibility->working_from == NO_SPAN_INDEX)
+			visibility->window = first_window_not_over(plan, visibility->window, time_ns, side);
+		if (visibility->window == plan->window_count)
+			break;
+		const struct window *window = &plan->windows[visibility->window];
+		uint64_t boundary_ns = visibility->in_window ? window->end_ns : window->start_ns;
+		/* Nothing comes before time 0. */
+		if (boundary_ns && !is_past(boundary_ns, time_ns, side))
+			break;
+		visibility->window += visibility->in_window;
+		visibility->in_window = !visibility->in_window;
+		update_shown_spans(filter, track, boundary_ns);
+	}
+	return visibility->shown_from != NO_SPAN_INDEX;
+}
+
+/* Async tracks keep in step, so that their spans come in time order. */
+void span_filter_set_time(struct span_filter *filter, uint64_t time_ns)
+{
+	const struct scan_plan *plan = filter->plan;
+	for (; filter->boundaries_passed < 2 * plan->window_count; filter->boundaries_passed++) {
+		const struct window *window = &plan->windows[filter->boundaries_passed / 2];
+		uint64_t boundary_ns = filter->boundaries_passed % 2 ? window->end_ns : window->start_ns;
+		if (boundary_ns >= time_ns)
+			return;
+		for (size_t i = 0; i < pairing_async_count(filter->pairing); i++)
+			span_filter_advance(filter, pairing_async_at(filter->pairing, i), boundary_ns, AFTER_BOUNDARY);
+	}
+}
+
+static void on_created(void *context, struct track *track)
+{
+	const struct scan_plan *plan = ((const struct span_filter *)context)->plan;
+	bool by_process = track->is_async && plan->span;
+	*visibility_of(track) = (struct track_visibility){
+		.excluded = by_process ? plan->pid && plan->pid != track->pid : !plan->threads[track->thread],
+		.selected_from = NO_SPAN_INDEX,
+		.working_from = NO_SPAN_INDEX,
+		.shown_from = NO_SPAN_INDEX,
+	};
+}
+
+/* After the thread has switched to another async track, or that track has entered or left a selected span. */
+static void update_worker(struct span_filter *filter, struct track *thread, bool switched, uint64_t time_ns)
+{
+	struct track_visibility *visibility = visibility_of(thread);
+	struct track *async_track = current_async_track(thread);
+	bool working = async_track && visibility_of(async_track)->selected_from != NO_SPAN_INDEX;
+	if (visibility->working_from != NO_SPAN_INDEX && (switched || !working)) {
+		span_filter_advance(filter, thread, time_ns, BEFORE_BOUNDARY);
+		visibility->working_from = NO_SPAN_INDEX;
+		update_shown_spans(filter, thread, time_ns);
+	}
+	if (working && visibility->working_from == NO_SPAN_INDEX) {
+		span_filter_advance(filter, thread, time_ns, AFTER_BOUNDARY);
+		visibility->working_from = depth_of(thread);
+		update_shown_spans(filter, thread, time_ns);
+	}
+}
+
+static void update_workers(struct span_filter *filter, struct track *async_track, uint64_t time_ns)
+{
+	FOR_EACH(worker, async_track->workers)
+		update_worker(filter, *worker, false, time_ns);
+}
+
+static void on_switched(void *context, struct track *thread, struct track *from, struct track *to, uint64_t time_ns)
+{
+	struct span_filter *filter = context;
+	if (from && !--visibility_of(from)->active_workers)
+		visibility_of(from)->idle_since_ns = time_ns;
+	if (to) {
+		report_idle(filter, to, time_ns);
+		visibility_of(to)->active_workers++;
+	}
+	update_worker(filter, thread, true, time_ns);
+}
+
+static bool is_selected(const struct scan_plan *plan, const struct span *span)
+{
+	if (!plan->span || span->name != plan->span)
+		return false;
+	uint64_t word = span->serial / 64;
+	return !plan->picked || (word < arrlenu(plan->picked) && (plan->picked[word] >> span->serial % 64 & 1));
+}
+
+static void on_opening(void *context, struct track *track, uint64_t time_ns)
+{
+	span_filter_advance(context, track, time_ns, AFTER_BOUNDARY);
+	if (track->is_async)
+		report_idle(context, track, time_ns);
+}
+
+static void on_opened(void *context, struct track *track, uint64_t time_ns)
+{
+	struct span_filter *filter = context;
+	struct track_visibility *visibility = visibility_of(track);
+	uint32_t index = depth_of(track) - 1;
+	if (visibility->shown_from != NO_SPAN_INDEX)
+		show_span(filter, track, index, time_ns);
+	if (visibility->selected_from == NO_SPAN_INDEX && is_selected(filter->plan, &track->open[index]->span)) {
+		visibility->selected_from = index;
+		update_shown_spans(filter, track, time_ns);
+		update_workers(filter, track, time_ns);
+	}
+}
+
+static void on_closing(void *context, struct track *track, uint64_t time_ns)
+{
+	struct span_filter *filter = context;
+	struct track_visibility *visibility = visibility_of(track);
+	uint32_t index = depth_of(track) - 1;
+	struct open_span *open = track->open[index];
+	span_filter_advance(filter, track, time_ns, BEFORE_BOUNDARY);
+	if (track->is_async)
+		report_idle(filter, track, time_ns);
+
+	if (visibility->selected_from == index) {
+		visibility->selected_from = NO_SPAN_INDEX;
+		update_workers(filter, track, time_ns);
+	}
+	if (visibility->working_from != NO_SPAN_INDEX)
+		visibility->working_from = MIN(visibility->working_from, index);
+	if (visibility->shown_from == NO_SPAN_INDEX)
+		return;
+
+	uint32_t wanted = first_span_to_show(filter, visibility);
+	if (wanted == NO_SPAN_INDEX && !track->is_async)
+		end_shown_interval(filter, track, time_ns);
+	if (visibility->shown_from <= index) {
+		/* The last frame never ends. */
+		if (!(open->span.flags & SPAN_FRAME) || open->ending == ENDING_GAP)
+			anomaly_add(&filter->totals.endings[open->ending], open->span.name);
+		hide_span(filter, track, &open->span, time_ns);
+	}
+	visibility->shown_from = wanted;
+}
+
+void span_filter_init(struct span_filter *filter, const struct scan_plan *plan, const struct visitor *visitor)
+{
+	struct pairing_listener listener = { .context = filter,
+		                             .state_bytes = sizeof(struct track_visibility),
+		                             .created = on_created,
+		                             .opening = on_opening,
+		                             .opened = on_opened,
+		                             .closing = on_closing,
+		                             .switched = on_switched };
+	*filter = (struct span_filter){ .plan = plan, .visitor = visitor };
+	filter->pairing = pairing_create(&listener);
+	filter->catalog = recording_catalog(plan->recording);
+	filter->thread_count = catalog_count(filter->catalog, TABLE_THREADS);
+	filter->threads = NEW_ARRAY(struct track *, filter->thread_count);
+}
+
+struct track *span_filter_thread(struct span_filter *filter, thread_id thread)
+{
+	struct track **track = &filter->threads[thread];
+	if (!*track)
+		*track = pairing_create_thread_track(filter->pairing, catalog_thread(filter->catalog, thread)->pid,
+		                                     thread);
+	return *track;
+}
+
+void span_filter_add(struct span_filter *filter, struct track *thread, const struct event *event)
+{
+	string_id name = event->kind == EVENT_FRAME ? filter->plan->frame_name
+	                                            : catalog_site(filter->catalog, event->site)->name;
+	pairing_add_on_thread(filter->pairing, thread, event, name);
+	pairing_add_async(filter->pairing, thread->pid, event, name);
+}
+
+void span_filter_finish(struct span_filter *filter, uint64_t time_ns)
+{
+	span_filter_set_time(filter, time_ns);
+	for (thread_id thread = 1; thread < filter->thread_count; thread++) {
+		if (filter->threads[thread])
+			pairing_close_track(filter->pairing, filter->threads[thread], ENDING_RECORDING, time_ns);
+	}
+	filter->totals.drops = pairing_finish(filter->pairing, time_ns);
+	for (thread_id thread = 1; thread < filter->thread_count; thread++)
+		track_free(filter->threads[thread]);
+	free(filter->threads);
+}
