@@ -230,10 +230,10 @@ TEST(plt_entries_are_named_for_every_linker_and_both_processors)
 		"gcc -shared -DTAKEN",
 		"gcc -shared -fuse-ld=gold",
 		"gcc -static -DINDIRECT",
-		"clang -shared -fuse-ld=lld --destination=x86_64-linux-gnu",
-		"clang -shared -fuse-ld=lld --destination=x86_64-linux-gnu -fcf-protection -Wl,-z,force-ibt",
-		"clang -shared -fuse-ld=lld --destination=aarch64-linux-gnu",
-		"clang -shared -fuse-ld=lld --destination=aarch64-linux-gnu -mbranch-protection=standard "
+		"clang -shared -fuse-ld=lld --target=x86_64-linux-gnu",
+		"clang -shared -fuse-ld=lld --target=x86_64-linux-gnu -fcf-protection -Wl,-z,force-ibt",
+		"clang -shared -fuse-ld=lld --target=aarch64-linux-gnu",
+		"clang -shared -fuse-ld=lld --target=aarch64-linux-gnu -mbranch-protection=standard "
 		"-Wl,-z,pac-plt",
 	};
 	for (size_t i = 0; i < COUNT_OF(compilers); i++)
