@@ -2,13 +2,15 @@
 
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
+#include <fcntl.h>
 #include <string.h>
+#include <sys/auxv.h>
 
 #include "base/array.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/threads.h"
-#include "system/procfs.h"
+#include "capture/uprobes/attach.h"
 
 _Static_assert((int)BPF_LOSS_SAMPLES == LOSS_SAMPLES && (int)BPF_LOSS_SPAN_EVENTS == LOSS_SPAN_EVENTS &&
                        (int)BPF_LOSS_WAITS == LOSS_WAITS && (int)BPF_LOSS_ALLOCATIONS == LOSS_ALLOCATIONS &&
@@ -21,13 +23,15 @@ _Static_assert((int)BPF_CAUSE_FULL_RING == CAUSE_FULL_RING && (int)BPF_CAUSE_KER
 
 struct collector {
 	struct collector_bpf *skeleton;
-	/* Read on demand, and only until the load. */
+	/* The kernel's BTF. It is read when it is first needed, and freed when the programs are loaded. */
 	struct btf *kernel_types;
 	ARRAY(struct bpf_link *) links;
+	/* The probes that collector_try_uprobes() has attached. */
+	ARRAY(struct probe_link) trial_uprobes;
 	struct bpf_refusal refusal;
 };
 
-/* Gets libbpf's warnings while this thread loads the programs. Its callback has no context of its own. */
+/* Collects libbpf's warnings while this thread loads the programs. libbpf's print callback takes no context. */
 static _Thread_local FILE *load_warnings;
 
 static __attribute__((format(printf, 2, 0))) int print_libbpf(enum libbpf_print_level level, const char *format,
@@ -104,7 +108,9 @@ int64_t collector_run(const struct bpf_program *program, uint64_t argument)
 	return bpf_prog_test_run_opts(bpf_program__fd(program), &run) == 0 ? (int64_t)run.retval : -1;
 }
 
-/* Has the kernel note our pid namespace, and checks that its clock is ours. */
+/*
+ * Runs the program that notes the recorder's pid namespace, and checks that the kernel's clock matches the recorder's.
+ */
 static struct error *identify_recorder(struct collector *collector)
 {
 	uint32_t before_ms = (uint32_t)(monotonic_ns() / NS_PER_MS);
@@ -163,47 +169,51 @@ static __attribute__((noinline)) int never_called(void)
 	return 0;
 }
 
-static void find_file_offset(void *offset, const struct kernel_mapping *mapping)
+static bool is_loaded_for_uprobe_events(const struct bpf_program *program)
 {
-	uint64_t address = (uintptr_t)never_called;
-	if (address >= mapping->start && address < mapping->end)
-		*(uint64_t *)offset = address - mapping->start + mapping->file_offset;
+	return bpf_program__autoload(program) && bpf_program__expected_attach_type(program) == 0 &&
+	       strncmp(bpf_program__section_name(program), "uprobe", strlen("uprobe")) == 0;
 }
 
 struct error *collector_try_uprobes(struct collector *collector, uint32_t pid)
 {
-	uint64_t offset = 0;
-	if (!procfs_visit_mappings((uint32_t)getpid(), find_file_offset, &offset) || !offset)
-		return error_new("cannot find our own code in /proc/self/maps");
+	static const char path[] = "/proc/self/exe";
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return error_from_errno("cannot open %s", path);
+	AUTO(binary_free) struct binary *binary = NULL;
+	TRY(error_prefix(binary_open(fd, &binary), "%s", path));
+	uint64_t bias = getauxval(AT_ENTRY) - binary_entry_address(binary);
+	AUTO_ARRAY(struct probe_point) points = NULL;
+	arrput(points, (struct probe_point){ .address = (uintptr_t)never_called - bias });
+
 	struct bpf_program *program;
 	bpf_object__for_each_program(program, collector->skeleton->obj)
 	{
-		if (!bpf_program__autoload(program) || bpf_program__expected_attach_type(program) != 0 ||
-		    strncmp(bpf_program__section_name(program), "uprobe", strlen("uprobe")) != 0)
+		if (!is_loaded_for_uprobe_events(program))
 			continue;
-		struct bpf_link *link =
-			bpf_program__attach_uprobe(program, false, (pid_t)pid, "/proc/self/exe", offset);
-		if (!link)
-			return error_from_errno("cannot attach %s to a uprobe", bpf_program__name(program));
-		collector_hold(collector, link);
+		struct probe_batch batch = { &(struct uprobe_programs){ .perf_event = program }, binary, fd, path,
+			                     points };
+		TRY(error_prefix(uprobes_attach(&batch, (struct uprobe_filter){ pid, pid }, &collector->trial_uprobes),
+		                 "cannot attach %s to a uprobe", bpf_program__name(program)));
 	}
 	return NULL;
 }
 
-static void destroy_link(void *links, size_t index)
+/* The index after the last link stands for the trial's uprobes, so that those are removed in parallel too. */
+static void detach_link(void *context, size_t index)
 {
-	bpf_link__destroy(((struct bpf_link **)links)[index]);
-}
-
-void links_destroy(ARRAY(struct bpf_link *) links)
-{
-	parallel_for(arrlenu(links), destroy_link, links);
-	arrfree(links);
+	struct collector *collector = context;
+	if (index < arrlenu(collector->links))
+		bpf_link__destroy(collector->links[index]);
+	else
+		uprobes_detach(TAKE(collector->trial_uprobes));
 }
 
 void collector_detach(struct collector *collector)
 {
-	links_destroy(TAKE(collector->links));
+	parallel_for(arrlenu(collector->links) + (collector->trial_uprobes != NULL), detach_link, collector);
+	arrfree(collector->links);
 }
 
 struct error *collector_add_target(struct collector *collector, uint32_t pid, enum target_state state)

@@ -1,20 +1,25 @@
 #include "capture/uprobes/attach.h"
 
 #include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <inttypes.h>
 #include <sys/syscall.h>
 
-#include "base/array.h"
 #include "base/threads.h"
 #include "capture/uprobes/return_probe_check.h"
 
-/* From the kernel's interface, which is newer here than the oldest libbpf and headers that we build with. */
+/*
+ * BPF_TRACE_UPROBE_MULTI, BPF_TRACE_UPROBE_SESSION and BPF_F_UPROBE_MULTI_RETURN. The oldest libbpf and kernel headers
+ * that we build with do not have them.
+ */
 enum {
-	ATTACH_BATCH = 48,
+	ATTACH_MULTI = 48,
 	ATTACH_SESSION = 57,
-	BATCH_ON_RETURN = 1
+	MULTI_FLAG_RETURN = 1
 };
 
-struct batch_attributes {
+/* The part of union bpf_attr that BPF_LINK_CREATE reads for those two attach types. */
+struct multi_link_attributes {
 	uint32_t program_fd;
 	uint32_t unused[1];
 	uint32_t attach_type;
@@ -29,120 +34,62 @@ struct batch_attributes {
 	uint32_t padding;
 };
 
-/* The points of a batch, by how they are attached. Those of a later round go in later. */
-enum round {
-	ROUND_RETURNS,
-	ROUND_ENDS,
-	ROUND_BEGINS,
-	ROUND_SESSIONS,
-	ROUND_END
-};
-
-/* Arrays of the same length. */
-struct offsets {
-	ARRAY(uint64_t) probes;
-	ARRAY(uint64_t) semaphores;
-	ARRAY(uint64_t) cookies;
-};
-
-static void offsets_deinit(struct offsets *offsets)
-{
-	arrfree(offsets->probes);
-	arrfree(offsets->semaphores);
-	arrfree(offsets->cookies);
-}
-
-#define AUTO_OFFSETS __attribute__((cleanup(offsets_deinit)))
-
-static bool add_offsets(struct offsets *offsets, const struct binary *binary, uint64_t address,
-                        uint64_t semaphore_address, uint64_t cookie)
-{
-	uint64_t offset, semaphore_offset = 0;
-	if (!binary_file_offset(binary, address, &offset) ||
-	    (semaphore_address && !binary_file_offset(binary, semaphore_address, &semaphore_offset)))
-		return false;
-	arrput(offsets->probes, offset);
-	arrput(offsets->semaphores, semaphore_offset);
-	arrput(offsets->cookies, cookie);
-	return true;
-}
-
-/* By its descriptor the kernel finds the very file, whatever has become of its path. */
-static char *path_of(int fd)
-{
-	return format_string("/proc/self/fd/%d", fd);
-}
-
-/* `tid` is 0 for every process. */
-static struct bpf_link *attach_event(const struct bpf_program *program, int fd, const struct offsets *offsets,
-                                     ptrdiff_t index, uint32_t tid, bool on_return)
-{
-	AUTO_FREE char *path = path_of(fd);
-	LIBBPF_OPTS(bpf_uprobe_opts, options, .ref_ctr_offset = offsets->semaphores[index],
-	            .bpf_cookie = offsets->cookies[index], .retprobe = on_return);
-	return bpf_program__attach_uprobe_opts(program, tid ? (pid_t)tid : -1, path, offsets->probes[index], &options);
-}
-
-struct error *uprobe_attach(const struct file_mapping *mapped, const struct uprobe *probe,
-                            ARRAY(struct bpf_link *) *links)
-{
-	const struct code_file *file = mapped->file;
-	AUTO_OFFSETS struct offsets offsets = { 0 };
-	if (!add_offsets(&offsets, file->binary, probe->address, probe->semaphore_address, probe->cookie))
-		return error_new("a probe of %s lies outside the file", file->path);
-	AUTO_CLOSE int fd = mapping_open(&mapped->origin);
-	uint32_t tid = probe->everywhere ? 0 : procfs_live_thread(mapped->origin.pid);
-	if (fd < 0 || (!tid && !probe->everywhere)) {
-		errno = ESRCH;
-		return error_from_errno("cannot probe %s", file->path);
-	}
-	struct bpf_link *link = attach_event(probe->program, fd, &offsets, 0, tid, probe->on_return);
-	if (!link)
-		return error_from_errno("cannot probe %s", file->path);
-	arrput(*links, link);
-	return NULL;
-}
-
-static int create_batch_link(struct batch_attributes attributes)
+static int create_multi_link(struct multi_link_attributes attributes)
 {
 	return (int)syscall(SYS_bpf, BPF_LINK_CREATE, &attributes, sizeof(attributes));
 }
 
+enum link_support {
+	LINKS_UNSUPPORTED,
+	/* The first kernels with multi-links have a bug: a pid filter matches only the main thread of the process. */
+	LINKS_SYSTEM_WIDE_ONLY,
+	LINKS_SUPPORTED,
+};
+
 /*
- * A kernel that has the link gets as far as finding that "/" is no file. The first that had it took a process for its
- * main thread alone; those that are mended refuse a negative pid.
+ * Asks for a link to "/". A kernel that knows the attach type gets as far as finding that this is no regular file.
+ * The fix for the pid filter also made the kernel refuse a negative pid, which is how the fix is detected.
  */
-static bool has_attach_type(unsigned type)
+static enum link_support detect_link_support(unsigned attach_type)
 {
 	const struct bpf_insn instructions[] = { { .code = BPF_ALU64 | BPF_MOV | BPF_K },
 		                                 { .code = BPF_JMP | BPF_EXIT } };
-	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = type);
+	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = attach_type);
 	AUTO_CLOSE int program =
 		bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", instructions, COUNT_OF(instructions), &options);
-	struct batch_attributes attributes = {
-		.program_fd = program, .attach_type = type, .path = "/", .offsets = &(uint64_t){ 0 }, .count = 1
+	struct multi_link_attributes attributes = {
+		.program_fd = program, .attach_type = attach_type, .path = "/", .offsets = &(uint64_t){ 0 }, .count = 1
 	};
-	if (program < 0 || create_batch_link(attributes) >= 0 || errno != EBADF)
-		return false;
+	if (program < 0 || create_multi_link(attributes) >= 0 || errno != EBADF)
+		return LINKS_UNSUPPORTED;
 	attributes.pid = UINT32_MAX;
-	return create_batch_link(attributes) < 0 && errno == EINVAL;
+	return create_multi_link(attributes) < 0 && errno == EINVAL ? LINKS_SUPPORTED : LINKS_SYSTEM_WIDE_ONLY;
 }
 
-static void choose_program(struct bpf_program **program, unsigned type)
+/* Returns `program`, marked for loading with this attach type; or NULL if the kernel's support is less than `needed`.
+ */
+static struct bpf_program *choose_program(struct bpf_program *program, unsigned attach_type, enum link_support needed)
 {
-	if (!*program || !has_attach_type(type)) {
-		*program = NULL;
-		return;
-	}
-	bpf_program__set_expected_attach_type(*program, type);
-	bpf_program__set_autoload(*program, true);
+	if (!program || detect_link_support(attach_type) < needed)
+		return NULL;
+	bpf_program__set_expected_attach_type(program, attach_type);
+	bpf_program__set_autoload(program, true);
+	return program;
 }
 
 void uprobe_programs_choose(struct uprobe_programs *programs)
 {
-	bpf_program__set_autoload(programs->single, true);
-	choose_program(&programs->batched, ATTACH_BATCH);
-	choose_program(&programs->session, ATTACH_SESSION);
+	bpf_program__set_autoload(programs->perf_event, true);
+	programs->multi = choose_program(programs->multi, ATTACH_MULTI, LINKS_SUPPORTED);
+	programs->session = choose_program(programs->session, ATTACH_SESSION, LINKS_SUPPORTED);
+}
+
+struct uprobe_programs uprobe_programs_choose_system_wide(struct bpf_program *program)
+{
+	if (choose_program(program, ATTACH_MULTI, LINKS_SYSTEM_WIDE_ONLY))
+		return (struct uprobe_programs){ .multi = program };
+	bpf_program__set_autoload(program, true);
+	return (struct uprobe_programs){ .perf_event = program };
 }
 
 bool uprobes_may_probe_returns(void)
@@ -150,82 +97,144 @@ bool uprobes_may_probe_returns(void)
 #if defined(__x86_64__)
 	return !seccomp_sees_return_probes();
 #else
-	/* A return instruction is emulated here, so probing it costs no more. */
+	/* On arm64 the kernel emulates a probed return instruction, so a return probe would be no cheaper. */
 	return false;
 #endif
 }
 
-static struct error *attach_batch(const struct probe_batch *batch, enum round round, const struct offsets *offsets,
-                                  uint32_t pid, ARRAY(struct probe_link) *links)
+/* The points of a batch are attached in stages, in this order, so that nothing begins before its end can be seen. */
+enum attach_stage {
+	/* The return probes, unless the kernel has sessions. */
+	STAGE_RETURNS,
+	STAGE_ENDS,
+	STAGE_BEGINS,
+	/* The points with return probes, if the kernel has sessions. */
+	STAGE_SESSIONS,
+	STAGE_COUNT
+};
+
+/* Probes in the form that the kernel takes. The arrays have the same length. */
+struct probe_columns {
+	ARRAY(uint64_t) file_offsets;
+	ARRAY(uint64_t) semaphore_offsets;
+	ARRAY(uint64_t) cookies;
+};
+
+static void probe_columns_clear(struct probe_columns *columns)
 {
-	bool is_session = round == ROUND_SESSIONS;
-	AUTO_FREE char *path = path_of(batch->fd);
-	int fd = create_batch_link((struct batch_attributes){
-		.program_fd = bpf_program__fd(is_session ? batch->programs->session : batch->programs->batched),
-		.attach_type = is_session ? ATTACH_SESSION : ATTACH_BATCH,
+	arrfree(columns->file_offsets);
+	arrfree(columns->semaphore_offsets);
+	arrfree(columns->cookies);
+}
+
+static struct error *add_probe(struct probe_columns *columns, const struct binary *binary,
+                               const struct probe_point *point, uint64_t cookie)
+{
+	uint64_t offset, semaphore_offset = 0;
+	if (!binary_file_offset(binary, point->address, &offset) ||
+	    (point->semaphore_address && !binary_file_offset(binary, point->semaphore_address, &semaphore_offset)))
+		return error_new("the probe at address %#" PRIx64 " lies outside the file", point->address);
+	arrput(columns->file_offsets, offset);
+	arrput(columns->semaphore_offsets, semaphore_offset);
+	arrput(columns->cookies, cookie);
+	return NULL;
+}
+
+/* A path by which the kernel finds the very file that the batch's descriptor refers to. The caller frees it. */
+static char *descriptor_path(const struct probe_batch *batch)
+{
+	return format_string("/proc/self/fd/%d", batch->fd);
+}
+
+/* The kernel does not say which of a multi-link's probes it refused. */
+static struct error *explain_refusal(const uint64_t *file_offsets, size_t count)
+{
+	if (count == 1)
+		return error_from_errno("the kernel refused the probe at offset %#" PRIx64, *file_offsets);
+	return error_from_errno("the kernel refused a batch of %zu probes, the first at offset %#" PRIx64, count,
+	                        *file_offsets);
+}
+
+static struct error *attach_multi_link(const struct probe_batch *batch, enum attach_stage stage,
+                                       const struct probe_columns *columns, uint32_t pid,
+                                       ARRAY(struct probe_link) *links)
+{
+	bool is_session = stage == STAGE_SESSIONS;
+	AUTO_FREE char *path = descriptor_path(batch);
+	int fd = create_multi_link((struct multi_link_attributes){
+		.program_fd = bpf_program__fd(is_session ? batch->programs->session : batch->programs->multi),
+		.attach_type = is_session ? ATTACH_SESSION : ATTACH_MULTI,
 		.path = path,
-		.offsets = offsets->probes,
-		.semaphore_offsets = offsets->semaphores,
-		.cookies = offsets->cookies,
-		.count = arrlenu(offsets->probes),
-		.flags = round == ROUND_RETURNS ? BATCH_ON_RETURN : 0,
+		.offsets = columns->file_offsets,
+		.semaphore_offsets = columns->semaphore_offsets,
+		.cookies = columns->cookies,
+		.count = arrlenu(columns->file_offsets),
+		.flags = stage == STAGE_RETURNS ? MULTI_FLAG_RETURN : 0,
 		.pid = pid,
 	});
 	if (fd < 0)
-		return error_from_errno("the kernel refused a probe");
-	arrput(*links, (struct probe_link){ .batch_fd = fd });
+		return explain_refusal(columns->file_offsets, arrlenu(columns->file_offsets));
+	arrput(*links, (struct probe_link){ .multi_fd = fd });
 	return NULL;
 }
 
-static struct error *attach_events(const struct probe_batch *batch, enum round round, const struct offsets *offsets,
-                                   uint32_t tid, ARRAY(struct probe_link) *links)
+static struct error *attach_perf_events(const struct probe_batch *batch, enum attach_stage stage,
+                                        const struct probe_columns *columns, uint32_t tid,
+                                        ARRAY(struct probe_link) *links)
 {
-	for (ptrdiff_t i = 0; i < arrlen(offsets->probes); i++) {
-		struct probe_link link = {
-			attach_event(batch->programs->single, batch->fd, offsets, i, tid, round == ROUND_RETURNS), -1
-		};
-		if (!link.event)
-			return error_from_errno("the kernel refused a probe");
-		arrput(*links, link);
+	AUTO_FREE char *path = descriptor_path(batch);
+	for (ptrdiff_t i = 0; i < arrlen(columns->file_offsets); i++) {
+		LIBBPF_OPTS(bpf_uprobe_opts, options, .ref_ctr_offset = columns->semaphore_offsets[i],
+		            .bpf_cookie = columns->cookies[i], .retprobe = stage == STAGE_RETURNS);
+		struct bpf_link *event = bpf_program__attach_uprobe_opts(
+			batch->programs->perf_event, tid ? (pid_t)tid : -1, path, columns->file_offsets[i], &options);
+		if (!event)
+			return explain_refusal(&columns->file_offsets[i], 1);
+		arrput(*links, ((struct probe_link){ .perf_event = event, .multi_fd = -1 }));
 	}
 	return NULL;
 }
 
-static enum round round_of(const struct probe_point *point, bool has_sessions)
+static enum attach_stage stage_of(const struct probe_point *point, bool uses_sessions)
 {
-	return point->return_cookie && has_sessions ? ROUND_SESSIONS : point->begins ? ROUND_BEGINS : ROUND_ENDS;
+	return point->return_cookie && uses_sessions ? STAGE_SESSIONS : point->begins ? STAGE_BEGINS : STAGE_ENDS;
 }
 
-struct error *uprobes_attach(const struct probe_batch *batch, uint32_t pid, uint32_t tid,
+static struct error *attach_in_stages(const struct probe_batch *batch, struct uprobe_filter filter,
+                                      ARRAY(struct probe_link) *links)
+{
+	/* A multi-link finds a process's memory through its main thread, so that thread must be alive. */
+	bool uses_multi = batch->programs->multi && filter.tid == filter.pid;
+	bool uses_sessions = uses_multi && batch->programs->session;
+	__attribute__((cleanup(probe_columns_clear))) struct probe_columns columns = { 0 };
+	for (enum attach_stage stage = 0; stage < STAGE_COUNT; stage++) {
+		FOR_EACH(point, batch->points) {
+			if (stage == STAGE_RETURNS && point->return_cookie && !uses_sessions)
+				TRY(add_probe(&columns, batch->binary, point, point->return_cookie));
+			else if (stage == stage_of(point, uses_sessions))
+				TRY(add_probe(&columns, batch->binary, point, point->cookie));
+		}
+		/* The kernel attaches a multi-link's probes in order, so the ends can share a link with the begins. */
+		if (!columns.file_offsets || (stage == STAGE_ENDS && uses_multi))
+			continue;
+		TRY(uses_multi ? attach_multi_link(batch, stage, &columns, filter.pid, links)
+		               : attach_perf_events(batch, stage, &columns, filter.tid, links));
+		probe_columns_clear(&columns);
+	}
+	return NULL;
+}
+
+struct error *uprobes_attach(const struct probe_batch *batch, struct uprobe_filter filter,
                              ARRAY(struct probe_link) *links)
 {
-	/* A batch finds a process's memory through its main thread. */
-	bool is_batched = batch->programs->batched && tid == pid;
-	bool has_sessions = is_batched && batch->programs->session;
-	AUTO_OFFSETS struct offsets offsets = { 0 };
-	for (enum round round = 0; round < ROUND_END; round++) {
-		FOR_EACH(point, batch->points) {
-			bool is_return = round == ROUND_RETURNS && point->return_cookie && !has_sessions;
-			if ((is_return || round == round_of(point, has_sessions)) &&
-			    !add_offsets(&offsets, batch->binary, point->address, point->semaphore_address,
-			                 is_return ? point->return_cookie : point->cookie))
-				return error_new("a probe lies outside the file");
-		}
-		/* The kernel keeps the order within a batch, so the ends can wait for the begins. */
-		if (!offsets.probes || (round == ROUND_ENDS && is_batched))
-			continue;
-		TRY(is_batched ? attach_batch(batch, round, &offsets, pid, links)
-		               : attach_events(batch, round, &offsets, tid, links));
-		offsets_deinit(&offsets);
-	}
-	return NULL;
+	return error_prefix(attach_in_stages(batch, filter, links), "cannot probe %s", batch->path);
 }
 
 static void detach_link(void *links, size_t index)
 {
 	struct probe_link *link = (struct probe_link *)links + index;
-	bpf_link__destroy(link->event);
-	cleanup_fd(&link->batch_fd);
+	bpf_link__destroy(link->perf_event);
+	cleanup_fd(&link->multi_fd);
 }
 
 void uprobes_detach(ARRAY(struct probe_link) links)
@@ -235,22 +244,25 @@ void uprobes_detach(ARRAY(struct probe_link) links)
 }
 
 /*
- * Whenever a link is removed, the kernel reviews its points in all processes. So this makes links and removes them.
- * A perf event is slow to remove, and by itself takes its breakpoint out of a process that it does not cover at the
- * first hit. So without batches only the points with semaphores are reviewed, which a point that is never hit holds up.
+ * Whenever a link is removed, the kernel checks its points in every process, and takes out the breakpoints that no
+ * other link wants. So this attaches the points to the recorder itself, which the programs ignore, and detaches them.
+ *
+ * Without multi-links, that is done only for the points that have semaphores. Perf events are slow to remove, and a
+ * perf event takes its breakpoint out of a process that it does not cover at the first hit anyway. But a point that is
+ * never hit would keep its semaphore incremented.
  */
 struct error *uprobes_remove_inherited(const struct probe_batch *batch)
 {
-	bool is_batched = batch->programs->batched;
-	AUTO_OFFSETS struct offsets offsets = { 0 };
+	AUTO_ARRAY(struct probe_point) points = NULL;
 	FOR_EACH(point, batch->points)
-		if ((is_batched || point->semaphore_address) &&
-		    !add_offsets(&offsets, batch->binary, point->address, point->semaphore_address, 0))
-			return error_new("a probe lies outside the file");
+		if (batch->programs->multi || point->semaphore_address)
+			arrput(points, ((struct probe_point){ .address = point->address,
+			                                      .semaphore_address = point->semaphore_address }));
+	struct probe_batch temporary = *batch;
+	temporary.points = points;
+	uint32_t recorder = (uint32_t)getpid();
 	ARRAY(struct probe_link) links = NULL;
-	/* The programs ignore the recorder. */
-	struct error *error =
-		(is_batched ? attach_batch : attach_events)(batch, ROUND_BEGINS, &offsets, (uint32_t)getpid(), &links);
+	struct error *error = uprobes_attach(&temporary, (struct uprobe_filter){ recorder, recorder }, &links);
 	uprobes_detach(links);
 	return error;
 }

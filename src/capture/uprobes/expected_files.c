@@ -11,11 +11,13 @@
 #include "binary/elf/interpreter.h"
 #include "system/user.h"
 
+/* The most programs that are examined, and the most words that are read from a command or from one of its arguments. */
 #define PROGRAM_LIMIT 16
 #define WORD_LIMIT 256
 #define LOADER_TIMEOUT_SECONDS 5
 
-struct listing {
+struct file_listing {
+	/* The user with whose rights a program's loader is run. */
 	struct user user;
 	ARRAY(char *) paths;
 	unsigned program_count;
@@ -23,8 +25,8 @@ struct listing {
 	struct error *error;
 };
 
-/* False if it does not exist, or is there already. */
-static bool add_path(struct listing *listing, const char *path)
+/* Returns false if the file does not exist, or is listed already. */
+static bool add_path(struct file_listing *listing, const char *path)
 {
 	AUTO_FREE char *real = realpath(path, NULL);
 	FOR_EACH(known, listing->paths)
@@ -36,8 +38,8 @@ static bool add_path(struct listing *listing, const char *path)
 	return true;
 }
 
-/* A line is "NAME => PATH (ADDRESS)" or "PATH (ADDRESS)". */
-static void add_listed_library(struct listing *listing, char *line)
+/* Adds the library on one line of the loader's output, which is "NAME => PATH (ADDRESS)" or "PATH (ADDRESS)". */
+static void add_listed_library(struct file_listing *listing, char *line)
 {
 	char *arrow = strstr(line, " => "), *end = strrchr(line, '(');
 	char *path = arrow ? arrow + strlen(" => ") : line + strspn(line, " \t");
@@ -45,14 +47,15 @@ static void add_listed_library(struct listing *listing, char *line)
 		return;
 	end[-1] = '\0';
 	add_path(listing, path);
-	/* Java's launcher loads the virtual machine by itself. */
+	/* Java's launcher, libjli.so, loads the virtual machine with dlopen(), so the loader does not list that. */
 	const char *name = path_basename(path);
-	AUTO_FREE char *machine = format_string("%.*sserver/libjvm.so", (int)(name - path), path);
+	AUTO_FREE char *jvm = format_string("%.*sserver/libjvm.so", (int)(name - path), path);
 	if (strcmp(name, "libjli.so") == 0)
-		add_path(listing, machine);
+		add_path(listing, jvm);
 }
 
-static void add_libraries(struct listing *listing, const char *loader, const char *program)
+/* Runs `LOADER --list PROGRAM`, and adds each library that it prints. */
+static void add_libraries(struct file_listing *listing, const char *loader, const char *program)
 {
 	int ends[2];
 	bool has_pipe = pipe2(ends, O_CLOEXEC) == 0;
@@ -82,21 +85,24 @@ static void add_libraries(struct listing *listing, const char *loader, const cha
 		waitpid(pid, NULL, 0);
 }
 
-/* An argument may name anybody's file, and that file may name any program as its loader. */
+/*
+ * Whether a program's loader is safe to run. A command's argument may name a file that belongs to anybody, and that
+ * file may name any program as its loader.
+ */
 static bool is_system_loader(const char *path)
 {
-	static const char *const folders[] = { "/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/", "/nix/store/" };
+	static const char *const directories[] = { "/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/", "/nix/store/" };
 	struct stat status;
 	if (strstr(path, "/../") || strncmp(path_basename(path), "ld-", strlen("ld-")) != 0 ||
 	    stat(path, &status) != 0 || status.st_uid != 0)
 		return false;
-	for (size_t i = 0; i < COUNT_OF(folders); i++)
-		if (strncmp(path, folders[i], strlen(folders[i])) == 0)
+	for (size_t i = 0; i < COUNT_OF(directories); i++)
+		if (strncmp(path, directories[i], strlen(directories[i])) == 0)
 			return true;
 	return false;
 }
 
-static struct error *add_binary(struct listing *listing, int fd, const char *path)
+static struct error *add_binary(struct file_listing *listing, int fd, const char *path)
 {
 	AUTO(binary_free) struct binary *binary = NULL;
 	TRY(binary_open(fd, &binary));
@@ -114,25 +120,26 @@ static bool is_program(const char *path)
 	return stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_mode & 0111;
 }
 
-/* As execvp() finds it. A new string, or NULL. */
+/* Searches for a program as execvp() does. Returns its path, which the caller frees, or NULL. */
 static char *find_program(const char *name)
 {
 	if (strchr(name, '/'))
 		return is_program(name) ? copy_string(name) : NULL;
-	for (const char *folder = getenv("PATH") ? getenv("PATH") : "/bin:/usr/bin";; folder++) {
-		int length = (int)strcspn(folder, ":");
-		AUTO_FREE char *path = format_string("%.*s%s%s", length, folder, length ? "/" : "", name);
+	for (const char *directory = getenv("PATH") ? getenv("PATH") : "/bin:/usr/bin";; directory++) {
+		int length = (int)strcspn(directory, ":");
+		AUTO_FREE char *path = format_string("%.*s%s%s", length, directory, length ? "/" : "", name);
 		if (is_program(path))
 			return TAKE(path);
-		folder += length;
-		if (!*folder)
+		directory += length;
+		if (!*directory)
 			return NULL;
 	}
 }
 
-static void add_words(struct listing *listing, const char *text);
+static void add_words(struct file_listing *listing, const char *text);
 
-static void add_program(struct listing *listing, const char *name)
+/* Adds the program with this name, if there is one. For a script, it adds the programs on the #! line. */
+static void add_program(struct file_listing *listing, const char *name)
 {
 	AUTO_FREE char *path = listing->program_count < PROGRAM_LIMIT ? find_program(name) : NULL;
 	AUTO_CLOSE int fd = -1;
@@ -149,8 +156,8 @@ static void add_program(struct listing *listing, const char *name)
 		error_free(add_binary(listing, fd, path));
 }
 
-/* Such as the argument of `sh -c`, or of `env`. */
-static void add_words(struct listing *listing, const char *text)
+/* Adds the programs and the LD_PRELOAD libraries that are named in a text, such as an argument of `sh -c` or `env`. */
+static void add_words(struct file_listing *listing, const char *text)
 {
 	static const char preload[] = "LD_PRELOAD=";
 	AUTO_FREE char *copy = copy_string(text);
@@ -166,34 +173,35 @@ static void add_words(struct listing *listing, const char *text)
 	}
 }
 
-static struct error *add_named_file(struct listing *listing, const char *path)
+static struct error *add_named_file(struct file_listing *listing, const char *path)
 {
 	AUTO_CLOSE int fd = -1;
 	TRY(target_root_open_file(NULL, path, &fd));
 	return error_prefix(add_binary(listing, fd, path), "%s", path);
 }
 
-struct error *expected_files_list(const struct capture_options *options, char ***paths)
+struct error *expected_files_list(const char *const *command, ARRAY(const char *const) probe_files,
+                                  ARRAY(char *) *paths)
 {
-	struct listing listing = { 0 };
+	struct file_listing listing = { 0 };
 	user_init(&listing.user);
-	for (size_t i = 0; options->command && options->command[i] && i < WORD_LIMIT; i++) {
-		if (is_program(options->command[i]))
-			add_program(&listing, options->command[i]);
+	for (size_t i = 0; command && command[i] && i < WORD_LIMIT; i++) {
+		if (is_program(command[i]))
+			add_program(&listing, command[i]);
 		else
-			add_words(&listing, options->command[i]);
+			add_words(&listing, command[i]);
 	}
 	struct error *error = NULL;
-	FOR_EACH(path, options->probe_files)
+	FOR_EACH(path, probe_files)
 		error = error_first(error, error_prefix(add_named_file(&listing, *path), "--probe-file"));
 	user_deinit(&listing.user);
 	*paths = listing.paths;
 	return error_first(error, listing.error);
 }
 
-bool is_command_program(const struct capture_options *options, const char *path)
+bool is_command_program(const char *const *command, const char *path)
 {
-	AUTO_FREE char *program = options->command ? find_program(options->command[0]) : NULL;
+	AUTO_FREE char *program = command ? find_program(command[0]) : NULL;
 	AUTO_FREE char *real = program ? realpath(program, NULL) : NULL;
 	return real && strcmp(real, path) == 0;
 }

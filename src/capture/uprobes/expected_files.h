@@ -1,14 +1,21 @@
-/* The programs and libraries that the targets are going to load, so that they can be probed before they run. */
+/* Predicts which programs and libraries the targets will load, so that those can be probed before they run. */
 #pragma once
 
-#include "capture/options.h"
+#include "base/array.h"
+#include "base/error.h"
 
 /*
- * Paths, as an array for strings_free(): the command's program and libraries; those of the programs that its arguments
- * and its #! line name, since it may be a wrapper; and the files of --probe-file with theirs. A program's loader is
- * asked for its libraries, as ldd does it, with the user's rights. Fails if a --probe-file is no ELF file.
+ * Sets `*paths` to the real paths of the expected files, even if it fails. The caller frees them with strings_free().
+ * The files are the following, each with its shared libraries:
+ *
+ * - the program of `command`, which ends in NULL, or is NULL if nothing is launched;
+ * - the programs that the command's arguments and #! line name, since the command may be a wrapper;
+ * - the files of --probe-file. It is an error if one of these is not an ELF file.
+ *
+ * Libraries are found as ldd finds them, by running the program's dynamic loader with the rights of the user.
  */
-struct error *expected_files_list(const struct capture_options *options, char ***paths);
+struct error *expected_files_list(const char *const *command, ARRAY(const char *const) probe_files,
+                                  ARRAY(char *) *paths);
 
-/* Whether one of those paths is the very program that the command names first. */
-bool is_command_program(const struct capture_options *options, const char *path);
+/* Whether `path`, which must be a real path, is the program that the first word of `command` names. */
+bool is_command_program(const char *const *command, const char *path);

@@ -9,8 +9,9 @@
 
 #include "base/array.h"
 #include "base/memory.h"
+#include "system/procfs.h"
 
-/* The aligned block around a point that must equal the file, for the memory to count as a copy of it. */
+/* Anonymous memory counts as a copy of the file if an aligned block of this size around a point matches the file. */
 #define COMPARED_BYTES 64
 
 #if defined(__x86_64__)
@@ -19,53 +20,54 @@ static const uint8_t BREAKPOINT[] = { 0xcc };
 static const uint8_t BREAKPOINT[] = { 0xa0, 0x00, 0x20, 0xd4 };
 #endif
 
-struct survey {
+/* What a pass over the mappings of a process finds at a batch's points. */
+struct text_scan {
 	const struct probe_batch *batch;
 	struct text_location location;
+	/* At least one point still lies in a mapping of the file. */
 	bool is_mapped;
-	/* An array of the ELF addresses of the points that lie in anonymous memory. */
+	/* The ELF addresses of the points that lie in anonymous memory. */
 	ARRAY(uint64_t) anonymous;
 };
 
-static void survey_deinit(struct survey *survey)
+static void text_scan_deinit(struct text_scan *scan)
 {
-	arrfree(survey->anonymous);
+	arrfree(scan->anonymous);
 }
 
-#define AUTO_SURVEY __attribute__((cleanup(survey_deinit)))
+#define AUTO_TEXT_SCAN __attribute__((cleanup(text_scan_deinit)))
 
 static void add_mapping(void *context, const struct kernel_mapping *mapping)
 {
-	struct survey *survey = context;
+	struct text_scan *scan = context;
 	/* Memory from hugetlbfs or a memfd appears as a deleted file. */
 	bool is_anonymous = !mapping->inode || strstr(mapping->path, " (deleted)");
-	FOR_EACH(point, survey->batch->points) {
-		uint64_t address = point->address + survey->location.bias;
+	FOR_EACH(point, scan->batch->points) {
+		uint64_t address = point->address + scan->location.bias;
 		if (address < mapping->start || address >= mapping->end)
 			continue;
-		if (mapping->inode == survey->location.inode) {
-			survey->is_mapped = true;
-			survey->location.start = mapping->start;
-			survey->location.end = mapping->end;
+		if (mapping->inode == scan->location.inode) {
+			scan->is_mapped = true;
+			scan->location.start = mapping->start;
+			scan->location.end = mapping->end;
 		} else if (is_anonymous) {
-			arrput(survey->anonymous, point->address);
+			arrput(scan->anonymous, point->address);
 		}
 	}
 }
 
-struct block {
+struct compared_block {
 	uint8_t in_file[COMPARED_BYTES];
 	uint8_t in_memory[COMPARED_BYTES];
 };
 
-/* Reads the block around a point. False unless the memory differs from the file by breakpoints alone. */
-static bool read_copy(const struct survey *survey, int memory, uint64_t address, struct block *block)
+/* Reads the block around a point from both the file and the memory. Returns true if they differ only by breakpoints. */
+static bool read_copy(const struct text_scan *scan, int memory, uint64_t address, struct compared_block *block)
 {
 	uint64_t offset, before_bytes = address % COMPARED_BYTES;
-	if (!binary_file_offset(survey->batch->binary, address, &offset) ||
-	    pread(survey->batch->fd, block->in_file, COMPARED_BYTES, (off_t)(offset - before_bytes)) !=
-	            COMPARED_BYTES ||
-	    pread(memory, block->in_memory, COMPARED_BYTES, (off_t)(address + survey->location.bias - before_bytes)) !=
+	if (!binary_file_offset(scan->batch->binary, address, &offset) ||
+	    pread(scan->batch->fd, block->in_file, COMPARED_BYTES, (off_t)(offset - before_bytes)) != COMPARED_BYTES ||
+	    pread(memory, block->in_memory, COMPARED_BYTES, (off_t)(address + scan->location.bias - before_bytes)) !=
 	            COMPARED_BYTES)
 		return false;
 	for (size_t i = 0; i < COMPARED_BYTES; i += sizeof(BREAKPOINT))
@@ -75,7 +77,7 @@ static bool read_copy(const struct survey *survey, int memory, uint64_t address,
 	return true;
 }
 
-/* Whether all points lie in one mapping of a file, which is still there. */
+/* Whether all of the batch's points lie in the known mapping, and that mapping still exists and is backed by a file. */
 static bool is_unchanged(uint32_t pid, const struct probe_batch *batch, const struct text_location *location)
 {
 	FOR_EACH(point, batch->points)
@@ -91,25 +93,26 @@ enum text_state moved_text_find(uint32_t pid, const struct probe_batch *batch, s
 {
 	if (is_unchanged(pid, batch, location))
 		return TEXT_IN_FILE;
-	AUTO_SURVEY struct survey survey = { .batch = batch, .location = *location };
+	AUTO_TEXT_SCAN struct text_scan scan = { .batch = batch, .location = *location };
 	uint32_t tid = procfs_live_thread(pid);
-	if (!procfs_visit_mappings(tid ? tid : pid, add_mapping, &survey))
+	if (!procfs_visit_mappings(tid ? tid : pid, add_mapping, &scan))
 		return errno == ENOENT || errno == ESRCH ? TEXT_UNMAPPED : TEXT_IN_FILE;
-	AUTO_CLOSE int memory = survey.anonymous ? procfs_open_memory(tid, O_RDONLY) : -1;
-	struct block block;
-	FOR_EACH(address, survey.anonymous)
-		if (memory < 0 || read_copy(&survey, memory, *address, &block))
+	AUTO_CLOSE int memory = scan.anonymous ? procfs_open_memory(tid, O_RDONLY) : -1;
+	struct compared_block block;
+	FOR_EACH(address, scan.anonymous)
+		if (memory < 0 || read_copy(&scan, memory, *address, &block))
 			return TEXT_MOVED;
-	/* Anonymous memory that is no copy yet may be about to be filled. */
-	if (survey.anonymous)
+	/* The anonymous memory is not a copy, but the process may be about to fill it, so it is checked again later. */
+	if (scan.anonymous)
 		return TEXT_IN_FILE;
-	*location = survey.location;
-	return survey.is_mapped ? TEXT_IN_FILE : TEXT_UNMAPPED;
+	*location = scan.location;
+	return scan.is_mapped ? TEXT_IN_FILE : TEXT_UNMAPPED;
 }
 
 /*
- * Some kernels let only a tracer write to read-only memory. Seizing a thread does not stop it, and the tracer's exit
- * lets it go with any signal that came meanwhile; so a child of ours does it.
+ * Some kernels let only a tracer write to a process's read-only memory. A short-lived child of the recorder becomes
+ * that tracer. PTRACE_SEIZE does not stop the thread, and when the child exits, the kernel detaches the thread and
+ * delivers any signal that arrived meanwhile.
  */
 static bool write_as_tracer(uint32_t tid, int memory, const uint8_t *bytes, off_t address)
 {
@@ -128,18 +131,21 @@ static bool write_as_tracer(uint32_t tid, int memory, const uint8_t *bytes, off_
 
 struct error *moved_text_repair(uint32_t pid, const struct probe_batch *batch, const struct text_location *location)
 {
-	AUTO_SURVEY struct survey survey = { .batch = batch, .location = *location };
+	AUTO_TEXT_SCAN struct text_scan scan = { .batch = batch, .location = *location };
 	uint32_t tid = procfs_live_thread(pid);
 	if (!tid)
 		return NULL;
-	/* The memory is opened first, so that no write reaches a program that replaces this one meanwhile. */
+	/*
+	 * The memory is opened before the mappings are read. If the process then calls exec, no write reaches the new
+	 * program.
+	 */
 	AUTO_CLOSE int memory = procfs_open_memory(tid, O_RDWR);
-	if (memory < 0 || !procfs_visit_mappings(tid, add_mapping, &survey))
+	if (memory < 0 || !procfs_visit_mappings(tid, add_mapping, &scan))
 		return error_from_errno("cannot open its memory");
-	FOR_EACH(address, survey.anonymous) {
-		struct block block;
+	FOR_EACH(address, scan.anonymous) {
+		struct compared_block block;
 		size_t index = *address % COMPARED_BYTES;
-		if (!read_copy(&survey, memory, *address, &block) ||
+		if (!read_copy(&scan, memory, *address, &block) ||
 		    memcmp(block.in_memory + index, block.in_file + index, sizeof(BREAKPOINT)) == 0)
 			continue;
 		off_t in_process = (off_t)(*address + location->bias);

@@ -1,28 +1,32 @@
-/* Finds probed code that a process has replaced by an anonymous copy, and takes the breakpoints out of the copy. */
+/*
+ * Detects that a process has replaced probed code by an anonymous copy, as programs do to get huge pages, and takes
+ * the breakpoints out of that copy. The kernel does not recognize a copied breakpoint, and kills the process at it.
+ */
 #pragma once
 
 #include "capture/uprobes/attach.h"
 
-/* Where a process has a file's code. */
+/* Where a process has mapped a file's code. */
 struct text_location {
-	/* Of the mapping, which is kept up to date as the process splits it. */
+	/* The bounds of the mapping. moved_text_find() updates them if the process splits the mapping. */
 	uint64_t start;
 	uint64_t end;
+	/* An ELF address plus this is the address in the process. */
 	uint64_t bias;
 	uint64_t inode;
 };
 
 enum text_state {
-	/* Also if that cannot be found out now. */
+	/* The code is still mapped from the file, or its state cannot be found out at the moment. */
 	TEXT_IN_FILE,
-	/* The process has ended, unloaded the file, or replaced its program. */
+	/* The process has ended, has unloaded the file, or has replaced its program. */
 	TEXT_UNMAPPED,
-	/* Some of the points lie in a copy. */
+	/* Some of the batch's points lie in an anonymous copy. */
 	TEXT_MOVED,
 };
 
-/* It takes one look-up in /proc for as long as the mapping stays as it is. */
+/* Finds the state of the code around the batch's points. While the mapping is unchanged, that takes one lstat(). */
 enum text_state moved_text_find(uint32_t pid, const struct probe_batch *batch, struct text_location *location);
 
-/* Puts the file's instruction back at each point of the copy that has a breakpoint. */
+/* Restores the file's instruction at each of the batch's points where the anonymous copy has a breakpoint. */
 struct error *moved_text_repair(uint32_t pid, const struct probe_batch *batch, const struct text_location *location);

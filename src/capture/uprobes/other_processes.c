@@ -11,39 +11,44 @@
 #include "system/cgroup.h"
 #include "system/procfs.h"
 
+/* How often to start listening on the CPUs that have come online. */
 #define UPDATES_PER_CPU_CHECK 5
-/* A younger process may not be marked as a target yet, or be about to exec. It waits for the next update. */
-#define LEAST_AGE_NS (10 * NS_PER_MS)
+/* A younger suspect is left for the next update: it may not be marked as a target yet, or be about to exec. */
+#define SUSPECT_MIN_AGE_NS (10 * NS_PER_MS)
 
-struct pid_entry {
+/* A process that may have become affected, and has not been examined yet. It stays for one or two updates. */
+struct suspect_process {
+	/* The pid. */
 	uint32_t key;
+	/* When it forked or mapped a watched file, or 0 to have it examined at the next update. */
+	uint64_t value;
 };
 
 struct other_processes {
-	const struct capture_parts *parts;
-	/* NULL until it listens. */
+	struct collector *collector;
+	const char *cgroup_path;
+	bool whole_machine;
+	/* NULL until other_processes_listen() succeeds. */
 	struct changes *changes;
 	unsigned update_count;
-	/* An array. */
 	ARRAY(uint64_t) watched_inodes;
-	/* Those that the last update found. */
-	MAP(struct pid_entry) newcomers;
-	/* The processes that may have got probes, and when. Each stays for one or two updates. */
-	struct {
-		uint32_t key;
-		uint64_t value;
-	} * candidates;
-	/* The processes in the recorded cgroup at the last update, and those met there since. */
+	MAP(struct suspect_process) suspects;
+	/* The suspects that the last update found not to be targets. */
+	MAP(struct pid_entry) affected;
+	/* The processes that were in the recorded cgroup at the last update, and those seen there since. */
 	MAP(struct pid_entry) members;
-	/* False without a cgroup, and for a threaded one: then nobody is known to have left. */
+	/* False without a cgroup, and for a threaded one, which lists no processes. No process then counts as having
+	 * left. */
 	bool lists_members;
 };
 
-struct other_processes *other_processes_create(const struct capture_parts *parts)
+struct other_processes *other_processes_create(struct collector *collector, const char *cgroup_path, bool whole_machine)
 {
 	struct other_processes *others = NEW(struct other_processes);
-	others->parts = parts;
-	others->lists_members = parts->options->cgroup_path && !cgroup_is_threaded(parts->options->cgroup_path);
+	*others = (struct other_processes){ .collector = collector,
+		                            .cgroup_path = cgroup_path,
+		                            .whole_machine = whole_machine,
+		                            .lists_members = cgroup_path && !cgroup_is_threaded(cgroup_path) };
 	return others;
 }
 
@@ -52,15 +57,15 @@ void other_processes_free(struct other_processes *others)
 	if (others->changes)
 		changes_free(others->changes);
 	arrfree(others->watched_inodes);
-	map_free(others->newcomers);
-	map_free(others->candidates);
+	map_free(others->affected);
+	map_free(others->suspects);
 	map_free(others->members);
 	free(others);
 }
 
 struct error *other_processes_listen(struct other_processes *others)
 {
-	if (others->changes || others->parts->options->whole_machine)
+	if (others->changes || others->whole_machine)
 		return NULL;
 	others->changes = changes_create(0);
 	struct error *error = changes_listen(others->changes);
@@ -76,31 +81,28 @@ void other_processes_watch(struct other_processes *others, uint64_t inode)
 
 static void add_members(struct other_processes *others)
 {
-	const char *path = others->parts->options->cgroup_path;
-	AUTO_ARRAY(uint32_t) pids = path ? cgroup_processes(path) : NULL;
+	AUTO_ARRAY(uint32_t) pids = others->cgroup_path ? cgroup_processes(others->cgroup_path) : NULL;
 	FOR_EACH(pid, pids)
 		map_put_entry(others->members, (struct pid_entry){ *pid });
 }
 
-void other_processes_meet(struct other_processes *others, uint32_t pid)
+void other_processes_note_target(struct other_processes *others, uint32_t pid)
 {
 	if (!map_contains(others->members, pid))
 		add_members(others);
-	/* It came and went between two updates. */
-	if (other_processes_has_left(others, pid))
-		map_put(others->candidates, pid, 0);
+	/* The process joined the cgroup and left it again between two updates. */
+	if (other_processes_has_left_cgroup(others, pid))
+		map_put(others->suspects, pid, 0);
 }
 
-bool other_processes_has_left(struct other_processes *others, uint32_t pid)
+bool other_processes_has_left_cgroup(const struct other_processes *others, uint32_t pid)
 {
 	return others->lists_members && !map_contains(others->members, pid);
 }
 
 static bool is_target(struct other_processes *others, uint32_t pid)
 {
-	const struct capture_parts *parts = others->parts;
-	return parts->options->cgroup_path ? map_contains(others->members, pid)
-	                                   : collector_has_target(parts->collector, pid);
+	return others->cgroup_path ? map_contains(others->members, pid) : collector_has_target(others->collector, pid);
 }
 
 static bool is_watched(const struct other_processes *others, uint64_t inode)
@@ -114,16 +116,19 @@ static bool is_watched(const struct other_processes *others, uint64_t inode)
 static void apply_change(struct other_processes *others, const struct process_change *change)
 {
 	if (change->kind == CHANGE_EXEC) {
-		map_remove(others->candidates, change->pid);
+		map_remove(others->suspects, change->pid);
 	} else if (change->kind == CHANGE_MAPPING) {
-		if (is_watched(others, change->mapping.inode) && !map_contains(others->candidates, change->pid))
-			map_put(others->candidates, change->pid, change->time_ns);
+		if (is_watched(others, change->mapping.inode) && !map_contains(others->suspects, change->pid))
+			map_put(others->suspects, change->pid, change->time_ns);
 	} else if (change->kind == CHANGE_FORK) {
-		/* A newcomer of the last update may have forked and ended before its mappings were looked at. */
+		/*
+		 * A process that the last update found to be affected may have forked and ended before its mappings
+		 * were read.
+		 */
 		uint32_t parent = change->parent_pid;
-		if (map_contains(others->candidates, parent) || map_contains(others->newcomers, parent) ||
+		if (map_contains(others->suspects, parent) || map_contains(others->affected, parent) ||
 		    is_target(others, parent))
-			map_put(others->candidates, change->pid, change->time_ns);
+			map_put(others->suspects, change->pid, change->time_ns);
 	}
 }
 
@@ -135,18 +140,20 @@ static void take_changes(struct other_processes *others)
 		apply_change(others, change);
 		has_lost |= change->kind == CHANGE_LOST;
 	}
+	/* If the kernel has dropped some changes, any process may be affected. */
 	AUTO_ARRAY(uint32_t) pids = has_lost ? procfs_processes() : NULL;
 	FOR_EACH(pid, pids)
-		map_put(others->candidates, *pid, 0);
+		map_put(others->suspects, *pid, 0);
 }
 
-static void renew_members(struct other_processes *others)
+/* Reads the members of the cgroup again. Those that have left it become suspects. */
+static void update_members(struct other_processes *others)
 {
 	MAP(struct pid_entry) former = TAKE(others->members);
 	add_members(others);
-	for (ptrdiff_t i = 0; i < arrlen(former); i++)
-		if (!map_contains(others->members, former[i].key))
-			map_put(others->candidates, former[i].key, 0);
+	FOR_EACH(member, former)
+		if (!map_contains(others->members, member->key))
+			map_put(others->suspects, member->key, 0);
 	map_free(former);
 }
 
@@ -155,38 +162,38 @@ struct error *other_processes_update(struct other_processes *others)
 	uint64_t now_ns = monotonic_ns();
 	if (others->changes)
 		take_changes(others);
-	renew_members(others);
-	map_free(others->newcomers);
-	for (ptrdiff_t i = arrlen(others->candidates) - 1; i >= 0; i--) {
-		uint32_t pid = others->candidates[i].key;
-		if (others->candidates[i].value + LEAST_AGE_NS > now_ns)
+	update_members(others);
+	map_free(others->affected);
+	for (ptrdiff_t i = arrlen(others->suspects) - 1; i >= 0; i--) {
+		uint32_t pid = others->suspects[i].key;
+		if (others->suspects[i].value + SUSPECT_MIN_AGE_NS > now_ns)
 			continue;
 		if (pid != (uint32_t)getpid() && !is_target(others, pid))
-			map_put_entry(others->newcomers, (struct pid_entry){ pid });
-		map_remove(others->candidates, pid);
+			map_put_entry(others->affected, (struct pid_entry){ pid });
+		map_remove(others->suspects, pid);
 	}
 	bool checks_cpus = others->changes && ++others->update_count % UPDATES_PER_CPU_CHECK == 0;
 	return checks_cpus ? changes_listen(others->changes) : NULL;
 }
 
-struct search {
+struct mapping_search {
 	uint64_t inode;
 	const char *name;
 	bool is_found;
 };
 
-/* Devices and folders differ between containers that share a file. */
+/* Only the inode and the base name are compared: containers that share a file see different devices and directories. */
 static void compare_mapping(void *context, const struct kernel_mapping *mapping)
 {
-	struct search *search = context;
+	struct mapping_search *search = context;
 	search->is_found |= mapping->inode == search->inode &&
 	                    strncmp(path_basename(mapping->path), search->name, strlen(search->name)) == 0;
 }
 
 static bool uses_file(uint32_t pid, uint64_t inode, const char *path)
 {
-	struct search search = { inode, path_basename(path), false };
-	/* Without descriptors nothing can be known, and the answer that does no harm is yes. */
+	struct mapping_search search = { inode, path_basename(path), false };
+	/* If the mappings cannot be read for lack of descriptors, the safe answer is that the process uses the file. */
 	if (!procfs_visit_mappings(pid, compare_mapping, &search))
 		return errno == EMFILE || errno == ENFILE;
 	return search.is_found;
@@ -196,7 +203,7 @@ bool other_processes_use_file(struct other_processes *others, uint64_t inode, co
 {
 	if (uses_file((uint32_t)getpid(), inode, path))
 		return true;
-	AUTO_ARRAY(uint32_t) pids = others->parts->options->whole_machine ? NULL : procfs_processes();
+	AUTO_ARRAY(uint32_t) pids = others->whole_machine ? NULL : procfs_processes();
 	add_members(others);
 	FOR_EACH(pid, pids)
 		if (!is_target(others, *pid) && uses_file(*pid, inode, path))
@@ -204,10 +211,10 @@ bool other_processes_use_file(struct other_processes *others, uint64_t inode, co
 	return false;
 }
 
-uint32_t other_processes_find_newcomer(const struct other_processes *others, uint64_t inode, const char *path)
+uint32_t other_processes_find_affected(const struct other_processes *others, uint64_t inode, const char *path)
 {
-	for (ptrdiff_t i = 0; i < arrlen(others->newcomers); i++)
-		if (uses_file(others->newcomers[i].key, inode, path))
-			return others->newcomers[i].key;
+	FOR_EACH(process, others->affected)
+		if (uses_file(process->key, inode, path))
+			return process->key;
 	return 0;
 }

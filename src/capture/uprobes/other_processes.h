@@ -1,33 +1,46 @@
 /*
- * The processes that are not recorded, and may have the targets' probes all the same: by starting from a file that is
- * probed in every process, by a fork that --no-children leaves out, or by leaving the recorded cgroup.
+ * Finds the processes that are not recorded but may have the targets' probes, so that they can be freed of them. A
+ * process becomes affected in three ways: it maps a file that has system-wide probes, it is forked by a target under
+ * --no-children, or it leaves the recorded cgroup.
  */
 #pragma once
 
-#include "capture/source.h"
+#include <stdbool.h>
+#include <stdint.h>
 
+#include "base/error.h"
+
+struct collector;
 struct other_processes;
 
-struct other_processes *other_processes_create(const struct capture_parts *parts);
+/* The entry of a map that serves as a set of pids. */
+struct pid_entry {
+	uint32_t key;
+};
+
+/* `cgroup_path` is the recorded cgroup, or NULL. With `whole_machine`, every process but the recorder is a target. */
+struct other_processes *other_processes_create(struct collector *collector, const char *cgroup_path,
+                                               bool whole_machine);
 void other_processes_free(struct other_processes *others);
 
-/* Starts to follow the machine's forks and mappings, unless it does so already or every process is a target. */
+/* Starts to follow the whole machine's forks and mappings, unless it does so already or every process is a target. */
 struct error *other_processes_listen(struct other_processes *others);
 
-/* From now on, a process that maps the file with this inode is a newcomer too. */
+/* From now on, another process that maps the file with this inode counts as affected. */
 void other_processes_watch(struct other_processes *others, uint64_t inode);
 
-/* Once a tick. Finds the newcomers: the other processes that may have got probes since the last call. */
+/* Finds the other processes that may have become affected since the last call. Call it once at each tick. */
 struct error *other_processes_update(struct other_processes *others);
 
-/* Whether a process whose mappings have been announced is outside the recorded cgroup, as of the last update. */
-bool other_processes_has_left(struct other_processes *others, uint32_t pid);
+/* Call it when a target maps a file. The process may have joined the recorded cgroup since the last update. */
+void other_processes_note_target(struct other_processes *others, uint32_t pid);
 
-/* Call it before other_processes_has_left() for a process that may be newer than the last update. */
-void other_processes_meet(struct other_processes *others, uint32_t pid);
+/* Whether a process that was given to other_processes_note_target() was outside the recorded cgroup when last seen. */
+bool other_processes_has_left_cgroup(const struct other_processes *others, uint32_t pid);
 
-/* Whether any other process has the file with this inode and path mapped as code. The recorder itself is one. */
+/* Whether any process that is not a target, the recorder included, has this file mapped as code. It reads all of /proc.
+ */
 bool other_processes_use_file(struct other_processes *others, uint64_t inode, const char *path);
 
-/* A newcomer that has it mapped as code, or 0. */
-uint32_t other_processes_find_newcomer(const struct other_processes *others, uint64_t inode, const char *path);
+/* The pid of a process that the last update found to be affected and that has this file mapped as code, or 0. */
+uint32_t other_processes_find_affected(const struct other_processes *others, uint64_t inode, const char *path);

@@ -3,17 +3,16 @@
 #include "base/array.h"
 #include "base/threads.h"
 
-struct removal {
-	/* Arrays. */
+struct removal_job {
 	ARRAY(struct probe_link) links;
 	ARRAY(struct probe_batch) inherited;
 	struct error *error;
 };
 
 struct probe_remover {
-	struct removal waiting;
-	/* It belongs to the thread, while there is one. */
-	struct removal running;
+	struct removal_job queued;
+	/* While `has_thread` is set, only the background thread may touch this. */
+	struct removal_job running;
 	pthread_t thread;
 	bool has_thread;
 };
@@ -26,21 +25,22 @@ struct probe_remover *probe_remover_create(void)
 void probe_remover_add_links(struct probe_remover *remover, ARRAY(struct probe_link) links)
 {
 	FOR_EACH(link, links)
-		arrput(remover->waiting.links, *link);
+		arrput(remover->queued.links, *link);
 	arrfree(links);
 }
 
 void probe_remover_add_inherited(struct probe_remover *remover, struct probe_batch batch)
 {
-	FOR_EACH(known, remover->waiting.inherited)
+	/* One removal covers all processes, so a batch need not be queued twice. */
+	FOR_EACH(known, remover->queued.inherited)
 		if (known->points == batch.points)
 			return;
-	arrput(remover->waiting.inherited, batch);
+	arrput(remover->queued.inherited, batch);
 }
 
 static void *run_removal(void *context)
 {
-	struct removal *removal = context;
+	struct removal_job *removal = context;
 	FOR_EACH(batch, removal->inherited)
 		removal->error = error_first(removal->error, uprobes_remove_inherited(batch));
 	arrfree(removal->inherited);
@@ -54,10 +54,10 @@ struct error *probe_remover_tick(struct probe_remover *remover)
 		return NULL;
 	remover->has_thread = false;
 	struct error *failure = TAKE(remover->running.error);
-	if (!remover->waiting.links && !remover->waiting.inherited)
+	if (!remover->queued.links && !remover->queued.inherited)
 		return failure;
-	remover->running = remover->waiting;
-	remover->waiting = (struct removal){ 0 };
+	remover->running = remover->queued;
+	remover->queued = (struct removal_job){ 0 };
 	struct error *error = thread_start(&remover->thread, "spperf-detach", run_removal, &remover->running);
 	remover->has_thread = !error;
 	if (error)
@@ -68,9 +68,9 @@ struct error *probe_remover_tick(struct probe_remover *remover)
 
 void probe_remover_free(struct probe_remover *remover)
 {
-	/* Inherited probes go away with the last links. */
-	arrfree(remover->waiting.inherited);
-	uprobes_detach(remover->waiting.links);
+	/* Inherited breakpoints need no more work: the kernel removes them together with the last link. */
+	arrfree(remover->queued.inherited);
+	uprobes_detach(remover->queued.links);
 	if (remover->has_thread)
 		pthread_join(remover->thread, NULL);
 	error_free(remover->running.error);

@@ -5,12 +5,10 @@
 #include "base/clock.h"
 #include "base/map.h"
 
-/* Each takes a descriptor. */
+/* The most files with points to probe. Each of them keeps a descriptor open. */
 #define PROBED_FILE_LIMIT 1024
-/* Beyond this, a file without points is planned again each time that it is mapped. */
+/* The most files in the cache. Once it is full, a new file without points is planned each time that it is mapped. */
 #define PLANNED_FILE_LIMIT 65536
-/* A library whose job is to move text is small. A larger one that replaces code is a compiler or a runtime. */
-#define REMAPPING_LIBRARY_LIMIT_BYTES (1 << 20)
 
 struct file_identity {
 	uint64_t device;
@@ -29,16 +27,14 @@ static struct error *plan_file(struct probed_files *files, const struct located_
                                struct file_identity identity, struct probed_file **out)
 {
 	struct probe_plan plan = { 0 };
-	struct error *error = files->planner.plan(files->planner.context, located, &plan);
+	struct error *error = files->planner->plan(files->planner->context, located, &plan);
 	if (files->keeps_binaries)
 		arrput(files->binaries, binary_retain(located->binary));
 	if (!plan.points) {
-		files->has_remapping_library |= identity.size_bytes < REMAPPING_LIBRARY_LIMIT_BYTES &&
-		                                is_shared_library(located->binary) &&
-		                                classify_text_mover(located->binary) != MOVES_NO_TEXT;
+		text_move_risk_add_file(files->risk, located->binary, identity.size_bytes);
 		return error;
 	}
-	if (arrlen(files->all) == PROBED_FILE_LIMIT) {
+	if (arrlen(files->with_points) == PROBED_FILE_LIMIT) {
 		arrfree(plan.points);
 		return error_first(error, error_new("only the first %d files are probed (record fewer processes)",
 		                                    PROBED_FILE_LIMIT));
@@ -50,11 +46,14 @@ static struct error *plan_file(struct probed_files *files, const struct located_
 		                      .inode = identity.inode,
 		                      .plan = plan,
 		                      .mover = classify_text_mover(located->binary) };
-	arrput(files->all, *out);
+	arrput(files->with_points, *out);
 	return error;
 }
 
-/* On an overlay, a file that was opened by its path has another device than it has when opened through a mapping. */
+/*
+ * Finds a file that was planned by its path before any target mapped it. The device is ignored: on an overlay file
+ * system, a file has one device when it is opened by its path, and another when it is opened through a mapping.
+ */
 static struct probed_file *find_expected(const struct probed_files *files, struct file_identity identity)
 {
 	for (ptrdiff_t i = 0; i < arrlen(files->planned); i++) {
@@ -95,7 +94,7 @@ void probed_files_drop_binaries(struct probed_files *files)
 
 void probed_files_deinit(struct probed_files *files)
 {
-	FOR_EACH(entry, files->all) {
+	FOR_EACH(entry, files->with_points) {
 		struct probed_file *file = *entry;
 		arrfree(file->plan.points);
 		code_file_release(file->code);
@@ -104,7 +103,7 @@ void probed_files_deinit(struct probed_files *files)
 		free(file->path);
 		free(file);
 	}
-	arrfree(files->all);
+	arrfree(files->with_points);
 	map_free(files->planned);
 	probed_files_drop_binaries(files);
 }

@@ -1,11 +1,12 @@
-/* The files that a source's planner has been asked about, so that it is asked once for each. */
+/* A cache of the files that an event source's planner has examined, so that each file is planned only once. */
 #pragma once
 
 #include "base/map.h"
-#include "binary/elf/probe_hazards.h"
-#include "capture/uprobes/probe_set.h"
+#include "capture/uprobes/probe_plan.h"
+#include "capture/uprobes/text_move_risk.h"
+#include "process/code_file.h"
 
-/* A file that has points to probe. */
+/* A file that has points to probe. It lives as long as the cache, which owns all of its members. */
 struct probed_file {
 	struct binary *binary;
 	char *path;
@@ -13,40 +14,32 @@ struct probed_file {
 	uint64_t inode;
 	struct probe_plan plan;
 	enum text_mover mover;
-	/* NULL until a target has mapped it. */
+	/* A reference to the process table's entry for the file. The cache's user sets it when a target maps the file.
+	 */
 	struct code_file *code;
-
-	/* The rest is the probe set's. */
-	bool has_chosen_reach;
-	bool is_probed_everywhere;
-	/* An array: the probes in every process. */
-	struct probe_link *links;
-	/* Whether some of its probes have been removed, for which the kernel reviews those of all processes. */
-	bool has_had_removals;
-	/* By pid. */
-	MAP(struct attachment) attachments;
-	/* The index of the attachment whose text is looked at next. */
-	size_t next_inspected;
 };
 
-/* Starts as all zeros, but for the planner. */
+/* Starts as all zeros, except for the first three members. */
 struct probed_files {
-	struct probe_planner planner;
-	/* An array. */
-	ARRAY(struct probed_file *) all;
-	/* An array of the binaries that were planned while `keeps_binaries` was set. */
-	ARRAY(struct binary *) binaries;
+	const struct probe_planner *planner;
+	/* It is shown each file that has nothing to probe, which may be a library that moves text. */
+	struct text_move_risk *risk;
+	/* While this is set, the binary of each planned file is added to `binaries`, whether it has points or not. */
 	bool keeps_binaries;
-	/* One of them is a library that seems to move the text of other files. */
-	bool has_remapping_library;
-	/* Private. */
+	ARRAY(struct binary *) binaries;
+	/* These two are private. */
+	ARRAY(struct probed_file *) with_points;
 	MAP(struct planned_file) planned;
 };
 
 void probed_files_deinit(struct probed_files *files);
 
-/* May take the descriptor. `*out` is NULL if the file has nothing to probe. It may be set even with an error. */
+/*
+ * Finds a file in the cache, or has the planner examine it. `*fd` is a descriptor for the file; if the cache takes it
+ * over, it becomes -1. `*out` is NULL if the file has nothing to probe. It may be set even if an error is returned.
+ */
 struct error *probed_files_find_or_plan(struct probed_files *files, const struct located_binary *located, int *fd,
                                         struct probed_file **out);
 
+/* Empties `binaries`, so that files with nothing to probe need not stay in memory. */
 void probed_files_drop_binaries(struct probed_files *files);

@@ -13,24 +13,27 @@
 
 #include "base/array.h"
 
-/* Its number on x86-64. */
+/* The number of the uretprobe system call on x86-64. */
 #define SYSCALL_URETPROBE 335
 
-/* The child's exit status. */
-enum outcome {
+/* What happened when a child made the uretprobe system call. It is the child's exit status. */
+enum syscall_outcome {
 	/* The kernel ran the call. */
 	OUTCOME_RAN = 10,
+	/* The kernel does not have the call. */
 	OUTCOME_ABSENT,
+	/* The child's seccomp filter refused the call. */
 	OUTCOME_FILTERED,
 	OUTCOME_UNKNOWN,
 };
 
-/* Outside a trampoline, the kernel answers the call with this signal. */
+/* The handler for SIGILL, with which the kernel answers the call when it does not come from a trampoline. */
 static void exit_as_having_run(__attribute__((unused)) int signal_number)
 {
 	_exit(OUTCOME_RAN);
 }
 
+/* Installs a seccomp filter that makes the call fail with EDOM. */
 static bool forbid_call(void)
 {
 	struct sock_filter rules[] = {
@@ -43,25 +46,25 @@ static bool forbid_call(void)
 	       prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ COUNT_OF(rules), rules }, 0, 0) == 0;
 }
 
-static enum outcome make_call(bool is_forbidden)
+static enum syscall_outcome make_call(bool is_forbidden)
 {
 	sigset_t none;
 	sigemptyset(&none);
 	pthread_sigmask(SIG_SETMASK, &none, NULL);
 	signal(SIGILL, exit_as_having_run);
-	/* A filter that we inherited may kill for the call, and that is not worth a core file. */
+	/* An inherited seccomp filter may kill this child for making the call, which must not leave a core file. */
 	prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
 	if (is_forbidden && !forbid_call())
 		return OUTCOME_UNKNOWN;
 	if (syscall(SYSCALL_URETPROBE) >= 0)
 		return OUTCOME_UNKNOWN;
-	/* Among filters that give an error, the newest one's counts. */
+	/* If several filters return an error, the newest one wins. So any error but EDOM comes from the call itself. */
 	if (is_forbidden)
 		return errno == EDOM ? OUTCOME_FILTERED : OUTCOME_RAN;
 	return errno == ENOSYS ? OUTCOME_ABSENT : OUTCOME_UNKNOWN;
 }
 
-static enum outcome make_call_in_child(bool is_forbidden)
+static enum syscall_outcome make_call_in_child(bool is_forbidden)
 {
 	pid_t pid = fork();
 	if (pid == 0)
@@ -73,7 +76,10 @@ static enum outcome make_call_in_child(bool is_forbidden)
 	return pid > 0 && WIFEXITED(status) ? WEXITSTATUS(status) : OUTCOME_UNKNOWN;
 }
 
-/* A container's filter answers as a kernel without the call does, so there only the version can tell. */
+/*
+ * Whether the kernel predates the call. A container's seccomp filter may answer ENOSYS just as such a kernel does, so
+ * under a filter only the kernel's version can tell.
+ */
 static bool lacks_call(void)
 {
 	struct utsname system;

@@ -1,3 +1,4 @@
+/* The rules of --span-usdt: how they are parsed, which probes they match, and which tags they make. */
 #include "capture/sources/probed/span_rules.h"
 #include "model/event.h"
 #include "tests/support/testing.h"
@@ -17,7 +18,7 @@ TEST(a_rule_has_a_name_two_probes_and_perhaps_a_tag)
 	assert_int_equal(rule.length_argument, 11);
 }
 
-TEST(a_malformed_rule_is_refused_with_the_form)
+TEST(a_malformed_rule_is_refused_with_the_expected_syntax)
 {
 	static const char *const rules[] = { "",      "q",     "=a:b,a:c", "a:b,a:c",
 		                             "q=a:b", "q=b,c", "q=a:,a:c", "q=f:a:b,f:a:c" };
@@ -32,11 +33,11 @@ TEST(a_malformed_rule_is_refused_with_the_form)
 
 TEST(a_dash_stands_for_two_underscores)
 {
-	assert_true(span_rule_names("db:query-start", "db", "query__start"));
-	assert_true(span_rule_names("my-db:query__start", "my-db", "query__start"));
-	assert_false(span_rule_names("db:query-start", "db", "query_start"));
-	assert_false(span_rule_names("db:query", "db", "query__start"));
-	assert_false(span_rule_names("db:query__started", "db", "query__start"));
+	assert_true(span_rule_matches_probe("db:query-start", "db", "query__start"));
+	assert_true(span_rule_matches_probe("my-db:query__start", "my-db", "query__start"));
+	assert_false(span_rule_matches_probe("db:query-start", "db", "query_start"));
+	assert_false(span_rule_matches_probe("db:query", "db", "query__start"));
+	assert_false(span_rule_matches_probe("db:query__started", "db", "query__start"));
 }
 
 static const char *tag_of(const char *bytes)
@@ -46,7 +47,7 @@ static const char *tag_of(const char *bytes)
 	return keep(span_rule_make_tag(&(struct span_rule){ .tag = TAG_TEXT_IF_ANY }, &record, sizeof(record)));
 }
 
-TEST(what_is_not_text_is_no_tag_unless_asked_for)
+TEST(by_default_only_text_becomes_a_tag)
 {
 	assert_string_equal(tag_of("SELECT\n\t'é'"), "SELECT\n\t'é'");
 	assert_string_equal(tag_of("SELECT 'caf\xe9'"), "SELECT 'caf\xe9'");
@@ -55,7 +56,7 @@ TEST(what_is_not_text_is_no_tag_unless_asked_for)
 	assert_null(tag_of(""));
 }
 
-TEST(a_long_tag_is_cut_between_characters)
+TEST(a_long_tag_is_truncated_between_characters)
 {
 	char text[TAG_PART_BYTES + 1] = "";
 	for (char *end = text; end + 2 <= text + EVENT_TEXT_LIMIT;)
@@ -68,10 +69,10 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_rule_has_a_name_two_probes_and_perhaps_a_tag),
-		cmocka_unit_test(a_malformed_rule_is_refused_with_the_form),
+		cmocka_unit_test(a_malformed_rule_is_refused_with_the_expected_syntax),
 		cmocka_unit_test(a_dash_stands_for_two_underscores),
-		cmocka_unit_test(what_is_not_text_is_no_tag_unless_asked_for),
-		cmocka_unit_test(a_long_tag_is_cut_between_characters),
+		cmocka_unit_test(by_default_only_text_becomes_a_tag),
+		cmocka_unit_test(a_long_tag_is_truncated_between_characters),
 	};
 	return RUN_TESTS(tests);
 }

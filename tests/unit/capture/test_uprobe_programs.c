@@ -1,8 +1,11 @@
-/* What the compiled BPF programs must contain, whichever kernel runs them. */
+/* What holds for the uprobe programs, and for attaching them, on every kernel and without root. */
+#include <fcntl.h>
+
 #include "capture/bpf/collector.h"
+#include "capture/uprobes/attach.h"
 #include "tests/support/testing.h"
 
-static bool names_tail_call(const struct bpf_program *program)
+static bool has_tail_call(const struct bpf_program *program)
 {
 	const struct bpf_insn *instructions = bpf_program__insns(program);
 	for (size_t i = 0; i < bpf_program__insn_cnt(program); i++)
@@ -20,11 +23,11 @@ TEST(every_uprobe_program_refuses_a_private_stack)
 	struct bpf_program *program;
 	bpf_object__for_each_program(program, skeleton->obj)
 	{
-		/* The kernel has one type for kprobes and for every kind of uprobe. */
+		/* Kprobe programs and all kinds of uprobe programs have the same program type. */
 		if (bpf_program__type(program) != BPF_PROG_TYPE_KPROBE ||
 		    strstr(bpf_program__section_name(program), "kprobe"))
 			continue;
-		if (!names_tail_call(program))
+		if (!has_tail_call(program))
 			fail_msg("declare %s with UPROBE_PROGRAM() of bpf/common.h", bpf_program__name(program));
 		count++;
 	}
@@ -32,10 +35,25 @@ TEST(every_uprobe_program_refuses_a_private_stack)
 	assert_true(count > 0);
 }
 
+TEST(a_probe_outside_the_file_is_refused_with_its_address_and_the_path)
+{
+	AUTO_CLOSE int fd = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+	AUTO(binary_free) struct binary *binary = NULL;
+	assert_ok(binary_open(fd, &binary));
+	AUTO_ARRAY(struct probe_point) points = NULL;
+	arrput(points, (struct probe_point){ .address = 0x7654321000 });
+	struct probe_batch batch = { &(struct uprobe_programs){ 0 }, binary, fd, "/srv/shop", points };
+	ARRAY(struct probe_link) links = NULL;
+	assert_fails_with(uprobes_attach(&batch, UPROBES_SYSTEM_WIDE, &links),
+	                  "cannot probe /srv/shop: the probe at address 0x7654321000 lies outside the file");
+	assert_null(links);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_uprobe_program_refuses_a_private_stack),
+		cmocka_unit_test(a_probe_outside_the_file_is_refused_with_its_address_and_the_path),
 	};
 	return RUN_TESTS(tests);
 }

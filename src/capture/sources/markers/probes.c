@@ -1,73 +1,64 @@
 #include "capture/sources/markers/probes.h"
 
-#include <sys/syscall.h>
+#include <string.h>
 
-#include "base/array.h"
 #include "bpf/markers.h"
 
+#define PROVIDER "spperf"
 #define NO_OP_BYTES (USDT_THIS_MACHINE == USDT_ARM64 ? 4 : 1)
 
-/* BPF_TRACE_UPROBE_MULTI and its part of union bpf_attr, which are newer than the headers that we build with. */
-#define ATTACH_TYPE_UPROBE_MULTI 48
-
-struct uprobe_multi_request {
-	uint32_t program_fd, target_fd, attach_type, link_flags;
-	const char *path;
-	const uint64_t *offsets, *semaphore_offsets, *cookies;
-	uint32_t count, flags, pid, padding;
-};
-
-void marker_probes_prepare(struct bpf_program *program)
+bool marker_probes_find(ARRAY(struct usdt_probe) probes, bool is_version_2, bool trusts_tsc, struct marker_probes *out)
 {
-	/* Older kernels ignore it. */
-	bpf_program__set_expected_attach_type(program, (enum bpf_attach_type)ATTACH_TYPE_UPROBE_MULTI);
+	const struct usdt_probe *plain = usdt_find_probe(probes, PROVIDER, is_version_2 ? "batch_v2" : "batch_v1");
+	const struct usdt_probe *ready = usdt_find_probe(probes, PROVIDER, is_version_2 ? "ready_v2" : "ready_v1");
+	const struct usdt_probe *batch =
+		!is_version_2 && trusts_tsc ? usdt_find_probe(probes, PROVIDER, "batch_v1_tsc") : plain;
+	if (!plain || !batch || !ready || !ready->semaphore_address)
+		return false;
+	/* A module's state starts with the semaphore of "ready_v2", or with that of "batch_v1". */
+	*out = (struct marker_probes){ is_version_2, batch, ready, (is_version_2 ? ready : plain)->semaphore_address };
+	return out->state_address != 0;
 }
 
-static int attach_as_one(const struct file_mapping *mapped, const struct uprobe probes[2])
+bool marker_probes_has_any_version(ARRAY(struct usdt_probe) probes)
 {
-	uint64_t offsets[2], semaphore_offsets[2] = { 0 }, cookies[2];
-	for (int i = 0; i < 2; i++) {
-		cookies[i] = probes[i].cookie;
-		if (!binary_file_offset(mapped->file->binary, probes[i].address, &offsets[i]) ||
-		    (probes[i].semaphore_address &&
-		     !binary_file_offset(mapped->file->binary, probes[i].semaphore_address, &semaphore_offsets[i])))
-			return -1;
-	}
-	AUTO_CLOSE int fd = mapping_open(&mapped->origin);
-	AUTO_FREE char *path = format_string("/proc/self/fd/%d", fd);
-	struct uprobe_multi_request request = {
-		.program_fd = bpf_program__fd(probes[0].program),
-		.attach_type = ATTACH_TYPE_UPROBE_MULTI,
-		.path = path,
-		.offsets = offsets,
-		.semaphore_offsets = semaphore_offsets,
-		.cookies = cookies,
-		.count = 2,
-	};
-	return (int)syscall(SYS_bpf, BPF_LINK_CREATE, &request, sizeof(request));
+	FOR_EACH(probe, probes)
+		if (strcmp(probe->provider, PROVIDER) == 0 && strncmp(probe->name, "batch_", strlen("batch_")) == 0)
+			return true;
+	return false;
 }
 
-struct error *marker_probes_attach(const struct file_mapping *mapped, const struct bpf_program *program,
-                                   const struct usdt_probe *batch, const struct usdt_probe *ready, uint32_t recorder_id,
-                                   uint64_t cookie, struct marker_probes *out)
+struct error *marker_probes_attach(const struct marker_probes *probes, const struct file_mapping *mapped,
+                                   const struct uprobe_programs *programs, uint32_t recorder_id, uint32_t file_number,
+                                   ARRAY(struct probe_link) *links)
 {
+	uint64_t cookie = file_number | (probes->is_version_2 ? SPAN_COOKIE_VERSION_2 : 0);
 	uint64_t slot = recorder_id % SPAN_READY_SLOTS;
-	/* In version 2 all slots share the semaphore that switches the markers on. */
-	uint64_t semaphore_step = cookie & SPAN_COOKIE_VERSION_2 ? 0 : sizeof(uint16_t);
-	struct uprobe probes[2] = {
-		{ program, batch->address, batch->semaphore_address, cookie, .everywhere = true },
-		{ program, ready->address + slot * NO_OP_BYTES, ready->semaphore_address + slot * semaphore_step,
-		  cookie, .everywhere = true },
-	};
-	*out = (struct marker_probes){ .link_fd = attach_as_one(mapped, probes) };
-	if (out->link_fd >= 0)
-		return NULL;
-	TRY(uprobe_attach(mapped, &probes[0], &out->links));
-	return uprobe_attach(mapped, &probes[1], &out->links);
-}
+	/* Version 1 has a semaphore for each slot. In version 2, all slots share the one that switches markers on. */
+	uint64_t semaphore_step = probes->is_version_2 ? 0 : sizeof(uint16_t);
+	struct probe_point batch_point = { .address = probes->batch->address,
+		                           .semaphore_address = probes->batch->semaphore_address,
+		                           .cookie = cookie };
+	/*
+	 * The kernel increments a probe's semaphore before the program is attached to that probe. So it takes a second
+	 * probe, which is attached after the first, to tell the module that its batches will be received.
+	 */
+	struct probe_point ready_point = { .address = probes->ready->address + slot * NO_OP_BYTES,
+		                           .semaphore_address =
+		                                   probes->ready->semaphore_address + slot * semaphore_step,
+		                           .cookie = cookie,
+		                           .begins = true };
+	AUTO_ARRAY(struct probe_point) points = NULL;
+	arrput(points, batch_point);
+	arrput(points, ready_point);
 
-void marker_probes_detach(struct marker_probes *probes)
-{
-	cleanup_fd(&probes->link_fd);
-	links_destroy(TAKE(probes->links));
+	const struct code_file *file = mapped->file;
+	AUTO_CLOSE int fd = mapping_open(&mapped->origin);
+	if (fd < 0) {
+		/* The file could be opened a moment ago, so the process through which it was reached has ended. */
+		errno = ESRCH;
+		return error_from_errno("cannot probe %s", file->path);
+	}
+	struct probe_batch batch = { programs, file->binary, fd, file->path, points };
+	return uprobes_attach(&batch, UPROBES_SYSTEM_WIDE, links);
 }

@@ -1,13 +1,15 @@
 /*
- * The source of spans from spperf.h. It puts its probes into each file that has markers, for all processes at once, so
- * that children and further runs are covered from their first instruction. Until there is such a file it costs nothing.
+ * The event source for the markers of spperf.h. It attaches system-wide probes to each file that has markers, so that
+ * children and later runs of the file are covered from their first instruction. Until a target maps such a file, it
+ * attaches nothing and makes no ring. docs/span-protocol.md describes the protocol.
  */
 #include <string.h>
 #include <sys/prctl.h>
 
 #include "base/array.h"
 #include "base/clock.h"
-#include "base/threads.h"
+#include "capture/bpf/collector.h"
+#include "capture/source.h"
 #include "capture/sources/markers/clock.h"
 #include "capture/sources/markers/liveness_thread.h"
 #include "capture/sources/markers/memory.h"
@@ -15,35 +17,62 @@
 #include "capture/sources/markers/reader.h"
 #include "ingest/sink.h"
 
-#define PROVIDER "spperf"
+/* How many files without markers are remembered. */
+#define UNMARKED_FILE_SLOTS 1024
+
+/* The markers of one protocol version in one file, to which the recorder has attached. */
+struct attached_markers {
+	/* What the reader has been told about them. It holds a reference to the file. */
+	struct marked_file marked;
+	/* NULL after the file has been overwritten. */
+	ARRAY(struct probe_link) links;
+};
+
+/* Holds no reference, so `file` may have been freed. The generation tells it from a later file at the same address. */
+struct unmarked_file {
+	const struct code_file *file;
+	uint32_t generation;
+};
 
 struct markers {
 	const struct capture_parts *parts;
+	struct sink *sink;
+	struct collector *collector;
+	bool no_children;
+	struct uprobe_programs programs;
+	/* NULL until a target maps a file with markers. */
 	struct marker_reader *reader;
 	struct liveness_thread liveness_thread;
-	/* The targets' first files have been told. */
+	/* file_mapped() has been called for every file that was mapped at attach time. */
 	bool is_checked;
 	struct marker_recorder recorder;
+	/* When probes were last attached. */
 	uint64_t attached_ns;
-	/* An array, in the order of `files`. */
-	ARRAY(struct marker_probes) probes;
-	struct marked_file files[MARKER_FILE_LIMIT];
+	/* The index of an entry is the file number in its probes' cookie. */
+	ARRAY(struct attached_markers) attached;
+	/* A cache, indexed by generation. Without it, the notes of libc would be parsed for each process that maps it.
+	 */
+	struct unmarked_file unmarked[UNMARKED_FILE_SLOTS];
 };
 
 static struct error *create(const struct capture_parts *parts, void **source)
 {
 	struct collector_bpf *skeleton = collector_skeleton(parts->collector);
-	bpf_program__set_autoload(skeleton->progs.take_span_batch, true);
-	marker_probes_prepare(skeleton->progs.take_span_batch);
 	bpf_program__set_autoload(skeleton->progs.read_thread_flags, true);
 	bpf_program__set_autoload(skeleton->progs.end_spans_at_tracepoint, true);
 	bpf_program__set_autoload(skeleton->progs.end_spans_at_kprobe,
 	                          access("/sys/bus/event_source/devices/kprobe", F_OK) == 0);
 	struct markers *markers = *source = NEW(struct markers);
 	markers->parts = parts;
+	markers->sink = parts->sink;
+	markers->collector = parts->collector;
+	markers->no_children = parts->options->no_children;
+	markers->programs = uprobe_programs_choose_system_wide(skeleton->progs.take_span_batch);
 	if (parts->options->command)
 		TRY(liveness_thread_start(&markers->liveness_thread));
-	/* With --no-children, a module of version 1 compares the id with its parent's. */
+	/*
+	 * With --no-children, a module of version 1 compares the id with its parent's pid, so the id must be the pid.
+	 */
 	bool uses_pid = !markers->liveness_thread.id || parts->options->no_children;
 	markers->recorder = (struct marker_recorder){ uses_pid ? (uint32_t)getpid() : markers->liveness_thread.id,
 		                                      tsc_is_trusted() };
@@ -53,8 +82,8 @@ static struct error *create(const struct capture_parts *parts, void **source)
 static char *launch_variable(void *source)
 {
 	struct markers *markers = source;
-	return format_string("SPPERF_RECORDER=%u%s:%d:%u", markers->recorder.id,
-	                     markers->parts->options->no_children ? "!" : "", getpid(), markers->liveness_thread.id);
+	return format_string("SPPERF_RECORDER=%u%s:%d:%u", markers->recorder.id, markers->no_children ? "!" : "",
+	                     getpid(), markers->liveness_thread.id);
 }
 
 static uint32_t read_thread_flags(const struct collector_bpf *skeleton)
@@ -63,7 +92,10 @@ static uint32_t read_thread_flags(const struct collector_bpf *skeleton)
 	return flags < 0 ? 0 : (uint32_t)flags;
 }
 
-/* Finds the flag by forbidding this thread the TSC for a moment. Other flags come and go, so it looks a few times. */
+/*
+ * Finds the kernel's thread flag that means "may not read the TSC", by forbidding this thread the TSC for a moment and
+ * seeing which flag appears. Other flags come and go meanwhile, so it takes the intersection of several tries.
+ */
 static void find_tsc_flag(struct collector_bpf *skeleton)
 {
 	uint32_t flag = UINT32_MAX;
@@ -86,7 +118,10 @@ static bool watch_tracepoint(struct collector *collector, const char *name)
 	return link != NULL;
 }
 
-/* Where neither a tracepoint nor a kprobe comes early enough, the threads' last batches say so. */
+/*
+ * Attaches the programs that send a thread's last batch when the thread exits or calls exec. If no tracepoint or kprobe
+ * fires before the thread's memory is gone, that batch is marked as unreadable, and the reader reports the loss.
+ */
 static struct error *watch_thread_ends(struct collector *collector)
 {
 	const struct bpf_program *kprobe = collector_skeleton(collector)->progs.end_spans_at_kprobe;
@@ -101,69 +136,50 @@ static struct error *watch_thread_ends(struct collector *collector)
 	return NULL;
 }
 
-/* The probes of one version in a file. */
-struct protocol {
-	bool is_version_2;
-	const struct usdt_probe *batch;
-	const struct usdt_probe *ready;
-	/* Where the module's state lies, in the file's terms; 0 if the file has no whole set of these probes. */
-	uint64_t state_address;
-};
-
-static struct protocol find_protocol(const struct markers *markers, ARRAY(struct usdt_probe) probes, bool is_version_2)
+/* Starts the reader, and what else is needed only once some target has markers. */
+static struct error *start_reading(struct markers *markers)
 {
-	const struct usdt_probe *plain = usdt_find_probe(probes, PROVIDER, is_version_2 ? "batch_v2" : "batch_v1");
-	struct protocol protocol = { is_version_2, plain,
-		                     usdt_find_probe(probes, PROVIDER, is_version_2 ? "ready_v2" : "ready_v1"), 0 };
-	if (!is_version_2 && markers->recorder.trusts_tsc)
-		protocol.batch = usdt_find_probe(probes, PROVIDER, "batch_v1_tsc");
-	if (plain && protocol.batch && protocol.ready && protocol.ready->semaphore_address)
-		protocol.state_address = (is_version_2 ? protocol.ready : plain)->semaphore_address;
-	return protocol;
+	find_tsc_flag(collector_skeleton(markers->collector));
+	TRY(marker_reader_create(markers->parts, markers->recorder, &markers->reader));
+	return watch_thread_ends(markers->collector);
 }
 
-static struct error *attach_protocol(struct markers *markers, const struct file_mapping *mapped,
-                                     struct protocol protocol)
+static struct error *attach_version(struct markers *markers, const struct file_mapping *mapped,
+                                    const struct marker_probes *probes)
 {
-	struct collector *collector = markers->parts->collector;
-	if (arrlen(markers->probes) == MARKER_FILE_LIMIT)
+	uint32_t file_number = (uint32_t)arrlen(markers->attached);
+	if (file_number == MARKER_FILE_LIMIT)
 		return error_new("more than %d files have markers", MARKER_FILE_LIMIT);
-	if (!markers->reader) {
-		find_tsc_flag(collector_skeleton(collector));
-		TRY(marker_reader_create(markers->parts, markers->recorder, &markers->reader));
-		TRY(watch_thread_ends(collector));
-	}
+	if (!markers->reader)
+		TRY(start_reading(markers));
 
-	markers->files[arrlen(markers->probes)] = (struct marked_file){
-		.file = mapped->file,
-		.state_address = protocol.state_address,
-		.is_version_2 = protocol.is_version_2,
-		.first_pid = markers->is_checked ? mapped->origin.pid : 0,
-	};
-	marker_reader_set_file(markers->reader, arrlenu(markers->probes), markers->files[arrlen(markers->probes)]);
-	struct marker_probes attached;
-	struct error *error = marker_probes_attach(
-		mapped, collector_skeleton(collector)->progs.take_span_batch, protocol.batch, protocol.ready,
-		markers->recorder.id, arrlenu(markers->probes) | (protocol.is_version_2 ? SPAN_COOKIE_VERSION_2 : 0),
-		&attached);
-	/* With nothing attached, the next process to map the file brings another try. */
-	if (error && !attached.links)
+	struct marked_file marked = { .file = mapped->file,
+		                      .state_address = probes->state_address,
+		                      .is_version_2 = probes->is_version_2,
+		                      .first_pid = markers->is_checked ? mapped->origin.pid : 0 };
+	marker_reader_set_file(markers->reader, file_number, marked);
+	ARRAY(struct probe_link) links = NULL;
+	struct error *error =
+		marker_probes_attach(probes, mapped, &markers->programs, markers->recorder.id, file_number, &links);
+	/* If nothing was attached, the file is not remembered, and is tried again when the next process maps it. */
+	if (!links)
 		return error;
-	arrput(markers->probes, attached);
-	code_file_retain(mapped->file);
+	code_file_retain(marked.file);
+	arrput(markers->attached, ((struct attached_markers){ marked, links }));
 	markers->attached_ns = monotonic_ns();
 	return error;
 }
 
 /*
- * Whether the module's constructor has let its code run, or the module is gone again. The address of its state may hold
- * anything else: the loader first maps the whole file there in one piece, and after dlclose the address is reused.
+ * Whether the module's constructor has finished, or the module has been unloaded again. Either way, its first markers
+ * may have run. The mapping is checked before the state is read, because other data may lie at that address: the loader
+ * first maps the whole file in one piece, and after dlclose() the address is reused.
  */
 static bool has_started(const struct file_mapping *mapped, uint64_t state_address)
 {
 	const struct mapping_origin *origin = &mapped->origin;
 	uint64_t address = mapped->bias + state_address + SPAN_MODULE_START_OFFSET;
-	/* A module that is still being loaded has its code, and no data yet. */
+	/* If the data is not mapped, the module is either still being loaded, and has its code, or is gone. */
 	if (procfs_inode_at(origin->tid, address, 'w') != origin->mapping.inode)
 		return procfs_inode_at(origin->tid, origin->mapping.start, 'x') != origin->mapping.inode;
 	uint8_t start;
@@ -172,50 +188,51 @@ static bool has_started(const struct file_mapping *mapped, uint64_t state_addres
 	return start != SPAN_MODULE_STARTING;
 }
 
-static bool has_batch_probe(ARRAY(struct usdt_probe) probes)
-{
-	FOR_EACH(probe, probes) {
-		if (strcmp(probe->provider, PROVIDER) == 0 && strncmp(probe->name, "batch_", strlen("batch_")) == 0)
-			return true;
-	}
-	return false;
-}
-
-/* A file has both versions if its objects were built with different headers. */
+/* Attaches to a file's markers, if it has any. It has both versions if its objects were built with different headers.
+ */
 static struct error *attach_file(struct markers *markers, const struct file_mapping *mapped)
 {
-	AUTO(usdt_free_probes) ARRAY(struct usdt_probe) probes = usdt_read_probes(mapped->file->binary);
+	const struct code_file *file = mapped->file;
+	struct unmarked_file *unmarked = &markers->unmarked[file->generation % UNMARKED_FILE_SLOTS];
+	if (unmarked->file == file && unmarked->generation == file->generation)
+		return NULL;
+	AUTO(usdt_free_probes) ARRAY(struct usdt_probe) usdt_probes = usdt_read_probes(file->binary);
+	if (!marker_probes_has_any_version(usdt_probes)) {
+		*unmarked = (struct unmarked_file){ file, file->generation };
+		return NULL;
+	}
 	bool is_understood = false;
 	for (int is_version_2 = 0; is_version_2 <= 1; is_version_2++) {
-		struct protocol protocol = find_protocol(markers, probes, is_version_2);
-		if (!protocol.state_address)
+		struct marker_probes probes;
+		if (!marker_probes_find(usdt_probes, is_version_2, markers->recorder.trusts_tsc, &probes))
 			continue;
 		is_understood = true;
-		/* One that starts while we attach says so in its batches. */
-		if (markers->is_checked && has_started(mapped, protocol.state_address))
-			marked_file_notice_late(markers->parts, mapped->file);
-		TRY(attach_protocol(markers, mapped, protocol));
+		/* A module that starts between this check and the attachment has a flag in its batches instead. */
+		if (markers->is_checked && has_started(mapped, probes.state_address))
+			marked_file_notice_late(markers->parts, file);
+		TRY(attach_version(markers, mapped, &probes));
 	}
-	if (!is_understood && has_batch_probe(probes))
-		return error_new("its probes are damaged, or from a newer spperf.h (update spperf)");
-	return NULL;
+	return is_understood ? NULL : error_new("its probes are damaged, or from a newer spperf.h (update spperf)");
 }
 
 static bool is_attached(const struct markers *markers, const struct code_file *file)
 {
-	for (ptrdiff_t i = 0; i < arrlen(markers->probes); i++)
-		if (markers->files[i].file == file)
+	FOR_EACH(attached, markers->attached)
+		if (attached->marked.file == file)
 			return true;
 	return false;
 }
 
-/* The probes are in a file for all its users, but in version 2 only a process that is switched on fires them. */
-static struct error *cover(struct markers *markers, const struct file_mapping *mapped)
+/*
+ * Makes a file's markers work in the process that has mapped it. The probes are attached once, for all processes. But
+ * in version 2, a process fires them only after the recorder has switched its markers on.
+ */
+static struct error *enable_markers(struct markers *markers, const struct file_mapping *mapped)
 {
 	if (!is_attached(markers, mapped->file))
 		TRY(attach_file(markers, mapped));
-	for (const struct marked_file *marked = markers->files; marked < markers->files + arrlen(markers->probes);
-	     marked++) {
+	FOR_EACH(attached, markers->attached) {
+		const struct marked_file *marked = &attached->marked;
 		if (marked->file != mapped->file || !marked->is_version_2)
 			continue;
 		bool was_missed;
@@ -229,17 +246,21 @@ static struct error *cover(struct markers *markers, const struct file_mapping *m
 static void file_mapped(void *source, const struct file_mapping *mapped)
 {
 	struct markers *markers = source;
-	struct error *error = binary_is_native(mapped->file->binary) ? cover(markers, mapped) : NULL;
+	struct error *error = binary_is_native(mapped->file->binary) ? enable_markers(markers, mapped) : NULL;
 	if (error && error_errno(error) == EMFILE)
-		sink_notice_loss(markers->parts->sink, "cannot record the markers of some files: too many open files "
-		                                       "(each takes a descriptor: raise ulimit -n)");
+		sink_notice_loss(markers->sink, "cannot record the markers of some files: too many open files "
+		                                "(each takes a descriptor: raise ulimit -n)");
 	else if (error)
-		sink_notice_loss(markers->parts->sink, "cannot record the markers of %s: %s", mapped->file->path,
+		sink_notice_loss(markers->sink, "cannot record the markers of %s: %s", mapped->file->path,
 		                 error_message(error));
 	error_free(error);
 }
 
-/* If another recorder has the markers switched on, a thread tells us of itself only when its lease has run out. */
+/*
+ * Waits until one lease has passed since probes were last attached. If another recorder has the markers switched on, a
+ * thread is already writing to its buffer, and this recorder first hears of it when its lease expires and it fires the
+ * probe.
+ */
 static struct error *check(void *source, __attribute__((unused)) bool is_launch)
 {
 	struct markers *markers = source;
@@ -254,10 +275,10 @@ static void tick(void *source)
 	struct markers *markers = source;
 	if (markers->reader)
 		marker_reader_collect(markers->reader, false);
-	/* In a file that was overwritten, the probe would lie in the middle of other code. */
-	for (ptrdiff_t i = 0; i < arrlen(markers->probes); i++)
-		if (!binary_is_intact(markers->files[i].file->binary))
-			marker_probes_detach(&markers->probes[i]);
+	/* If a file has been overwritten, its probes may now lie in the middle of instructions. */
+	FOR_EACH(attached, markers->attached)
+		if (!binary_is_intact(attached->marked.file->binary))
+			uprobes_detach(TAKE(attached->links));
 }
 
 static void process_gone(void *source, uint32_t pid)
@@ -280,19 +301,12 @@ static void stop(void *source)
 	if (!markers->reader)
 		return;
 	marker_reader_stop(markers->reader);
-	if (collector_skeleton(markers->parts->collector)->bss->has_unlisted_span_threads)
-		sink_notice_loss(markers->parts->sink, "some threads lack their last spans: more than 65,536 had "
-		                                       "markers at once, or the kernel had no memory for them");
+	if (collector_skeleton(markers->collector)->bss->has_unlisted_span_threads)
+		sink_notice_loss(markers->sink, "some threads lack their last spans: more than 65,536 had "
+		                                "markers at once, or the kernel had no memory for them");
 	if (markers->recorder.trusts_tsc && !tsc_is_trusted())
-		sink_notice(markers->parts->sink, "the kernel stopped trusting the TSC during the recording, so the "
-		                                  "times of spans may be wrong (record again)");
-}
-
-static void release_file(void *context, size_t index)
-{
-	struct markers *markers = context;
-	marker_probes_detach(&markers->probes[index]);
-	code_file_release(markers->files[index].file);
+		sink_notice(markers->sink, "the kernel stopped trusting the TSC during the recording, so the "
+		                           "times of spans may be wrong (record again)");
 }
 
 static void free_markers(void *source)
@@ -301,8 +315,16 @@ static void free_markers(void *source)
 	liveness_thread_stop(&markers->liveness_thread);
 	if (markers->reader)
 		marker_reader_free(markers->reader);
-	parallel_for(arrlenu(markers->probes), release_file, markers);
-	arrfree(markers->probes);
+	/* The links of all files are removed in one call, so that the kernel's waits overlap. */
+	ARRAY(struct probe_link) links = NULL;
+	FOR_EACH(attached, markers->attached) {
+		FOR_EACH(link, attached->links)
+			arrput(links, *link);
+		arrfree(attached->links);
+		code_file_release(attached->marked.file);
+	}
+	uprobes_detach(links);
+	arrfree(markers->attached);
 	free(markers);
 }
 

@@ -21,18 +21,18 @@ static const struct {
 	{ "free", FORM_FREE },
 	{ "free_sized", FORM_FREE },
 	{ "free_aligned_sized", FORM_FREE },
-	/* jemalloc's own. */
+	/* These four are jemalloc's extensions. */
 	{ "mallocx", FORM_SIZE },
 	{ "rallocx", FORM_BLOCK_SIZE },
 	{ "dallocx", FORM_FREE },
 	{ "sdallocx", FORM_FREE },
 };
 
-/* Builds of jemalloc for C and for Rust that leave the standard names alone. */
+/* Some builds of jemalloc, for C and for Rust, put a prefix on their functions and leave the standard names to libc. */
 static const char *const PREFIXES[] = { "", "je_", "_rjem_" };
 
-/* What only glibc, musl and jemalloc define, in their shared and static builds. */
-static const char *const KNOWN_ALLOCATOR_MARKS[] = {
+/* Symbols by which glibc, musl and jemalloc are recognized, in their shared and in their static builds. */
+static const char *const KNOWN_ALLOCATOR_SYMBOLS[] = {
 	"gnu_get_libc_version", "_int_malloc",   "_dlstart", "__libc_malloc_impl", "mallctl",
 	"je_mallctl",           "_rjem_mallctl",
 };
@@ -40,10 +40,11 @@ static const char *const KNOWN_ALLOCATOR_MARKS[] = {
 struct allocator {
 	const struct function_symbol *symbol;
 	enum allocator_form form;
+	/* It is C++'s operator new or operator delete. */
 	bool is_operator;
 };
 
-/* Aliases share an address. */
+/* Functions are compared by address, so that one with several names is probed only once. */
 static const struct allocator *find_allocator(ARRAY(const struct allocator) allocators, uint64_t address)
 {
 	FOR_EACH(allocator, allocators)
@@ -59,7 +60,11 @@ static void add_allocator(ARRAY(struct allocator) *allocators, struct allocator 
 		arrput(*allocators, allocator);
 }
 
-/* The global new and delete, plain, nothrow, aligned and sized; but not those that place an object, nor their parts. */
+/*
+ * Recognizes the mangled names of the global operators new and delete, in their plain, nothrow, aligned and sized
+ * forms. It returns FORM_NONE for placement new and delete, and for the parts that a compiler splits off, such as
+ * NAME.cold.
+ */
 static enum allocator_form form_of_operator(const char *name)
 {
 	bool is_new = strncmp(name, "_Znwm", 5) == 0 || strncmp(name, "_Znam", 5) == 0;
@@ -81,13 +86,15 @@ static ARRAY(struct allocator) list_allocators(const struct function_list *funct
 			AUTO_FREE char *name = format_string("%s%s", PREFIXES[prefix], C_FUNCTIONS[i].name);
 			add_allocator(&allocators, (struct allocator){ function_list_symbol(functions, name),
 			                                               C_FUNCTIONS[i].form, false });
-			/* A lone function of such a name, as many programs have for old systems, calls the real ones.
+			/*
+			 * Without malloc, the file is no allocator. Many programs define one of the other functions for
+			 * old systems, and such a function only calls the real allocator.
 			 */
 			if (i == 0 && !function_list_symbol(functions, name))
 				break;
 		}
 	}
-	/* The operators of the C++ runtime call malloc and free. */
+	/* The operators of the C++ runtime library only call malloc and free, which have probes of their own. */
 	if (!allocators && function_list_symbol(functions, "__gxx_personality_v0"))
 		return NULL;
 	FOR_EACH(function, functions->all)
@@ -97,12 +104,13 @@ static ARRAY(struct allocator) list_allocators(const struct function_list *funct
 
 static bool is_known_allocator(const struct function_list *functions)
 {
-	for (size_t i = 0; i < COUNT_OF(KNOWN_ALLOCATOR_MARKS); i++)
-		if (function_list_symbol(functions, KNOWN_ALLOCATOR_MARKS[i]))
+	for (size_t i = 0; i < COUNT_OF(KNOWN_ALLOCATOR_SYMBOLS); i++)
+		if (function_list_symbol(functions, KNOWN_ALLOCATOR_SYMBOLS[i]))
 			return true;
 	return false;
 }
 
+/* Whether any of the addresses is a C function that frees, or with `frees` false, one that allocates. */
 static bool reaches_any(ARRAY(const struct allocator) allocators, ARRAY(const uint64_t) addresses, bool frees)
 {
 	FOR_EACH(address, addresses) {
@@ -114,8 +122,8 @@ static bool reaches_any(ARRAY(const struct allocator) allocators, ARRAY(const ui
 }
 
 /*
- * A return probe is far cheaper than a probe on a return instruction, but an exception or a switch of stacks cannot
- * pass it. So only the C functions of allocators that are known to do neither get one.
+ * A return probe is far cheaper than a probe on a return instruction. But it replaces the return address, which breaks
+ * exceptions and switches of stacks. So only the C functions of known allocators, which do neither, get a return probe.
  */
 static struct error *plan_allocator(struct code_reader *reader, ARRAY(const struct allocator) allocators,
                                     const struct allocator *allocator, bool may_probe_return, struct probe_plan *plan)
@@ -126,6 +134,7 @@ static struct error *plan_allocator(struct code_reader *reader, ARRAY(const stru
 	AUTO_EXITS struct function_exits exits = { 0 };
 	if (allocator->is_operator || !(frees || has_return_probe))
 		TRY(find_function_exits(reader, address, &exits));
+	/* An operator that passes its work to one of the probed C functions needs no probes of its own. */
 	if (allocator->is_operator &&
 	    (reaches_any(allocators, exits.callees, frees) || reaches_any(allocators, exits.jump_targets, frees)))
 		return NULL;

@@ -1,4 +1,8 @@
-/* The source of --span-func. bpf/function_spans.bpf.c says how calls are paired. */
+/*
+ * The event source of --span-func, which makes a span of each call of the named functions. It finds those functions in
+ * each file and chooses the instructions to probe. bpf/function_spans.bpf.c explains how entries and returns are
+ * paired.
+ */
 #include <ctype.h>
 #include <string.h>
 
@@ -6,36 +10,43 @@
 #include "base/suggest.h"
 #include "binary/demangle.h"
 #include "binary/function_list.h"
+#include "capture/bpf/collector.h"
+#include "capture/source.h"
 #include "capture/sources/probed/function_points.h"
 #include "capture/sources/probed/span_edges.h"
+#include "capture/uprobes/probe_set.h"
 
+/* The most times that --span-func may be given. */
 #define NAME_LIMIT 256
-/* The most functions that one name may mean in a file, as overloads or the compiler's copies. */
+/* The most functions that one name may match in a file, counting overloads and the compiler's copies. */
 #define MATCH_LIMIT 64
-/* From about 5,000 calls a second on, the probes take a share of the time that a reader should know of. */
+/* From about 5,000 calls a second, the probes cost so much time that the user is told. */
 #define FREQUENT_CALLS_PER_TICK 500
 
-struct wanted_function {
-	/* Without the spaces around it. */
+/* One argument of --span-func. */
+struct requested_function {
+	/* The argument as the user typed it, without surrounding spaces. */
 	char *typed;
-	/* Of its spans: as typed, but demangled. */
+	/* The name of its spans: the same text, but demangled. */
 	char *name;
 	bool is_found;
-	atomic_bool has_departed;
+	/* One of its spans has ended early, at a tail call, and the user has been told. */
+	atomic_bool has_ended_at_tail_call;
 	atomic_uint calls_since_tick;
 };
 
 struct function_spans {
-	const struct capture_parts *parts;
+	struct sink *sink;
+	const struct collector_bpf *skeleton;
 	struct probe_set *probes;
 	struct span_edges *edges;
 	struct debug_search *debug_search;
-	/* An array. A span's number is its index. */
-	ARRAY(struct wanted_function) wanted;
+	/* The index of an entry is the span number in the probes' cookies and in the records. */
+	ARRAY(struct requested_function) requested;
 };
 
-/* A function of one file. */
-struct match {
+/* A function in one file that an argument of --span-func matches. */
+struct function_match {
 	struct function_symbol symbol;
 	uint16_t span;
 	bool is_go;
@@ -43,7 +54,7 @@ struct match {
 	struct function_exits exits;
 };
 
-/* Where a call can end without returning. Probes on them tell when it did. */
+/* The functions through which calls end without returning. Probes on their entries tell when that happens. */
 static const struct {
 	const char *name;
 	enum probe_flag flag;
@@ -52,7 +63,7 @@ static const struct {
 	{ "siglongjmp", AT_LONG_JUMP },    { "__longjmp_chk", AT_LONG_JUMP },
 };
 
-static struct error *read_match(struct code_reader *reader, struct match *match)
+static struct error *read_match(struct code_reader *reader, struct function_match *match)
 {
 	if (match->symbol.indirect)
 		return error_new("it only chooses among implementations (name one, as `spperf report` shows it)");
@@ -61,10 +72,11 @@ static struct error *read_match(struct code_reader *reader, struct match *match)
 }
 
 /*
- * A probe has room for one span. Assembly that runs on into another function can share its entry; and in Go, whose ends
- * name their span too, a wrapper shares the returns of the function that it jumps to.
+ * Whether two matches would need the same probe, whose cookie has room for only one span number. An assembly function
+ * that falls through into another can share its entry probe. In Go, the probe on a return instruction carries the span
+ * number too, and a wrapper shares the return instructions of the function that it jumps to.
  */
-static bool shares_probe(const struct match *match, const struct match *other)
+static bool shares_probe(const struct function_match *match, const struct function_match *other)
 {
 	FOR_EACH(address, match->exits.returns) {
 		FOR_EACH(other_address, other->exits.returns)
@@ -74,7 +86,8 @@ static bool shares_probe(const struct match *match, const struct match *other)
 	return match->entry.address == other->entry.address;
 }
 
-static bool is_jumped_to(const struct match *match, ARRAY(const struct match) matches)
+/* Whether a jump in any of the matches, such as a loop or a tail call, leads back through this match's entry probe. */
+static bool is_jumped_to(const struct function_match *match, ARRAY(const struct function_match) matches)
 {
 	FOR_EACH(other, matches) {
 		FOR_EACH(target, other->exits.jump_targets)
@@ -84,31 +97,35 @@ static bool is_jumped_to(const struct match *match, ARRAY(const struct match) ma
 	return false;
 }
 
-static void plan_match(struct function_spans *spans, struct code_reader *reader, const struct match *match,
-                       ARRAY(const struct match) matches, struct probe_plan *plan)
+static void plan_match(struct function_spans *spans, struct code_reader *reader, const struct function_match *match,
+                       ARRAY(const struct function_match) matches, struct probe_plan *plan)
 {
-	/* Go's compiler makes no tail call through a pointer, so what seem to be departures are switches. */
+	/*
+	 * Go's compiler makes no tail calls through pointers, so the indirect jumps of a Go function are switch
+	 * statements.
+	 */
 	if (match->is_go) {
 		plan_entry(plan, match->entry, AT_ENTRY | IN_GO, match->span);
 		plan_addresses(plan, match->exits.returns, AT_RETURN | IN_GO, match->span);
-		sink_notice(spans->parts->sink, "--span-func: goroutines change threads, so the calls of Go functions "
-		                                "are async spans, with times but no samples inside");
+		sink_notice(spans->sink, "--span-func: goroutines change threads, so the calls of Go functions "
+		                         "are async spans, with times but no samples inside");
 		return;
 	}
 	plan_entry(plan, match->entry, AT_ENTRY | (is_jumped_to(match, matches) ? IS_JUMPED_TO : 0), match->span);
 	plan_exits(plan, &match->exits);
+	/* After a tail call that cannot be followed, the end of the call is seen in the caller, where it returns to. */
 	AUTO_ARRAY(uint64_t) sites = match->exits.departures ? find_return_sites(reader, match->symbol.address) : NULL;
 	plan_addresses(plan, sites, AT_RETURN_SITE, 0);
 }
 
-static struct error *add_match(struct function_spans *spans, struct code_reader *reader, struct match match,
-                               ARRAY(struct match) *matches)
+static struct error *add_match(struct function_spans *spans, struct code_reader *reader, struct function_match match,
+                               ARRAY(struct function_match) *matches)
 {
 	struct error *error = read_match(reader, &match);
 	FOR_EACH(other, *matches)
 		if (!error && shares_probe(&match, other))
 			error = error_new("it is the same code as %s (give only one)",
-			                  spans->wanted[other->span].typed);
+			                  spans->requested[other->span].typed);
 	if (error)
 		function_exits_deinit(&match.exits);
 	else
@@ -116,56 +133,62 @@ static struct error *add_match(struct function_spans *spans, struct code_reader 
 	return error;
 }
 
-/* A Go name has its package before a dot. The C that is linked in with it has none. */
+/* A Go function's name has a dot after its package. The names of C functions in the same binary have no dot. */
 static bool is_go_function(const struct binary *binary, const char *symbol)
 {
 	AUTO_FREE char *name = demangle(symbol);
 	return binary_is_go(binary) && strchr(name, '.');
 }
 
-struct file_reading {
+/* The state of planning one file. */
+struct file_analysis {
 	const struct located_binary *file;
 	struct function_list functions;
-	/* Made when it is first needed. */
+	/* Created when it is first needed. */
 	struct code_reader *reader;
-	ARRAY(struct match) matches;
+	ARRAY(struct function_match) matches;
 };
 
-static struct code_reader *reader_of(struct file_reading *reading)
+static struct code_reader *reader_of(struct file_analysis *analysis)
 {
-	if (!reading->reader)
-		reading->reader = code_reader_create(reading->file->binary, reading->functions.all);
-	return reading->reader;
+	if (!analysis->reader)
+		analysis->reader = code_reader_create(analysis->file->binary, analysis->functions.all);
+	return analysis->reader;
 }
 
-static struct error *add_matches(struct function_spans *spans, struct file_reading *reading, uint16_t span)
+static struct error *add_matches(struct function_spans *spans, struct file_analysis *analysis, uint16_t span)
 {
-	struct wanted_function *wanted = &spans->wanted[span];
-	AUTO_ARRAY(struct function_symbol) symbols = function_list_find(&reading->functions, wanted->typed);
-	/* Once a name is found, the private functions of further libraries are not what the user meant. */
-	if (!symbols && !wanted->is_found && reading->functions.is_stripped) {
-		function_list_complete(&reading->functions, spans->debug_search, reading->file);
-		code_reader_free(TAKE(reading->reader));
-		symbols = function_list_find(&reading->functions, wanted->typed);
+	struct requested_function *requested = &spans->requested[span];
+	AUTO_ARRAY(struct function_symbol) symbols = function_list_find(&analysis->functions, requested->typed);
+	/*
+	 * A stripped file's debug file is searched only while the name has matched nowhere. After that, a private
+	 * function of the same name in another library is not what the user meant.
+	 */
+	if (!symbols && !requested->is_found && analysis->functions.is_stripped) {
+		function_list_complete(&analysis->functions, spans->debug_search, analysis->file);
+		code_reader_free(TAKE(analysis->reader));
+		symbols = function_list_find(&analysis->functions, requested->typed);
 	}
-	wanted->is_found |= symbols != NULL;
+	requested->is_found |= symbols != NULL;
 	if (arrlen(symbols) > MATCH_LIMIT)
 		return error_new("more than %d functions have that name (give its parameters too)", MATCH_LIMIT);
 	FOR_EACH(symbol, symbols) {
-		struct match match = { *symbol, span, .is_go = is_go_function(reading->file->binary, symbol->name) };
-		TRY(add_match(spans, reader_of(reading), match, &reading->matches));
+		struct function_match match = { *symbol, span,
+			                        .is_go = is_go_function(analysis->file->binary, symbol->name) };
+		TRY(add_match(spans, reader_of(analysis), match, &analysis->matches));
 	}
 	return NULL;
 }
 
-static void plan_unwinders(struct file_reading *reading, struct probe_plan *plan)
+static void plan_unwinders(struct file_analysis *analysis, struct probe_plan *plan)
 {
 	for (size_t i = 0; i < COUNT_OF(UNWINDERS); i++) {
-		const struct function_symbol *symbol = function_list_symbol(&reading->functions, UNWINDERS[i].name);
+		const struct function_symbol *symbol = function_list_symbol(&analysis->functions, UNWINDERS[i].name);
 		if (!symbol || symbol->indirect)
 			continue;
 		struct function_entry entry;
-		struct error *error = find_function_entry(reader_of(reading), symbol->address, NEEDS_ARGUMENTS, &entry);
+		struct error *error =
+			find_function_entry(reader_of(analysis), symbol->address, NEEDS_ARGUMENTS, &entry);
 		if (!error)
 			plan_entry(plan, entry, UNWINDERS[i].flag, 0);
 		error_free(error);
@@ -175,37 +198,46 @@ static void plan_unwinders(struct file_reading *reading, struct probe_plan *plan
 static struct error *plan(void *context, const struct located_binary *file, struct probe_plan *plan)
 {
 	struct function_spans *spans = context;
-	struct file_reading reading = { .file = file };
-	function_list_init(&reading.functions, file->binary);
+	struct file_analysis analysis = { .file = file };
+	function_list_init(&analysis.functions, file->binary);
 	struct error *error = NULL;
-	for (ptrdiff_t span = 0; span < arrlen(spans->wanted); span++)
-		error = error_first(error, error_prefix(add_matches(spans, &reading, span), "cannot probe %s in %s",
-		                                        spans->wanted[span].typed, file->path));
-	FOR_EACH(match, reading.matches)
-		plan_match(spans, reader_of(&reading), match, reading.matches, plan);
-	plan->is_auxiliary = !reading.matches;
-	plan->reach = plan->is_auxiliary ? REACH_EACH_TARGET : REACH_ALL_IF_UNSHARED;
-	plan_unwinders(&reading, plan);
+	for (ptrdiff_t span = 0; span < arrlen(spans->requested); span++)
+		error = error_first(error, error_prefix(add_matches(spans, &analysis, span), "cannot probe %s in %s",
+		                                        spans->requested[span].typed, file->path));
+	FOR_EACH(match, analysis.matches)
+		plan_match(spans, reader_of(&analysis), match, analysis.matches, plan);
+	plan->is_auxiliary = !analysis.matches;
+	plan->reach = plan->is_auxiliary ? REACH_EACH_TARGET : PROBE_SYSTEM_WIDE_IF_UNSHARED;
+	plan_unwinders(&analysis, plan);
 
-	FOR_EACH(match, reading.matches)
+	FOR_EACH(match, analysis.matches)
 		function_exits_deinit(&match->exits);
-	arrfree(reading.matches);
-	code_reader_free(reading.reader);
-	function_list_deinit(&reading.functions);
+	arrfree(analysis.matches);
+	code_reader_free(analysis.reader);
+	function_list_deinit(&analysis.functions);
 	return error;
 }
 
-static void add_wanted(struct function_spans *spans, const char *text)
+static void add_requested(struct function_spans *spans, const char *text)
 {
 	AUTO_FREE char *typed = copy_string(text + strspn(text, " \t"));
 	for (char *end = typed + strlen(typed); end > typed && isspace((unsigned char)end[-1]);)
 		*--end = '\0';
-	FOR_EACH(known, spans->wanted)
+	FOR_EACH(known, spans->requested)
 		if (strcmp(known->typed, typed) == 0)
 			return;
-	struct wanted_function wanted = { .name = typed[0] == '_' ? demangle(typed) : copy_string(typed) };
-	wanted.typed = TAKE(typed);
-	arrput(spans->wanted, wanted);
+	struct requested_function requested = { .name = typed[0] == '_' ? demangle(typed) : copy_string(typed) };
+	requested.typed = TAKE(typed);
+	arrput(spans->requested, requested);
+}
+
+static void set_paused(void *context, uint32_t pid, bool is_paused)
+{
+	struct function_spans *spans = context;
+	if (is_paused)
+		span_edges_pause(spans->edges, pid);
+	else
+		span_edges_resume(spans->edges);
 }
 
 static struct error *create(const struct capture_parts *parts, void **source)
@@ -217,16 +249,23 @@ static struct error *create(const struct capture_parts *parts, void **source)
 		return error_usage("--span-func is given more than %d times (give fewer)", NAME_LIMIT);
 	struct collector_bpf *skeleton = collector_skeleton(parts->collector);
 	bpf_map__set_max_entries(skeleton->maps.deep_calls, DEEP_CALL_LIMIT);
-	struct uprobe_programs programs = { .single = skeleton->progs.watch_function,
-		                            .batched = skeleton->progs.watch_function_batched };
+	struct uprobe_programs programs = { .perf_event = skeleton->progs.watch_function,
+		                            .multi = skeleton->progs.watch_function_batched };
 	struct function_spans *spans = *source = NEW(struct function_spans);
-	spans->parts = parts;
+	spans->sink = parts->sink;
+	spans->skeleton = skeleton;
 	spans->edges = span_edges_create(parts->sink);
-	spans->probes =
-		probe_set_create(parts, programs, (struct probe_planner){ spans, "--span-func", plan, spans->edges });
+	spans->probes = probe_set_create(parts->sink, parts->collector, probe_targets_of(options), programs,
+	                                 (struct probe_planner){ spans, "--span-func", plan, set_paused });
 	spans->debug_search = debug_search_create(options->debug_directories, arrlenu(options->debug_directories));
 	FOR_EACH(typed, options->span_functions)
-		add_wanted(spans, *typed);
+		add_requested(spans, *typed);
+	return NULL;
+}
+
+static struct error *attach(void *source, uint32_t launched_pid)
+{
+	probe_set_attach(((struct function_spans *)source)->probes, launched_pid);
 	return NULL;
 }
 
@@ -271,10 +310,13 @@ static struct error *check(void *source, __attribute__((unused)) bool is_launch)
 {
 	struct function_spans *spans = source;
 	TRY(probe_set_check(spans->probes));
-	/* A cgroup may be empty yet, and a command that does not exist has a better message to come. */
-	FOR_EACH(wanted, spans->wanted)
-		if (!wanted->is_found && probe_set_first_binaries(spans->probes))
-			return explain_missing(spans, wanted->typed);
+	/*
+	 * Without any binary there is no error: a cgroup may still be empty, and a command that does not exist gets a
+	 * better message when it is launched.
+	 */
+	FOR_EACH(requested, spans->requested)
+		if (!requested->is_found && probe_set_first_binaries(spans->probes))
+			return explain_missing(spans, requested->typed);
 	return NULL;
 }
 
@@ -283,27 +325,27 @@ static void record(void *source, __attribute__((unused)) struct stack_decoder *d
 {
 	struct function_spans *spans = source;
 	const struct span_record *edge = (const struct span_record *)header;
-	struct wanted_function *wanted = &spans->wanted[edge->span];
-	span_edges_add(spans->edges, edge, wanted->name, NULL);
-	wanted->calls_since_tick += edge->edge == EDGE_BEGIN;
-	if (edge->edge == EDGE_DEPARTURE && !atomic_exchange(&wanted->has_departed, true))
-		sink_notice(spans->parts->sink,
+	struct requested_function *requested = &spans->requested[edge->span];
+	span_edges_add(spans->edges, edge, requested->name, NULL);
+	requested->calls_since_tick += edge->edge == EDGE_BEGIN;
+	if (edge->edge == EDGE_DEPARTURE && !atomic_exchange(&requested->has_ended_at_tail_call, true))
+		sink_notice(spans->sink,
 		            "--span-func: %s ends by jumping to another file or through a pointer, and some of its "
 		            "spans end at that jump (-fno-optimize-sibling-calls makes it a call)",
-		            wanted->name);
+		            requested->name);
 }
 
 static void tick(void *source)
 {
 	struct function_spans *spans = source;
 	probe_set_tick(spans->probes);
-	FOR_EACH(wanted, spans->wanted)
-		if (atomic_exchange(&wanted->calls_since_tick, 0) >= FREQUENT_CALLS_PER_TICK)
+	FOR_EACH(requested, spans->requested)
+		if (atomic_exchange(&requested->calls_since_tick, 0) >= FREQUENT_CALLS_PER_TICK)
 			sink_notice(
-				spans->parts->sink,
+				spans->sink,
 				"--span-func: %s is called thousands of times a second, and each call costs the target "
 				"2 to 20 microseconds, which the spans and samples include",
-				wanted->name);
+				requested->name);
 }
 
 static void process_gone(void *source, uint32_t pid)
@@ -314,16 +356,15 @@ static void process_gone(void *source, uint32_t pid)
 static void stop(void *source)
 {
 	struct function_spans *spans = source;
-	struct sink *sink = spans->parts->sink;
+	struct sink *sink = spans->sink;
 	probe_set_stop(spans->probes);
-	const struct collector_bpf *skeleton = collector_skeleton(spans->parts->collector);
-	if (skeleton->bss->calls_too_deep)
+	if (spans->skeleton->bss->calls_too_deep)
 		sink_notice(sink, "--span-func: calls more than %d deep were left out", CALL_DEPTH_LIMIT);
-	if (skeleton->bss->calls_without_goroutine)
+	if (spans->skeleton->bss->calls_without_goroutine)
 		sink_notice_loss(sink, "--span-func: calls in Go's assembly, or in Go before 1.17, were left out");
-	FOR_EACH(wanted, spans->wanted)
-		if (!wanted->is_found)
-			sink_notice(sink, "--span-func: no target had a function '%s'", wanted->typed);
+	FOR_EACH(requested, spans->requested)
+		if (!requested->is_found)
+			sink_notice(sink, "--span-func: no target had a function '%s'", requested->typed);
 }
 
 static void free_spans(void *source)
@@ -332,16 +373,17 @@ static void free_spans(void *source)
 	probe_set_free(spans->probes);
 	span_edges_free(spans->edges);
 	debug_search_free(spans->debug_search);
-	FOR_EACH(wanted, spans->wanted) {
-		free(wanted->typed);
-		free(wanted->name);
+	FOR_EACH(requested, spans->requested) {
+		free(requested->typed);
+		free(requested->name);
 	}
-	arrfree(spans->wanted);
+	arrfree(spans->requested);
 	free(spans);
 }
 
 const struct source_type function_spans_source = {
 	.create = create,
+	.attach = attach,
 	.file_mapped = file_mapped,
 	.check = check,
 	.record = record,

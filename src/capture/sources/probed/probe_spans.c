@@ -1,39 +1,56 @@
-/* The source of --span-usdt and --runtime-spans. */
+/*
+ * The event source of --span-usdt and --runtime-spans, which make spans from pairs of USDT probes. It finds the sites
+ * of those probes in each file, and describes each site to bpf/probe_spans.bpf.c.
+ */
 #include <bpf/bpf.h>
 #include <string.h>
 
 #include "base/map.h"
 #include "base/suggest.h"
 #include "binary/elf/usdt.h"
+#include "capture/bpf/collector.h"
+#include "capture/source.h"
 #include "capture/sources/probed/span_edges.h"
 #include "capture/sources/probed/span_rules.h"
 #include "capture/uprobes/probe_points.h"
 #include "capture/uprobes/probe_set.h"
 
+/* The most times that --span-usdt may be given. */
 #define RULE_LIMIT 256
+/* The width of a site number in a cookie. */
 #define SITE_BITS 16
-/* With no near match, an error lists this many of the probes that there are. */
+/* If no probe has a name like the one that the user gave, the error lists this many of the target's probes. */
 #define LISTED_PROBE_LIMIT 12
 
 struct rule_state {
+	/* Whether the rule's begin probe and its end probe have been found in any file. */
 	bool has_begin;
 	bool has_end;
+	/* The rule has produced at least one event. */
 	atomic_bool has_span;
 };
 
 struct probe_spans {
-	const struct capture_parts *parts;
+	struct sink *sink;
+	const struct collector_bpf *skeleton;
 	struct probe_set *probes;
 	struct span_edges *edges;
-	/* An array: the user's rules, and then the runtimes'. A span's number is its index, here and in `states`. */
+	/*
+	 * The rules of --span-usdt, followed by those of --runtime-spans. A rule's index is the span number in the
+	 * records.
+	 */
 	ARRAY(struct span_rule) rules;
+	ptrdiff_t user_rule_count;
+	bool has_runtime_rules;
+	/* One for each rule. */
 	struct rule_state *states;
+	/* How many entries of the BPF map `probe_sites` are in use. */
 	uint32_t site_count;
 };
 
-static bool is_users(const struct probe_spans *spans, ptrdiff_t rule)
+static bool is_user_rule(const struct probe_spans *spans, ptrdiff_t rule)
 {
-	return rule < arrlen(spans->parts->options->span_probes);
+	return rule < spans->user_rule_count;
 }
 
 static uint64_t cookie_at(const struct probe_plan *plan, uint64_t address)
@@ -44,7 +61,10 @@ static uint64_t cookie_at(const struct probe_plan *plan, uint64_t address)
 	return 0;
 }
 
-/* The sites at one address run in the order in which they were added. */
+/*
+ * Stores a site in the BPF map, and adds its number to the cookie of the probe's address. If several sites share an
+ * address, the program handles them in the order in which they were added.
+ */
 static struct error *add_site(struct probe_spans *spans, const struct usdt_probe *probe, const struct probe_site *site,
                               struct probe_plan *plan)
 {
@@ -59,7 +79,7 @@ static struct error *add_site(struct probe_spans *spans, const struct usdt_probe
 	if (spans->site_count + 1 == PROBE_SITE_LIMIT)
 		return error_new("the probes have more than %d sites in all", PROBE_SITE_LIMIT - 1);
 	uint32_t number = ++spans->site_count;
-	int map = bpf_map__fd(collector_skeleton(spans->parts->collector)->maps.probe_sites);
+	int map = bpf_map__fd(spans->skeleton->maps.probe_sites);
 	if (bpf_map_update_elem(map, &number, site, BPF_ANY) != 0)
 		return error_from_errno("cannot describe it to the kernel");
 	probe_plan_add(plan, (struct probe_point){ .address = probe->address,
@@ -69,30 +89,33 @@ static struct error *add_site(struct probe_spans *spans, const struct usdt_probe
 	return NULL;
 }
 
-struct file_probes {
+/* The state of planning one file. */
+struct usdt_file {
 	const struct binary *binary;
 	ARRAY(struct usdt_probe) probes;
-	/* Made when it is first needed. */
+	/* Created when it is first needed. */
 	struct code_reader *reader;
 };
 
-static bool ends_in_same_function(struct file_probes *file, const struct span_rule *rule, uint64_t address)
+/* Whether the function that contains `address` also contains a site of the rule's end probe. */
+static bool ends_in_same_function(struct usdt_file *file, const struct span_rule *rule, uint64_t address)
 {
 	if (!file->reader)
 		file->reader = code_reader_create(file->binary, NULL);
 	FOR_EACH(probe, file->probes)
 		if (code_reader_in_same_function(file->reader, address, probe->address) &&
-		    span_rule_names(rule->end, probe->provider, probe->name))
+		    span_rule_matches_probe(rule->end, probe->provider, probe->name))
 			return true;
 	return false;
 }
 
-static struct error *plan_edge(struct probe_spans *spans, struct file_probes *file, ptrdiff_t number, bool is_end,
+/* Adds every site of the begin probe, or of the end probe, of the rule with this number. */
+static struct error *plan_edge(struct probe_spans *spans, struct usdt_file *file, ptrdiff_t number, bool is_end,
                                struct probe_plan *plan)
 {
 	const struct span_rule *rule = &spans->rules[number];
 	FOR_EACH(probe, file->probes) {
-		if (!span_rule_names(is_end ? rule->end : rule->begin, probe->provider, probe->name))
+		if (!span_rule_matches_probe(is_end ? rule->end : rule->begin, probe->provider, probe->name))
 			continue;
 		*(is_end ? &spans->states[number].has_end : &spans->states[number].has_begin) = true;
 		struct probe_site site = { .span = number, .is_end = is_end };
@@ -108,11 +131,11 @@ static struct error *plan_edge(struct probe_spans *spans, struct file_probes *fi
 static struct error *plan(void *context, const struct located_binary *located, struct probe_plan *plan)
 {
 	struct probe_spans *spans = context;
-	AUTO(usdt_free_probes) struct usdt_probe *probes = usdt_read_probes(located->binary);
-	struct file_probes file = { located->binary, probes, NULL };
-	plan->reach = REACH_ALL_IF_UNSHARED;
+	AUTO(usdt_free_probes) ARRAY(struct usdt_probe) probes = usdt_read_probes(located->binary);
+	struct usdt_file file = { located->binary, probes, NULL };
+	plan->reach = PROBE_SYSTEM_WIDE_IF_UNSHARED;
 	struct error *error = NULL;
-	/* A probe that ends one span and begins the next does it in that order. */
+	/* The ends are added first, so that a probe which ends one span and begins the next does so in that order. */
 	for (int is_end = 1; is_end >= 0; is_end--) {
 		for (ptrdiff_t i = 0; i < arrlen(spans->rules); i++)
 			error = error_first(error, error_prefix(plan_edge(spans, &file, i, is_end, plan), "%s in %s",
@@ -121,6 +144,15 @@ static struct error *plan(void *context, const struct located_binary *located, s
 	}
 	code_reader_free(file.reader);
 	return error;
+}
+
+static void set_paused(void *context, uint32_t pid, bool is_paused)
+{
+	struct probe_spans *spans = context;
+	if (is_paused)
+		span_edges_pause(spans->edges, pid);
+	else
+		span_edges_resume(spans->edges);
 }
 
 static struct error *create(const struct capture_parts *parts, void **source)
@@ -138,16 +170,25 @@ static struct error *create(const struct capture_parts *parts, void **source)
 
 	struct collector_bpf *skeleton = collector_skeleton(parts->collector);
 	bpf_map__set_max_entries(skeleton->maps.probe_sites, PROBE_SITE_LIMIT);
-	struct uprobe_programs programs = { .single = skeleton->progs.watch_probe,
-		                            .batched = skeleton->progs.watch_probe_batched };
+	struct uprobe_programs programs = { .perf_event = skeleton->progs.watch_probe,
+		                            .multi = skeleton->progs.watch_probe_batched };
 	struct probe_spans *spans = *source = NEW(struct probe_spans);
 	spans->edges = span_edges_create(parts->sink);
 	struct probe_planner planner = { spans, options->span_probes ? "--span-usdt" : "--runtime-spans", plan,
-		                         spans->edges };
-	spans->parts = parts;
-	spans->probes = probe_set_create(parts, programs, planner);
+		                         set_paused };
+	spans->sink = parts->sink;
+	spans->skeleton = skeleton;
+	spans->probes = probe_set_create(parts->sink, parts->collector, probe_targets_of(options), programs, planner);
+	spans->user_rule_count = arrlen(options->span_probes);
+	spans->has_runtime_rules = options->runtime_spans;
 	spans->states = NEW_ARRAY(struct rule_state, arrlenu(rules));
 	spans->rules = TAKE(rules);
+	return NULL;
+}
+
+static struct error *attach(void *source, uint32_t launched_pid)
+{
+	probe_set_attach(((struct probe_spans *)source)->probes, launched_pid);
 	return NULL;
 }
 
@@ -156,21 +197,22 @@ static void file_mapped(void *source, const struct file_mapping *mapped)
 	probe_set_file_mapped(((struct probe_spans *)source)->probes, mapped);
 }
 
-/* "PROVIDER:NAME" of each, once, as an array for strings_free(). */
+struct listed_probe {
+	char *key;
+};
+
+/* The distinct "PROVIDER:NAME" of every USDT probe in the first binaries. The caller frees them with strings_free(). */
 static ARRAY(char *) list_probes(const struct probe_spans *spans)
 {
 	ARRAY(char *) names = NULL;
-	struct {
-		char *key;
-		bool value;
-	} *seen = NULL;
+	MAP(struct listed_probe) seen = NULL;
 	FOR_EACH(binary, probe_set_first_binaries(spans->probes)) {
 		AUTO(usdt_free_probes) ARRAY(struct usdt_probe) probes = usdt_read_probes(*binary);
 		FOR_EACH(probe, probes) {
 			AUTO_FREE char *name = format_string("%s:%s", probe->provider, probe->name);
 			if (map_contains(seen, name))
 				continue;
-			map_put(seen, name, true);
+			map_put_entry(seen, (struct listed_probe){ name });
 			arrput(names, TAKE(name));
 		}
 	}
@@ -206,14 +248,17 @@ static struct error *check(void *source, __attribute__((unused)) bool is_launch)
 	bool has_runtime = false;
 	for (ptrdiff_t i = 0; i < arrlen(spans->rules); i++) {
 		const struct rule_state *state = &spans->states[i];
-		if (!is_users(spans, i))
+		if (!is_user_rule(spans, i))
 			has_runtime |= state->has_begin;
-		/* A cgroup may be empty yet, and a command that does not exist has a better message to come. */
+		/*
+		 * Without any binary there is no error: a cgroup may still be empty, and a command that does not exist
+		 * gets a better message when it is launched.
+		 */
 		else if (!(state->has_begin && state->has_end) && probe_set_first_binaries(spans->probes))
 			return explain_missing(spans, state->has_begin ? spans->rules[i].end : spans->rules[i].begin);
 	}
-	if (spans->parts->options->runtime_spans && !has_runtime)
-		sink_notice(spans->parts->sink,
+	if (spans->has_runtime_rules && !has_runtime)
+		sink_notice(spans->sink,
 		            "--runtime-spans: the target has no probes of CPython or HotSpot yet (CPython needs "
 		            "--with-dtrace, as Debian's and Fedora's have)");
 	return NULL;
@@ -229,9 +274,8 @@ static void record(void *source, __attribute__((unused)) struct stack_decoder *d
 	span_edges_add(spans->edges, &tagged->span, rule->name, tag);
 	spans->states[tagged->span.span].has_span = true;
 	if (tag && strcmp(tag, UNREADABLE_TAG) == 0)
-		sink_notice(spans->parts->sink,
-		            "some tags of %s are " UNREADABLE_TAG ": arg%u of %s pointed at no memory", rule->name,
-		            rule->argument, rule->begin);
+		sink_notice(spans->sink, "some tags of %s are " UNREADABLE_TAG ": arg%u of %s pointed at no memory",
+		            rule->name, rule->argument, rule->begin);
 }
 
 static void tick(void *source)
@@ -248,16 +292,16 @@ static void process_gone(void *source, uint32_t pid)
 static void stop(void *source)
 {
 	struct probe_spans *spans = source;
-	struct sink *sink = spans->parts->sink;
+	struct sink *sink = spans->sink;
 	probe_set_stop(spans->probes);
-	if (collector_skeleton(spans->parts->collector)->bss->probe_spans_too_deep)
+	if (spans->skeleton->bss->probe_spans_too_deep)
 		sink_notice(sink, "--span-usdt: spans more than %d deep were left out (is an end probe being skipped?)",
 		            PROBE_SPAN_DEPTH_LIMIT);
 	for (ptrdiff_t i = 0; i < arrlen(spans->rules); i++) {
 		const struct span_rule *rule = &spans->rules[i];
 		if (spans->states[i].has_span)
 			continue;
-		if (is_users(spans, i))
+		if (is_user_rule(spans, i))
 			sink_notice(sink, "--span-usdt: %s never fired", rule->begin);
 		else if (spans->states[i].has_begin && rule->tag == TAG_JAVA_CLASS)
 			sink_notice(sink,
@@ -278,6 +322,7 @@ static void free_spans(void *source)
 
 const struct source_type probe_spans_source = {
 	.create = create,
+	.attach = attach,
 	.file_mapped = file_mapped,
 	.check = check,
 	.record = record,

@@ -5,22 +5,27 @@
 #include "base/array.h"
 #include "base/clock.h"
 
-/* Only the latest pauses are kept. */
+/* How many of the latest pauses are kept. */
 #define PAUSE_LIMIT 64
 #define THREAD_SLOTS 1024
 
-struct pause {
+/* A time during which probes were being replaced. */
+struct probe_pause {
+	/* 0 for all processes. */
 	uint32_t pid;
 	uint64_t start_ns;
+	/* UINT64_MAX while the pause lasts. */
 	uint64_t end_ns;
 };
 
-/* The sink's lock guards it. */
+/* The sink's lock guards every member. */
 struct span_edges {
 	struct sink *sink;
-	/* An array, oldest first. */
-	ARRAY(struct pause) pauses;
-	/* The start of the last pause for which a thread has a gap. A thread that loses its slot gets its gaps twice.
+	/* Oldest first. */
+	ARRAY(struct probe_pause) pauses;
+	/*
+	 * For each thread, the start of the last pause for which it has been given a gap event. Threads are hashed by
+	 * tid, and a thread that loses its slot to another merely gets its gap events again.
 	 */
 	struct thread_slot {
 		uint32_t tid;
@@ -46,7 +51,7 @@ void span_edges_pause(struct span_edges *edges, uint32_t pid)
 	sink_lock(edges->sink);
 	if (arrlen(edges->pauses) == PAUSE_LIMIT)
 		arrdel(edges->pauses, 0);
-	arrput(edges->pauses, ((struct pause){ pid, monotonic_ns(), UINT64_MAX }));
+	arrput(edges->pauses, ((struct probe_pause){ pid, monotonic_ns(), UINT64_MAX }));
 	sink_unlock(edges->sink);
 }
 
@@ -57,7 +62,9 @@ void span_edges_resume(struct span_edges *edges)
 	sink_unlock(edges->sink);
 }
 
-/* Gives the thread a gap for each pause before this record. False if the record lies in one. */
+/*
+ * Gives the thread a gap event for each new pause before this record. Returns false if the record lies within a pause.
+ */
 static bool apply_pauses(struct span_edges *edges, const struct record_header *header, thread_id thread)
 {
 	struct thread_slot *slot = &edges->threads[header->thread.tid % THREAD_SLOTS];

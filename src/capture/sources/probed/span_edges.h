@@ -1,4 +1,7 @@
-/* From the records of bpf/span_edges.h to events. Thread-safe. */
+/*
+ * Turns the span records of --span-func and --span-usdt into events in the sink. An edge is the begin or the end of a
+ * span. Where edges were lost, it adds a gap event, so that no end is paired with the wrong begin. Thread-safe.
+ */
 #pragma once
 
 #include "bpf/probe_records.h"
@@ -9,12 +12,13 @@ struct span_edges;
 struct span_edges *span_edges_create(struct sink *sink);
 void span_edges_free(struct span_edges *edges);
 
-/* `tag` may be NULL. */
+/* Adds the event for one record. `name` is the name of the span, and `tag` is its tag or NULL. */
 void span_edges_add(struct span_edges *edges, const struct span_record *record, const char *name, const char *tag);
 
 /*
- * Between these two calls the probes of a process, or with a pid of 0 of all, are being replaced, and fire only in
- * part. The edges from that time are dropped, and no span that began before it is paired with an end after it.
+ * Call these two before and after the probes of a process are replaced, or those of all processes if `pid` is 0. In
+ * between, only some of the probes fire. So the edges from that time are dropped, and each thread gets a gap event,
+ * which keeps a span that began before the pause from being paired with an end after it.
  */
 void span_edges_pause(struct span_edges *edges, uint32_t pid);
 void span_edges_resume(struct span_edges *edges);

@@ -16,7 +16,7 @@ _Static_assert(TAG_PART_BYTES == EVENT_TEXT_LIMIT + 1, "the programs read enough
 static const struct span_rule RUNTIME_RULES[] = {
 	{ "python gc", "python:gc__start", "python:gc__done", TAG_GENERATION, 0, 0 },
 	{ "python import", "python:import__find__load__start", "python:import__find__load__done", TAG_TEXT, 0, 0 },
-	{ "jvm gc", "hotspot:gc__begin", "hotspot:gc__end", TAG_EXTENT, 0, 0 },
+	{ "jvm gc", "hotspot:gc__begin", "hotspot:gc__end", TAG_FULL_OR_PARTIAL, 0, 0 },
 	{ "jvm compile", "hotspot:method__compile__begin", "hotspot:method__compile__end", TAG_JAVA_METHOD, 2, 3 },
 	{ "jvm monitor", "hotspot:monitor__contended__enter", "hotspot:monitor__contended__entered", TAG_JAVA_CLASS, 2,
 	  3 },
@@ -28,7 +28,7 @@ void span_rules_add_runtimes(ARRAY(struct span_rule) *rules)
 		arrput(*rules, RUNTIME_RULES[i]);
 }
 
-/* The next field, without the spaces around it; NULL if there is none. */
+/* Returns the next field of `*rest`, without surrounding spaces, or NULL if there is none. */
 static char *take_field(char **rest, const char *separator)
 {
 	char *field = strsep(rest, separator);
@@ -93,7 +93,7 @@ struct error *span_rule_parse(const char *text, struct span_rule *rule)
 	return NULL;
 }
 
-bool span_rule_names(const char *wanted, const char *provider, const char *name)
+bool span_rule_matches_probe(const char *wanted, const char *provider, const char *name)
 {
 	AUTO_FREE char *full = format_string("%s:%s", provider, name);
 	const char *at = full;
@@ -146,7 +146,10 @@ struct error *span_rule_locate_tag(const struct span_rule *rule, const char *arg
 	return NULL;
 }
 
-/* A pointer to anything else leads to control characters, or to a few bytes of another pointer. */
+/*
+ * Guesses whether the bytes behind a pointer are text. Other data usually has control characters, or is a few
+ * unprintable bytes of another pointer.
+ */
 static bool looks_like_text(const struct tag_part *part)
 {
 	for (int64_t i = 0; i < part->length; i++)
@@ -173,7 +176,7 @@ static char *java_name(const struct tagged_span_record *record, bool has_method)
 	return method ? format_string("%s.%s", class, method) : TAKE(class);
 }
 
-static char *whole_tag(const struct span_rule *rule, const struct tagged_span_record *record)
+static char *untruncated_tag(const struct span_rule *rule, const struct tagged_span_record *record)
 {
 	const struct tag_part *part = &record->parts[0];
 	switch (rule->tag) {
@@ -183,7 +186,7 @@ static char *whole_tag(const struct span_rule *rule, const struct tagged_span_re
 		return format_string("%lld", part->value);
 	case TAG_GENERATION:
 		return format_string("generation %lld", part->value);
-	case TAG_EXTENT:
+	case TAG_FULL_OR_PARTIAL:
 		return copy_string(part->value ? "full" : "partial");
 	case TAG_JAVA_CLASS:
 	case TAG_JAVA_METHOD:
@@ -195,7 +198,7 @@ static char *whole_tag(const struct span_rule *rule, const struct tagged_span_re
 
 char *span_rule_make_tag(const struct span_rule *rule, const struct tagged_span_record *record, size_t size_bytes)
 {
-	char *tag = size_bytes > sizeof(record->span) ? whole_tag(rule, record) : NULL;
+	char *tag = size_bytes > sizeof(record->span) ? untruncated_tag(rule, record) : NULL;
 	if (tag && strlen(tag) > EVENT_TEXT_LIMIT)
 		memcpy(tag + text_truncated_length(tag, strlen(tag), EVENT_TEXT_LIMIT - strlen(ELLIPSIS)), ELLIPSIS,
 		       sizeof(ELLIPSIS));

@@ -1,4 +1,7 @@
-/* Which pair of USDT probes makes a span, and how its tag is made: as --span-usdt says, or for a known runtime. */
+/*
+ * A span rule says which two USDT probes begin and end a span, and how the span's tag is made from the arguments of the
+ * begin probe. Rules come from --span-usdt, or are built in for the runtimes that --runtime-spans knows.
+ */
 #pragma once
 
 #include <stddef.h>
@@ -7,49 +10,63 @@
 #include "base/error.h"
 #include "bpf/probe_records.h"
 
+/* How the begin probe's argument becomes a tag. */
 enum tag_form {
 	TAG_NONE,
-	/* The first argument, whenever it points at text. */
+	/* The default: the first argument is the tag if it points at text, and otherwise there is no tag. */
 	TAG_TEXT_IF_ANY,
-	/* Text that ends in NUL. */
+	/* A pointer to text that ends in NUL. */
 	TAG_TEXT,
-	/* Text whose length is in another argument. */
+	/* A pointer to text whose length is in another argument. */
 	TAG_COUNTED_TEXT,
 	TAG_INTEGER,
+	/* The number of the generation that a garbage collection covers. */
 	TAG_GENERATION,
-	/* A flag: whether a collection is of the whole heap. */
-	TAG_EXTENT,
-	/* Counted text, with slashes between its packages. */
+	/* A flag that says whether a garbage collection covers the whole heap. The tag is "full" or "partial". */
+	TAG_FULL_OR_PARTIAL,
+	/* As TAG_COUNTED_TEXT, for the name of a Java class. Its slashes become dots. */
 	TAG_JAVA_CLASS,
-	/* The same, and the method's name in the next two arguments. */
+	/* As TAG_JAVA_CLASS, followed by a method's name, whose text and length are in the next two arguments. */
 	TAG_JAVA_METHOD,
 };
 
 struct span_rule {
+	/* The name of the spans. */
 	char name[256];
-	/* "PROVIDER:NAME". */
+	/* The two probes, each as "PROVIDER:NAME". */
 	char begin[256];
 	char end[256];
 	enum tag_form tag;
-	/* Of the begin probe, counted from 0. */
+	/* Which arguments of the begin probe hold the tag and its length, counted from 0. */
 	unsigned argument;
 	unsigned length_argument;
 };
 
-/* Takes "NAME=PROVIDER:BEGIN,PROVIDER:END", and then perhaps ",tag=" and "argN", "argN:int", "argN:argM" or "none". */
+/*
+ * Parses an argument of --span-usdt. That is "NAME=PROVIDER:BEGIN,PROVIDER:END", optionally followed by ",tag=" and one
+ * of "argN", "argN:int", "argN:argM" and "none".
+ */
 struct error *span_rule_parse(const char *text, struct span_rule *rule);
 
-/* Appends those of the known runtimes to an array. */
+/* Appends the built-in rules for CPython and HotSpot. */
 void span_rules_add_runtimes(ARRAY(struct span_rule) *rules);
 
-/* Whether a probe is the one that a rule names. As in DTrace, "query-start" is "query__start" too. */
-bool span_rule_names(const char *wanted, const char *provider, const char *name);
+/*
+ * Whether `wanted`, which is a rule's `begin` or `end`, names this probe. As in DTrace, a dash also matches two
+ * underscores, so "query-start" matches "query__start".
+ */
+bool span_rule_matches_probe(const char *wanted, const char *provider, const char *name);
 
-/* Says where a begin probe with these arguments has the tag's parts. */
+/*
+ * Fills in `site->parts` with where the BPF program finds the tag. `arguments` is the argument string of a begin probe.
+ */
 struct error *span_rule_locate_tag(const struct span_rule *rule, const char *arguments, struct probe_site *site);
 
-/* What a tag is if its text could not be read. */
+/* The tag of a span whose text could not be read from the target's memory. */
 #define UNREADABLE_TAG "[unreadable]"
 
-/* A new string of at most EVENT_TEXT_LIMIT bytes, or NULL for no tag. `size_bytes` is the record's. */
+/*
+ * Makes the tag from a record of `size_bytes`. Returns a string of at most EVENT_TEXT_LIMIT bytes, which the caller
+ * frees, or NULL if the span has no tag. A longer text is truncated, and ends in an ellipsis.
+ */
 char *span_rule_make_tag(const struct span_rule *rule, const struct tagged_span_record *record, size_t size_bytes);
