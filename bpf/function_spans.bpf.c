@@ -1,12 +1,18 @@
 /*
- * A span for each call of a function, from probes on its entry and on the instructions that end it. The return address
- * is never touched, so exceptions, backtraces and switched stacks work as before. A call is known by its stack pointer
- * and its return address: an end closes the call that has both, and whatever was abandoned inside it.
+ * The BPF side of --span-func. It makes a span of each call of a function, from probes on the function's entry and on
+ * the instructions that leave it. It never changes a return address, so exceptions, backtraces and switched stacks work
+ * as they do without probes.
+ *
+ * Each thread has a stack of its open calls. A call is identified by its stack pointer and its return address. An exit
+ * closes the open call that matches in both, and closes as abandoned any calls that are still open inside that one.
  */
 #include "bpf/calls.h"
 #include "bpf/span_edges.h"
 
-/* In a jmp_buf of glibc or musl. arm64 has the frame pointer there, which unlike the stack pointer is not mangled. */
+/*
+ * JUMP_BUFFER_STACK_OFFSET is where a jmp_buf of glibc or musl has the stack pointer. On x86-64, glibc mangles that
+ * with a rotation and a per-thread guard. On arm64 the frame pointer is read instead, since it is not mangled.
+ */
 #ifdef __TARGET_ARCH_x86
 #define JUMP_BUFFER_STACK_OFFSET 48
 #define POINTER_GUARD_OFFSET 0x30
@@ -19,25 +25,31 @@
 #define BREAKPOINT_BYTES 4
 #endif
 
-/* The calls that a thread keeps in its own storage. Deeper ones go into a map. */
+/* How many open calls fit into a thread's own state. Deeper ones go into `deep_calls`. */
 #define SHALLOW_CALL_LIMIT 200
 
-/* Calls that were left out for being past CALL_DEPTH_LIMIT, and calls in Go with no goroutine in its register. */
+/*
+ * How many calls were left out for being deeper than CALL_DEPTH_LIMIT, and how many calls of Go functions were left out
+ * because the goroutine register held no goroutine.
+ */
 __u64 calls_too_deep;
 __u64 calls_without_goroutine;
 
 struct open_call {
 	__u64 sp;
+	/* The low 32 bits of the return address. */
 	__u32 return_bits;
 	__u16 span;
-	/* It has made a tail call, and a probe where it returns to will end it. */
-	bool has_departed;
+	/* The function has made a tail call. A probe at the return address will end its span. */
+	bool has_made_tail_call;
 };
 
 struct call_stack {
 	__u64 start_time;
-	struct span_book book;
-	/* Not in struct hit: Linux 6.1 verifies one round of a loop, and drops the code that only later rounds reach.
+	struct span_counters counters;
+	/*
+	 * The result of the loops that search for a call. It cannot be in struct probe_hit: Linux 6.1 verifies only the
+	 * first turn of a loop, would see a constant there, and would remove the code that only later turns reach.
 	 */
 	__u64 is_found;
 	struct open_call calls[SHALLOW_CALL_LIMIT];
@@ -45,7 +57,7 @@ struct call_stack {
 
 THREAD_STATE_MAP(call_stacks, struct call_stack)
 
-struct deep_key {
+struct deep_call_key {
 	__u64 task;
 	__u64 index;
 };
@@ -54,85 +66,98 @@ struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
 	__uint(max_entries, 1);
-	__type(key, struct deep_key);
+	__type(key, struct deep_call_key);
 	__type(value, struct open_call);
 } deep_calls SEC(".maps");
 
-/* One hit of a probe, for the loops below. */
-struct hit {
+/* The context that the callbacks of bpf_loop() below share, for one hit of a probe. */
+struct probe_hit {
 	struct task_struct *task;
 	struct call_stack *stack;
 	struct span_record record;
-	/* The call that begins or ends, or the highest stack pointer that a jump leaves behind. */
+	/* The call that begins or ends. At a catch or a longjmp(), only `sp` is set: calls at or below it are over. */
 	struct open_call call;
 	__u64 is_jumped_to;
 	__u64 edge;
 };
 
-static __always_inline struct open_call *call_below_top(const struct hit *hit, __u32 distance)
+/* The open call that lies `distance` entries below the innermost one, or NULL. */
+static __always_inline struct open_call *call_below_top(const struct probe_hit *hit, __u32 distance)
 {
-	__u64 index = (__u64)hit->stack->book.depth - 1 - distance;
+	__u64 index = (__u64)hit->stack->counters.depth - 1 - distance;
 	if (index >= CALL_DEPTH_LIMIT)
 		return 0;
 	barrier_var(index);
 	if (index >= SHALLOW_CALL_LIMIT)
-		return bpf_map_lookup_elem(&deep_calls, &(struct deep_key){ (__u64)hit->task, index });
+		return bpf_map_lookup_elem(&deep_calls, &(struct deep_call_key){ (__u64)hit->task, index });
 	barrier_var(index);
 	return &hit->stack->calls[index];
 }
 
-/* Returns 0 or a negative errno. */
-static __always_inline int store_call(const struct hit *hit)
+/*
+ * Stores `hit->call` just above the innermost open call, and leaves the depth as it is. Returns 0 or a negative errno.
+ */
+static __always_inline int store_call(const struct probe_hit *hit)
 {
-	__u64 index = hit->stack->book.depth;
+	__u64 index = hit->stack->counters.depth;
 	if (index >= CALL_DEPTH_LIMIT)
 		return -E2BIG;
 	barrier_var(index);
 	if (index >= SHALLOW_CALL_LIMIT)
-		return store_entry(&deep_calls, &(struct deep_key){ (__u64)hit->task, index }, &hit->call);
+		return store_entry(&deep_calls, &(struct deep_call_key){ (__u64)hit->task, index }, &hit->call);
 	barrier_var(index);
 	hit->stack->calls[index] = hit->call;
 	return 0;
 }
 
-static __always_inline void close_top(struct hit *hit, const struct open_call *top, __u16 edge)
+static __always_inline void close_top(struct probe_hit *hit, const struct open_call *top, __u16 edge)
 {
 	hit->record.span = top->span;
 	hit->record.edge = edge;
-	if (--hit->stack->book.depth >= SHALLOW_CALL_LIMIT)
-		bpf_map_delete_elem(&deep_calls, &(struct deep_key){ (__u64)hit->task, hit->stack->book.depth });
-	send_edge(&hit->stack->book, &hit->record, sizeof(hit->record));
+	if (--hit->stack->counters.depth >= SHALLOW_CALL_LIMIT)
+		bpf_map_delete_elem(&deep_calls,
+		                    &(struct deep_call_key){ (__u64)hit->task, hit->stack->counters.depth });
+	send_edge(&hit->stack->counters, &hit->record, sizeof(hit->record));
 }
 
-/* Somebody's return probe may have put its trampoline in the address's place since the entry. */
-static __always_inline bool returns_alike(struct task_struct *task, const struct open_call *open, __u32 return_bits)
+/*
+ * Whether a return address is that of an open call. The uprobe trampoline's address matches too, since any tracer's
+ * return probe may have replaced the return address after the entry.
+ */
+static __always_inline bool has_return_address(struct task_struct *task, const struct open_call *open,
+                                               __u32 return_bits)
 {
 	return return_bits == open->return_bits ||
 	       return_bits == (__u32)BPF_CORE_READ(task, mm, uprobes_state.xol_area, vaddr);
 }
 
-static __always_inline bool is_same_call(const struct hit *hit, const struct open_call *open)
+static __always_inline bool is_same_call(const struct probe_hit *hit, const struct open_call *open)
 {
-	return open->sp == hit->call.sp && returns_alike(hit->task, open, hit->call.return_bits);
+	return open->sp == hit->call.sp && has_return_address(hit->task, open, hit->call.return_bits);
 }
 
-/* Addresses on different stacks say nothing about each other. */
+/* Whether both addresses lie on the thread's own stack. Addresses on different stacks cannot be compared for depth. */
 static __always_inline bool share_thread_stack(struct task_struct *task, __u64 sp, __u64 other_sp)
 {
 	__u64 top = likely_stack_top(task, sp);
 	return top && top == likely_stack_top(task, other_sp);
 }
 
-static __always_inline bool is_abandoned(const struct hit *hit, const struct open_call *open)
+/*
+ * Whether a call that is beginning proves that an open call has ended unseen. It does if it reuses the open call's
+ * frame without being a jump from it, if it lies further out on the same stack, or if the open call's return address
+ * has been overwritten.
+ */
+static __always_inline bool is_abandoned(const struct probe_hit *hit, const struct open_call *open)
 {
 	if (open->sp == hit->call.sp)
-		return !(hit->is_jumped_to || open->has_departed) || !is_same_call(hit, open);
+		return !(hit->is_jumped_to || open->has_made_tail_call) || !is_same_call(hit, open);
 	if (open->sp < hit->call.sp && share_thread_stack(hit->task, open->sp, hit->call.sp))
 		return true;
-	return CALL_PUSHES_BYTES && !returns_alike(hit->task, open, read_own_word(open->sp));
+	return CALL_PUSHES_BYTES && !has_return_address(hit->task, open, read_own_word(open->sp));
 }
 
-static long close_abandoned(__attribute__((unused)) __u32 round, struct hit *hit)
+static long close_abandoned(__attribute__((unused)) __u32 turn, struct probe_hit *hit)
 {
 	struct open_call *top = call_below_top(hit, 0);
 	if (!top || !is_abandoned(hit, top))
@@ -141,7 +166,8 @@ static long close_abandoned(__attribute__((unused)) __u32 round, struct hit *hit
 	return 0;
 }
 
-static long close_jumped_over(__attribute__((unused)) __u32 round, struct hit *hit)
+/* Ends the innermost open call if an exception or a longjmp() has left it. */
+static long close_jumped_over(__attribute__((unused)) __u32 turn, struct probe_hit *hit)
 {
 	struct open_call *top = call_below_top(hit, 0);
 	if (!top || top->sp > hit->call.sp || !share_thread_stack(hit->task, top->sp, hit->call.sp))
@@ -150,15 +176,18 @@ static long close_jumped_over(__attribute__((unused)) __u32 round, struct hit *h
 	return 0;
 }
 
-static long find_call(__u32 distance, struct hit *hit)
+static long find_call(__u32 distance, struct probe_hit *hit)
 {
 	struct open_call *open = call_below_top(hit, distance);
 	hit->stack->is_found = open && is_same_call(hit, open);
 	return !open || hit->stack->is_found;
 }
 
-/* Functions that jumped to each other end together. */
-static long close_through_call(__attribute__((unused)) __u32 round, struct hit *hit)
+/*
+ * Closes the open calls down to the one that ends; those inside it are abandoned. Functions that reached each other by
+ * tail calls have the same stack pointer and return address, so they end together.
+ */
+static long close_through_call(__attribute__((unused)) __u32 turn, struct probe_hit *hit)
 {
 	struct open_call *top = call_below_top(hit, 0);
 	if (!top)
@@ -171,7 +200,7 @@ static long close_through_call(__attribute__((unused)) __u32 round, struct hit *
 	return 0;
 }
 
-static __always_inline void end_call(struct hit *hit, __u64 sp, __u64 return_address, enum span_edge edge)
+static __always_inline void end_call(struct probe_hit *hit, __u64 sp, __u64 return_address, enum span_edge edge)
 {
 	hit->call = (struct open_call){ .sp = sp, .return_bits = return_address };
 	hit->edge = edge;
@@ -182,7 +211,7 @@ static __always_inline void end_call(struct hit *hit, __u64 sp, __u64 return_add
 	bpf_loop(CALL_DEPTH_LIMIT, close_through_call, hit, 0);
 }
 
-static __always_inline void begin_call(struct hit *hit, const struct call *call)
+static __always_inline void begin_call(struct probe_hit *hit, const struct probed_call *call)
 {
 	struct call_stack *stack = hit->stack;
 	hit->call = (struct open_call){ .sp = call->sp,
@@ -191,7 +220,8 @@ static __always_inline void begin_call(struct hit *hit, const struct call *call)
 	hit->is_jumped_to = call->cookie.flags & IS_JUMPED_TO;
 	bpf_loop(CALL_DEPTH_LIMIT, close_abandoned, hit, 0);
 	struct open_call *top = call_below_top(hit, 0);
-	if (top && top->sp == call->sp && top->span == call->cookie.subject && !top->has_departed)
+	/* The function has jumped back to its own entry, as a loop may, so this is no new call. */
+	if (top && top->sp == call->sp && top->span == call->cookie.subject && !top->has_made_tail_call)
 		return;
 
 	int error = store_call(hit);
@@ -202,12 +232,15 @@ static __always_inline void begin_call(struct hit *hit, const struct call *call)
 	}
 	hit->record.span = call->cookie.subject;
 	hit->record.edge = EDGE_BEGIN;
-	if (send_edge(&stack->book, &hit->record, sizeof(hit->record)))
-		stack->book.depth++;
+	if (send_edge(&stack->counters, &hit->record, sizeof(hit->record)))
+		stack->counters.depth++;
 }
 
-/* The stack pointer at the entry of the functions that setjmp()'s caller calls, or a little above it. */
-static __always_inline __u64 long_jump_limit(struct task_struct *task, const struct call *call)
+/*
+ * The stack pointer at or below which a longjmp() ends all calls. It is the stack pointer at the entry of any function
+ * that the caller of setjmp() calls, or a little more.
+ */
+static __always_inline __u64 long_jump_limit(struct task_struct *task, const struct probed_call *call)
 {
 	__u64 sp = read_own_word(call->arguments[0] + JUMP_BUFFER_STACK_OFFSET);
 #ifdef __TARGET_ARCH_x86
@@ -226,10 +259,10 @@ static __always_inline bool is_probed(__u64 address)
 }
 
 /*
- * A goroutine changes threads, and its stack moves. Its call is an async span, whose id is made of what stays: the
- * goroutine, the distance from its stack's top, and the function.
+ * A goroutine changes threads, and its stack can move. So a call in Go is an async span, whose id is a hash of what
+ * stays the same: the goroutine, the call's distance from the top of its stack, and the function.
  */
-static __always_inline void report_go_call(struct hit *hit, const struct call *call)
+static __always_inline void report_go_call(struct probe_hit *hit, const struct probed_call *call)
 {
 	__u64 low = read_own_word(call->goroutine), high = read_own_word(call->goroutine + sizeof(__u64));
 	if (call->sp < low || call->sp > high) {
@@ -242,20 +275,23 @@ static __always_inline void report_go_call(struct hit *hit, const struct call *c
 	hit->record.span = call->cookie.subject;
 	hit->record.edge = EDGE_BEGIN;
 	if (call->cookie.flags & AT_ENTRY)
-		send_edge(&hit->stack->book, &hit->record, sizeof(hit->record));
+		send_edge(&hit->stack->counters, &hit->record, sizeof(hit->record));
 	hit->record.edge = EDGE_END;
 	if (call->cookie.flags & AT_RETURN)
-		send_edge(&hit->stack->book, &hit->record, sizeof(hit->record));
+		send_edge(&hit->stack->counters, &hit->record, sizeof(hit->record));
 }
 
 static __always_inline void handle_probe(struct user_registers *registers)
 {
-	struct hit hit = { .task = bpf_get_current_task_btf() };
+	struct probe_hit hit = { .task = bpf_get_current_task_btf() };
 	if (!is_recorded(hit.task))
 		return;
-	struct call call = read_call(registers);
+	struct probed_call call = read_call(registers);
 	__u16 flags = call.cookie.flags;
-	/* A call whose entry finds no state loses both of its events. In Go, each probe stands for itself. */
+	/*
+	 * If no state can be created at an entry, both events of that call are lost. In Go, each probe makes an
+	 * independent event, so only that one is lost.
+	 */
 	hit.stack = flags & (AT_ENTRY | IN_GO)
 	                    ? obtain_thread_state(&call_stacks, hit.task, BPF_LOSS_SPAN_EVENTS, flags & IN_GO ? 1 : 2)
 	                    : find_thread_state(&call_stacks, hit.task);
@@ -275,14 +311,15 @@ static __always_inline void handle_probe(struct user_registers *registers)
 		end_call(&hit, call.sp - CALL_PUSHES_BYTES, call.pc, EDGE_END);
 	if (flags & AT_ENTRY)
 		begin_call(&hit, &call);
-	if (!(flags & (AT_RETURN | AT_DEPARTURE)))
+	if (!(flags & (AT_RETURN | AT_TAIL_CALL)))
 		return;
 	__u64 return_address = return_address_of(&call);
 	struct open_call *top = call_below_top(&hit, 0);
+	/* If a probe waits at the return address of a tail call, the span stays open until that probe is hit. */
 	if (!(flags & AT_RETURN) && top && top->sp == call.sp && is_probed(return_address))
-		top->has_departed = true;
+		top->has_made_tail_call = true;
 	else
-		end_call(&hit, call.sp, return_address, flags & AT_RETURN ? EDGE_END : EDGE_DEPARTURE);
+		end_call(&hit, call.sp, return_address, flags & AT_RETURN ? EDGE_END : EDGE_TAIL_CALL);
 }
 
 UPROBE_PROGRAMS("?uprobe", watch_function, handle_probe)

@@ -1,13 +1,15 @@
 /*
- * Copies span batches out of the targets: when a thread fires its probe, and when it ends. All batches go through one
- * ring, so those of a thread stay in order. The recorder finds gaps and repeats from their cursors.
+ * The BPF side of the markers of spperf.h. It copies a batch of records out of a target's thread when the thread fires
+ * its probe, and when it ends. All batches go through one ring, so those of one thread stay in order. The recorder
+ * detects missing and repeated records by the batches' cursors. docs/span-protocol.md describes the protocol.
  */
 #include "bpf/markers.h"
 #include "bpf/common.h"
 
 #define THREAD_LIMIT 65536
+/* The recorder is woken when the ring fills past this mark. */
 #define WAKEUP_BYTES (1 << 20)
-/* Kept free of words, for the batches that the recorder must hear of even under overload. */
+/* This much of the ring is reserved for batches without words, which the recorder must get even under overload. */
 #define HEADROOM_BYTES (1 << 20)
 #define BPF_RB_RING_SIZE 1
 
@@ -62,7 +64,7 @@ struct task_struct___markers {
 };
 #pragma clang attribute pop
 
-/* Empty until a target has markers. */
+/* Holds the ring for batches. The recorder creates that ring only when some target has markers. */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
 	__uint(max_entries, 1);
@@ -71,8 +73,9 @@ struct {
 } span_ring SEC(".maps");
 
 /*
- * By the address of a task, plus 1 for version 2: the last batch from the thread's buffer that the recorder was told
- * of, or its first direct one. `question` and `lost_before` follow the thread's direct batches.
+ * The state of each thread that uses markers. The key is the address of its task, plus 1 for version 2. The value is
+ * the last batch from the thread's buffer that reached the ring or, until there is one, the thread's first direct
+ * batch. Each direct batch updates `question` and `lost_before` in it.
  */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -82,10 +85,13 @@ struct {
 	__type(value, struct span_batch);
 } span_threads SEC(".maps");
 
-/* A thread that is not in that map hands over its full buffers, but nothing fetches its last one. */
+/*
+ * Set if a thread could not be added to that map. Such a thread still sends its full buffers, but its last records are
+ * lost when it ends.
+ */
 __u32 has_unlisted_span_threads;
 
-/* The flag of a thread that may not read the TSC, which differs between kernels. The recorder finds it by trying. */
+/* The bit in thread_info.flags that forbids the TSC. It differs between kernels, so the recorder finds it by trying. */
 __u32 tsc_forbidden_flag;
 
 SEC("?raw_tp")
@@ -94,6 +100,7 @@ int read_thread_flags(__attribute__((unused)) void *context)
 	return BPF_CORE_READ((struct task_struct___markers *)bpf_get_current_task(), thread_info.flags);
 }
 
+/* The batch flags that say which clocks the thread cannot safely read. */
 static __always_inline __u32 forbidden_clocks(struct task_struct___markers *task)
 {
 	__u32 flags = BPF_CORE_READ(task, thread_info.flags) & tsc_forbidden_flag ? SPAN_BATCH_TSC_FORBIDDEN : 0;
@@ -114,6 +121,7 @@ static __always_inline __s64 clock_offset_ns(struct task_struct___markers *task)
 	       BPF_CORE_READ(namespace, offsets.monotonic.tv_nsec);
 }
 
+/* Reads the cursors of the batch's buffer. Returns false if it is unreadable, unclaimed, or now another thread's. */
 static __always_inline bool read_cursors(struct span_batch *batch)
 {
 	struct span_buffer_head head;
@@ -125,7 +133,7 @@ static __always_inline bool read_cursors(struct span_batch *batch)
 	return true;
 }
 
-/* The lesser of the two, in a way that the compiler cannot fold away, so that the verifier sees the bound. */
+/* The smaller of the two values. It is written in assembly, so that the compiler keeps the bound for the verifier. */
 static __always_inline __u64 at_most(__u64 value, const __u64 limit)
 {
 	__asm__ volatile("if %0 <= %1 goto +1\n%0 = %1" : "+r"(value) : "r"(limit));
@@ -139,13 +147,13 @@ static __always_inline bool copy_words(__u64 *to, const struct span_batch *batch
 	return bpf_probe_read_user(to, 8 * at_most(count, limit), (void *)address) == 0;
 }
 
-enum outcome {
+enum send_result {
 	SENT,
 	NO_ROOM,
 	UNREADABLE,
 };
 
-static __always_inline enum outcome finish_record(struct span_batch *record, bool is_whole, __u64 flags)
+static __always_inline enum send_result finish_record(struct span_batch *record, bool is_whole, __u64 flags)
 {
 	if (is_whole)
 		bpf_ringbuf_submit(record, flags);
@@ -155,11 +163,12 @@ static __always_inline enum outcome finish_record(struct span_batch *record, boo
 }
 
 /*
- * Sends at most `chunks * chunk_words`. A reservation has a constant size, and the words may wrap around the end of
- * the thread's ring; so they are copied in aligned chunks, which cannot wrap, and whose bounds the verifier can follow.
+ * Sends a batch of at most `chunks * chunk_words` words. A reservation must have a constant size, and the words may
+ * wrap around the end of the thread's ring. So they are copied in aligned chunks, which cannot wrap, and whose bounds
+ * the verifier can follow.
  */
-static __always_inline enum outcome send_words(void *ring, const struct span_batch *batch, __u64 chunk_words,
-                                               __u64 chunks, __u64 flags)
+static __always_inline enum send_result send_words(void *ring, const struct span_batch *batch, __u64 chunk_words,
+                                                   __u64 chunks, __u64 flags)
 {
 	struct span_batch *record = bpf_ringbuf_reserve(ring, sizeof(*batch) + 8 * chunk_words * (chunks + 1), 0);
 	if (!record)
@@ -178,9 +187,9 @@ static __always_inline enum outcome send_words(void *ring, const struct span_bat
 	return finish_record(record, copied, flags);
 }
 
-/* Direct words lie in one piece. They are many and short, so their reservations are tight. */
-static __always_inline enum outcome send_piece(void *ring, const struct span_batch *batch, __u64 limit_words,
-                                               __u64 flags)
+/* Direct words never wrap, so they take one copy. Direct batches are many and short, so they reserve little room. */
+static __always_inline enum send_result send_direct_words(void *ring, const struct span_batch *batch, __u64 limit_words,
+                                                          __u64 flags)
 {
 	struct span_batch *record = bpf_ringbuf_reserve(ring, sizeof(*batch) + 8 * limit_words, 0);
 	if (!record)
@@ -190,13 +199,13 @@ static __always_inline enum outcome send_piece(void *ring, const struct span_bat
 	                     flags);
 }
 
-static __always_inline enum outcome send_with_words(void *ring, const struct span_batch *batch, __u64 flags)
+static __always_inline enum send_result send_with_words(void *ring, const struct span_batch *batch, __u64 flags)
 {
 	__u32 count = batch->word_count;
 	if (batch->flags & SPAN_BATCH_DIRECT && count <= 16)
-		return count <= 3   ? send_piece(ring, batch, 3, flags)
-		       : count <= 8 ? send_piece(ring, batch, 8, flags)
-		                    : send_piece(ring, batch, 16, flags);
+		return count <= 3   ? send_direct_words(ring, batch, 3, flags)
+		       : count <= 8 ? send_direct_words(ring, batch, 8, flags)
+		                    : send_direct_words(ring, batch, 16, flags);
 	return count <= 32     ? send_words(ring, batch, 16, 2, flags)
 	       : count <= 256  ? send_words(ring, batch, 64, 4, flags)
 	       : count <= 1024 ? send_words(ring, batch, 256, 4, flags)
@@ -205,12 +214,14 @@ static __always_inline enum outcome send_with_words(void *ring, const struct spa
 }
 
 enum send_option {
-	/* If the words cannot be sent, the batch goes without them. */
+	/* The recorder must get this batch. If its words cannot be sent, it is sent without them. */
 	IS_ESSENTIAL = 1 << 0,
 	WAKES_RECORDER = 1 << 1,
 };
 
-/* Returns an enum outcome. Global, so that it is verified only once. */
+/*
+ * `options` has bits of enum send_option. Returns an enum send_result. It is global, so that it is verified only once.
+ */
 __noinline int send_span_batch(struct span_batch *batch, int options)
 {
 	__u32 zero = 0;
@@ -218,58 +229,63 @@ __noinline int send_span_batch(struct span_batch *batch, int options)
 	if (!ring || !batch)
 		return NO_ROOM;
 	__u64 used_bytes = bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA);
-	/* A wake-up costs the target an interrupt: only questions and the batches that cross the mark pay for one. */
+	/*
+	 * A wake-up costs the target an interrupt. So only a new question, or a batch that crosses WAKEUP_BYTES, causes
+	 * one.
+	 */
 	bool wakes = options & WAKES_RECORDER || used_bytes - WAKEUP_BYTES < 8 * 2 * SPAN_RING_WORDS;
 	__u64 flags = wakes ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
 	__u32 count = batch->word_count = SPAN_WORDS_BETWEEN(batch->start, batch->end);
 
-	enum outcome outcome = count <= SPAN_RING_WORDS ? NO_ROOM : UNREADABLE;
+	enum send_result result = count <= SPAN_RING_WORDS ? NO_ROOM : UNREADABLE;
 	if (used_bytes + HEADROOM_BYTES < bpf_ringbuf_query(ring, BPF_RB_RING_SIZE) && count <= SPAN_RING_WORDS)
-		outcome = send_with_words(ring, batch, flags);
-	/* The recorder learns from a batch without words that the words were unreadable, and not short of room. */
-	if (outcome == SENT ||
-	    !(options & IS_ESSENTIAL || (outcome == UNREADABLE && !(batch->flags & SPAN_BATCH_DIRECT))))
-		return outcome;
+		result = send_with_words(ring, batch, flags);
+	/*
+	 * A buffer's batch whose words were unreadable is sent without them too, so that the loss gets the right cause.
+	 */
+	if (result == SENT ||
+	    !(options & IS_ESSENTIAL || (result == UNREADABLE && !(batch->flags & SPAN_BATCH_DIRECT))))
+		return result;
 	__u32 own_flags = batch->flags;
-	batch->flags |= outcome == UNREADABLE ? SPAN_BATCH_WORDS_UNREADABLE : 0;
+	batch->flags |= result == UNREADABLE ? SPAN_BATCH_WORDS_UNREADABLE : 0;
 	batch->word_count = 0;
 	long failure = bpf_ringbuf_output(ring, batch, sizeof(*batch), flags);
 	batch->flags = own_flags;
 	return failure ? NO_ROOM : SENT;
 }
 
-/* Counts what the recorder cannot, since it will never hear of it. */
-static __always_inline void count_untold(enum bpf_loss_cause cause, __u64 count)
+/* Counts lost records that no batch will reveal to the recorder. */
+static __always_inline void count_unreported(enum bpf_loss_cause cause, __u64 count)
 {
 	if (state.start_ns)
 		count_loss(BPF_LOSS_SPAN_EVENTS, cause, count);
 }
 
-static __always_inline void count_untold_between(__u64 from, __u64 to)
+static __always_inline void count_unreported_between(__u64 from, __u64 to)
 {
 	if ((__s64)(to - from) > 0)
-		count_untold(BPF_CAUSE_FULL_RING, SPAN_RECORDS_BETWEEN(from, to));
+		count_unreported(BPF_CAUSE_FULL_RING, SPAN_RECORDS_BETWEEN(from, to));
 }
 
-/* Sends what the thread has written since `batch`, its previous one, which this overwrites. */
+/* Sends the records that a thread has written since its previous batch. `batch` is that one, and is overwritten. */
 static __always_inline void send_rest(struct span_batch *batch, __u32 flags)
 {
-	__u64 told = batch->end;
+	__u64 reported = batch->end;
 	batch->header.time_ns = bpf_ktime_get_ns();
 	batch->module_address = batch->question = 0;
 	batch->flags = flags | (batch->flags & (SPAN_BATCH_VERSION_2 | SPAN_BATCH_DIRECT));
 	if (batch->flags & SPAN_BATCH_DIRECT) {
-		told = batch->end = 0;
+		reported = batch->end = 0;
 	} else if (!read_cursors(batch)) {
 		batch->start = batch->end;
 		batch->flags |= SPAN_BATCH_UNREADABLE;
 	}
 	if (send_span_batch(batch, IS_ESSENTIAL) != SENT)
-		count_untold_between(told, batch->end);
+		count_unreported_between(reported, batch->end);
 }
 
-static __always_inline void describe(struct span_batch *batch, struct task_struct *task, __u64 module_address,
-                                     __u64 cookie)
+static __always_inline void describe_batch(struct span_batch *batch, struct task_struct *task, __u64 module_address,
+                                           __u64 cookie)
 {
 	fill_header(&batch->header, RECORD_TYPE(SOURCE_MARKERS, 0), task, bpf_ktime_get_ns());
 	__u8 start = 0;
@@ -282,12 +298,13 @@ static __always_inline void describe(struct span_batch *batch, struct task_struc
 	               (cookie & SPAN_COOKIE_VERSION_2 ? SPAN_BATCH_VERSION_2 : 0);
 }
 
-static __always_inline void remember(__u64 key, const struct span_batch *batch)
+static __always_inline void remember_thread(__u64 key, const struct span_batch *batch)
 {
 	if (store_entry(&span_threads, &key, batch))
 		has_unlisted_span_threads = true;
 }
 
+/* Sends the records that a thread hands over in its buffer. `previous` is its entry in `span_threads`, or NULL. */
 static __always_inline void take_buffer(struct span_batch *batch, __u64 key, struct span_batch *previous)
 {
 	if (!read_cursors(batch))
@@ -298,23 +315,27 @@ static __always_inline void take_buffer(struct span_batch *batch, __u64 key, str
 	bool is_essential = is_first || previous->module_address != batch->module_address;
 	if (send_span_batch(batch, is_essential ? IS_ESSENTIAL : 0) != SENT) {
 		if (is_first)
-			count_untold_between(batch->start, batch->end);
+			count_unreported_between(batch->start, batch->end);
 		return;
 	}
 	batch->lost_before = 0;
 	if (previous)
 		*previous = *batch;
 	else
-		remember(key, batch);
+		remember_thread(key, batch);
 }
 
-/* `words` is 0 for a report of `count` dropped records, and for the news that the markers were switched off. */
+/*
+ * Sends the `count` words at the address `words`, which a thread passes without a buffer. If `words` is 0, the thread
+ * reports instead that it has dropped `count` records or, with a question, that its process has switched its markers
+ * off.
+ */
 static __always_inline void take_direct(struct span_batch *batch, __u64 key, struct span_batch *previous, __u64 words,
                                         __u64 count)
 {
 	batch->flags |= SPAN_BATCH_DIRECT;
 	if (!words) {
-		count_untold(BPF_CAUSE_TARGET_BUFFER, count);
+		count_unreported(BPF_CAUSE_TARGET_BUFFER, count);
 		batch->flags |= batch->question ? SPAN_BATCH_SWITCHED_OFF : 0;
 	} else if (count <= SPAN_DIRECT_WORD_LIMIT) {
 		batch->buffer_address = words - sizeof(struct span_buffer_head);
@@ -323,13 +344,16 @@ static __always_inline void take_direct(struct span_batch *batch, __u64 key, str
 	if (batch->question)
 		batch->flags |= forbidden_clocks((void *)bpf_get_current_task());
 	bool is_new_question = batch->question && !(previous && previous->question == batch->question);
-	enum outcome outcome =
+	enum send_result result =
 		send_span_batch(batch, (words ? 0 : IS_ESSENTIAL) | (is_new_question ? WAKES_RECORDER : 0));
-	if (outcome == SENT) {
+	if (result == SENT) {
 		batch->lost_before = 0;
 	} else {
-		count_untold(outcome == NO_ROOM ? BPF_CAUSE_FULL_RING : BPF_CAUSE_TARGET_BUFFER, 1);
-		/* The thread may never get another batch through, and its open spans must not seem to go on. */
+		count_unreported(result == NO_ROOM ? BPF_CAUSE_FULL_RING : BPF_CAUSE_TARGET_BUFFER, 1);
+		/*
+		 * The first loss is reported at once. The thread may never get another batch through, and its open
+		 * spans must not appear to continue.
+		 */
 		if (!batch->lost_before) {
 			batch->flags |= SPAN_BATCH_LOSS_BEGINS;
 			batch->end = 0;
@@ -342,11 +366,14 @@ static __always_inline void take_direct(struct span_batch *batch, __u64 key, str
 		previous->lost_before = batch->lost_before;
 		previous->question = batch->question;
 	} else {
-		remember(key, batch);
+		remember_thread(key, batch);
 	}
 }
 
-/* A child of vfork writes to the buffer of the thread that waits for it, so its markers count as that thread's. */
+/*
+ * The thread that the markers belong to. A child of vfork() writes to the buffer of the parent thread that waits for
+ * it, so its markers count as the parent's.
+ */
 static __always_inline struct task_struct *marking_thread(void)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
@@ -369,11 +396,11 @@ UPROBE_PROGRAM("?uprobe", take_span_batch)
 	      question = registers->regs[3];
 #endif
 	struct span_batch batch = { 0 };
-	describe(&batch, task, module_address, bpf_get_attach_cookie(registers));
+	describe_batch(&batch, task, module_address, bpf_get_attach_cookie(registers));
 	bool is_version_2 = batch.flags & SPAN_BATCH_VERSION_2;
 	__u64 key = (__u64)task + is_version_2;
 	struct span_batch *previous = bpf_map_lookup_elem(&span_threads, &key);
-	/* An earlier thread's entry, if the kernel skipped the program at that thread's end. */
+	/* The entry belongs to an earlier thread at this address, at whose end the kernel skipped the program. */
 	if (previous && previous->header.thread.start_time != batch.header.thread.start_time)
 		previous = 0;
 	if (previous)
@@ -386,8 +413,10 @@ UPROBE_PROGRAM("?uprobe", take_span_batch)
 		batch.buffer_address = records;
 		take_buffer(&batch, key, previous);
 	} else {
-		/* The thread could not map a buffer, and fires the probe for each event that it drops. */
-		count_untold(BPF_CAUSE_TARGET_BUFFER, 1);
+		/*
+		 * In version 1, a thread that could not map a buffer fires the probe once for each event that it drops.
+		 */
+		count_unreported(BPF_CAUSE_TARGET_BUFFER, 1);
 	}
 	return 0;
 }
@@ -406,8 +435,9 @@ static __always_inline int end_thread(void)
 }
 
 /*
- * The last batch must be read before the kernel drops the thread's memory. Newer kernels have tracepoints that early,
- * and older ones take a kprobe. Whichever comes first does the work; one that comes too late reports that.
+ * A thread's last batch must be read before the kernel releases the thread's memory. Newer kernels have tracepoints
+ * that fire early enough, and older ones need a kprobe. Whichever program runs first sends the batch. If even that one
+ * is too late, the batch is marked as unreadable.
  */
 SEC("?raw_tp")
 int end_spans_at_tracepoint(__attribute__((unused)) void *context)

@@ -1,40 +1,46 @@
 /*
- * Span batches: what include/spperf.h keeps in a target's memory, in the two versions that docs/span-protocol.md
- * describes, and the record that carries it to the recorder.
+ * The layouts of the span protocol, in both of its versions, which docs/span-protocol.md describes. This has the data
+ * that include/spperf.h keeps in a target's memory, and the batch: the record in which BPF sends a thread's markers to
+ * the recorder.
  */
 #pragma once
 
 #include "bpf/records.h"
 
+/* The size of the ring in a thread's buffer, in 64-bit words. */
 #define SPAN_RING_WORDS 4096U
 
-/* In ticks of the target's clock: a thread that has not fired the probe for this long does so before it writes. */
+/*
+ * The length of a lease, in ticks of the target's clock. A thread that has not fired the probe for this long fires it
+ * before it writes its next record.
+ */
 #define SPAN_LEASE_TICKS (1U << 23)
 
-/* Where a module's state has its enum span_module_start, in one byte. */
+/* The offset of the byte in a module's state that holds its enum span_module_start. */
 #define SPAN_MODULE_START_OFFSET 8
 
-/* How many sites follow each other from that of the probe "ready_v1" or "ready_v2". */
+/* How many no-op instructions start at the probe "ready_v1" or "ready_v2". Each is the slot for one recorder. */
 #define SPAN_READY_SLOTS 64
 
-/* The most words that version 2 sends directly: a thread's name, and the largest record. */
+/* The most words that a thread sends directly in version 2. That is room for its name and the largest record. */
 #define SPAN_DIRECT_WORD_LIMIT 256U
 
-/* Set in a probe's cookie, beside the recorder's number for the file. */
+/* A flag in a probe's cookie. The low 32 bits of the cookie are the recorder's number for the file. */
 #define SPAN_COOKIE_VERSION_2 (1ULL << 32)
 
 enum span_module_start {
+	/* The module's constructor has not finished. */
 	SPAN_MODULE_STARTING,
-	/* Whether a recorder was attached to it when its constructor let its code run. */
+	/* The constructor has finished. These two say whether the recorders that it waited for had attached by then. */
 	SPAN_MODULE_STARTED_RECORDED,
 	SPAN_MODULE_STARTED_UNRECORDED,
 };
 
-/* Between two cursors. */
+/* The distance between two cursors. A cursor counts records in its upper 32 bits, and words in its lower 32. */
 #define SPAN_WORDS_BETWEEN(from, to) ((__u32)((to) - (from)))
 #define SPAN_RECORDS_BETWEEN(from, to) ((__u32)(((to) - (from)) >> 32))
 
-/* What comes before a thread's ring of words. */
+/* The start of a thread's buffer. The ring of words follows it. It mirrors struct spperf_v2_buffer in spperf.h. */
 struct span_buffer_head {
 	__u64 claimed_at;
 	__u64 handed_over;
@@ -49,44 +55,65 @@ struct span_buffer_head {
 enum span_batch_flag {
 	/* The thread has ended, or replaced its program. */
 	SPAN_BATCH_LAST = 1 << 0,
-	/* The buffer could not be read, so nobody knows how much came after the previous batch. */
+	/* The thread's buffer could not be read, so it is unknown how many records came after the previous batch. */
 	SPAN_BATCH_UNREADABLE = 1 << 1,
+	/* The module that fired the probe is in the state SPAN_MODULE_STARTED_UNRECORDED. */
 	SPAN_BATCH_MODULE_STARTED_UNRECORDED = 1 << 2,
 	SPAN_BATCH_VERSION_2 = 1 << 3,
-	/* The words are from no buffer and have no times: they happened at the time of the batch. */
+	/*
+	 * The thread sent the words directly, without a buffer. They have no times of their own, and take that of the
+	 * batch.
+	 */
 	SPAN_BATCH_DIRECT = 1 << 4,
-	/* The process has switched its markers off, since nobody answered it. `question` is the switch. */
+	/*
+	 * The process has switched its markers off, since no recorder answered it. `question` is the address of its
+	 * switch.
+	 */
 	SPAN_BATCH_SWITCHED_OFF = 1 << 5,
-	/* With a question: the thread would be killed for reading the TSC, or might be for calling clock_gettime. */
+	/*
+	 * These two are set only if `question` is. The first says that the thread would be killed for reading the TSC,
+	 * and the second that its seccomp filter might kill it for calling clock_gettime().
+	 */
 	SPAN_BATCH_TSC_FORBIDDEN = 1 << 6,
 	SPAN_BATCH_CLOCK_CALL_FILTERED = 1 << 7,
 	/* The batch has no words because they could not be read, and not for lack of room. */
 	SPAN_BATCH_WORDS_UNREADABLE = 1 << 8,
-	/* The records just before the batch were given up by the thread itself. */
+	/* The thread itself abandoned the records just before this batch, since one of them was never finished. */
 	SPAN_BATCH_AFTER_ABANDONED = 1 << 9,
-	/* Direct records are being lost from here on. They are counted, and a later batch has `lost_before`. */
+	/*
+	 * The ring has begun to lose this thread's direct records. They are counted, and a later batch has
+	 * `lost_before` set.
+	 */
 	SPAN_BATCH_LOSS_BEGINS = 1 << 10,
 };
 
-/* The words from `start` to `end` follow it, or none if there was no room for them. */
+/*
+ * One batch of a thread's records. The words between the cursors `start` and `end` follow this struct in the ring,
+ * unless there was no room for them or they could not be read; `word_count` is then 0.
+ */
 struct span_batch {
 	struct record_header header;
+	/* The thread's buffer, and the number that tells this thread's use of it from earlier ones. */
 	__u64 buffer_address;
 	__u64 claimed_at;
 	__u64 start;
 	__u64 end;
-	/* Records after `end` that were begun, but not published. */
+	/* How many records after `end` the thread has begun but not yet published. */
 	__u64 unpublished;
-	/* The module whose probe fired, or 0; and the recorder's number for its file. */
+	/*
+	 * The address of the state of the module whose probe fired, or 0; and the recorder's number for that module's
+	 * file.
+	 */
 	__u64 module_address;
 	__u64 file_number;
 	__u64 thread_start_ns;
 	/* How far the thread's time namespace is ahead of the kernel's clock. */
 	__s64 clock_offset_ns;
-	/* The address of a mailbox that awaits an answer, or 0. */
+	/* The address of a mailbox in which the target expects the recorder's answer, or 0. */
 	__u64 question;
-	/* Direct records that were lost just before this batch. They have been counted. */
+	/* How many direct records were lost just before this batch. They have already been counted as losses. */
 	__u64 lost_before;
+	/* Bits of enum span_batch_flag. */
 	__u32 flags;
 	__u32 word_count;
 };

@@ -1,4 +1,7 @@
-/* What the programs of --alloc, --span-func and --span-usdt share with the recorder: their cookies and records. */
+/*
+ * The cookies, records and map entries that the BPF programs of --alloc, --span-func and --span-usdt share with the
+ * recorder.
+ */
 #pragma once
 
 #include "bpf/records.h"
@@ -10,15 +13,20 @@
 #define CALL_DEPTH_LIMIT 2000
 #define PROBE_SPAN_DEPTH_LIMIT 100
 
-/* The most calls in all threads together that are too deep for their own storage. */
+/*
+ * The size of the map that holds, for all threads together, the open calls that do not fit into a thread's own state.
+ */
 #define DEEP_CALL_LIMIT (1 << 17)
 
-/* The most USDT sites in all files, and the most spans that one of them can begin and end. */
+/* The most USDT sites in all files together, and the most span begins and ends that can share one probed address. */
 #define PROBE_SITE_LIMIT 4096
 #define SITES_PER_COOKIE 4
 
-/* One more than a tag may have, so that a longer one can be told. */
+/*
+ * How much of a tag's text is read. It is one byte more than a tag may have, so that a longer text can be recognized.
+ */
 #define TAG_PART_BYTES 1025
+/* The most arguments that one tag is made of. A Java method takes two: its class and its name. */
 #define TAG_PART_LIMIT 2
 
 enum probe_record_type {
@@ -28,108 +36,133 @@ enum probe_record_type {
 	RECORD_PROBE_SPAN = RECORD_TYPE(SOURCE_PROBE_SPANS, 0),
 };
 
-/* What a function takes and gives. */
-enum allocator_form {
-	FORM_NONE,
-	FORM_SIZE,
-	FORM_COUNT_SIZE,
-	FORM_ALIGNMENT_SIZE,
-	/* It stores the address through its first argument, and returns 0. */
-	FORM_OUT_ALIGNMENT_SIZE,
-	FORM_BLOCK_SIZE,
-	FORM_BLOCK_COUNT_SIZE,
-	FORM_FREE,
+/*
+ * The signature of an allocator function. Each name lists the arguments in order. The result is the new block, unless
+ * said otherwise.
+ */
+enum allocator_signature {
+	SIGNATURE_NONE,
+	/* Like malloc(). */
+	SIGNATURE_SIZE,
+	/* Like calloc(). */
+	SIGNATURE_COUNT_SIZE,
+	/* Like aligned_alloc(). */
+	SIGNATURE_ALIGNMENT_SIZE,
+	/* Like posix_memalign(), which stores the block's address through its first argument, and returns 0. */
+	SIGNATURE_OUT_ALIGNMENT_SIZE,
+	/* Like realloc(). */
+	SIGNATURE_BLOCK_SIZE,
+	/* Like reallocarray(). */
+	SIGNATURE_BLOCK_COUNT_SIZE,
+	/* Like free(), whose first argument is the block. */
+	SIGNATURE_FREE,
 };
 
+/* What kind of instruction a probe of --alloc or --span-func is on. One instruction can be of several kinds. */
 enum probe_flag {
-	/* A function begins. */
+	/* A function's entry: one of the first instructions, which every call runs. */
 	AT_ENTRY = 1 << 0,
+	/* A return instruction. */
 	AT_RETURN = 1 << 1,
-	/* A tail call that cannot be followed. */
-	AT_DEPARTURE = 1 << 2,
-	/* A call has just returned to this instruction. */
+	/*
+	 * A tail call whose destination has no probes that would end the call: it leaves the file, or goes through a
+	 * pointer.
+	 */
+	AT_TAIL_CALL = 1 << 2,
+	/* The instruction after a call of a function that has such a tail call. That call has just returned. */
 	AT_RETURN_SITE = 1 << 3,
 	/* The entries of __cxa_begin_catch() and longjmp(). */
 	AT_CATCH = 1 << 4,
 	AT_LONG_JUMP = 1 << 5,
-	/* A jump may lead to this entry, and not only a call. */
+	/* This entry can be reached by a jump, and not only by a call. */
 	IS_JUMPED_TO = 1 << 6,
+	/* The function is written in Go. */
 	IN_GO = 1 << 7,
 	/* The function's end is seen by a return probe. */
 	HAS_RETURN_PROBE = 1 << 8,
-	/* Of the two links that this takes without sessions, the one for the return. */
+	/* This is the cookie of the return probe itself. Without sessions, that probe has a link of its own. */
 	IS_RETURN_PROBE = 1 << 9,
 };
 
-/* Cookies for the same address are merged by OR. */
+/* The cookie of a probe of --alloc or --span-func. Cookies for the same address are merged by OR. */
 union function_cookie {
 	__u64 bits;
 	struct {
-		/* Of enum probe_flag. */
+		/* Bits of enum probe_flag. */
 		__u16 flags;
-		/* At an entry: an enum allocator_form, or the index of a span. */
+		/* At an entry, this is an enum allocator_signature for --alloc, or the span's number for --span-func.
+		 */
 		__u16 subject;
-		/* At an entry: how far the stack pointer has moved down. */
+		/*
+		 * At an entry, this is how far the stack pointer has moved down since the function's first instruction.
+		 */
 		__u32 stack_bytes;
 	};
 };
 
+/* Identifies a sampled block that has not been freed yet. */
 struct block_key {
 	__u64 pid;
 	__u64 address;
 };
 
-/* The words of a RECORD_ALLOCATION's stack_record. */
+/* The indexes into `words` in the struct stack_record of a RECORD_ALLOCATION. */
 enum allocation_word {
 	ALLOCATION_ADDRESS,
 	ALLOCATION_SIZE,
-	/* The caller's, unless the snapshot is the caller's already. */
+	/*
+	 * Where the allocator returns to. It is 0 if the stack was captured after the return, and so starts in the
+	 * caller.
+	 */
 	ALLOCATION_RETURN_ADDRESS,
 };
 
+/* A sampled block has been freed. */
 struct release_record {
 	struct record_header header;
 	__u64 address;
 };
 
+/* Whether a record begins or ends a span, and how exact the end is. */
 enum span_edge {
 	EDGE_BEGIN,
 	EDGE_END,
-	/* It ended at a tail call, before the function that it jumped to had run. */
-	EDGE_DEPARTURE,
-	/* It was found to be over, and when it ended is not known. */
+	/* The span is ended early, at a tail call, before the function that it jumps to has run. */
+	EDGE_TAIL_CALL,
+	/* The span lost its end. It was later found to be over, but when it really ended is not known. */
 	EDGE_ABANDONED,
 };
 
 struct span_record {
 	struct record_header header;
-	/* The thread's records that were lost before this one, and the time of the first. */
+	/* How many of the thread's span events were lost just before this record, and the time of the first of them. */
 	__u64 lost_count;
 	__u64 lost_ns;
-	/* Of a goroutine's call; or 0. */
+	/* The id of the async span that stands for a call in a goroutine, or 0 for an ordinary span. */
 	__u64 async_id;
+	/* The index of the function of --span-func, or of the span rule. */
 	__u16 span;
 	/* An enum span_edge. */
 	__u16 edge;
-	/* Of a USDT probe: its index in the map of sites. */
+	/* For a USDT probe, the site's index in the map `probe_sites`. */
 	__u32 site;
 };
 
 struct tag_part {
-	/* The argument. */
+	/* The value of the probe's argument. */
 	__s64 value;
-	/* Of the text that it points at; negative if that could not be read. */
+	/* The length of the text that the argument points at. It is negative if the text could not be read. */
 	__s64 length;
 	char text[TAG_PART_BYTES + 7];
 };
 
-/* It ends after the last part's text. */
+/* A span record with its tag. It is sent truncated, just after the text of the last part that is in use. */
 struct tagged_span_record {
 	struct span_record span;
 	struct tag_part parts[TAG_PART_LIMIT];
 };
 
-/* As struct usdt_argument. */
+/* Where a USDT probe has one argument. The members mean the same as in struct usdt_argument (binary/elf/usdt.h). */
 struct probe_operand {
 	__s64 offset;
 	__u8 is_in_register;
@@ -142,14 +175,18 @@ struct probe_operand {
 	__u8 scale;
 };
 
+/* What to do when one site of a USDT probe is hit: begin or end a span, and where to find its tag. */
 struct probe_site {
 	__u16 span;
 	__u8 is_end;
-	/* Both ends are in this function, so if it begins again in the same frame, the end was jumped over. */
+	/*
+	 * The span's end probe is in the same function as this begin probe. So if this site is hit again in the same
+	 * stack frame while the span is open, the end was jumped over.
+	 */
 	__u8 is_paired_in_frame;
 	struct {
 		struct probe_operand value;
-		/* Without one, the text ends in NUL. */
+		/* The argument with the text's length. If there is none, the text ends in NUL. */
 		struct probe_operand length;
 		__u8 is_text;
 	} parts[TAG_PART_LIMIT];

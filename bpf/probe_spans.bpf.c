@@ -1,31 +1,41 @@
-/* Spans between two USDT probes. The programs may sleep, so that they can have a tag's page brought in. */
+/*
+ * The BPF side of --span-usdt and --runtime-spans. It makes spans between a begin and an end USDT probe, and reads
+ * their tags from the begin probe's arguments. The programs are sleepable, so that they can fault in the page of a tag.
+ */
 #include "bpf/calls.h"
 #include "bpf/span_edges.h"
 
 #define SMALLEST_PAGE_BYTES 4096
 
-/* Spans that were left out for being past PROBE_SPAN_DEPTH_LIMIT. */
+/* How many spans were left out for being deeper than PROBE_SPAN_DEPTH_LIMIT. */
 __u64 probe_spans_too_deep;
 
-struct open_span {
+struct open_probe_span {
+	/* The stack pointer at the begin probe, and the number of that site. */
 	__u64 sp;
 	__u32 site;
 	__u16 span;
-	/* Spans of this kind inside it that were left out, and whose ends are still to come. */
+	/*
+	 * How many spans of the same rule were left out inside this one, and have not ended yet. Their ends are
+	 * skipped.
+	 */
 	__u16 left_out;
 };
 
 struct span_stack {
 	__u64 start_time;
-	struct span_book book;
-	struct open_span spans[PROBE_SPAN_DEPTH_LIMIT];
-	/* Too large for a program's stack, and a CPU's scratch space would not last through a sleep. */
+	struct span_counters counters;
+	struct open_probe_span spans[PROBE_SPAN_DEPTH_LIMIT];
+	/*
+	 * The record that is being built. It is too large for a BPF stack, and per-CPU space could be overwritten in a
+	 * sleep.
+	 */
 	struct tagged_span_record record;
 };
 
 THREAD_STATE_MAP(span_stacks, struct span_stack)
 
-/* Index 0 is not used. */
+/* The sites by their numbers, which the recorder puts into cookies. Number 0 is not used. */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(max_entries, 1);
@@ -33,10 +43,13 @@ struct {
 	__type(value, struct probe_site);
 } probe_sites SEC(".maps");
 
-struct search {
+struct open_span_search {
 	struct span_stack *stack;
 	__u64 span;
-	/* Set to the depth at which the innermost open span of that kind lies, counted from 1. */
+	/*
+	 * The result: the depth of the innermost open span with that number, counted from 1. It stays 0 if there is
+	 * none.
+	 */
 	__u64 depth;
 };
 
@@ -66,10 +79,14 @@ static __always_inline __s64 read_operand(struct task_struct *task, const struct
 	return operand->is_signed ? (__s64)value >> unused_bits : (__s64)(value >> unused_bits);
 }
 
+/* Copies a text that ends in NUL. Returns its length, or a negative number if it cannot be read. */
 static __always_inline long read_terminated(char *text, __u64 address)
 {
 	long size_bytes = bpf_probe_read_user_str(text, TAG_PART_BYTES + 1, (void *)address);
-	/* That read brings in no page. A copy does, and the text may reach into a second. */
+	/*
+	 * bpf_probe_read_user_str() cannot fault a page in, but bpf_copy_from_user() can. The text may extend into a
+	 * second page.
+	 */
 	if (size_bytes < 0 && bpf_copy_from_user(text, 1, (void *)address) == 0) {
 		size_bytes = bpf_probe_read_user_str(text, TAG_PART_BYTES + 1, (void *)address);
 		if (size_bytes < 0 &&
@@ -87,7 +104,7 @@ static __always_inline long read_counted(char *text, __u64 address, __u64 length
 	return bpf_copy_from_user(text, length, (void *)address) ? -1 : (long)length;
 }
 
-/* Returns the size of the record. */
+/* Reads the site's tag into the record. Returns how many bytes of the record must be sent. */
 static __always_inline __u64 read_tag(struct task_struct *task, const struct probe_site *site,
                                       struct tagged_span_record *record)
 {
@@ -110,7 +127,7 @@ static __always_inline __u64 read_tag(struct task_struct *task, const struct pro
 	return size_bytes;
 }
 
-static __always_inline struct open_span *span_at(struct span_stack *stack, __u64 depth)
+static __always_inline struct open_probe_span *span_at(struct span_stack *stack, __u64 depth)
 {
 	__u64 index = depth - 1;
 	barrier_var(index);
@@ -120,10 +137,10 @@ static __always_inline struct open_span *span_at(struct span_stack *stack, __u64
 	return &stack->spans[index];
 }
 
-static long find_span(__u32 distance, struct search *search)
+static long find_span(__u32 distance, struct open_span_search *search)
 {
-	__u64 depth = search->stack->book.depth - distance;
-	struct open_span *open = span_at(search->stack, depth);
+	__u64 depth = search->stack->counters.depth - distance;
+	struct open_probe_span *open = span_at(search->stack, depth);
 	if (!open)
 		return 1;
 	if (open->span != search->span)
@@ -132,12 +149,12 @@ static long find_span(__u32 distance, struct search *search)
 	return 1;
 }
 
-/* The reader closes the spans that are still open inside it. */
+/* Ends the open span at this depth. Spans that are still open inside it are closed when the recording is read. */
 static __always_inline void close_span(struct span_stack *stack, __u64 depth, enum span_edge edge)
 {
-	stack->book.depth = depth - 1;
+	stack->counters.depth = depth - 1;
 	stack->record.span.edge = edge;
-	send_edge(&stack->book, &stack->record.span, sizeof(stack->record.span));
+	send_edge(&stack->counters, &stack->record.span, sizeof(stack->record.span));
 }
 
 static __always_inline void open_span(struct task_struct *task, struct span_stack *stack, const struct probe_site *site,
@@ -147,14 +164,14 @@ static __always_inline void open_span(struct task_struct *task, struct span_stac
 	record->span.edge = EDGE_BEGIN;
 	__u64 size_bytes = read_tag(task, site, record);
 	barrier_var(size_bytes);
-	if (size_bytes > sizeof(*record) || !send_edge(&stack->book, &record->span, size_bytes))
+	if (size_bytes > sizeof(*record) || !send_edge(&stack->counters, &record->span, size_bytes))
 		return;
-	struct open_span *open = span_at(stack, ++stack->book.depth);
+	struct open_probe_span *open = span_at(stack, ++stack->counters.depth);
 	if (open)
-		*open = (struct open_span){ .sp = sp, .site = record->span.site, .span = site->span };
+		*open = (struct open_probe_span){ .sp = sp, .site = record->span.site, .span = site->span };
 }
 
-/* Not inlined, so that it is verified once for all the sites of a cookie. */
+/* Begins or ends the span of one site. It is a global function, so that it is verified once and not for each site. */
 __noinline int handle_span_site(__u32 number)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
@@ -165,9 +182,9 @@ __noinline int handle_span_site(__u32 number)
 	fill_header(&stack->record.span.header, RECORD_PROBE_SPAN, task, bpf_ktime_get_ns());
 	stack->record.span.span = site->span;
 	stack->record.span.site = number;
-	struct search search = { .stack = stack, .span = site->span };
+	struct open_span_search search = { .stack = stack, .span = site->span };
 	bpf_loop(PROBE_SPAN_DEPTH_LIMIT, find_span, &search, 0);
-	struct open_span *open = span_at(stack, search.depth);
+	struct open_probe_span *open = span_at(stack, search.depth);
 	if (site->is_end) {
 		if (open && open->left_out)
 			open->left_out--;
@@ -179,7 +196,7 @@ __noinline int handle_span_site(__u32 number)
 	__u64 sp = user_registers_of(task)->sp;
 	if (open && site->is_paired_in_frame && open->site == number && open->sp == sp)
 		close_span(stack, search.depth, EDGE_ABANDONED);
-	if (stack->book.depth < PROBE_SPAN_DEPTH_LIMIT) {
+	if (stack->counters.depth < PROBE_SPAN_DEPTH_LIMIT) {
 		open_span(task, stack, site, sp);
 		return 0;
 	}
@@ -190,7 +207,7 @@ __noinline int handle_span_site(__u32 number)
 	return 0;
 }
 
-/* A cookie holds the numbers of its sites, 16 bits each, the first one lowest. */
+/* A cookie holds the numbers of the sites at its address, in 16 bits each, with the first in the lowest bits. */
 static __always_inline void handle_probe(struct user_registers *registers)
 {
 	if (!is_recorded(bpf_get_current_task_btf()))

@@ -1,18 +1,20 @@
 /*
- * Undoes what uprobes do to a thread. A return probe replaces a return address with that of a trampoline, and a probed
- * instruction runs from a copy beside that trampoline.
+ * Lets a stack snapshot show a thread as it would be without uprobes. They change a thread in two ways. A return probe
+ * replaces a return address on the stack with the address of a trampoline. And a probed instruction is executed out of
+ * line, from a copy in the page that also holds that trampoline.
  */
 #pragma once
 
 #include "bpf/stack_plan.h"
 
+/* How many bytes a call instruction pushes onto the stack. */
 #ifdef __TARGET_ARCH_x86
 #define CALL_PUSHES_BYTES 8
 #else
 #define CALL_PUSHES_BYTES 0
 #endif
 
-/* The trampoline's length, and the most that it puts on the stack. */
+/* An upper bound both on the trampoline's length and on the number of bytes that it pushes onto the stack. */
 #define TRAMPOLINE_BYTES 32
 
 static __always_inline struct probed_return read_probed_return(struct return_instance *instance)
@@ -21,7 +23,10 @@ static __always_inline struct probed_return read_probed_return(struct return_ins
 		                       BPF_CORE_READ(instance, orig_ret_vaddr) };
 }
 
-/* Also moves the plan's `pc` and `sp` back into the program, if the thread stands in the kernel's page of copies. */
+/*
+ * Notes in the plan which return addresses the kernel has replaced. If the thread is running the trampoline or an
+ * out-of-line instruction, this also sets the plan's `pc` and `sp` to the matching position in the program.
+ */
 static __always_inline void plan_return_probes(struct stack_plan *plan, struct task_struct *task)
 {
 	if (!bpf_core_field_exists(task->utask) || !task->utask)
@@ -42,7 +47,7 @@ static __always_inline void plan_return_probes(struct stack_plan *plan, struct t
 	}
 }
 
-/* Takes the innermost that is left. */
+/* Returns the innermost replaced return address that has not been taken yet, and advances the plan to the next one. */
 static __always_inline struct probed_return take_probed_return(struct stack_plan *plan)
 {
 	if (!bpf_core_type_exists(struct return_instance))

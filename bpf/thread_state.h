@@ -1,21 +1,22 @@
 /*
- * What a uprobe program keeps for each thread. The kernel's task storage does not serve: Linux 6.1 and 6.12 refuse a
- * thread while another on the same CPU is preempted inside it. A look-up in a hash map takes no lock and cannot fail.
+ * Per-thread state for uprobe programs, kept in hash maps. The kernel's task storage is not suitable: Linux 6.1 and
+ * 6.12 refuse access to it while another thread on the same CPU is preempted in the middle of using it. A look-up in a
+ * hash map takes no lock and cannot fail.
  */
 #pragma once
 
 #include "bpf/common.h"
 
-/* The kernel allocates at most a page for an entry, its own header included. */
+/* The kernel allocates at most one page for a map entry, and that includes the entry's header. */
 #define THREAD_STATE_LIMIT_BYTES 3900
 
-/* Defined in targets.bpf.c. */
+/* All zeros: the initial value of every entry. It is defined in targets.bpf.c. */
 extern __u8 empty_thread_state[THREAD_STATE_LIMIT_BYTES];
 
 /*
- * Defines a map from the address of a task to `value_type`, whose first member is `__u64 birth`, and the function that
- * follow_exit() calls for it. Only a thread itself touches its entry. src/capture/sources/threads.c gives the map its
- * size.
+ * Defines a map from the address of a task to `value_type`, whose first member must be `__u64 start_time`. It also
+ * defines leave_NAME(), which follow_exit() must call to delete the entry of a thread that exits. Only the thread
+ * itself touches its entry. src/capture/sources/threads.c sets the size of the map.
  */
 #define THREAD_STATE_MAP(name, value_type)                                                                             \
 	_Static_assert(sizeof(value_type) <= THREAD_STATE_LIMIT_BYTES, "the kernel would not allocate it");            \
@@ -33,7 +34,9 @@ extern __u8 empty_thread_state[THREAD_STATE_LIMIT_BYTES];
 		return bpf_map_lookup_elem(&(name), &key) && bpf_map_delete_elem(&(name), &key);                       \
 	}
 
-/* NULL if it has none. An entry from before an exec, or from an earlier task at this address, counts as none. */
+/*
+ * Returns the task's state, or NULL. An entry from before an exec, or from an earlier task at this address, is ignored.
+ */
 static __always_inline void *find_thread_state(void *map, struct task_struct *task)
 {
 	__u64 key = (__u64)task;
@@ -41,7 +44,10 @@ static __always_inline void *find_thread_state(void *map, struct task_struct *ta
 	return start_time && *start_time == start_time_of(task) ? start_time : 0;
 }
 
-/* Starts with zeros if need be. If that fails, it counts `count` losses of `kind` and returns NULL. */
+/*
+ * Returns the task's state, which is created as all zeros if need be. If that fails, it counts `count` losses of `kind`
+ * and returns NULL.
+ */
 static __always_inline void *obtain_thread_state(void *map, struct task_struct *task, enum bpf_loss kind, __u64 count)
 {
 	__u64 *start_time = find_thread_state(map, task);

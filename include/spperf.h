@@ -1,27 +1,44 @@
 /*
- * Markers for the spperf profiler. C99 or C++11, with gcc or clang; there is nothing to link.
+ * Markers for the spperf profiler. A marker is a macro that you put into your code to name a span of time, an instant
+ * or a value. While spperf records the program, the markers appear in the recording beside its samples.
  *
- *	SPPERF_SCOPE("parse");              a span to the end of the block
- *	SPPERF_SCOPE_TAG("query", sql);     the same, with a text that is copied
- *	SPPERF_FUNCTION();                  a scope named after the function
- *	SPPERF_BEGIN("load");               a span up to the matching SPPERF_END() on this thread
- *	SPPERF_BEGIN_TAG("load", path);
- *	SPPERF_BEGIN_NAMED(text, length);   a name that need not end in NUL
- *	SPPERF_END();
- *	SPPERF_ASYNC_BEGIN("request", id);  a span that any thread may end; the same id nests
- *	SPPERF_ASYNC_END(id);
- *	SPPERF_ASYNC_RESUME(id);            this thread works for `id` ...
- *	SPPERF_ASYNC_SUSPEND(id);           ... up to here
- *	SPPERF_MARK("cache flushed");       an instant
- *	SPPERF_FRAME();                     ends one span named "frame" and begins the next
- *	SPPERF_COUNTER("queue", depth);
- *	SPPERF_THREAD_NAME("render");
- *	if (SPPERF_ACTIVE()) { ... }        work that only a recording needs
+ * This header needs C99 or C++11, with gcc or clang. There is no library to link.
  *
- * While nothing records, a marker is one load and one branch, and its arguments are not evaluated. A name may be any
- * string; all but literals are copied. A marker makes no system call, takes no lock, allocates nothing and leaves errno
- * alone, so it may stand wherever C code runs: in a signal handler, after fork or vfork, in malloc, under seccomp.
- * With -DSPPERF_DISABLE, or anywhere but on 64-bit Linux for x86 or Arm, markers compile to nothing.
+ * Spans on one thread:
+ *
+ *	SPPERF_SCOPE("parse");              A span from here to the end of the enclosing block.
+ *	SPPERF_SCOPE_TAG("query", sql);     The same, with a tag: a string that describes this one instance.
+ *	SPPERF_FUNCTION();                  Like SPPERF_SCOPE(), with the name of the enclosing function.
+ *	SPPERF_BEGIN("load");               Begins a span that lasts until the matching SPPERF_END().
+ *	SPPERF_BEGIN_TAG("load", path);     The same, with a tag.
+ *	SPPERF_BEGIN_NAMED(text, length);   The same, with a name that need not end in NUL.
+ *	SPPERF_END();                       Ends the innermost open span of this thread.
+ *	SPPERF_FRAME();                     Ends the previous span named "frame", and begins the next one.
+ *
+ * Async spans, which can move between threads. `id` is an integer or a pointer that you choose:
+ *
+ *	SPPERF_ASYNC_BEGIN("request", id);  Begins a span that any thread may end. Spans with the same id nest.
+ *	SPPERF_ASYNC_END(id);               Ends the innermost open span with this id.
+ *	SPPERF_ASYNC_RESUME(id);            Says that this thread starts to work for that span.
+ *	SPPERF_ASYNC_SUSPEND(id);           Says that this thread stops working for that span.
+ *
+ * Other markers:
+ *
+ *	SPPERF_MARK("cache flushed");       Records an instant.
+ *	SPPERF_COUNTER("queue", depth);     Records the current value of a counter, as a double.
+ *	SPPERF_THREAD_NAME("render");       Gives this thread a name in the recording.
+ *	if (SPPERF_ACTIVE()) { ... }        Runs code only while markers are recorded, such as code that builds a tag.
+ *
+ * While nothing records the program, a marker costs one load and one branch, and its arguments are not evaluated. So
+ *the arguments must not have side effects that the program needs.
+ *
+ * A name or a tag may be any string. A literal name is cheapest. Every other string is copied, so you may change or
+ * free it after the marker.
+ *
+ * A marker makes no system call, takes no lock, allocates no memory and does not change errno. So you can use it
+ * wherever C code runs: in a signal handler, after fork() or vfork(), inside malloc(), and under seccomp.
+ *
+ * Markers compile to nothing if SPPERF_DISABLE is defined, and on any platform but 64-bit Linux on x86 or Arm.
  *
  * SPDX-License-Identifier: MIT
  */
@@ -31,6 +48,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* SPPERF_ENABLED is 1 if the markers are compiled in, and 0 if they compile to nothing. */
 #if !defined(SPPERF_DISABLE) && defined(__linux__) && defined(__GNUC__) && defined(__LP64__) &&                        \
 	(defined(__x86_64__) || defined(__AARCH64EL__))
 #define SPPERF_ENABLED 1
@@ -42,7 +60,10 @@
 extern "C" {
 #endif
 
-/* The same markers as functions, for other languages. Only these need libspperf. Every string is copied. */
+/*
+ * The markers as functions, for languages that cannot use the macros. To call these, link with libspperf. Each works
+ * like the macro of the same name, except that it copies every string and records no file and line.
+ */
 int spperf_active(void);
 void spperf_begin(const char *name);
 void spperf_begin_tag(const char *name, const char *tag);
@@ -63,7 +84,11 @@ void spperf_thread_name(const char *name);
 
 #if SPPERF_ENABLED
 
-/* How many threads get a buffer of 33 KiB. Markers of further threads are slower. A process's first module decides. */
+/*
+ * How many threads get a marker buffer, which takes 33 KiB. Markers still work in further threads, but are slower
+ * there. To change the number, define this macro before you include the header. If the program and its libraries were
+ * built with different numbers, the first of them to be initialized decides for the whole process.
+ */
 #ifndef SPPERF_THREAD_BUFFERS
 #define SPPERF_THREAD_BUFFERS 512
 #endif
@@ -86,19 +111,25 @@ void spperf_thread_name(const char *name);
 #define SPPERF_FRAME() SPPERF_V2_UNNAMED(SPPERF_V2_FRAME, 0)
 #define SPPERF_COUNTER(name, value)                                                                                    \
 	SPPERF_V2_IF_ACTIVE(SPPERF_V2_NAMED(SPPERF_V2_COUNTER, name, spperf_v2_bits((double)(value))))
-/* A literal is kept even while nothing records, since threads are mostly named before anybody attaches. */
+/* A literal name is stored even while nothing records, since most threads are named before a recorder attaches. */
 #define SPPERF_THREAD_NAME(name) (SPPERF_V2_IS_LITERAL(name) || SPPERF_ACTIVE() ? spperf_v2_name_thread(name) : (void)0)
 
 /*
- * Nothing below is for applications. It is version 2 of the transport, which docs/span-protocol.md describes. What a
- * recorder sees of it never changes; a different layout gets new probes and new names.
+ * Everything below is private, and applications must not use it. It implements version 2 of the span protocol, which
+ * docs/span-protocol.md describes. Nothing that a recorder can see of it ever changes: a different layout gets new
+ * probes and new names.
  *
- * All that is unsafe in a marker happens once, in the constructor at the end of this file. It reserves the memory for
- * all threads, and maps the page with the probes a second time, outside the program's text: a program may copy its text
- * to huge pages, and a copy of a breakpoint would kill it.
+ * A module is an executable or a shared library that has markers. A recorder is a running spperf. Each marker makes one
+ * record, and a record's `place` is the address of the marker's "FILE:LINE" string.
  *
- * A thread first sends each record directly through the probe, and the kernel adds the time. Once a recorder has
- * answered that the thread may read a clock, it appends its records to a ring, and hands them over in batches.
+ * Whatever would be unsafe in a marker is done once, in the module's constructor at the end of this file. The
+ * constructor reserves the memory for all threads. It also maps the page with the probes a second time, outside the
+ * program's text, and markers fire the probes there. That is because a program may copy its text to huge pages, and a
+ * copied breakpoint would kill it.
+ *
+ * At first, a thread sends each record directly through the probe, and the kernel adds the time. The thread then asks
+ * the recorder which clock it may read. Once it has a clock, it appends its records to a ring in its own buffer, and
+ * hands them over in batches.
  */
 
 #include <errno.h>
@@ -124,7 +155,7 @@ void spperf_thread_name(const char *name);
 	const char *SPPERF_V2_JOIN(spperf_scope_, __COUNTER__) __attribute__((cleanup(spperf_v2_end_scope), unused)) = \
 		SPPERF_ACTIVE() ? (begin) : SPPERF_V2_NULL
 
-/* The top byte of a record's first word: a kind, and flags. */
+/* The top byte of a record's first word holds one of these kinds, and the two flags that follow them. */
 #define SPPERF_V2_SCOPE_BEGIN 0U
 #define SPPERF_V2_BEGIN 1U
 #define SPPERF_V2_ASYNC_BEGIN 2U
@@ -140,10 +171,12 @@ void spperf_thread_name(const char *name);
 #define SPPERF_V2_CALL 12U
 #define SPPERF_V2_RETURN 13U
 #define SPPERF_V2_KIND_MASK 0x1fU
+/* The record's time is in ticks of the TSC, and not in nanoseconds. */
 #define SPPERF_V2_TSC 0x20U
+/* The record holds the text of its name, and not the address of a literal. */
 #define SPPERF_V2_COPIED_NAME 0x40U
 
-/* Sets of kinds. */
+/* Sets of kinds, with one bit for each: the kinds that have a name, that have a value, and that end something. */
 #define SPPERF_V2_IS(kind, set) (((set) >> (SPPERF_V2_KIND_MASK & (kind))) & 1U)
 #define SPPERF_V2_WITH_NAME 0x003fU
 #define SPPERF_V2_WITH_VALUE 0x070cU
@@ -152,30 +185,42 @@ void spperf_thread_name(const char *name);
 #define SPPERF_V2_NAME_LIMIT 512U
 #define SPPERF_V2_TAG_LIMIT 1024U
 #define SPPERF_V2_THREAD_NAME_SIZE 64U
-/* A recorder's slot is its id modulo this. */
+/* Each recorder probes one of the no-ops at "ready_v2". That one is its slot: its id modulo this number. */
 #define SPPERF_V2_SLOTS 64U
+/* The table of threads has 2 to the power of this many entries. */
 #define SPPERF_V2_THREAD_BITS 12
 /* How many entries of the table of threads are searched for one thread. */
 #define SPPERF_V2_SEARCH_LIMIT 16U
 #define SPPERF_V2_LEASES 64U
 #define SPPERF_V2_RING_WORDS 4096U
+/* A thread hands its records over when its ring holds this many words. */
 #define SPPERF_V2_BATCH_WORDS 2560U
-/* What signal handlers may fill: the rest is for the records that they interrupted. */
+/* How much of the ring signal handlers may fill. The rest is kept for the records that they have interrupted. */
 #define SPPERF_V2_NESTED_WORDS 3584U
+/* Adding this to a cursor counts one more record. */
 #define SPPERF_V2_ONE_RECORD (1UL << 32)
-/* A recorder's answer is its slot, and above that one of these: which clock the thread may read. */
+/*
+ * A recorder answers with its slot, plus SPPERF_V2_SLOTS times one of these, which says what clock the thread may read.
+ */
 #define SPPERF_V2_NO_CLOCK 1U
 #define SPPERF_V2_MONOTONIC_CLOCK 2U
 #define SPPERF_V2_TSC_CLOCK 3U
-/* A thread sends this many records before it asks for a clock: a thread that locks itself down mostly does so early. */
+/*
+ * A thread sends this many records directly before it asks for a clock. A thread that forbids itself a clock, as with a
+ * seccomp filter, usually does so early, and the answer must take that into account.
+ */
 #define SPPERF_V2_FIRST_RECORDS 32U
-/* After this many records for which no recorder has answered, the process switches its markers off. */
+/* If the process has sent this many records and no recorder has answered, it switches its markers off. */
 #define SPPERF_V2_UNANSWERED_LIMIT 16384U
-/* In ticks of either clock: how often a thread that uses markers fires the probe, so that a new recorder finds it. */
+/*
+ * The length of a lease, in ticks of either clock. A thread that has not fired a module's probe for this long fires it
+ * before its next record, so that a new recorder finds the thread.
+ */
 #define SPPERF_V2_LEASE (1UL << 23)
-/* A record that has been unfinished for this long was left by a longjmp out of a signal handler. */
+/* If a record is still unfinished after this many ticks, a signal handler has interrupted it and left by longjmp(). */
 #define SPPERF_V2_ABANDONED (1L << 28)
 
+/* Attributes that keep instrumentation and sanitizers out of the functions in this header. */
 #ifdef __clang__
 #define SPPERF_V2_PLAIN no_instrument_function, no_sanitize("address", "thread", "memory")
 #else
@@ -184,7 +229,7 @@ void spperf_thread_name(const char *name);
 #define SPPERF_V2_HIDDEN __attribute__((visibility("hidden")))
 #define SPPERF_V2_INLINE extern __inline__ __attribute__((gnu_inline, always_inline, SPPERF_V2_PLAIN))
 
-/* A SHARED function exists once in each executable or library, however many of its files include this one. */
+/* A function with SPPERF_V2_SHARED exists once in each module, however many of its source files include this header. */
 #pragma GCC diagnostic push
 #ifdef __cplusplus
 #define SPPERF_V2_NULL nullptr
@@ -207,7 +252,10 @@ extern "C" {
 #pragma GCC diagnostic ignored "-Walloca"
 #endif
 
-/* The only kind of memory that a recorder writes. It changes `value` only if `seal` matches the mailbox's address. */
+/*
+ * A word in which a recorder answers the target. A recorder writes to no other memory, and it changes `value` only if
+ * `seal` matches the mailbox's address.
+ */
 struct spperf_v2_mailbox {
 	volatile uint32_t value;
 	volatile uint32_t seal;
@@ -220,18 +268,23 @@ struct spperf_v2_lease {
 };
 
 /*
- * One thread's ring, which all modules share. A cursor counts records in its upper half and words in its lower.
- * Only the owner writes here, but its signal handlers may do so at any instruction.
+ * One thread's ring of records, which all modules share. Positions in it are cursors, which count records in their
+ * upper 32 bits and words in their lower 32. Only the owning thread writes here, but its signal handlers may do so at
+ * any instruction.
  */
 struct spperf_v2_buffer {
-	/* Tells this use of the memory from every other. */
+	/* Changes whenever a thread takes over the buffer, so that a recorder can tell one owner from the next. */
 	volatile uint64_t claimed_at;
+	/*
+	 * Cursors. The records before them have been passed to the probe, are complete, and have been begun,
+	 * respectively.
+	 */
 	volatile uint64_t handed_over;
 	volatile uint64_t published;
 	volatile uint64_t reserved;
 	/* The time of the record that is being written, or 0. */
 	volatile uint64_t writing_since;
-	/* Where the cursors last jumped to, past records that a longjmp left unfinished. */
+	/* The cursor to which the others last jumped, in order to skip records that a longjmp() left unfinished. */
 	volatile uint64_t abandoned_until;
 	uint64_t unused[2];
 	uint64_t words[SPPERF_V2_RING_WORDS];
@@ -239,35 +292,46 @@ struct spperf_v2_buffer {
 };
 
 /*
- * An entry in the table of threads. It takes the place of thread-local variables, which the C library allocates at
- * their first use in a library from dlopen. The next thread with the same thread pointer takes it over.
+ * An entry in the table of threads, found by the thread pointer. The table replaces thread-local variables, because in
+ * a library from dlopen() the C library allocates those at their first use. A later thread with the same thread pointer
+ * takes over the entry.
  */
 struct spperf_v2_thread {
 	volatile uintptr_t pointer;
 	volatile uint32_t tid;
+	/* Counts up to SPPERF_V2_FIRST_RECORDS. */
 	uint32_t sent_directly;
 	struct spperf_v2_mailbox clock;
 	struct spperf_v2_buffer *volatile buffer;
 	volatile char name[SPPERF_V2_THREAD_NAME_SIZE];
 };
 
-/* What all modules of a process share. It is never unmapped, and the buffers follow it. */
+/* The state that all modules of a process share. It is never unmapped. The threads' buffers follow it in memory. */
 struct spperf_v2_process {
-	/* Not 0 while markers are switched on. A semaphore alone cannot say so: it is set for every user of a file. */
+	/*
+	 * Not 0 while this process's markers are switched on. A semaphore alone cannot say that, because the kernel
+	 * sets it in every process that maps the file.
+	 */
 	struct spperf_v2_mailbox is_on;
-	/* From a thread's pointer to where the C library keeps its id. */
+	/* The offset from a thread pointer to where the C library keeps that thread's id. */
 	intptr_t tid_offset;
 	/* The slots of the recorders that were attached when the process last switched itself off. */
 	uint64_t unanswering_recorders;
-	/* The main thread's pointer, or 0; and its name, which it keeps when the process forks to become a daemon. */
+	/*
+	 * The main thread's thread pointer, or 0; and its name, which is kept when the process forks to become a
+	 * daemon.
+	 */
 	uintptr_t main_pointer;
 	volatile char main_name[SPPERF_V2_THREAD_NAME_SIZE];
 	uint32_t buffer_limit;
 	uint32_t module_count;
+	/* A constructor has timed out waiting for a recorder, so later constructors do not wait. */
 	uint32_t has_waited_in_vain;
 	uint8_t rest_of_largest_page[65536 - 108];
 
-	/* A forked child finds zeros from here on. This is the answer of a recorder that has the process as a target.
+	/*
+	 * From here on, the memory is zeroed in a forked child (MADV_WIPEONFORK). This mailbox holds the answer of a
+	 * recorder that has the process as a target.
 	 */
 	struct spperf_v2_mailbox recorder;
 	uint32_t unanswered_count;
@@ -276,6 +340,7 @@ struct spperf_v2_process {
 	struct spperf_v2_thread threads[1U << SPPERF_V2_THREAD_BITS];
 };
 
+/* The state of one module. It is defined in the assembly below. */
 struct spperf_v2_module_state {
 	/* The kernel counts here how many tracers are attached to each probe. */
 	volatile union {
@@ -284,35 +349,40 @@ struct spperf_v2_module_state {
 			uint16_t ready, unused, span_begin, span_end;
 		} of;
 	} semaphores;
-	/* 0 until the constructor is done; then 1 if the recorders that it waited for came, and otherwise 2. */
+	/*
+	 * 0 until the constructor has finished. Then it is 1 if the recorders that it waited for have attached, and
+	 * otherwise 2.
+	 */
 	volatile uint8_t start;
 	uint8_t unused[3];
 	uint32_t number;
-	/* The process's, or else `always_on`. */
+	/* Points to the process's `is_on`, or to `always_on` below while there is no process state. */
 	const struct spperf_v2_mailbox *volatile is_on;
-	/* NULL if it could not be made: then every record is sent directly. */
+	/* NULL if the process state could not be created. Every record is then sent directly. */
 	struct spperf_v2_process *volatile process;
 	/* The code at spperf_v2_probes, in its second mapping if there is one. NULL until the constructor runs. */
 	const volatile uint8_t *volatile probes;
 	const void *self;
-	/* From this struct to spperf_v2_probe_page. */
+	/* The offset from this struct to spperf_v2_probe_page. */
 	int32_t probe_page_offset;
-	/* Markers that ran before the constructor. */
+	/* How many markers were dropped because they ran before the constructor. */
 	uint32_t dropped_count;
 	struct spperf_v2_mailbox always_on;
 };
 
 extern SPPERF_V2_HIDDEN struct spperf_v2_module_state spperf_v2_module;
 extern SPPERF_V2_HIDDEN const uint8_t spperf_v2_probes[];
-/* Room for the second mapping. It lies inside the module, so that dlclose unmaps it. */
+/* The page over which the probes are mapped a second time. It lies inside the module, so that dlclose() unmaps it. */
 extern SPPERF_V2_HIDDEN uint8_t spperf_v2_probe_page[];
 
 /*
- * Fires the probe with a buffer, or with `count` words of records. With neither, `count` records were dropped.
- * `question` is NULL, or a mailbox that awaits a recorder's answer.
+ * Fires the probe "batch_v2". If `count` is 0, `records` is a thread's buffer, and otherwise it is `count` words of
+ * records. If `records` is NULL, the call reports that `count` records were dropped. `question` is NULL, or a mailbox
+ * in which the caller wants a recorder's answer.
  */
 SPPERF_V2_HIDDEN void spperf_v2_fire(const void *records, struct spperf_v2_module_state *module, uint64_t count,
                                      const struct spperf_v2_mailbox *question);
+/* The probes "span_begin" and "span_end" are for other tracers, such as bpftrace and perf. */
 SPPERF_V2_HIDDEN void spperf_v2_probe_span_begin(const char *name, const char *place);
 SPPERF_V2_HIDDEN void spperf_v2_probe_span_end(void);
 
@@ -321,7 +391,10 @@ SPPERF_V2_HIDDEN void spperf_v2_probe_span_end(void);
 #define SPPERF_V2_TWO_ARGUMENTS "8@%rdi 8@%rsi"
 #define SPPERF_V2_FOUR_ARGUMENTS SPPERF_V2_TWO_ARGUMENTS " 8@%rdx 8@%rcx"
 #define SPPERF_V2_PAGE "4096"
-/* endbr64, and jmp *32(%rsi). As bytes, they suit old assemblers and either syntax. */
+/*
+ * These two are endbr64 and jmp *32(%rsi). They are written as bytes, to suit old assemblers and both assembly
+ * syntaxes.
+ */
 #define SPPERF_V2_BRANCH_TARGET ".byte 0xf3, 0x0f, 0x1e, 0xfa\n"
 #define SPPERF_V2_JUMP_TO_PROBES ".byte 0xff, 0x66, 0x20\n"
 #define SPPERF_V2_BY_MACHINE(x86, arm) (x86)
@@ -335,7 +408,10 @@ SPPERF_V2_HIDDEN void spperf_v2_probe_span_end(void);
 #define SPPERF_V2_BY_MACHINE(x86, arm) (arm)
 #endif
 
-/* From spperf_v2_probes: a text by which the constructor knows the file, and the sites of the probe "ready_v2". */
+/*
+ * Offsets from spperf_v2_probes: of a signature by which the constructor checks that it has opened the right file, and
+ * of the no-ops of the probe "ready_v2".
+ */
 #define SPPERF_V2_SIGNATURE_OFFSET 16
 #define SPPERF_V2_SIGNATURE 0x3276667265707073UL /* "spperfv2" */
 #define SPPERF_V2_READY_OFFSET 32U
@@ -355,9 +431,13 @@ SPPERF_V2_HIDDEN void spperf_v2_probe_span_end(void);
 	"992: .balign 4\n.popsection\n"
 
 /*
- * The probes, once in each module. The semaphores start a page: the kernel finds them by file offset, and picks the
- * wrong mapping if two writable segments share their page, as with lld. The last note lets modules find each other,
- * and keeps the base of the probes' addresses from being collected as garbage.
+ * Defines the module's state and its probes, once in each module.
+ *
+ * The semaphores lie at the start of a page. The kernel finds them by their file offset, and would pick the wrong
+ * mapping if two writable segments shared their page, as they can with lld.
+ *
+ * The last note lets modules find each other. It also refers to .stapsdt.base, so that the linker does not discard that
+ * section as unused.
  */
 __asm__(".ifndef spperf_v2_module\n"
 	".ifndef _.stapsdt.base\n"
@@ -390,7 +470,10 @@ __asm__(".ifndef spperf_v2_module\n"
 	".endif\n");
 /* clang-format on */
 
-/* The C library, under names of our own: strict C99 hides some of these declarations. */
+/*
+ * The C library's types and functions are declared here under private names, because strict C99 hides some of them.
+ * These three are Elf64_Phdr, the start of struct dl_phdr_info, and struct timespec.
+ */
 struct spperf_v2_segment {
 	uint32_t type, flags;
 	uint64_t offset, address, physical_address, file_size, memory_size, alignment;
@@ -407,7 +490,7 @@ struct spperf_v2_timespec {
 	long seconds, nanoseconds;
 };
 
-/* Markers call the first two, which the constructor has bound by then. Only the constructor calls the others. */
+/* Markers call only the first two, which the constructor has already bound. Only the constructor calls the others. */
 #pragma GCC visibility push(default)
 int spperf_v2_clock_gettime(int clock, struct spperf_v2_timespec *time) __asm__("clock_gettime");
 size_t spperf_v2_strnlen(const char *text, size_t limit) __asm__("strnlen");
@@ -417,6 +500,7 @@ char *spperf_v2_getenv(const char *name) __asm__("getenv");
 uintptr_t spperf_v2_pthread_self(void) __asm__("pthread_self");
 #pragma GCC visibility pop
 
+/* Whether this process's markers are switched on, or another tracer is attached to "span_begin" or "span_end". */
 SPPERF_V2_INLINE int spperf_v2_is_traced(void)
 {
 	return (spperf_v2_module.semaphores.any >> 32 | spperf_v2_module.is_on->value) != 0;
@@ -440,13 +524,16 @@ SPPERF_V2_INLINE uint64_t spperf_v2_now(unsigned kind)
 	return spperf_v2_monotonic_ns();
 }
 
-/* Whether the recorder with this slot has its breakpoint among a module's probes. */
+/*
+ * Whether the recorder with this slot is attached to a module, which shows as a breakpoint in place of the slot's
+ * no-op.
+ */
 SPPERF_V2_INLINE int spperf_v2_is_attached(const volatile uint8_t *probes, uint32_t slot)
 {
 	return probes[SPPERF_V2_READY_OFFSET + slot % SPPERF_V2_SLOTS * SPPERF_V2_NOP_SIZE] != SPPERF_V2_NOP_FIRST_BYTE;
 }
 
-/* A bit for each slot whose recorder is attached. */
+/* Returns a mask with a bit for each slot whose recorder is attached. */
 SPPERF_V2_SHARED uint64_t spperf_v2_recorders(const volatile uint8_t *probes)
 {
 	uint64_t slots = 0;
@@ -455,7 +542,7 @@ SPPERF_V2_SHARED uint64_t spperf_v2_recorders(const volatile uint8_t *probes)
 	return slots;
 }
 
-/* The clock that a mailbox grants. 0 if it is empty, or if the recorder that answered has left. */
+/* The clock that the answer in a mailbox allows. It is 0 if there is no answer, or if its recorder has detached. */
 SPPERF_V2_INLINE uint32_t spperf_v2_answer(const struct spperf_v2_mailbox *mailbox)
 {
 	uint32_t value = mailbox->value;
@@ -491,7 +578,9 @@ SPPERF_V2_INLINE struct spperf_v2_thread *spperf_v2_entry(struct spperf_v2_proce
 	return &process->threads[(hash + step) % (1U << SPPERF_V2_THREAD_BITS)];
 }
 
-/* Makes a buffer this thread's own. Whatever an earlier thread left in it was read when that thread ended. */
+/*
+ * Makes the calling thread the owner of a buffer. Any records of the previous owner were read when that thread ended.
+ */
 SPPERF_V2_INLINE void spperf_v2_claim(struct spperf_v2_buffer *buffer)
 {
 	buffer->claimed_at = buffer->claimed_at + 1;
@@ -504,7 +593,10 @@ SPPERF_V2_INLINE void spperf_v2_claim(struct spperf_v2_buffer *buffer)
 		buffer->leases[i].module_number = 0;
 }
 
-/* NULL if the table has no room for it. A child of vfork shares its parent's entry, while the parent stands still. */
+/*
+ * The calling thread's entry in the table of threads, or NULL if the table has no room for it. A child of vfork()
+ * shares its parent's entry, which is safe because the parent is suspended meanwhile.
+ */
 SPPERF_V2_SHARED struct spperf_v2_thread *spperf_v2_this_thread(struct spperf_v2_process *process)
 {
 	uintptr_t pointer = spperf_v2_thread_pointer();
@@ -531,7 +623,7 @@ SPPERF_V2_SHARED struct spperf_v2_thread *spperf_v2_this_thread(struct spperf_v2
 	return SPPERF_V2_NULL;
 }
 
-/* NULL if all buffers are taken. */
+/* The thread's buffer, which it takes at the first call. Returns NULL if all buffers are taken. */
 SPPERF_V2_INLINE struct spperf_v2_buffer *spperf_v2_buffer_of(struct spperf_v2_process *process,
                                                               struct spperf_v2_thread *thread)
 {
@@ -540,14 +632,14 @@ SPPERF_V2_INLINE struct spperf_v2_buffer *spperf_v2_buffer_of(struct spperf_v2_p
 		if (index < process->buffer_limit) {
 			struct spperf_v2_buffer *fresh = (struct spperf_v2_buffer *)(void *)(process + 1) + index;
 			spperf_v2_claim(fresh);
-			/* A signal handler may have taken one meanwhile. */
+			/* A signal handler may have given the thread a buffer meanwhile. */
 			(void)__sync_val_compare_and_swap(&thread->buffer, SPPERF_V2_NULL, fresh);
 		}
 	}
 	return thread->buffer;
 }
 
-/* Advances a cursor in one step, as far as this thread's signal handlers can tell. Returns where it was. */
+/* Advances `reserved` and returns its old value. That is atomic with respect to this thread's signal handlers. */
 SPPERF_V2_INLINE uint64_t spperf_v2_reserve(struct spperf_v2_buffer *buffer, uint64_t step)
 {
 #ifdef __x86_64__
@@ -562,14 +654,18 @@ struct spperf_v2_record {
 	unsigned kind;
 	const char *place;
 	const char *name;
-	/* One more than the limit, for a text that is longer. */
+	/*
+	 * The length of a copied name. For a text that is too long, this and `tag_length` are one more than the limit.
+	 */
 	size_t name_length;
 	uint64_t value;
 	const char *tag;
 	size_t tag_length;
 };
 
-/* Field by field: a compiler may turn an initializer or a copy of a struct into a call of memset or memcpy. */
+/*
+ * Sets each field separately, since a compiler may turn a struct initializer or copy into a call of memset or memcpy.
+ */
 SPPERF_V2_INLINE void spperf_v2_describe(struct spperf_v2_record *record, unsigned kind, const char *place,
                                          const char *name, uint64_t value)
 {
@@ -582,7 +678,7 @@ SPPERF_V2_INLINE void spperf_v2_describe(struct spperf_v2_record *record, unsign
 	record->tag_length = 0;
 }
 
-/* False if the thread has no name. */
+/* Describes the record that carries the thread's name. Returns false if the thread has no name. */
 SPPERF_V2_INLINE int spperf_v2_describe_name(struct spperf_v2_record *record, const struct spperf_v2_thread *thread)
 {
 	spperf_v2_describe(record, SPPERF_V2_THREAD_NAME | SPPERF_V2_COPIED_NAME, SPPERF_V2_NULL, SPPERF_V2_NULL, 0);
@@ -618,7 +714,7 @@ SPPERF_V2_INLINE void spperf_v2_put_text(uint64_t *words, uint64_t *at, const ch
 	}
 }
 
-/* `clock` is SPPERF_V2_TSC or 0. Returns where the record ends. */
+/* Writes a record at position `at`, and returns the position after it. `clock` is SPPERF_V2_TSC or 0. */
 SPPERF_V2_INLINE uint64_t spperf_v2_put_record(uint64_t *words, uint64_t at, const struct spperf_v2_record *record,
                                                unsigned clock, uint64_t now)
 {
@@ -637,11 +733,17 @@ SPPERF_V2_INLINE uint64_t spperf_v2_put_record(uint64_t *words, uint64_t at, con
 	return at;
 }
 
-/* A marker that interrupts another leaves it to that one to publish both, and only counts what does not fit. */
+/*
+ * Appends a record to a thread's ring. A marker in a signal handler may have interrupted another marker here. It then
+ * leaves it to the interrupted one to publish both records, and if its own record does not fit, it only counts it.
+ */
 SPPERF_V2_INLINE void spperf_v2_append(struct spperf_v2_buffer *buffer, const struct spperf_v2_record *record,
                                        unsigned clock, uint64_t now)
 {
-	/* A thread repeats its name now and then, so losing that is no loss. */
+	/*
+	 * A thread's name is not counted as a record. It is repeated after each batch, so losing one copy loses
+	 * nothing.
+	 */
 	uint64_t counted = (record->kind & SPPERF_V2_KIND_MASK) == SPPERF_V2_THREAD_NAME ? 0 : SPPERF_V2_ONE_RECORD;
 	uint64_t interrupted = buffer->writing_since;
 	if (__builtin_expect(!interrupted, 1)) {
@@ -663,12 +765,12 @@ SPPERF_V2_INLINE void spperf_v2_append(struct spperf_v2_buffer *buffer, const st
 	}
 }
 
-/* Hands over what was published, and tells the recorders about this thread and this module. */
+/* Fires the probe, which hands the published records to the recorders, and tells them about this thread and module. */
 SPPERF_V2_INLINE void spperf_v2_hand_over(struct spperf_v2_buffer *buffer)
 {
 	uint64_t handed_over = buffer->handed_over, published = buffer->published;
 	spperf_v2_fire(buffer, &spperf_v2_module, 0, SPPERF_V2_NULL);
-	/* A signal handler may have got further meanwhile. */
+	/* A signal handler may have handed over more records meanwhile, and the cursor must not move back. */
 	if (!buffer->writing_since)
 		(void)__sync_val_compare_and_swap(&buffer->handed_over, handed_over, published);
 }
@@ -678,6 +780,7 @@ SPPERF_V2_INLINE volatile struct spperf_v2_lease *spperf_v2_lease_of(struct sppe
 	return &buffer->leases[spperf_v2_module.number % SPPERF_V2_LEASES];
 }
 
+/* Whether the thread must fire the probe before its next record: its lease has expired, or a full batch is waiting. */
 SPPERF_V2_INLINE int spperf_v2_is_due(struct spperf_v2_buffer *buffer, uint64_t now)
 {
 	volatile struct spperf_v2_lease *lease = spperf_v2_lease_of(buffer);
@@ -685,6 +788,7 @@ SPPERF_V2_INLINE int spperf_v2_is_due(struct spperf_v2_buffer *buffer, uint64_t 
 	       (uint32_t)(buffer->published - buffer->handed_over) >= SPPERF_V2_BATCH_WORDS;
 }
 
+/* Hands over the thread's records, renews its lease, skips any abandoned record, and repeats the thread's name. */
 SPPERF_V2_SHARED void spperf_v2_renew(struct spperf_v2_thread *thread, struct spperf_v2_buffer *buffer, unsigned clock,
                                       uint64_t now)
 {
@@ -705,7 +809,10 @@ SPPERF_V2_SHARED void spperf_v2_renew(struct spperf_v2_thread *thread, struct sp
 		spperf_v2_append(buffer, &name, clock, now);
 }
 
-/* Sends a record, or with NULL just the thread's name. It needs no buffer and no clock. `thread` may be NULL. */
+/*
+ * Sends a record directly through the probe, which needs no buffer and no clock. The thread's name goes with it, and if
+ * `record` is NULL, only the name is sent. `thread` may be NULL.
+ */
 SPPERF_V2_SHARED void spperf_v2_send(struct spperf_v2_thread *thread, const struct spperf_v2_record *record,
                                      const struct spperf_v2_mailbox *question)
 {
@@ -724,14 +831,19 @@ SPPERF_V2_SHARED void spperf_v2_send(struct spperf_v2_thread *thread, const stru
 		spperf_v2_fire(words, &spperf_v2_module, count, question);
 }
 
-/* What a thread without a clock has to ask the recorders with its next record, or NULL. */
+/*
+ * For a thread that has no clock yet: the mailbox for which its next record asks the recorders for an answer, or NULL.
+ * It asks first whether the process is a target, and later which clock the thread may read.
+ */
 SPPERF_V2_INLINE const struct spperf_v2_mailbox *spperf_v2_next_question(struct spperf_v2_process *process,
                                                                          struct spperf_v2_thread *thread)
 {
 	if (!spperf_v2_answer(&process->recorder)) {
 		if (__atomic_add_fetch(&process->unanswered_count, 1, __ATOMIC_RELAXED) < SPPERF_V2_UNANSWERED_LIMIT)
 			return spperf_v2_seal(&process->recorder);
-		/* The process is no target. If it is one after all, its recorder learns of the gap from this question.
+		/*
+		 * No recorder has answered, so the process is assumed not to be a target. If it is one after all, this
+		 * last question tells its recorder that markers are missing.
 		 */
 		process->is_on.value = 0;
 		process->unanswering_recorders = spperf_v2_recorders(spperf_v2_module.probes);
@@ -777,14 +889,20 @@ SPPERF_V2_INLINE void spperf_v2_write(const struct spperf_v2_record *record)
 	uint64_t now = spperf_v2_now(clock);
 	if (__builtin_expect(spperf_v2_is_due(buffer, now), 0)) {
 		spperf_v2_renew(thread, buffer, clock, now);
-		/* The time that this took stays outside the span. */
+		/*
+		 * A record that begins something reads the clock again, so that the time of the hand-over is not part
+		 * of its span.
+		 */
 		if (!SPPERF_V2_IS(record->kind, SPPERF_V2_ENDING))
 			now = spperf_v2_now(clock);
 	}
 	spperf_v2_append(buffer, record, clock, now);
 }
 
-/* For bpftrace and perf, which cannot read a page that was never touched: hence the copy. */
+/*
+ * Fires the probes for other tracers, such as bpftrace and perf. Those cannot read a page that the process has never
+ * touched, so the name is copied to the stack, and the first byte of `place` is read.
+ */
 SPPERF_V2_SHARED void spperf_v2_trace(const struct spperf_v2_record *record)
 {
 	unsigned kind = record->kind & SPPERF_V2_KIND_MASK;
@@ -804,7 +922,7 @@ SPPERF_V2_SHARED void spperf_v2_trace(const struct spperf_v2_record *record)
 	}
 }
 
-/* Every spperf_v2_emit function returns the record's place. */
+/* Like every spperf_v2_emit function, this returns the record's `place`, which a scope keeps until it ends. */
 SPPERF_V2_SHARED const char *spperf_v2_emit_record(const struct spperf_v2_record *record)
 {
 	if (__builtin_expect(spperf_v2_module.semaphores.any >> 32 != 0, 0))
@@ -813,7 +931,10 @@ SPPERF_V2_SHARED const char *spperf_v2_emit_record(const struct spperf_v2_record
 	return record->place;
 }
 
-/* The buffer to append to at `*now`, if this is the usual case: a known thread with the TSC, and no batch due. */
+/*
+ * The test for the fast path. If the thread is at its first choice of entry in the table, reads the TSC and has no
+ * batch due, this sets `*now` and returns the thread's buffer. Otherwise it returns NULL, as it always does on Arm.
+ */
 SPPERF_V2_INLINE struct spperf_v2_buffer *spperf_v2_usual_buffer(uint64_t *now)
 {
 	struct spperf_v2_process *process = spperf_v2_module.process;
@@ -837,7 +958,7 @@ SPPERF_V2_SHARED const char *spperf_v2_emit_slowly(unsigned kind, const char *pl
 	return spperf_v2_emit_record(&record);
 }
 
-/* A record with no text to copy. Where the kind is known, the usual case needs no call or frame. */
+/* Emits a record that has no text to copy. If `kind` is a constant, the fast path makes no call and needs no frame. */
 SPPERF_V2_INLINE const char *spperf_v2_emit_plain(unsigned kind, const char *place, const char *name, uint64_t value)
 {
 	uint64_t now = 0;
@@ -920,7 +1041,7 @@ SPPERF_V2_SHARED void spperf_v2_name_thread(const char *name)
 	spperf_v2_send(thread, thread ? SPPERF_V2_NULL : &record, SPPERF_V2_NULL);
 }
 
-/* The rest runs only in the constructor. */
+/* The remaining functions run only in the constructor. */
 
 #define SPPERF_V2_SYS_CLOSE SPPERF_V2_BY_MACHINE(3, 57)
 #define SPPERF_V2_SYS_GETPID SPPERF_V2_BY_MACHINE(39, 172)
@@ -934,7 +1055,10 @@ SPPERF_V2_SHARED void spperf_v2_name_thread(const char *name)
 #define SPPERF_V2_SYS_PREAD SPPERF_V2_BY_MACHINE(17, 67)
 #define SPPERF_V2_SYS_TGKILL SPPERF_V2_BY_MACHINE(234, 131)
 
-/* Returns -errno. It passes through no wrapper that could set errno, be cancelled, or be marked itself. */
+/*
+ * Makes a system call, and returns -errno if it fails. It avoids the C library's wrappers, which could set errno, act
+ * as cancellation points, or contain markers themselves.
+ */
 SPPERF_V2_SHARED long spperf_v2_syscall6(long number, long first, long second, long third, long fourth, long fifth,
                                          long sixth)
 {
@@ -963,17 +1087,21 @@ SPPERF_V2_INLINE long spperf_v2_syscall(long number, long first, long second, lo
 SPPERF_V2_INLINE const uint32_t *spperf_v2_find_tid(void)
 {
 #ifdef __GLIBC__
-	/* The struct starts with a header whose flags can equal a small id, such as that of a container's first
-	 * process. */
+	/*
+	 * The search skips glibc's header, whose flags can equal a small id, such as that of a container's first
+	 * process.
+	 */
 	const unsigned first = SPPERF_V2_BY_MACHINE(704U, 192U) / 4, end = 256;
 #else
 	const unsigned first = 0, end = 32;
 #endif
-	/* Without libpthread, an old glibc's pthread_self returns 0. */
+	/* In an old glibc, pthread_self() returns 0 unless the program is linked with libpthread. */
 	uintptr_t self = SPPERF_V2_BY_MACHINE(spperf_v2_thread_pointer(), spperf_v2_pthread_self());
 	const uint32_t *fields = (const uint32_t *)self;
 	uint32_t tid = (uint32_t)spperf_v2_syscall(SPPERF_V2_SYS_GETTID, 0, 0, 0);
-	/* The odd ones are upper halves of pointers, which can equal an id too. */
+	/*
+	 * Fields at odd indexes are skipped: they can be the upper halves of pointers, which may equal an id by chance.
+	 */
 	for (unsigned i = first; fields && i < end; i += 2)
 		if (fields[i] == tid)
 			return &fields[i];
@@ -1005,15 +1133,18 @@ SPPERF_V2_INLINE struct spperf_v2_process *spperf_v2_create_process(const uint32
 }
 
 /*
- * The process's struct has to be found again after its last module was unloaded, so its address is kept outside all
- * modules: in the unused word at the end of the auxiliary vector, just below the bytes of AT_RANDOM.
+ * Finds the process state, or creates it. It must be found again even after every module has been unloaded, so its
+ * address is kept outside all modules: in the unused word at the end of the auxiliary vector, just below the bytes of
+ * AT_RANDOM. Returns NULL if that is not possible.
  */
 SPPERF_V2_INLINE struct spperf_v2_process *spperf_v2_find_process(void)
 {
 	const uintptr_t tag = 0x5e2, tag_mask = 0xfff;
 	uintptr_t random_bytes = spperf_v2_getauxval(25 /* AT_RANDOM */);
 	uintptr_t file_name = spperf_v2_getauxval(31 /* AT_EXECFN */);
-	/* Only where the kernel laid out the initial stack is that word known to be free. */
+	/*
+	 * That word is known to be free only if the kernel laid out the initial stack, with these two close together.
+	 */
 	if (!random_bytes || file_name - random_bytes > 16UL << 20)
 		return SPPERF_V2_NULL;
 	uintptr_t *anchor = (uintptr_t *)(random_bytes & ~7UL) - 1;
@@ -1021,7 +1152,7 @@ SPPERF_V2_INLINE struct spperf_v2_process *spperf_v2_find_process(void)
 		const uint32_t *tid = spperf_v2_find_tid();
 		struct spperf_v2_process *fresh =
 			tid ? spperf_v2_create_process(tid, SPPERF_THREAD_BUFFERS) : SPPERF_V2_NULL;
-		/* Address space may be short, and a few buffers are far better than none. */
+		/* If address space is short, a few buffers are still far better than none. */
 		if (tid && !fresh)
 			fresh = spperf_v2_create_process(tid, 8);
 		if (fresh)
@@ -1030,6 +1161,7 @@ SPPERF_V2_INLINE struct spperf_v2_process *spperf_v2_find_process(void)
 	return (*anchor & tag_mask) == tag ? (struct spperf_v2_process *)(*anchor - tag) : SPPERF_V2_NULL;
 }
 
+/* Searches a note segment for the note "spperf". Returns the module state that it points to, or NULL. */
 SPPERF_V2_INLINE const struct spperf_v2_module_state *spperf_v2_find_module(uintptr_t note, uint64_t size_bytes)
 {
 	for (uintptr_t end = note + size_bytes; note + 32 <= end;) {
@@ -1041,9 +1173,9 @@ SPPERF_V2_INLINE const struct spperf_v2_module_state *spperf_v2_find_module(uint
 	return SPPERF_V2_NULL;
 }
 
-/* What the constructor learns from the loaded files. */
+/* What the constructor learns by visiting the loaded executable and libraries. */
 struct spperf_v2_survey {
-	/* This module's file, and where spperf_v2_probes lies in it. */
+	/* The path of this module's file, and the offset of spperf_v2_probes in that file. */
 	const char *path;
 	long probes_offset;
 	/* The slots of the recorders that are attached to other modules. */
@@ -1070,7 +1202,10 @@ SPPERF_V2_SHARED int spperf_v2_visit_image(struct spperf_v2_image *image, size_t
 	return 0;
 }
 
-/* The probes in a second mapping of the module's file. Where the file cannot be read, those in the text must do. */
+/*
+ * Maps the page with the probes a second time, from the module's file, and returns the probes' address there. If the
+ * file cannot be read, it returns their address in the program's text.
+ */
 SPPERF_V2_INLINE const uint8_t *spperf_v2_map_probes(const struct spperf_v2_survey *survey)
 {
 	long fd = spperf_v2_syscall(SPPERF_V2_SYS_OPENAT, -100 /* AT_FDCWD */, (long)survey->path,
@@ -1100,8 +1235,9 @@ SPPERF_V2_INLINE long spperf_v2_parse_id(const char **text)
 }
 
 /*
- * The id of the recorder that launched this process and still records it, or 0. SPPERF_RECORDER holds "ID:PID:TID",
- * where the thread TID ends with the recording. "!" after ID says that the command's children are left out.
+ * The id of the recorder that launched this process, or 0 if there is none or it has stopped recording. The variable
+ * SPPERF_RECORDER holds "ID:PID:TID", where TID is a thread of the recorder that ends with the recording. A "!" after
+ * ID says that only the recorder's direct child is recorded.
  */
 SPPERF_V2_INLINE uint32_t spperf_v2_launcher(void)
 {
@@ -1120,7 +1256,10 @@ SPPERF_V2_INLINE uint32_t spperf_v2_launcher(void)
 	return !failure || failure == -EPERM ? (uint32_t)id : 0;
 }
 
-/* Waits for up to `pauses` half milliseconds, and returns whether all these recorders have attached to this module. */
+/*
+ * Waits until all of these recorders have attached to this module and its markers are on, for at most `pauses` times
+ * half a millisecond. Returns whether the recorders have attached.
+ */
 SPPERF_V2_INLINE int spperf_v2_await(uint64_t recorders, unsigned pauses)
 {
 	struct spperf_v2_timespec pause;
@@ -1132,7 +1271,10 @@ SPPERF_V2_INLINE int spperf_v2_await(uint64_t recorders, unsigned pauses)
 	return !(recorders & ~spperf_v2_recorders(spperf_v2_module.probes));
 }
 
-/* A function's first call may run the dynamic loader, which a marker must not. This clock never reads the TSC. */
+/*
+ * Calls the library functions that markers use, because a first call may run the dynamic loader, which a marker must
+ * not do. The coarse clock is chosen because it never reads the TSC, which the thread may have forbidden.
+ */
 SPPERF_V2_INLINE void spperf_v2_bind_functions(void)
 {
 	struct spperf_v2_timespec unused;
@@ -1143,8 +1285,8 @@ SPPERF_V2_INLINE void spperf_v2_bind_functions(void)
 }
 
 /*
- * A recorder hears of a new module only after it was mapped, and never stops the process. So a module that finds its
- * process to be a target waits here, briefly, until the recorder has attached to it too.
+ * Initializes the module. A recorder learns of a module only after it has been mapped, and never stops the process. So
+ * if the process is a target, this waits briefly until the recorder has attached to the new module too.
  */
 SPPERF_V2_SHARED void spperf_v2_construct(void)
 {
@@ -1166,7 +1308,10 @@ SPPERF_V2_SHARED void spperf_v2_construct(void)
 		module->process = process;
 		module->is_on = &process->is_on;
 		__atomic_thread_fence(__ATOMIC_SEQ_CST);
-		/* Any recorder of this file may have the process as a target, which it finds out by asking. */
+		/*
+		 * A recorder that is attached to this file may have this process as a target. The process switches its
+		 * markers on in order to ask, unless that recorder has already failed to answer.
+		 */
 		if (launcher || (spperf_v2_recorders(module->probes) & ~process->unanswering_recorders))
 			process->is_on.value = 1;
 	}
@@ -1199,7 +1344,9 @@ __attribute__((constructor(101), SPPERF_V2_PLAIN)) static void spperf_v2_constru
 
 #else
 
-/* Uses its argument, so that nothing becomes an unused variable, but does not evaluate it. */
+/*
+ * Mentions its argument without evaluating it, so that disabling the markers causes no warnings about unused variables.
+ */
 #define SPPERF_IGNORE(argument) (0 ? (void)(argument) : (void)0)
 
 #define SPPERF_ACTIVE() 0

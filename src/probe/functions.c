@@ -1,4 +1,7 @@
-/* The markers as plain functions. Their callers' files and lines are unknown, so the records have no place. */
+/*
+ * libspperf: the markers of spperf.h as ordinary functions, for languages that cannot use its macros. A function does
+ * not know the file and line of its caller, so these records have no source location.
+ */
 
 #include <spperf.h>
 
@@ -84,7 +87,10 @@ void spperf_thread_name(const char *name)
 	spperf_v2_name_thread(name);
 }
 
-/* What code built with -finstrument-functions calls. The recorder names the span by the function's symbol. */
+/*
+ * Code that is built with -finstrument-functions calls these two at the entry and the exit of each function. The
+ * recorder names each span after the function's symbol.
+ */
 void __cyg_profile_func_enter(void *function, void *caller);
 void __cyg_profile_func_exit(void *function, void *caller);
 

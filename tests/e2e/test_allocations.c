@@ -1,4 +1,4 @@
-/* --alloc, against programs that allocate known amounts. */
+/* Tests --alloc against programs that allocate known amounts of memory. */
 #include "recorder/recorder.h"
 #include "tests/support/probed.h"
 
@@ -6,7 +6,7 @@
 
 static const char *const CPP_CALLERS[] = { "by_new", "by_new_array_kept", "by_aligned_new", "by_nothrow_new", NULL };
 
-/* The ring holds all of a run's samples, however long the recorder is kept waiting. */
+/* With a ring of this size, no sample is lost, however long the recorder has to wait for a CPU. */
 #define ALLOC "--alloc --buffer-size 128M"
 
 static const char *heap(void)
@@ -99,7 +99,7 @@ TEST(probes_outlive_the_thread_that_they_were_attached_through)
 	check_heap_amounts(path, HEAP_CALLERS);
 }
 
-TEST(a_new_child_is_covered_and_its_late_start_is_said)
+TEST(a_new_child_is_covered_and_the_delay_is_reported)
 {
 	const char *go = scratch_path("fork"), *path = fresh_recording_path();
 	struct child recorder = start_recording(path, ALLOC " -- %s child %s", heap(), go);
@@ -111,15 +111,15 @@ TEST(a_new_child_is_covered_and_its_late_start_is_said)
 
 TEST(a_stripped_static_program_needs_its_debug_file)
 {
-	const char *folder = scratch_path("debug"), *stripped = scratch_path("stripped");
+	const char *directory = scratch_path("debug"), *stripped = scratch_path("stripped");
 	const char *program = build_probed("static", "cc", "heap.c", "-static");
-	run_ok("mkdir %s && objcopy --only-keep-debug %s %s/stripped.debug && strip -o %s %s", folder, program, folder,
-	       stripped, program);
+	run_ok("mkdir %s && objcopy --only-keep-debug %s %s/stripped.debug && strip -o %s %s", directory, program,
+	       directory, stripped, program);
 	assert_contains(refusal("--alloc -- %s", stripped), "has no malloc");
-	check_heap_amounts(record(ALLOC " --debug-dir %s -- %s", folder, stripped), HEAP_CALLERS);
+	check_heap_amounts(record(ALLOC " --debug-dir %s -- %s", directory, stripped), HEAP_CALLERS);
 }
 
-TEST(the_whole_machine_is_refused)
+TEST(alloc_is_refused_for_the_whole_machine)
 {
 	struct recorder_settings settings = { .capture = { .allocations = true, .whole_machine = true } };
 	assert_fails_with(recorder_check(&settings), "would slow every program");
@@ -138,9 +138,9 @@ int main(void)
 		cmocka_unit_test(a_running_thread_is_covered),
 		cmocka_unit_test(a_process_whose_main_thread_has_exited_is_covered),
 		cmocka_unit_test(probes_outlive_the_thread_that_they_were_attached_through),
-		cmocka_unit_test(a_new_child_is_covered_and_its_late_start_is_said),
+		cmocka_unit_test(a_new_child_is_covered_and_the_delay_is_reported),
 		cmocka_unit_test(a_stripped_static_program_needs_its_debug_file),
-		cmocka_unit_test(the_whole_machine_is_refused),
+		cmocka_unit_test(alloc_is_refused_for_the_whole_machine),
 	};
 	return RUN_TESTS(tests);
 }

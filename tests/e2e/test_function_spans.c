@@ -1,4 +1,4 @@
-/* --span-func: exact counts, however a call ends, and no harm to the target. */
+/* Tests that --span-func counts calls exactly, however they end, and does not change what the target does. */
 #include <signal.h>
 
 #include "base/clock.h"
@@ -9,9 +9,10 @@ static const char *calls(void)
 	return build_probed("calls", "cc", "calls.c", "");
 }
 
-static struct transcript play(const char *options, const char *scene)
+/* Records one scenario of calls.c, and returns its spans. */
+static struct transcript record_scenario(const char *options, const char *scenario)
 {
-	return transcribe(record("%s -- %s %s", options, calls(), scene));
+	return transcribe(record("%s -- %s %s", options, calls(), scenario));
 }
 
 TEST(every_call_counts_from_the_start_in_threads_and_children)
@@ -29,8 +30,8 @@ TEST(a_program_behind_a_wrapper_is_covered_from_its_start)
 
 TEST(recursion_nests_and_past_the_limit_is_counted_as_lost)
 {
-	assert_string_equal(play("--span-func recurse", "shallow").text, "recurse{ recurse{ recurse{ } } }");
-	struct transcript deep = play("--span-func recurse", "deep");
+	assert_string_equal(record_scenario("--span-func recurse", "shallow").text, "recurse{ recurse{ recurse{ } } }");
+	struct transcript deep = record_scenario("--span-func recurse", "deep");
 	assert_int_equal(count_parts(deep.text, "{"), 2000);
 	assert_int_equal(count_parts(deep.text, "}"), 2000);
 	assert_int_equal(deep.lost_events, 200);
@@ -74,7 +75,7 @@ TEST(a_function_that_a_tail_call_reaches_nests_in_its_caller)
 	                    "busy{ } jump_to_library{ usleep{ } } jump_through_pointer{ busy{ } }");
 }
 
-TEST(a_tail_call_that_cannot_be_followed_is_said)
+TEST(a_tail_call_that_cannot_be_followed_is_reported)
 {
 	const char *path = record("--span-func jump_to_library -- env THROUGH_POINTER=1 %s tails", calls());
 	assert_int_equal(span_count(path, "jump_to_library"), 2);
@@ -103,7 +104,7 @@ TEST(an_exception_ends_the_calls_that_it_leaves_when_it_is_caught)
 	assert_int_equal(json_integer_at(span_row(path, "shop::order"), "incomplete"), 0);
 }
 
-TEST(a_name_is_taken_as_the_source_spells_it)
+TEST(a_function_can_be_named_as_in_the_source_code)
 {
 	const char *program = build_probed("throws", "c++", "calls.cpp", "");
 	const char *path = record("--span-func 'shop::check(char const*)' --span-func shop::pay --span-func "
@@ -116,12 +117,12 @@ TEST(a_name_is_taken_as_the_source_spells_it)
 
 TEST(switched_stacks_keep_the_counts)
 {
-	struct transcript spans = play("--span-func yield --span-func leaf", "switch");
+	struct transcript spans = record_scenario("--span-func yield --span-func leaf", "switch");
 	assert_int_equal(count_parts(spans.text, "yield{"), 200);
 	assert_int_equal(count_parts(spans.text, "leaf{ }"), 100);
 }
 
-TEST(backtrace_sees_what_it_sees_without_us)
+TEST(backtrace_gives_the_same_result_as_without_probes)
 {
 	assert_string_equal(
 		run_ok("spperf record -o %s --span-func print_depth -- %s backtrace", fresh_recording_path(), calls())
@@ -158,7 +159,7 @@ TEST(a_library_function_is_probed_in_the_target_alone)
 	const char *path = fresh_recording_path();
 	struct child recorder = start_recording(path, "-p %d --span-func leaf --span-func nanosleep", target.pid);
 	await_success("spperf spans --json %s | grep -q nanosleep", path);
-	/* The kernel gives this page to a process when it first hits a probe. */
+	/* The kernel maps the page "[uprobes]" into a process when that process first hits a probe. */
 	assert_contains(run_ok("cat /proc/%d/maps", target.pid).out, "[uprobes]");
 	assert_lacks(run_ok("cat /proc/%d/maps", other.pid).out, "[uprobes]");
 	stop(&recorder, SIGKILL);
@@ -166,7 +167,7 @@ TEST(a_library_function_is_probed_in_the_target_alone)
 	stop(&other, SIGTERM);
 }
 
-TEST(a_library_that_is_loaded_later_can_be_named)
+TEST(a_library_that_is_loaded_later_can_be_given_with_probe_file)
 {
 	const char *library = build_probed("plugin.so", "cc", "plugin.c", "-DLIBRARY -shared -fPIC");
 	const char *host = build_probed("host", "cc", "plugin.c", "-ldl");
@@ -176,7 +177,7 @@ TEST(a_library_that_is_loaded_later_can_be_named)
 	assert_int_equal(span_count(path, "plugin_work"), 2);
 }
 
-TEST(looking_ahead_runs_no_code_of_a_file_that_is_only_an_argument)
+TEST(listing_libraries_runs_no_code_of_a_file_that_is_only_an_argument)
 {
 	const char *mark = scratch_path("ran");
 	const char *flags = text_of("-DMARK='\"%s\"'", mark);
@@ -225,16 +226,16 @@ int main(void)
 		cmocka_unit_test(loops_switches_and_tail_calls_are_one_span_a_call),
 		cmocka_unit_test(a_span_lasts_through_its_tail_call_and_samples_in_it_have_whole_stacks),
 		cmocka_unit_test(a_function_that_a_tail_call_reaches_nests_in_its_caller),
-		cmocka_unit_test(a_tail_call_that_cannot_be_followed_is_said),
+		cmocka_unit_test(a_tail_call_that_cannot_be_followed_is_reported),
 		cmocka_unit_test(longjmp_ends_the_calls_that_it_leaves),
 		cmocka_unit_test(an_exception_ends_the_calls_that_it_leaves_when_it_is_caught),
-		cmocka_unit_test(a_name_is_taken_as_the_source_spells_it),
+		cmocka_unit_test(a_function_can_be_named_as_in_the_source_code),
 		cmocka_unit_test(switched_stacks_keep_the_counts),
-		cmocka_unit_test(backtrace_sees_what_it_sees_without_us),
+		cmocka_unit_test(backtrace_gives_the_same_result_as_without_probes),
 		cmocka_unit_test(go_survives_with_exact_counts_even_stripped),
 		cmocka_unit_test(a_library_function_is_probed_in_the_target_alone),
-		cmocka_unit_test(a_library_that_is_loaded_later_can_be_named),
-		cmocka_unit_test(looking_ahead_runs_no_code_of_a_file_that_is_only_an_argument),
+		cmocka_unit_test(a_library_that_is_loaded_later_can_be_given_with_probe_file),
+		cmocka_unit_test(listing_libraries_runs_no_code_of_a_file_that_is_only_an_argument),
 		cmocka_unit_test(a_full_ring_leaves_a_gap_and_no_wrong_pair),
 		cmocka_unit_test(what_does_not_exist_or_is_not_safe_is_refused_before_the_command_runs),
 	};

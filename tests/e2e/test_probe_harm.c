@@ -1,4 +1,6 @@
-/* Probes kill no process and spare those that are not recorded. The tests here need compilers, which the guests lack.
+/*
+ * Uprobes kill no process, and do not stay in processes that are not recorded. The tests in this file need compilers or
+ * other tools that the virtual machines lack. It also runs the shared tests of tests/support/probe_harm.c.
  */
 #include <signal.h>
 #include <sys/wait.h>
@@ -6,7 +8,7 @@
 #include "tests/support/probe_harm.h"
 #include "tests/support/probed.h"
 
-#define HELD_BACK "probed only after a second"
+#define DELAY_NOTICE "probed only after a second"
 
 static const char *notices_of(const char *options, const char *command)
 {
@@ -22,22 +24,22 @@ TEST(a_program_that_moves_its_text_is_recognized_however_it_was_built)
 	for (size_t i = 0; i < COUNT_OF(builds); i++) {
 		const char *program = build_probed(text_of("mover%zu", i), builds[i][0], "../text_mover.c",
 		                                   text_of("-D_GNU_SOURCE %s", builds[i][1]));
-		assert_contains(notices_of("--span-func handle", program), HELD_BACK);
+		assert_contains(notices_of("--span-func handle", program), DELAY_NOTICE);
 	}
 }
 
-TEST(it_survives_behind_a_wrapper_and_with_its_own_allocator_probed)
+TEST(a_text_mover_survives_behind_a_wrapper_and_with_its_allocator_probed)
 {
 	const char *program = build_probed("mover-static", "cc", "../text_mover.c", "-D_GNU_SOURCE -static");
 	assert_contains(notices_of("--alloc --span-func handle", text_of("sh -c '%s && exec %s'", program, program)),
-	                HELD_BACK);
+	                DELAY_NOTICE);
 }
 
 TEST(a_preloaded_library_that_moves_the_program_is_recognized)
 {
 	const char *library = build_probed("remapper.so", "cc", "remapper.c", "-shared -fPIC");
 	const char *command = text_of("env LD_PRELOAD=%s %s", library, built_path("workloads/lone_program"));
-	assert_contains(notices_of("--span-func handle", command), HELD_BACK);
+	assert_contains(notices_of("--span-func handle", command), DELAY_NOTICE);
 }
 
 TEST(attaching_after_the_move_says_that_calls_are_missing)
@@ -49,7 +51,7 @@ TEST(attaching_after_the_move_says_that_calls_are_missing)
 	assert_int_equal(stop(&target, SIGTERM).status, 128 + SIGTERM);
 }
 
-TEST(node_survives_large_pages_and_is_covered_from_its_start_without)
+TEST(node_survives_with_large_pages_and_is_probed_from_its_start_without_them)
 {
 	require_root();
 	require_program("node");
@@ -70,7 +72,7 @@ TEST(a_function_and_the_usdt_probes_at_its_start_nest)
 	assert_int_equal(count_parts(transcribe(path).text, "handle{ inner{ } }"), 10);
 }
 
-/* strace holds the recorder up just as it looks at the first child, which meanwhile forks the daemon and ends. */
+/* strace delays the recorder just as it opens the mappings of the first child. Meanwhile that child forks and exits. */
 TEST(a_daemon_loses_its_probes_though_its_parent_ends_while_the_recorder_looks_at_it)
 {
 	require_root();
@@ -96,11 +98,14 @@ TEST(a_daemon_loses_its_probes_though_its_parent_ends_while_the_recorder_looks_a
 	finish(&tracer);
 }
 
-TEST(a_child_that_cannot_be_probed_for_lack_of_descriptors_is_said)
+TEST(a_child_that_cannot_be_probed_for_lack_of_descriptors_is_reported)
 {
 	require_root();
 	const char *go = scratch_path("go"), *path = fresh_recording_path();
-	/* The shell is attached to and not launched, so that it has its own probes before the limit falls. */
+	/*
+	 * The recorder attaches to the shell instead of launching it, so that the shell has its probes before the limit
+	 * drops.
+	 */
 	struct child shell =
 		start("sh -c 'echo ready; until test -e %s; do :; done; (while test -e %s; do :; done); true'", go, go);
 	await_output(&shell, "ready");
@@ -120,13 +125,13 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_program_that_moves_its_text_is_recognized_however_it_was_built),
-		cmocka_unit_test(it_survives_behind_a_wrapper_and_with_its_own_allocator_probed),
+		cmocka_unit_test(a_text_mover_survives_behind_a_wrapper_and_with_its_allocator_probed),
 		cmocka_unit_test(a_preloaded_library_that_moves_the_program_is_recognized),
 		cmocka_unit_test(attaching_after_the_move_says_that_calls_are_missing),
-		cmocka_unit_test(node_survives_large_pages_and_is_covered_from_its_start_without),
+		cmocka_unit_test(node_survives_with_large_pages_and_is_probed_from_its_start_without_them),
 		cmocka_unit_test(a_function_and_the_usdt_probes_at_its_start_nest),
 		cmocka_unit_test(a_daemon_loses_its_probes_though_its_parent_ends_while_the_recorder_looks_at_it),
-		cmocka_unit_test(a_child_that_cannot_be_probed_for_lack_of_descriptors_is_said),
+		cmocka_unit_test(a_child_that_cannot_be_probed_for_lack_of_descriptors_is_reported),
 	};
 	return run_probe_harm_tests() + RUN_TESTS(tests);
 }

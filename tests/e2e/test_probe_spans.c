@@ -1,4 +1,4 @@
-/* --span-usdt and --runtime-spans, on a small program and on PostgreSQL, CPython and HotSpot. */
+/* Tests --span-usdt and --runtime-spans on a small program, and on PostgreSQL, CPython and HotSpot. */
 #include <glob.h>
 #include <signal.h>
 
@@ -21,7 +21,7 @@ TEST(the_first_argument_is_the_tag_where_it_is_text)
 	assert_contains(text, "xx…]{ }");
 }
 
-TEST(a_span_whose_end_was_jumped_over_is_unfinished)
+TEST(a_span_whose_end_was_jumped_over_is_abandoned)
 {
 	const char *path = record(JOB " -- %s", shop());
 	assert_int_equal(json_integer_at(span_row(path, "job"), "incomplete"), 1);
@@ -59,21 +59,24 @@ TEST(a_site_that_the_kernel_could_turn_into_a_call_is_refused)
 }
 #endif
 
-static const char *postgres_folder(void)
+static const char *postgres_directory(void)
 {
 	glob_t found;
 	if (glob("/usr/lib/postgresql/*/bin", 0, NULL, &found) != 0)
 		cannot_run("PostgreSQL is not installed");
-	const char *folder = text_of("%s", found.gl_pathv[0]);
+	const char *directory = text_of("%s", found.gl_pathv[0]);
 	globfree(&found);
-	return folder;
+	return directory;
 }
 
-/* The server has a network of its own, so its port is free, and a copy of its own, which no other server runs. */
+/*
+ * The server runs in its own network namespace, so its port is free. It runs from a private copy of its program, so no
+ * other server on the machine shares the probed file.
+ */
 TEST(postgresql_queries_are_spans_in_old_and_new_backends)
 {
 	require_root();
-	const char *bin = postgres_folder(), *data = scratch_path("postgres"), *path = fresh_recording_path();
+	const char *bin = postgres_directory(), *data = scratch_path("postgres"), *path = fresh_recording_path();
 	const char *as_nobody = "setpriv --reuid 65534 --regid 65534 --clear-groups --pdeathsig KILL";
 	run_ok("chmod o+x %s && mkdir %s && chown 65534 %s && cd / && %s %s/initdb -N -A trust -U test %s",
 	       scratch_path(""), data, data, as_nobody, bin, data);
@@ -151,7 +154,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_first_argument_is_the_tag_where_it_is_text),
-		cmocka_unit_test(a_span_whose_end_was_jumped_over_is_unfinished),
+		cmocka_unit_test(a_span_whose_end_was_jumped_over_is_abandoned),
 		cmocka_unit_test(another_argument_can_be_the_tag),
 		cmocka_unit_test(one_probe_can_end_a_span_and_begin_the_next),
 		cmocka_unit_test(a_probe_or_argument_that_does_not_exist_is_refused),

@@ -45,7 +45,7 @@ static void check_amount(const char *stacks, const char *caller, double expected
 		fail_msg("%s has %.0f bytes and not %.0f in\n%s", caller, bytes, expected_bytes, stacks);
 }
 
-/* Each has about 1,000 samples, so 15% is five standard deviations. */
+/* Each caller gets about 1,000 samples, so a margin of 15% is five standard deviations. */
 void check_heap_amounts(const char *path, const char *const *callers)
 {
 	const char *allocated = folded(path, "--profile alloc"), *live = folded(path, "--profile live");

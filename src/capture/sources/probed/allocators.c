@@ -7,25 +7,25 @@
 
 static const struct {
 	const char *name;
-	enum allocator_form form;
+	enum allocator_signature signature;
 } C_FUNCTIONS[] = {
-	{ "malloc", FORM_SIZE },
-	{ "valloc", FORM_SIZE },
-	{ "pvalloc", FORM_SIZE },
-	{ "calloc", FORM_COUNT_SIZE },
-	{ "realloc", FORM_BLOCK_SIZE },
-	{ "reallocarray", FORM_BLOCK_COUNT_SIZE },
-	{ "memalign", FORM_ALIGNMENT_SIZE },
-	{ "aligned_alloc", FORM_ALIGNMENT_SIZE },
-	{ "posix_memalign", FORM_OUT_ALIGNMENT_SIZE },
-	{ "free", FORM_FREE },
-	{ "free_sized", FORM_FREE },
-	{ "free_aligned_sized", FORM_FREE },
+	{ "malloc", SIGNATURE_SIZE },
+	{ "valloc", SIGNATURE_SIZE },
+	{ "pvalloc", SIGNATURE_SIZE },
+	{ "calloc", SIGNATURE_COUNT_SIZE },
+	{ "realloc", SIGNATURE_BLOCK_SIZE },
+	{ "reallocarray", SIGNATURE_BLOCK_COUNT_SIZE },
+	{ "memalign", SIGNATURE_ALIGNMENT_SIZE },
+	{ "aligned_alloc", SIGNATURE_ALIGNMENT_SIZE },
+	{ "posix_memalign", SIGNATURE_OUT_ALIGNMENT_SIZE },
+	{ "free", SIGNATURE_FREE },
+	{ "free_sized", SIGNATURE_FREE },
+	{ "free_aligned_sized", SIGNATURE_FREE },
 	/* These four are jemalloc's extensions. */
-	{ "mallocx", FORM_SIZE },
-	{ "rallocx", FORM_BLOCK_SIZE },
-	{ "dallocx", FORM_FREE },
-	{ "sdallocx", FORM_FREE },
+	{ "mallocx", SIGNATURE_SIZE },
+	{ "rallocx", SIGNATURE_BLOCK_SIZE },
+	{ "dallocx", SIGNATURE_FREE },
+	{ "sdallocx", SIGNATURE_FREE },
 };
 
 /* Some builds of jemalloc, for C and for Rust, put a prefix on their functions and leave the standard names to libc. */
@@ -39,7 +39,7 @@ static const char *const KNOWN_ALLOCATOR_SYMBOLS[] = {
 
 struct allocator {
 	const struct function_symbol *symbol;
-	enum allocator_form form;
+	enum allocator_signature signature;
 	/* It is C++'s operator new or operator delete. */
 	bool is_operator;
 };
@@ -55,27 +55,27 @@ static const struct allocator *find_allocator(ARRAY(const struct allocator) allo
 
 static void add_allocator(ARRAY(struct allocator) *allocators, struct allocator allocator)
 {
-	if (allocator.symbol && allocator.form && !allocator.symbol->indirect &&
+	if (allocator.symbol && allocator.signature && !allocator.symbol->indirect &&
 	    !find_allocator(*allocators, allocator.symbol->address))
 		arrput(*allocators, allocator);
 }
 
 /*
  * Recognizes the mangled names of the global operators new and delete, in their plain, nothrow, aligned and sized
- * forms. It returns FORM_NONE for placement new and delete, and for the parts that a compiler splits off, such as
+ * forms. It returns SIGNATURE_NONE for placement new and delete, and for the parts that a compiler splits off, such as
  * NAME.cold.
  */
-static enum allocator_form form_of_operator(const char *name)
+static enum allocator_signature signature_of_operator(const char *name)
 {
 	bool is_new = strncmp(name, "_Znwm", 5) == 0 || strncmp(name, "_Znam", 5) == 0;
 	if (!is_new && strncmp(name, "_ZdlPv", 6) != 0 && strncmp(name, "_ZdaPv", 6) != 0)
-		return FORM_NONE;
+		return SIGNATURE_NONE;
 	static const char *const extras[] = { "m", "St11align_val_t", "RKSt9nothrow_t" };
 	const char *rest = name + (is_new ? 5 : 6);
 	for (size_t i = is_new; i < COUNT_OF(extras); i++)
 		if (strncmp(rest, extras[i], strlen(extras[i])) == 0)
 			rest += strlen(extras[i]);
-	return *rest && *rest != '@' ? FORM_NONE : is_new ? FORM_SIZE : FORM_FREE;
+	return *rest && *rest != '@' ? SIGNATURE_NONE : is_new ? SIGNATURE_SIZE : SIGNATURE_FREE;
 }
 
 static ARRAY(struct allocator) list_allocators(const struct function_list *functions)
@@ -85,7 +85,7 @@ static ARRAY(struct allocator) list_allocators(const struct function_list *funct
 		for (size_t i = 0; i < COUNT_OF(C_FUNCTIONS); i++) {
 			AUTO_FREE char *name = format_string("%s%s", PREFIXES[prefix], C_FUNCTIONS[i].name);
 			add_allocator(&allocators, (struct allocator){ function_list_symbol(functions, name),
-			                                               C_FUNCTIONS[i].form, false });
+			                                               C_FUNCTIONS[i].signature, false });
 			/*
 			 * Without malloc, the file is no allocator. Many programs define one of the other functions for
 			 * old systems, and such a function only calls the real allocator.
@@ -98,7 +98,7 @@ static ARRAY(struct allocator) list_allocators(const struct function_list *funct
 	if (!allocators && function_list_symbol(functions, "__gxx_personality_v0"))
 		return NULL;
 	FOR_EACH(function, functions->all)
-		add_allocator(&allocators, (struct allocator){ function, form_of_operator(function->name), true });
+		add_allocator(&allocators, (struct allocator){ function, signature_of_operator(function->name), true });
 	return allocators;
 }
 
@@ -115,7 +115,7 @@ static bool reaches_any(ARRAY(const struct allocator) allocators, ARRAY(const ui
 {
 	FOR_EACH(address, addresses) {
 		const struct allocator *reached = find_allocator(allocators, *address);
-		if (reached && !reached->is_operator && (reached->form == FORM_FREE) == frees)
+		if (reached && !reached->is_operator && (reached->signature == SIGNATURE_FREE) == frees)
 			return true;
 	}
 	return false;
@@ -129,7 +129,7 @@ static struct error *plan_allocator(struct code_reader *reader, ARRAY(const stru
                                     const struct allocator *allocator, bool may_probe_return, struct probe_plan *plan)
 {
 	uint64_t address = allocator->symbol->address;
-	bool frees = allocator->form == FORM_FREE;
+	bool frees = allocator->signature == SIGNATURE_FREE;
 	bool has_return_probe = may_probe_return && !frees && !allocator->is_operator;
 	AUTO_EXITS struct function_exits exits = { 0 };
 	if (allocator->is_operator || !(frees || has_return_probe))
@@ -140,9 +140,9 @@ static struct error *plan_allocator(struct code_reader *reader, ARRAY(const stru
 		return NULL;
 
 	struct function_entry entry;
-	unsigned needs = frees || allocator->form == FORM_SIZE ? NEEDS_FIRST_ARGUMENT : NEEDS_ARGUMENTS;
+	unsigned needs = frees || allocator->signature == SIGNATURE_SIZE ? NEEDS_FIRST_ARGUMENT : NEEDS_ARGUMENTS;
 	TRY(find_function_entry(reader, address, needs | (has_return_probe ? NEEDS_STACK_POINTER : 0), &entry));
-	plan_entry(plan, entry, AT_ENTRY | (has_return_probe ? HAS_RETURN_PROBE : 0), allocator->form);
+	plan_entry(plan, entry, AT_ENTRY | (has_return_probe ? HAS_RETURN_PROBE : 0), allocator->signature);
 	if (!frees)
 		plan_exits(plan, &exits);
 	return NULL;
@@ -162,7 +162,7 @@ struct error *allocators_plan(const struct function_list *functions, bool has_re
 			arrfree(plan->points);
 			return error_prefix(error, "cannot probe %s", allocator->symbol->name);
 		}
-		*allocates |= allocator->form != FORM_FREE;
+		*allocates |= allocator->signature != SIGNATURE_FREE;
 	}
 	return NULL;
 }

@@ -328,7 +328,7 @@ static void record(void *source, __attribute__((unused)) struct stack_decoder *d
 	struct requested_function *requested = &spans->requested[edge->span];
 	span_edges_add(spans->edges, edge, requested->name, NULL);
 	requested->calls_since_tick += edge->edge == EDGE_BEGIN;
-	if (edge->edge == EDGE_DEPARTURE && !atomic_exchange(&requested->has_ended_at_tail_call, true))
+	if (edge->edge == EDGE_TAIL_CALL && !atomic_exchange(&requested->has_ended_at_tail_call, true))
 		sink_notice(spans->sink,
 		            "--span-func: %s ends by jumping to another file or through a pointer, and some of its "
 		            "spans end at that jump (-fno-optimize-sibling-calls makes it a call)",
