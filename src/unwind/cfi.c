@@ -4,21 +4,26 @@
 
 #include "base/cleanup.h"
 #include "base/memory.h"
+#include "unwind/expression.h"
 
 /* Real expressions have a dozen operations at most. The limit bounds the memory of a cached rule. */
 enum {
 	OPERATION_LIMIT = 64
 };
 
-/* One row of the table that CFI describes. The expressions point into libdw's memory, or into `storage`. */
-struct row {
+/*
+ * One row of the table that CFI describes: how to unwind at one address. The expressions point into libdw's memory, or
+ * into `storage`.
+ */
+struct cfi_row {
 	struct rule_expressions rule;
 	Dwarf_Op storage[REGISTER_COUNT][3];
 	bool is_signal_frame;
+	/* The frame has no caller. */
 	bool is_root;
 };
 
-static bool read_row(Dwarf_Frame *frame, struct row *row)
+static bool read_row(Dwarf_Frame *frame, struct cfi_row *row)
 {
 	int return_column = dwarf_frame_info(frame, NULL, NULL, &row->is_signal_frame);
 	struct expression *cfa = &row->rule.cfa;
@@ -34,15 +39,17 @@ static bool read_row(Dwarf_Frame *frame, struct row *row)
 	}
 
 	/*
-	 * No operations mean "undefined" with a pointer and "unchanged" without. Only the return address is taken at
-	 * its word: libdw also calls rbx undefined wherever a function leaves it alone.
+	 * libdw reports an undefined register as no operations with a non-NULL pointer, and an unchanged register as no
+	 * operations with NULL. "Undefined" is believed only for the return address, where it marks the root frame,
+	 * because libdw also reports rbx as undefined in functions that never touch it.
 	 */
-	struct expression *returns = &row->rule.columns[REGISTER_RETURN];
-	row->is_root = !returns->count && returns->operations;
-	if (!returns->count && return_column != REGISTER_RETURN) {
+	struct expression *return_address = &row->rule.columns[REGISTER_RETURN];
+	row->is_root = !return_address->count && return_address->operations;
+	/* The CFI may say that the return address is in an ordinary register. */
+	if (!return_address->count && return_column != REGISTER_RETURN) {
 		row->storage[REGISTER_RETURN][0] =
 			(Dwarf_Op){ .atom = DW_OP_regx, .number = (Dwarf_Word)return_column };
-		*returns = (struct expression){ row->storage[REGISTER_RETURN], 1 };
+		*return_address = (struct expression){ row->storage[REGISTER_RETURN], 1 };
 	}
 	return true;
 }
@@ -64,6 +71,7 @@ static bool is_cfa_itself(struct expression expression)
 	       expression.operations[expression.count - 1].atom == DW_OP_stack_value;
 }
 
+/* Converts the row into a RULE_OFFSETS. Returns false if the row does not fit that compact form. */
 static bool compile_offsets(const struct rule_expressions *row, struct rule *rule)
 {
 	const Dwarf_Op *cfa = row->cfa.operations;
@@ -95,7 +103,7 @@ static struct expression copy_expression(struct expression expression)
 	return (struct expression){ operations, expression.count };
 }
 
-static struct rule keep_expressions(const struct rule_expressions *row)
+static struct rule copy_expressions(const struct rule_expressions *row)
 {
 	struct rule_expressions *copy = NEW(struct rule_expressions);
 	copy->cfa = copy_expression(row->cfa);
@@ -107,14 +115,14 @@ static struct rule keep_expressions(const struct rule_expressions *row)
 bool cfi_find_rule(Dwarf_CFI *cfi, uint64_t address, struct rule *rule)
 {
 	AUTO_FREE Dwarf_Frame *frame = NULL;
-	struct row row;
+	struct cfi_row row;
 	if (!cfi || dwarf_cfi_addrframe(cfi, address, &frame) || !read_row(frame, &row))
 		return false;
 
 	if (row.is_root)
 		*rule = (struct rule){ .kind = RULE_ROOT };
 	else if (!compile_offsets(&row.rule, rule))
-		*rule = keep_expressions(&row.rule);
+		*rule = copy_expressions(&row.rule);
 	if (row.is_signal_frame)
 		rule->flags |= RULE_INTERRUPTED_CALLER;
 	return true;

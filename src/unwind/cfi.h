@@ -1,7 +1,12 @@
-/* From DWARF call frame information, as libdw reads it, to a rule. */
+/* Converts DWARF call frame information (CFI), from .eh_frame or .debug_frame, into unwind rules. libdw parses it. */
 #pragma once
+
+#include <elfutils/libdw.h>
 
 #include "unwind/rule.h"
 
-/* False if `cfi`, which may be NULL, has nothing usable for the address. */
+/*
+ * Finds the rule for an ELF address. The rule does not refer to `cfi`, and needs rule_release(). Returns false, with
+ * `rule` unchanged, if `cfi` is NULL or has nothing usable for the address.
+ */
 bool cfi_find_rule(Dwarf_CFI *cfi, uint64_t address, struct rule *rule);

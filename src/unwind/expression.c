@@ -5,68 +5,72 @@
 enum {
 	DEPTH_LIMIT = 32,
 	STEP_LIMIT = 256,
+	/* The encoded size of DW_OP_bra and DW_OP_skip. */
 	BRANCH_BYTES = 3
 };
 
-/* As with a cursor, a failure sticks and is checked once, at the end. */
-struct machine {
+/*
+ * The DWARF stack machine. A failed operation gives 0 and sets `failed`, which stays set, so that the operations need
+ * not check each other's results.
+ */
+struct evaluator {
 	const struct expression_scope *scope;
 	uint64_t stack[DEPTH_LIMIT];
 	size_t depth;
 	bool failed;
 };
 
-static uint64_t fail(struct machine *machine)
+static uint64_t fail(struct evaluator *evaluator)
 {
-	machine->failed = true;
+	evaluator->failed = true;
 	return 0;
 }
 
-static void push(struct machine *machine, uint64_t value)
+static void push(struct evaluator *evaluator, uint64_t value)
 {
-	if (machine->depth == DEPTH_LIMIT)
-		fail(machine);
+	if (evaluator->depth == DEPTH_LIMIT)
+		fail(evaluator);
 	else
-		machine->stack[machine->depth++] = value;
+		evaluator->stack[evaluator->depth++] = value;
 }
 
-static uint64_t pop(struct machine *machine)
+static uint64_t pop(struct evaluator *evaluator)
 {
-	return machine->depth ? machine->stack[--machine->depth] : fail(machine);
+	return evaluator->depth ? evaluator->stack[--evaluator->depth] : fail(evaluator);
 }
 
-static uint64_t peek(struct machine *machine, uint64_t index)
+static uint64_t peek(struct evaluator *evaluator, uint64_t index)
 {
-	return index < machine->depth ? machine->stack[machine->depth - 1 - index] : fail(machine);
+	return index < evaluator->depth ? evaluator->stack[evaluator->depth - 1 - index] : fail(evaluator);
 }
 
-static uint64_t from_register(struct machine *machine, uint64_t number)
+static uint64_t read_register(struct evaluator *evaluator, uint64_t number)
 {
 	uint64_t value;
-	return register_read(machine->scope->registers, number, &value) ? value : fail(machine);
+	return register_read(evaluator->scope->registers, number, &value) ? value : fail(evaluator);
 }
 
-static uint64_t from_memory(struct machine *machine, uint64_t address, uint64_t size_bytes)
+static uint64_t read_memory(struct evaluator *evaluator, uint64_t address, uint64_t size_bytes)
 {
 	uint64_t word;
-	if (size_bytes == 0 || size_bytes > WORD_BYTES || !stack_read(machine->scope->memory, address, &word))
-		return fail(machine);
+	if (size_bytes == 0 || size_bytes > WORD_BYTES || !stack_read(evaluator->scope->memory, address, &word))
+		return fail(evaluator);
 	return word & (UINT64_MAX >> (64 - 8 * size_bytes));
 }
 
-/* Moves the top of the stack under the `count` entries below it. */
-static void sink(struct machine *machine, size_t count)
+/* Moves the top entry of the stack to below the next `count` entries. */
+static void bury_top(struct evaluator *evaluator, size_t count)
 {
-	uint64_t top = peek(machine, 0);
-	peek(machine, count);
-	if (machine->failed)
+	uint64_t top = peek(evaluator, 0);
+	peek(evaluator, count);
+	if (evaluator->failed)
 		return;
-	uint64_t *bottom = &machine->stack[machine->depth - 1 - count];
+	uint64_t *bottom = &evaluator->stack[evaluator->depth - 1 - count];
 	memmove(bottom + 1, bottom, count * sizeof(*bottom));
 	*bottom = top;
 }
 
-static uint64_t combine(struct machine *machine, uint8_t atom, uint64_t left, uint64_t right)
+static uint64_t compute_binary(struct evaluator *evaluator, uint8_t atom, uint64_t left, uint64_t right)
 {
 	int64_t signed_left = (int64_t)left, signed_right = (int64_t)right;
 	switch (atom) {
@@ -85,9 +89,9 @@ static uint64_t combine(struct machine *machine, uint8_t atom, uint64_t left, ui
 	case DW_OP_div:
 		if (signed_right == -1)
 			return -left;
-		return right ? (uint64_t)(signed_left / signed_right) : fail(machine);
+		return right ? (uint64_t)(signed_left / signed_right) : fail(evaluator);
 	case DW_OP_mod:
-		return right ? left % right : fail(machine);
+		return right ? left % right : fail(evaluator);
 	case DW_OP_shl:
 		return right < 64 ? left << right : 0;
 	case DW_OP_shr:
@@ -107,12 +111,12 @@ static uint64_t combine(struct machine *machine, uint8_t atom, uint64_t left, ui
 	case DW_OP_ge:
 		return signed_left >= signed_right;
 	default:
-		return fail(machine);
+		return fail(evaluator);
 	}
 }
 
-/* What an operation leaves on the stack, once it has taken its operands off. */
-static uint64_t compute(struct machine *machine, const Dwarf_Op *operation)
+/* Pops the operation's operands, and returns the value that it pushes. */
+static uint64_t compute(struct evaluator *evaluator, const Dwarf_Op *operation)
 {
 	uint64_t top;
 	switch (operation->atom) {
@@ -121,57 +125,60 @@ static uint64_t compute(struct machine *machine, const Dwarf_Op *operation)
 	case DW_OP_const1u ... DW_OP_consts:
 		return operation->number;
 	case DW_OP_addr:
-		return operation->number + machine->scope->bias;
+		return operation->number + evaluator->scope->bias;
 	case DW_OP_call_frame_cfa:
-		return machine->scope->cfa;
+		return evaluator->scope->cfa;
 	case DW_OP_breg0 ... DW_OP_breg31:
-		return from_register(machine, operation->atom - DW_OP_breg0) + operation->number;
+		return read_register(evaluator, operation->atom - DW_OP_breg0) + operation->number;
 	case DW_OP_bregx:
-		return from_register(machine, operation->number) + operation->number2;
+		return read_register(evaluator, operation->number) + operation->number2;
 	case DW_OP_reg0 ... DW_OP_reg31:
-		return from_register(machine, operation->atom - DW_OP_reg0);
+		return read_register(evaluator, operation->atom - DW_OP_reg0);
 	case DW_OP_regx:
-		return from_register(machine, operation->number);
+		return read_register(evaluator, operation->number);
 	case DW_OP_dup:
-		return peek(machine, 0);
+		return peek(evaluator, 0);
 	case DW_OP_over:
-		return peek(machine, 1);
+		return peek(evaluator, 1);
 	case DW_OP_pick:
-		return peek(machine, operation->number);
+		return peek(evaluator, operation->number);
 	case DW_OP_deref:
-		return from_memory(machine, pop(machine), WORD_BYTES);
+		return read_memory(evaluator, pop(evaluator), WORD_BYTES);
 	case DW_OP_deref_size:
-		return from_memory(machine, pop(machine), operation->number);
+		return read_memory(evaluator, pop(evaluator), operation->number);
 	case DW_OP_plus_uconst:
-		return pop(machine) + operation->number;
+		return pop(evaluator) + operation->number;
 	case DW_OP_neg:
-		return -pop(machine);
+		return -pop(evaluator);
 	case DW_OP_not:
-		return ~pop(machine);
+		return ~pop(evaluator);
 	case DW_OP_abs:
-		top = pop(machine);
+		top = pop(evaluator);
 		return (int64_t)top < 0 ? -top : top;
 	default:
-		top = pop(machine);
-		return combine(machine, operation->atom, pop(machine), top);
+		top = pop(evaluator);
+		return compute_binary(evaluator, operation->atom, pop(evaluator), top);
 	}
 }
 
-/* Where a branch leads. Its distance is in bytes, and the end of the expression is a valid target. */
-static size_t branch_target(struct machine *machine, struct expression expression, const Dwarf_Op *branch)
+/*
+ * The index of the operation that a branch leads to. A branch gives its distance in bytes. A forward branch that leads
+ * to no operation ends the expression.
+ */
+static size_t branch_target(struct evaluator *evaluator, struct expression expression, const Dwarf_Op *branch)
 {
 	uint64_t offset = branch->offset + BRANCH_BYTES + (uint64_t)(int16_t)branch->number;
 	for (size_t i = 0; i < expression.count; i++)
 		if (expression.operations[i].offset == offset)
 			return i;
-	return (int16_t)branch->number >= 0 ? expression.count : fail(machine);
+	return (int16_t)branch->number >= 0 ? expression.count : fail(evaluator);
 }
 
 bool expression_value(struct expression expression, const struct expression_scope *scope, uint64_t *value)
 {
-	struct machine machine = { .scope = scope };
+	struct evaluator evaluator = { .scope = scope };
 	size_t next = 0;
-	for (unsigned steps = 0; next < expression.count && !machine.failed; steps++) {
+	for (unsigned steps = 0; next < expression.count && !evaluator.failed; steps++) {
 		if (steps == STEP_LIMIT)
 			return false;
 		const Dwarf_Op *operation = &expression.operations[next++];
@@ -180,25 +187,25 @@ bool expression_value(struct expression expression, const struct expression_scop
 		case DW_OP_stack_value:
 			break;
 		case DW_OP_drop:
-			pop(&machine);
+			pop(&evaluator);
 			break;
 		case DW_OP_swap:
-			sink(&machine, 1);
+			bury_top(&evaluator, 1);
 			break;
 		case DW_OP_rot:
-			sink(&machine, 2);
+			bury_top(&evaluator, 2);
 			break;
 		case DW_OP_bra:
 		case DW_OP_skip:
-			if (operation->atom == DW_OP_skip || pop(&machine))
-				next = branch_target(&machine, expression, operation);
+			if (operation->atom == DW_OP_skip || pop(&evaluator))
+				next = branch_target(&evaluator, expression, operation);
 			break;
 		default:
-			push(&machine, compute(&machine, operation));
+			push(&evaluator, compute(&evaluator, operation));
 		}
 	}
-	*value = pop(&machine);
-	return !machine.failed;
+	*value = pop(&evaluator);
+	return !evaluator.failed;
 }
 
 bool expression_contents(struct expression expression, const struct expression_scope *scope, uint64_t *value)

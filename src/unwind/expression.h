@@ -1,13 +1,24 @@
-/* The DWARF expressions of call frame information: PLT entries, signal frames and realigned stacks have them. */
+/*
+ * Evaluates the DWARF expressions that occur in call frame information, such as for PLT entries, signal frames and
+ * realigned stacks. The expressions are untrusted, so the depth of their stack and their number of steps are limited.
+ */
 #pragma once
 
 #include <elfutils/libdw.h>
 
 #include "unwind/state.h"
 
+/* The operations, as libdw has decoded them. */
 struct expression {
 	Dwarf_Op *operations;
 	size_t count;
+};
+
+/* The contents of a RULE_EXPRESSIONS: how to compute the canonical frame address (CFA), and the caller's registers. */
+struct rule_expressions {
+	struct expression cfa;
+	/* By DWARF register number. A register whose expression is empty keeps its value. */
+	struct expression columns[REGISTER_COUNT];
 };
 
 /* What an expression may refer to. */
@@ -15,11 +26,18 @@ struct expression_scope {
 	const struct registers *registers;
 	struct stack_memory *memory;
 	uint64_t cfa;
+	/* Added to an ELF address to get the address in the target process. */
 	uint64_t bias;
 };
 
-/* The value that the expression computes. False if it is malformed, does not end, or needs what is not known. */
+/*
+ * Computes the expression's value. Returns false if the expression is malformed, exceeds a limit, or needs a register
+ * that is unknown or memory that was not copied.
+ */
 bool expression_value(struct expression expression, const struct expression_scope *scope, uint64_t *value);
 
-/* The contents of the place that the expression describes: a register, memory, or a computed value. */
+/*
+ * Evaluates the expression as a location, and gives what that location holds: a register's value, a word of the stack,
+ * or the computed value itself after DW_OP_stack_value. Fails as expression_value() does.
+ */
 bool expression_contents(struct expression expression, const struct expression_scope *scope, uint64_t *value);

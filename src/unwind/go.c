@@ -1,29 +1,38 @@
 #include "unwind/go.h"
 
-static bool is_runtime(const struct go_frame *frame, const char *name)
+static bool is_runtime_function(const struct go_frame *frame, const char *name)
 {
 	static const char package[] = "runtime.";
 	return !strncmp(frame->name, package, strlen(package)) && !strcmp(frame->name + strlen(package), name);
 }
 
-/* The scheduler and the growing of a stack start afresh on the system stack: they never return to what called them. */
+/*
+ * Whether the stack ends at this function. mcall (the scheduler) and morestack (stack growth) start afresh on the
+ * system stack, and never return to their callers. Go also marks its signal trampolines as top frames, but the unwinder
+ * can continue through the signal frame above them.
+ */
 static bool is_root(const struct go_frame *frame)
 {
 	if (frame->flags & GO_FLAG_TOP_FRAME)
-		return !is_runtime(frame, "sigtramp") && !is_runtime(frame, "cgoSigtramp");
-	return is_runtime(frame, "goexit") || is_runtime(frame, "mcall") || is_runtime(frame, "morestack") ||
-	       is_runtime(frame, "gogo") || !strcmp(frame->name, "gogo");
+		return !is_runtime_function(frame, "sigtramp") && !is_runtime_function(frame, "cgoSigtramp");
+	return is_runtime_function(frame, "goexit") || is_runtime_function(frame, "mcall") ||
+	       is_runtime_function(frame, "morestack") || is_runtime_function(frame, "gogo") ||
+	       !strcmp(frame->name, "gogo");
 }
 
 static uint8_t flags_of(const struct go_frame *frame)
 {
-	if (is_runtime(frame, "systemstack") || is_runtime(frame, "asmcgocall"))
+	if (is_runtime_function(frame, "systemstack") || is_runtime_function(frame, "asmcgocall"))
 		return RULE_ON_SUSPENDED_STACK;
-	/* A signal handler makes it look as if the interrupted instruction had called these. */
-	if (is_runtime(frame, "asyncPreempt") || is_runtime(frame, "sigpanic") || is_runtime(frame, "sigpanic0"))
+	/* Go's signal handler fakes a call to these functions from the interrupted instruction. */
+	if (is_runtime_function(frame, "asyncPreempt") || is_runtime_function(frame, "sigpanic") ||
+	    is_runtime_function(frame, "sigpanic0"))
 		return RULE_INTERRUPTED_CALLER;
-	/* It stands for the frames on the system stack, where C has called back into Go. */
-	return is_runtime(frame, "systemstack_switch") ? RULE_TRAMPOLINE : 0;
+	/*
+	 * When C has called back into Go, a fake return address in this function marks where the goroutine switched to
+	 * the system stack.
+	 */
+	return is_runtime_function(frame, "systemstack_switch") ? RULE_TRAMPOLINE : 0;
 }
 
 bool go_find_rule(const struct go_table *go, uint64_t address, struct rule *rule)
@@ -35,8 +44,12 @@ bool go_find_rule(const struct go_table *go, uint64_t address, struct rule *rule
 		*rule = (struct rule){ .kind = RULE_ROOT };
 		return true;
 	}
-	if (is_runtime(&frame, "nanotime1") || is_runtime(&frame, "walltime") || !strcmp(frame.name, "time.now")) {
-		/* These call the vDSO on the system stack. */
+	if (is_runtime_function(&frame, "nanotime1") || is_runtime_function(&frame, "walltime") ||
+	    !strcmp(frame.name, "time.now")) {
+		/*
+		 * These functions switch to the system stack to call the vDSO, so only the frame pointer finds their
+		 * frame.
+		 */
 		*rule = (struct rule){ .kind = RULE_FRAME_POINTER };
 		if (frame.sp_delta)
 			return true;
@@ -46,7 +59,11 @@ bool go_find_rule(const struct go_table *go, uint64_t address, struct rule *rule
 		               .flags = flags_of(&frame),
 		               .cfa_register = REGISTER_SP,
 		               .cfa_offset = frame.sp_delta + CALL_PUSHES_BYTES };
-	/* On x86-64 a frame starts with its record. On arm64 that lies at the bottom, and sticks out by a word. */
+	/*
+	 * The saved frame pointer lies one word below the return address. On x86-64 the two are at the top of the
+	 * frame. On arm64 the return address is the frame's lowest word, so the saved frame pointer lies just outside
+	 * it.
+	 */
 	int64_t return_offset = HAS_LINK_REGISTER ? -frame.sp_delta : -CALL_PUSHES_BYTES;
 	if (frame.sp_delta)
 		rule_add_saved(rule, REGISTER_FP, return_offset - WORD_BYTES);

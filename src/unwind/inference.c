@@ -3,89 +3,104 @@
 #include "base/memory.h"
 
 enum {
+	/*
+	 * The most instructions that one search executes, paths that it keeps pending, and stores that a path
+	 * remembers.
+	 */
 	STEP_LIMIT = 2048,
 	PENDING_LIMIT = 32,
 	STORE_LIMIT = 16,
+	/* How far from the ELF entry point the start-up code may extend. */
 	ENTRY_CODE_LIMIT_BYTES = 160
 };
 
-enum value_kind {
+enum symbolic_value_kind {
 	VALUE_UNKNOWN,
-	/* What `base` held when the search began, plus `offset`. */
+	/* The value that register `base` had when the search began, plus `offset`. */
 	VALUE_SUM,
-	/* The word that stood at that sum. */
+	/* The word that memory held at that sum when the search began. */
 	VALUE_LOADED,
 };
 
-struct value {
+struct symbolic_value {
 	uint8_t kind;
 	uint8_t base;
 	int32_t offset;
 };
 
-struct store {
-	struct value address;
-	struct value value;
+struct symbolic_store {
+	struct symbolic_value address;
+	struct symbolic_value value;
 };
 
-/* One way through the code. */
-struct path {
-	/* In bytes, from the code whose rule is wanted. */
+/* The state of the registers and the stack along one path through the code. */
+struct code_path {
+	/* The next instruction to execute, in bytes from the address whose rule is wanted. */
 	int64_t position;
-	struct value registers[REGISTER_COUNT];
-	struct store stores[STORE_LIMIT];
+	struct symbolic_value registers[REGISTER_COUNT];
+	/* The stores of preserved registers to the stack, oldest first. */
+	struct symbolic_store stores[STORE_LIMIT];
 	size_t store_count;
 	bool has_called;
-	struct value sp_at_call;
+	/* The stack pointer at the most recent call. */
+	struct symbolic_value sp_at_call;
 };
 
-/* Depth first, and through each instruction once: all ways to it leave the stack alike. */
-struct search {
+/*
+ * A depth-first search of the paths. It executes each instruction only once, because all paths to an instruction reach
+ * it with the same stack layout.
+ */
+struct path_search {
 	struct code code;
-	struct path pending[PENDING_LIMIT];
+	/* The paths that branched off and are yet to be followed. The last is taken first. */
+	struct code_path pending[PENDING_LIMIT];
 	size_t pending_count;
-	/* Positions plus a bias, so that 0 marks a free slot. */
+	/*
+	 * A hash set of the positions that have been executed. Each has its top bit flipped, so that 0 can mark a free
+	 * slot.
+	 */
 	uint32_t visited[2 * STEP_LIMIT];
 	unsigned steps;
 };
 
-static bool is_same(struct value left, struct value right)
+static bool is_same_value(struct symbolic_value left, struct symbolic_value right)
 {
 	return left.kind == right.kind && left.base == right.base && left.offset == right.offset;
 }
 
-static struct value initial(unsigned number)
+static struct symbolic_value initial_value(unsigned number)
 {
-	return (struct value){ .kind = VALUE_SUM, .base = (uint8_t)number };
+	return (struct symbolic_value){ .kind = VALUE_SUM, .base = (uint8_t)number };
 }
 
-static struct value plus(struct value value, int64_t offset)
+static struct symbolic_value add_offset(struct symbolic_value value, int64_t offset)
 {
 	if (offset && (value.kind != VALUE_SUM || __builtin_add_overflow(value.offset, offset, &value.offset)))
-		return (struct value){ 0 };
+		return (struct symbolic_value){ 0 };
 	return value;
 }
 
-static struct value load(const struct path *path, struct value address)
+static struct symbolic_value load(const struct code_path *path, struct symbolic_value address)
 {
 	if (address.kind != VALUE_SUM)
-		return (struct value){ 0 };
+		return (struct symbolic_value){ 0 };
 	for (size_t i = path->store_count; i--;)
-		if (is_same(path->stores[i].address, address))
+		if (is_same_value(path->stores[i].address, address))
 			return path->stores[i].value;
 	address.kind = VALUE_LOADED;
 	return address;
 }
 
+/* Whether a function must hand this register back to its caller: a callee-saved one, or the return address. */
 static bool is_preserved(unsigned number)
 {
 	return CALLEE_SAVED_REGISTERS & REGISTER_BIT(number) || number == REGISTER_RETURN;
 }
 
-static void apply_effect(struct path *path, const struct instruction_effect *effect)
+static void apply_effect(struct code_path *path, const struct instruction_effect *effect)
 {
-	struct value *operand = &path->registers[effect->operand];
-	struct value sum = plus(path->registers[effect->base], effect->offset);
+	struct symbolic_value *operand = &path->registers[effect->operand];
+	struct symbolic_value sum = add_offset(path->registers[effect->base], effect->offset);
 	switch (effect->kind) {
 	case EFFECT_ASSIGN:
 		*operand = sum;
@@ -96,31 +111,31 @@ static void apply_effect(struct path *path, const struct instruction_effect *eff
 	case EFFECT_STORE:
 		if (sum.kind == VALUE_SUM && (sum.base == REGISTER_SP || sum.base == REGISTER_FP) &&
 		    is_preserved(effect->operand) && path->store_count < STORE_LIMIT)
-			path->stores[path->store_count++] = (struct store){ sum, *operand };
+			path->stores[path->store_count++] = (struct symbolic_store){ sum, *operand };
 		break;
 	}
 }
 
-static void clobber(struct path *path, uint32_t registers)
+static void clobber(struct code_path *path, uint32_t registers)
 {
 	for (; registers; registers &= registers - 1)
-		path->registers[__builtin_ctz(registers)] = (struct value){ 0 };
+		path->registers[__builtin_ctz(registers)] = (struct symbolic_value){ 0 };
 }
 
-static void apply_call(struct path *path)
+static void apply_call(struct code_path *path)
 {
 	path->has_called = true;
 	path->sp_at_call = path->registers[REGISTER_SP];
 	for (unsigned number = 0; number < REGISTER_COUNT; number++)
 		if (number != REGISTER_SP && !(CALLEE_SAVED_REGISTERS & REGISTER_BIT(number)))
-			path->registers[number] = (struct value){ 0 };
+			path->registers[number] = (struct symbolic_value){ 0 };
 }
 
-static struct path path_from(int64_t position)
+static struct code_path path_from(int64_t position)
 {
-	struct path path = { .position = position };
+	struct code_path path = { .position = position };
 	for (unsigned number = 0; number < REGISTER_COUNT; number++)
-		path.registers[number] = initial(number);
+		path.registers[number] = initial_value(number);
 	return path;
 }
 
@@ -131,8 +146,8 @@ static struct instruction decode_at(struct code code, int64_t position)
 	return instruction_decode(code_advance(code, position));
 }
 
-/* False if the search has been there, or has gone on for too long. */
-static bool visit(struct search *search, int64_t position)
+/* Marks a position as visited. Returns false if it already was, or if the search has reached STEP_LIMIT. */
+static bool visit(struct path_search *search, int64_t position)
 {
 	uint32_t key = (uint32_t)position ^ UINT32_C(0x80000000);
 	size_t slot = key * UINT32_C(2654435761) >> 16;
@@ -146,8 +161,8 @@ static bool visit(struct search *search, int64_t position)
 	return true;
 }
 
-/* Runs one instruction, and gives its flow: FLOW_UNKNOWN where the path is of no further use. */
-static enum flow step(struct search *search, struct path *path)
+/* Executes the path's next instruction and returns its flow. FLOW_UNKNOWN means that the path cannot be continued. */
+static enum flow step(struct path_search *search, struct code_path *path)
 {
 	if (!visit(search, path->position))
 		return FLOW_UNKNOWN;
@@ -165,7 +180,7 @@ static enum flow step(struct search *search, struct path *path)
 	return instruction.flow;
 }
 
-static bool take_pending(struct search *search, struct path *path)
+static bool take_pending(struct path_search *search, struct code_path *path)
 {
 	if (!search->pending_count)
 		return false;
@@ -173,10 +188,13 @@ static bool take_pending(struct search *search, struct path *path)
 	return true;
 }
 
-/* A call may not return, and then any code at all follows it: the other paths deserve more trust. */
-static void put_off(struct search *search, struct path *path)
+/*
+ * Moves a path that has just passed a call to the bottom of the pending stack, and continues with another path. The
+ * call may never return, in which case unrelated code follows it, so the other paths are more trustworthy.
+ */
+static void defer_path(struct path_search *search, struct code_path *path)
 {
-	struct path later = *path;
+	struct code_path later = *path;
 	if (!take_pending(search, path))
 		return;
 	memmove(search->pending + 1, search->pending, search->pending_count++ * sizeof(later));
@@ -193,20 +211,27 @@ static struct rule rule_based_on(unsigned number, int32_t offset)
 	return rule;
 }
 
-static bool rule_at_return(const struct path *path, struct rule *rule)
+/*
+ * Makes the rule for the start of a path that has reached a return. Returns false if the path is implausible, or has
+ * lost the frame pointer or the return address.
+ */
+static bool rule_at_return(const struct code_path *path, struct rule *rule)
 {
-	struct value sp = path->registers[REGISTER_SP], cfa = plus(sp, CALL_PUSHES_BYTES);
+	struct symbolic_value sp = path->registers[REGISTER_SP], cfa = add_offset(sp, CALL_PUSHES_BYTES);
 	if (cfa.kind != VALUE_SUM || (cfa.base == REGISTER_SP && sp.offset < 0))
 		return false;
-	/* A function that calls has a frame. This path ran past a call that does not return, into the next function. */
+	/*
+	 * A function has its frame when it makes a call, so the stack pointer must be lower at a call than at the
+	 * return. If it is not, the path ran past a call that never returns and into the next function.
+	 */
 	if (path->sp_at_call.kind == VALUE_SUM && path->sp_at_call.base == sp.base &&
 	    path->sp_at_call.offset >= sp.offset)
 		return false;
 
 	*rule = rule_based_on(cfa.base, cfa.offset);
 	for (unsigned number = 0; number < SNAPSHOT_REGISTER_COUNT; number++) {
-		struct value value = path->registers[number];
-		if (!is_preserved(number) || is_same(value, initial(number)))
+		struct symbolic_value value = path->registers[number];
+		if (!is_preserved(number) || is_same_value(value, initial_value(number)))
 			continue;
 		bool saved = value.kind == VALUE_LOADED && value.base == cfa.base &&
 		             rule_add_saved(rule, number, (int64_t)value.offset - cfa.offset);
@@ -218,8 +243,8 @@ static bool rule_at_return(const struct path *path, struct rule *rule)
 
 enum inference infer_from_return(struct code code, bool after_call, struct rule *rule)
 {
-	struct search search = { .code = code };
-	struct path path = path_from(0);
+	struct path_search search = { .code = code };
+	struct code_path path = path_from(0);
 	if (after_call)
 		apply_call(&path);
 	for (;;) {
@@ -227,22 +252,27 @@ enum inference infer_from_return(struct code code, bool after_call, struct rule 
 		if (flow == FLOW_RETURN && rule_at_return(&path, rule))
 			return path.has_called ? INFERENCE_LIKELY : INFERENCE_SURE;
 		if (flow == FLOW_CALL)
-			put_off(&search, &path);
+			defer_path(&search, &path);
 		if ((flow == FLOW_RETURN || flow == FLOW_UNKNOWN) && !take_pending(&search, &path))
 			return INFERENCE_NONE;
 	}
 }
 
-static bool is_on_stack(struct value value)
+/* Whether the value is an address at or below the stack pointer that the function had on entry. */
+static bool is_on_stack(struct symbolic_value value)
 {
 	return value.kind == VALUE_SUM && value.base == REGISTER_SP && value.offset <= 0 &&
 	       value.offset > INT32_MIN / 2;
 }
 
-static bool rule_since_start(const struct path *path, struct rule *rule)
+/*
+ * Makes the rule for the end of a path that began at the function's start. Returns false if the path has lost track of
+ * the frame or of the return address.
+ */
+static bool rule_from_start(const struct code_path *path, struct rule *rule)
 {
-	struct value fp = path->registers[REGISTER_FP];
-	bool has_frame_pointer = is_on_stack(fp) && is_same(load(path, fp), initial(REGISTER_FP));
+	struct symbolic_value fp = path->registers[REGISTER_FP];
+	bool has_frame_pointer = is_on_stack(fp) && is_same_value(load(path, fp), initial_value(REGISTER_FP));
 	unsigned base = has_frame_pointer ? REGISTER_FP : REGISTER_SP;
 	if (!is_on_stack(path->registers[base]))
 		return false;
@@ -250,28 +280,28 @@ static bool rule_since_start(const struct path *path, struct rule *rule)
 	*rule = rule_based_on(base, CALL_PUSHES_BYTES - path->registers[base].offset);
 	uint32_t saved = 0;
 	for (size_t i = 0; i < path->store_count; i++) {
-		const struct store *store = &path->stores[i];
+		const struct symbolic_store *store = &path->stores[i];
 		unsigned number = store->value.base;
-		if (is_on_stack(store->address) && is_same(store->value, initial(number)) && is_preserved(number) &&
-		    !(saved & REGISTER_BIT(number)) &&
+		if (is_on_stack(store->address) && is_same_value(store->value, initial_value(number)) &&
+		    is_preserved(number) && !(saved & REGISTER_BIT(number)) &&
 		    rule_add_saved(rule, number, store->address.offset - CALL_PUSHES_BYTES))
 			saved |= REGISTER_BIT(number);
 	}
 	return !HAS_LINK_REGISTER || saved & REGISTER_BIT(REGISTER_RETURN) ||
-	       is_same(path->registers[REGISTER_RETURN], initial(REGISTER_RETURN));
+	       is_same_value(path->registers[REGISTER_RETURN], initial_value(REGISTER_RETURN));
 }
 
 bool infer_from_start(struct code code, size_t offset_bytes, struct rule *rule)
 {
-	struct search search = { .code = code };
-	struct path path = path_from(-(int64_t)offset_bytes);
+	struct path_search search = { .code = code };
+	struct code_path path = path_from(-(int64_t)offset_bytes);
 	while (path.position) {
 		enum flow flow = step(&search, &path);
 		bool ended = flow == FLOW_RETURN || flow == FLOW_UNKNOWN || path.position < -(int64_t)offset_bytes;
 		if (ended && !take_pending(&search, &path))
 			return false;
 	}
-	if (!rule_since_start(&path, rule))
+	if (!rule_from_start(&path, rule))
 		*rule = (struct rule){ .kind = RULE_DEAD_END };
 	return true;
 }
@@ -280,7 +310,10 @@ bool is_entry_code(struct code code, uint64_t offset_bytes)
 {
 	if (offset_bytes > ENTRY_CODE_LIMIT_BYTES)
 		return false;
-	/* Old linkers give a library an entry too, at some ordinary function: a branch or a return gives that away. */
+	/*
+	 * Old linkers also give a library an entry point, which lies at some ordinary function. A return, or a branch
+	 * before the first call, shows that the code is such a function.
+	 */
 	bool has_called = false;
 	for (int64_t position = -(int64_t)offset_bytes; position < ENTRY_CODE_LIMIT_BYTES;) {
 		struct instruction instruction = decode_at(code, position);

@@ -13,7 +13,10 @@ enum {
 #define MOVE_TO_X8(number) (0xd2800008 | (number) << 5)
 #define PLT_HEAD_PUSH 0xa9bf7bf0 /* stp x16, x30, [sp, #-16]! */
 
-/* The instruction at `index` instructions from the code. Outside the code it is 0, which is no instruction. */
+/*
+ * The instruction that lies `index` instructions from the position. Outside the code it is 0, which is not a valid
+ * instruction.
+ */
 static uint32_t word_at(struct code code, ptrdiff_t index)
 {
 	uint32_t word = 0;
@@ -35,7 +38,7 @@ static int64_t signed_field(uint32_t word, unsigned lowest_bit, unsigned bits)
 
 static bool is_call(uint32_t word)
 {
-	/* BL; BLR, with or without authentication. */
+	/* BL, and BLR with or without pointer authentication. */
 	return (word & 0xfc000000) == 0x94000000 || (word & 0xfefff000) == 0xd63f0000;
 }
 
@@ -51,24 +54,35 @@ static void decode_flow(struct instruction *instruction, uint32_t word, struct c
 	if (is_call(word)) {
 		instruction->flow = FLOW_CALL;
 	} else if ((word & 0xfc000000) == 0x14000000) {
+		/* B */
 		set_branch(instruction, FLOW_JUMP, signed_field(word, 0, 26));
 	} else if ((word & 0xff000000) == 0x54000000 || (word & 0x7e000000) == 0x34000000) {
+		/* B.cond, CBZ and CBNZ */
 		set_branch(instruction, FLOW_BRANCH, signed_field(word, 5, 19));
 	} else if ((word & 0x7e000000) == 0x36000000) {
+		/* TBZ and TBNZ */
 		set_branch(instruction, FLOW_BRANCH, signed_field(word, 5, 14));
 	} else if (word == 0xd65f03c0 || (word & 0xfffffbff) == 0xd65f0bff) {
+		/* RET, RETAA and RETAB */
 		instruction->flow = FLOW_RETURN;
 	} else if (is_register_jump && (field(word, 5, 5) == 16 || field(word, 5, 5) == 17)) {
-		/* PLT entries and tail calls jump through these two. The loader pops what the head of a PLT pushed. */
+		/*
+		 * PLT entries and tail calls jump through x16 and x17. The first entry of a PLT pushes two words
+		 * beforehand, which the dynamic loader pops.
+		 */
 		instruction->flow = FLOW_RETURN;
 		if (word_at(code, -4) == PLT_HEAD_PUSH)
 			instruction_add_effect(instruction, EFFECT_ASSIGN, REGISTER_SP, REGISTER_SP, 2 * WORD_BYTES);
 	} else if ((word & 0xfe000000) == 0xd6000000 || (word & 0xffe00000) == 0xd4200000 || word >> 16 == 0) {
+		/* Any other branch to a register, BRK, and UDF */
 		instruction->flow = FLOW_UNKNOWN;
 	}
 }
 
-/* Loads and stores of one register or two, at an immediate offset that may be written back to the base. */
+/*
+ * Adds the effects of a load or store of one or two registers at an immediate offset, including any write-back of the
+ * address to the base register.
+ */
 static void decode_transfer(struct instruction *instruction, uint32_t word)
 {
 	enum {
@@ -102,18 +116,22 @@ static void decode_transfer(struct instruction *instruction, uint32_t word)
 
 static void decode_arithmetic(struct instruction *instruction, uint32_t word)
 {
-	unsigned target = field(word, 0, 5);
+	unsigned destination = field(word, 0, 5);
 	bool sets_flags = field(word, 29, 1);
-	/* Register 31 is the stack pointer for these, and the zero register for the rest. */
+	/*
+	 * Destination register 31 means sp for extended-register arithmetic and for logic with an immediate, unless
+	 * they set the flags. For the other instructions that clobber a register, it means the zero register.
+	 */
 	bool may_write_sp = ((word & 0x1fe00000) == 0x0b200000 && !sets_flags) ||
 	                    ((word & 0x1f800000) == 0x12000000 && field(word, 29, 2) != 3);
 	bool is_data_processing = (word & 0x1c000000) == 0x10000000 || (word & 0x0e000000) == 0x0a000000;
 	if ((word & 0xbf800000) == 0x91000000) {
+		/* 64-bit ADD or SUB of an immediate, which includes MOV to or from sp */
 		int64_t amount = field(word, 10, 12) << (field(word, 22, 1) ? 12 : 0);
-		instruction_add_effect(instruction, EFFECT_ASSIGN, target, field(word, 5, 5),
+		instruction_add_effect(instruction, EFFECT_ASSIGN, destination, field(word, 5, 5),
 		                       field(word, 30, 1) ? -amount : amount);
-	} else if (is_data_processing && (target != ZERO_REGISTER || may_write_sp)) {
-		instruction->clobbered = REGISTER_BIT(target);
+	} else if (is_data_processing && (destination != ZERO_REGISTER || may_write_sp)) {
+		instruction->clobbered = REGISTER_BIT(destination);
 	}
 }
 
@@ -141,8 +159,10 @@ bool code_follows_clone(struct code code)
 		SETUP_COUNT = 8
 	};
 	for (ptrdiff_t call = -1; call >= -AFTER_COUNT; call--) {
-		/* cmp x0, #0 and cbz x0 tell a wrapper that starts a thread from fork and vfork, which only check
-		 * errors. */
+		/*
+		 * A wrapper that starts a thread tests the result for zero, with `cmp x0, #0` or `cbz x0`. fork and
+		 * vfork also use clone, but only test for an error.
+		 */
 		uint32_t test = word_at(code, call + 1);
 		if (word_at(code, call) != SUPERVISOR_CALL || (test != 0xf100001f && (test & 0xff00001f) != 0xb4000000))
 			continue;
@@ -158,7 +178,10 @@ bool code_is_signal_return(struct code code)
 	enum {
 		RT_SIGRETURN = 139
 	};
-	/* A thread may stand before either instruction, or be in the kernel after both. */
+	/*
+	 * The trampoline is `mov x8, #139; svc #0`. A thread may be at either instruction or, while it is in the
+	 * kernel, just after both.
+	 */
 	for (ptrdiff_t start = 0; start >= -2; start--)
 		if (word_at(code, start) == MOVE_TO_X8(RT_SIGRETURN) && word_at(code, start + 1) == SUPERVISOR_CALL)
 			return true;
@@ -167,7 +190,7 @@ bool code_is_signal_return(struct code code)
 
 bool code_is_coroutine_end(struct code code)
 {
-	/* Past a BTI or a NOP. glibc: mov x0, x19; cbnz x0. Boost: mov x0, #0; bl _exit. */
+	/* After any BTI or NOP, glibc has `mov x0, x19; cbnz x0`, and Boost has `mov x0, #0; bl _exit`. */
 	ptrdiff_t start = (word_at(code, 0) & 0xfffff01f) == 0xd503201f;
 	uint32_t first = word_at(code, start), second = word_at(code, start + 1);
 	return (first == 0xaa1303e0 && (second & 0xfe00001f) == 0xb4000000) || (first == 0xd2800000 && is_call(second));

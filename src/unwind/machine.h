@@ -1,9 +1,13 @@
-/* What the unwinder must know of the processor and its calling convention. */
+/* The registers and the calling convention of the host's processor, as far as the unwinder needs them. */
 #pragma once
 
 #include "unwind/unwinder.h"
 
-/* Registers go by their DWARF numbers. On x86-64 the return address has a column but no register. */
+/*
+ * Registers are identified by their DWARF numbers. REGISTER_RESULT holds the result of a function or system call, and
+ * REGISTER_RETURN the return address. On arm64 that is the link register. On x86-64 it is only a column of the call
+ * frame information, and no real register.
+ */
 #if defined(__x86_64__)
 enum {
 	REGISTER_RESULT = 0,
@@ -13,7 +17,7 @@ enum {
 	REGISTER_COUNT = 17,
 	/* rbx, rbp and r12 to r15 */
 	CALLEE_SAVED_REGISTERS = 1 << 3 | 1 << 6 | 0xf << 12,
-	/* What a call puts on the stack. */
+	/* The size of the return address that a call instruction pushes. */
 	CALL_PUSHES_BYTES = 8,
 	HAS_LINK_REGISTER = false,
 };
@@ -35,11 +39,12 @@ enum {
 	WORD_BYTES = 8
 };
 
+/* A set of registers, such as CALLEE_SAVED_REGISTERS, has this bit for each member. */
 #define REGISTER_BIT(number) (UINT32_C(1) << (number))
 
 /*
- * Pointer authentication signs a return address in its unused high bits. Linux gives out addresses past 48 bits only
- * to programs that ask for them, and no loader does.
+ * Removes the signature that arm64's pointer authentication puts in the unused high bits of a return address. Keeping
+ * 48 bits is enough: Linux gives out higher addresses only on request, and no loader requests them.
  */
 static inline uint64_t strip_signature(uint64_t address)
 {

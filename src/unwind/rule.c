@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <sys/ucontext.h>
 
+#include "unwind/expression.h"
+
 bool rule_add_saved(struct rule *rule, unsigned number, int64_t offset_bytes)
 {
 	int64_t slot = offset_bytes / WORD_BYTES;
@@ -24,10 +26,16 @@ void rule_release(struct rule *rule)
 	free(rule->expressions);
 }
 
-/* Ends a step over an ordinary call, which keeps no registers but the callee-saved ones. */
+/*
+ * Finishes a step to the caller. `restored` has the registers that the rule has read back. Apart from those, only the
+ * stack pointer and the callee-saved registers stay known.
+ */
 static bool return_to_caller(struct registers *registers, uint32_t restored, uint64_t *caller_pc)
 {
-	/* On x86-64 the column begins as the frame's own address, so only a restored value will do. */
+	/*
+	 * On x86-64, REGISTER_RETURN starts out as the frame's own address, so it is valid only if the rule restored
+	 * it.
+	 */
 	if (!register_read(registers, REGISTER_RETURN, caller_pc) ||
 	    (!HAS_LINK_REGISTER && !(restored & REGISTER_BIT(REGISTER_RETURN))))
 		return false;
@@ -37,8 +45,9 @@ static bool return_to_caller(struct registers *registers, uint32_t restored, uin
 }
 
 /*
- * A step by frame pointer leaves the stack pointer unknown on arm64, where a frame record may lie anywhere in its
- * frame. But the caller's own frame pointer points at the slot in which its rule says that it stored the last.
+ * Finds the CFA of a frame whose stack pointer is unknown. That happens on arm64 after a step by frame pointer, because
+ * a frame record may lie anywhere in its frame. The frame pointer points at the slot that holds the caller's frame
+ * pointer, and the rule says how far that slot is from the CFA.
  */
 static bool cfa_from_frame_record(const struct rule *rule, const struct registers *registers, uint64_t *cfa)
 {
@@ -66,7 +75,10 @@ static bool apply_offsets(const struct rule *rule, struct stack_memory *memory, 
 		uint64_t address = cfa + (uint64_t)rule->saved_slots[i] * WORD_BYTES;
 		if (stack_read(memory, address, &registers->values[number]))
 			restored |= REGISTER_BIT(number);
-		/* In an epilogue, a rule still names the slots of the registers that have been popped. */
+		/*
+		 * In an epilogue, a rule still lists registers that have been popped. Their slots lie below the stack
+		 * pointer and may not have been copied, but the registers already hold the right values.
+		 */
 		else if (address >= sp || number == REGISTER_RETURN)
 			registers->known &= ~REGISTER_BIT(number);
 	}
@@ -103,14 +115,17 @@ static bool follow_frame_pointer(struct stack_memory *memory, struct registers *
 	if (!register_read(registers, REGISTER_FP, &record) || record % WORD_BYTES ||
 	    !stack_read(memory, record, &caller_record) || !stack_read(memory, record + WORD_BYTES, caller_pc))
 		return false;
-	/* On arm64 this is only the least that the stack pointer can be. */
+	/* On arm64 this is only a lower bound for the stack pointer, so it is not marked as known. */
 	registers->values[REGISTER_SP] = record + 2 * WORD_BYTES;
 	registers->known = HAS_LINK_REGISTER ? 0 : REGISTER_BIT(REGISTER_SP);
 	register_write(registers, REGISTER_FP, caller_record);
 	return true;
 }
 
-/* Where the kernel's signal frame holds each register, and after them the interrupted address. */
+/*
+ * The offset of a register within the kernel's signal frame. The number SNAPSHOT_REGISTER_COUNT gives the offset of the
+ * interrupted address.
+ */
 static uint64_t signal_frame_offset(unsigned number)
 {
 #if defined(__x86_64__)

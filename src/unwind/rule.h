@@ -1,74 +1,104 @@
-/* How to get from a frame at one address to its caller's, in a form that is small and quick to apply. */
+/*
+ * An unwind rule says how to compute the caller's registers from those of a frame at one code address. Rules are small,
+ * so that many can be cached, and quick to apply. Most of them start from the canonical frame address (CFA), which is
+ * the value that the stack pointer has in the caller.
+ */
 #pragma once
 
-#include "unwind/expression.h"
+#include "unwind/state.h"
 
 enum rule_kind {
-	/* Nothing is known of the code: follow the frame pointer. */
+	/* Follow the frame pointer. This is also the fallback for code about which nothing is known. */
 	RULE_FRAME_POINTER,
-	/* The CFA is a register plus an offset, and the caller's registers are stored near it. */
+	/* The CFA is a register plus an offset, and the caller's registers are saved at fixed offsets from the CFA. */
 	RULE_OFFSETS,
+	/* The CFA and the caller's registers are computed by DWARF expressions. */
 	RULE_EXPRESSIONS,
-	/* The trampoline that a signal handler returns to: the kernel stored all registers above it. */
+	/*
+	 * The address is in the trampoline that a signal handler returns to. All the interrupted registers are in the
+	 * kernel's signal frame, at the stack pointer.
+	 */
 	RULE_SIGNAL_RETURN,
-	/* A thread or coroutine begins here. */
+	/* The frame is the outermost one of a thread or coroutine, so the stack is complete. */
 	RULE_ROOT,
-	/* The code has moved to another stack, and its caller cannot be found. */
+	/* The caller cannot be found, for example because the code has switched stacks. The stack is truncated here. */
 	RULE_DEAD_END,
-	/* The binary's unwind data is not in memory, so the true rule is not known yet. */
+	/* The binary's unwind data is not in memory, so the real rule is not known yet. See unwind/table_loading.h. */
 	RULE_NOT_LOADED,
 };
 
 enum rule_flag {
-	/* The caller made no call: it was interrupted, at the very address that is stored for it. */
+	/*
+	 * The next frame made no call, but was interrupted by a signal. So its saved address is that of the interrupted
+	 * instruction, and not a return address.
+	 */
 	RULE_INTERRUPTED_CALLER = 1 << 0,
-	/* It comes from reading the instructions. Where it leads nowhere, the frame pointer may. */
+	/*
+	 * The rule was inferred from the instructions. If it gives no plausible caller, the frame pointer is worth
+	 * trying.
+	 */
 	RULE_INFERRED = 1 << 1,
-	/* The address was stored as a return address but follows no call: it is the start of a trampoline. */
+	/*
+	 * The address is the frame's exact position in a trampoline. Even if it was found on the stack as a return
+	 * address, no call precedes it.
+	 */
 	RULE_TRAMPOLINE = 1 << 2,
-	/* The address was stored as a return address, and the code shows that it is none. */
+	/*
+	 * The address was found on the stack as a return address, but it follows no call and is no trampoline. So the
+	 * step that led to it was wrong.
+	 */
 	RULE_NO_RETURN_ADDRESS = 1 << 3,
-	/* A clone system call has just returned here: in the new thread, whose result is 0, this is the root. */
+	/*
+	 * The address is just after a clone system call. If the call's result is 0, this is the new thread and the
+	 * frame is its root.
+	 */
 	RULE_AFTER_CLONE = 1 << 4,
-	/* The function calls onto Go's system stack. If the thread is there, the frame is at the suspended_sp. */
+	/*
+	 * The function switches to Go's system stack to make a call. While the thread is on that stack, this function's
+	 * frame is at the snapshot's `suspended_sp`.
+	 */
 	RULE_ON_SUSPENDED_STACK = 1 << 5,
 };
 
-/* A column with no operations keeps its value. */
-struct rule_expressions {
-	struct expression cfa;
-	struct expression columns[REGISTER_COUNT];
-};
+/* Defined in unwind/expression.h. */
+struct rule_expressions;
 
 enum {
 	RULE_SAVED_LIMIT = 12
 };
 
-/* The CFA, or canonical frame address, is the caller's stack pointer. */
 struct rule {
+	/* An enum rule_kind, and a set of enum rule_flag. */
 	uint8_t kind;
 	uint8_t flags;
+	/* The remaining members are for RULE_OFFSETS, except for `expressions`. */
 	uint8_t cfa_register;
 	uint8_t saved_count;
 	int32_t cfa_offset;
 	union {
 		struct {
 			uint8_t saved_registers[RULE_SAVED_LIMIT];
-			/* From the CFA, in words. */
+			/* Where each of those registers is saved, in words from the CFA. */
 			int16_t saved_slots[RULE_SAVED_LIMIT];
 		};
+		/* For RULE_EXPRESSIONS. The rule owns them. */
 		struct rule_expressions *expressions;
 	};
 };
 
-/* Notes in a RULE_OFFSETS where a register is stored. False if that does not fit the compact form. */
+/*
+ * Adds to a RULE_OFFSETS that a register is saved `offset_bytes` from the CFA. Returns false if the rule is full, or
+ * the offset is unaligned or too large.
+ */
 bool rule_add_saved(struct rule *rule, unsigned number, int64_t offset_bytes);
 
+/* Frees what the rule owns. The rule must not be used afterwards. */
 void rule_release(struct rule *rule);
 
 /*
- * Turns a frame's registers into its caller's, and gives the address at which the caller goes on. If it fails, the
- * registers are of no further use.
+ * Replaces a frame's registers with its caller's, and gives the address at which the caller resumes. `bias` is what to
+ * add to an ELF address of the frame's binary to get an address in the process. After a failure the registers are
+ * undefined. RULE_ROOT, RULE_DEAD_END and RULE_NOT_LOADED always fail.
  */
 bool rule_apply(const struct rule *rule, uint64_t bias, struct stack_memory *memory, struct registers *registers,
                 uint64_t *caller_pc);

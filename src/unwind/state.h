@@ -1,4 +1,7 @@
-/* The registers of one frame, as far as they are known, and the memory that was copied. */
+/*
+ * The state on which unwind rules operate: the registers of one frame, and the stack memory that was copied from the
+ * thread.
+ */
 #pragma once
 
 #include <string.h>
@@ -7,18 +10,24 @@
 
 struct registers {
 	uint64_t values[REGISTER_COUNT];
-	/* One bit for each value that can be relied on. */
+	/* A REGISTER_BIT() for each register whose value is known in this frame. */
 	uint32_t known;
 };
 
+/* Reads the stack pieces of a snapshot. Set `snapshot`, and leave the other members zero. */
 struct stack_memory {
 	const struct snapshot *snapshot;
-	/* The piece that served the last read: that or the one after it nearly always serves the next. */
+	/*
+	 * The piece that the last read used, and its index. The next read nearly always needs that piece or the one
+	 * after it.
+	 */
 	struct stack_piece recent;
 	size_t recent_index;
+	/* The address of the last read, whether or not it succeeded. */
 	uint64_t last_address;
 };
 
+/* Returns false if there is no such register, or its value is not known. */
 static inline bool register_read(const struct registers *registers, uint64_t number, uint64_t *value)
 {
 	if (number >= REGISTER_COUNT || !(registers->known & REGISTER_BIT(number)))
@@ -39,6 +48,7 @@ static inline bool piece_holds_word(const struct stack_piece *piece, uint64_t ad
 	return offset < piece->size_bytes && piece->size_bytes - offset >= WORD_BYTES;
 }
 
+/* Reads the word at an address of the target process. Returns false unless one piece holds all of it. */
 static inline bool stack_read(struct stack_memory *memory, uint64_t address, uint64_t *word)
 {
 	memory->last_address = address;

@@ -12,31 +12,41 @@
 #include "unwind/inference.h"
 #include "unwind/table_loading.h"
 
-/* The code on each side of an address that a look-up mostly reads, and what is loaded if that is not in memory. */
+/*
+ * A look-up seldom reads further than NEARBY_CODE_BYTES on each side of its address. If that code is not in the page
+ * cache, LOADED_CODE_BYTES on each side are loaded.
+ */
 #define NEARBY_CODE_BYTES 64
 #define LOADED_CODE_BYTES (128u << 10)
 
 /* How often a look-up checks that the page cache still has the unwind sections. */
 #define CACHE_CHECK_INTERVAL_NS (100 * NS_PER_MS)
 
-/* Each part is loaded when it is first needed: most binaries never need any but the first. */
-enum part {
-	/* .eh_frame, and Go's table. */
-	PART_USUAL = 1 << 0,
+/*
+ * The parts of a binary's unwind data. Each is loaded when it is first needed, and most binaries never need
+ * .debug_frame or their function symbols.
+ */
+enum table_part {
+	/* .eh_frame and Go's table, which every look-up needs. */
+	PART_PRIMARY = 1 << 0,
 	PART_DEBUG_FRAME = 1 << 1,
 	PART_FUNCTIONS = 1 << 2,
-	/* The pages of the unwind sections, and of the code around an address. The kernel may drop them at any time. */
+	/*
+	 * The file's pages that hold the unwind sections and the code around an address. The kernel may evict them at
+	 * any time, so this part can go missing again.
+	 */
 	PART_PAGES = 1 << 3,
 };
 
 static const char *const unwind_sections[] = { ".eh_frame_hdr", ".eh_frame", ".gopclntab" };
 
-struct parts {
+struct table_parts {
 	struct eh_frame *eh_frame;
 	struct go_table *go;
+	/* The bytes of each of unwind_sections. */
 	struct cursor sections[COUNT_OF(unwind_sections)];
 	struct dwarf_view *debug_view;
-	/* A range's value says whether it is the cold part of a function. */
+	/* The function symbols. A range's value is 1 for the cold part of a function, and otherwise 0. */
 	ARRAY(struct range) functions;
 };
 
@@ -44,17 +54,25 @@ struct unwind_table {
 	atomic_uint serial;
 	struct binary *binary;
 	bool loads_on_request;
-	/* A set of enum part. It is changed only under the mutex. */
-	atomic_uint lacked;
-	/* Over all that follows. libdw fills caches of its own as it is asked. */
+	/*
+	 * The set of enum table_part that look-ups have needed and not found. It may be read without the mutex, but is
+	 * changed only with it.
+	 */
+	atomic_uint missing;
+	/* Guards all the members below. Look-ups need it too, because libdw fills its own caches as it is queried. */
 	pthread_mutex_t mutex;
+	/* The set of enum table_part that have been loaded. */
 	unsigned loaded;
-	struct parts parts;
-	/* The present look-up has lacked a part. */
+	struct table_parts parts;
+	/* The look-up in progress has needed a part that is missing. */
 	bool is_incomplete;
-	struct cursor lacked_code;
+	/* The code to read when PART_PAGES is missing. */
+	struct cursor missing_code;
 	uint64_t cache_checked_ns;
-	/* Pages that had just been read did not show as cached, as on a file system with direct access. */
+	/*
+	 * Set when pages that had just been read were not reported as cached, as on a file system with direct access
+	 * (DAX). Checking the page cache is useless for such a file.
+	 */
 	bool skips_cache_checks;
 };
 
@@ -91,9 +109,9 @@ uint32_t unwind_table_serial(const struct unwind_table *table)
 	return table->serial;
 }
 
-static void load_parts(struct binary *binary, unsigned wanted, struct parts *parts)
+static void load_parts(struct binary *binary, unsigned wanted, struct table_parts *parts)
 {
-	if (wanted & PART_USUAL) {
+	if (wanted & PART_PRIMARY) {
 		parts->eh_frame = eh_frame_open(binary);
 		parts->go = binary_is_go(binary) ? go_table_open(binary) : NULL;
 		AUTO(elf_end) Elf *elf = binary_elf(binary);
@@ -115,7 +133,7 @@ static void load_parts(struct binary *binary, unsigned wanted, struct parts *par
 	}
 }
 
-static bool are_sections_cached(const struct parts *parts)
+static bool are_sections_cached(const struct table_parts *parts)
 {
 	for (size_t i = 0; i < COUNT_OF(parts->sections); i++)
 		if (!mapped_bytes_are_cached(parts->sections[i].at, parts->sections[i].left))
@@ -130,22 +148,22 @@ void unwind_table_load_on_request(struct unwind_table *table)
 
 bool unwind_table_lacks_data(const struct unwind_table *table)
 {
-	return table->lacked;
+	return table->missing;
 }
 
 void unwind_table_load(struct unwind_table *table)
 {
 	pthread_mutex_lock(&table->mutex);
-	unsigned wanted = table->lacked;
-	struct parts parts = table->parts;
-	struct cursor code = table->lacked_code;
+	unsigned wanted = table->missing;
+	struct table_parts parts = table->parts;
+	struct cursor code = table->missing_code;
 	pthread_mutex_unlock(&table->mutex);
 	if (!wanted)
 		return;
 
 	load_parts(table->binary, wanted, &parts);
 	bool stays_cached = true;
-	if (wanted & (PART_USUAL | PART_PAGES)) {
+	if (wanted & (PART_PRIMARY | PART_PAGES)) {
 		for (size_t i = 0; i < COUNT_OF(parts.sections); i++)
 			mapped_bytes_read(parts.sections[i].at, parts.sections[i].left);
 		mapped_bytes_read(code.at, code.left);
@@ -158,23 +176,24 @@ void unwind_table_load(struct unwind_table *table)
 	table->loaded |= wanted;
 	table->skips_cache_checks |= !stays_cached;
 	table->cache_checked_ns = monotonic_ns();
-	/* In this order: whoever sees that nothing is lacking must also see the new serial. */
+	/* The order matters: a thread that sees that nothing is missing must also see the new serial. */
 	table->serial = next_serial();
-	table->lacked &= ~wanted;
+	table->missing &= ~wanted;
 }
 
-static void note_lack(struct unwind_table *table, enum part part)
+static void note_missing(struct unwind_table *table, enum table_part part)
 {
-	table->lacked |= part;
+	table->missing |= part;
 	table->is_incomplete = true;
 }
 
-static bool has_part(struct unwind_table *table, enum part part)
+/* Loads the part if need be. In a table that loads on request, notes it as missing and returns false instead. */
+static bool has_part(struct unwind_table *table, enum table_part part)
 {
 	if (table->loaded & part)
 		return true;
 	if (table->loads_on_request) {
-		note_lack(table, part);
+		note_missing(table, part);
 		return false;
 	}
 	load_parts(table->binary, part, &table->parts);
@@ -188,7 +207,7 @@ static struct cursor code_around(struct code code, size_t reach_bytes)
 	return cursor_over(code.at - before_bytes, before_bytes + MIN(code.after_bytes, reach_bytes));
 }
 
-/* False if a look-up at this code would wait for the file. */
+/* Returns false, and requests the pages, if a look-up at this code would block on reading the file. */
 static bool has_pages(struct unwind_table *table, struct code code)
 {
 	if (!table->loads_on_request || table->skips_cache_checks)
@@ -200,8 +219,8 @@ static bool has_pages(struct unwind_table *table, struct code code)
 		table->cache_checked_ns = is_check_due ? now_ns : table->cache_checked_ns;
 		return true;
 	}
-	table->lacked_code = code_around(code, LOADED_CODE_BYTES);
-	note_lack(table, PART_PAGES);
+	table->missing_code = code_around(code, LOADED_CODE_BYTES);
+	note_missing(table, PART_PAGES);
 	return false;
 }
 
@@ -226,53 +245,64 @@ static const struct range *function_at(struct unwind_table *table, uint64_t addr
 	return has_part(table, PART_FUNCTIONS) ? ranges_find(table->parts.functions, address) : NULL;
 }
 
-/* The code around an address, with as much before it as lies in the same segment, up to a megabyte. */
-static bool code_at(const struct binary *binary, uint64_t address, uint64_t inside, struct code *code)
+/*
+ * Gives the code at `address`, with up to a megabyte of its segment before it. `lookup_address` selects the segment: it
+ * is `address` itself, or the byte before a return address, which may lie just past the segment's end.
+ */
+static bool code_at(const struct binary *binary, uint64_t address, uint64_t lookup_address, struct code *code)
 {
 	size_t size_bytes;
-	const uint8_t *bytes = binary_bytes_at(binary, inside, &size_bytes);
+	const uint8_t *bytes = binary_bytes_at(binary, lookup_address, &size_bytes);
 	if (!bytes)
 		return false;
-	uint64_t reach = 0;
+	uint64_t before_bytes = 0;
 	for (uint64_t step = 1 << 20; step; step /= 2) {
 		size_t longer_bytes;
-		const uint8_t *earlier = binary_bytes_at(binary, inside - reach - step, &longer_bytes);
+		const uint8_t *earlier = binary_bytes_at(binary, lookup_address - before_bytes - step, &longer_bytes);
 		if (earlier && earlier + longer_bytes == bytes + size_bytes &&
-		    longer_bytes == size_bytes + reach + step)
-			reach += step;
-		if (reach == 1 << 20)
+		    longer_bytes == size_bytes + before_bytes + step)
+			before_bytes += step;
+		if (before_bytes == 1 << 20)
 			break;
 	}
-	uint64_t skip = address - inside;
-	*code = (struct code){ .at = bytes + skip, .before_bytes = reach + skip, .after_bytes = size_bytes - skip };
+	uint64_t skip = address - lookup_address;
+	*code = (struct code){ .at = bytes + skip,
+		               .before_bytes = before_bytes + skip,
+		               .after_bytes = size_bytes - skip };
 	return true;
 }
 
-static bool is_in_entry(struct unwind_table *table, struct code code, uint64_t address, uint64_t inside)
+static bool is_in_entry_code(struct unwind_table *table, struct code code, uint64_t address, uint64_t lookup_address)
 {
 	uint64_t entry = binary_entry_address(table->binary);
 	if (!entry || !is_entry_code(code, address - entry))
 		return false;
-	/* The entry code may end in a call, with the next function right behind it. */
-	const struct range *function = function_at(table, inside);
+	/*
+	 * The start-up code may end in a call with the next function directly after it, and would then seem to continue
+	 * into that function.
+	 */
+	const struct range *function = function_at(table, lookup_address);
 	return !function || function->start <= entry;
 }
 
 static struct rule infer_rule(struct unwind_table *table, struct code code, uint64_t address, bool is_return_address)
 {
-	uint64_t inside = address - is_return_address;
-	if (is_in_entry(table, code, address, inside) || (is_return_address && code_follows_clone(code)))
+	uint64_t lookup_address = address - is_return_address;
+	if (is_in_entry_code(table, code, address, lookup_address) || (is_return_address && code_follows_clone(code)))
 		return (struct rule){ .kind = RULE_ROOT };
 
-	struct rule rule, since_start;
+	struct rule rule, from_start;
 	enum inference inference = infer_from_return(code, is_return_address, &rule);
 	if (inference == INFERENCE_SURE)
 		return rule;
-	/* The cold part of a function has a symbol of its own, but starts with the frame already built. */
-	const struct range *function = function_at(table, inside);
-	if (function && !function->value && infer_from_start(code, address - function->start, &since_start) &&
-	    (since_start.kind != RULE_DEAD_END || inference == INFERENCE_NONE))
-		return since_start;
+	/*
+	 * Inference from the start is wrong for the cold part of a function, which has its own symbol but starts with
+	 * the frame already built.
+	 */
+	const struct range *function = function_at(table, lookup_address);
+	if (function && !function->value && infer_from_start(code, address - function->start, &from_start) &&
+	    (from_start.kind != RULE_DEAD_END || inference == INFERENCE_NONE))
+		return from_start;
 	return inference == INFERENCE_LIKELY ? rule : (struct rule){ .kind = RULE_FRAME_POINTER };
 }
 
@@ -285,8 +315,9 @@ static bool stores_return_above_cfa(const struct rule *rule)
 }
 
 /*
- * On arm64, glibc 2.36 describes its lazy binder without the two words that the PLT pushed. That puts the return
- * address outside the frame, from the second instruction on.
+ * Detects a fault in the CFI of glibc 2.36 on arm64, which describes the lazy-binding resolver without the two words
+ * that the PLT has pushed. The sign is a return address that is saved at or above the CFA. That shows only from the
+ * resolver's second instruction on, so a rule that saves nothing is judged by the next instruction's rule.
  */
 static bool has_misplaced_cfa(struct unwind_table *table, uint64_t address, const struct rule *rule)
 {
@@ -300,8 +331,11 @@ static bool has_misplaced_cfa(struct unwind_table *table, uint64_t address, cons
 	return is_misplaced;
 }
 
-/* False if the binary does not say how to unwind that address, or says it wrongly. */
-static bool find_stated_rule(struct unwind_table *table, uint64_t address, struct rule *rule)
+/*
+ * Looks in Go's table, .eh_frame and .debug_frame. Returns false if none has a rule for the address, or if the rule is
+ * known to be wrong.
+ */
+static bool find_declared_rule(struct unwind_table *table, uint64_t address, struct rule *rule)
 {
 	if (go_find_rule(go_of(table), address, rule))
 		return true;
@@ -312,12 +346,15 @@ static bool find_stated_rule(struct unwind_table *table, uint64_t address, struc
 
 static struct rule find_rule(struct unwind_table *table, uint64_t address, bool is_return_address)
 {
-	/* A call that never returns may be the last instruction of its function. */
-	uint64_t inside = address - is_return_address;
+	/*
+	 * For a return address, look up the call before it. A call that never returns may be the last instruction of
+	 * its function, and its return address then lies in the next function.
+	 */
+	uint64_t lookup_address = address - is_return_address;
 	struct code code;
-	if (!code_at(table->binary, address, inside, &code))
+	if (!code_at(table->binary, address, lookup_address, &code))
 		return (struct rule){ .kind = RULE_FRAME_POINTER };
-	if (!has_part(table, PART_USUAL) || !has_pages(table, code))
+	if (!has_part(table, PART_PRIMARY) || !has_pages(table, code))
 		return (struct rule){ .kind = RULE_NOT_LOADED };
 
 	bool is_trampoline = is_return_address && !code_follows_call(code);
@@ -329,15 +366,18 @@ static struct rule find_rule(struct unwind_table *table, uint64_t address, bool 
 	struct rule rule;
 	if (is_trampoline && go_find_rule(go_of(table), address, &rule) && rule.flags & RULE_TRAMPOLINE)
 		return rule;
-	bool has_cfi = find_stated_rule(table, inside, &rule);
-	if (!has_cfi)
+	bool is_declared = find_declared_rule(table, lookup_address, &rule);
+	if (!is_declared)
 		rule = infer_rule(table, code, address, is_return_address);
 	if (is_trampoline)
-		rule.flags |= has_cfi && (rule.kind == RULE_ROOT || rule.flags & RULE_INTERRUPTED_CALLER)
+		rule.flags |= is_declared && (rule.kind == RULE_ROOT || rule.flags & RULE_INTERRUPTED_CALLER)
 		                      ? RULE_TRAMPOLINE
 		                      : RULE_NO_RETURN_ADDRESS;
-	/* On x86-64, glibc leaves just these instructions without CFI, and has it for those of fork and vfork. */
-	if (!is_return_address && (!has_cfi || HAS_LINK_REGISTER) && code_follows_clone(code))
+	/*
+	 * On x86-64, glibc has no CFI for the instructions after the clone that starts a thread, but does have it in
+	 * fork and vfork, whose children keep their stacks. On arm64, code_follows_clone() tells the two apart.
+	 */
+	if (!is_return_address && (!is_declared || HAS_LINK_REGISTER) && code_follows_clone(code))
 		rule.flags |= RULE_AFTER_CLONE;
 	return rule;
 }

@@ -1,3 +1,9 @@
+/*
+ * A file is taken to move its text if it calls mremap(), or mmap() and mprotect(), with certain constant arguments. The
+ * calls are found by searching for their byte patterns at every offset, because disassembling a large program would
+ * take seconds. The search never relies on where instructions begin or end, and yields no address to probe. A false
+ * match only makes the recorder more cautious.
+ */
 #include "binary/elf/probe_hazards.h"
 
 #include <string.h>
@@ -7,11 +13,14 @@
 #include "binary/elf/elf.h"
 #include "binary/elf/stubs.h"
 
-/* A constant argument is loaded at most this far before its call. */
+/* The search for the instruction that loads a constant argument goes back this far from the call. */
 #define ARGUMENT_DISTANCE_BYTES 64
 /* Calls that are this close are taken to be steps of one operation. */
 #define SAME_OPERATION_BYTES 512
-/* A file with more dynamic symbols that defines mmap() is a C library or a loader, whose job it is to map code. */
+/*
+ * A file that defines mmap() itself is searched only if it is a static program, which has at most this many dynamic
+ * symbols. With more, it is a C library or a dynamic loader, whose normal job is to map code.
+ */
 #define STATIC_PROGRAM_SYMBOL_LIMIT 8
 
 enum memory_function {
@@ -21,13 +30,16 @@ enum memory_function {
 	FUNCTION_MPROTECT,
 };
 
-/* The address of a function, of its PLT entry, or of its slot in the GOT. */
-struct callee {
+/*
+ * An address through which code can call one of those functions: the function itself, its PLT entry, or its slot in the
+ * GOT.
+ */
+struct memory_callee {
 	uint64_t address;
 	enum memory_function function;
 };
 
-static int32_t read_word(const uint8_t *bytes)
+static int32_t read_int32(const uint8_t *bytes)
 {
 	int32_t word;
 	memcpy(&word, bytes, sizeof(word));
@@ -40,8 +52,8 @@ static int32_t read_word(const uint8_t *bytes)
 #define LONGEST_CALL_BYTES 6
 
 /*
- * A function that is called more than once may be loaded into a register first. Gives the slot from which the register
- * of a `call *%register` at `offset` was last loaded; or 0.
+ * If the bytes at `offset` are `call *%register`, returns the address of the GOT slot from which that register was last
+ * loaded. Otherwise returns 0. Compilers make such calls to a function that they call more than once.
  */
 static uint64_t slot_of_register_call(const uint8_t *code, size_t offset, uint64_t address)
 {
@@ -51,27 +63,36 @@ static uint64_t slot_of_register_call(const uint8_t *code, size_t offset, uint64
 	for (size_t back = 7; back <= MIN(offset, SAME_OPERATION_BYTES); back++) {
 		const uint8_t *load = code + offset - back;
 		if ((load[0] & 0xfb) == 0x48 && load[1] == 0x8b && load[2] == modrm)
-			return address - back + 7 + read_word(load + 3);
+			return address - back + 7 + read_int32(load + 3);
 	}
 	return 0;
 }
 
-/* What a call or a jump at `offset`, which has this address, goes to; or the slot that it goes through; or 0. */
+/*
+ * If the bytes at `offset`, whose ELF address is `address`, look like a call or a jump, returns its destination or the
+ * GOT slot that it goes through. Otherwise returns 0.
+ */
 static uint64_t destination_of(const uint8_t *code, size_t offset, uint64_t address)
 {
 	const uint8_t *call = code + offset;
 	if ((call[0] & 0xfe) == 0xe8)
-		return address + 5 + read_word(call + 1);
+		return address + 5 + read_int32(call + 1);
 	if (call[0] == 0xff && (call[1] == 0x15 || call[1] == 0x25))
-		return address + 6 + read_word(call + 2);
+		return address + 6 + read_int32(call + 2);
 	return slot_of_register_call(code, offset, address);
 }
 
-/* The constant that the instruction loads into the third or fourth argument (edx or ecx); or 0. */
+/*
+ * If the bytes look like a move of a constant into the register of argument 3 (edx) or 4 (ecx), returns the constant.
+ * Otherwise returns 0.
+ */
 static uint32_t loaded_constant(const uint8_t *code, unsigned argument)
 {
-	uint32_t constant = code[0] == (argument == 3 ? 0xba : 0xb9) ? (uint32_t)read_word(code + 1) : 0;
-	/* Larger ones are other instructions' bytes, unless they name the size of a huge page. */
+	uint32_t constant = code[0] == (argument == 3 ? 0xba : 0xb9) ? (uint32_t)read_int32(code + 1) : 0;
+	/*
+	 * Real flags have none of these bits, so the match is part of some other instruction. The bits above them may
+	 * hold the size of a huge page.
+	 */
 	return constant & 0x03f00000 ? 0 : constant;
 }
 
@@ -80,17 +101,23 @@ static uint32_t loaded_constant(const uint8_t *code, unsigned argument)
 #define INSTRUCTION_ALIGNMENT 4
 #define LONGEST_CALL_BYTES 4
 
-/* bl and b. */
+/*
+ * If the instruction at `offset`, whose ELF address is `address`, is BL or B, returns its destination. Otherwise
+ * returns 0.
+ */
 static uint64_t destination_of(const uint8_t *code, size_t offset, uint64_t address)
 {
-	uint32_t word = (uint32_t)read_word(code + offset);
+	uint32_t word = (uint32_t)read_int32(code + offset);
 	return (word & 0x7c000000) == 0x14000000 ? address + ((int32_t)(word << 6) >> 4) : 0;
 }
 
-/* movz into w2 or w3. */
+/*
+ * If the instruction is a MOVZ into the register of argument 3 (w2) or 4 (w3), returns its constant. Otherwise returns
+ * 0.
+ */
 static uint32_t loaded_constant(const uint8_t *code, unsigned argument)
 {
-	uint32_t word = (uint32_t)read_word(code);
+	uint32_t word = (uint32_t)read_int32(code);
 	return (word & 0xffe0001f) == (0x52800000 | (argument - 1)) ? word >> 5 & 0xffff : 0;
 }
 
@@ -107,7 +134,10 @@ static enum memory_function function_named(const char *name)
 	return strcmp(name, "mprotect") == 0 ? FUNCTION_MPROTECT : FUNCTION_OTHER;
 }
 
-/* The names of the undefined dynamic symbols, as an array by symbol number that has NULL for the others. */
+/*
+ * The names of the imported symbols, indexed by dynamic symbol number. The symbols that the file defines have NULL. The
+ * caller frees the array, but not the names.
+ */
 static ARRAY(const char *) list_imports(Elf *elf)
 {
 	GElf_Shdr header;
@@ -132,14 +162,14 @@ static bool has_segment(Elf *elf, uint32_t type)
 	return false;
 }
 
-static void add_callee(ARRAY(struct callee) *callees, uint64_t address, const char *name)
+static void add_callee(ARRAY(struct memory_callee) *callees, uint64_t address, const char *name)
 {
-	struct callee callee = { address, function_named(name) };
+	struct memory_callee callee = { address, function_named(name) };
 	if (callee.function && (!*callees || arrlast(*callees).address != address))
 		arrput(*callees, callee);
 }
 
-static void add_plt_entries(const struct binary *binary, Elf *elf, ARRAY(struct callee) *callees)
+static void add_plt_entries(const struct binary *binary, Elf *elf, ARRAY(struct memory_callee) *callees)
 {
 	static const char *const sections[] = { ".plt", ".plt.sec", ".plt.got" };
 	struct plt *plt = plt_create(binary);
@@ -154,8 +184,8 @@ static void add_plt_entries(const struct binary *binary, Elf *elf, ARRAY(struct 
 	plt_free(plt);
 }
 
-/* Code that was built with -fno-plt calls through these. */
-static void add_got_slots(Elf *elf, ARRAY(const char *) imports, ARRAY(struct callee) *callees)
+/* Code that was built with -fno-plt calls directly through GOT slots. */
+static void add_got_slots(Elf *elf, ARRAY(const char *) imports, ARRAY(struct memory_callee) *callees)
 {
 	GElf_Shdr header;
 	Elf_Scn *section = elf_find_section(elf, ".rela.dyn", &header);
@@ -166,11 +196,14 @@ static void add_got_slots(Elf *elf, ARRAY(const char *) imports, ARRAY(struct ca
 			add_callee(callees, relocation.r_offset, imports[GELF_R_SYM(relocation.r_info)]);
 }
 
-/* An array, which is empty if the file cannot be moving text. */
-static ARRAY(struct callee) list_callees(const struct binary *binary, Elf *elf)
+/*
+ * Lists the addresses through which the file can call mmap(), mremap() and mprotect(). The list is empty if the file
+ * cannot be one that moves text. The caller frees it.
+ */
+static ARRAY(struct memory_callee) list_callees(const struct binary *binary, Elf *elf)
 {
 	AUTO_ARRAY(const char *) imports = list_imports(elf);
-	ARRAY(struct callee) callees = NULL;
+	ARRAY(struct memory_callee) callees = NULL;
 	unsigned imported = 0;
 	FOR_EACH(name, imports)
 		imported |= 1u << function_named(*name);
@@ -185,7 +218,7 @@ static ARRAY(struct callee) list_callees(const struct binary *binary, Elf *elf)
 	return callees;
 }
 
-static enum memory_function function_at(ARRAY(const struct callee) callees, uint64_t address)
+static enum memory_function function_at(ARRAY(const struct memory_callee) callees, uint64_t address)
 {
 	FOR_EACH(callee, callees)
 		if (callee->address == address)
@@ -193,7 +226,10 @@ static enum memory_function function_at(ARRAY(const struct callee) callees, uint
 	return FUNCTION_OTHER;
 }
 
-/* The constant that was last loaded into an argument before the call at `offset`; or 0. The first argument is 1. */
+/*
+ * The constant that was last loaded into an argument's register before the call at `offset`, or 0 if none is found.
+ * Arguments count from 1.
+ */
 static uint32_t argument_of(const uint8_t *code, size_t offset, unsigned argument)
 {
 	uint32_t constant = 0;
@@ -208,9 +244,12 @@ static bool is_executable(uint32_t protection)
 	return (protection | PROT_WRITE) == (PROT_READ | PROT_WRITE | PROT_EXEC);
 }
 
-/* Looks for an mremap() to a fixed address, or an anonymous mmap() at one with an mprotect() nearby that allows
- * execution. */
-static bool replaces_code(const uint8_t *code, size_t size_bytes, uint64_t address, ARRAY(const struct callee) callees)
+/*
+ * Looks for an mremap() to a fixed address, or for an anonymous mmap() at a fixed address close to an mprotect() that
+ * allows execution.
+ */
+static bool replaces_code(const uint8_t *code, size_t size_bytes, uint64_t address,
+                          ARRAY(const struct memory_callee) callees)
 {
 	size_t mapped_at = 0, made_executable_at = 0;
 	for (size_t offset = 0; offset + LONGEST_CALL_BYTES <= size_bytes; offset += INSTRUCTION_ALIGNMENT) {
@@ -234,7 +273,7 @@ static bool replaces_code(const uint8_t *code, size_t size_bytes, uint64_t addre
 
 static bool has_code_that_replaces_code(const struct binary *binary, Elf *elf)
 {
-	AUTO_ARRAY(struct callee) callees = list_callees(binary, elf);
+	AUTO_ARRAY(struct memory_callee) callees = list_callees(binary, elf);
 	GElf_Phdr segment;
 	for (int i = 0; callees && i < PN_XNUM && gelf_getphdr(elf, i, &segment); i++) {
 		size_t size_bytes = 0;
@@ -257,7 +296,7 @@ static bool has_string(Elf *elf, const char *text)
 enum text_mover classify_text_mover(const struct binary *binary)
 {
 	AUTO(elf_end) Elf *elf = binary_elf(binary);
-	/* Intel's iodlr, and Node.js after it, keep the function that does the moving in this section. */
+	/* Intel's iodlr library keeps the function that moves the text in this section, and Node.js does the same. */
 	bool moves = binary_has_section(binary, "lpstub") || has_code_that_replaces_code(binary, elf);
 	bool is_node = moves && has_string(elf, "--use-largepages");
 	binary_release_pages(binary);
@@ -266,16 +305,16 @@ enum text_mover classify_text_mover(const struct binary *binary)
 
 bool is_lone_program(const struct binary *binary)
 {
-	/* Parts of names, so as to include vfork, posix_spawnp, execve and the like. */
-	static const char *const signs[] = { "fork",   "Fork",  "clone",  "spawn",   "exec",
-		                             "system", "popen", "daemon", "syscall", "pthread_exit" };
+	/* These match as substrings, so that they also cover vfork, posix_spawnp, execve and the like. */
+	static const char *const risky_names[] = { "fork",   "Fork",  "clone",  "spawn",   "exec",
+		                                   "system", "popen", "daemon", "syscall", "pthread_exit" };
 	AUTO(elf_end) Elf *elf = binary_elf(binary);
 	AUTO_ARRAY(const char *) imports = list_imports(elf);
 	FOR_EACH(name, imports)
-		for (size_t i = 0; *name && i < COUNT_OF(signs); i++)
-			if (strstr(*name, signs[i]))
+		for (size_t i = 0; *name && i < COUNT_OF(risky_names); i++)
+			if (strstr(*name, risky_names[i]))
 				return false;
-	/* Go makes its own system calls. */
+	/* A Go program makes system calls directly, so its imports prove nothing. */
 	return imports && has_segment(elf, PT_INTERP) && !binary_is_go(binary);
 }
 

@@ -1,24 +1,29 @@
-/* What a file's code may do that decides where and when it can be probed. Both are guesses from a native binary. */
+/*
+ * Guesses, from a native binary's imports and code, whether the program does things that restrict where and when
+ * uprobes can safely be set in it.
+ */
 #pragma once
 
 #include "binary/binary.h"
 
 /*
- * Some programs copy their code to anonymous memory at the same address, to get huge pages. The copy has the probes'
- * breakpoints, which the kernel no longer recognizes, so the first one that is hit kills the process with SIGTRAP.
+ * To get huge pages, some programs copy their code (their text) to anonymous memory at the same address. The copy keeps
+ * the breakpoints of any uprobes, but the kernel no longer recognizes them, so the first hit kills the process with
+ * SIGTRAP.
  */
 enum text_mover {
 	MOVES_NO_TEXT,
-	/* It has code that puts executable memory at a fixed address. */
+	/* The file has code that puts executable memory at a fixed address. */
 	MAY_MOVE_TEXT,
-	/* It is Node.js, which moves its text only with --use-largepages. */
+	/* The file is Node.js, which moves its text only when it is run with --use-largepages. */
 	MOVES_TEXT_ON_REQUEST,
 };
 
-/* It may read all of the file's code. */
+/* This may read all of the file's code. */
 enum text_mover classify_text_mover(const struct binary *binary);
 
-/* Whether it is a dynamically linked program that imports no function to start a process or end its main thread. */
+/* Whether the file is a dynamically linked program that imports nothing to start a process or end its main thread. */
 bool is_lone_program(const struct binary *binary);
 
+/* Whether the file imports symbols and names no program interpreter. So the C library, which names one, is excluded. */
 bool is_shared_library(const struct binary *binary);

@@ -98,7 +98,7 @@ static enum probe_cost cost_of_one_byte_opcode(const ZydisDecodedInstruction *in
 	case 0xfa ... 0xfb: /* cli, sti */
 	case 0x8e:          /* mov to a segment register, which can suppress the single-step trap */
 	case 0x9c ... 0x9d: /* pushf and popf, which expose or change the single-step flag */
-	case 0xe0 ... 0xe3: /* loop and jrcxz, which have only a short displacement */
+	case 0xe0 ... 0xe3: /* loop and jrcxz, whose displacement cannot be adjusted in a stepped copy */
 		return PROBE_NEVER;
 	case 0xc7: /* mov of an immediate, or xbegin */
 		return info->mnemonic == ZYDIS_MNEMONIC_MOV ? PROBE_STEPPED : PROBE_NEVER;

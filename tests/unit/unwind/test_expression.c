@@ -1,3 +1,4 @@
+/* Checks the evaluator of DWARF expressions, with a stack of two words and one known register. */
 #include <dwarf.h>
 
 #include "tests/support/testing.h"
@@ -17,7 +18,7 @@ static bool evaluate(Dwarf_Op *operations, size_t count, uint64_t *value)
 	struct stack_memory memory = { .snapshot = &snapshot };
 	struct registers registers = { 0 };
 	register_write(&registers, 3, STACK);
-	/* As if each operation were as long as a branch. */
+	/* Branches count in bytes, so give every operation the three bytes that a branch has. */
 	for (size_t i = 0; i < count; i++)
 		operations[i].offset = 3 * i;
 	return expression_value((struct expression){ operations, count },
@@ -70,7 +71,7 @@ TEST(the_stack_can_be_rearranged)
 	EXPECT(~5, OP(lit5), OP(neg), OP(abs), OP(not ));
 }
 
-TEST(registers_memory_and_addresses_are_the_targets)
+TEST(operations_read_registers_memory_and_the_load_bias)
 {
 	uint64_t value;
 	EXPECT(42, WITH(breg3, 8), OP(deref));
@@ -78,14 +79,14 @@ TEST(registers_memory_and_addresses_are_the_targets)
 	EXPECT(BIAS + 16, WITH(addr, 16));
 }
 
-TEST(branches_go_both_ways)
+TEST(branches_go_forwards_and_backwards)
 {
 	uint64_t value;
 	EXPECT(1, OP(lit1), WITH(skip, 3), OP(lit2));
 	EXPECT(0, OP(lit5), OP(lit1), OP(minus), OP(dup), WITH(bra, -12));
 }
 
-TEST(what_cannot_be_computed_fails)
+TEST(malformed_endless_or_unreadable_expressions_fail)
 {
 	uint64_t value;
 	EXPECT_FAILURE(OP(nop));
@@ -104,9 +105,9 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(binary_operations_take_the_deeper_operand_first),
 		cmocka_unit_test(the_stack_can_be_rearranged),
-		cmocka_unit_test(registers_memory_and_addresses_are_the_targets),
-		cmocka_unit_test(branches_go_both_ways),
-		cmocka_unit_test(what_cannot_be_computed_fails),
+		cmocka_unit_test(operations_read_registers_memory_and_the_load_bias),
+		cmocka_unit_test(branches_go_forwards_and_backwards),
+		cmocka_unit_test(malformed_endless_or_unreadable_expressions_fail),
 	};
 	return RUN_TESTS(tests);
 }

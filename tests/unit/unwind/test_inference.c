@@ -1,4 +1,4 @@
-/* Infers rules throughout the C library, whose CFI says what they should be. */
+/* Checks inferred rules against the CFI throughout the C library, and on short sequences of unusual instructions. */
 #include <dlfcn.h>
 #include <fcntl.h>
 
@@ -7,19 +7,22 @@
 #include "unwind/cfi.h"
 #include "unwind/inference.h"
 
-struct tally {
+struct inference_counts {
 	unsigned comparable;
 	unsigned inferred;
 	unsigned wrong;
 };
 
-static void compare(struct tally *tally, const struct rule *expected, const struct rule *inferred)
+static void compare(struct inference_counts *counts, const struct rule *expected, const struct rule *inferred)
 {
-	tally->comparable++;
-	tally->inferred += inferred != NULL;
-	/* Where there is a frame pointer, either register leads to the CFA. */
+	counts->comparable++;
+	counts->inferred += inferred != NULL;
+	/*
+	 * In a function with a frame pointer, the CFA can be based on either register, and such rules cannot be
+	 * compared.
+	 */
 	if (inferred && inferred->cfa_register == expected->cfa_register)
-		tally->wrong += inferred->cfa_offset != expected->cfa_offset;
+		counts->wrong += inferred->cfa_offset != expected->cfa_offset;
 }
 
 static bool is_padding(struct code code, struct instruction instruction)
@@ -30,7 +33,7 @@ static bool is_padding(struct code code, struct instruction instruction)
 }
 
 static void compare_function(struct binary *binary, Dwarf_CFI *cfi, const struct function_symbol *function,
-                             struct tally *from_return, struct tally *from_start)
+                             struct inference_counts *from_return, struct inference_counts *from_start)
 {
 	size_t size_bytes;
 	const uint8_t *start = binary_bytes_at(binary, function->address, &size_bytes);
@@ -51,16 +54,16 @@ static void compare_function(struct binary *binary, Dwarf_CFI *cfi, const struct
 	}
 }
 
-static void check_tally(const char *name, struct tally tally)
+static void check_counts(const char *name, struct inference_counts counts)
 {
-	print_message("from the %s: %u addresses, %u inferred, %u wrongly\n", name, tally.comparable, tally.inferred,
-	              tally.wrong);
-	assert_true(tally.comparable > 5000);
-	assert_between(tally.inferred, 0.9 * tally.comparable, tally.comparable);
-	assert_between(tally.wrong, 0, 0.005 * tally.comparable);
+	print_message("from the %s: %u addresses, %u inferred, %u wrongly\n", name, counts.comparable, counts.inferred,
+	              counts.wrong);
+	assert_true(counts.comparable > 5000);
+	assert_between(counts.inferred, 0.9 * counts.comparable, counts.comparable);
+	assert_between(counts.wrong, 0, 0.005 * counts.comparable);
 }
 
-TEST(inferred_rules_agree_with_the_compilers)
+TEST(inferred_rules_agree_with_the_cfi_of_the_c_library)
 {
 	Dl_info libc;
 	assert_true(dladdr(dlsym(RTLD_DEFAULT, "gnu_get_libc_version"), &libc));
@@ -70,13 +73,13 @@ TEST(inferred_rules_agree_with_the_compilers)
 	AUTO(elf_end) Elf *elf = binary_elf(binary);
 	Dwarf_CFI *cfi = dwarf_getcfi_elf(elf);
 
-	struct tally from_return = { 0 }, from_start = { 0 };
+	struct inference_counts from_return = { 0 }, from_start = { 0 };
 	AUTO_ARRAY(struct function_symbol) functions = binary_functions(binary);
 	for (size_t i = 0; i < arrlenu(functions); i += 4)
 		compare_function(binary, cfi, &functions[i], &from_return, &from_start);
 	dwarf_cfi_end(cfi);
-	check_tally("return", from_return);
-	check_tally("start", from_start);
+	check_counts("return", from_return);
+	check_counts("start", from_start);
 }
 
 #if defined(__x86_64__)
@@ -91,7 +94,7 @@ static int32_t infer_cfa_offset(struct code code)
 
 TEST(every_way_to_move_the_stack_pointer_is_followed)
 {
-	/* Each ends in ret. */
+	/* Each sequence ends in ret, which pops 8 more bytes. */
 	assert_int_equal(infer_cfa_offset(CODE("\x66\x58\xc3")), 8 + 2);                     /* pop %ax */
 	assert_int_equal(infer_cfa_offset(CODE("\x0f\xa1\xc3")), 8 + 8);                     /* pop %fs */
 	assert_int_equal(infer_cfa_offset(CODE("\xc8\x10\0\0\x48\x83\xc4\x10\x5d\xc3")), 8); /* enter $16; add; pop */
@@ -126,7 +129,7 @@ TEST(invalid_and_truncated_instructions_have_no_length)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(inferred_rules_agree_with_the_compilers),
+		cmocka_unit_test(inferred_rules_agree_with_the_cfi_of_the_c_library),
 #if defined(__x86_64__)
 		cmocka_unit_test(every_way_to_move_the_stack_pointer_is_followed),
 		cmocka_unit_test(no_rule_is_inferred_where_the_stack_pointer_gets_an_unknown_value),

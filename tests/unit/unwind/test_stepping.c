@@ -1,6 +1,7 @@
 /*
- * Runs programs one instruction at a time, and unwinds at each. The expected stack is kept by watching the calls and
- * returns as they happen, and owes nothing to unwind data.
+ * Single-steps programs, and unwinds at every instruction. The expected stack comes from watching the calls and returns
+ * as they happen, so it is independent of the unwind data. Set $SHOW_TRUNCATED to print every truncated or wrong stack
+ * and carry on.
  */
 #include <signal.h>
 
@@ -8,11 +9,11 @@
 #include "tests/support/tracee.h"
 #include "unwind/machine.h"
 
-struct caller {
+struct expected_caller {
 	uint64_t pc;
-	/* Once control is back there. */
+	/* The stack pointer after the return to `pc`. */
 	uint64_t sp;
-	/* What the unwinder should give. */
+	/* The address that the unwinder should report for this frame. */
 	uint64_t frame_address;
 };
 
@@ -20,7 +21,7 @@ struct stepper {
 	struct tracee *tracee;
 	struct unwinder *unwinder;
 	/* Root first. */
-	ARRAY(struct caller) callers;
+	ARRAY(struct expected_caller) callers;
 	struct snapshot now;
 	unsigned steps;
 	unsigned truncated;
@@ -31,8 +32,8 @@ static uint64_t sp_of(const struct snapshot *snapshot)
 	return snapshot->registers[REGISTER_SP];
 }
 
-/* Where a function would return to, if it had only just been called. */
-static uint64_t fresh_return_address(const struct snapshot *snapshot)
+/* The return address, assuming that the thread is at the first instruction of a function. */
+static uint64_t return_address_on_entry(const struct snapshot *snapshot)
 {
 #if defined(__x86_64__)
 	uint64_t address = 0;
@@ -48,17 +49,17 @@ static uint64_t fresh_return_address(const struct snapshot *snapshot)
 static void track_callers(struct stepper *stepper, const struct snapshot *before, bool entered_handler)
 {
 	const struct snapshot *now = &stepper->now;
-	uint64_t returns_to = fresh_return_address(now), sp = sp_of(now);
+	uint64_t returns_to = return_address_on_entry(now), sp = sp_of(now);
 	bool is_past_instruction = HAS_LINK_REGISTER ? returns_to == before->pc + 4 : returns_to - before->pc - 1 < 15;
 	if (entered_handler) {
-		arrput(stepper->callers, ((struct caller){ before->pc, sp_of(before), before->pc }));
-		arrput(stepper->callers, ((struct caller){ returns_to, sp + CALL_PUSHES_BYTES, returns_to }));
+		arrput(stepper->callers, ((struct expected_caller){ before->pc, sp_of(before), before->pc }));
+		arrput(stepper->callers, ((struct expected_caller){ returns_to, sp + CALL_PUSHES_BYTES, returns_to }));
 	} else if (arrlen(stepper->callers) && arrlast(stepper->callers).pc == now->pc &&
 	           sp >= arrlast(stepper->callers).sp) {
 		(void)arrpop(stepper->callers);
 	} else if (is_past_instruction && sp + CALL_PUSHES_BYTES == sp_of(before) &&
 	           (now->pc != returns_to || !HAS_LINK_REGISTER)) {
-		arrput(stepper->callers, ((struct caller){ returns_to, sp_of(before), returns_to - 1 }));
+		arrput(stepper->callers, ((struct expected_caller){ returns_to, sp_of(before), returns_to - 1 }));
 	}
 }
 
@@ -71,13 +72,13 @@ static void check_stack(struct stepper *stepper)
 {
 	struct unwound_stack stack = unwind(stepper);
 	size_t depth = arrlenu(stepper->callers);
-	bool right = stack.count && stack.frames[0].address == stepper->now.pc &&
-	             (stack.complete ? stack.count == depth + 1 : stack.count <= depth + 1);
-	for (size_t i = 1; right && i < stack.count; i++)
-		right = stack.frames[i].address == stepper->callers[depth - i].frame_address;
+	bool is_correct = stack.count && stack.frames[0].address == stepper->now.pc &&
+	                  (stack.complete ? stack.count == depth + 1 : stack.count <= depth + 1);
+	for (size_t i = 1; is_correct && i < stack.count; i++)
+		is_correct = stack.frames[i].address == stepper->callers[depth - i].frame_address;
 	stepper->steps++;
 	stepper->truncated += !stack.complete;
-	if (right && (stack.complete || !getenv("SHOW_TRUNCATED")))
+	if (is_correct && (stack.complete || !getenv("SHOW_TRUNCATED")))
 		return;
 
 	const char *expected = "";
@@ -90,14 +91,15 @@ static void check_stack(struct stepper *stepper)
 		fail();
 }
 
-/* Returns how many stacks fell short of the root. Even those must be right as far as they go. */
+/* Returns the number of truncated stacks. Even a truncated stack must be correct as far as it goes. */
 static unsigned step_to_end(struct tracee *tracee)
 {
 	struct stepper stepper = { tracee, unwinder_create(64), .now = *tracee_snapshot(tracee) };
-	/* The calls that were made before the first step can only be taken from the unwinder. */
+	/* Calls that were made before the first step were not observed, so they have to come from the unwinder. */
 	struct unwound_stack start = unwind(&stepper);
 	for (size_t i = start.count; i-- > 1;)
-		arrput(stepper.callers, ((struct caller){ start.frames[i].address + 1, 0, start.frames[i].address }));
+		arrput(stepper.callers,
+		       ((struct expected_caller){ start.frames[i].address + 1, 0, start.frames[i].address }));
 
 	for (int pending = 0, stop; check_stack(&stepper), (stop = tracee_step(tracee, pending)) != TRACEE_ENDED;) {
 		struct snapshot before = stepper.now;
@@ -145,19 +147,19 @@ TEST(every_instruction_of_a_thread_has_its_stack)
 	assert_int_equal(step_through_thread("optimized"), 0);
 }
 
-TEST(a_static_program_needs_no_search_table)
+TEST(a_static_program_needs_no_eh_frame_hdr)
 {
 	assert_int_equal(step_through("static", "shapes"), 0);
 }
 
-TEST(debug_frame_serves_where_there_is_no_eh_frame)
+TEST(debug_frame_is_used_where_there_is_no_eh_frame)
 {
 	assert_int_equal(step_through("debug-frame", "shapes"), 0);
 }
 
 TEST(code_without_cfi_is_unwound_from_its_instructions)
 {
-	/* All but the frame that is both realigned and of varying size. */
+	/* Stacks may be truncated only in realigned_frame(), whose frame is both realigned and of variable size. */
 	assert_in_range(step_through("no-cfi", "shapes"), 0, 80);
 }
 
@@ -172,7 +174,7 @@ TEST(the_plt_of_lld_needs_no_cfi)
 	assert_int_equal(step_through("lld", "shapes"), 0);
 }
 
-TEST(an_index_that_follows_its_entries_is_read_rightly)
+TEST(eh_frame_hdr_may_come_after_eh_frame)
 {
 	assert_int_equal(step_through("gold", "shapes"), 0);
 }
@@ -194,13 +196,13 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_instruction_of_an_optimized_program_has_its_stack),
 		cmocka_unit_test(every_instruction_of_a_thread_has_its_stack),
-		cmocka_unit_test(a_static_program_needs_no_search_table),
-		cmocka_unit_test(debug_frame_serves_where_there_is_no_eh_frame),
+		cmocka_unit_test(a_static_program_needs_no_eh_frame_hdr),
+		cmocka_unit_test(debug_frame_is_used_where_there_is_no_eh_frame),
 		cmocka_unit_test(code_without_cfi_is_unwound_from_its_instructions),
 #if defined(__x86_64__)
 		cmocka_unit_test(the_loader_has_stacks_from_its_first_instruction),
 		cmocka_unit_test(the_plt_of_lld_needs_no_cfi),
-		cmocka_unit_test(an_index_that_follows_its_entries_is_read_rightly),
+		cmocka_unit_test(eh_frame_hdr_may_come_after_eh_frame),
 		cmocka_unit_test(musl_has_stacks_from_its_first_instruction),
 #else
 		cmocka_unit_test(signed_return_addresses_are_followed),

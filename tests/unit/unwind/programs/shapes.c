@@ -1,6 +1,7 @@
 /*
- * A short run through every shape of frame, for a test that unwinds at each instruction. With an argument, it stops
- * itself once the loader is done, and runs only the part that the argument names.
+ * A short program that goes through every shape of stack frame, for a test that unwinds at each instruction. With an
+ * argument, it stops itself with SIGSTOP once the loader has finished. With the argument "thread", it starts a thread
+ * instead of going through the shapes.
  */
 #include <alloca.h>
 #include <pthread.h>
@@ -36,7 +37,10 @@ FRAME void growing_frame(int size_bytes)
 	sink++;
 }
 
-/* With arguments on the stack too, gcc finds such a frame through another register, and then through memory. */
+/*
+ * When a realigned frame also has arguments on the stack, gcc's CFI finds the CFA first through a scratch register, and
+ * later through a word in memory.
+ */
 FRAME void realigned_frame(int a, int b, int c, int d, int e, int f, int on_stack)
 {
 	_Alignas(64) char bytes[64];
@@ -85,7 +89,10 @@ FRAME void run_shapes(void)
 
 	int numbers[] = { 3, 1, 2 };
 	qsort(numbers, 3, sizeof(*numbers), compare);
-	/* The vDSO starts again whenever a tick interrupts it, so only a coarse clock can be read step by step. */
+	/*
+	 * The vDSO retries a precise clock read whenever a timer tick intervenes, which always happens under
+	 * single-stepping. So this reads a coarse clock.
+	 */
 	sink += (int)time(NULL);
 	signal(SIGUSR1, handler);
 	raise(SIGUSR1);
@@ -96,7 +103,7 @@ __attribute__((noreturn)) FRAME void leave(void)
 	exit(tiny(0) & 0);
 }
 
-/* Its call is its last instruction. */
+/* The call is this function's last instruction, so its return address lies outside the function. */
 FRAME void never_returns(void)
 {
 	sink++;
