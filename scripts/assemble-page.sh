@@ -1,7 +1,8 @@
 #!/bin/sh
 # Usage: assemble-page.sh PAGE STYLE MODULE...
-# Prints the page with its style and its modules inside, and their hashes in its content security policy.
-# The modules become one, so they come in the order of their imports and share their top-level names.
+# Prints the HTML page with the style sheet and the JavaScript modules inlined, and with their hashes filled into its
+# content security policy. The modules are concatenated into one script. Each must therefore come after the modules that
+# it imports, and no two may define the same top-level name.
 set -eu
 
 page=$1

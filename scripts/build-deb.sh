@@ -1,9 +1,10 @@
 #!/bin/sh
-# Usage: build-deb.sh VERSION FOLDER. For `make deb`: packs what `make install` installs. It needs no root.
+# Usage: build-deb.sh VERSION DIRECTORY
+# Builds a Debian package in DIRECTORY from the files that `make install` installs. `make deb` runs it. It needs no root.
 set -eu
 umask 022
 version=$1
-folder=$2
+directory=$2
 
 if ! command -v dpkg-shlibdeps >/dev/null; then
 	echo "make deb needs dpkg-shlibdeps (sudo apt install dpkg-dev)" >&2
@@ -19,7 +20,7 @@ libraries=/usr/lib/$(dpkg-architecture --query DEB_HOST_MULTIARCH)
 strip "$root/usr/bin/spperf" "$root$libraries"/libspperf.so.*
 gzip -9n "$root"/usr/share/man/man1/*
 
-# dpkg-shlibdeps wants to run in a source package.
+# dpkg-shlibdeps runs only in a source package, so create a minimal debian/control.
 mkdir "$root/DEBIAN"
 printf 'Source: spperf\n\nPackage: spperf\nArchitecture: any\n' >"$work/debian/control"
 depends=$(cd "$work" && dpkg-shlibdeps -O "$root/usr/bin/spperf" "$root$libraries"/libspperf.so.*)
@@ -39,5 +40,5 @@ Description: sampling profiler that shows why one request or frame was slow
  spperf attaches to a running program, samples its stacks, and reads the spans
  that its authors marked. This package also has the markers' header and library.
 END
-mkdir -p "$folder"
-dpkg-deb --root-owner-group --build "$root" "$folder"
+mkdir -p "$directory"
+dpkg-deb --root-owner-group --build "$root" "$directory"

@@ -1,6 +1,7 @@
 #!/bin/sh
-# Installs the Debian or Ubuntu packages of the named lists in packages/, where they are missing.
-# A line "a|b" takes the first name that the distribution has, and "a@command" is skipped if that command is there.
+# Usage: install-packages.sh LIST...
+# Installs the Debian or Ubuntu packages in each packages/LIST.txt that are not installed yet. A line "a|b" installs the
+# first of these packages that the distribution has. A line "a@command" is skipped if that command is on the PATH.
 set -eu
 cd "$(dirname "$0")/.."
 

@@ -1,4 +1,5 @@
 #!/bin/sh
+# Usage: run-tests.sh [--privileged] PROGRAM...
 # Runs cmocka programs from the project's root, one after another, and names those that failed.
 # With --privileged they run as root, through sudo where needed.
 set -u

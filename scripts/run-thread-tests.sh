@@ -1,6 +1,6 @@
 #!/bin/sh
-# Runs end-to-end tests against the spperf in $SPPERF_BUILD, which is built with ThreadSanitizer. Any report fails the
-# run, also one from a recorder that its test kills or expects to fail.
+# Runs end-to-end tests against the spperf in $SPPERF_BUILD, which is built with ThreadSanitizer. Any report of the
+# sanitizer fails the run, even one from a recorder that its test kills or expects to fail.
 set -u
 cd "$(dirname "$0")/.." || exit 1
 

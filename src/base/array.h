@@ -15,8 +15,8 @@
 #include <stb/stb_ds.h>
 
 /*
- * The type of a growable array: `ARRAY(struct event) events`. Declare with it whatever is given to the macros below. A
- * plain pointer never has a stored length, and comes with a count instead.
+ * The type of a growable array: `ARRAY(struct event) events`. Use it to declare everything that is passed to the macros
+ * below. A plain pointer never has a stored length, and comes with a separate count.
  */
 #define ARRAY(...) __typeof__(__typeof__(__VA_ARGS__) *)
 
@@ -38,7 +38,7 @@
 /* Declares a local array that is freed when it leaves its scope. What its elements point to is not freed. */
 #define AUTO_ARRAY(element_type) __attribute__((cleanup(cleanup_array))) ARRAY(element_type)
 
-/* Points `item` at each element of an array, or at each entry of a map, in turn. It must not grow meanwhile. */
+/* Points `item` at each element of an array, or each entry of a map, in turn. The loop must not add any. */
 #define FOR_EACH(item, array)                                                                                          \
 	for (__typeof__(*(array)) *(item) = (array); (item) && (item) < (array) + arrlen(array); (item)++)
 
@@ -48,7 +48,7 @@
 
 #define ARRAY_SORT(array, compare) ((array) ? qsort(array, arrlenu(array), sizeof(*(array)), compare) : (void)0)
 
-/* -1, 0 or 1, for comparison functions. */
+/* Gives -1, 0 or 1 as `left` is less than, equal to or greater than `right`. For comparison functions. */
 #define COMPARE(left, right) (((left) > (right)) - ((left) < (right)))
 
 static inline void cleanup_array(void *variable)

@@ -22,7 +22,7 @@
 /* Holds a mutex to the end of the block. */
 #define LOCK_SCOPE(mutex) AUTO(pthread_mutex_unlock) __attribute__((unused)) pthread_mutex_t *held = lock_mutex(mutex)
 
-/* Moves a pointer out of a variable, so that its cleanup does nothing. */
+/* Gives the pointer in `variable` and sets the variable to NULL, so that its cleanup does not free the pointer. */
 #define TAKE(variable)                                                                                                 \
 	({                                                                                                             \
 		__typeof__(variable) taken = (variable);                                                               \
@@ -44,7 +44,7 @@ static inline void cleanup_memory(void *variable)
 	free(*(void **)variable);
 }
 
-/* Closes `*fd` if it is open, marks it closed, and leaves errno alone. */
+/* Closes `*fd` if it is open, and sets it to -1. errno is preserved. */
 static inline void cleanup_fd(int *fd)
 {
 	int saved = errno;
@@ -54,6 +54,7 @@ static inline void cleanup_fd(int *fd)
 	errno = saved;
 }
 
+/* Returns `*fd` and sets it to -1, so that AUTO_CLOSE does not close the descriptor. */
 static inline int take_fd(int *fd)
 {
 	int taken = *fd;

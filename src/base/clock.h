@@ -1,4 +1,4 @@
-/* Time, in nanoseconds. */
+/* Reading clocks, with times in nanoseconds. */
 #pragma once
 
 #include <stdint.h>
@@ -15,7 +15,7 @@ static inline uint64_t clock_read_ns(clockid_t clock)
 	return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
 }
 
-/* The clock of every event. */
+/* Reads CLOCK_MONOTONIC, which is the clock of every event's timestamp. */
 static inline uint64_t monotonic_ns(void)
 {
 	return clock_read_ns(CLOCK_MONOTONIC);

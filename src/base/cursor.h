@@ -19,6 +19,7 @@ static inline struct cursor cursor_over(const void *bytes, size_t size_bytes)
 	return (struct cursor){ .at = bytes, .left = size_bytes };
 }
 
+/* Marks the input as invalid, so that all later reads fail too. Returns NULL. */
 static inline const void *cursor_fail(struct cursor *cursor)
 {
 	cursor->failed = true;
@@ -26,6 +27,7 @@ static inline const void *cursor_fail(struct cursor *cursor)
 	return NULL;
 }
 
+/* Advances past `size_bytes` bytes, and returns a pointer to them. */
 static inline const void *cursor_bytes(struct cursor *cursor, uint64_t size_bytes)
 {
 	if (size_bytes > cursor->left || !cursor->at)
@@ -36,7 +38,7 @@ static inline const void *cursor_bytes(struct cursor *cursor, uint64_t size_byte
 	return bytes;
 }
 
-/* An unsigned number of 1 to 8 bytes. */
+/* Reads an unsigned integer of 1 to 8 bytes. */
 static inline uint64_t cursor_fixed(struct cursor *cursor, size_t size_bytes)
 {
 	uint64_t value = 0;
@@ -46,7 +48,7 @@ static inline uint64_t cursor_fixed(struct cursor *cursor, size_t size_bytes)
 	return value;
 }
 
-/* Unsigned LEB128. */
+/* Reads an unsigned LEB128 number. */
 static inline uint64_t cursor_varint(struct cursor *cursor)
 {
 	uint64_t value = 0;
@@ -61,7 +63,7 @@ static inline uint64_t cursor_varint(struct cursor *cursor)
 	return 0;
 }
 
-/* A string that ends in NUL. */
+/* Reads a string that ends in NUL. The result points into the input. */
 static inline const char *cursor_string(struct cursor *cursor)
 {
 	const uint8_t *end = cursor->left ? memchr(cursor->at, 0, cursor->left) : NULL;

@@ -21,7 +21,7 @@ static void print(void *out, const char *bytes, size_t length)
 	fwrite_unlocked(bytes, 1, length, out);
 }
 
-/* The generator refuses only what its caller got wrong, such as a value without its key. */
+/* yajl fails only because of a programming error, such as a value in an object that has no key. */
 static void check(__attribute__((unused)) yajl_gen_status status)
 {
 	assert(status == yajl_gen_status_ok);
@@ -109,7 +109,7 @@ void json_bytes(struct json *json, const char *key, const char *bytes, size_t le
 	write_text(json, length ? bytes : "", length);
 }
 
-/* An export is mostly these, and printf would take half of its time. */
+/* Formats the digits by hand. An export consists mostly of integers, and printf would take half of its time. */
 void json_unsigned(struct json *json, const char *key, uint64_t value)
 {
 	char digits[20], *end = digits + sizeof(digits), *first = end;

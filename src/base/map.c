@@ -59,7 +59,7 @@ static unsigned long member_hash(const void *member, __attribute__((unused)) uns
 	return (uintptr_t)member >> 32;
 }
 
-/* `wanted` is a search, or else a member that is being added or removed, which matches only itself. */
+/* `wanted` is either a `struct key_search`, or a member that is being added or removed and matches only itself. */
 static bool member_matches(const void *member, const void *wanted)
 {
 	if ((uintptr_t)wanted & MEMBER_TAG)
@@ -86,7 +86,7 @@ static void free_slots(void *slots, __attribute__((unused)) size_t size_bytes, _
 static ck_hs_t *create_index(void)
 {
 	static struct ck_malloc allocator = { .malloc = allocate_slots, .free = free_slots };
-	/* Keys come from targets and recordings. With a secret seed, they cannot be chosen to collide. */
+	/* Keys come from targets and recordings. The random seed prevents those from choosing keys that collide. */
 	unsigned long seed = hash_bytes((const void *)getauxval(AT_RANDOM), 16, 0);
 	ck_hs_t *index = NEW(ck_hs_t);
 	ck_hs_init(index, CK_HS_MODE_SPMC | CK_HS_MODE_DIRECT, member_hash, member_matches, &allocator, 8, seed);

@@ -70,7 +70,7 @@
 /* Leaves the map empty. What its entries point to is not freed. */
 #define map_free(map) (map_index_free(map), arrfree(map))
 
-/* The same for a map whose keys are allocated strings, which are freed too. */
+/* Like map_free(), but also frees the keys, which must be allocated strings. */
 #define map_free_with_keys(map)                                                                                        \
 	({                                                                                                             \
 		FOR_EACH(freed_entry, map)                                                                             \
@@ -78,11 +78,11 @@
 		map_free(map);                                                                                         \
 	})
 
-/* A 64-bit hash that is the same in every run. */
+/* These 64-bit hashes give the same result in every run of the program. */
 uint64_t hash_bytes(const void *bytes, size_t size_bytes, uint64_t seed);
 uint64_t hash_string(const char *text);
 
-/* What follows is for the macros above. */
+/* The rest of this file implements the macros above. Do not use it directly. */
 
 struct map_layout {
 	uint32_t entry_bytes;
@@ -97,7 +97,7 @@ struct map_layout {
 			                                      : sizeof(__typeof__((map)->key))) };                     \
 	})
 
-/* Lets constant text be looked up in a map that owns its keys. */
+/* Casts away the const of a text key, so that a `const char *` can be looked up in a map with `char *` keys. */
 #define MAP_KEY(map, wanted_key)                                                                                       \
 	_Generic((map)->key, char * : (char *)_Generic((wanted_key), char * : (wanted_key), const char *               \
 	                                               : (wanted_key), default                                         \

@@ -8,50 +8,50 @@
 
 #define RESERVE_BYTES (16u << 20)
 
-/* Memory belongs to the whole process, and so does this state. */
+/* This state is global because all threads share the process's memory. */
 static struct {
 	pthread_mutex_t lock;
 	void *reserve;
 	atomic_bool ran_out;
-	void (*last_resort)(void);
-} shortage = { .lock = PTHREAD_MUTEX_INITIALIZER };
+	void (*failure_handler)(void);
+} out_of_memory = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
 bool memory_keep_reserve(void)
 {
-	LOCK_SCOPE(&shortage.lock);
+	LOCK_SCOPE(&out_of_memory.lock);
 	void *reserve =
-		shortage.reserve
+		out_of_memory.reserve
 			?: mmap(NULL, RESERVE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	shortage.reserve = reserve == MAP_FAILED ? NULL : reserve;
-	return shortage.reserve;
+	out_of_memory.reserve = reserve == MAP_FAILED ? NULL : reserve;
+	return out_of_memory.reserve;
 }
 
 void memory_release_reserve(void)
 {
-	LOCK_SCOPE(&shortage.lock);
-	shortage.ran_out = true;
-	if (shortage.reserve)
-		munmap(TAKE(shortage.reserve), RESERVE_BYTES);
+	LOCK_SCOPE(&out_of_memory.lock);
+	out_of_memory.ran_out = true;
+	if (out_of_memory.reserve)
+		munmap(TAKE(out_of_memory.reserve), RESERVE_BYTES);
 }
 
 bool memory_ran_out(void)
 {
-	return shortage.ran_out;
+	return out_of_memory.ran_out;
 }
 
-void memory_set_last_resort(void (*end)(void))
+void memory_set_last_resort(void (*handler)(void))
 {
-	shortage.last_resort = end;
+	out_of_memory.failure_handler = handler;
 }
 
 void *memory_or_exit(void *memory)
 {
 	if (memory)
 		return memory;
-	/* It is never unlocked, so any other thread that fails waits here for the exit. */
-	pthread_mutex_lock(&shortage.lock);
-	if (shortage.last_resort)
-		shortage.last_resort();
+	/* The lock is never released, so any other thread whose allocation fails waits here until the exit. */
+	pthread_mutex_lock(&out_of_memory.lock);
+	if (out_of_memory.failure_handler)
+		out_of_memory.failure_handler();
 	else
 		fputs("spperf: out of memory\n", stderr);
 	_exit(EXIT_FAILURE);

@@ -1,7 +1,7 @@
 /*
- * Allocation that does not fail. When memory runs out, a reserve is released, so that a recording can end in order. If
- * that is not enough, the program ends with status 1. A size that comes from a target or a recording must be checked
- * against a limit before it gets here.
+ * Allocation functions that never return NULL. When memory runs out, they release a reserve and try again, so that the
+ * recorder can still finish its file. If the second attempt fails too, the program exits with status 1. Check any size
+ * that comes from a target or a recording against a limit before allocating it.
  */
 #pragma once
 
@@ -12,34 +12,40 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
-/* Zeroed. */
+/* Allocate zeroed memory, like allocate(). NEW_ARRAY() gives a plain array of fixed size, not an ARRAY(). */
 #define NEW(type) ((type *)allocate(1, sizeof(type)))
 #define NEW_ARRAY(type, count) ((type *)allocate(count, sizeof(type)))
 
 void *allocate(size_t count, size_t size_bytes);
 void *reallocate(void *memory, size_t size_bytes);
 
-/* Sets the reserve aside. It takes address space, and no pages. False if there is no room for it. */
+/* Allocates the reserve, which uses address space but no physical pages. Returns false if that fails. */
 bool memory_keep_reserve(void);
 
-/* Whether an allocation has failed, so that the program lives on its reserve. */
+/* Whether any allocation has failed, which means that the reserve has been released. */
 bool memory_ran_out(void);
 
-/* `end` is called once, before the exit, on the thread whose allocation failed. It must not allocate. */
-void memory_set_last_resort(void (*end)(void));
+/*
+ * Sets the function that runs instead of the "out of memory" message before the program exits. It is called once, on
+ * the thread whose allocation failed, and must not allocate.
+ */
+void memory_set_last_resort(void (*handler)(void));
 
-/* After an allocation has failed: runs it again with the reserve, and ends the program if it gives NULL. */
+/* Use this after `call` has returned NULL. It releases the reserve, repeats `call`, and exits if that fails too. */
 #define RETRY_ALLOCATION(call) (memory_release_reserve(), memory_or_exit(call))
 void memory_release_reserve(void);
+
+/* Returns `memory`, or exits as described above if `memory` is NULL. */
 void *memory_or_exit(void *memory);
 
-/* NULL for NULL. */
+/* Returns a new copy of `text`, or NULL if `text` is NULL. */
 char *copy_string(const char *text);
 
+/* Like asprintf() and vasprintf(), but they return the new string. */
 __attribute__((format(printf, 1, 2))) char *format_string(const char *format, ...);
 __attribute__((format(printf, 1, 0))) char *format_string_list(const char *format, va_list arguments);
 
-/* In a variadic function whose last named parameter is `format`: its arguments, formatted into a new string. */
+/* Inside a variadic function whose last named parameter is `format`, formats its arguments into a new string. */
 #define FORMAT_ARGUMENTS(format)                                                                                       \
 	({                                                                                                             \
 		va_list arguments;                                                                                     \

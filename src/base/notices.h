@@ -1,6 +1,7 @@
 /*
- * A list of messages for the user, such as the notices of a recording. Each text is kept once, in the order in which
- * it first came. Targets and recordings can cause any number of messages, so the list is bounded. Not thread-safe.
+ * A list of messages for the user, such as the notices of a recording. Each distinct text is kept once, in the order of
+ * first occurrence. Targets and recordings can cause any number of messages, so the list is bounded. It is not
+ * thread-safe.
  */
 #pragma once
 
@@ -9,10 +10,13 @@
 
 #define NOTICES_DEFAULT_LIMIT 500
 
-/* Starts as all zeros. */
+/* A struct of all zeros is an empty list. */
 struct notices {
 	ARRAY(char *) lines;
-	/* The most lines that it may have, or 0 for the default. In a full list, the last line says that more came. */
+	/*
+	 * The maximum number of lines, or 0 for the default. The last line of a full list says that further notices
+	 * were left out.
+	 */
 	size_t limit;
 };
 

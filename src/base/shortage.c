@@ -9,10 +9,10 @@
 
 #define SPARE_DESCRIPTOR_COUNT 24
 
-/* What attaching one probe has open at once. */
+/* The number of descriptors that are open at the same time while one probe is being attached. */
 #define NEEDED_DESCRIPTOR_COUNT 3
 
-/* Descriptors and memory belong to the whole process, and so does this state. Each noted errno is a bit. */
+/* Bit N is set if errno N was noted. This is global because all threads share the descriptors and the memory. */
 static atomic_uint noted;
 
 /* The spares are the descriptors between the soft limit and the hard one. */

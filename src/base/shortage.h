@@ -1,6 +1,7 @@
 /*
- * A lack of descriptors or of memory in a system call. Most files that the recorder opens may be missing, so their
- * openers give no error. They note a shortage here instead, and the recorder reports it. Thread-safe.
+ * Handles system calls that fail because file descriptors or memory ran out. Most files that the recorder opens are
+ * optional, so the code that opens them returns no error. That code notes a shortage here instead, and the recorder
+ * reports it later. This module also keeps a few spare descriptors for such files. Thread-safe.
  */
 #pragma once
 
@@ -8,29 +9,38 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-/* Whether an errno means that this process, or the machine, lacks descriptors or memory. */
+/* Whether the errno `number` means that this process, or the machine, has run out of descriptors or memory. */
 bool is_shortage(int number);
 
-/* Remembers errno if it is such a one, and leaves it unchanged. */
+/* Remembers the current errno if it is a shortage. errno is preserved. */
 void shortage_note(void);
 
-/* An errno that was noted and not taken yet, or 0. */
+/* Returns one of the remembered errnos and forgets it, or returns 0 if there is none. */
 int shortage_take(void);
 
-/* What to do about it, as a phrase for a message. */
+/* Advice on removing the shortage with this errno, as a phrase for a message. */
 const char *shortage_remedy(int number);
 
-/* Raises the limit on open files as far as it goes, but for a few spare ones that only OPEN_WITH_SPARES() may use. */
+/*
+ * Sets the soft limit on open files to just below the hard limit. The descriptors in between are the spares, which only
+ * OPEN_WITH_SPARES() can use.
+ */
 void descriptors_keep_spares(void);
 
-/* Notes a shortage if hardly any descriptor is left, for libraries that report one as some other error. */
+/*
+ * Notes a shortage if almost no descriptors are left. Call this after a failure in a library that may report a shortage
+ * as a different error.
+ */
 void descriptors_check(void);
 
-/* For OPEN_WITH_SPARES(). The first is false if there are no spares. Both leave errno unchanged. */
+/* Helpers of OPEN_WITH_SPARES(), which preserve errno. Unlocking returns false if no spares were set aside. */
 bool descriptors_unlock_spares(void);
 void descriptors_lock_spares(void);
 
-/* Runs a call that gives a descriptor or -1, again with the spares if it needs them, and notes a shortage. */
+/*
+ * Evaluates `call`, which returns a descriptor or -1. If the call hits the limit on open files, it is repeated with the
+ * spares available. If it still fails because of a shortage, the shortage is noted.
+ */
 #define OPEN_WITH_SPARES(call)                                                                                         \
 	({                                                                                                             \
 		int opened_fd = (call);                                                                                \
@@ -43,5 +53,5 @@ void descriptors_lock_spares(void);
 		opened_fd;                                                                                             \
 	})
 
-/* fopen() for reading, in the same way. */
+/* Opens a file for reading like fopen(), through OPEN_WITH_SPARES(). */
 FILE *fopen_with_spares(const char *path);

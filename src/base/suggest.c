@@ -7,9 +7,9 @@
 #include "base/cleanup.h"
 #include "base/memory.h"
 
-/* Nobody mistypes a longer name by hand, and comparing costs the square of the length. */
+/* Longer names get no edit distance: nobody types them by hand, and the cost is quadratic in the length. */
 #define TYPO_LENGTH_LIMIT 128
-#define SLIP_LIMIT 3
+#define EDIT_LIMIT 3
 #define NOT_NEAR SIZE_MAX
 
 static bool is_same_letter(char left, char right)
@@ -17,8 +17,10 @@ static bool is_same_letter(char left, char right)
 	return tolower((unsigned char)left) == tolower((unsigned char)right);
 }
 
-/* How many letters must be added, dropped, changed or swapped with their neighbour. */
-static size_t count_slips(const char *typed, size_t typed_length, const char *name, size_t name_length)
+/*
+ * The number of insertions, deletions, substitutions and swaps of adjacent letters that turn one text into the other.
+ */
+static size_t edit_distance(const char *typed, size_t typed_length, const char *name, size_t name_length)
 {
 	size_t rows[3][TYPO_LENGTH_LIMIT + 1];
 	for (size_t i = 0; i <= name_length; i++) {
@@ -39,37 +41,38 @@ static size_t count_slips(const char *typed, size_t typed_length, const char *na
 	return rows[name_length % 3][typed_length];
 }
 
+/* Lower is better, and NOT_NEAR is no match. A name that merely contains the typed text ranks after any typo. */
 static size_t distance_between(const char *typed, const char *name)
 {
 	size_t typed_length = strlen(typed), name_length = strlen(name);
-	size_t allowed = MIN(typed_length / 3, SLIP_LIMIT);
+	size_t allowed = MIN(typed_length / 3, EDIT_LIMIT);
 	if (typed_length <= TYPO_LENGTH_LIMIT && typed_length <= name_length + allowed &&
 	    name_length <= typed_length + allowed) {
-		size_t slips = count_slips(typed, typed_length, name, name_length);
-		if (slips <= allowed)
-			return slips;
+		size_t edits = edit_distance(typed, typed_length, name, name_length);
+		if (edits <= allowed)
+			return edits;
 	}
 	const char *part = typed_length ? strcasestr(name, typed) : NULL;
-	return part == name || (part && typed_length >= 3) ? SLIP_LIMIT + name_length - typed_length : NOT_NEAR;
+	return part == name || (part && typed_length >= 3) ? EDIT_LIMIT + name_length - typed_length : NOT_NEAR;
 }
 
 void suggestions_offer(struct suggestions *suggestions, const char *name)
 {
 	size_t distance = distance_between(suggestions->typed, name);
-	size_t place = 0;
-	for (; place < suggestions->count && suggestions->distances[place] <= distance; place++) {
-		if (strcmp(suggestions->names[place], name) == 0)
+	size_t rank = 0;
+	for (; rank < suggestions->count && suggestions->distances[rank] <= distance; rank++) {
+		if (strcmp(suggestions->names[rank], name) == 0)
 			return;
 	}
-	if (distance == NOT_NEAR || place == SUGGESTION_LIMIT)
+	if (distance == NOT_NEAR || rank == SUGGESTION_LIMIT)
 		return;
 	suggestions->count = MIN(suggestions->count + 1, SUGGESTION_LIMIT);
-	for (size_t i = suggestions->count - 1; i > place; i--) {
+	for (size_t i = suggestions->count - 1; i > rank; i--) {
 		suggestions->names[i] = suggestions->names[i - 1];
 		suggestions->distances[i] = suggestions->distances[i - 1];
 	}
-	suggestions->names[place] = name;
-	suggestions->distances[place] = distance;
+	suggestions->names[rank] = name;
+	suggestions->distances[rank] = distance;
 }
 
 struct error *error_suggest(struct error *error, const struct suggestions *suggestions, const char *fallback)

@@ -1,4 +1,7 @@
-/* What someone may have meant by a name that does not exist. Offer every name that does, then ask for the nearest. */
+/*
+ * "Did you mean" suggestions for a name that does not exist. Call suggestions_offer() with every name that does exist,
+ * and then error_suggest().
+ */
 #pragma once
 
 #include <stddef.h>
@@ -7,17 +10,23 @@
 
 #define SUGGESTION_LIMIT 3
 
-/* Starts as `{ .typed = text }`, and needs no cleanup. */
+/* Initialize this as `{ .typed = text }`. It needs no cleanup. */
 struct suggestions {
 	const char *typed;
-	/* Nearest first. Borrowed from the caller. */
+	/* The best matches so far, best first. The strings still belong to the caller. */
 	const char *names[SUGGESTION_LIMIT];
 	size_t distances[SUGGESTION_LIMIT];
 	size_t count;
 };
 
-/* Keeps `name` if it is among the nearest: a few slips of the finger away, or holding what was typed, in any case. */
+/*
+ * Keeps `name` if it is among the best matches. A name matches if it is within a small edit distance of the typed text,
+ * or contains that text. Case is ignored.
+ */
 void suggestions_offer(struct suggestions *suggestions, const char *name);
 
-/* Adds "(did you mean 'a' or 'b'?)" to an error, or else `fallback` as its remedy, unless that is NULL. */
+/*
+ * Appends "(did you mean 'a' or 'b'?)" to the error's message, and returns the error. If no name matched, appends
+ * `fallback` as the remedy instead, unless `fallback` is NULL.
+ */
 struct error *error_suggest(struct error *error, const struct suggestions *suggestions, const char *fallback);

@@ -15,21 +15,21 @@
 
 #define READING_CAPABILITIES (CAP_TO_MASK(CAP_DAC_OVERRIDE) | CAP_TO_MASK(CAP_DAC_READ_SEARCH))
 
-/* What decides which files a thread may open. */
-struct identity {
+/* The credentials that decide which files a thread may open. */
+struct file_credentials {
 	uid_t uid;
 	gid_t gid;
 	ARRAY(gid_t) groups;
-	/* Which of READING_CAPABILITIES it has. */
+	/* The subset of READING_CAPABILITIES that is in effect. */
 	uint32_t overrides;
 };
 
 struct target_root {
 	atomic_uint references;
 	int directory_fd;
-	/* When a container's last process ends, its mounts come apart unless the namespace is held. */
+	/* Keeps the mount namespace alive. Otherwise a container's mounts would go away when its last process exits. */
 	int namespace_fd;
-	struct identity identity;
+	struct file_credentials credentials;
 };
 
 static ARRAY(gid_t) parse_ids(const char *text)
@@ -43,7 +43,7 @@ static ARRAY(gid_t) parse_ids(const char *text)
 	}
 }
 
-/* The last of a line's real, effective, saved and file-system ids. */
+/* Parses the "Uid:" or "Gid:" line of a status file, which lists the real, effective, saved and file-system ids. */
 static bool parse_file_system_id(const char *text, unsigned *id)
 {
 	AUTO_ARRAY(gid_t) ids = parse_ids(text);
@@ -52,7 +52,7 @@ static bool parse_file_system_id(const char *text, unsigned *id)
 	return arrlen(ids) == 4;
 }
 
-static bool read_identity(const char *task, struct identity *identity)
+static bool read_credentials(const char *task, struct file_credentials *credentials)
 {
 	AUTO_FREE char *path = format_string("%s/status", task);
 	AUTO(fclose) FILE *status = fopen_with_spares(path);
@@ -61,14 +61,14 @@ static bool read_identity(const char *task, struct identity *identity)
 	int found = 0;
 	while (status && getline(&line, &capacity, status) > 0) {
 		if (strncmp(line, "Uid:", 4) == 0)
-			found += parse_file_system_id(line + 4, &identity->uid);
+			found += parse_file_system_id(line + 4, &credentials->uid);
 		else if (strncmp(line, "Gid:", 4) == 0)
-			found += parse_file_system_id(line + 4, &identity->gid);
-		else if (strncmp(line, "Groups:", 7) == 0 && !identity->groups)
-			identity->groups = parse_ids(line + 7);
-		/* Those of another user may hold only inside a user namespace. */
-		else if (strncmp(line, "CapEff:", 7) == 0 && identity->uid == 0)
-			identity->overrides = strtoull(line + 7, NULL, 16) & READING_CAPABILITIES;
+			found += parse_file_system_id(line + 4, &credentials->gid);
+		else if (strncmp(line, "Groups:", 7) == 0 && !credentials->groups)
+			credentials->groups = parse_ids(line + 7);
+		/* Only root's capabilities count, because another user's may be valid only inside a user namespace. */
+		else if (strncmp(line, "CapEff:", 7) == 0 && credentials->uid == 0)
+			credentials->overrides = strtoull(line + 7, NULL, 16) & READING_CAPABILITIES;
 	}
 	return found == 2;
 }
@@ -87,8 +87,8 @@ struct error *target_root_open(pid_t pid, struct target_root **out)
 	root->namespace_fd = open_below(task, "ns/mnt", O_RDONLY);
 	root->directory_fd = open_below(task, "root", O_PATH | O_DIRECTORY);
 	if (root->directory_fd < 0)
-		return error_from_errno("cannot open the root folder of process %d", pid);
-	if (!read_identity(task, &root->identity))
+		return error_from_errno("cannot open the root directory of process %d", pid);
+	if (!read_credentials(task, &root->credentials))
 		return error_new("cannot tell which user process %d runs as", pid);
 	*out = TAKE(root);
 	return NULL;
@@ -107,11 +107,11 @@ void target_root_release(struct target_root *root)
 		return;
 	cleanup_fd(&root->directory_fd);
 	cleanup_fd(&root->namespace_fd);
-	arrfree(root->identity.groups);
+	arrfree(root->credentials.groups);
 	free(root);
 }
 
-/* It asks only what the kernel has cached, so a slow file system cannot hold it up. */
+/* Reads only the attributes that the kernel has cached, so that a slow file system cannot block the call. */
 static bool read_inode(int fd, struct statx *status)
 {
 	return statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO, status) == 0;
@@ -124,7 +124,7 @@ static bool same_file(int left_fd, int right_fd)
 	       left.stx_dev_major == right.stx_dev_major && left.stx_dev_minor == right.stx_dev_minor;
 }
 
-static bool same_identity(const struct identity *left, const struct identity *right)
+static bool same_credentials(const struct file_credentials *left, const struct file_credentials *right)
 {
 	size_t count = arrlenu(left->groups);
 	return left->uid == right->uid && left->gid == right->gid && left->overrides == right->overrides &&
@@ -136,21 +136,24 @@ bool target_root_equal(const struct target_root *left, const struct target_root 
 {
 	if (!left || !right)
 		return left == right;
-	return same_identity(&left->identity, &right->identity) && same_file(left->directory_fd, right->directory_fd) &&
-	       same_file(left->namespace_fd, right->namespace_fd);
+	return same_credentials(&left->credentials, &right->credentials) &&
+	       same_file(left->directory_fd, right->directory_fd) && same_file(left->namespace_fd, right->namespace_fd);
 }
 
 uid_t target_root_uid(const struct target_root *root)
 {
-	return root ? root->identity.uid : geteuid();
+	return root ? root->credentials.uid : geteuid();
 }
 
-/* Opening a device or a FIFO can block or act, so the file is first only located, and then opened as that very file. */
+/*
+ * Opening a device or a FIFO can block or have side effects. The path is therefore resolved with O_PATH first, and
+ * after the check of its type that same inode is reopened through /proc.
+ */
 static struct error *open_regular(int directory_fd, uint64_t resolve, const char *path, int *fd)
 {
 	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = resolve };
 	AUTO_CLOSE int located = -1;
-	/* EAGAIN: a rename or a mount anywhere on the machine made the kernel unsure of a `..`. */
+	/* openat2() fails with EAGAIN if a rename or mount anywhere on the machine raced with resolving a `..`. */
 	for (int attempt = 0; attempt < 8 && located < 0 && (attempt == 0 || errno == EAGAIN); attempt++)
 		located = OPEN_WITH_SPARES((int)syscall(SYS_openat2, directory_fd, path, &how, sizeof(how)));
 	struct stat status;
@@ -164,36 +167,36 @@ static struct error *open_regular(int directory_fd, uint64_t resolve, const char
 	return *fd < 0 ? error_from_errno("cannot open %s", path) : NULL;
 }
 
-struct rights {
-	struct identity identity;
+struct thread_rights {
+	struct file_credentials credentials;
 	struct __user_cap_data_struct capabilities[_LINUX_CAPABILITY_U32S_3];
 };
 
-static bool transfer_capabilities(long system_call, struct rights *rights)
+static bool transfer_capabilities(long system_call, struct thread_rights *rights)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	return syscall(system_call, &header, rights->capabilities) == 0;
 }
 
-static bool get_rights(struct rights *rights)
+static bool get_rights(struct thread_rights *rights)
 {
-	rights->identity = (struct identity){ .uid = setfsuid(-1), .gid = setfsgid(-1) };
+	rights->credentials = (struct file_credentials){ .uid = setfsuid(-1), .gid = setfsgid(-1) };
 	int count = getgroups(0, NULL);
-	if (count > 0 && getgroups(count, arraddnptr(rights->identity.groups, count)) != count)
+	if (count > 0 && getgroups(count, arraddnptr(rights->credentials.groups, count)) != count)
 		return false;
 	return transfer_capabilities(SYS_capget, rights);
 }
 
-/* For this thread alone, which is why glibc's setgroups() will not do. */
-static bool set_rights(struct rights *rights)
+/* Changes only the calling thread. It uses the raw system call, because glibc's setgroups() changes all threads. */
+static bool set_rights(struct thread_rights *rights)
 {
-	const struct identity *identity = &rights->identity;
-	bool has_groups = syscall(SYS_setgroups, arrlenu(identity->groups), identity->groups) == 0;
-	setfsgid(identity->gid);
-	setfsuid(identity->uid);
-	bool has_ids = (uid_t)setfsuid(-1) == identity->uid && (gid_t)setfsgid(-1) == identity->gid;
-	/* A user who records their own process cannot change groups, and gains nothing by keeping theirs. */
-	return transfer_capabilities(SYS_capset, rights) && has_ids && (has_groups || identity->uid == getuid());
+	const struct file_credentials *credentials = &rights->credentials;
+	bool has_groups = syscall(SYS_setgroups, arrlenu(credentials->groups), credentials->groups) == 0;
+	setfsgid(credentials->gid);
+	setfsuid(credentials->uid);
+	bool has_ids = (uid_t)setfsuid(-1) == credentials->uid && (gid_t)setfsgid(-1) == credentials->gid;
+	/* An unprivileged user cannot change groups, but gains no access by keeping them for their own process. */
+	return transfer_capabilities(SYS_capset, rights) && has_ids && (has_groups || credentials->uid == getuid());
 }
 
 struct error *target_root_open_file(const struct target_root *root, const char *path, int *fd)
@@ -201,20 +204,20 @@ struct error *target_root_open_file(const struct target_root *root, const char *
 	if (!root)
 		return open_regular(AT_FDCWD, 0, path, fd);
 
-	struct rights ours;
+	struct thread_rights ours;
 	bool known = get_rights(&ours);
-	AUTO_ARRAY(gid_t) our_groups = ours.identity.groups;
+	AUTO_ARRAY(gid_t) our_groups = ours.credentials.groups;
 	if (!known)
 		return error_from_errno("cannot open %s with its process's rights", path);
 
-	struct rights theirs = ours;
-	theirs.identity = root->identity;
-	theirs.capabilities[0].effective &= ~READING_CAPABILITIES | root->identity.overrides;
+	struct thread_rights theirs = ours;
+	theirs.credentials = root->credentials;
+	theirs.capabilities[0].effective &= ~READING_CAPABILITIES | root->credentials.overrides;
 	struct error *error =
 		set_rights(&theirs)
 			? open_regular(root->directory_fd, RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS, path, fd)
-			: error_new("cannot open %s as user %u (run with sudo)", path, root->identity.uid);
-	ours.identity.groups = our_groups;
+			: error_new("cannot open %s as user %u (run with sudo)", path, root->credentials.uid);
+	ours.credentials.groups = our_groups;
 	set_rights(&ours);
 	return error;
 }

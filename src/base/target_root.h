@@ -1,7 +1,8 @@
 /*
- * The file system as a target sees it, with the target's rights. Every path that a target names, itself or through
- * its ELF and DWARF data, is opened here: so it cannot lead the recorder to a file that the target could not read,
- * nor to one that blocks. Thread-safe.
+ * Opens files as a target process would: inside its root directory, and with its permissions. Every path that comes
+ * from a target, including the paths in its ELF and DWARF data, must be opened through this module. A target then
+ * cannot make the recorder read a file that the target could not read itself, or open a device or a FIFO, which could
+ * block. Thread-safe.
  */
 #pragma once
 
@@ -13,21 +14,28 @@
 
 struct target_root;
 
-/* Holds two descriptors, and stays usable after the process has gone. */
+/*
+ * Captures the root directory and the credentials of a process. The result holds two descriptors, and stays usable
+ * after the process has exited.
+ */
 struct error *target_root_open(pid_t pid, struct target_root **out);
 
-/* A root is freed with its last reference. Both pass NULL through. */
+/* A root is reference-counted, and is freed when its last reference is released. Both functions accept NULL. */
 struct target_root *target_root_retain(struct target_root *root);
 void target_root_release(struct target_root *root);
 DEFINE_CLEANUP(struct target_root *, target_root_release)
 
-/* The same files with the same rights: processes can then share one, which saves descriptors. */
+/*
+ * Whether two roots give access to the same files with the same permissions. Their processes can then share one root,
+ * which saves descriptors.
+ */
 bool target_root_equal(const struct target_root *left, const struct target_root *right);
 
+/* The target's file-system uid, or the recorder's effective uid if `root` is NULL. */
 uid_t target_root_uid(const struct target_root *root);
 
 /*
- * Opens a regular file for reading, and nothing else. Neither `..` nor a symbolic link leaves the root. A NULL root is
- * our own, with our own rights.
+ * Opens a regular file for reading, and fails for any other kind of file. Neither `..` nor a symbolic link can lead out
+ * of the root. If `root` is NULL, the file is opened in the recorder's own file system, with its own permissions.
  */
 struct error *target_root_open_file(const struct target_root *root, const char *path, int *fd);

@@ -7,7 +7,7 @@
 
 #include "base/memory.h"
 
-/* The size of the character that `bytes` starts with, or 0 if its first byte must be spelled out. */
+/* The size of the character that `bytes` starts with, or 0 if the first byte must be escaped. */
 static size_t printable_character_size(const char *bytes, size_t length)
 {
 	if (bytes[0] >= ' ' && bytes[0] <= '~')
@@ -20,7 +20,7 @@ static size_t printable_character_size(const char *bytes, size_t length)
 	return (size_t)size;
 }
 
-static char *spell_out(char *out, unsigned char byte)
+static char *write_escape(char *out, unsigned char byte)
 {
 	switch (byte) {
 	case '\n':
@@ -40,7 +40,7 @@ char *text_printable(const char *bytes, size_t length)
 	char *out = text;
 	for (size_t at = 0; at < length;) {
 		size_t size = printable_character_size(bytes + at, length - at);
-		out = size ? mempcpy(out, bytes + at, size) : spell_out(out, (unsigned char)bytes[at]);
+		out = size ? mempcpy(out, bytes + at, size) : write_escape(out, (unsigned char)bytes[at]);
 		at += MAX(size, 1);
 	}
 	return reallocate(text, (size_t)(out - text) + 1);
@@ -60,10 +60,10 @@ size_t text_truncated_length(const char *bytes, size_t length, size_t limit)
 {
 	if (length <= limit)
 		return length;
-	size_t cut = limit;
-	while (cut > 0 && limit - cut < 3 && (bytes[cut] & 0xc0) == 0x80)
-		cut--;
-	return cut;
+	size_t kept = limit;
+	while (kept > 0 && limit - kept < 3 && (bytes[kept] & 0xc0) == 0x80)
+		kept--;
+	return kept;
 }
 
 char *text_shell_word(const char *text)

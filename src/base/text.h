@@ -1,22 +1,23 @@
-/* Untrusted bytes as text that is safe to show. */
+/* String helpers, mainly for turning untrusted bytes into text that is safe to display. */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 
 /*
- * A new string of valid UTF-8, in which each byte of a control character, of a character that reorders text, or of
- * an invalid sequence is spelled out: `\n`, `\t`, `\r` or `\xNN`. Applying it twice changes nothing more.
+ * Returns a new string of valid UTF-8. Each byte of a control character, a bidirectional control, a Unicode
+ * noncharacter or an invalid sequence is escaped as `\n`, `\t`, `\r` or `\xNN`. Applying the function to its own result
+ * changes nothing.
  */
 char *text_printable(const char *bytes, size_t length);
 
 /* Whether text_printable() would leave the bytes as they are. */
 bool text_is_printable(const char *bytes, size_t length);
 
-/* The length of the longest start of `bytes` that fits `limit` and does not end inside a character. */
+/* The length of the longest prefix of `bytes` that has at most `limit` bytes and does not split a UTF-8 character. */
 size_t text_truncated_length(const char *bytes, size_t length, size_t limit);
 
-/* `text` as one word for a shell, quoted only if it has to be. A new string. */
+/* Returns a new string that a shell reads as the single word `text`. It is quoted only if necessary. */
 char *text_shell_word(const char *text);
 
 /* The part of a path after its last slash. */

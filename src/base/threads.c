@@ -6,17 +6,17 @@
 #include "base/cleanup.h"
 #include "base/memory.h"
 
-#define SIDE_BY_SIDE_LIMIT 128
+#define PARALLEL_THREAD_LIMIT 128
 #define SMALL_STACK_BYTES (1u << 20)
 
-struct shared_work {
+struct parallel_work {
 	void (*run)(void *context, size_t index);
 	void *context;
 	size_t count;
 	atomic_size_t next;
 };
 
-/* With no attributes, it has the default stack, and must be joined. */
+/* If `attributes` is NULL, the thread has the default stack size and must be joined. */
 static struct error *start_with(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *context),
                                 void *context)
 {
@@ -59,7 +59,7 @@ struct error *thread_start_detached(const char *name, void *(*run)(void *context
 
 static void *take_work(void *context)
 {
-	struct shared_work *work = context;
+	struct parallel_work *work = context;
 	for (size_t index; (index = work->next++) < work->count;)
 		work->run(work->context, index);
 	return NULL;
@@ -67,11 +67,11 @@ static void *take_work(void *context)
 
 void parallel_for(size_t count, void (*run)(void *context, size_t index), void *context)
 {
-	struct shared_work work = { .run = run, .context = context, .count = count };
-	pthread_t helpers[SIDE_BY_SIDE_LIMIT];
+	struct parallel_work work = { .run = run, .context = context, .count = count };
+	pthread_t helpers[PARALLEL_THREAD_LIMIT];
 	size_t helper_count = 0;
-	/* The work of a helper that cannot start falls to the others. */
-	while (helper_count + 1 < MIN(count, SIDE_BY_SIDE_LIMIT) &&
+	/* If a helper thread cannot be started, the threads that are running do its share of the work. */
+	while (helper_count + 1 < MIN(count, PARALLEL_THREAD_LIMIT) &&
 	       pthread_create(&helpers[helper_count], NULL, take_work, &work) == 0)
 		helper_count++;
 	take_work(&work);

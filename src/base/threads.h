@@ -1,4 +1,4 @@
-/* Starting threads. */
+/* Starting named threads, and running blocking calls in parallel. */
 #pragma once
 
 #include <pthread.h>
@@ -6,14 +6,14 @@
 
 #include "base/error.h"
 
-/* The thread takes no signals but its own faults. */
+/* Starts a thread that must be joined. It has every signal blocked, except SIGBUS and SIGSEGV. */
 struct error *thread_start(pthread_t *thread, const char *name, void *(*run)(void *context), void *context);
 
-/* The same for a thread that is never joined, and needs little stack. */
+/* Like thread_start(), but the thread is detached, and has a stack of only 1 MiB. */
 struct error *thread_start_detached(const char *name, void *(*run)(void *context), void *context);
 
 /*
- * Calls `run` for each index below `count`, all at once, and returns when they have. It is for system calls that
- * sleep through an RCU grace period each: side by side, they share one.
+ * Calls `run` for each index below `count`, on up to 128 threads, and returns when all calls have returned. This is
+ * meant for system calls that each wait for an RCU grace period: concurrent calls share one grace period.
  */
 void parallel_for(size_t count, void (*run)(void *context, size_t index), void *context);

@@ -11,27 +11,28 @@
 #define NS_PER_MINUTE (60 * NS_PER_SECOND)
 #define NS_PER_HOUR (60 * NS_PER_MINUTE)
 
-/* Over a century, or 4 EiB: little enough to be added to any time or size. */
+/* Parsed values are below this limit (146 years, or 4 EiB), so adding one to a time or a size cannot overflow. */
 #define QUANTITY_LIMIT (UINT64_C(1) << 62)
 
 typedef unsigned __int128 wide_number;
 
-struct unit {
-	/* Separated by spaces. */
+struct quantity_unit {
+	/* The accepted names of the unit, separated by spaces. */
 	const char *spellings;
 	uint64_t scale;
 };
 
-struct dimension {
+struct quantity_kind {
 	const char *noun;
 	const char *examples;
+	/* The scale of a number that has no unit. */
 	uint64_t bare_scale;
 	/* Whether several terms add up, as in "1h30m". */
 	bool has_terms;
-	struct unit units[8];
+	struct quantity_unit units[8];
 };
 
-static const struct dimension durations = {
+static const struct quantity_kind durations = {
 	"duration",
 	"500us, 20ms, 1.5s, 2m or 1h",
 	NS_PER_SECOND,
@@ -48,7 +49,7 @@ static const struct dimension durations = {
 	},
 };
 
-static const struct dimension sizes = {
+static const struct quantity_kind sizes = {
 	"size",
 	"512K, 64M or 1G",
 	1,
@@ -62,13 +63,13 @@ static const struct dimension sizes = {
 	},
 };
 
-/* Counted in billionths. */
+/* A percentage is parsed as an integer number of billionths of a percent. */
 #define PERCENT_SCALE 1000000000
-static const struct dimension percentages = {
+static const struct quantity_kind percentages = {
 	"percentage", "5 or 2.5%", PERCENT_SCALE, false, { { "%", PERCENT_SCALE } }
 };
 
-/* Also skips the no-break spaces that come with text copied from a page. */
+/* Skips white space, including the no-break spaces in text that was copied from a web page. */
 static const char *skip_spaces(const char *text)
 {
 	for (;;) {
@@ -86,7 +87,7 @@ static bool is_digit(char character)
 	return character >= '0' && character <= '9';
 }
 
-/* Stops growing past 2^64. */
+/* Reads a decimal integer. The result saturates at 2^64. */
 static wide_number read_digits(const char **text)
 {
 	wide_number value = 0;
@@ -100,13 +101,13 @@ static const char *skip_plus(const char *text)
 	return text + (*text == '+');
 }
 
-/* 0 if there is no such unit. */
-static uint64_t read_unit(const struct dimension *dimension, const char **text)
+/* Reads the name of a unit and returns its scale, or returns 0 if there is no such unit. */
+static uint64_t read_unit(const struct quantity_kind *kind, const char **text)
 {
 	size_t length = 0;
 	while ((*text)[length] && !is_digit((*text)[length]) && skip_spaces(*text + length) == *text + length)
 		length++;
-	for (const struct unit *unit = dimension->units; unit->spellings; unit++) {
+	for (const struct quantity_unit *unit = kind->units; unit->spellings; unit++) {
 		for (const char *word = unit->spellings; *word; word = skip_spaces(word + strcspn(word, " "))) {
 			if (strcspn(word, " ") == length && strncasecmp(word, *text, length) == 0) {
 				*text += length;
@@ -117,8 +118,11 @@ static uint64_t read_unit(const struct dimension *dimension, const char **text)
 	return 0;
 }
 
-/* A number and its unit, which only a lone number may lack. Exact, where floating point would not be. */
-static bool read_term(const struct dimension *dimension, const char **text, bool is_first, wide_number *value)
+/*
+ * Reads a number and its unit. The unit may be omitted only if the number is the whole text. The arithmetic uses
+ * integers, because floating point would not be exact.
+ */
+static bool read_term(const struct quantity_kind *kind, const char **text, bool is_first, wide_number *value)
 {
 	if (!is_digit(**text) && !(**text == '.' && is_digit((*text)[1])))
 		return false;
@@ -131,27 +135,26 @@ static bool read_term(const struct dimension *dimension, const char **text, bool
 		}
 	}
 	*text = skip_spaces(*text);
-	uint64_t scale = is_first && !**text ? dimension->bare_scale : read_unit(dimension, text);
+	uint64_t scale = is_first && !**text ? kind->bare_scale : read_unit(kind, text);
 	*value = whole * scale + ((wide_number)numerator * scale + denominator / 2) / denominator;
 	*text = skip_spaces(*text);
 	return scale != 0;
 }
 
-static struct error *parse_quantity(const struct dimension *dimension, const char *text, uint64_t *value)
+static struct error *parse_quantity(const struct quantity_kind *kind, const char *text, uint64_t *value)
 {
 	const char *at = skip_plus(skip_spaces(text));
 	if (at[0] == '-' && (is_digit(at[1]) || at[1] == '.'))
-		return error_usage("'%s' is negative, which a %s cannot be", text, dimension->noun);
+		return error_usage("'%s' is negative, which a %s cannot be", text, kind->noun);
 	wide_number total = 0;
 	bool is_first = true;
 	do {
 		wide_number term;
-		if ((!is_first && !dimension->has_terms) || !read_term(dimension, &at, is_first, &term))
-			return error_usage("'%s' is not a %s (write it like %s)", text, dimension->noun,
-			                   dimension->examples);
+		if ((!is_first && !kind->has_terms) || !read_term(kind, &at, is_first, &term))
+			return error_usage("'%s' is not a %s (write it like %s)", text, kind->noun, kind->examples);
 		total += term;
 		if (total >= QUANTITY_LIMIT)
-			return error_usage("'%s' is too large for a %s", text, dimension->noun);
+			return error_usage("'%s' is too large for a %s", text, kind->noun);
 		is_first = false;
 	} while (*at);
 	*value = (uint64_t)total;
@@ -203,7 +206,7 @@ PRINTF_LIKE(1) static struct quantity quantity_of(const char *format, ...)
 	return quantity;
 }
 
-/* Each of `names` is `step` times the one before it. */
+/* Formats `amount` in the most suitable unit. Each unit in `names` is `step` times as large as the previous one. */
 static struct quantity format_scaled(uint64_t amount, double step, const char *const *names, size_t name_count)
 {
 	double value = (double)amount;

@@ -7,34 +7,34 @@
 #include "base/clock.h"
 #include "base/threads.h"
 
-/* After this long, a running job no longer holds back the next. */
-#define PATIENCE_NS (5 * NS_PER_MS)
+/* Once a job has run this long, the next job may start on another thread. */
+#define SLOW_JOB_NS (5 * NS_PER_MS)
 #define THREAD_LIMIT 256
 #define IDLE_THREAD_LIMIT 2
 
-struct entry {
-	TAILQ_ENTRY(entry) link;
+struct queued_job {
+	TAILQ_ENTRY(queued_job) link;
 	struct job job;
 };
 
-TAILQ_HEAD(entries, entry);
+TAILQ_HEAD(job_list, queued_job);
 
 struct work_queue {
 	const char *name;
-	/* Held while a job finishes. It is taken before `lock`. */
+	/* Held during a job's finish(). A thread that needs both locks takes this one first. */
 	pthread_mutex_t finish_lock;
 	/* Written with both locks held. */
 	bool is_closed;
 
-	/* Guards all below. */
+	/* Guards all the members below. */
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
-	struct entries waiting;
-	struct entries running;
-	/* The job that started last, while it runs, and when it started. */
-	const struct entry *latest;
+	struct job_list waiting;
+	struct job_list running;
+	/* The most recently started job, or NULL once that job has ended, and its start time. */
+	const struct queued_job *latest;
 	uint64_t latest_ns;
-	/* The last thread to end frees a closed queue. */
+	/* After work_queue_free(), the last thread to exit frees the queue. */
 	unsigned thread_count;
 	unsigned idle_count;
 };
@@ -53,7 +53,7 @@ struct work_queue *work_queue_create(const char *name)
 	return queue;
 }
 
-/* With the lock held. */
+/* The caller holds `lock`. */
 static struct error *add_thread(struct work_queue *queue)
 {
 	TRY(thread_start_detached(queue->name, run_thread, queue));
@@ -70,7 +70,7 @@ struct error *work_queue_start(struct work_queue *queue)
 
 void work_queue_add(struct work_queue *queue, struct job job)
 {
-	struct entry *entry = NEW(struct entry);
+	struct queued_job *entry = NEW(struct queued_job);
 	entry->job = job;
 	LOCK_SCOPE(&queue->lock);
 	TAILQ_INSERT_TAIL(&queue->waiting, entry, link);
@@ -79,19 +79,19 @@ void work_queue_add(struct work_queue *queue, struct job job)
 
 static bool is_key_running(const struct work_queue *queue, uint64_t key)
 {
-	for (const struct entry *entry = TAILQ_FIRST(&queue->running); entry; entry = TAILQ_NEXT(entry, link))
+	for (const struct queued_job *entry = TAILQ_FIRST(&queue->running); entry; entry = TAILQ_NEXT(entry, link))
 		if (entry->job.key == key)
 			return true;
 	return false;
 }
 
-/* With the lock held. NULL if the thread is to end. */
-static struct entry *await_entry(struct work_queue *queue)
+/* Waits for a job that may start, or returns NULL if the thread should exit. The caller holds `lock`. */
+static struct queued_job *await_entry(struct work_queue *queue)
 {
 	while (!queue->is_closed) {
-		struct entry *entry = TAILQ_FIRST(&queue->waiting);
-		if (entry && queue->latest && monotonic_ns() < queue->latest_ns + PATIENCE_NS) {
-			struct timespec deadline = timespec_from_ns(queue->latest_ns + PATIENCE_NS);
+		struct queued_job *entry = TAILQ_FIRST(&queue->waiting);
+		if (entry && queue->latest && monotonic_ns() < queue->latest_ns + SLOW_JOB_NS) {
+			struct timespec deadline = timespec_from_ns(queue->latest_ns + SLOW_JOB_NS);
 			pthread_cond_clockwait(&queue->changed, &queue->lock, CLOCK_MONOTONIC, &deadline);
 			continue;
 		}
@@ -104,14 +104,14 @@ static struct entry *await_entry(struct work_queue *queue)
 	return NULL;
 }
 
-/* With the lock held. An idle thread stands by, in case this job blocks. */
-static void begin_entry(struct work_queue *queue, struct entry *entry)
+/* Marks the job as running, and makes sure that a thread is idle in case the job blocks. The caller holds `lock`. */
+static void begin_entry(struct work_queue *queue, struct queued_job *entry)
 {
 	TAILQ_REMOVE(&queue->waiting, entry, link);
 	TAILQ_INSERT_TAIL(&queue->running, entry, link);
 	queue->latest = entry;
 	queue->latest_ns = monotonic_ns();
-	/* Without one, later jobs wait for this one, and their owner reports that they are slow. */
+	/* If no thread can be added, later jobs wait for this job, and their owner reports that they are slow. */
 	if (--queue->idle_count == 0 && queue->thread_count < THREAD_LIMIT)
 		error_free(add_thread(queue));
 	if (!TAILQ_EMPTY(&queue->waiting))
@@ -132,7 +132,7 @@ static void *run_thread(void *context)
 {
 	struct work_queue *queue = context;
 	pthread_mutex_lock(&queue->lock);
-	for (struct entry *entry; (entry = await_entry(queue));) {
+	for (struct queued_job *entry; (entry = await_entry(queue));) {
 		begin_entry(queue, entry);
 		pthread_mutex_unlock(&queue->lock);
 		run_job(queue, &entry->job);
@@ -153,18 +153,18 @@ static void *run_thread(void *context)
 
 void work_queue_free(struct work_queue *queue)
 {
-	struct entries unrun = TAILQ_HEAD_INITIALIZER(unrun);
+	struct job_list cancelled = TAILQ_HEAD_INITIALIZER(cancelled);
 	pthread_mutex_lock(&queue->finish_lock);
 	pthread_mutex_lock(&queue->lock);
 	queue->is_closed = true;
 	pthread_mutex_unlock(&queue->finish_lock);
-	TAILQ_CONCAT(&unrun, &queue->waiting, link);
+	TAILQ_CONCAT(&cancelled, &queue->waiting, link);
 	pthread_cond_broadcast(&queue->changed);
 	bool is_last = queue->thread_count == 0;
 	pthread_mutex_unlock(&queue->lock);
 	if (is_last)
 		free(queue);
-	for (struct entry *entry = TAILQ_FIRST(&unrun), *next; entry; entry = next) {
+	for (struct queued_job *entry = TAILQ_FIRST(&cancelled), *next; entry; entry = next) {
 		next = TAILQ_NEXT(entry, link);
 		entry->job.release(entry->job.context);
 		free(entry);

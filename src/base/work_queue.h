@@ -1,6 +1,6 @@
 /*
- * Runs jobs that may block for a long time, or for ever, on threads of its own. They run one at a time and in order,
- * except that a job which takes long lets the next one start on another thread. Thread-safe.
+ * Runs jobs that may block for a long time, or for ever, on background threads. Jobs normally run one at a time and in
+ * order. When a job has run for a few milliseconds, the next one starts on another thread. Thread-safe.
  */
 #pragma once
 
@@ -10,25 +10,31 @@
 
 struct job {
 	void *context;
-	/* Jobs with the same key never run at once, so whatever blocks them all takes only one thread. */
+	/* Jobs with the same key never run concurrently, so a cause that blocks all of them ties up only one thread. */
 	uint64_t key;
-	/* The part that may block. It can outlast the queue, and so uses only what its context owns. */
+	/*
+	 * The work that may block. It may still be running after the queue is freed, so it must use only what `context`
+	 * owns.
+	 */
 	void (*run)(void *context);
-	/* Follows run(), unless the queue has been freed by then. */
+	/* Called after run(), unless the queue has been freed by then. Calls of finish() never overlap. */
 	void (*finish)(void *context);
-	/* Always comes last, also for a job that never ran. */
+	/* Frees `context`. It is always called last, even for a job that never ran. */
 	void (*release)(void *context);
 };
 
 struct work_queue;
 
-/* `name` is that of its threads, and must be a literal. */
+/* `name` becomes the name of the queue's threads. It must be a string literal, because they can outlive the queue. */
 struct work_queue *work_queue_create(const char *name);
 
-/* No job runs before this. It does nothing the second time. */
+/* Starts the first thread. Jobs that were added earlier wait until then. A second call does nothing. */
 struct error *work_queue_start(struct work_queue *queue);
 
 void work_queue_add(struct work_queue *queue, struct job job);
 
-/* It waits for a finish() that has begun, and for nothing else. Hold no lock that one takes. */
+/*
+ * Cancels the jobs that have not started. Waits for a finish() that is in progress, but not for a run(). The caller
+ * must not hold any lock that a finish() takes.
+ */
 void work_queue_free(struct work_queue *queue);

@@ -1,6 +1,6 @@
 /*
- * Control groups of the unified (v2) hierarchy. A path is the cgroup's folder, or its name below the hierarchy's root
- * as /proc/PID/cgroup and systemd give it: "/system.slice/redis.service".
+ * Control groups of the unified (v2) hierarchy. A `path` is either the cgroup's directory, or its name relative to the
+ * hierarchy's root, as /proc/PID/cgroup and systemd show it: "/system.slice/redis.service".
  */
 #pragma once
 
@@ -10,11 +10,11 @@
 #include "base/array.h"
 #include "base/error.h"
 
-/* Gives a descriptor of its folder, and the id that the kernel knows it by. */
+/* Returns an O_PATH descriptor of the cgroup's directory, and the kernel's id of the cgroup. */
 struct error *cgroup_open(const char *path, int *fd, uint64_t *id);
 
-/* The processes in it and below it, as an array for arrfree(). */
+/* The pids in the cgroup and in all its descendants. The caller frees the array. */
 ARRAY(uint32_t) cgroup_processes(const char *path);
 
-/* Whether its members are threads. Such a cgroup lists no processes. */
+/* Whether the cgroup's type is "threaded". The members of such a cgroup are threads, and it lists no processes. */
 bool cgroup_is_threaded(const char *path);

@@ -26,7 +26,7 @@ ARRAY(uint32_t) cpus_online(void)
 	return cpus_parse_list(list);
 }
 
-struct error *cpus_read_online(uint32_t **cpus)
+struct error *cpus_read_online(ARRAY(uint32_t) *cpus)
 {
 	*cpus = cpus_online();
 	if (*cpus)

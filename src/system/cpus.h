@@ -7,24 +7,24 @@
 #include "base/array.h"
 #include "base/error.h"
 
-/* The numbers of the CPUs that are online, as an array for arrfree(). */
+/* The numbers of the online CPUs, or an empty array if /sys cannot be read. The caller frees the array. */
 ARRAY(uint32_t) cpus_online(void);
 
-/* The same, for a caller that cannot do without them. */
-struct error *cpus_read_online(uint32_t **cpus);
+/* Like cpus_online(), but returns an error instead of an empty array. */
+struct error *cpus_read_online(ARRAY(uint32_t) *cpus);
 
-/* Whether such an array holds the CPU. */
+/* Whether `cpu` is one of `cpus`. */
 bool cpus_contain(ARRAY(const uint32_t) cpus, uint32_t cpu);
 
-/* A list such as "0-3,8", as an array for arrfree(). */
+/* Parses a CPU list in the kernel's format, such as "0-3,8". The caller frees the array. */
 ARRAY(uint32_t) cpus_parse_list(const char *list);
 
 /* The highest clock speed that any CPU can reach, or 0 if the kernel does not say. */
 double cpus_top_cycles_per_ns(void);
 
 /*
- * On a hybrid machine, the perf type of the core PMU that covers this CPU; 0 where one PMU covers them all.
- * `devices` is PMU_DEVICES, or a folder like it.
+ * On a hybrid machine, returns the perf event type of the core PMU that covers `cpu`. Returns 0 if one PMU covers all
+ * CPUs. `devices` is PMU_DEVICES, or in tests a directory with the same layout.
  */
 uint32_t cpus_hybrid_pmu(const char *devices, uint32_t cpu);
 

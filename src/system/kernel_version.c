@@ -24,7 +24,10 @@ static struct kernel_version parse_numbers(const char *text)
 	return version;
 }
 
-/* Takes the patch level from any word of the text that names the same series, as "6.1.76-1" or "1:6.1.63-1" do. */
+/*
+ * Takes the patch level from any word of `text` that has the same major and minor version, such as "6.1.76-1" or
+ * "1:6.1.63-1".
+ */
 static void refine(struct kernel_version *version, const char *text)
 {
 	for (const char *word = text; word && (word = strpbrk(word, " :"));) {

@@ -1,4 +1,4 @@
-/* Which upstream release a kernel is built from. Distributions often show another number in `uname -r`. */
+/* Finds the upstream release that a kernel is based on. Distributions often show another number in `uname -r`. */
 #pragma once
 
 #include <stdbool.h>
@@ -20,8 +20,8 @@ struct kernel_version kernel_version_parse(const char *release, const char *buil
 bool kernel_version_is_before(struct kernel_version version, unsigned major, unsigned minor, unsigned patch);
 
 /*
- * Whether a BPF program that reads user memory in an interrupt can deadlock the machine: with hardened usercopy, the
- * read takes vmap_area_lock until commit d319f344561d ("mm: Fix copy_from_user_nofault()"). Only the version can tell,
- * since a probe for the fault would be the fault. It holds for Linux 6.1 and later.
+ * Whether a BPF program that reads user memory in an interrupt can deadlock the machine. With hardened usercopy, such a
+ * read takes vmap_area_lock in kernels that lack commit d319f344561d ("mm: Fix copy_from_user_nofault()"). The answer
+ * comes from the version, because probing for the bug would trigger it. It is valid for Linux 6.1 and later.
  */
 bool kernel_version_can_deadlock(struct kernel_version version);

@@ -26,7 +26,7 @@ static void set_variable(ARRAY(char *) *environment, const char *assignment)
 	arrput(*environment, copy_string(assignment));
 }
 
-/* An array for strings_free() that ends in NULL. */
+/* The command's environment, ending in NULL. The caller frees it with strings_free(). */
 static ARRAY(char *) build_environment(ARRAY(char *const) variables, const struct user *user)
 {
 	ARRAY(char *) environment = NULL;
@@ -34,7 +34,7 @@ static ARRAY(char *) build_environment(ARRAY(char *const) variables, const struc
 		arrput(environment, copy_string(*entry));
 	FOR_EACH(variable, variables)
 		set_variable(&environment, *variable);
-	/* sudo made these root's. */
+	/* sudo set these variables to root's values. */
 	const char *const identity[][2] = { { "HOME", user->home }, { "USER", user->name }, { "LOGNAME", user->name } };
 	for (size_t i = 0; user->name && i < COUNT_OF(identity); i++) {
 		AUTO_FREE char *assignment = format_string("%s=%s", identity[i][0], identity[i][1]);
@@ -44,7 +44,7 @@ static ARRAY(char *) build_environment(ARRAY(char *const) variables, const struc
 	return environment;
 }
 
-/* Other threads may have held locks at the fork, so nothing here allocates. */
+/* Other threads may have held locks at the time of the fork, so this function must not allocate memory. */
 static _Noreturn void run_child(int socket, const char *const *arguments, char **environment, const struct user *user,
                                 const struct inheritance *inheritance)
 {
@@ -52,7 +52,7 @@ static _Noreturn void run_child(int socket, const char *const *arguments, char *
 	if (read(socket, &released, 1) != 1)
 		_exit(127);
 	setrlimit(RLIMIT_NOFILE, &inheritance->open_files);
-	/* Writing our own output has it ignored. */
+	/* spperf ignores SIGXFSZ for writing its own output, and an ignored signal would stay ignored after exec. */
 	signal(SIGXFSZ, SIG_DFL);
 	pthread_sigmask(SIG_SETMASK, &inheritance->blocked_signals, NULL);
 	if (user_become(user))
@@ -70,7 +70,7 @@ struct error *launch_prepare(struct launch *launch, const char *const *arguments
 		return error_from_errno("cannot run %s", arguments[0]);
 	AUTO_CLOSE int ours = sockets[0];
 	AUTO_CLOSE int theirs = sockets[1];
-	/* If it were ignored, the kernel would discard the command's status. */
+	/* If SIGCHLD were ignored, the kernel would discard the command's exit status. */
 	signal(SIGCHLD, SIG_DFL);
 	ARRAY(char *) environment = build_environment(variables, user);
 	pid_t pid = fork();
@@ -89,7 +89,7 @@ struct error *launch_release(struct launch *launch)
 {
 	AUTO_CLOSE int socket = take_fd(&launch->socket);
 	int failure;
-	/* A successful exec closes the child's end. */
+	/* A successful exec closes the child's end of the socket. After a failure, the child sends its errno. */
 	if (send(socket, "", 1, MSG_NOSIGNAL) != 1 ||
 	    recv(socket, &failure, sizeof(failure), MSG_WAITALL) != sizeof(failure))
 		return NULL;

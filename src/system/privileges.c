@@ -7,7 +7,7 @@
 #include "base/array.h"
 #include "base/cleanup.h"
 
-static bool has(unsigned capability)
+static bool has_capability(unsigned capability)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
@@ -17,12 +17,12 @@ static bool has(unsigned capability)
 
 bool is_administrator(void)
 {
-	return has(CAP_SYS_ADMIN);
+	return has_capability(CAP_SYS_ADMIN);
 }
 
 bool may_trace(void)
 {
-	return is_administrator() || (has(CAP_BPF) && has(CAP_PERFMON));
+	return is_administrator() || (has_capability(CAP_BPF) && has_capability(CAP_PERFMON));
 }
 
 char *lacking_capabilities(void)
@@ -31,12 +31,12 @@ char *lacking_capabilities(void)
 		bool is_held;
 		const char *name;
 	} needs[] = {
-		{ has(CAP_SYS_ADMIN), "CAP_SYS_ADMIN" },
-		{ has(CAP_SYS_PTRACE), "CAP_SYS_PTRACE" },
-		{ has(CAP_DAC_READ_SEARCH) || has(CAP_DAC_OVERRIDE), "CAP_DAC_READ_SEARCH" },
-		{ has(CAP_SETUID), "CAP_SETUID" },
-		{ has(CAP_SETGID), "CAP_SETGID" },
-		{ has(CAP_SYSLOG), "CAP_SYSLOG" },
+		{ has_capability(CAP_SYS_ADMIN), "CAP_SYS_ADMIN" },
+		{ has_capability(CAP_SYS_PTRACE), "CAP_SYS_PTRACE" },
+		{ has_capability(CAP_DAC_READ_SEARCH) || has_capability(CAP_DAC_OVERRIDE), "CAP_DAC_READ_SEARCH" },
+		{ has_capability(CAP_SETUID), "CAP_SETUID" },
+		{ has_capability(CAP_SETGID), "CAP_SETGID" },
+		{ has_capability(CAP_SYSLOG), "CAP_SYSLOG" },
 	};
 	char *list = NULL;
 	for (size_t i = 0; i < COUNT_OF(needs); i++) {

@@ -1,13 +1,15 @@
-/* What the kernel lets this process do. */
+/* Checks of this process's effective capabilities. */
 #pragma once
 
 #include <stdbool.h>
 
-/* It has CAP_SYS_ADMIN. */
 bool is_administrator(void);
 
-/* It may load tracing programs, and watch every CPU. */
+/* Whether the process has the capabilities to load BPF tracing programs and to open perf events for whole CPUs. */
 bool may_trace(void);
 
-/* A new string that lists what else it would need to read every target's files and the kernel's names; or NULL. */
+/*
+ * The capabilities that the process lacks for reading every target's files and the kernel's symbols, as a new string
+ * with commas between them. NULL if it has them all.
+ */
 char *lacking_capabilities(void);

@@ -82,8 +82,8 @@ static ARRAY(uint32_t) numbered_entries(const char *path)
 {
 	ARRAY(uint32_t) numbers = NULL;
 	int fd = OPEN_WITH_SPARES(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-	AUTO(closedir) DIR *folder = fd < 0 ? NULL : memory_or_exit(fdopendir(fd));
-	for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+	AUTO(closedir) DIR *directory = fd < 0 ? NULL : memory_or_exit(fdopendir(fd));
+	for (const struct dirent *entry; directory && (entry = readdir(directory));) {
 		uint32_t number = (uint32_t)strtoul(entry->d_name, NULL, 10);
 		if (number)
 			arrput(numbers, number);
@@ -119,7 +119,7 @@ uint32_t procfs_live_thread(uint32_t pid)
 	return 0;
 }
 
-/* "START-END rwxp OFFSET MAJOR:MINOR INODE   PATH". False if the mapping lacks the permission. */
+/* Parses a line "START-END rwxp OFFSET MAJOR:MINOR INODE PATH". Returns false if the mapping lacks `permission`. */
 static bool parse_mapping(char *line, char permission, struct kernel_mapping *mapping)
 {
 	char *at;
@@ -179,7 +179,7 @@ int procfs_open_memory(uint32_t tid, int mode)
 	AUTO_FREE char *path = format_string("/proc/%u/mem", tid);
 	int fd = open(path, mode | O_CLOEXEC);
 	struct stat status;
-	/* Without CAP_DAC_OVERRIDE, only its owner may open it. */
+	/* Without CAP_DAC_OVERRIDE only the file's owner may open it, so try again with the owner's uid. */
 	if (fd < 0 && errno == EACCES && stat(path, &status) == 0) {
 		uid_t own = (uid_t)setfsuid(status.st_uid);
 		fd = open(path, mode | O_CLOEXEC);

@@ -1,4 +1,4 @@
-/* What /proc says about processes. Ids are those of our own pid namespace. */
+/* Reads information about processes from /proc. All pids and tids are those of spperf's own pid namespace. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,59 +7,65 @@
 #include "base/array.h"
 #include "base/error.h"
 
-/* A file of /proc or /sys as a new string, or NULL with errno set. */
+/*
+ * Reads a text file of /proc or /sys into a new string. Returns NULL if the file is empty, or with errno set if it
+ * cannot be read.
+ */
 PRINTF_LIKE(1) char *read_kernel_file(const char *path_format, ...);
 
-/* Fails unless /proc is mounted, and for our pid namespace. */
+/* Fails unless /proc is mounted and belongs to our pid namespace. */
 struct error *procfs_check(void);
 
 struct process_status {
-	/* Of the whole process, if a thread was asked about. */
+	/* The id of the process (the thread group), even if the status is that of a thread. */
 	uint32_t pid;
 	uint32_t parent_pid;
-	/* In its own, innermost namespace. */
+	/* The pid in the process's own, innermost pid namespace. */
 	uint32_t inner_pid;
-	/* The process has ended, and only waits for its parent. */
+	/* All threads have exited, and the parent has not reaped the process yet. */
 	bool is_zombie;
 	char name[64];
 };
 
-/* False if there is no such process or thread. */
+/* Reads the status of the process or thread `id`. Returns false if there is no such process or thread. */
 bool procfs_status(uint32_t id, struct process_status *status);
 
-/* When the process started, since 1970; 0 if unknown. */
+/* The process's start time in nanoseconds since 1970, or 0 if it is unknown. */
 uint64_t procfs_started_unix_ns(uint32_t pid);
 
-/* Each gives an array for arrfree(). */
+/* The pids of all processes, and the tids of one process's threads. The caller frees the array. */
 ARRAY(uint32_t) procfs_processes(void);
 ARRAY(uint32_t) procfs_threads(uint32_t pid);
 
-/* A thread through which the process's memory can be seen: not the main one, if that has exited. 0 if there is none. */
+/*
+ * Returns a thread through which /proc shows the process's memory and mappings, or 0 if there is none. This is the main
+ * thread, unless the main thread has exited.
+ */
 uint32_t procfs_live_thread(uint32_t pid);
 
-/* Executable memory, as the kernel describes it. */
+/* One memory mapping, as /proc/PID/maps or a perf mmap record describes it. */
 struct kernel_mapping {
 	uint64_t start;
 	uint64_t end;
 	uint64_t file_offset;
 	/* 0 for anonymous memory. */
 	uint64_t inode;
-	/* As the process sees it; may end in " (deleted)". */
+	/* The path in the process's own view of the file system. It may end in " (deleted)". */
 	const char *path;
 };
 
-/* Calls `visit` for each executable mapping. False, with errno set, if they cannot be read. */
+/* Calls `visit` for each executable mapping. Returns false, with errno set, if the mappings cannot be read. */
 bool procfs_visit_mappings(uint32_t tid, void (*visit)(void *context, const struct kernel_mapping *mapping),
                            void *context);
 
 /*
- * The inode of the file that is mapped at an address, with the permission 'r', 'w' or 'x'. 0 if there is no such
- * mapping, or if the mappings cannot be read.
+ * Returns the inode of the file that is mapped at `address` with `permission`, which is 'r', 'w' or 'x'. Returns 0 if
+ * there is no such mapping, or if the mappings cannot be read.
  */
 uint64_t procfs_inode_at(uint32_t tid, uint64_t address, char permission);
 
 /*
- * Opens a thread's memory as O_RDONLY or O_RDWR, or returns -1 with errno set. The descriptor stays with the memory
- * that the thread has now, even if the thread replaces its program, or ends and another gets its id.
+ * Opens a thread's memory with `mode` O_RDONLY or O_RDWR, or returns -1 with errno set. The descriptor refers to the
+ * address space that the thread has now, even if the thread later calls exec, or exits and its id is reused.
  */
 int procfs_open_memory(uint32_t tid, int mode);

@@ -9,7 +9,10 @@
 #include "system/privileges.h"
 #include "system/procfs.h"
 
-/* Above this, the patch that Debian and Ubuntu carry closes perf_event_open() to all but the administrator. */
+/*
+ * With a higher perf_event_paranoid, a patch in Debian's and Ubuntu's kernels requires CAP_SYS_ADMIN for any perf
+ * event.
+ */
 #define HIGHEST_UPSTREAM_PARANOIA 2
 
 bool read_kernel_setting(const char *name, long *value)
@@ -28,7 +31,9 @@ bool is_in_user_namespace(void)
 bool is_in_time_namespace(void)
 {
 	AUTO_FREE char *offsets = read_kernel_file("/proc/self/timens_offsets");
-	/* The first line is "monotonic SECONDS NANOSECONDS". Early kernels give the clock's number for its name. */
+	/*
+	 * The first line is "monotonic SECONDS NANOSECONDS". Older kernels show the clock's number instead of its name.
+	 */
 	char *rest = offsets ? strchr(offsets, ' ') : NULL;
 	return rest && (strtoll(rest, &rest, 10) != 0 || strtoll(rest, NULL, 10) != 0);
 }
@@ -38,27 +43,29 @@ bool lacks_openat2(void)
 	return syscall(SYS_openat2, -1L, 0L, 0L, 0L) < 0 && errno == ENOSYS;
 }
 
-/* `setting` exists if the kernel has the system call, so that ENOSYS can only be the filter's answer. */
+/*
+ * `setting` is a sysctl that exists only if the kernel has the system call. If it exists, ENOSYS comes from the filter.
+ */
 static enum seccomp_answer seccomp_try(long system_call, const char *setting)
 {
 	AUTO_FREE char *status = read_kernel_file("/proc/self/status");
 	if (!status || !strstr(status, "\nSeccomp:\t2"))
 		return SECCOMP_ALLOWS;
-	/* A child that sends no signal at its end can be waited for even where SIGCHLD is ignored. */
+	/* This child sends no signal when it exits, so it can be waited for even if SIGCHLD is ignored. */
 	pid_t child = (pid_t)syscall(SYS_clone, 0L, 0L, 0L, 0L, 0L);
 	if (child == 0) {
 		prctl(PR_SET_DUMPABLE, 0L);
-		/* An unknown command for bpf(), and unknown flags for perf_event_open(). */
+		/* The arguments are an unknown command for bpf(), and unknown flags for perf_event_open(). */
 		syscall(system_call, -1L, 0L, 0L, -1L, -1L);
 		syscall(SYS_exit_group, (long)errno);
 	}
-	int outcome;
-	if (child < 0 || waitpid(child, &outcome, __WALL) != child)
+	int wait_status;
+	if (child < 0 || waitpid(child, &wait_status, __WALL) != child)
 		return SECCOMP_ALLOWS;
-	if (!WIFEXITED(outcome))
+	if (!WIFEXITED(wait_status))
 		return SECCOMP_KILLS;
 	long value;
-	int failure = WEXITSTATUS(outcome);
+	int failure = WEXITSTATUS(wait_status);
 	bool is_refused = failure == ENOSYS ? read_kernel_setting(setting, &value) : failure != EINVAL;
 	return is_refused ? SECCOMP_REFUSES : SECCOMP_ALLOWS;
 }

@@ -1,18 +1,21 @@
-/* What may keep perf_event or BPF from a process, apart from its capabilities. */
+/* Detects restrictions other than missing capabilities that can keep this process from using perf events or BPF. */
 #pragma once
 
 #include <stdbool.h>
 
-/* A number under /proc/sys/kernel. False, with `*value` 0, if the kernel has no such setting. */
+/* Reads the number in /proc/sys/kernel/NAME. Returns false, and sets `*value` to 0, if there is no such setting. */
 bool read_kernel_setting(const char *name, long *value);
 
-/* Our capabilities then count for nothing where the kernel asks for those of the whole machine. */
+/*
+ * Inside a user namespace, our capabilities do not count for BPF or perf events, which need them in the initial
+ * namespace.
+ */
 bool is_in_user_namespace(void);
 
-/* Our CLOCK_MONOTONIC differs from the one by which the kernel stamps events. */
+/* Whether a time namespace offsets our CLOCK_MONOTONIC from the clock that the kernel uses for timestamps of events. */
 bool is_in_time_namespace(void);
 
-/* Linux 5.6 added the system call, and older container runtimes hide it. */
+/* Whether the system call openat2() is unavailable. Linux 5.6 added it, and older container runtimes hide it. */
 bool lacks_openat2(void);
 
 enum seccomp_answer {
@@ -22,8 +25,8 @@ enum seccomp_answer {
 };
 
 /*
- * What a seccomp filter does about bpf() or perf_event_open(). The call is made in a child process, with arguments that
- * the kernel rejects.
+ * Find out how a seccomp filter treats bpf() or perf_event_open(). The system call is made in a child process, which
+ * the filter may kill, and with invalid arguments, so that it has no effect.
  */
 enum seccomp_answer seccomp_try_bpf(void);
 enum seccomp_answer seccomp_try_perf_events(void);
@@ -33,5 +36,5 @@ struct perf_denial {
 	const char *remedy;
 };
 
-/* Why perf_event_open() failed with this errno, for an event that needs no more than any user may have. */
+/* Explains why perf_event_open() failed with the errno `failure`, for an event that normally needs no privileges. */
 struct perf_denial explain_perf_denial(int failure);

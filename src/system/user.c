@@ -28,7 +28,7 @@ void user_init(struct user *user)
 		return;
 	user->name = copy_string(entry->pw_name);
 	user->home = copy_string(entry->pw_dir);
-	/* The first call only counts. */
+	/* The first call only counts the groups. */
 	getgrouplist(user->name, user->gid, NULL, &user->group_count);
 	user->groups = NEW_ARRAY(gid_t, user->group_count);
 	if (getgrouplist(user->name, user->gid, user->groups, &user->group_count) < 0)
@@ -50,7 +50,7 @@ static bool set_thread_groups(int count, const gid_t *groups)
 
 struct error *user_act_as(const struct user *user, struct error *(*work)(void *context), void *context)
 {
-	/* A nested call has the user's rights already. */
+	/* In a nested call, the thread has the user's permissions already. */
 	if (!user->is_behind_sudo || (uid_t)setfsuid(-1) == user->uid)
 		return work(context);
 	int own_count = getgroups(0, NULL);
@@ -59,7 +59,9 @@ struct error *user_act_as(const struct user *user, struct error *(*work)(void *c
 		return error_from_errno("cannot act as user %u", user->uid);
 	gid_t own_gid = (gid_t)setfsgid(user->gid);
 	uid_t own_uid = (uid_t)setfsuid(user->uid);
-	/* setfsuid() reports no failure, but a second call says what the first one did. */
+	/*
+	 * setfsuid() reports no failure, but it returns the previous uid, so a second call shows if the first worked.
+	 */
 	struct error *error =
 		(uid_t)setfsuid(user->uid) == user->uid ? work(context) : error_new("cannot act as user %u", user->uid);
 	setfsuid(own_uid);

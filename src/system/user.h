@@ -1,4 +1,4 @@
-/* The person who ran sudo. Files are written, and a command is launched, with their rights and not root's. */
+/* The user who ran sudo. spperf writes files and launches a command with that user's permissions, not with root's. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,28 +7,38 @@
 #include "base/error.h"
 
 struct user {
-	/* If not, we are the user ourselves, and the other fields are empty. */
+	/*
+	 * False if spperf does not run as root through sudo. It then keeps its own permissions, and the other members
+	 * are empty.
+	 */
 	bool is_behind_sudo;
 	uid_t uid;
 	gid_t gid;
 	gid_t *groups;
 	int group_count;
-	/* NULL if the system has no entry for the uid. */
+	/* Both are NULL if the password database has no entry for the uid. */
 	char *name;
 	char *home;
 };
 
+/* Identifies the user from $SUDO_UID and $SUDO_GID. */
 void user_init(struct user *user);
 void user_deinit(struct user *user);
 
-/* Runs `work` with the user's rights over files. Other threads keep theirs. */
+/* Runs `work` on the calling thread with the user's file permissions. Other threads keep their own permissions. */
 struct error *user_act_as(const struct user *user, struct error *(*work)(void *context), void *context);
 
-/* Whether a file's owner is neither root, nor we, nor the user that this thread acts as. */
+/* Whether `owner` is none of root, our effective user, and the user that the calling thread is acting as. */
 bool user_is_stranger(uid_t owner);
 
-/* Says whose rights were too few, which is a surprise in a root shell from `sudo -i`. Other errors and NULL pass. */
+/*
+ * Adds to a permission error that the operation ran as the user, which is surprising in a root shell from `sudo -i`.
+ * Any other error, and NULL, are returned unchanged.
+ */
 struct error *user_explain_denial(const struct user *user, struct error *error);
 
-/* Gives up root for good. Safe between fork and exec. False, with errno set, on failure. */
+/*
+ * Permanently switches the process to the user. It is safe between fork and exec. Returns false, with errno set, on
+ * failure.
+ */
 bool user_become(const struct user *user);

@@ -56,7 +56,7 @@ async function settleSpeedscope() {
 const commands = {
   open,
   settleSpeedscope,
-  // Answers with the CPU time that it took, and the text of the page.
+  // Returns the CPU time that opening the file took, followed by the text of the page.
   async openInSpeedscope(path) {
     await open(new URL("index.html", SPEEDSCOPE).href);
     await commands.startTiming();
@@ -74,14 +74,14 @@ const commands = {
   moveTo: async (point) => page.mouse.move(...(await pointOf(point)), { steps: 4 }),
   down: () => page.mouse.down(),
   up: () => page.mouse.up(),
-  // Speedscope acts on a key from the state that it drew last, so the next key must wait for the drawing.
+  // speedscope applies a key press to the state that it last drew, so wait for the redraw before the next key.
   async press(key) {
     await page.keyboard.press(key);
     await awaitDrawing();
   },
   type: (text) => page.keyboard.type(text),
   text: async (selector) => (await page.locator(selector).allTextContents()).join("\n"),
-  // The same, for elements that the page has yet to draw.
+  // Like `text`, but first waits until the page has drawn a matching element.
   async awaitText(selector) {
     await page.locator(selector).first().waitFor();
     return commands.text(selector);
@@ -90,7 +90,7 @@ const commands = {
   prefer: (colorScheme) => page.emulateMedia({ colorScheme }),
   resize: (size) => page.setViewportSize({ width: Number(size.split("x")[0]), height: Number(size.split("x")[1]) }),
   screenshot: async (path) => void (await page.screenshot({ path })),
-  // The CPU time that the page's own thread uses between these two, which other programs do not add to.
+  // These two commands measure the CPU time of the page's main thread, which the machine's load does not affect.
   async startTiming() {
     timing = await page.context().newCDPSession(page);
     await timing.send("Performance.enable");

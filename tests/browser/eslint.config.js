@@ -4,7 +4,7 @@ export default [
   js.configs.recommended,
   {
     rules: {
-      // tsc checks names, and knows the browser's.
+      // tsc already checks for undefined names, and knows the browser's globals.
       "no-undef": "off",
       eqeqeq: "error",
       "max-len": ["error", 120],

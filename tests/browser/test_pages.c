@@ -1,7 +1,7 @@
-/* The HTML report and the SVG flame graph, used with a real pointer and keyboard. */
+/* Tests the HTML report and the SVG flame graph in a browser, with pointer and keyboard input. */
 #include "tests/browser/browser.h"
 
-/* The middle of a row of the report's flame graph. */
+/* The y coordinate of the middle of a row in the report's flame graph. */
 #define ROW(depth) (22 * (depth) + 11)
 
 static void open_requests(const char *format)
@@ -49,7 +49,7 @@ TEST(the_flame_graph_follows_a_range_dragged_in_the_histogram)
 	assert_contains(text("#range"), "4 of 100");
 	browser("clickAt", "canvas@0.1,%d", ROW(3));
 	assert_string_equal(text("#detail"), "120 ms (88.2%) self 120 ms · rehash");
-	/* Zoomed in, it fills the width. */
+	/* The click zoomed in on "rehash", so its box now fills the width. */
 	browser("moveTo", "canvas@0.99,%d", ROW(3));
 	assert_contains(text("#detail"), "rehash");
 	browser("click", "#range-slow");
@@ -140,7 +140,7 @@ TEST(the_svg_zooms_and_searches)
 	browser("press", "Escape");
 	assert_between(svg_width("parse"), 1176 * 400 / 523.0 - 2, 1176 * 400 / 523.0);
 
-	/* It is in "handle" and, below that, in "rehash", whose time counts once. */
+	/* "HA" matches both "handle" and its callee "rehash". The time in "rehash" must count only once. */
 	browser("press", "/");
 	browser("type", "HA");
 	assert_string_equal(text("#caption"), "99.4% matches");

@@ -1,4 +1,4 @@
-/* The real speedscope, from npm, reading what spperf writes. */
+/* Tests that the real speedscope, from npm, opens the files that spperf writes. */
 #include <stdio.h>
 
 #include "tests/browser/browser.h"
@@ -79,23 +79,23 @@ TEST(opens_the_deepest_stack_inside_the_deepest_spans)
 	assert_no_problems();
 }
 
-TEST(opens_a_real_recording_through_view_from_an_odd_folder)
+TEST(opens_a_real_recording_through_view_from_a_directory_with_special_characters)
 {
 	require_root();
 	const char *recording = record("--off-cpu -- %s 1", built_path("examples/server"));
 	run_ok("spperf export %s -o %s", recording, scratch_path("real.json"));
 	assert_string_equal(browser("validateForSpeedscope", "%s", scratch_path("real.json")), "");
 
-	const char *folder = scratch_path("é #1 & 100%");
+	const char *directory = scratch_path("é #1 & 100%");
 	const char *url =
 		run_ok("mkdir '%s' && env -u DISPLAY -u WAYLAND_DISPLAY -u BROWSER TMPDIR='%s' spperf view %s "
 	               "--speedscope tests/browser/node_modules/speedscope",
-	               folder, folder, recording)
+	               directory, directory, recording)
 			.out;
 	browser("open", "%.*s", (int)strcspn(url, "\n"), url);
 	assert_contains(browser_do("settleSpeedscope"), "all threads");
 	browser("click", "text=Sandwich");
-	/* The table holds only the rows in sight, which have the most self time. */
+	/* The table renders only the visible rows, which are those with the most self time. */
 	assert_contains(browser("awaitText", "tr:has-text('compute_us')"), "compute_us");
 	assert_no_problems();
 }
@@ -108,7 +108,7 @@ int main(void)
 		cmocka_unit_test(reads_the_trace_event_format_too),
 		cmocka_unit_test(opens_hostile_names_ties_and_losses),
 		cmocka_unit_test(opens_the_deepest_stack_inside_the_deepest_spans),
-		cmocka_unit_test(opens_a_real_recording_through_view_from_an_odd_folder),
+		cmocka_unit_test(opens_a_real_recording_through_view_from_a_directory_with_special_characters),
 	};
 	return RUN_TESTS(tests);
 }

@@ -1,21 +1,21 @@
-/* The commands export, view and push, and other tools reading what they write. */
+/* Tests the commands export, view and push, and that other tools can read their output. */
 #include <signal.h>
 #include <stdio.h>
 
 #include "tests/support/profile.h"
 #include "tests/support/pyroscope.h"
 
-/* A new folder with a spperf.data in it. */
-static const char *make_folder(void)
+/* Creates a new directory that contains a recording named spperf.data. */
+static const char *make_directory(void)
 {
 	static unsigned serial;
-	const char *folder = scratch_path(text_of("folder%u", serial++));
-	run_ok("mkdir %s", folder);
+	const char *directory = scratch_path(text_of("directory%u", serial++));
+	run_ok("mkdir %s", directory);
 	AUTO(builder_free) struct builder *builder = builder_create();
 	builder->session.start_unix_ns = clock_read_ns(CLOCK_REALTIME);
 	add_requests(builder);
-	builder_save(builder, text_of("%s/spperf.data", folder));
-	return folder;
+	builder_save(builder, text_of("%s/spperf.data", directory));
+	return directory;
 }
 
 static void assert_refused(struct outcome outcome, int status, const char *part)
@@ -26,33 +26,33 @@ static void assert_refused(struct outcome outcome, int status, const char *part)
 
 TEST(speedscope_goes_to_its_file_and_the_others_to_stdout)
 {
-	const char *folder = make_folder();
-	struct outcome outcome = run_ok("cd %s && spperf export", folder);
+	const char *directory = make_directory();
+	struct outcome outcome = run_ok("cd %s && spperf export", directory);
 	assert_string_equal(outcome.out, "");
 	assert_contains(outcome.err, "spperf.speedscope.json");
-	const char *file = read_whole_file(text_of("%s/spperf.speedscope.json", folder), NULL);
+	const char *file = read_whole_file(text_of("%s/spperf.speedscope.json", directory), NULL);
 	parse_speedscope(file);
-	assert_string_equal(run_ok("cd %s && spperf export -o -", folder).out, file);
-	assert_string_equal(run_ok("cd %s && spperf export -f folded --span request --pick slowest", folder).out,
+	assert_string_equal(run_ok("cd %s && spperf export -o -", directory).out, file);
+	assert_string_equal(run_ok("cd %s && spperf export -f folded --span request --pick slowest", directory).out,
 	                    "worker;main;handle;rehash 30\nworker;main;handle;parse 4\n");
-	json_at(json_parse(run_ok("cd %s && spperf export -f chrome", folder).out), "traceEvents");
+	json_at(json_parse(run_ok("cd %s && spperf export -f chrome", directory).out), "traceEvents");
 }
 
-TEST(the_ending_of_the_output_chooses_the_format_unless_one_is_given)
+TEST(the_suffix_of_the_output_chooses_the_format_unless_one_is_given)
 {
-	const char *folder = make_folder();
-	assert_contains(run_ok("cd %s && spperf export -o new/a.SVG && cat new/a.SVG", folder).out, "<svg");
-	assert_contains(run_ok("cd %s && spperf export -o a.html && cat a.html", folder).out, "<!doctype html>");
-	parse_speedscope(run_ok("cd %s && spperf export -f speedscope -o a.svg && cat a.svg", folder).out);
+	const char *directory = make_directory();
+	assert_contains(run_ok("cd %s && spperf export -o new/a.SVG && cat new/a.SVG", directory).out, "<svg");
+	assert_contains(run_ok("cd %s && spperf export -o a.html && cat a.html", directory).out, "<!doctype html>");
+	parse_speedscope(run_ok("cd %s && spperf export -f speedscope -o a.svg && cat a.svg", directory).out);
 }
 
-TEST(a_failure_costs_no_file)
+TEST(a_failed_export_leaves_existing_files_unchanged)
 {
-	const char *folder = make_folder();
-	assert_refused(run("cd %s && spperf export -o ./spperf.data", folder), 2, "is a recording");
-	assert_refused(run("cd %s && echo kept >a.json && spperf export --span none -o a.json", folder), 1, "none");
-	assert_refused(run("cd %s && spperf export -f png -o a.json", folder), 2, "speedscope");
-	assert_string_equal(run_ok("cd %s && spperf export && cat a.json", folder).out, "kept\n");
+	const char *directory = make_directory();
+	assert_refused(run("cd %s && spperf export -o ./spperf.data", directory), 2, "is a recording");
+	assert_refused(run("cd %s && echo kept >a.json && spperf export --span none -o a.json", directory), 1, "none");
+	assert_refused(run("cd %s && spperf export -f png -o a.json", directory), 2, "speedscope");
+	assert_string_equal(run_ok("cd %s && spperf export && cat a.json", directory).out, "kept\n");
 }
 
 TEST(go_tool_pprof_agrees_with_report_on_a_real_recording)
@@ -89,7 +89,7 @@ TEST(push_sends_a_file_and_says_so)
 {
 	AUTO(stand_in_stop)
 	struct stand_in *server = stand_in_start((struct stand_in_options){ .authorization = "Bearer abc" });
-	const char *push = text_of("spperf push %s/spperf.data --url %s", make_folder(), stand_in_url(server));
+	const char *push = text_of("spperf push %s/spperf.data --url %s", make_directory(), stand_in_url(server));
 	assert_contains(run_ok("SPPERF_PUSH_TOKEN=abc %s --name shop --label a=b", push).err,
 	                "Sent 2 stacks in 1 request");
 	assert_int_equal(stand_in_total(server, "samples"), 520);
@@ -102,36 +102,37 @@ TEST(push_sends_a_file_and_says_so)
 
 TEST(view_finds_speedscope_or_says_how_to_get_it)
 {
-	const char *folder = make_folder();
-	const char *view = text_of("cd %s && " NO_DISPLAY " PATH=%s/bin %s view", folder, folder, built_path("spperf"));
+	const char *directory = make_directory();
+	const char *view =
+		text_of("cd %s && " NO_DISPLAY " PATH=%s/bin %s view", directory, directory, built_path("spperf"));
 	assert_refused(run("%s", view), 1, "npm install --global speedscope");
 
 	run_ok("cd %s && mkdir -p bin lib/speedscope/bin lib/speedscope/dist/release && ln -s "
 	       "../lib/speedscope/bin/cli.mjs "
 	       "bin/speedscope && touch lib/speedscope/bin/cli.mjs lib/speedscope/dist/release/index.html",
-	       folder);
+	       directory);
 	struct outcome outcome = run_ok("%s", view);
 	assert_contains(outcome.err, "Open this in a browser");
 	assert_contains(run_ok("cat %s", outcome.out + strlen("file://")).out,
 	                "/lib/speedscope/dist/release/index.html#");
 
-	run_ok("cd %s && mv lib node_modules && touch -d '2 days ago' spperf-view-*", folder);
+	run_ok("cd %s && mv lib node_modules && touch -d '2 days ago' spperf-view-*", directory);
 	assert_contains(run_ok("cat %s", run_ok("%s", view).out + strlen("file://")).out, "/node_modules/speedscope/");
-	assert_string_equal(run_ok("ls -d %s/spperf-view-* | wc -l", folder).out, "1\n");
+	assert_string_equal(run_ok("ls -d %s/spperf-view-* | wc -l", directory).out, "1\n");
 }
 
 TEST(view_hands_its_page_to_the_browser)
 {
-	const char *folder = make_folder();
+	const char *directory = make_directory();
 	run_ok("cd %s && mkdir -p dist/release && touch dist/release/index.html opened && "
 	       "printf '#!/bin/sh\\necho \"file://$1\" >>opened\\n' >browser && chmod +x browser",
-	       folder);
+	       directory);
 	const char *view = "spperf view --speedscope .";
-	const char *url = run_ok("cd %s && " NO_DISPLAY " BROWSER=./browser %s", folder, view).out;
-	struct child opened = start("tail -f %s/opened", folder);
+	const char *url = run_ok("cd %s && " NO_DISPLAY " BROWSER=./browser %s", directory, view).out;
+	struct child opened = start("tail -f %s/opened", directory);
 	await_output(&opened, url);
 	stop(&opened, SIGTERM);
-	assert_contains(run_ok("cd %s && " NO_DISPLAY " BROWSER=./absent %s", folder, view).err,
+	assert_contains(run_ok("cd %s && " NO_DISPLAY " BROWSER=./absent %s", directory, view).err,
 	                "cannot start a browser");
 }
 
@@ -139,8 +140,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(speedscope_goes_to_its_file_and_the_others_to_stdout),
-		cmocka_unit_test(the_ending_of_the_output_chooses_the_format_unless_one_is_given),
-		cmocka_unit_test(a_failure_costs_no_file),
+		cmocka_unit_test(the_suffix_of_the_output_chooses_the_format_unless_one_is_given),
+		cmocka_unit_test(a_failed_export_leaves_existing_files_unchanged),
 		cmocka_unit_test(go_tool_pprof_agrees_with_report_on_a_real_recording),
 		cmocka_unit_test(push_sends_a_file_and_says_so),
 		cmocka_unit_test(view_finds_speedscope_or_says_how_to_get_it),

@@ -12,7 +12,7 @@
 yajl_val json_parse(const char *text);
 yajl_val json_parse_file(const char *path);
 
-/* NULL if it is not there. */
+/* The value at `path`, or NULL if there is none. Unlike the functions below, this does not fail the test. */
 yajl_val json_lookup(yajl_val value, const char *path);
 
 yajl_val json_at(yajl_val value, const char *path);
@@ -21,7 +21,7 @@ double json_number_at(yajl_val value, const char *path);
 int64_t json_integer_at(yajl_val value, const char *path);
 bool json_bool_at(yajl_val value, const char *path);
 
-/* Of an array. */
+/* The length of the array at `path`. */
 size_t json_length_at(yajl_val value, const char *path);
 yajl_val json_item(yajl_val array, size_t index);
 

@@ -20,13 +20,13 @@ struct stand_in {
 	const char *url;
 	const char *certificate_path;
 	atomic_uint request_count;
-	/* The rate limit: what may still be sent, and when that was worked out. */
+	/* The token bucket of the rate limit: the bytes that may still be sent, and when that was last updated. */
 	double allowance_bytes;
 	uint64_t allowance_ns;
 	ARRAY(struct ingest) ingests;
 };
 
-struct verdict {
+struct http_response {
 	int status;
 	const char *message;
 };
@@ -40,7 +40,7 @@ static bool read_head(BIO *connection, char *head)
 	return false;
 }
 
-/* A new string of what follows `start` up to one of `ends`, or "". */
+/* Returns a new string with the text between `start` and the first character of `ends`, or "" if `start` is absent. */
 static char *text_after(const char *head, const char *start, const char *ends)
 {
 	const char *found = strcasestr(head, start);
@@ -68,8 +68,8 @@ static const char *name_problem(const char *name)
 
 static const char *limit_problem(const Pprof__Profile *profile)
 {
-	int64_t lead_seconds = profile->time_nanos / (int64_t)NS_PER_SECOND - time(NULL);
-	if (lead_seconds < -3600 || lead_seconds > 600)
+	int64_t future_seconds = profile->time_nanos / (int64_t)NS_PER_SECOND - time(NULL);
+	if (future_seconds < -3600 || future_seconds > 600)
 		return "the profile's time is outside the ingestion window";
 	return profile->n_sample > 16000 ? "too many samples" : NULL;
 }
@@ -86,40 +86,42 @@ static bool is_within_rate(struct stand_in *server, size_t size_bytes)
 	return true;
 }
 
-static struct verdict judge(struct stand_in *server, const char *head, const struct ingest *ingest)
+static struct http_response choose_response(struct stand_in *server, const char *head, const struct ingest *ingest)
 {
 	const struct stand_in_options *options = &server->options;
 	if (++server->request_count <= options->failure_count)
-		return (struct verdict){ options->failure_status, "as the test asked" };
+		return (struct http_response){ options->failure_status, "as the test asked" };
 	if (!has_header(head, "\nAuthorization: ", options->authorization) ||
 	    !has_header(head, "\nX-Scope-OrgID: ", options->tenant))
-		return (struct verdict){ 401, "not allowed in with" };
+		return (struct http_response){ 401, "not allowed in with" };
 	if (strncmp(head, "POST /ingest?", strlen("POST /ingest?")) != 0)
-		return (struct verdict){ 404, "no such page" };
+		return (struct http_response){ 404, "no such page" };
 	if (name_problem(ingest->name))
-		return (struct verdict){ 400, name_problem(ingest->name) };
+		return (struct http_response){ 400, name_problem(ingest->name) };
 	if (!strstr(head, "&format=pprof") || !strstr(head, "&from=") || !strstr(head, "&until="))
-		return (struct verdict){ 422, "a parameter is missing" };
+		return (struct http_response){ 422, "a parameter is missing" };
 	if (pprof_problem(ingest->profile))
-		return (struct verdict){ 422, pprof_problem(ingest->profile) };
+		return (struct http_response){ 422, pprof_problem(ingest->profile) };
 	size_t size_bytes = pprof__profile__get_packed_size(ingest->profile);
 	if (size_bytes > 4 << 20)
-		return (struct verdict){ 413, "too large" };
+		return (struct http_response){ 413, "too large" };
 	if (limit_problem(ingest->profile))
-		return (struct verdict){ 422, limit_problem(ingest->profile) };
-	return is_within_rate(server, size_bytes) ? (struct verdict){ 200, "" } : (struct verdict){ 429, "rate limit" };
+		return (struct http_response){ 422, limit_problem(ingest->profile) };
+	return is_within_rate(server, size_bytes) ? (struct http_response){ 200, "" }
+	                                          : (struct http_response){ 429, "rate limit" };
 }
 
-static void answer(const struct stand_in *server, BIO *connection, struct verdict verdict, const char *head)
+static void send_response(const struct stand_in *server, BIO *connection, struct http_response response,
+                          const char *head)
 {
-	AUTO_FREE char *quoted = verdict.status == 401 ? text_after(head, "\nAuthorization:", "\r") : copy_string("");
-	AUTO_FREE char *body = format_string("{\"code\":\"unknown\",\"message\":\"%s%s\"}", verdict.message, quoted);
+	AUTO_FREE char *quoted = response.status == 401 ? text_after(head, "\nAuthorization:", "\r") : copy_string("");
+	AUTO_FREE char *body = format_string("{\"code\":\"unknown\",\"message\":\"%s%s\"}", response.message, quoted);
 	AUTO_FREE char *text =
 		format_string("HTTP/1.1 %d -\r\nRetry-After: %u\r\nContent-Length: %zu\r\nConnection: close\r\n\r\n%s",
-	                      verdict.status, server->options.retry_after_seconds, strlen(body), body);
-	if (verdict.status)
+	                      response.status, server->options.retry_after_seconds, strlen(body), body);
+	if (response.status)
 		BIO_puts(connection, text);
-	/* The client hangs up first, whether it has an answer or has given up. */
+	/* Wait for the client to close the connection, which it does after the response or after its timeout. */
 	for (char byte; BIO_read(connection, &byte, 1) == 1;)
 		continue;
 }
@@ -145,12 +147,12 @@ static void serve(struct stand_in *server, BIO *connection)
 
 	AUTO_FREE char *name = text_after(head, "?name=", "& ");
 	struct ingest ingest = { curl_easy_unescape(NULL, name, 0, NULL), unpack_pprof(body, size_bytes) };
-	struct verdict verdict = judge(server, head, &ingest);
-	if (verdict.status == 200)
+	struct http_response response = choose_response(server, head, &ingest);
+	if (response.status == 200)
 		arrput(server->ingests, ingest);
 	else
 		ingest_deinit(&ingest);
-	answer(server, connection, verdict, head);
+	send_response(server, connection, response, head);
 }
 
 static void *listen_for_clients(void *context)
@@ -172,9 +174,9 @@ static void *listen_for_clients(void *context)
 static void enable_tls(struct stand_in *server)
 {
 	require_program("openssl");
-	const char *key_path = scratch_path("stand-in.key");
-	server->certificate_path = scratch_path("stand-in.pem");
-	run_ok("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=stand-in "
+	const char *key_path = scratch_path("mock-server.key");
+	server->certificate_path = scratch_path("mock-server.pem");
+	run_ok("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=mock-server "
 	       "-addext subjectAltName=IP:127.0.0.1 -keyout %s -out %s",
 	       key_path, server->certificate_path);
 	server->tls = SSL_CTX_new(TLS_server_method());
@@ -184,7 +186,7 @@ static void enable_tls(struct stand_in *server)
 
 struct stand_in *stand_in_start(struct stand_in_options options)
 {
-	/* A proxy that the environment names must not get what is meant for loopback. */
+	/* Keep requests for loopback away from any proxy that the environment names. */
 	setenv("no_proxy", "*", 1);
 	struct stand_in *server = NEW(struct stand_in);
 	server->options = options;

@@ -1,6 +1,6 @@
 /*
- * A stand-in for a Pyroscope server, on loopback and in a thread of the test. It refuses what the real one refuses with
- * its default limits, and keeps what it accepts. It serves one connection at a time.
+ * A mock Pyroscope server that listens on loopback, in a thread of the test. It rejects what a real server with default
+ * limits rejects, and keeps the profiles that it accepts. It serves one connection at a time.
  */
 #pragma once
 
@@ -8,19 +8,23 @@
 #include "tests/support/exporting.h"
 
 struct stand_in_options {
-	/* With a certificate for 127.0.0.1 that signs itself. */
+	/* Serve HTTPS, with a self-signed certificate for 127.0.0.1. */
 	bool tls;
-	/* The whole value of the header that it demands, or NULL. A refusal quotes what it got instead. */
+	/*
+	 * The required values of the Authorization and X-Scope-OrgID headers, or NULL to accept any. A rejection quotes
+	 * the Authorization header that the server received.
+	 */
 	const char *authorization;
 	const char *tenant;
-	/* It answers this many requests with `failure_status` first. A status of 0 is no answer at all. */
+	/* The first `failure_count` requests get `failure_status`. With a status of 0, they get no response at all. */
 	unsigned failure_count;
 	int failure_status;
 	unsigned retry_after_seconds;
 };
 
+/* One profile that the server accepted. */
 struct ingest {
-	/* Decoded: `APP{key=value}`. */
+	/* The name of the series after URL decoding: `APP{key=value}`. */
 	char *name;
 	Pprof__Profile *profile;
 };
@@ -34,10 +38,10 @@ DEFINE_CLEANUP(struct stand_in *, stand_in_stop)
 const char *stand_in_url(const struct stand_in *server);
 const char *stand_in_certificate_path(const struct stand_in *server);
 
-/* All that came, accepted or not. */
+/* The number of requests received, whether they were accepted or not. */
 unsigned stand_in_request_count(const struct stand_in *server);
 
-/* An array of what it accepted. Call these two only while no client is sending. */
+/* The accepted profiles. Call this function and the next only while no client is sending. */
 ARRAY(const struct ingest) stand_in_ingests(const struct stand_in *server);
 
 /* The sum over all accepted profiles of the values of one sample type. */

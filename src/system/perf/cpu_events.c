@@ -14,7 +14,7 @@ static void close_event(void *context, size_t index)
 	close(set->events[index].fd);
 }
 
-/* The clock of a dead event stands still. */
+/* The enabled time of an event stops advancing once its CPU has gone offline. */
 static bool is_alive(struct cpu_event *event)
 {
 	struct {
@@ -73,7 +73,7 @@ struct error *cpu_events_refresh(struct cpu_events *set)
 	struct error *error = NULL;
 	FOR_EACH(cpu, online)
 		error = error_first(error, add_event(set, *cpu));
-	return error || arrlen(set->events) ? error : error_new("no CPU that is online supports it");
+	return error || arrlen(set->events) ? error : error_new("no online CPU supports the event");
 }
 
 void cpu_events_close(struct cpu_events *set)

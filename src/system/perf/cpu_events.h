@@ -1,6 +1,6 @@
 /*
- * One perf event on each CPU, for every process. An event dies for good, and in silence, when its CPU goes offline, so
- * the set is checked now and then.
+ * A set of perf events, one on each online CPU, that cover all processes. When a CPU goes offline, its event stops
+ * permanently and the kernel does not report that. The owner must therefore call cpu_events_refresh() periodically.
  */
 #pragma once
 
@@ -12,27 +12,28 @@
 struct cpu_event {
 	uint32_t cpu;
 	int fd;
-	/* For the owner. */
+	/* Free for the callbacks to use. */
 	void *attachment;
+	/* The event's total enabled time at the last refresh. */
 	uint64_t enabled_ns;
 };
 
+/* The owner sets the first four members, and leaves the others zero. */
 struct cpu_events {
 	struct perf_event_attr attributes;
 	void *context;
-	/* Called for each new event, which is enabled afterwards. */
+	/* Called for each newly opened event, before the event is enabled. */
 	struct error *(*opened)(void *context, struct cpu_event *event);
-	/* Called before an event that was opened is closed, perhaps for several at once on different threads. */
+	/* Called before an event is closed. Calls for different events may run concurrently on several threads. */
 	void (*closing)(void *context, struct cpu_event *event);
-	/* Arrays. */
 	ARRAY(struct cpu_event) events;
-	/* The CPUs whose PMU lacks the event. They are left out. */
+	/* The CPUs that have no event because their PMU does not support it. */
 	ARRAY(uint32_t) unsupported_cpus;
 };
 
 /*
- * Opens an event on each online CPU that has no live one, and fails if no CPU supports it. A CPU that fails does not
- * keep the others from being tried. The first four fields are the caller's to fill.
+ * Closes the events that have stopped, and opens an event on each online CPU that has none. After a failure on one CPU,
+ * the others are still tried, and the first error is returned. It is also an error if no CPU supports the event.
  */
 struct error *cpu_events_refresh(struct cpu_events *set);
 

@@ -16,10 +16,10 @@
 	PERF_TYPE_HW_CACHE, PERF_COUNT_HW_CACHE_##cache | PERF_COUNT_HW_CACHE_OP_##operation << 8 |                    \
 				    PERF_COUNT_HW_CACHE_RESULT_##result << 16
 
-/* The kernel refuses a faster timer. */
+/* The kernel does not run a sampling timer faster than this. */
 #define SHORTEST_CLOCK_PERIOD_NS 10000
 
-/* Software events come in bursts that the kernel's frequency control cannot follow, so each has a period of its own. */
+/* Software events come in bursts that the kernel's frequency mode cannot follow, so each has a fixed default period. */
 static const struct generic_event {
 	const char *name;
 	uint32_t type;
@@ -50,7 +50,7 @@ static const struct generic_event {
 	{ "dTLB-store-misses", CACHE(DTLB, WRITE, MISS), 0, NULL },
 	{ "iTLB-load-misses", CACHE(ITLB, READ, MISS), 0, NULL },
 	{ "cpu-clock", SOFTWARE(CPU_CLOCK), 0, NULL },
-	/* Of the tasks that are kept, a CPU's clock is their own. */
+	/* Samples are kept only while a target runs, so sampling each CPU's clock is equivalent to task-clock. */
 	{ "task-clock", SOFTWARE(CPU_CLOCK), 0, NULL },
 	{ "page-faults", SOFTWARE(PAGE_FAULTS), 100, "faults" },
 	{ "minor-faults", SOFTWARE(PAGE_FAULTS_MIN), 100, NULL },
@@ -74,7 +74,10 @@ static struct event_spec spec_of(const struct generic_event *event)
 	return spec;
 }
 
-/* 0, or the errno. It asks for what any user may have: an event on our own thread, outside the kernel. */
+/*
+ * Tries to open the event in a form that needs no privileges: on our own thread, and in user mode only. Returns 0 or
+ * the errno.
+ */
 static int try_event(const struct event_spec *spec)
 {
 	if (seccomp_try_perf_events() == SECCOMP_KILLS)
@@ -84,7 +87,9 @@ static int try_event(const struct event_spec *spec)
 	attributes.disabled = attributes.exclude_kernel = 1;
 	AUTO_CLOSE int fd = perf_event_open(attributes, 0, -1);
 	int failure = fd < 0 ? errno : 0;
-	/* Without a CPU, the kernel asks only one PMU of a hybrid machine. */
+	/*
+	 * For an event that is not bound to a CPU, the kernel tries only one PMU of a hybrid machine. So try each CPU.
+	 */
 	AUTO_ARRAY(uint32_t) online = perf_event_is_unsupported(&attributes, failure) ? cpus_online() : NULL;
 	if (online && !cpus_hybrid_pmu(PMU_DEVICES, online[0]))
 		return failure;
@@ -138,7 +143,10 @@ static struct error *find_event(const char *name, struct event_spec *spec)
 	*spec = (struct event_spec){ 0 };
 	if (strlen(name) < sizeof(spec->name) && native_event_encode(name, &spec->attributes)) {
 		snprintf(spec->name, sizeof(spec->name), "%s", name);
-		/* libpfm4 knows the generic events too, with modifiers as in "page-faults:u". */
+		/*
+		 * libpfm4 also parses generic events with modifiers, such as "page-faults:u". They keep their default
+		 * period.
+		 */
 		for (size_t i = 0; i < COUNT_OF(generic_events); i++)
 			if (generic_events[i].type == spec->attributes.type &&
 			    generic_events[i].config == spec->attributes.config)

@@ -1,6 +1,6 @@
 #include "system/perf/native_events.h"
 
-/* This brings its own copy of the kernel's perf_event.h, which is why the file stands apart. */
+/* This header has its own copy of the kernel's perf_event.h, so the code that uses it needs a separate file. */
 #include <perfmon/pfmlib_perf_event.h>
 
 bool native_event_encode(const char *name, struct perf_event_attr *attributes)

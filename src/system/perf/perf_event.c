@@ -10,7 +10,7 @@
 #include "base/array.h"
 #include "system/cpus.h"
 
-/* A record's size fits 16 bits, and the report of a loss may go in front of it. */
+/* The most that the kernel writes at once: a record, whose size has 16 bits, after a PERF_RECORD_LOST. */
 #define LARGEST_WRITE_BYTES (UINT16_MAX + 128)
 
 static int open_event(struct perf_event_attr attributes, int target, int cpu, unsigned long flags)
@@ -29,7 +29,7 @@ static int open_on_cpu(struct perf_event_attr attributes, int target, uint32_t c
 		struct perf_event_attr on_pmu = attributes;
 		on_pmu.config |= pmu << PERF_PMU_TYPE_SHIFT;
 		int fd = open_event(on_pmu, target, (int)cpu, flags);
-		/* Older arm64 kernels refuse the PMU's type here, and find it from the CPU. */
+		/* Older arm64 kernels reject a PMU type in the config. Without one, they choose the PMU by the CPU. */
 		if (fd >= 0)
 			return fd;
 	}

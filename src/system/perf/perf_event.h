@@ -1,4 +1,4 @@
-/* perf_event descriptors and their buffers. */
+/* Opening perf events, and reading records from their ring buffers. */
 #pragma once
 
 #include <linux/perf_event.h>
@@ -9,54 +9,58 @@
 #include "base/array.h"
 #include "base/error.h"
 
-/* For every process. */
+/* As the `tid` of the functions below, selects every process. */
 #define ANY_PROCESS (-1)
 
-/* A descriptor, or -1 with errno set. Its times are on the events' clock. */
+/* Returns a descriptor, or -1 with errno set. The event's timestamps use CLOCK_MONOTONIC. */
 int perf_event_open(struct perf_event_attr attributes, int tid, int cpu);
 
-/* The same on one CPU, and with the PMU that covers it where a hybrid CPU has several. */
+/* Like perf_event_open(), but on a hybrid machine it also selects the PMU that covers `cpu`. */
 int perf_event_open_on_cpu(struct perf_event_attr attributes, int tid, uint32_t cpu);
 
-/* On one CPU, for the tasks in a cgroup and below it. `cgroup_fd` is its folder. */
+/* Like perf_event_open_on_cpu(), for the tasks in a cgroup and its descendants. `cgroup_fd` is its directory. */
 int perf_event_open_for_cgroup(struct perf_event_attr attributes, int cgroup_fd, uint32_t cpu);
 
-/* Whether opening failed with this errno because the CPU's PMU lacks the event, as one kind of hybrid core may. */
+/* Whether the errno `failure` means that the CPU's PMU lacks the event. On a hybrid machine, other CPUs may have it. */
 bool perf_event_is_unsupported(const struct perf_event_attr *attributes, int failure);
 
-/* The buffer into which the kernel writes an event's records. */
+/* The mapped ring buffer into which the kernel writes an event's records. */
 struct perf_buffer_map {
 	struct perf_event_mmap_page *page;
 	size_t size_bytes;
-	/* The position up to which perf_buffer_peek() has read, and a copy of the record that wrapped around. */
+	/*
+	 * The position up to which records have been read, and a copy of the last record that wrapped around the
+	 * buffer's end.
+	 */
 	uint64_t peeked;
 	ARRAY(uint8_t) wrapped;
-	/* The head when the buffer was last found full, or 0. */
+	/* The head position when the buffer was last found full, or 0 once later records have been released. */
 	uint64_t full_at;
 };
 
-/* `size_bytes` is a power of two, and at least a page. */
+/* Maps the buffer of the event `fd`. `size_bytes` is the size of its data area: a power of two, and at least a page. */
 struct error *perf_buffer_map(int fd, size_t size_bytes, struct perf_buffer_map *map);
 void perf_buffer_unmap(struct perf_buffer_map *map);
 
-/* Appends the records that wait in the buffer to the array `*bytes`, and makes room for more. */
+/* Copies all unread records to the end of `*bytes`, and frees their space in the buffer. */
 void perf_buffer_take(struct perf_buffer_map *map, ARRAY(uint8_t) *bytes);
 
 /*
- * Appends pointers to the waiting records to the array `*records`, up to the first one whose time is after `until_ns`.
- * They stay valid, and take up room, until perf_buffer_release().
+ * Appends pointers to the unread records to `*records`, and stops before the first record whose time is after
+ * `until_ns`. The records stay valid, and occupy space in the buffer, until perf_buffer_release().
  */
 void perf_buffer_peek(struct perf_buffer_map *map, uint64_t (*time_of)(const struct perf_event_header *record),
                       uint64_t until_ns, ARRAY(const struct perf_event_header *) *records);
 void perf_buffer_release(struct perf_buffer_map *map);
 
 /*
- * The kernel reports lost records only in front of the next one that it writes. This tells whether the buffer was too
- * full for a record of the largest size, and nothing written since has been released.
+ * Whether records may have been lost without a PERF_RECORD_LOST so far. The kernel writes that record only in front of
+ * the next record that fits. The result is true if the buffer was once too full for a record of the largest size, and
+ * no record written after that has been released.
  */
 bool perf_buffer_may_hide_loss(const struct perf_buffer_map *map);
 
-/* Points `record` at each record in such an array. */
+/* Points `record` at each record in an array that perf_buffer_take() has filled. */
 #define FOR_EACH_PERF_RECORD(record, bytes)                                                                            \
 	for (const struct perf_event_header *(record) = (const void *)(bytes);                                         \
 	     (record) && (const uint8_t *)(record) < (bytes) + arrlen(bytes);                                          \

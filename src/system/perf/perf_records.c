@@ -53,7 +53,7 @@ bool process_change_parse(const struct perf_event_header *record, struct process
 	default:
 		return false;
 	}
-	/* The attributes make each record end in its time. */
+	/* With sample_id_all and PERF_SAMPLE_TIME, each record ends with its timestamp. */
 	memcpy(&change->time_ns, (const char *)record + record->size - sizeof(change->time_ns),
 	       sizeof(change->time_ns));
 	return true;

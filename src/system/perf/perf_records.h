@@ -1,4 +1,4 @@
-/* The records in which perf_event tells of mmap, fork, exec and exit. */
+/* Parses the perf records that report mmap, fork, exec and exit. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,7 +7,7 @@
 #include "system/perf/perf_event.h"
 #include "system/procfs.h"
 
-/* The layouts are those of perf_event_open(2). */
+/* The layouts of these four records are specified in perf_event_open(2). */
 struct mmap2_record {
 	struct perf_event_header header;
 	uint32_t pid, tid;
@@ -36,15 +36,16 @@ struct lost_record {
 
 enum change_kind {
 	CHANGE_MAPPING,
-	/* Of a process: new threads are not reported. */
+	/* A new process. New threads are not reported. */
 	CHANGE_FORK,
 	CHANGE_EXEC,
-	/* Of any thread. */
+	/* The exit of any thread, not only of a whole process. */
 	CHANGE_EXIT,
-	/* The buffer was full. */
+	/* Records were lost because the buffer was full. */
 	CHANGE_LOST,
 };
 
+/* One parsed record. The members that do not apply to its kind are zero. */
 struct process_change {
 	enum change_kind kind;
 	uint64_t time_ns;
@@ -52,12 +53,12 @@ struct process_change {
 	uint32_t tid;
 	uint32_t parent_pid;
 	uint64_t lost_count;
-	/* Its path lies in the record. */
+	/* For CHANGE_MAPPING. The path points into the record, and is valid only as long as the record is. */
 	struct kernel_mapping mapping;
 };
 
-/* An event that counts nothing, gives these records, and wakes its reader for each. */
+/* The attributes of a dummy event that counts nothing, produces these records, and wakes its reader for each one. */
 struct perf_event_attr process_change_attributes(void);
 
-/* False for a record that tells of no change. */
+/* Parses a record of such a dummy event. Returns false if the record is not one of the changes above. */
 bool process_change_parse(const struct perf_event_header *record, struct process_change *change);

@@ -12,13 +12,16 @@
 #define PERIOD_CYCLES 500000
 #define TYPICAL_CYCLES_PER_NS 3
 
-/* Of our own CPU time. */
+/* How long to wait for a sample, in CPU time of the calling thread. */
 #define LONGEST_SPIN_NS (50 * NS_PER_MS)
 
 #define MEASUREMENT_COUNT 5
 #define MEASUREMENT_NS (NS_PER_MS / 2)
 
-/* The event is bound to a CPU, since a hybrid machine has a PMU for each kind. We may be moved to another. */
+/*
+ * The event is bound to one CPU, because a hybrid machine has a PMU for each kind of core. If the scheduler moves the
+ * thread to another CPU, the test is repeated, up to this many times in all.
+ */
 #define ATTEMPT_LIMIT 8
 
 static bool has_sample(const struct perf_buffer_map *map)
@@ -26,14 +29,14 @@ static bool has_sample(const struct perf_buffer_map *map)
 	return __atomic_load_n(&map->page->data_head, __ATOMIC_ACQUIRE) != 0;
 }
 
-/* Long enough that reading a clock between two calls adds little time in the kernel. */
+/* Spins long enough that reading a clock between two calls adds only a small share of time in the kernel. */
 static void spin_briefly(void)
 {
 	for (volatile int i = 0; i < 20000; i++)
 		;
 }
 
-/* False if we left the CPU before there was an answer. */
+/* Spins until a sample arrives or the time is up. Returns false if the thread was moved off `cpu` before either. */
 static bool spin_until_sampled(const struct perf_buffer_map *map, int cpu)
 {
 	uint64_t start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
@@ -45,14 +48,14 @@ static bool spin_until_sampled(const struct perf_buffer_map *map, int cpu)
 	return true;
 }
 
-struct reading {
+struct cycle_reading {
 	uint64_t count, running_ns;
 };
 
-/* 0 if the event did not run for most of the measurement. */
+/* Returns cycles per nanosecond, or 0 if the event was running for less than half of the measurement. */
 static double measure_once(int fd)
 {
-	struct reading before, after;
+	struct cycle_reading before, after;
 	if (read(fd, &before, sizeof(before)) != sizeof(before))
 		return 0;
 	for (uint64_t end_ns = monotonic_ns() + MEASUREMENT_NS; monotonic_ns() < end_ns;)
@@ -64,8 +67,9 @@ static double measure_once(int fd)
 }
 
 /*
- * The event counts no cycles in the kernel or in a hypervisor, but its time runs on there, which makes the CPU seem
- * slower. So its own interrupts are stopped first, and the highest of several measurements counts.
+ * The event counts no cycles in the kernel or in a hypervisor, but its running time includes both, which makes the CPU
+ * seem slower. To minimize that error, the period is raised to stop the event's own interrupts, and the highest of
+ * several measurements is used.
  */
 static double measure_cycles_per_ns(int fd)
 {
@@ -76,7 +80,7 @@ static double measure_cycles_per_ns(int fd)
 	return highest > 0 ? highest : TYPICAL_CYCLES_PER_NS;
 }
 
-/* False if it has to be tried again. */
+/* Returns false if the result is inconclusive because the thread was moved to another CPU. */
 static bool probe_this_cpu(struct pmu_probe *probe)
 {
 	struct perf_event_attr attributes = { .type = PERF_TYPE_HARDWARE,

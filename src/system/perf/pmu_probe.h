@@ -1,19 +1,19 @@
-/* Tries the cycle counter out. A hypervisor can offer one that opens, and then never raises an interrupt. */
+/* Tests whether sampling the cycle counter works. A hypervisor may offer a counter that opens but never interrupts. */
 #pragma once
 
 enum pmu_state {
 	/* The kernel does not let us open the event. */
 	PMU_ABSENT,
-	/* It opens, but takes no sample. */
+	/* The event opens, but produces no samples. */
 	PMU_SILENT,
 	PMU_WORKS,
 };
 
 struct pmu_probe {
 	enum pmu_state state;
-	/* The speed of the CPU that we ran on, or a typical one. */
+	/* The measured speed of the CPU that ran the test, or a typical speed if it could not be measured. */
 	double cycles_per_ns;
 };
 
-/* Spins for about 3 ms, or for up to 50 ms where no sample comes. */
+/* Spins on the calling thread for about 3 ms, or for up to 50 ms if no sample arrives. */
 struct pmu_probe pmu_probe_cycles(void);

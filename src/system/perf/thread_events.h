@@ -1,6 +1,7 @@
 /*
- * One perf event on chosen threads and on all that they start, which needs no privileges. The kernel allows such an
- * event a buffer only if it is bound to a CPU, so each thread gets one for each CPU, and they share that CPU's buffer.
+ * A perf event on chosen threads, which the threads and processes that they start inherit. This needs no privileges.
+ * The kernel allows an inherited event to have a buffer only if the event is bound to a CPU. Each thread therefore gets
+ * one event for each CPU, and all events on a CPU write to one shared buffer.
  */
 #pragma once
 
@@ -13,24 +14,24 @@ struct thread_buffer {
 	struct perf_buffer_map map;
 };
 
-/* Starts as all zeros. */
+/* Initialize this to all zeros. */
 struct thread_events {
-	/* Arrays. */
+	/* One buffer for each CPU, and the descriptors of all the threads' events. */
 	ARRAY(struct thread_buffer) buffers;
 	ARRAY(int) fds;
 };
 
 /*
- * Makes the buffers, as large as the limit on locked memory allows, up to `size_bytes`. Each belongs to an event with
- * the attributes `owner` on our main thread, so that it does not depend on any thread of the target. Once one holds
- * `owner.wakeup_watermark` bytes, or a quarter of its size, `epoll_fd` becomes readable.
+ * Creates the buffers. Each has `size_bytes`, or less if the limit on locked memory requires that. Each buffer belongs
+ * to an event with the attributes `owner` on spperf's main thread, so that it outlives any thread of the target.
+ * `epoll_fd` becomes readable once a buffer holds `owner.wakeup_watermark` bytes or is a quarter full.
  */
 struct error *thread_events_init(struct thread_events *set, struct perf_event_attr owner, size_t size_bytes,
                                  int epoll_fd);
 
 /*
- * A thread that has ended is no error. The CPUs whose PMU lacks the event are left out, and added to the array
- * `*unsupported_cpus`.
+ * Opens the event for thread `tid` on every CPU. It is not an error if the thread has exited. A CPU whose PMU lacks the
+ * event is skipped, and appended to `*unsupported_cpus`.
  */
 struct error *thread_events_add(struct thread_events *set, struct perf_event_attr attributes, uint32_t tid,
                                 ARRAY(uint32_t) *unsupported_cpus);

@@ -11,7 +11,7 @@ static struct error *suggest(const char *typed)
 	return error_suggest(error_new("no"), &suggestions, "see the list");
 }
 
-TEST(a_slip_of_the_finger_finds_the_name)
+TEST(a_typo_finds_the_name)
 {
 	assert_fails_with(suggest("recrod"), "(did you mean 'record'?)");
 	assert_fails_with(suggest("tpo"), "(did you mean 'top'?)");
@@ -19,14 +19,14 @@ TEST(a_slip_of_the_finger_finds_the_name)
 	assert_fails_with(suggest("exprot"), "(did you mean 'export'?)");
 }
 
-TEST(the_nearest_come_first_and_each_once)
+TEST(the_best_matches_come_first_without_duplicates)
 {
 	assert_fails_with(suggest("repord"), "(did you mean 'record' or 'report'?)");
 	assert_fails_with(suggest("reques"), "(did you mean 'request' or 'app::handle_request'?)");
 	assert_fails_with(suggest("re"), "(did you mean 'record', 'report' or 'request'?)");
 }
 
-TEST(what_is_near_nothing_gets_the_fallback)
+TEST(a_name_without_any_match_gets_the_fallback)
 {
 	assert_fails_with(suggest("xyzzy"), "no (see the list)");
 	assert_fails_with(suggest(""), "no (see the list)");
@@ -36,9 +36,9 @@ TEST(what_is_near_nothing_gets_the_fallback)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(a_slip_of_the_finger_finds_the_name),
-		cmocka_unit_test(the_nearest_come_first_and_each_once),
-		cmocka_unit_test(what_is_near_nothing_gets_the_fallback),
+		cmocka_unit_test(a_typo_finds_the_name),
+		cmocka_unit_test(the_best_matches_come_first_without_duplicates),
+		cmocka_unit_test(a_name_without_any_match_gets_the_fallback),
 	};
 	return RUN_TESTS(tests);
 }

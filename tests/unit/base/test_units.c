@@ -74,7 +74,7 @@ TEST(integers_are_decimal_and_in_range)
 	assert_fails_with(parse_integer("", 0, 10, &value), "not a whole number");
 }
 
-TEST(a_percentage_may_have_its_sign)
+TEST(the_percent_sign_is_optional)
 {
 	double percent;
 	assert_ok(parse_percent("2.5 %", &percent));
@@ -112,7 +112,7 @@ int main(void)
 		cmocka_unit_test(a_wrong_duration_is_refused_with_its_cause),
 		cmocka_unit_test(sizes_count_in_powers_of_1024),
 		cmocka_unit_test(integers_are_decimal_and_in_range),
-		cmocka_unit_test(a_percentage_may_have_its_sign),
+		cmocka_unit_test(the_percent_sign_is_optional),
 		cmocka_unit_test(quantities_show_three_digits_even_where_rounding_carries),
 	};
 	return RUN_TESTS(tests);

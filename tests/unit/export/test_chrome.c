@@ -7,7 +7,7 @@ static yajl_val export_trace(struct builder *builder)
 	return json_parse(export_as(builder_open(builder), "chrome", (struct selection){ 0 }).bytes);
 }
 
-/* The first `skip` such events are passed over. */
+/* Finds an event by its phase and name, after skipping the first `skip` matches. */
 static yajl_val event_of(yajl_val trace, const char *phase, const char *name, size_t skip)
 {
 	JSON_FOR_EACH(event, trace, "traceEvents")
@@ -79,7 +79,7 @@ TEST(async_spans_share_an_id_unless_they_overlap)
 	assert_string_equal(json_text_at(event_of(trace, "b", "request", 0), "args.id"), "18446744073709551615");
 }
 
-TEST(names_stay_text)
+TEST(hostile_names_are_escaped)
 {
 	AUTO(builder_free) struct builder *builder = builder_create();
 	add_hostile_names(builder);
@@ -95,7 +95,7 @@ struct box {
 	double end;
 };
 
-TEST(whatever_was_recorded_no_two_boxes_on_a_track_cross)
+TEST(boxes_on_a_track_nest_properly_for_any_recording)
 {
 	for (unsigned seed = 1; seed <= 30; seed++) {
 		AUTO(builder_free) struct builder *builder = builder_create();
@@ -106,7 +106,10 @@ TEST(whatever_was_recorded_no_two_boxes_on_a_track_cross)
 				continue;
 			double start = json_number_at(event, "ts");
 			struct box box = { json_integer_at(event, "tid"), start, start + json_number_at(event, "dur") };
-			/* Boxes are written as they end. */
+			/*
+			 * Boxes are written in the order of their ends, so an earlier box lies before this one or
+			 * inside it.
+			 */
 			FOR_EACH(earlier, boxes)
 				assert_true(earlier->tid != box.tid || earlier->end <= box.start ||
 				            (box.start <= earlier->start && earlier->end <= box.end));
@@ -121,8 +124,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(holds_threads_spans_tags_marks_counters_and_samples),
 		cmocka_unit_test(async_spans_share_an_id_unless_they_overlap),
-		cmocka_unit_test(names_stay_text),
-		cmocka_unit_test(whatever_was_recorded_no_two_boxes_on_a_track_cross),
+		cmocka_unit_test(hostile_names_are_escaped),
+		cmocka_unit_test(boxes_on_a_track_nest_properly_for_any_recording),
 	};
 	return RUN_TESTS(tests);
 }

@@ -1,4 +1,4 @@
-/* Reduction, which whole exports reach only at sizes too large for many random cases. */
+/* Tests the merging of short spans directly. A whole export merges only at sizes too large for many random cases. */
 #include "export/speedscope/edges.h"
 #include "tests/support/testing.h"
 

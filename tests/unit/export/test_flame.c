@@ -1,4 +1,4 @@
-/* What the SVG and the HTML report hold. What they do in a browser is tested in tests/browser. */
+/* Tests the content of the SVG and the HTML report. Their behaviour in a browser is tested in tests/browser. */
 #include <stdio.h>
 
 #include "export/svg/diff.h"
@@ -25,7 +25,7 @@ TEST(boxes_are_as_wide_as_their_share)
 	assert_lacks(svg, "\xef\xbf\xbf");
 }
 
-TEST(a_diff_shows_what_grew_shrank_came_and_went)
+TEST(a_diff_shows_grown_unchanged_new_and_removed_code)
 {
 	AUTO(builder_free) struct builder *old = builder_create();
 	builder_samples(old, builder_thread(old, 1, 1, "t"), "main;same", 0, 2);
@@ -94,7 +94,7 @@ TEST(each_bin_holds_the_samples_of_its_own_instances)
 	assert_string_equal(json_text_at(report, "spans.0.explanation.causes.0.stack.2"), "rehash");
 }
 
-TEST(whatever_was_recorded_the_report_has_edges_that_rise)
+TEST(histogram_edges_increase_for_any_recording)
 {
 	for (unsigned seed = 1; seed <= 20; seed++) {
 		AUTO(builder_free) struct builder *builder = builder_create();
@@ -120,10 +120,10 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(boxes_are_as_wide_as_their_share),
-		cmocka_unit_test(a_diff_shows_what_grew_shrank_came_and_went),
+		cmocka_unit_test(a_diff_shows_grown_unchanged_new_and_removed_code),
 		cmocka_unit_test(too_many_boxes_are_merged_without_losing_weight),
 		cmocka_unit_test(each_bin_holds_the_samples_of_its_own_instances),
-		cmocka_unit_test(whatever_was_recorded_the_report_has_edges_that_rise),
+		cmocka_unit_test(histogram_edges_increase_for_any_recording),
 	};
 	return RUN_TESTS(tests);
 }

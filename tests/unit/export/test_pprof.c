@@ -6,7 +6,7 @@ static const Pprof__Profile *export_profile(struct recording *recording, const c
 	return parse_pprof(exported.bytes, exported.size_bytes);
 }
 
-/* "leaf:LINE<inlined into:LINE caller:LINE " */
+/* Formats a stack leaf first, as "NAME:LINE" for each frame. "<" follows an inlined frame, and a space any other. */
 static const char *stack_of(const Pprof__Profile *profile, const Pprof__Sample *sample)
 {
 	const char *text = "";
@@ -64,7 +64,7 @@ TEST(the_program_is_the_first_mapping_and_has_its_build_id)
 	assert_true(profile->mapping[0]->memory_limit > 0x1001);
 }
 
-TEST(names_stay_text)
+TEST(hostile_names_are_escaped)
 {
 	AUTO(builder_free) struct builder *builder = builder_create();
 	add_hostile_names(builder);
@@ -78,7 +78,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(holds_inlined_calls_lines_and_labels),
 		cmocka_unit_test(the_program_is_the_first_mapping_and_has_its_build_id),
-		cmocka_unit_test(names_stay_text),
+		cmocka_unit_test(hostile_names_are_escaped),
 	};
 	return RUN_TESTS(tests);
 }

@@ -1,4 +1,4 @@
-/* Every profile in every format, with its own unit. */
+/* Tests that every format exports every kind of profile with the right total and unit. */
 #include "tests/support/exporting.h"
 
 static const struct expectation {

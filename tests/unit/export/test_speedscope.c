@@ -22,7 +22,10 @@ static const char *frame_name(yajl_val file, yajl_val index)
 	return json_text_at(json_item(json_at(file, "shared.frames"), (size_t)json_integer_at(index, "")), "name");
 }
 
-/* With times in milliseconds: "a;b=2 =1" for a sampled profile, and "1+a 3-a" for an evented one. */
+/*
+ * Summarizes a profile as text, with times in milliseconds. A sampled profile gives "STACK=WEIGHT" for each sample, as
+ * in "a;b=2 =1". An evented profile gives "TIME+FRAME" for an opening and "TIME-FRAME" for a closing event.
+ */
 static const char *outline(yajl_val file, const char *name)
 {
 	yajl_val profile = profile_named(file, name);
@@ -205,7 +208,7 @@ TEST(too_many_samples_are_thinned_and_keep_their_shares)
 {
 	AUTO(builder_free) struct builder *builder = builder_create();
 	thread_id worker = builder_thread(builder, 10, 11, "worker");
-	/* The pattern's period would fool any reduction that keeps every Nth. */
+	/* Every fourth sample is cold. A reduction that simply kept every Nth sample would get the shares wrong. */
 	stack_id stacks[] = { builder_stack(builder, "hot"), builder_stack(builder, "cold") };
 	for (int i = 0; i < 120000; i++)
 		builder_add(builder,
@@ -248,7 +251,7 @@ TEST(of_many_threads_the_busiest_get_profiles)
 	assert_string_equal(outline(file, "pool (1999) cpu"), "work=1 work=1");
 }
 
-TEST(names_stay_text)
+TEST(hostile_names_are_escaped)
 {
 	AUTO(builder_free) struct builder *builder = builder_create();
 	add_hostile_names(builder);
@@ -300,7 +303,7 @@ int main(void)
 		cmocka_unit_test(too_many_samples_are_thinned_and_keep_their_shares),
 		cmocka_unit_test(too_many_spans_are_merged_and_the_long_ones_stay_exact),
 		cmocka_unit_test(of_many_threads_the_busiest_get_profiles),
-		cmocka_unit_test(names_stay_text),
+		cmocka_unit_test(hostile_names_are_escaped),
 		cmocka_unit_test(an_empty_recording_is_a_valid_file),
 		cmocka_unit_test(any_sequence_of_markers_ties_and_losses_is_accepted),
 	};

@@ -67,7 +67,7 @@ TEST(sends_every_profile_under_its_name_and_labels)
 	assert_int_equal(stand_in_total(server, "wait"), MS(8));
 }
 
-TEST(a_long_recording_goes_in_pieces_with_their_own_times)
+TEST(a_long_recording_is_sent_in_intervals_with_their_own_timestamps)
 {
 	AUTO(stand_in_stop) struct stand_in *server = stand_in_start(PLAIN);
 	AUTO(builder_free) struct builder *builder = recent_builder();
@@ -96,7 +96,7 @@ TEST(many_stacks_and_long_names_are_split_to_fit_the_limits)
 	assert_true(ingests[0].profile->time_nanos < ingests[1].profile->time_nanos);
 }
 
-static uint64_t time_to_get_through_ns(struct stand_in_options options)
+static uint64_t time_until_accepted_ns(struct stand_in_options options)
 {
 	AUTO(stand_in_stop) struct stand_in *server = stand_in_start(options);
 	uint64_t start_ns = monotonic_ns();
@@ -108,16 +108,16 @@ static uint64_t time_to_get_through_ns(struct stand_in_options options)
 TEST(a_failing_server_is_tried_again_after_growing_pauses)
 {
 	struct stand_in_options options = { .failure_count = 2, .failure_status = 503 };
-	assert_true(time_to_get_through_ns(options) >= MS(250 + 500));
+	assert_true(time_until_accepted_ns(options) >= MS(250 + 500));
 }
 
-TEST(a_busy_server_is_tried_again_when_it_says)
+TEST(a_retry_waits_as_long_as_retry_after_says)
 {
 	struct stand_in_options options = { .failure_count = 1, .failure_status = 429, .retry_after_seconds = 1 };
-	assert_true(time_to_get_through_ns(options) >= MS(1000));
+	assert_true(time_until_accepted_ns(options) >= MS(1000));
 }
 
-TEST(retries_end)
+TEST(retrying_stops_at_the_limit)
 {
 	struct stand_in_options options = { .failure_count = 9, .failure_status = 500 };
 	AUTO(stand_in_stop) struct stand_in *server = stand_in_start(options);
@@ -222,7 +222,7 @@ static void *cancel_once_it_waits(void *context)
 	return NULL;
 }
 
-TEST(a_silent_server_is_left_at_the_timeout_or_when_another_thread_cancels)
+TEST(a_request_without_response_ends_at_the_timeout_or_when_cancelled)
 {
 	AUTO(stand_in_stop) struct stand_in *silent = stand_in_start((struct stand_in_options){ .failure_count = 9 });
 	AUTO(pyroscope_free) struct pyroscope *client = NULL;
@@ -241,18 +241,18 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(sends_every_profile_under_its_name_and_labels),
-		cmocka_unit_test(a_long_recording_goes_in_pieces_with_their_own_times),
+		cmocka_unit_test(a_long_recording_is_sent_in_intervals_with_their_own_timestamps),
 		cmocka_unit_test(many_stacks_and_long_names_are_split_to_fit_the_limits),
 		cmocka_unit_test(a_failing_server_is_tried_again_after_growing_pauses),
-		cmocka_unit_test(a_busy_server_is_tried_again_when_it_says),
-		cmocka_unit_test(retries_end),
+		cmocka_unit_test(a_retry_waits_as_long_as_retry_after_says),
+		cmocka_unit_test(retrying_stops_at_the_limit),
 		cmocka_unit_test(a_refusal_is_shown_and_never_retried),
 		cmocka_unit_test(credentials_come_from_the_environment_or_a_file_as_editors_save_it),
 		cmocka_unit_test(credentials_are_never_printed),
 		cmocka_unit_test(tls_is_verified),
 		cmocka_unit_test(an_old_recording_is_refused_unless_it_is_dated_now),
 		cmocka_unit_test(wrong_settings_are_refused_before_anything_is_sent),
-		cmocka_unit_test(a_silent_server_is_left_at_the_timeout_or_when_another_thread_cancels),
+		cmocka_unit_test(a_request_without_response_ends_at_the_timeout_or_when_cancelled),
 	};
 	return RUN_TESTS(tests);
 }

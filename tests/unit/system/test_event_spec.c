@@ -10,11 +10,11 @@ TEST(a_generic_event_has_the_kernel_s_number_and_the_given_period)
 	assert_int_equal(spec.period, 10007);
 	assert_ok(event_spec_parse("l1-dcache-load-misses", &spec));
 	assert_string_equal(spec.name, "L1-dcache-load-misses");
-	/* As `perf stat -vv` shows it. */
+	/* The expected config is the one that `perf stat -vv` shows. */
 	assert_int_equal(spec.attributes.config, 0x10000);
 }
 
-TEST(a_mode_leaves_an_event_s_usual_period)
+TEST(a_modifier_keeps_the_default_period_of_an_event)
 {
 	struct event_spec spec;
 	assert_ok(event_spec_parse("page-faults:u", &spec));
@@ -31,8 +31,8 @@ TEST(a_wrong_name_or_period_is_refused)
 	assert_fails_with(event_spec_parse("", &spec), "unknown event");
 }
 
-/* libpfm4 can be told to encode for a CPU that is not ours. The numbers are those of the vendors' manuals. */
-TEST(a_cpu_s_own_event_is_encoded)
+/* libpfm4 can be forced to encode for another CPU model. The expected numbers come from the vendors' manuals. */
+TEST(a_cpu_specific_event_is_encoded)
 {
 #ifdef __x86_64__
 	const char *name = "skl::LONGEST_LAT_CACHE:MISS/1000";
@@ -53,9 +53,9 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_generic_event_has_the_kernel_s_number_and_the_given_period),
-		cmocka_unit_test(a_mode_leaves_an_event_s_usual_period),
+		cmocka_unit_test(a_modifier_keeps_the_default_period_of_an_event),
 		cmocka_unit_test(a_wrong_name_or_period_is_refused),
-		cmocka_unit_test(a_cpu_s_own_event_is_encoded),
+		cmocka_unit_test(a_cpu_specific_event_is_encoded),
 	};
 	return RUN_TESTS(tests);
 }

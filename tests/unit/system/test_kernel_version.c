@@ -12,7 +12,7 @@ static bool can_deadlock(const char *release)
 	return kernel_version_can_deadlock(kernel_version_parse(release, "#1 SMP", NULL));
 }
 
-TEST(a_distribution_s_true_version_is_found)
+TEST(the_upstream_version_of_a_distribution_kernel_is_found)
 {
 	assert_string_equal(version_of("6.1.0-18-amd64", "#1 SMP PREEMPT_DYNAMIC Debian 6.1.76-1 (2024-02-01)", NULL),
 	                    "6.1.76");
@@ -32,7 +32,7 @@ TEST(other_numbers_are_not_taken_for_the_version)
 	assert_string_equal(version_of("", "", ""), "0.0.0");
 }
 
-TEST(the_kernels_that_can_deadlock_end_where_the_fix_begins)
+TEST(only_kernels_before_the_fix_can_deadlock)
 {
 	const char *const unsafe[] = { "6.1.0", "6.1.35", "6.2.0", "6.2.16", "6.3.9" };
 	const char *const safe[] = { "6.1.36", "6.1.140", "6.3.10", "6.4.0", "6.10.1", "7.0.0" };
@@ -45,9 +45,9 @@ TEST(the_kernels_that_can_deadlock_end_where_the_fix_begins)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(a_distribution_s_true_version_is_found),
+		cmocka_unit_test(the_upstream_version_of_a_distribution_kernel_is_found),
 		cmocka_unit_test(other_numbers_are_not_taken_for_the_version),
-		cmocka_unit_test(the_kernels_that_can_deadlock_end_where_the_fix_begins),
+		cmocka_unit_test(only_kernels_before_the_fix_can_deadlock),
 	};
 	return RUN_TESTS(tests);
 }
