@@ -7,6 +7,8 @@
 #include <linux/types.h>
 #endif
 
+#include "src/model/thread_identity.h"
+
 /* A type's high byte names the source that handles it. */
 #define RECORD_TYPE(source, number) ((source) << 8 | (number))
 #define RECORD_SOURCE(type) ((type) >> 8)
@@ -98,15 +100,6 @@ struct collector_state {
 	__u64 losses[BPF_LOSS_END][BPF_CAUSE_END];
 };
 
-struct thread_identity {
-	/* As struct thread has it. */
-	__u64 start_time;
-	__u32 pid;
-	__u32 tid;
-	/* Ends in NUL. */
-	char name[16];
-};
-
 /* The start of every record. */
 struct record_header {
 	__u64 time_ns;
@@ -150,7 +143,7 @@ struct wait_details {
 	__u8 waker_is_target;
 	__u8 was_preempted;
 	__u8 waits_for_disk;
-	__u8 is_cut;
+	__u8 is_split;
 };
 
 /* A record with a stack. A snapshot follows it: see bpf/snapshot_format.h. */

@@ -149,6 +149,15 @@ static __attribute__((unused)) long copy_probed_return(__attribute__((unused)) _
 	return 0;
 }
 
+/* Writes the header of a section. The caller writes its `size_bytes` next, and advances the offset past them. */
+static __always_inline void start_section(struct stack_copy *copy, enum snapshot_section_type type, __u32 size_bytes)
+{
+	struct section_header *section = bpf_dynptr_data(copy->record, copy->offset, sizeof(*section));
+	if (section)
+		*section = (struct section_header){ type, size_bytes };
+	copy->offset += sizeof(*section);
+}
+
 /* The kernel collects the frames in a buffer of the CPU, which another program may use if this one is preempted. */
 static __always_inline long copy_other_kernel_frames(struct task_struct *task, void *frames, __u32 size_bytes)
 {
@@ -182,7 +191,7 @@ static __always_inline void write_header(struct snapshot_header *snapshot, const
 	snapshot->suspended_sp = plan->suspended_sp;
 	snapshot->return_trampoline = plan->return_trampoline;
 	snapshot->guessed_top = plan->guessed_top;
-	snapshot->probed_return_count = plan->probed_return_count;
+	snapshot->section_count = 1;
 	snapshot->has_user_stack = plan->has_user_stack;
 	snapshot->is_32_bit = plan->is_32_bit;
 }
@@ -210,7 +219,8 @@ static __noinline __attribute__((unused)) int send_planned(void *context, const 
 	__u32 step_limit = stack_bytes / STACK_PAGE_BYTES + 5;
 	copy.offset = head_bytes + kernel_bytes;
 	/* The verifier wants room for a whole page wherever a step starts. */
-	__u32 size_bytes = copy.offset + plan->probed_return_count * sizeof(struct probed_return) +
+	__u32 size_bytes = copy.offset + sizeof(struct section_header) +
+	                   plan->probed_return_count * sizeof(struct probed_return) +
 	                   plan->frame_record_count * (sizeof(struct piece_header) + FRAME_RECORD_BYTES) + stack_bytes +
 	                   step_limit * (sizeof(struct piece_header) + CACHE_LINE_BYTES) + STACK_PAGE_BYTES;
 	/* The ring puts a word of its own before each record. */
@@ -228,6 +238,7 @@ static __noinline __attribute__((unused)) int send_planned(void *context, const 
 	write_header(snapshot, &copy);
 	snapshot->kernel_bytes = kernel_bytes;
 	snapshot->kernel_frame_count = kernel_bytes ? copy_kernel_frames(context, &copy, head_bytes) : 0;
+	start_section(&copy, SECTION_REPLACED_RETURNS, plan->probed_return_count * sizeof(struct probed_return));
 	bpf_loop(plan->probed_return_count, copy_probed_return, &copy, 0);
 	if (settings.uses_frame_pointers) {
 		copy.next = frame_pointer(task);

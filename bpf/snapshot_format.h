@@ -1,10 +1,17 @@
 /*
- * A snapshot in a ring: a snapshot_header, `kernel_bytes` for kernel addresses, `probed_return_count` probed_return
- * entries, and then `piece_count` pieces, each a piece_header and its bytes. The record may be longer than that.
+ * The layout of a stack snapshot in a ring. It follows a `struct stack_record`, and has these parts:
+ *
+ *   1. a snapshot_header
+ *   2. `kernel_bytes` of room for kernel addresses, of which `kernel_frame_count` are used
+ *   3. `section_count` sections of extra data, each a section_header and its bytes
+ *   4. `piece_count` pieces of the user stack, each a piece_header, padding and its bytes
+ *
+ * The record may be longer than that.
  */
 #pragma once
 
 #include "bpf/records.h"
+#include "src/model/snapshot_section.h"
 
 /* The most that is copied of a stack, and what is copied of one whose top is not known. */
 #define STACK_COPY_LIMIT (512 * 1024)
@@ -37,17 +44,21 @@ struct snapshot_header {
 	__u16 kernel_bytes;
 	__u16 kernel_frame_count;
 	__u16 piece_count;
-	__u8 probed_return_count;
+	__u8 section_count;
 	/* False in a kernel thread, and while a process is between two programs or tearing down. */
 	__u8 has_user_stack;
 	__u8 is_32_bit;
 };
 
-/* As struct replaced_return. */
-struct probed_return {
-	__u64 sp;
-	__u64 address;
+struct section_header {
+	/* An enum snapshot_section_type. */
+	__u32 type;
+	/* A multiple of 8. */
+	__u32 size_bytes;
 };
+
+/* The name that the programs use for an element of SECTION_REPLACED_RETURNS. */
+#define probed_return replaced_return
 
 struct piece_header {
 	__u64 address;

@@ -213,7 +213,7 @@ static __always_inline int end_wait(void *context)
 	struct stack_record record = { 0 };
 	describe(&record, task, wait, now_ns - start_ns, now_ns);
 	record.wait.weight_ns = weight_ns;
-	record.wait.is_cut = since & SINCE_CUT || start_ns == recording_start_ns;
+	record.wait.is_split = since & SINCE_CUT || start_ns == recording_start_ns;
 	int error = send_stack(context, &record, task, WITH_KERNEL_FRAMES);
 	if (error)
 		count_failure(BPF_LOSS_WAITS, error, 1);
@@ -252,7 +252,7 @@ int adopt_waits(struct bpf_iter__task *context)
 }
 
 /* Set by the recorder for each run of visit_waits(). */
-__u32 cuts_waits;
+__u32 splits_waits;
 
 /*
  * Reports the waits that are going on. If it cuts them, the rest of each is reported as a wait of its own. Otherwise it
@@ -267,23 +267,23 @@ int visit_waits(struct bpf_iter__task *context)
 	if (!wait)
 		return 0;
 	struct snapshot_claim claim = { .word = &wait->since, .expected = wait->since };
-	if (!claim.expected || (!cuts_waits && claim.expected & SINCE_ANNOUNCED))
+	if (!claim.expected || (!splits_waits && claim.expected & SINCE_ANNOUNCED))
 		return 0;
 	__u64 now_ns = bpf_ktime_get_ns(), duration_ns = now_ns - start_of(claim.expected, state.start_ns);
-	if ((!cuts_waits && duration_ns < OPEN_WAIT_NS) || is_on_cpu(task))
+	if ((!splits_waits && duration_ns < OPEN_WAIT_NS) || is_on_cpu(task))
 		return 0;
 
-	claim.next = cuts_waits ? now_ns | SINCE_CUT : claim.expected | SINCE_ANNOUNCED;
+	claim.next = splits_waits ? now_ns | SINCE_CUT : claim.expected | SINCE_ANNOUNCED;
 	hide_from_verifier(&claim.expected, sizeof(claim.expected));
 	hide_from_verifier(&claim.next, sizeof(claim.next));
 	struct stack_record record = { 0 };
 	describe(&record, task, wait, duration_ns, now_ns);
-	record.header.type = cuts_waits ? RECORD_WAIT : RECORD_OPEN_WAIT;
+	record.header.type = splits_waits ? RECORD_WAIT : RECORD_OPEN_WAIT;
 	record.wait.weight_ns = duration_ns;
-	record.wait.is_cut = true;
+	record.wait.is_split = true;
 	int error = send_stack(&claim, &record, task, WITH_KERNEL_FRAMES | OF_OTHER_TASK);
 	/* An announcement that fails is tried again at the next run. */
-	if (error && cuts_waits && take_claim(&claim))
+	if (error && splits_waits && take_claim(&claim))
 		count_failure(BPF_LOSS_WAITS, error, 1);
 	bpf_seq_write(context->meta->seq, &record, 1);
 	return 0;

@@ -7,45 +7,53 @@
 #include "base/text.h"
 #include "base/threads.h"
 #include "capture/bpf/collector.h"
-#include "capture/bpf/rings.h"
+#include "capture/bpf/cpu_rings.h"
+#include "capture/perf/process_changes.h"
+#include "capture/sources/sources.h"
 #include "capture/targets.h"
-#include "ingest/sink.h"
-#include "process/processes.h"
+#include "ingest/ingest.h"
+#include "process/live_system.h"
 #include "system/privileges.h"
 #include "system/restrictions.h"
 
 #define TICK_NS (100 * NS_PER_MS)
 #define TICKS_PER_CPU_CHECK 5
 
-/* Span batches tell of moments a little before their own, so mappings outlast the rings' position by this much. */
+/* A batch of spans holds events from a little before it was sent, so mappings are kept this long after they end. */
 #define HISTORY_NS NS_PER_SECOND
 
-struct source {
+struct active_source {
 	const struct source_type *type;
 	void *state;
 };
 
 struct capture {
-	struct capture_parts parts;
+	const struct capture_options *options;
 	struct session session;
+	struct changes *changes;
+	struct ingest *ingest;
+	/* These two are NULL if BPF cannot be used, and `refusal` then says why. */
+	struct collector *collector;
+	struct cpu_rings *rings;
 	struct bpf_refusal refusal;
-	/* By enum source_number. One that is not in use has no state. */
-	struct source sources[SOURCE_END];
+	struct capture_parts parts;
+	/* Indexed by enum source_number. A source that is not in use has no state. */
+	struct active_source sources[SOURCE_END];
 	bool is_recording;
 	uint64_t next_tick_ns;
 	unsigned tick_count;
 };
 
-/* Points `source` at each source in use that has this callback. */
+/* Points `source` at each source that is in use and has this callback. */
 #define FOR_EACH_SOURCE(source, capture, callback)                                                                     \
-	for (const struct source *(source) = (capture)->sources; (source) < (capture)->sources + SOURCE_END;           \
+	for (const struct active_source *(source) = (capture)->sources; (source) < (capture)->sources + SOURCE_END;    \
 	     (source)++)                                                                                               \
 		if ((source)->state && (source)->type->callback)
 
 static void handle_record(void *context, struct stack_decoder *decoder, const struct record_header *record,
                           size_t size_bytes)
 {
-	const struct source *source = &((struct capture *)context)->sources[RECORD_SOURCE(record->type)];
+	const struct active_source *source = &((struct capture *)context)->sources[RECORD_SOURCE(record->type)];
 	source->type->record(source->state, decoder, record, size_bytes);
 }
 
@@ -59,8 +67,8 @@ static void handle_mapped_file(void *context, const struct file_mapping *mapped)
 static void handle_process_gone(void *context, uint32_t pid)
 {
 	struct capture *capture = context;
-	if (capture->parts.collector)
-		collector_remove_target(capture->parts.collector, pid);
+	if (capture->collector)
+		collector_remove_target(capture->collector, pid);
 	FOR_EACH_SOURCE(source, capture, process_gone)
 		source->type->process_gone(source->state, pid);
 }
@@ -77,44 +85,59 @@ static void describe_machine(struct session *session, const struct capture_optio
 	session->features = options->unwind == UNWIND_FRAME_POINTERS ? FEATURE_FRAME_POINTERS : 0;
 }
 
-static struct error *create_collector(struct capture *capture)
+static struct error *create_source(struct capture *capture, enum source_number number, const struct source_type *type)
 {
-	struct capture_parts *parts = &capture->parts;
-	TRY(collector_create(parts->options, &parts->collector));
-	parts->rings = rings_create(parts, handle_record, capture);
-	for (struct source *source = capture->sources; source < capture->sources + SOURCE_END; source++) {
-		source->type = source_types[source - capture->sources];
-		if (source->type)
-			TRY(source->type->create(parts, &source->state));
-	}
-	return collector_load(parts->collector);
+	capture->parts = (struct capture_parts){ .options = capture->options,
+		                                 .session = &capture->session,
+		                                 .collector = capture->collector,
+		                                 .rings = capture->rings,
+		                                 .refusal = &capture->refusal,
+		                                 .ingest = capture->ingest,
+		                                 .processes = ingest_processes(capture->ingest),
+		                                 .sink = ingest_sink(capture->ingest) };
+	capture->sources[number].type = type;
+	return type->create(&capture->parts, &capture->sources[number].state);
 }
 
-static void discard_collector(struct capture *capture)
+static struct error *create_bpf_sources(struct capture *capture)
+{
+	const struct capture_options *options = capture->options;
+	TRY(collector_create(options, &capture->collector));
+	struct ring_sizing sizing = { options->buffer_bytes, options->frequency_hz, options->is_low_memory };
+	capture->rings = cpu_rings_create(capture->collector, capture->ingest, sizing, handle_record, capture);
+	for (enum source_number number = 0; number < SOURCE_END; number++)
+		TRY(create_source(capture, number, source_types[number]));
+	return collector_load(capture->collector);
+}
+
+static void discard_bpf_sources(struct capture *capture)
 {
 	capture_detach(capture);
-	collector_free(TAKE(capture->parts.collector));
+	collector_free(TAKE(capture->collector));
 	memset(capture->sources, 0, sizeof(capture->sources));
 	capture->session = (struct session){ 0 };
-	describe_machine(&capture->session, capture->parts.options);
+	describe_machine(&capture->session, capture->options);
 }
 
+/* Uses BPF if the kernel allows it, and otherwise falls back to perf_event alone. */
 static struct error *create_sources(struct capture *capture)
 {
-	struct capture_parts *parts = &capture->parts;
 	capture->refusal = bpf_refusal_foresee();
 	if (!capture->refusal.cause) {
-		struct error *error = create_collector(capture);
-		if (error && parts->collector)
-			capture->refusal = collector_refusal(parts->collector);
+		struct error *error = create_bpf_sources(capture);
+		if (error && capture->collector)
+			capture->refusal = collector_refusal(capture->collector);
 		if (!capture->refusal.cause)
 			return error;
 		error_free(error);
-		discard_collector(capture);
+		discard_bpf_sources(capture);
 	}
-	struct source *sampler = &capture->sources[SOURCE_SAMPLER];
-	sampler->type = &perf_source;
-	return sampler->type->create(parts, &sampler->state);
+	return create_source(capture, SOURCE_SAMPLER, &perf_source);
+}
+
+static ARRAY(const struct process_change) take_changes(void *changes)
+{
+	return process_changes_take(changes);
 }
 
 struct error *capture_create(const struct capture_options *options, const struct sink_output *output,
@@ -122,21 +145,27 @@ struct error *capture_create(const struct capture_options *options, const struct
 {
 	TRY(procfs_check());
 	AUTO(capture_free) struct capture *capture = NEW(struct capture);
-	struct capture_parts *parts = &capture->parts;
-	*parts = (struct capture_parts){ .options = options,
-		                         .session = &capture->session,
-		                         .refusal = &capture->refusal,
-		                         .sink = sink_create(options, output) };
+	capture->options = options;
 	describe_machine(&capture->session, options);
-
-	parts->processes =
-		processes_create(parts, (struct process_listener){ capture, handle_mapped_file, handle_process_gone });
+	capture->changes = process_changes_create(options->buffer_bytes);
+	capture->ingest = ingest_create(&(struct ingest_settings){
+		.output = *output,
+		.memory = options->memory,
+		.system = &live_system,
+		.changes = { capture->changes, take_changes },
+		.listener = { capture, handle_mapped_file, handle_process_gone },
+		.ignores_children = options->no_children,
+		.debug_directories = options->debug_directories,
+		.kallsyms_path = "/proc/kallsyms",
+		.runtimes = supported_runtimes,
+	});
 	TRY(create_sources(capture));
 	AUTO_FREE char *lacking = may_trace() ? lacking_capabilities() : NULL;
 	if (lacking)
-		sink_notice(parts->sink, "without %s, stacks may be cut short or lack names (run with sudo)", lacking);
+		sink_notice(ingest_sink(capture->ingest),
+		            "without %s, stacks may be truncated or lack names (run with sudo)", lacking);
 	if (lacks_openat2())
-		sink_notice(parts->sink,
+		sink_notice(ingest_sink(capture->ingest),
 		            "without openat2(), debug files, perf maps and the programs of processes that end at once "
 		            "cannot be opened, so some code may lack names (use Linux 5.6 or later)");
 	*out = TAKE(capture);
@@ -150,7 +179,7 @@ const struct bpf_refusal *capture_bpf_refusal(const struct capture *capture)
 
 struct error *capture_try_uprobes(struct capture *capture, uint32_t pid)
 {
-	return collector_try_uprobes(capture->parts.collector, pid);
+	return collector_try_uprobes(capture->collector, pid);
 }
 
 ARRAY(char *) capture_launch_variables(struct capture *capture)
@@ -164,19 +193,29 @@ ARRAY(char *) capture_launch_variables(struct capture *capture)
 	return variables;
 }
 
+static struct error *follow_thread(void *context, uint32_t tid, bool is_launch)
+{
+	struct capture *capture = context;
+	TRY(process_changes_listen_to_thread(capture->changes, tid, is_launch));
+	const struct active_source *sampler = &capture->sources[SOURCE_SAMPLER];
+	return sampler->type->follow_thread(sampler->state, tid, is_launch);
+}
+
 struct error *capture_attach(struct capture *capture, ARRAY(const uint32_t) pids, bool is_launch)
 {
-	const struct capture_parts *parts = &capture->parts;
+	const struct capture_options *options = capture->options;
 	capture->parts.launched_pid = is_launch ? pids[0] : 0;
-	if (parts->rings)
-		TRY(rings_open(parts->rings));
-	TRY(processes_listen(parts->processes));
+	if (capture->rings)
+		TRY(cpu_rings_open(capture->rings));
+	TRY(ingest_start(capture->ingest, capture->collector != NULL));
+	bool sees_machine = capture->collector || options->whole_machine || options->cgroup_path;
+	TRY(sees_machine ? process_changes_listen_to_machine(capture->changes)
+	                 : process_changes_prepare_for_threads(capture->changes));
 	FOR_EACH_SOURCE(source, capture, attach)
-		TRY(source->type->attach(source->state, parts->launched_pid));
-	const struct source *sampler = &capture->sources[SOURCE_SAMPLER];
-	TRY(targets_enroll(parts, &(struct thread_follower){ sampler->state, sampler->type->follow_thread }, pids,
-	                   is_launch));
-	processes_announce(parts->processes);
+		TRY(source->type->attach(source->state, is_launch ? pids[0] : 0));
+	TRY(targets_enroll(options, (struct target_follower){ capture->collector, follow_thread, capture },
+	                   ingest_processes(capture->ingest), pids, is_launch));
+	processes_announce(ingest_processes(capture->ingest));
 	FOR_EACH_SOURCE(source, capture, check)
 		TRY(source->type->check(source->state, is_launch));
 	return NULL;
@@ -189,135 +228,138 @@ struct error *capture_start(struct capture *capture, const char *target)
 	         (int)text_truncated_length(target, strlen(target), sizeof(session->target) - 1), target);
 	session->start_unix_ns = clock_read_ns(CLOCK_REALTIME);
 	session->start_ns = monotonic_ns();
-	sink_start(capture->parts.sink, session);
-	if (capture->parts.collector)
-		collector_set_start(capture->parts.collector, session->start_ns);
+	sink_start(ingest_sink(capture->ingest), session);
+	if (capture->collector)
+		collector_set_start(capture->collector, session->start_ns);
 	capture->is_recording = true;
 	FOR_EACH_SOURCE(source, capture, start)
 		TRY(source->type->start(source->state));
 	return NULL;
 }
 
-static void collect_losses(const struct capture_parts *parts)
+static void collect_losses(const struct capture *capture)
 {
-	for (enum loss_kind kind = 0; parts->collector && kind < LOSS_KIND_END; kind++)
+	for (enum loss_kind kind = 0; capture->collector && kind < LOSS_KIND_END; kind++)
 		for (enum loss_cause cause = 0; cause < CAUSE_END; cause++)
-			sink_count_loss(parts->sink, kind, cause, collector_take_losses(parts->collector, kind, cause));
+			sink_count_loss(ingest_sink(capture->ingest), kind, cause,
+			                collector_take_losses(capture->collector, kind, cause));
 }
 
 static void tick(struct capture *capture)
 {
-	const struct capture_parts *parts = &capture->parts;
 	if (capture->is_recording) {
-		collect_losses(parts);
+		collect_losses(capture);
 		FOR_EACH_SOURCE(source, capture, tick)
 			source->type->tick(source->state);
 	}
-	uint64_t drained_ns = parts->rings ? rings_drained_ns(parts->rings) : monotonic_ns();
-	processes_forget(parts->processes, MAX(drained_ns, HISTORY_NS) - HISTORY_NS);
-	bool checks_cpus = parts->collector && ++capture->tick_count % TICKS_PER_CPU_CHECK == 0;
-	struct error *error = checks_cpus ? processes_listen(parts->processes) : NULL;
+	uint64_t drained_ns = capture->rings ? cpu_rings_drained_ns(capture->rings) : monotonic_ns();
+	ingest_forget(capture->ingest, MAX(drained_ns, HISTORY_NS) - HISTORY_NS);
+	bool checks_cpus = ++capture->tick_count % TICKS_PER_CPU_CHECK == 0;
+	struct error *error = checks_cpus ? process_changes_refresh_cpus(capture->changes) : NULL;
 	if (error)
-		sink_notice_loss(parts->sink, "new mappings may be missed: %s", error_message(error));
+		sink_notice_loss(ingest_sink(capture->ingest), "new mappings may be missed: %s", error_message(error));
 	error_free(error);
 	capture->next_tick_ns = monotonic_ns() + TICK_NS;
 }
 
 struct error *capture_poll(struct capture *capture, struct pollfd *watched, size_t count, uint64_t timeout_ns)
 {
-	const struct capture_parts *parts = &capture->parts;
 	if (capture->is_recording)
-		TRY(sink_open_output(parts->sink));
-	AUTO_FREE struct pollfd *all = NEW_ARRAY(struct pollfd, count + 1);
+		TRY(ingest_open_output(capture->ingest));
+	AUTO_FREE struct pollfd *all = NEW_ARRAY(struct pollfd, count + 2);
 	for (size_t i = 0; i < count; i++)
 		all[i] = watched[i];
-	all[count] = (struct pollfd){ .fd = processes_fd(parts->processes), .events = POLLIN };
+	struct pollfd *changes = &all[count], *opened_files = changes + 1;
+	*changes = (struct pollfd){ .fd = process_changes_fd(capture->changes), .events = POLLIN };
+	*opened_files = (struct pollfd){ .fd = processes_fd(ingest_processes(capture->ingest)), .events = POLLIN };
 	uint64_t now_ns = monotonic_ns();
 	struct timespec timeout = timespec_from_ns(MIN(timeout_ns, MAX(capture->next_tick_ns, now_ns) - now_ns));
-	if (ppoll(all, count + 1, &timeout, NULL) < 0 && errno != EINTR)
+	if (ppoll(all, count + 2, &timeout, NULL) < 0 && errno != EINTR)
 		return error_from_errno("cannot wait for the targets");
 	for (size_t i = 0; i < count; i++)
 		watched[i].revents = all[i].revents;
 
-	if (all[count].revents)
-		processes_announce(parts->processes);
+	if (changes->revents)
+		process_changes_acknowledge(capture->changes);
+	if (changes->revents || opened_files->revents)
+		processes_announce(ingest_processes(capture->ingest));
 	if (monotonic_ns() >= capture->next_tick_ns)
 		tick(capture);
-	return sink_output_error(parts->sink);
+	return ingest_output_error(capture->ingest);
 }
 
 static void flush_sources(struct capture *capture, bool splits_waits)
 {
-	processes_announce(capture->parts.processes);
+	processes_announce(ingest_processes(capture->ingest));
 	FOR_EACH_SOURCE(source, capture, flush)
 		if (splits_waits || source != &capture->sources[SOURCE_WAITS])
 			source->type->flush(source->state);
 }
 
-void capture_rotate(struct capture *capture, enum rotation_kind cut)
+void capture_rotate(struct capture *capture, enum rotation_kind kind)
 {
-	if (cut == ROTATE_NONE)
+	if (kind == ROTATE_NONE)
 		return;
-	flush_sources(capture, cut >= ROTATE_PROFILE);
-	if (capture->parts.rings)
-		rings_flush(capture->parts.rings);
-	collect_losses(&capture->parts);
-	sink_rotate(capture->parts.sink, cut == ROTATE_FILE);
+	flush_sources(capture, kind >= ROTATE_PROFILE);
+	if (capture->rings)
+		cpu_rings_flush(capture->rings);
+	collect_losses(capture);
+	ingest_rotate(capture->ingest, kind == ROTATE_FILE);
 }
 
 void capture_stop(struct capture *capture)
 {
-	const struct capture_parts *parts = &capture->parts;
 	if (!capture->is_recording)
 		return;
 	flush_sources(capture, true);
-	if (parts->collector)
-		collector_set_start(parts->collector, 0);
-	sink_end(parts->sink);
+	if (capture->collector)
+		collector_set_start(capture->collector, 0);
+	sink_end(ingest_sink(capture->ingest));
 	capture->is_recording = false;
-	if (parts->rings)
-		rings_stop(parts->rings);
-	processes_announce_last(parts->processes);
+	if (capture->rings)
+		cpu_rings_stop(capture->rings);
+	processes_announce_last(ingest_processes(capture->ingest));
 	FOR_EACH_SOURCE(source, capture, stop)
 		source->type->stop(source->state);
-	collect_losses(parts);
-	sink_close(parts->sink);
+	collect_losses(capture);
+	ingest_close(capture->ingest);
 }
 
 double capture_await_output(struct capture *capture, uint64_t timeout_ns)
 {
-	return sink_await_output(capture->parts.sink, timeout_ns);
+	return ingest_await_output(capture->ingest, timeout_ns);
 }
 
 void capture_skip_names(struct capture *capture)
 {
-	sink_skip_names(capture->parts.sink);
+	ingest_skip_symbolization(capture->ingest);
 }
 
 struct error *capture_output_error(struct capture *capture)
 {
-	return sink_output_error(capture->parts.sink);
+	return ingest_output_error(capture->ingest);
 }
 
 void capture_totals(struct capture *capture, struct totals *totals)
 {
-	sink_totals(capture->parts.sink, totals);
+	sink_totals(ingest_sink(capture->ingest), totals);
 }
 
-/* Each part of it waits for the kernel, so the sources and the collector go side by side. */
+/* Each detach waits for the kernel, so all sources and the collector detach in parallel. The last index is the
+ * collector. */
 static void detach_part(void *context, size_t index)
 {
 	struct capture *capture = context;
-	struct source *source = &capture->sources[index];
+	struct active_source *source = &capture->sources[index];
 	if (index < SOURCE_END && source->state && source->type->free)
 		source->type->free(TAKE(source->state));
-	else if (index == SOURCE_END && capture->parts.collector)
-		collector_detach(capture->parts.collector);
+	else if (index == SOURCE_END && capture->collector)
+		collector_detach(capture->collector);
 }
 
 void capture_detach(struct capture *capture)
 {
-	rings_free(TAKE(capture->parts.rings));
+	cpu_rings_free(TAKE(capture->rings));
 	parallel_for(SOURCE_END + 1, detach_part, capture);
 }
 
@@ -325,10 +367,10 @@ void capture_free(struct capture *capture)
 {
 	if (!capture)
 		return;
-	struct capture_parts *parts = &capture->parts;
 	capture_detach(capture);
-	processes_free(parts->processes);
-	collector_free(parts->collector);
-	sink_free(parts->sink);
+	/* Deferred stacks write hints into the collector's memory, so the pipeline is freed before the collector. */
+	ingest_free(capture->ingest);
+	process_changes_free(capture->changes);
+	collector_free(capture->collector);
 	free(capture);
 }

@@ -1,6 +1,8 @@
 /*
- * One run of the recorder. Background threads drain the kernel's rings, unwind, symbolize and write; the caller's
- * thread keeps calling capture_poll(). The calls below belong to that one thread, in the order in which they stand.
+ * One recording of live processes. It creates the event sources, and connects them to the ingest pipeline.
+ *
+ * Background threads drain the kernel's buffers, unwind, symbolize and write, while the caller's thread keeps calling
+ * capture_poll(). All functions here belong to that one thread, and are called in the order in which they appear.
  */
 #pragma once
 
@@ -15,69 +17,69 @@
 struct capture;
 
 /*
- * Checks the options against this machine, and loads what the kernel needs. Nothing is attached to a target yet. Where
- * BPF cannot be used, perf_event alone takes the samples, and an option that needs BPF is an error.
+ * Checks the options against this machine, and loads the BPF programs. Nothing is attached to a target yet. If BPF
+ * cannot be used, perf_event alone takes the samples, and any option that needs BPF is an error.
  */
 struct error *capture_create(const struct capture_options *options, const struct sink_output *output,
                              struct capture **out);
 
-/* Why the capture does without BPF. The cause is REFUSAL_NONE if it does not. */
+/* Why the capture does not use BPF. The cause is REFUSAL_NONE if it does use BPF. */
 const struct bpf_refusal *capture_bpf_refusal(const struct capture *capture);
 
-/* As collector_try_uprobes(), for a capture that has BPF. */
+/* For `doctor`: tests that the loaded programs can be attached to uprobes. The capture must use BPF. */
 struct error *capture_try_uprobes(struct capture *capture, uint32_t pid);
 
-/* "NAME=VALUE" for the environment of a command that is launched, as an array for strings_free(). */
+/* Returns "NAME=VALUE" strings for the environment of a launched command. Free them with strings_free(). */
 ARRAY(char *) capture_launch_variables(struct capture *capture);
 
 /*
- * `pids` is an array, and empty for a cgroup or the whole machine. With `is_launch`, it holds one child of ours, which
- * counts from its exec on.
+ * Attaches to the targets. `pids` is empty for a cgroup or the whole machine. With `is_launch` it holds one child of
+ * this process, which is recorded from its exec on.
  */
 struct error *capture_attach(struct capture *capture, ARRAY(const uint32_t) pids, bool is_launch);
 
-/* The time axis begins. `target` describes what is recorded. Nothing is written before the next capture_poll(). */
+/* Starts recording. `target` describes what is recorded. Nothing is written before the next capture_poll(). */
 struct error *capture_start(struct capture *capture, const char *target);
 
 /*
- * Does the work that is due, and waits up to `timeout_ns`, and at most a tenth of a second, for more or for one of the
- * caller's descriptors. It may also be called before the start. Fails if the output has.
+ * Waits up to `timeout_ns`, and at most 0.1 s, for one of the `watched` descriptors or for work of its own, and then
+ * does the work that is due. It may also be called before capture_start(). It fails if the output has failed.
  */
 struct error *capture_poll(struct capture *capture, struct pollfd *watched, size_t count, uint64_t timeout_ns);
 
-/* Each does all that the one before does. */
+/* How to end a segment. Each kind also does all that the kinds before it do. */
 enum rotation_kind {
 	ROTATE_NONE,
-	/* Ends a segment and begins the next, with no gap. A wait goes whole into the segment in which it ends. */
+	/* Ends the segment and starts the next, with no gap. A wait goes whole into the segment in which it ends. */
 	ROTATE_SEGMENT,
-	/* The waits that are going on are split, so that the segments so far account for all of their time. */
+	/* Splits the waits that are in progress, so that the segments so far account for all of their time. */
 	ROTATE_PROFILE,
-	/* The old segment says that it ended cleanly, as the last of a run does. */
+	/* Marks the old segment as having ended cleanly, so that it can be the last of a file. */
 	ROTATE_FILE,
 };
 
-void capture_rotate(struct capture *capture, enum rotation_kind cut);
+void capture_rotate(struct capture *capture, enum rotation_kind kind);
 
 /* Stops recording. The output is completed in the background. */
 void capture_stop(struct capture *capture);
 
-/* Takes every probe out of the kernel and the targets. */
+/* Removes every probe from the kernel and from the targets. */
 void capture_detach(struct capture *capture);
 
-/* Waits up to `timeout_ns` for the output. Returns the share of the symbolizing that is done; 1 once the output is
- * whole. */
+/* Waits up to `timeout_ns` for the output. Returns the share of symbolization that is done, or 1 once all is written.
+ */
 double capture_await_output(struct capture *capture, uint64_t timeout_ns);
 
 /*
- * Has the output completed with the names that there are so far. The reading of a file's symbols cannot be interrupted,
- * so the capture must not be freed after this: the process has to end with _exit().
+ * Completes the output with only the names that are known so far. The reading of a file's symbols cannot be
+ * interrupted, so the capture must not be freed after this: the process has to end with _exit().
  */
 void capture_skip_names(struct capture *capture);
 
-/* Why the output is not whole, or NULL. */
+/* Returns a new error that says why the output is incomplete, or NULL. */
 struct error *capture_output_error(struct capture *capture);
 
-/* Of the whole run so far. Call totals_deinit() on it. */
+/* The totals of the whole run so far. Call totals_deinit() on them. */
 void capture_totals(struct capture *capture, struct totals *totals);
 
 void capture_free(struct capture *capture);

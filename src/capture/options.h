@@ -1,4 +1,4 @@
-/* What to record, and where it goes. */
+/* What a capture records. Most members are the values of the options of `spperf record`. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,30 +6,28 @@
 #include <stdint.h>
 
 #include "base/array.h"
-#include "base/error.h"
 #include "ingest/memory_plan.h"
-#include "model/event.h"
-#include "model/session.h"
+#include "ingest/sink_output.h"
 
 enum unwind_method {
 	UNWIND_DWARF,
 	UNWIND_FRAME_POINTERS,
 };
 
-/* The lists are arrays (see arrlen). Everything must outlive the capture. */
+/* The options, and everything that they point to, must outlive the capture. */
 struct capture_options {
-	/* The targets are those of a cgroup, or all, or else the processes given to capture_attach(). */
+	/* With neither of these two, the targets are the processes that are given to capture_attach(). */
 	const char *cgroup_path;
 	bool whole_machine;
 	bool no_children;
-	/* As `-e` takes them. With none it is cycles, or cpu-clock without a PMU. */
+	/* The values of -e. Without any, the event is cycles, or cpu-clock on a machine without a PMU. */
 	ARRAY(const char *) events;
 	uint64_t frequency_hz;
 	/* An enum unwind_method. */
 	unsigned unwind;
-	/* Of each CPU's ring; 0 for the default. */
+	/* The size of each CPU's ring, or 0 for the default. */
 	uint64_t buffer_bytes;
-	/* It is left running for days, so small rings matter more than the fastest bursts. */
+	/* The recorder may run for days, so it prefers small rings to surviving the fastest bursts. */
 	bool is_low_memory;
 	struct memory_plan memory;
 	ARRAY(const char *) debug_directories;
@@ -37,28 +35,12 @@ struct capture_options {
 	bool allocations;
 	/* The mean number of bytes between two sampled allocations. */
 	uint64_t allocation_interval_bytes;
+	/* The values of --span-func and of --span-usdt. */
 	ARRAY(const char *) span_functions;
 	ARRAY(const char *) span_probes;
 	bool runtime_spans;
 	/* Programs and libraries to probe before a target loads them. */
 	ARRAY(const char *) probe_files;
-	/* What will be launched, ending in NULL; or NULL. */
+	/* The command that will be launched, ending in NULL. NULL if the targets are already running. */
 	const char *const *command;
-};
-
-/*
- * Receives a recording as segments: the file header followed by any of them is a recording (recording/writer.h).
- * `write` and `end_segment` are called from one background thread. After an error from either, neither is called again.
- */
-struct sink_output {
-	void *context;
-	/* The next bytes of the oldest segment that has not ended. */
-	struct error *(*write)(void *context, const uint8_t *bytes, size_t size_bytes);
-	/* Optional. That segment is whole, names included. */
-	struct error *(*end_segment)(void *context, const struct session *session);
-	/* Optional. Sees each event as it is added, from any thread, one at a time. It must be quick. */
-	void (*observe)(void *context, const struct catalog *catalog, const struct event *event);
-	/* A line for the user, from any thread. */
-	void (*notify)(void *notify_context, const char *text);
-	void *notify_context;
 };

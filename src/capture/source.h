@@ -1,4 +1,7 @@
-/* A source of events: a BPF file that fills the rings, and one of these tables that turns its records into events. */
+/*
+ * An event source: a file of BPF programs that write records into the rings, and a `struct source_type` that attaches
+ * those programs and turns their records into events.
+ */
 #pragma once
 
 #include "bpf/records.h"
@@ -6,80 +9,81 @@
 
 struct bpf_refusal;
 struct collector;
+struct cpu_rings;
 struct file_mapping;
+struct ingest;
 struct processes;
-struct rings;
 struct sink;
 struct stack_decoder;
 
-/* What the sources share. It outlives them. */
+/*
+ * What a source may use. Only its create() sees this struct, and keeps the members that it needs. What they point to
+ * outlives the source, except for the rings, which are freed first.
+ */
 struct capture_parts {
 	const struct capture_options *options;
-	/* For create() to describe its sources and features in. */
+	/* create() describes its perf events and features here. */
 	struct session *session;
-	/* These two are NULL without BPF. */
+	/* These two are NULL if BPF cannot be used, and `refusal` then says why. */
 	struct collector *collector;
-	struct rings *rings;
-	/* Why they are. */
+	struct cpu_rings *rings;
 	const struct bpf_refusal *refusal;
+	/* The pipeline that takes stacks, with its process table, and its sink for all other events. */
+	struct ingest *ingest;
 	struct processes *processes;
 	struct sink *sink;
-	/* From attach() on: the child that will run the command, or 0. */
 	uint32_t launched_pid;
 };
 
 /*
- * All but create() are optional. They are called on the recorder's main thread with no lock held, in the
- * order in which they stand, except for record().
+ * Only create() is required. Except for record() and free(), the functions are called on the recorder's main thread
+ * with no lock held, in the order in which they appear here.
  */
 struct source_type {
-	/* Chooses its programs, before they are loaded. Leaves `*source` NULL if the options do not ask for it. */
+	/* Chooses the BPF programs to load. Leaves `*source` NULL if the options do not ask for this source. */
 	struct error *(*create)(const struct capture_parts *parts, void **source);
 
-	/* A new "NAME=VALUE" for a command that is launched, or NULL. */
+	/* Returns a new "NAME=VALUE" string for the environment of a launched command, or NULL. */
 	char *(*launch_variable)(void *source);
 
 	/* The programs are loaded. `launched_pid` is the child that will run the command, or 0 without a command. */
 	struct error *(*attach)(void *source, uint32_t launched_pid);
 
-	/* Without a collector: a thread of a target, to be sampled with all that it starts. */
+	/* Only without BPF: starts sampling a thread of a target, and all that the thread starts. */
 	struct error *(*follow_thread)(void *source, uint32_t tid, bool is_launch);
 
-	/* A target has an ELF file mapped as code. From now on it is called for each, in each process. */
+	/* A target has mapped an ELF file as code. Called for each such file in each process, until the end. */
 	void (*file_mapped)(void *source, const struct file_mapping *mapped);
 
-	/* The files that the targets have at first have been told. A launched command has none yet. Recording begins
-	 * next. */
+	/*
+	 * file_mapped() has been called for every file that was mapped at attach time; a launched command has none yet.
+	 * This is the last chance to refuse, because recording starts next.
+	 */
 	struct error *(*check)(void *source, bool is_launch);
 
-	/* Recording has just begun. */
+	/* Recording has just started. */
 	struct error *(*start)(void *source);
 
 	/*
-	 * One of its records, which lasts for the call. It is called on the draining threads, perhaps on several at
-	 * once, but for each CPU on one. Records of different CPUs come in no order, even for one thread.
+	 * Handles one of the source's records, which is valid only during the call. It is called on the draining
+	 * threads, possibly on several at once, but never twice at once for one CPU. Records from different CPUs come
+	 * in no particular order, even those of one thread.
 	 */
 	void (*record)(void *source, struct stack_decoder *decoder, const struct record_header *record,
 	               size_t size_bytes);
 
-	/* Ten times a second, while recording. */
+	/* Called ten times a second while recording. */
 	void (*tick)(void *source);
 
-	/* A process has ended, and its records have been handled. */
+	/* A process has ended, and all of its records have been handled. */
 	void (*process_gone)(void *source, uint32_t pid);
 
-	/* A segment or the recording is about to end: hand over all that is held back. The rings are drained next. */
+	/* A segment or the recording is about to end, so the source must hand over what it holds back. */
 	void (*flush)(void *source);
 
 	/* The recording is over, and every record has been handled. The sink still takes events, losses and notices. */
 	void (*stop)(void *source);
 
-	/* Detaches and frees, on a thread of its own and beside the other sources. The rings are gone by then. */
+	/* Detaches and frees the source. All sources do this in parallel, each on a thread of its own. */
 	void (*free)(void *source);
 };
-
-/* By enum source_number. An entry may be NULL. */
-extern const struct source_type *const source_types[SOURCE_END];
-
-/* Stands in for them all where BPF cannot be used. */
-extern const struct source_type perf_source;

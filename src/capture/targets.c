@@ -2,11 +2,9 @@
 
 #include "base/map.h"
 #include "capture/bpf/collector.h"
-#include "capture/perf/process_changes.h"
-#include "process/processes.h"
 #include "system/cgroup.h"
 
-/* A target that starts threads without pause would otherwise be chased for ever. */
+/* Threads and children are listed repeatedly until no new one appears, but a target may never stop starting them. */
 #define ROUND_LIMIT 8
 
 struct id_entry {
@@ -14,22 +12,13 @@ struct id_entry {
 };
 
 struct enrollment {
-	const struct capture_parts *parts;
-	const struct thread_follower *follower;
+	struct target_follower follower;
+	struct processes *table;
 	bool is_launch;
-	/* Sets. */
+	/* The ids that have been enrolled. */
 	MAP(struct id_entry) processes;
 	MAP(struct id_entry) threads;
 };
-
-/* False if it was there already. */
-static bool add_id(MAP(struct id_entry) *set, uint32_t id)
-{
-	ptrdiff_t before = arrlen(*set);
-	struct id_entry entry = { id };
-	map_put_entry(*set, entry);
-	return arrlen(*set) > before;
-}
 
 static struct error *follow_threads(struct enrollment *enrollment, uint32_t pid)
 {
@@ -37,10 +26,11 @@ static struct error *follow_threads(struct enrollment *enrollment, uint32_t pid)
 		before = arrlen(enrollment->threads);
 		AUTO_ARRAY(uint32_t) threads = procfs_threads(pid);
 		FOR_EACH(tid, threads) {
-			if (!add_id(&enrollment->threads, *tid))
+			if (map_contains(enrollment->threads, *tid))
 				continue;
-			TRY(processes_listen_to_thread(enrollment->parts->processes, *tid, enrollment->is_launch));
-			TRY(enrollment->follower->follow(enrollment->follower->context, *tid, enrollment->is_launch));
+			map_put_entry(enrollment->threads, (struct id_entry){ *tid });
+			TRY(enrollment->follower.follow_thread(enrollment->follower.context, *tid,
+			                                       enrollment->is_launch));
 		}
 	}
 	return NULL;
@@ -48,20 +38,19 @@ static struct error *follow_threads(struct enrollment *enrollment, uint32_t pid)
 
 static struct error *enroll(struct enrollment *enrollment, uint32_t pid)
 {
-	const struct capture_parts *parts = enrollment->parts;
-	add_id(&enrollment->processes, pid);
-	if (parts->collector)
-		TRY(collector_add_target(parts->collector, pid,
+	map_put_entry(enrollment->processes, (struct id_entry){ pid });
+	if (enrollment->follower.collector)
+		TRY(collector_add_target(enrollment->follower.collector, pid,
 		                         enrollment->is_launch ? TARGET_AWAITS_EXEC : TARGET_FOLLOWED));
 	else
 		TRY(follow_threads(enrollment, pid));
-	processes_add(parts->processes, pid, enrollment->is_launch);
+	processes_add(enrollment->table, pid, enrollment->is_launch);
 	return NULL;
 }
 
 static bool is_unfollowed_child(struct enrollment *enrollment, uint32_t pid)
 {
-	struct collector *collector = enrollment->parts->collector;
+	struct collector *collector = enrollment->follower.collector;
 	if (pid == (uint32_t)getpid() || map_contains(enrollment->processes, pid) ||
 	    (collector && collector_has_target(collector, pid)))
 		return false;
@@ -70,7 +59,7 @@ static bool is_unfollowed_child(struct enrollment *enrollment, uint32_t pid)
 	       map_contains(enrollment->processes, status.parent_pid);
 }
 
-/* Once a process is enrolled, the kernel follows its new children: only those born before that need finding. */
+/* Once a process is enrolled, the kernel follows its new children. This finds the children that it had before. */
 static struct error *enroll_descendants(struct enrollment *enrollment)
 {
 	for (ptrdiff_t round = 0, before = 0; round < ROUND_LIMIT && before != arrlen(enrollment->processes); round++) {
@@ -83,29 +72,26 @@ static struct error *enroll_descendants(struct enrollment *enrollment)
 	return NULL;
 }
 
-static struct error *enroll_processes(struct enrollment *enrollment, ARRAY(const uint32_t) pids)
+static struct error *enroll_processes(struct enrollment *enrollment, ARRAY(const uint32_t) pids, bool with_descendants)
 {
 	FOR_EACH(pid, pids)
 		TRY(enroll(enrollment, *pid));
-	return enrollment->is_launch || enrollment->parts->options->no_children ? NULL : enroll_descendants(enrollment);
+	return with_descendants ? enroll_descendants(enrollment) : NULL;
 }
 
-struct error *targets_enroll(const struct capture_parts *parts, const struct thread_follower *follower,
-                             ARRAY(const uint32_t) pids, bool is_launch)
+struct error *targets_enroll(const struct capture_options *options, struct target_follower follower,
+                             struct processes *processes, ARRAY(const uint32_t) pids, bool is_launch)
 {
-	const struct capture_options *options = parts->options;
 	if (options->whole_machine || options->cgroup_path) {
-		if (!parts->collector)
-			TRY(processes_listen_to_thread(parts->processes, EVERY_THREAD, false));
 		AUTO_ARRAY(uint32_t) members =
 			options->whole_machine ? procfs_processes() : cgroup_processes(options->cgroup_path);
 		FOR_EACH(pid, members)
 			if (*pid != (uint32_t)getpid())
-				processes_add(parts->processes, *pid, false);
+				processes_add(processes, *pid, false);
 		return NULL;
 	}
-	struct enrollment enrollment = { .parts = parts, .follower = follower, .is_launch = is_launch };
-	struct error *error = enroll_processes(&enrollment, pids);
+	struct enrollment enrollment = { .follower = follower, .table = processes, .is_launch = is_launch };
+	struct error *error = enroll_processes(&enrollment, pids, !is_launch && !options->no_children);
 	map_free(enrollment.processes);
 	map_free(enrollment.threads);
 	return error;

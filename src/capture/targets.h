@@ -1,15 +1,21 @@
-/* Finds the processes that a recording begins with. Those that they start later are followed in the kernel. */
+/*
+ * Finds the processes that a recording begins with, and has them followed. The kernel itself follows the processes that
+ * they start later.
+ */
 #pragma once
 
-#include "base/array.h"
-#include "capture/source.h"
+#include "capture/options.h"
+#include "process/processes.h"
 
-/* Without a collector, each thread has to be attached to. */
-struct thread_follower {
+struct collector;
+
+/* How a target is followed: by BPF if there is a collector, and otherwise by perf events on each of its threads. */
+struct target_follower {
+	struct collector *collector;
+	struct error *(*follow_thread)(void *context, uint32_t tid, bool is_launch);
 	void *context;
-	struct error *(*follow)(void *context, uint32_t tid, bool is_launch);
 };
 
-/* `pids` and `is_launch` are as capture_attach() takes them. */
-struct error *targets_enroll(const struct capture_parts *parts, const struct thread_follower *follower,
-                             ARRAY(const uint32_t) pids, bool is_launch);
+/* Adds the targets to `processes` too. `pids` and `is_launch` are those of capture_attach(). */
+struct error *targets_enroll(const struct capture_options *options, struct target_follower follower,
+                             struct processes *processes, ARRAY(const uint32_t) pids, bool is_launch);

@@ -4,8 +4,10 @@
 #include "base/array.h"
 #include "base/units.h"
 #include "binary/elf/usdt.h"
+#include "binary/symbols.h"
 #include "doctor/doctor.h"
 #include "process/file_cache.h"
+#include "process/live_system.h"
 
 struct examination {
 	struct mapping_origin origin;
@@ -125,7 +127,8 @@ void diagnose_process(uint32_t pid, ARRAY(struct finding) *findings)
 		return;
 	}
 	uint32_t tid = procfs_live_thread(status.pid) ?: status.pid;
-	struct examination examination = { .origin = { .pid = status.pid, .tid = tid }, .cache = file_cache_create() };
+	struct examination examination = { .origin = { .pid = status.pid, .tid = tid },
+		                           .cache = file_cache_create(&live_system, SIZE_MAX) };
 	examination.origin.root = file_cache_root(examination.cache, tid);
 	if (procfs_visit_mappings(tid, visit_mapping, &examination))
 		diagnose_files(&examination, &status, findings);
@@ -137,5 +140,5 @@ void diagnose_process(uint32_t pid, ARRAY(struct finding) *findings)
 		code_file_release(*file);
 	arrfree(examination.files);
 	target_root_release(examination.origin.root);
-	file_cache_free(examination.cache);
+	file_cache_release(examination.cache);
 }

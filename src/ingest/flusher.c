@@ -1,35 +1,36 @@
-/* The sink's thread that compresses and writes. */
-#include "base/clock.h"
-#include "ingest/segment.h"
+#include "ingest/flusher.h"
 
-/* With the rings' own delay, what was recorded is on its way to the disk within a second. */
+#include "ingest/sink_state.h"
+
+/* Together with the delay of the rings, this gets every event to the output within a second. */
 #define FLUSH_INTERVAL_NS (500 * NS_PER_MS)
 
+/* A batch of events and catalog rows that has been taken from a segment, to be compressed outside the lock. */
 struct flush {
 	struct segment *segment;
 	struct batch *batch;
 	struct session session;
 	bool ends_segment;
-	bool is_named;
+	bool is_symbolized;
 };
 
 static bool is_complete(const struct sink *sink, const struct segment *segment)
 {
-	return segment->is_named || (segment->is_closed && sink->skips_names);
+	return segment->is_symbolized || (segment->is_closed && sink->skips_symbolization);
 }
 
-/* With the lock held. */
+/* The caller holds the sink's lock. */
 static struct flush take_batch(struct sink *sink, struct segment *segment)
 {
 	struct flush flush = { .segment = segment,
 		               .session = segment->session,
 		               .ends_segment = segment == sink->oldest && is_complete(sink, segment),
-		               .is_named = segment->is_named };
+		               .is_symbolized = segment->is_symbolized };
 	if (!segment->is_closed)
 		flush.session.end_ns = MIN(monotonic_ns(), sink->totals.session.end_ns);
 	flush.session.ended_cleanly &= flush.ends_segment;
 	flush.batch = writer_take(segment->writer, &flush.session);
-	/* Naming needs no stacks, and they are most of a large catalog. */
+	/* A closed segment now needs its catalog only for symbolization. That uses no stacks, which are most of it. */
 	if (segment->next)
 		catalog_drop_stacks(segment->catalog);
 	sink->batch_bytes = batch_size_bytes(flush.batch);
@@ -37,15 +38,18 @@ static struct flush take_batch(struct sink *sink, struct segment *segment)
 	return flush;
 }
 
-/* A segment behind the oldest cannot be written yet, but it takes far less memory once it is compressed. */
+/*
+ * Returns a segment that should be flushed before the interval is over, or NULL. Only the oldest can be written, but a
+ * newer one takes far less memory once it is compressed.
+ */
 static struct segment *find_due_segment(const struct sink *sink)
 {
 	if (is_complete(sink, sink->oldest))
 		return sink->oldest;
-	bool is_crowded = sink->older_bytes > memory_for_unwritten(&sink->options->memory) / 4;
+	bool is_short_of_memory = sink->older_bytes > memory_for_unwritten(&sink->memory) / 4;
 	for (struct segment *segment = sink->oldest; segment; segment = segment->next)
 		if (writer_pending_bytes(segment->writer) >= FLUSH_BYTES ||
-		    (is_crowded && segment->next && catalog_count(segment->catalog, TABLE_STACKS)))
+		    (is_short_of_memory && segment->next && catalog_count(segment->catalog, TABLE_STACKS)))
 			return segment;
 	return NULL;
 }
@@ -62,6 +66,7 @@ static struct flush await_batch(struct sink *sink, uint64_t deadline_ns)
 	return take_batch(sink, sink->oldest);
 }
 
+/* Compresses a batch of a segment that cannot be written yet, and keeps the bytes. */
 static void hold_batch(struct sink *sink, const struct flush *flush)
 {
 	batch_pack(flush->batch, &flush->segment->packed);
@@ -86,7 +91,7 @@ static struct error *write_batch(struct sink *sink, const struct flush *flush)
 	return NULL;
 }
 
-/* NULL for the last one, which stays: late notices and losses are still added to it. */
+/* Returns NULL for the last segment. That one stays in the list, because late notices are still added to it. */
 static struct segment *unlink_oldest(struct sink *sink)
 {
 	LOCK_SCOPE(&sink->lock);
@@ -113,8 +118,8 @@ static struct error *write_segments(struct sink *sink)
 		struct segment *written = unlink_oldest(sink);
 		if (!written)
 			return NULL;
-		/* The symbolizer has yet to pass through any other. */
-		if (flush.is_named)
+		/* If symbolization was skipped, its thread may still be using the segment. */
+		if (flush.is_symbolized)
 			segment_free(written);
 	}
 }
@@ -127,7 +132,7 @@ static void end_output(struct sink *sink, struct error *error)
 	pthread_cond_broadcast(&sink->changed);
 }
 
-bool flush_first_batch(struct sink *sink)
+bool flusher_write_first_batch(struct sink *sink)
 {
 	struct flush flush = await_batch(sink, 0);
 	struct error *error = write_batch(sink, &flush);
@@ -136,8 +141,7 @@ bool flush_first_batch(struct sink *sink)
 	return !error;
 }
 
-void *run_flusher(void *context)
+void flusher_run(struct sink *sink)
 {
-	end_output(context, write_segments(context));
-	return NULL;
+	end_output(sink, write_segments(sink));
 }

@@ -1,4 +1,4 @@
-/* How the recorder divides --memory-limit among the things that a target can multiply. */
+/* How the recorder divides --memory-limit among the data whose size a target can drive up. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,12 +6,12 @@
 
 #define DEFAULT_MEMORY_LIMIT_BYTES (UINT64_C(256) << 20)
 
-/* In a capture's options. All zeros stand for the default limit and a plain file. */
+/* All zeros means the default limit, and an output that writes straight to one file. */
 struct memory_plan {
 	uint64_t limit_bytes;
-	/* The output holds segments in memory or reads them back, so it gets a share, and segments are smaller. */
+	/* The output keeps segments in memory or reads them back. It then gets a share, and segments are smaller. */
 	bool output_holds_segments;
-	/* Any segment may become the last of a file, so each must say that it ended cleanly. */
+	/* Any segment may become the last of a file, so each is marked as having ended cleanly. */
 	bool segments_end_files;
 };
 
@@ -20,14 +20,16 @@ static inline uint64_t memory_limit(const struct memory_plan *plan)
 	return plan->limit_bytes ?: DEFAULT_MEMORY_LIMIT_BYTES;
 }
 
-/* The shares below are in 32nds of the limit. Without the first, they add up to 30, and the markers' tables have the
- * rest. */
+/*
+ * Shares are in 32nds of the limit. Those below add up to 31, not counting the first, and the tables of the markers
+ * take the rest.
+ */
 static inline uint64_t memory_share(const struct memory_plan *plan, unsigned share)
 {
 	return memory_limit(plan) / 32 * share;
 }
 
-/* The catalog of one segment, which is a part of the next share. At this size the next segment begins. */
+/* A new segment starts when the current catalog reaches this size. It is part of memory_for_unwritten(). */
 static inline uint64_t memory_for_segment(const struct memory_plan *plan)
 {
 	return plan->output_holds_segments ? memory_share(plan, 1) / 2 : memory_share(plan, 4);
@@ -39,22 +41,28 @@ static inline uint64_t memory_for_unwritten(const struct memory_plan *plan)
 	return memory_share(plan, plan->output_holds_segments ? 4 : 12);
 }
 
-/* What an output that holds segments gets instead: the flight window, or what `top` or --push queues and analyses. */
+/* For an output that holds segments: the flight recorder's window, or what `top` or --push queues and analyses. */
 static inline uint64_t memory_for_output(const struct memory_plan *plan)
 {
 	return memory_share(plan, plan->output_holds_segments ? 8 : 0);
 }
 
-/* The symbols and debug information of all files but the one that has most. */
+/* The symbols and debug information of all files, except the one file that has the most. */
 static inline uint64_t memory_for_symbols(const struct memory_plan *plan)
 {
 	return memory_share(plan, 6);
 }
 
-/* The perf maps of all processes. */
-static inline uint64_t memory_for_jit_maps(const struct memory_plan *plan)
+/* What language runtimes keep in order to name their frames, such as the perf maps of all processes. */
+static inline uint64_t memory_for_runtimes(const struct memory_plan *plan)
 {
 	return memory_share(plan, 6);
+}
+
+/* The symbols that name the functions of -finstrument-functions, except those of the one file that has the most. */
+static inline uint64_t memory_for_function_names(const struct memory_plan *plan)
+{
+	return memory_share(plan, 1);
 }
 
 /* The address spaces of all processes. */
@@ -63,7 +71,7 @@ static inline uint64_t memory_for_mappings(const struct memory_plan *plan)
 	return memory_share(plan, 2);
 }
 
-/* The mapped files that are open. Those that wait to be opened have as much again. */
+/* The mapped files that are open. The files that wait to be opened may take as much again. */
 static inline uint64_t memory_for_files(const struct memory_plan *plan)
 {
 	return memory_share(plan, 1);

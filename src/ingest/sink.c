@@ -1,17 +1,18 @@
 #include "ingest/sink.h"
 
-#include "base/clock.h"
-#include "base/map.h"
-#include "base/threads.h"
-#include "ingest/segment.h"
+#include "ingest/file_state.h"
+#include "ingest/sink_state.h"
 
-/* What a segment keeps alive by holding a file, besides its own rows. */
+/* An estimate of the memory that a segment keeps alive by holding a reference to a file. */
 #define HELD_FILE_BYTES 4096
 
-/* After a burst, the flusher mostly makes room within this time, for which a ring can hold the events. */
+/*
+ * How long an event waits when memory is full. After a burst, the flusher usually makes room within this time, and the
+ * rings can hold the events that arrive meanwhile.
+ */
 #define ROOM_WAIT_NS (500 * NS_PER_MS)
 
-/* A target can cause notices, so their number is bounded, and so is that of the modules listed. */
+/* A target can cause any number of notices and unnamed modules, so both lists are bounded. */
 #define LINE_LIMIT 200
 
 static void begin_segment(struct sink *sink, uint64_t start_ns)
@@ -20,14 +21,14 @@ static void begin_segment(struct sink *sink, uint64_t start_ns)
 	segment->catalog = catalog_create();
 	segment->writer = writer_create(segment->catalog);
 	segment->session = sink->totals.session;
-	/* Read anew, since the date can jump in a long run: at a suspend, or when the clock is first set. */
+	/* The date is read again for each segment, since it jumps at a suspend or when the clock is first set. */
 	segment->session.start_unix_ns = clock_read_ns(CLOCK_REALTIME);
 	segment->session.start_ns = start_ns;
 	session_clear_losses(&segment->session);
-	/* A notice of a loss does not say when that loss ends, so every later segment has both. */
+	/* An uncounted loss has no known end, so every later segment repeats both its notice and its count. */
 	session_count_loss(&segment->session, LOSS_UNCOUNTED, CAUSE_STATED,
 	                   sink->totals.session.losses[LOSS_UNCOUNTED]);
-	FOR_EACH(notice, sink->notices)
+	FOR_EACH(notice, sink->notices.lines)
 		writer_add_notice(segment->writer, *notice);
 	segment->number = sink->newest ? sink->newest->number + 1 : 1;
 	*(sink->newest ? &sink->newest->next : &sink->oldest) = segment;
@@ -48,27 +49,23 @@ void segment_free(struct segment *segment)
 	free(segment);
 }
 
-struct sink *sink_create(const struct capture_options *options, const struct sink_output *output)
+struct sink *sink_create(struct memory_plan memory, const struct sink_output *output)
 {
 	struct sink *sink = NEW(struct sink);
 	*sink = (struct sink){
 		.output = *output,
-		.options = options,
+		.memory = memory,
+		.notices.limit = LINE_LIMIT,
+		.unnamed_modules.limit = LINE_LIMIT,
 		.lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
 		.changed = PTHREAD_COND_INITIALIZER,
 	};
-	/* Until the start, its session covers no time, and so takes no event. */
+	/* Until sink_start(), the first segment's session covers no time, so it takes no event. */
 	begin_segment(sink, 0);
 	return sink;
 }
 
-void sink_set_settler(struct sink *sink, void (*settle)(void *context, bool is_last), void *context)
-{
-	sink->settle = settle;
-	sink->settle_context = context;
-}
-
-/* What grows for as long as the segment is the newest, however fast the output is. */
+/* The memory that grows for as long as the segment is the newest, because writing the output does not free it. */
 static size_t table_bytes(const struct segment *segment)
 {
 	return catalog_memory_bytes(segment->catalog) + arrlenu(segment->files) * HELD_FILE_BYTES +
@@ -84,7 +81,7 @@ static void update_room(struct sink *sink)
 {
 	bool was_full = sink->is_full;
 	size_t size_bytes = sink->older_bytes + sink->batch_bytes + segment_bytes(sink->newest);
-	sink->is_full = size_bytes >= memory_for_unwritten(&sink->options->memory) || memory_ran_out();
+	sink->is_full = size_bytes >= memory_for_unwritten(&sink->memory) || memory_ran_out();
 	if (sink->is_full == was_full)
 		return;
 	sink->filled_ns = monotonic_ns();
@@ -102,7 +99,7 @@ void sink_count_memory(struct sink *sink)
 void sink_start(struct sink *sink, const struct session *session)
 {
 	LOCK_SCOPE(&sink->lock);
-	/* What was found missing while attaching is missing from this recording. */
+	/* Losses that were reported while attaching count against this recording. */
 	struct session started = *session;
 	session_count_loss(&started, LOSS_UNCOUNTED, CAUSE_STATED, sink->totals.session.losses[LOSS_UNCOUNTED]);
 	sink->totals.session = sink->newest->session = started;
@@ -113,21 +110,6 @@ uint64_t sink_start_ns(struct sink *sink)
 {
 	LOCK_SCOPE(&sink->lock);
 	return sink->totals.session.start_ns ?: UINT64_MAX;
-}
-
-struct error *sink_open_output(struct sink *sink)
-{
-	if (sink->is_output_open)
-		return NULL;
-	sink->is_output_open = true;
-	if (!flush_first_batch(sink))
-		return sink_output_error(sink);
-	sink->first_unnamed = sink->oldest;
-	TRY(thread_start(&sink->symbolizer, "spperf-symbols", run_symbolizer, sink));
-	sink->has_symbolizer = true;
-	TRY(thread_start(&sink->flusher, "spperf-write", run_flusher, sink));
-	sink->has_flusher = true;
-	return NULL;
 }
 
 static void close_segment(struct sink *sink, uint64_t end_ns, bool ends_file)
@@ -148,8 +130,6 @@ static void rotate_segment(struct sink *sink, bool ends_file)
 
 void sink_rotate(struct sink *sink, bool ends_file)
 {
-	if (sink->settle)
-		sink->settle(sink->settle_context, false);
 	LOCK_SCOPE(&sink->lock);
 	rotate_segment(sink, ends_file);
 }
@@ -162,8 +142,6 @@ void sink_end(struct sink *sink)
 
 void sink_close(struct sink *sink)
 {
-	if (sink->settle)
-		sink->settle(sink->settle_context, true);
 	if (memory_ran_out() && !sink->is_closed)
 		sink_notice_loss(
 			sink,
@@ -180,64 +158,26 @@ void sink_wait(struct sink *sink, uint64_t deadline_ns)
 	pthread_cond_clockwait(&sink->changed, &sink->lock, CLOCK_MONOTONIC, &deadline);
 }
 
-double sink_await_output(struct sink *sink, uint64_t timeout_ns)
-{
-	/* A thread could not be started, so this one does its work, or does without. */
-	if (sink->is_output_open && !sink->has_flusher && !sink->is_written) {
-		if (!sink->has_symbolizer)
-			sink_skip_names(sink);
-		run_flusher(sink);
-	}
-	LOCK_SCOPE(&sink->lock);
-	if (sink->has_flusher && !sink->is_written)
-		sink_wait(sink, monotonic_ns() + timeout_ns);
-	if (!sink->has_flusher || sink->is_written)
-		return 1;
-	return (double)sink->named_location_count / (double)(sink->location_count + 1);
-}
-
-void sink_skip_names(struct sink *sink)
-{
-	sink_notice(sink, "the reading of symbols was stopped, so some code has no names");
-	LOCK_SCOPE(&sink->lock);
-	sink->skips_names = true;
-	pthread_cond_broadcast(&sink->changed);
-}
-
-struct error *sink_output_error(struct sink *sink)
-{
-	LOCK_SCOPE(&sink->lock);
-	return sink->output_error ? error_new("%s", error_message(sink->output_error)) : NULL;
-}
-
 void sink_totals(struct sink *sink, struct totals *totals)
 {
 	LOCK_SCOPE(&sink->lock);
 	*totals = sink->totals;
 	totals->session.end_ns = MIN(totals->session.end_ns, monotonic_ns());
-	totals->unnamed_modules = NULL;
-	FOR_EACH(path, sink->totals.unnamed_modules)
+	FOR_EACH(path, sink->unnamed_modules.lines)
 		arrput(totals->unnamed_modules, copy_string(*path));
 }
 
 void sink_free(struct sink *sink)
 {
-	if (!sink)
-		return;
-	sink_close(sink);
-	if (sink->has_flusher)
-		pthread_join(sink->flusher, NULL);
-	if (sink->has_symbolizer)
-		pthread_join(sink->symbolizer, NULL);
 	for (struct segment *segment = sink->oldest, *next; segment; segment = next) {
 		next = segment->next;
 		segment_free(segment);
 	}
-	for (ptrdiff_t i = 0; i < arrlen(sink->chosen_names); i++)
-		free(sink->chosen_names[i].value);
+	FOR_EACH(name, sink->chosen_names)
+		free(name->value);
 	map_free(sink->chosen_names);
-	strings_free(sink->notices);
-	totals_deinit(&sink->totals);
+	notices_clear(&sink->notices);
+	notices_clear(&sink->unnamed_modules);
 	error_free(sink->output_error);
 	free(sink);
 }
@@ -254,30 +194,17 @@ void sink_count_loss(struct sink *sink, enum loss_kind kind, enum loss_cause cau
 	count_loss(sink, kind, cause, count);
 }
 
-/* False if the line is in the array already, or the array is full. */
-static bool add_new_line(ARRAY(char *) *lines, const char *text)
-{
-	FOR_EACH(line, *lines)
-		if (strcmp(*line, text) == 0)
-			return false;
-	if (arrlen(*lines) >= LINE_LIMIT)
-		return false;
-	arrput(*lines, copy_string(text));
-	return true;
-}
-
-static void add_notice(struct sink *sink, const char *wanted, bool is_loss)
+static void add_notice(struct sink *sink, const char *text, bool is_loss)
 {
 	sink_lock(sink);
-	const char *text = arrlen(sink->notices) < LINE_LIMIT - 1 ? wanted : "further notices are left out";
-	bool is_new = add_new_line(&sink->notices, text);
-	if (is_new)
-		writer_add_notice(sink->newest->writer, text);
-	if (is_loss && (is_new || !sink->totals.session.losses[LOSS_UNCOUNTED]))
+	const char *added = notices_add(&sink->notices, "%s", text);
+	if (added)
+		writer_add_notice(sink->newest->writer, added);
+	if (is_loss && (added || !sink->totals.session.losses[LOSS_UNCOUNTED]))
 		count_loss(sink, LOSS_UNCOUNTED, CAUSE_STATED, 1);
 	sink_unlock(sink);
-	if (is_new)
-		sink->output.notify(sink->output.notify_context, text);
+	if (added)
+		sink->output.notify(sink->output.notify_context, added);
 }
 
 void sink_notice(struct sink *sink, const char *format, ...)
@@ -290,11 +217,6 @@ void sink_notice_loss(struct sink *sink, const char *format, ...)
 {
 	AUTO_FREE char *text = FORMAT_ARGUMENTS(format);
 	add_notice(sink, text, true);
-}
-
-void sink_note_unnamed_module(struct sink *sink, const char *path)
-{
-	add_new_line(&sink->totals.unnamed_modules, path);
 }
 
 void sink_note_multiplexing(struct sink *sink, uint32_t source)
@@ -314,7 +236,7 @@ struct catalog *sink_lock(struct sink *sink)
 
 void sink_unlock(struct sink *sink)
 {
-	const struct memory_plan *plan = &sink->options->memory;
+	const struct memory_plan *plan = &sink->memory;
 	if (table_bytes(sink->newest) >= memory_for_segment(plan) && sink->totals.session.end_ns && !sink->is_closed)
 		rotate_segment(sink, plan->segments_end_files);
 	update_room(sink);
@@ -330,7 +252,7 @@ thread_id sink_thread(struct sink *sink, const struct thread_identity *identity)
 {
 	struct segment *segment = sink->newest;
 	struct catalog *catalog = segment->catalog;
-	/* A thread of all zeros would be id 0, which means none, and a reader leaves out such events. */
+	/* A thread of all zeros would get id 0, which means "no thread", and readers would drop its events. */
 	uint64_t start_time =
 		identity->start_time || identity->pid || identity->tid ? identity->start_time : UINT64_MAX;
 	thread_id id = catalog_add_thread(
@@ -376,16 +298,17 @@ location_id sink_location(struct sink *sink, struct code_file *file, uint64_t ad
 {
 	struct segment *segment = sink->newest;
 	struct catalog *catalog = segment->catalog;
-	if (file->segment_number != segment->number) {
+	struct file_state *state = file_state_of(file);
+	if (state->segment_number != segment->number) {
 		struct module module = { .path = catalog_add_string(catalog, file->path), .kind = file->kind };
 		module.build_id = catalog_add_string(catalog, file->binary ? binary_build_id(file->binary) : NULL);
-		file->module = catalog_add_module(catalog, module);
-		file->segment_number = segment->number;
+		state->module = catalog_add_module(catalog, module);
+		state->segment_number = segment->number;
 		arrput(segment->files, code_file_retain(file));
 	}
 	uint32_t count = catalog_count(catalog, TABLE_LOCATIONS);
 	location_id id = catalog_add_location(
-		catalog, (struct location){ .address = address, .module = file->module, .generation = generation });
+		catalog, (struct location){ .address = address, .module = state->module, .generation = generation });
 	if (id == count) {
 		struct unnamed_location unnamed = { id, file };
 		arrput(segment->unnamed, unnamed);
@@ -411,7 +334,10 @@ static enum loss_kind loss_kind_of(const struct event *event)
 	}
 }
 
-/* Whether the event may be written. A thread's first lost span event leaves a gap in its place. */
+/*
+ * Whether there is memory for the event. If not, it is counted as lost. A thread's first lost span event is replaced by
+ * a gap event, so that readers never pair a begin and an end across the loss.
+ */
 static bool has_room(struct sink *sink, const struct event *event)
 {
 	struct segment *segment = sink->newest;
@@ -421,7 +347,7 @@ static bool has_room(struct sink *sink, const struct event *event)
 	}
 	enum loss_kind kind = loss_kind_of(event);
 	count_loss(sink, kind, memory_ran_out() ? CAUSE_STATED : CAUSE_SLOW_OUTPUT, 1);
-	struct thread_entry entry = { event->thread };
+	struct gapped_thread entry = { event->thread };
 	if (kind == LOSS_SPAN_EVENTS && event->thread && !map_contains(segment->gapped_threads, entry.key)) {
 		map_put_entry(segment->gapped_threads, entry);
 		writer_add(

@@ -1,81 +1,83 @@
 /*
- * Where every source puts its events. Behind it, threads of its own symbolize and write, so that neither ever holds up
- * the draining of a ring.
+ * The sink is where every event source puts its events. It holds them in segments, each with a catalog of its own, and
+ * starts a new segment when the catalog reaches its share of memory. Other threads symbolize the segments
+ * (symbolization.h) and write them out (flusher.h), so that neither job delays the draining of a ring.
  */
 #pragma once
 
-#include "bpf/records.h"
-#include "capture/options.h"
+#include "ingest/memory_plan.h"
+#include "ingest/sink_output.h"
 #include "ingest/totals.h"
+#include "model/thread_identity.h"
 #include "process/code_file.h"
 
 struct sink;
 
-/* For sources, from any thread, without the lock. */
+/* Any thread may call the following functions, without holding the sink's lock. */
 
 void sink_count_loss(struct sink *sink, enum loss_kind kind, enum loss_cause cause, uint64_t count);
 
-/* Says a line to the user and keeps it in the recording; the same line only once. */
+/* Shows a message to the user, and stores it in the recording. A repeated message is dropped. */
 PRINTF_LIKE(2) void sink_notice(struct sink *sink, const char *format, ...);
 
-/* The same for a line which says that events are missing and cannot be counted. It rules out "nothing lost". */
+/* Like sink_notice(), for events that are missing and cannot be counted. The recording then never says "nothing lost".
+ */
 PRINTF_LIKE(2) void sink_notice_loss(struct sink *sink, const char *format, ...);
 
+/* Notes that the kernel multiplexed the perf event with that index in the session, so that its counts are scaled. */
 void sink_note_multiplexing(struct sink *sink, uint32_t source);
 
-/* For sources, between sink_lock() and sink_unlock(). Hold the lock for a batch of events, and briefly. */
+/* When the recording started, or UINT64_MAX before sink_start(). */
+uint64_t sink_start_ns(struct sink *sink);
 
-/* The catalog is that of the current segment. Unlocking begins a new segment if that catalog has grown too large. */
+/* The totals of the whole run so far. Call totals_deinit() on them. */
+void sink_totals(struct sink *sink, struct totals *totals);
+
+/* Call the following functions between sink_lock() and sink_unlock(). Hold the lock briefly, for a batch of events. */
+
+/* Returns the catalog of the current segment. If memory is full, it first waits up to 0.5 s for the output. */
 struct catalog *sink_lock(struct sink *sink);
+
+/* Starts a new segment if the current catalog has grown too large. */
 void sink_unlock(struct sink *sink);
 
-/* Ids may be kept from one lock to the next for as long as this stays the same. Never 0. */
+/* The number of the current segment, never 0. Ids from the catalog stay valid for as long as it stays the same. */
 uint64_t sink_segment_number(const struct sink *sink);
 
+/* Returns the thread's id in the current catalog, and updates its name. */
 thread_id sink_thread(struct sink *sink, const struct thread_identity *identity);
 
-/* Gives a thread a name in place of the kernel's. Later segments have it too, until it is forgotten. */
+/* Replaces the kernel's name for a thread, in this segment and in all later ones until the name is forgotten. */
 void sink_name_thread(struct sink *sink, const struct thread_identity *identity, const char *name, size_t length);
 void sink_forget_thread_name(struct sink *sink, const struct thread_identity *identity);
 
-/* `address` is an ELF address, or the true one for JIT code and the kernel. It is symbolized in the background. */
+/*
+ * Returns the id of a location, and queues it for symbolization if it is new. `address` is an ELF address, or the
+ * process's own address for JIT code and the kernel.
+ */
 location_id sink_location(struct sink *sink, struct code_file *file, uint64_t address, uint32_t generation);
 
-/* Whether sink_add() would keep an event of that time. If not, the event needs no stack and no thread. */
+/* Whether sink_add() would keep an event of that time. If not, the caller need not intern its stack or thread. */
 bool sink_would_keep(const struct sink *sink, uint64_t time_ns);
 
-/* An event from before the start or after the end is dropped. */
+/* Drops an event from before the start or after the end. If memory is full, the event is counted as lost. */
 void sink_add(struct sink *sink, const struct event *event);
 
-/* For the capture, on the main thread. */
+/* The following functions are for the owner of the sink, on the main thread. */
 
-struct sink *sink_create(const struct capture_options *options, const struct sink_output *output);
+struct sink *sink_create(struct memory_plan memory, const struct sink_output *output);
 
-/* `settle` adds the events that are held back elsewhere. sink_rotate() and sink_close() call it first. NULL for none.
- */
-void sink_set_settler(struct sink *sink, void (*settle)(void *context, bool is_last), void *context);
-
-/* Events count from the session's start on. */
+/* Events are kept from the session's start on. */
 void sink_start(struct sink *sink, const struct session *session);
 
-/* That start, or UINT64_MAX before sink_start(). */
-uint64_t sink_start_ns(struct sink *sink);
-
-/* Lets the output have them. It does nothing the second time. */
-struct error *sink_open_output(struct sink *sink);
-
+/* Ends the current segment and starts the next. With `ends_file`, the old one is marked as having ended cleanly. */
 void sink_rotate(struct sink *sink, bool ends_file);
 
-/* Events from after this moment are dropped. */
+/* Ends the recording now. Events from before this moment may still be added. */
 void sink_end(struct sink *sink);
 
-/* The last event has been added. */
+/* Closes the last segment, after the last event has been added. Calling it again does nothing. */
 void sink_close(struct sink *sink);
 
-/* As capture_await_output(), capture_skip_names(), capture_output_error() and capture_totals(). */
-double sink_await_output(struct sink *sink, uint64_t timeout_ns);
-void sink_skip_names(struct sink *sink);
-struct error *sink_output_error(struct sink *sink);
-void sink_totals(struct sink *sink, struct totals *totals);
-
+/* The threads that symbolize and write must have ended. */
 void sink_free(struct sink *sink);

@@ -1,238 +1,195 @@
-/* The sink's thread that names locations. It takes the sink's lock only to fetch work and to store a result. */
-#include "base/clock.h"
-#include "base/map.h"
-#include "binary/kallsyms.h"
-#include "ingest/segment.h"
+#include "ingest/symbolization.h"
+
+#include "ingest/file_state.h"
 #include "ingest/sink.h"
+#include "ingest/sink_state.h"
 #include "symbolize/locations.h"
-#include "symbolize/symbol_reader.h"
 
 #define ROUND_INTERVAL_NS (200 * NS_PER_MS)
-#define JIT_RETRY_INTERVAL_NS NS_PER_SECOND
 
-struct task {
+struct pending_location {
 	location_id id;
-	struct location location;
-	struct code_file *file;
+	struct symbol_query query;
+	bool has_final_answer;
 };
 
-/* A process's JIT code that its map has not named yet. */
-struct waiting_code {
+/* The locations in one file that have no final answer. The segment holds the reference to the file. */
+struct pending_file {
 	struct code_file *key;
-	ARRAY(struct task) tasks;
-	/* How many names the map had when they were last tried. */
-	size_t name_count;
+	/* Those that the symbolizer has not seen yet, and those that it has put off or answered provisionally. */
+	ARRAY(struct pending_location) fresh;
+	ARRAY(struct pending_location) waiting;
 };
 
-struct symbolizer {
+struct symbolization {
 	struct sink *sink;
 	struct segment *segment;
-	struct kallsyms *kallsyms;
-	struct symbol_reader *reader;
-	/* An array of the tasks whose file blocks, or was read only lately. Each round tries them again. */
-	ARRAY(struct task) postponed;
-	MAP(struct waiting_code) waiting;
-	uint64_t retried_ns;
+	struct native_symbolizers symbolizers;
+	MAP(struct pending_file) pending;
 };
 
-/* `name` may be NULL. */
-static void store_name(struct symbolizer *symbolizer, const struct task *task, const char *name)
-{
-	LOCK_SCOPE(&symbolizer->sink->lock);
-	struct catalog *catalog = symbolizer->segment->catalog;
-	module_id module = task->location.module;
-	catalog_set_location_frame(catalog, task->id,
-	                           name ? naming_add_name(catalog, module, name)
-	                                : naming_add_unknown(catalog, module, task->location.address));
-	if (name || catalog_module(catalog, module)->symbols == SYMBOLS_NOT_READ)
-		catalog_set_module_symbols(catalog, module, name ? SYMBOLS_FUNCTIONS : SYMBOLS_NONE);
-}
-
-static void note_unnamed(struct symbolizer *symbolizer, const struct code_file *file)
-{
-	LOCK_SCOPE(&symbolizer->sink->lock);
-	sink_note_unnamed_module(symbolizer->sink, file->path);
-}
-
-/* Tasks that are all in one binary. */
-struct file_tasks {
-	struct symbolizer *symbolizer;
-	const struct task *first;
+/* The context of one batch. `locations` are in the order of its queries. */
+struct asked_locations {
+	struct symbolization *symbolization;
+	const struct code_file *file;
+	ARRAY(struct pending_location) locations;
 };
 
-static void store_chain(void *context, size_t index, struct source_chain chain, enum symbol_quality quality)
+static void resolve_nothing(__attribute__((unused)) struct symbolizer *symbolizer, const struct symbol_batch *batch)
 {
-	const struct file_tasks *tasks = context;
-	const struct task *task = &tasks->first[index];
-	struct symbolizer *symbolizer = tasks->symbolizer;
-	if (!chain.named && quality < QUALITY_FUNCTIONS && task->file->kind == MODULE_FILE)
-		note_unnamed(symbolizer, task->file);
-
-	LOCK_SCOPE(&symbolizer->sink->lock);
-	struct catalog *catalog = symbolizer->segment->catalog;
-	catalog_set_location_frame(catalog, task->id, naming_add_chain(catalog, task->location.module, chain));
-	catalog_set_module_symbols(catalog, task->location.module, naming_module_symbols(quality));
-	symbolizer->sink->named_location_count++;
+	for (size_t i = 0; i < arrlenu(batch->queries); i++)
+		batch->receive(batch->context, i, &(struct symbol_answer){ .lacks_symbols = true });
 }
 
-static void name_in_binary(struct symbolizer *symbolizer, const struct task *first, size_t count, bool is_last)
+static struct symbolizer *choose_symbolizer(const struct symbolization *symbolization, struct code_file *file)
 {
-	struct code_file *file = first->file;
-	AUTO_ARRAY(uint64_t) addresses = NULL;
-	for (size_t i = 0; i < count; i++)
-		arrput(addresses, first[i].location.address);
-	size_t done_count = 0;
-	if (is_last || !symbol_reader_is_resting(file))
-		done_count = symbol_reader_resolve(symbolizer->reader, file, addresses, store_chain,
-		                                   &(struct file_tasks){ symbolizer, first });
-	if (done_count < count && is_last)
-		sink_notice(symbolizer->sink,
-		            "reading the symbols of %s blocked, so some of its code has no names (give a local copy to "
-		            "--debug-dir when you read the recording)",
-		            file->path);
-	/* A reader gives `module+0xOFFSET` to the locations that are left. */
-	for (size_t i = done_count; i < count && !is_last; i++)
-		arrput(symbolizer->postponed, first[i]);
+	static const struct symbolizer_type no_symbols_type = { .resolve = resolve_nothing };
+	static struct symbolizer no_symbols = { &no_symbols_type };
+	if (file->binary)
+		return symbolization->symbolizers.elf;
+	if (file->kind == MODULE_KERNEL)
+		return symbolization->symbolizers.kernel;
+	return file_state_of(file)->runtime_state ?: &no_symbols;
 }
 
-static bool name_from_map(struct symbolizer *symbolizer, const struct task *task)
+static void store_answer(void *context, size_t index, const struct symbol_answer *answer)
 {
-	AUTO_FREE char *name = jit_map_name(task->file->jit_map, task->location.address, task->location.generation);
-	if (name)
-		store_name(symbolizer, task, name);
-	return name;
+	const struct asked_locations *asked = context;
+	struct pending_location *location = &asked->locations[index];
+	struct sink *sink = asked->symbolization->sink;
+	LOCK_SCOPE(&sink->lock);
+	location_store_answer(asked->symbolization->segment->catalog, location->id, answer);
+	if (answer->lacks_symbols)
+		notices_add(&sink->unnamed_modules, "%s", asked->file->path);
+	sink->symbolized_location_count += !location->query.is_repeat;
+	location->query.is_repeat = true;
+	location->has_final_answer = !answer->is_provisional;
 }
 
-static void name_in_jit(struct symbolizer *symbolizer, const struct task *task)
+static int compare_addresses(const void *left_location, const void *right_location)
 {
-	if (name_from_map(symbolizer, task))
+	const struct pending_location *left = left_location, *right = right_location;
+	return COMPARE(left->query.address, right->query.address);
+}
+
+/* Asks about the file's fresh locations, and moves those that get no final answer to the waiting ones. */
+static void ask(struct symbolization *symbolization, struct symbolizer *symbolizer, struct pending_file *file,
+                bool is_last_chance)
+{
+	AUTO_ARRAY(struct pending_location) locations = TAKE(file->fresh);
+	if (!locations)
 		return;
-	store_name(symbolizer, task, NULL);
-	if (!map_contains(symbolizer->waiting, task->file))
-		map_put_entry(symbolizer->waiting, (struct waiting_code){ .key = task->file });
-	struct waiting_code *waiting = map_find(symbolizer->waiting, task->file);
-	arrput(waiting->tasks, *task);
-	/* The map may have been in the middle of its backlog. */
-	waiting->name_count = 0;
+	/* Neighbouring addresses share the debug information that is read for the first of them. */
+	ARRAY_SORT(locations, compare_addresses);
+	AUTO_ARRAY(struct symbol_query) queries = NULL;
+	FOR_EACH(location, locations)
+		arrput(queries, location->query);
+	struct asked_locations asked = { symbolization, file->key, locations };
+	symbolizer->type->resolve(symbolizer,
+	                          &(struct symbol_batch){ file->key, queries, is_last_chance, store_answer, &asked });
+	FOR_EACH(location, locations)
+		if (!location->has_final_answer)
+			arrput(file->waiting, *location);
 }
 
-static void name_location(struct symbolizer *symbolizer, const struct task *task)
+/* Makes the waiting locations fresh again, if the symbolizer may have answers for them now. */
+static bool prepare_retry(struct symbolizer *symbolizer, struct pending_file *file, bool is_last_chance)
 {
-	if (task->file->jit_map) {
-		name_in_jit(symbolizer, task);
-	} else if (task->file->kind == MODULE_KERNEL && kallsyms_available(symbolizer->kallsyms)) {
-		store_name(symbolizer, task, kallsyms_find(symbolizer->kallsyms, task->location.address));
-	} else {
-		store_name(symbolizer, task, NULL);
-		note_unnamed(symbolizer, task->file);
-	}
-	LOCK_SCOPE(&symbolizer->sink->lock);
-	symbolizer->sink->named_location_count++;
+	if (!file->waiting || !symbolizer->type->should_retry ||
+	    !symbolizer->type->should_retry(symbolizer, file->key, is_last_chance))
+		return false;
+	FOR_EACH(location, file->waiting)
+		arrput(file->fresh, *location);
+	arrfree(file->waiting);
+	return true;
 }
 
-static void retry_jit_code(struct symbolizer *symbolizer, bool is_last)
+static void symbolize_file(struct symbolization *symbolization, struct pending_file *file, bool is_last_chance)
 {
-	/* Backwards, since deleting moves the last one into the gap. */
-	for (ptrdiff_t i = arrlen(symbolizer->waiting); i--;) {
-		struct waiting_code *waiting = &symbolizer->waiting[i];
-		size_t name_count = jit_map_update(waiting->key->jit_map);
-		if (is_last)
-			jit_map_take_last_line(waiting->key->jit_map);
-		else if (name_count == waiting->name_count)
-			continue;
-		waiting->name_count = name_count;
-		AUTO_ARRAY(struct task) tasks = TAKE(waiting->tasks);
-		FOR_EACH(task, tasks)
-			if (!name_from_map(symbolizer, task))
-				arrput(waiting->tasks, *task);
-		struct code_file *file = waiting->key;
-		if (!waiting->tasks)
-			map_remove(symbolizer->waiting, file);
-	}
-	symbolizer->retried_ns = monotonic_ns();
+	struct symbolizer *symbolizer = choose_symbolizer(symbolization, file->key);
+	bool has_retried = prepare_retry(symbolizer, file, is_last_chance);
+	ask(symbolization, symbolizer, file, is_last_chance);
+	if (is_last_chance && !has_retried && prepare_retry(symbolizer, file, true))
+		ask(symbolization, symbolizer, file, true);
 }
 
-static void give_up_on_jit_code(struct symbolizer *symbolizer)
+static void report(struct sink *sink, struct notices *notices)
 {
-	for (ptrdiff_t i = 0; i < arrlen(symbolizer->waiting); i++) {
-		struct waiting_code *waiting = &symbolizer->waiting[i];
-		AUTO_FREE char *problem = jit_map_problem(waiting->key->jit_map);
-		if (problem)
-			sink_notice(symbolizer->sink, "%s", problem);
-		/* Every runtime leaves a few stubs out of its map. */
-		if (problem || !waiting->name_count)
-			note_unnamed(symbolizer, waiting->key);
-		arrfree(waiting->tasks);
-	}
-	map_free(symbolizer->waiting);
+	FOR_EACH(line, notices->lines)
+		sink_notice(sink, "%s", *line);
+	notices_clear(notices);
 }
 
-static int compare_places(const void *left_task, const void *right_task)
+static void sweep(struct sink *sink, struct symbolizer *symbolizer)
 {
-	const struct task *left = left_task, *right = right_task;
-	return COMPARE(left->location.module, right->location.module) ?: COMPARE((uintptr_t)left->file, (uintptr_t)right->file) ?: COMPARE(left->location.address, right->location.address);
+	struct notices notices = { 0 };
+	if (symbolizer->type->sweep)
+		symbolizer->type->sweep(symbolizer, &notices);
+	report(sink, &notices);
 }
 
-/* Returns whether these are the segment's last. */
-static bool await_tasks(struct symbolizer *symbolizer, ARRAY(struct task) *tasks)
+/* A location that never got an answer has no frame, and readers show it as `module+0xOFFSET`. */
+static void give_up(struct symbolization *symbolization, struct code_file *file)
 {
-	struct sink *sink = symbolizer->sink;
-	struct segment *segment = symbolizer->segment;
+	struct symbolizer *symbolizer = choose_symbolizer(symbolization, file);
+	struct notices notices = { 0 };
+	bool lacks_symbols = symbolizer->type->give_up && symbolizer->type->give_up(symbolizer, file, &notices);
+	report(symbolization->sink, &notices);
+	LOCK_SCOPE(&symbolization->sink->lock);
+	if (lacks_symbols)
+		notices_add(&symbolization->sink->unnamed_modules, "%s", file->path);
+}
+
+/* Waits for the next round, and takes the segment's new locations. Returns whether they are its last. */
+static bool take_new_locations(struct symbolization *symbolization)
+{
+	struct sink *sink = symbolization->sink;
+	struct segment *segment = symbolization->segment;
 	LOCK_SCOPE(&sink->lock);
 	if (!segment->is_closed)
 		sink_wait(sink, monotonic_ns() + ROUND_INTERVAL_NS);
 	FOR_EACH(unnamed, segment->unnamed) {
-		struct task task = { unnamed->location, *catalog_location(segment->catalog, unnamed->location),
-			             unnamed->file };
-		arrput(*tasks, task);
+		const struct location *location = catalog_location(segment->catalog, unnamed->location);
+		struct pending_location pending = { .id = unnamed->location,
+			                            .query = { location->address, location->generation, false } };
+		struct pending_file *file = map_find_or_add(symbolization->pending, unnamed->file);
+		arrput(file->fresh, pending);
 	}
 	ARRAY_CLEAR(segment->unnamed);
 	return segment->is_closed;
 }
 
-static void name_segment(struct symbolizer *symbolizer)
+static void symbolize_segment(struct symbolization *symbolization)
 {
-	struct sink *sink = symbolizer->sink;
-	for (bool is_last = false; !is_last;) {
-		AUTO_ARRAY(struct task) tasks = TAKE(symbolizer->postponed);
-		is_last = await_tasks(symbolizer, &tasks);
-		/* Neighbours share what was read for the first of them. */
-		ARRAY_SORT(tasks, compare_places);
-		/* What is left of the memory is for ending the recording. */
-		for (size_t first = 0, end = 0; first < arrlenu(tasks) && !memory_ran_out(); first = end) {
-			const struct code_file *file = tasks[end++].file;
-			while (file->binary && end < arrlenu(tasks) && tasks[end].file == file)
-				end++;
-			if (file->binary)
-				name_in_binary(symbolizer, tasks + first, end - first, is_last);
-			else
-				name_location(symbolizer, tasks + first);
-		}
-		if (is_last || monotonic_ns() - symbolizer->retried_ns > JIT_RETRY_INTERVAL_NS)
-			retry_jit_code(symbolizer, is_last);
-		ARRAY(char *) notices = symbol_reader_sweep(symbolizer->reader);
-		FOR_EACH(notice, notices)
-			sink_notice(sink, "%s", *notice);
-		strings_free(notices);
+	for (bool is_last_chance = false; !is_last_chance;) {
+		is_last_chance = take_new_locations(symbolization);
+		/* Once memory has run out, the reserve is kept for ending the recording. */
+		FOR_EACH(file, symbolization->pending)
+			if (!memory_ran_out())
+				symbolize_file(symbolization, file, is_last_chance);
+		sweep(symbolization->sink, symbolization->symbolizers.elf);
+		sweep(symbolization->sink, symbolization->symbolizers.kernel);
+		FOR_EACH(file, symbolization->pending)
+			if (file->key->kind == MODULE_JIT)
+				sweep(symbolization->sink, choose_symbolizer(symbolization, file->key));
 	}
-	give_up_on_jit_code(symbolizer);
+	FOR_EACH(file, symbolization->pending) {
+		if (file->waiting && !memory_ran_out())
+			give_up(symbolization, file->key);
+		arrfree(file->fresh);
+		arrfree(file->waiting);
+	}
+	map_free(symbolization->pending);
 }
 
-void *run_symbolizer(void *context)
+void symbolization_run(struct sink *sink, struct segment *first, struct native_symbolizers symbolizers)
 {
-	struct sink *sink = context;
-	AUTO(kallsyms_free) struct kallsyms *kallsyms = kallsyms_create("/proc/kallsyms");
-	struct symbolizer symbolizer = { .sink = sink,
-		                         .segment = sink->first_unnamed,
-		                         .kallsyms = kallsyms,
-		                         .reader = symbol_reader_create(sink->options) };
-	while (symbolizer.segment) {
-		name_segment(&symbolizer);
+	struct symbolization symbolization = { .sink = sink, .segment = first, .symbolizers = symbolizers };
+	while (symbolization.segment) {
+		symbolize_segment(&symbolization);
 		LOCK_SCOPE(&sink->lock);
-		symbolizer.segment->is_named = true;
-		symbolizer.segment = symbolizer.segment->next;
+		symbolization.segment->is_symbolized = true;
+		symbolization.segment = symbolization.segment->next;
 		pthread_cond_broadcast(&sink->changed);
 	}
-	symbol_reader_free(symbolizer.reader);
-	return NULL;
 }

@@ -1,19 +1,20 @@
-/* How much has been recorded. */
+/* How much a run of the recorder has recorded so far, over all of its segments. */
 #pragma once
 
 #include "base/array.h"
 #include "model/session.h"
 
 struct totals {
-	/* From the start of the first segment, with the losses of all. */
+	/* Starts with the first segment, and has the losses of all segments. */
 	struct session session;
 	uint64_t samples;
+	/* The samples whose stack is not truncated. */
 	uint64_t complete_samples;
 	uint64_t spans;
 	uint64_t waits;
 	uint64_t allocations;
 	uint64_t written_bytes;
-	/* An array of the paths of the sampled modules in which some code had no name. */
+	/* The paths of the sampled modules in which some code has no name for lack of symbols. */
 	ARRAY(char *) unnamed_modules;
 };
 

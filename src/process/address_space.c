@@ -1,13 +1,13 @@
 #include "process/address_space.h"
 
-#include "base/array.h"
+#include <string.h>
 
-#define LEAST_ROOM 4
+#define MINIMUM_SPARE_COUNT 4
 
 static void free_current(struct address_space *space)
 {
 	if (space->current)
-		free(space->current - space->room_before);
+		free(space->current - space->spare_before);
 	*space = (struct address_space){ .former = space->former };
 }
 
@@ -21,30 +21,31 @@ void address_space_deinit(struct address_space *space)
 
 size_t address_space_memory_bytes(const struct address_space *space)
 {
-	return (space->room_before + space->count + space->room_after + arrcap(space->former)) * sizeof(struct mapping);
+	return (space->spare_before + space->count + space->spare_after + arrcap(space->former)) *
+	       sizeof(struct mapping);
 }
 
-/* Makes a copy of `mappings` the current ones, with room around them. It adds no references. */
-static void set_current(struct address_space *space, const struct mapping *mappings, size_t count, size_t room)
+/* Makes the current mappings a copy of `mappings`, with `spare` free slots at each end. It retains no files. */
+static void set_current(struct address_space *space, const struct mapping *mappings, size_t count, size_t spare)
 {
-	struct mapping *copy = (struct mapping *)reallocate(NULL, (count + 2 * room) * sizeof(*copy)) + room;
+	struct mapping *copy = (struct mapping *)reallocate(NULL, (count + 2 * spare) * sizeof(*copy)) + spare;
 	if (count)
 		memcpy(copy, mappings, count * sizeof(*copy));
 	free_current(space);
-	*space = (struct address_space){ copy, count, room, room, space->former };
+	*space = (struct address_space){ copy, count, spare, spare, space->former };
 }
 
-/* Each moves the shorter side. */
+/* Inserting and removing shift whichever side of `index` has fewer mappings. */
 static void insert_at(struct address_space *space, size_t index, struct mapping mapping)
 {
-	if (!space->room_before || !space->room_after)
-		set_current(space, space->current, space->count, MAX(space->count / 8, LEAST_ROOM));
+	if (!space->spare_before || !space->spare_after)
+		set_current(space, space->current, space->count, MAX(space->count / 8, MINIMUM_SPARE_COUNT));
 	if (index < space->count / 2) {
 		space->current--;
-		space->room_before--;
+		space->spare_before--;
 		memmove(space->current, space->current + 1, index * sizeof(mapping));
 	} else {
-		space->room_after--;
+		space->spare_after--;
 		memmove(space->current + index + 1, space->current + index, (space->count - index) * sizeof(mapping));
 	}
 	space->current[index] = mapping;
@@ -57,10 +58,10 @@ static void remove_at(struct address_space *space, size_t index)
 	if (index < --space->count / 2) {
 		memmove(mappings + 1, mappings, index * sizeof(*mappings));
 		space->current++;
-		space->room_before++;
+		space->spare_before++;
 	} else {
 		memmove(mappings + index, mappings + index + 1, (space->count - index) * sizeof(*mappings));
-		space->room_after++;
+		space->spare_after++;
 	}
 }
 
@@ -69,7 +70,7 @@ static size_t first_ending_above(const struct address_space *space, uint64_t add
 	size_t low = 0, high = space->count;
 	while (low < high) {
 		size_t middle = (low + high) / 2;
-		if (space->current[middle].region.end > address)
+		if (space->current[middle].range.end > address)
 			high = middle;
 		else
 			low = middle + 1;
@@ -81,8 +82,8 @@ static void insert_part(struct address_space *space, struct mapping mapping, uin
 {
 	if (start >= end)
 		return;
-	mapping.region.start = start;
-	mapping.region.end = end;
+	mapping.range.start = start;
+	mapping.range.end = end;
 	code_file_retain(mapping.file);
 	insert_at(space, first_ending_above(space, start), mapping);
 }
@@ -93,24 +94,23 @@ static void retire(struct address_space *space, struct mapping mapping, uint64_t
 	arrput(space->former, mapping);
 }
 
-bool address_space_map(struct address_space *space, struct code_region region, struct code_file *file, uint64_t time_ns)
+bool address_space_map(struct address_space *space, struct mapped_range range, struct code_file *file, uint64_t time_ns)
 {
 	/* A JIT flips the protection of its pages all the time, and the kernel reports each flip as a new mapping. */
-	const struct mapping *same = address_space_find(space, region.start, UINT64_MAX - 1);
-	if (same && same->file == file && same->region.bias == region.bias && same->region.end >= region.end)
+	const struct mapping *same = address_space_find(space, range.start, UINT64_MAX - 1);
+	if (same && same->file == file && same->range.bias == range.bias && same->range.end >= range.end)
 		return false;
 
-	for (size_t index; (index = first_ending_above(space, region.start)) < space->count;) {
+	for (size_t index; (index = first_ending_above(space, range.start)) < space->count;) {
 		struct mapping old = space->current[index];
-		if (old.region.start >= region.end)
+		if (old.range.start >= range.end)
 			break;
 		remove_at(space, index);
 		retire(space, old, time_ns);
-		insert_part(space, old, old.region.start, region.start);
-		insert_part(space, old, region.end, old.region.end);
+		insert_part(space, old, old.range.start, range.start);
+		insert_part(space, old, range.end, old.range.end);
 	}
-	region.table = file->table;
-	insert_part(space, (struct mapping){ region, file, time_ns, UINT64_MAX }, region.start, region.end);
+	insert_part(space, (struct mapping){ range, file, time_ns, UINT64_MAX }, range.start, range.end);
 	return true;
 }
 
@@ -130,19 +130,18 @@ static void replace_file(struct mapping *mapping, const struct code_file *old_fi
 		return;
 	code_file_release(mapping->file);
 	mapping->file = code_file_retain(file);
-	mapping->region.bias = bias;
-	mapping->region.table = file->table;
+	mapping->range.bias = bias;
 }
 
-void address_space_replace(struct address_space *space, const struct code_file *old_file, struct code_region region,
+void address_space_replace(struct address_space *space, const struct code_file *old_file, struct mapped_range range,
                            struct code_file *file)
 {
-	for (size_t index = first_ending_above(space, region.start);
-	     index < space->count && space->current[index].region.start < region.end; index++)
-		replace_file(&space->current[index], old_file, region.bias, file);
-	/* The caller has one reference, so without another there is nothing left to find. */
+	for (size_t index = first_ending_above(space, range.start);
+	     index < space->count && space->current[index].range.start < range.end; index++)
+		replace_file(&space->current[index], old_file, range.bias, file);
+	/* The caller holds one reference to the old file. Once that is the last, no mapping refers to it. */
 	for (size_t index = arrlenu(space->former); index-- > 0 && old_file->references > 1;)
-		replace_file(&space->former[index], old_file, region.bias, file);
+		replace_file(&space->former[index], old_file, range.bias, file);
 }
 
 void address_space_clear(struct address_space *space, uint64_t time_ns)
@@ -154,7 +153,7 @@ void address_space_clear(struct address_space *space, uint64_t time_ns)
 
 static bool covers(const struct mapping *mapping, uint64_t address, uint64_t time_ns)
 {
-	return address >= mapping->region.start && address < mapping->region.end && time_ns >= mapping->since_ns &&
+	return address >= mapping->range.start && address < mapping->range.end && time_ns >= mapping->since_ns &&
 	       time_ns < mapping->until_ns;
 }
 

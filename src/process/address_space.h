@@ -1,53 +1,64 @@
-/* Which code was mapped at an address of one process, at a given moment. */
+/* Which code was mapped at an address of one process, at a given moment. Not thread-safe. */
 #pragma once
 
 #include "base/array.h"
 #include "process/code_file.h"
-#include "unwind/unwinder.h"
+
+/* The addresses from `start` up to, but not including, `end`. */
+struct mapped_range {
+	uint64_t start;
+	uint64_t end;
+	/* Subtract this from an address in the range to get the address in the ELF file. 0 for JIT code. */
+	uint64_t bias;
+};
 
 struct mapping {
-	/* First, so that the unwinder's region leads back to its mapping. */
-	struct code_region region;
+	struct mapped_range range;
 	struct code_file *file;
+	/* The mapping existed from `since_ns` until `until_ns`, which is UINT64_MAX while it still exists. */
 	uint64_t since_ns;
 	uint64_t until_ns;
 };
 
 /* Starts as all zeros. */
 struct address_space {
-	/* What is mapped now, by address. It has room at both ends, since mmap() hands out addresses in either order.
-	 */
+	/* The mappings that exist now, sorted by address. */
 	struct mapping *current;
 	size_t count;
-	size_t room_before;
-	size_t room_after;
-	/* An array of what was mapped until lately. */
+	/* Free slots at each end of `current`, because mmap() hands out addresses both upwards and downwards. */
+	size_t spare_before;
+	size_t spare_after;
+	/* Mappings that have ended, kept for the samples from before their end that are still on their way. */
 	ARRAY(struct mapping) former;
 };
 
-/* Leaves it all zeros. */
+/* Releases every mapping, and leaves the space all zeros. */
 void address_space_deinit(struct address_space *space);
 
 size_t address_space_memory_bytes(const struct address_space *space);
 
 /*
- * Puts `file` in place of whatever was in the region, and keeps a reference to it. Unmapping is never reported, nor
- * need it be: no sample falls where nothing is mapped. False if that was there already.
+ * Maps `file` over whatever was in the range, and keeps a reference to it. Returns false if the same file was already
+ * mapped there in the same way. There is no function to unmap: the kernel does not report munmap(), and no sample can
+ * fall where nothing is mapped.
  */
-bool address_space_map(struct address_space *space, struct code_region region, struct code_file *file,
+bool address_space_map(struct address_space *space, struct mapped_range range, struct code_file *file,
                        uint64_t time_ns);
 
-/* Gives a space with no current mappings those of its parent, as fork does. */
+/* Copies the parent's current mappings, as fork does. `space` must have no current mappings. */
 void address_space_inherit(struct address_space *space, const struct address_space *parent, uint64_t time_ns);
 
-/* Puts `file` and the region's bias in place of `old_file`, wherever and whenever that was mapped inside the region. */
-void address_space_replace(struct address_space *space, const struct code_file *old_file, struct code_region region,
+/*
+ * Gives `file` and the bias of `range` to each mapping of `old_file`: the current ones that overlap the range, and all
+ * former ones. The caller holds a reference to `old_file`.
+ */
+void address_space_replace(struct address_space *space, const struct code_file *old_file, struct mapped_range range,
                            struct code_file *file);
 
 /* Ends every mapping, as exec does. */
 void address_space_clear(struct address_space *space, uint64_t time_ns);
 
-/* NULL if nothing was mapped there then. The result lasts until the space changes. */
+/* Returns NULL if nothing was mapped at that address at that time. The result is valid until the space changes. */
 const struct mapping *address_space_find(const struct address_space *space, uint64_t address, uint64_t time_ns);
 
 /* Drops the mappings that ended before `time_ns`. */

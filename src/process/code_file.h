@@ -1,42 +1,47 @@
-/* What is behind executable memory: an ELF file, the vDSO, a JIT's output or the kernel. References are thread-safe. */
+/*
+ * What lies behind executable memory: an ELF file, the vDSO, the JIT code of one process, or the kernel. Each becomes
+ * one module of a recording. Files are reference counted, and any thread may retain or release one.
+ */
 #pragma once
 
 #include <stdatomic.h>
 
 #include "binary/binary.h"
-#include "binary/jit_map.h"
-#include "binary/symbols.h"
 #include "model/catalog.h"
-#include "unwind/unwinder.h"
+#include "process/system_access.h"
+
+/* The start of a struct in which a later layer keeps its own data about a file. It is destroyed with the file. */
+struct file_extension {
+	void (*destroy)(struct file_extension *extension);
+};
 
 struct code_file {
 	atomic_uint references;
 	enum module_kind kind;
-	/* As the first process to map it saw it. */
+	/* The path and the root directory are those of the first process that mapped the file. `root` may be NULL. */
 	char *path;
-	uint64_t inode;
 	struct target_root *root;
-	/* Both are NULL if the file could not be opened, and for JIT code and the kernel. The table loads on request.
-	 */
+	uint64_t inode;
+	/* NULL for JIT code, for the kernel, and for a file that could not be opened. */
 	struct binary *binary;
-	struct unwind_table *table;
-	struct jit_map *jit_map;
-	/* Tells apart files with one path: they may lack a build id, or share it and differ only in their symbols. */
+	/* For JIT code: the process that generated it. */
+	struct process_identity owner;
+	/* Tells apart files that have the same path. They may lack a build id, or differ only in their symbols. */
 	uint32_t generation;
 
-	/* The sink's, under its lock: the file's module in the segment with this number. */
-	uint64_t segment_number;
-	module_id module;
-
-	/* It is the placeholder for a file that is being opened. Changed only under the lock of the process table. */
+	/* The file has not been opened, so nothing is known about its code, and no stack is unwound past it. */
+	bool is_unread;
+	/* Set while this is the placeholder for a file that is being opened. Changes under the process table's lock. */
 	struct file_request *_Atomic request;
-	/* A reader thread has been asked to load what `table` lacks. */
-	atomic_bool is_loading;
-	/* When the opening or the loading was asked for, or 0. */
-	_Atomic uint64_t requested_ns;
+	/* For a placeholder: when the opening of the file was requested. */
+	uint64_t requested_ns;
 
-	/* The symbol reader's: when it last dropped the file's symbols, and whether a thread is blocked on them. */
-	uint64_t symbols_dropped_ns;
+	/* NULL until ingest/file_state.h first needs it. */
+	struct file_extension *_Atomic extension;
+
+	/* For the ELF symbolizer: when it last evicted this file's symbols, and whether reading them blocks a thread.
+	 */
+	_Atomic uint64_t symbols_evicted_ns;
 	atomic_bool blocks_symbols;
 };
 
@@ -44,11 +49,8 @@ struct code_file {
 struct code_file *code_file_create(enum module_kind kind, const char *path, struct binary *binary,
                                    struct target_root *root);
 
-/* Stands for a file that has not been opened. No stack goes on through it, since nothing is known of its frames. */
+/* Creates a file that has `is_unread` set. */
 struct code_file *code_file_create_unread(const char *path);
-
-/* False while a stack through it has to wait for a reader thread. */
-bool code_file_is_ready(const struct code_file *file);
 
 struct code_file *code_file_retain(struct code_file *file);
 

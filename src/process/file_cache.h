@@ -1,48 +1,39 @@
-/* From the kernel's description of a mapping to its file, opened while it is still there. Thread-safe. */
+/*
+ * Opens the file behind a mapping while that file still exists, and keeps one code_file for each distinct file, however
+ * many processes map it. Thread-safe.
+ */
 #pragma once
 
 #include "process/code_file.h"
-#include "system/procfs.h"
-
-/* A mapping in a process, and all that is needed to open its file. */
-struct mapping_origin {
-	uint32_t pid;
-	/* The thread that made it, or any live one. */
-	uint32_t tid;
-	/* 0 if it was there before we looked. */
-	uint64_t time_ns;
-	struct kernel_mapping mapping;
-	/* The process's, as last seen; may be NULL. */
-	struct target_root *root;
-};
+#include "process/system_access.h"
 
 struct file_cache;
 
-struct file_cache *file_cache_create(void);
+/* The cache holds only as many files as fit in `limit_bytes`. `system` must never be freed. */
+struct file_cache *file_cache_create(const struct system_access *system, size_t limit_bytes);
 
-/* Adds a reference. file_cache_free() drops one. */
+/* The cache is freed with its last reference. */
 struct file_cache *file_cache_retain(struct file_cache *cache);
-void file_cache_free(struct file_cache *cache);
+void file_cache_release(struct file_cache *cache);
 
-/* Before its first use. */
-void file_cache_limit_memory(struct file_cache *cache, size_t limit_bytes);
-
-/* Both belong to the cache. The second stands for any file for which there was no room. */
+/* The vDSO, which is the same in every process. The reference belongs to the cache. */
 struct code_file *file_cache_vdso(const struct file_cache *cache);
+
+/* Stands in for every file that the cache has no room for. The reference belongs to the cache. */
 struct code_file *file_cache_unknown(const struct file_cache *cache);
 
 /*
- * A new reference, to a file without a binary if it could not be opened. NULL if the memory is anonymous, or from
- * something other than an ELF file: that is JIT code. It blocks for as long as the file system does, with no lock held.
+ * Returns a new reference to the mapping's file, which has no `binary` if it could not be opened. Returns NULL for JIT
+ * code, which is anonymous memory or a file that is not ELF. This blocks for as long as the file system does, but holds
+ * no lock meanwhile.
  */
 struct code_file *file_cache_find(struct file_cache *cache, const struct mapping_origin *origin);
 
-/* The thread's root and rights, shared with the processes that have the same: a new reference, or NULL if it is gone.
+/*
+ * Returns a new reference to the thread's root directory and rights, or NULL if the thread is gone. Processes that have
+ * the same root and rights share one object, which saves descriptors.
  */
 struct target_root *file_cache_root(struct file_cache *cache, uint32_t tid);
 
-/* Drops the files that nobody else has held since the last call. */
+/* Drops each file that only the cache referred to, both at this call and at the previous one. */
 void file_cache_sweep(struct file_cache *cache);
-
-/* A descriptor for the very file that was mapped, or -1 with errno set. */
-int mapping_open(const struct mapping_origin *origin);

@@ -1,10 +1,8 @@
 #include "symbolize/locations.h"
 
 #include <dirent.h>
-#include <inttypes.h>
 
 #include "base/array.h"
-#include "base/text.h"
 #include "recording/definitions.h"
 
 static frame_id add_frame(struct catalog *catalog, module_id module, const struct source_frame *source, frame_id outer)
@@ -24,7 +22,7 @@ static frame_id add_frame(struct catalog *catalog, module_id module, const struc
 frame_id naming_add_chain(struct catalog *catalog, module_id module, struct source_chain chain)
 {
 	frame_id frame = 0;
-	/* A reader takes no longer chain, so one frame stands for all that are inlined further in. */
+	/* Readers refuse a longer chain, so one last frame stands for all the calls that are inlined more deeply. */
 	size_t count = chain.count > INLINE_DEPTH_LIMIT ? INLINE_DEPTH_LIMIT - 1 : chain.count;
 	for (size_t i = 0; i < count; i++)
 		frame = add_frame(catalog, module, &chain.frames[i], frame);
@@ -33,22 +31,7 @@ frame_id naming_add_chain(struct catalog *catalog, module_id module, struct sour
 	return frame;
 }
 
-frame_id naming_add_name(struct catalog *catalog, module_id module, const char *name)
-{
-	return add_frame(catalog, module, &(struct source_frame){ .function = name }, 0);
-}
-
-frame_id naming_add_unknown(struct catalog *catalog, module_id module, uint64_t address)
-{
-	const struct module *row = catalog_module(catalog, module);
-	if (row->kind == MODULE_KERNEL)
-		return naming_add_name(catalog, module, "[unknown]");
-	const char *path = row->path ? catalog_string(catalog, row->path) : "[unknown]";
-	AUTO_FREE char *name = format_string("%s+0x%" PRIx64, path_basename(path), address);
-	return naming_add_name(catalog, module, name);
-}
-
-enum module_symbols naming_module_symbols(enum symbol_quality quality)
+static enum module_symbols module_symbols_of(enum symbol_quality quality)
 {
 	static const enum module_symbols by_quality[] = {
 		[QUALITY_NONE] = SYMBOLS_NONE,
@@ -59,22 +42,34 @@ enum module_symbols naming_module_symbols(enum symbol_quality quality)
 	return by_quality[quality];
 }
 
-struct placed_location {
+void location_store_answer(struct catalog *catalog, location_id id, const struct symbol_answer *answer)
+{
+	struct location location = *catalog_location(catalog, id);
+	catalog_set_location_frame(catalog, id,
+	                           answer->chain.count
+	                                   ? naming_add_chain(catalog, location.module, answer->chain)
+	                                   : catalog_add_unknown_frame(catalog, location.module, location.address));
+	/* One unknown address does not mean that the module has no symbols. */
+	if (answer->chain.count || catalog_module(catalog, location.module)->symbols == SYMBOLS_NOT_READ)
+		catalog_set_module_symbols(catalog, location.module, module_symbols_of(answer->quality));
+}
+
+struct module_location {
 	module_id module;
 	location_id id;
 	uint64_t address;
 };
 
-static int compare_places(const void *left_location, const void *right_location)
+static int compare_by_module_and_address(const void *left_location, const void *right_location)
 {
-	const struct placed_location *left = left_location, *right = right_location;
+	const struct module_location *left = left_location, *right = right_location;
 	return left->module != right->module ? COMPARE(left->module, right->module)
 	                                     : COMPARE(left->address, right->address);
 }
 
 /* Returns whether the directories have a file for the module. */
 static bool symbolize_module(struct catalog *catalog, struct debug_search *search,
-                             const struct placed_location *locations, size_t count)
+                             const struct module_location *locations, size_t count)
 {
 	module_id id = locations->module;
 	struct module module = *catalog_module(catalog, id);
@@ -85,13 +80,13 @@ static bool symbolize_module(struct catalog *catalog, struct debug_search *searc
 	                                                catalog_string(catalog, module.path));
 	if (!symbols)
 		return false;
-	enum module_symbols found = naming_module_symbols(symbols_quality(symbols));
-	/* An equal file may still add something, as when .dwo files were missing. */
+	enum module_symbols found = module_symbols_of(symbols_quality(symbols));
+	/* A file of equal quality is still used, since it may add something, such as .dwo files that were missing. */
 	if (found < module.symbols)
 		return true;
 
 	/* A debug file holds no code, so it cannot name what was named from code, such as a PLT entry. */
-	for (const struct placed_location *location = locations; location < locations + count; location++) {
+	for (const struct module_location *location = locations; location < locations + count; location++) {
 		struct source_chain chain = symbols_resolve(symbols, location->address);
 		frame_id before = catalog_location(catalog, location->id)->frame;
 		bool loses_calls = chain.count == 1 && catalog_frame(catalog, before)->inlined_into;
@@ -125,12 +120,12 @@ struct error *locations_symbolize_again(struct catalog *catalog, const char *con
 	if (!count)
 		return NULL;
 	TRY(debug_directories_check(directories, count));
-	AUTO_ARRAY(struct placed_location) locations = NULL;
+	AUTO_ARRAY(struct module_location) locations = NULL;
 	for (location_id id = 1; id < catalog_count(catalog, TABLE_LOCATIONS); id++) {
 		const struct location *location = catalog_location(catalog, id);
-		arrput(locations, ((struct placed_location){ location->module, id, location->address }));
+		arrput(locations, ((struct module_location){ location->module, id, location->address }));
 	}
-	ARRAY_SORT(locations, compare_places);
+	ARRAY_SORT(locations, compare_by_module_and_address);
 
 	AUTO(debug_search_free) struct debug_search *search = debug_search_create(directories, count);
 	bool found_any = false;
@@ -139,8 +134,8 @@ struct error *locations_symbolize_again(struct catalog *catalog, const char *con
 			end++;
 		found_any |= symbolize_module(catalog, search, locations + first, end - first);
 	}
-	AUTO_ARRAY(char *) said = debug_search_take_notices(search);
-	FOR_EACH(notice, said)
+	AUTO_ARRAY(char *) search_notices = debug_search_take_notices(search);
+	FOR_EACH(notice, search_notices)
 		arrput(*notices, *notice);
 	if (!found_any)
 		arrput(*notices, copy_string("no file in --debug-dir has the build id of a recorded module "

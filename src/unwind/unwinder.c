@@ -1,7 +1,7 @@
 /*
  * Each frame costs one look-up in a cache of rules and a few reads of the copied stack. A step counts only if it leads
  * to a plausible frame: further up the stack, in executable memory, and just after a call where the code can be read.
- * So a wrong rule or a damaged stack gives a stack that is cut short, not one with frames that never were.
+ * So a wrong rule or a damaged stack gives a stack that is truncated, and never one with invented frames.
  */
 #include "unwind/unwinder.h"
 
@@ -34,23 +34,23 @@ struct unwinder {
 	size_t frame_limit;
 };
 
-/* One frame of a walk. */
-struct position {
+/* The frame that a walk has reached. */
+struct walk_position {
 	uint64_t pc;
-	/* Otherwise the thread stands at `pc`: it is the leaf, or a signal interrupted it. */
+	/* False for the innermost frame and for one that a signal interrupted: there the thread was stopped at `pc`. */
 	bool is_return_address;
 	const struct code_region *region;
-	/* In the cache, where it stays until the next look-up. */
+	/* Points into the cache, and is valid until the next look-up. */
 	const struct rule *rule;
 };
 
-struct walk {
+struct stack_walk {
 	struct unwinder *unwinder;
 	code_finder find_code;
 	void *context;
 	struct stack_memory memory;
 	struct registers registers;
-	struct position position;
+	struct walk_position position;
 	uint32_t table_serial;
 	unsigned stack_switches;
 };
@@ -84,9 +84,9 @@ static bool is_cached(const struct cached_rule *way, uint32_t serial, uint64_t a
 	return way->address == address && way->table_serial == serial && way->is_return_address == is_return_address;
 }
 
-static const struct rule *find_rule(struct walk *walk)
+static const struct rule *find_rule(struct stack_walk *walk)
 {
-	const struct position *position = &walk->position;
+	const struct walk_position *position = &walk->position;
 	if (!position->region->table)
 		return &FRAME_POINTER_RULE;
 
@@ -109,10 +109,10 @@ static const struct rule *find_rule(struct walk *walk)
 	return &ways[0].rule;
 }
 
-/* False if no frame can be at that address. */
-static bool move_to(struct walk *walk, uint64_t pc, bool is_return_address)
+/* Makes `pc` the current frame. Returns false if no frame can be at that address. */
+static bool move_to(struct stack_walk *walk, uint64_t pc, bool is_return_address)
 {
-	struct position *position = &walk->position;
+	struct walk_position *position = &walk->position;
 	position->pc = pc;
 	position->is_return_address = is_return_address;
 	uint64_t inside = pc - is_return_address;
@@ -126,7 +126,10 @@ static bool move_to(struct walk *walk, uint64_t pc, bool is_return_address)
 	return !(position->rule->flags & RULE_NO_RETURN_ADDRESS);
 }
 
-/* Whether all between two addresses was copied, so that they are on one stack. Pieces are in the order of its pages. */
+/*
+ * Whether all memory between two addresses was copied, which shows that they are on the same stack. The pieces of one
+ * stack are sorted by address.
+ */
 static bool is_one_stack(const struct snapshot *snapshot, uint64_t low, uint64_t high)
 {
 	for (size_t i = 0; i < snapshot->piece_count; i++) {
@@ -137,8 +140,11 @@ static bool is_one_stack(const struct snapshot *snapshot, uint64_t low, uint64_t
 	return low >= high;
 }
 
-/* Callers lie further up the stack, or on another. Only a function that was stopped may have no frame at all. */
-static bool made_progress(struct walk *walk, uint64_t old_sp, bool through_signal)
+/*
+ * A caller's frame must lie at a higher address, or on another stack. The stack pointer may stay the same only in a
+ * step out of a function that was stopped before it had made a frame.
+ */
+static bool made_progress(struct stack_walk *walk, uint64_t old_sp, bool through_signal)
 {
 	uint64_t sp = walk->registers.values[REGISTER_SP];
 	if (sp > old_sp || (sp == old_sp && !walk->position.is_return_address && !through_signal))
@@ -148,16 +154,18 @@ static bool made_progress(struct walk *walk, uint64_t old_sp, bool through_signa
 	return ++walk->stack_switches <= STACK_SWITCH_LIMIT;
 }
 
-/* Probes on functions that a longjmp has left are still listed, and lie deeper than the frame. */
+/* The list still has the probes of functions that a longjmp has left. They lie below `sp`, and are skipped. */
 static uint64_t original_return_address(const struct snapshot *snapshot, uint64_t sp)
 {
-	for (size_t i = 0; i < snapshot->replaced_return_count; i++)
-		if (snapshot->replaced_returns[i].sp >= sp)
-			return snapshot->replaced_returns[i].address;
+	struct snapshot_section section = snapshot_find_section(snapshot, SECTION_REPLACED_RETURNS);
+	const struct replaced_return *returns = section.bytes;
+	for (size_t i = 0; i < section.size_bytes / sizeof(*returns); i++)
+		if (returns[i].sp >= sp)
+			return returns[i].address;
 	return 0;
 }
 
-static bool step_by(struct walk *walk, const struct rule *rule)
+static bool step_by(struct stack_walk *walk, const struct rule *rule)
 {
 	const struct snapshot *snapshot = walk->memory.snapshot;
 	uint64_t old_sp = walk->registers.values[REGISTER_SP], caller_pc;
@@ -176,34 +184,37 @@ static bool step_by(struct walk *walk, const struct rule *rule)
 	return move_to(walk, caller_pc, !interrupted);
 }
 
-static bool step_by_own_rule_or_frame_pointer(struct walk *walk)
+static bool step_by_own_rule_or_frame_pointer(struct stack_walk *walk)
 {
-	struct walk before = *walk;
+	struct stack_walk before = *walk;
 	if (step_by(walk, walk->position.rule))
 		return true;
 	*walk = before;
 	return step_by(walk, &FRAME_POINTER_RULE);
 }
 
-/* The rules still serve at both ends of the chain: for a leaf without a record, and for the code below the first. */
-static bool step_along_frame_records(struct walk *walk)
+/*
+ * Unwind rules are still used at both ends of a frame-pointer chain: for an innermost function that has no frame
+ * record, and for the start-up code that comes before the first record.
+ */
+static bool step_along_frame_records(struct stack_walk *walk)
 {
 	if (!walk->position.is_return_address)
 		return step_by_own_rule_or_frame_pointer(walk);
-	struct walk before = *walk;
+	struct stack_walk before = *walk;
 	if (step_by(walk, &FRAME_POINTER_RULE))
 		return true;
 	*walk = before;
 	return step_by(walk, find_rule(walk));
 }
 
-static bool step_to_caller(struct walk *walk)
+static bool step_to_caller(struct stack_walk *walk)
 {
 	const struct rule *rule = walk->position.rule;
-	/* The frame pointer might lead on from here, but past a caller, and nothing would show that. */
+	/* Following the frame pointer from here could skip a caller without any sign of it, so the walk stops. */
 	if (rule->kind == RULE_NOT_LOADED)
 		return false;
-	/* Expressions name the frame's own address by the return address's column, as those for a PLT do. */
+	/* DWARF expressions, such as those for a PLT, read the frame's own pc from the return address column. */
 	if (!HAS_LINK_REGISTER)
 		register_write(&walk->registers, REGISTER_RETURN, walk->position.pc);
 	if (walk->memory.snapshot->has_only_frame_records)
@@ -211,7 +222,7 @@ static bool step_to_caller(struct walk *walk)
 	return rule->flags & RULE_INFERRED ? step_by_own_rule_or_frame_pointer(walk) : step_by(walk, rule);
 }
 
-static bool is_at_root(const struct walk *walk)
+static bool is_at_root(const struct stack_walk *walk)
 {
 	const struct rule *rule = walk->position.rule;
 	return rule->kind == RULE_ROOT ||
@@ -222,7 +233,7 @@ static bool is_at_root(const struct walk *walk)
  * The kernel's return trampoline on x86-64 makes a system call that ends 13 bytes in, pops r11 and rcx, and returns.
  * By then the kernel has dropped the probe from its list, and put the real return address above those two words.
  */
-static uint64_t leave_return_trampoline(struct walk *walk, uint64_t pc)
+static uint64_t leave_return_trampoline(struct stack_walk *walk, uint64_t pc)
 {
 	uint64_t offset = pc - walk->memory.snapshot->return_trampoline;
 	if (HAS_LINK_REGISTER || offset < 13 || offset > 16)
@@ -236,7 +247,7 @@ static uint64_t leave_return_trampoline(struct walk *walk, uint64_t pc)
 struct unwound_stack unwinder_run(struct unwinder *unwinder, const struct snapshot *snapshot, code_finder find_code,
                                   void *context)
 {
-	struct walk walk = { .unwinder = unwinder, .find_code = find_code, .context = context };
+	struct stack_walk walk = { .unwinder = unwinder, .find_code = find_code, .context = context };
 	walk.memory.snapshot = snapshot;
 	memcpy(walk.registers.values, snapshot->registers, sizeof(snapshot->registers));
 	walk.registers.known = UINT32_MAX >> (32 - SNAPSHOT_REGISTER_COUNT);
@@ -245,9 +256,11 @@ struct unwound_stack unwinder_run(struct unwinder *unwinder, const struct snapsh
 	uint64_t pc = leave_return_trampoline(&walk, snapshot->pc);
 	for (bool found = move_to(&walk, pc, false); found && stack.count < unwinder->frame_limit;
 	     found = step_to_caller(&walk)) {
-		const struct position *position = &walk.position;
+		const struct walk_position *position = &walk.position;
 		bool in_call = position->is_return_address && !(position->rule->flags & RULE_TRAMPOLINE);
-		unwinder->frames[stack.count++] = (struct unwound_frame){ position->pc - in_call, position->region };
+		unwinder->frames[stack.count++] = (struct unwound_frame){ .address = position->pc - in_call,
+			                                                  .sp = walk.registers.values[REGISTER_SP],
+			                                                  .region = position->region };
 		if (is_at_root(&walk)) {
 			stack.complete = true;
 			break;

@@ -1,93 +1,56 @@
-/* From a copy of a thread's registers and stack to the addresses of its frames. */
+/* The unwinder: turns a snapshot of a thread's registers and stack into the addresses of its frames. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "unwind/snapshot.h"
 
 struct binary;
 
-/* The general registers, by their DWARF numbers. */
-#if defined(__x86_64__)
-#define SNAPSHOT_REGISTER_COUNT 16
-#elif defined(__aarch64__)
-#define SNAPSHOT_REGISTER_COUNT 32
-#else
-#error "spperf supports x86-64 and arm64"
-#endif
-
-/* Bytes that stood at `address` in the target. */
-struct stack_piece {
-	uint64_t address;
-	size_t size_bytes;
-	const uint8_t *bytes;
-};
-
-/* A return address that a return probe has taken off the stack. */
-struct replaced_return {
-	/* Once the function has returned. */
-	uint64_t sp;
-	uint64_t address;
-};
-
-struct snapshot {
-	uint64_t pc;
-	uint64_t registers[SNAPSHOT_REGISTER_COUNT];
-	/* Memory outside the pieces was not copied, or could not be. */
-	const struct stack_piece *pieces;
-	size_t piece_count;
-
-	/* The rest may be zero. */
-	/* The pieces hold the chain of frame records, and only a little around its ends. */
-	bool has_only_frame_records;
-	/* Where a goroutine left its own stack, if the thread is on Go's system stack. */
-	uint64_t suspended_sp;
-	/* What return probes leave on the stack, and the addresses that it stands for, innermost first. */
-	uint64_t return_trampoline;
-	const struct replaced_return *replaced_returns;
-	size_t replaced_return_count;
-};
-
-/* The unwind data of one binary, read on demand. Any number of unwinders may share it. */
+/* The unwind data of one binary, which is read on demand. Any number of unwinders may share a table. */
 struct unwind_table;
 
 /* `binary` must outlive the table. */
 struct unwind_table *unwind_table_create(struct binary *binary);
 void unwind_table_free(struct unwind_table *table);
 
-/* Executable memory in the target. */
+/* A range of executable memory in the target. */
 struct code_region {
 	uint64_t start;
 	uint64_t end;
-	/* An address in the region, less this, is the ELF address. */
+	/* Subtract this from an address in the region to get the address in the ELF file. */
 	uint64_t bias;
-	/* NULL where no readable ELF file is behind it, as for JIT code. */
+	/* NULL if no readable ELF file is behind the region, as for JIT code. The frame pointer is followed there. */
 	struct unwind_table *table;
 };
 
-/* The region that holds `address`, or NULL. It stays valid while the caller of unwinder_run() needs it. */
+/*
+ * Returns the region that holds `address`, or NULL. The region must stay valid for as long as the unwound frames are
+ * used. The unwinder calls this at most CODE_LOOKUPS_PER_FRAME times for each frame of its limit, and once more.
+ */
 typedef const struct code_region *(*code_finder)(void *context, uint64_t address);
+#define CODE_LOOKUPS_PER_FRAME 2
 
 struct unwound_frame {
-	/* In the target. For a caller it lies inside the call instruction, so it can be looked up as it is. */
+	/* An address in the target. For a caller it lies inside the call instruction, so it can be symbolized as is. */
 	uint64_t address;
+	/* The stack pointer in this frame. The frame's data lies between this and the stack pointer of its caller. */
+	uint64_t sp;
 	/* Never NULL. */
 	const struct code_region *region;
 };
 
 struct unwound_stack {
-	/* Leaf first. Valid until the unwinder's next run. */
+	/* Innermost first. Valid until the unwinder's next run. */
 	const struct unwound_frame *frames;
 	size_t count;
-	/* It reached the thread's entry point. */
+	/* Unwinding reached the thread's entry point. Otherwise the stack is truncated. */
 	bool complete;
-	/* The last frame's stack pointer, and the last word that was asked for: its return address, or what was
-	 * missing. */
+	/* The stack pointer at which unwinding ended. */
 	uint64_t last_sp;
+	/* The address of the last word that the unwinder asked for: a return address, or a word that was not copied. */
 	uint64_t last_read_address;
 };
 
-/* A cache of rules, for one thread of the recorder. */
+/* Holds a cache of unwind rules, and so belongs to one thread. */
 struct unwinder;
 
 struct unwinder *unwinder_create(size_t frame_limit);

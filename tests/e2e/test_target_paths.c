@@ -1,7 +1,7 @@
 /* A path that the target names is opened inside its root, and with its rights. */
 #include <signal.h>
 
-#include "binary/jit_map.h"
+#include "runtime/perf_map/map_file.h"
 #include "tests/support/binaries.h"
 #include "tests/support/profile.h"
 

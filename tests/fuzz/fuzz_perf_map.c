@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "binary/jit_map.h"
+#include "runtime/perf_map/map_file.h"
 #include "tests/fuzz/fuzz.h"
 
 static void look_up(struct jit_map *map, uint64_t address)

@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "unwind/state.h"
 
-/* Less than this is not worth a hint, which may go stale. */
+/* If a guess copied no more than this beyond the root, no hint is published, because a hint can go stale. */
 enum {
 	TOLERATED_EXCESS_BYTES = 4096
 };
@@ -29,7 +29,8 @@ void stack_hints_learn(struct stack_hint *hints, uint32_t pid, const struct snap
 	uint64_t word;
 	bool was_copied = stack_read(&(struct stack_memory){ .snapshot = snapshot }, last, &word);
 	if (!was_copied) {
-		/* The next sample finds the root, if it is within the limit, and then the hint becomes exact. */
+		/* The copy was too short. The next sample copies the maximum, and the hint becomes exact if it finds
+		 * the root. */
 		publish(hints, pid, sp, (struct stack_hint){ .top = sp + STACK_COPY_LIMIT });
 	} else if (unwound->complete) {
 		hint.top = MAX(unwound->last_sp, last + WORD_BYTES);
@@ -39,7 +40,8 @@ void stack_hints_learn(struct stack_hint *hints, uint32_t pid, const struct snap
 		for (uint64_t page = sp - sp % STACK_PAGE_BYTES; page < hint.top; page += STACK_PAGE_BYTES)
 			publish(hints, pid, page, hint);
 	} else if (guessed_top - sp > STACK_COPY_LIMIT - STACK_PAGE_BYTES) {
-		/* Copying more did not help: it may be a coroutine whose start nothing marks. */
+		/* Copying the maximum did not reach a root either. This may be a coroutine whose entry is not marked.
+		 */
 		publish(hints, pid, sp, (struct stack_hint){ .top = last + UNKNOWN_STACK_COPY_BYTES });
 	}
 }

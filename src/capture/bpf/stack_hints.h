@@ -1,12 +1,15 @@
 /*
- * Tells the BPF programs where the stacks end whose tops they have to guess: those of coroutines, and of threads with
- * much thread-local data. Later samples then copy what the unwinder needs, no less and no more.
+ * Tells the BPF programs where a stack ends, for the stacks whose top they would otherwise have to guess: those of
+ * coroutines, and those of threads with much thread-local data. Later samples then copy just what the unwinder needs.
  */
 #pragma once
 
 #include "bpf/snapshot_format.h"
 #include "unwind/unwinder.h"
 
-/* `hints` is the programs' table. Any number of threads may write to it at once. */
+/*
+ * Updates the programs' table `hints` from the result of unwinding a snapshot that was copied up to `guessed_top`. Any
+ * number of threads may do this at once.
+ */
 void stack_hints_learn(struct stack_hint *hints, uint32_t pid, const struct snapshot *snapshot, uint64_t guessed_top,
                        const struct unwound_stack *unwound);

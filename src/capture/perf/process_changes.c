@@ -12,25 +12,27 @@
 #define SMALLEST_BUFFER_BYTES (512u << 10)
 #define RING_TO_BUFFER_RATIO 16
 
-/* Without privileges little memory may be locked, and the samples need most of it. */
+/* An unprivileged user may lock only a little memory, and the buffers for samples need most of it. */
 #define THREAD_BUFFER_BYTES (128u << 10)
 
 #define LARGEST_RECORD_BYTES (PATH_MAX + 256)
 
 struct changes {
-	/* One of the two is in use. */
+	/* Guards the members below. */
+	pthread_mutex_t lock;
+	/* The first is used for the whole machine, and the second for single threads. */
 	struct cpu_events events;
 	struct thread_events thread_events;
 	size_t buffer_bytes;
 	int epoll_fd;
 	bool has_listened;
-	/* The raw records that `taken` points into, and those that were too young for it. */
+	/* The raw records that `taken` points into, and those that are kept for the next call. */
 	ARRAY(uint8_t) records;
 	ARRAY(uint8_t) deferred;
 	ARRAY(struct process_change) taken;
 };
 
-/* As with any loss, the mappings are then reread. */
+/* Appends a record of a loss, which makes the process table read all mappings from /proc again. */
 static void note_loss(ARRAY(uint8_t) *records)
 {
 	struct {
@@ -42,7 +44,10 @@ static void note_loss(ARRAY(uint8_t) *records)
 	memcpy(arraddnptr(*records, sizeof(lost)), &lost, sizeof(lost));
 }
 
-/* The kernel tells of a loss only with the next record, which a quiet CPU may never write. */
+/*
+ * The kernel reports a loss only together with the next record, which a quiet CPU may never write. So a buffer that was
+ * nearly full counts as a loss.
+ */
 static void take_records(struct perf_buffer_map *map, ARRAY(uint8_t) *records)
 {
 	size_t before_bytes = arrlenu(*records);
@@ -60,7 +65,7 @@ static struct error *map_buffer(void *context, struct cpu_event *event)
 	AUTO_FREE struct perf_buffer_map *map = NEW(struct perf_buffer_map);
 	TRY(perf_buffer_map(event->fd, changes->buffer_bytes, map));
 	event->attachment = TAKE(map);
-	/* Nobody listened on the CPU between its coming online and now. */
+	/* This CPU has come online during the recording, and its changes until now were missed. */
 	if (changes->has_listened)
 		note_loss(&changes->deferred);
 	return NULL;
@@ -73,9 +78,10 @@ static void unmap_buffer(void *context, struct cpu_event *event)
 	free(event->attachment);
 }
 
-struct changes *changes_create(uint64_t ring_bytes)
+struct changes *process_changes_create(uint64_t ring_bytes)
 {
 	struct changes *changes = NEW(struct changes);
+	pthread_mutex_init(&changes->lock, NULL);
 	changes->buffer_bytes = SMALLEST_BUFFER_BYTES;
 	while (changes->buffer_bytes < ring_bytes / RING_TO_BUFFER_RATIO)
 		changes->buffer_bytes *= 2;
@@ -87,8 +93,10 @@ struct changes *changes_create(uint64_t ring_bytes)
 	return changes;
 }
 
-void changes_free(struct changes *changes)
+void process_changes_free(struct changes *changes)
 {
+	if (!changes)
+		return;
 	cpu_events_close(&changes->events);
 	thread_events_deinit(&changes->thread_events);
 	cleanup_fd(&changes->epoll_fd);
@@ -98,8 +106,17 @@ void changes_free(struct changes *changes)
 	free(changes);
 }
 
-struct error *changes_listen(struct changes *changes)
+/* Only a lack of descriptors makes epoll_create1() fail. */
+static struct error *check_epoll(const struct changes *changes)
 {
+	errno = EMFILE;
+	return changes->epoll_fd < 0 ? error_from_errno("cannot watch for mapped files") : NULL;
+}
+
+struct error *process_changes_listen_to_machine(struct changes *changes)
+{
+	TRY(check_epoll(changes));
+	LOCK_SCOPE(&changes->lock);
 	FOR_EACH(event, changes->events.events)
 		take_records(event->attachment, &changes->deferred);
 	TRY(cpu_events_refresh(&changes->events));
@@ -107,8 +124,15 @@ struct error *changes_listen(struct changes *changes)
 	return NULL;
 }
 
-struct error *changes_prepare_for_threads(struct changes *changes)
+struct error *process_changes_refresh_cpus(struct changes *changes)
 {
+	return changes->has_listened ? process_changes_listen_to_machine(changes) : NULL;
+}
+
+struct error *process_changes_prepare_for_threads(struct changes *changes)
+{
+	TRY(check_epoll(changes));
+	LOCK_SCOPE(&changes->lock);
 	struct perf_event_attr idle = { .type = PERF_TYPE_SOFTWARE,
 		                        .config = PERF_COUNT_SW_DUMMY,
 		                        .exclude_kernel = 1,
@@ -118,21 +142,24 @@ struct error *changes_prepare_for_threads(struct changes *changes)
 	                          may_trace() ? changes->buffer_bytes : THREAD_BUFFER_BYTES, changes->epoll_fd);
 }
 
-struct error *changes_listen_to_thread(struct changes *changes, uint32_t tid, bool from_exec)
+struct error *process_changes_listen_to_thread(struct changes *changes, uint32_t tid, bool from_exec)
 {
-	if (tid == EVERY_THREAD) {
-		thread_events_deinit(&changes->thread_events);
-		return changes_listen(changes);
-	}
+	LOCK_SCOPE(&changes->lock);
 	struct perf_event_attr attributes = process_change_attributes();
 	attributes.disabled = attributes.enable_on_exec = from_exec;
 	AUTO_ARRAY(uint32_t) unsupported_cpus = NULL;
 	return thread_events_add(&changes->thread_events, attributes, tid, &unsupported_cpus);
 }
 
-int changes_fd(const struct changes *changes)
+int process_changes_fd(const struct changes *changes)
 {
 	return changes->epoll_fd;
+}
+
+void process_changes_acknowledge(struct changes *changes)
+{
+	struct epoll_event wakeups[64];
+	epoll_wait(changes->epoll_fd, wakeups, COUNT_OF(wakeups), 0);
 }
 
 static int compare_times(const void *left_change, const void *right_change)
@@ -142,11 +169,12 @@ static int compare_times(const void *left_change, const void *right_change)
 }
 
 /*
- * The buffers are read one after another, so a record from after the start may be seen while its cause, on a CPU that
- * was read earlier, is not. Such records wait for the next call.
+ * The buffers are read one after another. So a record that was written after this call began may be seen while its
+ * cause, in a buffer that was read earlier, is not. Such records are kept for the next call.
  */
-ARRAY(const struct process_change) changes_take(struct changes *changes)
+ARRAY(const struct process_change) process_changes_take(struct changes *changes)
 {
+	LOCK_SCOPE(&changes->lock);
 	uint64_t now_ns = monotonic_ns();
 	arrfree(changes->records);
 	changes->records = TAKE(changes->deferred);

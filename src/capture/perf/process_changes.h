@@ -1,4 +1,6 @@
-/* Listens on every CPU for mmap, fork, exec and exit, and hands them over in the order of their times. Not thread-safe.
+/*
+ * Listens through perf_event for mmap, fork, exec and exit, and hands them over sorted by time. It listens either to
+ * the whole machine or to single threads. Thread-safe.
  */
 #pragma once
 
@@ -7,22 +9,31 @@
 
 struct changes;
 
-/* Its buffers grow with `ring_bytes`, the value of --buffer-size. */
-struct changes *changes_create(uint64_t ring_bytes);
-void changes_free(struct changes *changes);
+/* The size of its buffers grows with `ring_bytes`, the value of --buffer-size. */
+struct changes *process_changes_create(uint64_t ring_bytes);
 
-/* Listens to the whole machine. Call it again now and then, for CPUs that have come back. */
-struct error *changes_listen(struct changes *changes);
+/* Accepts NULL. */
+void process_changes_free(struct changes *changes);
 
-/* In place of a thread, it makes the call one of changes_listen(). */
-#define EVERY_THREAD 0
+struct error *process_changes_listen_to_machine(struct changes *changes);
 
-/* Or, without BPF: prepare once, and then listen to single threads, with all that they start. */
-struct error *changes_prepare_for_threads(struct changes *changes);
-struct error *changes_listen_to_thread(struct changes *changes, uint32_t tid, bool from_exec);
+/* If it listens to the whole machine: starts listening on the CPUs that have come online since the last call. */
+struct error *process_changes_refresh_cpus(struct changes *changes);
 
-/* Readable when there may be something to take. */
-int changes_fd(const struct changes *changes);
+/* Creates the buffers for listening to single threads. */
+struct error *process_changes_prepare_for_threads(struct changes *changes);
 
-/* All that happened before the call and was not taken yet, as an array that lasts until the next call. */
-ARRAY(const struct process_change) changes_take(struct changes *changes);
+/* Listens to a thread, and to all threads and processes that it starts. With `from_exec`, only after it calls exec. */
+struct error *process_changes_listen_to_thread(struct changes *changes, uint32_t tid, bool from_exec);
+
+/* Becomes readable when there may be changes to take, and stays so until process_changes_acknowledge(). */
+int process_changes_fd(const struct changes *changes);
+void process_changes_acknowledge(struct changes *changes);
+
+/* Returns all changes from before the call that were not taken yet. They are valid until the next call. */
+ARRAY(const struct process_change) process_changes_take(struct changes *changes);
+
+#define changes_free process_changes_free
+#define changes_create process_changes_create
+#define changes_listen process_changes_listen_to_machine
+#define changes_take process_changes_take

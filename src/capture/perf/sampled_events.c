@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
-#include "ingest/sink.h"
 #include "system/cpus.h"
 #include "system/perf/pmu_probe.h"
 #include "system/restrictions.h"
@@ -11,7 +10,7 @@
 /* The kernel applies its limit to each timer tick, so a rate just below the limit would still be throttled. */
 #define USABLE_SHARE_OF_RATE_LIMIT 0.75
 
-/* Keeps a CPU whose speed was measured wrongly from being flooded with interrupts. */
+/* A lower bound on the period, so that a wrong measurement of a CPU's speed cannot flood it with interrupts. */
 #define SHORTEST_PERIOD_CYCLES 10000
 
 static struct error *choose_default(struct sink *sink, enum pmu_state pmu, ARRAY(struct event_spec) *specs)
@@ -46,9 +45,8 @@ static struct error *choose_named(const char *text, enum pmu_state pmu, ARRAY(st
 	return NULL;
 }
 
-static uint64_t choose_frequency(const struct capture_parts *parts, ARRAY(const struct event_spec) specs)
+static uint64_t choose_frequency(struct sink *sink, uint64_t wanted_hz, ARRAY(const struct event_spec) specs)
 {
-	uint64_t wanted_hz = parts->options->frequency_hz;
 	bool is_used = false;
 	FOR_EACH(spec, specs)
 		is_used |= !spec->period;
@@ -58,7 +56,7 @@ static uint64_t choose_frequency(const struct capture_parts *parts, ARRAY(const 
 		return wanted_hz;
 	uint64_t frequency_hz = MAX((uint64_t)((double)limit_hz * USABLE_SHARE_OF_RATE_LIMIT), 1);
 	sink_notice(
-		parts->sink,
+		sink,
 		"the rate is %" PRIu64 " Hz and not %" PRIu64
 		", since the kernel throttles sampling at %ld Hz (raise the sysctl kernel.perf_event_max_sample_rate)",
 		frequency_hz, wanted_hz, limit_hz);
@@ -79,23 +77,24 @@ static void describe(struct session *session, ARRAY(const struct event_spec) spe
 	}
 }
 
-struct error *sampled_events_choose(const struct capture_parts *parts, struct sampled_events *events)
+struct error *sampled_events_choose(ARRAY(const char *const) names, uint64_t frequency_hz, struct session *session,
+                                    struct sink *sink, struct sampled_events *events)
 {
 	AUTO_ARRAY(struct event_spec) specs = NULL;
 	struct pmu_probe pmu = pmu_probe_cycles();
-	FOR_EACH(option, parts->options->events) {
+	FOR_EACH(option, names) {
 		AUTO_FREE char *list = copy_string(*option);
 		for (char *rest = list, *text; (text = strsep(&rest, ","));)
 			TRY(choose_named(text, pmu.state, &specs));
 	}
 	if (!specs)
-		TRY(choose_default(parts->sink, pmu.state, &specs));
+		TRY(choose_default(sink, pmu.state, &specs));
 	double top_cycles_per_ns = pmu.state == PMU_WORKS ? cpus_top_cycles_per_ns() : 0;
-	*events = (struct sampled_events){ .frequency_hz = choose_frequency(parts, specs),
+	*events = (struct sampled_events){ .frequency_hz = choose_frequency(sink, frequency_hz, specs),
 		                           .cycles_per_ns = pmu.cycles_per_ns,
 		                           .top_cycles_per_ns = MAX(top_cycles_per_ns, pmu.cycles_per_ns) };
-	parts->session->frequency_hz = (uint32_t)events->frequency_hz;
-	describe(parts->session, specs);
+	session->frequency_hz = (uint32_t)events->frequency_hz;
+	describe(session, specs);
 	events->specs = TAKE(specs);
 	return NULL;
 }
@@ -115,7 +114,7 @@ struct perf_event_attr sampled_event_attributes(const struct sampled_events *eve
 	} else if (event_spec_is_clock(spec)) {
 		attributes.sample_period = interval_ns;
 	} else if (event_spec_is_cycles(spec)) {
-		/* An odd period keeps out of step with most loops. */
+		/* An odd period is unlikely to be a multiple of the length of a loop. */
 		attributes.sample_period =
 			MAX((uint64_t)((double)interval_ns * events->top_cycles_per_ns), SHORTEST_PERIOD_CYCLES) | 1;
 	} else {

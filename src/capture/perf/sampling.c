@@ -29,7 +29,8 @@ struct cpu_samplers {
 };
 
 struct perf_sampling {
-	const struct capture_parts *parts;
+	const struct capture_options *options;
+	struct sink *sink;
 	const struct sampled_events *chosen;
 	struct perf_event_attr attributes[SESSION_SOURCE_LIMIT];
 	size_t buffer_bytes;
@@ -66,7 +67,7 @@ bool perf_sampling_may_see_kernel(void)
 
 static bool is_on_cpus(const struct perf_sampling *sampling)
 {
-	return sampling->parts->options->whole_machine || sampling->parts->options->cgroup_path;
+	return sampling->options->whole_machine || sampling->options->cgroup_path;
 }
 
 static size_t choose_buffer_bytes(const struct capture_options *options)
@@ -82,16 +83,18 @@ static size_t choose_buffer_bytes(const struct capture_options *options)
 	return size_bytes;
 }
 
-struct perf_sampling *perf_sampling_create(const struct capture_parts *parts, const struct sampled_events *chosen,
-                                           bool sees_kernel)
+struct perf_sampling *perf_sampling_create(const struct capture_options *options, struct sink *sink,
+                                           const struct sampled_events *chosen, bool sees_kernel)
 {
 	struct perf_sampling *sampling = NEW(struct perf_sampling);
-	*sampling = (struct perf_sampling){
-		.parts = parts, .chosen = chosen, .buffer_bytes = choose_buffer_bytes(parts->options), .cgroup_fd = -1
-	};
+	*sampling = (struct perf_sampling){ .options = options,
+		                            .sink = sink,
+		                            .chosen = chosen,
+		                            .buffer_bytes = choose_buffer_bytes(options),
+		                            .cgroup_fd = -1 };
 	/* Before Linux 5.13, children inherit the events anyway, and their samples are left out when they are read. */
 	bool spares_children =
-		parts->options->no_children &&
+		options->no_children &&
 		can_open_on_self((struct perf_event_attr){ .exclude_kernel = 1, .inherit = 1, .inherit_thread = 1 });
 	for (size_t source = 0; source < arrlenu(chosen->specs); source++) {
 		struct perf_event_attr attributes = sampled_event_attributes(chosen, &chosen->specs[source]);
@@ -136,7 +139,7 @@ static struct error *open_samplers(struct perf_sampling *sampling, const struct 
 		if (fd < 0 && perf_event_is_unsupported(&attributes, errno)) {
 			AUTO_ARRAY(uint32_t) cpus = NULL;
 			arrput(cpus, owner->cpu);
-			sampled_event_notice_unsupported(sampling->parts->sink, &sampling->chosen->specs[source], cpus);
+			sampled_event_notice_unsupported(sampling->sink, &sampling->chosen->specs[source], cpus);
 			continue;
 		}
 		if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, owner->fd) != 0 ||
@@ -176,7 +179,7 @@ static struct error *open_cpu(void *context, struct cpu_event *owner)
 	if (error)
 		close_cpu(sampling, owner);
 	else if (sampling->is_open)
-		sink_notice_loss(sampling->parts->sink, "CPU %u came online: up to a second of its time is not sampled",
+		sink_notice_loss(sampling->sink, "CPU %u came online: up to a second of its time is not sampled",
 		                 owner->cpu);
 	return error;
 }
@@ -184,7 +187,7 @@ static struct error *open_cpu(void *context, struct cpu_event *owner)
 /* Takes the cgroup that the path names now. */
 static struct error *open_cgroup(struct perf_sampling *sampling)
 {
-	const char *path = sampling->parts->options->cgroup_path;
+	const char *path = sampling->options->cgroup_path;
 	AUTO_CLOSE int located_fd = -1;
 	uint64_t id;
 	TRY(cgroup_open(path, &located_fd, &id));
@@ -206,7 +209,7 @@ struct error *perf_sampling_open(struct perf_sampling *sampling, int epoll_fd)
 	owner.wakeup_watermark = (uint32_t)(sampling->buffer_bytes / 4);
 	if (!is_on_cpus(sampling))
 		return thread_events_init(&sampling->threads, owner, sampling->buffer_bytes, epoll_fd);
-	if (sampling->parts->options->cgroup_path)
+	if (sampling->options->cgroup_path)
 		TRY(open_cgroup(sampling));
 	sampling->epoll_fd = epoll_fd;
 	sampling->cpus = (struct cpu_events){
@@ -226,8 +229,7 @@ struct error *perf_sampling_add_thread(struct perf_sampling *sampling, uint32_t 
 		size_t first = arrlenu(sampling->threads.fds);
 		AUTO_ARRAY(uint32_t) unsupported_cpus = NULL;
 		TRY(thread_events_add(&sampling->threads, attributes, tid, &unsupported_cpus));
-		sampled_event_notice_unsupported(sampling->parts->sink, &sampling->chosen->specs[source],
-		                                 unsupported_cpus);
+		sampled_event_notice_unsupported(sampling->sink, &sampling->chosen->specs[source], unsupported_cpus);
 		struct opened_event opened = { .source = source, .tid = tid, .pid = pid };
 		for (size_t i = first; i < arrlenu(sampling->threads.fds); i++)
 			TRY(register_event(sampling, sampling->threads.fds[i], opened));
@@ -237,12 +239,11 @@ struct error *perf_sampling_add_thread(struct perf_sampling *sampling, uint32_t 
 
 static struct error *follow_cgroup(struct perf_sampling *sampling)
 {
-	const char *path = sampling->parts->options->cgroup_path;
+	const char *path = sampling->options->cgroup_path;
 	uint64_t earlier_id = sampling->cgroup_id;
 	struct error *error = open_cgroup(sampling);
 	if (error)
-		sink_notice(sampling->parts->sink, "the cgroup %s is gone, and nothing is recorded until it is back",
-		            path);
+		sink_notice(sampling->sink, "the cgroup %s is gone, and nothing is recorded until it is back", path);
 	error_free(error);
 	if (sampling->cgroup_id == earlier_id)
 		return NULL;
@@ -251,7 +252,7 @@ static struct error *follow_cgroup(struct perf_sampling *sampling)
 		close_samplers(owner->attachment);
 		error = error_first(error, open_samplers(sampling, owner));
 	}
-	sink_notice_loss(sampling->parts->sink,
+	sink_notice_loss(sampling->sink,
 	                 "the cgroup %s was made anew, as when a service restarts: up to its first 0.5 s is missing",
 	                 path);
 	return error;
@@ -265,7 +266,7 @@ static void notice_new_cpus(const struct perf_sampling *sampling)
 		FOR_EACH(buffer, sampling->threads.buffers)
 			is_covered |= buffer->cpu == *cpu;
 		if (!is_covered)
-			sink_notice_loss(sampling->parts->sink,
+			sink_notice_loss(sampling->sink,
 			                 "CPU %u came online, and without BPF it is not sampled (record again)", *cpu);
 	}
 }
@@ -279,7 +280,7 @@ void perf_sampling_refresh(struct perf_sampling *sampling)
 	struct error *error = sampling->cgroup_fd >= 0 ? follow_cgroup(sampling) : NULL;
 	error = error_first(error, cpu_events_refresh(&sampling->cpus));
 	if (error)
-		sink_notice_loss(sampling->parts->sink, "not every CPU is sampled: %s", error_message(error));
+		sink_notice_loss(sampling->sink, "not every CPU is sampled: %s", error_message(error));
 	error_free(error);
 }
 
@@ -367,7 +368,7 @@ void perf_sampling_stop(struct perf_sampling *sampling)
 		double share = (double)times.running_ns[source] / (double)MAX(times.enabled_ns[source], 1);
 		if (event_spec_is_hardware(spec) && times.enabled_ns[source] && share < WHOLE_SHARE)
 			sink_notice_loss(
-				sampling->parts->sink,
+				sampling->sink,
 				"%s had a counter for %.0f%% of the time, and without BPF its totals are not scaled up "
 				"(sample fewer hardware events at once)",
 				spec->name, 100 * share);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/array.h"
+#include "capture/options.h"
 #include "capture/perf/sampled_events.h"
 #include "capture/perf/samples.h"
 
@@ -24,8 +25,8 @@ struct opened_event {
 bool perf_sampling_may_see_kernel(void);
 
 /* `chosen` must outlive it. */
-struct perf_sampling *perf_sampling_create(const struct capture_parts *parts, const struct sampled_events *chosen,
-                                           bool sees_kernel);
+struct perf_sampling *perf_sampling_create(const struct capture_options *options, struct sink *sink,
+                                           const struct sampled_events *chosen, bool sees_kernel);
 void perf_sampling_free(struct perf_sampling *sampling);
 
 /* Makes the buffers, and starts to sample a cgroup or the machine. `epoll_fd` becomes readable when one fills up. */

@@ -1,20 +1,16 @@
 /*
- * The only source there is without BPF: perf events that copy up to 64 KiB of the stack for the same unwinder. Without
- * privileges they are on the user's own threads, and the kernel hides its own time.
+ * The event source that is used when BPF cannot be. Its perf events copy up to 64 KiB of each stack, for the same
+ * unwinder. Without privileges, the events are opened on the user's own threads, and time in the kernel is not sampled.
  */
-#include <sys/epoll.h>
-
+#include "capture/source.h"
 #include "base/clock.h"
-#include "base/threads.h"
 #include "binary/elf/usdt.h"
 #include "capture/bpf/refusal.h"
+#include "capture/drain_loop.h"
 #include "capture/perf/counter.h"
-#include "capture/perf/process_changes.h"
 #include "capture/perf/sampling.h"
 #include "capture/perf/thread_names.h"
-#include "ingest/sink.h"
-#include "ingest/stack_decoder.h"
-#include "process/processes.h"
+#include "ingest/ingest.h"
 #include "system/perf/perf_records.h"
 #include "system/restrictions.h"
 
@@ -24,46 +20,39 @@
 /* How long a thread's name is kept after its exit was reported. */
 #define EXIT_GRACE_NS NS_PER_SECOND
 
-/* Ended threads are worth a notice from this many on, if there is also one for every so many samples. */
-#define FEWEST_TELLING_EXITS 50
-#define SAMPLES_PER_TELLING_EXIT 10
+/* The user is warned about short-lived threads after this many exits, if there is over one exit for every 10 samples.
+ */
+#define MINIMUM_SIGNIFICANT_EXITS 50
+#define SAMPLES_PER_SIGNIFICANT_EXIT 10
 
-/* In the flags of /proc/PID/stat. */
+/* A bit in the flags field of /proc/PID/stat. */
 #define PF_EXITING 0x4
 
 struct perf_source {
-	const struct capture_parts *parts;
+	struct ingest *ingest;
+	struct sink *sink;
+	const struct session *session;
+	bool ignores_children;
+	bool is_unprivileged;
 	struct sampled_events chosen;
-	int epoll_fd;
-	pthread_t thread;
-	bool is_running;
-	atomic_bool is_stopping;
+	struct drain_loop *loop;
 	uint64_t refreshed_ns;
-	/* Held while waiting for `lock`, so that a draining thread which is behind cannot keep the main thread out. */
-	pthread_mutex_t queue;
-	/* Guards all below. */
-	pthread_mutex_t lock;
+
+	/* The loop's lock guards the members below. */
 	struct perf_sampling *sampling;
 	struct counter cycles;
 	struct thread_names names;
-	struct stack_decoder *decoder;
-	/* An array of the processes whose main thread was reported to exit in this round of draining. */
+	struct stack_processor *processor;
+	/* The processes whose main thread was reported to have exited in this round of draining. */
 	ARRAY(uint32_t) exited;
 	uint64_t sample_count;
-	/* Of threads that had events of their own. */
+	/* Counts only the threads that had perf events of their own. */
 	uint64_t exit_count;
 };
 
-static pthread_mutex_t *lock_in_turn(struct perf_source *sampler)
-{
-	LOCK_SCOPE(&sampler->queue);
-	return lock_mutex(&sampler->lock);
-}
+static bool drain_locked(void *source);
 
-#define TURN_SCOPE(sampler)                                                                                            \
-	AUTO(pthread_mutex_unlock) __attribute__((unused)) pthread_mutex_t *turn = lock_in_turn(sampler)
-
-/* A recording that lacks what an option asked for would only be found wanting later, so it is not made. */
+/* Refuses an option that needs BPF. Otherwise the user would find out only later that the recording lacks its data. */
 static struct error *check_options(const struct capture_options *options, const struct bpf_refusal *refusal)
 {
 	bool is_unprivileged = refusal->cause == REFUSAL_PRIVILEGES;
@@ -92,65 +81,67 @@ static struct error *check_options(const struct capture_options *options, const 
 	return NULL;
 }
 
-static void say_what_is_missing(const struct capture_parts *parts, ARRAY(const struct event_spec) specs,
-                                bool sees_kernel)
+static void report_limits(const struct bpf_refusal *refusal, struct session *session, struct sink *sink,
+                          ARRAY(const struct event_spec) specs, bool sees_kernel)
 {
-	const struct bpf_refusal *refusal = parts->refusal;
-	parts->session->features |= FEATURE_NO_BPF | (sees_kernel ? 0 : FEATURE_USER_ONLY);
+	session->features |= FEATURE_NO_BPF | (sees_kernel ? 0 : FEATURE_USER_ONLY);
 	if (refusal->cause == REFUSAL_PRIVILEGES) {
-		parts->session->features |= FEATURE_UNPRIVILEGED;
-		sink_notice(parts->sink,
+		session->features |= FEATURE_UNPRIVILEGED;
+		sink_notice(sink,
 		            "without %s, spans, waits, time in the kernel and stacks past 64 KiB are missing (%s)",
 		            geteuid() ? "root" : "CAP_BPF and CAP_PERFMON",
 		            geteuid() ? "sudo gives them" : refusal->remedy);
 	} else {
-		sink_notice(parts->sink, "BPF cannot be used: %s (%s)", refusal->reason, refusal->remedy);
-		sink_notice(parts->sink,
+		sink_notice(sink, "BPF cannot be used: %s (%s)", refusal->reason, refusal->remedy);
+		sink_notice(sink,
 		            "perf_event alone takes the samples, so spans, waits%s and stacks past 64 KiB are missing",
 		            sees_kernel ? "" : ", time in the kernel");
 	}
 	FOR_EACH(spec, specs)
 		if (!sees_kernel && event_spec_needs_kernel(spec))
-			sink_notice_loss(parts->sink, "%s gets no samples, since they all fall in the kernel",
-			                 spec->name);
+			sink_notice_loss(sink, "%s gets no samples, since they all fall in the kernel", spec->name);
 }
 
 static struct error *create(const struct capture_parts *parts, void **source)
 {
 	struct sampled_events chosen;
-	TRY(sampled_events_choose(parts, &chosen));
+	TRY(sampled_events_choose(parts->options->events, parts->options->frequency_hz, parts->session, parts->sink,
+	                          &chosen));
 	AUTO_ARRAY(struct event_spec) specs = chosen.specs;
 	TRY(check_options(parts->options, parts->refusal));
 	if (is_in_time_namespace())
 		return error_new("cannot record from inside a time namespace (run spperf outside it)");
 	bool sees_kernel = parts->refusal->cause != REFUSAL_PRIVILEGES && perf_sampling_may_see_kernel();
-	say_what_is_missing(parts, TAKE(specs), sees_kernel);
+	report_limits(parts->refusal, parts->session, parts->sink, TAKE(specs), sees_kernel);
 
 	struct perf_source *sampler = *source = NEW(struct perf_source);
-	*sampler = (struct perf_source){ .parts = parts,
+	*sampler = (struct perf_source){ .ingest = parts->ingest,
+		                         .sink = parts->sink,
+		                         .session = parts->session,
+		                         .ignores_children = parts->options->no_children,
+		                         .is_unprivileged = parts->refusal->cause == REFUSAL_PRIVILEGES,
 		                         .chosen = chosen,
-		                         .epoll_fd = epoll_create1(EPOLL_CLOEXEC),
-		                         .queue = PTHREAD_MUTEX_INITIALIZER,
-		                         .lock = PTHREAD_MUTEX_INITIALIZER,
-		                         .decoder = stack_decoder_create(parts) };
-	sampler->sampling = perf_sampling_create(parts, &sampler->chosen, sees_kernel);
+		                         .loop = drain_loop_create(POLL_INTERVAL_MS, drain_locked, sampler),
+		                         .processor = ingest_create_processor(parts->ingest) };
+	sampler->sampling = perf_sampling_create(parts->options, parts->sink, &sampler->chosen, sees_kernel);
 	counter_init(&sampler->cycles, chosen.cycles_per_ns);
 	return NULL;
 }
 
-/* The thread whose sample it is, or NULL if the sample does not belong in the recording. */
+/* Returns the sampled thread, or NULL if the sample does not belong in the recording. */
 static const struct named_thread *find_target(struct perf_source *sampler, const struct record_origin *origin,
                                               const struct opened_event *opened)
 {
 	/* Ids are 0 for an idle CPU and in other pid namespaces, and -1 for a thread that has been reaped. */
 	if ((int32_t)origin->pid <= 0 || (int32_t)origin->tid <= 0 || origin->pid == (uint32_t)getpid())
 		return NULL;
-	if (sampler->parts->options->no_children && origin->pid != opened->pid)
+	if (sampler->ignores_children && origin->pid != opened->pid)
 		return NULL;
 	struct named_thread *thread = thread_names_find(&sampler->names, origin->pid, origin->tid);
-	/* A thread that started while we attached may have both inherited events and its own. One set counts. */
-	thread->mark = thread->mark ?: opened->tid;
-	return thread->mark == opened->tid ? thread : NULL;
+	/* A thread that started during attach may have both inherited events and its own. Only the first set seen
+	 * counts. */
+	thread->event_owner = thread->event_owner ?: opened->tid;
+	return thread->event_owner == opened->tid ? thread : NULL;
 }
 
 static void add_sample(struct perf_source *sampler, const struct perf_event_header *record)
@@ -164,27 +155,28 @@ static void add_sample(struct perf_source *sampler, const struct perf_event_head
 	sampler->sample_count++;
 	struct perf_sample sample;
 	perf_sample_parse(record, perf_sampling_attributes(sampler->sampling, opened->source), &sample);
-	struct event event = { .kind = EVENT_SAMPLE,
+	struct event event = { .time_ns = origin->time_ns,
+		               .kind = EVENT_SAMPLE,
 		               .source = (uint8_t)opened->source,
 		               .flags = sample.in_kernel ? EVENT_FLAG_KERNEL : 0,
 		               .weight = sample.period };
-	if (sampler->parts->session->sources[opened->source].measures_cpu_time)
+	if (sampler->session->sources[opened->source].measures_cpu_time)
 		event.duration_ns =
 			event_spec_is_clock(&sampler->chosen.specs[opened->source])
 				? event.weight
 				: counter_weigh(&sampler->cycles, 0, &(struct sample_details){ .period = event.weight })
 					  .duration_ns;
-	struct record_header header = { .time_ns = origin->time_ns, .thread = thread->identity, .cpu = origin->cpu };
 	struct raw_stack stack = { .kernel_frames = sample.kernel_frames,
 		                   .kernel_frame_count = sample.kernel_frame_count,
 		                   .user = sample.has_user_stack ? &sample.snapshot : NULL,
 		                   .is_32_bit = sample.is_32_bit };
-	stack_decoder_add(sampler->decoder, &header, &stack, NULL, event);
+	ingest_add_stack(sampler->ingest, sampler->processor,
+	                 &(struct stack_event){ event, thread->identity, NULL, stack });
 }
 
 static void handle_record(struct perf_source *sampler, const struct perf_event_header *record)
 {
-	struct sink *sink = sampler->parts->sink;
+	struct sink *sink = sampler->sink;
 	const struct task_record *task = (const void *)record;
 	if (record->type == PERF_RECORD_SAMPLE)
 		add_sample(sampler, record);
@@ -202,17 +194,17 @@ static void handle_record(struct perf_source *sampler, const struct perf_event_h
 		arrput(sampler->exited, task->pid);
 }
 
-/* A thread's events count down from a whole period, so what it does after its last sample is in no sample. */
-static void notice_brief_threads(const struct perf_source *sampler)
+/* A thread's own events start from a whole period, so the time after its last sample is never counted. */
+static void notice_short_lived_threads(const struct perf_source *sampler)
 {
-	if (sampler->exit_count >= FEWEST_TELLING_EXITS &&
-	    sampler->exit_count * SAMPLES_PER_TELLING_EXIT > sampler->sample_count)
-		sink_notice_loss(sampler->parts->sink,
+	if (sampler->exit_count >= MINIMUM_SIGNIFICANT_EXITS &&
+	    sampler->exit_count * SAMPLES_PER_SIGNIFICANT_EXIT > sampler->sample_count)
+		sink_notice_loss(sampler->sink,
 		                 "many threads or processes ended, each without the time after its last sample, so "
 		                 "short-lived ones are undercounted (raise -F, or as root use --cgroup or -a)");
 }
 
-static bool is_running_on(uint32_t pid)
+static bool is_still_running(uint32_t pid)
 {
 	AUTO_FREE char *stat = read_kernel_file("/proc/%u/stat", pid);
 	/* The flags are the seventh field after the name. */
@@ -226,49 +218,39 @@ static bool is_running_on(uint32_t pid)
 static void notice_escaped_processes(struct perf_source *sampler)
 {
 	FOR_EACH(pid, sampler->exited)
-		if (is_running_on(*pid) && !thread_names_has_live_thread(&sampler->names, *pid))
+		if (is_still_running(*pid) && !thread_names_has_live_thread(&sampler->names, *pid))
 			sink_notice_loss(
-				sampler->parts->sink,
+				sampler->sink,
 				"process %u ran a set-user-ID or otherwise privileged program, which ended its "
 				"sampling (as root, -a and --cgroup follow such programs)",
 				*pid);
 	ARRAY_CLEAR(sampler->exited);
 }
 
-static void drain_locked(struct perf_source *sampler)
+/* The caller holds the loop's lock. */
+static bool drain_locked(void *source)
 {
+	struct perf_source *sampler = source;
 	ARRAY(const struct perf_event_header *const) records = perf_sampling_peek(sampler->sampling, monotonic_ns());
-	processes_catch_up(sampler->parts->processes);
+	processes_catch_up(ingest_processes(sampler->ingest));
 	FOR_EACH(record, records)
 		handle_record(sampler, *record);
 	perf_sampling_release(sampler->sampling);
 	notice_escaped_processes(sampler);
+	return false;
 }
 
 static void drain(void *source)
 {
-	TURN_SCOPE(source);
+	DRAIN_SCOPE(((struct perf_source *)source)->loop);
 	drain_locked(source);
-}
-
-static void *keep_draining(void *source)
-{
-	struct perf_source *sampler = source;
-	while (!sampler->is_stopping) {
-		struct epoll_event wakeups[16];
-		epoll_wait(sampler->epoll_fd, wakeups, COUNT_OF(wakeups), POLL_INTERVAL_MS);
-		drain(sampler);
-	}
-	return NULL;
 }
 
 static struct error *attach(void *source, __attribute__((unused)) uint32_t launched_pid)
 {
 	struct perf_source *sampler = source;
-	TRY(perf_sampling_open(sampler->sampling, sampler->epoll_fd));
-	TRY(thread_start(&sampler->thread, "spperf-drain", keep_draining, sampler));
-	sampler->is_running = true;
-	return NULL;
+	TRY(perf_sampling_open(sampler->sampling, drain_loop_epoll_fd(sampler->loop)));
+	return drain_loop_start(sampler->loop, "spperf-drain");
 }
 
 static struct error *follow_thread(void *source, uint32_t tid, bool is_launch)
@@ -277,7 +259,7 @@ static struct error *follow_thread(void *source, uint32_t tid, bool is_launch)
 	struct process_status status;
 	if (!procfs_status(tid, &status))
 		return NULL;
-	TURN_SCOPE(sampler);
+	DRAIN_SCOPE(sampler->loop);
 	thread_names_find(&sampler->names, status.pid, tid);
 	return perf_sampling_add_thread(sampler->sampling, status.pid, tid, is_launch);
 }
@@ -292,49 +274,36 @@ static void file_mapped(void *source, const struct file_mapping *mapped)
 	FOR_EACH(probe, probes)
 		has_markers |= strcmp(probe->provider, "spperf") == 0;
 	if (has_markers)
-		sink_notice_loss(sampler->parts->sink,
-		                 "the spans that %s marks are missing, since reading them takes %s", mapped->file->path,
-		                 sampler->parts->refusal->cause == REFUSAL_PRIVILEGES ? "root" : "BPF");
+		sink_notice_loss(sampler->sink, "the spans that %s marks are missing, since reading them takes %s",
+		                 mapped->file->path, sampler->is_unprivileged ? "root" : "BPF");
 }
 
 static void refresh(struct perf_source *sampler, uint64_t now_ns)
 {
-	TURN_SCOPE(sampler);
+	DRAIN_SCOPE(sampler->loop);
 	drain_locked(sampler);
 	perf_sampling_refresh(sampler->sampling);
-	notice_brief_threads(sampler);
+	notice_short_lived_threads(sampler);
 	thread_names_forget(&sampler->names, MAX(now_ns, EXIT_GRACE_NS) - EXIT_GRACE_NS);
 }
 
-/* It goes by the clock, so that after a stall the samples are read before the capture forgets old mappings. */
+/*
+ * This goes by the clock and not by a count of ticks. So after a stall of the recorder, the first tick drains the
+ * samples, before the capture forgets the mappings that they need.
+ */
 static void tick(void *source)
 {
 	struct perf_source *sampler = source;
-	const struct capture_parts *parts = sampler->parts;
 	uint64_t now_ns = monotonic_ns();
 	if (now_ns - sampler->refreshed_ns < REFRESH_INTERVAL_NS)
 		return;
 	sampler->refreshed_ns = now_ns;
 	refresh(sampler, now_ns);
-	if (!parts->options->whole_machine && !parts->options->cgroup_path)
-		return;
-	struct error *error = processes_listen_to_thread(parts->processes, EVERY_THREAD, false);
-	if (error)
-		sink_notice_loss(parts->sink, "new mappings may be missed: %s", error_message(error));
-	error_free(error);
-}
-
-static void stop_draining(struct perf_source *sampler)
-{
-	sampler->is_stopping = true;
-	if (sampler->is_running)
-		pthread_join(sampler->thread, NULL);
-	sampler->is_running = false;
 }
 
 static void stop_sampling(struct perf_source *sampler)
 {
-	TURN_SCOPE(sampler);
+	DRAIN_SCOPE(sampler->loop);
 	perf_sampling_stop(sampler->sampling);
 }
 
@@ -342,25 +311,24 @@ static void stop(void *source)
 {
 	struct perf_source *sampler = source;
 	stop_sampling(sampler);
-	stop_draining(sampler);
+	drain_loop_stop(sampler->loop);
 	drain(sampler);
 	perf_sampling_request_losses(sampler->sampling);
 	drain(sampler);
-	notice_brief_threads(sampler);
+	notice_short_lived_threads(sampler);
 	if (perf_sampling_may_hide_loss(sampler->sampling))
 		sink_notice_loss(
-			sampler->parts->sink,
+			sampler->sink,
 			"a buffer was full at the end, so its last samples may be missing (raise --buffer-size)");
 }
 
 static void free_sampler(void *source)
 {
 	struct perf_source *sampler = source;
-	stop_draining(sampler);
+	drain_loop_free(sampler->loop);
 	perf_sampling_free(sampler->sampling);
 	thread_names_deinit(&sampler->names);
-	stack_decoder_free(sampler->decoder);
-	cleanup_fd(&sampler->epoll_fd);
+	stack_processor_free(sampler->processor);
 	arrfree(sampler->chosen.specs);
 	arrfree(sampler->exited);
 	free(sampler);

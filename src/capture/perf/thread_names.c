@@ -41,7 +41,7 @@ void thread_names_apply(struct thread_names *names, const struct perf_event_head
 			thread->identity.start_time = time_ns;
 			/* Another thread that calls exec takes over the id of the main one, and brings its own events.
 			 */
-			thread->mark = thread->exited_ns ? 0 : thread->mark;
+			thread->event_owner = thread->exited_ns ? 0 : thread->event_owner;
 			thread->exited_ns = 0;
 		}
 	} else if (record->type == PERF_RECORD_EXIT) {

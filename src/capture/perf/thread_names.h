@@ -9,7 +9,7 @@ struct named_thread {
 	uint32_t key;
 	struct thread_identity identity;
 	/* For the owner: 0 in a new thread. */
-	uint32_t mark;
+	uint32_t event_owner;
 	/* When its exit was reported, or 0. A CPU's events still sample it for a while after that. */
 	uint64_t exited_ns;
 };

@@ -1,15 +1,18 @@
 /*
- * The source that keeps --cgroup on what its path names. When a service restarts, its cgroup is removed, and another is
- * made in its place.
+ * The event source that points the BPF programs at the cgroup of --cgroup. It checks the path ten times a second,
+ * because a service that restarts gets a new cgroup with the same path.
  */
 #include "base/array.h"
 #include "capture/bpf/collector.h"
+#include "capture/source.h"
 #include "ingest/sink.h"
 #include "process/processes.h"
 #include "system/cgroup.h"
 
 struct follower {
-	const struct capture_parts *parts;
+	struct collector *collector;
+	struct processes *processes;
+	struct sink *sink;
 	const char *path;
 	uint64_t cgroup_id;
 };
@@ -20,14 +23,17 @@ static struct error *create(const struct capture_parts *parts, void **source)
 		return NULL;
 	bpf_program__set_autoload(collector_skeleton(parts->collector)->progs.choose_cgroup, true);
 	struct follower *follower = *source = NEW(struct follower);
-	*follower = (struct follower){ .parts = parts, .path = parts->options->cgroup_path };
+	*follower = (struct follower){ .collector = parts->collector,
+		                       .processes = parts->processes,
+		                       .sink = parts->sink,
+		                       .path = parts->options->cgroup_path };
 	return NULL;
 }
 
-static struct error *choose(struct follower *follower, int folder_fd, uint64_t id)
+static struct error *choose(struct follower *follower, int directory_fd, uint64_t id)
 {
-	const struct bpf_program *program = collector_skeleton(follower->parts->collector)->progs.choose_cgroup;
-	if (collector_run(program, (uint64_t)folder_fd) != (uint32_t)id)
+	const struct bpf_program *program = collector_skeleton(follower->collector)->progs.choose_cgroup;
+	if (collector_run(program, (uint64_t)directory_fd) != (uint32_t)id)
 		return error_new("cannot find the cgroup %s in the kernel (give its processes with -p)",
 		                 follower->path);
 	follower->cgroup_id = id;
@@ -37,43 +43,43 @@ static struct error *choose(struct follower *follower, int folder_fd, uint64_t i
 static struct error *attach(void *source, __attribute__((unused)) uint32_t launched_pid)
 {
 	struct follower *follower = source;
-	AUTO_CLOSE int folder_fd = -1;
+	AUTO_CLOSE int directory_fd = -1;
 	uint64_t id;
-	TRY(cgroup_open(follower->path, &folder_fd, &id));
-	return choose(follower, folder_fd, id);
+	TRY(cgroup_open(follower->path, &directory_fd, &id));
+	return choose(follower, directory_fd, id);
 }
 
-/* A failure is tried again at the next tick. */
+/* After a failure, the next tick tries again. */
 static void tick(void *source)
 {
 	struct follower *follower = source;
-	const struct capture_parts *parts = follower->parts;
-	AUTO_CLOSE int folder_fd = -1;
+	AUTO_CLOSE int directory_fd = -1;
 	uint64_t id = 0;
 	errno = 0;
-	struct error *error = cgroup_open(follower->path, &folder_fd, &id);
+	struct error *error = cgroup_open(follower->path, &directory_fd, &id);
 	if (id == follower->cgroup_id)
 		return;
 	if (error && errno != EMFILE && errno != ENFILE) {
-		sink_notice(parts->sink, "the cgroup %s is gone, and nothing is recorded until it is back",
+		sink_notice(follower->sink, "the cgroup %s is gone, and nothing is recorded until it is back",
 		            follower->path);
 		error_free(error);
 		return;
 	}
-	error = error ?: choose(follower, folder_fd, id);
+	error = error ?: choose(follower, directory_fd, id);
 	if (error) {
-		sink_notice_loss(parts->sink, "the cgroup %s cannot be followed through a restart: %s", follower->path,
+		sink_notice_loss(follower->sink, "the cgroup %s cannot be followed through a restart: %s",
+		                 follower->path,
 		                 id ? error_message(error) : "spperf is out of file descriptors (raise ulimit -n)");
 		error_free(error);
 		return;
 	}
-	sink_notice_loss(parts->sink,
+	sink_notice_loss(follower->sink,
 	                 "the cgroup %s was made anew, as when a service restarts: up to its first 0.1 s is missing",
 	                 follower->path);
 	AUTO_ARRAY(uint32_t) members = cgroup_processes(follower->path);
 	FOR_EACH(pid, members)
 		if (*pid != (uint32_t)getpid())
-			processes_add(parts->processes, *pid, false);
+			processes_add(follower->processes, *pid, false);
 }
 
 const struct source_type cgroup_source = { .create = create, .attach = attach, .tick = tick, .free = free };

@@ -1,14 +1,18 @@
-/* The source of samples: each chosen perf event on each CPU, with the BPF program that keeps the targets' overflows. */
+/*
+ * The event source for samples. It opens each chosen perf event on each CPU, and attaches the BPF program that keeps
+ * the overflows which happen in a target.
+ */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/ioctl.h>
 
 #include "base/clock.h"
 #include "capture/bpf/collector.h"
+#include "capture/bpf/stack_decoder.h"
 #include "capture/perf/counter.h"
 #include "capture/perf/sampled_events.h"
+#include "capture/source.h"
 #include "ingest/sink.h"
-#include "ingest/stack_decoder.h"
 #include "system/perf/cpu_events.h"
 #include "system/perf/perf_records.h"
 
@@ -18,33 +22,39 @@
 #define TOLERATED_LOSS 0.02
 #define LOWEST_FREQUENCY_HZ 50
 
-/* One late interrupt in 16 leaves a gap of whole periods by chance. Fewer gaps than this prove nothing. */
-#define FEWEST_TELLING_GAPS 4
+/*
+ * A gap of a whole number of periods between two samples suggests that the kernel dropped some. But one late interrupt
+ * in 16 leaves such a gap by chance, so fewer gaps than this are not counted as drops.
+ */
+#define MINIMUM_SIGNIFICANT_GAPS 4
 
 _Static_assert(SAMPLER_SOURCE_LIMIT == SESSION_SOURCE_LIMIT, "the program keeps a history for each source");
 
 struct cpu_sampler {
 	struct bpf_link *link;
-	/* It gets no samples, only the kernel's notices of throttling. */
-	struct perf_buffer_map notices;
+	/* The event's perf buffer. It gets no samples, only the kernel's records of throttling. */
+	struct perf_buffer_map throttles;
 };
 
 struct sampled_event {
 	struct sampler *sampler;
-	/* Its index among the session's sources, and the SAMPLER_ flags. */
+	/* The event's index among the session's sources, combined with the SAMPLER_ flags. */
 	uint64_t cookie;
 	struct event_spec spec;
 	struct cpu_events cpus;
-	/* By CPU, for a hardware event. */
+	/* Indexed by CPU. NULL unless this is a hardware event. */
 	struct counter *counters;
 };
 
 struct sampler {
-	const struct capture_parts *parts;
+	struct collector *collector;
+	struct sink *sink;
+	const struct session *session;
 	struct sampled_events chosen;
 	ARRAY(struct sampled_event) events;
 	bool watches_timer;
-	/* What the program had found at the last check, and how many samples have been counted as dropped. */
+	/* The program's counts of dropped samples at the last check, and how many drops have been reported as losses.
+	 */
 	struct dropped_samples checked_drops;
 	uint64_t dropped_count;
 	unsigned tick_count;
@@ -57,22 +67,22 @@ static struct error *attach_to_event(void *context, struct cpu_event *cpu)
 {
 	struct sampled_event *event = context;
 	AUTO_FREE struct cpu_sampler *sampler = NEW(struct cpu_sampler);
-	TRY(perf_buffer_map(cpu->fd, 4 * (size_t)getpagesize(), &sampler->notices));
+	TRY(perf_buffer_map(cpu->fd, 4 * (size_t)getpagesize(), &sampler->throttles));
 	LIBBPF_OPTS(bpf_perf_event_opts, options, .bpf_cookie = event->cookie);
 	/* The link closes the descriptor that it is given. */
 	AUTO_CLOSE int fd = fcntl(cpu->fd, F_DUPFD_CLOEXEC, 0);
 	sampler->link = bpf_program__attach_perf_event_opts(
-		collector_skeleton(event->sampler->parts->collector)->progs.take_sample, fd, &options);
+		collector_skeleton(event->sampler->collector)->progs.take_sample, fd, &options);
 	if (!sampler->link) {
 		struct error *error = error_from_errno("cannot attach the collector on CPU %u", cpu->cpu);
-		perf_buffer_unmap(&sampler->notices);
+		perf_buffer_unmap(&sampler->throttles);
 		return error;
 	}
 	take_fd(&fd);
 	cpu->attachment = TAKE(sampler);
 	if (event->sampler->tick_count)
-		sink_notice_loss(event->sampler->parts->sink,
-		                 "CPU %u came online: up to a second of its time is not sampled", cpu->cpu);
+		sink_notice_loss(event->sampler->sink, "CPU %u came online: up to a second of its time is not sampled",
+		                 cpu->cpu);
 	return NULL;
 }
 
@@ -81,7 +91,7 @@ static void detach_from_event(void *context, struct cpu_event *cpu)
 	(void)context;
 	struct cpu_sampler *sampler = cpu->attachment;
 	bpf_link__destroy(sampler->link);
-	perf_buffer_unmap(&sampler->notices);
+	perf_buffer_unmap(&sampler->throttles);
 	free(sampler);
 }
 
@@ -111,9 +121,12 @@ static void add_event(struct sampler *sampler, const struct event_spec *spec)
 static struct error *create(const struct capture_parts *parts, void **source)
 {
 	struct sampled_events chosen;
-	TRY(sampled_events_choose(parts, &chosen));
+	TRY(sampled_events_choose(parts->options->events, parts->options->frequency_hz, parts->session, parts->sink,
+	                          &chosen));
 	struct sampler *sampler = NEW(struct sampler);
-	*sampler = (struct sampler){ .parts = parts, .chosen = chosen };
+	*sampler = (struct sampler){
+		.collector = parts->collector, .sink = parts->sink, .session = parts->session, .chosen = chosen
+	};
 	FOR_EACH(spec, chosen.specs)
 		add_event(sampler, spec);
 	struct collector_bpf *skeleton = collector_skeleton(parts->collector);
@@ -125,21 +138,21 @@ static struct error *create(const struct capture_parts *parts, void **source)
 
 static void publish_clock_period(struct sampler *sampler)
 {
-	collector_skeleton(sampler->parts->collector)->bss->state.clock_period_ns =
+	collector_skeleton(sampler->collector)->bss->state.clock_period_ns =
 		(uint32_t)(NS_PER_SECOND / sampler->chosen.frequency_hz);
 }
 
 static struct error *open_on_new_cpus(struct sampled_event *event)
 {
 	TRY(cpu_events_refresh(&event->cpus));
-	sampled_event_notice_unsupported(event->sampler->parts->sink, &event->spec, event->cpus.unsupported_cpus);
+	sampled_event_notice_unsupported(event->sampler->sink, &event->spec, event->cpus.unsupported_cpus);
 	return NULL;
 }
 
 static struct error *attach(void *source, __attribute__((unused)) uint32_t launched_pid)
 {
 	struct sampler *sampler = source;
-	struct collector *collector = sampler->parts->collector;
+	struct collector *collector = sampler->collector;
 	publish_clock_period(sampler);
 	if (sampler->watches_timer)
 		TRY(collector_attach(collector, collector_skeleton(collector)->progs.watch_clock_timer));
@@ -162,11 +175,11 @@ static void record(void *source, struct stack_decoder *decoder, const struct rec
 	if (sampled->counters)
 		weight = counter_weigh(&sampled->counters[header->cpu], header->thread.tid, sample);
 	if (weight.was_scaled)
-		sink_note_multiplexing(sampler->parts->sink, sample->source);
+		sink_note_multiplexing(sampler->sink, sample->source);
 
 	struct event event = { .kind = EVENT_SAMPLE, .source = sample->source, .weight = weight.count };
 	event.flags = sample->in_kernel ? EVENT_FLAG_KERNEL : 0;
-	event.duration_ns = sampler->parts->session->sources[sample->source].measures_cpu_time ? weight.duration_ns : 0;
+	event.duration_ns = sampler->session->sources[sample->source].measures_cpu_time ? weight.duration_ns : 0;
 	struct raw_stack stack = stack_decoder_parse(decoder, stack_record, size_bytes);
 	stack_decoder_add(decoder, header, &stack, NULL, event);
 }
@@ -176,17 +189,19 @@ static void count_throttles(struct sampler *sampler)
 	AUTO_ARRAY(uint8_t) records = NULL;
 	FOR_EACH(event, sampler->events)
 		FOR_EACH(cpu, event->cpus.events)
-			perf_buffer_take(&((struct cpu_sampler *)cpu->attachment)->notices, &records);
+			perf_buffer_take(&((struct cpu_sampler *)cpu->attachment)->throttles, &records);
 	uint64_t count = 0;
 	FOR_EACH_PERF_RECORD(header, records) {
 		count += header->type == PERF_RECORD_THROTTLE;
-		/* Every other record that did not fit told of the end of a throttling. */
+		/* The kernel writes a record at both the start and the end of each throttling, so half of the lost
+		 * count. */
 		if (header->type == PERF_RECORD_LOST)
 			count += ((const struct lost_record *)header)->count / 2;
 	}
-	sink_count_loss(sampler->parts->sink, LOSS_THROTTLES, CAUSE_STATED, count);
+	sink_count_loss(sampler->sink, LOSS_THROTTLES, CAUSE_STATED, count);
 }
 
+/* Returns how much `*total` has grown since it was last stored in `*checked`, and stores it there. */
 static uint64_t take_growth(const __u64 *total, __u64 *checked)
 {
 	uint64_t before = *checked;
@@ -196,15 +211,15 @@ static uint64_t take_growth(const __u64 *total, __u64 *checked)
 
 static void count_drops(struct sampler *sampler)
 {
-	const struct dropped_samples *found = &collector_skeleton(sampler->parts->collector)->bss->dropped_samples;
+	const struct dropped_samples *found = &collector_skeleton(sampler->collector)->bss->dropped_samples;
 	struct dropped_samples *checked = &sampler->checked_drops;
 	uint64_t count = take_growth(&found->by_timer, &checked->by_timer);
 	take_growth(&found->whole_gaps, &checked->whole_gaps);
 	take_growth(&found->ragged_gaps, &checked->ragged_gaps);
-	if (checked->whole_gaps >= FEWEST_TELLING_GAPS + checked->ragged_gaps / 2)
+	if (checked->whole_gaps >= MINIMUM_SIGNIFICANT_GAPS + checked->ragged_gaps / 2)
 		count += take_growth(&found->by_counter, &checked->by_counter);
 	sampler->dropped_count += count;
-	sink_count_loss(sampler->parts->sink, LOSS_SAMPLES, CAUSE_KERNEL_BUSY, count);
+	sink_count_loss(sampler->sink, LOSS_SAMPLES, CAUSE_KERNEL_BUSY, count);
 }
 
 static void count_losses(void *source)
@@ -226,22 +241,22 @@ static void halve_frequency(struct sampler *sampler)
 		event->cpus.attributes.sample_period = value;
 		FOR_EACH(cpu, event->cpus.events)
 			if (ioctl(cpu->fd, PERF_EVENT_IOC_PERIOD, &value) != 0 && !event->counters)
-				sink_notice_loss(sampler->parts->sink,
-				                 "CPU %u kept its rate, so its time is overstated: %m", cpu->cpu);
+				sink_notice_loss(sampler->sink, "CPU %u kept its rate, so its time is overstated: %m",
+				                 cpu->cpu);
 		has_changed = true;
 	}
 	if (has_changed)
-		sink_notice(sampler->parts->sink, "the recorder fell behind, so it lowered the rate to %" PRIu64 " Hz",
+		sink_notice(sampler->sink, "the recorder fell behind, so it lowered the rate to %" PRIu64 " Hz",
 		            sampler->chosen.frequency_hz);
 }
 
-/* A full ring drops the largest stacks first, so a lower rate is truer than going on. */
-static void keep_pace(struct sampler *sampler)
+/* A full ring drops the largest stacks first, which biases the profile. So the rate is lowered if losses persist. */
+static void lower_rate_if_behind(struct sampler *sampler)
 {
 	struct totals totals;
-	sink_totals(sampler->parts->sink, &totals);
+	sink_totals(sampler->sink, &totals);
 	uint64_t kept = totals.samples - sampler->checked_samples;
-	/* A lower rate would not bring back what the kernel drops. */
+	/* Samples that the kernel itself drops do not count here, because a lower rate would not save them. */
 	uint64_t lost = totals.session.losses[LOSS_SAMPLES] - sampler->dropped_count - sampler->checked_losses;
 	sampler->checked_samples += kept;
 	sampler->checked_losses += lost;
@@ -259,11 +274,11 @@ static void tick(void *source)
 	count_losses(sampler);
 	if (++sampler->tick_count % TICKS_PER_CHECK)
 		return;
-	keep_pace(sampler);
+	lower_rate_if_behind(sampler);
 	FOR_EACH(event, sampler->events) {
 		struct error *error = open_on_new_cpus(event);
 		if (error)
-			sink_notice_loss(sampler->parts->sink, "%s is not sampled everywhere: %s", event->spec.name,
+			sink_notice_loss(sampler->sink, "%s is not sampled everywhere: %s", event->spec.name,
 			                 error_message(error));
 		error_free(error);
 	}

@@ -1,4 +1,4 @@
-/* The source that follows forks and execs in the kernel, and reports the ends of threads. */
+/* The event source that follows fork and exec in the kernel, and reports the exit of each thread. */
 #include <bpf/bpf.h>
 
 #include "base/array.h"
@@ -7,7 +7,12 @@
 #include "capture/source.h"
 #include "ingest/sink.h"
 
-/* See bpf/thread_state.h. */
+struct thread_source {
+	struct collector *collector;
+	struct sink *sink;
+};
+
+/* Sizes the maps of per-thread state that are in use. This source removes their entries: see bpf/thread_state.h. */
 static void size_thread_states(struct collector_bpf *skeleton, const struct capture_options *options)
 {
 	if (options->allocations)
@@ -27,28 +32,30 @@ static struct error *create(const struct capture_parts *parts, void **source)
 	bpf_program__set_autoload(skeleton->progs.follow_exec_again, follows_processes);
 	bpf_program__set_autoload(skeleton->progs.follow_exec, true);
 	bpf_program__set_autoload(skeleton->progs.follow_exit, true);
-	*source = (void *)parts;
+	struct thread_source *threads = *source = NEW(struct thread_source);
+	*threads = (struct thread_source){ parts->collector, parts->sink };
 	return NULL;
 }
 
 static struct error *attach(void *source, __attribute__((unused)) uint32_t launched_pid)
 {
-	const struct capture_parts *parts = source;
-	struct collector_bpf *skeleton = collector_skeleton(parts->collector);
+	struct collector *collector = ((struct thread_source *)source)->collector;
+	struct collector_bpf *skeleton = collector_skeleton(collector);
 	if (bpf_program__autoload(skeleton->progs.follow_fork)) {
-		TRY(collector_attach(parts->collector, skeleton->progs.follow_fork));
-		TRY(collector_attach(parts->collector, skeleton->progs.follow_exec_again));
+		TRY(collector_attach(collector, skeleton->progs.follow_fork));
+		TRY(collector_attach(collector, skeleton->progs.follow_exec_again));
 	}
-	TRY(collector_attach(parts->collector, skeleton->progs.follow_exec));
-	return collector_attach(parts->collector, skeleton->progs.follow_exit);
+	TRY(collector_attach(collector, skeleton->progs.follow_exec));
+	return collector_attach(collector, skeleton->progs.follow_exit);
 }
 
 static void record(void *source, struct stack_decoder *decoder, const struct record_header *header, size_t size_bytes)
 {
 	(void)decoder, (void)size_bytes;
-	struct sink *sink = ((const struct capture_parts *)source)->sink;
+	struct sink *sink = ((struct thread_source *)source)->sink;
 	struct catalog *catalog = sink_lock(sink);
-	/* After exec the kernel has only the new program's name, so the record's is not used. */
+	/* At an exec, the record already has the new program's name. So it is used only if the thread has no name yet.
+	 */
 	struct thread thread = { .pid = header->thread.pid,
 		                 .tid = header->thread.tid,
 		                 .start_time = header->thread.start_time };
@@ -68,20 +75,22 @@ static uint64_t skipped_runs(const struct bpf_program *program)
 	return is_known ? info.recursion_misses : 0;
 }
 
-/* No sample, span or wait is missing for want of a thread's end, so these are notices and not losses. */
+/* An unreported thread exit loses no sample, span or wait, so these messages are notices and not losses. */
 static void stop(void *source)
 {
 	static const char effect[] = "spans that were open there are closed at the end of the recording";
-	const struct capture_parts *parts = source;
-	const struct collector_bpf *skeleton = collector_skeleton(parts->collector);
+	const struct thread_source *threads = source;
+	const struct collector_bpf *skeleton = collector_skeleton(threads->collector);
 	uint64_t count = skeleton->bss->unreported_thread_ends;
 	if (count)
-		sink_notice(parts->sink, "the ring had no room for %s thread exit%s: %s (raise --buffer-size)",
+		sink_notice(threads->sink, "the ring had no room for %s thread exit%s: %s (raise --buffer-size)",
 		            format_count(count).text, plural(count), effect);
 	count = skipped_runs(skeleton->progs.follow_exit) + skipped_runs(skeleton->progs.follow_exec);
 	if (count)
-		sink_notice(parts->sink, "the kernel was too busy to report %s thread exit%s on this machine: %s",
+		sink_notice(threads->sink, "the kernel was too busy to report %s thread exit%s on this machine: %s",
 		            format_count(count).text, plural(count), effect);
 }
 
-const struct source_type threads_source = { .create = create, .attach = attach, .record = record, .stop = stop };
+const struct source_type threads_source = {
+	.create = create, .attach = attach, .record = record, .stop = stop, .free = free
+};

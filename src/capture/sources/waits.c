@@ -1,40 +1,50 @@
-/* The source of off-CPU time. bpf/waits.bpf.c says how waits are measured. */
+/* The event source for off-CPU time. bpf/waits.bpf.c says how waits are measured. */
 #include <bpf/bpf.h>
 
 #include "base/map.h"
 #include "binary/kallsyms.h"
 #include "capture/bpf/collector.h"
-#include "capture/bpf/rings.h"
+#include "capture/bpf/cpu_rings.h"
+#include "capture/bpf/stack_decoder.h"
+#include "capture/source.h"
 #include "capture/sources/wait_kind.h"
 #include "ingest/sink.h"
-#include "ingest/stack_decoder.h"
 #include "system/procfs.h"
 
-/* Below the scheduler's frame, a stack shows at most this many of the probe that took it. */
+/* The probe that takes a kernel stack adds at most this many frames of its own, inside the scheduler's frame. */
 #define PROBE_FRAME_LIMIT 12
 
-/* Open waits that are reported between two drains: with the largest stacks, they still fit the default ring. */
+/* How many open waits are reported between two drains. Even with the largest stacks, they fit the default ring. */
 #define WAITS_PER_DRAIN 8
 
-/* Together with OPEN_WAIT_NS and the flusher's interval, this gets a wait that goes on into the file within a second.
+/*
+ * How often waits that are still open are announced. Together with OPEN_WAIT_NS and the flusher's interval, this gets
+ * such a wait into the file within a second.
  */
 #define TICKS_PER_ANNOUNCEMENT 3
 
-/* Waits are followed for this many threads at once, or for twice as many as the machine has at the start. */
-#define LEAST_THREAD_LIMIT 65536
+/* Waits are followed for this many threads at once, or for twice as many as the machine has, if that is more. */
+#define MINIMUM_THREAD_LIMIT 65536
+
+struct classified_address {
+	uint64_t key;
+	/* The kernel address lies in __schedule(). */
+	bool value;
+};
 
 struct waits {
-	const struct capture_parts *parts;
+	struct collector *collector;
+	struct cpu_rings *rings;
+	struct sink *sink;
+	/* Task iterators. One starts timing the threads that already wait at attach time, and one reports open waits.
+	 */
 	struct bpf_link *adopter;
 	struct bpf_link *visitor;
 	unsigned tick_count;
-	/* Guards the two below. */
+	/* Guards the two members below. */
 	pthread_mutex_t lock;
 	struct kallsyms *kallsyms;
-	struct {
-		uint64_t key;
-		bool value;
-	} * is_scheduler;
+	MAP(struct classified_address) is_scheduler;
 };
 
 static uint32_t thread_limit(void)
@@ -42,7 +52,7 @@ static uint32_t thread_limit(void)
 	AUTO_FREE char *load = read_kernel_file("/proc/loadavg");
 	const char *slash = load ? strchr(load, '/') : NULL;
 	uint32_t thread_count = slash ? (uint32_t)strtoul(slash + 1, NULL, 10) : 0;
-	return MAX(2 * thread_count, LEAST_THREAD_LIMIT);
+	return MAX(2 * thread_count, MINIMUM_THREAD_LIMIT);
 }
 
 static struct error *create(const struct capture_parts *parts, void **source)
@@ -59,7 +69,9 @@ static struct error *create(const struct capture_parts *parts, void **source)
 	bpf_map__set_max_entries(skeleton->maps.wait_states, thread_limit());
 	parts->session->features |= FEATURE_OFF_CPU;
 	struct waits *waits = NEW(struct waits);
-	*waits = (struct waits){ .parts = parts,
+	*waits = (struct waits){ .collector = parts->collector,
+		                 .rings = parts->rings,
+		                 .sink = parts->sink,
 		                 .lock = PTHREAD_MUTEX_INITIALIZER,
 		                 .kallsyms = kallsyms_create("/proc/kallsyms") };
 	*source = waits;
@@ -79,7 +91,7 @@ static struct error *attach_iterator(struct collector *collector, const struct b
 static struct error *attach(void *source, __attribute__((unused)) uint32_t launched_pid)
 {
 	struct waits *waits = source;
-	struct collector *collector = waits->parts->collector;
+	struct collector *collector = waits->collector;
 	struct collector_bpf *skeleton = collector_skeleton(collector);
 	if (bpf_program__autoload(skeleton->progs.wait_end))
 		TRY(collector_attach(collector, skeleton->progs.wait_end));
@@ -90,12 +102,12 @@ static struct error *attach(void *source, __attribute__((unused)) uint32_t launc
 	TRY(collector_attach(collector, skeleton->progs.wait_wake));
 	TRY(collector_attach(collector, skeleton->progs.wait_begin));
 	TRY(attach_iterator(collector, skeleton->progs.adopt_waits, &waits->adopter));
-	/* It is read now, so that the first wait does not hold up the draining. */
+	/* This reads kallsyms now, so that the first wait does not make a draining thread do so. */
 	kallsyms_available(waits->kallsyms);
 	return attach_iterator(collector, skeleton->progs.visit_waits, &waits->visitor);
 }
 
-/* Runs an iterator over all threads, and drains what it emits on the way. */
+/* Runs an iterator over all threads. It outputs one byte for each record, and the rings are drained after every few. */
 static struct error *visit_threads(struct waits *waits, struct bpf_link *iterator)
 {
 	AUTO_CLOSE int fd = bpf_iter_create(bpf_link__fd(iterator));
@@ -105,7 +117,7 @@ static struct error *visit_threads(struct waits *waits, struct bpf_link *iterato
 	for (ssize_t count; (count = read(fd, emitted, sizeof(emitted))) != 0;) {
 		if (count < 0 && errno != EAGAIN && errno != EINTR)
 			return error_from_errno("cannot list the waiting threads");
-		rings_drain(waits->parts->rings);
+		cpu_rings_drain(waits->rings);
 	}
 	return NULL;
 }
@@ -117,9 +129,9 @@ static struct error *check(void *source, bool is_launch)
 	return visit_threads(waits, waits->adopter);
 }
 
-static struct error *report_open_waits(struct waits *waits, bool cuts)
+static struct error *report_open_waits(struct waits *waits, bool splits)
 {
-	collector_skeleton(waits->parts->collector)->bss->cuts_waits = cuts;
+	collector_skeleton(waits->collector)->bss->splits_waits = splits;
 	return visit_threads(waits, waits->visitor);
 }
 
@@ -128,7 +140,7 @@ static void tick(void *source)
 	struct waits *waits = source;
 	struct error *error = ++waits->tick_count % TICKS_PER_ANNOUNCEMENT ? NULL : report_open_waits(waits, false);
 	if (error)
-		sink_notice(waits->parts->sink, "if spperf is killed, unfinished waits may be missing: %s",
+		sink_notice(waits->sink, "if spperf is killed, unfinished waits may be missing: %s",
 		            error_message(error));
 	error_free(error);
 }
@@ -138,7 +150,7 @@ static void flush(void *source)
 	struct waits *waits = source;
 	struct error *error = report_open_waits(waits, true);
 	if (error)
-		sink_notice_loss(waits->parts->sink, "unfinished waits are missing: %s", error_message(error));
+		sink_notice_loss(waits->sink, "unfinished waits are missing: %s", error_message(error));
 	error_free(error);
 }
 
@@ -153,7 +165,7 @@ static bool is_scheduler(struct waits *waits, uint64_t address)
 	return answer;
 }
 
-/* Drops our own frames and the scheduler's innermost, as the kernel does for a thread that still waits. */
+/* Drops the probe's frames and __schedule(), to match the stacks that the kernel gives for threads that still wait. */
 static void drop_probe_frames(struct waits *waits, struct raw_stack *stack)
 {
 	LOCK_SCOPE(&waits->lock);
@@ -166,7 +178,7 @@ static void drop_probe_frames(struct waits *waits, struct raw_stack *stack)
 	}
 }
 
-/* Of a thread outside the targets, only the name is kept. */
+/* If the waker is not a target, only its name is recorded, and all such threads with one name count as one. */
 static struct thread_identity identify_waker(const struct wait_details *wait)
 {
 	struct thread_identity waker = wait->waker;
@@ -190,7 +202,7 @@ static void record(void *source, struct stack_decoder *decoder, const struct rec
 	struct event event = {
 		.kind = header->type == RECORD_OPEN_WAIT ? EVENT_OPEN_WAIT : EVENT_WAIT,
 		.wait_kind = cause.kind,
-		.flags = wait->is_cut ? EVENT_FLAG_CUT : 0,
+		.flags = wait->is_split ? EVENT_FLAG_CUT : 0,
 		.weight = wait->weight_ns,
 		.duration_ns = wait->duration_ns,
 		.runnable_ns = wait->was_preempted ? wait->duration_ns : MIN(wait->runnable_ns, wait->duration_ns),

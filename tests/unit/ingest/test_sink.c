@@ -1,7 +1,7 @@
 /* What the sink must get right in a run that lasts for days. */
 #include "base/clock.h"
-#include "ingest/segment.h"
 #include "ingest/sink.h"
+#include "ingest/sink_state.h"
 #include "tests/support/testing.h"
 
 DEFINE_CLEANUP(struct sink *, sink_free)
@@ -11,12 +11,11 @@ static void collect_notice(void *context, const char *text)
 	arrput(*(char ***)context, copy_string(text));
 }
 
-/* Its date is in 1970, as on a machine whose clock has not been set yet. */
-static struct sink *start_sink(char ***notices)
+/* The session starts in 1970, as on a machine whose clock has not been set yet. */
+static struct sink *start_sink(ARRAY(char *) *notices)
 {
-	static const struct capture_options options;
-	struct sink *sink =
-		sink_create(&options, &(struct sink_output){ .notify = collect_notice, .notify_context = notices });
+	struct sink *sink = sink_create((struct memory_plan){ 0 },
+	                                &(struct sink_output){ .notify = collect_notice, .notify_context = notices });
 	sink_start(sink, &(struct session){ .start_ns = monotonic_ns(), .start_unix_ns = 1 });
 	return sink;
 }
@@ -31,8 +30,7 @@ TEST(a_segment_has_the_date_of_its_own_start)
 
 TEST(the_start_lies_in_the_future_until_it_is_set_and_outlasts_segments)
 {
-	static const struct capture_options options;
-	AUTO(sink_free) struct sink *sink = sink_create(&options, &(struct sink_output){ 0 });
+	AUTO(sink_free) struct sink *sink = sink_create((struct memory_plan){ 0 }, &(struct sink_output){ 0 });
 	assert_int_equal(sink_start_ns(sink), UINT64_MAX);
 	sink_start(sink, &(struct session){ .start_ns = 7 });
 	sink_rotate(sink, true);
@@ -87,7 +85,7 @@ TEST(a_thread_whose_numbers_are_all_zero_has_an_id)
 	assert_int_not_equal(sink_thread(sink, &(struct thread_identity){ .name = "swapper" }), 0);
 }
 
-/* As the stack decoder does it, with a stack of 1,000 rows that the segment does not have yet. */
+/* Adds a sample as the stack interner does, with a stack of 1,000 rows that the segment does not have yet. */
 static void add_new_stack(struct sink *sink, uint64_t number)
 {
 	struct catalog *catalog = sink_lock(sink);
@@ -101,8 +99,8 @@ static void add_new_stack(struct sink *sink, uint64_t number)
 
 TEST(segments_that_no_output_takes_stay_within_their_share_and_the_rest_is_counted)
 {
-	static const struct capture_options options = { .memory.limit_bytes = 32 << 20 };
-	AUTO(sink_free) struct sink *sink = sink_create(&options, &(struct sink_output){ 0 });
+	AUTO(sink_free)
+	struct sink *sink = sink_create((struct memory_plan){ .limit_bytes = 32 << 20 }, &(struct sink_output){ 0 });
 	sink_start(sink, &(struct session){ .start_ns = 1 });
 	for (uint64_t number = 1; number <= 5000; number++)
 		add_new_stack(sink, number);

@@ -29,7 +29,7 @@ TEST(any_history_of_mappings_answers_as_a_page_table_would)
 		uint64_t start = (uint64_t)rand_r(&seed) % PAGES,
 			 end = start + 1 + (uint64_t)rand_r(&seed) % (PAGES - start);
 		struct code_file *file = files[rand_r(&seed) % FILES];
-		address_space_map(&space, (struct code_region){ .start = start, .end = end }, file, now);
+		address_space_map(&space, (struct mapped_range){ .start = start, .end = end }, file, now);
 		for (uint64_t page = start; page < end; page++)
 			model[now][page] = file;
 	}

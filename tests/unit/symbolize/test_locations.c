@@ -11,7 +11,7 @@ static module_id add_module(struct catalog *catalog, const char *path, const cha
 static location_id add_location(struct catalog *catalog, module_id module, uint64_t address, const char *name)
 {
 	location_id id = catalog_add_location(catalog, (struct location){ .address = address, .module = module });
-	catalog_set_location_frame(catalog, id, naming_add_name(catalog, module, name));
+	catalog_set_location_frame(catalog, id, catalog_add_named_frame(catalog, module, name));
 	return id;
 }
 
@@ -25,9 +25,11 @@ TEST(kernel_names_are_marked_and_never_show_an_address)
 	AUTO(catalog_free) struct catalog *catalog = catalog_create();
 	module_id kernel = add_module(catalog, "[kernel]", NULL, MODULE_KERNEL);
 	module_id library = add_module(catalog, "/lib/a.so", NULL, MODULE_FILE);
-	assert_string_equal(catalog_frame_name(catalog, naming_add_name(catalog, kernel, "read")), "read_[k]");
-	assert_string_equal(catalog_frame_name(catalog, naming_add_unknown(catalog, kernel, 0xff81)), "[unknown]_[k]");
-	assert_string_equal(catalog_frame_name(catalog, naming_add_unknown(catalog, library, 0xff81)), "a.so+0xff81");
+	assert_string_equal(catalog_frame_name(catalog, catalog_add_named_frame(catalog, kernel, "read")), "read_[k]");
+	assert_string_equal(catalog_frame_name(catalog, catalog_add_unknown_frame(catalog, kernel, 0xff81)),
+	                    "[unknown]_[k]");
+	assert_string_equal(catalog_frame_name(catalog, catalog_add_unknown_frame(catalog, library, 0xff81)),
+	                    "a.so+0xff81");
 }
 
 TEST(a_debug_file_names_its_own_build_and_takes_no_name_away)

@@ -129,6 +129,30 @@ TEST(a_frame_may_be_huge_and_its_caller_based_on_a_register_that_it_saved)
 	EXPECT_COMPLETE(AT(huge), AT(on_saved), AT(root));
 }
 
+TEST(each_frame_has_its_stack_pointer)
+{
+	fixture.words[1] = AT(with_record);
+	fixture.words[5] = AT(root);
+	struct unwound_stack stack = unwind_from(AT(plain));
+	assert_int_equal(stack.count, 3);
+	assert_int_equal(stack.frames[0].sp, SLOT(0));
+	assert_int_equal(stack.frames[1].sp, SLOT(2));
+	assert_int_equal(stack.frames[2].sp, SLOT(6));
+}
+
+TEST(a_return_address_that_a_probe_replaced_is_found_in_its_section)
+{
+	/* The first entry was left behind by a longjmp. */
+	const struct replaced_return returns[] = { { SLOT(1), AT(plain) }, { SLOT(2), AT(root) } };
+	const struct snapshot_section sections[] = { { SECTION_REPLACED_RETURNS + 1, 0, NULL },
+		                                     { SECTION_REPLACED_RETURNS, sizeof(returns), returns } };
+	fixture.words[1] = fixture.snapshot.return_trampoline = 0x7fff0000;
+	EXPECT_TRUNCATED(AT(plain));
+	fixture.snapshot.sections = sections;
+	fixture.snapshot.section_count = COUNT_OF(sections);
+	EXPECT_COMPLETE(AT(plain), AT(root));
+}
+
 #ifdef __x86_64__
 TEST(a_thread_that_leaves_the_return_trampoline_is_back_in_its_caller)
 {
@@ -218,7 +242,7 @@ TEST(a_stack_ends_where_its_copy_does)
 	EXPECT_TRUNCATED(AT(plain), AT(plain));
 }
 
-TEST(a_stack_is_complete_at_the_frame_limit_and_cut_past_it)
+TEST(a_stack_is_complete_at_the_frame_limit_and_truncated_past_it)
 {
 	for (size_t depth = FRAME_LIMIT; depth <= FRAME_LIMIT + 1; depth++) {
 		for (size_t i = 1; i < depth; i++)
@@ -334,6 +358,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		WITH_FIXTURE(a_frame_may_be_huge_and_its_caller_based_on_a_register_that_it_saved),
+		WITH_FIXTURE(each_frame_has_its_stack_pointer),
+		WITH_FIXTURE(a_return_address_that_a_probe_replaced_is_found_in_its_section),
 #ifdef __x86_64__
 		WITH_FIXTURE(a_thread_that_leaves_the_return_trampoline_is_back_in_its_caller),
 #endif
@@ -343,7 +369,7 @@ int main(void)
 		WITH_FIXTURE(a_frame_pointer_chain_stops_at_code_whose_rules_are_not_loaded),
 		WITH_FIXTURE(a_word_that_is_no_return_address_is_no_frame),
 		WITH_FIXTURE(a_stack_ends_where_its_copy_does),
-		WITH_FIXTURE(a_stack_is_complete_at_the_frame_limit_and_cut_past_it),
+		WITH_FIXTURE(a_stack_is_complete_at_the_frame_limit_and_truncated_past_it),
 		WITH_FIXTURE(loops_end_at_once),
 		WITH_FIXTURE(any_address_with_any_stack_gives_a_short_walk),
 		WITH_FIXTURE(damaged_cfi_gives_a_short_walk),

@@ -4,49 +4,97 @@
 
 #include "base/map.h"
 #include "base/text.h"
-#include "binary/demangle.h"
 
-void function_names_deinit(struct function_names *names)
+/* The cache of names is emptied when it reaches about this size. */
+#define CACHE_LIMIT_BYTES (4u << 20)
+#define ENTRY_OVERHEAD_BYTES 64
+
+struct function_key {
+	/* Each entry of the cache holds a reference to its file. */
+	struct code_file *file;
+	uint64_t address;
+};
+
+struct named_function {
+	struct function_key key;
+	char *value;
+};
+
+struct function_names {
+	struct symbolizer *symbolizer;
+	struct processes *processes;
+	struct sink *sink;
+	MAP(struct named_function) cache;
+	size_t cache_bytes;
+};
+
+struct function_names *function_names_create(struct symbolizer *symbolizer, struct processes *processes,
+                                             struct sink *sink)
 {
-	for (ptrdiff_t i = 0; i < arrlen(names->by_file); i++) {
-		code_file_release(names->by_file[i].key);
-		arrfree(names->by_file[i].value);
+	struct function_names *names = NEW(struct function_names);
+	*names = (struct function_names){ .symbolizer = symbolizer, .processes = processes, .sink = sink };
+	return names;
+}
+
+static void clear_cache(struct function_names *names)
+{
+	FOR_EACH(entry, names->cache) {
+		code_file_release(entry->key.file);
+		free(entry->value);
 	}
-	map_free(names->by_file);
+	map_free(names->cache);
+	names->cache_bytes = 0;
 }
 
-static int compare_addresses(const void *left, const void *right)
+void function_names_free(struct function_names *names)
 {
-	return COMPARE(((const struct function_symbol *)left)->address,
-	               ((const struct function_symbol *)right)->address);
+	clear_cache(names);
+	symbolizer_free(names->symbolizer);
+	free(names);
 }
 
-static const struct function_symbol *find_symbol(struct function_names *names, struct code_file *file, uint64_t address)
+static void keep_name(void *context, __attribute__((unused)) size_t index, const struct symbol_answer *answer)
 {
-	if (!map_contains(names->by_file, file)) {
-		ARRAY(struct function_symbol) symbols = file->binary ? binary_functions(file->binary) : NULL;
-		ARRAY_SORT(symbols, compare_addresses);
-		code_file_retain(file);
-		map_put(names->by_file, file, symbols);
-	}
-	struct function_symbol *symbols = map_get(names->by_file, file), wanted = { .address = address };
-	return symbols ? bsearch(&wanted, symbols, arrlenu(symbols), sizeof(wanted), compare_addresses) : NULL;
+	if (answer->chain.named)
+		*(char **)context = copy_string(answer->chain.frames[0].function);
 }
 
-char *function_names_find(struct function_names *names, struct processes *processes, uint32_t pid, uint64_t address,
-                          uint64_t time_ns)
+/* Returns a new string. A span's name cannot change once it is recorded, so the first answer is the last. */
+static char *symbolize(struct function_names *names, struct function_key key)
 {
-	const struct mapping *mapping = address_space_find(processes_lock(processes, pid), address, time_ns);
+	struct symbolizer *symbolizer = names->symbolizer;
+	AUTO_ARRAY(struct symbol_query) queries = NULL;
+	arrput(queries, (struct symbol_query){ .address = key.address });
+	char *name = NULL;
+	if (key.file->binary)
+		symbolizer->type->resolve(symbolizer,
+		                          &(struct symbol_batch){ key.file, queries, true, keep_name, &name });
+
+	struct notices notices = { 0 };
+	symbolizer->type->sweep(symbolizer, &notices);
+	FOR_EACH(line, notices.lines)
+		sink_notice(names->sink, "%s", *line);
+	notices_clear(&notices);
+	return name ?: format_string("%s+0x%" PRIx64, path_basename(key.file->path), key.address);
+}
+
+char *function_names_find(struct function_names *names, uint32_t pid, uint64_t address, uint64_t time_ns)
+{
+	const struct mapping *mapping = address_space_find(processes_lock(names->processes, pid), address, time_ns);
 	AUTO(code_file_release) struct code_file *file = mapping ? code_file_retain(mapping->file) : NULL;
-	uint64_t elf_address = mapping ? address - mapping->region.bias : 0;
-	processes_unlock(processes);
+	struct function_key key = { file, mapping ? address - mapping->range.bias : 0 };
+	processes_unlock(names->processes);
 	if (!file)
 		return copy_string("[unknown]");
 
-	const struct function_symbol *symbol = find_symbol(names, file, elf_address);
-	char *name = symbol ? demangle(symbol->name) : NULL;
-	if (name && binary_is_intact(file->binary))
-		return name;
-	free(name);
-	return format_string("%s+0x%" PRIx64, path_basename(file->path), elf_address);
+	char *name = map_get(names->cache, key);
+	if (!name) {
+		if (names->cache_bytes > CACHE_LIMIT_BYTES)
+			clear_cache(names);
+		name = symbolize(names, key);
+		code_file_retain(file);
+		map_put(names->cache, key, name);
+		names->cache_bytes += strlen(name) + ENTRY_OVERHEAD_BYTES;
+	}
+	return copy_string(name);
 }

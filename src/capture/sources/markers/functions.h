@@ -1,20 +1,19 @@
-/* Names for the functions that -finstrument-functions reports by address. Not thread-safe. */
+/*
+ * Names the functions that -finstrument-functions reports by address, with the same symbolizer that names the frames of
+ * stacks. Not thread-safe.
+ */
 #pragma once
 
-#include "base/array.h"
+#include "ingest/sink.h"
 #include "process/processes.h"
+#include "symbolize/symbolizer.h"
 
-/* Starts as all zeros. */
-struct function_names {
-	struct {
-		struct code_file *key;
-		/* An array, by address. */
-		ARRAY(struct function_symbol) value;
-	} * by_file;
-};
+struct function_names;
 
-void function_names_deinit(struct function_names *names);
+/* Takes over `symbolizer`, which must be one for ELF files. Its notices go to `sink`. */
+struct function_names *function_names_create(struct symbolizer *symbolizer, struct processes *processes,
+                                             struct sink *sink);
+void function_names_free(struct function_names *names);
 
-/* A new string. It reads only symbol tables, since waiting for debug files would let the span ring overflow. */
-char *function_names_find(struct function_names *names, struct processes *processes, uint32_t pid, uint64_t address,
-                          uint64_t time_ns);
+/* Returns a new string, which is `module+0xOFFSET` for a function without a symbol. */
+char *function_names_find(struct function_names *names, uint32_t pid, uint64_t address, uint64_t time_ns);

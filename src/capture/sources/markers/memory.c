@@ -1,23 +1,16 @@
 #include "capture/sources/markers/memory.h"
 
 #include <stdbool.h>
-#include <sys/uio.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/memory.h"
-
-size_t target_read(uint32_t tid, uint64_t address, void *to, size_t size_bytes)
-{
-	ssize_t read_bytes = process_vm_readv((pid_t)tid, &(struct iovec){ to, size_bytes }, 1,
-	                                      &(struct iovec){ (void *)address, size_bytes }, 1, 0);
-	return MAX(read_bytes, 0);
-}
+#include "system/process_memory.h"
 
 static bool read_part(const struct span_batch *batch, size_t offset_bytes, void *to, size_t size_bytes)
 {
 	errno = EFAULT;
-	return target_read(batch->header.thread.tid, batch->buffer_address + offset_bytes, to, size_bytes) ==
+	return process_memory_read(batch->header.thread.tid, batch->buffer_address + offset_bytes, to, size_bytes) ==
 	       size_bytes;
 }
 

@@ -1,21 +1,19 @@
 #include "capture/sources/markers/output.h"
 
-#include "base/array.h"
-#include "capture/sources/markers/functions.h"
-#include "capture/sources/markers/memory.h"
-#include "ingest/sink.h"
+#include "system/process_memory.h"
 
 #define PENDING_LIMIT 256
 
 struct marker_output {
-	const struct capture_parts *parts;
+	struct sink *sink;
 	struct marker_host host;
 	struct marker_decoder decoder;
-	struct function_names function_names;
+	struct function_names *function_names;
+	/* The thread whose batch is being decoded, and those of its events that have yet to go to the sink. */
 	const struct thread_identity *thread;
 	struct event pending[PENDING_LIMIT];
 	size_t pending_count;
-	/* An array: for each of the decoder's sites, its id in the segment with this number, or 0. */
+	/* For each of the decoder's sites, its id in the segment with this number, or 0 if it is not there yet. */
 	ARRAY(site_id) segment_sites;
 	uint64_t segment_number;
 };
@@ -31,7 +29,7 @@ static site_id copy_site(struct marker_output *output, struct catalog *to, site_
 
 static void add_pending(struct marker_output *output)
 {
-	struct sink *sink = output->parts->sink;
+	struct sink *sink = output->sink;
 	struct catalog *catalog = sink_lock(sink);
 	if (output->segment_number != sink_segment_number(sink)) {
 		output->segment_number = sink_segment_number(sink);
@@ -51,7 +49,7 @@ static void emit(void *context, const struct event *event)
 {
 	struct marker_output *output = context;
 	output->pending[output->pending_count++] = *event;
-	/* A text lasts only for this call. */
+	/* An event's text is valid only during this call. */
 	if (output->pending_count == PENDING_LIMIT || event->text)
 		add_pending(output);
 }
@@ -59,26 +57,27 @@ static void emit(void *context, const struct event *event)
 static void name_thread(void *context, const char *name, size_t length)
 {
 	struct marker_output *output = context;
-	sink_lock(output->parts->sink);
-	sink_name_thread(output->parts->sink, output->thread, name, length);
-	sink_unlock(output->parts->sink);
+	sink_lock(output->sink);
+	sink_name_thread(output->sink, output->thread, name, length);
+	sink_unlock(output->sink);
 }
 
 static char *name_function(void *context, uint32_t pid, uint64_t address, uint64_t time_ns)
 {
 	struct marker_output *output = context;
-	return function_names_find(&output->function_names, output->parts->processes, pid, address, time_ns);
+	return function_names_find(output->function_names, pid, address, time_ns);
 }
 
 static size_t read_memory(void *context, uint64_t address, void *to, size_t size_bytes)
 {
-	return target_read(((struct marker_output *)context)->thread->tid, address, to, size_bytes);
+	return process_memory_read(((struct marker_output *)context)->thread->tid, address, to, size_bytes);
 }
 
-struct marker_output *marker_output_create(const struct capture_parts *parts)
+struct marker_output *marker_output_create(struct sink *sink, struct function_names *function_names)
 {
 	struct marker_output *output = NEW(struct marker_output);
-	output->parts = parts;
+	output->sink = sink;
+	output->function_names = function_names;
 	output->host = (struct marker_host){ output, name_function, read_memory, name_thread, emit };
 	marker_decoder_init(&output->decoder, &output->host);
 	output->decoder.start_ns = UINT64_MAX;
@@ -88,7 +87,7 @@ struct marker_output *marker_output_create(const struct capture_parts *parts)
 void marker_output_free(struct marker_output *output)
 {
 	marker_decoder_deinit(&output->decoder);
-	function_names_deinit(&output->function_names);
+	function_names_free(output->function_names);
 	arrfree(output->segment_sites);
 	free(output);
 }
@@ -101,7 +100,7 @@ struct marker_decoder *marker_output_decoder(struct marker_output *output)
 void marker_output_take(struct marker_output *output, struct marker_stream *stream, const struct span_batch *batch,
                         const uint64_t *words)
 {
-	struct sink *sink = output->parts->sink;
+	struct sink *sink = output->sink;
 	struct marker_decoder *decoder = &output->decoder;
 	if (decoder->start_ns == UINT64_MAX)
 		decoder->start_ns = sink_start_ns(sink);

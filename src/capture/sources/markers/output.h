@@ -1,15 +1,16 @@
 /*
- * The decoder's way to the recording. It gathers events, so that the sink is locked once for many, and gives their
- * sites the ids of the current segment. Not thread-safe.
+ * Connects the decoder of span batches to the sink. It gathers events, so that the sink is locked once for many, and
+ * translates their sites into the ids of the current segment. Not thread-safe.
  */
 #pragma once
 
-#include "capture/source.h"
+#include "capture/sources/markers/functions.h"
 #include "capture/sources/markers/stream.h"
 
 struct marker_output;
 
-struct marker_output *marker_output_create(const struct capture_parts *parts);
+/* Takes over `function_names`. */
+struct marker_output *marker_output_create(struct sink *sink, struct function_names *function_names);
 void marker_output_free(struct marker_output *output);
 
 struct marker_decoder *marker_output_decoder(struct marker_output *output);
@@ -18,5 +19,5 @@ struct marker_decoder *marker_output_decoder(struct marker_output *output);
 void marker_output_take(struct marker_output *output, struct marker_stream *stream, const struct span_batch *batch,
                         const uint64_t *words);
 
-/* Gives the decoder an empty set of sites. The caller frees the former one, once no open scope refers to it. */
+/* Gives the decoder an empty set of sites, and returns the old set. Free that once no open scope refers to it. */
 struct marker_sites *marker_output_replace_sites(struct marker_output *output);

@@ -3,9 +3,10 @@
 
 #include "base/map.h"
 #include "bpf/probe_records.h"
+#include "capture/bpf/stack_decoder.h"
+#include "capture/source.h"
 #include "capture/sources/probed/allocators.h"
 #include "ingest/sink.h"
-#include "ingest/stack_decoder.h"
 #include "unwind/machine.h"
 
 /* Looking through the live blocks for those of ended processes takes time, so several are left to end first. */

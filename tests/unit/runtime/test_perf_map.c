@@ -1,7 +1,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "binary/jit_map.h"
+#include "runtime/perf_map/map_file.h"
 #include "tests/support/process.h"
 
 static const char *map_path(void)

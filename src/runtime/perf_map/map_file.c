@@ -1,4 +1,4 @@
-#include "binary/jit_map.h"
+#include "runtime/perf_map/map_file.h"
 
 #include <ctype.h>
 #include <stdatomic.h>
@@ -14,30 +14,37 @@
 #define PAGE_LIMIT (1 << 19)
 #define PAGE_LINK_LIMIT (4 * ENTRY_LIMIT)
 #define CODE_LIMIT_BYTES (UINT64_C(64) << 20)
-/* One read. A longer line is left out. */
+/* The size of one read. A line that is longer than this is skipped. */
 #define PIECE_BYTES (256 << 10)
 #define PAGE_SHIFT 12
-/* What a page takes in the index, besides its links. */
+/* What a page takes in the index, besides its list of lines. */
 #define PAGE_ENTRY_BYTES 96
 /* How many of the lines that touch a page are tried, so that a look-up takes bounded time. */
 #define SEARCH_LIMIT 16384
-/* How often a file is looked for that is not there, or may have been replaced. */
+/* How often the file is opened again, in case it has appeared or has been replaced. */
 #define REOPEN_PAUSE_NS (100 * NS_PER_MS)
-/* File times are coarse, and so is a process's start time. */
+/* The tolerance when a file's time is compared with a process's start time, since both are coarse. */
 #define CLOCK_SLACK_NS NS_PER_SECOND
 
 /*
- * A variant is one of:
- *   0                 no line covered the address: the first that comes to cover it will do
- *   N                 the Nth line
- *   VARIANT_BACKLOG   the file was not yet read as far as it had been written: the last line of that backlog
+ * A generation is one of:
+ *   0                    No line covered the address. The first line that covers it later gives the name.
+ *   N                    The Nth line gives the name.
+ *   GENERATION_BACKLOG   The lines that the file had when it was first opened (its backlog) were still being read. The
+ *                        last of them that covers the address gives the name.
  */
-#define VARIANT_BACKLOG UINT32_MAX
+#define GENERATION_BACKLOG UINT32_MAX
 
-struct entry {
+struct map_line {
 	uint64_t start;
 	uint32_t size_bytes;
+	/* An offset into `names`. */
 	uint32_t name;
+};
+
+struct page_lines {
+	uint64_t key;
+	ARRAY(uint32_t) value;
 };
 
 struct jit_map {
@@ -56,26 +63,23 @@ struct jit_map {
 	bool inside_long_line;
 	uint64_t total_bytes;
 	uint64_t opened_at_ns, read_at_ns;
-	/* The first reading has not reached the file's end. Once it has, `backlog_count` entries were there. */
+	/* Set until reading first reaches the end of the file. `backlog_count` is the number of entries by then. */
 	bool in_backlog;
 	uint32_t backlog_count;
 
-	ARRAY(struct entry) entries;
+	ARRAY(struct map_line) entries;
 	ARRAY(char) names;
 	/* For each page, the numbers of the entries that touch it, oldest first. */
-	struct page {
-		uint64_t key;
-		ARRAY(uint32_t) value;
-	} * pages;
+	MAP(struct page_lines) pages;
 	size_t page_link_count;
 
-	/* Its part of `total_memory_bytes`. */
+	/* What this map contributes to `total_memory_bytes`. */
 	size_t memory_bytes;
 	size_t memory_limit_bytes;
 	bool is_over_memory_limit;
 };
 
-/* Of all maps. They outlive every object that could hold this sum. */
+/* The memory of all maps. It is global because a map can outlive every object that could hold the sum. */
 static atomic_size_t total_memory_bytes;
 
 struct jit_map *jit_map_create(struct target_root *root, uint32_t inner_pid, uint64_t started_unix_ns)
@@ -100,8 +104,8 @@ void jit_map_free(struct jit_map *map)
 {
 	if (!map)
 		return;
-	for (ptrdiff_t i = 0; i < arrlen(map->pages); i++)
-		arrfree(map->pages[i].value);
+	FOR_EACH(page, map->pages)
+		arrfree(page->value);
 	total_memory_bytes -= map->memory_bytes;
 	map_free(map->pages);
 	arrfree(map->entries);
@@ -120,13 +124,13 @@ PRINTF_LIKE(2) static void set_problem(struct jit_map *map, const char *format, 
 	map->problem = FORMAT_ARGUMENTS(format);
 }
 
-/* The newest of the first `count` entries that covers the address, or 0. */
+/* Of the first `count` entries, the number of the newest that covers the address, or 0. Numbers start at 1. */
 static uint32_t find_newest(struct jit_map *map, uint64_t address, uint32_t count)
 {
 	uint64_t key = address >> PAGE_SHIFT;
 	ARRAY(const uint32_t) numbers = map_get(map->pages, key);
 	for (size_t left = arrlenu(numbers), tried = 0; left && tried < SEARCH_LIMIT; left--, tried++) {
-		const struct entry *entry = &map->entries[numbers[left - 1] - 1];
+		const struct map_line *entry = &map->entries[numbers[left - 1] - 1];
 		if (numbers[left - 1] <= count && address - entry->start < entry->size_bytes)
 			return numbers[left - 1];
 	}
@@ -138,7 +142,7 @@ static uint32_t find_oldest(struct jit_map *map, uint64_t address)
 	uint64_t key = address >> PAGE_SHIFT;
 	ARRAY(const uint32_t) numbers = map_get(map->pages, key);
 	for (size_t i = 0; i < MIN(arrlenu(numbers), SEARCH_LIMIT); i++) {
-		const struct entry *entry = &map->entries[numbers[i] - 1];
+		const struct map_line *entry = &map->entries[numbers[i] - 1];
 		if (address - entry->start < entry->size_bytes)
 			return numbers[i];
 	}
@@ -147,24 +151,23 @@ static uint32_t find_oldest(struct jit_map *map, uint64_t address)
 
 static void add_entry(struct jit_map *map, uint64_t start, uint32_t size_bytes, const char *name)
 {
-	/* Each of the JVM's dumps repeats most of the one before. */
+	/* The JVM writes all of its names at each dump, so a line that changes nothing is skipped. */
 	uint32_t number = find_newest(map, start, UINT32_MAX);
-	const struct entry *same = number ? &map->entries[number - 1] : NULL;
+	const struct map_line *same = number ? &map->entries[number - 1] : NULL;
 	if (same && same->start == start && same->size_bytes == size_bytes &&
 	    strcmp(map->names + same->name, name) == 0 &&
 	    find_newest(map, start + size_bytes - 1, UINT32_MAX) == number)
 		return;
 
-	arrput(map->entries, ((struct entry){ start, size_bytes, arrlenu(map->names) }));
+	arrput(map->entries, ((struct map_line){ start, size_bytes, arrlenu(map->names) }));
 	size_t name_bytes = strlen(name) + 1;
 	memcpy(arraddnptr(map->names, name_bytes), name, name_bytes);
 	for (uint64_t key = start >> PAGE_SHIFT; key <= (start + size_bytes - 1) >> PAGE_SHIFT; key++) {
-		ARRAY(uint32_t) numbers = map_get(map->pages, key);
-		arrput(numbers, arrlenu(map->entries));
-		map_put(map->pages, key, numbers);
+		struct page_lines *page = map_find_or_add(map->pages, key);
+		arrput(page->value, arrlenu(map->entries));
 		map->page_link_count++;
 	}
-	size_t memory_bytes = arrlenu(map->entries) * sizeof(struct entry) + arrlenu(map->names) +
+	size_t memory_bytes = arrlenu(map->entries) * sizeof(struct map_line) + arrlenu(map->names) +
 	                      arrlenu(map->pages) * PAGE_ENTRY_BYTES + map->page_link_count * 2 * sizeof(uint32_t);
 	total_memory_bytes += memory_bytes - map->memory_bytes;
 	map->is_over_memory_limit = total_memory_bytes > map->memory_limit_bytes;
@@ -201,8 +204,8 @@ static void rewind_file(struct jit_map *map)
 	map->inside_long_line = false;
 }
 
-/* /tmp is everyone's, and keeps the files of earlier processes that had the same id. */
-static bool is_the_targets(struct jit_map *map, const struct stat *status)
+/* Any user can write to /tmp, and it may still have the map of an earlier process that had the same pid. */
+static bool belongs_to_target(struct jit_map *map, const struct stat *status)
 {
 	if (status->st_uid != 0 && status->st_uid != target_root_uid(map->root)) {
 		set_problem(map, "%s was ignored: it belongs to user %u, and the process to user %u", map->path,
@@ -227,7 +230,7 @@ static void open_file(struct jit_map *map)
 	error_free(error);
 	struct stat status;
 	if (fd < 0 || fstat(fd, &status) != 0 || (map->fd >= 0 && status.st_ino == map->inode) ||
-	    !is_the_targets(map, &status))
+	    !belongs_to_target(map, &status))
 		return;
 	cleanup_fd(&map->fd);
 	map->fd = take_fd(&fd);
@@ -249,7 +252,7 @@ static void parse_lines(struct jit_map *map, char *text, size_t length)
 	}
 }
 
-/* People empty the map of a long-running process, which then writes on at its old position. */
+/* If someone truncates the map of a running process, the process writes on at its old offset, which leaves a hole. */
 static void skip_hole(struct jit_map *map, off_t file_bytes)
 {
 	off_t data = lseek(map->fd, map->offset, SEEK_DATA);
@@ -263,7 +266,7 @@ static void skip_hole(struct jit_map *map, off_t file_bytes)
 /* Returns whether more may be waiting. Only whole lines are consumed, since the writer may be in the middle of one. */
 static bool read_piece(struct jit_map *map)
 {
-	/* Reading no further than the size keeps us out of files that a kernel makes up, such as /proc/kmsg. */
+	/* Reading no more than the file's size keeps us out of synthetic files such as /proc/kmsg, whose size is 0. */
 	struct stat status;
 	if (map->fd < 0 || is_full(map) || fstat(map->fd, &status) != 0)
 		return false;
@@ -320,8 +323,8 @@ uint32_t jit_map_generation(struct jit_map *map, uint64_t address, uint64_t time
 		advance(map);
 	}
 	if (map->in_backlog)
-		return VARIANT_BACKLOG;
-	/* Past the limit, a line that we have not read may have given the address to other code. */
+		return GENERATION_BACKLOG;
+	/* Once the map is full, an unread line may have given the address to other code, so no name is safe. */
 	return is_full(map) ? 0 : find_newest(map, address, UINT32_MAX);
 }
 
@@ -330,7 +333,7 @@ size_t jit_map_update(struct jit_map *map)
 	pthread_mutex_lock(&map->lock);
 	open_file(map);
 	while (advance(map)) {
-		/* Lets a thread in that is draining samples. */
+		/* This gives the threads that drain samples a chance to take the lock. */
 		pthread_mutex_unlock(&map->lock);
 		sched_yield();
 		pthread_mutex_lock(&map->lock);
@@ -356,7 +359,7 @@ char *jit_map_name(struct jit_map *map, uint64_t address, uint32_t generation)
 {
 	LOCK_SCOPE(&map->lock);
 	uint32_t number = generation;
-	if (generation == VARIANT_BACKLOG)
+	if (generation == GENERATION_BACKLOG)
 		number = is_full(map) ? 0 : find_newest(map, address, map->backlog_count);
 	if (!number && !map->in_backlog && !is_full(map))
 		number = find_oldest(map, address);

@@ -1,4 +1,4 @@
-#include "capture/source.h"
+#include "capture/sources/sources.h"
 
 extern const struct source_type threads_source, cgroup_source, sampler_source, waits_source, markers_source,
 	allocations_source, function_spans_source, probe_spans_source;

@@ -1,0 +1,102 @@
+#include "capture/bpf/stack_decoder.h"
+
+#include "base/cursor.h"
+#include "capture/bpf/stack_hints.h"
+
+_Static_assert(KERNEL_FRAME_LIMIT <= STACK_KERNEL_FRAME_LIMIT, "no kernel frame is dropped");
+
+struct stack_decoder {
+	struct ingest *ingest;
+	struct stack_processor *processor;
+	struct stack_hint *hints;
+	bool uses_frame_pointers;
+	/* The snapshot that was parsed last. Its bytes stay in the ring. */
+	struct snapshot snapshot;
+	ARRAY(struct snapshot_section) sections;
+	ARRAY(struct stack_piece) pieces;
+};
+
+struct stack_decoder *stack_decoder_create(struct ingest *ingest, struct stack_hint *hints, bool uses_frame_pointers)
+{
+	struct stack_decoder *decoder = NEW(struct stack_decoder);
+	*decoder = (struct stack_decoder){ .ingest = ingest,
+		                           .processor = ingest_create_processor(ingest),
+		                           .hints = hints,
+		                           .uses_frame_pointers = uses_frame_pointers };
+	return decoder;
+}
+
+void stack_decoder_free(struct stack_decoder *decoder)
+{
+	if (!decoder)
+		return;
+	stack_processor_free(decoder->processor);
+	arrfree(decoder->sections);
+	arrfree(decoder->pieces);
+	free(decoder);
+}
+
+static void parse_sections(struct stack_decoder *decoder, struct cursor *cursor, unsigned count)
+{
+	ARRAY_CLEAR(decoder->sections);
+	for (unsigned i = 0; i < count; i++) {
+		const struct section_header *header = cursor_bytes(cursor, sizeof(*header));
+		struct snapshot_section section = { header->type, header->size_bytes,
+			                            cursor_bytes(cursor, header->size_bytes) };
+		arrput(decoder->sections, section);
+	}
+}
+
+static void parse_pieces(struct stack_decoder *decoder, struct cursor *cursor, unsigned count)
+{
+	ARRAY_CLEAR(decoder->pieces);
+	for (unsigned i = 0; i < count; i++) {
+		const struct piece_header *header = cursor_bytes(cursor, sizeof(*header));
+		cursor_bytes(cursor, header->padding_bytes);
+		struct stack_piece piece = { header->address, header->size_bytes,
+			                     cursor_bytes(cursor, header->size_bytes) };
+		arrput(decoder->pieces, piece);
+	}
+}
+
+static void learn_hint(void *hints, uint32_t pid, const struct snapshot *snapshot, uint64_t guessed_top,
+                       const struct unwound_stack *unwound)
+{
+	stack_hints_learn(hints, pid, snapshot, guessed_top, unwound);
+}
+
+struct raw_stack stack_decoder_parse(struct stack_decoder *decoder, const struct stack_record *record,
+                                     size_t size_bytes)
+{
+	struct cursor cursor = cursor_over(record + 1, size_bytes - sizeof(*record));
+	const struct snapshot_header *header = cursor_bytes(&cursor, sizeof(*header));
+	struct raw_stack stack = {
+		.kernel_frames = cursor_bytes(&cursor, header->kernel_bytes),
+		.kernel_frame_count = header->kernel_frame_count,
+		.user = header->has_user_stack ? &decoder->snapshot : NULL,
+		.feedback = { header->guessed_top ? learn_hint : NULL, decoder->hints, header->guessed_top },
+		.is_32_bit = header->is_32_bit,
+	};
+	parse_sections(decoder, &cursor, header->section_count);
+	parse_pieces(decoder, &cursor, header->piece_count);
+	decoder->snapshot = (struct snapshot){
+		.pc = header->pc,
+		.pieces = decoder->pieces,
+		.piece_count = header->piece_count,
+		.sections = decoder->sections,
+		.section_count = header->section_count,
+		.has_only_frame_records = decoder->uses_frame_pointers,
+		.suspended_sp = header->suspended_sp,
+		.return_trampoline = header->return_trampoline,
+	};
+	memcpy(decoder->snapshot.registers, header->registers, sizeof(header->registers));
+	return stack;
+}
+
+void stack_decoder_add(struct stack_decoder *decoder, const struct record_header *header, const struct raw_stack *stack,
+                       const struct thread_identity *peer, struct event event)
+{
+	event.time_ns = header->time_ns;
+	ingest_add_stack(decoder->ingest, decoder->processor,
+	                 &(struct stack_event){ event, header->thread, peer, *stack });
+}

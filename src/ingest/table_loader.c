@@ -1,0 +1,73 @@
+#include "ingest/table_loader.h"
+
+#include "base/clock.h"
+#include "base/work_queue.h"
+
+struct table_loader {
+	struct work_queue *queue;
+	struct runtime_settings runtimes;
+	void (*loaded)(void *context);
+	void *context;
+};
+
+/* A blocked job can outlive the loader, so only finish_load() may use `loader`. */
+struct load_job {
+	struct table_loader *loader;
+	struct runtime_settings runtimes;
+	struct code_file *file;
+};
+
+struct table_loader *table_loader_create(struct runtime_settings runtimes, void (*loaded)(void *context), void *context)
+{
+	struct table_loader *loader = NEW(struct table_loader);
+	*loader = (struct table_loader){ work_queue_create("spperf-unwind"), runtimes, loaded, context };
+	return loader;
+}
+
+struct error *table_loader_start(struct table_loader *loader)
+{
+	return work_queue_start(loader->queue);
+}
+
+static void run_load(void *context)
+{
+	const struct load_job *job = context;
+	struct file_state *state = file_state_of(job->file);
+	/* The runtime comes first, so that no stack gets through the file without the runtime's frames. */
+	file_attach_runtime(job->file, job->runtimes);
+	/* From here on, a stack that finds the table lacking queues another job, which runs after this one. */
+	state->is_loading = false;
+	while (unwind_table_lacks_data(state->table))
+		unwind_table_load(state->table);
+	state->load_requested_ns = unwind_table_lacks_data(state->table) ? monotonic_ns() : 0;
+}
+
+static void finish_load(void *context)
+{
+	const struct table_loader *loader = ((struct load_job *)context)->loader;
+	loader->loaded(loader->context);
+}
+
+static void release_job(void *context)
+{
+	code_file_release(((struct load_job *)context)->file);
+	free(context);
+}
+
+void table_loader_request(struct table_loader *loader, struct code_file *file)
+{
+	struct file_state *state = file_state_of(file);
+	if (!state->table || !unwind_table_lacks_data(state->table) || atomic_exchange(&state->is_loading, true))
+		return;
+	struct load_job *job = NEW(struct load_job);
+	*job = (struct load_job){ loader, loader->runtimes, code_file_retain(file) };
+	uint64_t none = 0;
+	atomic_compare_exchange_strong(&state->load_requested_ns, &none, monotonic_ns());
+	work_queue_add(loader->queue, (struct job){ job, (uintptr_t)file, run_load, finish_load, release_job });
+}
+
+void table_loader_free(struct table_loader *loader)
+{
+	work_queue_free(loader->queue);
+	free(loader);
+}

@@ -1,0 +1,12 @@
+/* The running machine, as the process table sees it: CLOCK_MONOTONIC, and processes and their files through /proc. */
+#pragma once
+
+#include "process/system_access.h"
+
+extern const struct system_access live_system;
+
+/*
+ * Opens the very file that a process mapped, even if it has been deleted or replaced since, as far as the kernel
+ * allows. Returns a descriptor, or -1 with errno set. It fails at once if another process holds a lease on the file.
+ */
+int mapping_open(const struct mapping_origin *origin);

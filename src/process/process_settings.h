@@ -1,0 +1,56 @@
+/* What the process table (processes.h) is given: its limits, its source of changes, and whom it tells of what. */
+#pragma once
+
+#include "process/code_file.h"
+#include "system/perf/perf_records.h"
+
+/* An ELF file that a target has mapped as code. */
+struct file_mapping {
+	struct mapping_origin origin;
+	/* Always has a binary. One file is one pointer, for as long as anybody holds a reference to it. */
+	struct code_file *file;
+	/* Subtract this from an address in the process to get the address in the ELF file. */
+	uint64_t bias;
+	/* The process got the mapping from its parent, by fork. */
+	bool is_inherited;
+};
+
+/* Where the table learns of mmap, fork, exec and exit. */
+struct change_feed {
+	void *context;
+	/*
+	 * Returns the changes that happened before the call and were not returned yet, sorted by time. They stay valid
+	 * until the next call. The table calls this from any thread, but from one at a time.
+	 */
+	ARRAY(const struct process_change) (*take)(void *context);
+};
+
+/* Called on the main thread, from processes_announce() and processes_forget(), with no lock held. */
+struct process_listener {
+	void *context;
+	void (*file_mapped)(void *context, const struct file_mapping *mapped);
+	void (*process_gone)(void *context, uint32_t pid);
+};
+
+/* Called on any thread. The table may be locked, so these functions must not call into it. */
+struct process_reporter {
+	void *context;
+	/* A placeholder has been replaced by its file, so the stacks that waited for the file can be unwound. */
+	void (*file_opened)(void *context);
+	/* That many changes never arrived, because a buffer was full. */
+	void (*changes_lost)(void *context, uint64_t count);
+	/* A message for the user. `is_loss` says that events are missing from the recording. */
+	void (*notice)(void *context, const char *text, bool is_loss);
+};
+
+struct process_settings {
+	const struct system_access *system;
+	struct change_feed changes;
+	struct process_listener listener;
+	struct process_reporter reporter;
+	/* The memory for all address spaces together. */
+	size_t mappings_limit_bytes;
+	/* The memory for open files. The files that wait to be opened may take as much again. */
+	size_t files_limit_bytes;
+	bool ignores_children;
+};

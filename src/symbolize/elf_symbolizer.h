@@ -1,0 +1,20 @@
+/*
+ * The symbolizer for ELF files and their debug files. It keeps the symbols of recently used files within a memory
+ * limit.
+ *
+ * Files are read on a worker thread while the caller waits. If a file blocks that thread for seconds, the thread is
+ * abandoned, the file's queries stay unanswered, and a new thread serves the other files.
+ */
+#pragma once
+
+#include "symbolize/symbolizer.h"
+
+struct elf_symbolizer_settings {
+	/* The values of --debug-dir. They must outlive the symbolizer. */
+	ARRAY(const char *const) debug_directories;
+	/* The memory for the symbols of all files except the one that has the most. */
+	size_t limit_bytes;
+};
+
+/* Every file that it is asked about must have a binary. */
+struct symbolizer *elf_symbolizer_create(struct elf_symbolizer_settings settings);
