@@ -4,6 +4,7 @@
 
 #include "base/cleanup.h"
 #include "base/memory.h"
+#include "unwind/cfi_memory.h"
 #include "unwind/expression.h"
 
 /* Real expressions have a dozen operations at most. The limit bounds the memory of a cached rule. */
@@ -112,11 +113,21 @@ static struct rule copy_expressions(const struct rule_expressions *row)
 	return (struct rule){ .kind = RULE_EXPRESSIONS, .expressions = copy };
 }
 
+/* Returns NULL if there is no row for the address. The caller frees the result. */
+static Dwarf_Frame *find_frame(Dwarf_CFI *cfi, uint64_t address)
+{
+	Dwarf_Frame *frame = NULL;
+	cfi_memory_begin_limit();
+	bool is_found = dwarf_cfi_addrframe(cfi, address, &frame) == 0;
+	cfi_memory_end_limit();
+	return is_found ? frame : NULL;
+}
+
 bool cfi_find_rule(Dwarf_CFI *cfi, uint64_t address, struct rule *rule)
 {
-	AUTO_FREE Dwarf_Frame *frame = NULL;
+	AUTO_FREE Dwarf_Frame *frame = cfi ? find_frame(cfi, address) : NULL;
 	struct cfi_row row;
-	if (!cfi || dwarf_cfi_addrframe(cfi, address, &frame) || !read_row(frame, &row))
+	if (!frame || !read_row(frame, &row))
 		return false;
 
 	if (row.is_root)

@@ -11,6 +11,7 @@
 #include "base/cursor.h"
 #include "tests/fuzz/fuzz.h"
 #include "unwind/cfi.h"
+#include "unwind/cfi_memory.h"
 #include "unwind/expression.h"
 
 #define SECTION_NAMES "\0.eh_frame"
@@ -23,6 +24,20 @@ enum {
 	BIAS = 0x10000,
 	PROGRAM_LIMIT_BYTES = 512,
 };
+
+/* NOLINTBEGIN(bugprone-reserved-identifier,readability-inconsistent-declaration-parameter-name) */
+void *__libc_realloc(void *memory, size_t size_bytes);
+/* Only a build with AddressSanitizer has this. */
+__attribute__((weak)) void *__interceptor_realloc(void *memory, size_t size_bytes);
+
+/* Enforces the limit on libdw's rows, as spperf's own allocator does. */
+void *realloc(void *memory, size_t size_bytes)
+{
+	if (!cfi_memory_allows(size_bytes))
+		return NULL;
+	return (__interceptor_realloc ?: __libc_realloc)(memory, size_bytes);
+}
+/* NOLINTEND(bugprone-reserved-identifier,readability-inconsistent-declaration-parameter-name) */
 
 /* An .eh_frame with one CIE and one FDE. The padding after a short program is DW_CFA_nop. */
 struct __attribute__((packed)) frame_section {
@@ -169,6 +184,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size_bytes)
 		elf_version(EV_CURRENT);
 		/* If libdw rejected the file around the program, no input would reach the code under test. */
 		FUZZ_CHECK(unwind_with((const uint8_t[]){ DW_CFA_nop }, 1) > 0);
+		/* Register 2^21 would need a row of 32 MB. */
+		FUZZ_CHECK(unwind_with((const uint8_t[]){ DW_CFA_undefined, 0x80, 0x80, 0x80, 1 }, 5) == 0);
 		is_set_up = true;
 	}
 	unwind_with(bytes, size_bytes);
