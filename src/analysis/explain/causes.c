@@ -34,8 +34,8 @@
 #define DOMINANT_SHARE 0.85
 
 /*
- * Callees grew in proportion if the excess is distributed over them as the typical weight is, but for at most this
- * share. This is the total variation distance between the two distributions.
+ * Callees grew in proportion if the excess is distributed over them nearly as the typical weight is. This is the
+ * largest total variation distance between the two distributions that still counts as nearly.
  */
 #define PROPORTIONAL_DISTANCE 0.25
 

@@ -3,13 +3,16 @@
 #include <math.h>
 
 /*
- * A cause hit an instance if it accounts for the first share of that instance's slowdown, or if its excess there is at
- * least the second share of its mean excess. Either way it must reach NOTABLE_SHARE of the instance's slowdown.
+ * A cause hit an instance if its excess there is at least HIT_SLOWDOWN_SHARE of that instance's slowdown, or at least
+ * HIT_EXCESS_SHARE of the cause's mean excess. Either way it must reach NOTABLE_SHARE of the instance's slowdown.
  */
 #define HIT_SLOWDOWN_SHARE 0.15
 #define HIT_EXCESS_SHARE 0.75
 
-/* How much longer this instance is than a typical one. That is no yardstick for bytes or events, which use the mean. */
+/*
+ * How much longer this instance is than a typical one. Weights in bytes or events cannot be compared with a length, so
+ * for them the mean slowdown is used.
+ */
 static double instance_slowdown(const struct contrast *contrast, const struct slow_instance *instance,
                                 double mean_slowdown, unsigned category)
 {

@@ -23,7 +23,7 @@ struct tag_totals *tag_totals_create(void)
 	return NEW(struct tag_totals);
 }
 
-static char *key_of(struct tag_totals *totals, uint32_t owner, const char *tag)
+static ARRAY(char) key_of(struct tag_totals *totals, uint32_t owner, const char *tag)
 {
 	size_t size_bytes = strlen(tag) + sizeof("ffffffff ");
 	arrsetlen(totals->key, size_bytes);
