@@ -1,3 +1,4 @@
+/* What all commands share: help, usage errors, exit statuses, standard streams and colour. */
 #include "tests/support/json.h"
 #include "tests/support/terminal.h"
 
@@ -40,13 +41,13 @@ TEST(a_closed_pipe_ends_quietly_and_a_full_disk_does_not)
 	assert_one_line(run("spperf info " RECORDING " >&-"), 1, "cannot write to standard output");
 }
 
-TEST(a_recording_is_read_from_standard_input_and_a_cut_one_with_a_warning)
+TEST(a_recording_is_read_from_standard_input_and_a_truncated_one_with_a_warning)
 {
 	assert_string_equal(run_ok("cat " RECORDING " | spperf info -").out, run_ok("spperf info " RECORDING).out);
-	struct outcome cut = run_ok("head -c -10 " RECORDING " | spperf info --json -");
-	assert_contains(cut.err, "warning: standard input is cut short");
-	assert_false(json_bool_at(json_parse(cut.out), "ended_cleanly"));
-	assert_int_equal(json_integer_at(json_parse(cut.out), "samples"), 456);
+	struct outcome truncated = run_ok("head -c -10 " RECORDING " | spperf info --json -");
+	assert_contains(truncated.err, "warning: standard input is cut short");
+	assert_false(json_bool_at(json_parse(truncated.out), "ended_cleanly"));
+	assert_int_equal(json_integer_at(json_parse(truncated.out), "samples"), 456);
 }
 
 TEST(the_name_of_standard_output_appends_where_the_shell_does)
@@ -90,7 +91,7 @@ int main(void)
 		cmocka_unit_test(help_and_the_version_go_to_stdout),
 		cmocka_unit_test(wrong_usage_is_one_line_with_status_2_and_a_failure_has_status_1),
 		cmocka_unit_test(a_closed_pipe_ends_quietly_and_a_full_disk_does_not),
-		cmocka_unit_test(a_recording_is_read_from_standard_input_and_a_cut_one_with_a_warning),
+		cmocka_unit_test(a_recording_is_read_from_standard_input_and_a_truncated_one_with_a_warning),
 		cmocka_unit_test(the_name_of_standard_output_appends_where_the_shell_does),
 		cmocka_unit_test(a_result_never_replaces_a_recording),
 		cmocka_unit_test(colour_is_only_for_a_terminal_that_wants_it),

@@ -6,8 +6,11 @@
 
 #define HOSTILE_NAME "load $(touch owned); 'a' \"b\" `c` *: \\d!"
 
-/* In place of spperf: it answers the shell's questions, and otherwise shows its arguments. */
-static void prepare_folder(void)
+/*
+ * Creates files and recordings to complete from, and a wrapper named spperf. The wrapper passes `__complete` on to the
+ * real program, and otherwise prints its arguments.
+ */
+static void prepare_directory(void)
 {
 	run_ok("mkdir -p %s %s", scratch_path("bin"), scratch_path("symbols"));
 	const char *script = text_of("#!/bin/sh\n[ \"$1\" != __complete ] || exec '%s' \"$@\"\n"
@@ -32,7 +35,7 @@ static void prepare_folder(void)
 static void check_shell(const char *program, const char *options, const char *setup)
 {
 	require_program(program);
-	prepare_folder();
+	prepare_directory();
 	const char *completions = keep(realpath("completions", NULL));
 	struct terminal shell =
 		terminal_start(200, "cd %s && HOME=$PWD PATH=$PWD/bin:$PATH COMPLETIONS='%s' exec %s %s",

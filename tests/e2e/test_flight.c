@@ -1,3 +1,4 @@
+/* The flight recorder: `record --flight`, with its triggers and dumps. */
 #include <signal.h>
 #include <sys/stat.h>
 
@@ -5,12 +6,13 @@
 #include "recording/reader.h"
 #include "tests/support/stalls.h"
 
-static struct child fly(const struct stalls *stalls, const char *options)
+static struct child start_flight(const struct stalls *stalls, const char *options)
 {
 	return start_recording(stalls_path(stalls, "f.data"), "-p %d %s", stalls->child.pid, options);
 }
 
-static const char *land(const struct stalls *stalls, const struct child *recorder)
+/* Ends the workload, waits for the recorder to succeed, and returns the recorder's stderr. */
+static const char *quit_and_finish(const struct stalls *stalls, const struct child *recorder)
 {
 	stalls_order(stalls, "quit");
 	struct outcome outcome = finish(recorder);
@@ -18,8 +20,8 @@ static const char *land(const struct stalls *stalls, const struct child *recorde
 	return outcome.err;
 }
 
-/* Returns its duration. */
-static double check_whole(const char *path)
+/* Checks that a recording ended cleanly, lost no spans and has named samples. Returns its duration in nanoseconds. */
+static double check_complete(const char *path)
 {
 	yajl_val info = info_of(path);
 	assert_true(json_bool_at(info, "ended_cleanly"));
@@ -31,28 +33,30 @@ static double check_whole(const char *path)
 TEST(only_the_window_is_written_on_exit)
 {
 	struct stalls stalls = stalls_start();
-	struct child recorder = fly(&stalls, "--flight 300ms");
+	struct child recorder = start_flight(&stalls, "--flight 300ms");
 	stalls_order(&stalls, "job 20");
 	stalls_order(&stalls, "frame 1500");
 	assert_string_equal(stalls_files(&stalls), "");
-	sleep_ms(100);
-	assert_contains(without_kernel_drops(land(&stalls, &recorder)), "nothing lost");
+	/* These put samples of ordinary requests into the window. */
+	stalls_order(&stalls, "quick 40");
+	assert_contains(without_kernel_drops(quit_and_finish(&stalls, &recorder)), "nothing lost");
 	assert_string_equal(stalls_files(&stalls), "f.data ");
-	assert_true(check_whole(stalls_path(&stalls, "f.data")) >= 300 * NS_PER_MS);
+	assert_true(check_complete(stalls_path(&stalls, "f.data")) >= 300 * NS_PER_MS);
 	assert_lacks(run_ok("spperf spans %s", stalls_path(&stalls, "f.data")).out, "job");
 }
 
 TEST(a_signal_dumps_the_window_and_recording_goes_on_without_a_gap)
 {
 	struct stalls stalls = stalls_start();
-	struct child recorder = fly(&stalls, "--flight 1m");
+	struct child recorder = start_flight(&stalls, "--flight 1m");
 	stalls_order(&stalls, "request 50");
-	run_ok("echo request 600 >> %s.orders", stalls.folder);
-	sleep_ms(100);
+	/* This request stays open until the order to quit, so it spans the dump. */
+	stalls_send(&stalls, "hold 600");
+	await_output(&stalls.child, "holding\n");
 	kill(recorder.pid, SIGUSR1);
 	await_output(&recorder, text_of("Wrote %s (", stalls_path(&stalls, "f.0001.data")));
-	check_whole(stalls_path(&stalls, "f.0001.data"));
-	assert_contains(land(&stalls, &recorder), "on SIGUSR1");
+	check_complete(stalls_path(&stalls, "f.0001.data"));
+	assert_contains(quit_and_finish(&stalls, &recorder), "on SIGUSR1");
 
 	const char *last = stalls_path(&stalls, "f.data");
 	assert_true(span_figure(last, "request", "max_ns") >= 600 * NS_PER_MS);
@@ -63,30 +67,30 @@ TEST(a_signal_dumps_the_window_and_recording_goes_on_without_a_gap)
 TEST(a_dump_holds_the_whole_of_a_span_longer_than_the_window_and_a_little_after)
 {
 	struct stalls stalls = stalls_start();
-	struct child recorder = fly(&stalls, "--flight 200ms --trigger 'request>1s'");
+	struct child recorder = start_flight(&stalls, "--flight 200ms --trigger 'request>1s'");
 	stalls_order(&stalls, "request 2000");
 	await_output(&recorder, "because 'request' took ");
-	land(&stalls, &recorder);
+	quit_and_finish(&stalls, &recorder);
 
 	const char *dump = stalls_path(&stalls, "f.0001.data");
 	assert_string_equal(stalls_files(&stalls), "f.0001.data f.data ");
 	double span_ns = span_figure(dump, "request", "max_ns");
 	assert_true(span_ns >= 2000 * NS_PER_MS);
-	assert_true(check_whole(dump) >= span_ns + 250 * NS_PER_MS);
+	assert_true(check_complete(dump) >= span_ns + 250 * NS_PER_MS);
 	assert_true(percent_of(folded(dump, "--span request --pick slowest"), ";serve;stall") > 90);
 }
 
-TEST(frames_and_async_spans_fire_and_a_name_that_never_came_is_told)
+TEST(frames_and_async_spans_trigger_dumps_and_an_unseen_name_is_reported)
 {
 	struct stalls stalls = stalls_start();
-	struct child recorder = fly(
+	struct child recorder = start_flight(
 		&stalls,
 		"--flight 200ms --cooldown 0 --trigger 'job > 100 ms' --trigger 'frame>700ms' --trigger 'reqest>1ms'");
 	stalls_order(&stalls, "frame 750");
 	await_output(&recorder, "because 'frame' took ");
 	stalls_order(&stalls, "job 150");
 	await_output(&recorder, "because 'job' took ");
-	assert_contains(land(&stalls, &recorder), "no span named 'reqest' began");
+	assert_contains(quit_and_finish(&stalls, &recorder), "no span named 'reqest' began");
 	assert_true(span_figure(stalls_path(&stalls, "f.0001.data"), "frame", "max_ns") >= 750 * NS_PER_MS);
 	assert_true(span_figure(stalls_path(&stalls, "f.0002.data"), "job", "max_ns") >= 150 * NS_PER_MS);
 }
@@ -94,21 +98,21 @@ TEST(frames_and_async_spans_fire_and_a_name_that_never_came_is_told)
 TEST(a_slow_span_just_before_the_exit_gets_its_dump)
 {
 	struct stalls stalls = stalls_start();
-	struct child recorder = fly(&stalls, "--flight 100ms --trigger 'job>100ms'");
+	struct child recorder = start_flight(&stalls, "--flight 100ms --trigger 'job>100ms'");
 	/* Without some ordinary requests first, the dump may have no sample of one. */
-	sleep_ms(200);
-	run_ok("echo job 400 >> %s.orders", stalls.folder);
-	land(&stalls, &recorder);
-	check_whole(stalls_path(&stalls, "f.0001.data"));
+	stalls_order(&stalls, "quick 80");
+	stalls_send(&stalls, "job 400");
+	quit_and_finish(&stalls, &recorder);
+	check_complete(stalls_path(&stalls, "f.0001.data"));
 	assert_true(span_figure(stalls_path(&stalls, "f.0001.data"), "job", "max_ns") >= 400 * NS_PER_MS);
 }
 
 TEST(a_wait_is_not_split_by_the_window_s_segments_and_counts_only_inside_the_window)
 {
 	struct stalls stalls = stalls_start();
-	struct child recorder = fly(&stalls, "--flight 200ms --off-cpu");
-	run_ok("echo job 1500 >> %s.orders", stalls.folder);
-	land(&stalls, &recorder);
+	struct child recorder = start_flight(&stalls, "--flight 200ms --off-cpu");
+	stalls_send(&stalls, "job 1500");
+	quit_and_finish(&stalls, &recorder);
 
 	const char *path = stalls_path(&stalls, "f.data");
 	AUTO(recording_free) struct recording *recording = NULL;
@@ -134,14 +138,14 @@ TEST(a_storm_is_rate_limited_and_only_this_run_s_oldest_dumps_are_deleted)
 	struct stalls stalls = stalls_start();
 	write_whole_file(stalls_path(&stalls, "f.0007.data"), "earlier", 7);
 	int64_t before_ns = modified_ns(stalls_path(&stalls, "f.0007.data"));
-	struct child recorder = fly(&stalls, "--flight 1s --trigger 'request>5ms' --cooldown 600ms --keep 2");
+	struct child recorder = start_flight(&stalls, "--flight 1s --trigger 'request>5ms' --cooldown 600ms --keep 2");
 	stalls_order(&stalls, "storm 10");
 	await_output(&recorder, "f.0010.data");
 	assert_true(modified_ns(stalls_path(&stalls, "f.0010.data")) - before_ns >= (int64_t)(2 * 600 * NS_PER_MS));
-	const char *said = land(&stalls, &recorder);
-	assert_contains(said, "more spans were slow");
-	assert_contains(said, "Kept the last 2 of ");
-	assert_string_equal(run_ok("ls %s | wc -l", stalls.folder).out, "4\n");
+	const char *messages = quit_and_finish(&stalls, &recorder);
+	assert_contains(messages, "more spans were slow");
+	assert_contains(messages, "Kept the last 2 of ");
+	assert_string_equal(run_ok("ls %s | wc -l", stalls.directory).out, "4\n");
 	assert_lacks(stalls_files(&stalls), "f.0008.data");
 	assert_string_equal(read_whole_file(stalls_path(&stalls, "f.0007.data"), NULL), "earlier");
 }
@@ -149,46 +153,46 @@ TEST(a_storm_is_rate_limited_and_only_this_run_s_oldest_dumps_are_deleted)
 TEST(slow_spans_early_in_a_long_cooldown_are_counted)
 {
 	struct stalls stalls = stalls_start();
-	struct child recorder = fly(&stalls, "--flight 1s --trigger 'job>10ms' --cooldown 1h");
+	struct child recorder = start_flight(&stalls, "--flight 1s --trigger 'job>10ms' --cooldown 1h");
 	stalls_order(&stalls, "job 20");
 	await_output(&recorder, "because 'job'");
 	stalls_order(&stalls, "job 21");
 	stalls_order(&stalls, "job 22");
-	const char *said = land(&stalls, &recorder);
-	assert_contains(said, "Triggers found 3 slow spans\nNo dump was written for 2 of them");
+	const char *messages = quit_and_finish(&stalls, &recorder);
+	assert_contains(messages, "Triggers found 3 slow spans\nNo dump was written for 2 of them");
 	assert_string_equal(stalls_files(&stalls), "f.0001.data f.data ");
 }
 
 TEST(a_window_that_does_not_fit_its_memory_is_shortened_and_says_so)
 {
 	struct stalls stalls = stalls_start();
-	struct child recorder = fly(&stalls, "--flight 1h --flight-memory 64K -F 9999 --off-cpu");
+	struct child recorder = start_flight(&stalls, "--flight 1h --flight-memory 64K -F 9999 --off-cpu");
 	await_output(&recorder, "raise --flight-memory");
-	land(&stalls, &recorder);
+	quit_and_finish(&stalls, &recorder);
 	size_t size_bytes;
 	read_whole_file(stalls_path(&stalls, "f.data"), &size_bytes);
 	assert_between(size_bytes, 1, (64 << 10) + 100);
-	check_whole(stalls_path(&stalls, "f.data"));
+	check_complete(stalls_path(&stalls, "f.data"));
 }
 
 TEST(under_sudo_dumps_are_the_user_s_and_one_that_fails_does_not_end_the_run)
 {
 	struct stalls stalls = stalls_start();
-	run_ok("chown 65534 %s", stalls.folder);
+	run_ok("chown 65534 %s", stalls.directory);
 	struct child recorder = start("env SUDO_UID=65534 SUDO_GID=65534 spperf record --flight 1s -p %d -o %s",
 	                              stalls.child.pid, stalls_path(&stalls, "f.data"));
 	await_output(&recorder, "Recording");
-	run_ok("chmod 500 %s", stalls.folder);
+	run_ok("chmod 500 %s", stalls.directory);
 	kill(recorder.pid, SIGUSR1);
 	await_output(&recorder, "the dump on SIGUSR1 is lost: cannot write");
-	run_ok("chmod 700 %s", stalls.folder);
+	run_ok("chmod 700 %s", stalls.directory);
 	kill(recorder.pid, SIGUSR1);
 	await_output(&recorder, "Wrote");
 	struct outcome outcome = stop(&recorder, SIGTERM);
 	stalls_order(&stalls, "quit");
 	assert_int_equal(outcome.status, 1);
 	assert_contains(outcome.err, "1 dump could not be written");
-	assert_string_equal(run_ok("cd %s && stat -c '%%n %%u %%a' *", stalls.folder).out,
+	assert_string_equal(run_ok("cd %s && stat -c '%%n %%u %%a' *", stalls.directory).out,
 	                    "f.0001.data 65534 600\nf.data 65534 600\n");
 }
 
@@ -211,24 +215,25 @@ TEST(options_that_do_not_go_together_are_usage_errors)
 		{ "--push-interval 1s", "without --push" },
 		{ "--push http://127.0.0.1:1", "--name" },
 	};
-	const char *folder = scratch_path("refusals");
+	const char *directory = scratch_path("refusals");
 	for (size_t i = 0; i < COUNT_OF(cases); i++) {
 		struct outcome outcome =
-			run("mkdir -p %s && cd %s && spperf record %s -- touch ran", folder, folder, cases[i][0]);
+			run("mkdir -p %s && cd %s && spperf record %s -- touch ran", directory, directory, cases[i][0]);
 		assert_contains(outcome.err, cases[i][1]);
 		assert_int_equal(outcome.status, 2);
 	}
-	assert_string_equal(run_ok("ls -A %s", folder).out, "");
+	assert_string_equal(run_ok("ls -A %s", directory).out, "");
 }
 
-TEST(a_trigger_without_a_unit_is_said_to_mean_seconds)
+TEST(a_trigger_without_a_unit_gets_a_notice_that_it_means_seconds)
 {
 	require_root();
-	const char *said = run_ok("spperf record -o %s --flight 1s --trigger 'job>50' --trigger 'frame>20ms' -- true",
-	                          fresh_recording_path())
-	                           .err;
-	assert_contains(said, "'job>50' has no unit, so it means seconds");
-	assert_lacks(said, "'frame>20ms'");
+	const char *messages =
+		run_ok("spperf record -o %s --flight 1s --trigger 'job>50' --trigger 'frame>20ms' -- true",
+	               fresh_recording_path())
+			.err;
+	assert_contains(messages, "'job>50' has no unit, so it means seconds");
+	assert_lacks(messages, "'frame>20ms'");
 }
 
 int main(void)
@@ -237,7 +242,7 @@ int main(void)
 		cmocka_unit_test(only_the_window_is_written_on_exit),
 		cmocka_unit_test(a_signal_dumps_the_window_and_recording_goes_on_without_a_gap),
 		cmocka_unit_test(a_dump_holds_the_whole_of_a_span_longer_than_the_window_and_a_little_after),
-		cmocka_unit_test(frames_and_async_spans_fire_and_a_name_that_never_came_is_told),
+		cmocka_unit_test(frames_and_async_spans_trigger_dumps_and_an_unseen_name_is_reported),
 		cmocka_unit_test(a_slow_span_just_before_the_exit_gets_its_dump),
 		cmocka_unit_test(a_wait_is_not_split_by_the_window_s_segments_and_counts_only_inside_the_window),
 		cmocka_unit_test(a_storm_is_rate_limited_and_only_this_run_s_oldest_dumps_are_deleted),
@@ -245,7 +250,7 @@ int main(void)
 		cmocka_unit_test(a_window_that_does_not_fit_its_memory_is_shortened_and_says_so),
 		cmocka_unit_test(under_sudo_dumps_are_the_user_s_and_one_that_fails_does_not_end_the_run),
 		cmocka_unit_test(options_that_do_not_go_together_are_usage_errors),
-		cmocka_unit_test(a_trigger_without_a_unit_is_said_to_mean_seconds),
+		cmocka_unit_test(a_trigger_without_a_unit_gets_a_notice_that_it_means_seconds),
 	};
 	return RUN_TESTS(tests);
 }

@@ -3,7 +3,9 @@
 #include <sys/stat.h>
 
 #include "tests/support/chunks.h"
+#include "tests/support/cpu_time.h"
 #include "tests/support/profile.h"
+#include "tests/support/terminal.h"
 #include "tests/support/transcript.h"
 
 static const char *split(void)
@@ -23,16 +25,33 @@ TEST(a_split_of_75_to_25_is_measured_within_3_points)
 	assert_between(percent_of(stacks, "^split;_start;.*;main;light[; ]"), 22, 28);
 }
 
+/* Records `split`, and returns its samples for each second of CPU time that it really used. */
+static double samples_per_cpu_second(const char *options, int cpu_ms)
+{
+	require_root();
+	const char *path = fresh_recording_path();
+	const char *out = run_ok("spperf record -o %s %s -- sh -c '%s %d; times'", path, options, split(), cpu_ms).out;
+	return (double)samples_in(path) / children_cpu_seconds(out);
+}
+
+/*
+ * On a shared CPU, chance decides whether a time slice gets one sample more or less. The runs are long enough for that
+ * to stay far within the margins.
+ */
 TEST(the_number_of_samples_follows_the_frequency)
 {
-	assert_between(samples_in(record("-- %s 300", split())), 270, 420);
-	assert_between(samples_in(record("-F 200 -- %s 300", split())), 45, 95);
+	assert_between(samples_per_cpu_second("", 1000), 900, 1100);
+	assert_between(samples_per_cpu_second("-F 200", 2000), 170, 230);
 }
 
 TEST(an_unrecorded_copy_contributes_nothing)
 {
 	struct child target = start_workload("split"), other = start_workload("split");
-	const char *path = record("-d 300ms -p %d", target.pid);
+	const char *path = fresh_recording_path();
+	struct child recorder = start_recording(path, "-p %d", target.pid);
+	await_cpu_time(&target, 200);
+	await_cpu_time(&other, 100);
+	assert_int_equal(stop(&recorder, SIGINT).status, 0);
 	assert_true(weight_of(folded(path, text_of("--pid %d", target.pid)), "heavy") > 0);
 	assert_int_equal(
 		json_integer_at(json_parse(run_ok("spperf info --json --pid %d %s", target.pid, path).out), "samples"),
@@ -42,6 +61,7 @@ TEST(an_unrecorded_copy_contributes_nothing)
 	stop(&other, SIGKILL);
 }
 
+/* In this test and the next, each `worker` and `late_child_work` runs for 100 ms of its own CPU clock. */
 TEST(several_pids_are_recorded_until_the_last_one_exits)
 {
 	struct child first = start_workload("processes family"), second = start_workload("processes family");
@@ -76,10 +96,24 @@ TEST(a_launched_command_is_recorded_from_its_first_instruction)
 	assert_lacks(stacks, "spperf");
 }
 
+/*
+ * Records a command that runs `worker` and then `split`, which keeps running after the duration. Returns false if the
+ * machine was so busy that the delay was over before `split` had started.
+ */
+static bool record_after_delay(const char *path, int delay_seconds)
+{
+	struct child recorder = start_recording(path, "--delay %ds -d 300ms -- sh -c '%s exit; exec %s >&2'",
+	                                        delay_seconds, built_path("workloads/processes"), split());
+	await_output(&recorder, "the recording is over");
+	const char *messages = stop(&recorder, SIGTERM).err, *ready = strstr(messages, "ready\n");
+	return ready && ready < strstr(messages, "Recording ");
+}
+
 TEST(a_delay_leaves_the_start_out_and_a_duration_the_end)
 {
-	const char *path = record("--delay 1s -d 300ms -- sh -c '%s/processes exit; %s 60000 & sleep 1.6; kill $!'",
-	                          built_path("workloads"), split());
+	const char *path = fresh_recording_path();
+	for (int delay_seconds = 1; !record_after_delay(path, delay_seconds); delay_seconds *= 2)
+		assert_true(delay_seconds < 16);
 	const char *stacks = folded(path, "");
 	assert_lacks(stacks, "worker");
 	assert_contains(stacks, "heavy");
@@ -93,7 +127,7 @@ TEST(each_ending_signal_gives_a_whole_recording)
 	for (size_t i = 0; i < COUNT_OF(signals); i++) {
 		const char *path = fresh_recording_path();
 		struct child recorder = start_recording(path, "-p %d", target.pid);
-		sleep_ms(100);
+		await_cpu_time(&target, 50);
 		struct outcome outcome = stop(&recorder, signals[i]);
 		assert_int_equal(outcome.status, 0);
 		assert_contains(outcome.err, "with complete stacks");
@@ -112,7 +146,10 @@ TEST(a_signal_to_spperf_is_passed_on_to_its_command)
 	assert_true(json_bool_at(info_of(path), "ended_cleanly"));
 }
 
-/* That signal is glibc's own, which gives it a handler in any program that starts a thread. */
+/*
+ * Removes signal 33 from the ignored signals in /proc/PID/status. glibc reserves it, and installs a handler for it in
+ * any program that starts a thread.
+ */
 static const char *without_ignored_signal_33(const char *status)
 {
 	const char *field = strstr(status, "SigIgn:");
@@ -123,7 +160,7 @@ static const char *without_ignored_signal_33(const char *status)
 	return text_of("%.*sSigIgn: %llx%s", (int)(field - status), status, ignored, rest);
 }
 
-TEST(a_command_inherits_nothing_of_ours)
+TEST(a_command_inherits_no_signal_state_limit_or_descriptor_from_spperf)
 {
 	require_root();
 	const char *const probes[] = { "grep -hE '^(Sig(Blk|Ign)|Max open)' /proc/self/status /proc/self/limits",
@@ -136,10 +173,10 @@ TEST(a_command_inherits_nothing_of_ours)
 	}
 }
 
-TEST(an_earlier_file_is_kept_and_missing_folders_are_made)
+TEST(an_existing_file_is_kept_and_missing_directories_are_created)
 {
 	require_root();
-	const char *path = scratch_path("new/folder/out.data");
+	const char *path = scratch_path("new/directory/out.data");
 	run_ok("spperf record -o %s -- %s 50", path, split());
 	run_ok("spperf record -o %s -- true", path);
 	assert_contains(folded(text_of("%s.old", path), ""), "heavy");
@@ -197,7 +234,7 @@ TEST(kernel_frames_have_names_and_no_addresses)
 		assert_true(catalog_location(catalog, id)->address < UINT64_C(1) << 48);
 }
 
-/* What a terminal is sent between the first line of a recording and its summary. */
+/* Returns what spperf writes to a terminal between the "Recording" line and the summary. */
 static const char *status_during(const char *path, const char *command)
 {
 	require_root();
@@ -210,10 +247,16 @@ static const char *status_during(const char *path, const char *command)
 
 TEST(a_terminal_gets_one_live_status_line)
 {
-	const char *status = status_during(fresh_recording_path(), text_of("%s 400", split()));
-	assert_true(count_parts(status, " lost") >= 3);
-	/* Ours, and perhaps the workload's "ready". */
-	assert_in_range(count_parts(status, "\n"), 1, 2);
+	require_root();
+	struct terminal terminal =
+		terminal_start(200, "exec spperf record -o %s -- %s >/dev/null", fresh_recording_path(), split());
+	terminal_await(&terminal, "Recording ");
+	terminal_await(&terminal, "\n");
+	for (int update = 0; update < 3; update++)
+		assert_lacks(terminal_await(&terminal, " lost"), "\n");
+	terminal_type(&terminal, "\003");
+	assert_lacks(terminal_await(&terminal, "Recorded "), "\n");
+	terminal_finish(&terminal);
 }
 
 TEST(a_target_that_starts_many_programs_does_not_flood_the_terminal)
@@ -249,8 +292,8 @@ int main(void)
 		cmocka_unit_test(a_delay_leaves_the_start_out_and_a_duration_the_end),
 		cmocka_unit_test(each_ending_signal_gives_a_whole_recording),
 		cmocka_unit_test(a_signal_to_spperf_is_passed_on_to_its_command),
-		cmocka_unit_test(a_command_inherits_nothing_of_ours),
-		cmocka_unit_test(an_earlier_file_is_kept_and_missing_folders_are_made),
+		cmocka_unit_test(a_command_inherits_no_signal_state_limit_or_descriptor_from_spperf),
+		cmocka_unit_test(an_existing_file_is_kept_and_missing_directories_are_created),
 		cmocka_unit_test(a_recording_can_go_into_a_pipe_and_the_command_s_output_stays_out_of_it),
 		cmocka_unit_test(after_a_duration_the_recording_is_whole_and_the_command_is_waited_for),
 		cmocka_unit_test(stack_bytes_never_reach_the_disk),

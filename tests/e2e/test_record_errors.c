@@ -1,18 +1,22 @@
 /* Bad input to `record`, and faults while it runs. */
 #include <signal.h>
+#include <sys/wait.h>
 
 #include "tests/support/profile.h"
 
 #define AS_NOBODY "setpriv --reuid 65534 --regid 65534 --clear-groups "
 
-/* `before` stands in front of spperf. An earlier recording must survive untouched. */
-static void assert_refused(int status, const char *cause, const char *remedy, const char *before, const char *arguments)
+/*
+ * Checks that `record` fails with one line, and leaves an existing recording untouched. `prefix` is put before `spperf`
+ * on the command line.
+ */
+static void assert_refused(int status, const char *cause, const char *remedy, const char *prefix, const char *arguments)
 {
 	require_root();
 	run_ok("mkdir -p -m 777 %s; cp %s %s", scratch_path("open"), built_path("spperf"), scratch_path("open"));
 	const char *path = scratch_path("open/earlier.data");
 	run_ok("echo earlier > %s; chmod 666 %s; echo older > %s.old", path, path, path);
-	struct outcome outcome = run("%s %s record -o %s %s", before, scratch_path("open/spperf"), path, arguments);
+	struct outcome outcome = run("%s %s record -o %s %s", prefix, scratch_path("open/spperf"), path, arguments);
 	assert_contains(outcome.err, cause);
 	assert_contains(outcome.err, remedy);
 	assert_string_equal(strchr(outcome.err, '\n'), "\n");
@@ -95,7 +99,7 @@ static void await_name(const char *path, const char *name)
 	}
 }
 
-TEST(a_killed_recorder_leaves_a_named_recording_and_an_unharmed_target)
+TEST(a_killed_recorder_leaves_a_symbolized_recording_and_an_unharmed_target)
 {
 	struct child target = start_workload("processes touchy");
 	const char *path = fresh_recording_path();
@@ -132,17 +136,18 @@ TEST(an_overflowing_ring_is_counted_to_the_sample)
 	const char *path = fresh_recording_path();
 	struct child recorder = start_recording(path, "--no-children --buffer-size 64K -p %d", target.pid);
 	kill(recorder.pid, SIGSTOP);
+	assert_int_equal(waitpid(recorder.pid, NULL, WUNTRACED), recorder.pid);
 	stop(&target, SIGUSR1);
 	struct outcome outcome = stop(&recorder, SIGCONT);
 	assert_contains(outcome.err, "samples were lost");
 	assert_contains(outcome.err, "--buffer-size");
 	yajl_val info = info_of(path);
 	assert_true(json_integer_at(info, "lost_samples") > 40);
-	/* The target worked for 100 ms. */
+	/* The target worked for 100 ms of its own CPU clock. */
 	assert_between(json_number_at(info, "samples") + json_number_at(info, "lost_samples"), 85, 150);
 }
 
-TEST(a_recorder_that_stays_behind_lowers_the_rate_and_says_so)
+TEST(a_recorder_that_cannot_keep_up_lowers_the_rate_and_says_so)
 {
 	struct child target = start_workload("split");
 	struct child recorder = start_recording(fresh_recording_path(), "--buffer-size 64K -F 4000 -p %d", target.pid);
@@ -157,7 +162,7 @@ TEST(a_recorder_that_stays_behind_lowers_the_rate_and_says_so)
 	stop(&target, SIGKILL);
 }
 
-TEST(a_failure_is_said_at_once_and_the_command_is_still_waited_for)
+TEST(a_failure_is_reported_at_once_and_the_command_is_still_waited_for)
 {
 	require_root();
 	const char *fifo = scratch_path("closed");
@@ -189,11 +194,11 @@ int main(void)
 		cmocka_unit_test(a_kernel_without_btf_or_bpf_is_named),
 		cmocka_unit_test(an_unwritable_output_is_refused_before_the_command_runs),
 		cmocka_unit_test(cycles_are_sampled_or_refused_as_perf_event_has_them),
-		cmocka_unit_test(a_killed_recorder_leaves_a_named_recording_and_an_unharmed_target),
+		cmocka_unit_test(a_killed_recorder_leaves_a_symbolized_recording_and_an_unharmed_target),
 		cmocka_unit_test(a_full_disk_ends_the_recording_with_an_error_and_a_readable_file),
 		cmocka_unit_test(an_overflowing_ring_is_counted_to_the_sample),
-		cmocka_unit_test(a_recorder_that_stays_behind_lowers_the_rate_and_says_so),
-		cmocka_unit_test(a_failure_is_said_at_once_and_the_command_is_still_waited_for),
+		cmocka_unit_test(a_recorder_that_cannot_keep_up_lowers_the_rate_and_says_so),
+		cmocka_unit_test(a_failure_is_reported_at_once_and_the_command_is_still_waited_for),
 		cmocka_unit_test(a_run_that_is_stopped_during_its_delay_replaces_no_file),
 	};
 	return RUN_TESTS(tests);

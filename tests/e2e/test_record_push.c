@@ -1,7 +1,9 @@
+/* `record --push`, against a stand-in for the Pyroscope server. */
 #include <limits.h>
 #include <signal.h>
 
 #include "base/clock.h"
+#include "tests/support/cpu_time.h"
 #include "tests/support/pyroscope.h"
 #include "tests/support/stalls.h"
 
@@ -14,7 +16,7 @@ static const char *push_to(const struct stand_in *server)
 	return text_of("--push %s --name shop --push-interval 200ms", stand_in_url(server));
 }
 
-/* By the files, at the default frequency. */
+/* The CPU time in these recordings, which must have been sampled at the default frequency. */
 static double cpu_time_ns(const char *files)
 {
 	return json_number_at(json_parse(run_ok("spperf report --json %s", files).out), "total") * NS_PER_SECOND / 999;
@@ -23,27 +25,28 @@ static double cpu_time_ns(const char *files)
 TEST(the_server_gets_labelled_profiles_as_it_goes_and_no_file_is_written)
 {
 	SERVER(.authorization = "Bearer sesame");
-	const char *folder = scratch_path("alone");
+	const char *directory = scratch_path("alone");
 	struct outcome outcome = run_ok("mkdir %s && cd %s && SPPERF_PUSH_TOKEN=sesame spperf record %s --label "
-	                                "region=eu -- sh -c 'env; exec %s 700'",
-	                                folder, folder, push_to(server), built_path("workloads/split"));
+	                                "region=eu -- sh -c 'env; %s 700; times'",
+	                                directory, directory, push_to(server), built_path("workloads/split"));
 	assert_contains(outcome.err, "dropped none");
 	assert_lacks(outcome.err, "sesame");
 	assert_lacks(outcome.out, "sesame");
-	assert_string_equal(run_ok("ls -A %s", folder).out, "");
+	assert_string_equal(run_ok("ls -A %s", directory).out, "");
 	assert_true(arrlen(stand_in_ingests(server)) >= 3);
 	FOR_EACH(ingest, stand_in_ingests(server))
 		assert_contains(ingest->name, "region=eu");
-	assert_between((double)stand_in_total(server, "cpu") / NS_PER_MS, 600, 900);
+	assert_between((double)stand_in_total(server, "cpu") / NS_PER_SECOND / children_cpu_seconds(outcome.out), 0.9,
+	               1.1);
 }
 
-TEST(it_goes_with_each_way_of_keeping_files_and_they_agree)
+TEST(pushing_combines_with_each_file_output_and_their_totals_agree)
 {
-	static const char *const ways[] = { "", "--rotate 300ms --keep 1000", "--flight 1m" };
-	for (size_t i = 0; i < COUNT_OF(ways); i++) {
+	static const char *const modes[] = { "", "--rotate 300ms --keep 1000", "--flight 1m" };
+	for (size_t i = 0; i < COUNT_OF(modes); i++) {
 		SERVER(0);
-		const char *folder = scratch_path(text_of("way%zu", i)), *files = text_of("%s/*", folder);
-		run_ok("spperf record %s %s -o %s/p.data -- %s 500", push_to(server), ways[i], folder,
+		const char *directory = scratch_path(text_of("way%zu", i)), *files = text_of("%s/*", directory);
+		run_ok("spperf record %s %s -o %s/p.data -- %s 500", push_to(server), modes[i], directory,
 		       built_path("workloads/split"));
 		assert_true(json_bool_at(info_of(files), "ended_cleanly"));
 		assert_between((double)stand_in_total(server, "cpu") / cpu_time_ns(files), 0.995, 1.005);
@@ -90,7 +93,9 @@ TEST(a_refusal_is_shown_and_a_run_that_kept_nothing_fails)
 	assert_int_equal(stand_in_request_count(server), 1);
 }
 
-/* Only one that comes a second after the first counts. */
+/*
+ * Sends SIGINT until the recorder prints `text`. A signal counts as repeated only if it comes a second after the first.
+ */
 static void interrupt_until(const struct child *recorder, const char *text)
 {
 	for (int tries = 0; !strstr(read_whole_file(recorder->err_path, NULL), text); tries++) {
@@ -100,7 +105,7 @@ static void interrupt_until(const struct child *recorder, const char *text)
 	}
 }
 
-TEST(a_repeated_signal_skips_the_names_but_loses_neither_the_window_nor_a_profile)
+TEST(a_repeated_signal_skips_symbolization_but_loses_neither_the_window_nor_a_profile)
 {
 	SERVER(0);
 	AUTO(stand_in_stop)
@@ -109,12 +114,12 @@ TEST(a_repeated_signal_skips_the_names_but_loses_neither_the_window_nor_a_profil
 	run_ok("strip -o %s %s", stripped, built_path("workloads/split"));
 	struct child target = start("%s", stripped);
 	await_output(&target, "ready");
-	/* The symbolizer waits three seconds for that server. */
+	/* The symbolizer waits three seconds for the silent debuginfod server, which leaves time to interrupt it. */
 	struct child recorder =
 		start("env DEBUGINFOD_URLS=%s DEBUGINFOD_CACHE_PATH=%s spperf record %s --flight 1m -o %s -p %d",
 	              stand_in_url(silent), scratch_path("cache"), options, path, target.pid);
 	await_output(&recorder, "Recording ");
-	sleep_ms(200);
+	await_cpu_time(&target, 100);
 	stop(&target, SIGKILL);
 	interrupt_until(&recorder, "the reading of symbols was stopped");
 	struct outcome outcome = finish(&recorder);
@@ -132,7 +137,7 @@ TEST(a_repeated_signal_ends_the_wait_for_a_silent_server)
 	struct child target = start_workload("split");
 	struct child recorder =
 		start_recording(fresh_recording_path(), "%s --timeout 1h -p %d", push_to(server), target.pid);
-	sleep_ms(100);
+	await_cpu_time(&target, 50);
 	stop(&target, SIGKILL);
 	await_output(&recorder, "Wrote ");
 	interrupt_until(&recorder, "the server lacks ");
@@ -143,11 +148,11 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_server_gets_labelled_profiles_as_it_goes_and_no_file_is_written),
-		cmocka_unit_test(it_goes_with_each_way_of_keeping_files_and_they_agree),
+		cmocka_unit_test(pushing_combines_with_each_file_output_and_their_totals_agree),
 		cmocka_unit_test(a_busy_server_is_tried_again_and_nothing_is_dropped),
 		cmocka_unit_test(a_silent_server_costs_profiles_but_no_samples),
 		cmocka_unit_test(a_refusal_is_shown_and_a_run_that_kept_nothing_fails),
-		cmocka_unit_test(a_repeated_signal_skips_the_names_but_loses_neither_the_window_nor_a_profile),
+		cmocka_unit_test(a_repeated_signal_skips_symbolization_but_loses_neither_the_window_nor_a_profile),
 		cmocka_unit_test(a_repeated_signal_ends_the_wait_for_a_silent_server),
 	};
 	return RUN_TESTS(tests);

@@ -1,3 +1,4 @@
+/* `record --rotate`: consecutive numbered files. */
 #include <signal.h>
 
 #include "base/clock.h"
@@ -8,7 +9,7 @@ static const char *numbered(const struct stalls *stalls, int number)
 	return stalls_path(stalls, text_of("r.%04d.data", number));
 }
 
-TEST(files_stand_alone_and_together_hold_everything)
+TEST(each_file_opens_alone_and_together_they_hold_everything)
 {
 	require_root();
 	const char *orders = scratch_path("orders"), *all = scratch_path("all/r.*.data");
@@ -35,7 +36,7 @@ TEST(files_stand_alone_and_together_hold_everything)
 	assert_true(span_figure(all, "request", "count") ==
 	            strtod(strstr(outcome.out, "served") + strlen("served"), NULL));
 
-	/* It began in one file and ended in another, and its waits were cut at each seam. */
+	/* The slow request began in one file and ended in another, and its waits were split at each rotation. */
 	double slowest_ns = span_figure(all, "request", "max_ns");
 	assert_true(slowest_ns >= 700 * NS_PER_MS);
 	const char *wall = folded(all, "--profile wall --span request --pick slowest");
@@ -75,7 +76,7 @@ TEST(a_killed_recorder_leaves_its_last_file_readable)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(files_stand_alone_and_together_hold_everything),
+		cmocka_unit_test(each_file_opens_alone_and_together_they_hold_everything),
 		cmocka_unit_test(only_the_newest_are_kept_and_an_earlier_run_s_are_left_alone),
 		cmocka_unit_test(a_killed_recorder_leaves_its_last_file_readable),
 	};

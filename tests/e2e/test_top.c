@@ -59,14 +59,17 @@ static int stop_server(__attribute__((unused)) void **state)
 	return 0;
 }
 
-/* When it has ended, the screen gives its status, and whether the terminal's modes are as they were. */
-static void start_top(const char *folder, const char *arguments)
+/*
+ * Starts `top` in tmux. After it has ended, the screen shows its exit status, and whether the terminal modes were
+ * restored.
+ */
+static void start_top(const char *directory, const char *arguments)
 {
 	start_server();
 	const char *script = text_of("trap : INT QUIT; ulimit -c 0; cd %s; modes=$(stty -g); echo before\n"
 	                             "sh -c 'echo $$ > %s; exec %s top --interval 200ms %s'\n"
 	                             "echo status $? modes $([ $modes = $(stty -g) ] && echo same); read line\n",
-	                             folder, scratch_path("pid"), built_path("spperf"), arguments);
+	                             directory, scratch_path("pid"), built_path("spperf"), arguments);
 	write_whole_file(scratch_path("top.sh"), script, strlen(script));
 	run_ok("%s new-session -d -x 100 -y 30 sh %s", tmux(), scratch_path("top.sh"));
 }
@@ -83,7 +86,7 @@ static void check_restored(int status)
 	                    "0 1 0\n");
 }
 
-TEST(it_shows_hot_functions_and_their_callers_and_sorts_and_filters_them)
+TEST(top_shows_hot_functions_and_their_callers_and_sorts_and_filters_them)
 {
 	require_root();
 	struct child target = start_workload("split");
@@ -105,10 +108,10 @@ TEST(it_shows_hot_functions_and_their_callers_and_sorts_and_filters_them)
 	stop(&target, SIGKILL);
 }
 
-TEST(it_shows_span_percentiles_and_what_ran_or_waited_inside_a_span)
+TEST(top_shows_span_percentiles_and_what_ran_or_waited_inside_a_span)
 {
 	struct stalls stalls = stalls_start();
-	start_top(stalls.folder, text_of("-p %d --window 1m --off-cpu", stalls.child.pid));
+	start_top(stalls.directory, text_of("-p %d --window 1m --off-cpu", stalls.child.pid));
 	await_screen("p50 +p95 +p99 +Max +Span");
 	await_screen(" 6[0-9][0-9] us .* parse$");
 	stalls_order(&stalls, "job 200");
@@ -124,7 +127,7 @@ TEST(it_shows_span_percentiles_and_what_ran_or_waited_inside_a_span)
 TEST(a_paused_window_stands_still_follows_resizes_and_is_what_gets_saved)
 {
 	struct stalls stalls = stalls_start();
-	start_top(stalls.folder, text_of("-p %d --window 1m", stalls.child.pid));
+	start_top(stalls.directory, text_of("-p %d --window 1m", stalls.child.pid));
 	await_screen(" request$");
 	press("p");
 	const char *paused = await_screen("PAUSED");
@@ -158,7 +161,7 @@ TEST(the_terminal_is_restored_whatever_signal_ends_it)
 		                          { SIGQUIT, 131 }, { SIGSEGV, 139 }, { SIGBUS, 135 } };
 	struct stalls stalls = stalls_start();
 	for (size_t i = 0; i < COUNT_OF(signals); i++) {
-		start_top(stalls.folder, text_of("-p %d", stalls.child.pid));
+		start_top(stalls.directory, text_of("-p %d", stalls.child.pid));
 		await_screen("Self");
 		kill(top_pid(), signals[i][0]);
 		check_restored(signals[i][1]);
@@ -167,7 +170,7 @@ TEST(the_terminal_is_restored_whatever_signal_ends_it)
 	stalls_order(&stalls, "quit");
 }
 
-TEST(a_failure_to_attach_is_told_on_the_restored_screen)
+TEST(a_failure_to_attach_is_reported_on_the_restored_screen)
 {
 	require_root();
 	start_top(scratch_path(""), text_of("-p %d -e no-such-event", getpid()));
@@ -175,7 +178,7 @@ TEST(a_failure_to_attach_is_told_on_the_restored_screen)
 	assert_string_equal(run_ok("%s display -p '#{alternate_on}'", tmux()).out, "0\n");
 }
 
-TEST(names_from_the_target_stay_text)
+TEST(control_characters_in_the_target_s_names_are_escaped)
 {
 	require_root();
 	const char *program = scratch_path("\033[2J%s\xff漢");
@@ -189,7 +192,7 @@ TEST(names_from_the_target_stay_text)
 	check_restored(0);
 }
 
-TEST(it_needs_a_target_and_a_terminal)
+TEST(top_needs_a_target_and_a_terminal)
 {
 	assert_int_equal(run("spperf top").status, 2);
 	struct outcome outcome = run("spperf top -p %d", getpid());
@@ -201,15 +204,15 @@ TEST(it_needs_a_target_and_a_terminal)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test_teardown(it_shows_hot_functions_and_their_callers_and_sorts_and_filters_them,
+		cmocka_unit_test_teardown(top_shows_hot_functions_and_their_callers_and_sorts_and_filters_them,
 		                          stop_server),
-		cmocka_unit_test_teardown(it_shows_span_percentiles_and_what_ran_or_waited_inside_a_span, stop_server),
+		cmocka_unit_test_teardown(top_shows_span_percentiles_and_what_ran_or_waited_inside_a_span, stop_server),
 		cmocka_unit_test_teardown(a_paused_window_stands_still_follows_resizes_and_is_what_gets_saved,
 		                          stop_server),
 		cmocka_unit_test_teardown(the_terminal_is_restored_whatever_signal_ends_it, stop_server),
-		cmocka_unit_test_teardown(a_failure_to_attach_is_told_on_the_restored_screen, stop_server),
-		cmocka_unit_test_teardown(names_from_the_target_stay_text, stop_server),
-		cmocka_unit_test_teardown(it_needs_a_target_and_a_terminal, stop_server),
+		cmocka_unit_test_teardown(a_failure_to_attach_is_reported_on_the_restored_screen, stop_server),
+		cmocka_unit_test_teardown(control_characters_in_the_target_s_names_are_escaped, stop_server),
+		cmocka_unit_test_teardown(top_needs_a_target_and_a_terminal, stop_server),
 	};
 	return RUN_TESTS(tests);
 }

@@ -3,25 +3,30 @@
 struct stalls stalls_start(void)
 {
 	require_root();
-	const char *folder = text_of("%s.folder", fresh_recording_path());
-	run_ok("mkdir %s", folder);
-	return (struct stalls){ start_workload("stalls %s.orders", folder), folder };
+	const char *directory = text_of("%s.directory", fresh_recording_path());
+	run_ok("mkdir %s", directory);
+	return (struct stalls){ start_workload("stalls %s.orders", directory), directory };
+}
+
+void stalls_send(const struct stalls *stalls, const char *order)
+{
+	run_ok("echo %s >> %s.orders", order, stalls->directory);
 }
 
 void stalls_order(const struct stalls *stalls, const char *order)
 {
-	run_ok("echo %s >> %s.orders", order, stalls->folder);
+	stalls_send(stalls, order);
 	await_output(&stalls->child, text_of("done %s\n", order));
 }
 
 const char *stalls_path(const struct stalls *stalls, const char *name)
 {
-	return text_of("%s/%s", stalls->folder, name);
+	return text_of("%s/%s", stalls->directory, name);
 }
 
 const char *stalls_files(const struct stalls *stalls)
 {
-	return run_ok("LC_ALL=C ls -A %s | tr '\\n' ' '", stalls->folder).out;
+	return run_ok("LC_ALL=C ls -A %s | tr '\\n' ' '", stalls->directory).out;
 }
 
 double span_figure(const char *files, const char *span, const char *key)

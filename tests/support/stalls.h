@@ -1,23 +1,26 @@
-/* Driving tests/workloads/stalls.c, and looking at the numbered recordings that are made of it. */
+/* Controls the workload tests/workloads/stalls.c, and inspects the recordings that a test makes of it. */
 #pragma once
 
 #include "tests/support/profile.h"
 
 struct stalls {
 	struct child child;
-	/* A new folder for its recordings. */
-	const char *folder;
+	/* A new, empty directory for the recordings. */
+	const char *directory;
 };
 
 struct stalls stalls_start(void);
 
-/* Waits until the order has been carried out. No order may be given twice. */
+/* Gives an order, and waits until the workload has carried it out. The same text must not be given twice. */
 void stalls_order(const struct stalls *stalls, const char *order);
 
-/* A path in its folder. */
+/* Gives an order without waiting for it. */
+void stalls_send(const struct stalls *stalls, const char *order);
+
+/* The path of a file in `directory`. */
 const char *stalls_path(const struct stalls *stalls, const char *name);
 
-/* The names in its folder, each followed by a space. */
+/* The sorted names of the files in `directory`, each followed by a space. */
 const char *stalls_files(const struct stalls *stalls);
 
 /* A figure of one span in `spperf spans --json`, such as "max_ns". Fails if there is no such span. */

@@ -1,14 +1,17 @@
 /*
- * Serves quick requests until it is told otherwise. Each line of the file named by its argument is an order, taken as
- * it is appended:
+ * Serves quick requests, and stalls when a test asks for it. The test appends orders, one on each line, to the file
+ * that the argument names:
  *
- *	request MS    one request that takes this long, in stall()
- *	frame MS      the same for a frame
- *	job MS        the same for an async span, which another thread ends
- *	storm MS      every request from now on takes this long
+ *	request MS    serve one request that spends this long in stall()
+ *	hold MS       serve one request that stalls for this long and then until the next order, and print "holding"
+ *	              from inside it
+ *	frame MS      run one frame that stalls for this long
+ *	job MS        run one async span that stalls for this long, and that another thread ends
+ *	storm MS      make every request from now on stall for this long
+ *	quick COUNT   serve this many quick requests
  *	quit
  *
- * After each it prints "done" and the order. At the end it prints how many requests it has served.
+ * After each order it prints "done" and the order. At the end it prints how many requests it has served.
  */
 #include <pthread.h>
 #include <spperf.h>
@@ -20,7 +23,7 @@
 
 static uint64_t request_count;
 
-/* By the clock, and so at least this long. It works now and then, so that samples find it. */
+/* Takes at least this much wall time. It alternates between working and sleeping, so that it appears in samples. */
 FRAME void stall(uint64_t duration_ms)
 {
 	for (uint64_t end_us = clock_us(CLOCK_MONOTONIC) + duration_ms * 1000; clock_us(CLOCK_MONOTONIC) < end_us;) {
@@ -43,6 +46,31 @@ FRAME void serve(uint64_t stall_ms)
 	stall(stall_ms);
 }
 
+static bool has_next_order(FILE *orders)
+{
+	clearerr(orders);
+	return ungetc(fgetc(orders), orders) != EOF;
+}
+
+static void hold_request(FILE *orders, uint64_t least_ms)
+{
+	SPPERF_SCOPE("request");
+	request_count++;
+	puts("holding");
+	fflush(stdout);
+	stall(least_ms);
+	while (!has_next_order(orders))
+		stall(1);
+}
+
+static void serve_quick_requests(uint64_t count)
+{
+	while (count--) {
+		serve(0);
+		sleep_us(2000);
+	}
+}
+
 static void *finish_job(void *duration_ms)
 {
 	stall(*(uint64_t *)duration_ms);
@@ -58,7 +86,7 @@ static void run_job(uint64_t duration_ms)
 	pthread_join(thread, NULL);
 }
 
-/* The frame that is under way may have begun before the recorder attached, so this starts a new one. */
+/* The current frame may have begun before the recorder attached, so this starts a new one. */
 static void run_frame(uint64_t duration_ms)
 {
 	SPPERF_FRAME();
@@ -83,15 +111,19 @@ int main(int argument_count, char **arguments)
 		sleep_us(2000);
 		if (!fgets(line, sizeof(line), orders))
 			continue;
-		uint64_t duration_ms = strtoull(line + strcspn(line, " "), NULL, 10);
+		uint64_t amount = strtoull(line + strcspn(line, " "), NULL, 10);
 		if (is_order(line, "request"))
-			serve(duration_ms);
+			serve(amount);
+		else if (is_order(line, "hold"))
+			hold_request(orders, amount);
+		else if (is_order(line, "quick"))
+			serve_quick_requests(amount);
 		else if (is_order(line, "frame"))
-			run_frame(duration_ms);
+			run_frame(amount);
 		else if (is_order(line, "job"))
-			run_job(duration_ms);
+			run_job(amount);
 		else if (is_order(line, "storm"))
-			usual_ms = duration_ms;
+			usual_ms = amount;
 		printf("done %s", line);
 		fflush(stdout);
 	}
