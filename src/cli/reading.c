@@ -1,6 +1,6 @@
 #include "cli/reading.h"
 
-#include "base/array.h"
+#include "base/notices.h"
 #include "report/losses.h"
 #include "symbolize/locations.h"
 
@@ -48,11 +48,11 @@ static void print_new_warnings(struct reading *reading)
 
 static struct error *symbolize_again(struct reading *reading, ARRAY(const char *const) directories)
 {
-	ARRAY(char *) notices = NULL;
+	struct notices notices = { 0 };
 	struct error *error = locations_symbolize_again(recording_catalog(reading->recording), directories,
-	                                                arrlenu(directories), &notices);
-	print_lines(reading, print_notice, notices);
-	strings_free(notices);
+	                                                arrlenu(directories), &notices.lines);
+	print_lines(reading, print_notice, notices.lines);
+	notices_clear(&notices);
 	return error;
 }
 

@@ -81,7 +81,7 @@ const struct command record_command = {
 		{ "Options", options, 0 },
 		{ "Sampling", sampling_options, offsetof(struct record_settings, recorder) },
 		{ "More to record", source_options, offsetof(struct record_settings, recorder) },
-		{ "Leaving it running", output_options, offsetof(struct record_settings, outputs) },
+		{ "Recording continuously", output_options, offsetof(struct record_settings, outputs) },
 		PUSH_GROUP(struct record_settings, outputs.push.server),
 	},
 	.settings_bytes = sizeof(struct record_settings),
