@@ -1,7 +1,9 @@
 /* What holds for the uprobe programs, and for attaching them, on every kernel and without root. */
 #include <fcntl.h>
+#include <sys/resource.h>
 
 #include "capture/bpf/collector.h"
+#include "capture/sources/markers/probes.h"
 #include "capture/uprobes/attach.h"
 #include "tests/support/testing.h"
 
@@ -49,11 +51,29 @@ TEST(a_probe_outside_the_file_is_refused_with_its_address_and_the_path)
 	assert_null(links);
 }
 
+TEST(a_lack_of_descriptors_for_markers_is_not_taken_for_the_end_of_the_process)
+{
+	struct usdt_probe probe = { 0 };
+	struct marker_probes probes = { .is_version_2 = true, .batch = &probe, .ready = &probe };
+	struct code_file file = { .path = (char *)"/srv/shop" };
+	struct file_mapping mapped = { .origin = { .pid = getpid(), .tid = getpid() }, .file = &file };
+	ARRAY(struct probe_link) links = NULL;
+	struct rlimit usual;
+	assert_int_equal(getrlimit(RLIMIT_NOFILE, &usual), 0);
+	assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 0, usual.rlim_max }), 0);
+	struct error *error = marker_probes_attach(&probes, &mapped, &(struct uprobe_programs){ 0 }, 1, 0, &links);
+	assert_int_equal(setrlimit(RLIMIT_NOFILE, &usual), 0);
+	assert_non_null(error);
+	assert_int_equal(error_errno(error), EMFILE);
+	assert_fails_with(error, "cannot probe /srv/shop");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_uprobe_program_refuses_a_private_stack),
 		cmocka_unit_test(a_probe_outside_the_file_is_refused_with_its_address_and_the_path),
+		cmocka_unit_test(a_lack_of_descriptors_for_markers_is_not_taken_for_the_end_of_the_process),
 	};
 	return RUN_TESTS(tests);
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/shortage.h"
 #include "bpf/markers.h"
 
 #define PROVIDER "spperf"
@@ -55,8 +56,12 @@ struct error *marker_probes_attach(const struct marker_probes *probes, const str
 	const struct code_file *file = mapped->file;
 	AUTO_CLOSE int fd = mapping_open(&mapped->origin);
 	if (fd < 0) {
-		/* The file could be opened a moment ago, so the process through which it was reached has ended. */
-		errno = ESRCH;
+		/*
+		 * The file could be opened a moment ago. Unless resources ran out, the process that mapped it has
+		 * ended.
+		 */
+		if (!is_shortage(errno))
+			errno = ESRCH;
 		return error_from_errno("cannot probe %s", file->path);
 	}
 	struct probe_batch batch = { programs, file->binary, fd, file->path, points };
