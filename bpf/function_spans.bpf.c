@@ -200,7 +200,7 @@ static long close_through_call(__attribute__((unused)) __u32 turn, struct probe_
 	return 0;
 }
 
-static __always_inline void end_call(struct probe_hit *hit, __u64 sp, __u64 return_address, enum span_edge edge)
+static __always_inline void end_call(struct probe_hit *hit, __u64 sp, __u64 return_address, enum span_record_edge edge)
 {
 	hit->call = (struct open_call){ .sp = sp, .return_bits = return_address };
 	hit->edge = edge;

@@ -124,7 +124,7 @@ struct release_record {
 };
 
 /* Whether a record begins or ends a span, and how exact the end is. */
-enum span_edge {
+enum span_record_edge {
 	EDGE_BEGIN,
 	EDGE_END,
 	/* The span is ended early, at a tail call, before the function that it jumps to has run. */
@@ -142,7 +142,7 @@ struct span_record {
 	__u64 async_id;
 	/* The index of the function of --span-func, or of the span rule. */
 	__u16 span;
-	/* An enum span_edge. */
+	/* An enum span_record_edge. */
 	__u16 edge;
 	/* For a USDT probe, the site's index in the map `probe_sites`. */
 	__u32 site;

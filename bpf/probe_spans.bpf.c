@@ -150,7 +150,7 @@ static long find_span(__u32 distance, struct open_span_search *search)
 }
 
 /* Ends the open span at this depth. Spans that are still open inside it are closed when the recording is read. */
-static __always_inline void close_span(struct span_stack *stack, __u64 depth, enum span_edge edge)
+static __always_inline void close_span(struct span_stack *stack, __u64 depth, enum span_record_edge edge)
 {
 	stack->counters.depth = depth - 1;
 	stack->record.span.edge = edge;

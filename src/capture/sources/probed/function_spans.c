@@ -13,7 +13,7 @@
 #include "capture/bpf/collector.h"
 #include "capture/source.h"
 #include "capture/sources/probed/function_points.h"
-#include "capture/sources/probed/span_edges.h"
+#include "capture/sources/probed/span_decoder.h"
 #include "capture/uprobes/probe_set.h"
 
 /* The most times that --span-func may be given. */
@@ -39,7 +39,7 @@ struct function_spans {
 	struct sink *sink;
 	const struct collector_bpf *skeleton;
 	struct probe_set *probes;
-	struct span_edges *edges;
+	struct span_decoder *decoder;
 	struct debug_search *debug_search;
 	/* The index of an entry is the span number in the probes' cookies and in the records. */
 	ARRAY(struct requested_function) requested;
@@ -235,9 +235,9 @@ static void set_paused(void *context, uint32_t pid, bool is_paused)
 {
 	struct function_spans *spans = context;
 	if (is_paused)
-		span_edges_pause(spans->edges, pid);
+		span_decoder_pause(spans->decoder, pid);
 	else
-		span_edges_resume(spans->edges);
+		span_decoder_resume(spans->decoder);
 }
 
 static struct error *create(const struct capture_parts *parts, void **source)
@@ -254,7 +254,7 @@ static struct error *create(const struct capture_parts *parts, void **source)
 	struct function_spans *spans = *source = NEW(struct function_spans);
 	spans->sink = parts->sink;
 	spans->skeleton = skeleton;
-	spans->edges = span_edges_create(parts->sink);
+	spans->decoder = span_decoder_create(parts->sink);
 	spans->probes = probe_set_create(parts->sink, parts->collector, probe_targets_of(options), programs,
 	                                 (struct probe_planner){ spans, "--span-func", plan, set_paused });
 	spans->debug_search = debug_search_create(options->debug_directories, arrlenu(options->debug_directories));
@@ -326,7 +326,7 @@ static void record(void *source, __attribute__((unused)) struct stack_decoder *d
 	struct function_spans *spans = source;
 	const struct span_record *edge = (const struct span_record *)header;
 	struct requested_function *requested = &spans->requested[edge->span];
-	span_edges_add(spans->edges, edge, requested->name, NULL);
+	span_decoder_add(spans->decoder, edge, requested->name, NULL);
 	requested->calls_since_tick += edge->edge == EDGE_BEGIN;
 	if (edge->edge == EDGE_TAIL_CALL && !atomic_exchange(&requested->has_ended_at_tail_call, true))
 		sink_notice(spans->sink,
@@ -371,7 +371,7 @@ static void free_spans(void *source)
 {
 	struct function_spans *spans = source;
 	probe_set_free(spans->probes);
-	span_edges_free(spans->edges);
+	span_decoder_free(spans->decoder);
 	debug_search_free(spans->debug_search);
 	FOR_EACH(requested, spans->requested) {
 		free(requested->typed);

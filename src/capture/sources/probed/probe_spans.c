@@ -10,7 +10,7 @@
 #include "binary/elf/usdt.h"
 #include "capture/bpf/collector.h"
 #include "capture/source.h"
-#include "capture/sources/probed/span_edges.h"
+#include "capture/sources/probed/span_decoder.h"
 #include "capture/sources/probed/span_rules.h"
 #include "capture/uprobes/probe_points.h"
 #include "capture/uprobes/probe_set.h"
@@ -34,7 +34,7 @@ struct probe_spans {
 	struct sink *sink;
 	const struct collector_bpf *skeleton;
 	struct probe_set *probes;
-	struct span_edges *edges;
+	struct span_decoder *decoder;
 	/*
 	 * The rules of --span-usdt, followed by those of --runtime-spans. A rule's index is the span number in the
 	 * records.
@@ -150,9 +150,9 @@ static void set_paused(void *context, uint32_t pid, bool is_paused)
 {
 	struct probe_spans *spans = context;
 	if (is_paused)
-		span_edges_pause(spans->edges, pid);
+		span_decoder_pause(spans->decoder, pid);
 	else
-		span_edges_resume(spans->edges);
+		span_decoder_resume(spans->decoder);
 }
 
 static struct error *create(const struct capture_parts *parts, void **source)
@@ -173,7 +173,7 @@ static struct error *create(const struct capture_parts *parts, void **source)
 	struct uprobe_programs programs = { .perf_event = skeleton->progs.watch_probe,
 		                            .multi = skeleton->progs.watch_probe_batched };
 	struct probe_spans *spans = *source = NEW(struct probe_spans);
-	spans->edges = span_edges_create(parts->sink);
+	spans->decoder = span_decoder_create(parts->sink);
 	struct probe_planner planner = { spans, options->span_probes ? "--span-usdt" : "--runtime-spans", plan,
 		                         set_paused };
 	spans->sink = parts->sink;
@@ -271,7 +271,7 @@ static void record(void *source, __attribute__((unused)) struct stack_decoder *d
 	const struct tagged_span_record *tagged = (const struct tagged_span_record *)header;
 	const struct span_rule *rule = &spans->rules[tagged->span.span];
 	AUTO_FREE char *tag = span_rule_make_tag(rule, tagged, size_bytes);
-	span_edges_add(spans->edges, &tagged->span, rule->name, tag);
+	span_decoder_add(spans->decoder, &tagged->span, rule->name, tag);
 	spans->states[tagged->span.span].has_span = true;
 	if (tag && strcmp(tag, UNREADABLE_TAG) == 0)
 		sink_notice(spans->sink, "some tags of %s are " UNREADABLE_TAG ": arg%u of %s pointed at no memory",
@@ -314,7 +314,7 @@ static void free_spans(void *source)
 {
 	struct probe_spans *spans = source;
 	probe_set_free(spans->probes);
-	span_edges_free(spans->edges);
+	span_decoder_free(spans->decoder);
 	arrfree(spans->rules);
 	free(spans->states);
 	free(spans);

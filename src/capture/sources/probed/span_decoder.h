@@ -7,18 +7,19 @@
 #include "bpf/probe_records.h"
 #include "ingest/sink.h"
 
-struct span_edges;
+struct span_decoder;
 
-struct span_edges *span_edges_create(struct sink *sink);
-void span_edges_free(struct span_edges *edges);
+struct span_decoder *span_decoder_create(struct sink *sink);
+void span_decoder_free(struct span_decoder *decoder);
 
 /* Adds the event for one record. `name` is the name of the span, and `tag` is its tag or NULL. */
-void span_edges_add(struct span_edges *edges, const struct span_record *record, const char *name, const char *tag);
+void span_decoder_add(struct span_decoder *decoder, const struct span_record *record, const char *name,
+                      const char *tag);
 
 /*
  * Call these two before and after the probes of a process are replaced, or those of all processes if `pid` is 0. In
  * between, only some of the probes fire. So the edges from that time are dropped, and each thread gets a gap event,
  * which keeps a span that began before the pause from being paired with an end after it.
  */
-void span_edges_pause(struct span_edges *edges, uint32_t pid);
-void span_edges_resume(struct span_edges *edges);
+void span_decoder_pause(struct span_decoder *decoder, uint32_t pid);
+void span_decoder_resume(struct span_decoder *decoder);

@@ -1,4 +1,4 @@
-#include "capture/sources/probed/span_edges.h"
+#include "capture/sources/probed/span_decoder.h"
 
 #include <string.h>
 
@@ -19,7 +19,7 @@ struct probe_pause {
 };
 
 /* The sink's lock guards every member. */
-struct span_edges {
+struct span_decoder {
 	struct sink *sink;
 	/* Oldest first. */
 	ARRAY(struct probe_pause) pauses;
@@ -33,50 +33,50 @@ struct span_edges {
 	} threads[THREAD_SLOTS];
 };
 
-struct span_edges *span_edges_create(struct sink *sink)
+struct span_decoder *span_decoder_create(struct sink *sink)
 {
-	struct span_edges *edges = NEW(struct span_edges);
-	edges->sink = sink;
-	return edges;
+	struct span_decoder *decoder = NEW(struct span_decoder);
+	decoder->sink = sink;
+	return decoder;
 }
 
-void span_edges_free(struct span_edges *edges)
+void span_decoder_free(struct span_decoder *decoder)
 {
-	arrfree(edges->pauses);
-	free(edges);
+	arrfree(decoder->pauses);
+	free(decoder);
 }
 
-void span_edges_pause(struct span_edges *edges, uint32_t pid)
+void span_decoder_pause(struct span_decoder *decoder, uint32_t pid)
 {
-	sink_lock(edges->sink);
-	if (arrlen(edges->pauses) == PAUSE_LIMIT)
-		arrdel(edges->pauses, 0);
-	arrput(edges->pauses, ((struct probe_pause){ pid, monotonic_ns(), UINT64_MAX }));
-	sink_unlock(edges->sink);
+	sink_lock(decoder->sink);
+	if (arrlen(decoder->pauses) == PAUSE_LIMIT)
+		arrdel(decoder->pauses, 0);
+	arrput(decoder->pauses, ((struct probe_pause){ pid, monotonic_ns(), UINT64_MAX }));
+	sink_unlock(decoder->sink);
 }
 
-void span_edges_resume(struct span_edges *edges)
+void span_decoder_resume(struct span_decoder *decoder)
 {
-	sink_lock(edges->sink);
-	arrlast(edges->pauses).end_ns = monotonic_ns();
-	sink_unlock(edges->sink);
+	sink_lock(decoder->sink);
+	arrlast(decoder->pauses).end_ns = monotonic_ns();
+	sink_unlock(decoder->sink);
 }
 
 /*
  * Gives the thread a gap event for each new pause before this record. Returns false if the record lies within a pause.
  */
-static bool apply_pauses(struct span_edges *edges, const struct record_header *header, thread_id thread)
+static bool apply_pauses(struct span_decoder *decoder, const struct record_header *header, thread_id thread)
 {
-	struct thread_slot *slot = &edges->threads[header->thread.tid % THREAD_SLOTS];
-	FOR_EACH(pause, edges->pauses) {
+	struct thread_slot *slot = &decoder->threads[header->thread.tid % THREAD_SLOTS];
+	FOR_EACH(pause, decoder->pauses) {
 		if ((pause->pid && pause->pid != header->thread.pid) || header->time_ns < pause->start_ns ||
 		    header->thread.start_time > pause->end_ns)
 			continue;
 		if (slot->tid != header->thread.tid || slot->gap_ns < pause->start_ns) {
 			*slot = (struct thread_slot){ header->thread.tid, pause->start_ns };
-			sink_add(edges->sink, &(struct event){ .time_ns = pause->start_ns,
-			                                       .kind = EVENT_SPAN_GAP,
-			                                       .thread = thread });
+			sink_add(decoder->sink, &(struct event){ .time_ns = pause->start_ns,
+			                                         .kind = EVENT_SPAN_GAP,
+			                                         .thread = thread });
 		}
 		if (header->time_ns < pause->end_ns)
 			return false;
@@ -91,9 +91,9 @@ static enum event_kind kind_of(const struct span_record *record)
 	return record->edge == EDGE_BEGIN ? EVENT_SPAN_BEGIN : EVENT_SPAN_END;
 }
 
-void span_edges_add(struct span_edges *edges, const struct span_record *record, const char *name, const char *tag)
+void span_decoder_add(struct span_decoder *decoder, const struct span_record *record, const char *name, const char *tag)
 {
-	struct sink *sink = edges->sink;
+	struct sink *sink = decoder->sink;
 	struct catalog *catalog = sink_lock(sink);
 	thread_id thread = sink_thread(sink, &record->header.thread);
 	if (record->lost_count)
@@ -110,7 +110,7 @@ void span_edges_add(struct span_edges *edges, const struct span_record *record, 
 		               .id = record->async_id };
 	if (event.kind != EVENT_ASYNC_END)
 		event.site = catalog_add_site(catalog, (struct site){ .name = catalog_add_string(catalog, name) });
-	if (apply_pauses(edges, &record->header, thread))
+	if (apply_pauses(decoder, &record->header, thread))
 		sink_add(sink, &event);
 	sink_unlock(sink);
 }
