@@ -7,17 +7,18 @@
 #include "base/text.h"
 #include "model/row_table.h"
 
-/* What a string takes besides its text: malloc's header, its entry, and its part of the index. */
+/* The memory that a string uses besides its text: malloc's header, the map entry, and a share of the map's index. */
 #define STRING_OVERHEAD_BYTES 64
 
-/* A table whose rows are identified by their bytes before `first_other_field`, or by all of them. */
+/* An empty table whose rows are compared by their bytes before `first_other_field`. WHOLE_ROWS() compares all bytes. */
 #define ROWS_UP_TO(type, first_other_field)                                                                            \
 	((struct row_table){ .row_bytes = sizeof(type), .identity_bytes = offsetof(type, first_other_field) })
 #define WHOLE_ROWS(type) ((struct row_table){ .row_bytes = sizeof(type), .identity_bytes = sizeof(type) })
 
 /*
- * A new stack mostly adds a run of rows, each called from the row before it. Those need no index: to find one, it is
- * enough to look behind its caller. Only the first row of a run is listed, as a branch.
+ * A new stack usually adds several consecutive rows, each of which is called from the row before it. Such a row needs
+ * no index entry, because it can be found right after its caller's row. Only a row that does not directly follow its
+ * caller is indexed, as a branch.
  */
 struct stack_branch {
 	stack_id caller;
@@ -29,14 +30,13 @@ struct interned_string {
 	char *key;
 };
 
-/* Nothing is ever deleted, so the index of a string or a row is its id. */
+/* Nothing is ever deleted, so the position of a string or a row in its table is its id. */
 struct catalog {
 	uint64_t serial;
 	MAP(struct interned_string) strings;
 	size_t string_bytes;
-	/* An array. */
 	ARRAY(struct stack) stacks;
-	/* That of TABLE_STRINGS stays empty, and that of TABLE_STACKS holds the branches. */
+	/* `tables[TABLE_STRINGS]` stays empty, and `tables[TABLE_STACKS]` holds the `struct stack_branch` rows. */
 	struct row_table tables[TABLE_END];
 	ARRAY(struct revision) revisions;
 };

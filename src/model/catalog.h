@@ -1,10 +1,11 @@
 /*
- * Everything that events refer to by id: strings, threads, code and stacks. Adding what is already there returns the
- * same id, so memory follows what is distinct. Ids count up from 1; id 0 means "none", and looks up as a row of zeros.
- * A row refers only to rows that were there before it, except through a field that has a setter.
+ * A catalog holds everything that events refer to by id: strings, threads, code and stacks. Its tables are interned:
+ * adding a row that already exists returns the existing id, so memory grows only with the number of distinct rows. Ids
+ * count up from 1. Id 0 means "none", and looking it up gives a row of zeros. A row refers only to rows that were added
+ * before it, except in the fields that have a catalog_set_*() function.
  *
- * Every string has passed through text_printable(), so a format need only escape its own syntax.
- * A catalog is not thread-safe, and a pointer to a row lasts until the next row is added.
+ * Every string has passed through text_printable(), so an output format only needs to escape its own syntax. A catalog
+ * is not thread-safe, and a pointer to a row is valid only until the next row is added.
  */
 #pragma once
 
@@ -17,25 +18,28 @@
 
 typedef uint32_t string_id, thread_id, module_id, function_id, frame_id, location_id, stack_id, site_id;
 
-/* Longer strings are cut, and end in "…". */
+/* The most bytes in a string. A longer string is truncated, and ends in "…". */
 #define CATALOG_STRING_LIMIT 4096
 
 /* The most locations in one stack. */
 #define CATALOG_DEPTH_LIMIT 4096
 
-/* In every catalog: the root of the stacks that did not reach their own. Its one frame is named "[truncated]". */
+/*
+ * The root of every stack whose unwinding stopped before the outermost frame. It has this id in every catalog, and its
+ * only frame is named "[truncated]".
+ */
 #define STACK_TRUNCATED ((stack_id)1)
 
 struct thread {
 	uint32_t pid;
 	uint32_t tid;
-	/* Tells apart threads that had the same tid, and one thread before and after exec. */
+	/* Distinguishes threads that had the same tid, and also one thread before and after an exec. */
 	uint64_t start_time;
-	/* Not part of its identity: the last name wins. */
+	/* The thread's latest name. The name is not compared when threads are interned. */
 	string_id name;
 };
 
-/* Stored in recordings: the numbers never change. */
+/* Where a module's code comes from. The values are stored in recordings, so they must never change. */
 enum module_kind {
 	MODULE_FILE = 0,
 	MODULE_KERNEL = 1,
@@ -45,35 +49,43 @@ enum module_kind {
 	MODULE_KIND_END
 };
 
-/* The best that was found for a module. Stored in recordings: the numbers never change. */
+/*
+ * The best symbol information that was found for a module. The values are stored in recordings, so they must never
+ * change.
+ */
 enum module_symbols {
 	SYMBOLS_NOT_READ = 0,
 	SYMBOLS_NONE = 1,
-	/* Stripped: only exported functions have names. */
+	/* The file is stripped, so only its exported functions have names. */
 	SYMBOLS_EXPORTED = 2,
 	SYMBOLS_FUNCTIONS = 3,
 	SYMBOLS_LINES = 4,
 	SYMBOLS_END
 };
 
+/* An executable, a shared library or another body of code. */
 struct module {
 	string_id path;
 	/* In hexadecimal. */
 	string_id build_id;
+	/* An `enum module_kind`. */
 	uint32_t kind;
-	/* Not part of its identity. */
+	/* An `enum module_symbols`. It is not compared when modules are interned. */
 	uint32_t symbols;
 };
 
 struct function {
-	/* As shown: demangled, `name_[k]` in the kernel, and `module+0xOFFSET` without a symbol. */
+	/*
+	 * The name as reports show it: demangled, `name_[k]` in the kernel, and `module+0xOFFSET` if there is no
+	 * symbol.
+	 */
 	string_id name;
-	/* Where it is defined. */
+	/* The source file that defines the function. */
 	string_id file;
 	module_id module;
 };
 
-/* A line of a function, in one chain of inlined calls. */
+/* A source line in a function. If the function was inlined, `inlined_into` is the frame of the call that inlined it. */
 struct frame {
 	function_id function;
 	string_id file;
@@ -81,27 +93,34 @@ struct frame {
 	frame_id inlined_into;
 };
 
-/* One instruction. */
+/* The address of one instruction in a module. */
 struct location {
-	/* In the module's own terms: its ELF address. For a caller, it lies inside the call instruction. */
+	/*
+	 * The address in the ELF file, before relocation. In a caller's location, the address lies inside the call
+	 * instruction.
+	 */
 	uint64_t address;
 	module_id module;
-	/* Tells apart different code at one address, as when a JIT reuses it. */
+	/* Distinguishes different code at one address, as when a JIT compiler reuses its memory. */
 	uint32_t generation;
-	/* The innermost frame, or 0 until it has been symbolized. Not part of its identity. */
+	/*
+	 * The innermost frame, or 0 until the location is symbolized. It is not compared when locations are interned.
+	 */
 	frame_id frame;
 };
 
-/* A location, called from a shorter stack. */
+/*
+ * A call stack, stored as its innermost location and the stack of its callers. The outermost row has a `caller` of 0.
+ */
 struct stack {
 	stack_id caller;
 	location_id location;
-	/* Derived: the number of locations, and whether the root is STACK_TRUNCATED. */
+	/* The catalog computes these two: the number of locations, and whether the stack's root is STACK_TRUNCATED. */
 	uint16_t depth;
 	bool truncated;
 };
 
-/* A marker in the source. */
+/* The name of a span, mark or counter, and the source location of its marker if that is known. */
 struct site {
 	string_id name;
 	string_id file;
@@ -120,7 +139,7 @@ enum catalog_table {
 	TABLE_END
 };
 
-/* A setter changed this row. */
+/* Identifies a row that a catalog_set_*() function has changed. */
 struct revision {
 	enum catalog_table table;
 	uint32_t id;
@@ -138,20 +157,23 @@ DEFINE_CLEANUP(struct catalog *, catalog_free)
  */
 uint64_t catalog_serial(const struct catalog *catalog);
 
-/* One more than the table's highest id: the size for an array that its ids index. */
+/* One more than the table's highest id, which is the size of an array indexed by the table's ids. */
 uint32_t catalog_count(const struct catalog *catalog, enum catalog_table table);
 
-/* About how much memory it takes. */
+/* An estimate of the memory that the catalog uses. */
 size_t catalog_memory_bytes(const struct catalog *catalog);
 
-/* Frees the table of stacks, for a catalog in which no stack will be added or looked up again. */
+/* Frees the table of stacks to save memory. No stack may be added or looked up afterwards. */
 void catalog_drop_stacks(struct catalog *catalog);
 
-/* NULL and "" are id 0. */
+/* These two intern a printable copy of the text. NULL and "" give id 0. */
 string_id catalog_add_string(struct catalog *catalog, const char *text);
 string_id catalog_add_bytes(struct catalog *catalog, const char *bytes, size_t length);
 
-/* Of a row that is already there, the fields outside its identity are left alone. */
+/*
+ * Each of these returns the id of an equal row, which is added if there is none. An existing row is never changed, not
+ * even in the fields that are not compared.
+ */
 thread_id catalog_add_thread(struct catalog *catalog, struct thread thread);
 module_id catalog_add_module(struct catalog *catalog, struct module module);
 function_id catalog_add_function(struct catalog *catalog, struct function function);
@@ -170,14 +192,19 @@ frame_id catalog_add_named_frame(struct catalog *catalog, module_id module, cons
  */
 frame_id catalog_add_unknown_frame(struct catalog *catalog, module_id module, uint64_t address);
 
+/*
+ * Each of these changes an existing row and records a revision, unless the row already has that value or the id is 0.
+ */
 void catalog_set_thread_name(struct catalog *catalog, thread_id id, string_id name);
 void catalog_set_module_symbols(struct catalog *catalog, module_id id, enum module_symbols symbols);
 void catalog_set_location_frame(struct catalog *catalog, location_id id, frame_id frame);
 
-/* The changes made by setters since the last call, as an array that the caller frees with arrfree(). */
+/*
+ * Returns the revisions since the last call, so that a writer can store those rows again. The caller frees the array.
+ */
 ARRAY(struct revision) catalog_take_revisions(struct catalog *catalog);
 
-/* Unlike a row, a string lives as long as the catalog. */
+/* Look-ups by id. The id must be valid. Unlike a pointer to a row, a string is valid for as long as the catalog. */
 const char *catalog_string(const struct catalog *catalog, string_id id);
 const struct thread *catalog_thread(const struct catalog *catalog, thread_id id);
 const struct module *catalog_module(const struct catalog *catalog, module_id id);
@@ -187,7 +214,7 @@ const struct location *catalog_location(const struct catalog *catalog, location_
 const struct stack *catalog_stack(const struct catalog *catalog, stack_id id);
 const struct site *catalog_site(const struct catalog *catalog, site_id id);
 
-/* Replaces the contents of the array `*frames` with the stack's frames, inlined ones included, root first. */
+/* Replaces the contents of `*frames` with the stack's frames, including inlined ones, outermost first. */
 void catalog_stack_frames(const struct catalog *catalog, stack_id id, ARRAY(frame_id) *frames);
 
 const char *catalog_thread_name(const struct catalog *catalog, thread_id id);

@@ -1,6 +1,7 @@
 /*
- * The index uses linear probing. An empty slot is 0. The low bits of any other hold one more than a row's number, and
- * the bits that the number cannot reach hold a part of its hash, so that most probes need not read the row.
+ * The index uses linear probing, and an empty slot is 0. In a used slot, the low bits hold the row's number plus one.
+ * The high bits, which no row number needs, hold a tag made from the row's hash, so that most probes need not read the
+ * row.
  */
 #include "model/row_table.h"
 
@@ -34,7 +35,7 @@ static uint32_t tag_of(const struct row_table *table, uint64_t hash)
 	return (uint32_t)(hash >> 32) & ~(uint32_t)(table->slot_count - 1);
 }
 
-/* The slot of the row with that identity, or the empty one where it belongs. */
+/* Returns the slot of the row that equals `row`, or else the empty slot where that row belongs. */
 static uint32_t *find_slot(const struct row_table *table, const void *row, uint64_t hash)
 {
 	uint32_t mask = (uint32_t)(table->slot_count - 1), tag = tag_of(table, hash);
@@ -51,7 +52,7 @@ static void grow_index(struct row_table *table)
 	free(table->slots);
 	table->slot_count = MAX(2 * table->slot_count, FIRST_SLOT_COUNT);
 	table->slots = NEW_ARRAY(uint32_t, table->slot_count);
-	/* The author of a file cannot know it, and so cannot choose rows that collide. */
+	/* The author of a forged recording cannot predict the seed, and so cannot choose rows whose hashes collide. */
 	table->seed = mix(monotonic_ns(), (uintptr_t)table->slots);
 	for (uint32_t number = 0; number < table->count; number++) {
 		if (number + PREFETCH_DISTANCE < table->count) {

@@ -1,6 +1,7 @@
 /*
- * Distinct rows of one size, numbered from 0 in the order in which they were added. The index takes 5 to 11 bytes for
- * each row, a quarter of what a map needs, and its size is known.
+ * A hash set of fixed-size rows, which are numbered from 0 in the order in which they were added. The catalog interns
+ * its rows with this instead of base/map.h, because the index here takes only 5 to 11 bytes for each row, and its
+ * memory use can be computed exactly.
  */
 #pragma once
 
@@ -9,13 +10,15 @@
 
 #include "base/array.h"
 
-/* Starts with its first two fields set, and zeros in the others. */
+/* To create an empty table, set `row_bytes` and `identity_bytes` and leave the other members zero. */
 struct row_table {
 	uint32_t row_bytes;
-	/* Rows are equal if this many of their first bytes are. It is a multiple of 4, with no padding. */
+	/*
+	 * Two rows are equal if their first `identity_bytes` are. It must be a multiple of 4, and those bytes must not
+	 * contain padding.
+	 */
 	uint32_t identity_bytes;
 	uint32_t count;
-	/* An array. */
 	ARRAY(uint8_t) rows;
 	uint32_t *slots;
 	size_t slot_count;
@@ -25,7 +28,7 @@ struct row_table {
 /* Frees the rows, and leaves the table empty. */
 void row_table_clear(struct row_table *table);
 
-/* The number of the row with that identity, which is added if there is none. */
+/* Returns the number of the row that equals `row`. If there is no such row, a copy of `row` is added. */
 uint32_t row_table_intern(struct row_table *table, const void *row);
 
 static inline void *row_table_at(const struct row_table *table, uint32_t number)

@@ -1,4 +1,6 @@
-/* What a recording says about itself: how it was made, and what it lost. */
+/*
+ * A session is the metadata of a recording or of one segment: how it was made, what time it covers, and what it lost.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -10,84 +12,103 @@
 
 /* One sampled perf event. */
 struct sample_source {
-	/* As `-e` takes it: "cycles", "cpu-clock", "page-faults". */
+	/* The name in the form that `-e` takes, such as "cycles", "cpu-clock" or "page-faults". */
 	char name[64];
-	/* Events between two samples, or 0 if it was sampled at the session's frequency. */
+	/*
+	 * The number of occurrences between two samples, or 0 if the perf event was sampled at the session's frequency.
+	 */
 	uint64_t period;
-	/* Its samples carry CPU time, and make the `cpu` profile. At most one source does. */
+	/*
+	 * Whether its samples carry CPU time and make up the `cpu` profile. This is true of at most one perf event in a
+	 * session.
+	 */
 	bool measures_cpu_time;
-	/* It shared a hardware counter, so its weights are scaled up from the time that it had one. */
+	/*
+	 * The perf event shared a hardware counter with others, so its weights are scaled up to cover the time without
+	 * one.
+	 */
 	bool multiplexed;
 };
 
-/* Stored in recordings: the numbers never change. */
+/* How the recording was made. The values are stored in recordings, so they must never change. */
 enum session_feature {
 	FEATURE_OFF_CPU = 1 << 0,
 	FEATURE_ALLOCATIONS = 1 << 1,
 	FEATURE_FRAME_POINTERS = 1 << 2,
-	/* Made without privileges: no kernel frames, waits or spans. */
+	/* Recorded without privileges, so there are no kernel frames, waits or spans. */
 	FEATURE_UNPRIVILEGED = 1 << 3,
-	/* Sampled through perf_event alone: no waits or spans, and stacks of up to 64 KiB. The notices say why. */
+	/*
+	 * Sampled through perf_event without BPF, so there are no waits or spans, and at most 64 KiB of each stack was
+	 * unwound. The recording's notices say why BPF was not used.
+	 */
 	FEATURE_NO_BPF = 1 << 4,
-	/* Time in the kernel was not sampled. FEATURE_UNPRIVILEGED implies this and the one before. */
+	/* Time in the kernel was not sampled. FEATURE_UNPRIVILEGED implies both this and FEATURE_NO_BPF. */
 	FEATURE_USER_ONLY = 1 << 5,
 };
 
-/* Stored in recordings: the numbers never change. */
+/* What was lost. The values are stored in recordings, so they must never change. */
 enum loss_kind {
 	LOSS_SAMPLES = 0,
 	LOSS_SPAN_EVENTS = 1,
 	LOSS_WAITS = 2,
 	LOSS_ALLOCATIONS = 3,
-	/* Notices of mmap, fork, exec or exit. */
+	/* The kernel's records of mmap, fork, exec or exit. */
 	LOSS_MAPPINGS = 4,
-	/* Times that the kernel paused sampling. */
+	/* The number of times that the kernel throttled sampling. */
 	LOSS_THROTTLES = 5,
-	/* Processes past the limit on how many are followed at once. */
+	/* Processes that were not recorded, because the most that can be followed at once was reached. */
 	LOSS_PROCESSES = 6,
-	/* Notices which say that something is missing, in an amount that cannot be counted. */
+	/* The number of notices which say that an unknown amount of data is missing. */
 	LOSS_UNCOUNTED = 7,
 	LOSS_KIND_END
 };
 
-/* Why events were lost, which decides the advice. Stored in recordings: the numbers never change. */
+/*
+ * Why events were lost, which decides the advice that the user gets. The values are stored in recordings, so they must
+ * never change.
+ */
 enum loss_cause {
 	/* A ring or a perf buffer was full. */
 	CAUSE_FULL_RING = 0,
-	/* The output did not take the events as fast as they came. */
+	/* The output could not write the events as fast as they came. */
 	CAUSE_SLOW_OUTPUT = 1,
 	/* The kernel did not run a BPF program, or refused it a map, because another program was running on the CPU. */
 	CAUSE_KERNEL_BUSY = 2,
 	/* The kernel could not allocate memory for a BPF program. */
 	CAUSE_KERNEL_MEMORY = 3,
-	/* A stated limit was reached. */
+	/* One of spperf's documented limits was reached. */
 	CAUSE_LIMIT = 4,
-	/* The target had no room in a span buffer of its own, or that buffer could not be read. */
+	/* A span buffer in the target process was full, or could not be read. */
 	CAUSE_TARGET_BUFFER = 5,
-	/* The loss's kind, or a notice, names the cause. */
+	/* No further advice is needed, because the kind of the loss or a notice already gives the cause. */
 	CAUSE_STATED = 6,
 	CAUSE_END
 };
 
 struct session {
-	/* Random, and the same in every segment and file of one run of the recorder. */
+	/* A random number that is the same in every segment and file of one run of the recorder. */
 	uint64_t id;
-	/* The time covered, on the events' clock. */
+	/* The time that the session covers, on the same clock as the events. */
 	uint64_t start_ns;
 	uint64_t end_ns;
 	/* `start_ns` as nanoseconds since 1970. */
 	uint64_t start_unix_ns;
 	uint32_t frequency_hz;
+	/* A set of `enum session_feature`. */
 	uint32_t features;
-	/* What was recorded, for people: a command line, or "pid 4182 (redis-server)". */
+	/* A description of the target for people to read: a command line, or for example "pid 4182 (redis-server)". */
 	char target[256];
 	char architecture[16];
 	char kernel[72];
 	uint32_t source_count;
 	struct sample_source sources[SESSION_SOURCE_LIMIT];
 	uint64_t losses[LOSS_KIND_END];
-	/* For each kind, a bit for each enum loss_cause. Recordings that do not store causes have none. */
+	/*
+	 * For each kind of loss, a bit for each `enum loss_cause`. All are 0 in older recordings, which store no
+	 * causes.
+	 */
 	uint32_t loss_causes[LOSS_KIND_END];
+	/* Whether the recorder finished the file. It is false if the recorder was killed or the file is truncated. */
 	bool ended_cleanly;
 };
 
@@ -105,7 +126,7 @@ static inline void session_clear_losses(struct session *session)
 	memset(session->loss_causes, 0, sizeof(session->loss_causes));
 }
 
-/* The source that measures CPU time, or NULL. */
+/* The perf event that measures CPU time, or NULL if there is none. */
 static inline const struct sample_source *session_cpu_source(const struct session *session)
 {
 	for (uint32_t i = 0; i < session->source_count; i++) {
@@ -115,7 +136,7 @@ static inline const struct sample_source *session_cpu_source(const struct sessio
 	return NULL;
 }
 
-/* That one, or else the first. */
+/* The perf event that measures CPU time, or the first perf event if none does. */
 static inline const struct sample_source *session_main_source(const struct session *session)
 {
 	return session_cpu_source(session) ?: session->sources;

@@ -4,12 +4,18 @@
 
 #include "base/array.h"
 
-/* A bucket is at most 1/256 of its values wide, and stands for its middle. Octave 0 has one for each value. */
+/*
+ * Each power of two (an octave) is divided into 256 buckets, so a bucket's width is at most 1/256 of its values. A
+ * bucket's values are all reported as its midpoint. Octave 0 has one bucket for each value below 256.
+ */
 #define BUCKET_BITS 8
 #define BUCKETS (1 << BUCKET_BITS)
 #define OCTAVES (64 - BUCKET_BITS + 1)
 
-/* So few values take less memory than their buckets would. */
+/*
+ * A distribution keeps this many values even with no budget left, because they take less memory than their buckets
+ * would.
+ */
 #define ALWAYS_EXACT 1024
 
 static void count_in_bucket(struct distribution *distribution, uint64_t value)

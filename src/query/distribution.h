@@ -1,6 +1,7 @@
 /*
- * Percentiles in bounded memory. Values are kept, and percentiles exact, while a budget that several distributions
- * share lasts. After that they are counted in buckets, and percentiles are within DISTRIBUTION_ERROR of the truth.
+ * Computes percentiles in bounded memory. Several distributions share a budget of values. While the budget lasts, every
+ * value is kept and percentiles are exact. After that, a distribution that keeps growing switches to a histogram, and
+ * its percentiles have a relative error of at most DISTRIBUTION_ERROR.
  */
 #pragma once
 
@@ -10,7 +11,7 @@
 
 #include "base/array.h"
 
-/* Where a budget starts, in values. */
+/* The initial budget, as a number of values. */
 #define DISTRIBUTION_BUDGET 2000000
 
 #define DISTRIBUTION_ERROR 0.002
@@ -23,19 +24,26 @@ struct distribution {
 	double sum;
 	ARRAY(uint64_t) values;
 	bool sorted;
-	/* In place of `values`: for each power of two, NULL or the counts in its buckets. */
+	/*
+	 * The histogram that replaces `values`, or NULL. For each power of two, it holds NULL or the counts of its
+	 * buckets.
+	 */
 	uint64_t **octaves;
 };
 
+/* Decrements `*budget` if the value is kept. */
 void distribution_add(struct distribution *distribution, uint64_t value, size_t *budget);
 void distribution_deinit(struct distribution *distribution);
 
 bool distribution_is_exact(const struct distribution *distribution);
 
-/* The value with this rank, from 1 for the least. Ranks beyond either end give that end, and no values give 0. */
+/*
+ * The value with this rank, where the smallest has rank 1. A rank out of range gives the minimum or the maximum, and an
+ * empty distribution gives 0.
+ */
 uint64_t distribution_at_rank(struct distribution *distribution, int64_t rank);
 
-/* The least value that `percent` of all do not exceed. */
+/* The smallest value such that `percent` percent of all values are no greater. */
 uint64_t distribution_percentile(struct distribution *distribution, double percent);
 
 struct step {
@@ -43,5 +51,5 @@ struct step {
 	uint64_t count;
 };
 
-/* An array of the distinct values, from the least. */
+/* Returns the distinct values (or buckets) with their counts, smallest first. The caller frees the array. */
 ARRAY(struct step) distribution_steps(struct distribution *distribution);

@@ -26,7 +26,10 @@ struct live_set *live_set_at(struct recording *recording, uint64_t time_ns)
 	AUTO(event_stream_free) struct event_stream *stream = event_stream_create(recording);
 	for (const struct event *event; (event = event_stream_next(stream)) && event->time_ns - start_ns <= time_ns;) {
 		struct allocation_key key = { catalog_thread(catalog, event->thread)->pid, event->id };
-		/* An address that is handed out again was freed, whether or not that was seen. */
+		/*
+		 * If an address is allocated again, its earlier allocation must have been freed, even if that was not
+		 * recorded.
+		 */
 		if (event->kind == EVENT_ALLOCATE) {
 			map_put(set->ordinals, key, ordinal);
 			ordinal++;

@@ -1,4 +1,7 @@
-/* The sampled allocations that had not been freed at some moment. A process's exit frees nothing. */
+/*
+ * The sampled allocations that had not been freed at a given time, for the live profile. What a process had not freed
+ * when it exited still counts as live.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -8,9 +11,11 @@
 
 struct live_set;
 
-/* `time_ns` counts from the start of the recording. */
+/* Reads the recording up to `time_ns`, which counts from the start of the recording. */
 struct live_set *live_set_at(struct recording *recording, uint64_t time_ns);
 void live_set_free(struct live_set *set);
 
-/* `ordinal` counts the recording's allocations from 0, and tells apart those that had the same address. */
+/*
+ * `ordinal` is the allocation's number among all in the recording, from 0. It distinguishes allocations at one address.
+ */
 bool live_set_has(struct live_set *set, uint32_t pid, uint64_t address, uint64_t ordinal);

@@ -10,7 +10,7 @@ struct announced_wait {
 
 struct open_waits {
 	ARRAY(struct unfinished_run) runs;
-	/* The next run to end, and the next of its threads to look at. */
+	/* The index of the next run to end, and the index of the next thread to check in that run. */
 	size_t run_index;
 	size_t thread_index;
 	/* The threads whose latest event is an EVENT_OPEN_WAIT. */
@@ -39,7 +39,10 @@ void open_waits_free(struct open_waits *waits)
 
 void open_waits_observe(struct open_waits *waits, const struct event *event)
 {
-	/* A gap is the one event that does not show its thread running. */
+	/*
+	 * Any other event shows that the thread has run again, except for a gap, which the recorder or the reader
+	 * inserts.
+	 */
 	if (event->kind == EVENT_OPEN_WAIT)
 		map_put(waits->announced, event->thread, *event);
 	else if (waits->announced && event->kind != EVENT_SPAN_GAP)

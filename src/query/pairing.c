@@ -1,7 +1,7 @@
 /*
- * Frames need not nest with other spans: SPPERF_FRAME() may be called inside a scope that goes on, and a scope may end
- * inside a frame. Whatever lies above the span that ends is then lifted off the track and put back after, in a new
- * piece.
+ * Frames need not nest with other spans: SPPERF_FRAME() may be called while a span that began in the current frame is
+ * still open, and a span that encloses a frame may end before the frame does. To keep a track nested, whatever is open
+ * inside the span or frame that ends is interrupted, and is then reopened as a new piece.
  */
 #include "query/pairing.h"
 
@@ -9,7 +9,7 @@
 
 #include "base/map.h"
 
-/* The most async ids that a thread has resumed without suspending. Beyond it, the oldest is forgotten. */
+/* The most async ids that a thread can have resumed and not suspended. At the limit, the oldest is suspended. */
 #define RESUME_LIMIT 64
 
 struct async_key {
@@ -25,7 +25,9 @@ struct async_track_entry {
 struct pairing {
 	struct pairing_listener listener;
 	MAP(struct async_track_entry) async_tracks;
+	/* The memory of closed spans, kept for reuse. */
 	ARRAY(struct open_span *) unused;
+	/* The spans that are about to be reopened, innermost first. Empty between events. */
 	ARRAY(struct open_span *) interrupted;
 	uint64_t serial;
 	struct pairing_drops drops;
@@ -128,7 +130,10 @@ static bool is_frame(const struct open_span *open)
 	return open->span.flags & SPAN_FRAME;
 }
 
-/* Closing the inner half keeps both the outermost spans and those to come, which a leak would otherwise shut out. */
+/*
+ * At the depth limit, closes the inner half of the open spans. This keeps the outermost spans and leaves room for new
+ * ones, so a program that leaks begins still has its other spans measured.
+ */
 static void evict_inner_spans(struct pairing *pairing, struct track *track, uint64_t time_ns)
 {
 	uint64_t evicted = 0;
@@ -161,7 +166,10 @@ static void begin_span(struct pairing *pairing, struct track *track, const struc
 #define ENDS_NOTHING (-1)
 #define ENDS_EVICTED (-2)
 
-/* The index of the span that an end belongs to. An end that names no site belongs to any but a frame. */
+/*
+ * Returns the index of the open span that an end belongs to, ENDS_EVICTED if that span was closed at the depth limit,
+ * or ENDS_NOTHING. An end without a site belongs to the innermost span that is not a frame.
+ */
 static ptrdiff_t find_ended(struct track *track, site_id site)
 {
 	for (ptrdiff_t i = arrlen(track->open) - 1; i >= 0; i--) {
@@ -181,7 +189,10 @@ static void end_span(struct pairing *pairing, struct track *track, const struct 
 	site_id site = track->is_async ? 0 : event->site;
 	uint64_t time_ns = event->time_ns;
 	ptrdiff_t index = find_ended(track, site);
-	/* An end that comes before any other says only that the recording started inside a span. */
+	/*
+	 * A stray end before any span has ended is not counted, since it only means that the recording started inside a
+	 * span.
+	 */
 	if (index == ENDS_NOTHING && track->last_ended)
 		anomaly_add(&pairing->drops.stray_ends, site ? name : track->last_ended);
 	if (index < 0)
@@ -249,7 +260,9 @@ static void remove_track(ARRAY(struct track *) tracks, const struct track *track
 	}
 }
 
-/* Resuming twice is resuming once. */
+/*
+ * Resuming an async id that the thread has already resumed only makes it the current one, so one suspend undoes both.
+ */
 static void set_resumed(struct pairing *pairing, struct track *thread, struct track *async_track, bool resumed,
                         uint64_t time_ns)
 {
@@ -286,7 +299,10 @@ static void resume(struct pairing *pairing, struct track *thread, const struct e
 		set_resumed(pairing, thread, async_track, true, event->time_ns);
 }
 
-/* An id may be used again, so the end of its outermost span suspends it everywhere. */
+/*
+ * Suspends an async track that has no open span on all threads, and frees it, because its id may be reused for other
+ * work.
+ */
 static void release_async_track(struct pairing *pairing, struct track *async_track, uint64_t time_ns)
 {
 	while (arrlen(async_track->workers))

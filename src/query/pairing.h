@@ -1,6 +1,9 @@
 /*
- * Pairs the begins and ends of spans. Whatever the events are, what comes out is balanced and nested on each track,
- * which is a thread or an async id. It knows nothing of selections.
+ * Pairs the begins and ends of spans, both when a recording is read and for triggers while it is made. Spans are kept
+ * on tracks, one for each thread and one for each async id. However unbalanced the events are, the listener sees
+ * properly nested spans on each track.
+ *
+ * The pairer knows nothing of selections or catalogs. It only compares the ids of names and sites, and passes them on.
  */
 #pragma once
 
@@ -10,59 +13,80 @@
 
 /* Why a span ended. */
 enum span_ending {
+	/* The span's own end event. All other endings leave the span unfinished. */
 	ENDING_MARKED,
+	/* The recording ended. */
 	ENDING_RECORDING,
 	ENDING_THREAD_EXIT,
+	/* Span events were lost while the span was open. */
 	ENDING_GAP,
+	/*
+	 * The span was abandoned, as by a longjmp: an enclosing span ended, or the recorder found that its end was
+	 * skipped.
+	 */
 	ENDING_JUMPED_OVER,
+	/* The span was closed to stay within SPAN_DEPTH_LIMIT. */
 	ENDING_TOO_DEEP,
 	ENDING_END
 };
 
 struct open_span {
-	/* Pairing sets what says which span it is. The piece, its depth and its parent are the listener's to set. */
+	/*
+	 * The pairer sets the members that identify the span, `origin_ns` and the flags. The listener sets the times of
+	 * the piece, `depth`, `parent` and `async`.
+	 */
 	struct span span;
+	/* Set just before the listener's `closing` is called. */
 	enum span_ending ending;
-	/* Spans directly inside this one that were closed at the depth limit, and whose ends are yet to come. */
+	/* How many spans inside this one were closed at the depth limit, and still have their end events to come. */
 	uint64_t evicted;
-	/* One bit for each name from the outermost span to this one, which spares most searches for recursion. */
+	/* A Bloom filter of the names from the outermost span to this one, which avoids most searches for recursion. */
 	uint64_t name_bits;
-	/* The listener's. */
+	/* For the listener to use. The pairer only sets it to false when the span begins. */
 	bool was_shown;
 };
 
+/* The open spans of one thread or of one async id. */
 struct track {
 	bool is_async;
 	uint32_t pid;
-	/* The thread itself, or the one that first named the async id. */
+	/* The track's thread. For an async track, the thread whose event first used the id. */
 	thread_id thread;
+	/* The async id, or 0 for a thread's track. */
 	uint64_t id;
 	/* Outermost first. */
 	ARRAY(struct open_span *) open;
-	/* Of a thread: the async tracks that it has resumed. It works for the last. */
+	/*
+	 * For a thread's track: the async tracks that the thread has resumed. The thread is working for the last of
+	 * them.
+	 */
 	ARRAY(struct track *) resumed;
-	/* Of an async track: the threads that have resumed it. */
+	/* For an async track: the tracks of the threads that have resumed it. */
 	ARRAY(struct track *) workers;
+	/* The name of the span that ended last, or 0 if none has since the track was created or closed. */
 	string_id last_ended;
-	/* Zeroed memory of the listener's `state_bytes`. */
+	/* The listener's own state for this track: `state_bytes` bytes, which start as zeros. */
 	_Alignas(max_align_t) char state[];
 };
 
+/* `opened` and `closing` are required. The other callbacks may be NULL. */
 struct pairing_listener {
 	void *context;
 	size_t state_bytes;
-	/* Before anything is done to a new track. */
+	/* Called for a new track, before any other callback for it. */
 	void (*created)(void *context, struct track *track);
-	/* Before a span is put on the track, and after. */
+	/* Called before and after a span is pushed onto `track->open`. */
 	void (*opening)(void *context, struct track *track, uint64_t time_ns);
 	void (*opened)(void *context, struct track *track, uint64_t time_ns);
-	/* Before the innermost span is taken off. */
+	/*
+	 * Called before the innermost span is popped. If that span has SPAN_CONTINUES, it is about to be pushed again.
+	 */
 	void (*closing)(void *context, struct track *track, uint64_t time_ns);
-	/* The thread now works for another async track. Either may be NULL. */
+	/* Called when a thread starts working for another async track. `from` and `to` may each be NULL. */
 	void (*switched)(void *context, struct track *thread, struct track *from, struct track *to, uint64_t time_ns);
 };
 
-/* How often something happened, and the first span that it happened to. */
+/* How often something went wrong with spans, and the name of the first span that it happened to. */
 struct span_anomaly {
 	uint64_t count;
 	string_id name;
@@ -74,10 +98,11 @@ static inline void anomaly_add(struct span_anomaly *anomaly, string_id name)
 		anomaly->name = name;
 }
 
+/* The events that the pairer could not use. */
 struct pairing_drops {
-	/* Ends that found no begin, by the span that they name or else the one that ended before them. */
+	/* Ends that had no begin. The name is that of the end's site, or else of the span that ended before it. */
 	struct span_anomaly stray_ends;
-	/* Begins past SPAN_ASYNC_LIMIT. */
+	/* Async begins that were dropped because SPAN_ASYNC_LIMIT ids were already open. */
 	struct span_anomaly async_begins;
 };
 
@@ -115,5 +140,5 @@ struct track *pairing_find_async(const struct pairing *pairing, uint32_t pid, ui
 size_t pairing_async_count(const struct pairing *pairing);
 struct track *pairing_async_at(const struct pairing *pairing, size_t index);
 
-/* The async track that a thread works for, or NULL. */
+/* The async track that a thread is working for, or NULL. */
 struct track *current_async_track(const struct track *thread);

@@ -10,7 +10,7 @@ struct picker {
 	struct distribution lengths;
 	size_t budget;
 	uint64_t threshold_ns;
-	/* For a single instance: the one with the least distance. */
+	/* When one instance is picked: the best so far, which is the one with the least distance_from_wanted(). */
 	uint64_t best_serial;
 	uint64_t best_distance;
 	ARRAY(uint64_t) picked;
@@ -97,7 +97,7 @@ static void add_window(ARRAY(struct window) *windows, struct window window)
 static void collect_window(void *context, struct span *span)
 {
 	struct window_finder *finder = context;
-	/* A window is never empty, or it could not show a span of no length. */
+	/* A window is at least 1 ns long, because an empty window would not select a span of zero duration. */
 	if (!span->depth && span->name == finder->name)
 		add_window(&finder->windows, (struct window){ span->start_ns, MAX(span->end_ns, span->start_ns + 1) });
 }

@@ -1,11 +1,17 @@
-/* Which instances of a span --pick means, and when they ran. */
+/* Finds the instances of a span that --pick chooses, and the times when they ran. Each function scans the recording. */
 #pragma once
 
 #include "base/array.h"
 #include "query/scan_plan.h"
 
-/* An array for `plan.picked`, or NULL if none of the plan's spans lies in the selection from begin to end. */
+/*
+ * Returns the bit set for `plan->picked`, which the caller frees. Returns NULL if no instance of the plan's span both
+ * begins and ends inside the selection.
+ */
 ARRAY(uint64_t) pick_instances(const struct scan_plan *plan, enum pick pick);
 
-/* The times during which any of the plan's spans was open: an array, in order and apart. */
+/*
+ * Returns the times during which any selected instance was open, sorted and without overlaps. The caller frees the
+ * array.
+ */
 ARRAY(struct window) pick_windows(const struct scan_plan *plan);

@@ -1,4 +1,6 @@
-/* What stacks are weighed by, and in which units. */
+/*
+ * Profiles. A profile says what the weight of a stack measures, such as CPU time or allocated bytes, and in which unit.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -14,6 +16,7 @@ enum profile_kind {
 	PROFILE_LOCK,
 	PROFILE_ALLOC,
 	PROFILE_LIVE,
+	/* The occurrences of one perf event, such as page faults. */
 	PROFILE_EVENT,
 };
 
@@ -25,31 +28,32 @@ enum measure {
 	MEASURE_END
 };
 
-/* "nanoseconds", "bytes", "events". */
+/* The names "nanoseconds", "bytes" and "events", indexed by `enum measure`. */
 extern const char *const measure_names[MEASURE_END];
 
-/* A duration, a size or a count. Large counts are shortened: "1.25 G". */
+/* Formats a weight as a duration, a size or a count. Large counts are shortened, as in "1.25 G". */
 struct quantity format_amount(enum measure measure, double weight);
 
 struct profile {
 	enum profile_kind kind;
-	/* As --profile takes it. */
+	/* The name that --profile takes. */
 	const char *name;
 	enum measure measure;
 	/* What folded stacks and reports count: "samples", "nanoseconds", "bytes" or "events". */
 	const char *unit;
 	/* The weight of one `unit`: the nominal sampling interval for `cpu`, and otherwise 1. */
 	double weight_per_unit;
-	/* For `cpu`, `wall` and events: an index into the session's sources. */
+	/* For `cpu`, `wall` and PROFILE_EVENT: the index of the perf event in the session's `sources`. */
 	uint8_t source;
 };
 
-/* A sum of weights in the profile's `unit`, rounded, and 0 only for 0. */
+/* Converts a sum of weights to a rounded number of the profile's `unit`. A weight above 0 never gives 0. */
 uint64_t profile_units(const struct profile *profile, uint64_t weight);
 
-/* A sum or an estimate as a weight: rounded, and kept within range. */
+/* Rounds a floating-point sum or estimate to a weight, clamped to the range from 0 to 2^63. */
 uint64_t round_weight(double estimate);
 
+/* What a thread was doing during a slice of time. */
 enum activity {
 	ACTIVITY_CPU,
 	ACTIVITY_LOCK,
@@ -60,14 +64,14 @@ enum activity {
 	ACTIVITY_END
 };
 
-/* "cpu", "lock", "sleep", "io", "runqueue", "other". */
+/* The names "cpu", "lock", "sleep", "io", "runqueue" and "other", indexed by `enum activity`. */
 extern const char *const activity_names[ACTIVITY_END];
 
-/* Whether time spent so is part of the profile. */
+/* Whether the profile includes the time spent in this activity. */
 bool profile_covers(const struct profile *profile, enum activity activity);
 
-/* Whether it is made of the samples of one perf event alone, and has neither waits nor bytes. */
+/* Whether the profile consists only of the samples of one perf event, with no waits or allocations. */
 bool profile_is_sampled(const struct profile *profile);
 
-/* A new string: "cycles at 999 Hz", or "page-faults once in 10". */
+/* Describes how a perf event was sampled, as in "cycles at 999 Hz" or "page-faults once in 10". The caller frees it. */
 char *describe_source(const struct session *session, const struct sample_source *source);

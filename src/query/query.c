@@ -9,23 +9,28 @@
 #include "query/resolve.h"
 #include "query/scan.h"
 
-/* Fitting is worth a notice when it changes the sampled time by this share, and the total by the next. */
+/*
+ * Scaling the samples gets a notice if it changes the sampled time by more than the first fraction, and the spans'
+ * total time by more than the second.
+ */
 #define NOTABLE_SCALING 0.2
 #define NOTABLE_SCALING_OF_TOTAL 0.05
 
 struct query {
 	struct selection selection;
 	struct scan_plan plan;
-	/* From --from to --to. */
+	/* The time from --from to --to. */
 	struct window range;
 	bool *threads;
 	ARRAY(uint64_t) picked;
+	/* Whether --span names the frames of SPPERF_FRAME(). */
 	bool is_frame;
 	bool is_scale_known;
+	/* Whether the last run found no instance of the selected span. */
 	bool lacks_span;
-	/* When the picked instances ran, once that has been needed. */
+	/* The times when the picked instances ran. NULL until it is first needed. */
 	ARRAY(struct window) instance_windows;
-	/* The query that keeps the notices. */
+	/* The query that holds the notices: the one that this query was derived from, or else this query itself. */
 	struct query *root;
 	struct notices notices;
 };
@@ -69,7 +74,7 @@ static struct error *resolve_instances(struct query *query)
 	return NULL;
 }
 
-/* A stack of one frame, for time that has none. */
+/* Adds a stack with one named frame, for time during which no stack was recorded. */
 static stack_id add_placeholder(struct catalog *catalog, const char *name)
 {
 	string_id name_id = catalog_add_string(catalog, name);
@@ -132,7 +137,10 @@ void query_free(struct query *query)
 	free(query);
 }
 
-/* Exact waits stay as they are, and sampled time is stretched or shrunk to fill the rest of the spans. */
+/*
+ * Makes the wall profile add up to the duration of the selected spans. Measured waits keep their weights, and sampled
+ * time is scaled to fill the rest.
+ */
 static void scale_sampled_time(struct query *query)
 {
 	query->is_scale_known = true;
@@ -144,8 +152,8 @@ static void scale_sampled_time(struct query *query)
 	if (totals.sampled_ns && fabs(query->plan.sampled_time_scale - 1) > NOTABLE_SCALING &&
 	    change_ns > NOTABLE_SCALING_OF_TOTAL * (double)totals.inside_ns)
 		query_notice(query,
-		             "samples in '%s' stand for %s, and were scaled to the %s that its waits leave "
-		             "(there are few of them, or a hypervisor took the CPU)",
+		             "samples in '%s' stand for %s, and were scaled to the %s not spent waiting "
+		             "(there are few samples, or a hypervisor took the CPU)",
 		             query->selection.span, format_duration(totals.sampled_ns).text,
 		             format_duration(rest_ns).text);
 }
@@ -209,7 +217,7 @@ struct error *query_run(struct query *query, const struct visitor *visitor)
 	if (plan->span && plan->profile.kind == PROFILE_WALL && visitor->slice && !query->is_scale_known)
 		scale_sampled_time(query);
 	struct scan_totals totals = scan_run(plan, visitor);
-	/* A derived query would only say again, with other numbers, what its root says. */
+	/* The notices of a derived query would repeat those of its root, only with other counts. */
 	if (query == query->root && (plan->span || visitor->span_begin || visitor->span_end))
 		notice_pairing(query, &totals);
 	query->lacks_span = plan->span && !totals.spans_shown;

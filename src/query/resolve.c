@@ -31,7 +31,7 @@ static const struct known_profile {
 	{ { PROFILE_LIVE, "live", MEASURE_BYTES, "bytes", 1, 0 }, FEATURE_ALLOCATIONS, "--alloc" },
 };
 
-/* Collects names for an error: the near ones if there are any, and else the first few. */
+/* Collects the names that an error offers instead: those similar to what was typed, or else the first few. */
 struct alternatives {
 	struct suggestions suggestions;
 	const char *listed[LISTED_LIMIT];
@@ -131,7 +131,7 @@ static struct error *check_process(const struct catalog *catalog, uint32_t pid)
 	return error_new("the recording has no process %" PRIu32 " (spperf report --by thread lists them)", pid);
 }
 
-/* Returns how many match. */
+/* Sets each entry of `selected` to whether its thread matches, and returns the number of matches. */
 static uint32_t match_threads(const struct catalog *catalog, uint32_t pid, const char *wanted, bool as_pattern,
                               bool *selected)
 {
@@ -178,7 +178,7 @@ struct error *resolve_span(struct recording *recording, const char *name, string
 	AUTO_FREE bool *offered = NEW_ARRAY(bool, catalog_count(catalog, TABLE_STRINGS));
 	struct alternatives alternatives = { .suggestions.typed = name };
 
-	/* The catalog's sites include marks and counters, so only the events tell. */
+	/* The catalog's sites also name marks and counters, so only the events show which names belong to spans. */
 	AUTO(event_stream_free) struct event_stream *stream = event_stream_create(recording);
 	for (const struct event *event; (event = event_stream_next(stream));) {
 		*is_frame = event->kind == EVENT_FRAME;

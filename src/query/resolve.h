@@ -1,4 +1,7 @@
-/* From the names that people type to what a recording holds. Each failure says what there is instead. */
+/*
+ * Resolves the names in a selection to ids in a recording. When a name is not found, the error lists what the recording
+ * does have.
+ */
 #pragma once
 
 #include "base/error.h"
@@ -8,13 +11,16 @@
 
 struct recording;
 
-/* `name` may be NULL. The result borrows from the session. */
+/* `name` may be NULL for the default profile. The result may point into the session. */
 struct error *resolve_profile(const struct session *session, const char *name, struct profile *out);
 
-/* Sets the entries of `selected`, which thread ids index, for the selection's thread and pid. */
+/* Sets each entry of `selected`, which is indexed by thread id, to whether the selection's thread and pid match. */
 struct error *resolve_threads(const struct catalog *catalog, const struct selection *selection, bool *selected);
 
+/*
+ * Fails unless a span with this name begins in the recording. `*is_frame` says whether the first such span is a frame.
+ */
 struct error *resolve_span(struct recording *recording, const char *name, string_id *out, bool *is_frame);
 
-/* Why a selection without --span shows no span, and what to do. */
+/* A message for when a selection without --span has no spans. It says why, and what to do about it. */
 const char *describe_lack_of_spans(const struct selection *selection);

@@ -23,7 +23,10 @@ static void send_slice(const struct event_scan *scan, const struct slice *slice)
 		scan->visitor->slice(scan->visitor->context, slice);
 }
 
-/* Gives the slice its place on the thread's timeline, which never goes back. */
+/*
+ * Delivers a slice of time. Its interval is first moved, if necessary, so that the thread's timeline never goes
+ * backwards.
+ */
 static void send_time(struct event_scan *scan, struct track_visibility *visibility, struct slice *slice,
                       struct window interval, bool exact)
 {
@@ -74,7 +77,7 @@ static void take_sample(struct event_scan *scan, struct track *thread, const str
 	}
 }
 
-/* One slice for each window that the part of the wait reaches into. */
+/* Delivers the blocked or the runnable part of a wait, as one slice for each window that the part overlaps. */
 static void take_wait_part(struct event_scan *scan, struct track *thread, const struct event *event,
                            enum activity activity, struct window part)
 {

@@ -1,4 +1,7 @@
-/* One pass over a recording's events, for a selection that has been resolved to ids and times. */
+/*
+ * A scan reads all events of a recording once. It turns the samples, waits and allocations that a plan selects into
+ * slices, and delivers them to a visitor together with the selected spans, marks and counters.
+ */
 #pragma once
 
 #include "query/scan_plan.h"

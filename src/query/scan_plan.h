@@ -1,4 +1,7 @@
-/* PLAN */
+/*
+ * The input and the result of a scan (query/scan.h). A plan is a selection whose names have been resolved to ids and
+ * times.
+ */
 #pragma once
 
 #include "base/array.h"
@@ -10,34 +13,48 @@
 struct scan_plan {
 	struct recording *recording;
 	struct profile profile;
-	/* By thread id. */
+	/* Whether each thread is selected, indexed by thread id. */
 	const bool *threads;
-	/* For async spans, which have no one thread. 0 is any. */
+	/* The selected process, or 0 for all. Async spans have no single thread, so they are selected by process. */
 	uint32_t pid;
+	/* Whether --thread was given. */
 	bool selects_threads;
-	/* In order and apart, and at least one. */
+	/* The selected times. There is at least one window, and the windows are sorted and do not overlap. */
 	const struct window *windows;
 	size_t window_count;
-	/* 0, or the name of the spans to stay inside. */
+	/* If not 0, only what happened inside the spans with this name is selected. */
 	string_id span;
-	/* NULL for all of that name, or an array with a bit for each serial. */
+	/*
+	 * The instances of `span` that are selected, as a bit set indexed by serial number. NULL selects all instances.
+	 */
 	ARRAY(const uint64_t) picked;
-	/* For the live profile. */
+	/* The allocations that the live profile counts. NULL for other profiles. */
 	struct live_set *live;
-	/* For the wall profile inside spans: what sampled time is multiplied by. With 0, `unsampled` fills its place.
+	/*
+	 * The factor by which sampled time is multiplied, so that the wall profile adds up to the selected spans. It is
+	 * 1 for other profiles. With 0, the time that measured waits do not cover goes to `unsampled_stack` instead.
 	 */
 	double sampled_time_scale;
+	/* The id of FRAME_SPAN_NAME. */
 	string_id frame_name;
+	/*
+	 * For the wall profile: the stacks for an async span that no thread works for, and for time that has no
+	 * samples.
+	 */
 	stack_id idle_stack;
 	stack_id unsampled_stack;
 };
 
 struct scan_totals {
-	/* The time that threads spent inside the plan's spans, and how much of it exact waits and samples stand for. */
+	/*
+	 * The time that threads spent inside the selected spans, and how much time measured waits and samples account
+	 * for there.
+	 */
 	uint64_t inside_ns;
 	uint64_t exact_ns;
 	uint64_t sampled_ns;
 	uint64_t spans_shown;
+	/* The selected spans, counted by why they ended. */
 	struct span_anomaly endings[ENDING_END];
 	struct pairing_drops drops;
 };

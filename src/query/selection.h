@@ -1,9 +1,10 @@
-/* SELECTION */
+/* The part of a recording that a command looks at, as the user gave it: a profile, spans, threads and a time range. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
+/* Which instances of a span --pick chooses. PICK_P95 and PICK_P99 choose all instances at or above that percentile. */
 enum pick {
 	PICK_ALL,
 	PICK_SLOWEST,
@@ -15,26 +16,28 @@ enum pick {
 	PICK_END
 };
 
-/* As --pick takes them. */
+/* The names that --pick takes, indexed by `enum pick`. */
 extern const char *const pick_names[PICK_END];
 
-/* Whether a pick means one instance. */
+/* Whether the pick chooses exactly one instance. */
 bool pick_is_single(enum pick pick);
 
-/* All zeros selects everything. */
+/* A selection of all zeros selects everything. */
 struct selection {
-	/* NULL is "cpu", or the first event of a recording that measured no CPU time. */
+	/* The profile's name. NULL means "cpu", or the first perf event if the recording did not measure CPU time. */
 	const char *profile;
+	/* If not NULL, only what happened inside the spans with this name is selected. */
 	const char *span;
 	enum pick pick;
-	/* A name, a shell pattern or a tid. */
+	/* A thread's name, a shell pattern for names, or a tid. NULL means all threads. */
 	const char *thread;
 	uint32_t pid;
 	uint64_t from_ns;
-	/* 0 is the end. */
+	/* 0 means the end of the recording. Both times count from the start of the recording. */
 	uint64_t to_ns;
 };
 
+/* An interval of time, counted from the start of the recording. */
 struct window {
 	uint64_t start_ns;
 	uint64_t end_ns;

@@ -1,4 +1,4 @@
-/* A span, once its begin and end have been paired. */
+/* A span whose begin and end have been paired, as a query's visitor sees it. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,7 +6,7 @@
 
 #include "model/catalog.h"
 
-/* The most spans open inside each other, on one thread or for one async id. */
+/* The deepest nesting of open spans, on one thread or for one async id. */
 #define SPAN_DEPTH_LIMIT 2048
 
 /* The most async ids that have a span open at once. */
@@ -19,55 +19,72 @@ enum span_flag {
 	/* Begun by SPPERF_FRAME(). */
 	SPAN_FRAME = 1 << 0,
 	SPAN_ASYNC = 1 << 1,
-	/* It lies inside a span of the same name, so a total per name must leave it out. */
+	/* The span lies inside another of the same name, so a total by name must leave it out. */
 	SPAN_RECURSIVE = 1 << 2,
-	/* Its end was never seen: it was closed at a gap, at its thread's exit, at the end, or jumped over. */
+	/*
+	 * The span's real end was never seen. It was closed at a gap, at its thread's exit, at the end of the recording
+	 * or at the depth limit, or it was abandoned.
+	 */
 	SPAN_UNFINISHED = 1 << 3,
-	/* A part of it lies outside the selection. */
+	/* A part of the span lies outside the selection. */
 	SPAN_CLIPPED = 1 << 4,
-	/* An earlier piece of it was shown. */
+	/* An earlier piece of the span has been visited. */
 	SPAN_CONTINUED = 1 << 5,
-	/* This piece ends at the border of a frame, and the span does not. */
+	/* This piece ends at the boundary of a frame, and the span goes on in another piece. */
 	SPAN_CONTINUES = 1 << 6,
 };
 
 /*
- * A span is shown in one piece, unless it crosses the border of a frame or leaves the selection and comes back. Each
- * piece has a begin and an end of its own, and the same `serial`. It stays at one address while the piece is open.
+ * A span is normally visited in one piece. It has several pieces if it crosses the boundary of a frame, or leaves the
+ * selection and comes back. Each piece has its own begin and end, and all have the same `serial`. The struct stays at
+ * one address while a piece is open.
  */
 struct span {
 	string_id name;
 	site_id site;
-	/* Where it began. */
+	/* The thread on which the span began. */
 	thread_id thread;
-	/* Among the spans shown: 0 and NULL for an outermost one. */
+	/* The nesting among the selected spans. An outermost span has depth 0 and no parent. */
 	uint32_t depth;
 	struct span *parent;
-	/* Only while its begin is being visited: the async span that its thread works for, or NULL. */
+	/*
+	 * The async span that this span's thread is working for, or NULL. Valid only while the span's begin is being
+	 * visited.
+	 */
 	struct span *async;
 	/* Printable text, or NULL. */
 	char *tag;
-	/* Counts the recording's spans from 1, whatever is selected. */
+	/* Numbers all spans of the recording from 1, so a span has the same number under any selection. */
 	uint64_t serial;
 	/* The id of an async span. */
 	uint64_t id;
-	/* When its first piece began, selected or not. */
+	/* When the span really began, even if that time is not selected. */
 	uint64_t origin_ns;
-	/* This piece, and how much of it the spans inside cover. All but `start_ns` are known at its end. */
+	/*
+	 * The start and end of this piece, and how much of it the child spans cover. The last two are known only at its
+	 * end.
+	 */
 	uint64_t start_ns;
 	uint64_t end_ns;
 	uint64_t children_ns;
+	/* A set of `enum span_flag`. */
 	uint32_t flags;
-	/* For the visitor to use. 0 before the first piece, and kept from one to the next. */
+	/*
+	 * The visitor may store anything here. It is 0 before the first piece, and is kept from one piece to the next.
+	 */
 	uint32_t note;
 };
 
-/* At the end of a piece: whether that ends the span and its true length is known, so that it counts in percentiles. */
+/*
+ * At the end of a piece: whether the span is complete and its real duration is known. Only such spans count in
+ * percentiles and fire triggers.
+ */
 static inline bool span_is_measured(const struct span *span)
 {
 	return !(span->flags & (SPAN_UNFINISHED | SPAN_CLIPPED | SPAN_CONTINUES));
 }
 
+/* The duration from the span's real begin to the end of this piece. */
 static inline uint64_t span_length_ns(const struct span *span)
 {
 	return span->end_ns - span->origin_ns;

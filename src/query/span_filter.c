@@ -82,7 +82,10 @@ static void hide_span(struct span_filter *filter, struct track *track, struct sp
 		end(filter->visitor->context, span);
 }
 
-/* A thread's stay inside the selected spans is over. */
+/*
+ * Called when a thread stops being shown. If there are no samples to scale, the time that measured waits did not cover
+ * is delivered as one slice.
+ */
 static void end_shown_interval(struct span_filter *filter, struct track *thread, uint64_t time_ns)
 {
 	const struct track_visibility *visibility = visibility_of(thread);
@@ -106,7 +109,10 @@ static uint32_t first_span_to_show(const struct span_filter *filter, const struc
 	return filter->plan->span ? MIN(visibility->selected_from, visibility->working_from) : 0;
 }
 
-/* Shows or hides the open spans, after the window or the selection has changed. */
+/*
+ * Shows or hides a track's open spans, after the track has crossed a window's boundary or entered or left a selected
+ * span.
+ */
 static void update_shown_spans(struct span_filter *filter, struct track *track, uint64_t time_ns)
 {
 	struct track_visibility *visibility = visibility_of(track);
@@ -157,7 +163,7 @@ bool span_filter_advance(struct span_filter *filter, struct track *track, uint64
 			break;
 		const struct window *window = &plan->windows[visibility->window];
 		uint64_t boundary_ns = visibility->in_window ? window->end_ns : window->start_ns;
-		/* Nothing comes before time 0. */
+		/* A boundary at time 0 has always been passed, because nothing can belong to the time before it. */
 		if (boundary_ns && !is_past(boundary_ns, time_ns, side))
 			break;
 		visibility->window += visibility->in_window;
@@ -167,7 +173,7 @@ bool span_filter_advance(struct span_filter *filter, struct track *track, uint64
 	return visibility->shown_from != NO_SPAN_INDEX;
 }
 
-/* Async tracks keep in step, so that their spans come in time order. */
+/* All async tracks cross each boundary together, so that async spans are reported in time order. */
 void span_filter_set_time(struct span_filter *filter, uint64_t time_ns)
 {
 	const struct scan_plan *plan = filter->plan;
@@ -193,7 +199,10 @@ static void on_created(void *context, struct track *track)
 	};
 }
 
-/* After the thread has switched to another async track, or that track has entered or left a selected span. */
+/*
+ * Updates whether a thread is working for a selected async span. Called when the thread has switched to another async
+ * track, or when its async track has entered or left a selected span.
+ */
 static void update_worker(struct span_filter *filter, struct track *thread, bool switched, uint64_t time_ns)
 {
 	struct track_visibility *visibility = visibility_of(thread);
@@ -281,7 +290,9 @@ static void on_closing(void *context, struct track *track, uint64_t time_ns)
 	if (wanted == NO_SPAN_INDEX && !track->is_async)
 		end_shown_interval(filter, track, time_ns);
 	if (visibility->shown_from <= index) {
-		/* The last frame never ends. */
+		/*
+		 * A thread's last frame never has an end, so an unfinished frame is an anomaly only if a gap closed it.
+		 */
 		if (!(open->span.flags & SPAN_FRAME) || open->ending == ENDING_GAP)
 			anomaly_add(&filter->totals.endings[open->ending], open->span.name);
 		hide_span(filter, track, &open->span, time_ns);

@@ -1,33 +1,41 @@
 /*
- * Which part of each track a plan shows. It listens to the pairing, and tells the visitor of the spans.
+ * Applies a scan's plan to the spans. The filter listens to the pairer (query/pairing.h), decides which of each track's
+ * open spans are selected, and reports their begins and ends to the visitor. A span is "shown" between those two
+ * reports, and a track is shown while what happens on it is selected.
  *
- * A wait is known only at its end, long after the windows that it crosses have closed for other threads. So each
- * thread passes through the windows at its own pace, when its next event comes.
+ * A wait is known only at its end, which may be long after other threads have left the time windows that the wait
+ * overlaps. So each thread advances through the plan's windows separately, when its own next event comes.
  */
 #pragma once
 
 #include "query/scan_plan.h"
 #include "query/visitor.h"
 
-/* A track's state. An index of VIEW_NONE lies above every open span. */
+/* In place of an index into a track's open spans: no span. It is greater than every real index. */
 #define NO_SPAN_INDEX UINT32_MAX
 
+/* The filter's state for one track. */
 struct track_visibility {
+	/* The plan does not select the track's thread or process. */
 	bool excluded;
-	/* The first window that is not over, and whether it has begun. */
+	/* The index of the first window that has not ended for this track, and whether that window has begun. */
 	size_t window;
 	bool in_window;
-	/* Indexes into the open spans: the outermost selected one, and the first begun for a selected async span. */
+	/* The index of the outermost open span that the plan selects. */
 	uint32_t selected_from;
+	/* While a thread works for a selected async span: the index from which its open spans belong to that work. */
 	uint32_t working_from;
-	/* The outermost one that is shown. It is the number of open spans when the track is shown with none. */
+	/*
+	 * The index of the outermost shown span. It equals the number of open spans if the track is shown but none of
+	 * its spans is, and is NO_SPAN_INDEX if the track is not shown.
+	 */
 	uint32_t shown_from;
 	uint64_t shown_since_ns;
-	/* The exact waits since then. */
+	/* The total of the measured waits since `shown_since_ns`. */
 	uint64_t exact_ns;
-	/* The last time that the visitor was told of. */
+	/* The latest time on this track that has been reported to the visitor. */
 	uint64_t reported_until_ns;
-	/* Of an async track. */
+	/* For an async track: how many threads are working for it now, and since when none has. */
 	uint32_t active_workers;
 	uint64_t idle_since_ns;
 };
@@ -41,11 +49,12 @@ struct span_filter {
 	struct track **threads;
 	uint32_t thread_count;
 	struct scan_totals totals;
-	/* Counts the starts and ends of windows that all async tracks have passed. */
+	/* How many window boundaries (starts and ends) all async tracks have passed. */
 	size_t boundaries_passed;
 };
 
 void span_filter_init(struct span_filter *filter, const struct scan_plan *plan, const struct visitor *visitor);
+/* Closes the spans that are still open at `time_ns`, completes `totals`, and frees the filter's memory. */
 void span_filter_finish(struct span_filter *filter, uint64_t time_ns);
 
 /* The thread's track, which is created on first use. */
@@ -54,17 +63,19 @@ struct track *span_filter_thread(struct span_filter *filter, thread_id thread);
 /* Gives an event of that thread to the pairer. Events must come in time order. */
 void span_filter_add(struct span_filter *filter, struct track *thread, const struct event *event);
 
-/* Call it before each event. */
+/* Advances all async tracks to this time. Call it before each event. */
 void span_filter_set_time(struct span_filter *filter, uint64_t time_ns);
 
-/* What happens at the very border of a window belongs to the time before it if it ends there, and else to that after.
+/*
+ * Which side of a window's boundary something belongs to when it happens exactly at the boundary. What ends there, such
+ * as a sample or a span's end, belongs to the time before. Anything else belongs to the time after.
  */
 enum boundary_side {
 	BEFORE_BOUNDARY,
 	AFTER_BOUNDARY,
 };
 
-/* Takes a track through the windows up to this time, and says whether it is shown then. */
+/* Advances a track through the windows up to this time, and returns whether the track is shown then. */
 bool span_filter_advance(struct span_filter *filter, struct track *track, uint64_t time_ns, enum boundary_side side);
 
 static inline struct track_visibility *visibility_of(struct track *track)
@@ -72,5 +83,5 @@ static inline struct track_visibility *visibility_of(struct track *track)
 	return (struct track_visibility *)track->state;
 }
 
-/* A slice of a thread, with the spans that are shown around it now. */
+/* A new slice of the thread, with `span` and `async` set to the innermost spans that are shown now. */
 struct slice slice_for_thread(struct track *thread);

@@ -1,31 +1,46 @@
-/* VISITOR */
+/*
+ * What a query delivers: the callbacks of a visitor, and the data that they receive.
+ *
+ * All times count from the start of the recording. The calls for each thread come in the order of their end times, and
+ * so do all calls for async spans. There is no order between threads, because a wait is known only when it is over.
+ */
 #pragma once
 
 #include "model/event.h"
 #include "query/profile.h"
 #include "query/span.h"
 
-/* The one frame of the time during which no thread worked for an async span. */
+/* The name of the only frame in the stack that stands for time during which no thread worked for an async span. */
 #define IDLE_FRAME_NAME "[not being worked on]"
 
-/* A stack with a weight: a sample, an allocation, or the blocked or the runnable part of a wait. */
+/*
+ * A slice is the unit that profiles are summed from: one stack with a weight. It comes from a sample, from an
+ * allocation, or from the blocked or the runnable part of a wait.
+ */
 struct slice {
 	thread_id thread;
-	/* May be 0. */
+	/* 0 if no stack was recorded. */
 	stack_id stack;
 	/*
-	 * A CPU sample is taken at the end of its duration, and belongs to the spans open then; it never starts before
-	 * them, nor before the thread's previous slice has ended. Allocations and other events have no duration.
+	 * The slice's interval on its thread's timeline. A CPU sample is taken at the end of its interval, and belongs
+	 * to the spans that are open then. Its interval is shortened so that it starts neither before those spans nor
+	 * before the end of the thread's previous slice. Allocations and samples of other perf events have no duration.
 	 */
 	uint64_t start_ns;
 	uint64_t duration_ns;
-	/* In the profile's measure. Of time, it differs from the duration where that is an estimate. */
+	/* In the profile's measure. A weight of time differs from `duration_ns` when it is estimated from a sample. */
 	uint64_t weight;
 	enum activity activity;
-	/* The innermost of those shown, or NULL. `async` is the one that the thread was working for. */
+	/*
+	 * The innermost selected span that is open on the thread, and the innermost selected span of the async id that
+	 * the thread was working for. Either may be NULL.
+	 */
 	struct span *span;
 	struct span *async;
-	/* What it was made from, with its time counted like all others. NULL for time that no event covers. */
+	/*
+	 * The event that the slice comes from, with its time counted from the start of the recording. It is NULL for a
+	 * slice that fills time which no event covers.
+	 */
 	const struct event *event;
 };
 
@@ -37,30 +52,43 @@ struct instant {
 	double value;
 };
 
-/* Any function may be NULL. What they are passed lasts for the call, and a span until its end. */
+/*
+ * Any callback may be NULL. A callback's arguments are valid only during the call, except that a span stays valid until
+ * its end has been visited.
+ */
 struct visitor {
 	void *context;
 	/*
-	 * Where --span picks single instances or frames: show all threads, and the spans around, for as long as those
-	 * last. Timelines want this. Otherwise only what happened inside the instances is shown.
+	 * Applies when --span selects frames or --pick chooses a single instance. If true, the visitor gets everything
+	 * that happened on all selected threads while those instances ran, including the enclosing spans, as a timeline
+	 * needs. If false, it gets only what happened inside the instances.
 	 */
 	bool surroundings;
-	/* The profile. */
+	/* Each slice of the selected profile. */
 	void (*slice)(void *context, const struct slice *slice);
-	/* Whatever the profile: every CPU sample and wait, weighed in nanoseconds as recorded. */
+	/*
+	 * Every selected CPU sample and wait, whichever profile is selected. The weight is in nanoseconds, and is never
+	 * scaled to fill spans.
+	 */
 	void (*time)(void *context, const struct slice *slice);
-	/* Whatever the profile: every sample of every source, weighed in the events of `slice->event->source`. */
+	/*
+	 * Every selected sample of every perf event, whichever profile is selected. The weight counts occurrences of
+	 * the perf event `slice->event->source`.
+	 */
 	void (*sample)(void *context, const struct slice *slice);
-	/* Every event as it was recorded, selected or not, before anything that is made from it. */
+	/*
+	 * Every recorded event, even outside the selection. This call comes before any other call that the event
+	 * causes.
+	 */
 	void (*event)(void *context, const struct event *event);
-	/* Always balanced and nested, on each thread and for each async id. */
+	/* Begins and ends are always balanced and properly nested, on each thread and for each async id. */
 	void (*span_begin)(void *context, struct span *span);
 	void (*span_end)(void *context, struct span *span);
 	void (*async_begin)(void *context, struct span *span);
 	void (*async_end)(void *context, struct span *span);
 	/*
-	 * No thread worked for `span`, the innermost of its id, between these times. With --span and the wall profile,
-	 * this time is also a slice, whose one frame is IDLE_FRAME_NAME.
+	 * Between these times, no thread worked for `span`, which is the innermost open span of its async id. With
+	 * --span and the wall profile, this time is also delivered as a slice whose only frame is IDLE_FRAME_NAME.
 	 */
 	void (*async_idle)(void *context, struct span *span, uint64_t start_ns, uint64_t end_ns);
 	void (*mark)(void *context, const struct instant *mark);

@@ -1,11 +1,11 @@
-/* The two parts of an EVENT_WAIT: first the thread is blocked, and then it is ready but has no CPU. */
+/* Splits an EVENT_WAIT into its two parts: first the thread is blocked, and then it is runnable but waits for a CPU. */
 #pragma once
 
 #include "base/memory.h"
 #include "query/selection.h"
 #include "query/visitor.h"
 
-/* The runnable part is the rest, up to the event's time. */
+/* The interval during which the thread was blocked. The runnable part lasts from its end to the event's time. */
 static inline struct window blocked_part(const struct event *wait)
 {
 	uint64_t duration_ns = MIN(wait->duration_ns, wait->time_ns);
@@ -22,7 +22,7 @@ static inline enum activity blocked_activity(const struct event *wait)
 	return activities[wait->wait_kind];
 }
 
-/* Otherwise it is a sample of the short waits, and stands for more than itself. */
+/* Whether the event stands only for its own wait. If not, it is a sample of the short waits, and stands for several. */
 static inline bool wait_is_exact(const struct event *wait)
 {
 	return wait->weight <= wait->duration_ns || !wait->duration_ns;

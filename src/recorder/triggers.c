@@ -14,7 +14,7 @@
 
 /*
  * How long a thread is remembered after its last event, if it has no open span. A thread's exit is held back this long
- * too, because it comes through another ring than the thread's last span events, and can overtake them.
+ * too, because the exit can come through another ring than the thread's last span events, and overtake them.
  */
 #define THREAD_GRACE_NS (2 * NS_PER_SECOND)
 

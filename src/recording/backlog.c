@@ -27,7 +27,10 @@ void backlog_end_segment(struct backlog *backlog, const struct session *session)
 
 void backlog_close_part(struct backlog *backlog)
 {
-	/* A copy, because an array that has grown may take twice its length. */
+	/*
+	 * The bytes are copied to an array of their exact size, because an array that has grown may use twice its
+	 * length.
+	 */
 	AUTO_ARRAY(uint8_t) grown = TAKE(backlog->open.bytes);
 	put_bytes(&backlog->open.bytes, grown, arrlenu(grown));
 	arrput(backlog->parts, backlog->open);

@@ -1,4 +1,7 @@
-/* The recent past of a recording, in memory: a queue of parts, each of whole segments. It is not thread-safe. */
+/*
+ * Keeps the most recent segments of a recording in memory, for the outputs that do not write straight to a file. The
+ * segments are grouped into parts, which are queued and dropped whole. A backlog is not thread-safe.
+ */
 #pragma once
 
 #include <stddef.h>
@@ -7,8 +10,8 @@
 #include "base/array.h"
 #include "model/session.h"
 
+/* One or more whole segments, as they would be stored in a file, and the time that they cover. */
 struct backlog_part {
-	/* An array. */
 	ARRAY(uint8_t) bytes;
 	uint64_t start_ns;
 	uint64_t end_ns;
@@ -16,34 +19,41 @@ struct backlog_part {
 
 /* Starts as all zeros. */
 struct backlog {
-	/* An array, oldest first. */
+	/* The closed parts, oldest first. */
 	ARRAY(struct backlog_part) parts;
 	/* The part that is still being written. */
 	struct backlog_part open;
-	/* Of all the parts, and the open one. */
+	/* The total size of the closed parts and the open part. */
 	size_t size_bytes;
 };
 
 void backlog_deinit(struct backlog *backlog);
 
-/* Each adds to the open part what a sink_output is given. */
+/*
+ * These two add to the open part. They take the arguments of the `write` and `end_segment` callbacks of a sink's
+ * output.
+ */
 void backlog_write(struct backlog *backlog, const uint8_t *bytes, size_t size_bytes);
 void backlog_end_segment(struct backlog *backlog, const struct session *session);
 
-/* After the end of a segment: queues the open part. */
+/* Moves the open part to the end of the queue, and begins a new one. Call it only right after the end of a segment. */
 void backlog_close_part(struct backlog *backlog);
 
-/* Removes the oldest part. The caller frees its bytes. */
+/* Removes and returns the oldest closed part, which must exist. The caller frees its bytes. */
 struct backlog_part backlog_take(struct backlog *backlog);
 
-/* Drops the parts that had ended by then. */
+/* Drops the closed parts that ended at or before `time_ns`. */
 void backlog_drop_before(struct backlog *backlog, uint64_t time_ns);
 
 /* Drops the oldest parts, but never the newest, until the size is within the limit. Returns whether it dropped any. */
 bool backlog_limit(struct backlog *backlog, size_t limit_bytes);
 
-/* These parts as a recording, for recording_open_bytes(): a new array. */
+/* Joins the parts, after a file header, into a recording for recording_open_bytes(). The caller frees the array. */
 ARRAY(uint8_t) backlog_join(const struct backlog_part *parts, size_t count);
 
-/* The offset of the segment that begins nearest to the middle of these whole segments, or 0 if there is only one. */
+/*
+ * Finds where to split a series of whole segments in two. Returns the offset of the first segment that begins at or
+ * after the middle, or else of the last segment, so 0 if there is only one. The bytes must be the recorder's own, since
+ * they are not checked.
+ */
 size_t segments_middle_offset(const uint8_t *bytes, size_t size_bytes);

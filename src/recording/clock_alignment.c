@@ -3,15 +3,16 @@
 #include "base/array.h"
 #include "base/clock.h"
 
-/* A longer pause between two segments of a run means that one is missing. */
+/* A pause longer than this between two segments of one run means that a segment is missing. */
 #define SEGMENT_PAUSE_LIMIT_NS (50 * NS_PER_MS)
 
+/* The segments from one run of the recorder, and the time that they cover on that run's own clock. */
 struct recorder_run {
 	struct recorded_segment *segments;
 	size_t segment_count;
 	uint64_t start_ns;
 	uint64_t end_ns;
-	/* May be negative only in a forged file. */
+	/* The wall-clock time of `start_ns`. It can be negative only in a forged file. */
 	int64_t start_unix_ns;
 };
 
@@ -30,7 +31,10 @@ static int compare_runs(const void *left_pointer, const void *right_pointer)
 	return COMPARE(left->start_unix_ns, right->start_unix_ns) ?: COMPARE(left->segments, right->segments);
 }
 
-/* An event may lie outside its session's times: it came late from before the segment, or the file was cut. */
+/*
+ * Adds a segment to a run. The run also covers events outside the times of the segment's session, which occur when an
+ * event arrived after its own segment had been rotated, or when the file is truncated.
+ */
 static void extend_run(struct recorder_run *run, struct recorded_segment *segment)
 {
 	const struct session *session = &segment->summary.session;
@@ -66,6 +70,9 @@ static ARRAY(struct recorder_run) find_runs(ARRAY(struct recorded_segment) segme
 	return runs;
 }
 
+/*
+ * Returns the perf event's index in the merged session, or SOURCE_DROPPED. All that measure CPU time share one index.
+ */
 static uint8_t merge_source(struct recording *recording, const struct sample_source *source)
 {
 	struct session *merged = &recording->session;
@@ -99,7 +106,10 @@ static void merge_session(struct recording *recording, struct recorded_segment *
 	const struct session *session = &segment->summary.session;
 	merged->features |= session->features;
 	for (size_t i = 0; i < LOSS_KIND_END; i++) {
-		/* Each segment repeats the notices of those before it, and their count. */
+		/*
+		 * Each segment repeats the notices of earlier segments and their count, so these counts must not be
+		 * summed.
+		 */
 		if (i == LOSS_UNCOUNTED)
 			merged->losses[i] = MAX(merged->losses[i], session->losses[i]);
 		else
@@ -116,7 +126,10 @@ static bool has_source(const struct recorded_segment *segment, size_t merged_ind
 	return memchr(segment->sources, (int)merged_index, sizeof(segment->sources));
 }
 
-/* A run that did not record something would pass for one in which it never happened. */
+/*
+ * Warns if a run did not record something that another run did, since it would look as if that never happened in this
+ * run.
+ */
 static void warn_of_omissions(struct recording *recording, const struct recorder_run *run)
 {
 	static const char format[] =
@@ -165,7 +178,10 @@ struct error *align_segment_clocks(struct recording *recording)
 		for (struct recorded_segment *segment = run->segments; segment < run->segments + run->segment_count;
 		     segment++) {
 			segment->shift_ns = start_ns - run->start_ns;
-			/* Two threads at once cannot be one, whatever their numbers. */
+			/*
+			 * Overlapping runs must not share threads, even with equal ids, or their spans would be paired
+			 * with each other.
+			 */
 			segment->start_time_offset = overlap_ns ? segment->summary.session.id | 1 : 0;
 			merge_session(recording, segment);
 			arrput(aligned, *segment);

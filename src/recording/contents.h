@@ -1,4 +1,4 @@
-/* An open recording, as the parts of the reader share it. */
+/* The state of an open recording, which the reader's modules share. Code outside recording/ uses recording/reader.h. */
 #pragma once
 
 #include "base/array.h"
@@ -6,28 +6,37 @@
 #include "model/catalog.h"
 #include "recording/input.h"
 
-/* In `sources`: the merged session has no room for it. */
+/* In a segment's `sources`: the merged session has no room for this perf event, so its samples are left out. */
 #define SOURCE_DROPPED UINT8_MAX
 
+/* One segment of a recording, with what is needed to translate its times and ids to those of the whole recording. */
 struct recorded_segment {
 	struct segment_summary summary;
-	/* Its part of the recording's chunks. */
+	/* The segment's own range of `recording->chunks`. */
 	const struct chunk *chunks;
 	size_t chunk_count;
 
-	/* From segments_place(). Times are moved by `shift_ns`, modulo 2^64. */
+	/* Added to the segment's times, modulo 2^64, to put them on the recording's time axis. */
 	uint64_t shift_ns;
+	/* Added to the start time of each thread, to keep it distinct from the threads of an overlapping run. */
 	uint64_t start_time_offset;
+	/* Whether the segment directly follows the previous one in the same run of the recorder. */
 	bool continues_previous;
+	/* For each of the segment's perf events, its index in the merged session. */
 	uint8_t sources[SESSION_SOURCE_LIMIT];
 
-	/* Arrays from its ids to the merged catalog's. */
+	/* The ids in the merged catalog, indexed by the segment's own ids. */
 	ARRAY(thread_id) threads;
 	ARRAY(stack_id) stacks;
 	ARRAY(site_id) sites;
-	/* Stacks below this keep their ids, as all do in a lone segment, which spares each sample a cache miss. */
+	/*
+	 * Stack ids below this one are the same in the merged catalog, as all are in a recording of one segment.
+	 * Skipping their look-up saves a cache miss for each sample.
+	 */
 	stack_id first_moved_stack;
-	/* If definitions are missing: what stands for a thread or a site that they held. */
+	/*
+	 * The placeholders for threads and sites whose definitions were lost. Both are 0 if no definitions were lost.
+	 */
 	thread_id lost_thread;
 	site_id lost_site;
 };
@@ -35,16 +44,22 @@ struct recorded_segment {
 struct event_chunk {
 	const struct chunk *chunk;
 	const struct recorded_segment *segment;
-	/* On the merged axis. */
+	/* The time of the chunk's earliest event, on the recording's time axis. */
 	uint64_t earliest_ns;
-	/* Among events of equal time, those of the lower order came first. */
+	/*
+	 * The chunk's position in the order of writing. Among events with equal times, those with a lower `order` come
+	 * first.
+	 */
 	uint32_t order;
-	/* Equal for chunks between which nothing is missing. Never 0. */
+	/*
+	 * Numbers the unbroken series of chunks from 1: two chunks have the same epoch if no events are missing between
+	 * them.
+	 */
 	uint32_t epoch;
 };
 
 struct recording {
-	/* Arrays. Chunks are sorted by segment, type and sequence, and event chunks by their earliest time. */
+	/* `chunks` is sorted by segment, type and sequence number, and `event_chunks` by earliest time. */
 	ARRAY(struct input) inputs;
 	ARRAY(struct chunk) chunks;
 	ARRAY(struct recorded_segment) segments;

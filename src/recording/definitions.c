@@ -4,16 +4,19 @@
 #include "base/text.h"
 #include "recording/tables.h"
 
-/* In `ids`: the row was read, and is not yet imported. */
+/* In `ids`: the row has been parsed, but not yet imported. */
 #define ID_STAGED UINT32_MAX
 
-/* More than a recorder writes, and more than a reader shows. */
+/*
+ * The most notices that are read from one segment. It is more than a recorder writes, and bounds the time that a forged
+ * file can cost.
+ */
 #define NOTICE_LIMIT 1000
 
-/* The format allows a stack to be written again, though no recorder does so. */
+/* The format allows a stack to be defined again, though no recorder does so. A segment with this many is malformed. */
 #define REWRITTEN_STACK_LIMIT 65536
 
-/* Above the variants that a recorder counts up. */
+/* Marks a generation that is derived from a frame's id. The generations that a recorder assigns are all lower. */
 #define GENERATION_FROM_FRAME (UINT32_C(1) << 31)
 
 static uint64_t next_value(struct cursor *cursor, uint64_t *previous)
@@ -21,6 +24,9 @@ static uint64_t next_value(struct cursor *cursor, uint64_t *previous)
 	return *previous += unzigzag(cursor_varint(cursor));
 }
 
+/*
+ * Grows the table's arrays to hold `id`. Returns false if the id is invalid, or would skip more ids than are allowed.
+ */
 static bool reserve_id(struct definitions *definitions, enum catalog_table table, uint64_t id)
 {
 	size_t count = arrlenu(definitions->ids[table]);
@@ -68,12 +74,15 @@ static bool parse_columns(struct definitions *definitions, enum catalog_table ta
 	return !record.failed;
 }
 
-/* Into the array `*ids`. */
+/* Parses the ids at the start of a record, and appends them to `*ids`. */
 static bool parse_ids(struct definitions *definitions, enum catalog_table table, struct cursor *record,
                       ARRAY(uint32_t) *ids)
 {
 	uint64_t id = 0, count = cursor_varint(record);
-	/* Each row has a byte for its id and one for each column, so a short record cannot claim memory for many. */
+	/*
+	 * Each row takes at least a byte for its id and for each column. Checking that keeps a short record from
+	 * causing a large allocation.
+	 */
 	if (count > record->left / (1 + MAX(table_layouts[table].column_count, 1)))
 		return false;
 	while (count--) {
@@ -151,7 +160,10 @@ bool definitions_parse(struct definitions *definitions, struct cursor chunk)
 	return true;
 }
 
-/* Makes one of the segment's ids a merged one. False if it was not 0, and its row is missing. */
+/*
+ * Replaces one of the segment's ids with the merged catalog's. Returns false if the id was not 0 and its row is
+ * missing.
+ */
 static bool translate(const struct definitions *definitions, enum catalog_table table, uint32_t *id)
 {
 	if (!*id)
@@ -216,11 +228,14 @@ static location_id import_location(struct definitions *definitions, struct locat
 	translate(definitions, TABLE_FRAMES, &location.frame);
 	if (!location.frame && !has_module)
 		return 0;
-	/* The recorder did not live to symbolize it, or its symbol is lost. */
+	/* The recorder was killed before it symbolized this location, or the definition of its frame was lost. */
 	if (!location.frame)
 		location.frame = catalog_add_unknown_frame(catalog, location.module, location.address);
 
-	/* Kernel code has no address here, and another segment may have other code at a JIT's. The frame tells. */
+	/*
+	 * Different code can have the same address: kernel addresses are all stored as 0, and JIT code may differ
+	 * between segments. Such locations are kept distinct by their frames.
+	 */
 	location_id id = catalog_add_location(catalog, location);
 	if (catalog_location(catalog, id)->frame == location.frame)
 		return id;
@@ -268,7 +283,7 @@ static uint32_t import_row(struct definitions *definitions, enum catalog_table t
 
 void definitions_import(struct definitions *definitions, uint64_t start_time_offset)
 {
-	/* A table refers only to itself and to those before it. */
+	/* A table's rows refer only to that table and to earlier ones, so the tables can be imported in order. */
 	for (enum catalog_table table = TABLE_STRINGS + 1; table < TABLE_END; table++) {
 		ARRAY(uint32_t) ids = definitions->ids[table];
 		for (uint32_t id = 1; id < arrlenu(ids); id++) {
@@ -285,7 +300,7 @@ static bool import_stack_row(struct definitions *definitions, uint32_t id, struc
 	const struct rewritten_stack *rewritten = map_find(definitions->rewritten, id);
 	if (rewritten)
 		stack = rewritten->value;
-	/* A row refers only to lower ids. Any other caller counts as missing. */
+	/* A valid stack's caller has a lower id. Any other caller is treated as missing, which rules out cycles. */
 	if (stack.caller >= id)
 		stack.caller = STACK_TRUNCATED;
 	definitions->ids[TABLE_STACKS][id] = id == STACK_TRUNCATED ? STACK_TRUNCATED : import_stack(definitions, stack);

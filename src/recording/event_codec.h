@@ -1,6 +1,7 @@
 /*
- * One event as bytes: its kind, a mask of the fields that follow, the time since the run's last event, and a varint
- * for each bit of the mask. A tag's bytes come last. Both directions run for every event, and so are inline.
+ * Encodes and decodes one event. The events in a chunk are stored in runs, each of which is in time order. An event is
+ * its kind, a mask of the fields that follow, the time since the run's previous event, a varint for each bit of the
+ * mask, and last the bytes of its tag. The functions are inline because they run for every event.
  */
 #pragma once
 
@@ -9,9 +10,12 @@
 #include "model/event.h"
 #include "recording/layout.h"
 
-/* The numbers never change. The commonest come first, so that the mask is mostly one byte. */
+/*
+ * The bits of the mask. They are stored in recordings, so they must never change. The most common fields come first, so
+ * that the mask usually fits in one byte.
+ */
 enum event_field {
-	/* Absent if it is that of the run's last event. Any other absent field is 0. */
+	/* If the thread is absent, it is that of the run's previous event. Any other absent field is 0. */
 	FIELD_THREAD,
 	FIELD_SITE,
 	FIELD_STACK,
@@ -30,13 +34,13 @@ enum event_field {
 
 #define ENCODED_EVENT_LIMIT_BYTES ((3 + FIELD_END) * VARINT_LIMIT_BYTES + EVENT_TEXT_LIMIT)
 
-/* What the next event of a run is relative to. */
+/* The time and thread of a run's previous event, relative to which the next event is encoded. */
 struct run_state {
 	uint64_t time_ns;
 	thread_id thread;
 };
 
-/* With its bytes reversed, a round number such as 3.0 is a short varint. */
+/* The bytes are reversed so that a round number such as 3.0 becomes a short varint. */
 static inline uint64_t encode_double(double value)
 {
 	uint64_t bits;
@@ -52,7 +56,10 @@ static inline double decode_double(uint64_t encoded)
 	return value;
 }
 
-/* The event must not be earlier than the run's last. Returns the end of what it wrote. */
+/*
+ * The event must not be earlier than the run's previous event, and `out` must have room for ENCODED_EVENT_LIMIT_BYTES.
+ * Returns the end of the bytes written.
+ */
 static inline uint8_t *encode_event(uint8_t *out, struct run_state *run, const struct event *event)
 {
 	const uint64_t fields[FIELD_END] = {
@@ -84,13 +91,15 @@ static inline uint8_t *encode_event(uint8_t *out, struct run_state *run, const s
 	return fields[FIELD_TEXT_LENGTH] ? mempcpy(out, event->text, fields[FIELD_TEXT_LENGTH]) : out;
 }
 
-/* All that is needed to put an event in order. */
+/*
+ * The start of an encoded event. It is decoded separately, so that runs can be merged by time before the rest is read.
+ */
 struct event_head {
 	uint64_t mask;
 	uint8_t kind;
 };
 
-/* Moves the run on to the event's time. */
+/* Also advances `run->time_ns` to the event's time. */
 static inline struct event_head decode_event_head(struct cursor *cursor, struct run_state *run)
 {
 	struct event_head head = { .kind = (uint8_t)cursor_fixed(cursor, 1) };
@@ -100,7 +109,10 @@ static inline struct event_head decode_event_head(struct cursor *cursor, struct 
 	return head;
 }
 
-/* A number too large for its field becomes the largest that fits, which no check takes for a valid one. */
+/*
+ * Decodes the rest of an event. An id that is too large for its field becomes the field's maximum, which later checks
+ * reject. The event's `text` points into the cursor's bytes.
+ */
 static inline void decode_event_body(struct cursor *cursor, struct run_state *run, struct event_head head,
                                      struct event *event)
 {

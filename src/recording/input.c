@@ -9,12 +9,12 @@
 
 #define BLOCK_BYTES 16384
 
-/* Without the file's magic, a chunk must begin within this distance for the file to pass as a damaged recording. */
+/* A file that lacks the magic number is taken for a damaged recording only if a chunk begins within this many bytes. */
 #define HEADLESS_SEARCH_BYTES (1u << 20)
 
 #define SIGNATURE(bytes) bytes, sizeof(bytes) - 1
 
-/* What people mistake for a recording. */
+/* Kinds of file that people mistake for a recording. */
 static const struct {
 	const char *start;
 	size_t length;
@@ -37,7 +37,7 @@ static bool starts_with(const void *bytes, size_t size_bytes, const char *start,
 	return size_bytes >= length && memcmp(bytes, start, length) == 0;
 }
 
-/* Reading takes several passes, so what comes through a pipe goes to a file that has no name. */
+/* A recording is read several times, so input that cannot be read twice is copied to an unnamed temporary file. */
 static struct error *copy_stream(struct input *input)
 {
 	AUTO(fclose) FILE *source = fdopen(input->fd, "rb");
@@ -52,7 +52,7 @@ static struct error *copy_stream(struct input *input)
 	for (size_t size_bytes; (size_bytes = fread(block, 1, sizeof(block), source));) {
 		bool is_other_format = !input->size_bytes && !memmem(block, size_bytes, SIGNATURE(CHUNK_MAGIC));
 		input->size_bytes += fwrite(block, 1, size_bytes, copy);
-		/* Something else may never end, and its start is enough to say what it is. */
+		/* Input that is not a recording may never end, and its first block is enough to say what it is. */
 		if (is_other_format || ferror(copy))
 			break;
 	}
@@ -109,7 +109,10 @@ void input_release_fd(struct input *input)
 		cleanup_fd(&input->fd);
 }
 
-/* Returns how much it read. What cannot be read counts as damage. No mapping is used, as the file may shrink. */
+/*
+ * Returns the number of bytes read. Callers treat bytes that cannot be read as damage. The file is not mapped into
+ * memory, because a mapped file that shrinks causes SIGBUS.
+ */
 static size_t input_read(const struct input *input, uint64_t offset, void *buffer, size_t size_bytes)
 {
 	if (offset >= input->size_bytes || !size_bytes)
@@ -124,7 +127,9 @@ static size_t input_read(const struct input *input, uint64_t offset, void *buffe
 	return got < 0 ? 0 : (size_t)got;
 }
 
-/* Into the array `*stored`. False unless the checksum holds. */
+/*
+ * Reads a chunk's compressed content into `*stored`. Returns false unless all of it is read and its checksum matches.
+ */
 static bool read_stored(const struct chunk *chunk, ARRAY(uint8_t) *stored)
 {
 	size_t size_bytes = chunk->header.stored_bytes;
@@ -133,7 +138,7 @@ static bool read_stored(const struct chunk *chunk, ARRAY(uint8_t) *stored)
 	       checksum(*stored, size_bytes) == chunk->header.stored_crc;
 }
 
-/* The offset of the first valid chunk header from `offset` on, or `limit` if none begins before that. */
+/* Returns the offset of the first valid chunk header from `offset` on, or `limit` if none begins before `limit`. */
 static uint64_t find_chunk(const struct input *input, uint64_t offset, uint64_t limit)
 {
 	struct chunk_header header;
@@ -173,7 +178,7 @@ static struct error *check_kind(const struct input *input)
 	return error_new("%s is not an spperf recording (make one with `spperf record`)", input->name);
 }
 
-/* Steps over a file header, if one is there. After `cat`, they also lie between chunks. */
+/* Advances `*offset` past a file header, if there is one. Files joined with `cat` also have headers between chunks. */
 static struct error *skip_file_header(struct input *input, uint64_t *offset)
 {
 	struct file_header header;
@@ -210,8 +215,10 @@ struct error *input_scan(struct input *input, struct progress_hook progress, ARR
 		if (offset > chunk.offset)
 			continue;
 
-		/* A chunk may begin inside a broken one, if bytes are missing. Looking there must not take quadratic
-		 * time. */
+		/*
+		 * If bytes are missing from a broken chunk, the next chunk begins inside it, so the search starts
+		 * there. The total of such searches is bounded, or a forged file could take quadratic time.
+		 */
 		wasted_bytes += end - offset;
 		bool look_inside = wasted_bytes < 4 * input->size_bytes + CHUNK_LIMIT_BYTES;
 		uint64_t next = find_chunk(input, look_inside ? offset + 1 : end, input->size_bytes);

@@ -1,11 +1,14 @@
-/* One file of a recording, or its bytes in memory: what it is, and where its intact chunks lie. */
+/*
+ * One input of the reader, which is a file or a buffer in memory. This module checks that the input is a recording,
+ * finds its intact chunks, and decompresses them.
+ */
 #pragma once
 
 #include "base/array.h"
 #include "base/error.h"
 #include "recording/layout.h"
 
-/* `report` may be NULL. */
+/* A callback that is told what fraction of some work is done. `report` may be NULL. */
 struct progress_hook {
 	void (*report)(void *context, double share);
 	void *context;
@@ -18,43 +21,48 @@ static inline void report_progress(struct progress_hook hook, uint64_t done, uin
 }
 
 struct input {
-	/* A path, unless the bytes are in memory or came through a pipe. */
+	/* The name for messages. It is the file's path, except for bytes in memory and for standard input. */
 	char *name;
 	const uint8_t *bytes;
-	/* -1 if the bytes are in memory, or the file is opened anew for each read. */
+	/* -1 if the bytes are in memory, or if the file is reopened for each read. */
 	int fd;
+	/* The input came through a pipe or standard input, and `fd` is a temporary copy of it. */
 	bool is_copy;
 	uint64_t size_bytes;
 
-	/* What input_scan() found. */
+	/* input_scan() sets the members from here on. */
 	uint32_t version;
 	uint64_t damaged_bytes;
-	/* It ends inside a chunk. */
+	/* The input ends in the middle of a chunk. */
 	bool is_truncated;
 };
 
 struct chunk {
 	struct chunk_header header;
 	const struct input *input;
-	/* Of the header. */
+	/* The offset of the chunk's header in the input. */
 	uint64_t offset;
 };
 
-/* By input, and then by offset. */
+/* Orders chunks by input, and then by offset. */
 int compare_chunk_positions(const struct chunk *left, const struct chunk *right);
 
-/* Call input_deinit() even after an error. */
+/* The path "-" means standard input. Call input_deinit() even after an error. */
 struct error *input_open(struct input *input, const char *path);
 void input_init_bytes(struct input *input, const char *name, const void *bytes, size_t size_bytes);
 void input_deinit(struct input *input);
 
-/* Appends the intact chunks to the array `*chunks`. Fails if the input is no recording, or one that is too new. */
+/*
+ * Appends the input's intact chunks to `*chunks`. Fails if the input is not a recording, or has a newer format version.
+ */
 struct error *input_scan(struct input *input, struct progress_hook progress, ARRAY(struct chunk) *chunks);
 
-/* Gives up the descriptor where it can, so that any number of files can be read together. */
+/*
+ * Closes the descriptor if the file can be reopened by name, so that more files can be read than can be open at once.
+ */
 void input_release_fd(struct input *input);
 
-/* Reads and decompresses chunks. Starts zeroed. */
+/* The reusable state for reading and decompressing chunks. Starts as all zeros. */
 struct unpacker {
 	struct ZSTD_DCtx_s *zstd;
 	ARRAY(uint8_t) stored;
@@ -62,5 +70,8 @@ struct unpacker {
 
 void unpacker_deinit(struct unpacker *unpacker);
 
-/* A new buffer of `plain_bytes`, or NULL if the chunk is malformed or the file has changed. */
+/*
+ * Returns the chunk's `plain_bytes` of content, which the caller frees, or NULL if the chunk is malformed or the file
+ * has changed since it was scanned.
+ */
 uint8_t *unpack_chunk(struct unpacker *unpacker, const struct chunk *chunk);

@@ -8,7 +8,10 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 
-/* Events come in floods and must be cheap. Definitions are few, and make up most of a file of samples. */
+/*
+ * Events are many, so compressing them must be fast. Definitions are written less often, but make up most of a file of
+ * samples, so they are compressed harder.
+ */
 #define EVENTS_ZSTD_LEVEL 1
 #define DEFINITIONS_ZSTD_LEVEL 5
 
@@ -35,7 +38,7 @@ bool chunk_header_is_valid(const struct chunk_header *header)
 	       header->latest_ns < TIME_LIMIT_NS;
 }
 
-/* Appends a frame that zstd's decoder skips. Returns its size, which is at least `size_bytes`. */
+/* Writes a zstd frame that the decoder skips, as padding. Returns the frame's size, which is at least `size_bytes`. */
 static size_t put_skippable_frame(uint8_t *out, size_t size_bytes)
 {
 	const uint32_t frame_header[] = { ZSTD_MAGIC_SKIPPABLE_START, (uint32_t)size_bytes };
@@ -51,7 +54,7 @@ static void put_compressed(ARRAY(uint8_t) *bytes, struct chunk_header header, co
 	uint8_t *stored = arraddnptr(*bytes, sizeof(header) + room_bytes) + sizeof(header);
 	size_t stored_bytes = ZSTD_compress(stored, room_bytes, plain, plain_bytes,
 	                                    header.type == CHUNK_EVENTS ? EVENTS_ZSTD_LEVEL : DEFINITIONS_ZSTD_LEVEL);
-	/* With that much room, only a lack of memory makes it fail. */
+	/* With ZSTD_compressBound() bytes of room, compression can fail only for lack of memory. */
 	if (ZSTD_isError(stored_bytes))
 		memory_or_exit(NULL);
 	if (stored_bytes < least_stored_bytes)
@@ -124,7 +127,7 @@ void put_summary(ARRAY(uint8_t) *bytes, const struct segment_summary *summary)
 	put_varint(bytes, session->id);
 	put_varint(bytes, session->start_ns);
 	put_varint(bytes, session->end_ns);
-	/* A reader would reject the whole segment for a date past the limit. */
+	/* The date is clamped, because a reader would reject the whole segment for a date past the limit. */
 	put_varint(bytes, MIN(session->start_unix_ns, TIME_LIMIT_NS - 1));
 	put_varint(bytes, session->frequency_hz);
 	put_varint(bytes, session->features);

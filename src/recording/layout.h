@@ -1,4 +1,7 @@
-/* The bytes of a recording, as far as its writer and its reader share them. See docs/recording-format.md. */
+/*
+ * The parts of the file format that the writer and the reader share: headers, limits and the encoding of numbers, text
+ * and sessions. docs/recording-format.md describes the format.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -12,13 +15,16 @@
 #define FILE_MAGIC "\x89SPPERF\n"
 #define CHUNK_MAGIC "\xc7SPC"
 
-/* The most that one chunk holds, before and after compression. */
+/* The largest content of one chunk, both before and after compression. */
 #define CHUNK_LIMIT_BYTES (4u << 20)
 
-/* The writer pads definitions that would unpack to more than this many times their stored size. */
+/*
+ * A chunk of definitions unpacks to at most this many times its stored size, because the writer pads it if necessary.
+ * The reader relies on that to reject decompression bombs.
+ */
 #define EXPANSION_LIMIT 64
 
-/* Times are below this, so that sums of two cannot overflow. */
+/* All times are below this limit, so that the sum of two times cannot overflow. */
 #define TIME_LIMIT_NS (UINT64_C(1) << 62)
 
 #define VARINT_LIMIT_BYTES 10
@@ -30,7 +36,7 @@ struct __attribute__((packed)) file_header {
 	uint32_t version;
 };
 
-/* The numbers of these enumerations never change. */
+/* The values of this enumeration and the next are stored in recordings, so they must never change. */
 enum chunk_type {
 	CHUNK_SESSION = 1,
 	CHUNK_DEFINITIONS = 2,
@@ -38,6 +44,7 @@ enum chunk_type {
 	CHUNK_TYPE_END
 };
 
+/* The type of a record in a chunk of definitions. */
 enum definition_type {
 	DEFINITION_NOTICE = 1,
 	DEFINITION_STRINGS = 2,
@@ -53,17 +60,19 @@ enum definition_type {
 struct chunk_header {
 	char magic[4];
 	uint32_t type;
+	/* The random id of the segment that the chunk belongs to. */
 	uint64_t segment;
-	/* Of its events. */
+	/* The times of the chunk's earliest and latest events, or 0 if it is not a chunk of events. */
 	uint64_t earliest_ns;
 	uint64_t latest_ns;
-	/* Counts the segment's chunks of this type, from 0. */
+	/* Numbers the segment's chunks of this type, from 0. */
 	uint32_t sequence;
+	/* The size of the content as stored and after decompression, and the checksum of the stored content. */
 	uint32_t stored_bytes;
 	uint32_t plain_bytes;
 	uint32_t stored_crc;
 	uint32_t reserved;
-	/* Of all the above. */
+	/* The checksum of the header's other fields. */
 	uint32_t header_crc;
 };
 
@@ -72,35 +81,38 @@ _Static_assert(sizeof(struct chunk_header) == 56, "the header has no padding");
 /* The content of a session chunk. */
 struct segment_summary {
 	struct session session;
-	/* How many chunks of these types came before it. */
+	/* How many of the segment's chunks of these two types were written before this session chunk. */
 	uint32_t definition_chunks;
 	uint32_t event_chunks;
 };
 
+/* CRC-32, as zlib computes it. */
 uint32_t checksum(const void *bytes, size_t size_bytes);
 
-/* Whether the magic, the header's own checksum and the limits hold. */
+/* Whether the header has the right magic number and checksum, and its sizes and times are within the limits. */
 bool chunk_header_is_valid(const struct chunk_header *header);
 
-/* Compresses `plain`, completes the header's magic, sizes and checksums, and appends both to the array `*bytes`. */
+/*
+ * Compresses `plain`, fills in the header's magic number, sizes and checksums, and appends the whole chunk to `*bytes`.
+ */
 void put_chunk(ARRAY(uint8_t) *bytes, struct chunk_header header, const void *plain, size_t plain_bytes);
 
-/* The same, with as much padding as EXPANSION_LIMIT calls for. */
+/* Like put_chunk(), but pads the chunk as much as EXPANSION_LIMIT requires. */
 void put_padded_chunk(ARRAY(uint8_t) *bytes, struct chunk_header header, const void *plain, size_t plain_bytes);
 
-/* Each appends to the array `*bytes`. Text is its length and then its bytes. */
+/* Each of these appends a value to `*bytes`. Text is stored as its length and then its bytes. */
 void put_bytes(ARRAY(uint8_t) *bytes, const void *source, size_t size_bytes);
 void put_varint(ARRAY(uint8_t) *bytes, uint64_t value);
 void put_text(ARRAY(uint8_t) *bytes, const char *text);
 void put_summary(ARRAY(uint8_t) *bytes, const struct segment_summary *summary);
 
-/* The bytes that follow a length. */
+/* Reads a varint length, and returns a cursor over that many of the following bytes. */
 struct cursor cursor_block(struct cursor *cursor);
 
-/* False if it is malformed. */
+/* Parses the content of a session chunk. Returns false if the content is malformed. */
 bool parse_summary(struct cursor cursor, struct segment_summary *summary);
 
-/* Unsigned LEB128. Returns the end of what it wrote. */
+/* Writes the value as unsigned LEB128, and returns the end of the bytes written. */
 static inline uint8_t *encode_varint(uint8_t *out, uint64_t value)
 {
 	for (; value >= 0x80; value >>= 7)
@@ -109,7 +121,7 @@ static inline uint8_t *encode_varint(uint8_t *out, uint64_t value)
 	return out;
 }
 
-/* Makes a difference that may be negative into a small number: 0, -1, 1, -2 become 0, 1, 2, 3. */
+/* Maps a signed difference to an unsigned number that makes a short varint: 0, -1, 1, -2 become 0, 1, 2, 3. */
 static inline uint64_t zigzag(uint64_t difference)
 {
 	return (difference << 1) ^ (0 - (difference >> 63));

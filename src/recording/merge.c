@@ -1,6 +1,6 @@
 /*
- * A chunk holds runs, each in time order. One heap per chunk merges its runs, and one more merges the chunks. A chunk
- * is unpacked only when the merge reaches its earliest time, and is freed after its last event.
+ * A chunk holds runs of events, each in time order. One heap for each chunk merges its runs, and one more heap merges
+ * the chunks. A chunk is decompressed only when the merge reaches its earliest time, and is freed after its last event.
  */
 #include "recording/merge.h"
 
@@ -8,9 +8,10 @@
 #include "recording/event_codec.h"
 
 /*
- * A chunk that has a few late events is wanted at two or three separate times. If it is wanted more often, many chunks
- * really do overlap, as with files from many machines, and more memory is allowed. Past both limits it is left out, or
- * a forged file could take quadratic time.
+ * A chunk with a few late events is needed at two or three separate times, and may be decompressed each time. If a
+ * chunk is decompressed more than USUAL_UNPACKINGS times, then many chunks really do overlap, as with files from many
+ * machines, and the memory limit is raised, up to MEMORY_CEILING_BYTES. After UNPACKING_LIMIT times, the rest of the
+ * chunk is left out, because a forged file could otherwise take quadratic time.
  */
 #define USUAL_UNPACKINGS 4
 #define UNPACKING_LIMIT 64
@@ -18,12 +19,12 @@
 
 struct merge_heap_entry {
 	uint64_t time_ns;
-	/* Breaks ties. In the heap of a chunk's runs, it is also the run's index. */
+	/* Orders entries with equal times. In the heap of a chunk's runs, it is also the run's index. */
 	uint32_t order;
 	uint32_t chunk_index;
 };
 
-/* It has read the head of its next event. */
+/* A run that is being read. The head of its next event has already been decoded. */
 struct event_run {
 	struct cursor cursor;
 	struct run_state state;
@@ -33,7 +34,7 @@ struct event_run {
 struct open_chunk {
 	/* NULL while the chunk is not in memory. */
 	uint8_t *plain;
-	/* Arrays. Times are the segment's own. */
+	/* The times in these two arrays are on the segment's own clock. */
 	ARRAY(struct event_run) runs;
 	ARRAY(struct merge_heap_entry) heap;
 	unsigned unpackings;
@@ -41,19 +42,21 @@ struct open_chunk {
 
 struct merge {
 	struct recording *recording;
-	/* In step with the recording's event chunks. */
+	/* Has the same indexes as `recording->event_chunks`. */
 	struct open_chunk *chunks;
 	ARRAY(struct merge_heap_entry) heap;
-	/* An array of the indexes of the chunks that were unpacked since the last drop. */
+	/* The indexes of the chunks that have been decompressed since the last drop_all_chunks(). */
 	ARRAY(uint32_t) held;
 	size_t held_bytes;
 	size_t memory_limit_bytes;
 	size_t finished_count;
-	/* The last event's text points into it. */
+	/*
+	 * The content of the chunk that was dropped last. It is kept because the latest event's text may point into it.
+	 */
 	uint8_t *finished_plain;
 };
 
-/* Without a branch, since the threads' events interleave at random. */
+/* This has no branch, because the events of different threads interleave too randomly for branch prediction. */
 static bool is_before(struct merge_heap_entry left, struct merge_heap_entry right)
 {
 	return left.time_ns < right.time_ns + (left.order < right.order);
@@ -84,7 +87,7 @@ struct merge *merge_create(struct recording *recording, size_t memory_limit_byte
 	merge->recording = recording;
 	merge->memory_limit_bytes = memory_limit_bytes;
 	merge->chunks = NEW_ARRAY(struct open_chunk, arrlenu(recording->event_chunks) + 1);
-	/* They are sorted, and so already a heap. */
+	/* The event chunks are sorted by time, so in that order they already form a heap. */
 	FOR_EACH(event_chunk, recording->event_chunks) {
 		struct merge_heap_entry entry = { event_chunk->earliest_ns, event_chunk->order,
 			                          (uint32_t)(event_chunk - recording->event_chunks) };
@@ -134,7 +137,7 @@ static void warn_malformed(struct merge *merge, const struct event_chunk *event_
 	               event_chunk->chunk->input->name);
 }
 
-/* Reads the head of the run's next event. False at the run's end, or at a fault. */
+/* Decodes the head of the run's next event. Returns false at the end of the run, or if the run is malformed. */
 static inline bool advance(struct merge *merge, const struct event_chunk *event_chunk, struct event_run *run)
 {
 	if (!run->cursor.left && !run->cursor.failed)
@@ -146,7 +149,10 @@ static inline bool advance(struct merge *merge, const struct event_chunk *event_
 	return false;
 }
 
-/* Leaves out the events before `from_ns`, which were given out before the chunk was dropped. */
+/*
+ * Skips the run's events before `from_ns`, which were returned before the chunk was dropped. Returns false if none is
+ * left.
+ */
 static bool seek(struct merge *merge, const struct event_chunk *event_chunk, struct event_run *run, uint64_t from_ns)
 {
 	while (advance(merge, event_chunk, run)) {
@@ -186,8 +192,9 @@ static void read_runs(struct merge *merge, const struct event_chunk *event_chunk
 }
 
 /*
- * The chunk is at the top of the heap. No other chunk has given out only some of its events of one time, since a
- * chunk that ties with the top stays there until it is past that time. So each can resume from its place in the heap.
+ * Decompresses the chunk at the top of the heap, dropping the others first if memory is short. A dropped chunk can
+ * resume from the time in its heap entry, because it has returned either all or none of its events with that time:
+ * among chunks with equal times, the top one stays on top until it has passed that time.
  */
 static void open_top_chunk(struct merge *merge)
 {
@@ -222,7 +229,7 @@ static void finish_top_chunk(struct merge *merge)
 	report_progress(recording->progress, ++merge->finished_count, arrlenu(recording->event_chunks));
 }
 
-/* Gives out the chunk's next event. False if it is malformed. */
+/* Decodes the chunk's next event into `*event`. Returns false if the event is malformed. */
 static inline bool take_event(struct merge *merge, const struct event_chunk *event_chunk, struct open_chunk *chunk,
                               struct event *event)
 {

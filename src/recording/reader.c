@@ -9,14 +9,18 @@
 #include "recording/contents.h"
 #include "recording/definitions.h"
 
+/* Only this many files stay open. The others are reopened for each read. */
 #define OPEN_FILE_LIMIT 64
 #define SESSION_LIMIT_BYTES (64u << 10)
 
+/* The definitions of any recording may unpack to this size, in addition to what EXPANSION_LIMIT allows. */
 #define EXPANSION_ALLOWANCE_BYTES (16u << 20)
 
 /*
- * spperf 0.1 did not pad its definitions, and the stacks of a deep recursion compress to almost nothing. Each such
- * stack came with an event, which takes at least a byte of the file, and has at most this many bytes of rows.
+ * spperf 0.1 did not pad its definitions, and the stacks of a deep recursion compress to almost nothing, so its files
+ * can exceed EXPANSION_LIMIT. But each such stack came with an event, which takes at least one byte of the file. So
+ * each stored byte of events allows another STACK_LIMIT_BYTES, which is enough for the deepest stack. Beyond
+ * STACK_ALLOWANCE_BYTES in total, the user must say that the file is trusted.
  */
 #define STACK_LIMIT_BYTES (CATALOG_DEPTH_LIMIT * 4)
 #define STACK_ALLOWANCE_BYTES (UINT64_C(256) << 20)
@@ -42,7 +46,10 @@ static int compare_chunks(const void *left_pointer, const void *right_pointer)
 	return compare_identities(&left->header, &right->header) ?: compare_chunk_positions(left, right);
 }
 
-/* Overlapping dumps of a flight recorder share segments, and people name a file twice. */
+/*
+ * Chunks can be duplicated, because overlapping dumps of a flight recorder share segments, and a user may name a file
+ * twice.
+ */
 static void sort_and_drop_duplicates(ARRAY(struct chunk) chunks)
 {
 	if (!chunks)
@@ -64,7 +71,10 @@ static bool read_summary(struct recording *recording, const struct chunk *chunk,
 	return plain && parse_summary(cursor_over(plain, chunk->header.plain_bytes), summary);
 }
 
-/* Scans one input, and says what is wrong with it. Clears `*ended_cleanly` unless its last chunk says otherwise. */
+/*
+ * Finds an input's chunks, and warns of any damage. Clears `*ended_cleanly` unless the input's last chunk says that the
+ * recorder finished the file.
+ */
 static struct error *scan_input(struct recording *recording, struct input *input, bool *ended_cleanly)
 {
 	ptrdiff_t first = arrlen(recording->chunks);
@@ -82,13 +92,13 @@ static struct error *scan_input(struct recording *recording, struct input *input
 		               format_size(input->damaged_bytes).text);
 	if (input->is_truncated)
 		recording_warn(recording,
-		               "%s is cut short (an incomplete copy, a full disk or a killed recorder): what is intact "
+		               "%s is truncated (an incomplete copy, a full disk or a killed recorder): what is intact "
 		               "is used",
 		               input->name);
 	else if (!is_finished && !input->damaged_bytes)
 		recording_warn(recording,
-		               "%s did not end cleanly (its recorder was killed or is still running, or it was cut "
-		               "short): its end may be missing",
+		               "%s did not end cleanly (its recorder was killed or is still running, or it was "
+		               "truncated): its end may be missing",
 		               input->name);
 	return NULL;
 }
@@ -106,13 +116,12 @@ static void find_segments(struct recording *recording)
 		if (latest > first)
 			arrput(recording->segments, segment);
 		else
-			recording_warn(recording,
-			               "%s is damaged: a part of it has lost its description, and is left out",
+			recording_warn(recording, "%s is damaged: a segment has lost its metadata, and is left out",
 			               chunks[first].input->name);
 	}
 }
 
-/* Keeps a small file from taking unbounded memory. It needs only the chunks' headers. */
+/* Rejects a small file whose definitions would unpack to a huge size. The check reads only the chunks' headers. */
 static struct error *check_expansion(const struct recording *recording)
 {
 	uint64_t plain_bytes = 0, event_bytes = 0;
@@ -138,7 +147,7 @@ static struct error *check_expansion(const struct recording *recording)
 	return NULL;
 }
 
-/* One pass over a segment's chunks of definitions. False if one is malformed or missing. */
+/* Calls `parse` for each of a segment's chunks of definitions. Returns false if any of them is malformed or missing. */
 static bool read_definitions(struct recording *recording, const struct recorded_segment *segment,
                              struct definitions *definitions,
                              bool (*parse)(struct definitions *definitions, struct cursor chunk))
@@ -181,7 +190,10 @@ static void load_definitions(struct recording *recording, struct recorded_segmen
 	               segment->chunks->input->name);
 }
 
-/* `*stretch` is that of the last chunk listed, or the next one if chunks are missing after that. */
+/*
+ * Appends a segment's chunks of events to `recording->event_chunks`. `*epoch` is the current epoch, which is
+ * incremented wherever events are missing: before the segment, between its chunks or after its last chunk.
+ */
 static void list_event_chunks(struct recording *recording, const struct recorded_segment *segment, uint32_t *epoch)
 {
 	*epoch += !segment->continues_previous;
@@ -198,9 +210,10 @@ static void list_event_chunks(struct recording *recording, const struct recorded
 	}
 	*epoch += next_sequence < segment->summary.event_chunks;
 	if (*epoch != first_epoch)
-		recording_warn(recording,
-		               "%s has lost events: totals are too low, and no span is paired across the hole",
-		               segment->chunks->input->name);
+		recording_warn(
+			recording,
+			"%s has lost events: totals are too low, and no span is paired across the missing events",
+			segment->chunks->input->name);
 }
 
 static int compare_event_chunks(const void *left_pointer, const void *right_pointer)
@@ -215,8 +228,9 @@ static struct error *load(struct recording *recording, bool ended_cleanly, size_
 	TRY(check_expansion(recording));
 	find_segments(recording);
 	if (!recording->segments)
-		return error_new("%s holds no intact data: it is damaged, or was cut short at its start (record again)",
-		                 recording->inputs->name);
+		return error_new(
+			"%s holds no intact data: it is damaged, or is truncated near its start (record again)",
+			recording->inputs->name);
 	TRY(align_segment_clocks(recording));
 	recording->session.ended_cleanly = ended_cleanly;
 
@@ -237,7 +251,7 @@ static struct error *load(struct recording *recording, bool ended_cleanly, size_
 	return NULL;
 }
 
-/* Chunks point into `inputs`, which therefore gets its whole size at once. */
+/* Chunks point into `inputs`, so that array is allocated at its full size and never moves. */
 static struct recording *recording_create(size_t input_count)
 {
 	struct recording *recording = NEW(struct recording);

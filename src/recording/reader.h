@@ -1,7 +1,7 @@
 /*
- * Reads recordings, which are untrusted. All segments of all files become one catalog, one session and one stream of
- * events in time order. Memory follows the catalog, not the number of events. Damage is no error: whatever is intact
- * is used, and a warning says what is not.
+ * Opens recordings, whose content is untrusted. All segments of all files are merged into one catalog, one session and
+ * one stream of events in time order (recording/stream.h). Memory use grows with the catalog, not with the number of
+ * events. Damage is not an error: whatever is intact is used, and a warning says what is missing.
  */
 #pragma once
 
@@ -17,21 +17,27 @@
 
 struct recording;
 
-/* Whether it is a regular file that starts like a recording. */
+/* Whether the path is a regular file that starts with a recording's header. */
 bool path_holds_recording(const char *path);
 
-/* The path "-" is standard input. */
+/* Opens the files as one recording. The path "-" means standard input. */
 struct error *recording_open(const char *const *paths, size_t path_count, struct recording **out);
 
-/* The same, and then recording_set_progress(); but `report` also hears how far the opening has got. */
+/*
+ * Like recording_open() followed by recording_set_progress(), but `report` is also called while the files are being
+ * opened.
+ */
 struct error *recording_open_with_progress(const char *const *paths, size_t path_count,
                                            void (*report)(void *context, double share), void *context,
                                            struct recording **out);
 
-/* The bytes must outlive the recording. `name` stands for them in messages. */
+/* Opens a recording that is in memory. The bytes must outlive the recording. Messages refer to them as `name`. */
 struct error *recording_open_bytes(const char *name, const void *bytes, size_t size_bytes, struct recording **out);
 
-/* The same, but it fails with EFBIG if there are several segments and their merged catalog outgrows the limit. */
+/*
+ * Like recording_open_bytes(), but fails with EFBIG if there are several segments and their merged catalog exceeds the
+ * limit.
+ */
 struct error *recording_open_bytes_within(const char *name, const void *bytes, size_t size_bytes,
                                           size_t catalog_limit_bytes, struct recording **out);
 
@@ -39,25 +45,31 @@ void recording_free(struct recording *recording);
 DEFINE_CLEANUP(struct recording *, recording_free)
 
 /*
- * Complete once the recording is open: reading events adds nothing. Every location has a frame, and every thread a
- * name. Callers may add.
+ * The catalog is complete once the recording is open, so reading events adds nothing to it. Every location has a frame,
+ * and every thread has a name. Callers may add rows of their own.
  */
 struct catalog *recording_catalog(const struct recording *recording);
 
-/* Every event's `time_ns` lies from `start_ns` to `end_ns`, both included. A duration may reach back before that. */
+/*
+ * The merged session. Every event's `time_ns` lies from `start_ns` to `end_ns`, both included, but an event's duration
+ * may reach back before `start_ns`.
+ */
 const struct session *recording_session(const struct recording *recording);
 
-/* The highest among the files. */
+/* The highest format version among the files. */
 uint32_t recording_format_version(const struct recording *recording);
 
-/* Of all the files together. */
+/* The total size of the files. */
 uint64_t recording_size_bytes(const struct recording *recording);
 
-/* What was said while recording: an array (see arrlen) of printable lines. */
+/* The notices that the recorder stored, and those about merging, as printable lines. The recording owns them. */
 ARRAY(char *const) recording_notices(const struct recording *recording);
 
-/* What is wrong with the files: an array of printable lines. The first pass over the events may append to it. */
+/*
+ * What is wrong with the files, as printable lines that the recording owns. The first reading of the events may add
+ * more.
+ */
 ARRAY(char *const) recording_warnings(const struct recording *recording);
 
-/* Has `report` called now and then during each pass over the events, with the share of the pass that is done. */
+/* From now on, each event stream calls `report` at intervals, with the fraction of the events that it has read. */
 void recording_set_progress(struct recording *recording, void (*report)(void *context, double share), void *context);

@@ -16,11 +16,14 @@ struct event_stream {
 	struct merge *merge;
 	struct event event;
 	struct event gap;
-	/* The gap was given out, and `event` is next. */
+	/* The last call returned `gap`, so the next call returns `event`. */
 	bool is_event_held;
-	/* An array. */
+	/* Holds the text of `event`. */
 	ARRAY(char) text;
-	/* The stretch of each thread's and each process's last span event. */
+	/*
+	 * The epoch (see `struct event_chunk`) of the last span event of each thread, by thread id, and of each
+	 * process.
+	 */
 	uint32_t *thread_epochs;
 	MAP(struct process_epoch) process_epochs;
 };
@@ -45,7 +48,7 @@ void event_stream_free(struct event_stream *stream)
 	free(stream);
 }
 
-/* Whether its meaning depends on the events before it. */
+/* Whether events of this kind are paired with other events, so that missing events change their meaning. */
 static bool is_paired(enum event_kind kind)
 {
 	return (kind >= EVENT_SPAN_BEGIN && kind <= EVENT_ASYNC_SUSPEND) || kind == EVENT_FRAME;
@@ -65,12 +68,12 @@ static void make_text_printable(struct event_stream *stream, struct event *event
 
 static bool reject(struct event_stream *stream, const struct event_chunk *chunk)
 {
-	recording_warn(stream->recording, "%s is corrupt: events that refer to nothing in it are left out",
+	recording_warn(stream->recording, "%s is corrupt: events that refer to undefined ids are left out",
 	               chunk->chunk->input->name);
 	return false;
 }
 
-/* False if the event is to be left out. */
+/* Validates an event, and translates its ids to the merged catalog's. Returns false if the event must be left out. */
 static bool translate(struct event_stream *stream, const struct event_chunk *chunk, struct event *event)
 {
 	const struct recorded_segment *segment = chunk->segment;
@@ -80,7 +83,7 @@ static bool translate(struct event_stream *stream, const struct event_chunk *chu
 	if (!event->thread) {
 		if (!segment->lost_thread)
 			return reject(stream, chunk);
-		/* The spans of several threads, taken for one, would be paired wrongly. */
+		/* All lost threads share one placeholder, on which their spans would be paired with each other. */
 		if (is_paired(event->kind))
 			return false;
 		event->thread = segment->lost_thread;
@@ -106,7 +109,10 @@ static bool translate(struct event_stream *stream, const struct event_chunk *chu
 	return event->source != SOURCE_DROPPED;
 }
 
-/* Whether a part of the recording is missing since the last event that the thread's next one could be paired with. */
+/*
+ * Records that a thread's span events have reached another epoch. Returns true if a gap is needed, because the thread
+ * or its process had span events in an earlier epoch.
+ */
 static bool enter_epoch(struct event_stream *stream, thread_id thread, uint32_t epoch)
 {
 	uint32_t pid = catalog_thread(stream->recording->catalog, thread)->pid;

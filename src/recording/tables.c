@@ -63,7 +63,9 @@ static const void *find_row(const struct catalog *catalog, enum catalog_table ta
 	}
 }
 
-/* Kernel addresses would tell whoever gets the file where the kernel lies in memory. */
+/*
+ * Kernel addresses are stored as 0, because they would reveal the kernel's randomized layout to whoever gets the file.
+ */
 static bool is_secret(const struct catalog *catalog, enum catalog_table table, uint32_t id, size_t offset)
 {
 	return table == TABLE_LOCATIONS && offset == offsetof(struct location, address) &&

@@ -1,4 +1,7 @@
-/* How the rows of the catalog are stored. Strings are apart: they are not rows of numbers. */
+/*
+ * How the catalog's tables are stored in a chunk of definitions: column by column, with each number as its difference
+ * from the one before. The table of strings has no columns, and stores a text for each id.
+ */
 #pragma once
 
 #include <stddef.h>
@@ -9,6 +12,7 @@
 
 #define TABLE_COLUMN_LIMIT 4
 
+/* Where a column's field lies in the catalog's row struct. */
 struct column_layout {
 	size_t offset;
 	size_t size_bytes;
@@ -18,12 +22,15 @@ struct table_layout {
 	enum definition_type record;
 	size_t row_bytes;
 	size_t column_count;
-	/* In the order of the file. A new column goes at the end. */
+	/*
+	 * The columns in the order in which they are stored. A new column must go at the end, where older readers
+	 * ignore it.
+	 */
 	struct column_layout columns[TABLE_COLUMN_LIMIT];
 };
 
 extern const struct table_layout table_layouts[TABLE_END];
 
-/* Appends one record with the rows or strings of these ids to the array `*bytes`. */
+/* Appends to `*bytes` one record that holds the rows or strings with these ids. */
 void put_rows(ARRAY(uint8_t) *bytes, const struct catalog *catalog, enum catalog_table table, const uint32_t *ids,
               size_t count);

@@ -22,7 +22,7 @@ ARRAY(struct unfinished_run) unfinished_runs_find(const struct recording *record
 {
 	ARRAY(struct unfinished_run) runs = NULL;
 	const struct recorded_segment *first = recording->segments, *end = first + arrlen(recording->segments);
-	/* The segments of a run lie next to each other, in order. */
+	/* The segments of one run are adjacent and in time order, so only the last of them says how the run ended. */
 	for (const struct recorded_segment *last = first; last < end; last++) {
 		const struct session *session = &last->summary.session;
 		if (last + 1 < end && last[1].summary.session.id == session->id)

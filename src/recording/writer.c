@@ -9,16 +9,19 @@
 #include "recording/event_codec.h"
 #include "recording/tables.h"
 
-/* A chunk is closed once it passes this size: little is lost with one, and a reader can hold many at once. */
+/*
+ * A chunk is closed at about this size, so that a damaged chunk loses little and a reader can hold many chunks at once.
+ */
 #define CHUNK_TARGET_BYTES (256u << 10)
 
-/* So few that a record of them cannot take a chunk past its limit. */
+/* These limits keep one record small enough that it cannot take a chunk past CHUNK_LIMIT_BYTES. */
 #define ROWS_PER_RECORD 16384
 #define STRINGS_PER_RECORD 512
 
+/* A chunk that has not been compressed yet. */
 struct plain_chunk {
 	struct chunk_header header;
-	/* Arrays. Only a chunk of events has a table of runs, which comes first in the file. */
+	/* The table of runs, which is stored before `content`. Only a chunk of events has one. */
 	ARRAY(uint8_t) runs;
 	ARRAY(uint8_t) content;
 };
@@ -36,8 +39,10 @@ struct writer {
 	/* The notices that are not yet written. */
 	struct notices notices;
 
+	/* The closed chunks of events that wait for writer_take(), and their total size. */
 	ARRAY(struct plain_chunk) full_chunks;
 	size_t full_bytes;
+	/* The open chunk of events, and the state, offset and start time of its current run. */
 	struct plain_chunk events;
 	struct run_state run;
 	size_t run_offset;
@@ -85,7 +90,7 @@ void writer_free(struct writer *writer)
 	free(writer);
 }
 
-/* Moves a chunk that holds anything to the end of `*chunks`, and leaves it empty. */
+/* Unless `chunk` is empty, numbers it, moves it to the end of `*chunks`, and leaves it empty. */
 static void close_chunk(struct writer *writer, enum chunk_type type, struct plain_chunk *chunk,
                         ARRAY(struct plain_chunk) *chunks)
 {
@@ -137,7 +142,7 @@ static void close_events(struct writer *writer)
 
 void writer_add(struct writer *writer, const struct event *event)
 {
-	/* No clock gives such a time, and it would make a reader refuse the whole chunk. */
+	/* No real clock gives such a time, and it would make a reader reject the whole chunk. */
 	if (event->time_ns >= TIME_LIMIT_NS)
 		return;
 	struct plain_chunk *chunk = &writer->events;
@@ -167,7 +172,7 @@ static void close_if_full(struct writer *writer, struct plain_chunk *definitions
 		close_chunk(writer, CHUNK_DEFINITIONS, definitions, &batch->chunks);
 }
 
-/* The rows of a table that were revised or added since they were last written, as an array. */
+/* Returns the ids of the table's rows that were revised or added since the last batch. The caller frees the array. */
 static ARRAY(uint32_t) take_changed_ids(struct writer *writer, enum catalog_table table,
                                         ARRAY(const struct revision) revisions)
 {
@@ -211,7 +216,9 @@ static void add_summary(struct writer *writer, const struct segment_summary *sum
 	close_chunk(writer, CHUNK_SESSION, &chunk, &batch->chunks);
 }
 
-/* The order is such that, wherever a file is cut, its events have their definitions and it does not claim to be whole.
+/*
+ * Definitions come before events, and the closing session chunk comes last. So wherever a file is truncated, the
+ * remaining events have their definitions, and the file does not claim to have ended cleanly.
  */
 struct batch *writer_take(struct writer *writer, const struct session *session)
 {

@@ -1,6 +1,7 @@
 /*
- * An input is a recording whose chunks are neither compressed nor checksummed: make_recording_seeds.c writes such.
- * It is packed first, so that mutations reach the parsers. An input that begins like a real file is read as one.
+ * Fuzzes the reader and the commands that read recordings. An input is a recording whose chunks are neither compressed
+ * nor checksummed, as make_recording_seeds.c writes it. The input is compressed and checksummed here, so that mutations
+ * reach the parsers. An input that begins like a real file is read unchanged.
  */
 #include <sys/mman.h>
 
@@ -63,7 +64,7 @@ static void check_recording(struct recording *recording)
 	}
 }
 
-/* Has one of the commands read the file, so that all that relies on the reader's promises is tried too. */
+/* Runs one of the commands on the file, to test the code that relies on the reader's guarantees too. */
 static void run_some_command(ARRAY(const uint8_t) file, size_t choice)
 {
 	static const char *const lines[] = {
@@ -97,7 +98,9 @@ static void run_some_command(ARRAY(const uint8_t) file, size_t choice)
 
 	struct invocation invocation;
 	FUZZ_CHECK(!invocation_parse(&invocation, command_find(words[0]), words));
-	/* The sanitizers write to the descriptor, and so are still heard. */
+	/*
+	 * Only the `stderr` stream is redirected. The sanitizers write to descriptor 2, so their reports still appear.
+	 */
 	AUTO(fclose) FILE *nowhere = fopen("/dev/null", "we");
 	FILE *notices = stderr;
 	stderr = nowhere;

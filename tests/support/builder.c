@@ -65,7 +65,7 @@ static frame_id add_frame(struct catalog *catalog, char *name, module_id module,
 	return catalog_add_frame(catalog, (struct frame){ function, file, line, inlined_into });
 }
 
-/* A name with a "<" in it keeps its ">", so that templates and markup can be written. */
+/* Text that contains "<" is not split at ">", so that tests can use names with templates or markup. */
 static location_id add_location(struct catalog *catalog, char *names)
 {
 	bool in_kernel = strstr(names, "_[k]");

@@ -27,7 +27,7 @@ struct server {
 	stack_id janitor_stack;
 };
 
-/* Paths that part at every third call, through some thousands of functions. */
+/* Makes a random stack. The call paths branch at every third call, and go through some thousands of functions. */
 static stack_id make_stack(struct server *server)
 {
 	char text[1024];
@@ -40,7 +40,7 @@ static stack_id make_stack(struct server *server)
 	return builder_stack(server->builder, text);
 }
 
-/* With a `stack` of 0, each sample is in another. */
+/* Adds the samples of `duration_ns` of CPU time. If `stack` is 0, each sample gets a random stack. */
 static void compute(struct server *server, struct worker *worker, stack_id stack, uint64_t duration_ns)
 {
 	worker->now_ns += duration_ns;
@@ -140,7 +140,7 @@ void synthetic_write(const char *path, struct synthetic_size size)
 	for (uint32_t i = 0; i < size.threads; i++)
 		workers[i] = (struct worker){ builder_thread(builder, 100, 101 + i, "worker"), i, i + NS_PER_MS / 2 };
 
-	/* The threads keep in step, as real ones do: one that is ahead sits the round out. */
+	/* The threads advance together, as real threads do, so a thread that is ahead in time skips this round. */
 	for (uint64_t number = 0, round_ns = 0; number < requests;) {
 		round_ns += server.request_ns + 1;
 		for (uint32_t i = 0; i < size.threads && number < requests; i++) {

@@ -1,19 +1,20 @@
 /*
- * Recordings of any size, of a made-up server. Each request is a tagged span with three inside it, and one in a
- * hundred is slow: in turn on CPU in rehash_table, asleep in fetch_backend, and waiting for a lock in cache_lookup.
+ * Writes recordings of any size, of an imaginary server. Each request is a tagged span with three child spans. One
+ * request in a hundred is slow, for one of three reasons: it computes in rehash_table, sleeps in fetch_backend, or
+ * waits for a lock in cache_lookup.
  */
 #pragma once
 
 #include <stdint.h>
 
-/* The counts of samples and spans come out within a few percent. */
+/* The recording has these numbers of samples and spans to within a few percent. */
 struct synthetic_size {
 	uint64_t samples;
 	uint64_t spans;
 	uint32_t threads;
-	/* Different stacks, each about 25 deep. */
+	/* The number of different stacks, each about 25 frames deep. */
 	uint32_t stacks;
 };
 
-/* Writes as it goes, so memory does not grow with the size. */
+/* Writes the file incrementally, so memory use does not grow with the number of events. */
 void synthetic_write(const char *path, struct synthetic_size size);

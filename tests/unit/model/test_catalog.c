@@ -62,9 +62,9 @@ TEST(a_string_is_whole_at_the_limit_and_marked_past_it)
 	memset(text, 'x', sizeof(text));
 	const char *whole = catalog_string(catalog, catalog_add_bytes(catalog, text, CATALOG_STRING_LIMIT));
 	assert_int_equal(strspn(whole, "x"), CATALOG_STRING_LIMIT);
-	const char *cut = catalog_string(catalog, catalog_add_bytes(catalog, text, sizeof(text)));
-	assert_int_equal(strlen(cut), CATALOG_STRING_LIMIT);
-	assert_contains(cut, "x…");
+	const char *truncated = catalog_string(catalog, catalog_add_bytes(catalog, text, sizeof(text)));
+	assert_int_equal(strlen(truncated), CATALOG_STRING_LIMIT);
+	assert_contains(truncated, "x…");
 }
 
 TEST(a_stack_keeps_its_id_in_whatever_order_stacks_are_added)
@@ -88,6 +88,17 @@ TEST(a_stack_keeps_its_id_in_whatever_order_stacks_are_added)
 	}
 }
 
+TEST(an_address_without_a_symbol_is_named_by_its_module_except_in_the_kernel)
+{
+	AUTO(catalog_free) struct catalog *catalog = catalog_create();
+	module_id app = catalog_add_module(catalog, (struct module){ .path = catalog_add_string(catalog, "/bin/app") });
+	module_id kernel = catalog_add_module(catalog, (struct module){ .kind = MODULE_KERNEL });
+	assert_string_equal(catalog_frame_name(catalog, catalog_add_unknown_frame(catalog, app, 0x1f)), "app+0x1f");
+	assert_string_equal(catalog_frame_name(catalog, catalog_add_unknown_frame(catalog, 0, 0x1f)), "[unknown]+0x1f");
+	assert_string_equal(catalog_frame_name(catalog, catalog_add_unknown_frame(catalog, kernel, 0x1f)),
+	                    "[unknown]_[k]");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -97,6 +108,7 @@ int main(void)
 		cmocka_unit_test(hostile_bytes_become_text),
 		cmocka_unit_test(a_string_is_whole_at_the_limit_and_marked_past_it),
 		cmocka_unit_test(a_stack_keeps_its_id_in_whatever_order_stacks_are_added),
+		cmocka_unit_test(an_address_without_a_symbol_is_named_by_its_module_except_in_the_kernel),
 	};
 	return RUN_TESTS(tests);
 }

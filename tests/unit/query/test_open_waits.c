@@ -1,4 +1,4 @@
-/* How a reader takes the announcements of waits that were still going on. */
+/* Tests how a query handles EVENT_OPEN_WAIT, which announces a wait that is still going on. */
 #include "tests/support/scene.h"
 
 static void announce(struct builder *builder, thread_id thread, uint64_t start_ns, uint64_t time_ns)
@@ -13,7 +13,7 @@ static void announce(struct builder *builder, thread_id thread, uint64_t start_n
 	                                     .duration_ns = time_ns - start_ns });
 }
 
-/* A recorder is killed at 900 ms, and "stuck" has been waiting since 100 ms. */
+/* Builds a recording whose recorder is killed at 900 ms, when the thread "stuck" has been waiting since 100 ms. */
 static struct builder *killed_run(thread_id *stuck)
 {
 	struct builder *builder = scene_create();

@@ -1,9 +1,10 @@
 #include "tests/support/scene.h"
 
 /*
- * A script is words, one a millisecond from 1 on: "a" begins the span a and ")" ends one, ")a" ends the scope a,
- * "F" is a frame, "G" a gap, "X" the thread's exit, and "." nothing. With a digit for the id, "1a" and "1)" are async,
- * and "1+" and "1-" resume and suspend. A leading "'" puts a word on the second thread.
+ * Builds a recording from a script, which has one word for each millisecond from 1 on. "a" begins the span a, ")" ends
+ * the innermost span, and ")a" is an end that names the span a. "F" is a frame, "G" a gap, "X" the thread's exit, and
+ * "." only lets time pass. A leading digit is an async id: "1a" and "1)" begin and end an async span, and "1+" and "1-"
+ * resume and suspend it. A leading "'" puts the word's event on the second thread.
  */
 static struct builder *build(const char *script)
 {
@@ -36,7 +37,9 @@ struct transcript {
 	const char *text;
 };
 
-/* "parent/name:START-END", then "?" if it is unfinished, "<" if it is clipped, and "+" if it continues. */
+/*
+ * Appends "parent/name:START-END", then "?" if the span is unfinished, "<" if it is clipped, and "+" if it continues.
+ */
 static void write_end(void *context, struct span *span)
 {
 	struct transcript *transcript = context;
@@ -112,7 +115,7 @@ TEST(a_scope_closes_what_was_jumped_over_inside_it)
 	assert_contains(notices_of("outer inner )outer"), "('inner') left without an end");
 }
 
-TEST(an_end_that_the_recorder_made_up_leaves_its_span_unfinished)
+TEST(an_end_flagged_as_abandoned_leaves_its_span_unfinished)
 {
 	struct builder *builder = build("a");
 	builder_add(
@@ -128,7 +131,7 @@ TEST(frames_follow_each_other_inside_and_around_spans)
 	assert_string_equal(notices_of("F F F"), "");
 }
 
-TEST(a_span_that_crosses_a_frame_border_comes_in_pieces)
+TEST(a_span_that_crosses_a_frame_boundary_comes_in_pieces)
 {
 	assert_string_equal(paired("F swap F ) F"), "frame/swap:2-3+ frame:1-3 frame/swap:3-4 frame:3-5 frame:5-5?");
 }
@@ -226,9 +229,9 @@ int main(void)
 		cmocka_unit_test(open_spans_are_closed_at_an_exit_and_at_the_end),
 		cmocka_unit_test(a_gap_never_pairs_a_begin_before_it_with_an_end_after_it),
 		cmocka_unit_test(a_scope_closes_what_was_jumped_over_inside_it),
-		cmocka_unit_test(an_end_that_the_recorder_made_up_leaves_its_span_unfinished),
+		cmocka_unit_test(an_end_flagged_as_abandoned_leaves_its_span_unfinished),
 		cmocka_unit_test(frames_follow_each_other_inside_and_around_spans),
-		cmocka_unit_test(a_span_that_crosses_a_frame_border_comes_in_pieces),
+		cmocka_unit_test(a_span_that_crosses_a_frame_boundary_comes_in_pieces),
 		cmocka_unit_test(async_spans_overlap_cross_threads_and_nest_by_id),
 		cmocka_unit_test(from_and_to_clip_spans),
 		cmocka_unit_test(a_selected_span_hides_what_is_around_and_beside_it),

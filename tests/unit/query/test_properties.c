@@ -1,4 +1,4 @@
-/* What holds for any events at all, under any selection. */
+/* Property tests: invariants that must hold for random events under random selections. */
 #include "analysis/explain/explain.h"
 #include "analysis/tables/function_table.h"
 #include "analysis/tables/span_table.h"
@@ -16,7 +16,10 @@ static uint64_t below(unsigned *seed, uint64_t limit)
 	return (uint64_t)rand_r(seed) % limit;
 }
 
-/* Markers in any order and with ties. A thread does nothing else while it waits. */
+/*
+ * Builds random, unbalanced span events, samples and waits, many with equal times. A thread has no events during its
+ * waits.
+ */
 static struct builder *build_anything(unsigned *seed)
 {
 	static const uint8_t kinds[] = { EVENT_SPAN_BEGIN,   EVENT_SPAN_BEGIN,    EVENT_SPAN_BEGIN,  EVENT_SPAN_END,
@@ -77,7 +80,7 @@ static size_t track_of(const struct span *span)
 	return span->flags & SPAN_ASYNC ? THREADS + 1 + span->id : span->thread;
 }
 
-/* All async spans share clock 0. */
+/* Checks that time never goes backwards on a thread, or among all async spans, which share `last_ns[0]`. */
 static void check_time(struct checker *checker, size_t track, uint64_t time_ns)
 {
 	uint64_t *last_ns = &checker->last_ns[track > THREADS ? 0 : track];
@@ -117,7 +120,7 @@ static void check_slice(void *context, const struct slice *slice)
 static void check_stream(struct query *query, bool surroundings)
 {
 	struct checker checker = { .window = query_window(query) };
-	/* The window of a span of no length is a nanosecond long. */
+	/* The window of a span with zero duration is one nanosecond long. */
 	checker.window.end_ns++;
 	struct visitor visitor = { &checker,
 		                   surroundings,
@@ -198,11 +201,11 @@ TEST(the_parts_of_a_recording_add_up_to_the_whole)
 	for (unsigned round = 0; round < ROUNDS; round++) {
 		unsigned seed = round;
 		AUTO(builder_free) struct builder *builder = build_anything(&seed);
-		uint64_t cut_ns = MS(1) + below(&seed, 160) * MS(0.5);
+		uint64_t split_ns = MS(1) + below(&seed, 160) * MS(0.5);
 		uint64_t whole = weigh(builder, (struct selection){ .profile = "wall" });
 		assert_int_equal(whole,
-		                 weigh(builder, (struct selection){ .profile = "wall", .to_ns = cut_ns }) +
-		                         weigh(builder, (struct selection){ .profile = "wall", .from_ns = cut_ns }));
+		                 weigh(builder, (struct selection){ .profile = "wall", .to_ns = split_ns }) +
+		                         weigh(builder, (struct selection){ .profile = "wall", .from_ns = split_ns }));
 		assert_int_equal(whole,
 		                 weigh(builder, (struct selection){ .profile = "wall", .thread = "main" }) +
 		                         weigh(builder, (struct selection){ .profile = "wall", .thread = "work*" }));

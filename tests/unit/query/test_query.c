@@ -31,7 +31,10 @@ static struct sums sum_up(struct query *query, const char *leaf)
 	assert_fails_with(                                                                                             \
 		query_create(builder_open(builder), &(struct selection){ __VA_ARGS__ }, &(struct query *){ 0 }), part)
 
-/* Two processes. The worker's requests take 1 to 100 ms, all on CPU, and the 100 ms one is not the last. */
+/*
+ * Builds a recording of two processes. The worker's requests take 1 to 100 ms, all on the CPU, and the slowest is not
+ * the last.
+ */
 static struct builder *build_requests(void)
 {
 	struct builder *builder = scene_create();
@@ -132,7 +135,7 @@ TEST(a_sampled_wait_keeps_its_weight)
 	assert_int_equal(sums.by_activity[ACTIVITY_RUNQUEUE], MS(0.2));
 }
 
-/* A span of 30 ms with a sleep of 10 ms, and this many samples in the rest. */
+/* Uses a span of 30 ms that has a sleep of 10 ms, and the given number of samples in the remaining time. */
 static struct query *query_sparse_span(size_t samples)
 {
 	struct builder *builder = scene_create();
@@ -176,7 +179,7 @@ TEST(work_between_resume_and_suspend_belongs_to_the_async_span)
 	assert_int_equal(WEIGHT(builder, NULL, .span = "request", .profile = "wall", .thread = "pool"), MS(10));
 }
 
-TEST(the_surroundings_of_several_frames_cut_a_long_wait_into_pieces)
+TEST(the_surroundings_of_several_frames_split_a_long_wait_into_pieces)
 {
 	struct builder *builder = scene_create();
 	thread_id render = builder_thread(builder, 1, 1, "render");
@@ -251,7 +254,7 @@ int main(void)
 		cmocka_unit_test(a_sampled_wait_keeps_its_weight),
 		cmocka_unit_test(wall_time_adds_up_to_the_span_and_exact_waits_stay_exact),
 		cmocka_unit_test(work_between_resume_and_suspend_belongs_to_the_async_span),
-		cmocka_unit_test(the_surroundings_of_several_frames_cut_a_long_wait_into_pieces),
+		cmocka_unit_test(the_surroundings_of_several_frames_split_a_long_wait_into_pieces),
 		cmocka_unit_test(live_is_what_was_allocated_in_the_selection_and_not_freed_by_its_end),
 		cmocka_unit_test(each_event_is_a_profile_and_cpu_counts_nominal_samples),
 	};

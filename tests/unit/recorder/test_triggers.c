@@ -16,7 +16,10 @@ static struct error *create(const char *first, const char *second)
 	return triggers_create(rules, &triggers);
 }
 
-/* Each event has a catalog of its own, as if a segment were cut before it. All threads are of one process. */
+/*
+ * Gives the triggers one event, with a catalog of its own, as if the segment had just been rotated. All threads are in
+ * one process.
+ */
 static void see(enum event_kind kind, uint32_t tid, const char *name, uint64_t id, double time_ms)
 {
 	AUTO(catalog_free) struct catalog *catalog = catalog_create();
@@ -94,7 +97,7 @@ TEST(a_span_that_was_jumped_over_or_broken_by_a_gap_does_not_fire)
 	assert_fired("frame", 50, 60);
 }
 
-TEST(the_last_span_of_a_thread_fires_though_its_exit_was_told_first)
+TEST(the_last_span_of_a_thread_fires_though_its_exit_arrived_first)
 {
 	assert_ok(create("request>10ms", NULL));
 	see(EVENT_SPAN_BEGIN, 1, "request", 0, 0);
@@ -104,7 +107,7 @@ TEST(the_last_span_of_a_thread_fires_though_its_exit_was_told_first)
 	assert_fired("request", 0, 20);
 }
 
-TEST(async_events_are_paired_by_time_whichever_thread_tells_first)
+TEST(async_events_are_paired_by_time_in_whatever_order_they_arrive)
 {
 	assert_ok(create("job>10ms", NULL));
 	see(EVENT_ASYNC_END, 2, NULL, 7, 1005);
@@ -117,7 +120,7 @@ TEST(async_events_are_paired_by_time_whichever_thread_tells_first)
 	assert_fired("job", 1020, 1040);
 }
 
-TEST(open_and_untaken_spans_hold_the_past)
+TEST(the_earliest_start_covers_open_spans_and_slow_spans_not_yet_taken)
 {
 	assert_ok(create("request>10ms", NULL));
 	see(EVENT_SPAN_BEGIN, 1, "other", 0, 1);
@@ -130,7 +133,7 @@ TEST(open_and_untaken_spans_hold_the_past)
 	assert_int_equal(triggers_earliest_start_ns(triggers, 0), MS(5));
 }
 
-TEST(missing_ends_neither_shut_out_later_spans_nor_pass_in_silence)
+TEST(missing_ends_give_a_warning_and_later_spans_still_fire)
 {
 	assert_ok(create("job>10ms", NULL));
 	for (int i = 0; i < 3 * SPAN_DEPTH_LIMIT; i++)
@@ -395,10 +398,10 @@ int main(void)
 		cmocka_unit_test(rules_are_read_as_people_type_them),
 		cmocka_unit_test(an_end_belongs_to_the_innermost_span_of_its_own_thread),
 		cmocka_unit_test(a_span_that_was_jumped_over_or_broken_by_a_gap_does_not_fire),
-		cmocka_unit_test(the_last_span_of_a_thread_fires_though_its_exit_was_told_first),
-		cmocka_unit_test(async_events_are_paired_by_time_whichever_thread_tells_first),
-		cmocka_unit_test(open_and_untaken_spans_hold_the_past),
-		cmocka_unit_test(missing_ends_neither_shut_out_later_spans_nor_pass_in_silence),
+		cmocka_unit_test(the_last_span_of_a_thread_fires_though_its_exit_arrived_first),
+		cmocka_unit_test(async_events_are_paired_by_time_in_whatever_order_they_arrive),
+		cmocka_unit_test(the_earliest_start_covers_open_spans_and_slow_spans_not_yet_taken),
+		cmocka_unit_test(missing_ends_give_a_warning_and_later_spans_still_fire),
 		cmocka_unit_test(a_thread_that_changes_cpu_inside_a_span_is_paired_by_time),
 		cmocka_unit_test(an_abandoned_span_does_not_fire),
 		cmocka_unit_test(events_that_are_very_late_but_in_order_on_their_thread_are_paired),

@@ -1,9 +1,15 @@
-/* Recordings of earlier versions must open for good. Never make these files anew: add one for each new version. */
+/*
+ * Recordings made by earlier versions must always open. Never regenerate these files: add one for each new format
+ * version.
+ */
 #include "analysis/statistics.h"
 #include "tests/support/chunks.h"
 #include "tests/support/testing.h"
 
-/* `spperf record --off-cpu -- ./server 1`, of examples/server.c. The counts are what it and the server printed. */
+/*
+ * The file is from `spperf record --off-cpu -- ./server 1`, with examples/server.c. The expected counts are those that
+ * spperf and the server printed then.
+ */
 TEST(a_real_recording_of_format_1_opens_whole)
 {
 	AUTO(recording_free) struct recording *recording = NULL;
@@ -29,7 +35,10 @@ TEST(a_real_recording_of_format_1_opens_whole)
 	assert_null(recording_warnings(recording));
 }
 
-/* spperf 0.1.0 wrote it for `multiply recursion 2600`, and then called it corrupt for unpacking to so much. */
+/*
+ * spperf 0.1.0 wrote this file for `multiply recursion 2600`, and then rejected it as corrupt because it unpacks to so
+ * much.
+ */
 TEST(a_recording_of_deep_recursion_without_padding_opens_whole)
 {
 	AUTO(recording_free) struct recording *recording = NULL;

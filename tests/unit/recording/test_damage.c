@@ -7,7 +7,7 @@
 
 #define BATCHES 4
 
-/* Each batch has a sample in a new function under `main`, and ends the span that the one before it began. */
+/* Each batch has a sample in a new function called from `main`, and ends the span that the previous batch began. */
 static struct builder *build(void)
 {
 	struct builder *builder = builder_create();
@@ -30,7 +30,7 @@ struct read_result {
 	bool ended_cleanly;
 };
 
-/* A refusal counts as a warning with no events. */
+/* If the reader rejects the file, the result has the error as its warning, and no events. */
 static struct read_result read_bytes(const uint8_t *bytes, size_t size_bytes)
 {
 	AUTO(recording_free) struct recording *recording = NULL;
@@ -65,7 +65,7 @@ static size_t count_samples(const char *events)
 	return count;
 }
 
-TEST(every_cut_gives_each_whole_chunk_and_a_warning)
+TEST(truncation_at_any_byte_gives_each_whole_chunk_and_a_warning)
 {
 	AUTO(builder_free) struct builder *builder = build();
 	AUTO(chunks_free) ARRAY(struct loose_chunk) chunks = chunks_unpack(builder->bytes);
@@ -77,7 +77,7 @@ TEST(every_cut_gives_each_whole_chunk_and_a_warning)
 		struct read_result result = read_bytes(builder->bytes, size_bytes);
 		assert_int_equal(count_samples(result.events), whole);
 		assert_memory_equal(result.events, all, strlen(result.events));
-		assert_contains(result.warnings, size_bytes ? "cut short" : "empty");
+		assert_contains(result.warnings, size_bytes ? "truncated" : "empty");
 		assert_false(result.ended_cleanly);
 	}
 }
@@ -150,7 +150,7 @@ TEST(a_newer_format_version_is_refused_by_name)
 	                "refused: file has format version 2, newer");
 }
 
-/* One run at time 0. */
+/* The forged events form a single run that starts at time 0. */
 static void forge_events(struct loose_chunk *chunk, const void *events, size_t size_bytes)
 {
 	ARRAY_CLEAR(chunk->plain);
@@ -165,7 +165,7 @@ TEST(what_a_later_version_adds_is_skipped)
 	AUTO(chunks_free) ARRAY(struct loose_chunk) chunks = chunks_unpack(builder->bytes);
 	put_bytes(&chunks_find(chunks, CHUNK_SESSION, BATCHES)->plain, "more", 4);
 	put_bytes(&chunks_find(chunks, CHUNK_DEFINITIONS, 0)->plain, (uint8_t[]){ 99, 2, 7, 7 }, 4);
-	/* An unknown kind with a tag, and then an end with the unknown field 20. */
+	/* An event of an unknown kind with a tag, and then a span's end with the unknown field 20. */
 	const uint8_t events[] = { 99, 0x81, 0x01, 0, 1, 1, 'x', EVENT_SPAN_END, 0x80, 0x80, 0x40, 1, 0xff, 0x01 };
 	forge_events(chunks_find(chunks, CHUNK_EVENTS, 0), events, sizeof(events));
 	struct loose_chunk unknown = { .header = { .type = 99, .segment = chunks->header.segment } };
@@ -186,7 +186,9 @@ TEST(forged_events_are_left_out_with_a_warning)
 		{ { EVENT_SAMPLE, 1 << FIELD_THREAD, 0, 99 }, 4 },
 		{ { EVENT_SAMPLE, 0, 0 }, 3 },
 		{ { EVENT_MARK, 1 << FIELD_THREAD | 1 << FIELD_SITE, 0, 1, 99 }, 5 },
-		/* An unknown source, a tag past the end, and a time past the chunk's latest. */
+		/*
+		 * A sample of an unknown perf event, a tag that runs past the end, and a time after the chunk's latest.
+		 */
 		{ { EVENT_SAMPLE, 0x81, 0x02, 0, 1, 1 }, 6 },
 		{ { EVENT_MARK, 0x81, 0x01, 0, 1, 50, 'x' }, 7 },
 		{ { EVENT_SAMPLE, 1 << FIELD_THREAD, 100, 1 }, 4 },
@@ -201,7 +203,7 @@ TEST(forged_events_are_left_out_with_a_warning)
 	}
 }
 
-TEST(a_stack_that_calls_itself_is_cut_and_a_huge_id_takes_no_memory)
+TEST(a_stack_that_calls_itself_is_truncated_and_a_huge_id_takes_no_memory)
 {
 	AUTO(builder_free) struct builder *builder = build();
 	AUTO(chunks_free) ARRAY(struct loose_chunk) chunks = chunks_unpack(builder->bytes);
@@ -261,7 +263,7 @@ TEST(events_do_not_let_a_small_file_take_unbounded_memory)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(every_cut_gives_each_whole_chunk_and_a_warning),
+		cmocka_unit_test(truncation_at_any_byte_gives_each_whole_chunk_and_a_warning),
 		cmocka_unit_test(any_changed_byte_costs_at_most_its_chunk_and_never_makes_a_wrong_stack),
 		cmocka_unit_test(chunks_are_found_again_after_bytes_were_dropped_or_added),
 		cmocka_unit_test(no_span_is_paired_across_lost_events),
@@ -269,7 +271,7 @@ int main(void)
 		cmocka_unit_test(a_newer_format_version_is_refused_by_name),
 		cmocka_unit_test(what_a_later_version_adds_is_skipped),
 		cmocka_unit_test(forged_events_are_left_out_with_a_warning),
-		cmocka_unit_test(a_stack_that_calls_itself_is_cut_and_a_huge_id_takes_no_memory),
+		cmocka_unit_test(a_stack_that_calls_itself_is_truncated_and_a_huge_id_takes_no_memory),
 		cmocka_unit_test(depths_are_whole_at_their_limits_and_marked_past_them),
 		cmocka_unit_test(a_small_file_that_would_unpack_to_much_is_refused),
 		cmocka_unit_test(events_do_not_let_a_small_file_take_unbounded_memory),

@@ -23,7 +23,7 @@ static struct error *try_content(const char *content)
 	return try_path(scratch_path("other"));
 }
 
-TEST(what_is_no_recording_is_named)
+TEST(a_file_that_is_not_a_recording_is_identified)
 {
 	assert_fails_with(try_path(scratch_path("absent")), "no such file or directory (name a recording");
 	assert_fails_with(try_path(scratch_path("")), "is a directory");
@@ -36,7 +36,7 @@ TEST(what_is_no_recording_is_named)
 	assert_fails_with(try_content("app;main 3\n"), "is not an spperf recording");
 }
 
-/* One segment of 100 ms that lost a sample, with an end at 10 ms and a begin at 20 ms. */
+/* The file has one segment of 100 ms that lost a sample, with a span's end at 10 ms and a span's begin at 20 ms. */
 static struct builder *build_window(uint64_t start_ns)
 {
 	struct builder *builder = builder_create();
@@ -224,7 +224,7 @@ TEST(merging_runs_that_recorded_different_things_gives_a_warning)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(what_is_no_recording_is_named),
+		cmocka_unit_test(a_file_that_is_not_a_recording_is_identified),
 		cmocka_unit_test(consecutive_files_merge_in_either_order_and_spans_go_on_across_them),
 		cmocka_unit_test(no_span_is_paired_across_a_missing_file),
 		cmocka_unit_test(a_segment_in_two_files_counts_once),

@@ -18,7 +18,7 @@ static int compare_added(const void *left_pointer, const void *right_pointer)
 	return COMPARE(left->time_ns, right->time_ns) ?: COMPARE(left->order, right->order);
 }
 
-/* 0 half of the time, and otherwise of any number of bits up to `bits`. */
+/* Returns 0 half of the time, and otherwise a random number with a random width of up to `bits` bits. */
 static uint64_t random_field(unsigned short *seed, unsigned bits)
 {
 	uint64_t value = (uint64_t)jrand48(seed) << 32 ^ (uint32_t)jrand48(seed);

@@ -1,6 +1,6 @@
 /*
- * Whatever the writer is given, the reader opens without a warning and gives back. Each seed picks a shape for every
- * segment, and the shapes are those that come close to one of the reader's limits.
+ * Tests that the reader returns whatever the writer was given, without a warning. Each seed picks a shape for every
+ * segment, and each shape comes close to one of the reader's limits.
  */
 #include "base/map.h"
 #include "recording/definitions.h"
@@ -13,7 +13,7 @@ struct trial {
 	unsigned short seed[3];
 	struct builder *builder;
 	uint64_t now_ns;
-	/* Of the events that were written: their number, and a sum of hashes that does not depend on their order. */
+	/* The number of events that were written, and the sum of their hashes, which does not depend on their order. */
 	uint64_t count;
 	uint64_t digest;
 };
@@ -28,7 +28,7 @@ static uint64_t hash_text(uint64_t hash, const char *text)
 	return hash_bytes(text, strlen(text), hash);
 }
 
-/* By names, since ids differ between the writer and the reader. */
+/* Hashes names and not ids, because the writer's ids differ from the reader's. */
 static uint64_t hash_event(const struct catalog *catalog, const struct event *event)
 {
 	uint64_t hash = event->time_ns * 31 + event->kind + catalog_thread(catalog, event->thread)->tid;
@@ -110,7 +110,7 @@ static void add_many_threads(struct trial *trial)
 		                           .thread = builder_thread(trial->builder, tid, tid, "t") });
 }
 
-/* Each is a run of its own, and its chunk overlaps those of every earlier segment. */
+/* Each event is a run of its own, and the events' chunk overlaps the chunks of every earlier segment. */
 static void add_late_events_with_longest_tags(struct trial *trial)
 {
 	char tag[EVENT_TEXT_LIMIT + 1] = "";
@@ -153,7 +153,7 @@ static void end_trial(struct trial *trial)
 	assert_int_equal(count, trial->count);
 	assert_int_equal(digest, trial->digest);
 
-	/* spperf 0.1 refuses a file with more. */
+	/* spperf 0.1 rejects a file whose definitions unpack to more than this. */
 	uint64_t plain_bytes = 0;
 	AUTO(chunks_free) ARRAY(struct loose_chunk) chunks = chunks_unpack(trial->builder->bytes);
 	FOR_EACH(chunk, chunks)
@@ -178,7 +178,7 @@ TEST(any_mix_of_extreme_segments_is_read_back_whole)
 	}
 }
 
-/* Each has more than 16 MiB of definitions, which compress to much less than a 64th. */
+/* Each recording has more than 16 MiB of definitions, which compress to much less than a 64th of that. */
 TEST(definitions_that_compress_to_almost_nothing_are_read_back_whole)
 {
 	struct trial names = begin_trial(1);
