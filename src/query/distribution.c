@@ -105,24 +105,25 @@ uint64_t distribution_percentile(struct distribution *distribution, double perce
 	return distribution_at_rank(distribution, (int64_t)ceil((double)distribution->count * percent / 100));
 }
 
-static void add_step(ARRAY(struct step) *steps, struct step step)
+static void add_value_count(ARRAY(struct step) *value_counts, struct step added)
 {
-	if (arrlen(*steps) && arrlast(*steps).value == step.value)
-		arrlast(*steps).count += step.count;
-	else if (step.count)
-		arrput(*steps, step);
+	if (arrlen(*value_counts) && arrlast(*value_counts).value == added.value)
+		arrlast(*value_counts).count += added.count;
+	else if (added.count)
+		arrput(*value_counts, added);
 }
 
 ARRAY(struct step) distribution_steps(struct distribution *distribution)
 {
-	ARRAY(struct step) steps = NULL;
+	ARRAY(struct step) value_counts = NULL;
 	ARRAY(const uint64_t) values = sorted_values(distribution);
 	FOR_EACH(value, values)
-		add_step(&steps, (struct step){ *value, 1 });
+		add_value_count(&value_counts, (struct step){ *value, 1 });
 	for (int octave = 0; distribution->octaves && octave < OCTAVES; octave++) {
 		const uint64_t *counts = distribution->octaves[octave];
 		for (uint64_t bucket = 0; counts && bucket < BUCKETS; bucket++)
-			add_step(&steps, (struct step){ bucket_value(distribution, octave, bucket), counts[bucket] });
+			add_value_count(&value_counts,
+			                (struct step){ bucket_value(distribution, octave, bucket), counts[bucket] });
 	}
-	return steps;
+	return value_counts;
 }
