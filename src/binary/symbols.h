@@ -47,10 +47,7 @@ struct symbols;
 struct symbols *symbols_create(struct debug_search *search, struct binary *binary, const char *path,
                                struct target_root *root);
 
-/*
- * For a binary that is known only from a recording. NULL unless a file in the directories of --debug-dir has that build
- * id.
- */
+/* For a binary that only a recording names. NULL unless a file in a --debug-dir has that build id. */
 struct symbols *symbols_from_build_id(struct debug_search *search, const char *build_id, const char *path);
 
 void symbols_free(struct symbols *symbols);

@@ -75,8 +75,7 @@ static void check_probe_data(const struct binary *binary)
 	struct cursor file = binary_bytes(binary);
 	AUTO(usdt_free_probes) ARRAY(struct usdt_probe) probes = usdt_read_probes(binary);
 	FOR_EACH(probe, probes) {
-		/* The kernel writes at both offsets. The first must hold a no-op or a breakpoint, of x86-64 or arm64.
-		 */
+		/* The kernel writes at both offsets. The first must hold a no-op or a breakpoint. */
 		FUZZ_CHECK(probe->file_offset < file.left && probe->semaphore_file_offset < file.left);
 		FUZZ_CHECK(memchr("\x90\xcc\x0f\x1f\xa0", file.at[probe->file_offset], 5));
 	}

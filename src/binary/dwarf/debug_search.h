@@ -16,8 +16,7 @@ struct debug_search *debug_search_create(const char *const *directories, size_t 
 void debug_search_free(struct debug_search *search);
 DEFINE_CLEANUP(struct debug_search *, debug_search_free)
 
-/* Adds a notice for the user. Over its whole life, a search gives each text once, and only a limited number of texts.
- */
+/* Adds a notice for the user. Over its whole life, a search gives each text once, and at most 20 texts. */
 PRINTF_LIKE(2) void debug_search_add_notice(struct debug_search *search, const char *format, ...);
 
 /*
