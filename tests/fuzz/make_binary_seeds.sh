@@ -24,6 +24,8 @@ compile() {
 
 compile gcc -g -shared seed.c -o "$elf/library_with_dwarf"
 compile gcc -gdwarf-4 -xc++ -fno-exceptions -shared seed.c -o "$elf/cpp_with_dwarf_4"
+compile gcc -s -fexceptions -shared seed.c -o "$elf/exceptions"
+compile gcc -g -flto -shared -frandom-seed=0 seed.c -o "$elf/link_time_optimization"
 compile gcc -g -static -DDEFINE_IMPORTS -fno-asynchronous-unwind-tables -gz seed.c -o "$elf/static_with_debug_frame"
 echo 'void mmap(void) {} void mprotect(void) {} void complain(void) {}' | compile gcc -shared -xc - -o libseed.so
 compile gcc -s -pie -fno-plt -Wl,--no-eh-frame-hdr,--dynamic-linker=/ld.so seed.c libseed.so -o "$elf/stripped_program"
@@ -80,6 +82,12 @@ for compiler in gcc clang; do
 		join_halves seed.dwp ${compiler}_${version}_package
 	done
 done
+compile clang -gdwarf-4 -gsplit-dwarf -fdebug-ranges-base-address -ffunction-sections -c seed.c -o seed.o
+compile gcc -shared seed.o -o program
+join_halves seed.dwo base_address_entries
+# The fuzzer also stores its input as seed.dwo, so this seed serves as its own shared file of dwz.
+printf 'seed.dwo\000\136\355\000\001' >link
+objcopy --update-section .gnu_debugaltlink=link one "$split/dwz"
 objcopy --compress-debug-sections=zstd "$split/clang_5_package" "$split/zstd"
 objcopy --compress-debug-sections=zlib-gnu "$split/gcc_5_object" "$split/zdebug"
 chmod a-x "$elf"/* "$split"/*

@@ -73,6 +73,20 @@ void pay(int amount)
 } // namespace shop
 #endif
 
+#ifdef __EXCEPTIONS
+static void release(int *value)
+{
+	counter = *value;
+}
+
+/* The cleanup gives this function's unwind data a personality routine and a pointer to language-specific data. */
+void guarded(void)
+{
+	__attribute__((cleanup(release))) int value = counter;
+	complain(value);
+}
+#endif
+
 #ifdef DEFINE_IMPORTS
 void complain(int value)
 {
