@@ -1,4 +1,4 @@
-#include "doctor/doctor.h"
+#include "doctor/machine.h"
 
 #include <string.h>
 #include <sys/utsname.h>
@@ -12,21 +12,7 @@
 #define DEFAULT_FREQUENCY_HZ 999
 #define USE_SUDO "sudo spperf record ..."
 
-void findings_add(ARRAY(struct finding) *findings, const char *topic, enum verdict verdict, const char *remedy,
-                  const char *format, ...)
-{
-	struct finding finding = { topic, verdict, FORMAT_ARGUMENTS(format), remedy };
-	arrput(*findings, finding);
-}
-
-void findings_free(ARRAY(struct finding) findings)
-{
-	FOR_EACH(finding, findings)
-		free(finding->text);
-	arrfree(findings);
-}
-
-/* To those who may not see them, every address is given as 0. */
+/* /proc/kallsyms shows every address as 0 to a process that is not allowed to see kernel addresses. */
 static bool shows_kernel_symbols(void)
 {
 	AUTO(fclose) FILE *file = fopen("/proc/kallsyms", "re");
@@ -84,17 +70,18 @@ static void diagnose_kernel(const struct machine_facts *facts, ARRAY(struct find
 		             KERNEL_BTF " is missing, and BPF cannot do without it");
 
 	if (facts->has_uprobes)
-		findings_add(findings, "uprobes", VERDICT_OK, NULL, "the kernel has them, for spans and allocations");
+		findings_add(findings, "uprobes", VERDICT_OK, NULL,
+		             "the kernel supports uprobes, which spans and allocations need");
 	else
 		findings_add(findings, "uprobes", VERDICT_LIMITED, "boot a kernel with CONFIG_UPROBE_EVENTS",
-		             "the kernel has none, so no spans or allocations are recorded");
+		             "the kernel has no uprobes, so no spans or allocations are recorded");
 }
 
-static void diagnose_rights(const struct machine_facts *facts, ARRAY(struct finding) *findings)
+static void diagnose_privileges(const struct machine_facts *facts, ARRAY(struct finding) *findings)
 {
 	if (facts->is_privileged && facts->lacking_capabilities[0])
-		findings_add(findings, "capabilities", VERDICT_LIMITED, "grant those too, or " USE_SUDO,
-		             "without %s, stacks may be cut short or lack names", facts->lacking_capabilities);
+		findings_add(findings, "capabilities", VERDICT_LIMITED, "grant those capabilities too, or " USE_SUDO,
+		             "without %s, stacks may be truncated or lack symbols", facts->lacking_capabilities);
 	else if (facts->is_privileged)
 		findings_add(findings, "capabilities", VERDICT_OK, NULL, "any process can be recorded");
 	else if (facts->is_root)
@@ -112,9 +99,9 @@ static void diagnose_rights(const struct machine_facts *facts, ARRAY(struct find
 		             "/proc/kallsyms gives no addresses, so kernel frames have no names");
 }
 
-static void diagnose_parts(const struct trial_results *trial, ARRAY(struct finding) *findings)
+static void diagnose_features(const struct trial_results *trial, ARRAY(struct finding) *findings)
 {
-	static const char *const names[TRIAL_PART_END] = {
+	static const char *const names[TRIAL_FEATURE_END] = {
 		[TRIAL_MARKERS] = "markers",
 		[TRIAL_OFF_CPU] = "--off-cpu",
 		[TRIAL_ALLOCATIONS] = "--alloc",
@@ -123,17 +110,17 @@ static void diagnose_parts(const struct trial_results *trial, ARRAY(struct findi
 		[TRIAL_CGROUP] = "--cgroup",
 		[TRIAL_FRAME_POINTERS] = "--unwind fp",
 	};
-	bool is_whole = true;
-	for (enum trial_part part = 0; part < TRIAL_PART_END; part++) {
-		if (!trial->part_failures[part][0])
+	bool all_work = true;
+	for (enum trial_feature feature = 0; feature < TRIAL_FEATURE_END; feature++) {
+		if (!trial->feature_failures[feature][0])
 			continue;
-		is_whole = false;
+		all_work = false;
 		findings_add(findings, "BPF", VERDICT_LIMITED,
-		             "record without that; SPPERF_DEBUG=1 spperf doctor shows more", "%s: %s", names[part],
-		             trial->part_failures[part]);
+		             "record without that feature; SPPERF_DEBUG=1 spperf doctor shows more", "%s: %s",
+		             names[feature], trial->feature_failures[feature]);
 	}
-	if (is_whole)
-		findings_add(findings, "BPF", VERDICT_OK, NULL, "the programs of every source load and attach");
+	if (all_work)
+		findings_add(findings, "BPF", VERDICT_OK, NULL, "the programs of every event source load and attach");
 }
 
 static void diagnose_trial(const struct machine_facts *facts, ARRAY(struct finding) *findings)
@@ -149,7 +136,7 @@ static void diagnose_trial(const struct machine_facts *facts, ARRAY(struct findi
 		findings_add(findings, "recording", VERDICT_BROKEN, "SPPERF_DEBUG=1 spperf doctor shows more", "%s",
 		             trial->failure);
 	else if (!trial->refusal.cause)
-		diagnose_parts(trial, findings);
+		diagnose_features(trial, findings);
 }
 
 static void diagnose_sampling(const struct machine_facts *facts, ARRAY(struct finding) *findings)
@@ -178,7 +165,7 @@ static void diagnose_sampling(const struct machine_facts *facts, ARRAY(struct fi
 		findings_add(findings, "PMU", VERDICT_LIMITED,
 		             "in a virtual machine, have the host pass it through (QEMU: -cpu host)",
 		             "%s: cpu-clock takes the samples, and there are no hardware events",
-		             facts->pmu == PMU_SILENT ? "it accepts events but never fires" : "none");
+		             facts->pmu == PMU_SILENT ? "it accepts events but never fires" : "not available");
 }
 
 static void diagnose_clock(const struct machine_facts *facts, ARRAY(struct finding) *findings)
@@ -196,7 +183,7 @@ static void diagnose_clock(const struct machine_facts *facts, ARRAY(struct findi
 void diagnose_machine(const struct machine_facts *facts, ARRAY(struct finding) *findings)
 {
 	diagnose_kernel(facts, findings);
-	diagnose_rights(facts, findings);
+	diagnose_privileges(facts, findings);
 	diagnose_trial(facts, findings);
 	diagnose_sampling(facts, findings);
 	diagnose_clock(facts, findings);

@@ -3,6 +3,7 @@
 #include "tests/support/json.h"
 #include "tests/support/process.h"
 
+/* Returns one field of the first check with that name, from the output of `spperf doctor --json`. */
 static const char *field_of(const char *output, const char *check, const char *key)
 {
 	yajl_val found = json_find(json_parse(output), "checks", "name", check);
@@ -10,6 +11,7 @@ static const char *field_of(const char *output, const char *check, const char *k
 	return json_text_at(found, key);
 }
 
+/* Starts `program`, which must be a build of the example server, and runs `spperf doctor` on it. */
 static struct outcome examine(const char *program)
 {
 	struct child server = start("%s 60", program);
@@ -42,6 +44,7 @@ TEST(a_hidden_btf_and_dropped_capabilities_are_found)
 	assert_contains(outcome.out, "limited  capabilities");
 }
 
+/* Runs `spperf doctor` under the shim that imitates other kernels. `variables` are the shim's PRETEND_ settings. */
 static const char *doctor_pretending(const char *variables)
 {
 	require_root();
@@ -90,7 +93,7 @@ TEST(markers_and_missing_symbols_of_a_process_are_found)
 	assert_contains(field_of(output, "symbols", "detail"), "bare is stripped");
 }
 
-TEST(a_process_that_is_not_there_fails)
+TEST(a_process_that_does_not_exist_is_an_error)
 {
 	struct outcome outcome = run("spperf doctor -p 2147483647");
 	assert_int_equal(outcome.status, 1);
@@ -106,7 +109,7 @@ int main(void)
 		cmocka_unit_test(programs_that_load_but_cannot_be_attached_are_found),
 		cmocka_unit_test(a_pmu_that_never_fires_is_found),
 		cmocka_unit_test(markers_and_missing_symbols_of_a_process_are_found),
-		cmocka_unit_test(a_process_that_is_not_there_fails),
+		cmocka_unit_test(a_process_that_does_not_exist_is_an_error),
 	};
 	return RUN_TESTS(tests);
 }

@@ -1,4 +1,4 @@
-#include "doctor/doctor.h"
+#include "doctor/machine.h"
 #include "tests/support/testing.h"
 
 static const struct machine_facts healthy = {
@@ -17,7 +17,7 @@ static const struct machine_facts healthy = {
 	.shows_kernel_symbols = true,
 };
 
-/* One line for each problem. */
+/* Returns one line for each finding that is not OK, in the form "VERDICT TOPIC: REMEDY". */
 static const char *problems_of(const struct machine_facts *facts)
 {
 	AUTO(findings_free) ARRAY(struct finding) findings = NULL;
@@ -44,14 +44,14 @@ TEST(a_healthy_machine_has_no_problems_even_where_paranoia_is_high)
 	assert_string_equal(problems_of(&healthy), "");
 }
 
-TEST(each_lack_comes_with_its_own_fix)
+TEST(each_missing_feature_is_reported_with_its_own_fix)
 {
 	assert_contains(PROBLEMS_WITH(has_btf, false), "limited BTF: boot a kernel with CONFIG_DEBUG_INFO_BTF");
 	assert_contains(
 		PROBLEMS_WITH(trial.refusal, ((struct bpf_refusal){ REFUSAL_AT_LOAD, "it is off", "switch it on" })),
 		"limited BPF: switch it on");
 	assert_contains(PROBLEMS_WITH(trial, (struct trial_results){ .failure = "no ring" }), "broken recording");
-	assert_contains(PROBLEMS_WITH(trial, (struct trial_results){ .part_failures[TRIAL_OFF_CPU] = "no kprobes" }),
+	assert_contains(PROBLEMS_WITH(trial, (struct trial_results){ .feature_failures[TRIAL_OFF_CPU] = "no kprobes" }),
 	                "limited BPF: record without that");
 	assert_contains(PROBLEMS_WITH(has_perf_events, false),
 	                "broken perf_event: boot a kernel with CONFIG_PERF_EVENTS");
@@ -63,7 +63,7 @@ TEST(each_lack_comes_with_its_own_fix)
 	assert_contains(PROBLEMS_WITH(shows_kernel_symbols, false), "sudo sysctl kernel.kptr_restrict=1");
 }
 
-TEST(an_old_kernel_and_a_slow_clock_are_named)
+TEST(an_old_kernel_and_a_slow_clock_source_are_reported)
 {
 	struct machine_facts facts = healthy;
 	facts.version_refusal = (struct bpf_refusal){ REFUSAL_KERNEL_VERSION, "it is old", "install another" };
@@ -72,7 +72,7 @@ TEST(an_old_kernel_and_a_slow_clock_are_named)
 	assert_contains(problems_of(&facts), "limited clock source");
 }
 
-TEST(a_user_is_told_of_sudo_and_of_what_stops_them)
+TEST(an_unprivileged_user_is_told_to_use_sudo_and_why_sampling_is_denied)
 {
 	struct machine_facts facts = healthy;
 	facts.is_root = facts.is_privileged = facts.shows_kernel_symbols = false;
@@ -92,9 +92,9 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_healthy_machine_has_no_problems_even_where_paranoia_is_high),
-		cmocka_unit_test(each_lack_comes_with_its_own_fix),
-		cmocka_unit_test(an_old_kernel_and_a_slow_clock_are_named),
-		cmocka_unit_test(a_user_is_told_of_sudo_and_of_what_stops_them),
+		cmocka_unit_test(each_missing_feature_is_reported_with_its_own_fix),
+		cmocka_unit_test(an_old_kernel_and_a_slow_clock_source_are_reported),
+		cmocka_unit_test(an_unprivileged_user_is_told_to_use_sudo_and_why_sampling_is_denied),
 	};
 	return RUN_TESTS(tests);
 }

@@ -1,0 +1,14 @@
+/* Checks what a recording of one running process would show. It reads the process's files, and does not attach to it.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "doctor/findings.h"
+
+/*
+ * Appends findings about the process: whether it is a native 64-bit program, which of its mapped files have markers,
+ * other USDT probes and symbols, and whether its JIT-compiled code has a perf map. A process that does not exist, or
+ * whose mappings cannot be read, gives one finding with VERDICT_BROKEN.
+ */
+void diagnose_process(uint32_t pid, ARRAY(struct finding) *findings);
