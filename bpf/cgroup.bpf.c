@@ -1,4 +1,4 @@
-/* Tells the other programs which cgroup is recorded. */
+/* Sets up --cgroup: stores the id and the depth of the recorded cgroup in `state`, where is_in_cgroup() reads them. */
 #include "bpf/common.h"
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -24,16 +24,17 @@ struct task_struct___files {
 #pragma clang attribute pop
 
 /*
- * Run by the recorder, with its descriptor of the cgroup's folder. A path cannot tell how deep that lies, since a
- * container sees only a part of the hierarchy. Returns the low bits of its id.
+ * The recorder runs this program directly, and passes its file descriptor of the cgroup's directory. The depth has to
+ * come from the kernel: a path does not reveal it, because a container sees only a part of the hierarchy. Returns the
+ * low 32 bits of the cgroup's id, so that the recorder can check the result.
  */
 SEC("?raw_tp")
 int choose_cgroup(const __u64 *arguments)
 {
 	struct task_struct___files *recorder = (void *)bpf_get_current_task();
-	struct file **files = BPF_CORE_READ(recorder, files, fdt, fd), *folder;
-	bpf_probe_read_kernel(&folder, sizeof(void *), files + arguments[0]);
-	struct kernfs_node *node = BPF_CORE_READ(folder, f_inode, i_private);
+	struct file **files = BPF_CORE_READ(recorder, files, fdt, fd), *directory;
+	bpf_probe_read_kernel(&directory, sizeof(void *), files + arguments[0]);
+	struct kernfs_node *node = BPF_CORE_READ(directory, f_inode, i_private);
 	struct cgroup *cgroup = BPF_CORE_READ(node, priv);
 	state.cgroup_level = BPF_CORE_READ(cgroup, level);
 	state.cgroup_id = BPF_CORE_READ(cgroup, kn, id);

@@ -1,4 +1,9 @@
-/* What every program needs: who is a target, who a thread is, and the way into the rings. */
+/*
+ * What all of spperf's BPF programs share: the test for whether a task is a target, the identity of a thread, the
+ * counting of lost events, and access to the per-CPU ring buffers ("rings") that carry records to the recorder.
+ *
+ * A target is a process that is being profiled, and the recorder is the spperf process that loaded the programs.
+ */
 #pragma once
 
 #include "bpf/kernel.h"
@@ -8,11 +13,16 @@
 #include <bpf/bpf_helpers.h>
 #include <bpf/bpf_tracing.h>
 
-/* Defined in targets.bpf.c. The maps are weak, so that the linker makes one of each. */
+/* Both are defined in targets.bpf.c. */
 extern const volatile struct collector_settings settings;
 extern struct collector_state state;
 
-/* From a process id to its enum target_state. An entry can outlive its process: a fork always renews it. */
+/*
+ * Maps a process id to its enum target_state. An entry can outlive its process. That is safe, because follow_fork()
+ * overwrites or deletes the entry when the id is reused.
+ *
+ * This map and `rings` are weak symbols, so that the linker merges the definitions from all object files into one.
+ */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, TARGET_LIMIT);
@@ -20,11 +30,13 @@ struct {
 	__type(value, __u32);
 } targets __weak SEC(".maps");
 
+/* The template for the inner maps of `rings`. The recorder creates the real ones, with the size that it chooses. */
 struct ring {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 	__uint(max_entries, 65536);
 };
 
+/* The ring of each CPU. The recorder resizes this array before it loads the programs. */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
 	__uint(max_entries, 1);
@@ -32,13 +44,19 @@ struct {
 	__array(values, struct ring);
 } rings __weak SEC(".maps");
 
-/* Zero, but the verifier does not know that. */
+/*
+ * Always zero, but the verifier does not know that. Adding it to a value stops the verifier from treating that value as
+ * a constant. The comment on struct stack_copy in snapshot.h says why loops need this.
+ */
 extern __u64 unknown_zero;
 
 /*
- * From Linux 6.13 the kernel may give a program one private stack for each CPU. A uprobe program can be preempted, so
- * two threads would then share its variables. A program that names a tail call gets no private stack, and nor do its
- * subprograms. The verifier notes the call first, and later removes it as dead code without checking its arguments.
+ * Keeps the calling program's local variables on the task's kernel stack.
+ *
+ * From Linux 6.13, the kernel may instead give a program one private stack for each CPU. A uprobe program can be
+ * preempted, so two threads on one CPU would then overwrite each other's variables. A program that contains a tail call
+ * gets no private stack, and neither do its subprograms. This tail call never runs: the verifier first notes that it
+ * exists, and later removes it as dead code without checking its arguments.
  */
 static __always_inline void stay_on_task_stack(void *context)
 {
@@ -46,7 +64,10 @@ static __always_inline void stay_on_task_stack(void *context)
 		bpf_tail_call(context, 0, 0);
 }
 
-/* Begins the definition of a uprobe program, whose body sees `registers`. Every one must be declared this way. */
+/*
+ * Begins the definition of a uprobe program. The body that follows gets the thread's registers as `registers`. Every
+ * uprobe program must be defined with this macro, because it calls stay_on_task_stack().
+ */
 #define UPROBE_PROGRAM(section, name)                                                                                  \
 	static __always_inline int name##_body(struct user_registers *registers);                                      \
 	SEC(section) int name(struct user_registers *registers)                                                        \
@@ -56,12 +77,13 @@ static __always_inline void stay_on_task_stack(void *context)
 	}                                                                                                              \
 	static __always_inline int name##_body(struct user_registers *registers)
 
+/* Adds `count` lost events to the totals that the recorder reads and reports. */
 static __always_inline void count_loss(enum bpf_loss kind, enum bpf_loss_cause cause, __u64 count)
 {
 	__sync_fetch_and_add(&state.losses[kind][cause], count);
 }
 
-/* The same for an error of a ring, or of an update of a map. */
+/* Like count_loss(), but derives the cause from the negative errno of a ring reservation or a map update. */
 static __always_inline void count_failure(enum bpf_loss kind, int error, __u64 count)
 {
 	if (error == -ENOSPC)
@@ -75,8 +97,8 @@ static __always_inline void count_failure(enum bpf_loss kind, int error, __u64 c
 }
 
 /*
- * Adds or replaces an entry, and returns 0 or a negative errno. A map that is not preallocated takes its entries from a
- * small cache on each CPU, which an interrupt refills, so a failure is worth another try.
+ * Adds or replaces a map entry, and returns 0 or a negative errno. A map that is not preallocated takes its entries
+ * from a small per-CPU cache, which an interrupt refills, so an update that fails with -ENOMEM is retried.
  */
 static __always_inline int store_entry(void *map, const void *key, const void *value)
 {
@@ -86,13 +108,14 @@ static __always_inline int store_entry(void *map, const void *key, const void *v
 	return error;
 }
 
+/* Returns &pid->numbers[level], which holds the task's id in the pid namespace at that nesting level. */
 static __always_inline struct upid *upid_at(struct pid *pid, __u32 level)
 {
 	return (void *)pid + bpf_core_field_offset(struct pid, numbers) + level * bpf_core_type_size(struct upid);
 }
 
-/* The number that the recorder's namespace has for `pid`, or 0 if it cannot see it. */
-static __always_inline __u32 visible_id(struct pid *pid)
+/* Returns the id that `pid` has in the recorder's pid namespace, or 0 if it is not visible in that namespace. */
+static __always_inline __u32 id_in_recorder_namespace(struct pid *pid)
 {
 	if (BPF_CORE_READ(pid, level) < state.pid_namespace_level)
 		return 0;
@@ -100,11 +123,14 @@ static __always_inline __u32 visible_id(struct pid *pid)
 	return (__u64)BPF_CORE_READ(upid, ns) == state.pid_namespace ? BPF_CORE_READ(upid, nr) : 0;
 }
 
+/* Returns the task's process id in the recorder's pid namespace, or 0 if it has none there. */
 static __always_inline __u32 process_id(struct task_struct *task)
 {
-	return state.pid_namespace_level ? visible_id(BPF_CORE_READ(task, group_leader, thread_pid)) : task->tgid;
+	return state.pid_namespace_level ? id_in_recorder_namespace(BPF_CORE_READ(task, group_leader, thread_pid))
+	                                 : task->tgid;
 }
 
+/* Whether the task is in the recorded cgroup or in one of its descendants. */
 static __always_inline bool is_in_cgroup(struct task_struct *task)
 {
 	struct cgroup *cgroup = BPF_CORE_READ(task, cgroups, dfl_cgrp);
@@ -116,7 +142,7 @@ static __always_inline bool is_in_cgroup(struct task_struct *task)
 	       BPF_CORE_READ(ancestor, kn, id) == state.cgroup_id;
 }
 
-/* Whether the task belongs to what is recorded, even if recording has not begun. */
+/* Whether the task belongs to a target process. Unlike is_recorded(), this can be true before the recording starts. */
 static __always_inline bool is_target(struct task_struct *task)
 {
 	__u32 pid = process_id(task);
@@ -130,22 +156,27 @@ static __always_inline bool is_target(struct task_struct *task)
 	return target && *target == TARGET_FOLLOWED;
 }
 
-/* Whether what the task does now goes into the recording. */
+/* Whether the task belongs to a target process and the recording is running, so that its events should be sent. */
 static __always_inline bool is_recorded(struct task_struct *task)
 {
 	return state.start_ns && is_target(task);
 }
 
+/*
+ * Returns the `start_time` of struct thread_identity. The kernel increments self_exec_id at each exec, so adding it
+ * gives the thread a new identity when it starts a new program.
+ */
 static __always_inline __u64 start_time_of(struct task_struct *task)
 {
 	return task->start_time + task->self_exec_id;
 }
 
-static __always_inline void identify(struct thread_identity *identity, struct task_struct *task)
+static __always_inline void fill_identity(struct thread_identity *identity, struct task_struct *task)
 {
 	identity->start_time = start_time_of(task);
 	identity->pid = process_id(task);
-	identity->tid = state.pid_namespace_level ? visible_id(BPF_CORE_READ(task, thread_pid)) : task->pid;
+	identity->tid =
+		state.pid_namespace_level ? id_in_recorder_namespace(BPF_CORE_READ(task, thread_pid)) : task->pid;
 	bpf_core_read(identity->name, sizeof(identity->name), &task->comm);
 	identity->name[sizeof(identity->name) - 1] = 0;
 }
@@ -156,17 +187,22 @@ static __always_inline void fill_header(struct record_header *header, __u32 type
 	header->time_ns = time_ns;
 	header->type = type;
 	header->cpu = bpf_get_smp_processor_id();
-	identify(&header->thread, task);
+	fill_identity(&header->thread, task);
 }
 
-/* This CPU's ring, or NULL. CPUs share one only if they came online after the start. */
+/*
+ * Returns this CPU's ring, or NULL. A CPU shares another CPU's ring only if it came online after the recorder started.
+ */
 static __always_inline void *current_ring(void)
 {
 	__u32 index = bpf_get_smp_processor_id() % settings.ring_count;
 	return bpf_map_lookup_elem(&rings, &index);
 }
 
-/* For submitting a record. A wake-up costs the target an interrupt, so the recorder polls unless a ring fills up. */
+/*
+ * Returns the flags with which to submit a record to `ring`. Waking the recorder costs the target an interrupt, so the
+ * recorder normally polls, and is woken only when the ring is filling up.
+ */
 static __always_inline __u64 wakeup_flags(void *ring)
 {
 	return bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) >= settings.wakeup_bytes ? BPF_RB_FORCE_WAKEUP
@@ -174,17 +210,19 @@ static __always_inline __u64 wakeup_flags(void *ring)
 }
 
 /*
- * What a reservation of this size is about to fail with, if it fails. With room in the ring, only its lock can be the
- * cause: an NMI does not wait for it. It is asked first, because afterwards the recorder may have made room. Records
- * that others reserve in between are allowed for by half of the ring.
+ * Returns the negative errno to report if the next reservation of `size_bytes` fails: -ENOSPC if the ring is full, or
+ * -EBUSY if it has room. A ring with room refuses a reservation only in an NMI, which cannot wait for the ring's lock.
+ *
+ * Call this before reserving, because after a failure the recorder may already have drained the ring. Other programs
+ * can reserve records between the two calls, so a ring counts as full once the reservation would fill half of it.
  */
-static __always_inline int ring_error(void *ring, __u64 size_bytes)
+static __always_inline int predict_reserve_error(void *ring, __u64 size_bytes)
 {
 	__u64 needed_bytes = bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) + size_bytes;
 	return needed_bytes < bpf_ringbuf_query(ring, BPF_RB_RING_SIZE) / 2 ? -EBUSY : -ENOSPC;
 }
 
-/* Copies a record into this CPU's ring. False if there was no room. It must not be called in an NMI. */
+/* Copies a record into this CPU's ring. Returns false if there was no room. Must not be called in an NMI. */
 static __always_inline bool emit_record(void *record, __u64 size_bytes)
 {
 	void *ring = current_ring();

@@ -1,6 +1,8 @@
 /*
- * The few kernel types and constants that the programs use. libbpf relocates each field against the running kernel's
- * BTF, so neither their order nor the fields left out matter, and building needs no kernel headers.
+ * The few kernel types and constants that the BPF programs use, declared here so that building needs no kernel headers.
+ *
+ * The structs under preserve_access_index list only the fields that the programs read, in any order. At load time,
+ * libbpf relocates each access to the field's real offset, using the running kernel's BTF (CO-RE).
  */
 #pragma once
 
@@ -60,7 +62,10 @@ struct bpf_perf_event_value {
 	__u64 running;
 };
 
-/* The registers as a program's context has them. This layout is the kernel's ABI, and is not relocated. */
+/*
+ * The registers as they appear in a BPF program's context: struct pt_regs on x86-64, and struct user_pt_regs on arm64.
+ * This layout is part of the kernel's ABI, so it is not relocated.
+ */
 struct user_registers {
 #ifdef __TARGET_ARCH_x86
 	__u64 r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di, orig_ax, ip, cs, flags, sp, ss;
@@ -165,7 +170,7 @@ struct kernfs_node {
 struct cgroup {
 	int level;
 	struct kernfs_node *kn;
-	/* By level, down to itself. */
+	/* Indexed by level: the root cgroup comes first, and this cgroup itself last. */
 	struct cgroup *ancestors[1];
 };
 

@@ -1,4 +1,7 @@
-/* What the BPF programs and the recorder share: the records in the rings, and the settings. */
+/*
+ * The data that the BPF programs share with the recorder: the layouts of the records that they send through the ring
+ * buffers, and their global settings and state. This header is compiled both for BPF and for user space.
+ */
 #pragma once
 
 #ifdef __bpf__
@@ -9,7 +12,7 @@
 
 #include "src/model/thread_identity.h"
 
-/* A type's high byte names the source that handles it. */
+/* A record's type has two bytes. The high byte is the enum source_number of the event source that handles it. */
 #define RECORD_TYPE(source, number) ((source) << 8 | (number))
 #define RECORD_SOURCE(type) ((type) >> 8)
 
@@ -28,12 +31,15 @@ enum source_number {
 enum record_type {
 	RECORD_THREAD_EXIT = RECORD_TYPE(SOURCE_THREADS, 0),
 	RECORD_SAMPLE = RECORD_TYPE(SOURCE_SAMPLER, 0),
+	/* A wait (an interval off the CPU) that has ended, or the part so far of a wait that is being split. */
 	RECORD_WAIT = RECORD_TYPE(SOURCE_WAITS, 0),
+	/* A target thread has woken a waiting thread through a futex. The stack is the waker's. */
 	RECORD_WAKE = RECORD_TYPE(SOURCE_WAITS, 1),
+	/* A long wait that is still in progress. A RECORD_WAIT follows when it ends. */
 	RECORD_OPEN_WAIT = RECORD_TYPE(SOURCE_WAITS, 2),
 };
 
-/* The numbers of enum loss_kind that BPF counts. */
+/* The kinds of lost events that BPF programs count. The values equal those of enum loss_kind in model/session.h. */
 enum bpf_loss {
 	BPF_LOSS_SAMPLES = 0,
 	BPF_LOSS_SPAN_EVENTS = 1,
@@ -43,7 +49,7 @@ enum bpf_loss {
 	BPF_LOSS_END
 };
 
-/* The numbers of enum loss_cause that BPF gives. */
+/* The causes of loss that BPF programs report. The values equal those of enum loss_cause in model/session.h. */
 enum bpf_loss_cause {
 	BPF_CAUSE_FULL_RING = 0,
 	BPF_CAUSE_KERNEL_BUSY = 2,
@@ -54,53 +60,62 @@ enum bpf_loss_cause {
 	BPF_CAUSE_END
 };
 
-/* The most processes that are followed at once. */
+/* The capacity of the `targets` map, and so the maximum number of processes that can be followed at once. */
 #define TARGET_LIMIT 32768
 
-/* The most threads that each of --alloc, --span-func and --span-usdt keeps a state for at once. */
+/* The maximum number of threads with per-thread state, separately for each of --alloc, --span-func and --span-usdt. */
 #define PROBED_THREAD_LIMIT 131072
 
+/* Which processes are targets: those in the `targets` map, those in one cgroup and its descendants, or all. */
 enum target_scope {
 	SCOPE_PROCESSES,
 	SCOPE_CGROUP,
 	SCOPE_MACHINE,
 };
 
-/* A value of the map of targets. */
+/* The value of an entry in the `targets` map. */
 enum target_state {
 	TARGET_FOLLOWED = 1,
-	/* A launched command that still runs our own code. */
+	/*
+	 * The child that the recorder forked to launch a command. It runs spperf's own code, unrecorded, until its
+	 * exec.
+	 */
 	TARGET_AWAITS_EXEC = 2,
 };
 
-/* Fixed before the programs are loaded, so the verifier removes what they rule out. */
+/* Read-only settings. They are fixed before loading, so the verifier removes the code that they disable. */
 struct collector_settings {
+	/* An enum target_scope. */
 	__u32 scope;
 	__u32 recorder_pid;
 	__u32 ring_count;
-	/* A ring that holds this much wakes the recorder. */
+	/* The recorder is woken when a ring holds at least this many unread bytes. */
 	__u32 wakeup_bytes;
 	__u8 follows_children;
 	__u8 uses_frame_pointers;
-	/* Guards code that must be in a program and must not run. */
+	/* Always 0. It guards code that must be present in a program but must never run: see stay_on_task_stack(). */
 	__u8 never_set;
 };
 
+/* Global variables that change after the programs are loaded. */
 struct collector_state {
-	/* When recording began, or 0 before that and after its end. */
+	/* When the recording started. It is 0 before the start, and again after the end. */
 	__u64 start_ns;
-	/* The recorder's pid namespace, in whose terms all ids are. */
+	/*
+	 * The kernel address and the nesting level of the recorder's pid namespace. All process and thread ids in
+	 * records and maps are ids in that namespace.
+	 */
 	__u64 pid_namespace;
 	__u32 pid_namespace_level;
-	/* Of SCOPE_CGROUP: how far below the root it lies, and its id. */
+	/* With SCOPE_CGROUP: the recorded cgroup's depth below the root cgroup, and its id. */
 	__u32 cgroup_level;
 	__u64 cgroup_id;
-	/* Changes if the recorder has to lower the rate. */
+	/* The current sampling period of clock events. It changes if the recorder has to lower the sampling rate. */
 	__u32 clock_period_ns;
 	__u64 losses[BPF_LOSS_END][BPF_CAUSE_END];
 };
 
-/* The start of every record. */
+/* Every record starts with this header. `type` is an enum record_type, or a type that an event source defines. */
 struct record_header {
 	__u64 time_ns;
 	struct thread_identity thread;
@@ -108,51 +123,67 @@ struct record_header {
 	__u32 cpu;
 };
 
-/* Set in a sampler's cookie, beside the index of its source. */
+/*
+ * A flag in the attach cookie of take_sample(): the perf event is a counter, whose value goes into each sample. The
+ * cookie's low byte is the index of the sampled event, and sampler.h defines further flags.
+ */
 #define SAMPLER_READS_COUNTER 0x100
 
 struct sample_details {
 	__u64 period;
-	/* Of a hardware counter: its value, and how long it has been enabled and counting. */
+	/*
+	 * With SAMPLER_READS_COUNTER: the counter's value, and the times for which it has been enabled and actually
+	 * counting. The two times differ if the kernel multiplexes the counter.
+	 */
 	__u64 count;
 	__u64 enabled_ns;
 	__u64 running_ns;
-	/* The thread's context switches so far. */
+	/* How many context switches the thread has made so far. */
 	__u32 switches;
 	__u32 clock_period_ns;
+	/* The index of the sampled perf event, among those of the recording. */
 	__u8 source;
 	__u8 in_kernel;
 };
 
-/* A system call that a thread is in. */
+/* The system call that a thread is executing, with its first two arguments. */
 struct system_call {
-	/* Negative if it entered the kernel in another way. */
+	/* Negative if the thread entered the kernel in another way, such as by an interrupt or a page fault. */
 	__s64 number;
 	__u64 arguments[2];
 };
 
 struct wait_details {
 	__u64 duration_ns;
+	/* The time from the wake-up to the end of the wait, which the thread spent waiting for a CPU. */
 	__u64 runnable_ns;
+	/* The off-CPU time that this record stands for. It differs from the duration if the wait was sampled. */
 	__u64 weight_ns;
 	struct system_call call;
-	/* The task that was running when this one was woken, which may only have been interrupted. */
+	/*
+	 * The task that was running on the CPU that made the wake-up. If the wake-up came from an interrupt handler,
+	 * this is merely the task that was interrupted.
+	 */
 	struct thread_identity waker;
+	/* The number of the system call that the waker was in, or a negative value. */
 	__s32 waker_call;
 	__u8 was_woken;
 	__u8 waker_is_target;
 	__u8 was_preempted;
 	__u8 waits_for_disk;
+	/* The record covers only a part of the wait: the rest is in another record, or outside the recording. */
 	__u8 is_split;
 };
 
-/* A record with a stack. A snapshot follows it: see bpf/snapshot_format.h. */
+/* A record that is followed in the ring by a stack snapshot, whose layout is in bpf/snapshot_format.h. */
 struct stack_record {
 	struct record_header header;
 	union {
 		struct sample_details sample;
 		struct wait_details wait;
+		/* In RECORD_WAKE: the thread that was woken. */
 		struct thread_identity woken;
+		/* Room for the details of the record types that other headers define. */
 		__u64 words[11];
 	};
 };

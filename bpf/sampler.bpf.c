@@ -1,16 +1,19 @@
 /*
- * Runs at each overflow of a per-CPU perf event, possibly in an NMI, and keeps the samples that fall in a target.
+ * Takes CPU samples. take_sample() runs at each overflow of a per-CPU perf event, possibly in an NMI. If the
+ * interrupted task is a target, it sends a stack snapshot to the recorder.
  *
- * While a CPU runs a kprobe's program or a map operation of bpf(), the kernel drops its samples and counts nothing. A
- * counter shows that by how far it has advanced since the last run. A clock does not, since it also advances while a
- * hypervisor holds the CPU, so the expirations of its timer are watched from a tracepoint, which the kernel never skips
- * for that reason.
+ * The rest of this file detects dropped samples. While a CPU runs a kprobe's BPF program, or a map operation of the
+ * bpf() system call, the kernel skips take_sample() on that CPU and does not count the loss.
+ *
+ * For a counter event, a skipped sample shows as an advance of several periods between two runs. That test does not
+ * work for a clock event, because the clock also advances while a hypervisor has descheduled the CPU. So a tracepoint
+ * program, which the kernel does not skip in those situations, watches the expirations of the clock event's hrtimer.
  */
 #include "bpf/sampler.h"
 #include "bpf/snapshot.h"
 
-/* An overflow is on time if it comes within this fraction of a period. */
-#define PUNCTUALITY 32
+/* A counter's advance counts as a whole number of periods if it is within period / PERIOD_TOLERANCE_DIVISOR of one. */
+#define PERIOD_TOLERANCE_DIVISOR 32
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 struct hrtimer___sampler {
@@ -30,22 +33,24 @@ struct bpf_perf_event_data_kern___sampler {
 };
 #pragma clang attribute pop
 
-struct last_run {
+/* The previous sample of one counter on one CPU. */
+struct previous_sample {
 	__u64 count;
-	/* The thread and its context switches. */
+	/* The sampled thread, and how many context switches it had made by then. */
 	__u32 tid;
 	__u32 switches;
 };
 
 /*
- * The kernel runs one sampler at a time on a CPU, and never preempts it. The timer's fields are written only in the
- * timer's own interrupt, which does not nest.
+ * Per-CPU state, which needs no lock. The kernel runs one perf event program at a time on a CPU, and never preempts it.
+ * The two timer fields are written only in the hrtimer's own interrupt, which does not nest.
  */
 struct cpu_history {
+	/* The kernel address of the hrtimer that drives the watched clock event on this CPU. */
 	__u64 timer;
-	/* The timer has expired in a target, and the sampler has not run since. */
+	/* Set if the timer has expired while a target was running, and take_sample() has not run since. */
 	__u64 awaits_run;
-	struct last_run runs[SAMPLER_SOURCE_LIMIT];
+	struct previous_sample previous_samples[SAMPLER_SOURCE_LIMIT];
 };
 
 struct {
@@ -63,6 +68,10 @@ static __always_inline struct cpu_history *cpu_history(void)
 	return bpf_map_lookup_elem(&cpu_histories, &only);
 }
 
+/*
+ * Runs just before the callback of each hrtimer. If the clock event's previous expiration is still waiting for its run
+ * of take_sample(), the kernel has dropped that sample.
+ */
 SEC("?raw_tp/hrtimer_expire_entry")
 int watch_clock_timer(const __u64 *arguments)
 {
@@ -75,37 +84,41 @@ int watch_clock_timer(const __u64 *arguments)
 	return 0;
 }
 
+/* Notes that take_sample() did run for the latest expiration, and tells watch_clock_timer() which hrtimer to watch. */
 static __always_inline void note_timer_run(struct bpf_perf_event_data *context)
 {
 	struct cpu_history *history = cpu_history();
 	if (!history)
 		return;
-	/* This is what the context is to the kernel. */
-	const struct bpf_perf_event_data_kern___sampler *inner = (void *)context;
-	struct perf_event___sampler *event = BPF_CORE_READ(inner, event);
+	/* Inside the kernel, the program's context is really a struct bpf_perf_event_data_kern. */
+	const struct bpf_perf_event_data_kern___sampler *kernel_context = (void *)context;
+	struct perf_event___sampler *event = BPF_CORE_READ(kernel_context, event);
 	history->timer = (__u64)&event->hw.hrtimer;
 	history->awaits_run = false;
 }
 
-/* A gap counts only within one stay of a thread on the CPU, since otherwise it may have been another process's. */
-static __always_inline void note_counter_run(const struct stack_record *record)
+/*
+ * Counts the samples that were dropped since this counter's previous sample on this CPU. A gap is counted only if the
+ * same thread stayed on the CPU throughout, since otherwise the missing overflows may belong to another process.
+ */
+static __always_inline void detect_counter_gap(const struct stack_record *record)
 {
 	struct cpu_history *history = cpu_history();
 	if (!history)
 		return;
 	const struct sample_details *sample = &record->sample;
-	struct last_run *last = &history->runs[sample->source % SAMPLER_SOURCE_LIMIT];
-	bool has_stayed = last->tid == record->header.thread.tid && last->switches == sample->switches;
-	__u64 slack = sample->period / PUNCTUALITY, advance = sample->count - last->count + slack;
-	if (has_stayed && sample->period && sample->count > last->count && advance >= 2 * sample->period) {
-		if (advance % sample->period <= 2 * slack) {
+	struct previous_sample *last = &history->previous_samples[sample->source % SAMPLER_SOURCE_LIMIT];
+	bool ran_continuously = last->tid == record->header.thread.tid && last->switches == sample->switches;
+	__u64 tolerance = sample->period / PERIOD_TOLERANCE_DIVISOR, advance = sample->count - last->count + tolerance;
+	if (ran_continuously && sample->period && sample->count > last->count && advance >= 2 * sample->period) {
+		if (advance % sample->period <= 2 * tolerance) {
 			__sync_fetch_and_add(&dropped_samples.whole_gaps, 1);
 			__sync_fetch_and_add(&dropped_samples.by_counter, advance / sample->period - 1);
 		} else {
 			__sync_fetch_and_add(&dropped_samples.ragged_gaps, 1);
 		}
 	}
-	*last = (struct last_run){ sample->count, record->header.thread.tid, sample->switches };
+	*last = (struct previous_sample){ sample->count, record->header.thread.tid, sample->switches };
 }
 
 static __always_inline bool interrupted_kernel(struct bpf_perf_event_data *context)
@@ -140,12 +153,12 @@ int take_sample(struct bpf_perf_event_data *context)
 		record.sample.enabled_ns = value.enabled;
 		record.sample.running_ns = value.running;
 		if (cookie & SAMPLER_HAS_FIXED_PERIOD)
-			note_counter_run(&record);
+			detect_counter_gap(&record);
 	}
 
 	int error = send_sample(context, &record, task, record.sample.in_kernel ? WITH_KERNEL_FRAMES : 0);
 	if (error)
 		count_failure(BPF_LOSS_SAMPLES, error, 1);
-	/* 0 keeps the kernel from writing a sample of its own. */
+	/* Returning 0 stops the kernel from also writing the sample to the event's perf buffer. */
 	return 0;
 }

@@ -1,6 +1,9 @@
 /*
- * Copies a thread's user registers and the live part of its stack into a ring, for the recorder to unwind.
- * It writes straight into the reservation and has no scratch space, so it may interrupt itself.
+ * Takes a snapshot: copies a thread's user registers and the used part of its stack into a ring, for the recorder to
+ * unwind. The entry points are send_stack() and send_sample(), and snapshot_format.h has the record's layout.
+ *
+ * The code writes directly into the ring's reservation and uses no per-CPU scratch buffer. It is therefore reentrant:
+ * one snapshot may interrupt another on the same CPU, as happens in an NMI.
  */
 #pragma once
 
@@ -9,15 +12,22 @@
 
 enum snapshot_option {
 	WITH_KERNEL_FRAMES = 1 << 0,
-	/* The task is not the current one, the program may sleep, and the context is a struct snapshot_claim. */
+	/*
+	 * The task is not the current one. The calling program must be sleepable, and must pass a struct snapshot_claim
+	 * as the `context` argument.
+	 */
 	OF_OTHER_TASK = 1 << 1,
-	/* The saved user registers are not this moment's, so the user stack is left out and shows as truncated. */
+	/*
+	 * The saved user registers are out of date (see kernel_entry.h). The user stack is left out, and the sample's
+	 * stack is shown as truncated.
+	 */
 	WITH_STALE_REGISTERS = 1 << 2,
 };
 
 /*
- * Another task may start to run while its stack is copied. The snapshot is sent only if `word`, which the task changes
- * before it leaves the scheduler, can be changed from `expected` to `next` afterwards.
+ * Guards a snapshot of another task, which may resume and change its stack during the copy. `word` points to a value
+ * that the task changes before it leaves the scheduler. After the copy, the snapshot is sent only if a compare-and-swap
+ * of that value from `expected` to `next` succeeds, which proves that the task has not resumed.
  */
 struct snapshot_claim {
 	__u64 *word;
@@ -25,38 +35,49 @@ struct snapshot_claim {
 	__u64 next;
 };
 
-static __always_inline bool take_claim(const struct snapshot_claim *claim)
+/* Does the compare-and-swap. Returns false if the value has changed, so that the snapshot must be discarded. */
+static __always_inline bool commit_claim(const struct snapshot_claim *claim)
 {
 	return __sync_val_compare_and_swap(claim->word, claim->expected, claim->next) == claim->expected;
 }
 
+/* A frame record is a saved frame pointer followed by a return address. */
 #define FRAME_RECORD_BYTES 16
 #define CACHE_LINE_BYTES 64
 #define BPF_RB_PROD_POS 3
 
-/* Long stacks are copied in steps of this size, until one meets a page that cannot be read. */
+/*
+ * Long stacks are copied in steps of this size. Once such a step meets an unreadable page, the copy goes page by page.
+ */
 #define LONG_STEP_BYTES (4 * STACK_PAGE_BYTES)
 
 /*
- * Before Linux 6.7 the verifier follows only a loop's first turn, and removes the branches that it cannot take. So a
- * callback must not branch on a value that starts as a constant and changes. Later verifiers follow a loop until its
- * state repeats, which a constant that grows never does. Such values therefore start from `unknown_zero`.
+ * The progress of a copy, which the bpf_loop() callbacks below share.
+ *
+ * The verifier puts two constraints on this state. Before Linux 6.7, it analyses only a loop's first iteration, and
+ * removes the branches that this iteration cannot take. So a callback must not branch on a value that starts as a known
+ * constant and later changes. From 6.7, it analyses a loop until the state repeats, which never happens if a known
+ * constant grows in each iteration. To satisfy both, such values start from `unknown_zero`.
  */
 struct stack_copy {
 	struct user_memory memory;
-	/* Its ranges shrink as they are copied. */
+	/* The plan's ranges shrink as they are copied, so they always hold what is left to do. */
 	struct stack_plan *plan;
 	struct bpf_dynptr *record;
-	/* The next frame record; later, the address at which the last piece can go on. */
+	/*
+	 * While frame records are copied, the user address of the next one. While ranges are copied, the user address
+	 * just past the last piece, which can be extended from there.
+	 */
 	__u64 next;
-	/* In the record: of what is written next, and of the last piece's header. */
+	/* Offsets in the record: where the next bytes go, and where the header of the last piece is. */
 	__u32 offset;
 	__u32 piece_offset;
 	__u16 piece_count;
-	/* The low bits of the record's address. */
-	__u8 misalignment;
+	/* The low bits of the record's address in the ring, from which start_piece() computes its padding. */
+	__u8 record_low_bits;
 };
 
+/* Stores the task's user registers in DWARF order, with `sp` in place of the saved stack pointer. */
 static __always_inline void write_registers(struct snapshot_header *snapshot, struct task_struct *task, __u64 sp)
 {
 	struct user_registers *user = user_registers_of(task);
@@ -72,13 +93,16 @@ static __always_inline void write_registers(struct snapshot_header *snapshot, st
 #endif
 }
 
-/* Starts an empty piece. Its bytes lie in their cache lines as they do in the target, which makes a copy faster. */
+/*
+ * Starts an empty piece for the stack memory at `address`. The piece is padded so that its bytes have the same offset
+ * within a cache line as they have in the target, which makes copying faster.
+ */
 static __always_inline void start_piece(struct stack_copy *copy, __u64 address)
 {
 	struct piece_header *piece = bpf_dynptr_data(copy->record, copy->offset, sizeof(*piece));
 	if (!piece)
 		return;
-	__u32 padding_bytes = (address - copy->misalignment - copy->offset - sizeof(*piece)) % CACHE_LINE_BYTES;
+	__u32 padding_bytes = (address - copy->record_low_bits - copy->offset - sizeof(*piece)) % CACHE_LINE_BYTES;
 	*piece = (struct piece_header){ .address = address, .padding_bytes = padding_bytes };
 	copy->piece_offset = copy->offset;
 	copy->offset += sizeof(*piece) + padding_bytes;
@@ -86,7 +110,10 @@ static __always_inline void start_piece(struct stack_copy *copy, __u64 address)
 	copy->next = address;
 }
 
-/* Copies the next bytes of the range onto the last piece. `limit_bytes` is a constant, as the verifier demands. */
+/*
+ * Appends the next `size_bytes` of the stack to the last piece, and returns false if they cannot be read. `limit_bytes`
+ * is an upper bound on the size. It must be a constant, because bpf_dynptr_data() accepts only constant lengths.
+ */
 static __always_inline bool extend_piece(struct stack_copy *copy, __u64 size_bytes, __u32 limit_bytes)
 {
 	struct piece_header *piece = bpf_dynptr_data(copy->record, copy->piece_offset, sizeof(*piece));
@@ -101,18 +128,22 @@ static __always_inline bool extend_piece(struct stack_copy *copy, __u64 size_byt
 	return true;
 }
 
-/* Copies a page or more, first of the thread's own range and then of the one that it came from. */
+/*
+ * A bpf_loop() callback that copies one step of the plan's `own` range, and skips a page that it cannot read. When that
+ * range is finished, the `origin` range takes its place. Returns 1 when both are finished.
+ */
 static __attribute__((unused)) long copy_pages(__attribute__((unused)) __u32 index, struct stack_copy *copy)
 {
-	struct stack_range *rest = &copy->plan->own;
-	if (rest->start >= rest->end) {
-		*rest = copy->plan->origin;
+	struct stack_range *remaining = &copy->plan->own;
+	if (remaining->start >= remaining->end) {
+		*remaining = copy->plan->origin;
 		copy->plan->origin.end = 0;
-		return rest->start >= rest->end;
+		return remaining->start >= remaining->end;
 	}
-	if (rest->start != copy->next)
-		start_piece(copy, rest->start);
-	__u64 left_bytes = rest->end - rest->start, page_bytes = STACK_PAGE_BYTES - rest->start % STACK_PAGE_BYTES;
+	if (remaining->start != copy->next)
+		start_piece(copy, remaining->start);
+	__u64 left_bytes = remaining->end - remaining->start,
+	      page_bytes = STACK_PAGE_BYTES - remaining->start % STACK_PAGE_BYTES;
 	if (left_bytes >= LONG_STEP_BYTES && !copy->plan->expects_gaps) {
 		if (extend_piece(copy, LONG_STEP_BYTES, LONG_STEP_BYTES))
 			return 0;
@@ -120,13 +151,17 @@ static __attribute__((unused)) long copy_pages(__attribute__((unused)) __u32 ind
 	}
 	if (extend_piece(copy, page_bytes < left_bytes ? page_bytes : left_bytes, STACK_PAGE_BYTES))
 		return 0;
-	rest->start += page_bytes;
-	/* The red zone, and the page that a thread is just growing into, may be missing too. */
-	if (copy->plan->ends_at_gap && rest->start > copy->plan->sp + STACK_PAGE_BYTES)
-		rest->end = 0;
+	remaining->start += page_bytes;
+	/*
+	 * An unreadable page marks the top of an unknown stack only if it is well above the stack pointer. The red
+	 * zone, and the page that the stack is just growing into, may be unreadable as well.
+	 */
+	if (copy->plan->ends_at_gap && remaining->start > copy->plan->sp + STACK_PAGE_BYTES)
+		remaining->end = 0;
 	return 0;
 }
 
+/* A bpf_loop() callback that copies one frame record as a piece of its own, and moves on to the caller's record. */
 static __attribute__((unused)) long copy_frame_record(__attribute__((unused)) __u32 index, struct stack_copy *copy)
 {
 	struct piece_header *piece = bpf_dynptr_data(copy->record, copy->offset, sizeof(*piece) + FRAME_RECORD_BYTES);
@@ -139,7 +174,8 @@ static __attribute__((unused)) long copy_frame_record(__attribute__((unused)) __
 	return 0;
 }
 
-static __attribute__((unused)) long copy_probed_return(__attribute__((unused)) __u32 index, struct stack_copy *copy)
+/* A bpf_loop() callback that writes one element of SECTION_REPLACED_RETURNS. */
+static __attribute__((unused)) long copy_replaced_return(__attribute__((unused)) __u32 index, struct stack_copy *copy)
 {
 	struct probed_return *out = bpf_dynptr_data(copy->record, copy->offset, sizeof(*out));
 	if (!out)
@@ -158,7 +194,11 @@ static __always_inline void start_section(struct stack_copy *copy, enum snapshot
 	copy->offset += sizeof(*section);
 }
 
-/* The kernel collects the frames in a buffer of the CPU, which another program may use if this one is preempted. */
+/*
+ * Gets another task's kernel stack, and returns its size in bytes, or at most 0 on failure. The kernel collects the
+ * frames in a per-CPU buffer, which another program may overwrite if this one is preempted. So the call is repeated if
+ * a preemption happened during it.
+ */
 static __always_inline long copy_other_kernel_frames(struct task_struct *task, void *frames, __u32 size_bytes)
 {
 	const volatile struct task_struct *current = bpf_get_current_task_btf();
@@ -171,7 +211,7 @@ static __always_inline long copy_other_kernel_frames(struct task_struct *task, v
 	return 0;
 }
 
-/* Returns how many there are. */
+/* Writes the addresses of the task's kernel frames at `offset` in the record, and returns how many there are. */
 static __always_inline __u32 copy_kernel_frames(void *context, struct stack_copy *copy, __u32 offset)
 {
 	const __u32 size_bytes = KERNEL_FRAME_LIMIT * sizeof(__u64);
@@ -196,15 +236,20 @@ static __always_inline void write_header(struct snapshot_header *snapshot, const
 	snapshot->is_32_bit = plan->is_32_bit;
 }
 
-/* Not inlined: a program has 512 bytes of stack, and this way the copy's variables and the planner's share them. */
-static __noinline __attribute__((unused)) int send_planned(void *context, const struct stack_record *record,
-                                                           struct stack_plan *plan, struct task_struct *task,
-                                                           __u64 options)
+/*
+ * Reserves a record in this CPU's ring, carries out the plan, and submits the record. Returns as send_stack() does.
+ *
+ * A BPF program has only 512 bytes of stack. This function is not inlined, so that its variables and the planner's can
+ * occupy the same bytes at different times.
+ */
+static __noinline __attribute__((unused)) int send_planned_snapshot(void *context, const struct stack_record *record,
+                                                                    struct stack_plan *plan, struct task_struct *task,
+                                                                    __u64 options)
 {
 	void *ring = current_ring();
 	if (!ring)
 		return -ENOSPC;
-	/* See struct stack_copy. */
+	/* Hide the values of the ranges from the verifier. The comment on struct stack_copy says why. */
 	plan->own.start += unknown_zero, plan->own.end += unknown_zero;
 	plan->origin.start += unknown_zero, plan->origin.end += unknown_zero;
 	struct bpf_dynptr reservation;
@@ -215,17 +260,19 @@ static __noinline __attribute__((unused)) int send_planned(void *context, const 
 	const __u32 head_bytes = sizeof(*record) + sizeof(struct snapshot_header);
 	__u32 kernel_bytes = options & WITH_KERNEL_FRAMES ? KERNEL_FRAME_LIMIT * sizeof(__u64) : 0;
 	__u32 stack_bytes = plan->own.end - plan->own.start + plan->origin.end - plan->origin.start;
-	/* Each range may start and end inside a page, and it takes a turn to go from one to the other. */
+	/* The 5 extra steps cover a partial page at each end of both ranges, and the step that switches ranges. */
 	__u32 step_limit = stack_bytes / STACK_PAGE_BYTES + 5;
 	copy.offset = head_bytes + kernel_bytes;
-	/* The verifier wants room for a whole page wherever a step starts. */
+	/*
+	 * A step asks bpf_dynptr_data() for a whole page even if it copies less, so the record ends with a spare page.
+	 */
 	__u32 size_bytes = copy.offset + sizeof(struct section_header) +
 	                   plan->probed_return_count * sizeof(struct probed_return) +
 	                   plan->frame_record_count * (sizeof(struct piece_header) + FRAME_RECORD_BYTES) + stack_bytes +
 	                   step_limit * (sizeof(struct piece_header) + CACHE_LINE_BYTES) + STACK_PAGE_BYTES;
-	/* The ring puts a word of its own before each record. */
-	copy.misalignment = bpf_ringbuf_query(ring, BPF_RB_PROD_POS) + sizeof(__u64);
-	int error = ring_error(ring, size_bytes);
+	/* The record will start at the producer position, after the ring's own 8-byte header. */
+	copy.record_low_bits = bpf_ringbuf_query(ring, BPF_RB_PROD_POS) + sizeof(__u64);
+	int error = predict_reserve_error(ring, size_bytes);
 	bpf_ringbuf_reserve_dynptr(ring, size_bytes, 0, &reservation);
 	struct stack_record *head = bpf_dynptr_data(&reservation, 0, head_bytes);
 	if (!head) {
@@ -239,7 +286,7 @@ static __noinline __attribute__((unused)) int send_planned(void *context, const 
 	snapshot->kernel_bytes = kernel_bytes;
 	snapshot->kernel_frame_count = kernel_bytes ? copy_kernel_frames(context, &copy, head_bytes) : 0;
 	start_section(&copy, SECTION_REPLACED_RETURNS, plan->probed_return_count * sizeof(struct probed_return));
-	bpf_loop(plan->probed_return_count, copy_probed_return, &copy, 0);
+	bpf_loop(plan->probed_return_count, copy_replaced_return, &copy, 0);
 	if (settings.uses_frame_pointers) {
 		copy.next = frame_pointer(task);
 		bpf_loop(plan->frame_record_count, copy_frame_record, &copy, 0);
@@ -247,7 +294,7 @@ static __noinline __attribute__((unused)) int send_planned(void *context, const 
 	}
 	bpf_loop(step_limit, copy_pages, &copy, 0);
 	snapshot->piece_count = copy.piece_count;
-	if (options & OF_OTHER_TASK && !take_claim(context)) {
+	if (options & OF_OTHER_TASK && !commit_claim(context)) {
 		bpf_ringbuf_discard_dynptr(&reservation, BPF_RB_NO_WAKEUP);
 		return -EAGAIN;
 	}
@@ -255,13 +302,16 @@ static __noinline __attribute__((unused)) int send_planned(void *context, const 
 	return 0;
 }
 
-/* Copies memory onto itself. The verifier then knows nothing of its contents, and can merge the paths that filled it.
+/*
+ * Copies memory onto itself with a helper. The verifier then forgets what it knew about the contents, so it can merge
+ * the code paths that filled the memory, instead of checking the rest of the program once for each path.
  */
 static __always_inline void hide_from_verifier(void *memory, __u32 size_bytes)
 {
 	bpf_probe_read_kernel(memory, size_bytes, memory);
 }
 
+/* Like plan_own_snapshot(), but for another task. Only a sleepable program may call it. */
 static __noinline __attribute__((unused)) int plan_other_snapshot(struct stack_plan *plan, struct task_struct *task,
                                                                   __u32 pid)
 {
@@ -270,8 +320,9 @@ static __noinline __attribute__((unused)) int plan_other_snapshot(struct stack_p
 }
 
 /*
- * Sends `record` and a snapshot of `task`. `options` is of enum snapshot_option. Returns 0, an error for
- * count_failure(), or -EAGAIN if a claim failed.
+ * Sends `record`, followed by a snapshot of `task`. `options` has bits of enum snapshot_option. `context` is the
+ * program's context, or a struct snapshot_claim with OF_OTHER_TASK. Returns 0 on success, -EAGAIN if the other task
+ * resumed during the copy, or another negative errno to pass to count_failure().
  */
 static __always_inline int send_stack(void *context, struct stack_record *record, struct task_struct *task, int options)
 {
@@ -285,14 +336,18 @@ static __always_inline int send_stack(void *context, struct stack_record *record
 	}
 	if (options & WITH_STALE_REGISTERS)
 		plan = (struct stack_plan){ .has_user_stack = plan.has_user_stack };
-	return send_planned(context, record, &plan, task, options);
+	return send_planned_snapshot(context, record, &plan, task, options);
 }
 
+/* Whether the task's saved user registers are out of date. `live` holds the registers that the sample interrupted. */
 static __always_inline bool has_stale_registers(const struct user_registers *live, struct task_struct *task)
 {
 #ifdef __TARGET_ARCH_x86
 	const struct user_registers *saved = user_registers_of(task);
-	/* The verifier allows no arithmetic on a pointer into the kernel, so the address goes through memory. */
+	/*
+	 * The verifier forbids this arithmetic on a kernel pointer, so a helper copies the pointer into a plain
+	 * integer.
+	 */
 	__u64 saved_address = 0;
 	bpf_probe_read_kernel(&saved_address, sizeof(saved_address), &saved);
 	return !are_saved_registers_current(&(struct entry_registers){ live->ip, live->sp, live->bp, live->cx },
@@ -303,7 +358,7 @@ static __always_inline bool has_stale_registers(const struct user_registers *liv
 #endif
 }
 
-/* As send_stack(), for a sample, which may be taken in an NMI. */
+/* Like send_stack(), for a perf event's sample. A sample may be taken in an NMI, so its registers may be stale. */
 static __always_inline int send_sample(struct bpf_perf_event_data *context, struct stack_record *record,
                                        struct task_struct *task, int options)
 {

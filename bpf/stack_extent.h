@@ -1,6 +1,15 @@
 /*
- * Which memory the unwinder will need: the stack from the stack pointer to its top, and, where the thread came from
- * another stack, that one too. Nothing tells a stack's top in general, so each kind has its own evidence.
+ * Finds the ranges of stack memory that the unwinder will need. The entry point is plan_stacks().
+ *
+ * The first range runs from the stack pointer to the top (the highest address) of the current stack. If the thread has
+ * switched to that stack from another one, a second range covers the other stack. The kernel does not record the top of
+ * every stack, so each kind of stack is recognised in its own way:
+ *
+ *   alternate signal stack   the bounds that were given to sigaltstack()
+ *   goroutine stack          the bounds in the Go runtime's own structures
+ *   main thread's stack      mm->start_stack
+ *   other threads' stacks    the thread pointer, which points just above the stack
+ *   any other stack          a struct stack_hint from the recorder, or else a fixed size
  */
 #pragma once
 
@@ -13,18 +22,23 @@
 #define USER_ADDRESS_END (1ULL << 48)
 #define UCONTEXT_SP_OFFSET 432
 #endif
+/* The offset of uc_stack.ss_sp in a ucontext_t. UCONTEXT_SP_OFFSET is that of the interrupted stack pointer. */
 #define UCONTEXT_STACK_OFFSET 16
 
-/* With the largest vector registers, a signal frame is about this size. */
+/* The approximate size of a signal frame on a CPU with the largest vector registers. */
 #define SIGNAL_FRAME_LIMIT_BYTES (16 * 1024)
 
-/* The kernel maps nothing else this close below the main stack. */
+/* The kernel places no other mapping within this distance below the top of the main thread's stack. */
 #define MAIN_STACK_SPAN_BYTES (128 << 20)
 
-/* A shorter copy is not worth the cache miss of a look at the hints. */
+/* Stack hints are not consulted for a copy of up to this size, since the saving would not repay the cache miss. */
 #define HINT_THRESHOLD_BYTES (16 * 1024)
 
-/* In Go's runtime, from 1.16 on. A `g` is a goroutine and starts with its stack's bounds; an `m` is a thread. */
+/*
+ * Offsets of g.m, g.sched.sp and m.curg in the Go runtime, from Go 1.16 on. Go 1.25 moved m.curg. A `g` describes a
+ * goroutine, and starts with the bounds of its stack. An `m` describes a thread, and starts with a pointer to `g0`, the
+ * `g` that describes the thread's system stack.
+ */
 #define GO_G_M_OFFSET 48
 #define GO_G_SAVED_SP_OFFSET 56
 #define GO_M_CURRENT_G_OFFSET 192
@@ -33,7 +47,7 @@
 /* Defined in stack_plan.bpf.c. */
 extern struct stack_hint stack_hints[1 << STACK_HINT_BITS];
 
-/* 0 if it cannot be read. */
+/* Returns the word at `address` in user memory, or 0 if it cannot be read. */
 static __always_inline __u64 read_user_word(const struct user_memory *memory, __u64 address)
 {
 	__u64 word = 0;
@@ -41,13 +55,13 @@ static __always_inline __u64 read_user_word(const struct user_memory *memory, __
 	return word;
 }
 
-/* A read that faults costs a microsecond, so what is plainly no pointer is not tried. */
+/* Whether `value` could be an aligned user-space pointer. It is worth checking, since a faulting read takes 1 µs. */
 static __always_inline bool may_be_pointer(__u64 value)
 {
 	return value % 8 == 0 && value - 65536 < USER_ADDRESS_END;
 }
 
-static __always_inline bool range_holds(struct stack_range range, __u64 address)
+static __always_inline bool range_contains(struct stack_range range, __u64 address)
 {
 	return address - range.start < range.end - range.start;
 }
@@ -61,19 +75,24 @@ static __always_inline __u64 thread_pointer(struct task_struct *task)
 #endif
 }
 
-/* The top of the main stack, if `sp` is on that. Otherwise 0. */
+/* Returns the top of the main thread's stack if `sp` is on that stack, and otherwise 0. */
 static __always_inline __u64 main_stack_top(struct task_struct *task, __u64 sp)
 {
 	__u64 top = task->mm->start_stack + sizeof(__u64);
 	return top - sp <= MAIN_STACK_SPAN_BYTES ? top : 0;
 }
 
-/* glibc and musl put a thread's control block just above its stack, with only its thread-local data between. */
+/*
+ * Returns the probable top of the stack that contains `sp`, or 0 if `sp` seems to be neither on the main stack nor on
+ * the thread's own. glibc and musl put a thread's control block just above its stack, with only thread-local data in
+ * between, so the thread pointer serves as the top.
+ */
 static __always_inline __u64 likely_stack_top(struct task_struct *task, __u64 sp)
 {
 	return main_stack_top(task, sp) ?: thread_pointer(task) - sp <= STACK_COPY_LIMIT ? thread_pointer(task) : 0;
 }
 
+/* Returns the top that the recorder's hint gives for the stack at `sp`, or 0 if there is no hint or it is stale. */
 static __always_inline __u64 hinted_stack_top(const struct user_memory *memory, __u32 pid, __u64 sp)
 {
 	__u64 key = stack_hint_key(pid, sp);
@@ -84,6 +103,7 @@ static __always_inline __u64 hinted_stack_top(const struct user_memory *memory, 
 	return !mark_address || read_user_word(memory, mark_address) == hint->mark ? top : 0;
 }
 
+/* Sets the end of `plan->own` for a stack whose bounds come neither from sigaltstack() nor from Go. */
 static __always_inline void plan_ordinary_stack(struct stack_plan *plan, const struct user_memory *memory, __u32 pid)
 {
 	__u64 sp = plan->own.start;
@@ -98,7 +118,10 @@ static __always_inline void plan_ordinary_stack(struct stack_plan *plan, const s
 	plan->guessed_top = plan->own.end;
 }
 
-/* The `m` of what may be a `g`, or 0: an `m` starts with its system `g`, which points back at it. */
+/*
+ * If `g` really points to a Go `g`, returns the address of its `m`. Otherwise returns 0. The test is that the `m`
+ * starts with a pointer to its `g0`, which points back to the same `m`.
+ */
 static __always_inline __u64 go_thread_of(const struct user_memory *memory, __u64 g)
 {
 	__u64 m = may_be_pointer(g) ? read_user_word(memory, g + GO_G_M_OFFSET) : 0;
@@ -106,8 +129,10 @@ static __always_inline __u64 go_thread_of(const struct user_memory *memory, __u6
 	return may_be_pointer(system_g) && read_user_word(memory, system_g + GO_G_M_OFFSET) == m ? m : 0;
 }
 
-/* Where Go would keep the running `g`. In other programs it is anything. */
-static __always_inline __u64 possible_g(const struct user_memory *memory)
+/*
+ * Reads the thread-local slot or the register in which Go keeps the running `g`. In other programs the value is junk.
+ */
+static __always_inline __u64 read_possible_g(const struct user_memory *memory)
 {
 #ifdef __TARGET_ARCH_x86
 	__u64 slot = thread_pointer(memory->task) - 8;
@@ -124,16 +149,23 @@ static __always_inline struct stack_range go_stack_of(const struct user_memory *
 	return stack;
 }
 
-/* Go calls the vDSO on the system stack without a change of `g`. The frame pointers lead back. */
-static __always_inline __u64 find_frame_in(const struct user_memory *memory, struct stack_range stack)
+/*
+ * Follows up to three frame pointers in search of a frame record on `stack`, and returns the last address reached. This
+ * finds the goroutine's frames during a vDSO call, for which Go moves to the system stack without changing `g`.
+ */
+static __always_inline __u64 find_frame_record_in(const struct user_memory *memory, struct stack_range stack)
 {
 	__u64 record = frame_pointer(memory->task);
-	for (int depth = 0; depth < 3 && !range_holds(stack, record); depth++)
+	for (int depth = 0; depth < 3 && !range_contains(stack, record); depth++)
 		record = read_user_word(memory, record);
 	return record;
 }
 
-/* A goroutine runs on its own stack, and lends its thread's system stack to the runtime and to C. */
+/*
+ * Plans the ranges for a thread of a Go program. A goroutine normally runs on its own stack, and then only that stack
+ * is needed. It switches to the thread's system stack to run parts of the runtime, or C code. In that case the
+ * goroutine's stack becomes the `origin` range.
+ */
 static __always_inline void plan_go_stacks(struct stack_plan *plan, const struct user_memory *memory, __u64 g, __u64 m)
 {
 	__u64 goroutine = read_user_word(memory, m + GO_M_CURRENT_G_OFFSET)
@@ -141,21 +173,21 @@ static __always_inline void plan_go_stacks(struct stack_plan *plan, const struct
 	struct stack_range stack = { 0 };
 	if (goroutine && read_user_word(memory, goroutine + GO_G_M_OFFSET) == m)
 		stack = go_stack_of(memory, goroutine);
-	if (range_holds(stack, plan->own.start)) {
+	if (range_contains(stack, plan->own.start)) {
 		plan->own.end = stack.end;
 		return;
 	}
 	struct stack_range system_stack = go_stack_of(memory, read_user_word(memory, m));
-	/* On a thread that C started, the bounds are only Go's estimate. */
-	if (!plan->own.end && range_holds(system_stack, plan->own.start))
+	/* On a thread that C code created, Go only estimates the bounds of the system stack, so copy one page more. */
+	if (!plan->own.end && range_contains(system_stack, plan->own.start))
 		plan->own.end = system_stack.end + STACK_PAGE_BYTES;
 
 	if (!plan->origin.start && stack.end) {
 		if (g != goroutine)
 			plan->suspended_sp = read_user_word(memory, goroutine + GO_G_SAVED_SP_OFFSET);
-		plan->origin.start = plan->suspended_sp ?: find_frame_in(memory, stack);
+		plan->origin.start = plan->suspended_sp ?: find_frame_record_in(memory, stack);
 	}
-	if (range_holds(stack, plan->origin.start))
+	if (range_contains(stack, plan->origin.start))
 		plan->origin.end = stack.end;
 }
 
@@ -165,7 +197,11 @@ struct signal_frame_search {
 	__u64 interrupted_sp;
 };
 
-/* The first signal frame lies a little below the top, and names the stack that it is on. */
+/*
+ * A bpf_loop() callback that tests one position for the outermost signal frame, going down from the top of the
+ * alternate signal stack. The frame is recognised by its ucontext, whose uc_stack holds the start of that stack.
+ * Returns 1 once the frame is found, or the bottom of the stack is reached.
+ */
 static __attribute__((unused)) long try_signal_frame(__u32 index, struct signal_frame_search *search)
 {
 	__u64 ucontext = (search->stack.end - UCONTEXT_SP_OFFSET - 16 * (__u64)(index + 1)) & ~15ULL;
@@ -175,22 +211,24 @@ static __attribute__((unused)) long try_signal_frame(__u32 index, struct signal_
 	return 1;
 }
 
+/* If the thread is on its alternate signal stack, plans to copy that stack and the one that the signal interrupted. */
 static __always_inline void plan_signal_stack(struct stack_plan *plan, const struct user_memory *memory)
 {
 	struct signal_frame_search search = { .memory = memory, .stack.start = memory->task->sas_ss_sp };
 	search.stack.end = search.stack.start + memory->task->sas_ss_size;
-	if (!range_holds(search.stack, plan->own.start))
+	if (!range_contains(search.stack, plan->own.start))
 		return;
 	bpf_loop(SIGNAL_FRAME_LIMIT_BYTES / 16, try_signal_frame, &search, 0);
 	plan->own.end = search.stack.end;
 	plan->origin.start = search.interrupted_sp;
 }
 
+/* Sets `plan->own` and `plan->origin`, starting from `plan->sp`. The caller limits their sizes. */
 static __always_inline void plan_stacks(struct stack_plan *plan, const struct user_memory *memory, __u32 pid)
 {
 	plan->own.start = plan->sp;
 	plan_signal_stack(plan, memory);
-	__u64 g = possible_g(memory), m = go_thread_of(memory, g);
+	__u64 g = read_possible_g(memory), m = go_thread_of(memory, g);
 	if (m)
 		plan_go_stacks(plan, memory, g, m);
 	if (!plan->own.end)

@@ -1,4 +1,7 @@
-/* What all programs that take snapshots share. */
+/*
+ * The parts of stack planning that exist once, and that all programs which take snapshots share: the table of stack
+ * hints, and plan_own_snapshot(). See stack_plan.h.
+ */
 #define READS_ONLY_OWN_TASK
 #include "bpf/stack_planner.h"
 
@@ -6,6 +9,7 @@ struct stack_hint stack_hints[1 << STACK_HINT_BITS];
 
 __noinline int plan_own_snapshot(struct stack_plan *plan, __u32 pid)
 {
+	/* The verifier assumes that a global function's pointer argument may be NULL. */
 	if (plan)
 		plan_snapshot(plan, &(struct user_memory){ .task = bpf_get_current_task_btf() }, pid);
 	return 0;

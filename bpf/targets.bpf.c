@@ -1,4 +1,7 @@
-/* Keeps the set of targets current as processes fork and exec, and reports the ends of their threads. */
+/*
+ * Keeps the `targets` map up to date as processes fork and exec, and tells the recorder when a target's thread ends.
+ * This file also defines the global variables that all the BPF programs share.
+ */
 #include "bpf/thread_state.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
@@ -8,13 +11,16 @@ struct collector_state state;
 __u64 unknown_zero;
 __u8 empty_thread_state[THREAD_STATE_LIMIT_BYTES];
 
-/* Threads whose end found no room in the ring. */
+/* How many RECORD_THREAD_EXIT records were lost because the ring was full. */
 __u64 unreported_thread_ends;
 
-/* Defined by THREAD_STATE_MAP(). */
+/* THREAD_STATE_MAP() defines these. Each deletes the current thread's entry from one map of per-thread state. */
 extern int leave_allocating_threads(void), leave_call_stacks(void), leave_span_stacks(void);
 
-/* Run once by the recorder itself. Returns the low bits of the kernel's clock in milliseconds. */
+/*
+ * The recorder runs this program once, to store its own pid namespace in `state`. Returns the low 32 bits of the
+ * kernel's monotonic clock in milliseconds, from which the recorder can tell whether it is in a time namespace.
+ */
 SEC("?raw_tp")
 int identify_recorder(__attribute__((unused)) void *context)
 {
@@ -27,8 +33,9 @@ int identify_recorder(__attribute__((unused)) void *context)
 }
 
 /*
- * The recorder runs these two with a pid, in place of map operations of bpf(). The kernel drops a CPU's samples during
- * such an operation, and those are the target's if it has preempted the recorder there.
+ * The recorder runs has_target() and remove_target() directly, with a pid as the argument, instead of using the map
+ * operations of the bpf() system call. The kernel drops all samples on a CPU during such an operation. If a target
+ * preempted the recorder in the middle of one, the target's samples would be lost until the recorder resumed.
  */
 SEC("?raw_tp")
 int has_target(const __u64 *arguments)
@@ -46,8 +53,11 @@ int remove_target(const __u64 *arguments)
 }
 
 /*
- * The parent wakes its new child with interrupts off. At sched_process_fork the program could be preempted, as on Linux
- * 7.3, and the kernel would skip it for every other fork on that CPU meanwhile.
+ * Makes a new process a target if its parent is one and children are followed. Otherwise, removes any entry that an
+ * earlier process with the same pid left behind.
+ *
+ * This uses sched_wakeup_new, which runs in the parent with interrupts disabled. At sched_process_fork, the program
+ * could be preempted (as on Linux 7.3), and until it resumed the kernel would skip it for every other fork on that CPU.
  */
 SEC("?tp_btf/sched_wakeup_new")
 int BPF_PROG(follow_fork, struct task_struct *child)
@@ -68,7 +78,11 @@ int BPF_PROG(follow_fork, struct task_struct *child)
 	return 0;
 }
 
-static __always_inline void report_end(struct task_struct *task, __u64 execs_ago)
+/*
+ * Sends RECORD_THREAD_EXIT. An exec also ends a thread's identity (see start_time_of()). After an exec, pass 1 as
+ * `execs_ago`, so that the record names the identity that the thread had before.
+ */
+static __always_inline void report_thread_end(struct task_struct *task, __u64 execs_ago)
 {
 	if (!is_recorded(task))
 		return;
@@ -79,6 +93,7 @@ static __always_inline void report_end(struct task_struct *task, __u64 execs_ago
 		__sync_fetch_and_add(&unreported_thread_ends, 1);
 }
 
+/* Starts to record a launched command at its exec, by changing TARGET_AWAITS_EXEC to TARGET_FOLLOWED. */
 static __always_inline void begin_following(struct task_struct *task)
 {
 	__u32 pid = process_id(task);
@@ -90,12 +105,15 @@ static __always_inline void begin_following(struct task_struct *task)
 SEC("?tp_btf/sched_process_exec")
 int BPF_PROG(follow_exec, struct task_struct *task)
 {
-	report_end(task, 1);
+	report_thread_end(task, 1);
 	begin_following(task);
 	return 0;
 }
 
-/* The kernel skips a program while another task is preempted inside it, which must not cost a whole launch. */
+/*
+ * A backup for follow_exec(). The kernel skips a tracepoint's program while another task on the same CPU is preempted
+ * inside that program. If it skipped the exec of a launched command, nothing at all would be recorded.
+ */
 SEC("?tp_btf/sched_process_exec")
 int BPF_PROG(follow_exec_again, struct task_struct *task)
 {
@@ -106,7 +124,7 @@ int BPF_PROG(follow_exec_again, struct task_struct *task)
 SEC("?tp_btf/sched_process_exit")
 int BPF_PROG(follow_exit, struct task_struct *task)
 {
-	report_end(task, 0);
+	report_thread_end(task, 0);
 	leave_allocating_threads();
 	leave_call_stacks();
 	leave_span_stacks();
