@@ -1,6 +1,9 @@
 /*
- * A thread's span batches, each as two cursors, a word whose bytes give flags and a number of words, and those words.
- * Addresses refer to the vDSO, loaded at 0; those beyond it read as text.
+ * Fuzzes the decoder of marker records. The input is a series of one thread's batches. Each has a start and an end
+ * cursor (8 bytes each), flags (1), a count of unpublished records (1), a load bias (4), a number of words (2), and
+ * then those words.
+ *
+ * The vDSO, loaded with that bias, plays the module with markers. Addresses outside it read as generated text.
  */
 #include <string.h>
 
@@ -26,6 +29,7 @@ static size_t read_memory(__attribute__((unused)) void *context, uint64_t addres
 	return count;
 }
 
+/* Reads every byte of the text, so that AddressSanitizer catches a length that is out of bounds. */
 static void name_thread(__attribute__((unused)) void *context, const char *name, size_t length)
 {
 	free(memcpy(allocate(1, length), name, length));

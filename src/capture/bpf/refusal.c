@@ -12,10 +12,11 @@
 #include "system/restrictions.h"
 
 #define USE_THE_HOST "use docker run --privileged, or record from the host with -p"
+/* How many lines of libbpf's output a reason quotes, and how many bytes of each. */
 #define QUOTED_LINE_LIMIT 3
 #define QUOTED_COLUMN_LIMIT 160
 
-/* As libbpf frames the verifier's log. */
+/* The text that libbpf prints before and after the verifier's log. The program's name comes just before LOG_BEGIN. */
 #define LOG_BEGIN "': -- BEGIN PROG LOAD LOG --\n"
 #define LOG_END "-- END PROG LOAD LOG --"
 
@@ -50,7 +51,7 @@ struct bpf_refusal bpf_refusal_foresee(void)
 {
 	if (!may_trace())
 		return refuse(REFUSAL_PRIVILEGES, geteuid() ? "run with sudo" : USE_THE_HOST,
-		              "it takes CAP_BPF and CAP_PERFMON");
+		              "BPF needs CAP_BPF and CAP_PERFMON");
 	struct bpf_refusal refusal = bpf_refusal_by_version();
 	if (refusal.cause)
 		return refusal;
@@ -59,7 +60,10 @@ struct bpf_refusal bpf_refusal_foresee(void)
 	return seccomp_try_bpf() == SECCOMP_KILLS ? refuse_for_seccomp() : refusal;
 }
 
-/* 0, or the errno with which the kernel refuses the smallest tracing program, or one that reads kernel memory. */
+/*
+ * Loads a minimal tracing program, and returns 0 or the errno of the failure. With `reads_kernel`, the program calls
+ * bpf_probe_read_kernel(). Without it, the program is only the last two instructions, which return 0.
+ */
 static int try_program(bool reads_kernel)
 {
 	const struct bpf_insn instructions[] = {
@@ -77,13 +81,17 @@ static int try_program(bool reads_kernel)
 	return fd < 0 ? errno : 0;
 }
 
-/* securityfs is often not mounted, so the test is the effect: nothing else takes that helper from a tracing program. */
+/*
+ * Whether kernel lockdown is in confidentiality mode. securityfs is often not mounted, so the fallback is to test for
+ * the effect of that mode: nothing else makes bpf_probe_read_kernel() unavailable to a tracing program.
+ */
 static bool is_locked_down(void)
 {
 	AUTO_FREE char *modes = read_kernel_file("/sys/kernel/security/lockdown");
 	return modes ? strstr(modes, "[confidentiality]") != NULL : try_program(true) == EINVAL;
 }
 
+/* Explains why even a minimal program failed to load. The cause is REFUSAL_NONE if the errno does not say why. */
 static struct bpf_refusal explain_general_denial(int failure)
 {
 	if (seccomp_try_bpf() != SECCOMP_ALLOWS)
@@ -99,10 +107,13 @@ static struct bpf_refusal explain_general_denial(int failure)
 		return refuse(REFUSAL_AT_LOAD, "record from the host with -p",
 		              "capabilities do not count for BPF in a user namespace, as in a rootless container");
 	return refuse(REFUSAL_AT_LOAD, "find the denial in the audit log, and allow it",
-	              "a security module, such as SELinux, forbids it");
+	              "a security module, such as SELinux, forbids BPF");
 }
 
-/* The last lines before `end`, but for the verifier's statistics, as a new string on one line. */
+/*
+ * Returns the last few lines of the text from `start` to `end`, joined into one line, as a new string. Empty lines and
+ * the verifier's line of statistics are left out.
+ */
 static char *quote_last_lines(const char *start, const char *end)
 {
 	char *text = NULL;
@@ -120,6 +131,7 @@ static char *quote_last_lines(const char *start, const char *end)
 	return text ?: copy_string("");
 }
 
+/* Quotes the end of the verifier's log if the verifier rejected a program, and otherwise the end of libbpf's output. */
 static struct bpf_refusal explain_by_warnings(int failure, const char *warnings)
 {
 	const char *remedy = "run with SPPERF_DEBUG=1 for the whole log, and report it";
@@ -138,7 +150,7 @@ static struct bpf_refusal explain_by_warnings(int failure, const char *warnings)
 		remedy = "raise ulimit -n";
 	const char *meaning = strerror(failure);
 	AUTO_FREE char *lines = quote_last_lines(warnings, warnings + strlen(warnings));
-	return refuse(REFUSAL_AT_LOAD, remedy, "its programs do not load: %c%s: \"%s\"", tolower(meaning[0]),
+	return refuse(REFUSAL_AT_LOAD, remedy, "the BPF programs do not load: %c%s: \"%s\"", tolower(meaning[0]),
 	              meaning + 1, lines);
 }
 

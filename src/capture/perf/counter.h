@@ -1,9 +1,12 @@
 /*
- * Weighs the samples of one hardware counter on one CPU.
+ * Converts the samples of one hardware counter on one CPU into weights: a number of events, and a duration.
  *
- * A period can change during a recording, so a sample counts for its own period, scaled up if the
- * counter was shared. Cycles become nanoseconds at the rate that this CPU has lately shown between two samples of a
- * thread that was not switched out in between: that leaves idle time out, and follows turbo and slow cores alike.
+ * The sampling period can change during a recording, so each sample stands for its own period. If the kernel
+ * multiplexed the counter, that number is scaled up to cover the time in which the event was not counting.
+ *
+ * The duration is the number of events (such as cycles) divided by the CPU's recent event rate. That rate is measured
+ * only between consecutive samples of a thread that stayed on the CPU. It therefore leaves out idle time, and adapts to
+ * frequency scaling and to cores of different speeds.
  */
 #pragma once
 
@@ -13,21 +16,24 @@
 #include "bpf/records.h"
 
 struct counter {
+	/* The previous sample, and the thread that it was taken in. */
 	struct sample_details last;
 	uint32_t last_tid;
-	/* Sums that decay. */
+	/* Exponentially decaying sums of the measured time and of the events counted in it. Their ratio is the rate. */
 	double busy_ns;
 	double busy_count;
 };
 
 struct counter_weight {
+	/* The number of events that the sample stands for, and the CPU time that they took. */
 	uint64_t count;
 	uint64_t duration_ns;
+	/* The counter was multiplexed, so both numbers are scaled up. */
 	bool was_scaled;
 };
 
-/* `events_per_ns` is the first guess. */
+/* `events_per_ns` is the initial estimate of the rate, which measurements gradually replace. */
 void counter_init(struct counter *counter, double events_per_ns);
 
-/* Takes the CPU's samples in their order. */
+/* Returns the sample's weight, and updates the rate. Call it for each of the CPU's samples, in time order. */
 struct counter_weight counter_weigh(struct counter *counter, uint32_t tid, const struct sample_details *sample);

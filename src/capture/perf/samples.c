@@ -7,22 +7,26 @@
 #include "bpf/records.h"
 #include "bpf/snapshot_format.h"
 
-/* The most that the kernel takes: a record's size must fit 16 bits. */
+/* The largest stack copy that the kernel accepts, since a record's size must fit in 16 bits. */
 #define STACK_BYTES 65528
 
 #define ORIGIN_FIELDS (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_CPU)
 
-#define PC SNAPSHOT_REGISTER_COUNT
+/* What dwarf_number() returns for the program counter, which a snapshot keeps apart from the other registers. */
+#define PC_NUMBER SNAPSHOT_REGISTER_COUNT
 
-/* The registers come in the order of their bits in the mask. */
+/*
+ * A sample holds the registers in the order of their bits in REGISTER_MASK. dwarf_number() converts a position in that
+ * order to the register's DWARF number.
+ */
 #ifdef __x86_64__
 #define REGISTER_MASK (((1ULL << (PERF_REG_X86_IP + 1)) - 1) | 0xffULL << PERF_REG_X86_R8)
 #define STACK_POINTER 7
 
 static size_t dwarf_number(size_t position)
 {
-	/* ax, bx, cx, dx, si, di, bp, sp and ip, and then r8 to r15. */
-	static const uint8_t first[] = { 0, 3, 2, 1, 4, 5, 6, 7, PC };
+	/* perf's order is ax, bx, cx, dx, si, di, bp, sp and ip, followed by r8 to r15. */
+	static const uint8_t first[] = { 0, 3, 2, 1, 4, 5, 6, 7, PC_NUMBER };
 	return position < COUNT_OF(first) ? first[position] : position - 1;
 }
 #else
@@ -42,7 +46,9 @@ struct perf_event_attr perf_sample_attributes(struct perf_event_attr attributes)
 		attributes.sample_type |= PERF_SAMPLE_CALLCHAIN;
 		attributes.exclude_callchain_user = 1;
 	}
-	/* Asked for the period, a software event ignores the one that it was given. */
+	/*
+	 * Request PERF_SAMPLE_PERIOD only in frequency mode: with it, a software event ignores a fixed sample_period.
+	 */
 	if (attributes.freq)
 		attributes.sample_type |= PERF_SAMPLE_PERIOD;
 	attributes.sample_regs_user = REGISTER_MASK;
@@ -104,7 +110,7 @@ void perf_sample_parse(const struct perf_event_header *record, const struct perf
 	struct snapshot *snapshot = &sample->snapshot;
 	for (size_t position = 0; position <= SNAPSHOT_REGISTER_COUNT; position++) {
 		size_t number = dwarf_number(position);
-		*(number == PC ? &snapshot->pc : &snapshot->registers[number]) =
+		*(number == PC_NUMBER ? &snapshot->pc : &snapshot->registers[number]) =
 			cursor_fixed(&cursor, sizeof(uint64_t));
 	}
 	sample->piece.address = snapshot->registers[STACK_POINTER];

@@ -13,43 +13,52 @@
 #include "system/perf/cpu_events.h"
 #include "system/perf/thread_events.h"
 
-/* Every sample takes 64 KiB of a buffer, however little of the stack is in use. */
-#define USUAL_BUFFER_BYTES (8u << 20)
+/*
+ * The sizes of each CPU's buffer. They are large because every sample takes 64 KiB, however little of the stack is in
+ * use. A memory limit can shrink the default down to SMALLEST_DEFAULT_BYTES, and only --buffer-size can go lower.
+ */
+#define DEFAULT_BUFFER_BYTES (8u << 20)
 #define SMALLEST_DEFAULT_BYTES (2u << 20)
 #define SMALLEST_BUFFER_BYTES (256u << 10)
 
-/* Below this share of the time on a counter, an event's totals are called too low. */
-#define WHOLE_SHARE 0.9
+/* If a hardware event was counting for less than this share of the time, a notice says that its totals are too low. */
+#define MULTIPLEXED_BELOW_SHARE 0.9
 
-/* The events on one CPU, which write into the buffer of an idle event there. */
+/* The sampling events of one CPU, and the buffer of the dummy event into which they write. */
 struct cpu_samplers {
 	struct perf_buffer_map map;
-	/* An array. */
 	ARRAY(int) fds;
 };
 
+/* A perf buffer of either kind of sampling: per-thread or per-CPU. */
+struct listed_buffer {
+	uint32_t cpu;
+	struct perf_buffer_map *map;
+};
+
 struct perf_sampling {
-	const struct capture_options *options;
+	/* With neither of these two, the targets are the threads that are given to perf_sampling_add_thread(). */
+	const char *cgroup_path;
+	bool whole_machine;
 	struct sink *sink;
 	const struct sampled_events *chosen;
 	struct perf_event_attr attributes[SESSION_SOURCE_LIMIT];
 	size_t buffer_bytes;
 	int epoll_fd;
+	/* Set once the initial per-CPU events are open. A CPU that is opened later has just come online. */
 	bool is_open;
-	/* One of the two is in use. */
+	/* Only one of these two is used: `cpus` if uses_per_cpu_events() is true, and otherwise `threads`. */
 	struct thread_events threads;
 	struct cpu_events cpus;
 	int cgroup_fd;
 	uint64_t cgroup_id;
 	MAP(struct opened_event) by_id;
-	/* Arrays, kept for their memory. */
-	struct buffer {
-		uint32_t cpu;
-		struct perf_buffer_map *map;
-	} * buffers;
+	/* The results of list_buffers() and perf_sampling_peek(). They are kept here so that their memory is reused. */
+	ARRAY(struct listed_buffer) buffers;
 	ARRAY(const struct perf_event_header *) records;
 };
 
+/* Tests whether the kernel accepts these attributes, by opening a disabled clock event on the calling thread. */
 static bool can_open_on_self(struct perf_event_attr attributes)
 {
 	attributes.type = PERF_TYPE_SOFTWARE;
@@ -65,15 +74,15 @@ bool perf_sampling_may_see_kernel(void)
 	return can_open_on_self((struct perf_event_attr){ 0 });
 }
 
-static bool is_on_cpus(const struct perf_sampling *sampling)
+static bool uses_per_cpu_events(const struct perf_sampling *sampling)
 {
-	return sampling->options->whole_machine || sampling->options->cgroup_path;
+	return sampling->whole_machine || sampling->cgroup_path;
 }
 
 static size_t choose_buffer_bytes(const struct capture_options *options)
 {
 	size_t size_bytes = SMALLEST_BUFFER_BYTES;
-	while (size_bytes < (options->buffer_bytes ?: USUAL_BUFFER_BYTES))
+	while (size_bytes < (options->buffer_bytes ?: DEFAULT_BUFFER_BYTES))
 		size_bytes *= 2;
 	AUTO_ARRAY(uint32_t) online = cpus_online();
 	uint64_t budget_bytes = memory_limit(&options->memory) / (options->is_low_memory ? 8 : 2);
@@ -87,13 +96,17 @@ struct perf_sampling *perf_sampling_create(const struct capture_options *options
                                            const struct sampled_events *chosen, bool sees_kernel)
 {
 	struct perf_sampling *sampling = NEW(struct perf_sampling);
-	*sampling = (struct perf_sampling){ .options = options,
+	*sampling = (struct perf_sampling){ .cgroup_path = options->cgroup_path,
+		                            .whole_machine = options->whole_machine,
 		                            .sink = sink,
 		                            .chosen = chosen,
 		                            .buffer_bytes = choose_buffer_bytes(options),
 		                            .cgroup_fd = -1 };
-	/* Before Linux 5.13, children inherit the events anyway, and their samples are left out when they are read. */
-	bool spares_children =
+	/*
+	 * inherit_thread exists from Linux 5.13. On older kernels, child processes inherit the events despite
+	 * --no-children, and the caller discards their samples.
+	 */
+	bool excludes_children =
 		options->no_children &&
 		can_open_on_self((struct perf_event_attr){ .exclude_kernel = 1, .inherit = 1, .inherit_thread = 1 });
 	for (size_t source = 0; source < arrlenu(chosen->specs); source++) {
@@ -101,7 +114,7 @@ struct perf_sampling *perf_sampling_create(const struct capture_options *options
 		if (!sees_kernel)
 			attributes.exclude_kernel = attributes.exclude_hv = 1;
 		attributes.exclude_idle = event_spec_is_clock(&chosen->specs[source]);
-		attributes.inherit_thread = spares_children;
+		attributes.inherit_thread = excludes_children;
 		attributes.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
 		sampling->attributes[source] = perf_sample_attributes(attributes);
 	}
@@ -184,16 +197,16 @@ static struct error *open_cpu(void *context, struct cpu_event *owner)
 	return error;
 }
 
-/* Takes the cgroup that the path names now. */
+/* Opens the cgroup that the path currently refers to, unless that cgroup is already open. */
 static struct error *open_cgroup(struct perf_sampling *sampling)
 {
-	const char *path = sampling->options->cgroup_path;
+	const char *path = sampling->cgroup_path;
 	AUTO_CLOSE int located_fd = -1;
 	uint64_t id;
 	TRY(cgroup_open(path, &located_fd, &id));
 	if (id == sampling->cgroup_id)
 		return NULL;
-	/* perf_event_open() takes no descriptor that was opened with O_PATH. */
+	/* Reopen the directory, because perf_event_open() rejects a descriptor that was opened with O_PATH. */
 	int fd = openat(located_fd, ".", O_RDONLY | O_CLOEXEC);
 	if (fd < 0)
 		return error_from_errno("cannot open the cgroup %s", path);
@@ -207,9 +220,9 @@ struct error *perf_sampling_open(struct perf_sampling *sampling, int epoll_fd)
 {
 	struct perf_event_attr owner = perf_sample_owner_attributes();
 	owner.wakeup_watermark = (uint32_t)(sampling->buffer_bytes / 4);
-	if (!is_on_cpus(sampling))
+	if (!uses_per_cpu_events(sampling))
 		return thread_events_init(&sampling->threads, owner, sampling->buffer_bytes, epoll_fd);
-	if (sampling->options->cgroup_path)
+	if (sampling->cgroup_path)
 		TRY(open_cgroup(sampling));
 	sampling->epoll_fd = epoll_fd;
 	sampling->cpus = (struct cpu_events){
@@ -225,6 +238,7 @@ struct error *perf_sampling_add_thread(struct perf_sampling *sampling, uint32_t 
 	for (uint32_t source = 0; source < arrlenu(sampling->chosen->specs); source++) {
 		struct perf_event_attr attributes = sampling->attributes[source];
 		attributes.disabled = attributes.enable_on_exec = from_exec;
+		/* Only the first event reports forks, exits and name changes, so that each is reported once. */
 		attributes.comm = attributes.comm_exec = attributes.task = source == 0;
 		size_t first = arrlenu(sampling->threads.fds);
 		AUTO_ARRAY(uint32_t) unsupported_cpus = NULL;
@@ -237,9 +251,10 @@ struct error *perf_sampling_add_thread(struct perf_sampling *sampling, uint32_t 
 	return NULL;
 }
 
+/* If the cgroup has been removed and created again under the same path, reopens every CPU's events on the new one. */
 static struct error *follow_cgroup(struct perf_sampling *sampling)
 {
-	const char *path = sampling->options->cgroup_path;
+	const char *path = sampling->cgroup_path;
 	uint64_t earlier_id = sampling->cgroup_id;
 	struct error *error = open_cgroup(sampling);
 	if (error)
@@ -273,7 +288,7 @@ static void notice_new_cpus(const struct perf_sampling *sampling)
 
 void perf_sampling_refresh(struct perf_sampling *sampling)
 {
-	if (!is_on_cpus(sampling)) {
+	if (!uses_per_cpu_events(sampling)) {
 		notice_new_cpus(sampling);
 		return;
 	}
@@ -284,15 +299,15 @@ void perf_sampling_refresh(struct perf_sampling *sampling)
 	error_free(error);
 }
 
-/* An array that lasts until the next call. */
-static ARRAY(const struct buffer) list_buffers(struct perf_sampling *sampling)
+/* Returns the buffers of all CPUs. The result is valid until the next call. */
+static ARRAY(const struct listed_buffer) list_buffers(struct perf_sampling *sampling)
 {
 	ARRAY_CLEAR(sampling->buffers);
 	FOR_EACH(buffer, sampling->threads.buffers)
-		arrput(sampling->buffers, ((struct buffer){ buffer->cpu, &buffer->map }));
+		arrput(sampling->buffers, ((struct listed_buffer){ buffer->cpu, &buffer->map }));
 	FOR_EACH(owner, sampling->cpus.events)
 		arrput(sampling->buffers,
-		       ((struct buffer){ owner->cpu, &((struct cpu_samplers *)owner->attachment)->map }));
+		       ((struct listed_buffer){ owner->cpu, &((struct cpu_samplers *)owner->attachment)->map }));
 	return sampling->buffers;
 }
 
@@ -310,7 +325,7 @@ static int compare_times(const void *left, const void *right)
 ARRAY(const struct perf_event_header *const) perf_sampling_peek(struct perf_sampling *sampling, uint64_t until_ns)
 {
 	ARRAY_CLEAR(sampling->records);
-	ARRAY(const struct buffer) buffers = list_buffers(sampling);
+	ARRAY(const struct listed_buffer) buffers = list_buffers(sampling);
 	FOR_EACH(buffer, buffers)
 		perf_buffer_peek(buffer->map, time_of, until_ns, &sampling->records);
 	ARRAY_SORT(sampling->records, compare_times);
@@ -333,7 +348,7 @@ const struct perf_event_attr *perf_sampling_attributes(const struct perf_samplin
 	return &sampling->attributes[source];
 }
 
-/* How long each source's events were enabled, and how long they had a counter. */
+/* For each sampled event, summed over its descriptors: how long it was enabled, and how long it was counting. */
 struct counting_times {
 	uint64_t enabled_ns[SESSION_SOURCE_LIMIT];
 	uint64_t running_ns[SESSION_SOURCE_LIMIT];
@@ -344,16 +359,19 @@ static void stop_events(struct perf_sampling *sampling, ARRAY(const int) fds, st
 	FOR_EACH(fd, fds) {
 		struct {
 			uint64_t count, enabled_ns, running_ns;
-		} reading;
+		} values;
 		uint64_t id = 0;
 		ioctl(*fd, PERF_EVENT_IOC_DISABLE, 0);
 		ioctl(*fd, PERF_EVENT_IOC_ID, &id);
 		const struct opened_event *opened = perf_sampling_find_event(sampling, id);
-		if (!opened || read(*fd, &reading, sizeof(reading)) != sizeof(reading))
+		if (!opened || read(*fd, &values, sizeof(values)) != sizeof(values))
 			continue;
-		/* A thread's event for one CPU is also enabled while the thread runs on the others. */
-		times->enabled_ns[opened->source] += reading.enabled_ns / MAX(arrlenu(sampling->threads.buffers), 1);
-		times->running_ns[opened->source] += reading.running_ns;
+		/*
+		 * A thread has one event for each CPU, and each of them counts as enabled wherever the thread runs.
+		 * Dividing by the number of CPUs counts that time once.
+		 */
+		times->enabled_ns[opened->source] += values.enabled_ns / MAX(arrlenu(sampling->threads.buffers), 1);
+		times->running_ns[opened->source] += values.running_ns;
 	}
 }
 
@@ -366,23 +384,25 @@ void perf_sampling_stop(struct perf_sampling *sampling)
 	for (size_t source = 0; source < arrlenu(sampling->chosen->specs); source++) {
 		const struct event_spec *spec = &sampling->chosen->specs[source];
 		double share = (double)times.running_ns[source] / (double)MAX(times.enabled_ns[source], 1);
-		if (event_spec_is_hardware(spec) && times.enabled_ns[source] && share < WHOLE_SHARE)
-			sink_notice_loss(
-				sampling->sink,
-				"%s had a counter for %.0f%% of the time, and without BPF its totals are not scaled up "
-				"(sample fewer hardware events at once)",
-				spec->name, 100 * share);
+		if (event_spec_is_hardware(spec) && times.enabled_ns[source] && share < MULTIPLEXED_BELOW_SHARE)
+			sink_notice_loss(sampling->sink,
+			                 "%s was multiplexed and counted for only %.0f%% of the time, and without BPF "
+			                 "its totals are not scaled up (sample fewer hardware events at once)",
+			                 spec->name, 100 * share);
 	}
 }
 
-/* Renaming our thread, to the name that it has, makes the owner of that CPU's buffer write a record. */
+/*
+ * The kernel writes a pending PERF_RECORD_LOST only in front of another record. To cause one, this thread moves to the
+ * buffer's CPU and sets its name to the name that it already has, which makes the dummy event write a COMM record.
+ */
 void perf_sampling_request_losses(struct perf_sampling *sampling)
 {
 	char name[16];
-	cpu_set_t usual;
-	if (prctl(PR_GET_NAME, name) != 0 || sched_getaffinity(0, sizeof(usual), &usual) != 0)
+	cpu_set_t original_cpus;
+	if (prctl(PR_GET_NAME, name) != 0 || sched_getaffinity(0, sizeof(original_cpus), &original_cpus) != 0)
 		return;
-	ARRAY(const struct buffer) buffers = list_buffers(sampling);
+	ARRAY(const struct listed_buffer) buffers = list_buffers(sampling);
 	FOR_EACH(buffer, buffers) {
 		cpu_set_t only;
 		CPU_ZERO(&only);
@@ -390,13 +410,13 @@ void perf_sampling_request_losses(struct perf_sampling *sampling)
 		if (!perf_buffer_may_hide_loss(buffer->map) || sched_setaffinity(0, sizeof(only), &only) != 0)
 			continue;
 		prctl(PR_SET_NAME, name);
-		sched_setaffinity(0, sizeof(usual), &usual);
+		sched_setaffinity(0, sizeof(original_cpus), &original_cpus);
 	}
 }
 
 bool perf_sampling_may_hide_loss(struct perf_sampling *sampling)
 {
-	ARRAY(const struct buffer) buffers = list_buffers(sampling);
+	ARRAY(const struct listed_buffer) buffers = list_buffers(sampling);
 	FOR_EACH(buffer, buffers)
 		if (perf_buffer_may_hide_loss(buffer->map))
 			return true;

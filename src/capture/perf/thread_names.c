@@ -39,7 +39,9 @@ void thread_names_apply(struct thread_names *names, const struct perf_event_head
 		set_name(thread, comm->name);
 		if (record->misc & PERF_RECORD_MISC_COMM_EXEC) {
 			thread->identity.start_time = time_ns;
-			/* Another thread that calls exec takes over the id of the main one, and brings its own events.
+			/*
+			 * When a thread other than the main one calls exec, the main thread exits, and the caller takes
+			 * over its id. The caller keeps its own perf events, so their owner must be found again.
 			 */
 			thread->event_owner = thread->exited_ns ? 0 : thread->event_owner;
 			thread->exited_ns = 0;
@@ -53,8 +55,8 @@ void thread_names_apply(struct thread_names *names, const struct perf_event_head
 
 bool thread_names_has_live_thread(const struct thread_names *names, uint32_t pid)
 {
-	for (ptrdiff_t i = 0; i < arrlen(names->by_tid); i++)
-		if (names->by_tid[i].identity.pid == pid && !names->by_tid[i].exited_ns)
+	FOR_EACH(thread, names->by_tid)
+		if (thread->identity.pid == pid && !thread->exited_ns)
 			return true;
 	return false;
 }

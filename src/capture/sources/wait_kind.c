@@ -2,7 +2,7 @@
 
 #include <sys/syscall.h>
 
-/* These have one number on every architecture, and are newer than some systems' headers. */
+/* These system calls are missing from older headers. Each has the same number on every architecture. */
 enum {
 	CALL_EPOLL_PWAIT2 = 441,
 	CALL_FUTEX_WAITV = 449,
@@ -30,7 +30,7 @@ static enum wait_kind kind_of_call(const struct system_call *call)
 	case SYS_rt_sigsuspend:
 	case SYS_rt_sigtimedwait:
 		return WAIT_SLEEP;
-		/* With no descriptors, these are a portable way to sleep. */
+		/* A select() or poll() with no descriptors is a portable way to sleep. */
 #ifdef SYS_select
 	case SYS_select:
 #endif
@@ -89,7 +89,7 @@ static enum wait_kind kind_of_call(const struct system_call *call)
 	}
 }
 
-/* A thread that ends wakes its joiner. */
+/* Whether the waker was in a system call that wakes a futex. A thread's exit does, for the thread that joins it. */
 static bool wakes_futex(const struct wait_details *wait)
 {
 	return wait->waker_call == SYS_futex || wait->waker_call == CALL_FUTEX_WAKE || wait->waker_call == SYS_exit ||
@@ -106,7 +106,10 @@ struct wait_cause wait_cause_of(const struct wait_details *wait)
 	cause.has_waker = wait->was_woken && wait->waker_call >= 0 && cause.kind != WAIT_SLEEP;
 	if (wait->call.number != SYS_futex && wait->call.number != CALL_FUTEX_WAIT)
 		return cause;
-	/* A futex that times out was a sleep: that is how Java, Go and timed condition waits do it. */
+	/*
+	 * If no futex call woke the thread, the wait timed out, and counts as a sleep. Java, Go and timed waits on
+	 * condition variables all sleep in this way.
+	 */
 	if (wait->was_woken && !wakes_futex(wait))
 		return (struct wait_cause){ .kind = WAIT_SLEEP };
 	cause.lock_address = wait->call.arguments[0];

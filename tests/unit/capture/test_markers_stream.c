@@ -1,4 +1,7 @@
-/* The header's writer against the recorder's decoder, in one process, with the test in the place of the kernel. */
+/*
+ * Tests the recorder's decoder on records that the real markers of spperf.h write. Both run in this process, and the
+ * test does the BPF program's job of copying batches out of the thread's buffer.
+ */
 #include <spperf.h>
 #include <sys/mman.h>
 
@@ -25,13 +28,15 @@ static void emit(__attribute__((unused)) void *context, const struct event *even
 
 static const struct marker_host host = { .read_memory = read_memory, .emit = emit };
 
-/* As if the thread had just fired its probe, and will not do so again by itself. */
+/*
+ * Marks the published records as handed over, as a probe hit would, so that the thread does not fire the probe itself.
+ */
 static void hand_over(void)
 {
 	buffer->handed_over = buffer->published;
 }
 
-/* Reads everything from `cursor` on, whatever the thread has handed over meanwhile. */
+/* Returns a batch with all the records from `cursor` on, including those that the thread has already handed over. */
 static struct span_batch *read_from(uint64_t cursor)
 {
 	buffer->handed_over = cursor;
@@ -52,7 +57,10 @@ static uint64_t cursor_now(void)
 
 static int set_up(__attribute__((unused)) void **state)
 {
-	/* Zeros where the probes should be read as a breakpoint of every recorder. */
+	/*
+	 * A copy of the probes' code, followed by zeros in place of the recorders' no-op slots. The markers take a slot
+	 * that is not a no-op for a breakpoint, so every recorder seems to be attached.
+	 */
 	static uint8_t *probes;
 	if (!probes) {
 		probes = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -66,7 +74,7 @@ static int set_up(__attribute__((unused)) void **state)
 	thread->clock.value = SPPERF_V2_MONOTONIC_CLOCK * SPPERF_V2_SLOTS;
 	SPPERF_MARK("claims a buffer");
 	buffer = thread->buffer;
-	/* Both halves of the cursor are about to overflow. */
+	/* Start where both halves of the cursor are about to wrap around, so that the tests cover that case. */
 	buffer->handed_over = buffer->published = buffer->reserved = UINT64_MAX - 100;
 	previous = (struct span_batch){ .header.thread.tid = getpid(),
 		                        .buffer_address = (uint64_t)buffer,
@@ -99,7 +107,7 @@ static const char *transcript(void)
 	return keep(text);
 }
 
-TEST(with_any_losses_and_repeats_each_event_is_taken_once_or_counted_in_a_gap_at_its_place)
+TEST(despite_lost_and_repeated_batches_each_event_is_decoded_once_or_counted_in_a_gap)
 {
 	unsigned short seed[3] = { 1, 2, 3 };
 	int written = 0;
@@ -113,10 +121,12 @@ TEST(with_any_losses_and_repeats_each_event_is_taken_once_or_counted_in_a_gap_at
 				decode(early = read_from(start));
 		}
 		struct span_batch *batch = read_from(start);
-		long fate = round == 299 ? 2 : nrand48(seed) % 6;
-		if (fate == 1)
+		/* 0 drops the batch, 1 drops only its words, and any other value delivers it. The last batch arrives.
+		 */
+		long delivery = round == 299 ? 2 : nrand48(seed) % 6;
+		if (delivery == 1)
 			batch->word_count = 0;
-		if (fate != 0)
+		if (delivery != 0)
 			decode(batch);
 		decode(early);
 		hand_over();
@@ -152,7 +162,7 @@ TEST(the_end_of_a_scope_that_began_in_a_gap_or_before_the_start_is_dropped)
 	assert_string_equal(transcript(), "!first GAP whole{ }");
 }
 
-TEST(a_handler_that_fills_the_ring_inside_a_marker_has_its_excess_counted)
+TEST(records_that_a_signal_handler_cannot_fit_in_the_buffer_are_counted_as_lost)
 {
 	uint64_t start = cursor_now();
 	buffer->writing_since = monotonic_ns() + 1000 * NS_PER_SECOND;
@@ -199,9 +209,9 @@ TEST(a_buffer_that_was_overwritten_or_reused_is_not_read)
 	assert_null(target_read_batch(&previous));
 }
 
-TEST(ticks_are_interpolated_and_never_go_back_even_once_readings_are_thinned_out_or_reset)
+TEST(tsc_conversion_is_accurate_and_monotonic_after_thinning_and_survives_a_reset)
 {
-	/* Three ticks to the nanosecond, and each reading is up to 6 ns late. */
+	/* The TSC advances by three ticks per nanosecond, and each reading of CLOCK_MONOTONIC is up to 6 ns late. */
 	for (uint64_t i = 1; i <= 20000; i++)
 		tsc_clock_add(&decoder.clock, (struct clock_reading){ i * 3000, i * 1000 + i % 7 });
 	assert_int_equal(tsc_clock_convert(&decoder.clock, 2999), 0);
@@ -222,13 +232,13 @@ TEST(ticks_are_interpolated_and_never_go_back_even_once_readings_are_thinned_out
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		WITH_BUFFER(with_any_losses_and_repeats_each_event_is_taken_once_or_counted_in_a_gap_at_its_place),
+		WITH_BUFFER(despite_lost_and_repeated_batches_each_event_is_decoded_once_or_counted_in_a_gap),
 		WITH_BUFFER(the_end_of_a_scope_that_began_in_a_gap_or_before_the_start_is_dropped),
-		WITH_BUFFER(a_handler_that_fills_the_ring_inside_a_marker_has_its_excess_counted),
+		WITH_BUFFER(records_that_a_signal_handler_cannot_fit_in_the_buffer_are_counted_as_lost),
 		WITH_BUFFER(a_marker_that_was_abandoned_long_ago_becomes_a_gap),
 		WITH_BUFFER(a_damaged_record_turns_the_rest_of_its_batch_into_a_gap),
 		WITH_BUFFER(a_buffer_that_was_overwritten_or_reused_is_not_read),
-		WITH_BUFFER(ticks_are_interpolated_and_never_go_back_even_once_readings_are_thinned_out_or_reset),
+		WITH_BUFFER(tsc_conversion_is_accurate_and_monotonic_after_thinning_and_survives_a_reset),
 	};
 	return RUN_TESTS(tests);
 }

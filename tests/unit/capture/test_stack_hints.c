@@ -10,7 +10,10 @@ enum {
 
 static struct stack_hint hints[1 << STACK_HINT_BITS];
 
-/* What the programs are told after a copy of that size, in which the unwinder got that far. */
+/*
+ * Returns the hint that is published for SP, or NULL if there is none. The snapshot has `copied_bytes` of stack, and
+ * the unwinder's last read was `reached_bytes` above SP. `complete` says whether the unwinder found the root frame.
+ */
 static const struct stack_hint *learn(size_t copied_bytes, uint64_t reached_bytes, bool complete)
 {
 	static uint64_t words[STACK_COPY_LIMIT / WORD_BYTES];
@@ -26,7 +29,7 @@ static const struct stack_hint *learn(size_t copied_bytes, uint64_t reached_byte
 	return hints[stack_hint_index(key)].key == key ? &hints[stack_hint_index(key)] : NULL;
 }
 
-TEST(a_copy_that_went_far_past_the_root_is_cut_to_it)
+TEST(a_copy_that_went_far_past_the_root_frame_gives_a_hint_that_ends_there)
 {
 	const struct stack_hint *hint = learn(UNKNOWN_STACK_COPY_BYTES, 800, true);
 	assert_int_equal(hint->top, SP + 808);
@@ -35,13 +38,13 @@ TEST(a_copy_that_went_far_past_the_root_is_cut_to_it)
 	assert_null(learn(1000, 800, true));
 }
 
-TEST(a_copy_that_fell_short_grows_unless_the_limit_is_too_short_too)
+TEST(a_copy_that_was_too_short_grows_to_the_limit_unless_the_stack_exceeds_it)
 {
 	assert_int_equal(learn(UNKNOWN_STACK_COPY_BYTES, 70000, false)->top, SP + STACK_COPY_LIMIT);
 	assert_null(learn(UNKNOWN_STACK_COPY_BYTES, STACK_COPY_LIMIT, false));
 }
 
-TEST(a_stack_without_a_root_is_not_copied_to_the_limit_for_ever)
+TEST(a_stack_without_a_root_frame_is_not_copied_up_to_the_limit_every_time)
 {
 	assert_null(learn(UNKNOWN_STACK_COPY_BYTES, 800, false));
 	assert_int_equal(learn(STACK_COPY_LIMIT, 70000, false)->top, SP + 70000 + UNKNOWN_STACK_COPY_BYTES);
@@ -50,9 +53,9 @@ TEST(a_stack_without_a_root_is_not_copied_to_the_limit_for_ever)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(a_copy_that_went_far_past_the_root_is_cut_to_it),
-		cmocka_unit_test(a_copy_that_fell_short_grows_unless_the_limit_is_too_short_too),
-		cmocka_unit_test(a_stack_without_a_root_is_not_copied_to_the_limit_for_ever),
+		cmocka_unit_test(a_copy_that_went_far_past_the_root_frame_gives_a_hint_that_ends_there),
+		cmocka_unit_test(a_copy_that_was_too_short_grows_to_the_limit_unless_the_stack_exceeds_it),
+		cmocka_unit_test(a_stack_without_a_root_frame_is_not_copied_up_to_the_limit_every_time),
 	};
 	return RUN_TESTS(tests);
 }

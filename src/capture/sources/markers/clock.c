@@ -25,7 +25,10 @@ static uint64_t read_ticks(void)
 
 void tsc_clock_read(struct tsc_clock *clock)
 {
-	/* An interrupt can fall between the two clocks: the narrowest try had none. */
+	/*
+	 * Each try reads CLOCK_MONOTONIC between two reads of the TSC. An interrupt during a try would make the pair
+	 * inaccurate, so the try that took the fewest ticks is kept.
+	 */
 	struct clock_reading best = { 0 };
 	uint64_t narrowest = UINT64_MAX;
 	for (int try = 0; try < 4; try++) {
@@ -63,7 +66,7 @@ static void thin_out(struct tsc_clock *clock)
 
 void tsc_clock_add(struct tsc_clock *clock, struct clock_reading reading)
 {
-	/* Some machines start the counter anew when they wake from sleep. */
+	/* Some machines reset the TSC when they resume from suspend. */
 	if (arrlen(clock->readings) && reading.ticks < arrlast(clock->readings).ticks / 2) {
 		ARRAY_CLEAR(clock->readings);
 		clock->length_ticks = 0;

@@ -10,7 +10,7 @@ static void await_post(sem_t *semaphore)
 		continue;
 }
 
-static void *run_beacon(void *context)
+static void *idle_until_stopped(void *context)
 {
 	struct liveness_thread *liveness_thread = context;
 	liveness_thread->id = (uint32_t)gettid();
@@ -23,7 +23,7 @@ struct error *liveness_thread_start(struct liveness_thread *liveness_thread)
 {
 	sem_init(&liveness_thread->started, 0, 0);
 	sem_init(&liveness_thread->stopped, 0, 0);
-	TRY(thread_start(&liveness_thread->thread, "spperf-beacon", run_beacon, liveness_thread));
+	TRY(thread_start(&liveness_thread->thread, "spperf-liveness", idle_until_stopped, liveness_thread));
 	await_post(&liveness_thread->started);
 	return NULL;
 }

@@ -7,28 +7,43 @@
 
 #define MODULE_LIMIT 256
 #define RECENT_BITS 10
-#define PLACE_LIMIT 1024
+#define LOCATION_LIMIT 1024
 #define ELLIPSIS "…"
 #define NAME_SIZE (MARKER_NAME_LIMIT + sizeof(ELLIPSIS))
-/* About what the tables take for each site, beside its text. */
+/* An estimate of the memory that the tables use for each site, not counting its strings. */
 #define SITE_OVERHEAD_BYTES 256
-/* In place of a name's address. */
+/* Stands in for the name's address when the site of a function is cached in `recent`. */
 #define FUNCTION_KEY UINT64_MAX
 
-/* A string in a file. Outside every known one, `binary` is NULL and the address is the process's. */
+/*
+ * Identifies a string by its file and its ELF address. If the string is in no known module, `binary` is NULL and
+ * `address` is its address in the process.
+ */
 struct string_key {
 	const struct binary *binary;
 	uint64_t address;
 };
 
 struct literal_key {
-	struct string_key place;
+	struct string_key location;
 	struct string_key name;
 };
 
+struct site_by_address {
+	struct literal_key key;
+	site_id value;
+};
+
+struct site_by_text {
+	/* "FILE:LINE", a newline, and the name. The map owns the string. */
+	char *key;
+	site_id value;
+};
+
+/* An entry of a direct-mapped cache from a record's two addresses to its site. */
 struct recent_site {
-	uint64_t visit;
-	uint64_t place;
+	uint64_t generation;
+	uint64_t location_address;
 	uint64_t name;
 	site_id site;
 };
@@ -36,19 +51,16 @@ struct recent_site {
 struct marker_sites {
 	const struct marker_host *host;
 	struct catalog *catalog;
-	const struct marker_space *space;
-	/* Counts the calls of marker_sites_enter(). Addresses mean nothing outside their visit. */
-	uint64_t visit;
+	const struct marker_address_space *space;
+	/*
+	 * Incremented by marker_sites_select_space(). That invalidates all of `recent`, whose addresses have a meaning
+	 * only in the address space that was selected when they were cached.
+	 */
+	uint64_t generation;
 	struct recent_site recent[1 << RECENT_BITS];
-	struct {
-		struct literal_key key;
-		site_id value;
-	} * by_address;
-	/* By "PLACE\nNAME". */
-	struct {
-		char *key;
-		site_id value;
-	} * by_text;
+	/* Holds only the sites whose two strings are both in files, where an address never changes its meaning. */
+	MAP(struct site_by_address) by_address;
+	MAP(struct site_by_text) by_text;
 	size_t used_bytes;
 };
 
@@ -73,7 +85,7 @@ const struct catalog *marker_sites_catalog(const struct marker_sites *sites)
 	return sites->catalog;
 }
 
-void marker_space_announce(struct marker_space *space, struct marker_module module)
+void marker_space_announce(struct marker_address_space *space, struct marker_module module)
 {
 	for (ptrdiff_t i = arrlen(space->modules) - 1; i >= 0; i--) {
 		if (space->modules[i].binary == module.binary && space->modules[i].bias == module.bias) {
@@ -86,13 +98,13 @@ void marker_space_announce(struct marker_space *space, struct marker_module modu
 	arrput(space->modules, module);
 }
 
-void marker_sites_enter(struct marker_sites *sites, const struct marker_space *space)
+void marker_sites_select_space(struct marker_sites *sites, const struct marker_address_space *space)
 {
 	sites->space = space;
-	sites->visit++;
+	sites->generation++;
 }
 
-static struct string_key locate(const struct marker_space *space, uint64_t address)
+static struct string_key locate(const struct marker_address_space *space, uint64_t address)
 {
 	for (ptrdiff_t i = arrlen(space->modules) - 1; address && i >= 0; i--) {
 		const struct marker_module *module = &space->modules[i];
@@ -103,7 +115,10 @@ static struct string_key locate(const struct marker_space *space, uint64_t addre
 	return (struct string_key){ .address = address };
 }
 
-/* Reads at most `limit` bytes, and ends them with a NUL. Returns their length. */
+/*
+ * Copies at most `limit` bytes of the target's string at `address` to `to`, adds a NUL, and returns the length. It
+ * reads the module's file, or the target's memory if the string is in no known module or the file is no longer intact.
+ */
 static size_t read_string(const struct marker_sites *sites, uint64_t address, char *to, size_t limit)
 {
 	struct string_key key = locate(sites->space, address);
@@ -119,66 +134,70 @@ static size_t read_string(const struct marker_sites *sites, uint64_t address, ch
 	return strlen(to);
 }
 
-static site_id add_site(struct marker_sites *sites, const char *place, size_t place_length, const char *name)
+static site_id add_site(struct marker_sites *sites, const char *location, size_t location_length, const char *name)
 {
-	const char *colon = memrchr(place, ':', place_length);
+	const char *colon = memrchr(location, ':', location_length);
 	struct site site = {
 		.name = catalog_add_string(sites->catalog, *name ? name : "[unnamed]"),
-		.file = catalog_add_bytes(sites->catalog, place, colon ? (size_t)(colon - place) : place_length),
+		.file = catalog_add_bytes(sites->catalog, location,
+		                          colon ? (size_t)(colon - location) : location_length),
 		.line = colon ? strtoul(colon + 1, NULL, 10) : 0,
 	};
 	return catalog_add_site(sites->catalog, site);
 }
 
-site_id marker_sites_of_text(struct marker_sites *sites, uint64_t place, const char *name, size_t length)
+site_id marker_sites_of_text(struct marker_sites *sites, uint64_t location_address, const char *name, size_t length)
 {
-	char key[PLACE_LIMIT + 1 + NAME_SIZE];
-	size_t place_length = read_string(sites, place, key, PLACE_LIMIT);
-	key[place_length] = '\n';
-	char *shown = key + place_length + 1;
+	char key[LOCATION_LIMIT + 1 + NAME_SIZE];
+	size_t location_length = read_string(sites, location_address, key, LOCATION_LIMIT);
+	key[location_length] = '\n';
+	char *shown = key + location_length + 1;
 	size_t kept = text_truncated_length(name, length, MARKER_NAME_LIMIT);
 	stpcpy(mempcpy(shown, name, kept), kept < length ? ELLIPSIS : "");
 
 	ptrdiff_t index = map_position(sites->by_text, key);
 	if (index >= 0)
 		return sites->by_text[index].value;
-	sites->used_bytes += SITE_OVERHEAD_BYTES + 2 * (place_length + kept);
-	site_id site = add_site(sites, key, place_length, shown);
+	sites->used_bytes += SITE_OVERHEAD_BYTES + 2 * (location_length + kept);
+	site_id site = add_site(sites, key, location_length, shown);
 	map_put(sites->by_text, copy_string(key), site);
 	return site;
 }
 
-static site_id find_literal(struct marker_sites *sites, uint64_t place, uint64_t name_address)
+static site_id find_literal(struct marker_sites *sites, uint64_t location_address, uint64_t name_address)
 {
-	struct literal_key key = { locate(sites->space, place), locate(sites->space, name_address) };
+	struct literal_key key = { locate(sites->space, location_address), locate(sites->space, name_address) };
 	ptrdiff_t index = map_position(sites->by_address, key);
 	if (index >= 0)
 		return sites->by_address[index].value;
 
 	char name[MARKER_NAME_LIMIT + 2];
 	size_t length = read_string(sites, name_address, name, MARKER_NAME_LIMIT + 1);
-	site_id site = marker_sites_of_text(sites, place, name, length);
-	if (key.place.binary && key.name.binary) {
+	site_id site = marker_sites_of_text(sites, location_address, name, length);
+	if (key.location.binary && key.name.binary) {
 		map_put(sites->by_address, key, site);
 		sites->used_bytes += SITE_OVERHEAD_BYTES;
 	}
 	return site;
 }
 
-/* The slot for a pair of addresses. Its site is 0 if they have not been looked up in this visit. */
-static struct recent_site *find_recent(struct marker_sites *sites, uint64_t place, uint64_t name)
+/* Returns the cache entry for a pair of addresses. On a miss, the entry's site is 0, and the caller fills it in. */
+static struct recent_site *find_recent(struct marker_sites *sites, uint64_t location_address, uint64_t name)
 {
-	struct recent_site *slot = &sites->recent[(place * 31 + name) * 0x9e3779b97f4a7c15 >> (64 - RECENT_BITS)];
-	if (slot->visit != sites->visit || slot->place != place || slot->name != name)
-		*slot = (struct recent_site){ .visit = sites->visit, .place = place, .name = name };
+	struct recent_site *slot =
+		&sites->recent[(location_address * 31 + name) * 0x9e3779b97f4a7c15 >> (64 - RECENT_BITS)];
+	if (slot->generation != sites->generation || slot->location_address != location_address || slot->name != name)
+		*slot = (struct recent_site){ .generation = sites->generation,
+			                      .location_address = location_address,
+			                      .name = name };
 	return slot;
 }
 
-site_id marker_sites_of_literal(struct marker_sites *sites, uint64_t place, uint64_t name_address)
+site_id marker_sites_of_literal(struct marker_sites *sites, uint64_t location_address, uint64_t name_address)
 {
-	struct recent_site *slot = find_recent(sites, place, name_address);
+	struct recent_site *slot = find_recent(sites, location_address, name_address);
 	if (!slot->site)
-		slot->site = find_literal(sites, place, name_address);
+		slot->site = find_literal(sites, location_address, name_address);
 	return slot->site;
 }
 

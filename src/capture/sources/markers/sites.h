@@ -1,6 +1,8 @@
 /*
- * From the addresses in a span record to a site: a name, a file and a line. The strings are read from the module's
- * file, since the target may never have touched their pages, and may be gone.
+ * Resolves the addresses in a marker's record to a site: the marker's name, source file and line.
+ *
+ * A record holds only the addresses of its strings. They are read from the module's ELF file where possible, and not
+ * from the target's memory, because the target may never have faulted in their pages, and may already have exited.
  */
 #pragma once
 
@@ -8,62 +10,80 @@
 #include "binary/binary.h"
 #include "model/event.h"
 
+/* A name with more bytes than this is truncated, and ends in an ellipsis. */
 #define MARKER_NAME_LIMIT 512
 
-/* Past about this much memory, the sites are to be replaced by a new set. */
+/* Once a set of sites uses about this much memory, its owner should replace it with a new set. */
 #define MARKER_SITES_LIMIT_BYTES (8u << 20)
 
-/* What decoding needs of the recorder. Every call is about the thread whose batch is being decoded. */
+/*
+ * The callbacks through which the decoding of markers reaches the rest of the recorder. Each call concerns the thread
+ * whose batch is being decoded.
+ */
 struct marker_host {
 	void *context;
-	/* A new string: the name of the function that starts at an address. */
+	/* Returns the name of the function that started at `address` at that time, as a new string. */
 	char *(*name_function)(void *context, uint32_t pid, uint64_t address, uint64_t time_ns);
-	/* Returns how many of the bytes could be read. */
+	/* Reads the thread's memory, and returns how many of the bytes could be read. */
 	size_t (*read_memory)(void *context, uint64_t address, void *to, size_t size_bytes);
+	/* Receives the name that the thread has given itself. The name does not end in NUL. */
 	void (*name_thread)(void *context, const char *name, size_t length);
-	/* The event has no thread. */
+	/* Receives a decoded event. Its thread is not set, and its site is an id in marker_sites_catalog(). */
 	void (*emit)(void *context, const struct event *event);
 };
 
-/* A file with markers, where one thread has it. */
+/* A module: an executable or library with markers, as loaded in one process. */
 struct marker_module {
 	const struct binary *binary;
-	/* From an ELF address to one in the process. */
+	/* The load bias: an address in the process is the ELF address plus this. */
 	uint64_t bias;
 };
 
-/* What the addresses of one thread's records refer to. */
-struct marker_space {
+/* The modules that the addresses in one thread's records can point into. */
+struct marker_address_space {
 	uint32_t pid;
-	/* An array. A later one may have replaced an earlier at the same addresses. */
+	/*
+	 * Oldest first. Look-ups prefer the newest, since it may have replaced an older module at the same addresses.
+	 */
 	ARRAY(struct marker_module) modules;
 };
 
+/* A set of sites, with caches from addresses to those sites. */
 struct marker_sites;
 
-/* `host` must outlive the result, and so must every binary that it is shown. */
+/* `host` must outlive the result. So must the binary of every module in which the result looks up an address. */
 struct marker_sites *marker_sites_create(const struct marker_host *host);
 void marker_sites_free(struct marker_sites *sites);
 
-/* The ids of the sites belong to this catalog, which outlasts the segments of a recording. */
+/*
+ * Returns the catalog that the site ids refer to. It is separate from the recording's catalogs, so the ids stay valid
+ * when the recording rotates to a new segment.
+ */
 const struct catalog *marker_sites_catalog(const struct marker_sites *sites);
 
-/* Makes `module` the newest of the space. */
-void marker_space_announce(struct marker_space *space, struct marker_module module);
+/* Adds `module` to the address space as its newest, or moves it there. If there are too many, the oldest is dropped. */
+void marker_space_announce(struct marker_address_space *space, struct marker_module module);
 
-/* The look-ups that follow are in this space, which must not change meanwhile. */
-void marker_sites_enter(struct marker_sites *sites, const struct marker_space *space);
+/*
+ * Selects the address space for the marker_sites_of_*() calls that follow. After any change to the space, select it
+ * again before the next look-up.
+ */
+void marker_sites_select_space(struct marker_sites *sites, const struct marker_address_space *space);
 
-/* `place` is the address of "FILE:LINE", or 0. */
-site_id marker_sites_of_literal(struct marker_sites *sites, uint64_t place, uint64_t name_address);
-site_id marker_sites_of_text(struct marker_sites *sites, uint64_t place, const char *name, size_t length);
+/*
+ * These three return the id of a site, which they add if it is new. The site's name is, in turn: a string literal at
+ * `name_address` in the target; the given text; or the name of the function at `address`. `location_address` is the
+ * address of the string "FILE:LINE" in the target, or 0.
+ */
+site_id marker_sites_of_literal(struct marker_sites *sites, uint64_t location_address, uint64_t name_address);
+site_id marker_sites_of_text(struct marker_sites *sites, uint64_t location_address, const char *name, size_t length);
 site_id marker_sites_of_function(struct marker_sites *sites, uint64_t address, uint64_t time_ns);
 
-/* Adds a site to another catalog, and returns its id there. */
+/* Copies the site `id` into the catalog `to`, and returns its id there. */
 site_id marker_sites_export(const struct marker_sites *sites, site_id id, struct catalog *to);
 
-/* The id in `sites` for a site of another set. */
+/* Copies the site `id` of the set `from` into `sites`, and returns its id there. */
 site_id marker_sites_copy(struct marker_sites *sites, const struct marker_sites *from, site_id id);
 
-/* Whether MARKER_SITES_LIMIT_BYTES was passed. */
+/* Whether the set has grown beyond MARKER_SITES_LIMIT_BYTES. */
 bool marker_sites_are_full(const struct marker_sites *sites);
