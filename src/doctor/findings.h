@@ -1,5 +1,4 @@
-/* The results of the checks of `spperf doctor`. Each finding says what was checked, what was found, and how to fix it.
- */
+/* The results of `spperf doctor`. Each finding says what was checked, what was found, and how to fix it. */
 #pragma once
 
 #include "base/array.h"

@@ -1,5 +1,4 @@
-/* Checks what a recording of one running process would show. It reads the process's files, and does not attach to it.
- */
+/* Checks what a recording of a running process would show, by reading its files and without attaching to it. */
 #pragma once
 
 #include <stdint.h>

@@ -121,8 +121,7 @@ TEST(despite_lost_and_repeated_batches_each_event_is_decoded_once_or_counted_in_
 				decode(early = read_from(start));
 		}
 		struct span_batch *batch = read_from(start);
-		/* 0 drops the batch, 1 drops only its words, and any other value delivers it. The last batch arrives.
-		 */
+		/* 0 drops the batch, 1 drops only its words, and any other value delivers it. */
 		long delivery = round == 299 ? 2 : nrand48(seed) % 6;
 		if (delivery == 1)
 			batch->word_count = 0;
