@@ -1,6 +1,6 @@
 #!/bin/sh
 # Usage: build-deb.sh VERSION DIRECTORY
-# Builds a Debian package in DIRECTORY from the files that `make install` installs. `make deb` runs it. It needs no root.
+# For `make deb`: builds a Debian package in DIRECTORY from the files that `make install` installs. It needs no root.
 set -eu
 umask 022
 version=$1
