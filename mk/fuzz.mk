@@ -31,7 +31,12 @@ $(FUZZ_NAMES:%=replay-%): replay-%: $(BUILD)/tests/fuzz/replay_%
 $(BUILD)/tests/fuzz/replay_%: $(BUILD)/tests/fuzz/fuzz_%.o $(BUILD)/tests/fuzz/replay.o $(BUILD)/core.a
 	@$(LINK)
 
-.PHONY: recording-seeds
+# These goals regenerate the committed seeds in tests/fuzz/corpus.
+.PHONY: binary-seeds recording-seeds
+
+binary-seeds:
+	tests/fuzz/make_binary_seeds.sh
+
 recording-seeds: $(BUILD)/tests/fuzz/make_recording_seeds
 	$<
 
