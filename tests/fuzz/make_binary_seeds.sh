@@ -86,8 +86,8 @@ compile clang -gdwarf-4 -gsplit-dwarf -fdebug-ranges-base-address -ffunction-sec
 compile gcc -shared seed.o -o program
 join_halves seed.dwo base_address_entries
 # The fuzzer also stores its input as seed.dwo, so this seed serves as its own shared file of dwz.
-printf 'seed.dwo\000\136\355\000\001' >link
-objcopy --update-section .gnu_debugaltlink=link one "$split/dwz"
+printf 'seed.dwo\000\136\355\000\001' >altlink
+objcopy --update-section .gnu_debugaltlink=altlink one "$split/dwz"
 objcopy --compress-debug-sections=zstd "$split/clang_5_package" "$split/zstd"
 objcopy --compress-debug-sections=zlib-gnu "$split/gcc_5_object" "$split/zdebug"
 chmod a-x "$elf"/* "$split"/*
