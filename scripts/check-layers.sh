@@ -1,25 +1,48 @@
 #!/bin/sh
-# Fails if a folder of src/ includes from its own row or a later one, or sees a library that is not its own.
+# Checks the structure that docs/architecture.md describes. It fails if a directory of src/ includes from its own row or
+# a later one, if it uses a library that belongs to another, if modules include each other in a cycle, or if two types
+# have the same name.
 set -eu
 cd "$(dirname "$0")/../src"
 
 status=0
+fail() {
+	echo "$1" >&2
+	status=1
+}
+
+# Usage: forbid DIRECTORY PATTERN
 forbid() {
 	if grep -rnE "^#include $2" "$1"; then
-		echo "src/$1 may not include the above" >&2
-		status=1
+		fail "src/$1 may not include the above"
 	fi
 }
 
-# The rows, from the last to the first.
+# The rows, from the last to the first. src/probe goes into users' programs, and is in no row.
 later=probe
-for row in cli "export report" "capture analysis" "unwind recording" "model system binary" base; do
+for row in cli "recorder doctor tui" "export report remote" "capture analysis" "ingest query" runtime symbolize \
+	"unwind recording process" "model system binary" base; do
 	later="$later $row"
-	for folder in $row; do
-		forbid "$folder" "\"($(echo "$later" | tr ' ' '\n' | grep -vx "$folder" | paste -sd '|'))/"
-		[ "$folder" = capture ] || forbid "$folder" '[<"]bpf/'
-		[ "$folder" = binary ] || [ "$folder" = unwind ] || forbid "$folder" '<(elfutils/|libelf|gelf|dwarf)'
+	for directory in $row; do
+		forbid "$directory" "\"($(echo "$later" | tr ' ' '\n' | grep -vx "$directory" | paste -sd '|'))/"
+		[ "$directory" = capture ] || forbid "$directory" '[<"]bpf/'
+		[ "$directory" = binary ] || [ "$directory" = unwind ] || forbid "$directory" '<(elfutils/|libelf|gelf|dwarf)'
 	done
 done
 forbid probe '"[a-z]+/'
+
+for directory in *; do
+	case " $later " in
+	*" $directory "*) ;;
+	*) fail "src/$directory is in no row of $0" ;;
+	esac
+done
+
+# A module is a .c file with the header of the same name. tsort prints the members of each cycle.
+grep -rE --include='*.[ch]' '^#include "' -- * | sed -E 's/\.[ch]:#include "/ /; s/\.h".*//' | tsort >/dev/null ||
+	fail "the modules above include each other in a cycle"
+
+repeated=$(grep -rhoE --include='*.[ch]' '\b(struct|union|enum) [a-z_0-9]+ \{' . ../bpf | cut -d ' ' -f 2 | sort | uniq -d)
+[ -z "$repeated" ] || fail "each of these types has more than one definition: $(echo "$repeated" | paste -sd ' ')"
+
 exit $status

@@ -36,7 +36,6 @@ struct capture {
 	struct collector *collector;
 	struct cpu_rings *rings;
 	struct bpf_refusal refusal;
-	struct capture_parts parts;
 	/* Indexed by enum source_number. A source that is not in use has no state. */
 	struct active_source sources[SOURCE_END];
 	bool is_recording;
@@ -87,16 +86,16 @@ static void describe_machine(struct session *session, const struct capture_optio
 
 static struct error *create_source(struct capture *capture, enum source_number number, const struct source_type *type)
 {
-	capture->parts = (struct capture_parts){ .options = capture->options,
-		                                 .session = &capture->session,
-		                                 .collector = capture->collector,
-		                                 .rings = capture->rings,
-		                                 .refusal = &capture->refusal,
-		                                 .ingest = capture->ingest,
-		                                 .processes = ingest_processes(capture->ingest),
-		                                 .sink = ingest_sink(capture->ingest) };
+	struct capture_parts parts = { .options = capture->options,
+		                       .session = &capture->session,
+		                       .collector = capture->collector,
+		                       .rings = capture->rings,
+		                       .refusal = &capture->refusal,
+		                       .ingest = capture->ingest,
+		                       .processes = ingest_processes(capture->ingest),
+		                       .sink = ingest_sink(capture->ingest) };
 	capture->sources[number].type = type;
-	return type->create(&capture->parts, &capture->sources[number].state);
+	return type->create(&parts, &capture->sources[number].state);
 }
 
 static struct error *create_bpf_sources(struct capture *capture)
@@ -204,7 +203,6 @@ static struct error *follow_thread(void *context, uint32_t tid, bool is_launch)
 struct error *capture_attach(struct capture *capture, ARRAY(const uint32_t) pids, bool is_launch)
 {
 	const struct capture_options *options = capture->options;
-	capture->parts.launched_pid = is_launch ? pids[0] : 0;
 	if (capture->rings)
 		TRY(cpu_rings_open(capture->rings));
 	TRY(ingest_start(capture->ingest, capture->collector != NULL));

@@ -32,7 +32,6 @@ struct capture_parts {
 	struct ingest *ingest;
 	struct processes *processes;
 	struct sink *sink;
-	uint32_t launched_pid;
 };
 
 /*

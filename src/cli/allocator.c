@@ -9,6 +9,7 @@
 
 #include "base/memory.h"
 #include "base/shortage.h"
+#include "unwind/cfi_memory.h"
 
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define HAS_SANITIZER
@@ -42,6 +43,8 @@ static void *fail_allocation(void)
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
 void *malloc(size_t size_bytes)
 {
+	if (!cfi_memory_allows(size_bytes))
+		return NULL;
 	return __libc_malloc(size_bytes)
 	               ?: size_bytes > OPTIONAL_BYTES ? fail_allocation()
 	                                              : RETRY_ALLOCATION(__libc_malloc(size_bytes));
@@ -58,6 +61,8 @@ void *calloc(size_t count, size_t size_bytes)
 
 void *realloc(void *memory, size_t size_bytes)
 {
+	if (!cfi_memory_allows(size_bytes))
+		return NULL;
 	void *moved = __libc_realloc(memory, size_bytes);
 	if (moved || !size_bytes)
 		return moved;

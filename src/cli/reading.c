@@ -50,7 +50,7 @@ static struct error *symbolize_again(struct reading *reading, ARRAY(const char *
 {
 	struct notices notices = { 0 };
 	struct error *error = locations_symbolize_again(recording_catalog(reading->recording), directories,
-	                                                arrlenu(directories), &notices.lines);
+	                                                arrlenu(directories), &notices);
 	print_lines(reading, print_notice, notices.lines);
 	notices_clear(&notices);
 	return error;

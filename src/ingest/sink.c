@@ -334,6 +334,14 @@ static enum loss_kind loss_kind_of(const struct event *event)
 	}
 }
 
+/* The output's observer must see exactly the events that the recording has, gaps included. */
+static void append_event(struct sink *sink, const struct event *event)
+{
+	writer_add(sink->newest->writer, event);
+	if (sink->output.observe)
+		sink->output.observe(sink->output.context, sink->newest->catalog, event);
+}
+
 /*
  * Whether there is memory for the event. If not, it is counted as lost. A thread's first lost span event is replaced by
  * a gap event, so that readers never pair a begin and an end across the loss.
@@ -350,8 +358,8 @@ static bool has_room(struct sink *sink, const struct event *event)
 	struct gapped_thread entry = { event->thread };
 	if (kind == LOSS_SPAN_EVENTS && event->thread && !map_contains(segment->gapped_threads, entry.key)) {
 		map_put_entry(segment->gapped_threads, entry);
-		writer_add(
-			segment->writer,
+		append_event(
+			sink,
 			&(struct event){ .time_ns = event->time_ns, .kind = EVENT_SPAN_GAP, .thread = event->thread });
 	}
 	return false;
@@ -387,10 +395,8 @@ void sink_add(struct sink *sink, const struct event *event)
 		return;
 	struct writer *writer = sink->newest->writer;
 	bool had_little = writer_pending_bytes(writer) < FLUSH_BYTES;
-	writer_add(writer, event);
+	append_event(sink, event);
 	tally(sink, event);
-	if (sink->output.observe)
-		sink->output.observe(sink->output.context, sink->newest->catalog, event);
 	if (had_little && writer_pending_bytes(writer) >= FLUSH_BYTES)
 		pthread_cond_broadcast(&sink->changed);
 }

@@ -26,7 +26,10 @@ struct code_file {
 	struct binary *binary;
 	/* For JIT code: the process that generated it. */
 	struct process_identity owner;
-	/* Tells apart files that have the same path. They may lack a build id, or differ only in their symbols. */
+	/*
+	 * Different for each file that the file cache opens. It tells apart files that have the same path, which may
+	 * lack a build id, or differ only in their symbols.
+	 */
 	uint32_t generation;
 
 	/* The file has not been opened, so nothing is known about its code, and no stack is unwound past it. */

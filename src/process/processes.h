@@ -7,9 +7,7 @@
  */
 #pragma once
 
-#include "capture/source.h"
 #include "process/address_space.h"
-#include "process/live_system.h"
 #include "process/process_settings.h"
 
 struct processes;

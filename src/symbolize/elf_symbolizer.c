@@ -34,6 +34,7 @@ struct symbol_worker {
 	pthread_t thread;
 	bool has_thread;
 	struct debug_search *search;
+	bool wants_only_functions;
 	/* Guards the members below. While `is_busy` is set, `task` and `addresses` belong to the thread. */
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
@@ -87,8 +88,11 @@ static void resolve_addresses(struct symbol_worker *worker)
 {
 	struct cached_symbols *task = &worker->task;
 	struct code_file *file = task->key;
-	if (!task->symbols)
+	if (!task->symbols) {
 		task->symbols = symbols_create(worker->search, file->binary, file->path, file->root);
+		if (worker->wants_only_functions)
+			symbols_skip_dwarf(task->symbols);
+	}
 	for (size_t i = 0; i < arrlenu(worker->addresses); i++) {
 		struct symbol_answer answer = { .chain = symbols_resolve(task->symbols, worker->addresses[i]) };
 		answer.quality = symbols_quality(task->symbols);
@@ -130,10 +134,12 @@ static void *run_worker(void *context)
 	return NULL;
 }
 
-static struct symbol_worker *worker_create(ARRAY(const char *const) debug_directories)
+static struct symbol_worker *worker_create(const struct elf_symbolizer_settings *settings)
 {
 	struct symbol_worker *worker = NEW(struct symbol_worker);
-	*worker = (struct symbol_worker){ .search = debug_search_create(debug_directories, arrlenu(debug_directories)),
+	*worker = (struct symbol_worker){ .search = debug_search_create(settings->debug_directories,
+		                                                        arrlenu(settings->debug_directories)),
+		                          .wants_only_functions = settings->wants_only_functions,
 		                          .lock = PTHREAD_MUTEX_INITIALIZER,
 		                          .changed = PTHREAD_COND_INITIALIZER };
 	/* If no thread can be started, the caller does the work itself, and a slow file can block it. */
@@ -230,7 +236,7 @@ static void resolve(struct symbolizer *base, const struct symbol_batch *batch)
 	if (!should_retry(base, file, batch->is_last_chance))
 		return;
 	if (!symbolizer->worker)
-		symbolizer->worker = worker_create(symbolizer->settings.debug_directories);
+		symbolizer->worker = worker_create(&symbolizer->settings);
 	struct symbol_worker *worker = symbolizer->worker;
 	const struct cached_symbols *cached = map_find(symbolizer->cache, file);
 	worker->task = cached ? *cached : (struct cached_symbols){ .key = code_file_retain(file) };

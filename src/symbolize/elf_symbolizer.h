@@ -14,6 +14,8 @@ struct elf_symbolizer_settings {
 	ARRAY(const char *const) debug_directories;
 	/* The memory for the symbols of all files except the one that has the most. */
 	size_t limit_bytes;
+	/* Answers need no lines or inlined calls, so no DWARF is read. That makes each answer quick. */
+	bool wants_only_functions;
 };
 
 /* Every file that it is asked about must have a binary. */

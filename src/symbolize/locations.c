@@ -101,8 +101,8 @@ static struct error *check_directory(const char *path)
 {
 	DIR *directory = opendir(path);
 	if (!directory)
-		return error_remedy(error_from_errno("cannot read the folder %s", path),
-		                    "--debug-dir takes a folder that holds debug files or unstripped binaries");
+		return error_remedy(error_from_errno("cannot read the directory %s", path),
+		                    "--debug-dir takes a directory that holds debug files or unstripped binaries");
 	closedir(directory);
 	return NULL;
 }
@@ -115,7 +115,7 @@ struct error *debug_directories_check(const char *const *directories, size_t cou
 }
 
 struct error *locations_symbolize_again(struct catalog *catalog, const char *const *directories, size_t count,
-                                        ARRAY(char *) *notices)
+                                        struct notices *notices)
 {
 	if (!count)
 		return NULL;
@@ -134,11 +134,9 @@ struct error *locations_symbolize_again(struct catalog *catalog, const char *con
 			end++;
 		found_any |= symbolize_module(catalog, search, locations + first, end - first);
 	}
-	AUTO_ARRAY(char *) search_notices = debug_search_take_notices(search);
-	FOR_EACH(notice, search_notices)
-		arrput(*notices, *notice);
+	notices_move(notices, &(struct notices){ .lines = debug_search_take_notices(search) });
 	if (!found_any)
-		arrput(*notices, copy_string("no file in --debug-dir has the build id of a recorded module "
-		                             "(`spperf info` lists them)"));
+		notices_add(notices,
+		            "no file in --debug-dir has the build id of a recorded module (`spperf info` lists them)");
 	return NULL;
 }

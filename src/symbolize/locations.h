@@ -20,8 +20,7 @@ struct error *debug_directories_check(const char *const *directories, size_t cou
 
 /*
  * Symbolizes each module again for which one of the directories has a file with the same build id, and with symbols
- * that are at least as good. Fails if a directory cannot be read. Appends messages for the user to `*notices`, which
- * the caller frees with strings_free().
+ * that are at least as good. Fails if a directory cannot be read. Messages for the user are added to `notices`.
  */
 struct error *locations_symbolize_again(struct catalog *catalog, const char *const *directories, size_t count,
-                                        ARRAY(char *) *notices);
+                                        struct notices *notices);

@@ -1,7 +1,7 @@
 /* The registers and the calling convention of the host's processor, as far as the unwinder needs them. */
 #pragma once
 
-#include "unwind/unwinder.h"
+#include "unwind/snapshot.h"
 
 /*
  * Registers are identified by their DWARF numbers. REGISTER_RESULT holds the result of a function or system call, and

@@ -6,6 +6,15 @@
 
 #include "unwind/rule.h"
 
+struct binary;
+
+/* The unwind data of one binary, which is read on demand. Any number of unwinders may share a table. */
+struct unwind_table;
+
+/* `binary` must outlive the table. */
+struct unwind_table *unwind_table_create(struct binary *binary);
+void unwind_table_free(struct unwind_table *table);
+
 /*
  * A number, never 0, under which the table's rules may be cached. No other table has had it, not even a freed one at
  * the same address. It changes when unwind_table_load() has loaded more data.

@@ -44,7 +44,7 @@ struct walk_position {
 	const struct rule *rule;
 };
 
-struct stack_walk {
+struct unwind_walk {
 	struct unwinder *unwinder;
 	code_finder find_code;
 	void *context;
@@ -84,7 +84,7 @@ static bool is_cached(const struct cached_rule *way, uint32_t serial, uint64_t a
 	return way->address == address && way->table_serial == serial && way->is_return_address == is_return_address;
 }
 
-static const struct rule *find_rule(struct stack_walk *walk)
+static const struct rule *find_rule(struct unwind_walk *walk)
 {
 	const struct walk_position *position = &walk->position;
 	if (!position->region->table)
@@ -110,7 +110,7 @@ static const struct rule *find_rule(struct stack_walk *walk)
 }
 
 /* Makes `pc` the current frame. Returns false if no frame can be at that address. */
-static bool move_to(struct stack_walk *walk, uint64_t pc, bool is_return_address)
+static bool move_to(struct unwind_walk *walk, uint64_t pc, bool is_return_address)
 {
 	struct walk_position *position = &walk->position;
 	position->pc = pc;
@@ -144,7 +144,7 @@ static bool is_one_stack(const struct snapshot *snapshot, uint64_t low, uint64_t
  * A caller's frame must lie at a higher address, or on another stack. The stack pointer may stay the same only in a
  * step out of a function that was stopped before it had made a frame.
  */
-static bool made_progress(struct stack_walk *walk, uint64_t old_sp, bool through_signal)
+static bool made_progress(struct unwind_walk *walk, uint64_t old_sp, bool through_signal)
 {
 	uint64_t sp = walk->registers.values[REGISTER_SP];
 	if (sp > old_sp || (sp == old_sp && !walk->position.is_return_address && !through_signal))
@@ -165,7 +165,7 @@ static uint64_t original_return_address(const struct snapshot *snapshot, uint64_
 	return 0;
 }
 
-static bool step_by(struct stack_walk *walk, const struct rule *rule)
+static bool step_by(struct unwind_walk *walk, const struct rule *rule)
 {
 	const struct snapshot *snapshot = walk->memory.snapshot;
 	uint64_t old_sp = walk->registers.values[REGISTER_SP], caller_pc;
@@ -184,9 +184,9 @@ static bool step_by(struct stack_walk *walk, const struct rule *rule)
 	return move_to(walk, caller_pc, !interrupted);
 }
 
-static bool step_by_own_rule_or_frame_pointer(struct stack_walk *walk)
+static bool step_by_own_rule_or_frame_pointer(struct unwind_walk *walk)
 {
-	struct stack_walk before = *walk;
+	struct unwind_walk before = *walk;
 	if (step_by(walk, walk->position.rule))
 		return true;
 	*walk = before;
@@ -197,18 +197,18 @@ static bool step_by_own_rule_or_frame_pointer(struct stack_walk *walk)
  * Unwind rules are still used at both ends of a frame-pointer chain: for an innermost function that has no frame
  * record, and for the start-up code that comes before the first record.
  */
-static bool step_along_frame_records(struct stack_walk *walk)
+static bool step_along_frame_records(struct unwind_walk *walk)
 {
 	if (!walk->position.is_return_address)
 		return step_by_own_rule_or_frame_pointer(walk);
-	struct stack_walk before = *walk;
+	struct unwind_walk before = *walk;
 	if (step_by(walk, &FRAME_POINTER_RULE))
 		return true;
 	*walk = before;
 	return step_by(walk, find_rule(walk));
 }
 
-static bool step_to_caller(struct stack_walk *walk)
+static bool step_to_caller(struct unwind_walk *walk)
 {
 	const struct rule *rule = walk->position.rule;
 	/* Following the frame pointer from here could skip a caller without any sign of it, so the walk stops. */
@@ -222,7 +222,7 @@ static bool step_to_caller(struct stack_walk *walk)
 	return rule->flags & RULE_INFERRED ? step_by_own_rule_or_frame_pointer(walk) : step_by(walk, rule);
 }
 
-static bool is_at_root(const struct stack_walk *walk)
+static bool is_at_root(const struct unwind_walk *walk)
 {
 	const struct rule *rule = walk->position.rule;
 	return rule->kind == RULE_ROOT ||
@@ -233,7 +233,7 @@ static bool is_at_root(const struct stack_walk *walk)
  * The kernel's return trampoline on x86-64 makes a system call that ends 13 bytes in, pops r11 and rcx, and returns.
  * By then the kernel has dropped the probe from its list, and put the real return address above those two words.
  */
-static uint64_t leave_return_trampoline(struct stack_walk *walk, uint64_t pc)
+static uint64_t leave_return_trampoline(struct unwind_walk *walk, uint64_t pc)
 {
 	uint64_t offset = pc - walk->memory.snapshot->return_trampoline;
 	if (HAS_LINK_REGISTER || offset < 13 || offset > 16)
@@ -247,7 +247,7 @@ static uint64_t leave_return_trampoline(struct stack_walk *walk, uint64_t pc)
 struct unwound_stack unwinder_run(struct unwinder *unwinder, const struct snapshot *snapshot, code_finder find_code,
                                   void *context)
 {
-	struct stack_walk walk = { .unwinder = unwinder, .find_code = find_code, .context = context };
+	struct unwind_walk walk = { .unwinder = unwinder, .find_code = find_code, .context = context };
 	walk.memory.snapshot = snapshot;
 	memcpy(walk.registers.values, snapshot->registers, sizeof(snapshot->registers));
 	walk.registers.known = UINT32_MAX >> (32 - SNAPSHOT_REGISTER_COUNT);

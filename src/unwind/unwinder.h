@@ -3,14 +3,8 @@
 
 #include "unwind/snapshot.h"
 
-struct binary;
-
-/* The unwind data of one binary, which is read on demand. Any number of unwinders may share a table. */
+/* See unwind/table.h. */
 struct unwind_table;
-
-/* `binary` must outlive the table. */
-struct unwind_table *unwind_table_create(struct binary *binary);
-void unwind_table_free(struct unwind_table *table);
 
 /* A range of executable memory in the target. */
 struct code_region {

@@ -13,7 +13,7 @@
 #include "base/text.h"
 #include "binary/binary.h"
 #include "tests/support/testing.h"
-#include "unwind/machine.h"
+#include "unwind/table.h"
 
 enum {
 	PIECE_LIMIT = 2,

@@ -32,8 +32,3 @@ void process_changes_acknowledge(struct changes *changes);
 
 /* Returns all changes from before the call that were not taken yet. They are valid until the next call. */
 ARRAY(const struct process_change) process_changes_take(struct changes *changes);
-
-#define changes_free process_changes_free
-#define changes_create process_changes_create
-#define changes_listen process_changes_listen_to_machine
-#define changes_take process_changes_take

@@ -26,7 +26,6 @@ struct probe_set {
 	struct probe_remover *remover;
 	/* One for each file that has points to probe. */
 	ARRAY(struct file_probes) probes;
-	const uint32_t *launched_pid_source;
 };
 
 struct probe_set *probe_set_create(struct sink *sink, struct collector *collector, struct probe_targets targets,
@@ -54,11 +53,6 @@ struct probe_set *probe_set_create(struct sink *sink, struct collector *collecto
 void probe_set_attach(struct probe_set *set, uint32_t launched_pid)
 {
 	set->coverage.launched_pid = launched_pid;
-}
-
-void probe_set_read_launched_pid_from(struct probe_set *set, const uint32_t *launched_pid)
-{
-	set->launched_pid_source = launched_pid;
 }
 
 /* The result is valid until the next call. */
@@ -155,8 +149,6 @@ struct error *probe_set_check(struct probe_set *set)
 {
 	const struct probe_targets *targets = &set->targets;
 	struct probe_coverage *coverage = &set->coverage;
-	if (set->launched_pid_source)
-		probe_set_attach(set, *set->launched_pid_source);
 	if (coverage->launched_pid) {
 		arrput(coverage->first_pids, coverage->launched_pid);
 		text_move_risk_add_command(&set->risk, targets->command);

@@ -36,6 +36,3 @@ void probe_set_free(struct probe_set *set);
  * array belongs to the set, and lasts until the first tick.
  */
 ARRAY(struct binary *const) probe_set_first_binaries(const struct probe_set *set);
-
-/* For a caller without an attach() callback: probe_set_check() reads the launched pid from here. */
-void probe_set_read_launched_pid_from(struct probe_set *set, const uint32_t *launched_pid);

@@ -115,6 +115,29 @@ TEST(segments_that_no_output_takes_stay_within_their_share_and_the_rest_is_count
 	assert_int_equal(sink->totals.session.loss_causes[LOSS_SAMPLES], 1 << CAUSE_SLOW_OUTPUT);
 }
 
+static void collect_kind(void *context, __attribute__((unused)) const struct catalog *catalog,
+                         const struct event *event)
+{
+	arrput(*(ARRAY(int) *)context, event->kind);
+}
+
+/* Otherwise a trigger would pair the begin with a later span's end, and invent a slow span. */
+TEST(the_observer_sees_the_gap_that_replaces_lost_span_events)
+{
+	AUTO_ARRAY(int) kinds = NULL;
+	AUTO(sink_free)
+	struct sink *sink = sink_create((struct memory_plan){ 0 },
+	                                &(struct sink_output){ .context = &kinds, .observe = collect_kind });
+	sink_start(sink, &(struct session){ .start_ns = 1 });
+	thread_id thread = sink_thread(sink, &(struct thread_identity){ .pid = 2, .tid = 2 });
+	sink_add(sink, &(struct event){ .time_ns = 2, .kind = EVENT_SPAN_BEGIN, .thread = thread });
+	sink->is_full = true;
+	sink_add(sink, &(struct event){ .time_ns = 3, .kind = EVENT_SPAN_END, .thread = thread });
+	sink_add(sink, &(struct event){ .time_ns = 4, .kind = EVENT_SPAN_BEGIN, .thread = thread });
+	assert_int_equal(arrlen(kinds), 2);
+	assert_int_equal(kinds[1], EVENT_SPAN_GAP);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -125,6 +148,7 @@ int main(void)
 		cmocka_unit_test(a_loss_that_cannot_be_counted_shows_in_every_later_segment),
 		cmocka_unit_test(a_thread_whose_numbers_are_all_zero_has_an_id),
 		cmocka_unit_test(segments_that_no_output_takes_stay_within_their_share_and_the_rest_is_counted),
+		cmocka_unit_test(the_observer_sees_the_gap_that_replaces_lost_span_events),
 	};
 	return RUN_TESTS(tests);
 }

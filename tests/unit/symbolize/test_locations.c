@@ -34,37 +34,38 @@ TEST(kernel_names_are_marked_and_never_show_an_address)
 
 TEST(a_debug_file_names_its_own_build_and_takes_no_name_away)
 {
-	const char *folder = build_in("debug", "gcc -O2 -g -Wl,--build-id=0xabcd0123 $S/chain.c $S/library.c -o p && "
-	                                       "objcopy --only-keep-debug p");
-	uint64_t address = nm_symbol(text_of("%s/p", folder), "main").address;
+	const char *directory =
+		build_in("debug", "gcc -O2 -g -Wl,--build-id=0xabcd0123 $S/chain.c $S/library.c -o p && "
+	                          "objcopy --only-keep-debug p");
+	uint64_t address = nm_symbol(text_of("%s/p", directory), "main").address;
 	AUTO(catalog_free) struct catalog *catalog = catalog_create();
 	module_id module = add_module(catalog, "/bin/app", "abcd0123", MODULE_FILE);
 	location_id code = add_location(catalog, module, address, "app+0x1000");
 	location_id stub =
-		add_location(catalog, module, nm_symbol(text_of("%s/p", folder), "_init").address + 0x34, "f@plt");
+		add_location(catalog, module, nm_symbol(text_of("%s/p", directory), "_init").address + 0x34, "f@plt");
 	location_id other =
 		add_location(catalog, add_module(catalog, "/bin/p", "abce0123", MODULE_FILE), address, "p+0x1000");
 
-	ARRAY(char *) notices = NULL;
-	assert_ok(locations_symbolize_again(catalog, &folder, 1, &notices));
+	struct notices notices = { 0 };
+	assert_ok(locations_symbolize_again(catalog, &directory, 1, &notices));
 	assert_string_equal(name_of(catalog, code), "main");
 	assert_string_equal(name_of(catalog, stub), "f@plt");
 	assert_string_equal(name_of(catalog, other), "p+0x1000");
 	assert_int_equal(catalog_module(catalog, module)->symbols, SYMBOLS_LINES);
-	assert_int_equal(arrlen(notices), 1);
-	assert_contains(notices[0], "another build than /bin/p");
-	strings_free(notices);
+	assert_int_equal(arrlen(notices.lines), 1);
+	assert_contains(notices.lines[0], "another build than /bin/p");
+	notices_clear(&notices);
 }
 
 TEST(a_directory_that_is_missing_or_of_no_use_is_said_to_be)
 {
 	AUTO(catalog_free) struct catalog *catalog = catalog_create();
-	ARRAY(char *) notices = NULL;
+	struct notices notices = { 0 };
 	assert_fails_with(locations_symbolize_again(catalog, &(const char *){ "Makefile" }, 1, &notices),
-	                  "takes a folder");
+	                  "takes a directory");
 	assert_ok(locations_symbolize_again(catalog, &(const char *){ "mk" }, 1, &notices));
-	assert_contains(notices[0], "no file in --debug-dir");
-	strings_free(notices);
+	assert_contains(notices.lines[0], "no file in --debug-dir");
+	notices_clear(&notices);
 }
 
 int main(void)

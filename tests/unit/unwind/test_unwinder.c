@@ -5,6 +5,7 @@
 #include "tests/support/testing.h"
 #include "unwind/machine.h"
 #include "unwind/table_loading.h"
+#include "unwind/unwinder.h"
 
 #if defined(__x86_64__)
 #define CALL "call"

@@ -8,6 +8,3 @@
  * Returns NULL if the buffer could not be read. errno is then EAGAIN if the thread overwrote it during the read.
  */
 struct span_batch *target_read_batch(const struct span_batch *previous);
-
-#include "system/process_memory.h"
-#define target_read process_memory_read

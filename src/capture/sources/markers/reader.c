@@ -10,9 +10,6 @@
 #include "capture/drain_loop.h"
 #include "capture/sources/markers/memory.h"
 #include "capture/sources/markers/output.h"
-#include "ingest/sink.h"
-#include "process/processes.h"
-#include "symbolize/elf_symbolizer.h"
 
 /* Enough for a tenth of a second at 5 million spans a second. */
 #define SMALLEST_RING_BYTES (32u << 20)
@@ -92,10 +89,10 @@ static void drop_stream(struct marker_reader *reader, struct tracked_stream *tra
 	map_remove(reader->streams, key);
 }
 
-void marked_file_notice_late(const struct capture_parts *parts, const struct code_file *file)
+void marked_file_notice_late(struct sink *sink, const struct code_file *file)
 {
 	sink_notice_loss(
-		parts->sink,
+		sink,
 		"the first markers of %s may be missing: it was loaded during the recording, and ran before spperf "
 		"had attached to it (launch the program with spperf record -- COMMAND)",
 		file->path);
@@ -107,7 +104,7 @@ static void announce_module(struct marker_reader *reader, struct marker_stream *
 	marker_space_announce(&stream->space, (struct marker_module){ marked->file->binary,
 	                                                              batch->module_address - marked->state_address });
 	if ((batch->flags & SPAN_BATCH_MODULE_STARTED_UNRECORDED) && marked->first_pid == batch->header.thread.pid)
-		marked_file_notice_late(&(struct capture_parts){ .sink = reader->sink }, marked->file);
+		marked_file_notice_late(reader->sink, marked->file);
 }
 
 static void answer(struct marker_reader *reader, uint32_t tid, uint64_t address, enum marker_clock clock)
@@ -320,26 +317,26 @@ void marker_reader_forget(struct marker_reader *reader, uint32_t pid)
 	}
 }
 
-struct error *marker_reader_create(const struct capture_parts *parts, struct marker_recorder recorder,
+struct error *marker_reader_create(struct collector *collector, struct processes *processes, struct sink *sink,
+                                   struct marker_reader_settings settings, struct marker_recorder recorder,
                                    struct marker_reader **out)
 {
 	AUTO(marker_reader_free) struct marker_reader *reader = NEW(struct marker_reader);
-	uint32_t size_bytes = SMALLEST_RING_BYTES / (parts->options->is_low_memory ? 2 : 1);
-	while (size_bytes < parts->options->buffer_bytes && size_bytes < 1u << 30)
+	uint32_t size_bytes = SMALLEST_RING_BYTES / (settings.is_low_memory ? 2 : 1);
+	while (size_bytes < settings.buffer_bytes && size_bytes < 1u << 30)
 		size_bytes *= 2;
-	struct elf_symbolizer_settings symbols = { .debug_directories = parts->options->debug_directories,
-		                                   .limit_bytes = memory_for_function_names(&parts->options->memory) };
+	settings.symbols.wants_only_functions = true;
 	*reader = (struct marker_reader){
-		.sink = parts->sink,
-		.processes = parts->processes,
+		.sink = sink,
+		.processes = processes,
 		.recorder = recorder,
 		.loop = drain_loop_create(POLL_INTERVAL_MS, drain, reader),
-		.output = marker_output_create(parts->sink, function_names_create(elf_symbolizer_create(symbols),
-		                                                                  parts->processes, parts->sink)),
+		.output = marker_output_create(
+			sink, function_names_create(elf_symbolizer_create(settings.symbols), processes, sink)),
 	};
-	reader->ring = ring_create("spperf_spans", size_bytes,
-	                           bpf_map__fd(collector_skeleton(parts->collector)->maps.span_ring), 0,
-	                           (struct ring_handler){ reader, catch_up, handle_batch });
+	reader->ring =
+		ring_create("spperf_spans", size_bytes, bpf_map__fd(collector_skeleton(collector)->maps.span_ring), 0,
+	                    (struct ring_handler){ reader, catch_up, handle_batch });
 	if (!reader->ring)
 		return error_from_errno("cannot make a ring of %s for spans", format_size(size_bytes).text);
 	if (!drain_loop_watch(reader->loop, ring_fd(reader->ring)))

@@ -12,10 +12,10 @@
 #include "capture/source.h"
 #include "capture/sources/markers/clock.h"
 #include "capture/sources/markers/liveness_thread.h"
-#include "capture/sources/markers/memory.h"
 #include "capture/sources/markers/probes.h"
 #include "capture/sources/markers/reader.h"
 #include "ingest/sink.h"
+#include "system/process_memory.h"
 
 /* How many files without markers are remembered. */
 #define UNMARKED_FILE_SLOTS 1024
@@ -35,9 +35,10 @@ struct unmarked_file {
 };
 
 struct markers {
-	const struct capture_parts *parts;
 	struct sink *sink;
 	struct collector *collector;
+	struct processes *processes;
+	struct marker_reader_settings reader_settings;
 	bool no_children;
 	struct uprobe_programs programs;
 	/* NULL until a target maps a file with markers. */
@@ -50,8 +51,7 @@ struct markers {
 	uint64_t attached_ns;
 	/* The index of an entry is the file number in its probes' cookie. */
 	ARRAY(struct attached_markers) attached;
-	/* A cache, indexed by generation. Without it, the notes of libc would be parsed for each process that maps it.
-	 */
+	/* Indexed by generation. This cache saves parsing the notes of libc for each process that maps it. */
 	struct unmarked_file unmarked[UNMARKED_FILE_SLOTS];
 };
 
@@ -63,7 +63,13 @@ static struct error *create(const struct capture_parts *parts, void **source)
 	bpf_program__set_autoload(skeleton->progs.end_spans_at_kprobe,
 	                          access("/sys/bus/event_source/devices/kprobe", F_OK) == 0);
 	struct markers *markers = *source = NEW(struct markers);
-	markers->parts = parts;
+	markers->processes = parts->processes;
+	markers->reader_settings = (struct marker_reader_settings){
+		.buffer_bytes = parts->options->buffer_bytes,
+		.is_low_memory = parts->options->is_low_memory,
+		.symbols = { .debug_directories = parts->options->debug_directories,
+		             .limit_bytes = memory_for_function_names(&parts->options->memory) }
+	};
 	markers->sink = parts->sink;
 	markers->collector = parts->collector;
 	markers->no_children = parts->options->no_children;
@@ -140,7 +146,8 @@ static struct error *watch_thread_ends(struct collector *collector)
 static struct error *start_reading(struct markers *markers)
 {
 	find_tsc_flag(collector_skeleton(markers->collector));
-	TRY(marker_reader_create(markers->parts, markers->recorder, &markers->reader));
+	TRY(marker_reader_create(markers->collector, markers->processes, markers->sink, markers->reader_settings,
+	                         markers->recorder, &markers->reader));
 	return watch_thread_ends(markers->collector);
 }
 
@@ -188,8 +195,7 @@ static bool has_started(const struct file_mapping *mapped, uint64_t state_addres
 	return start != SPAN_MODULE_STARTING;
 }
 
-/* Attaches to a file's markers, if it has any. It has both versions if its objects were built with different headers.
- */
+/* Attaches to a file's markers, if any. A file has both versions if its objects were built with different headers. */
 static struct error *attach_file(struct markers *markers, const struct file_mapping *mapped)
 {
 	const struct code_file *file = mapped->file;
@@ -209,7 +215,7 @@ static struct error *attach_file(struct markers *markers, const struct file_mapp
 		is_understood = true;
 		/* A module that starts between this check and the attachment has a flag in its batches instead. */
 		if (markers->is_checked && has_started(mapped, probes.state_address))
-			marked_file_notice_late(markers->parts, file);
+			marked_file_notice_late(markers->sink, file);
 		TRY(attach_version(markers, mapped, &probes));
 	}
 	return is_understood ? NULL : error_new("its probes are damaged, or from a newer spperf.h (update spperf)");
@@ -238,7 +244,7 @@ static struct error *enable_markers(struct markers *markers, const struct file_m
 		bool was_missed;
 		TRY(mailbox_switch_on(markers->recorder, mapped, marked->state_address, &was_missed));
 		if (markers->is_checked && was_missed)
-			marked_file_notice_late(markers->parts, mapped->file);
+			marked_file_notice_late(markers->sink, mapped->file);
 	}
 	return NULL;
 }

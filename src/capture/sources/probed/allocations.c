@@ -1,30 +1,37 @@
-/* The source of --alloc. bpf/allocations.bpf.c says how allocations are sampled. */
+/* The event source for --alloc. bpf/allocations.bpf.c says how allocations are sampled. */
 #include <bpf/bpf.h>
 
 #include "base/map.h"
 #include "bpf/probe_records.h"
+#include "capture/bpf/collector.h"
 #include "capture/bpf/stack_decoder.h"
 #include "capture/source.h"
 #include "capture/sources/probed/allocators.h"
+#include "capture/uprobes/probe_set.h"
 #include "ingest/sink.h"
 #include "unwind/machine.h"
 
-/* Looking through the live blocks for those of ended processes takes time, so several are left to end first. */
+/* Removing the blocks of ended processes means walking all live blocks, so it is done in batches, this far apart. */
 #define TICKS_PER_SWEEP 50
 
+struct ended_process {
+	uint32_t key;
+};
+
 struct allocations {
-	const struct capture_parts *parts;
+	struct collector *collector;
+	struct sink *sink;
+	uint64_t interval_bytes;
 	struct probe_set *probes;
 	struct debug_search *debug_search;
 	bool has_return_probes;
 	bool has_allocator;
 	unsigned tick_count;
-	struct {
-		uint64_t key;
-	} * ended_pids;
+	/* The processes that have ended since the last sweep. */
+	MAP(struct ended_process) ended_pids;
 };
 
-/* Where a call pushes its return address, the kernel single-steps a return instruction. */
+/* Whether the plan probes a return instruction on x86-64, where the kernel has to single-step it. */
 static bool is_stepped(const struct probe_plan *plan)
 {
 	FOR_EACH(point, plan->points)
@@ -38,14 +45,15 @@ static struct error *plan(void *context, const struct located_binary *file, stru
 	struct allocations *allocations = context;
 	AUTO_FUNCTION_LIST struct function_list functions;
 	function_list_init(&functions, file->binary);
-	/* An allocator in a library or a dynamic program is exported. A static program exports nothing. */
+	/* Libraries and dynamic programs export their allocator. Only a static program needs its debug file for this.
+	 */
 	if (!functions.all)
 		function_list_complete(&functions, allocations->debug_search, file);
 	plan->reach = REACH_EACH_TARGET;
 	TRY(error_prefix(allocators_plan(&functions, allocations->has_return_probes, plan, &allocations->has_allocator),
 	                 "%s", file->path));
 	if (is_stepped(plan))
-		sink_notice(allocations->parts->sink,
+		sink_notice(allocations->sink,
 		            "--alloc: some allocations in %s have their return instruction probed, which in a virtual "
 		            "machine can cost 15 microseconds each",
 		            file->path);
@@ -65,12 +73,20 @@ static struct error *create(const struct capture_parts *parts, void **source)
 	struct allocations *allocations = *source = NEW(struct allocations);
 	struct uprobe_programs programs = { skeleton->progs.watch_allocator, skeleton->progs.watch_allocator_batched,
 		                            skeleton->progs.watch_allocator_session };
-	allocations->parts = parts;
+	allocations->collector = parts->collector;
+	allocations->sink = parts->sink;
+	allocations->interval_bytes = options->allocation_interval_bytes;
 	allocations->has_return_probes = uprobes_may_probe_returns();
-	allocations->probes =
-		probe_set_create(parts, programs, (struct probe_planner){ allocations, "--alloc", plan, NULL });
+	allocations->probes = probe_set_create(parts->sink, parts->collector, probe_targets_of(options), programs,
+	                                       (struct probe_planner){ allocations, "--alloc", plan, NULL });
 	allocations->debug_search =
 		debug_search_create(options->debug_directories, arrlenu(options->debug_directories));
+	return NULL;
+}
+
+static struct error *attach(void *source, uint32_t launched_pid)
+{
+	probe_set_attach(((struct allocations *)source)->probes, launched_pid);
 	return NULL;
 }
 
@@ -83,13 +99,14 @@ static struct error *check(void *source, __attribute__((unused)) bool is_launch)
 {
 	struct allocations *allocations = source;
 	TRY(probe_set_check(allocations->probes));
-	/* A cgroup may be empty yet, and a command that does not exist has a better message to come. */
+	/* Having no files at all is no error here: a cgroup may still be empty, and a missing command is reported
+	 * later. */
 	if (!allocations->has_allocator && probe_set_first_binaries(allocations->probes))
 		return error_new(
 			"--alloc: the target has no malloc (a static program needs its symbols, or --debug-dir; "
 			"Go and other runtimes that keep their own heap are not covered)");
 	sink_notice(
-		allocations->parts->sink,
+		allocations->sink,
 		"--alloc slows the target by 1 to 2 microseconds for each allocation and each free, which adds 30%% "
 		"at 100,000 allocations a second on one thread");
 	return NULL;
@@ -105,7 +122,7 @@ static void add_release(struct sink *sink, const struct release_record *record)
 	sink_unlock(sink);
 }
 
-/* Its stack ends in the allocator's caller, wherever in the allocator it was taken. */
+/* The stack's innermost frame is the allocator's caller, wherever in the allocator the probe was. */
 static void add_allocation(const struct allocations *allocations, struct stack_decoder *decoder,
                            const struct stack_record *record, size_t size_bytes)
 {
@@ -121,7 +138,7 @@ static void add_allocation(const struct allocations *allocations, struct stack_d
 	struct event event = {
 		.kind = EVENT_ALLOCATE,
 		.id = record->words[ALLOCATION_ADDRESS],
-		.weight = MAX(record->words[ALLOCATION_SIZE], allocations->parts->options->allocation_interval_bytes),
+		.weight = MAX(record->words[ALLOCATION_SIZE], allocations->interval_bytes),
 	};
 	stack_decoder_add(decoder, &record->header, &stack, NULL, event);
 }
@@ -130,14 +147,14 @@ static void record(void *source, struct stack_decoder *decoder, const struct rec
 {
 	struct allocations *allocations = source;
 	if (header->type == RECORD_RELEASE)
-		add_release(allocations->parts->sink, (const struct release_record *)header);
+		add_release(allocations->sink, (const struct release_record *)header);
 	else
 		add_allocation(allocations, decoder, (const struct stack_record *)header, size_bytes);
 }
 
 static void sweep_blocks(struct allocations *allocations)
 {
-	int map = bpf_map__fd(collector_skeleton(allocations->parts->collector)->maps.live_blocks);
+	int map = bpf_map__fd(collector_skeleton(allocations->collector)->maps.live_blocks);
 	struct block_key keys[1024];
 	uint8_t values[COUNT_OF(keys)];
 	uint32_t position = 0;
@@ -163,8 +180,7 @@ static void process_gone(void *source, uint32_t pid)
 {
 	struct allocations *allocations = source;
 	probe_set_process_gone(allocations->probes, pid);
-	__typeof__(*allocations->ended_pids) ended = { pid };
-	map_put_entry(allocations->ended_pids, ended);
+	map_put_entry(allocations->ended_pids, (struct ended_process){ pid });
 }
 
 static void stop(void *source)
@@ -183,6 +199,7 @@ static void free_allocations(void *source)
 
 const struct source_type allocations_source = {
 	.create = create,
+	.attach = attach,
 	.file_mapped = file_mapped,
 	.check = check,
 	.record = record,

@@ -103,7 +103,7 @@ void span_decoder_add(struct span_decoder *decoder, const struct span_record *re
 		                                .weight = record->lost_count });
 	struct event event = { .time_ns = record->header.time_ns,
 		               .kind = kind_of(record),
-		               .flags = record->edge == EDGE_ABANDONED ? EVENT_FLAG_CUT : 0,
+		               .flags = record->edge == EDGE_ABANDONED ? EVENT_FLAG_ABANDONED : 0,
 		               .thread = thread,
 		               .text = tag,
 		               .text_length = tag ? strlen(tag) : 0,
