@@ -16,7 +16,7 @@
 		handle(registers);                                                                                     \
 		return 0;                                                                                              \
 	}                                                                                                              \
-	UPROBE_PROGRAM(section, name##_batched)                                                                        \
+	UPROBE_PROGRAM(section, name##_multi)                                                                          \
 	{                                                                                                              \
 		handle(registers);                                                                                     \
 		return 0;                                                                                              \

@@ -31,7 +31,7 @@ struct {
 } targets __weak SEC(".maps");
 
 /* The template for the inner maps of `rings`. The recorder creates the real ones, with the size that it chooses. */
-struct ring {
+struct ring_template {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 	__uint(max_entries, 65536);
 };
@@ -41,7 +41,7 @@ struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
 	__uint(max_entries, 1);
 	__type(key, __u32);
-	__array(values, struct ring);
+	__array(values, struct ring_template);
 } rings __weak SEC(".maps");
 
 /*

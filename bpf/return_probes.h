@@ -17,10 +17,10 @@
 /* An upper bound both on the trampoline's length and on the number of bytes that it pushes onto the stack. */
 #define TRAMPOLINE_BYTES 32
 
-static __always_inline struct probed_return read_probed_return(struct return_instance *instance)
+static __always_inline struct replaced_return read_replaced_return(struct return_instance *instance)
 {
-	return (struct probed_return){ BPF_CORE_READ(instance, stack) + CALL_PUSHES_BYTES,
-		                       BPF_CORE_READ(instance, orig_ret_vaddr) };
+	return (struct replaced_return){ BPF_CORE_READ(instance, stack) + CALL_PUSHES_BYTES,
+		                         BPF_CORE_READ(instance, orig_ret_vaddr) };
 }
 
 /*
@@ -33,11 +33,11 @@ static __always_inline void plan_return_probes(struct stack_plan *plan, struct t
 		return;
 	struct uprobe_task *probing = task->utask;
 	plan->return_trampoline = BPF_CORE_READ(task, mm, uprobes_state.xol_area, vaddr);
-	plan->probed_return = (__u64)BPF_CORE_READ(probing, return_instances);
+	plan->next_return_instance = (__u64)BPF_CORE_READ(probing, return_instances);
 	__u32 count = BPF_CORE_READ(probing, depth);
-	plan->probed_return_count = count < PROBED_RETURN_LIMIT ? count : PROBED_RETURN_LIMIT;
+	plan->replaced_return_count = count < REPLACED_RETURN_LIMIT ? count : REPLACED_RETURN_LIMIT;
 
-	struct probed_return innermost = read_probed_return((void *)plan->probed_return);
+	struct replaced_return innermost = read_replaced_return((void *)plan->next_return_instance);
 	__u64 copy = BPF_CORE_READ(probing, xol_vaddr);
 	if (plan->pc - plan->return_trampoline < TRAMPOLINE_BYTES && innermost.sp - plan->sp <= TRAMPOLINE_BYTES) {
 		plan->pc = innermost.address;
@@ -48,11 +48,11 @@ static __always_inline void plan_return_probes(struct stack_plan *plan, struct t
 }
 
 /* Returns the innermost replaced return address that has not been taken yet, and advances the plan to the next one. */
-static __always_inline struct probed_return take_probed_return(struct stack_plan *plan)
+static __always_inline struct replaced_return take_replaced_return(struct stack_plan *plan)
 {
 	if (!bpf_core_type_exists(struct return_instance))
-		return (struct probed_return){ 0 };
-	struct return_instance *instance = (void *)plan->probed_return;
-	plan->probed_return = (__u64)BPF_CORE_READ(instance, next);
-	return read_probed_return(instance);
+		return (struct replaced_return){ 0 };
+	struct return_instance *instance = (void *)plan->next_return_instance;
+	plan->next_return_instance = (__u64)BPF_CORE_READ(instance, next);
+	return read_replaced_return(instance);
 }

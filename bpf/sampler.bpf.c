@@ -115,7 +115,7 @@ static __always_inline void detect_counter_gap(const struct stack_record *record
 			__sync_fetch_and_add(&dropped_samples.whole_gaps, 1);
 			__sync_fetch_and_add(&dropped_samples.by_counter, advance / sample->period - 1);
 		} else {
-			__sync_fetch_and_add(&dropped_samples.ragged_gaps, 1);
+			__sync_fetch_and_add(&dropped_samples.fractional_gaps, 1);
 		}
 	}
 	*last = (struct previous_sample){ sample->count, record->header.thread.tid, sample->switches };

@@ -27,5 +27,5 @@ struct dropped_samples {
 	/* The number of samples that are missing in those gaps. */
 	__u64 by_counter;
 	/* The number of gaps that were not a whole number of periods long, which means that the interrupt was late. */
-	__u64 ragged_gaps;
+	__u64 fractional_gaps;
 };

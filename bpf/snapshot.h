@@ -177,10 +177,10 @@ static __attribute__((unused)) long copy_frame_record(__attribute__((unused)) __
 /* A bpf_loop() callback that writes one element of SECTION_REPLACED_RETURNS. */
 static __attribute__((unused)) long copy_replaced_return(__attribute__((unused)) __u32 index, struct stack_copy *copy)
 {
-	struct probed_return *out = bpf_dynptr_data(copy->record, copy->offset, sizeof(*out));
+	struct replaced_return *out = bpf_dynptr_data(copy->record, copy->offset, sizeof(*out));
 	if (!out)
 		return 1;
-	*out = take_probed_return(copy->plan);
+	*out = take_replaced_return(copy->plan);
 	copy->offset += sizeof(*out);
 	return 0;
 }
@@ -267,7 +267,7 @@ static __noinline __attribute__((unused)) int send_planned_snapshot(void *contex
 	 * A step asks bpf_dynptr_data() for a whole page even if it copies less, so the record ends with a spare page.
 	 */
 	__u32 size_bytes = copy.offset + sizeof(struct section_header) +
-	                   plan->probed_return_count * sizeof(struct probed_return) +
+	                   plan->replaced_return_count * sizeof(struct replaced_return) +
 	                   plan->frame_record_count * (sizeof(struct piece_header) + FRAME_RECORD_BYTES) + stack_bytes +
 	                   step_limit * (sizeof(struct piece_header) + CACHE_LINE_BYTES) + STACK_PAGE_BYTES;
 	/* The record will start at the producer position, after the ring's own 8-byte header. */
@@ -285,8 +285,8 @@ static __noinline __attribute__((unused)) int send_planned_snapshot(void *contex
 	write_header(snapshot, &copy);
 	snapshot->kernel_bytes = kernel_bytes;
 	snapshot->kernel_frame_count = kernel_bytes ? copy_kernel_frames(context, &copy, head_bytes) : 0;
-	start_section(&copy, SECTION_REPLACED_RETURNS, plan->probed_return_count * sizeof(struct probed_return));
-	bpf_loop(plan->probed_return_count, copy_replaced_return, &copy, 0);
+	start_section(&copy, SECTION_REPLACED_RETURNS, plan->replaced_return_count * sizeof(struct replaced_return));
+	bpf_loop(plan->replaced_return_count, copy_replaced_return, &copy, 0);
 	if (settings.uses_frame_pointers) {
 		copy.next = frame_pointer(task);
 		bpf_loop(plan->frame_record_count, copy_frame_record, &copy, 0);

@@ -23,7 +23,7 @@
 #define FRAME_RECORD_LIMIT 4096
 
 /* The kernel's own limit on nested return probes. */
-#define PROBED_RETURN_LIMIT 64
+#define REPLACED_RETURN_LIMIT 64
 
 /*
  * The smallest page size. A page that was never touched, or is swapped out, cannot be read. The copy skips such a page
@@ -63,10 +63,6 @@ struct section_header {
 	__u32 size_bytes;
 };
 
-/* The name that the programs use for an element of SECTION_REPLACED_RETURNS. */
-#define probed_return replaced_return
-
-/* A piece is a copy of contiguous bytes of the user stack, which were at `address` in the target. */
 struct piece_header {
 	__u64 address;
 	__u32 size_bytes;

@@ -38,8 +38,8 @@ struct stack_plan {
 	__u64 return_trampoline;
 	__u64 guessed_top;
 	/* The kernel address of the next struct return_instance to copy, starting with the thread's innermost one. */
-	__u64 probed_return;
-	__u16 probed_return_count;
+	__u64 next_return_instance;
+	__u16 replaced_return_count;
 	/* With frame-pointer unwinding: how many frame records (a saved frame pointer and a return address) to copy. */
 	__u16 frame_record_count;
 	/* Some pages of the ranges may be unreadable, so they are copied one page at a time. */

@@ -12,7 +12,7 @@ __u64 unknown_zero;
 __u8 empty_thread_state[THREAD_STATE_LIMIT_BYTES];
 
 /* How many RECORD_THREAD_EXIT records were lost because the ring was full. */
-__u64 unreported_thread_ends;
+__u64 lost_thread_exits;
 
 /* THREAD_STATE_MAP() defines these. Each deletes the current thread's entry from one map of per-thread state. */
 extern int leave_allocating_threads(void), leave_call_stacks(void), leave_span_stacks(void);
@@ -90,7 +90,7 @@ static __always_inline void report_thread_end(struct task_struct *task, __u64 ex
 	fill_header(&header, RECORD_THREAD_EXIT, task, bpf_ktime_get_ns());
 	header.thread.start_time -= execs_ago;
 	if (!emit_record(&header, sizeof(header)))
-		__sync_fetch_and_add(&unreported_thread_ends, 1);
+		__sync_fetch_and_add(&lost_thread_exits, 1);
 }
 
 /* Starts to record a launched command at its exec, by changing TARGET_AWAITS_EXEC to TARGET_FOLLOWED. */

@@ -73,9 +73,9 @@ static const char *name_of_call(const struct catalog *catalog, const struct call
 	return strstr(name, "page_fault") ? "page fault" : NULL;
 }
 
-struct place call_path_of_node(const struct call_tree *tree, const struct catalog *catalog, uint32_t node)
+struct call_path call_path_of_node(const struct call_tree *tree, const struct catalog *catalog, uint32_t node)
 {
-	struct place path = { 0 };
+	struct call_path path = { 0 };
 	for (uint32_t application = innermost_application_node(tree, catalog, node); node != application;
 	     node = call_tree_node(tree, node)->parent)
 		path.call = name_of_call(catalog, call_tree_node(tree, node));
@@ -94,7 +94,7 @@ struct place call_path_of_node(const struct call_tree *tree, const struct catalo
 	return path;
 }
 
-void call_path_deinit(struct place *path)
+void call_path_deinit(struct call_path *path)
 {
 	arrfree(path->names);
 }

@@ -22,7 +22,7 @@ frame_id innermost_application_frame(const struct catalog *catalog, stack_id sta
 uint32_t innermost_application_node(const struct call_tree *tree, const struct catalog *catalog, uint32_t node);
 
 /* The strings are borrowed from the catalog. */
-struct place {
+struct call_path {
 	/* Function names, from the root of the stack to its innermost application function. Empty without a stack. */
 	ARRAY(const char *) names;
 	/* The index of the first name that text reports show. Earlier names, such as `_start`, add nothing. */
@@ -40,5 +40,5 @@ struct place {
 };
 
 /* The call path from the root of the tree to `node`. Free it with call_path_deinit(). */
-struct place call_path_of_node(const struct call_tree *tree, const struct catalog *catalog, uint32_t node);
-void call_path_deinit(struct place *path);
+struct call_path call_path_of_node(const struct call_tree *tree, const struct catalog *catalog, uint32_t node);
+void call_path_deinit(struct call_path *path);

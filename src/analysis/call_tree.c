@@ -177,12 +177,12 @@ uint32_t call_tree_next(const struct call_tree *tree, uint32_t node, bool descen
 	return tree->nodes[node].next_sibling;
 }
 
-static void add_slice(void *tree, const struct slice *slice)
+static void add_slice(void *tree, const struct profile_slice *slice)
 {
 	call_tree_add(tree, call_tree_stack(tree, CALL_TREE_ROOT, slice->stack), slice->weight);
 }
 
-static void add_slice_below_thread(void *context, const struct slice *slice)
+static void add_slice_below_thread(void *context, const struct profile_slice *slice)
 {
 	struct call_tree *tree = context;
 	uint32_t thread = call_tree_child(tree, CALL_TREE_ROOT, catalog_thread(tree->catalog, slice->thread)->name);

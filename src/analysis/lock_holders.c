@@ -100,7 +100,7 @@ static struct lock_wait find_holder(const struct lock_holders *holders, const st
 		                  .blocked = blocked_part(event),
 		                  .holder = event->peer ? event->peer : waiter->waker };
 	const struct lock_wait *piece = &waiter->last_lock_wait;
-	wait.is_clipped = event->flags & EVENT_FLAG_CUT;
+	wait.is_clipped = event->flags & EVENT_FLAG_CLIPPED;
 	if (piece->is_clipped && piece->address == wait.address && piece->blocked.end_ns == wait.blocked.start_ns) {
 		wait.earlier_pieces_ns = piece->blocked.end_ns - piece->blocked.start_ns;
 		wait.blocked.start_ns = piece->blocked.start_ns;
@@ -136,7 +136,7 @@ void lock_holders_observe(struct lock_holders *holders, const struct event *even
 	}
 }
 
-uint64_t lock_holders_earlier_pieces_ns(const struct lock_holders *holders, const struct slice *slice)
+uint64_t lock_holders_earlier_pieces_ns(const struct lock_holders *holders, const struct profile_slice *slice)
 {
 	return holders->threads[slice->thread].last_lock_wait.earlier_pieces_ns;
 }
@@ -152,7 +152,7 @@ static uint64_t interval_weight(const struct thread_interval *interval, struct w
 	return interval->time.end_ns <= held.end_ns ? interval->time.end_ns - interval->time.start_ns : 0;
 }
 
-ARRAY(const struct lock_blame) lock_holders_blame(struct lock_holders *holders, const struct slice *slice)
+ARRAY(const struct lock_blame) lock_holders_blame(struct lock_holders *holders, const struct profile_slice *slice)
 {
 	ARRAY_CLEAR(holders->blamed);
 	const struct lock_wait *wait = &holders->threads[slice->thread].last_lock_wait;

@@ -35,10 +35,10 @@ void lock_holders_observe(struct lock_holders *holders, const struct event *even
  * none, all weight goes to the stack in which it woke the waiter. The array is empty if no thread is known to have
  * ended the wait. It belongs to `holders`, and is valid until the next call.
  */
-ARRAY(const struct lock_blame) lock_holders_blame(struct lock_holders *holders, const struct slice *slice);
+ARRAY(const struct lock_blame) lock_holders_blame(struct lock_holders *holders, const struct profile_slice *slice);
 
 /*
  * A wait that crosses the boundary between two recording files is stored in pieces. Returns the total length of the
  * pieces before the one that `slice` belongs to, or 0 if there are none.
  */
-uint64_t lock_holders_earlier_pieces_ns(const struct lock_holders *holders, const struct slice *slice);
+uint64_t lock_holders_earlier_pieces_ns(const struct lock_holders *holders, const struct profile_slice *slice);

@@ -112,7 +112,7 @@ static struct stack_group take_group(const struct call_tree *tree, const struct 
 	group.activity = take_heaviest(activities).key;
 	/* The path names a system function only if more than half of the group's weight is in that call. */
 	struct id_weight call = take_heaviest(calls);
-	group.place = call_path_of_node(tree, catalog, call.weight > group.weight / 2 ? call.key : node);
+	group.path = call_path_of_node(tree, catalog, call.weight > group.weight / 2 ? call.key : node);
 	return group;
 }
 
@@ -151,6 +151,6 @@ ARRAY(struct stack_group) stack_set_groups(const struct stack_set *set, const st
 void stack_groups_free(ARRAY(struct stack_group) groups)
 {
 	FOR_EACH(group, groups)
-		call_path_deinit(&group->place);
+		call_path_deinit(&group->path);
 	arrfree(groups);
 }

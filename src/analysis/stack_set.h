@@ -32,7 +32,7 @@ void stack_set_deinit(struct stack_set *set);
 
 /* The observations of a set that share a call path. */
 struct stack_group {
-	struct place place;
+	struct call_path path;
 	uint64_t weight;
 	/* The activity and the thread name that have the most weight in the group. */
 	enum activity activity;

@@ -13,14 +13,14 @@ struct statistics_builder {
 	bool is_wait_counted;
 };
 
-static void count_stack(struct statistics_builder *builder, const struct slice *slice)
+static void count_stack(struct statistics_builder *builder, const struct profile_slice *slice)
 {
 	builder->seen_threads[slice->thread] = true;
 	builder->stack_counts[slice->stack]++;
 	builder->statistics->stacks++;
 }
 
-static void on_sample(void *context, const struct slice *slice)
+static void on_sample(void *context, const struct profile_slice *slice)
 {
 	struct statistics_builder *builder = context;
 	struct statistics *statistics = builder->statistics;
@@ -40,7 +40,7 @@ static void on_event(void *context, const struct event *event)
 	((struct statistics_builder *)context)->is_wait_counted = false;
 }
 
-static void on_time(void *context, const struct slice *slice)
+static void on_time(void *context, const struct profile_slice *slice)
 {
 	struct statistics_builder *builder = context;
 	if (!slice->event || slice->event->kind != EVENT_WAIT || builder->is_wait_counted)
@@ -50,7 +50,7 @@ static void on_time(void *context, const struct slice *slice)
 	count_stack(builder, slice);
 }
 
-static void on_allocation(void *context, const struct slice *slice)
+static void on_allocation(void *context, const struct profile_slice *slice)
 {
 	struct statistics_builder *builder = context;
 	builder->statistics->allocations++;

@@ -39,7 +39,7 @@ bool memory_ran_out(void)
 	return out_of_memory.ran_out;
 }
 
-void memory_set_last_resort(void (*handler)(void))
+void memory_set_failure_handler(void (*handler)(void))
 {
 	out_of_memory.failure_handler = handler;
 }

@@ -29,7 +29,7 @@ bool memory_ran_out(void);
  * Sets the function that runs instead of the "out of memory" message before the program exits. It is called once, on
  * the thread whose allocation failed, and must not allocate.
  */
-void memory_set_last_resort(void (*handler)(void));
+void memory_set_failure_handler(void (*handler)(void));
 
 /* Use this after `call` has returned NULL. It releases the reserve, repeats `call`, and exits if that fails too. */
 #define RETRY_ALLOCATION(call) (memory_release_reserve(), memory_or_exit(call))

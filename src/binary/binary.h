@@ -84,5 +84,3 @@ struct cursor binary_cursor_at(const struct binary *binary, uint64_t address);
 
 /* Drops the file's pages from our resident memory. Pointers into the file stay valid, and fault the pages back in. */
 void binary_release_pages(const struct binary *binary);
-
-#include "binary/functions.h"

@@ -34,6 +34,7 @@ struct demangled_name {
 struct symbols {
 	struct debug_search *search;
 	struct located_binary file;
+	bool skips_dwarf;
 	bool loaded;
 	/* The binary or its debug file was overwritten or truncated, and a notice has said so. */
 	bool has_changed;
@@ -65,6 +66,11 @@ struct symbols *symbols_create(struct debug_search *search, struct binary *binar
 	symbols->search = search;
 	symbols->file = (struct located_binary){ binary_retain(binary), copy_string(path), target_root_retain(root) };
 	return symbols;
+}
+
+void symbols_skip_dwarf(struct symbols *symbols)
+{
+	symbols->skips_dwarf = true;
 }
 
 struct symbols *symbols_from_build_id(struct debug_search *search, const char *build_id, const char *path)
@@ -155,7 +161,7 @@ static void load_symbol_table(struct symbols *symbols)
 static void load_debug_info(struct symbols *symbols)
 {
 	const struct located_binary *file = symbols->debug_file.binary ? &symbols->debug_file : &symbols->file;
-	if (!binary_has_dwarf(file->binary, DWARF_FOR_NAMES))
+	if (symbols->skips_dwarf || !binary_has_dwarf(file->binary, DWARF_FOR_NAMES))
 		return;
 	symbols->debug_info = debug_info_open(symbols->search, file);
 	if (symbols->debug_info)
@@ -170,7 +176,9 @@ static void load(struct symbols *symbols)
 	struct binary *binary = symbols->file.binary;
 	if (binary_is_go(binary))
 		symbols->go = go_table_open(binary);
-	if (!symbols->debug_file.binary && !symbols->go && !binary_has_dwarf(binary, DWARF_FOR_NAMES))
+	bool has_enough = symbols->skips_dwarf ? binary_has_section(binary, ".symtab")
+	                                       : binary_has_dwarf(binary, DWARF_FOR_NAMES);
+	if (!symbols->debug_file.binary && !symbols->go && !has_enough)
 		symbols->debug_file = debug_search_for(symbols->search, &symbols->file);
 	symbols->unwind_ranges = unwind_ranges_create(binary);
 	load_symbol_table(symbols);

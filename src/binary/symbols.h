@@ -50,6 +50,12 @@ struct symbols *symbols_create(struct debug_search *search, struct binary *binar
 /* For a binary that only a recording names. NULL unless a file in a --debug-dir has that build id. */
 struct symbols *symbols_from_build_id(struct debug_search *search, const char *build_id, const char *path);
 
+/*
+ * Makes look-ups quick, at the price of lines and inlined calls: names then come from symbol tables alone, and a debug
+ * file is searched for only if the binary is stripped. Call it before the first look-up.
+ */
+void symbols_skip_dwarf(struct symbols *symbols);
+
 void symbols_free(struct symbols *symbols);
 DEFINE_CLEANUP(struct symbols *, symbols_free)
 

@@ -30,7 +30,7 @@ struct active_source {
 struct capture {
 	const struct capture_options *options;
 	struct session session;
-	struct changes *changes;
+	struct process_changes *changes;
 	struct ingest *ingest;
 	/* These two are NULL if BPF cannot be used, and `refusal` then says why. */
 	struct collector *collector;
@@ -86,16 +86,16 @@ static void describe_machine(struct session *session, const struct capture_optio
 
 static struct error *create_source(struct capture *capture, enum source_number number, const struct source_type *type)
 {
-	struct capture_parts parts = { .options = capture->options,
-		                       .session = &capture->session,
-		                       .collector = capture->collector,
-		                       .rings = capture->rings,
-		                       .refusal = &capture->refusal,
-		                       .ingest = capture->ingest,
-		                       .processes = ingest_processes(capture->ingest),
-		                       .sink = ingest_sink(capture->ingest) };
+	struct source_context context = { .options = capture->options,
+		                          .session = &capture->session,
+		                          .collector = capture->collector,
+		                          .rings = capture->rings,
+		                          .refusal = &capture->refusal,
+		                          .ingest = capture->ingest,
+		                          .processes = ingest_processes(capture->ingest),
+		                          .sink = ingest_sink(capture->ingest) };
 	capture->sources[number].type = type;
-	return type->create(&parts, &capture->sources[number].state);
+	return type->create(&context, &capture->sources[number].state);
 }
 
 static struct error *create_bpf_sources(struct capture *capture)
@@ -121,7 +121,7 @@ static void discard_bpf_sources(struct capture *capture)
 /* Uses BPF if the kernel allows it, and otherwise falls back to perf_event alone. */
 static struct error *create_sources(struct capture *capture)
 {
-	capture->refusal = bpf_refusal_foresee();
+	capture->refusal = bpf_refusal_before_load();
 	if (!capture->refusal.cause) {
 		struct error *error = create_bpf_sources(capture);
 		if (error && capture->collector)
@@ -159,7 +159,7 @@ struct error *capture_create(const struct capture_options *options, const struct
 		.runtimes = supported_runtimes,
 	});
 	TRY(create_sources(capture));
-	AUTO_FREE char *lacking = may_trace() ? lacking_capabilities() : NULL;
+	AUTO_FREE char *lacking = has_tracing_capabilities() ? missing_capabilities() : NULL;
 	if (lacking)
 		sink_notice(ingest_sink(capture->ingest),
 		            "without %s, stacks may be truncated or lack names (run with sudo)", lacking);
@@ -328,7 +328,7 @@ double capture_await_output(struct capture *capture, uint64_t timeout_ns)
 	return ingest_await_output(capture->ingest, timeout_ns);
 }
 
-void capture_skip_names(struct capture *capture)
+void capture_skip_symbolization(struct capture *capture)
 {
 	ingest_skip_symbolization(capture->ingest);
 }

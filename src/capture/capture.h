@@ -74,7 +74,7 @@ double capture_await_output(struct capture *capture, uint64_t timeout_ns);
  * Completes the output with only the names that are known so far. The reading of a file's symbols cannot be
  * interrupted, so the capture must not be freed after this: the process has to end with _exit().
  */
-void capture_skip_names(struct capture *capture);
+void capture_skip_symbolization(struct capture *capture);
 
 /* Returns a new error that says why the output is incomplete, or NULL. */
 struct error *capture_output_error(struct capture *capture);

@@ -20,7 +20,7 @@ struct stack_decoder;
  * What a source may use. Only its create() sees this struct, and keeps the members that it needs. What they point to
  * outlives the source, except for the rings, which are freed first.
  */
-struct capture_parts {
+struct source_context {
 	const struct capture_options *options;
 	/* create() describes its perf events and features here. */
 	struct session *session;
@@ -40,7 +40,7 @@ struct capture_parts {
  */
 struct source_type {
 	/* Chooses the BPF programs to load. Leaves `*source` NULL if the options do not ask for this source. */
-	struct error *(*create)(const struct capture_parts *parts, void **source);
+	struct error *(*create)(const struct source_context *context, void **source);
 
 	/* Returns a new "NAME=VALUE" string for the environment of a launched command, or NULL. */
 	char *(*launch_variable)(void *source);

@@ -95,13 +95,13 @@ static struct error *run(struct invocation *invocation)
 	TRY(result_open(&result, &settings->result));
 	size_t limit = result_row_limit(invocation, &settings->result, settings->limit);
 	bool is_svg = invocation_has(invocation, "format") ? settings->format == DIFF_FORMAT_SVG
-	                                                   : path_has_ending(settings->result.output, ".svg");
+	                                                   : path_has_suffix(settings->result.output, ".svg");
 	if (result.json)
 		diff_write_json(result.json, new.query, comparison, regressions, limit);
 	else if (is_svg)
-		TRY(svg_write_diff(result.page.out, old.query, new.query, comparison->scale));
+		TRY(svg_write_diff(result.printer.out, old.query, new.query, comparison->scale));
 	else
-		diff_print_text(&result.page, new.query, comparison, limit);
+		diff_print_text(&result.printer, new.query, comparison, limit);
 	TRY(result_commit(&result));
 	return report_regressions(new.query, regressions, settings->fail_above);
 }

@@ -91,7 +91,7 @@ static struct error *run(struct invocation *invocation)
 	if (result.json)
 		explain_write_json(result.json, NULL, query_catalog(query), explanation, command);
 	else
-		explain_print_text(&result.page, query_catalog(query), explanation, command);
+		explain_print_text(&result.printer, query_catalog(query), explanation, command);
 	return result_commit(&result);
 }
 

@@ -22,7 +22,7 @@ static struct error *run(struct invocation *invocation)
 	if (result.json)
 		info_write_json(result.json, reading.query, &statistics);
 	else
-		info_print_text(&result.page, reading.query, &statistics);
+		info_print_text(&result.printer, reading.query, &statistics);
 	return result_commit(&result);
 }
 

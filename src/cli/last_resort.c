@@ -60,7 +60,7 @@ static void end_without_memory(void)
 
 void last_resort_install(void)
 {
-	memory_set_last_resort(end_without_memory);
+	memory_set_failure_handler(end_without_memory);
 }
 
 void last_resort_set_command(pid_t pid)

@@ -105,23 +105,23 @@ static struct tree_report tree_report_of(const struct report_tables *tables, con
 		                     .is_inverted = settings->callers };
 }
 
-static void print_text(const struct page *page, const struct query *query, const struct report_settings *settings,
+static void print_text(const struct printer *printer, const struct query *query, const struct report_settings *settings,
                        const struct report_tables *tables)
 {
-	summary_print_text(page, query, tables->functions);
+	summary_print_text(printer, query, tables->functions);
 	if (tables->tree) {
 		struct tree_report report = tree_report_of(tables, settings, settings->min_percent);
-		tree_print_text(page, query, &report);
+		tree_print_text(printer, query, &report);
 		return;
 	}
 	if (tables->waits)
-		waits_print_text(page, tables->waits, tables->functions->total[FIGURE_WEIGHT]);
+		waits_print_text(printer, tables->waits, tables->functions->total[FIGURE_WEIGHT]);
 	/*
 	 * The function table is left out for lock waits, where it always shows the same few functions of the C library
 	 * and the kernel.
 	 */
 	if (!tables->waits || query_profile(query)->kind != PROFILE_LOCK)
-		functions_print_text(page, query, tables->functions, settings->by, tables->limit);
+		functions_print_text(printer, query, tables->functions, settings->by, tables->limit);
 }
 
 static void write_json(struct json *json, const struct query *query, const struct invocation *invocation,
@@ -160,7 +160,7 @@ static struct error *run(struct invocation *invocation)
 	if (result.json)
 		write_json(result.json, reading.query, invocation, &tables);
 	else
-		print_text(&result.page, reading.query, settings, &tables);
+		print_text(&result.printer, reading.query, settings, &tables);
 	return result_commit(&result);
 }
 

@@ -13,14 +13,14 @@ const struct option_spec result_options[] = {
 
 bool result_is_json(const struct result_settings *settings)
 {
-	return settings->json || path_has_ending(settings->output, ".json");
+	return settings->json || path_has_suffix(settings->output, ".json");
 }
 
 struct error *result_open(struct result *result, const struct result_settings *settings)
 {
 	TRY(open_unless_recording(settings->output, &result->file));
 	FILE *out = atomic_file_stream(result->file);
-	result->page = (struct page){ out, terminal_width(out), terminal_has_colour(out) };
+	result->printer = (struct printer){ out, terminal_width(out), terminal_has_colour(out) };
 	if (result_is_json(settings))
 		result->json = json_start(out, JSON_INDENTED);
 	return NULL;

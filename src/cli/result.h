@@ -7,7 +7,7 @@
 #include "base/json.h"
 #include "cli/command.h"
 #include "cli/output.h"
-#include "report/page.h"
+#include "report/printer.h"
 
 struct result_settings {
 	bool json;
@@ -28,7 +28,7 @@ bool result_is_json(const struct result_settings *settings);
 /* Declare it as `AUTO_RESULT struct result result = { 0 }`. */
 struct result {
 	struct atomic_file *file;
-	struct page page;
+	struct printer printer;
 	/* Write to this if it is not NULL, and otherwise print text to `page`. */
 	struct json *json;
 };

@@ -43,7 +43,7 @@ static struct error *run(struct invocation *invocation)
 	if (result.json)
 		spans_write_json(result.json, reading.query, table, limits);
 	else
-		spans_print_text(&result.page, reading.query, table, limits);
+		spans_print_text(&result.printer, reading.query, table, limits);
 	return result_commit(&result);
 }
 

@@ -29,7 +29,7 @@ struct machine_facts examine_machine(void)
 	struct machine_facts facts = {
 		.has_btf = access(KERNEL_BTF, R_OK) == 0,
 		.is_root = geteuid() == 0,
-		.is_privileged = may_trace(),
+		.is_privileged = has_tracing_capabilities(),
 		.version_refusal = bpf_refusal_by_version(),
 		.can_sample = !sampling_failure,
 		.pmu = pmu_probe_cycles().state,
@@ -39,8 +39,8 @@ struct machine_facts examine_machine(void)
 	facts.has_perf_events = read_kernel_setting("perf_event_paranoid", &facts.paranoia);
 	read_kernel_setting("perf_event_max_sample_rate", &facts.max_sample_rate_hz);
 
-	AUTO_FREE char *lacking = lacking_capabilities();
-	snprintf(facts.lacking_capabilities, sizeof(facts.lacking_capabilities), "%s", lacking ?: "");
+	AUTO_FREE char *lacking = missing_capabilities();
+	snprintf(facts.missing_capabilities, sizeof(facts.missing_capabilities), "%s", lacking ?: "");
 	struct utsname system;
 	if (uname(&system) == 0)
 		snprintf(facts.kernel, sizeof(facts.kernel), "%s", system.release);
@@ -79,9 +79,9 @@ static void diagnose_kernel(const struct machine_facts *facts, ARRAY(struct find
 
 static void diagnose_privileges(const struct machine_facts *facts, ARRAY(struct finding) *findings)
 {
-	if (facts->is_privileged && facts->lacking_capabilities[0])
+	if (facts->is_privileged && facts->missing_capabilities[0])
 		findings_add(findings, "capabilities", VERDICT_LIMITED, "grant those capabilities too, or " USE_SUDO,
-		             "without %s, stacks may be truncated or lack symbols", facts->lacking_capabilities);
+		             "without %s, stacks may be truncated or lack symbols", facts->missing_capabilities);
 	else if (facts->is_privileged)
 		findings_add(findings, "capabilities", VERDICT_OK, NULL, "any process can be recorded");
 	else if (facts->is_root)

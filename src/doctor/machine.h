@@ -21,7 +21,7 @@ struct machine_facts {
 	/* This process has the capabilities that BPF tracing needs. */
 	bool is_privileged;
 	/* The names of the further capabilities that a recording uses and this process lacks, or an empty string. */
-	char lacking_capabilities[128];
+	char missing_capabilities[128];
 	/* Whether the kernel's version alone rules out BPF. */
 	struct bpf_refusal version_refusal;
 	/* Filled in only if `can_sample` is true. */

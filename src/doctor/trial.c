@@ -131,7 +131,7 @@ static struct error *start_child(pid_t *child, int *release_fd)
 
 void try_recording(struct trial_results *results)
 {
-	*results = (struct trial_results){ .refusal = bpf_refusal_foresee() };
+	*results = (struct trial_results){ .refusal = bpf_refusal_before_load() };
 	pid_t child = -1;
 	int release_fd = -1;
 	if (store_failure(start_child(&child, &release_fd), results->failure, sizeof(results->failure)))

@@ -149,7 +149,7 @@ static void write_counter(void *context, const struct instant *counter)
 	end_event_and_arguments(trace);
 }
 
-static void write_sample(void *context, const struct slice *slice)
+static void write_sample(void *context, const struct profile_slice *slice)
 {
 	struct chrome_trace *trace = context;
 	uint32_t node = call_tree_stack(trace->tree, CALL_TREE_ROOT, slice->stack);
@@ -178,7 +178,7 @@ static void close_frames(struct chrome_trace *trace, thread_id thread, uint32_t 
 	}
 }
 
-static void draw_stack(void *context, const struct slice *slice)
+static void draw_stack(void *context, const struct profile_slice *slice)
 {
 	struct chrome_trace *trace = context;
 	struct stack_chart *chart = &trace->charts[slice->thread];
@@ -293,7 +293,7 @@ struct error *chrome_write(const struct export_request *request)
 	json_finish(trace.json);
 
 	if (!trace.has_samples)
-		query_notice_emptiness(request->query);
+		query_notice_empty_profile(request->query);
 	if (trace.event_count > EVENT_COUNT_TO_WARN)
 		query_notice(
 			request->query,

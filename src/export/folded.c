@@ -20,7 +20,7 @@ struct error *folded_write(const struct export_request *request)
 	AUTO(call_tree_free) struct call_tree *tree = NULL;
 	TRY(call_tree_of_query(request->query, true, &tree));
 	if (!call_tree_node(tree, CALL_TREE_ROOT)->total)
-		query_notice_emptiness(request->query);
+		query_notice_empty_profile(request->query);
 
 	AUTO_ARRAY(char) line = NULL;
 	AUTO_FREE size_t *line_lengths = NEW_ARRAY(size_t, call_tree_count(tree));

@@ -58,7 +58,7 @@ const struct export_format *export_format_at(size_t index)
 	return index < COUNT_OF(formats) ? &formats[index] : NULL;
 }
 
-bool path_has_ending(const char *path, const char *ending)
+bool path_has_suffix(const char *path, const char *ending)
 {
 	return strlen(path) >= strlen(ending) && strcasecmp(path + strlen(path) - strlen(ending), ending) == 0;
 }
@@ -67,7 +67,7 @@ const struct export_format *export_format_of_path(const char *path)
 {
 	for (const struct export_format *format = formats; format < formats + COUNT_OF(formats); format++)
 		for (const char *const *ending = format->endings; *ending; ending++)
-			if (path_has_ending(path, *ending))
+			if (path_has_suffix(path, *ending))
 				return format;
 	return &formats[0];
 }

@@ -24,7 +24,7 @@ struct export_format {
 const struct export_format *export_format_at(size_t index);
 
 /* Whether `path` ends in `ending`, ignoring case. */
-bool path_has_ending(const char *path, const char *ending);
+bool path_has_suffix(const char *path, const char *ending);
 
 /* The format that a file name's suffix selects, or the default format if no suffix matches. */
 const struct export_format *export_format_of_path(const char *path);

@@ -24,7 +24,7 @@ void path_below(const struct call_tree *tree, uint32_t ancestor, uint32_t node, 
 		(*path)[--length] = node;
 }
 
-uint32_t slice_node(struct call_tree *tree, struct catalog *catalog, uint32_t parent, const struct slice *slice)
+uint32_t slice_node(struct call_tree *tree, struct catalog *catalog, uint32_t parent, const struct profile_slice *slice)
 {
 	uint32_t node = call_tree_stack(tree, parent, slice->stack);
 	const char *wait = wait_frame_name(slice->activity);
@@ -36,7 +36,7 @@ struct wait_tree_builder {
 	struct catalog *catalog;
 };
 
-static void add_slice(void *context, const struct slice *slice)
+static void add_slice(void *context, const struct profile_slice *slice)
 {
 	struct wait_tree_builder *builder = context;
 	call_tree_add(builder->tree, slice_node(builder->tree, builder->catalog, CALL_TREE_ROOT, slice), slice->weight);
@@ -49,7 +49,7 @@ struct error *tree_with_waits(struct query *query, struct call_tree **out)
 	TRY(query_run(query, &(struct visitor){ .context = &builder, .slice = add_slice }));
 	call_tree_finish(tree);
 	if (!call_tree_node(tree, CALL_TREE_ROOT)->total)
-		query_notice_emptiness(query);
+		query_notice_empty_profile(query);
 	*out = TAKE(tree);
 	return NULL;
 }

@@ -17,7 +17,8 @@ void path_below(const struct call_tree *tree, uint32_t ancestor, uint32_t node, 
  * Finds or adds the slice's stack below `parent`, and returns the node of its leaf. The stack of a wait gets an extra
  * leaf frame that names the kind of wait, such as "[waiting: lock]".
  */
-uint32_t slice_node(struct call_tree *tree, struct catalog *catalog, uint32_t parent, const struct slice *slice);
+uint32_t slice_node(struct call_tree *tree, struct catalog *catalog, uint32_t parent,
+                    const struct profile_slice *slice);
 
 /* Runs the query and returns the finished call tree of its profile, with the extra frames of slice_node(). */
 struct error *tree_with_waits(struct query *query, struct call_tree **out);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/runtime.h"
-#include "unwind/table_loading.h"
+#include "unwind/table.h"
 
 /* The runtimes that may attach to files. The list ends in NULL, and is never freed. */
 struct runtime_settings {

@@ -80,7 +80,7 @@ enum wait_kind {
 
 enum event_flag {
 	/* On a wait: it began before the recording did, or went on after the recording, so the real wait was longer. */
-	EVENT_FLAG_CUT = 1 << 0,
+	EVENT_FLAG_CLIPPED = 1 << 0,
 	/* The same bit on a span's end: the span lost its real end, and had ended at some unknown earlier time. */
 	EVENT_FLAG_ABANDONED = 1 << 0,
 	/* A sample taken in kernel mode. */

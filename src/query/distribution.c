@@ -105,7 +105,7 @@ uint64_t distribution_percentile(struct distribution *distribution, double perce
 	return distribution_at_rank(distribution, (int64_t)ceil((double)distribution->count * percent / 100));
 }
 
-static void add_value_count(ARRAY(struct step) *value_counts, struct step added)
+static void add_value_count(ARRAY(struct value_count) *value_counts, struct value_count added)
 {
 	if (arrlen(*value_counts) && arrlast(*value_counts).value == added.value)
 		arrlast(*value_counts).count += added.count;
@@ -113,17 +113,17 @@ static void add_value_count(ARRAY(struct step) *value_counts, struct step added)
 		arrput(*value_counts, added);
 }
 
-ARRAY(struct step) distribution_steps(struct distribution *distribution)
+ARRAY(struct value_count) distribution_value_counts(struct distribution *distribution)
 {
-	ARRAY(struct step) value_counts = NULL;
+	ARRAY(struct value_count) value_counts = NULL;
 	ARRAY(const uint64_t) values = sorted_values(distribution);
 	FOR_EACH(value, values)
-		add_value_count(&value_counts, (struct step){ *value, 1 });
+		add_value_count(&value_counts, (struct value_count){ *value, 1 });
 	for (int octave = 0; distribution->octaves && octave < OCTAVES; octave++) {
 		const uint64_t *counts = distribution->octaves[octave];
 		for (uint64_t bucket = 0; counts && bucket < BUCKETS; bucket++)
-			add_value_count(&value_counts,
-			                (struct step){ bucket_value(distribution, octave, bucket), counts[bucket] });
+			add_value_count(&value_counts, (struct value_count){ bucket_value(distribution, octave, bucket),
+			                                                     counts[bucket] });
 	}
 	return value_counts;
 }

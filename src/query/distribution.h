@@ -46,10 +46,10 @@ uint64_t distribution_at_rank(struct distribution *distribution, int64_t rank);
 /* The smallest value such that `percent` percent of all values are no greater. */
 uint64_t distribution_percentile(struct distribution *distribution, double percent);
 
-struct step {
+struct value_count {
 	uint64_t value;
 	uint64_t count;
 };
 
 /* Returns the distinct values (or buckets) with their counts, smallest first. The caller frees the array. */
-ARRAY(struct step) distribution_steps(struct distribution *distribution);
+ARRAY(struct value_count) distribution_value_counts(struct distribution *distribution);

@@ -53,7 +53,7 @@ static struct event extend(struct event wait, uint64_t end_ns)
 {
 	uint64_t added_ns = end_ns - wait.time_ns;
 	wait.kind = EVENT_WAIT;
-	wait.flags |= EVENT_FLAG_CUT;
+	wait.flags |= EVENT_FLAG_CLIPPED;
 	wait.time_ns = end_ns;
 	wait.text = NULL;
 	wait.text_length = 0;

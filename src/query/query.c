@@ -263,7 +263,7 @@ ARRAY(char *const) query_notices(const struct query *query)
 	return query->root->notices.lines;
 }
 
-void query_notice_emptiness(struct query *query)
+void query_notice_empty_profile(struct query *query)
 {
 	if (!query->lacks_span)
 		query_notice(query, "the %s profile is empty in this selection", query->plan.profile.name);

@@ -45,4 +45,4 @@ ARRAY(char *const) query_notices(const struct query *query);
 PRINTF_LIKE(2) void query_notice(struct query *query, const char *format, ...);
 
 /* Call this after a run that gave no slice. It adds a notice that the profile is empty, unless one already says why. */
-void query_notice_emptiness(struct query *query);
+void query_notice_empty_profile(struct query *query);

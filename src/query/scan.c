@@ -17,7 +17,7 @@ static uint64_t scale(uint64_t value, double factor)
 	return round_weight((double)value * factor);
 }
 
-static void send_slice(const struct event_scan *scan, const struct slice *slice)
+static void send_slice(const struct event_scan *scan, const struct profile_slice *slice)
 {
 	if (scan->visitor->slice && slice->weight)
 		scan->visitor->slice(scan->visitor->context, slice);
@@ -27,7 +27,7 @@ static void send_slice(const struct event_scan *scan, const struct slice *slice)
  * Delivers a slice of time. Its interval is first moved, if necessary, so that the thread's timeline never goes
  * backwards.
  */
-static void send_time(struct event_scan *scan, struct track_visibility *visibility, struct slice *slice,
+static void send_time(struct event_scan *scan, struct track_visibility *visibility, struct profile_slice *slice,
                       struct window interval, bool exact)
 {
 	slice->start_ns = MAX(interval.start_ns, visibility->reported_until_ns);
@@ -49,9 +49,9 @@ static void send_time(struct event_scan *scan, struct track_visibility *visibili
 	send_slice(scan, slice);
 }
 
-static struct slice slice_of(struct track *thread, const struct event *event)
+static struct profile_slice slice_of(struct track *thread, const struct event *event)
 {
-	struct slice slice = slice_for_thread(thread);
+	struct profile_slice slice = slice_for_thread(thread);
 	slice.stack = event->stack;
 	slice.start_ns = event->time_ns;
 	slice.weight = event->weight;
@@ -64,7 +64,7 @@ static void take_sample(struct event_scan *scan, struct track *thread, const str
 	if (!span_filter_advance(&scan->filter, thread, event->time_ns, BEFORE_BOUNDARY))
 		return;
 	const struct profile *profile = &scan->plan->profile;
-	struct slice slice = slice_of(thread, event);
+	struct profile_slice slice = slice_of(thread, event);
 	if (scan->visitor->sample)
 		scan->visitor->sample(scan->visitor->context, &slice);
 	if (profile->kind == PROFILE_EVENT && profile->source == event->source)
@@ -94,7 +94,7 @@ static void take_wait_part(struct event_scan *scan, struct track *thread, const 
 			continue;
 
 		bool exact = wait_is_exact(event);
-		struct slice slice = slice_of(thread, event);
+		struct profile_slice slice = slice_of(thread, event);
 		slice.activity = activity;
 		slice.weight = piece.end_ns - piece.start_ns;
 		if (!exact)
@@ -117,7 +117,7 @@ static void take_allocation(struct event_scan *scan, struct track *thread, const
 	bool wanted = plan->profile.kind == PROFILE_ALLOC ||
 	              (plan->live && live_set_has(plan->live, thread->pid, event->id, ordinal));
 	if (wanted && span_filter_advance(&scan->filter, thread, event->time_ns, BEFORE_BOUNDARY)) {
-		struct slice slice = slice_of(thread, event);
+		struct profile_slice slice = slice_of(thread, event);
 		send_slice(scan, &slice);
 	}
 }

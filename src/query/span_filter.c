@@ -12,11 +12,11 @@ static struct span *innermost_shown(struct track *track)
 	return track && visibility_of(track)->shown_from < depth_of(track) ? &arrlast(track->open)->span : NULL;
 }
 
-struct slice slice_for_thread(struct track *thread)
+struct profile_slice slice_for_thread(struct track *thread)
 {
-	return (struct slice){ .thread = thread->thread,
-		               .span = innermost_shown(thread),
-		               .async = innermost_shown(current_async_track(thread)) };
+	return (struct profile_slice){ .thread = thread->thread,
+		                       .span = innermost_shown(thread),
+		                       .async = innermost_shown(current_async_track(thread)) };
 }
 
 static bool fills_wall_time(const struct span_filter *filter)
@@ -37,13 +37,13 @@ static void report_idle(struct span_filter *filter, struct track *async_track, u
 	if (visitor->async_idle)
 		visitor->async_idle(visitor->context, span, start_ns, time_ns);
 	if (fills_wall_time(filter) && !filter->plan->selects_threads) {
-		struct slice slice = { .thread = span->thread,
-			               .stack = filter->plan->idle_stack,
-			               .start_ns = start_ns,
-			               .duration_ns = time_ns - start_ns,
-			               .weight = time_ns - start_ns,
-			               .activity = ACTIVITY_OTHER,
-			               .async = span };
+		struct profile_slice slice = { .thread = span->thread,
+			                       .stack = filter->plan->idle_stack,
+			                       .start_ns = start_ns,
+			                       .duration_ns = time_ns - start_ns,
+			                       .weight = time_ns - start_ns,
+			                       .activity = ACTIVITY_OTHER,
+			                       .async = span };
 		visitor->slice(visitor->context, &slice);
 	}
 }
@@ -94,7 +94,7 @@ static void end_shown_interval(struct span_filter *filter, struct track *thread,
 	if (!fills_wall_time(filter) || filter->plan->sampled_time_scale > 0 || length_ns <= visibility->exact_ns)
 		return;
 
-	struct slice slice = slice_for_thread(thread);
+	struct profile_slice slice = slice_for_thread(thread);
 	slice.stack = filter->plan->unsampled_stack;
 	slice.weight = length_ns - visibility->exact_ns;
 	slice.start_ns = visibility->reported_until_ns;

@@ -84,4 +84,4 @@ static inline struct track_visibility *visibility_of(struct track *track)
 }
 
 /* A new slice of the thread, with `span` and `async` set to the innermost spans that are shown now. */
-struct slice slice_for_thread(struct track *thread);
+struct profile_slice slice_for_thread(struct track *thread);

@@ -17,7 +17,7 @@
  * A slice is the unit that profiles are summed from: one stack with a weight. It comes from a sample, from an
  * allocation, or from the blocked or the runnable part of a wait.
  */
-struct slice {
+struct profile_slice {
 	thread_id thread;
 	/* 0 if no stack was recorded. */
 	stack_id stack;
@@ -65,17 +65,17 @@ struct visitor {
 	 */
 	bool surroundings;
 	/* Each slice of the selected profile. */
-	void (*slice)(void *context, const struct slice *slice);
+	void (*slice)(void *context, const struct profile_slice *slice);
 	/*
 	 * Every selected CPU sample and wait, whichever profile is selected. The weight is in nanoseconds, and is never
 	 * scaled to fill spans.
 	 */
-	void (*time)(void *context, const struct slice *slice);
+	void (*time)(void *context, const struct profile_slice *slice);
 	/*
 	 * Every selected sample of every perf event, whichever profile is selected. The weight counts occurrences of
 	 * the perf event `slice->event->source`.
 	 */
-	void (*sample)(void *context, const struct slice *slice);
+	void (*sample)(void *context, const struct profile_slice *slice);
 	/*
 	 * Every recorded event, even outside the selection. This call comes before any other call that the event
 	 * causes.

@@ -29,7 +29,7 @@ static inline bool wait_is_exact(const struct event *wait)
 }
 
 /* Whether a slice's weight was measured, and not estimated from a sample. */
-static inline bool slice_is_exact(const struct slice *slice)
+static inline bool slice_is_exact(const struct profile_slice *slice)
 {
 	return !slice->event || (slice->event->kind == EVENT_WAIT && wait_is_exact(slice->event));
 }

@@ -29,7 +29,7 @@ struct recorder {
 	const struct user *user;
 	const struct recorder_listener *listener;
 	struct sink_output output;
-	struct inheritance inheritance;
+	struct inherited_state inheritance;
 	struct capture *capture;
 	struct launch launch;
 	char *target;
@@ -171,7 +171,7 @@ struct error *recorder_create(const struct recorder_settings *settings, const st
 		                       .lock = PTHREAD_MUTEX_INITIALIZER };
 	while (arrlen(recorder->watched) < WATCHED_TARGETS)
 		watch(recorder, -1);
-	inheritance_save(&recorder->inheritance);
+	inherited_state_save(&recorder->inheritance);
 	/* The capture needs a few descriptors for each CPU and for each probed file, so it may use up the limit. */
 	descriptors_keep_spares();
 	TRY(prepare_memory());
@@ -310,7 +310,7 @@ static void stop_waiting_for_symbols(struct recorder *recorder, int signal_numbe
 		return;
 	}
 	recorder->skipping_signal = signal_number;
-	capture_skip_names(recorder->capture);
+	capture_skip_symbolization(recorder->capture);
 }
 
 struct error *recorder_finish(struct recorder *recorder, struct totals *totals)

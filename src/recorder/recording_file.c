@@ -47,7 +47,7 @@ static struct error *find_existing(struct recording_file *file)
 		file->existing_path = copy_string(file->path);
 		return NULL;
 	}
-	if (user_is_stranger(status.st_uid) && (S_ISLNK(status.st_mode) || S_ISFIFO(status.st_mode)))
+	if (is_untrusted_owner(status.st_uid) && (S_ISLNK(status.st_mode) || S_ISFIFO(status.st_mode)))
 		return error_new(
 			"will not write %s: it is a %s that user %u made (remove it, or choose another place with -o)",
 			file->path, S_ISLNK(status.st_mode) ? "link" : "FIFO", status.st_uid);

@@ -407,7 +407,7 @@ static void warn_of_dropped_spans(ARRAY(char *) *lines, uint64_t count, const ch
 		                     format_count(count).text, noun, plural(count), format_count(limit).text));
 }
 
-ARRAY(char *) triggers_doubts(struct triggers *triggers)
+ARRAY(char *) triggers_warnings(struct triggers *triggers)
 {
 	LOCK_SCOPE(&triggers->lock);
 	ARRAY(char *) lines = NULL;

@@ -64,4 +64,4 @@ struct firing triggers_take(struct triggers *triggers, uint64_t now_ns);
 uint64_t triggers_earliest_start_ns(struct triggers *triggers, uint64_t from_ns);
 
 /* The reasons why a slow span may have been missed, one line each. The caller frees them with strings_free(). */
-ARRAY(char *) triggers_doubts(struct triggers *triggers);
+ARRAY(char *) triggers_warnings(struct triggers *triggers);

@@ -114,7 +114,7 @@ static void send_interval(struct upload *upload)
 	upload->part_count = 0;
 }
 
-static void add_slice(void *context, const struct slice *slice)
+static void add_slice(void *context, const struct profile_slice *slice)
 {
 	struct upload *upload = context;
 	if (upload->error)

@@ -25,7 +25,7 @@ static void add_change_cell(struct table *table, const struct change *change)
 		table_cell(table, style, "%s%+.*f%%", mark, fabs(percent) < 99.95, percent);
 }
 
-static void print_basis(const struct page *printer, const struct query *query, const struct comparison *comparison)
+static void print_basis(const struct printer *printer, const struct query *query, const struct comparison *comparison)
 {
 	const struct profile *profile = query_profile(query);
 	printer_paragraph(printer, STYLE_BOLD, 0, "%s profile: old %s in %s, new %s in %s", profile->name,
@@ -99,7 +99,7 @@ static ARRAY(const struct function_change *) choose_functions(const struct compa
 	return chosen;
 }
 
-static void print_functions(const struct page *printer, enum measure measure, const struct comparison *comparison,
+static void print_functions(const struct printer *printer, enum measure measure, const struct comparison *comparison,
                             size_t limit)
 {
 	AUTO_ARRAY(const struct function_change *) chosen = choose_functions(comparison, limit);
@@ -125,7 +125,7 @@ static void print_functions(const struct page *printer, enum measure measure, co
 	table_print(table);
 }
 
-static void print_spans(const struct page *printer, const struct comparison *comparison, size_t limit)
+static void print_spans(const struct printer *printer, const struct comparison *comparison, size_t limit)
 {
 	printer_blank_line(printer);
 	AUTO(table_free) struct table *table = table_create(printer, 0);
@@ -155,7 +155,7 @@ static void print_spans(const struct page *printer, const struct comparison *com
 		print_rows_left_out(printer, arrlenu(comparison->spans) - count);
 }
 
-void diff_print_text(const struct page *printer, const struct query *query, const struct comparison *comparison,
+void diff_print_text(const struct printer *printer, const struct query *query, const struct comparison *comparison,
                      size_t limit)
 {
 	print_basis(printer, query, comparison);

@@ -4,10 +4,10 @@
 #include "analysis/diff/comparison.h"
 #include "base/array.h"
 #include "base/json.h"
-#include "report/page.h"
+#include "report/printer.h"
 
 /* `query` is that of the new recording. `limit` is the most functions, and the most spans, that are listed. */
-void diff_print_text(const struct page *printer, const struct query *query, const struct comparison *comparison,
+void diff_print_text(const struct printer *printer, const struct query *query, const struct comparison *comparison,
                      size_t limit);
 
 /* Writes one JSON object. `regressions` may be empty. */

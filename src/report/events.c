@@ -65,7 +65,7 @@ void write_events_json(struct json *json, const struct session *session, const c
 		json_double(json, ipc_key, events[columns.instructions] / events[columns.cycles]);
 }
 
-void print_multiplexing(const struct page *printer, const struct session *session)
+void print_multiplexing(const struct printer *printer, const struct session *session)
 {
 	bool any = false;
 	for (uint32_t i = 0; i < session->source_count; i++)

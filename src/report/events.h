@@ -30,4 +30,4 @@ void write_events_json(struct json *json, const struct session *session, const c
                        const double *events);
 
 /* If any event was multiplexed, prints the footnote that explains the star in its column's title. */
-void print_multiplexing(const struct page *printer, const struct session *session);
+void print_multiplexing(const struct printer *printer, const struct session *session);

@@ -12,7 +12,7 @@
 
 #define EXCESS_COLUMNS 11
 
-static void print_summary(const struct page *printer, const struct explanation *explanation)
+static void print_summary(const struct printer *printer, const struct explanation *explanation)
 {
 	struct quantity count = format_count(explanation->count);
 	struct quantity typical = format_duration(explanation->typical_ns);
@@ -33,16 +33,16 @@ static void print_summary(const struct page *printer, const struct explanation *
 		                  slow.text);
 }
 
-static void print_holder(const struct page *printer, size_t column, const struct stack_group *holder, bool is_first)
+static void print_holder(const struct printer *printer, size_t column, const struct stack_group *holder, bool is_first)
 {
 	AUTO_FREE char *threads = describe_threads(holder);
 	AUTO_FREE char *who = format_string("%s by thread %s", is_first ? "released" : "or", threads);
-	if (!holder->place.names) {
+	if (!holder->path.names) {
 		printer_paragraph(printer, STYLE_PLAIN, column, "%s", who);
 		return;
 	}
 	bool was_running = holder->activity == ACTIVITY_CPU;
-	AUTO_FREE char *path = describe_call_path(&holder->place, false, CALL_PATH_COLUMNS);
+	AUTO_FREE char *path = describe_call_path(&holder->path, false, CALL_PATH_COLUMNS);
 	printer_paragraph(printer, STYLE_PLAIN, column, "%s, which was in %s%s%s", who, path,
 	                  was_running ? "" : ", mostly ", was_running ? "" : activity_phrase(holder->activity));
 }
@@ -50,14 +50,14 @@ static void print_holder(const struct page *printer, size_t column, const struct
 /* Whether `other` is the same thread in nearly the same call path as `first`, so that naming it would add nothing. */
 static bool repeats_first_holder(const struct stack_group *first, const struct stack_group *other)
 {
-	size_t shared = 0, length = MIN(arrlenu(first->place.names), arrlenu(other->place.names));
-	while (shared < length && first->place.names[shared] == other->place.names[shared])
+	size_t shared = 0, length = MIN(arrlenu(first->path.names), arrlenu(other->path.names));
+	while (shared < length && first->path.names[shared] == other->path.names[shared])
 		shared++;
-	return first->thread_name == other->thread_name && shared >= first->place.first_shown + 2 &&
+	return first->thread_name == other->thread_name && shared >= first->path.first_shown + 2 &&
 	       shared + 1 >= length;
 }
 
-static void print_holders(const struct page *printer, size_t column, ARRAY(const struct stack_group) holders)
+static void print_holders(const struct printer *printer, size_t column, ARRAY(const struct stack_group) holders)
 {
 	if (!holders)
 		printer_paragraph(printer, STYLE_DIM, column,
@@ -81,7 +81,7 @@ static const char *phrase_of(const struct explanation *explanation, const struct
 
 static char *describe_cause_path(const struct cause *cause, size_t columns)
 {
-	return describe_call_path(&cause->place, cause->kind != ACTIVITY_RUNQUEUE, columns);
+	return describe_call_path(&cause->path, cause->kind != ACTIVITY_RUNQUEUE, columns);
 }
 
 static bool reads_like_another(const struct explanation *explanation, const struct cause *cause, size_t columns)
@@ -109,7 +109,7 @@ static char *describe_distinct_path(const struct explanation *explanation, const
 	return describe_cause_path(cause, columns);
 }
 
-static void print_cause(const struct page *printer, const struct explanation *explanation, const struct cause *cause)
+static void print_cause(const struct printer *printer, const struct explanation *explanation, const struct cause *cause)
 {
 	struct quantity slow_count = format_count(explanation->slow_count);
 	bool is_rough = cause->samples && cause->samples < FEW_SAMPLES;
@@ -128,15 +128,15 @@ static void print_cause(const struct page *printer, const struct explanation *ex
 	const char *phrase = phrase_of(explanation, cause);
 	const char *preposition = cause->is_remainder ? " elsewhere in " : " in ";
 	AUTO_FREE char *path = describe_distinct_path(explanation, cause);
-	printer_continue(printer, STYLE_PLAIN, column, "%s%s%s", phrase, cause->place.names ? preposition : "",
-	                 cause->place.names ? path : "");
+	printer_continue(printer, STYLE_PLAIN, column, "%s%s%s", phrase, cause->path.names ? preposition : "",
+	                 cause->path.names ? path : "");
 	if (cause->kind == ACTIVITY_LOCK)
 		print_holders(printer, column, cause->holders);
 	if (cause->kind == ACTIVITY_RUNQUEUE)
 		printer_paragraph(printer, STYLE_DIM, column, "ready to run, but preempted or throttled");
 }
 
-static void print_children(const struct page *printer, const struct explanation *explanation)
+static void print_children(const struct printer *printer, const struct explanation *explanation)
 {
 	printer_heading(printer, "By the spans inside");
 	AUTO(table_free) struct table *table = table_create(printer, 3);
@@ -162,7 +162,7 @@ static void print_children(const struct page *printer, const struct explanation 
 	table_print(table);
 }
 
-static void print_slowest(const struct page *printer, const struct catalog *catalog,
+static void print_slowest(const struct printer *printer, const struct catalog *catalog,
                           ARRAY(const struct span_instance) slowest)
 {
 	printer_heading(printer, arrlen(slowest) > 1 ? "Slowest instances" : "The instance");
@@ -181,7 +181,7 @@ static void print_slowest(const struct page *printer, const struct catalog *cata
 	table_print(table);
 }
 
-void explain_print_text(const struct page *printer, const struct catalog *catalog,
+void explain_print_text(const struct printer *printer, const struct catalog *catalog,
                         const struct explanation *explanation, const char *view_command)
 {
 	print_summary(printer, explanation);
@@ -209,8 +209,8 @@ static void write_cause(struct json *json, const struct explanation *explanation
 {
 	json_begin_object(json, NULL);
 	json_string(json, "kind", activity_names[cause->kind]);
-	write_call_path_json(json, "stack", &cause->place);
-	json_string(json, "call", cause->place.call);
+	write_call_path_json(json, "stack", &cause->path);
+	json_string(json, "call", cause->path.call);
 	json_unsigned(json, "excess_ns", explanation->measure == MEASURE_NANOSECONDS ? cause->excess : 0);
 	json_unsigned(json, "excess", cause->excess);
 	json_unsigned(json, "instances", cause->hits);
@@ -222,7 +222,7 @@ static void write_cause(struct json *json, const struct explanation *explanation
 	if (cause->kind == ACTIVITY_LOCK) {
 		json_string(json, "waker_thread", cause->holders ? cause->holders->thread_name : NULL);
 		write_call_path_json(json, "waker_stack",
-		                     cause->holders ? &cause->holders->place : &(struct place){ 0 });
+		                     cause->holders ? &cause->holders->path : &(struct call_path){ 0 });
 		write_groups_json(json, "wakers", cause->holders);
 	}
 	json_end_object(json);

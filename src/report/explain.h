@@ -3,10 +3,10 @@
 
 #include "analysis/explain/explain.h"
 #include "base/json.h"
-#include "report/page.h"
+#include "report/printer.h"
 
 /* `view_command` is a shell command that opens the slowest instance in a viewer, or NULL to suggest none. */
-void explain_print_text(const struct page *printer, const struct catalog *catalog,
+void explain_print_text(const struct printer *printer, const struct catalog *catalog,
                         const struct explanation *explanation, const char *view_command);
 void explain_write_json(struct json *json, const char *key, const struct catalog *catalog,
                         const struct explanation *explanation, const char *view_command);

@@ -37,7 +37,7 @@ static char *describe_total(const struct profile *profile, double total)
 	                     profile->kind == PROFILE_EVENT ? profile->name : nouns[profile->kind]);
 }
 
-void summary_print_text(const struct page *printer, const struct query *query, const struct function_table *table)
+void summary_print_text(const struct printer *printer, const struct query *query, const struct function_table *table)
 {
 	const struct profile *profile = query_profile(query);
 	const char *span = query_selection(query)->span;
@@ -140,8 +140,8 @@ static bool is_listed(const struct query *query, const struct function_row *row)
 	return has_any;
 }
 
-void functions_print_text(const struct page *printer, const struct query *query, const struct function_table *functions,
-                          enum grouping grouping, size_t limit)
+void functions_print_text(const struct printer *printer, const struct query *query,
+                          const struct function_table *functions, enum grouping grouping, size_t limit)
 {
 	AUTO(table_free) struct table *table = table_create(printer, 0);
 	add_columns(table, query, grouping);

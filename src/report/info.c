@@ -67,20 +67,20 @@ static double percent_of(uint64_t part, uint64_t whole)
 	return whole ? floor(1000.0 * (double)part / (double)whole) / 10 : 0;
 }
 
-PRINTF_LIKE(3) static void print_field(const struct page *printer, const char *label, const char *format, ...)
+PRINTF_LIKE(3) static void print_field(const struct printer *printer, const char *label, const char *format, ...)
 {
 	AUTO_FREE char *value = FORMAT_ARGUMENTS(format);
 	fprintf(printer->out, "%-*s", LABEL_COLUMNS, label);
 	printer_continue(printer, STYLE_PLAIN, LABEL_COLUMNS, "%s", value);
 }
 
-static void print_count(const struct page *printer, const char *label, uint64_t count)
+static void print_count(const struct printer *printer, const char *label, uint64_t count)
 {
 	if (count)
 		print_field(printer, label, "%s", format_count(count).text);
 }
 
-static void print_origin(const struct page *printer, const struct query *query)
+static void print_origin(const struct printer *printer, const struct query *query)
 {
 	const struct session *session = query_session(query);
 	const struct recording *recording = query_recording(query);
@@ -103,7 +103,7 @@ static void print_origin(const struct page *printer, const struct query *query)
 	}
 }
 
-static void print_sources(const struct page *printer, const struct session *session,
+static void print_sources(const struct printer *printer, const struct session *session,
                           const struct statistics *statistics)
 {
 	for (uint32_t i = 0; i < session->source_count; i++) {
@@ -115,7 +115,7 @@ static void print_sources(const struct page *printer, const struct session *sess
 	}
 }
 
-static void print_contents(const struct page *printer, const struct statistics *statistics)
+static void print_contents(const struct printer *printer, const struct statistics *statistics)
 {
 	if (statistics->samples)
 		print_field(printer, "Samples", "%s, %g%% with complete stacks", format_count(statistics->samples).text,
@@ -134,7 +134,7 @@ static void print_contents(const struct page *printer, const struct statistics *
 	print_count(printer, "Counters", statistics->counter_values);
 }
 
-static void print_lines(const struct page *printer, const char *label, ARRAY(char *const) lines)
+static void print_lines(const struct printer *printer, const char *label, ARRAY(char *const) lines)
 {
 	for (size_t i = 0; i < arrlenu(lines); i++)
 		print_field(printer, i ? "" : label, "%s", lines[i]);
@@ -149,7 +149,7 @@ static const char *remedy_without_debug_file(const struct module *module)
 	return "it has no build id to find a debug file by: record a build that is not stripped";
 }
 
-static void print_modules(const struct page *printer, const struct catalog *catalog,
+static void print_modules(const struct printer *printer, const struct catalog *catalog,
                           const struct statistics *statistics)
 {
 	static const char *const states[] = { "symbols not read", "no symbols", "only exported symbols" };
@@ -182,7 +182,7 @@ static void print_modules(const struct page *printer, const struct catalog *cata
 		                  "recording with --debug-dir DIR.");
 }
 
-void info_print_text(const struct page *printer, const struct query *query, const struct statistics *statistics)
+void info_print_text(const struct printer *printer, const struct query *query, const struct statistics *statistics)
 {
 	const struct recording *recording = query_recording(query);
 	print_origin(printer, query);

@@ -3,7 +3,7 @@
 
 #include "analysis/statistics.h"
 #include "base/json.h"
-#include "report/page.h"
+#include "report/printer.h"
 
-void info_print_text(const struct page *printer, const struct query *query, const struct statistics *statistics);
+void info_print_text(const struct printer *printer, const struct query *query, const struct statistics *statistics);
 void info_write_json(struct json *json, const struct query *query, const struct statistics *statistics);

@@ -36,7 +36,7 @@ static void add_name_cell(struct table *table, const struct span_row *row)
 	table_tree_cell(table, row->depth, row->name, row->is_async ? " (async)" : "");
 }
 
-static void print_times(const struct page *printer, const struct span_table *spans, size_t row_count)
+static void print_times(const struct printer *printer, const struct span_table *spans, size_t row_count)
 {
 	AUTO(table_free) struct table *table = table_create(printer, 0);
 	table_column(table, COLUMN_TEXT, "Span");
@@ -67,7 +67,7 @@ static void print_times(const struct page *printer, const struct span_table *spa
 	                  spans->percentiles_are_exact ? "" : " Percentiles are within 0.2%.");
 }
 
-static void print_estimates(const struct page *printer, const struct query *query, const struct span_table *spans,
+static void print_estimates(const struct printer *printer, const struct query *query, const struct span_table *spans,
                             size_t row_count)
 {
 	struct event_columns events = event_columns_of(query_session(query));
@@ -104,7 +104,7 @@ static int compare_listed(const void *left, const void *right)
  * Lists the longest instances of all spans. A span that ran once and has no tag is left out, since its row in the table
  * already shows its length.
  */
-static void print_slowest(const struct page *printer, const struct catalog *catalog, const struct span_table *spans,
+static void print_slowest(const struct printer *printer, const struct catalog *catalog, const struct span_table *spans,
                           size_t limit)
 {
 	AUTO_ARRAY(struct listed_instance) listed = NULL;
@@ -137,7 +137,7 @@ static void print_slowest(const struct page *printer, const struct catalog *cata
 	table_print(table);
 }
 
-static void print_tags(const struct page *printer, const struct span_table *spans, const struct span_row *row,
+static void print_tags(const struct printer *printer, const struct span_table *spans, const struct span_row *row,
                        size_t limit)
 {
 	printer_heading(printer, "%s by tag", row->name);
@@ -166,7 +166,7 @@ static void print_tags(const struct page *printer, const struct span_table *span
 		                  format_count(arrlenu(row->tags) - limit).text);
 }
 
-void spans_print_text(const struct page *printer, const struct query *query, const struct span_table *table,
+void spans_print_text(const struct printer *printer, const struct query *query, const struct span_table *table,
                       struct spans_limits limits)
 {
 	if (!table->rows)

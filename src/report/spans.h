@@ -3,7 +3,7 @@
 
 #include "analysis/tables/span_table.h"
 #include "base/json.h"
-#include "report/page.h"
+#include "report/printer.h"
 
 /* The most items of each kind that are listed. */
 struct spans_limits {
@@ -14,7 +14,7 @@ struct spans_limits {
 	size_t tags;
 };
 
-void spans_print_text(const struct page *printer, const struct query *query, const struct span_table *table,
+void spans_print_text(const struct printer *printer, const struct query *query, const struct span_table *table,
                       struct spans_limits limits);
 void spans_write_json(struct json *json, const struct query *query, const struct span_table *table,
                       struct spans_limits limits);

@@ -28,13 +28,13 @@ struct table_column {
 };
 
 struct table {
-	const struct page *printer;
+	const struct printer *printer;
 	size_t indent;
 	ARRAY(struct table_column) columns;
 	ARRAY(struct table_cell) cells;
 };
 
-struct table *table_create(const struct page *printer, size_t indent)
+struct table *table_create(const struct printer *printer, size_t indent)
 {
 	struct table *table = NEW(struct table);
 	table->printer = printer;
@@ -121,7 +121,7 @@ static void fit_columns(struct table *table, size_t width)
 /* Prints one row, or the titles if `cells` is NULL. */
 static void print_row(const struct table *table, const struct table_cell *cells)
 {
-	const struct page *printer = table->printer;
+	const struct printer *printer = table->printer;
 	size_t line_columns = printer->width ? printer->width : SIZE_MAX;
 	size_t printed = 0, start = table->indent;
 	for (size_t i = 0; i < arrlenu(table->columns); i++) {

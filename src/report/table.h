@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/cleanup.h"
-#include "report/page.h"
+#include "report/printer.h"
 
 enum column_kind {
 	/* Left-aligned, and truncated if necessary. */
@@ -18,7 +18,7 @@ enum column_kind {
 
 struct table;
 
-struct table *table_create(const struct page *printer, size_t indent);
+struct table *table_create(const struct printer *printer, size_t indent);
 void table_free(struct table *table);
 DEFINE_CLEANUP(struct table *, table_free)
 

@@ -13,7 +13,7 @@ static uint32_t next_shown(const struct tree_report *report, uint32_t node)
 	return node;
 }
 
-void tree_print_text(const struct page *printer, const struct query *query, const struct tree_report *report)
+void tree_print_text(const struct printer *printer, const struct query *query, const struct tree_report *report)
 {
 	if (!call_tree_node(report->tree, CALL_TREE_ROOT)->first_child)
 		return;

@@ -3,7 +3,7 @@
 
 #include "analysis/call_tree.h"
 #include "base/json.h"
-#include "report/page.h"
+#include "report/printer.h"
 
 struct tree_report {
 	const struct call_tree *tree;
@@ -15,7 +15,7 @@ struct tree_report {
 	bool is_inverted;
 };
 
-void tree_print_text(const struct page *printer, const struct query *query, const struct tree_report *report);
+void tree_print_text(const struct printer *printer, const struct query *query, const struct tree_report *report);
 void tree_write_json(struct json *json, const struct query *query, const struct tree_report *report);
 
 /* For a tree from analysis/tables/neighbours.h: writes only the function's direct callers or callees. */

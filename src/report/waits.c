@@ -9,7 +9,7 @@
 /* About how many columns the cells before a call path take. */
 #define CALL_PATH_START_COLUMN 44
 
-static void print_wait_groups(const struct page *printer, ARRAY(const struct stack_group) groups, double whole_ns)
+static void print_wait_groups(const struct printer *printer, ARRAY(const struct stack_group) groups, double whole_ns)
 {
 	printer_blank_line(printer);
 	AUTO(table_free) struct table *table = table_create(printer, 0);
@@ -20,7 +20,7 @@ static void print_wait_groups(const struct page *printer, ARRAY(const struct sta
 	table_column(table, COLUMN_TEXT, "Where");
 	FOR_EACH(group, groups) {
 		AUTO_FREE char *threads = describe_threads(group);
-		AUTO_FREE char *path = describe_call_path(&group->place, group->activity != ACTIVITY_RUNQUEUE,
+		AUTO_FREE char *path = describe_call_path(&group->path, group->activity != ACTIVITY_RUNQUEUE,
 		                                          columns_after(printer, CALL_PATH_START_COLUMN));
 		table_text(table, format_share((double)group->weight, whole_ns).text);
 		table_cell(table, STYLE_DIM, "%s", format_duration(group->weight).text);
@@ -31,12 +31,12 @@ static void print_wait_groups(const struct page *printer, ARRAY(const struct sta
 	table_print(table);
 }
 
-static void add_groups(const struct page *printer, struct table *table, const char *role,
+static void add_groups(const struct printer *printer, struct table *table, const char *role,
                        ARRAY(const struct stack_group) groups, bool are_releasers)
 {
 	FOR_EACH(group, groups) {
 		AUTO_FREE char *threads = describe_threads(group);
-		AUTO_FREE char *path = describe_call_path(&group->place, !are_releasers,
+		AUTO_FREE char *path = describe_call_path(&group->path, !are_releasers,
 		                                          columns_after(printer, CALL_PATH_START_COLUMN));
 		table_cell(table, STYLE_DIM, "%s", group == groups ? role : "");
 		table_text(table, format_duration(group->weight).text);
@@ -44,11 +44,11 @@ static void add_groups(const struct page *printer, struct table *table, const ch
 		if (are_releasers && group->activity != ACTIVITY_CPU)
 			table_cell(table, STYLE_PLAIN, "%s, %s", path, activity_phrase(group->activity));
 		else
-			table_text(table, group->place.names ? path : "");
+			table_text(table, group->path.names ? path : "");
 	}
 }
 
-static void print_lock(const struct page *printer, const struct lock_row *lock)
+static void print_lock(const struct printer *printer, const struct lock_row *lock)
 {
 	uint64_t waits = round_weight(lock->waits);
 	printer_heading(printer, "%s 0x%" PRIx64 " in process %" PRIu32 ": %s wait%s, %s in all, the longest %s",
@@ -64,10 +64,10 @@ static void print_lock(const struct page *printer, const struct lock_row *lock)
 	table_print(table);
 }
 
-void waits_print_text(const struct page *printer, const struct wait_table *table, double whole_ns)
+void waits_print_text(const struct printer *printer, const struct wait_table *table, double whole_ns)
 {
-	if (table->places)
-		print_wait_groups(printer, table->places, whole_ns);
+	if (table->groups)
+		print_wait_groups(printer, table->groups, whole_ns);
 	FOR_EACH(lock, table->locks)
 		print_lock(printer, lock);
 	size_t hidden = table->lock_count - arrlenu(table->locks);
@@ -78,7 +78,7 @@ void waits_print_text(const struct page *printer, const struct wait_table *table
 void waits_write_json(struct json *json, const struct query *query, const struct wait_table *table)
 {
 	if (query_profile(query)->kind != PROFILE_LOCK) {
-		write_groups_json(json, "waits", table->places);
+		write_groups_json(json, "waits", table->groups);
 		return;
 	}
 	json_begin_array(json, "locks");

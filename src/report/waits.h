@@ -6,8 +6,8 @@
 
 #include "analysis/tables/wait_table.h"
 #include "base/json.h"
-#include "report/page.h"
+#include "report/printer.h"
 
 /* `whole_ns` is the time that is shown as 100%. */
-void waits_print_text(const struct page *printer, const struct wait_table *table, double whole_ns);
+void waits_print_text(const struct printer *printer, const struct wait_table *table, double whole_ns);
 void waits_write_json(struct json *json, const struct query *query, const struct wait_table *table);

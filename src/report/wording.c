@@ -38,7 +38,7 @@ const char *activity_phrase(enum activity activity)
 }
 
 /* Joins the names from index `first` on. Unless `head` is NULL, `head` and an ellipsis come before them. */
-static char *join_call_path(const struct place *path, const char *head, size_t first, const char *call)
+static char *join_call_path(const struct call_path *path, const char *head, size_t first, const char *call)
 {
 	char *text = head ? format_string("%s%s… > ", head, *head ? " > " : "") : copy_string("");
 	for (size_t i = first; i < arrlenu(path->names); i++) {
@@ -51,7 +51,7 @@ static char *join_call_path(const struct place *path, const char *head, size_t f
 	return format_string("%s (%s)", names, call);
 }
 
-char *describe_call_path(const struct place *path, bool with_call, size_t columns)
+char *describe_call_path(const struct call_path *path, bool with_call, size_t columns)
 {
 	if (!path->names)
 		return copy_string("[no stack]");
@@ -85,17 +85,17 @@ char *describe_threads(const struct stack_group *group)
 	return group->other_threads ? format_string("%s and %zu more", name, group->other_threads) : copy_string(name);
 }
 
-void print_rows_left_out(const struct page *printer, size_t count)
+void print_rows_left_out(const struct printer *printer, size_t count)
 {
 	printer_paragraph(printer, STYLE_DIM, 0, "and %s more (--limit 0 shows all)", format_count(count).text);
 }
 
-size_t columns_after(const struct page *printer, size_t column)
+size_t columns_after(const struct printer *printer, size_t column)
 {
 	return printer->width ? printer->width - MIN(column, printer->width) : CALL_PATH_COLUMNS;
 }
 
-void write_call_path_json(struct json *json, const char *key, const struct place *path)
+void write_call_path_json(struct json *json, const char *key, const struct call_path *path)
 {
 	json_begin_array(json, key);
 	FOR_EACH(name, path->names)
@@ -111,8 +111,8 @@ void write_groups_json(struct json *json, const char *key, ARRAY(const struct st
 		json_string(json, "thread", group->thread_name);
 		json_unsigned(json, "other_threads", group->other_threads);
 		json_string(json, "kind", activity_names[group->activity]);
-		write_call_path_json(json, "stack", &group->place);
-		json_string(json, "call", group->place.call);
+		write_call_path_json(json, "stack", &group->path);
+		json_string(json, "call", group->path.call);
 		json_unsigned(json, "total_ns", group->weight);
 		json_end_object(json);
 	}

@@ -6,7 +6,7 @@
 #include "base/array.h"
 #include "base/json.h"
 #include "base/units.h"
-#include "report/page.h"
+#include "report/printer.h"
 
 /* The width to which a call path is shortened where no terminal sets a limit, so that it can be read at a glance. */
 #define CALL_PATH_COLUMNS 100
@@ -25,20 +25,20 @@ const char *activity_phrase(enum activity activity);
  * fit `columns`, template arguments are left out first, and then the outer names. The distinctive name and the last
  * name always stay, so the result may still be too wide.
  */
-char *describe_call_path(const struct place *path, bool with_call, size_t columns);
+char *describe_call_path(const struct call_path *path, bool with_call, size_t columns);
 
 /* Each returns a new string: "worker (4183)" for a thread, and "worker and 3 more" for the threads of a group. */
 char *describe_thread(const struct catalog *catalog, thread_id thread);
 char *describe_threads(const struct stack_group *group);
 
 /* Prints the line that says how many rows --limit has left out. */
-void print_rows_left_out(const struct page *printer, size_t count);
+void print_rows_left_out(const struct printer *printer, size_t count);
 
 /* How many columns a line has after `column`. Without a terminal, it is CALL_PATH_COLUMNS. */
-size_t columns_after(const struct page *printer, size_t column);
+size_t columns_after(const struct printer *printer, size_t column);
 
 /* Each writes an array under `key`. */
-void write_call_path_json(struct json *json, const char *key, const struct place *path);
+void write_call_path_json(struct json *json, const char *key, const struct call_path *path);
 void write_groups_json(struct json *json, const char *key, ARRAY(const struct stack_group) groups);
 void write_instances_json(struct json *json, const char *key, const struct catalog *catalog,
                           ARRAY(const struct span_instance) instances);

@@ -19,7 +19,7 @@ static frame_id add_frame(struct catalog *catalog, module_id module, const struc
 	return catalog_add_frame(catalog, frame);
 }
 
-frame_id naming_add_chain(struct catalog *catalog, module_id module, struct source_chain chain)
+frame_id locations_add_chain(struct catalog *catalog, module_id module, struct source_chain chain)
 {
 	frame_id frame = 0;
 	/* Readers refuse a longer chain, so one last frame stands for all the calls that are inlined more deeply. */
@@ -47,7 +47,7 @@ void location_store_answer(struct catalog *catalog, location_id id, const struct
 	struct location location = *catalog_location(catalog, id);
 	catalog_set_location_frame(catalog, id,
 	                           answer->chain.count
-	                                   ? naming_add_chain(catalog, location.module, answer->chain)
+	                                   ? locations_add_chain(catalog, location.module, answer->chain)
 	                                   : catalog_add_unknown_frame(catalog, location.module, location.address));
 	/* One unknown address does not mean that the module has no symbols. */
 	if (answer->chain.count || catalog_module(catalog, location.module)->symbols == SYMBOLS_NOT_READ)
@@ -91,7 +91,7 @@ static bool symbolize_module(struct catalog *catalog, struct debug_search *searc
 		frame_id before = catalog_location(catalog, location->id)->frame;
 		bool loses_calls = chain.count == 1 && catalog_frame(catalog, before)->inlined_into;
 		if ((chain.named && !loses_calls) || !before)
-			catalog_set_location_frame(catalog, location->id, naming_add_chain(catalog, id, chain));
+			catalog_set_location_frame(catalog, location->id, locations_add_chain(catalog, id, chain));
 	}
 	catalog_set_module_symbols(catalog, id, found);
 	return true;

@@ -10,7 +10,7 @@
 #include "symbolize/symbolizer.h"
 
 /* Adds the frames of a function and of the calls that are inlined into it. Returns the innermost frame. */
-frame_id naming_add_chain(struct catalog *catalog, module_id module, struct source_chain chain);
+frame_id locations_add_chain(struct catalog *catalog, module_id module, struct source_chain chain);
 
 /* Gives the location the frames of the answer, and records how good its module's symbols are. */
 void location_store_answer(struct catalog *catalog, location_id id, const struct symbol_answer *answer);

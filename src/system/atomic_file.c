@@ -45,7 +45,7 @@ static struct error *follow_links(const char *path, char **out)
 		ssize_t length = readlink(current, target, sizeof(target));
 		if (length <= 0 || lstat(current, &status) != 0)
 			break;
-		if (geteuid() == 0 && user_is_stranger(status.st_uid))
+		if (geteuid() == 0 && is_untrusted_owner(status.st_uid))
 			return error_new("will not write %s: it leads through a link that user %u made", path,
 			                 status.st_uid);
 		AUTO_FREE char *directory = directory_of(current);

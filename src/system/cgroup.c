@@ -35,7 +35,7 @@ struct error *cgroup_open(const char *path, int *fd, uint64_t *id)
 	struct stat status;
 	if (opened < 0 || fstat(opened, &status) != 0)
 		return error_new(
-			"%s is no cgroup of version 2 (a process's cgroup is on the '0::' line of /proc/PID/cgroup)",
+			"%s is not a cgroup of version 2 (a process's cgroup is on the '0::' line of /proc/PID/cgroup)",
 			path);
 	*fd = take_fd(&opened);
 	*id = status.st_ino;

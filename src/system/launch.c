@@ -7,7 +7,7 @@
 #include "base/array.h"
 #include "base/cleanup.h"
 
-void inheritance_save(struct inheritance *inheritance)
+void inherited_state_save(struct inherited_state *inheritance)
 {
 	pthread_sigmask(SIG_SETMASK, NULL, &inheritance->blocked_signals);
 	getrlimit(RLIMIT_NOFILE, &inheritance->open_files);
@@ -46,7 +46,7 @@ static ARRAY(char *) build_environment(ARRAY(char *const) variables, const struc
 
 /* Other threads may have held locks at the time of the fork, so this function must not allocate memory. */
 static _Noreturn void run_child(int socket, const char *const *arguments, char **environment, const struct user *user,
-                                const struct inheritance *inheritance)
+                                const struct inherited_state *inheritance)
 {
 	char released;
 	if (read(socket, &released, 1) != 1)
@@ -63,7 +63,7 @@ static _Noreturn void run_child(int socket, const char *const *arguments, char *
 }
 
 struct error *launch_prepare(struct launch *launch, const char *const *arguments, ARRAY(char *const) variables,
-                             const struct user *user, const struct inheritance *inheritance)
+                             const struct user *user, const struct inherited_state *inheritance)
 {
 	int sockets[2];
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) < 0)

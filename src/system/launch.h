@@ -8,13 +8,13 @@
 #include "system/user.h"
 
 /* Process state that spperf changes for itself. The command must inherit the original values. */
-struct inheritance {
+struct inherited_state {
 	sigset_t blocked_signals;
 	struct rlimit open_files;
 };
 
 /* Saves the current state. Call this before blocking signals or raising the limit on open files. */
-void inheritance_save(struct inheritance *inheritance);
+void inherited_state_save(struct inherited_state *inheritance);
 
 struct launch {
 	pid_t pid;
@@ -30,7 +30,7 @@ struct launch {
  * action, so that launch_wait() can get the exit status.
  */
 struct error *launch_prepare(struct launch *launch, const char *const *arguments, ARRAY(char *const) variables,
-                             const struct user *user, const struct inheritance *inheritance);
+                             const struct user *user, const struct inherited_state *inheritance);
 
 /* Lets the child call exec, and returns once it has. If exec fails, the child has been reaped when this returns. */
 struct error *launch_release(struct launch *launch);

@@ -15,17 +15,17 @@ static bool has_capability(unsigned capability)
 	return sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
 }
 
-bool is_administrator(void)
+bool has_cap_sys_admin(void)
 {
 	return has_capability(CAP_SYS_ADMIN);
 }
 
-bool may_trace(void)
+bool has_tracing_capabilities(void)
 {
-	return is_administrator() || (has_capability(CAP_BPF) && has_capability(CAP_PERFMON));
+	return has_cap_sys_admin() || (has_capability(CAP_BPF) && has_capability(CAP_PERFMON));
 }
 
-char *lacking_capabilities(void)
+char *missing_capabilities(void)
 {
 	const struct {
 		bool is_held;

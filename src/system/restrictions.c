@@ -94,7 +94,7 @@ struct perf_denial explain_perf_denial(int failure)
 	}
 	long paranoia;
 	read_kernel_setting("perf_event_paranoid", &paranoia);
-	if (paranoia <= HIGHEST_UPSTREAM_PARANOIA || (is_administrator() && !is_in_user_namespace()))
+	if (paranoia <= HIGHEST_UPSTREAM_PARANOIA || (has_cap_sys_admin() && !is_in_user_namespace()))
 		return (struct perf_denial){ "a security module, such as SELinux, forbids perf events",
 			                     "find the denial in the audit log, and allow it" };
 	denial.remedy = "sudo sysctl kernel.perf_event_paranoid=2, or run with sudo";

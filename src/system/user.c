@@ -70,7 +70,7 @@ struct error *user_act_as(const struct user *user, struct error *(*work)(void *c
 	return user_explain_denial(user, error);
 }
 
-bool user_is_stranger(uid_t owner)
+bool is_untrusted_owner(uid_t owner)
 {
 	return owner != 0 && owner != geteuid() && owner != (uid_t)setfsuid(-1);
 }

@@ -29,7 +29,7 @@ void user_deinit(struct user *user);
 struct error *user_act_as(const struct user *user, struct error *(*work)(void *context), void *context);
 
 /* Whether `owner` is none of root, our effective user, and the user that the calling thread is acting as. */
-bool user_is_stranger(uid_t owner);
+bool is_untrusted_owner(uid_t owner);
 
 /*
  * Adds to a permission error that the operation ran as the user, which is surprising in a root shell from `sudo -i`.

@@ -23,7 +23,7 @@ enum rule_kind {
 	RULE_ROOT,
 	/* The caller cannot be found, for example because the code has switched stacks. The stack is truncated here. */
 	RULE_DEAD_END,
-	/* The binary's unwind data is not in memory, so the real rule is not known yet. See unwind/table_loading.h. */
+	/* The binary's unwind data is not in memory, so the real rule is not known yet. See unwind/table.h. */
 	RULE_NOT_LOADED,
 };
 

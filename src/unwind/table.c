@@ -4,13 +4,15 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "binary/dwarf/debug_frame.h"
 #include "binary/elf/eh_frame.h"
 #include "binary/elf/mapped_file.h"
+#include "binary/functions.h"
 #include "binary/range_index.h"
 #include "unwind/cfi.h"
 #include "unwind/go.h"
 #include "unwind/inference.h"
-#include "unwind/table_loading.h"
+#include "unwind/table.h"
 
 /*
  * A look-up seldom reads further than NEARBY_CODE_BYTES on each side of its address. If that code is not in the page

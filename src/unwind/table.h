@@ -26,3 +26,19 @@ uint32_t unwind_table_serial(const struct unwind_table *table);
  * a thread was interrupted. The result needs rule_release().
  */
 struct rule unwind_table_find_rule(struct unwind_table *table, uint64_t address, bool is_return_address);
+
+/*
+ * Moves the reading of unwind data, which may be slow, off the threads that unwind. From now on, a look-up that needs
+ * data which is not in memory returns RULE_NOT_LOADED at once, and the table notes what is missing, for another thread
+ * to load. Call this before the first look-up. A table that was created without a binary always gives RULE_NOT_LOADED.
+ */
+void unwind_table_load_on_request(struct unwind_table *table);
+
+/* Whether a look-up has needed data that is still not loaded. Never blocks. */
+bool unwind_table_lacks_data(const struct unwind_table *table);
+
+/*
+ * Loads the missing data, without blocking look-ups while it reads. This changes the table's serial, so no unwinder
+ * keeps using a cached RULE_NOT_LOADED. Only one thread at a time may call it on a table.
+ */
+void unwind_table_load(struct unwind_table *table);

@@ -55,10 +55,10 @@ TEST(stacks_in_a_plain_file)
 
 TEST(stacks_in_the_other_outputs)
 {
-	AUTO(stand_in_stop) struct stand_in *server = stand_in_start((struct stand_in_options){ 0 });
+	AUTO(mock_server_stop) struct mock_server *server = mock_server_start((struct mock_server_options){ 0 });
 	measure("--flight", "--flight 1m", "stacks 10000");
 	measure("--rotate", "--rotate 1m", "stacks 10000");
-	measure("--push", text_of("--push %s --name bench", stand_in_url(server)), "stacks 10000");
+	measure("--push", text_of("--push %s --name bench", mock_server_url(server)), "stacks 10000");
 	assert_targets_held();
 }
 

@@ -29,7 +29,7 @@ struct soak {
 };
 
 static struct soak flight = { .name = "flight" }, pushing = { .name = "push" };
-static struct stand_in *server;
+static struct mock_server *server;
 
 static double status_mb(pid_t pid, const char *field)
 {
@@ -96,12 +96,12 @@ TEST(both_recorders_run_to_the_end)
 	size_t seconds = strtoul(getenv("SOAK_SECONDS") ?: "600", NULL, 10);
 	if (seconds < 3 * MINUTE_SECONDS)
 		fail_msg("SOAK_SECONDS must be at least 180: a minute to warm up, and two to compare");
-	server = stand_in_start((struct stand_in_options){ 0 });
+	server = mock_server_start((struct mock_server_options){ 0 });
 	start_soak(&flight,
 	           text_of("--flight 10s --trigger 'checkpoint>50ms' --trigger 'order>1s' -o %s",
 	                   scratch_path("flight.data")),
 	           seconds + 10);
-	start_soak(&pushing, text_of("--push %s --name soak", stand_in_url(server)), seconds);
+	start_soak(&pushing, text_of("--push %s --name soak", mock_server_url(server)), seconds);
 
 	uint64_t start_ns = monotonic_ns();
 	for (size_t second = 1; second <= seconds; second++) {
@@ -150,7 +150,7 @@ TEST(pushing_stays_flat_and_loses_nothing)
 {
 	assert_non_null(pushing.outcome.out);
 	double used_seconds = strtod(strchr(pushing.outcome.out, ' ') ?: "", NULL) / 1e6;
-	double received_seconds = (double)stand_in_total(server, "cpu") / NS_PER_SECOND;
+	double received_seconds = (double)mock_server_total(server, "cpu") / NS_PER_SECOND;
 	printf("The target used %.1f s of CPU time, and the server received %.1f s\n", used_seconds, received_seconds);
 	check_soak(&pushing);
 	assert_contains(pushing.outcome.err, "dropped none");

@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include "base/text.h"
+#include "binary/functions.h"
 #include "tests/support/binaries.h"
 #include "tests/support/figures.h"
 
@@ -38,6 +39,7 @@ static struct rusage measure(const char *path)
 
 int main(int argument_count, char **arguments)
 {
+	install_signal_handlers();
 	for (int i = 1; i < argument_count; i++) {
 		AUTO_ARRAY(double) seconds = NULL;
 		AUTO_ARRAY(double) mebibytes = NULL;

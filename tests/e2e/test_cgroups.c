@@ -52,7 +52,7 @@ TEST(a_service_is_followed_through_a_restart)
 	remove_cgroup(service);
 	await_output(&recorder, "is gone");
 	run_ok("mkdir %s", service);
-	await_output(&recorder, "was made anew");
+	await_output(&recorder, "was recreated");
 	run_in(service, "stacks 50 callback");
 	assert_int_equal(stop(&recorder, SIGINT).status, 0);
 	remove_cgroup(service);

@@ -45,7 +45,7 @@ TEST(a_recording_is_read_from_standard_input_and_a_truncated_one_with_a_warning)
 {
 	assert_string_equal(run_ok("cat " RECORDING " | spperf info -").out, run_ok("spperf info " RECORDING).out);
 	struct outcome truncated = run_ok("head -c -10 " RECORDING " | spperf info --json -");
-	assert_contains(truncated.err, "warning: standard input is cut short");
+	assert_contains(truncated.err, "warning: standard input is truncated");
 	assert_false(json_bool_at(json_parse(truncated.out), "ended_cleanly"));
 	assert_int_equal(json_integer_at(json_parse(truncated.out), "samples"), 456);
 }

@@ -87,12 +87,12 @@ TEST(go_tool_pprof_agrees_with_report_on_a_real_recording)
 
 TEST(push_sends_a_file_and_says_so)
 {
-	AUTO(stand_in_stop)
-	struct stand_in *server = stand_in_start((struct stand_in_options){ .authorization = "Bearer abc" });
-	const char *push = text_of("spperf push %s/spperf.data --url %s", make_directory(), stand_in_url(server));
+	AUTO(mock_server_stop)
+	struct mock_server *server = mock_server_start((struct mock_server_options){ .authorization = "Bearer abc" });
+	const char *push = text_of("spperf push %s/spperf.data --url %s", make_directory(), mock_server_url(server));
 	assert_contains(run_ok("SPPERF_PUSH_TOKEN=abc %s --name shop --label a=b", push).err,
 	                "Sent 2 stacks in 1 request");
-	assert_int_equal(stand_in_total(server, "samples"), 520);
+	assert_int_equal(mock_server_total(server, "samples"), 520);
 	assert_refused(run("%s --name shop", push), 1, "answered 401");
 	assert_refused(run("%s", push), 2, "--name");
 	assert_refused(run("spperf push --name shop"), 2, "--url");

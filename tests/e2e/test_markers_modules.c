@@ -88,6 +88,20 @@ TEST(instrumented_functions_have_exact_call_counts)
 	assert_int_equal(count_parts(text, "}"), 1974);
 }
 
+TEST(the_functions_of_a_stripped_instrumented_program_are_named_from_its_debug_file)
+{
+	const char *program = scratch_path("stripped");
+	run_ok("gcc -O2 -g -finstrument-functions -o %s tests/workloads/modules/instrumented.c -L%s -lspperf "
+	       "-Wl,-rpath,%s",
+	       program, built_path(""), built_path(""));
+	run_ok("objcopy --only-keep-debug %1$s %1$s.debug && objcopy --strip-all --add-gnu-debuglink=%1$s.debug %1$s",
+	       program);
+	assert_int_equal(count_parts(transcribe_command(0, "%s", program).text, "fibonacci{"), 1973);
+
+	run_ok("rm %s.debug", program);
+	assert_int_equal(count_parts(transcribe_command(0, "%s", program).text, "stripped+0x"), 1974);
+}
+
 TEST(the_python_example_records)
 {
 	require_program("python3");
@@ -122,6 +136,7 @@ int main(void)
 		cmocka_unit_test(every_way_of_linking_records_inline_functions_exceptions_and_untouched_names),
 		cmocka_unit_test(disabled_markers_leave_no_trace_in_the_binary),
 		cmocka_unit_test(instrumented_functions_have_exact_call_counts),
+		cmocka_unit_test(the_functions_of_a_stripped_instrumented_program_are_named_from_its_debug_file),
 		cmocka_unit_test(the_python_example_records),
 		cmocka_unit_test(the_rust_example_records),
 		cmocka_unit_test(the_example_server_records_its_slow_requests_and_its_janitor),

@@ -62,12 +62,12 @@ TEST(rotation_goes_on_after_segments_that_the_limit_began)
 
 TEST(a_profile_with_too_many_stacks_is_pushed_in_parts)
 {
-	AUTO(stand_in_stop) struct stand_in *server = stand_in_start((struct stand_in_options){ 0 });
+	AUTO(mock_server_stop) struct mock_server *server = mock_server_start((struct mock_server_options){ 0 });
 	const char *path = record_within_limit(
-		text_of("--push %s --name shop --push-interval 10m", stand_in_url(server)), "stacks 1500");
-	assert_true(arrlen(stand_in_ingests(server)) >= 2);
+		text_of("--push %s --name shop --push-interval 10m", mock_server_url(server)), "stacks 1500");
+	assert_true(arrlen(mock_server_ingests(server)) >= 2);
 	double samples = (double)json_integer_at(info_of(path), "samples");
-	assert_between((double)stand_in_total(server, "cpu") / (samples * 1e9 / 999), 0.9, 1.1);
+	assert_between((double)mock_server_total(server, "cpu") / (samples * 1e9 / 999), 0.9, 1.1);
 }
 
 /* One copy of the mappings takes a seventh of their share, and a hundred children inherit them. */

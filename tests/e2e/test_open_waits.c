@@ -17,12 +17,12 @@ static void check_locks(const char *path)
 	const struct lock_row *kept = &table->locks[0], *released = &table->locks[1];
 	const struct session *session = recording_session(recording);
 
-	assert_string_equal(arrlast(kept->waiters->place.names), "wait_for_ever");
+	assert_string_equal(arrlast(kept->waiters->path.names), "wait_for_ever");
 	assert_true(kept->waits == 1 && kept->longest_ns == kept->total_ns);
 	assert_between(kept->total_ns, 1e9, session->end_ns - session->start_ns);
 	assert_int_equal(arrlen(kept->releasers), 0);
 
-	assert_string_equal(arrlast(released->waiters->place.names), "wait_a_second");
+	assert_string_equal(arrlast(released->waiters->path.names), "wait_a_second");
 	assert_true(released->waits == 1 && released->longest_ns == released->total_ns);
 	assert_between(released->total_ns, 1e9, kept->total_ns);
 	assert_true(arrlen(released->releasers) > 0);

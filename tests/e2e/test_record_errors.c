@@ -29,7 +29,7 @@ TEST(a_missing_process_or_program_is_refused)
 	assert_refused(1, "no such process", "pgrep", "", "-p 4194303");
 	assert_refused(1, "cannot run no-such-program", "PATH", "", "-- no-such-program");
 	assert_refused(1, "cannot run /etc/passwd: permission denied", "check", "", "-- /etc/passwd");
-	assert_refused(1, "is no cgroup", "/proc/PID/cgroup", "", "--cgroup /no/such/group");
+	assert_refused(1, "is not a cgroup", "/proc/PID/cgroup", "", "--cgroup /no/such/group");
 }
 
 TEST(wrong_usage_is_refused)

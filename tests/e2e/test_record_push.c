@@ -8,12 +8,13 @@
 #include "tests/support/stalls.h"
 
 #define SERVER(...)                                                                                                    \
-	AUTO(stand_in_stop) struct stand_in *server = stand_in_start((struct stand_in_options){ __VA_ARGS__ })
+	AUTO(mock_server_stop)                                                                                         \
+	struct mock_server *server = mock_server_start((struct mock_server_options){ __VA_ARGS__ })
 
-static const char *push_to(const struct stand_in *server)
+static const char *push_to(const struct mock_server *server)
 {
 	require_root();
-	return text_of("--push %s --name shop --push-interval 200ms", stand_in_url(server));
+	return text_of("--push %s --name shop --push-interval 200ms", mock_server_url(server));
 }
 
 /* The CPU time in these recordings, which must have been sampled at the default frequency. */
@@ -33,11 +34,11 @@ TEST(the_server_gets_labelled_profiles_as_it_goes_and_no_file_is_written)
 	assert_lacks(outcome.err, "sesame");
 	assert_lacks(outcome.out, "sesame");
 	assert_string_equal(run_ok("ls -A %s", directory).out, "");
-	assert_true(arrlen(stand_in_ingests(server)) >= 3);
-	FOR_EACH(ingest, stand_in_ingests(server))
+	assert_true(arrlen(mock_server_ingests(server)) >= 3);
+	FOR_EACH(ingest, mock_server_ingests(server))
 		assert_contains(ingest->name, "region=eu");
-	assert_between((double)stand_in_total(server, "cpu") / NS_PER_SECOND / children_cpu_seconds(outcome.out), 0.9,
-	               1.1);
+	assert_between((double)mock_server_total(server, "cpu") / NS_PER_SECOND / children_cpu_seconds(outcome.out),
+	               0.9, 1.1);
 }
 
 TEST(pushing_combines_with_each_file_output_and_their_totals_agree)
@@ -49,7 +50,7 @@ TEST(pushing_combines_with_each_file_output_and_their_totals_agree)
 		run_ok("spperf record %s %s -o %s/p.data -- %s 500", push_to(server), modes[i], directory,
 		       built_path("workloads/split"));
 		assert_true(json_bool_at(info_of(files), "ended_cleanly"));
-		assert_between((double)stand_in_total(server, "cpu") / cpu_time_ns(files), 0.995, 1.005);
+		assert_between((double)mock_server_total(server, "cpu") / cpu_time_ns(files), 0.995, 1.005);
 	}
 }
 
@@ -60,7 +61,7 @@ TEST(a_busy_server_is_tried_again_and_nothing_is_dropped)
 	assert_contains(
 		run_ok("spperf record %s -o %s -- %s 300", push_to(server), path, built_path("workloads/split")).err,
 		"dropped none");
-	assert_between((double)stand_in_total(server, "cpu") / cpu_time_ns(path), 0.99, 1.01);
+	assert_between((double)mock_server_total(server, "cpu") / cpu_time_ns(path), 0.99, 1.01);
 }
 
 TEST(a_silent_server_costs_profiles_but_no_samples)
@@ -90,7 +91,7 @@ TEST(a_refusal_is_shown_and_a_run_that_kept_nothing_fails)
 	assert_contains(outcome.err, "answered 401: ");
 	assert_contains(outcome.err, "dropped 1\n");
 	assert_contains(outcome.err, "no profile reached the server");
-	assert_int_equal(stand_in_request_count(server), 1);
+	assert_int_equal(mock_server_request_count(server), 1);
 }
 
 /*
@@ -108,8 +109,8 @@ static void interrupt_until(const struct child *recorder, const char *text)
 TEST(a_repeated_signal_skips_symbolization_but_loses_neither_the_window_nor_a_profile)
 {
 	SERVER(0);
-	AUTO(stand_in_stop)
-	struct stand_in *silent = stand_in_start((struct stand_in_options){ .failure_count = UINT_MAX });
+	AUTO(mock_server_stop)
+	struct mock_server *silent = mock_server_start((struct mock_server_options){ .failure_count = UINT_MAX });
 	const char *options = push_to(server), *stripped = scratch_path("stripped"), *path = fresh_recording_path();
 	run_ok("strip -o %s %s", stripped, built_path("workloads/split"));
 	struct child target = start("%s", stripped);
@@ -117,14 +118,14 @@ TEST(a_repeated_signal_skips_symbolization_but_loses_neither_the_window_nor_a_pr
 	/* The symbolizer waits three seconds for the silent debuginfod server, which leaves time to interrupt it. */
 	struct child recorder =
 		start("env DEBUGINFOD_URLS=%s DEBUGINFOD_CACHE_PATH=%s spperf record %s --flight 1m -o %s -p %d",
-	              stand_in_url(silent), scratch_path("cache"), options, path, target.pid);
+	              mock_server_url(silent), scratch_path("cache"), options, path, target.pid);
 	await_output(&recorder, "Recording ");
 	await_cpu_time(&target, 100);
 	stop(&target, SIGKILL);
 	interrupt_until(&recorder, "the reading of symbols was stopped");
 	struct outcome outcome = finish(&recorder);
 	assert_contains(outcome.err, "dropped none");
-	assert_true(stand_in_total(server, "cpu") > 0);
+	assert_true(mock_server_total(server, "cpu") > 0);
 	assert_true(json_bool_at(info_of(path), "ended_cleanly"));
 	assert_true(weight_of(folded(path, ""), "^stripped;") > 0);
 	assert_contains(run_ok("spperf info %s", path).out, "some code has no names");

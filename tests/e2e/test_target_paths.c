@@ -54,9 +54,9 @@ static void assert_map_is_refused(const char *setup, const char *reason)
 	pid_t pid;
 	AUTO(target_root_release)
 	struct target_root *root = root_after(text_of("echo 1000 10 secret >file && %s", setup), &pid);
-	AUTO(jit_map_free) struct jit_map *map = jit_map_create(root, pid, 0);
-	assert_int_equal(jit_map_update(map), 0);
-	assert_contains(keep(jit_map_problem(map)), reason);
+	AUTO(perf_map_free) struct perf_map *map = perf_map_create(root, pid, 0);
+	assert_int_equal(perf_map_update(map), 0);
+	assert_contains(keep(perf_map_problem(map)), reason);
 }
 
 TEST(a_perf_map_must_be_the_targets_to_read_and_nobody_elses)

@@ -58,9 +58,9 @@ TEST(several_draining_threads_feed_the_triggers_of_a_flight_recorder)
 
 TEST(several_draining_threads_feed_the_profiles_that_are_pushed)
 {
-	AUTO(stand_in_stop) struct stand_in *server = stand_in_start((struct stand_in_options){ 0 });
-	check_recording("pushed", text_of("--push %s --name shop --push-interval 200ms", stand_in_url(server)));
-	assert_true(stand_in_total(server, "cpu") > 0);
+	AUTO(mock_server_stop) struct mock_server *server = mock_server_start((struct mock_server_options){ 0 });
+	check_recording("pushed", text_of("--push %s --name shop --push-interval 200ms", mock_server_url(server)));
+	assert_true(mock_server_total(server, "cpu") > 0);
 }
 
 TEST(several_draining_threads_feed_top)

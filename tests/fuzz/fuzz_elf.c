@@ -83,7 +83,7 @@ static void check_probe_data(const struct binary *binary)
 	if (!binary_is_native(binary))
 		return;
 	classify_text_mover(binary);
-	FUZZ_CHECK(!is_lone_program(binary) || !is_shared_library(binary));
+	FUZZ_CHECK(!is_single_process_program(binary) || !is_shared_library(binary));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size_bytes)

@@ -6,11 +6,11 @@
 #include "runtime/perf_map/map_file.h"
 #include "tests/fuzz/fuzz.h"
 
-static void look_up(struct jit_map *map, uint64_t address)
+static void look_up(struct perf_map *map, uint64_t address)
 {
-	uint32_t generation = jit_map_generation(map, address, UINT64_MAX);
-	jit_map_update(map);
-	AUTO_FREE char *name = jit_map_name(map, address, generation);
+	uint32_t generation = perf_map_generation(map, address, UINT64_MAX);
+	perf_map_update(map);
+	AUTO_FREE char *name = perf_map_name(map, address, generation);
 	FUZZ_CHECK(!name || (*name && !strchr(name, '\n')));
 }
 
@@ -19,8 +19,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size_bytes)
 	AUTO_FREE char *path = format_string("/tmp/perf-%d.map", getpid());
 	AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0600);
 	FUZZ_CHECK(fd >= 0);
-	AUTO(jit_map_free) struct jit_map *map = jit_map_create(NULL, getpid(), 0);
-	jit_map_update(map);
+	AUTO(perf_map_free) struct perf_map *map = perf_map_create(NULL, getpid(), 0);
+	perf_map_update(map);
 	unlink(path);
 
 	for (size_t start = 0, end = 0; start < size_bytes; start = ++end) {

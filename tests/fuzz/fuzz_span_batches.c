@@ -72,7 +72,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size_bytes)
 		for (uint32_t i = 0; i < batch.word_count; i++)
 			words[i] = cursor_fixed(&input, 8);
 		if (vdso)
-			marker_space_announce(&stream.space, (struct marker_module){ vdso, bias });
+			marker_address_space_add(&stream.space, (struct marker_module){ vdso, bias });
 		marker_stream_decode(&stream, &observer.decoder, &batch, words);
 	}
 	marker_stream_deinit(&stream);

@@ -11,7 +11,7 @@ static void add_every_kind(struct builder *builder, uint64_t start_ns)
 	stack_id stack = builder_stack(builder, "main:3;outer>inner:7;read_[k]");
 	for (unsigned kind = EVENT_SAMPLE; kind < EVENT_KIND_END; kind++) {
 		builder_add(builder,
-		            (struct event){ start_ns + kind, kind, WAIT_LOCK, EVENT_FLAG_CUT, 0, first, stack,
+		            (struct event){ start_ns + kind, kind, WAIT_LOCK, EVENT_FLAG_CLIPPED, 0, first, stack,
 		                            builder_site(builder, "site"), second, .text = kind % 3 ? NULL : "tag",
 		                            .weight = 3, .duration_ns = 2, .runnable_ns = 1, .id = 8, .value = 1 });
 	}

@@ -1,4 +1,5 @@
 #include "tests/support/binaries.h"
+#include "binary/functions.h"
 
 #include <fcntl.h>
 #include <netinet/in.h>

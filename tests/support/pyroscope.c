@@ -12,8 +12,8 @@
 #define BURST_BYTES 2e6
 #define BYTES_PER_SECOND 4e6
 
-struct stand_in {
-	struct stand_in_options options;
+struct mock_server {
+	struct mock_server_options options;
 	int listener;
 	pthread_t thread;
 	SSL_CTX *tls;
@@ -74,7 +74,7 @@ static const char *limit_problem(const Pprof__Profile *profile)
 	return profile->n_sample > 16000 ? "too many samples" : NULL;
 }
 
-static bool is_within_rate(struct stand_in *server, size_t size_bytes)
+static bool is_within_rate(struct mock_server *server, size_t size_bytes)
 {
 	uint64_t now_ns = monotonic_ns();
 	double earned_bytes = (double)(now_ns - server->allowance_ns) / 1e9 * BYTES_PER_SECOND;
@@ -86,9 +86,9 @@ static bool is_within_rate(struct stand_in *server, size_t size_bytes)
 	return true;
 }
 
-static struct http_response choose_response(struct stand_in *server, const char *head, const struct ingest *ingest)
+static struct http_response choose_response(struct mock_server *server, const char *head, const struct ingest *ingest)
 {
-	const struct stand_in_options *options = &server->options;
+	const struct mock_server_options *options = &server->options;
 	if (++server->request_count <= options->failure_count)
 		return (struct http_response){ options->failure_status, "as the test asked" };
 	if (!has_header(head, "\nAuthorization: ", options->authorization) ||
@@ -111,7 +111,7 @@ static struct http_response choose_response(struct stand_in *server, const char 
 	                                          : (struct http_response){ 429, "rate limit" };
 }
 
-static void send_response(const struct stand_in *server, BIO *connection, struct http_response response,
+static void send_response(const struct mock_server *server, BIO *connection, struct http_response response,
                           const char *head)
 {
 	AUTO_FREE char *quoted = response.status == 401 ? text_after(head, "\nAuthorization:", "\r") : copy_string("");
@@ -133,7 +133,7 @@ static void ingest_deinit(struct ingest *ingest)
 		pprof__profile__free_unpacked(ingest->profile, NULL);
 }
 
-static void serve(struct stand_in *server, BIO *connection)
+static void serve(struct mock_server *server, BIO *connection)
 {
 	AUTO_FREE char *head = NEW_ARRAY(char, HEAD_LIMIT_BYTES);
 	if (!read_head(connection, head))
@@ -157,7 +157,7 @@ static void serve(struct stand_in *server, BIO *connection)
 
 static void *listen_for_clients(void *context)
 {
-	struct stand_in *server = context;
+	struct mock_server *server = context;
 	sigset_t signals;
 	sigfillset(&signals);
 	pthread_sigmask(SIG_BLOCK, &signals, NULL);
@@ -171,7 +171,7 @@ static void *listen_for_clients(void *context)
 	return NULL;
 }
 
-static void enable_tls(struct stand_in *server)
+static void enable_tls(struct mock_server *server)
 {
 	require_program("openssl");
 	const char *key_path = scratch_path("mock-server.key");
@@ -184,11 +184,11 @@ static void enable_tls(struct stand_in *server)
 	assert_int_equal(SSL_CTX_use_PrivateKey_file(server->tls, key_path, SSL_FILETYPE_PEM), 1);
 }
 
-struct stand_in *stand_in_start(struct stand_in_options options)
+struct mock_server *mock_server_start(struct mock_server_options options)
 {
 	/* Keep requests for loopback away from any proxy that the environment names. */
 	setenv("no_proxy", "*", 1);
-	struct stand_in *server = NEW(struct stand_in);
+	struct mock_server *server = NEW(struct mock_server);
 	server->options = options;
 	if (options.tls)
 		enable_tls(server);
@@ -203,7 +203,7 @@ struct stand_in *stand_in_start(struct stand_in_options options)
 	return server;
 }
 
-void stand_in_stop(struct stand_in *server)
+void mock_server_stop(struct mock_server *server)
 {
 	shutdown(server->listener, SHUT_RDWR);
 	pthread_join(server->thread, NULL);
@@ -215,27 +215,27 @@ void stand_in_stop(struct stand_in *server)
 	free(server);
 }
 
-const char *stand_in_url(const struct stand_in *server)
+const char *mock_server_url(const struct mock_server *server)
 {
 	return server->url;
 }
 
-const char *stand_in_certificate_path(const struct stand_in *server)
+const char *mock_server_certificate_path(const struct mock_server *server)
 {
 	return server->certificate_path;
 }
 
-unsigned stand_in_request_count(const struct stand_in *server)
+unsigned mock_server_request_count(const struct mock_server *server)
 {
 	return server->request_count;
 }
 
-ARRAY(const struct ingest) stand_in_ingests(const struct stand_in *server)
+ARRAY(const struct ingest) mock_server_ingests(const struct mock_server *server)
 {
 	return server->ingests;
 }
 
-int64_t stand_in_total(const struct stand_in *server, const char *sample_type)
+int64_t mock_server_total(const struct mock_server *server, const char *sample_type)
 {
 	int64_t total = 0;
 	FOR_EACH(ingest, server->ingests) {

@@ -7,7 +7,7 @@
 #include "base/array.h"
 #include "tests/support/exporting.h"
 
-struct stand_in_options {
+struct mock_server_options {
 	/* Serve HTTPS, with a self-signed certificate for 127.0.0.1. */
 	bool tls;
 	/*
@@ -29,20 +29,20 @@ struct ingest {
 	Pprof__Profile *profile;
 };
 
-struct stand_in;
+struct mock_server;
 
-struct stand_in *stand_in_start(struct stand_in_options options);
-void stand_in_stop(struct stand_in *server);
-DEFINE_CLEANUP(struct stand_in *, stand_in_stop)
+struct mock_server *mock_server_start(struct mock_server_options options);
+void mock_server_stop(struct mock_server *server);
+DEFINE_CLEANUP(struct mock_server *, mock_server_stop)
 
-const char *stand_in_url(const struct stand_in *server);
-const char *stand_in_certificate_path(const struct stand_in *server);
+const char *mock_server_url(const struct mock_server *server);
+const char *mock_server_certificate_path(const struct mock_server *server);
 
 /* The number of requests received, whether they were accepted or not. */
-unsigned stand_in_request_count(const struct stand_in *server);
+unsigned mock_server_request_count(const struct mock_server *server);
 
 /* The accepted profiles. Call this function and the next only while no client is sending. */
-ARRAY(const struct ingest) stand_in_ingests(const struct stand_in *server);
+ARRAY(const struct ingest) mock_server_ingests(const struct mock_server *server);
 
 /* The sum over all accepted profiles of the values of one sample type. */
-int64_t stand_in_total(const struct stand_in *server, const char *sample_type);
+int64_t mock_server_total(const struct mock_server *server, const char *sample_type);

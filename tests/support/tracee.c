@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "binary/binary.h"
+#include "binary/functions.h"
 #include "tests/support/testing.h"
 #include "unwind/table.h"
 

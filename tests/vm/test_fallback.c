@@ -99,7 +99,7 @@ TEST(without_bpf_a_cgroup_is_recorded_across_a_restart_and_nothing_else)
 	work_in_group(GROUP "/worker", "first");
 	work_in_group(ROOT_GROUP, "outsider");
 	run_ok("rmdir " GROUP "/worker " GROUP " && mkdir " GROUP);
-	await_output(&recorder, "was made anew");
+	await_output(&recorder, "was recreated");
 	work_in_group(GROUP, "restarted");
 	struct outcome outcome = stop(&recorder, SIGINT);
 

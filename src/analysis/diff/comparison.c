@@ -115,7 +115,7 @@ static struct error *build_tables(struct query *query, const struct query *other
 	struct row_rules rules = { stable_name, query_catalog(other), !profile_is_sampled(query_profile(query)) };
 	TRY(function_table_with_rules(query, rules, &tables->functions));
 	if (total_weight(tables) <= 0)
-		query_notice_emptiness(query);
+		query_notice_empty_profile(query);
 	return span_table_of_query(query, (struct span_table_options){ 0 }, &tables->spans);
 }
 

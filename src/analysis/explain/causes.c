@@ -252,13 +252,14 @@ static struct contrast_sums search_below(struct cause_search *search, uint32_t t
  * The call path to show for a cause. Unless the cause is a remainder, the path goes on below its node through each
  * dominant callee, down to the system function that the application called.
  */
-static struct place call_path_of_candidate(const struct cause_search *search, const struct candidate_cause *candidate)
+static struct call_path call_path_of_candidate(const struct cause_search *search,
+                                               const struct candidate_cause *candidate)
 {
 	uint32_t node = candidate->node;
 	double excess = contrast_excess(search->contrast, &candidate->sums);
 	for (uint32_t callee; !candidate->is_remainder && (callee = dominant_callee(search, node, excess));)
 		node = callee;
-	struct place path = call_path_of_node(search->tree, search->contrast->catalog, node);
+	struct call_path path = call_path_of_node(search->tree, search->contrast->catalog, node);
 
 	/* The distinctive name is the outermost function of the path that typical instances hardly enter. */
 	double common_weight = COMMON_SHARE * search->typical_weights[CALL_TREE_ROOT];
@@ -300,7 +301,7 @@ static void add_causes(const struct cause_search *search, ARRAY(struct cause) *c
 	for (uint32_t i = 0; i < arrlenu(search->found); i++) {
 		const struct candidate_cause *candidate = &search->found[i];
 		struct cause cause = { .kind = (enum activity)search->category,
-			               .place = call_path_of_candidate(search, candidate),
+			               .path = call_path_of_candidate(search, candidate),
 			               .excess = round_weight(contrast_excess(contrast, &candidate->sums)),
 			               .hits = hits_scale(contrast, counters[i].hits),
 			               .is_remainder = candidate->is_remainder };
@@ -406,7 +407,7 @@ ARRAY(struct cause) causes_find(const struct contrast *contrast, double slowdown
 		struct cause cause = {
 			.kind = ACTIVITY_OTHER, .excess = idle->excess_ns, .hits = idle->hits, .idle_span = idle->name
 		};
-		arrput(cause.place.names, IDLE_FRAME_NAME);
+		arrput(cause.path.names, IDLE_FRAME_NAME);
 		arrput(causes, cause);
 	}
 	return causes;

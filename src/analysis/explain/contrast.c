@@ -83,7 +83,7 @@ static void add_to_instance(struct contrast_builder *builder, uint32_t slot, str
 		merge_equal_keys(totals);
 }
 
-static void on_slice(void *context, const struct slice *slice)
+static void on_slice(void *context, const struct profile_slice *slice)
 {
 	struct contrast_builder *builder = context;
 	struct contrast *contrast = builder->contrast;

@@ -248,6 +248,5 @@ struct error *explain_query(struct query *query, const char *span, struct explan
 		                             .typical_ns = outliers.median_ns,
 		                             .max_ns = outliers.max_ns };
 	explain_contrast(instances, pick, &contrast, explanation);
-	explanation->notes = explanation->notices.lines;
 	return NULL;
 }

@@ -5,7 +5,7 @@ void explanation_free(struct explanation *explanation)
 	if (!explanation)
 		return;
 	FOR_EACH(cause, explanation->causes) {
-		call_path_deinit(&cause->place);
+		call_path_deinit(&cause->path);
 		stack_groups_free(cause->holders);
 	}
 	arrfree(explanation->causes);

@@ -17,7 +17,7 @@
 /* One activity in one call path, of which slow instances have more than typical ones. */
 struct cause {
 	enum activity kind;
-	struct place place;
+	struct call_path path;
 	/* In the explanation's measure. */
 	uint64_t excess;
 	/* In how many of the slow instances this cause is a notable part of the slowdown (see hits.h). */
@@ -82,7 +82,6 @@ struct explanation {
 	ARRAY(struct span_instance) slowest;
 	/* Sentences that tell the user what is missing or uncertain. */
 	struct notices notices;
-	ARRAY(char *) notes; /* Borrowed: the same array as `notices.lines`. */
 };
 
 void explanation_free(struct explanation *explanation);

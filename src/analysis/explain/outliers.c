@@ -87,7 +87,7 @@ static void on_span_end(void *context, struct span *span)
  * Splits the lengths into the two groups that explain the most variance (Otsu's method). Returns the shortest length in
  * the upper group, or UINT64_MAX if no split explains enough.
  */
-static uint64_t best_split(ARRAY(const struct step) steps, const struct distribution *lengths)
+static uint64_t best_split(ARRAY(const struct value_count) steps, const struct distribution *lengths)
 {
 	double count = (double)lengths->count, sum = 0, variance = 0;
 	FOR_EACH(step, steps)
@@ -112,7 +112,7 @@ static uint64_t best_split(ARRAY(const struct step) steps, const struct distribu
 	return threshold_ns;
 }
 
-static uint64_t slow_threshold(struct distribution *lengths, ARRAY(const struct step) steps,
+static uint64_t slow_threshold(struct distribution *lengths, ARRAY(const struct value_count) steps,
                                const struct outliers *outliers)
 {
 	double median = (double)outliers->median_ns;
@@ -142,7 +142,7 @@ static void find_threshold_and_cost(struct candidate_span *candidate, enum pick 
 	if (lengths->count < OUTLIERS_MINIMUM_COUNT)
 		return;
 
-	AUTO_ARRAY(struct step) steps = distribution_steps(lengths);
+	AUTO_ARRAY(struct value_count) steps = distribution_value_counts(lengths);
 	if (pick == PICK_P95 || pick == PICK_P99)
 		outliers->threshold_ns =
 			MAX(distribution_percentile(lengths, pick == PICK_P95 ? 95 : 99), outliers->median_ns + 1);

@@ -40,7 +40,7 @@ static bool has_figures(const struct figure_sums *sums, const double *figures)
 	return false;
 }
 
-static void on_slice(void *context, const struct slice *slice)
+static void on_slice(void *context, const struct profile_slice *slice)
 {
 	struct figure_sums *sums = context;
 	double *figures = figures_at(sums, sums->by_thread ? slice->thread : slice->stack);
@@ -52,7 +52,7 @@ static void on_slice(void *context, const struct slice *slice)
 	sums->table->activities[slice->activity] += weight;
 }
 
-static void on_sample(void *context, const struct slice *slice)
+static void on_sample(void *context, const struct profile_slice *slice)
 {
 	struct figure_sums *sums = context;
 	double *figures = figures_at(sums, sums->by_thread ? slice->thread : slice->stack);

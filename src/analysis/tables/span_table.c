@@ -72,8 +72,9 @@ static void on_span_end(void *context, struct span *span)
 		tag_totals_add(builder->tags, span->note, span->tag, span_length_ns(span));
 }
 
-static void add_to_spans(struct span_table_builder *builder, const struct slice *slice,
-                         void (*add)(const struct span_table_builder *, struct span_row *, const struct slice *))
+static void add_to_spans(struct span_table_builder *builder, const struct profile_slice *slice,
+                         void (*add)(const struct span_table_builder *, struct span_row *,
+                                     const struct profile_slice *))
 {
 	const struct span *innermost[] = { slice->span, slice->async };
 	for (size_t i = 0; i < COUNT_OF(innermost); i++) {
@@ -84,7 +85,8 @@ static void add_to_spans(struct span_table_builder *builder, const struct slice 
 	}
 }
 
-static void add_sample(const struct span_table_builder *builder, struct span_row *row, const struct slice *slice)
+static void add_sample(const struct span_table_builder *builder, struct span_row *row,
+                       const struct profile_slice *slice)
 {
 	const struct event *sample = slice->event;
 	row->events[sample->source] += (double)slice->weight;
@@ -95,17 +97,17 @@ static void add_sample(const struct span_table_builder *builder, struct span_row
 }
 
 static void add_weight(__attribute__((unused)) const struct span_table_builder *builder, struct span_row *row,
-                       const struct slice *slice)
+                       const struct profile_slice *slice)
 {
 	row->weight += slice->weight;
 }
 
-static void on_sample(void *builder, const struct slice *slice)
+static void on_sample(void *builder, const struct profile_slice *slice)
 {
 	add_to_spans(builder, slice, add_sample);
 }
 
-static void on_slice(void *builder, const struct slice *slice)
+static void on_slice(void *builder, const struct profile_slice *slice)
 {
 	add_to_spans(builder, slice, add_weight);
 }

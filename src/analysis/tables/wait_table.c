@@ -51,7 +51,7 @@ static bool waits_for_condition(const struct wait_table_builder *builder, uint32
 	return false;
 }
 
-static void add_lock_wait(struct wait_table_builder *builder, const struct slice *slice,
+static void add_lock_wait(struct wait_table_builder *builder, const struct profile_slice *slice,
                           struct stack_observation waiter)
 {
 	const struct event *wait = slice->event;
@@ -78,7 +78,7 @@ static void add_lock_wait(struct wait_table_builder *builder, const struct slice
 		              blame->weight);
 }
 
-static void on_slice(void *context, const struct slice *slice)
+static void on_slice(void *context, const struct profile_slice *slice)
 {
 	struct wait_table_builder *builder = context;
 	if (slice->activity == ACTIVITY_CPU)
@@ -131,13 +131,13 @@ static void list_groups(struct wait_table_builder *builder, size_t limit, struct
 		AUTO_ARRAY(struct stack_group) groups = stack_set_groups(&builder->waiting[activity], builder->tree,
 		                                                         builder->catalog, GROUP_BY_CALL_PATH, limit);
 		FOR_EACH(group, groups)
-			arrput(table->places, *group);
+			arrput(table->groups, *group);
 		stack_set_deinit(&builder->waiting[activity]);
 	}
-	stack_groups_sort(table->places);
-	while (arrlenu(table->places) > limit) {
-		struct stack_group dropped = arrpop(table->places);
-		call_path_deinit(&dropped.place);
+	stack_groups_sort(table->groups);
+	while (arrlenu(table->groups) > limit) {
+		struct stack_group dropped = arrpop(table->groups);
+		call_path_deinit(&dropped.path);
 	}
 }
 
@@ -163,7 +163,7 @@ void wait_table_free(struct wait_table *table)
 {
 	if (!table)
 		return;
-	stack_groups_free(table->places);
+	stack_groups_free(table->groups);
 	FOR_EACH(lock, table->locks) {
 		stack_groups_free(lock->waiters);
 		stack_groups_free(lock->releasers);

@@ -23,7 +23,7 @@ struct lock_row {
 
 struct wait_table {
 	/* For every profile but `lock`: the waits by activity and call path, with the most time first. */
-	ARRAY(struct stack_group) places;
+	ARRAY(struct stack_group) groups;
 	/* For the `lock` profile: the locks and then the conditions, each with the most time first. */
 	ARRAY(struct lock_row) locks;
 	/* How many locks and conditions were waited for, including those that the limit left out. */

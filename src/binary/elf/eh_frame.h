@@ -1,7 +1,6 @@
 /* Opens a binary's .eh_frame, its call frame information, with libdw. For binary/ and unwind/. Not thread-safe. */
 #pragma once
 
-#include "binary/dwarf/debug_frame.h"
 #include "binary/elf/elf.h"
 
 struct eh_frame;

@@ -303,7 +303,7 @@ enum text_mover classify_text_mover(const struct binary *binary)
 	return is_node ? MOVES_TEXT_ON_REQUEST : moves ? MAY_MOVE_TEXT : MOVES_NO_TEXT;
 }
 
-bool is_lone_program(const struct binary *binary)
+bool is_single_process_program(const struct binary *binary)
 {
 	/* These match as substrings, so that they also cover vfork, posix_spawnp, execve and the like. */
 	static const char *const risky_names[] = { "fork",   "Fork",  "clone",  "spawn",   "exec",

@@ -23,7 +23,7 @@ enum text_mover {
 enum text_mover classify_text_mover(const struct binary *binary);
 
 /* Whether the file is a dynamically linked program that imports nothing to start a process or end its main thread. */
-bool is_lone_program(const struct binary *binary);
+bool is_single_process_program(const struct binary *binary);
 
 /* Whether the file imports symbols and names no program interpreter. So the C library, which names one, is excluded. */
 bool is_shared_library(const struct binary *binary);

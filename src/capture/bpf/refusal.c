@@ -47,9 +47,9 @@ struct bpf_refusal bpf_refusal_by_version(void)
 	return (struct bpf_refusal){ .cause = REFUSAL_NONE };
 }
 
-struct bpf_refusal bpf_refusal_foresee(void)
+struct bpf_refusal bpf_refusal_before_load(void)
 {
-	if (!may_trace())
+	if (!has_tracing_capabilities())
 		return refuse(REFUSAL_PRIVILEGES, geteuid() ? "run with sudo" : USE_THE_HOST,
 		              "BPF needs CAP_BPF and CAP_PERFMON");
 	struct bpf_refusal refusal = bpf_refusal_by_version();

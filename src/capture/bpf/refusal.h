@@ -35,7 +35,7 @@ struct bpf_refusal {
  * Makes the checks that need no program to be loaded: capabilities, kernel version, BTF, and a seccomp filter that
  * would kill the process for calling bpf(). The result's cause is REFUSAL_NONE if they all pass.
  */
-struct bpf_refusal bpf_refusal_foresee(void);
+struct bpf_refusal bpf_refusal_before_load(void);
 
 /* Checks only the kernel's version. The result's cause is REFUSAL_NONE if that version is supported. */
 struct bpf_refusal bpf_refusal_by_version(void);

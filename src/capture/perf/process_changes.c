@@ -17,7 +17,7 @@
 
 #define LARGEST_RECORD_BYTES (PATH_MAX + 256)
 
-struct changes {
+struct process_changes {
 	/* Guards the members below. */
 	pthread_mutex_t lock;
 	/* The first is used for the whole machine, and the second for single threads. */
@@ -58,7 +58,7 @@ static void take_records(struct perf_buffer_map *map, ARRAY(uint8_t) *records)
 
 static struct error *map_buffer(void *context, struct cpu_event *event)
 {
-	struct changes *changes = context;
+	struct process_changes *changes = context;
 	struct epoll_event readable = { .events = EPOLLIN | EPOLLET };
 	if (epoll_ctl(changes->epoll_fd, EPOLL_CTL_ADD, event->fd, &readable) != 0)
 		return error_from_errno("cannot watch a perf buffer");
@@ -78,9 +78,9 @@ static void unmap_buffer(void *context, struct cpu_event *event)
 	free(event->attachment);
 }
 
-struct changes *process_changes_create(uint64_t ring_bytes)
+struct process_changes *process_changes_create(uint64_t ring_bytes)
 {
-	struct changes *changes = NEW(struct changes);
+	struct process_changes *changes = NEW(struct process_changes);
 	pthread_mutex_init(&changes->lock, NULL);
 	changes->buffer_bytes = SMALLEST_BUFFER_BYTES;
 	while (changes->buffer_bytes < ring_bytes / RING_TO_BUFFER_RATIO)
@@ -93,7 +93,7 @@ struct changes *process_changes_create(uint64_t ring_bytes)
 	return changes;
 }
 
-void process_changes_free(struct changes *changes)
+void process_changes_free(struct process_changes *changes)
 {
 	if (!changes)
 		return;
@@ -107,13 +107,13 @@ void process_changes_free(struct changes *changes)
 }
 
 /* Only a lack of descriptors makes epoll_create1() fail. */
-static struct error *check_epoll(const struct changes *changes)
+static struct error *check_epoll(const struct process_changes *changes)
 {
 	errno = EMFILE;
 	return changes->epoll_fd < 0 ? error_from_errno("cannot watch for mapped files") : NULL;
 }
 
-struct error *process_changes_listen_to_machine(struct changes *changes)
+struct error *process_changes_listen_to_machine(struct process_changes *changes)
 {
 	TRY(check_epoll(changes));
 	LOCK_SCOPE(&changes->lock);
@@ -124,12 +124,12 @@ struct error *process_changes_listen_to_machine(struct changes *changes)
 	return NULL;
 }
 
-struct error *process_changes_refresh_cpus(struct changes *changes)
+struct error *process_changes_refresh_cpus(struct process_changes *changes)
 {
 	return changes->has_listened ? process_changes_listen_to_machine(changes) : NULL;
 }
 
-struct error *process_changes_prepare_for_threads(struct changes *changes)
+struct error *process_changes_prepare_for_threads(struct process_changes *changes)
 {
 	TRY(check_epoll(changes));
 	LOCK_SCOPE(&changes->lock);
@@ -139,10 +139,11 @@ struct error *process_changes_prepare_for_threads(struct changes *changes)
 		                        .watermark = 1,
 		                        .wakeup_watermark = 1 };
 	return thread_events_init(&changes->thread_events, idle,
-	                          may_trace() ? changes->buffer_bytes : THREAD_BUFFER_BYTES, changes->epoll_fd);
+	                          has_tracing_capabilities() ? changes->buffer_bytes : THREAD_BUFFER_BYTES,
+	                          changes->epoll_fd);
 }
 
-struct error *process_changes_listen_to_thread(struct changes *changes, uint32_t tid, bool from_exec)
+struct error *process_changes_listen_to_thread(struct process_changes *changes, uint32_t tid, bool from_exec)
 {
 	LOCK_SCOPE(&changes->lock);
 	struct perf_event_attr attributes = process_change_attributes();
@@ -151,12 +152,12 @@ struct error *process_changes_listen_to_thread(struct changes *changes, uint32_t
 	return thread_events_add(&changes->thread_events, attributes, tid, &unsupported_cpus);
 }
 
-int process_changes_fd(const struct changes *changes)
+int process_changes_fd(const struct process_changes *changes)
 {
 	return changes->epoll_fd;
 }
 
-void process_changes_acknowledge(struct changes *changes)
+void process_changes_acknowledge(struct process_changes *changes)
 {
 	struct epoll_event wakeups[64];
 	epoll_wait(changes->epoll_fd, wakeups, COUNT_OF(wakeups), 0);
@@ -172,7 +173,7 @@ static int compare_times(const void *left_change, const void *right_change)
  * The buffers are read one after another. So a record that was written after this call began may be seen while its
  * cause, in a buffer that was read earlier, is not. Such records are kept for the next call.
  */
-ARRAY(const struct process_change) process_changes_take(struct changes *changes)
+ARRAY(const struct process_change) process_changes_take(struct process_changes *changes)
 {
 	LOCK_SCOPE(&changes->lock);
 	uint64_t now_ns = monotonic_ns();

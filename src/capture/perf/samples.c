@@ -72,11 +72,11 @@ struct perf_event_attr perf_sample_owner_attributes(void)
 	};
 }
 
-const struct record_origin *perf_record_origin(const struct perf_event_header *record)
+const struct perf_record_origin *perf_record_origin(const struct perf_event_header *record)
 {
 	if (record->type == PERF_RECORD_SAMPLE)
 		return (const void *)(record + 1);
-	return (const struct record_origin *)((const char *)record + record->size) - 1;
+	return (const struct perf_record_origin *)((const char *)record + record->size) - 1;
 }
 
 static void parse_kernel_frames(struct cursor *cursor, struct perf_sample *sample)
@@ -95,7 +95,7 @@ void perf_sample_parse(const struct perf_event_header *record, const struct perf
                        struct perf_sample *sample)
 {
 	struct cursor cursor = cursor_over(record, record->size);
-	cursor_bytes(&cursor, sizeof(*record) + sizeof(struct record_origin));
+	cursor_bytes(&cursor, sizeof(*record) + sizeof(struct perf_record_origin));
 	*sample = (struct perf_sample){ .period = attributes->freq ? cursor_fixed(&cursor, sizeof(uint64_t))
 		                                                   : attributes->sample_period };
 	sample->in_kernel = (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER;

@@ -12,7 +12,7 @@
  * The fields that every record has: PERF_SAMPLE_TID, _TIME, _ID and _CPU. They are at the start of a sample, and at the
  * end of any other record.
  */
-struct record_origin {
+struct perf_record_origin {
 	uint32_t pid;
 	uint32_t tid;
 	uint64_t time_ns;
@@ -50,7 +50,7 @@ struct perf_event_attr perf_sample_attributes(struct perf_event_attr attributes)
 struct perf_event_attr perf_sample_owner_attributes(void);
 
 /* Returns a pointer into `record`, which must come from an event with attributes from one of the functions above. */
-const struct record_origin *perf_record_origin(const struct perf_event_header *record);
+const struct perf_record_origin *perf_record_origin(const struct perf_event_header *record);
 
 /* Parses a PERF_RECORD_SAMPLE of the event that has these `attributes`. The result points into `record`. */
 void perf_sample_parse(const struct perf_event_header *record, const struct perf_event_attr *attributes,

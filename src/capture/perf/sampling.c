@@ -268,7 +268,7 @@ static struct error *follow_cgroup(struct perf_sampling *sampling)
 		error = error_first(error, open_samplers(sampling, owner));
 	}
 	sink_notice_loss(sampling->sink,
-	                 "the cgroup %s was made anew, as when a service restarts: up to its first 0.5 s is missing",
+	                 "the cgroup %s was recreated, as when a service restarts: up to its first 0.5 s is missing",
 	                 path);
 	return error;
 }

@@ -102,34 +102,34 @@ static void report_limits(const struct bpf_refusal *refusal, struct session *ses
 			sink_notice_loss(sink, "%s gets no samples, since they all fall in the kernel", spec->name);
 }
 
-static struct error *create(const struct capture_parts *parts, void **source)
+static struct error *create(const struct source_context *context, void **source)
 {
 	struct sampled_events chosen;
-	TRY(sampled_events_choose(parts->options->events, parts->options->frequency_hz, parts->session, parts->sink,
-	                          &chosen));
+	TRY(sampled_events_choose(context->options->events, context->options->frequency_hz, context->session,
+	                          context->sink, &chosen));
 	AUTO_ARRAY(struct event_spec) specs = chosen.specs;
-	TRY(check_options(parts->options, parts->refusal));
+	TRY(check_options(context->options, context->refusal));
 	if (is_in_time_namespace())
 		return error_new("cannot record from inside a time namespace (run spperf outside it)");
-	bool sees_kernel = parts->refusal->cause != REFUSAL_PRIVILEGES && perf_sampling_may_see_kernel();
-	report_limits(parts->refusal, parts->session, parts->sink, TAKE(specs), sees_kernel);
+	bool sees_kernel = context->refusal->cause != REFUSAL_PRIVILEGES && perf_sampling_may_see_kernel();
+	report_limits(context->refusal, context->session, context->sink, TAKE(specs), sees_kernel);
 
 	struct perf_source *sampler = *source = NEW(struct perf_source);
-	*sampler = (struct perf_source){ .ingest = parts->ingest,
-		                         .sink = parts->sink,
-		                         .session = parts->session,
-		                         .ignores_children = parts->options->no_children,
-		                         .is_unprivileged = parts->refusal->cause == REFUSAL_PRIVILEGES,
+	*sampler = (struct perf_source){ .ingest = context->ingest,
+		                         .sink = context->sink,
+		                         .session = context->session,
+		                         .ignores_children = context->options->no_children,
+		                         .is_unprivileged = context->refusal->cause == REFUSAL_PRIVILEGES,
 		                         .chosen = chosen,
 		                         .loop = drain_loop_create(POLL_INTERVAL_MS, drain_locked, sampler),
-		                         .processor = ingest_create_processor(parts->ingest) };
-	sampler->sampling = perf_sampling_create(parts->options, parts->sink, &sampler->chosen, sees_kernel);
+		                         .processor = ingest_create_processor(context->ingest) };
+	sampler->sampling = perf_sampling_create(context->options, context->sink, &sampler->chosen, sees_kernel);
 	counter_init(&sampler->cycles, chosen.cycles_per_ns);
 	return NULL;
 }
 
 /* Returns the sampled thread, or NULL if the sample does not belong in the recording. */
-static const struct named_thread *find_target(struct perf_source *sampler, const struct record_origin *origin,
+static const struct named_thread *find_target(struct perf_source *sampler, const struct perf_record_origin *origin,
                                               const struct opened_event *opened)
 {
 	/* Ids are 0 for an idle CPU and in other pid namespaces, and -1 for a thread that has been reaped. */
@@ -140,13 +140,13 @@ static const struct named_thread *find_target(struct perf_source *sampler, const
 	struct named_thread *thread = thread_names_find(&sampler->names, origin->pid, origin->tid);
 	/* A thread that started during attach may have both inherited events and its own. Only the first set seen
 	 * counts. */
-	thread->event_owner = thread->event_owner ?: opened->tid;
-	return thread->event_owner == opened->tid ? thread : NULL;
+	thread->event_owner_tid = thread->event_owner_tid ?: opened->tid;
+	return thread->event_owner_tid == opened->tid ? thread : NULL;
 }
 
 static void add_sample(struct perf_source *sampler, const struct perf_event_header *record)
 {
-	const struct record_origin *origin = perf_record_origin(record);
+	const struct perf_record_origin *origin = perf_record_origin(record);
 	const struct opened_event *opened = perf_sampling_find_event(sampler->sampling, origin->event_id);
 	const struct named_thread *thread = opened ? find_target(sampler, origin, opened) : NULL;
 	if (!thread)

@@ -43,7 +43,7 @@ void thread_names_apply(struct thread_names *names, const struct perf_event_head
 			 * When a thread other than the main one calls exec, the main thread exits, and the caller takes
 			 * over its id. The caller keeps its own perf events, so their owner must be found again.
 			 */
-			thread->event_owner = thread->exited_ns ? 0 : thread->event_owner;
+			thread->event_owner_tid = thread->exited_ns ? 0 : thread->event_owner_tid;
 			thread->exited_ns = 0;
 		}
 	} else if (record->type == PERF_RECORD_EXIT) {

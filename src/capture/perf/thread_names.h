@@ -16,7 +16,7 @@ struct named_thread {
 	 * The caller sets this to the `tid` of the struct opened_event whose samples it accepts for this thread, so
 	 * that a thread with two sets of perf events is not counted twice. It is 0 for a new thread.
 	 */
-	uint32_t event_owner;
+	uint32_t event_owner_tid;
 	/*
 	 * When the thread's exit was reported, or 0. Per-CPU events can still sample the thread for a while after that.
 	 */

@@ -17,16 +17,16 @@ struct follower {
 	uint64_t cgroup_id;
 };
 
-static struct error *create(const struct capture_parts *parts, void **source)
+static struct error *create(const struct source_context *context, void **source)
 {
-	if (!parts->options->cgroup_path)
+	if (!context->options->cgroup_path)
 		return NULL;
-	bpf_program__set_autoload(collector_skeleton(parts->collector)->progs.choose_cgroup, true);
+	bpf_program__set_autoload(collector_skeleton(context->collector)->progs.choose_cgroup, true);
 	struct follower *follower = *source = NEW(struct follower);
-	*follower = (struct follower){ .collector = parts->collector,
-		                       .processes = parts->processes,
-		                       .sink = parts->sink,
-		                       .path = parts->options->cgroup_path };
+	*follower = (struct follower){ .collector = context->collector,
+		                       .processes = context->processes,
+		                       .sink = context->sink,
+		                       .path = context->options->cgroup_path };
 	return NULL;
 }
 
@@ -74,7 +74,7 @@ static void tick(void *source)
 		return;
 	}
 	sink_notice_loss(follower->sink,
-	                 "the cgroup %s was made anew, as when a service restarts: up to its first 0.1 s is missing",
+	                 "the cgroup %s was recreated, as when a service restarts: up to its first 0.1 s is missing",
 	                 follower->path);
 	AUTO_ARRAY(uint32_t) members = cgroup_processes(follower->path);
 	FOR_EACH(pid, members)

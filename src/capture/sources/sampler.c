@@ -118,18 +118,18 @@ static void add_event(struct sampler *sampler, const struct event_spec *spec)
 	arrput(sampler->events, event);
 }
 
-static struct error *create(const struct capture_parts *parts, void **source)
+static struct error *create(const struct source_context *context, void **source)
 {
 	struct sampled_events chosen;
-	TRY(sampled_events_choose(parts->options->events, parts->options->frequency_hz, parts->session, parts->sink,
-	                          &chosen));
+	TRY(sampled_events_choose(context->options->events, context->options->frequency_hz, context->session,
+	                          context->sink, &chosen));
 	struct sampler *sampler = NEW(struct sampler);
 	*sampler = (struct sampler){
-		.collector = parts->collector, .sink = parts->sink, .session = parts->session, .chosen = chosen
+		.collector = context->collector, .sink = context->sink, .session = context->session, .chosen = chosen
 	};
 	FOR_EACH(spec, chosen.specs)
 		add_event(sampler, spec);
-	struct collector_bpf *skeleton = collector_skeleton(parts->collector);
+	struct collector_bpf *skeleton = collector_skeleton(context->collector);
 	bpf_program__set_autoload(skeleton->progs.take_sample, true);
 	bpf_program__set_autoload(skeleton->progs.watch_clock_timer, sampler->watches_timer);
 	*source = sampler;
@@ -215,8 +215,8 @@ static void count_drops(struct sampler *sampler)
 	struct dropped_samples *checked = &sampler->checked_drops;
 	uint64_t count = take_growth(&found->by_timer, &checked->by_timer);
 	take_growth(&found->whole_gaps, &checked->whole_gaps);
-	take_growth(&found->ragged_gaps, &checked->ragged_gaps);
-	if (checked->whole_gaps >= MINIMUM_SIGNIFICANT_GAPS + checked->ragged_gaps / 2)
+	take_growth(&found->fractional_gaps, &checked->fractional_gaps);
+	if (checked->whole_gaps >= MINIMUM_SIGNIFICANT_GAPS + checked->fractional_gaps / 2)
 		count += take_growth(&found->by_counter, &checked->by_counter);
 	sampler->dropped_count += count;
 	sink_count_loss(sampler->sink, LOSS_SAMPLES, CAUSE_KERNEL_BUSY, count);

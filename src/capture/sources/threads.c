@@ -23,17 +23,17 @@ static void size_thread_states(struct collector_bpf *skeleton, const struct capt
 		bpf_map__set_max_entries(skeleton->maps.span_stacks, PROBED_THREAD_LIMIT);
 }
 
-static struct error *create(const struct capture_parts *parts, void **source)
+static struct error *create(const struct source_context *context, void **source)
 {
-	struct collector_bpf *skeleton = collector_skeleton(parts->collector);
+	struct collector_bpf *skeleton = collector_skeleton(context->collector);
 	bool follows_processes = skeleton->rodata->settings.scope == SCOPE_PROCESSES;
-	size_thread_states(skeleton, parts->options);
+	size_thread_states(skeleton, context->options);
 	bpf_program__set_autoload(skeleton->progs.follow_fork, follows_processes);
 	bpf_program__set_autoload(skeleton->progs.follow_exec_again, follows_processes);
 	bpf_program__set_autoload(skeleton->progs.follow_exec, true);
 	bpf_program__set_autoload(skeleton->progs.follow_exit, true);
 	struct thread_source *threads = *source = NEW(struct thread_source);
-	*threads = (struct thread_source){ parts->collector, parts->sink };
+	*threads = (struct thread_source){ context->collector, context->sink };
 	return NULL;
 }
 
@@ -81,7 +81,7 @@ static void stop(void *source)
 	static const char effect[] = "spans that were open there are closed at the end of the recording";
 	const struct thread_source *threads = source;
 	const struct collector_bpf *skeleton = collector_skeleton(threads->collector);
-	uint64_t count = skeleton->bss->unreported_thread_ends;
+	uint64_t count = skeleton->bss->lost_thread_exits;
 	if (count)
 		sink_notice(threads->sink, "the ring had no room for %s thread exit%s: %s (raise --buffer-size)",
 		            format_count(count).text, plural(count), effect);

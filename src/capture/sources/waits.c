@@ -55,23 +55,23 @@ static uint32_t thread_limit(void)
 	return MAX(2 * thread_count, MINIMUM_THREAD_LIMIT);
 }
 
-static struct error *create(const struct capture_parts *parts, void **source)
+static struct error *create(const struct source_context *context, void **source)
 {
-	if (!parts->options->off_cpu)
+	if (!context->options->off_cpu)
 		return NULL;
-	struct collector_bpf *skeleton = collector_skeleton(parts->collector);
-	bool has_tracepoint = collector_has_tracepoint(parts->collector, "sched_exit_tp");
+	struct collector_bpf *skeleton = collector_skeleton(context->collector);
+	bool has_tracepoint = collector_has_tracepoint(context->collector, "sched_exit_tp");
 	bpf_program__set_autoload(has_tracepoint ? skeleton->progs.wait_end : skeleton->progs.wait_end_by_kprobe, true);
 	bpf_program__set_autoload(skeleton->progs.wait_begin, true);
 	bpf_program__set_autoload(skeleton->progs.wait_wake, true);
 	bpf_program__set_autoload(skeleton->progs.adopt_waits, true);
 	bpf_program__set_autoload(skeleton->progs.visit_waits, true);
 	bpf_map__set_max_entries(skeleton->maps.wait_states, thread_limit());
-	parts->session->features |= FEATURE_OFF_CPU;
+	context->session->features |= FEATURE_OFF_CPU;
 	struct waits *waits = NEW(struct waits);
-	*waits = (struct waits){ .collector = parts->collector,
-		                 .rings = parts->rings,
-		                 .sink = parts->sink,
+	*waits = (struct waits){ .collector = context->collector,
+		                 .rings = context->rings,
+		                 .sink = context->sink,
 		                 .lock = PTHREAD_MUTEX_INITIALIZER,
 		                 .kallsyms = kallsyms_create("/proc/kallsyms") };
 	*source = waits;
@@ -202,7 +202,7 @@ static void record(void *source, struct stack_decoder *decoder, const struct rec
 	struct event event = {
 		.kind = header->type == RECORD_OPEN_WAIT ? EVENT_OPEN_WAIT : EVENT_WAIT,
 		.wait_kind = cause.kind,
-		.flags = wait->is_split ? EVENT_FLAG_CUT : 0,
+		.flags = wait->is_split ? EVENT_FLAG_CLIPPED : 0,
 		.weight = wait->weight_ns,
 		.duration_ns = wait->duration_ns,
 		.runnable_ns = wait->was_preempted ? wait->duration_ns : MIN(wait->runnable_ns, wait->duration_ns),

@@ -6,6 +6,7 @@
 #include "binary/elf/code_layout.h"
 #include "binary/elf/unwind_ranges.h"
 #include "binary/elf/usdt.h"
+#include "binary/functions.h"
 #include "unwind/frame_checker.h"
 
 #define FUNCTION_BYTE_LIMIT (1 << 20)

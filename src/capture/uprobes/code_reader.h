@@ -7,6 +7,7 @@
 
 #include "base/array.h"
 #include "binary/binary.h"
+#include "binary/functions.h"
 #include "binary/range_index.h"
 #include "capture/uprobes/probe_instruction.h"
 

@@ -29,7 +29,7 @@ struct other_processes {
 	const char *cgroup_path;
 	bool whole_machine;
 	/* NULL until other_processes_listen() succeeds. */
-	struct changes *changes;
+	struct process_changes *changes;
 	unsigned update_count;
 	ARRAY(uint64_t) watched_inodes;
 	MAP(struct suspect_process) suspects;
@@ -55,7 +55,7 @@ struct other_processes *other_processes_create(struct collector *collector, cons
 void other_processes_free(struct other_processes *others)
 {
 	if (others->changes)
-		changes_free(others->changes);
+		process_changes_free(others->changes);
 	arrfree(others->watched_inodes);
 	map_free(others->affected);
 	map_free(others->suspects);
@@ -67,10 +67,10 @@ struct error *other_processes_listen(struct other_processes *others)
 {
 	if (others->changes || others->whole_machine)
 		return NULL;
-	others->changes = changes_create(0);
-	struct error *error = changes_listen(others->changes);
+	others->changes = process_changes_create(0);
+	struct error *error = process_changes_listen_to_machine(others->changes);
 	if (error)
-		changes_free(TAKE(others->changes));
+		process_changes_free(TAKE(others->changes));
 	return error;
 }
 
@@ -135,7 +135,7 @@ static void apply_change(struct other_processes *others, const struct process_ch
 static void take_changes(struct other_processes *others)
 {
 	bool has_lost = false;
-	ARRAY(const struct process_change) changes = changes_take(others->changes);
+	ARRAY(const struct process_change) changes = process_changes_take(others->changes);
 	FOR_EACH(change, changes) {
 		apply_change(others, change);
 		has_lost |= change->kind == CHANGE_LOST;
@@ -173,7 +173,7 @@ struct error *other_processes_update(struct other_processes *others)
 		map_remove(others->suspects, pid);
 	}
 	bool checks_cpus = others->changes && ++others->update_count % UPDATES_PER_CPU_CHECK == 0;
-	return checks_cpus ? changes_listen(others->changes) : NULL;
+	return checks_cpus ? process_changes_listen_to_machine(others->changes) : NULL;
 }
 
 struct mapping_search {

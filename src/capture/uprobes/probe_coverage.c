@@ -95,13 +95,13 @@ static bool is_only_program(const struct probe_coverage *coverage, const struct 
 		if (!is_command && !(process && process->text.end))
 			return false;
 	}
-	return is_lone_program(probes->file->binary);
+	return is_single_process_program(probes->file->binary);
 }
 
 static bool should_be_system_wide(struct probe_coverage *coverage, const struct file_probes *probes)
 {
 	const struct probed_file *file = probes->file;
-	if (file->plan.reach == REACH_EACH_TARGET || coverage->targets->no_children || may_be_moved(coverage, probes) ||
+	if (file->plan.scope == PROBE_PER_PROCESS || coverage->targets->no_children || may_be_moved(coverage, probes) ||
 	    is_only_program(coverage, probes))
 		return false;
 	/* Listen for new processes before searching the existing ones, so that none can start unseen in between. */

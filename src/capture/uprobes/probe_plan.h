@@ -6,9 +6,9 @@
 #include "capture/uprobes/attach.h"
 
 /* The processes in which a file's probes may be attached. */
-enum probe_reach {
+enum probe_scope {
 	/* Each target process gets its own probes. A new child is therefore covered only a moment after it starts. */
-	REACH_EACH_TARGET,
+	PROBE_PER_PROCESS,
 	/*
 	 * System-wide probes, which cover new children at once, for as long as only targets map the file. When another
 	 * process maps it, the probe set changes to per-process probes.
@@ -19,10 +19,10 @@ enum probe_reach {
 /* What to probe in one file. Starts as all zeros. */
 struct probe_plan {
 	ARRAY(struct probe_point) points;
-	enum probe_reach reach;
+	enum probe_scope scope;
 	/*
 	 * The points only refine what the probes in other files record, as those on longjmp() do for --span-func. So a
-	 * process gets them only if it also has a file whose plan is not auxiliary. Use it with REACH_EACH_TARGET.
+	 * process gets them only if it also has a file whose plan is not auxiliary. Use it with PROBE_PER_PROCESS.
 	 */
 	bool is_auxiliary;
 };

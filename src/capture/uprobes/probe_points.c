@@ -178,7 +178,7 @@ static struct error *add_branch_exit(struct exit_search *search, uint64_t jump_t
 	    probe_instruction_decode(code_advance(code, (ptrdiff_t)(jump_target - plt->start)), NULL).cost ==
 	            PROBE_NEVER)
 		return error_new("it branches to %#" PRIx64 ", where it cannot be followed", jump_target);
-	arrput(search->exits->departures, jump_target);
+	arrput(search->exits->tail_calls, jump_target);
 	return NULL;
 }
 
@@ -189,7 +189,7 @@ static struct error *visit_instruction(struct exit_search *search, const struct 
 	if (instruction->terminator == TERMINATOR_RETURN)
 		return add_exit(part, index, &exits->returns);
 	if (is_indirect_tail_call(search->reader, part, index))
-		return add_exit(part, index, &exits->departures);
+		return add_exit(part, index, &exits->tail_calls);
 	if (instruction->callee_distance_bytes)
 		arrput(exits->callees, part->addresses[index] + instruction->callee_distance_bytes);
 	uint64_t jump_target = disassembly_jump_target(part, index);
@@ -201,7 +201,7 @@ static struct error *visit_instruction(struct exit_search *search, const struct 
 	/* A jump cannot be a tail call while the function still has its frame. */
 	if (code_reader_has_frame(search->reader, part->addresses[index]))
 		return NULL;
-	return instruction->flow == FLOW_JUMP ? add_exit(part, index, &exits->departures)
+	return instruction->flow == FLOW_JUMP ? add_exit(part, index, &exits->tail_calls)
 	                                      : add_branch_exit(search, jump_target);
 }
 
@@ -229,7 +229,7 @@ struct error *find_function_exits(struct code_reader *reader, uint64_t function,
 	for (ptrdiff_t i = 0; !error && i < arrlen(search.parts); i++)
 		error = search_part(&search, i);
 	arrfree(search.parts);
-	if (!error && arrlen(exits->returns) + arrlen(exits->departures) > FUNCTION_EXIT_LIMIT)
+	if (!error && arrlen(exits->returns) + arrlen(exits->tail_calls) > FUNCTION_EXIT_LIMIT)
 		return error_new("it ends in more than %d places", FUNCTION_EXIT_LIMIT);
 	return error;
 }
@@ -237,7 +237,7 @@ struct error *find_function_exits(struct code_reader *reader, uint64_t function,
 void function_exits_deinit(struct function_exits *exits)
 {
 	arrfree(exits->returns);
-	arrfree(exits->departures);
+	arrfree(exits->tail_calls);
 	arrfree(exits->jump_targets);
 	arrfree(exits->callees);
 }

@@ -43,7 +43,7 @@ struct function_exits {
 	 * The tail calls that cannot be followed, because they leave the file or go through a pointer. For a
 	 * conditional one, this has the PLT entry that it branches to. At each, the stack is as it was on entry.
 	 */
-	ARRAY(uint64_t) departures;
+	ARRAY(uint64_t) tail_calls;
 	/* The destinations of all direct jumps and branches. */
 	ARRAY(uint64_t) jump_targets;
 	/* The destinations of all direct calls. */

@@ -13,6 +13,7 @@
 #include "capture/uprobes/expected_files.h"
 #include "capture/uprobes/probe_coverage.h"
 #include "ingest/sink.h"
+#include "process/live_system.h"
 
 struct probe_set {
 	struct probe_targets targets;

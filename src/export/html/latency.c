@@ -66,7 +66,7 @@ static void add_to_spans(struct bin_filler *filler, struct span *innermost, uint
 	}
 }
 
-static void add_slice(void *context, const struct slice *slice)
+static void add_slice(void *context, const struct profile_slice *slice)
 {
 	struct bin_filler *filler = context;
 	uint32_t key = filler->pass->keys[slice_node(filler->pass->tree, filler->catalog, CALL_TREE_ROOT, slice)];

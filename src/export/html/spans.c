@@ -16,13 +16,13 @@
 #define EXPLANATION_READING_BYTES (32 << 20)
 #define EXPLANATION_LIMIT 30
 
-static void write_call_path(struct json *json, const char *key, const struct place *place, bool with_call)
+static void write_call_path(struct json *json, const char *key, const struct call_path *path, bool with_call)
 {
 	json_begin_array(json, key);
-	FOR_EACH(name, place->names)
+	FOR_EACH(name, path->names)
 		json_string(json, NULL, *name);
-	if (with_call && place->call)
-		json_string(json, NULL, place->call);
+	if (with_call && path->call)
+		json_string(json, NULL, path->call);
 	json_end_array(json);
 }
 
@@ -33,12 +33,12 @@ static void write_cause(struct json *json, const struct cause *cause)
 	json_unsigned(json, "excess", cause->excess);
 	json_unsigned(json, "hits", cause->hits);
 	json_bool(json, "rough", cause->samples && cause->samples < FEW_SAMPLES);
-	write_call_path(json, "stack", &cause->place, true);
+	write_call_path(json, "stack", &cause->path, true);
 	if (cause->idle_span)
 		json_string(json, "idle_span", cause->idle_span);
 	if (arrlen(cause->holders)) {
 		json_string(json, "waker_thread", cause->holders->thread_name);
-		write_call_path(json, "waker_stack", &cause->holders->place, false);
+		write_call_path(json, "waker_stack", &cause->holders->path, false);
 	}
 	json_end_object(json);
 }
@@ -69,7 +69,7 @@ static void write_explanation(struct json *json, struct query *query, const char
 		write_cause(json, cause);
 	json_end_array(json);
 	json_begin_array(json, "notes");
-	FOR_EACH(note, explanation->notes)
+	FOR_EACH(note, explanation->notices.lines)
 		json_string(json, NULL, *note);
 	json_end_array(json);
 	json_end_object(json);

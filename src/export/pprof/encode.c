@@ -52,7 +52,8 @@ static void *make_message(struct pprof_encoder *encoder, const ProtobufCMessageD
 	return message;
 }
 
-void pprof_add(MAP(struct pprof_sum) *sums, const struct catalog *catalog, const struct slice *slice, bool by_tid)
+void pprof_add(MAP(struct pprof_sum) *sums, const struct catalog *catalog, const struct profile_slice *slice,
+               bool by_tid)
 {
 	struct pprof_key key = {
 		.stack = slice->stack,

@@ -22,7 +22,8 @@ struct pprof_sum {
 };
 
 /* Adds the slice's weight to its sum. With `by_tid`, each thread has separate sums, labelled with its pid and tid. */
-void pprof_add(MAP(struct pprof_sum) *sums, const struct catalog *catalog, const struct slice *slice, bool by_tid);
+void pprof_add(MAP(struct pprof_sum) *sums, const struct catalog *catalog, const struct profile_slice *slice,
+               bool by_tid);
 
 struct pprof_header {
 	uint64_t start_unix_ns;

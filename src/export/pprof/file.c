@@ -13,7 +13,7 @@ struct pprof_sum_builder {
 	MAP(struct pprof_sum) sums;
 };
 
-static void add_slice(void *context, const struct slice *slice)
+static void add_slice(void *context, const struct profile_slice *slice)
 {
 	struct pprof_sum_builder *builder = context;
 	pprof_add(&builder->sums, builder->catalog, slice, true);
@@ -22,7 +22,7 @@ static void add_slice(void *context, const struct slice *slice)
 static struct error *write_sums(const struct export_request *request, MAP(const struct pprof_sum) sums)
 {
 	if (!sums)
-		query_notice_emptiness(request->query);
+		query_notice_empty_profile(request->query);
 	struct window window = query_window(request->query);
 	struct pprof_header header = {
 		.start_unix_ns = query_session(request->query)->start_unix_ns + window.start_ns,

@@ -21,7 +21,7 @@ static void write_all_threads(struct speedscope_writer *writer, bool full)
 	uint64_t least_total = full ? 1 : least_total_within(tracks->tree, MERGED_FRAME_LIMIT, true);
 	write_merged_profile(writer, "all threads", least_total);
 	if (!call_tree_node(tracks->tree, CALL_TREE_ROOT)->total)
-		query_notice_emptiness(tracks->query);
+		query_notice_empty_profile(tracks->query);
 	if (least_total > 1)
 		query_notice(
 			tracks->query,

@@ -72,7 +72,7 @@ static void charge_budget(struct speedscope_tracks *tracks, enum track_content c
 	}
 }
 
-static struct merged_sample sample_from_slice(const struct slice *slice, uint32_t node, bool weight_is_time)
+static struct merged_sample sample_from_slice(const struct profile_slice *slice, uint32_t node, bool weight_is_time)
 {
 	uint64_t end_ns = slice->start_ns + slice->duration_ns;
 	bool is_wait = slice->activity != ACTIVITY_CPU;
@@ -95,7 +95,7 @@ static void add_sample(struct speedscope_tracks *tracks, struct sample_list *lis
 	charge_budget(tracks, content, old_cost, list->cost);
 }
 
-static void add_slice(void *context, const struct slice *slice)
+static void add_slice(void *context, const struct profile_slice *slice)
 {
 	struct speedscope_tracks *tracks = context;
 	uint32_t node = call_tree_stack(tracks->tree, CALL_TREE_ROOT, slice->stack);
@@ -106,7 +106,7 @@ static void add_slice(void *context, const struct slice *slice)
 		add_sample(tracks, &track->profile, CONTENT_PROFILE, sample_from_slice(slice, node, weight_is_time));
 }
 
-static void add_timeline_slice(void *context, const struct slice *slice)
+static void add_timeline_slice(void *context, const struct profile_slice *slice)
 {
 	struct speedscope_tracks *tracks = context;
 	struct speedscope_track *track = &tracks->all[slice->thread];
@@ -183,7 +183,7 @@ struct thread_load {
 	double share;
 };
 
-static void count_slice(void *loads, const struct slice *slice)
+static void count_slice(void *loads, const struct profile_slice *slice)
 {
 	((struct thread_load *)loads)[slice->thread].weight += (double)slice->weight;
 }

@@ -283,7 +283,7 @@ static struct error *end_segment(void *state, const struct session *session)
 
 static void report_counts(struct flight *flight)
 {
-	ARRAY(char *) warnings = triggers_doubts(flight->triggers);
+	ARRAY(char *) warnings = triggers_warnings(flight->triggers);
 	FOR_EACH(warning, warnings)
 		listener_message(flight->listener, MESSAGE_WARNING, "%s", *warning);
 	strings_free(warnings);

@@ -47,7 +47,7 @@ struct page_lines {
 	ARRAY(uint32_t) value;
 };
 
-struct jit_map {
+struct perf_map {
 	pthread_mutex_t lock;
 	struct target_root *root;
 	char *path;
@@ -82,9 +82,9 @@ struct jit_map {
 /* The memory of all maps. It is global because a map can outlive every object that could hold the sum. */
 static atomic_size_t total_memory_bytes;
 
-struct jit_map *jit_map_create(struct target_root *root, uint32_t inner_pid, uint64_t started_unix_ns)
+struct perf_map *perf_map_create(struct target_root *root, uint32_t inner_pid, uint64_t started_unix_ns)
 {
-	struct jit_map *map = NEW(struct jit_map);
+	struct perf_map *map = NEW(struct perf_map);
 	pthread_mutex_init(&map->lock, NULL);
 	map->root = target_root_retain(root);
 	map->path = format_string("/tmp/perf-%u.map", inner_pid);
@@ -95,12 +95,12 @@ struct jit_map *jit_map_create(struct target_root *root, uint32_t inner_pid, uin
 	return map;
 }
 
-void jit_map_limit_memory(struct jit_map *map, size_t total_bytes)
+void perf_map_limit_memory(struct perf_map *map, size_t total_bytes)
 {
 	map->memory_limit_bytes = total_bytes;
 }
 
-void jit_map_free(struct jit_map *map)
+void perf_map_free(struct perf_map *map)
 {
 	if (!map)
 		return;
@@ -118,14 +118,14 @@ void jit_map_free(struct jit_map *map)
 	free(map);
 }
 
-PRINTF_LIKE(2) static void set_problem(struct jit_map *map, const char *format, ...)
+PRINTF_LIKE(2) static void set_problem(struct perf_map *map, const char *format, ...)
 {
 	free(map->problem);
 	map->problem = FORMAT_ARGUMENTS(format);
 }
 
 /* Of the first `count` entries, the number of the newest that covers the address, or 0. Numbers start at 1. */
-static uint32_t find_newest(struct jit_map *map, uint64_t address, uint32_t count)
+static uint32_t find_newest(struct perf_map *map, uint64_t address, uint32_t count)
 {
 	uint64_t key = address >> PAGE_SHIFT;
 	ARRAY(const uint32_t) numbers = map_get(map->pages, key);
@@ -137,7 +137,7 @@ static uint32_t find_newest(struct jit_map *map, uint64_t address, uint32_t coun
 	return 0;
 }
 
-static uint32_t find_oldest(struct jit_map *map, uint64_t address)
+static uint32_t find_oldest(struct perf_map *map, uint64_t address)
 {
 	uint64_t key = address >> PAGE_SHIFT;
 	ARRAY(const uint32_t) numbers = map_get(map->pages, key);
@@ -149,7 +149,7 @@ static uint32_t find_oldest(struct jit_map *map, uint64_t address)
 	return 0;
 }
 
-static void add_entry(struct jit_map *map, uint64_t start, uint32_t size_bytes, const char *name)
+static void add_entry(struct perf_map *map, uint64_t start, uint32_t size_bytes, const char *name)
 {
 	/* The JVM writes all of its names at each dump, so a line that changes nothing is skipped. */
 	uint32_t number = find_newest(map, start, UINT32_MAX);
@@ -174,7 +174,7 @@ static void add_entry(struct jit_map *map, uint64_t start, uint32_t size_bytes, 
 	map->memory_bytes = memory_bytes;
 }
 
-static bool is_full(const struct jit_map *map)
+static bool is_full(const struct perf_map *map)
 {
 	return map->is_over_memory_limit || map->total_bytes >= FILE_LIMIT_BYTES ||
 	       arrlen(map->entries) >= ENTRY_LIMIT || arrlen(map->pages) >= PAGE_LIMIT ||
@@ -182,7 +182,7 @@ static bool is_full(const struct jit_map *map)
 }
 
 /* Both numbers are hexadecimal, with or without 0x. The name is the rest of the line. */
-static void parse_line(struct jit_map *map, char *line)
+static void parse_line(struct perf_map *map, char *line)
 {
 	char *after_start, *name;
 	uint64_t start = strtoull(line, &after_start, 16);
@@ -197,7 +197,7 @@ static void parse_line(struct jit_map *map, char *line)
 		add_entry(map, start, size_bytes, name);
 }
 
-static void rewind_file(struct jit_map *map)
+static void rewind_file(struct perf_map *map)
 {
 	map->offset = 0;
 	map->tail_bytes = 0;
@@ -205,7 +205,7 @@ static void rewind_file(struct jit_map *map)
 }
 
 /* Any user can write to /tmp, and it may still have the map of an earlier process that had the same pid. */
-static bool belongs_to_target(struct jit_map *map, const struct stat *status)
+static bool belongs_to_target(struct perf_map *map, const struct stat *status)
 {
 	if (status->st_uid != 0 && status->st_uid != target_root_uid(map->root)) {
 		set_problem(map, "%s was ignored: it belongs to user %u, and the process to user %u", map->path,
@@ -220,7 +220,7 @@ static bool belongs_to_target(struct jit_map *map, const struct stat *status)
 	return true;
 }
 
-static void open_file(struct jit_map *map)
+static void open_file(struct perf_map *map)
 {
 	map->opened_at_ns = monotonic_ns();
 	AUTO_CLOSE int fd = -1;
@@ -239,7 +239,7 @@ static void open_file(struct jit_map *map)
 	rewind_file(map);
 }
 
-static void parse_lines(struct jit_map *map, char *text, size_t length)
+static void parse_lines(struct perf_map *map, char *text, size_t length)
 {
 	for (char *line = text, *end; !is_full(map) && (end = memchr(line, '\n', text + length - line));
 	     line = end + 1) {
@@ -253,7 +253,7 @@ static void parse_lines(struct jit_map *map, char *text, size_t length)
 }
 
 /* If someone truncates the map of a running process, the process writes on at its old offset, which leaves a hole. */
-static void skip_hole(struct jit_map *map, off_t file_bytes)
+static void skip_hole(struct perf_map *map, off_t file_bytes)
 {
 	off_t data = lseek(map->fd, map->offset, SEEK_DATA);
 	data = data < 0 && errno == ENXIO ? file_bytes : MIN(data, file_bytes);
@@ -264,7 +264,7 @@ static void skip_hole(struct jit_map *map, off_t file_bytes)
 }
 
 /* Returns whether more may be waiting. Only whole lines are consumed, since the writer may be in the middle of one. */
-static bool read_piece(struct jit_map *map)
+static bool read_piece(struct perf_map *map)
 {
 	/* Reading no more than the file's size keeps us out of synthetic files such as /proc/kmsg, whose size is 0. */
 	struct stat status;
@@ -302,7 +302,7 @@ static bool read_piece(struct jit_map *map)
 	return length == PIECE_BYTES;
 }
 
-static bool advance(struct jit_map *map)
+static bool advance(struct perf_map *map)
 {
 	uint64_t now_ns = monotonic_ns();
 	if (read_piece(map))
@@ -314,7 +314,7 @@ static bool advance(struct jit_map *map)
 	return false;
 }
 
-uint32_t jit_map_generation(struct jit_map *map, uint64_t address, uint64_t time_ns)
+uint32_t perf_map_generation(struct perf_map *map, uint64_t address, uint64_t time_ns)
 {
 	LOCK_SCOPE(&map->lock);
 	if (time_ns >= map->read_at_ns) {
@@ -328,7 +328,7 @@ uint32_t jit_map_generation(struct jit_map *map, uint64_t address, uint64_t time
 	return is_full(map) ? 0 : find_newest(map, address, UINT32_MAX);
 }
 
-size_t jit_map_update(struct jit_map *map)
+size_t perf_map_update(struct perf_map *map)
 {
 	pthread_mutex_lock(&map->lock);
 	open_file(map);
@@ -343,7 +343,7 @@ size_t jit_map_update(struct jit_map *map)
 	return count;
 }
 
-void jit_map_take_last_line(struct jit_map *map)
+void perf_map_take_last_line(struct perf_map *map)
 {
 	LOCK_SCOPE(&map->lock);
 	struct stat status;
@@ -355,7 +355,7 @@ void jit_map_take_last_line(struct jit_map *map)
 		parse_line(map, line);
 }
 
-char *jit_map_name(struct jit_map *map, uint64_t address, uint32_t generation)
+char *perf_map_name(struct perf_map *map, uint64_t address, uint32_t generation)
 {
 	LOCK_SCOPE(&map->lock);
 	uint32_t number = generation;
@@ -367,7 +367,7 @@ char *jit_map_name(struct jit_map *map, uint64_t address, uint32_t generation)
 	                                                 : NULL;
 }
 
-char *jit_map_problem(struct jit_map *map)
+char *perf_map_problem(struct perf_map *map)
 {
 	LOCK_SCOPE(&map->lock);
 	return copy_string(map->problem);

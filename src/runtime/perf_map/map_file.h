@@ -10,37 +10,37 @@
 
 #include "base/target_root.h"
 
-struct jit_map;
+struct perf_map;
 
 /*
  * Opens nothing yet, so the file need not exist. `inner_pid` is the process's id in its own pid namespace. A file that
  * was last written before `started_unix_ns` (0 if unknown) was left by an earlier process, and is ignored. The map
  * keeps a reference to `root`.
  */
-struct jit_map *jit_map_create(struct target_root *root, uint32_t inner_pid, uint64_t started_unix_ns);
-void jit_map_free(struct jit_map *map);
-DEFINE_CLEANUP(struct jit_map *, jit_map_free)
+struct perf_map *perf_map_create(struct target_root *root, uint32_t inner_pid, uint64_t started_unix_ns);
+void perf_map_free(struct perf_map *map);
+DEFINE_CLEANUP(struct perf_map *, perf_map_free)
 
 /* Makes the map stop reading once all maps of the recorder together take `total_bytes`. Call it before any look-up. */
-void jit_map_limit_memory(struct jit_map *map, size_t total_bytes);
+void perf_map_limit_memory(struct perf_map *map, size_t total_bytes);
 
 /*
  * Returns a number that identifies the code which is at `address` now. If the file was last read before `time_ns`, the
  * time of the sample, this first reads up to 256 KiB more of it.
  */
-uint32_t jit_map_generation(struct jit_map *map, uint64_t address, uint64_t time_ns);
+uint32_t perf_map_generation(struct perf_map *map, uint64_t address, uint64_t time_ns);
 
 /* Reads all that has been written so far. Returns the number of names that are known, which never shrinks. */
-size_t jit_map_update(struct jit_map *map);
+size_t perf_map_update(struct perf_map *map);
 
-/* Accepts a last line that has no newline. Call it after jit_map_update(), when the line cannot be waited for. */
-void jit_map_take_last_line(struct jit_map *map);
+/* Accepts a last line that has no newline. Call it after perf_map_update(), when the line cannot be waited for. */
+void perf_map_take_last_line(struct perf_map *map);
 
 /*
  * Returns the name of the code as a new string, or NULL if no line names it yet. The JVM, for example, writes its map
  * only when it exits.
  */
-char *jit_map_name(struct jit_map *map, uint64_t address, uint32_t generation);
+char *perf_map_name(struct perf_map *map, uint64_t address, uint32_t generation);
 
 /* Says why the file was refused or not read to its end, as a new string. Returns NULL if there was no problem. */
-char *jit_map_problem(struct jit_map *map);
+char *perf_map_problem(struct perf_map *map);

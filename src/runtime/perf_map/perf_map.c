@@ -7,7 +7,7 @@
 
 struct perf_map_symbolizer {
 	struct symbolizer base;
-	struct jit_map *map;
+	struct perf_map *map;
 	/* When the unnamed addresses were last looked up again, and how many names the file had then. */
 	uint64_t retried_ns;
 	size_t name_count;
@@ -23,7 +23,7 @@ static void resolve(struct symbolizer *symbolizer, const struct symbol_batch *ba
 	struct perf_map_symbolizer *perf_map = perf_map_of(symbolizer);
 	for (size_t i = 0; i < arrlenu(batch->queries); i++) {
 		const struct symbol_query *query = &batch->queries[i];
-		AUTO_FREE char *name = jit_map_name(perf_map->map, query->address, query->generation);
+		AUTO_FREE char *name = perf_map_name(perf_map->map, query->address, query->generation);
 		if (name) {
 			symbol_batch_answer_name(batch, i, name);
 		} else if (!query->is_repeat) {
@@ -41,10 +41,10 @@ static bool should_retry(struct symbolizer *symbolizer, __attribute__((unused)) 
 	if (!is_last_chance && monotonic_ns() - perf_map->retried_ns <= RETRY_INTERVAL_NS)
 		return false;
 	size_t earlier_count = perf_map->name_count;
-	perf_map->name_count = jit_map_update(perf_map->map);
+	perf_map->name_count = perf_map_update(perf_map->map);
 	perf_map->retried_ns = monotonic_ns();
 	if (is_last_chance)
-		jit_map_take_last_line(perf_map->map);
+		perf_map_take_last_line(perf_map->map);
 	return is_last_chance || perf_map->name_count != earlier_count;
 }
 
@@ -52,7 +52,7 @@ static bool give_up(struct symbolizer *symbolizer, __attribute__((unused)) struc
                     struct notices *notices)
 {
 	struct perf_map_symbolizer *perf_map = perf_map_of(symbolizer);
-	AUTO_FREE char *problem = jit_map_problem(perf_map->map);
+	AUTO_FREE char *problem = perf_map_problem(perf_map->map);
 	if (problem)
 		notices_add(notices, "%s", problem);
 	/* Every JIT leaves a few stubs out of its map, so a map that has any names counts as having symbols. */
@@ -61,7 +61,7 @@ static bool give_up(struct symbolizer *symbolizer, __attribute__((unused)) struc
 
 static void free_symbolizer(struct symbolizer *symbolizer)
 {
-	jit_map_free(perf_map_of(symbolizer)->map);
+	perf_map_free(perf_map_of(symbolizer)->map);
 	free(symbolizer);
 }
 
@@ -74,8 +74,8 @@ static struct symbolizer *attach(const struct code_file *file, size_t limit_byte
 		return NULL;
 	struct perf_map_symbolizer *perf_map = NEW(struct perf_map_symbolizer);
 	perf_map->base.type = &type;
-	perf_map->map = jit_map_create(file->root, file->owner.inner_pid, file->owner.started_unix_ns);
-	jit_map_limit_memory(perf_map->map, limit_bytes);
+	perf_map->map = perf_map_create(file->root, file->owner.inner_pid, file->owner.started_unix_ns);
+	perf_map_limit_memory(perf_map->map, limit_bytes);
 	return &perf_map->base;
 }
 
@@ -83,7 +83,7 @@ static struct symbolizer *attach(const struct code_file *file, size_t limit_byte
 static bool merge_frame(struct symbolizer *state, const struct native_frame *native,
                         ARRAY(struct runtime_frame) *frames)
 {
-	uint32_t generation = jit_map_generation(perf_map_of(state)->map, native->address, native->time_ns);
+	uint32_t generation = perf_map_generation(perf_map_of(state)->map, native->address, native->time_ns);
 	arrput(*frames, ((struct runtime_frame){ native->address, generation }));
 	return false;
 }

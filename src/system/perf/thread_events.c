@@ -15,7 +15,7 @@ static struct error *explain_open_failure(struct error *error)
 	int failure = error_errno(error);
 	if (failure == EMFILE)
 		return error_remedy(error, "each thread takes descriptors for each CPU: raise ulimit -n, or %s",
-		                    may_trace() ? "record its cgroup with --cgroup" : "run with sudo");
+		                    has_tracing_capabilities() ? "record its cgroup with --cgroup" : "run with sudo");
 	if (failure != EACCES && failure != EPERM)
 		return error;
 	return error_remedy(error, geteuid() ? "run with sudo" : "it takes CAP_SYS_PTRACE; see spperf doctor");

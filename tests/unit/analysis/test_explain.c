@@ -82,7 +82,7 @@ static void assert_cause(const struct explanation *explanation, ptrdiff_t rank, 
 	assert_true(rank < arrlen(explanation->causes));
 	const struct cause *cause = &explanation->causes[rank];
 	assert_string_equal(activity_names[cause->kind], activity_names[kind]);
-	assert_string_equal(scene_join(cause->place.names), text_of("main;serve;handle%s%s", *stack ? ";" : "", stack));
+	assert_string_equal(scene_join(cause->path.names), text_of("main;serve;handle%s%s", *stack ? ";" : "", stack));
 	assert_int_equal(cause->hits, hits);
 }
 
@@ -120,9 +120,9 @@ TEST(several_causes_are_told_apart_and_ranked)
 	assert_cause(explanation, 2, ACTIVITY_SLEEP, "fetch_backend", 2);
 	assert_int_equal(explanation->causes[0].excess, MS(9));
 	assert_between((double)explanation->causes[1].excess, 6.6e6, 7.4e6);
-	assert_string_equal(explanation->causes[0].place.call, "pthread_mutex_lock");
+	assert_string_equal(explanation->causes[0].path.call, "pthread_mutex_lock");
 	assert_string_equal(explanation->causes[0].holders->thread_name, "janitor");
-	assert_string_equal(scene_join(explanation->causes[0].holders->place.names), "janitor_main;compact_cache");
+	assert_string_equal(scene_join(explanation->causes[0].holders->path.names), "janitor_main;compact_cache");
 	assert_int_equal(strtol(explanation->slowest[0].tag + strlen("GET /"), NULL, 10) % 300, 50);
 	assert_null(explanation->notices.lines);
 }
@@ -136,7 +136,7 @@ static void plant_unsampled_holder(struct server *server, int number)
 TEST(a_holder_without_samples_is_shown_where_it_released_the_lock)
 {
 	const struct explanation *explanation = explain_planted(plant_unsampled_holder);
-	assert_string_equal(scene_join(explanation->causes[0].holders->place.names), "janitor_main;sweep");
+	assert_string_equal(scene_join(explanation->causes[0].holders->path.names), "janitor_main;sweep");
 }
 
 static void plant_queue(struct server *server, int number)
@@ -158,7 +158,7 @@ TEST(blame_skips_a_waker_that_was_queueing_for_the_same_lock)
 {
 	const struct stack_group *holder = explain_planted(plant_queue)->causes[0].holders;
 	assert_string_equal(holder->thread_name, "janitor");
-	assert_string_equal(scene_join(holder->place.names), "janitor_main;flush");
+	assert_string_equal(scene_join(holder->path.names), "janitor_main;flush");
 	assert_int_equal(holder->activity, ACTIVITY_IO);
 }
 

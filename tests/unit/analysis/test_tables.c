@@ -151,10 +151,10 @@ TEST(a_lock_has_its_waits_waiters_and_releasers)
 	const struct lock_row *lock = table->locks;
 	assert_true(lock->address == 0x1000 && lock->waits == 2 && lock->total_ns == MS(25) &&
 	            lock->longest_ns == MS(20));
-	assert_string_equal(scene_join(lock->waiters[0].place.names), "scan");
-	assert_string_equal(scene_join(lock->waiters[1].place.names), "get");
-	assert_string_equal(scene_join(lock->releasers[0].place.names), "resize");
-	assert_string_equal(scene_join(lock->releasers[1].place.names), "put");
+	assert_string_equal(scene_join(lock->waiters[0].path.names), "scan");
+	assert_string_equal(scene_join(lock->waiters[1].path.names), "get");
+	assert_string_equal(scene_join(lock->releasers[0].path.names), "resize");
+	assert_string_equal(scene_join(lock->releasers[1].path.names), "put");
 }
 
 TEST(a_wait_that_continues_in_the_next_file_is_one_wait)
@@ -164,7 +164,7 @@ TEST(a_wait_that_continues_in_the_next_file_is_one_wait)
 	builder_add(builder, (struct event){ .time_ns = MS(20),
 	                                     .kind = EVENT_WAIT,
 	                                     .wait_kind = WAIT_LOCK,
-	                                     .flags = EVENT_FLAG_CUT,
+	                                     .flags = EVENT_FLAG_CLIPPED,
 	                                     .thread = reader,
 	                                     .id = 0x1000,
 	                                     .weight = MS(20),
@@ -175,7 +175,7 @@ TEST(a_wait_that_continues_in_the_next_file_is_one_wait)
 	AUTO(wait_table_free) struct wait_table *table = NULL;
 	assert_ok(wait_table_of_query(scene_query(builder, (struct selection){ .profile = "lock" }), 5, &table));
 	assert_true(table->locks->waits == 1 && table->locks->longest_ns == MS(21));
-	assert_string_equal(scene_join(table->locks->releasers->place.names), "resize");
+	assert_string_equal(scene_join(table->locks->releasers->path.names), "resize");
 }
 
 TEST(a_method_is_found_without_its_scope_and_template_arguments)

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "capture/sources/markers/memory.h"
 #include "capture/sources/markers/stream.h"
+#include "system/process_memory.h"
 #include "tests/support/transcript.h"
 
 static struct spperf_v2_buffer *buffer;
@@ -18,7 +19,7 @@ static ARRAY(struct event) events;
 
 static size_t read_memory(__attribute__((unused)) void *context, uint64_t address, void *to, size_t size_bytes)
 {
-	return target_read(getpid(), address, to, size_bytes);
+	return process_memory_read(getpid(), address, to, size_bytes);
 }
 
 static void emit(__attribute__((unused)) void *context, const struct event *event)

@@ -69,7 +69,7 @@ static void check_against_objdump(const char *path)
 		FOR_EACH(address, exits.returns)
 			if (!map_get(listed, *address))
 				fail_msg("%s does not return at %#" PRIx64, function->name, *address);
-		FOR_EACH(address, exits.departures)
+		FOR_EACH(address, exits.tail_calls)
 			assert_true(map_contains(listed, *address));
 	}
 	map_free(listed);
@@ -181,7 +181,7 @@ static size_t count_tail_calls(const struct tested_file *file, const char *name)
 {
 	AUTO_EXITS struct function_exits exits = { 0 };
 	assert_ok(find_function_exits(file->reader, address_of(file, name), &exits));
-	return arrlenu(exits.departures);
+	return arrlenu(exits.tail_calls);
 }
 
 TEST(an_indirect_jump_is_a_tail_call_unless_its_destination_is_a_sum)

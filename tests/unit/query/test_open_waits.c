@@ -24,7 +24,7 @@ static struct builder *killed_run(thread_id *stuck)
 	return builder;
 }
 
-static void print_slice(void *out, const struct slice *slice)
+static void print_slice(void *out, const struct profile_slice *slice)
 {
 	fprintf(out, "%g-%g ", (double)slice->start_ns / 1e6, (double)(slice->start_ns + slice->duration_ns) / 1e6);
 }

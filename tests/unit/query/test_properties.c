@@ -107,7 +107,7 @@ static void check_end(void *context, struct span *span)
 	checker->innermost[track_of(span)] = span->parent;
 }
 
-static void check_slice(void *context, const struct slice *slice)
+static void check_slice(void *context, const struct profile_slice *slice)
 {
 	struct checker *checker = context;
 	assert_ptr_equal(slice->span, checker->innermost[slice->thread]);
@@ -153,7 +153,7 @@ static void check_tables(struct query *query)
 	}
 	AUTO(wait_table_free) struct wait_table *waits = NULL;
 	assert_ok(wait_table_of_query(query, 2, &waits));
-	assert_true(arrlen(waits->places) <= 2);
+	assert_true(arrlen(waits->groups) <= 2);
 
 	AUTO(explanation_free) struct explanation *explanation = NULL;
 	error_free(explain_query(query, NULL, &explanation));
@@ -182,7 +182,7 @@ TEST(spans_are_balanced_nested_ordered_and_inside_the_selection)
 	assert_true(checked > 3 * ROUNDS);
 }
 
-static void add_weight(void *total, const struct slice *slice)
+static void add_weight(void *total, const struct profile_slice *slice)
 {
 	*(uint64_t *)total += slice->weight;
 }

@@ -8,7 +8,7 @@ struct sums {
 	uint64_t by_activity[ACTIVITY_END];
 };
 
-static void add_slice(void *context, const struct slice *slice)
+static void add_slice(void *context, const struct profile_slice *slice)
 {
 	struct sums *sums = context;
 	const struct catalog *catalog = sums->catalog;

@@ -2,7 +2,7 @@
 #include "tests/support/process.h"
 #include "tests/support/pyroscope.h"
 
-#define PLAIN ((struct stand_in_options){ 0 })
+#define PLAIN ((struct mock_server_options){ 0 })
 #define DEFAULTS ((struct pyroscope_settings){ 0 })
 
 static struct builder *recent_builder(void)
@@ -20,16 +20,16 @@ static struct error *push_with(struct pyroscope *client, struct builder *builder
 	return pyroscope_push(client, query);
 }
 
-static struct error *push(struct builder *builder, const struct stand_in *server, struct pyroscope_settings settings)
+static struct error *push(struct builder *builder, const struct mock_server *server, struct pyroscope_settings settings)
 {
-	settings.url = settings.url ? settings.url : stand_in_url(server);
+	settings.url = settings.url ? settings.url : mock_server_url(server);
 	settings.name = settings.name ? settings.name : "shop";
 	AUTO(pyroscope_free) struct pyroscope *client = NULL;
 	TRY(pyroscope_create(&settings, &client));
 	return push_with(client, builder);
 }
 
-static struct error *push_one_sample(const struct stand_in *server, struct pyroscope_settings settings)
+static struct error *push_one_sample(const struct mock_server *server, struct pyroscope_settings settings)
 {
 	AUTO(builder_free) struct builder *builder = recent_builder();
 	return push(builder, server, settings);
@@ -51,7 +51,8 @@ static const char *message_of(struct error *error)
 
 TEST(sends_every_profile_under_its_name_and_labels)
 {
-	AUTO(stand_in_stop) struct stand_in *server = stand_in_start((struct stand_in_options){ .tenant = "team-a" });
+	AUTO(mock_server_stop)
+	struct mock_server *server = mock_server_start((struct mock_server_options){ .tenant = "team-a" });
 	AUTO(builder_free) struct builder *builder = recent_builder();
 	add_requests(builder);
 	add_hostile_names(builder);
@@ -61,19 +62,19 @@ TEST(sends_every_profile_under_its_name_and_labels)
 	arrput(labels, "host=a");
 	assert_ok(push(builder, server,
 	               (struct pyroscope_settings){
-			       .url = text_of("%s/", stand_in_url(server)), .labels = labels, .tenant = "team-a" }));
-	assert_string_equal(stand_in_ingests(server)[0].name, "shop{region=eu west&x=1#é+%,host=a}");
-	assert_int_equal(stand_in_total(server, "cpu"), MS(522));
-	assert_int_equal(stand_in_total(server, "wait"), MS(8));
+			       .url = text_of("%s/", mock_server_url(server)), .labels = labels, .tenant = "team-a" }));
+	assert_string_equal(mock_server_ingests(server)[0].name, "shop{region=eu west&x=1#é+%,host=a}");
+	assert_int_equal(mock_server_total(server, "cpu"), MS(522));
+	assert_int_equal(mock_server_total(server, "wait"), MS(8));
 }
 
 TEST(a_long_recording_is_sent_in_intervals_with_their_own_timestamps)
 {
-	AUTO(stand_in_stop) struct stand_in *server = stand_in_start(PLAIN);
+	AUTO(mock_server_stop) struct mock_server *server = mock_server_start(PLAIN);
 	AUTO(builder_free) struct builder *builder = recent_builder();
 	builder_sample(builder, builder_thread(builder, 10, 11, "worker"), "main", MS(50000));
 	assert_ok(push(builder, server, DEFAULTS));
-	ARRAY(const struct ingest) ingests = stand_in_ingests(server);
+	ARRAY(const struct ingest) ingests = mock_server_ingests(server);
 	assert_int_equal(arrlen(ingests), 2);
 	assert_int_equal(ingests[0].profile->time_nanos, builder->session.start_unix_ns);
 	assert_int_equal(ingests[1].profile->time_nanos, builder->session.start_unix_ns + MS(45000));
@@ -82,7 +83,7 @@ TEST(a_long_recording_is_sent_in_intervals_with_their_own_timestamps)
 
 TEST(many_stacks_and_long_names_are_split_to_fit_the_limits)
 {
-	AUTO(stand_in_stop) struct stand_in *server = stand_in_start(PLAIN);
+	AUTO(mock_server_stop) struct mock_server *server = mock_server_start(PLAIN);
 	AUTO(builder_free) struct builder *builder = recent_builder();
 	thread_id thread = builder_thread(builder, 10, 12, "worker");
 	for (int i = 0; i < 17000; i++)
@@ -90,62 +91,62 @@ TEST(many_stacks_and_long_names_are_split_to_fit_the_limits)
 	builder_span(builder, thread, text_of("%03000d", 0), MS(2), MS(4));
 	builder_sample(builder, thread, "main", MS(3));
 	assert_ok(push(builder, server, DEFAULTS));
-	assert_int_equal(stand_in_total(server, "samples"), 17002);
-	ARRAY(const struct ingest) ingests = stand_in_ingests(server);
-	assert_int_equal(stand_in_request_count(server), arrlen(ingests));
+	assert_int_equal(mock_server_total(server, "samples"), 17002);
+	ARRAY(const struct ingest) ingests = mock_server_ingests(server);
+	assert_int_equal(mock_server_request_count(server), arrlen(ingests));
 	assert_true(ingests[0].profile->time_nanos < ingests[1].profile->time_nanos);
 }
 
-static uint64_t time_until_accepted_ns(struct stand_in_options options)
+static uint64_t time_until_accepted_ns(struct mock_server_options options)
 {
-	AUTO(stand_in_stop) struct stand_in *server = stand_in_start(options);
+	AUTO(mock_server_stop) struct mock_server *server = mock_server_start(options);
 	uint64_t start_ns = monotonic_ns();
 	assert_ok(push_one_sample(server, (struct pyroscope_settings){ .retries = options.failure_count }));
-	assert_int_equal(stand_in_total(server, "samples"), 1);
+	assert_int_equal(mock_server_total(server, "samples"), 1);
 	return monotonic_ns() - start_ns;
 }
 
 TEST(a_failing_server_is_tried_again_after_growing_pauses)
 {
-	struct stand_in_options options = { .failure_count = 2, .failure_status = 503 };
+	struct mock_server_options options = { .failure_count = 2, .failure_status = 503 };
 	assert_true(time_until_accepted_ns(options) >= MS(250 + 500));
 }
 
 TEST(a_retry_waits_as_long_as_retry_after_says)
 {
-	struct stand_in_options options = { .failure_count = 1, .failure_status = 429, .retry_after_seconds = 1 };
+	struct mock_server_options options = { .failure_count = 1, .failure_status = 429, .retry_after_seconds = 1 };
 	assert_true(time_until_accepted_ns(options) >= MS(1000));
 }
 
 TEST(retrying_stops_at_the_limit)
 {
-	struct stand_in_options options = { .failure_count = 9, .failure_status = 500 };
-	AUTO(stand_in_stop) struct stand_in *server = stand_in_start(options);
+	struct mock_server_options options = { .failure_count = 9, .failure_status = 500 };
+	AUTO(mock_server_stop) struct mock_server *server = mock_server_start(options);
 	assert_fails_with(push_one_sample(server, (struct pyroscope_settings){ .retries = 1 }), "after 2 tries");
-	assert_int_equal(stand_in_request_count(server), 2);
+	assert_int_equal(mock_server_request_count(server), 2);
 }
 
 TEST(a_refusal_is_shown_and_never_retried)
 {
 	static const int statuses[] = { 302, 400, 408, 413, 422 };
 	for (size_t i = 0; i < COUNT_OF(statuses); i++) {
-		struct stand_in_options options = { .failure_count = 1, .failure_status = statuses[i] };
-		AUTO(stand_in_stop) struct stand_in *server = stand_in_start(options);
+		struct mock_server_options options = { .failure_count = 1, .failure_status = statuses[i] };
+		AUTO(mock_server_stop) struct mock_server *server = mock_server_start(options);
 		assert_fails_with(push_one_sample(server, (struct pyroscope_settings){ .retries = 3 }),
 		                  text_of("answered %d: as the test asked", statuses[i]));
-		assert_int_equal(stand_in_request_count(server), 1);
+		assert_int_equal(mock_server_request_count(server), 1);
 	}
 }
 
 TEST(credentials_come_from_the_environment_or_a_file_as_editors_save_it)
 {
-	AUTO(stand_in_stop)
-	struct stand_in *bearer = stand_in_start((struct stand_in_options){ .authorization = "Bearer t0ken" });
+	AUTO(mock_server_stop)
+	struct mock_server *bearer = mock_server_start((struct mock_server_options){ .authorization = "Bearer t0ken" });
 	setenv("SPPERF_PUSH_TOKEN", "t0ken", 1);
 	assert_ok(push_one_sample(bearer, DEFAULTS));
 
-	struct stand_in_options options = { .authorization = "Basic bWU6czNjOnJldA==" };
-	AUTO(stand_in_stop) struct stand_in *basic = stand_in_start(options);
+	struct mock_server_options options = { .authorization = "Basic bWU6czNjOnJldA==" };
+	AUTO(mock_server_stop) struct mock_server *basic = mock_server_start(options);
 	assert_ok(push_one_sample(basic,
 	                          (struct pyroscope_settings){ .basic_auth_file = file_with("\ufeffme:s3c:ret\r\n") }));
 	unsetenv("SPPERF_PUSH_TOKEN");
@@ -155,44 +156,45 @@ TEST(credentials_come_from_the_environment_or_a_file_as_editors_save_it)
 
 TEST(credentials_are_never_printed)
 {
-	AUTO(stand_in_stop)
-	struct stand_in *server = stand_in_start((struct stand_in_options){ .authorization = "other" });
+	AUTO(mock_server_stop)
+	struct mock_server *server = mock_server_start((struct mock_server_options){ .authorization = "other" });
 	assert_fails_with(push_one_sample(server, (struct pyroscope_settings){ .token_file = file_with("s3cret") }),
 	                  "401: not allowed in with Bearer ****** (");
 	assert_fails_with(
 		push_one_sample(server, (struct pyroscope_settings){ .basic_auth_file = file_with("me:s3cret") }),
 		"with Basic ************ (");
-	const char *url = text_of("http://me:s3cret@%s", stand_in_url(server) + strlen("http://"));
+	const char *url = text_of("http://me:s3cret@%s", mock_server_url(server) + strlen("http://"));
 	assert_lacks(message_of(push_one_sample(server, (struct pyroscope_settings){ .url = url })), "s3cret");
-	assert_int_equal(stand_in_request_count(server), 2);
+	assert_int_equal(mock_server_request_count(server), 2);
 }
 
 TEST(tls_is_verified)
 {
-	AUTO(stand_in_stop) struct stand_in *server = stand_in_start((struct stand_in_options){ .tls = true });
+	AUTO(mock_server_stop)
+	struct mock_server *server = mock_server_start((struct mock_server_options){ .tls = true });
 	assert_fails_with(push_one_sample(server, DEFAULTS), "--ca-file");
-	struct pyroscope_settings settings = { .ca_file = stand_in_certificate_path(server) };
+	struct pyroscope_settings settings = { .ca_file = mock_server_certificate_path(server) };
 	assert_ok(push_one_sample(server, settings));
-	settings.url = text_of("https://localhost%s", strrchr(stand_in_url(server), ':'));
+	settings.url = text_of("https://localhost%s", strrchr(mock_server_url(server), ':'));
 	assert_fails_with(push_one_sample(server, settings), "cannot send");
-	assert_int_equal(stand_in_request_count(server), 1);
+	assert_int_equal(mock_server_request_count(server), 1);
 }
 
 TEST(an_old_recording_is_refused_unless_it_is_dated_now)
 {
-	AUTO(stand_in_stop) struct stand_in *server = stand_in_start(PLAIN);
+	AUTO(mock_server_stop) struct mock_server *server = mock_server_start(PLAIN);
 	for (int as_now = 0; as_now <= 1; as_now++) {
 		AUTO(builder_free) struct builder *builder = recent_builder();
 		builder->session.start_unix_ns -= 7200 * NS_PER_SECOND;
 		assert_fails_with(push(builder, server, (struct pyroscope_settings){ .as_now = as_now }),
 		                  as_now ? NULL : "--now");
-		assert_int_equal(stand_in_request_count(server), as_now);
+		assert_int_equal(mock_server_request_count(server), as_now);
 	}
 }
 
 TEST(wrong_settings_are_refused_before_anything_is_sent)
 {
-	AUTO(stand_in_stop) struct stand_in *server = stand_in_start(PLAIN);
+	AUTO(mock_server_stop) struct mock_server *server = mock_server_start(PLAIN);
 	static const char *const wrong_labels[] = { "a",       "=b",  "a=",     "a-b=c", "__name__=x",
 		                                    "a=b,c=d", "a=}", "span=x", "ok=2" };
 	for (size_t i = 0; i < COUNT_OF(wrong_labels); i++) {
@@ -203,20 +205,20 @@ TEST(wrong_settings_are_refused_before_anything_is_sent)
 	}
 	assert_fails_with(push_one_sample(server, (struct pyroscope_settings){ .name = "a{b=c}" }), "--name");
 	assert_fails_with(push_one_sample(server, (struct pyroscope_settings){ .tenant = "a\r\nX: b" }), "--tenant");
-	const char *no_scheme = stand_in_url(server) + strlen("http://");
+	const char *no_scheme = mock_server_url(server) + strlen("http://");
 	assert_fails_with(push_one_sample(server, (struct pyroscope_settings){ .url = no_scheme }), "http://HOST");
-	assert_int_equal(stand_in_request_count(server), 0);
+	assert_int_equal(mock_server_request_count(server), 0);
 }
 
 struct cancellation {
-	const struct stand_in *server;
+	const struct mock_server *server;
 	struct pyroscope *client;
 };
 
 static void *cancel_once_it_waits(void *context)
 {
 	const struct cancellation *cancellation = context;
-	while (!stand_in_request_count(cancellation->server))
+	while (!mock_server_request_count(cancellation->server))
 		sleep_ms(1);
 	pyroscope_cancel(cancellation->client);
 	return NULL;
@@ -224,10 +226,11 @@ static void *cancel_once_it_waits(void *context)
 
 TEST(a_request_without_response_ends_at_the_timeout_or_when_cancelled)
 {
-	AUTO(stand_in_stop) struct stand_in *silent = stand_in_start((struct stand_in_options){ .failure_count = 9 });
+	AUTO(mock_server_stop)
+	struct mock_server *silent = mock_server_start((struct mock_server_options){ .failure_count = 9 });
 	AUTO(pyroscope_free) struct pyroscope *client = NULL;
-	assert_ok(
-		pyroscope_create(&(struct pyroscope_settings){ stand_in_url(silent), "shop", .retries = 9 }, &client));
+	assert_ok(pyroscope_create(&(struct pyroscope_settings){ mock_server_url(silent), "shop", .retries = 9 },
+	                           &client));
 	pthread_t thread;
 	struct cancellation cancellation = { silent, client };
 	assert_int_equal(pthread_create(&thread, NULL, cancel_once_it_waits, &cancellation), 0);

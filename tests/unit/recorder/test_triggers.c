@@ -41,7 +41,7 @@ static void assert_fired(const char *span, double start_ms, double end_ms)
 
 static const char *warnings(void)
 {
-	ARRAY(char *) lines = triggers_doubts(triggers);
+	ARRAY(char *) lines = triggers_warnings(triggers);
 	const char *text = join_lines(lines);
 	strings_free(lines);
 	return text;
@@ -145,7 +145,7 @@ TEST(missing_ends_give_a_warning_and_later_spans_still_fire)
 	see(EVENT_SPAN_BEGIN, 1, "job", 0, 70000);
 	see(EVENT_SPAN_END, 1, NULL, 0, 70020);
 	assert_fired("job", 70000, 70020);
-	ARRAY(char *) doubts = triggers_doubts(triggers);
+	ARRAY(char *) doubts = triggers_warnings(triggers);
 	assert_int_equal(arrlen(doubts), 1);
 	assert_contains(doubts[0], "stopped watching 32,768 async spans");
 	strings_free(doubts);

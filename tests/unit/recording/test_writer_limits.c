@@ -98,7 +98,7 @@ static void add_long_chain_of_inlined_calls(struct trial *trial)
 		arrput(frames, ((struct source_frame){ .function = "inlined" }));
 	module_id module = catalog_add_module(catalog, (struct module){ .path = catalog_add_string(catalog, "/lib") });
 	struct location location = { .address = 1, .module = module };
-	location.frame = naming_add_chain(catalog, module, (struct source_chain){ frames, arrlenu(frames), true });
+	location.frame = locations_add_chain(catalog, module, (struct source_chain){ frames, arrlenu(frames), true });
 	add(trial, (struct event){ .kind = EVENT_SAMPLE,
 	                           .stack = catalog_add_stack(catalog, 0, catalog_add_location(catalog, location)) });
 }

@@ -11,7 +11,7 @@ static void print_json(FILE *out, const struct query *query, const struct statis
 
 static void print_text(FILE *out, const struct query *query, const struct statistics *statistics)
 {
-	info_print_text(&(struct page){ .out = out }, query, statistics);
+	info_print_text(&(struct printer){ .out = out }, query, statistics);
 }
 
 static const char *info_of(struct builder *builder, struct selection selection,

@@ -68,14 +68,14 @@ static const struct results *analyze(void)
 
 /* A printer that writes to memory. */
 struct captured_text {
-	struct page printer;
+	struct printer printer;
 	char *text;
 	size_t length;
 };
 
-static const struct page *capture_begin(struct captured_text *captured, unsigned width, bool colour)
+static const struct printer *capture_begin(struct captured_text *captured, unsigned width, bool colour)
 {
-	captured->printer = (struct page){ open_memstream(&captured->text, &captured->length), width, colour };
+	captured->printer = (struct printer){ open_memstream(&captured->text, &captured->length), width, colour };
 	return &captured->printer;
 }
 
@@ -88,7 +88,7 @@ static char *capture_finish(struct captured_text *captured)
 static char *print_all(const struct results *results, unsigned width, bool colour)
 {
 	struct captured_text captured;
-	const struct page *printer = capture_begin(&captured, width, colour);
+	const struct printer *printer = capture_begin(&captured, width, colour);
 	explain_print_text(printer, query_catalog(results->cpu), results->explanation, NULL);
 	spans_print_text(printer, results->cpu, results->spans, (struct spans_limits){ 5, 3, 3 });
 	summary_print_text(printer, results->cpu, results->functions);
@@ -128,7 +128,7 @@ TEST(without_a_width_nothing_is_truncated_and_escapes_need_colour)
 
 TEST(a_call_path_loses_its_outer_names_first_but_keeps_its_distinctive_name)
 {
-	struct place path = { .call = "read" };
+	struct call_path path = { .call = "read" };
 	static const char *const names[] = { "handle", "route", "query", "fetch" };
 	for (size_t i = 0; i < COUNT_OF(names); i++)
 		arrput(path.names, names[i]);

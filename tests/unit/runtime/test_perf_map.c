@@ -9,14 +9,14 @@ static const char *map_path(void)
 	return text_of("/tmp/perf-%d.map", getpid());
 }
 
-static void close_map(struct jit_map *map)
+static void close_map(struct perf_map *map)
 {
 	unlink(map_path());
-	jit_map_free(map);
+	perf_map_free(map);
 }
-DEFINE_CLEANUP(struct jit_map *, close_map)
+DEFINE_CLEANUP(struct perf_map *, close_map)
 
-#define OPEN_MAP(map) AUTO(close_map) struct jit_map *(map) = jit_map_create(NULL, getpid(), 0)
+#define OPEN_MAP(map) AUTO(close_map) struct perf_map *(map) = perf_map_create(NULL, getpid(), 0)
 
 static void write_map(const char *mode, const char *text)
 {
@@ -24,18 +24,18 @@ static void write_map(const char *mode, const char *text)
 	fputs(text, file);
 }
 
-static uint32_t sample(struct jit_map *map, uint64_t address)
+static uint32_t sample(struct perf_map *map, uint64_t address)
 {
-	return jit_map_generation(map, address, monotonic_ns());
+	return perf_map_generation(map, address, monotonic_ns());
 }
 
-static const char *name_of(struct jit_map *map, uint64_t address, uint32_t generation)
+static const char *name_of(struct perf_map *map, uint64_t address, uint32_t generation)
 {
-	jit_map_update(map);
-	return keep(jit_map_name(map, address, generation) ?: copy_string("(none)"));
+	perf_map_update(map);
+	return keep(perf_map_name(map, address, generation) ?: copy_string("(none)"));
 }
 
-static const char *name_now(struct jit_map *map, uint64_t address)
+static const char *name_now(struct perf_map *map, uint64_t address)
 {
 	return name_of(map, address, sample(map, address));
 }
@@ -77,7 +77,7 @@ TEST(a_map_written_after_the_samples_names_them)
 	write_map("a", "ne\n1000 10 later\n");
 	assert_string_equal(name_of(map, 0x1000, generation), "half a line");
 	write_map("a", "2000 10 never ended");
-	jit_map_take_last_line(map);
+	perf_map_take_last_line(map);
 	assert_string_equal(name_now(map, 0x2000), "never ended");
 }
 
@@ -101,7 +101,7 @@ TEST(attaching_to_a_long_map_gives_the_latest_name)
 	OPEN_MAP(map);
 	write_map("w", text_of("1000 10 stale\n2000 10 %0600000d\n1000 10 current\n", 0));
 	uint32_t generation = sample(map, 0x1000);
-	jit_map_update(map);
+	perf_map_update(map);
 	write_map("a", "1000 10 future\n");
 	assert_string_equal(name_of(map, 0x1000, generation), "current");
 	assert_string_equal(name_now(map, 0x2000), "(none)");
@@ -111,9 +111,9 @@ TEST(the_map_of_an_earlier_process_is_ignored)
 {
 	write_map("w", "1000 10 stale\n");
 	run_ok("touch -d '1 hour ago' %s", map_path());
-	AUTO(close_map) struct jit_map *map = jit_map_create(NULL, getpid(), clock_read_ns(CLOCK_REALTIME));
+	AUTO(close_map) struct perf_map *map = perf_map_create(NULL, getpid(), clock_read_ns(CLOCK_REALTIME));
 	assert_string_equal(name_now(map, 0x1000), "(none)");
-	assert_contains(keep(jit_map_problem(map)), "older than the process");
+	assert_contains(keep(perf_map_problem(map)), "older than the process");
 }
 
 TEST(a_fifo_is_refused)
@@ -121,7 +121,7 @@ TEST(a_fifo_is_refused)
 	OPEN_MAP(map);
 	assert_int_equal(mkfifo(map_path(), 0600), 0);
 	assert_string_equal(name_now(map, 0x1000), "(none)");
-	assert_contains(keep(jit_map_problem(map)), "not a regular file");
+	assert_contains(keep(perf_map_problem(map)), "not a regular file");
 }
 
 TEST(a_hole_of_any_size_is_skipped)
@@ -141,7 +141,7 @@ TEST(a_huge_map_is_read_up_to_the_limit)
 	for (uint64_t start = 1; start <= 33; start++)
 		write_map("a", text_of("%lx 4000000 huge\n", (unsigned long)start << 32));
 	assert_string_equal(name_of(map, 0x1000, generation), "early");
-	assert_contains(keep(jit_map_problem(map)), "too large");
+	assert_contains(keep(perf_map_problem(map)), "too large");
 	assert_string_equal(name_now(map, 0x1000), "(none)");
 }
 
@@ -149,11 +149,11 @@ TEST(a_map_stops_at_the_memory_limit_and_gives_its_share_back)
 {
 	for (int round = 0; round < 2; round++) {
 		OPEN_MAP(map);
-		jit_map_limit_memory(map, 10000);
+		perf_map_limit_memory(map, 10000);
 		for (int line = 1; line <= 100; line++)
 			write_map("a", text_of("%x 10 %0500d\n", 0x10 * line, line));
-		assert_in_range(jit_map_update(map), 15, 20);
-		assert_contains(keep(jit_map_problem(map)), "raise --memory-limit");
+		assert_in_range(perf_map_update(map), 15, 20);
+		assert_contains(keep(perf_map_problem(map)), "raise --memory-limit");
 	}
 }
 

@@ -1,5 +1,6 @@
 #include <fcntl.h>
 
+#include "binary/functions.h"
 #include "symbolize/elf_symbolizer.h"
 #include "tests/support/testing.h"
 

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "binary/elf/elf.h"
+#include "binary/functions.h"
 #include "tests/support/testing.h"
 #include "unwind/cfi.h"
 #include "unwind/inference.h"

@@ -4,7 +4,7 @@
 #include "binary/elf/elf.h"
 #include "tests/support/testing.h"
 #include "unwind/machine.h"
-#include "unwind/table_loading.h"
+#include "unwind/table.h"
 #include "unwind/unwinder.h"
 
 #if defined(__x86_64__)

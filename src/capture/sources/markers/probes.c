@@ -4,6 +4,7 @@
 
 #include "base/shortage.h"
 #include "bpf/markers.h"
+#include "process/live_system.h"
 
 #define PROVIDER "spperf"
 #define NO_OP_BYTES (USDT_THIS_MACHINE == USDT_ARM64 ? 4 : 1)

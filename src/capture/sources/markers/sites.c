@@ -85,7 +85,7 @@ const struct catalog *marker_sites_catalog(const struct marker_sites *sites)
 	return sites->catalog;
 }
 
-void marker_space_announce(struct marker_address_space *space, struct marker_module module)
+void marker_address_space_add(struct marker_address_space *space, struct marker_module module)
 {
 	for (ptrdiff_t i = arrlen(space->modules) - 1; i >= 0; i--) {
 		if (space->modules[i].binary == module.binary && space->modules[i].bias == module.bias) {

@@ -62,7 +62,7 @@ void marker_sites_free(struct marker_sites *sites);
 const struct catalog *marker_sites_catalog(const struct marker_sites *sites);
 
 /* Adds `module` to the address space as its newest, or moves it there. If there are too many, the oldest is dropped. */
-void marker_space_announce(struct marker_address_space *space, struct marker_module module);
+void marker_address_space_add(struct marker_address_space *space, struct marker_module module);
 
 /*
  * Selects the address space for the marker_sites_of_*() calls that follow. After any change to the space, select it

@@ -55,31 +55,31 @@ struct markers {
 	struct unmarked_file unmarked[UNMARKED_FILE_SLOTS];
 };
 
-static struct error *create(const struct capture_parts *parts, void **source)
+static struct error *create(const struct source_context *context, void **source)
 {
-	struct collector_bpf *skeleton = collector_skeleton(parts->collector);
+	struct collector_bpf *skeleton = collector_skeleton(context->collector);
 	bpf_program__set_autoload(skeleton->progs.read_thread_flags, true);
 	bpf_program__set_autoload(skeleton->progs.end_spans_at_tracepoint, true);
 	bpf_program__set_autoload(skeleton->progs.end_spans_at_kprobe,
 	                          access("/sys/bus/event_source/devices/kprobe", F_OK) == 0);
 	struct markers *markers = *source = NEW(struct markers);
-	markers->processes = parts->processes;
+	markers->processes = context->processes;
 	markers->reader_settings = (struct marker_reader_settings){
-		.buffer_bytes = parts->options->buffer_bytes,
-		.is_low_memory = parts->options->is_low_memory,
-		.symbols = { .debug_directories = parts->options->debug_directories,
-		             .limit_bytes = memory_for_function_names(&parts->options->memory) }
+		.buffer_bytes = context->options->buffer_bytes,
+		.is_low_memory = context->options->is_low_memory,
+		.symbols = { .debug_directories = context->options->debug_directories,
+		             .limit_bytes = memory_for_function_names(&context->options->memory) }
 	};
-	markers->sink = parts->sink;
-	markers->collector = parts->collector;
-	markers->no_children = parts->options->no_children;
+	markers->sink = context->sink;
+	markers->collector = context->collector;
+	markers->no_children = context->options->no_children;
 	markers->programs = uprobe_programs_choose_system_wide(skeleton->progs.take_span_batch);
-	if (parts->options->command)
+	if (context->options->command)
 		TRY(liveness_thread_start(&markers->liveness_thread));
 	/*
 	 * With --no-children, a module of version 1 compares the id with its parent's pid, so the id must be the pid.
 	 */
-	bool uses_pid = !markers->liveness_thread.id || parts->options->no_children;
+	bool uses_pid = !markers->liveness_thread.id || context->options->no_children;
 	markers->recorder = (struct marker_recorder){ uses_pid ? (uint32_t)getpid() : markers->liveness_thread.id,
 		                                      tsc_is_trusted() };
 	return NULL;
@@ -190,7 +190,7 @@ static bool has_started(const struct file_mapping *mapped, uint64_t state_addres
 	if (procfs_inode_at(origin->tid, address, 'w') != origin->mapping.inode)
 		return procfs_inode_at(origin->tid, origin->mapping.start, 'x') != origin->mapping.inode;
 	uint8_t start;
-	if (!target_read(origin->tid, address, &start, 1))
+	if (!process_memory_read(origin->tid, address, &start, 1))
 		return errno != EPERM;
 	return start != SPAN_MODULE_STARTING;
 }

@@ -49,7 +49,7 @@ static struct error *plan(void *context, const struct located_binary *file, stru
 	 */
 	if (!functions.all)
 		function_list_complete(&functions, allocations->debug_search, file);
-	plan->reach = REACH_EACH_TARGET;
+	plan->scope = PROBE_PER_PROCESS;
 	TRY(error_prefix(allocators_plan(&functions, allocations->has_return_probes, plan, &allocations->has_allocator),
 	                 "%s", file->path));
 	if (is_stepped(plan))
@@ -60,24 +60,24 @@ static struct error *plan(void *context, const struct located_binary *file, stru
 	return NULL;
 }
 
-static struct error *create(const struct capture_parts *parts, void **source)
+static struct error *create(const struct source_context *context, void **source)
 {
-	const struct capture_options *options = parts->options;
+	const struct capture_options *options = context->options;
 	if (!options->allocations)
 		return NULL;
-	struct collector_bpf *skeleton = collector_skeleton(parts->collector);
+	struct collector_bpf *skeleton = collector_skeleton(context->collector);
 	skeleton->rodata->allocation_interval_bytes = options->allocation_interval_bytes;
 	bpf_map__set_max_entries(skeleton->maps.live_blocks, LIVE_BLOCK_LIMIT);
-	parts->session->features |= FEATURE_ALLOCATIONS;
+	context->session->features |= FEATURE_ALLOCATIONS;
 
 	struct allocations *allocations = *source = NEW(struct allocations);
-	struct uprobe_programs programs = { skeleton->progs.watch_allocator, skeleton->progs.watch_allocator_batched,
+	struct uprobe_programs programs = { skeleton->progs.watch_allocator, skeleton->progs.watch_allocator_multi,
 		                            skeleton->progs.watch_allocator_session };
-	allocations->collector = parts->collector;
-	allocations->sink = parts->sink;
+	allocations->collector = context->collector;
+	allocations->sink = context->sink;
 	allocations->interval_bytes = options->allocation_interval_bytes;
 	allocations->has_return_probes = uprobes_may_probe_returns();
-	allocations->probes = probe_set_create(parts->sink, parts->collector, probe_targets_of(options), programs,
+	allocations->probes = probe_set_create(context->sink, context->collector, probe_targets_of(options), programs,
 	                                       (struct probe_planner){ allocations, "--alloc", plan, NULL });
 	allocations->debug_search =
 		debug_search_create(options->debug_directories, arrlenu(options->debug_directories));

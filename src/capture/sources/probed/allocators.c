@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "binary/functions.h"
 #include "capture/sources/probed/function_points.h"
 
 static const struct {

@@ -21,5 +21,5 @@ void plan_addresses(struct probe_plan *plan, ARRAY(const uint64_t) addresses, ui
 void plan_exits(struct probe_plan *plan, const struct function_exits *exits)
 {
 	plan_addresses(plan, exits->returns, AT_RETURN, 0);
-	plan_addresses(plan, exits->departures, AT_TAIL_CALL, 0);
+	plan_addresses(plan, exits->tail_calls, AT_TAIL_CALL, 0);
 }

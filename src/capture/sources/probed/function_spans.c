@@ -10,6 +10,7 @@
 #include "base/suggest.h"
 #include "binary/demangle.h"
 #include "binary/function_list.h"
+#include "binary/functions.h"
 #include "capture/bpf/collector.h"
 #include "capture/source.h"
 #include "capture/sources/probed/function_points.h"
@@ -114,7 +115,7 @@ static void plan_match(struct function_spans *spans, struct code_reader *reader,
 	plan_entry(plan, match->entry, AT_ENTRY | (is_jumped_to(match, matches) ? IS_JUMPED_TO : 0), match->span);
 	plan_exits(plan, &match->exits);
 	/* After a tail call that cannot be followed, the end of the call is seen in the caller, where it returns to. */
-	AUTO_ARRAY(uint64_t) sites = match->exits.departures ? find_return_sites(reader, match->symbol.address) : NULL;
+	AUTO_ARRAY(uint64_t) sites = match->exits.tail_calls ? find_return_sites(reader, match->symbol.address) : NULL;
 	plan_addresses(plan, sites, AT_RETURN_SITE, 0);
 }
 
@@ -207,7 +208,7 @@ static struct error *plan(void *context, const struct located_binary *file, stru
 	FOR_EACH(match, analysis.matches)
 		plan_match(spans, reader_of(&analysis), match, analysis.matches, plan);
 	plan->is_auxiliary = !analysis.matches;
-	plan->reach = plan->is_auxiliary ? REACH_EACH_TARGET : PROBE_SYSTEM_WIDE_IF_UNSHARED;
+	plan->scope = plan->is_auxiliary ? PROBE_PER_PROCESS : PROBE_SYSTEM_WIDE_IF_UNSHARED;
 	plan_unwinders(&analysis, plan);
 
 	FOR_EACH(match, analysis.matches)
@@ -240,22 +241,22 @@ static void set_paused(void *context, uint32_t pid, bool is_paused)
 		span_decoder_resume(spans->decoder);
 }
 
-static struct error *create(const struct capture_parts *parts, void **source)
+static struct error *create(const struct source_context *context, void **source)
 {
-	const struct capture_options *options = parts->options;
+	const struct capture_options *options = context->options;
 	if (!options->span_functions)
 		return NULL;
 	if (arrlen(options->span_functions) > NAME_LIMIT)
 		return error_usage("--span-func is given more than %d times (give fewer)", NAME_LIMIT);
-	struct collector_bpf *skeleton = collector_skeleton(parts->collector);
+	struct collector_bpf *skeleton = collector_skeleton(context->collector);
 	bpf_map__set_max_entries(skeleton->maps.deep_calls, DEEP_CALL_LIMIT);
 	struct uprobe_programs programs = { .perf_event = skeleton->progs.watch_function,
-		                            .multi = skeleton->progs.watch_function_batched };
+		                            .multi = skeleton->progs.watch_function_multi };
 	struct function_spans *spans = *source = NEW(struct function_spans);
-	spans->sink = parts->sink;
+	spans->sink = context->sink;
 	spans->skeleton = skeleton;
-	spans->decoder = span_decoder_create(parts->sink);
-	spans->probes = probe_set_create(parts->sink, parts->collector, probe_targets_of(options), programs,
+	spans->decoder = span_decoder_create(context->sink);
+	spans->probes = probe_set_create(context->sink, context->collector, probe_targets_of(options), programs,
 	                                 (struct probe_planner){ spans, "--span-func", plan, set_paused });
 	spans->debug_search = debug_search_create(options->debug_directories, arrlenu(options->debug_directories));
 	FOR_EACH(typed, options->span_functions)

@@ -133,7 +133,7 @@ static struct error *plan(void *context, const struct located_binary *located, s
 	struct probe_spans *spans = context;
 	AUTO(usdt_free_probes) ARRAY(struct usdt_probe) probes = usdt_read_probes(located->binary);
 	struct usdt_file file = { located->binary, probes, NULL };
-	plan->reach = PROBE_SYSTEM_WIDE_IF_UNSHARED;
+	plan->scope = PROBE_SYSTEM_WIDE_IF_UNSHARED;
 	struct error *error = NULL;
 	/* The ends are added first, so that a probe which ends one span and begins the next does so in that order. */
 	for (int is_end = 1; is_end >= 0; is_end--) {
@@ -155,9 +155,9 @@ static void set_paused(void *context, uint32_t pid, bool is_paused)
 		span_decoder_resume(spans->decoder);
 }
 
-static struct error *create(const struct capture_parts *parts, void **source)
+static struct error *create(const struct source_context *context, void **source)
 {
-	const struct capture_options *options = parts->options;
+	const struct capture_options *options = context->options;
 	if (!options->span_probes && !options->runtime_spans)
 		return NULL;
 	if (arrlen(options->span_probes) > RULE_LIMIT)
@@ -168,17 +168,18 @@ static struct error *create(const struct capture_parts *parts, void **source)
 	if (options->runtime_spans)
 		span_rules_add_runtimes(&rules);
 
-	struct collector_bpf *skeleton = collector_skeleton(parts->collector);
+	struct collector_bpf *skeleton = collector_skeleton(context->collector);
 	bpf_map__set_max_entries(skeleton->maps.probe_sites, PROBE_SITE_LIMIT);
 	struct uprobe_programs programs = { .perf_event = skeleton->progs.watch_probe,
-		                            .multi = skeleton->progs.watch_probe_batched };
+		                            .multi = skeleton->progs.watch_probe_multi };
 	struct probe_spans *spans = *source = NEW(struct probe_spans);
-	spans->decoder = span_decoder_create(parts->sink);
+	spans->decoder = span_decoder_create(context->sink);
 	struct probe_planner planner = { spans, options->span_probes ? "--span-usdt" : "--runtime-spans", plan,
 		                         set_paused };
-	spans->sink = parts->sink;
+	spans->sink = context->sink;
 	spans->skeleton = skeleton;
-	spans->probes = probe_set_create(parts->sink, parts->collector, probe_targets_of(options), programs, planner);
+	spans->probes =
+		probe_set_create(context->sink, context->collector, probe_targets_of(options), programs, planner);
 	spans->user_rule_count = arrlen(options->span_probes);
 	spans->has_runtime_rules = options->runtime_spans;
 	spans->states = NEW_ARRAY(struct rule_state, arrlenu(rules));

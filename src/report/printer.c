@@ -1,4 +1,4 @@
-#include "report/page.h"
+#include "report/printer.h"
 
 #include <string.h>
 #include <unistr.h>
@@ -37,7 +37,7 @@ static size_t fitting_length(const char *text, size_t columns)
 	return (size_t)(at - (const uint8_t *)text);
 }
 
-static void put_styled(const struct page *printer, enum text_style style, const char *text, size_t length,
+static void put_styled(const struct printer *printer, enum text_style style, const char *text, size_t length,
                        const char *suffix)
 {
 	static const char *const codes[] = {
@@ -49,7 +49,7 @@ static void put_styled(const struct page *printer, enum text_style style, const 
 		fprintf(printer->out, "%.*s%s", (int)length, text, suffix);
 }
 
-size_t printer_put(const struct page *printer, enum text_style style, const char *text, size_t columns)
+size_t printer_put(const struct printer *printer, enum text_style style, const char *text, size_t columns)
 {
 	if (!columns)
 		return 0;
@@ -59,7 +59,7 @@ size_t printer_put(const struct page *printer, enum text_style style, const char
 	return columns_of(text, length) + is_truncated;
 }
 
-static void wrap(const struct page *printer, enum text_style style, size_t column, const char *text)
+static void wrap(const struct printer *printer, enum text_style style, size_t column, const char *text)
 {
 	/* Leave at least two columns, which is enough for any one character. */
 	size_t room = printer->width ? MAX(printer->width, column + 2) - column : SIZE_MAX;
@@ -77,25 +77,25 @@ static void wrap(const struct page *printer, enum text_style style, size_t colum
 	}
 }
 
-void printer_paragraph(const struct page *printer, enum text_style style, size_t indent, const char *format, ...)
+void printer_paragraph(const struct printer *printer, enum text_style style, size_t indent, const char *format, ...)
 {
 	AUTO_FREE char *text = FORMAT_ARGUMENTS(format);
 	fprintf(printer->out, "%*s", (int)indent, "");
 	wrap(printer, style, indent, text);
 }
 
-void printer_continue(const struct page *printer, enum text_style style, size_t column, const char *format, ...)
+void printer_continue(const struct printer *printer, enum text_style style, size_t column, const char *format, ...)
 {
 	AUTO_FREE char *text = FORMAT_ARGUMENTS(format);
 	wrap(printer, style, column, text);
 }
 
-void printer_blank_line(const struct page *printer)
+void printer_blank_line(const struct printer *printer)
 {
 	fputc('\n', printer->out);
 }
 
-void printer_heading(const struct page *printer, const char *format, ...)
+void printer_heading(const struct printer *printer, const char *format, ...)
 {
 	AUTO_FREE char *text = FORMAT_ARGUMENTS(format);
 	printer_blank_line(printer);

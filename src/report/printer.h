@@ -11,7 +11,7 @@
 
 #include "base/error.h"
 
-struct page {
+struct printer {
 	FILE *out;
 	/* The width in terminal columns. If it is 0, lines are neither wrapped nor truncated. */
 	unsigned width;
@@ -39,20 +39,20 @@ size_t text_columns(const char *text);
 char *shorten_if_wider(const char *text, size_t columns);
 
 /* Prints the text without a newline, truncated with "…" if it is wider than `columns`. Returns the columns used. */
-size_t printer_put(const struct page *printer, enum text_style style, const char *text, size_t columns);
+size_t printer_put(const struct printer *printer, enum text_style style, const char *text, size_t columns);
 
 /* Prints a paragraph, wrapped between words, with each line indented by `indent` columns. */
 PRINTF_LIKE(4)
-void printer_paragraph(const struct page *printer, enum text_style style, size_t indent, const char *format, ...);
+void printer_paragraph(const struct printer *printer, enum text_style style, size_t indent, const char *format, ...);
 
 /*
  * Like printer_paragraph(), on a line of which `column` columns are printed already. Further lines are indented to that
  * column.
  */
 PRINTF_LIKE(4)
-void printer_continue(const struct page *printer, enum text_style style, size_t column, const char *format, ...);
+void printer_continue(const struct printer *printer, enum text_style style, size_t column, const char *format, ...);
 
-void printer_blank_line(const struct page *printer);
+void printer_blank_line(const struct printer *printer);
 
 /* Prints a blank line and then a heading. */
-PRINTF_LIKE(2) void printer_heading(const struct page *printer, const char *format, ...);
+PRINTF_LIKE(2) void printer_heading(const struct printer *printer, const char *format, ...);
