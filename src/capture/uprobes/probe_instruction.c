@@ -189,6 +189,9 @@ struct probe_instruction probe_instruction_decode(struct code code, ARRAY(const 
 		instruction.callee_distance_bytes = info->length + info->raw.imm[0].value.s;
 	}
 	instruction.cost = cost_of(&instruction, info);
+	instruction.may_take_long =
+		info->meta.category == ZYDIS_CATEGORY_SYSCALL || info->meta.category == ZYDIS_CATEGORY_INTERRUPT ||
+		info->attributes & (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE);
 	return instruction;
 }
 
@@ -280,6 +283,8 @@ struct probe_instruction probe_instruction_decode(struct code code, ARRAY(const 
 	else if (instruction.flow == FLOW_UNKNOWN)
 		instruction.terminator = TERMINATOR_TRAP;
 	instruction.cost = cost_of(&instruction, word);
+	/* SVC, and then the CPY and SET families. */
+	instruction.may_take_long = (word & 0xffe0001f) == 0xd4000001 || (word & 0xfb200c00) == 0x19000400;
 	return instruction;
 }
 

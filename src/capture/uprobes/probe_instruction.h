@@ -35,6 +35,8 @@ struct probe_instruction {
 	enum flow flow;
 	enum probe_cost cost;
 	enum terminator terminator;
+	/* This one instruction can run for any length of time: it is a system call, or copies or fills memory. */
+	bool may_take_long;
 	/* For FLOW_JUMP and FLOW_BRANCH, the distance from the start of the instruction to its destination. */
 	int64_t distance_bytes;
 	/* For a direct call, the distance from the start of the instruction to the callee. Otherwise 0. */

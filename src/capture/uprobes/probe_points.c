@@ -81,6 +81,9 @@ static struct error *take_first_instruction(const struct code_reader *reader, ui
 static bool can_probe_after(const struct disassembly *body, ptrdiff_t index, unsigned needs, int64_t *depth_bytes)
 {
 	struct code code = disassembly_code_at(body, index);
+	/* A span that began after such an instruction would miss its time. */
+	if (body->instructions[index].may_take_long)
+		return false;
 	if (body->instructions[index].flow != FLOW_NEXT || !track_stack_depth(code, depth_bytes))
 		return false;
 	if (needs & NEEDS_STACK_POINTER && *depth_bytes)

@@ -153,6 +153,13 @@ TEST(an_entry_is_the_cheapest_safe_instruction_that_still_has_what_is_needed)
 	check_entry(&file, "loop_after_start", 0, 0, 0);
 }
 
+TEST(an_entry_probe_comes_before_any_instruction_that_can_take_long)
+{
+	AUTO_TESTED_FILE struct tested_file file = open_hazards();
+	check_entry(&file, "system_call_first", 0, 0, 0);
+	check_entry(&file, "copy_first", 0, 0, 0);
+}
+
 static void check_only_return(const struct tested_file *file, const char *name, uint64_t offset_bytes)
 {
 	AUTO_EXITS struct function_exits exits = { 0 };
@@ -240,6 +247,7 @@ int main(void)
 		cmocka_unit_test(code_that_cannot_be_read_with_certainty_is_refused),
 		cmocka_unit_test(a_cold_part_is_code_wherever_its_function_jumps_into_it),
 		cmocka_unit_test(an_entry_is_the_cheapest_safe_instruction_that_still_has_what_is_needed),
+		cmocka_unit_test(an_entry_probe_comes_before_any_instruction_that_can_take_long),
 		cmocka_unit_test(returns_are_found_around_instructions_of_unusual_length),
 		cmocka_unit_test(an_entry_probe_knows_the_depth_of_the_stack),
 		cmocka_unit_test(an_indirect_jump_is_a_tail_call_unless_its_destination_is_a_sum),

@@ -11,6 +11,8 @@ FUNCTION(frame_first, endbr64; sub $24, %rsp; call vector_first; add $24, %rsp; 
 FUNCTION(argument_overwritten, add $8, %rdi; push %rbx; pop %rbx; ret)
 FUNCTION(third_overwritten, mov %rdi, %rdx; push %rbx; pop %rbx; ret)
 FUNCTION(loop_after_start, xor %eax, %eax; 1: inc %eax; jne 1b; ret)
+FUNCTION(system_call_first, mov $73, %eax; syscall; cmp $-4095, %rax; jae 1f; 1: ret)
+FUNCTION(copy_first, mov %rdx, %rcx; rep movsb; push %rbx; pop %rbx; ret)
 FUNCTION(short_absolute_address, addr32 mov 0x90909090, %eax; ret)
 FUNCTION(two_immediates, extrq $0xc3, $0xc3, %xmm0; ret)
 FUNCTION(amd_vector_first, vprotd $0xc3, %xmm1, %xmm2; ret)
