@@ -195,7 +195,10 @@ static bool set_rights(struct thread_rights *rights)
 	setfsgid(credentials->gid);
 	setfsuid(credentials->uid);
 	bool has_ids = (uid_t)setfsuid(-1) == credentials->uid && (gid_t)setfsgid(-1) == credentials->gid;
-	/* An unprivileged user cannot change groups, but gains no access by keeping them for their own process. */
+	/*
+	 * Without privileges setgroups() fails. That is harmless if the target runs as our own user, because our groups
+	 * then give that user no new access.
+	 */
 	return transfer_capabilities(SYS_capset, rights) && has_ids && (has_groups || credentials->uid == getuid());
 }
 

@@ -25,8 +25,8 @@ struct quantity {
 };
 
 /*
- * Gives three significant digits, as in "850 ns", "1.10 ms" or "2.50 s". From two minutes on, gives "2m 05s" or "1h
- * 30m".
+ * Gives three significant digits, as in "850 ns", "1.10 ms" or "2.50 s". From two minutes on, gives "2m 05s" or
+ * "1h 30m".
  */
 struct quantity format_duration(uint64_t duration_ns);
 

@@ -18,7 +18,7 @@
 
 #define CHECK_INTERVAL_NS (50 * NS_PER_MS)
 
-/* A copy of an event. All that its pointers refer to follows it in the same allocation. */
+/* A copy of an event. The data that its pointers refer to follows it in the same allocation. */
 struct deferred_event {
 	TAILQ_ENTRY(deferred_event) link;
 	struct stack_event event;

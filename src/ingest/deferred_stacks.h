@@ -1,7 +1,7 @@
 /*
- * A queue of copies of the stacks that pass through a file which is still being read. A thread of its own unwinds each
- * stack once its file is ready, or truncates it after 2 s. So no thread that drains a ring waits for a file.
- * Thread-safe.
+ * A queue for the stacks that cannot be unwound yet, because they pass through a file that is still being opened or
+ * read. The queue's own thread unwinds a copy of each stack once its file is ready, or truncates the stack after 2 s.
+ * So no thread that drains a ring waits for a file. Thread-safe.
  */
 #pragma once
 
@@ -33,7 +33,7 @@ void deferred_stacks_wake(struct deferred_stacks *stacks);
 uint64_t deferred_stacks_earliest_ns(struct deferred_stacks *stacks);
 
 /*
- * Waits until the events that are queued now have reached the sink, except for those whose file is slow. With `is_last`
- * it waits longer, and then adds the remaining events too, with truncated stacks.
+ * Waits until the events that are queued now have reached the sink, except for those whose file was requested more than
+ * 0.25 s ago. With `is_last` that limit is 1 s, and the remaining events are then added too, with truncated stacks.
  */
 void deferred_stacks_flush(struct deferred_stacks *stacks, bool is_last);

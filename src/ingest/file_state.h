@@ -13,7 +13,7 @@ struct runtime_settings {
 struct file_state {
 	struct file_extension base;
 
-	/* NULL if no ELF file is behind the code. It reads no unwind data until table_loader.h does so for it. */
+	/* NULL if no ELF file is behind the code. The table's data is loaded only by table_loader.h. */
 	struct unwind_table *table;
 	/* A job is queued that will load what the table lacks. */
 	atomic_bool is_loading;
@@ -25,7 +25,10 @@ struct file_state {
 	atomic_bool has_tried_runtimes;
 	/* The file that the frames of the attached runtime belong to, or NULL. For JIT code it is this same file. */
 	struct code_file *_Atomic runtime_file;
-	/* Set in that file: the runtime, and its state, which is also the symbolizer of the file. */
+	/*
+	 * These two are set only in the state of `runtime_file`: the runtime, and the runtime's own state, which is
+	 * also the symbolizer of that file.
+	 */
 	const struct runtime *runtime;
 	struct symbolizer *_Atomic runtime_state;
 	/* `runtime_file` is another file, and this one holds a reference to it. */
@@ -51,5 +54,5 @@ void file_attach_runtime(struct code_file *file, struct runtime_settings setting
 /* False while a stack that passes through the file has to wait for it to be opened, or for its unwind data. */
 bool file_is_ready(struct code_file *file);
 
-/* Since when a file that is not ready has been waited for, or 0 if nothing has been requested for it yet. */
+/* For a file that is not ready: when its opening or its unwind data was requested, or 0 if neither was. */
 uint64_t file_awaited_since_ns(struct code_file *file);

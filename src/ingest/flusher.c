@@ -30,7 +30,10 @@ static struct flush take_batch(struct sink *sink, struct segment *segment)
 		flush.session.end_ns = MIN(monotonic_ns(), sink->totals.session.end_ns);
 	flush.session.ended_cleanly &= flush.ends_segment;
 	flush.batch = writer_take(segment->writer, &flush.session);
-	/* A closed segment now needs its catalog only for symbolization. That uses no stacks, which are most of it. */
+	/*
+	 * A closed segment now needs its catalog only for symbolization, which does not use the table of stacks. That
+	 * table is most of the catalog's memory.
+	 */
 	if (segment->next)
 		catalog_drop_stacks(segment->catalog);
 	sink->batch_bytes = batch_size_bytes(flush.batch);

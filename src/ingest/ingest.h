@@ -21,7 +21,7 @@ struct ingest_settings {
 	struct process_listener listener;
 	bool ignores_children;
 
-	/* For symbolization. All three must outlive the pipeline. */
+	/* These three are for symbolization, and what they point to must outlive the pipeline. */
 	ARRAY(const char *const) debug_directories;
 	const char *kallsyms_path;
 	/* Ends in NULL. */
@@ -32,14 +32,14 @@ struct ingest;
 
 struct ingest *ingest_create(const struct ingest_settings *settings);
 
-/* Both live as long as the pipeline. */
+/* The pipeline owns its sink and its process table. */
 struct sink *ingest_sink(const struct ingest *ingest);
 struct processes *ingest_processes(const struct ingest *ingest);
 
 /* Each thread that adds stacks needs a processor of its own. Free it with stack_processor_free(). */
 struct stack_processor *ingest_create_processor(const struct ingest *ingest);
 
-/* Starts the threads that open and read files. The flag is that of processes_start(). */
+/* Starts the threads that open and read files. See processes_start() for `reports_unreadable_files`. */
 struct error *ingest_start(struct ingest *ingest, bool reports_unreadable_files);
 
 /*
@@ -51,7 +51,10 @@ void ingest_add_stack(struct ingest *ingest, struct stack_processor *processor, 
 /* After sink_start(): starts symbolizing, and writing to the output. Calling it again does nothing. */
 struct error *ingest_open_output(struct ingest *ingest);
 
-/* Promises that no more stacks from before `time_ns` will be added, so that older mappings can be dropped. */
+/*
+ * Promises that no more stacks from before `time_ns` will be added, so that older mappings can be dropped. It also
+ * calls processes_announce().
+ */
 void ingest_forget(struct ingest *ingest, uint64_t time_ns);
 
 /* Ends the current segment and starts the next, as sink_rotate() does, once the deferred stacks are in it. */
@@ -63,12 +66,18 @@ void ingest_close(struct ingest *ingest);
 /* Waits up to `timeout_ns` for the output. Returns the share of locations that are symbolized, or 1 once it is done. */
 double ingest_await_output(struct ingest *ingest, uint64_t timeout_ns);
 
-/* Lets the output be completed without waiting for symbolization. ingest_free() may block after this. */
+/*
+ * Lets the output be completed without waiting for symbolization. ingest_free() still waits for the symbolization
+ * thread, and so may block for a long time.
+ */
 void ingest_skip_symbolization(struct ingest *ingest);
 
 /* Returns a new error that says why the output failed, or NULL. */
 struct error *ingest_output_error(struct ingest *ingest);
 
-/* Closes the recording if need be, and waits for the output. Accepts NULL. */
+/*
+ * Closes the last segment if ingest_close() has not, and waits for the output. Stacks that are still deferred are
+ * dropped. Accepts NULL.
+ */
 void ingest_free(struct ingest *ingest);
 DEFINE_CLEANUP(struct ingest *, ingest_free)

@@ -21,8 +21,9 @@ static inline uint64_t memory_limit(const struct memory_plan *plan)
 }
 
 /*
- * Shares are in 32nds of the limit. Those below add up to 31, not counting the first, and the tables of the markers
- * take the rest.
+ * `share` is in 32nds of the limit. The shares below add up to 31, if memory_for_files() counts twice and
+ * memory_for_segment(), which is part of another share, is left out. The last 32nd is left for the tables that are kept
+ * about the targets' span markers.
  */
 static inline uint64_t memory_share(const struct memory_plan *plan, unsigned share)
 {
@@ -47,7 +48,7 @@ static inline uint64_t memory_for_output(const struct memory_plan *plan)
 	return memory_share(plan, plan->output_holds_segments ? 8 : 0);
 }
 
-/* The symbols and debug information of all files, except the one file that has the most. */
+/* The symbols and debug information of files. The file with the largest symbols does not count. */
 static inline uint64_t memory_for_symbols(const struct memory_plan *plan)
 {
 	return memory_share(plan, 6);
@@ -59,7 +60,7 @@ static inline uint64_t memory_for_runtimes(const struct memory_plan *plan)
 	return memory_share(plan, 6);
 }
 
-/* The symbols that name the functions of -finstrument-functions, except those of the one file that has the most. */
+/* The symbols for the spans of -finstrument-functions. The file with the largest symbols does not count. */
 static inline uint64_t memory_for_function_names(const struct memory_plan *plan)
 {
 	return memory_share(plan, 1);

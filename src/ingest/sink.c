@@ -99,7 +99,7 @@ void sink_count_memory(struct sink *sink)
 void sink_start(struct sink *sink, const struct session *session)
 {
 	LOCK_SCOPE(&sink->lock);
-	/* Losses that were reported while attaching count against this recording. */
+	/* The uncounted losses that were reported while attaching count against this recording. */
 	struct session started = *session;
 	session_count_loss(&started, LOSS_UNCOUNTED, CAUSE_STATED, sink->totals.session.losses[LOSS_UNCOUNTED]);
 	sink->totals.session = sink->newest->session = started;

@@ -20,7 +20,9 @@ void sink_count_loss(struct sink *sink, enum loss_kind kind, enum loss_cause cau
 /* Shows a message to the user, and stores it in the recording. A repeated message is dropped. */
 PRINTF_LIKE(2) void sink_notice(struct sink *sink, const char *format, ...);
 
-/* Like sink_notice(), for events that are missing and cannot be counted. The recording then never says "nothing lost".
+/*
+ * Like sink_notice(), for events that are missing and cannot be counted. It also counts a LOSS_UNCOUNTED, so that no
+ * report claims that nothing was lost.
  */
 PRINTF_LIKE(2) void sink_notice_loss(struct sink *sink, const char *format, ...);
 
@@ -35,13 +37,16 @@ void sink_totals(struct sink *sink, struct totals *totals);
 
 /* Call the following functions between sink_lock() and sink_unlock(). Hold the lock briefly, for a batch of events. */
 
-/* Returns the catalog of the current segment. If memory is full, it first waits up to 0.5 s for the output. */
+/*
+ * Returns the catalog of the current segment. If the unwritten segments have used up their memory, it first waits up to
+ * 0.5 s for the output to free some.
+ */
 struct catalog *sink_lock(struct sink *sink);
 
 /* Starts a new segment if the current catalog has grown too large. */
 void sink_unlock(struct sink *sink);
 
-/* The number of the current segment, never 0. Ids from the catalog stay valid for as long as it stays the same. */
+/* The number of the current segment, never 0. Ids from the catalog stay valid until this number changes. */
 uint64_t sink_segment_number(const struct sink *sink);
 
 /* Returns the thread's id in the current catalog, and updates its name. */
@@ -60,14 +65,17 @@ location_id sink_location(struct sink *sink, struct code_file *file, uint64_t ad
 /* Whether sink_add() would keep an event of that time. If not, the caller need not intern its stack or thread. */
 bool sink_would_keep(const struct sink *sink, uint64_t time_ns);
 
-/* Drops an event from before the start or after the end. If memory is full, the event is counted as lost. */
+/*
+ * Adds an event to the current segment. An event from before the recording's start or after its end is dropped. If the
+ * unwritten segments have used up their memory, the event is dropped and counted as lost.
+ */
 void sink_add(struct sink *sink, const struct event *event);
 
 /* The following functions are for the owner of the sink, on the main thread. */
 
 struct sink *sink_create(struct memory_plan memory, const struct sink_output *output);
 
-/* Events are kept from the session's start on. */
+/* Starts the recording with a copy of `session`. Events are kept from its `start_ns` on. */
 void sink_start(struct sink *sink, const struct session *session);
 
 /* Ends the current segment and starts the next. With `ends_file`, the old one is marked as having ended cleanly. */

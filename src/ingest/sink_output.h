@@ -15,8 +15,10 @@ struct sink_output {
 	struct error *(*write)(void *context, const uint8_t *bytes, size_t size_bytes);
 	/* Optional. The oldest segment has been written in full, with its symbols. */
 	struct error *(*end_segment)(void *context, const struct session *session);
-	/* Optional. Sees each event as it is added. It is called on any thread under the sink's lock, so it must be
-	 * quick. */
+	/*
+	 * Optional. Sees each event as it is added. It is called on any thread under the sink's lock, so it must be
+	 * quick.
+	 */
 	void (*observe)(void *context, const struct catalog *catalog, const struct event *event);
 	/* Receives each notice for the user, on any thread. */
 	void (*notify)(void *notify_context, const char *text);

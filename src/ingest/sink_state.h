@@ -1,6 +1,6 @@
 /*
  * The private data of the sink, which the files of ingest/ share: sink.c adds events to the newest segment,
- * symbolization.c names the locations of the oldest one that lacks names, and flusher.c writes out the oldest.
+ * symbolization.c symbolizes the oldest one that is not symbolized yet, and flusher.c writes out the oldest.
  */
 #pragma once
 
@@ -40,7 +40,10 @@ struct segment {
 	ARRAY(bool) has_chosen_name;
 	/* While memory is full: the threads that have lost a span event, and so have been given a gap event. */
 	MAP(struct gapped_thread) gapped_threads;
-	/* What the flusher has compressed while an older segment was still being written. Only it uses the array. */
+	/*
+	 * The batches that were compressed while an older segment was still being written. Only the flusher uses the
+	 * array, and other threads read its size from `packed_bytes`.
+	 */
 	ARRAY(uint8_t) packed;
 	size_t packed_bytes;
 	/* No more events will be added. */
@@ -69,12 +72,13 @@ struct sink {
 	pthread_cond_t changed;
 	struct segment *oldest;
 	struct segment *newest;
-	/* The end of its session is UINT64_MAX while recording. */
+	/* `totals.session.end_ns` is UINT64_MAX while recording. */
 	struct totals totals;
 	/* The memory of all segments but the newest, and of the batch that the flusher is working on. */
 	size_t older_bytes;
 	size_t batch_bytes;
-	/* The segments have used up their share of memory, since `filled_ns`. Events wait briefly, and are then lost.
+	/*
+	 * The unwritten segments have used up their memory, since `filled_ns`. Events wait briefly, and are then lost.
 	 */
 	bool is_full;
 	uint64_t filled_ns;

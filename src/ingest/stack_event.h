@@ -8,7 +8,10 @@
 /* Kernel frames beyond this many are dropped. */
 #define STACK_KERNEL_FRAME_LIMIT 127
 
-/* Lets a producer that had to guess where a stack ends learn from the result of unwinding it. */
+/*
+ * A producer may have to guess how much of a stack to copy. This callback gives it the result of unwinding, so that it
+ * can improve its next guess.
+ */
 struct unwind_feedback {
 	/* May be NULL. It can be called on another thread, seconds later, and `context` must still be valid then. */
 	void (*learn)(void *context, uint32_t pid, const struct snapshot *snapshot, uint64_t guessed_top,
@@ -32,7 +35,7 @@ struct raw_stack {
 };
 
 struct stack_event {
-	/* Has its time. Its stack, thread and peer are filled in from the members below. */
+	/* The producer sets all but its `stack`, `thread` and `peer`, which come from the members below. */
 	struct event event;
 	struct thread_identity thread;
 	/* The other thread that the event concerns, such as the waker of a wait. May be NULL. */

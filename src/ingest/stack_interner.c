@@ -2,7 +2,7 @@
 
 #define CACHE_BITS 15
 
-/* In the segment with that number, this frame on top of the stack `caller` is the stack `stack`. */
+/* A cache entry: in the segment `segment_number`, adding this frame to the stack `caller` gives `stack`. */
 struct known_stack {
 	struct code_file *file;
 	uint64_t address;
@@ -19,7 +19,9 @@ struct stack_interner {
 	struct known_stack cache[1 << CACHE_BITS];
 };
 
-/* A stack that is interned from its root up to some frame. The first `inner_count` of `frames` are still to be added.
+/*
+ * A stack whose outer frames are already interned, as `outer`. The first `inner_count` of `frames`, which are the
+ * innermost ones, are still to be added.
  */
 struct partial_stack {
 	stack_id outer;

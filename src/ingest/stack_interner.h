@@ -7,7 +7,7 @@
 #include "ingest/sink.h"
 #include "ingest/stack_event.h"
 
-/* A frame that has no name yet, in the terms of sink_location(). */
+/* A frame that is not symbolized yet. The members are the arguments of sink_location(). */
 struct code_address {
 	struct code_file *file;
 	uint64_t address;

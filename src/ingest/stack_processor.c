@@ -144,7 +144,10 @@ static void add_unwound_stack(struct stack_processor *processor, struct unwound_
 	stack_interner_add(processor->interner, processor->event, processor->frames, unwound.complete && !is_too_deep);
 }
 
-/* Returns a new reference to a file that was not ready, on any try. The caller has locked the process table. */
+/*
+ * Unwinds the stack. If unwinding stopped at a file that is not ready, returns a new reference to that file, and adds
+ * the event to the sink only if `is_last_try` is set. The caller has locked the process table.
+ */
 static struct code_file *process_user_stack(struct stack_processor *processor, bool is_last_try)
 {
 	const struct raw_stack *stack = &processor->event->stack;

@@ -1,6 +1,6 @@
 /*
- * Takes one stack from its raw form into the sink: unwinds it against the address space of its moment, merges in the
- * frames of language runtimes, and interns it. A processor holds caches, and so belongs to one thread.
+ * Processes one raw stack: unwinds it against the mappings that its process had at the event's time, merges in the
+ * frames of language runtimes, and interns it in the sink. A processor holds caches, and so belongs to one thread.
  */
 #pragma once
 

@@ -16,7 +16,7 @@ struct pending_location {
 /* The locations in one file that have no final answer. The segment holds the reference to the file. */
 struct pending_file {
 	struct code_file *key;
-	/* Those that the symbolizer has not seen yet, and those that it has put off or answered provisionally. */
+	/* The locations to ask about next, and those that the symbolizer has postponed or answered provisionally. */
 	ARRAY(struct pending_location) fresh;
 	ARRAY(struct pending_location) waiting;
 };

@@ -33,9 +33,9 @@ static void run_load(void *context)
 {
 	const struct load_job *job = context;
 	struct file_state *state = file_state_of(job->file);
-	/* The runtime comes first, so that no stack gets through the file without the runtime's frames. */
+	/* The runtime is attached first, so that no stack is unwound through the file without the runtime's frames. */
 	file_attach_runtime(job->file, job->runtimes);
-	/* From here on, a stack that finds the table lacking queues another job, which runs after this one. */
+	/* From here on, a stack that needs more unwind data queues another job, which runs after this one. */
 	state->is_loading = false;
 	while (unwind_table_lacks_data(state->table))
 		unwind_table_load(state->table);

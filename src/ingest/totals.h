@@ -5,7 +5,7 @@
 #include "model/session.h"
 
 struct totals {
-	/* Starts with the first segment, and has the losses of all segments. */
+	/* Covers the whole run, from the start of the first segment, and has the losses of all segments. */
 	struct session session;
 	uint64_t samples;
 	/* The samples whose stack is not truncated. */

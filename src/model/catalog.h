@@ -120,7 +120,10 @@ struct stack {
 	bool truncated;
 };
 
-/* The name of a span, mark or counter, and the source location of its marker if that is known. */
+/*
+ * The name of a span, mark or counter, and the source location of its marker (the macro of spperf.h in the target's
+ * code) if that is known.
+ */
 struct site {
 	string_id name;
 	string_id file;
@@ -182,8 +185,10 @@ location_id catalog_add_location(struct catalog *catalog, struct location locati
 stack_id catalog_add_stack(struct catalog *catalog, stack_id caller, location_id location);
 site_id catalog_add_site(struct catalog *catalog, struct site site);
 
-/* Adds a frame that has only a function name, with no file or line. In a kernel module, the name gets the suffix
- * `_[k]`. */
+/*
+ * Adds a frame that has only a function name, with no file or line. If the module's kind is MODULE_KERNEL, the name
+ * gets the suffix `_[k]`.
+ */
 frame_id catalog_add_named_frame(struct catalog *catalog, module_id module, const char *name);
 
 /*

@@ -49,7 +49,10 @@ enum event_kind {
 	EVENT_ASYNC_SUSPEND = 11,
 	/* A point in time, named by `site`. */
 	EVENT_MARK = 12,
-	/* Ends the thread's span named "frame", if one is open, and begins the next at `site`. */
+	/*
+	 * The boundary between two frames of a main loop, as in a game, from SPPERF_FRAME(). It ends the thread's span
+	 * named "frame", if one is open, and begins the next at `site`.
+	 */
 	EVENT_FRAME = 13,
 	/* The counter named by `site` now has `value`. */
 	EVENT_COUNTER = 14,

@@ -1,5 +1,7 @@
 /*
- * A session is the metadata of a recording or of one segment: how it was made, what time it covers, and what it lost.
+ * A session is the metadata of a recording or of one segment: how it was made, what time it covers, and what it lost. A
+ * segment is a part of a recording that can be read on its own: the events of one period, with their own catalog and
+ * session.
  */
 #pragma once
 
@@ -72,7 +74,10 @@ enum loss_cause {
 	CAUSE_FULL_RING = 0,
 	/* The output could not write the events as fast as they came. */
 	CAUSE_SLOW_OUTPUT = 1,
-	/* The kernel did not run a BPF program, or refused it a map, because another program was running on the CPU. */
+	/*
+	 * The kernel skipped a BPF program, or failed one of its map operations, because another BPF program or map
+	 * operation was running on that CPU.
+	 */
 	CAUSE_KERNEL_BUSY = 2,
 	/* The kernel could not allocate memory for a BPF program. */
 	CAUSE_KERNEL_MEMORY = 3,

@@ -139,7 +139,7 @@ void address_space_replace(struct address_space *space, const struct code_file *
 	for (size_t index = first_ending_above(space, range.start);
 	     index < space->count && space->current[index].range.start < range.end; index++)
 		replace_file(&space->current[index], old_file, range.bias, file);
-	/* The caller holds one reference to the old file. Once that is the last, no mapping refers to it. */
+	/* The search can stop once the caller's reference to the old file is the only one left. */
 	for (size_t index = arrlenu(space->former); index-- > 0 && old_file->references > 1;)
 		replace_file(&space->former[index], old_file, range.bias, file);
 }

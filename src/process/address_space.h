@@ -28,7 +28,7 @@ struct address_space {
 	/* Free slots at each end of `current`, because mmap() hands out addresses both upwards and downwards. */
 	size_t spare_before;
 	size_t spare_after;
-	/* Mappings that have ended, kept for the samples from before their end that are still on their way. */
+	/* Mappings that have ended. They are kept because samples that were taken earlier may not be unwound yet. */
 	ARRAY(struct mapping) former;
 };
 
@@ -49,8 +49,9 @@ bool address_space_map(struct address_space *space, struct mapped_range range, s
 void address_space_inherit(struct address_space *space, const struct address_space *parent, uint64_t time_ns);
 
 /*
- * Gives `file` and the bias of `range` to each mapping of `old_file`: the current ones that overlap the range, and all
- * former ones. The caller holds a reference to `old_file`.
+ * Replaces the placeholder `old_file` with `file`, which has now been opened, and sets the bias to that of `range`.
+ * This changes the placeholder's current mappings that overlap `range`, and all of its former ones. The caller must
+ * hold a reference to `old_file`.
  */
 void address_space_replace(struct address_space *space, const struct code_file *old_file, struct mapped_range range,
                            struct code_file *file);

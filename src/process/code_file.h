@@ -1,6 +1,7 @@
 /*
- * What lies behind executable memory: an ELF file, the vDSO, the JIT code of one process, or the kernel. Each becomes
- * one module of a recording. Files are reference counted, and any thread may retain or release one.
+ * A code file is the origin of some executable memory: an ELF file, the vDSO, the JIT code of one process, or the
+ * kernel. Each becomes one module of a recording. Code files are reference-counted, and any thread may retain or
+ * release one.
  */
 #pragma once
 
@@ -10,7 +11,10 @@
 #include "model/catalog.h"
 #include "process/system_access.h"
 
-/* The start of a struct in which a later layer keeps its own data about a file. It is destroyed with the file. */
+/*
+ * The first member of the struct in which ingest/ keeps its own data about a file (ingest/file_state.h). destroy() is
+ * called when the file is freed.
+ */
 struct file_extension {
 	void (*destroy)(struct file_extension *extension);
 };
@@ -27,8 +31,9 @@ struct code_file {
 	/* For JIT code: the process that generated it. */
 	struct process_identity owner;
 	/*
-	 * Different for each file that the file cache opens. It tells apart files that have the same path, which may
-	 * lack a build id, or differ only in their symbols.
+	 * A number that is unique to each file that the file cache opens, and that becomes the generation of the file's
+	 * locations. Files with the same path and build id share one module, even if the build id is empty or only
+	 * their symbols differ, so this number keeps their locations apart.
 	 */
 	uint32_t generation;
 
@@ -42,7 +47,9 @@ struct code_file {
 	/* NULL until ingest/file_state.h first needs it. */
 	struct file_extension *_Atomic extension;
 
-	/* For the ELF symbolizer: when it last evicted this file's symbols, and whether reading them blocks a thread.
+	/*
+	 * For the ELF symbolizer: when it last evicted this file's symbols, and whether one of its threads is blocked
+	 * reading them.
 	 */
 	_Atomic uint64_t symbols_evicted_ns;
 	atomic_bool blocks_symbols;

@@ -129,8 +129,8 @@ static struct cached_file *find_by_name(struct file_cache *cache, const char *pa
 }
 
 /*
- * Returns a new reference, or NULL. `path` is given only for a file that could not be opened. The caller holds the
- * lock.
+ * Returns a new reference to the cached file, or NULL. For a file that could not be opened, `path` is given, and the
+ * search is by path and inode. The caller holds the lock.
  */
 static struct code_file *find_cached(struct file_cache *cache, struct file_key key, const char *path)
 {
@@ -191,7 +191,7 @@ struct code_file *file_cache_find(struct file_cache *cache, const struct mapping
 	bool is_memory = strncmp(path, "/memfd:", strlen("/memfd:")) == 0 || strcmp(path, "/dev/zero") == 0;
 	if (!binary && (fd >= 0 || is_memory))
 		return NULL;
-	/* The main thread reads the USDT notes of every file. Faulting them in here keeps it from blocking. */
+	/* The main thread reads the USDT notes of every file. Faulting them in here keeps that thread from blocking. */
 	if (binary)
 		usdt_free_probes(usdt_read_probes(binary));
 	return add_file(cache, key, path, binary, origin);

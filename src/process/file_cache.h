@@ -23,15 +23,15 @@ struct code_file *file_cache_vdso(const struct file_cache *cache);
 struct code_file *file_cache_unknown(const struct file_cache *cache);
 
 /*
- * Returns a new reference to the mapping's file, which has no `binary` if it could not be opened. Returns NULL for JIT
- * code, which is anonymous memory or a file that is not ELF. This blocks for as long as the file system does, but holds
- * no lock meanwhile.
+ * Returns a new reference to the mapping's file, which has no `binary` if it could not be opened, and is
+ * file_cache_unknown() if the cache is full. Returns NULL for JIT code, which is anonymous memory or a file that is not
+ * ELF. This blocks for as long as the file system does, but holds no lock meanwhile.
  */
 struct code_file *file_cache_find(struct file_cache *cache, const struct mapping_origin *origin);
 
 /*
- * Returns a new reference to the thread's root directory and rights, or NULL if the thread is gone. Processes that have
- * the same root and rights share one object, which saves descriptors.
+ * Returns a new reference to the thread's root directory and credentials, or NULL if the thread is gone. Processes that
+ * have the same root and credentials share one object, which saves descriptors.
  */
 struct target_root *file_cache_root(struct file_cache *cache, uint32_t tid);
 

@@ -6,7 +6,8 @@
 extern const struct system_access live_system;
 
 /*
- * Opens the very file that a process mapped, even if it has been deleted or replaced since, as far as the kernel
- * allows. Returns a descriptor, or -1 with errno set. It fails at once if another process holds a lease on the file.
+ * Opens the file that a process mapped, as opposed to whatever is at that path now. Where the kernel allows, this works
+ * even if the file has been deleted. Returns a descriptor, or -1 with errno set. It fails at once if another process
+ * holds a lease on the file.
  */
 int mapping_open(const struct mapping_origin *origin);

@@ -31,7 +31,7 @@ struct inheriting_child {
 /* A mapping whose file is being opened. It holds references to its files, its cache and its origin's root. */
 struct file_request {
 	TAILQ_ENTRY(file_request) link;
-	/* A blocked opener can outlive the table, so it uses only `cache` and `system`. */
+	/* A blocked thread can outlive the table, so open_requested_file() must not use this member. */
 	struct processes *processes;
 	struct file_cache *cache;
 	const struct system_access *system;
@@ -39,7 +39,7 @@ struct file_request {
 	struct mapping_origin origin;
 	struct code_file *placeholder;
 	ARRAY(struct inheriting_child) children;
-	/* The file that covered these addresses before, or NULL. If the new file is the same, it is not announced. */
+	/* The file that was mapped here before, or NULL. The listener is not told if the same file is mapped again. */
 	struct code_file *previous;
 	uint64_t previous_bias;
 	/* The result of file_cache_find(). */
@@ -299,7 +299,7 @@ bool table_expects_file(const struct processes *processes, uint32_t pid)
 	return false;
 }
 
-/* Whether more than `count` requests remain, and one that was made by `before_ns` has not yet timed out. */
+/* Whether more than `count` requests remain, and one that was made by `before_ns` is less than `timeout_ns` old. */
 static bool is_worth_waiting(struct processes *processes, size_t count, uint64_t before_ns, uint64_t timeout_ns)
 {
 	READ_SCOPE(processes);

@@ -1,4 +1,4 @@
-/* What the process table (processes.h) is given: its limits, its source of changes, and whom it tells of what. */
+/* The settings of the process table (processes.h): its limits, its source of changes, and its callbacks. */
 #pragma once
 
 #include "process/code_file.h"
@@ -7,7 +7,7 @@
 /* An ELF file that a target has mapped as code. */
 struct file_mapping {
 	struct mapping_origin origin;
-	/* Always has a binary. One file is one pointer, for as long as anybody holds a reference to it. */
+	/* Always has a binary. While a reference to it is held, all mappings of that file have this same pointer. */
 	struct code_file *file;
 	/* Subtract this from an address in the process to get the address in the ELF file. */
 	uint64_t bias;
@@ -15,7 +15,7 @@ struct file_mapping {
 	bool is_inherited;
 };
 
-/* Where the table learns of mmap, fork, exec and exit. */
+/* The callback from which the table gets the targets' mmap, fork, exec and exit records. */
 struct change_feed {
 	void *context;
 	/*
@@ -25,19 +25,19 @@ struct change_feed {
 	ARRAY(const struct process_change) (*take)(void *context);
 };
 
-/* Called on the main thread, from processes_announce() and processes_forget(), with no lock held. */
+/* These are called on the main thread, from processes_announce() and processes_forget(), with no lock held. */
 struct process_listener {
 	void *context;
 	void (*file_mapped)(void *context, const struct file_mapping *mapped);
 	void (*process_gone)(void *context, uint32_t pid);
 };
 
-/* Called on any thread. The table may be locked, so these functions must not call into it. */
+/* These are called on any thread. The table may be locked, so these functions must not call into it. */
 struct process_reporter {
 	void *context;
 	/* A placeholder has been replaced by its file, so the stacks that waited for the file can be unwound. */
 	void (*file_opened)(void *context);
-	/* That many changes never arrived, because a buffer was full. */
+	/* `count` changes were lost, because a perf buffer was full. */
 	void (*changes_lost)(void *context, uint64_t count);
 	/* A message for the user. `is_loss` says that events are missing from the recording. */
 	void (*notice)(void *context, const char *text, bool is_loss);
@@ -52,5 +52,6 @@ struct process_settings {
 	size_t mappings_limit_bytes;
 	/* The memory for open files. The files that wait to be opened may take as much again. */
 	size_t files_limit_bytes;
+	/* A forked child does not inherit its parent's entry in the table (--no-children). */
 	bool ignores_children;
 };

@@ -40,20 +40,25 @@ struct processes {
 	struct work_queue *openers;
 	/* An eventfd that is signalled when `unannounced` stops being empty. */
 	int wakeup_fd;
-	/* Only the main thread uses these two. */
+	/*
+	 * Whether processes_announce() has been called, and when the file cache was last swept. Only the main thread
+	 * uses these two.
+	 */
 	bool has_announced;
 	uint64_t swept_ns;
 	/* Held from taking changes until they are applied, so that they are applied in order. */
 	pthread_mutex_t changes_lock;
 
-	/* Guards the members below. Nothing that a file system can block is done while it is held. */
+	/* Guards the members below. No call that can block on a target's file system is made while it is held. */
 	pthread_rwlock_t lock;
 	MAP(struct process) by_pid;
 	size_t size_bytes;
 	/* The files that are being opened, oldest first. */
 	TAILQ_HEAD(file_requests, file_request) requests;
 	size_t request_count;
-	/* The mappings that the listener has yet to hear of. Each holds a reference to its file and to its root. */
+	/*
+	 * The mappings that wait for the listener's file_mapped(). Each holds a reference to its file and to its root.
+	 */
 	ARRAY(struct file_mapping) unannounced;
 };
 

@@ -156,7 +156,10 @@ static void apply_change(struct processes *processes, const struct process_chang
 	}
 }
 
-/* The lost changes could concern any process. Its present mappings are the best guess for the time since the loss. */
+/*
+ * The lost changes could concern any process. Each one's present mappings are the best guess for the time since the
+ * loss.
+ */
 static void recover_from_loss(struct processes *processes, uint64_t lost_count, uint64_t time_ns)
 {
 	processes->settings.reporter.changes_lost(processes->settings.reporter.context, lost_count);

@@ -16,12 +16,16 @@ struct processes *processes_create(const struct process_settings *settings);
 void processes_free(struct processes *processes);
 
 /*
- * Starts opening files. With `reports_unreadable_files`, a file that cannot be opened is reported as a loss. Without
- * privileges such files are common, and the recorder has already said what it lacks.
+ * Starts the thread that opens mapped files. If `reports_unreadable_files` is set, each file that cannot be opened is
+ * reported as a loss. A recorder without BPF leaves it unset: it usually lacks privileges, so such files are common,
+ * and it has already told the user what it lacks.
  */
 struct error *processes_start(struct processes *processes, bool reports_unreadable_files);
 
-/* Starts following a process, unless it is followed already. A launched child's mappings are not read before exec. */
+/*
+ * Adds a process to the table, unless it is there already, and reads its mappings from /proc. `is_launch` means that
+ * the process is our own child and has not called exec yet, so its mappings are not read.
+ */
 void processes_add(struct processes *processes, uint32_t pid, bool is_launch);
 
 /* Applies every change that happened before the call. */
@@ -30,7 +34,7 @@ void processes_catch_up(struct processes *processes);
 /*
  * Locks the table for reading, and returns the process's address space, which stays unchanged until processes_unlock().
  * If the process has only just mapped a file, this first waits up to 0.1 s for the file to open. A thread that also
- * needs the sink's lock must take that one second.
+ * needs the sink's lock must lock the table first.
  */
 const struct address_space *processes_lock(struct processes *processes, uint32_t pid);
 

@@ -1,8 +1,10 @@
 /*
- * All that the process table asks of the machine: the time, the state of processes, and their files. A recorder passes
- * `live_system` (live_system.h). A test passes its own functions, and then needs neither a process nor /proc.
+ * The interface through which the process table reaches the operating system: the time, the state of processes, and
+ * their files. A recorder passes `live_system` (live_system.h). A test passes its own functions, and then needs neither
+ * a process nor /proc.
  *
- * Any thread may call these functions, and a thread that a file system blocks may do so after the table is freed.
+ * Any thread may call these functions. A thread that was blocked on a file system may call them even after the table is
+ * freed.
  */
 #pragma once
 
@@ -17,7 +19,7 @@ struct mapping_origin {
 	/* When the mapping was made. 0 if it was read from /proc, so that its time is not known. */
 	uint64_t time_ns;
 	struct kernel_mapping mapping;
-	/* The process's root directory and rights, as last seen. May be NULL. */
+	/* The process's root directory and credentials, as last seen. May be NULL. */
 	struct target_root *root;
 };
 
@@ -35,13 +37,13 @@ struct system_access {
 	/* The clock that the times of events and changes are on. */
 	uint64_t (*now_ns)(void);
 
-	/* Opens the very file that was mapped, for reading. Returns -1 if it cannot. It may block for a long time. */
+	/* Opens the mapped file for reading, as mapping_open() does, or returns -1. It may block for a long time. */
 	int (*open_mapped_file)(const struct mapping_origin *origin);
 
 	/* Whether the process still has that mapping. */
 	bool (*is_still_mapped)(const struct mapping_origin *origin);
 
-	/* A new reference to the thread's root directory and rights, or NULL if the thread is gone. */
+	/* A new reference to the thread's root directory and credentials, or NULL if the thread is gone. */
 	struct target_root *(*open_root)(uint32_t tid);
 
 	/* A thread through which the process's mappings can be read, or 0 if none is left. */

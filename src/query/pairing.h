@@ -1,7 +1,8 @@
 /*
  * Pairs the begins and ends of spans, both when a recording is read and for triggers while it is made. Spans are kept
- * on tracks, one for each thread and one for each async id. However unbalanced the events are, the listener sees
- * properly nested spans on each track.
+ * on tracks, one for each thread and one for each async id. The results go to the callbacks of a listener, which sees
+ * properly nested spans on each track, however unbalanced the events are. query/span.h explains frames, and the pieces
+ * into which they can split a span.
  *
  * The pairer knows nothing of selections or catalogs. It only compares the ids of names and sites, and passes them on.
  */

@@ -20,7 +20,7 @@ enum profile_kind {
 	PROFILE_EVENT,
 };
 
-/* What a slice's weight counts. */
+/* What the weight of a slice (query/visitor.h) counts. */
 enum measure {
 	MEASURE_NANOSECONDS,
 	MEASURE_BYTES,

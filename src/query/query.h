@@ -16,7 +16,10 @@ struct recording;
 
 struct query;
 
-/* Fails if the selection names something that the recording does not have. The recording must outlive the query. */
+/*
+ * Fails if the selection names something that the recording does not have. The recording and the selection's strings
+ * must outlive the query.
+ */
 struct error *query_create(struct recording *recording, const struct selection *selection, struct query **out);
 void query_free(struct query *query);
 DEFINE_CLEANUP(struct query *, query_free)

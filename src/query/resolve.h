@@ -18,7 +18,8 @@ struct error *resolve_profile(const struct session *session, const char *name, s
 struct error *resolve_threads(const struct catalog *catalog, const struct selection *selection, bool *selected);
 
 /*
- * Fails unless a span with this name begins in the recording. `*is_frame` says whether the first such span is a frame.
+ * Fails unless a span with this name begins in the recording. `*is_frame` says whether the first such span was begun by
+ * SPPERF_FRAME().
  */
 struct error *resolve_span(struct recording *recording, const char *name, string_id *out, bool *is_frame);
 

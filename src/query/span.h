@@ -12,7 +12,10 @@
 /* The most async ids that have a span open at once. */
 #define SPAN_ASYNC_LIMIT 262144
 
-/* The name of every span that SPPERF_FRAME() begins. */
+/*
+ * A frame, here, is not a stack frame, but one iteration of a main loop, as in a game: the span from one SPPERF_FRAME()
+ * to the thread's next. Every frame has this name.
+ */
 #define FRAME_SPAN_NAME "frame"
 
 enum span_flag {

@@ -77,8 +77,8 @@ struct visitor {
 	 */
 	void (*sample)(void *context, const struct profile_slice *slice);
 	/*
-	 * Every recorded event, even outside the selection. This call comes before any other call that the event
-	 * causes.
+	 * Every event, even outside the selection, except for EVENT_OPEN_WAIT (see query/open_waits.h). This call comes
+	 * before any other call that the event causes.
 	 */
 	void (*event)(void *context, const struct event *event);
 	/* Begins and ends are always balanced and properly nested, on each thread and for each async id. */

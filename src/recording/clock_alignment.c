@@ -71,7 +71,8 @@ static ARRAY(struct recorder_run) find_runs(ARRAY(struct recorded_segment) segme
 }
 
 /*
- * Returns the perf event's index in the merged session, or SOURCE_DROPPED. All that measure CPU time share one index.
+ * Returns the perf event's index in the merged session, or SOURCE_DROPPED. All perf events that measure CPU time share
+ * one index.
  */
 static uint8_t merge_source(struct recording *recording, const struct sample_source *source)
 {

@@ -1,7 +1,8 @@
 /*
- * Encodes and decodes one event. The events in a chunk are stored in runs, each of which is in time order. An event is
- * its kind, a mask of the fields that follow, the time since the run's previous event, a varint for each bit of the
- * mask, and last the bytes of its tag. The functions are inline because they run for every event.
+ * Encodes and decodes one event. The events in a chunk are stored in runs. A run is a series of events in time order,
+ * and has nothing to do with a run of the recorder. An event is its kind, a mask of the fields that follow, the time
+ * since the run's previous event, a varint for each bit of the mask, and last the bytes of its tag. The functions are
+ * inline because they run for every event.
  */
 #pragma once
 

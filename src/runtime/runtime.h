@@ -1,6 +1,6 @@
 /*
  * Support for language runtimes, whose frames the unwinder alone cannot name. A runtime is one directory beside this
- * file that defines a `struct runtime`, and one row in runtimes.c.
+ * file that defines a `struct runtime`, and is listed in runtimes.c.
  *
  * A runtime attaches to a file: the library or program of an interpreter, or the JIT code of one process. Whenever a
  * stack has a native frame in that file, the runtime may add frames of its own, or replace the native one. It is also
@@ -24,7 +24,10 @@ struct native_frame {
 	uint64_t caller_sp;
 };
 
-/* A frame of the runtime. It chooses what the two numbers mean, and gets them back in a `struct symbol_query`. */
+/*
+ * A frame that a runtime adds. The runtime chooses what the two numbers mean, and gets them back in a `struct
+ * symbol_query`.
+ */
 struct runtime_frame {
 	uint64_t address;
 	uint32_t generation;
@@ -35,9 +38,10 @@ struct runtime {
 	const char *module_name;
 
 	/*
-	 * Returns the runtime's state for the file, or NULL if the file is not this runtime's. The state must not keep
-	 * a reference to the file. For an ELF file this may read and block. For JIT code it is called while a ring is
-	 * being drained, and must be quick. All states of all runtimes together may take `limit_bytes`.
+	 * Returns the runtime's state for the file, or NULL if the file is not this runtime's. The state is a struct
+	 * that starts with a `struct symbolizer`, which names the runtime's frames and frees the state. The state must
+	 * not keep a reference to the file. For an ELF file this may read and block. For JIT code it is called while a
+	 * ring is being drained, and must be quick. All states of all runtimes together may take `limit_bytes`.
 	 */
 	struct symbolizer *(*attach)(const struct code_file *file, size_t limit_bytes);
 

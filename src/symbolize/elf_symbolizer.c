@@ -15,7 +15,10 @@
 /* The symbols of a file that no process maps any more are dropped after they have been unused for this long. */
 #define IDLE_NS (4 * NS_PER_SECOND)
 
-/* After a file's symbols were evicted, its queries are put off for this long, so that one reading serves many. */
+/*
+ * After a file's symbols were evicted, its queries are postponed for this long, so that one reload of the symbols
+ * serves many queries.
+ */
 #define RELOAD_DELAY_NS (10 * NS_PER_SECOND)
 
 /* Reading symbols of this size repeatedly costs enough CPU time to be worth a notice. */
@@ -40,11 +43,11 @@ struct symbol_worker {
 	pthread_cond_t changed;
 	struct cached_symbols task;
 	ARRAY(uint64_t) addresses;
-	/* It is no longer valid once the worker has been abandoned. */
+	/* The batch being answered. It is no longer valid once the worker has been abandoned. */
 	const struct symbol_batch *batch;
 	bool is_busy;
 	bool is_ending;
-	/* The caller has stopped waiting. The thread frees the worker when its file no longer blocks it. */
+	/* The caller has stopped waiting. The thread frees the worker once its blocked call returns. */
 	bool is_abandoned;
 };
 
@@ -105,7 +108,9 @@ static void resolve_addresses(struct symbol_worker *worker)
 		worker->batch->receive(worker->batch->context, i, &answer);
 	}
 	task->size_bytes = symbols_memory_bytes(task->symbols);
-	/* The unwinder also reads the file when it meets a new location, and each read maps in far more than it needs.
+	/*
+	 * The unwinder also reads this file for each new location, and each page fault maps in many more pages than the
+	 * read needs. Releasing the pages here keeps our resident memory low.
 	 */
 	binary_release_pages(file->binary);
 }

@@ -12,11 +12,11 @@
 struct elf_symbolizer_settings {
 	/* The values of --debug-dir. They must outlive the symbolizer. */
 	ARRAY(const char *const) debug_directories;
-	/* The memory for the symbols of all files except the one that has the most. */
+	/* The memory limit for cached symbols. The file with the largest symbols does not count towards it. */
 	size_t limit_bytes;
 	/* Answers need no lines or inlined calls, so no DWARF is read. That makes each answer quick. */
 	bool wants_only_functions;
 };
 
-/* Every file that it is asked about must have a binary. */
+/* Every file in a batch for this symbolizer must have a `binary`. */
 struct symbolizer *elf_symbolizer_create(struct elf_symbolizer_settings settings);

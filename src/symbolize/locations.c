@@ -85,7 +85,10 @@ static bool symbolize_module(struct catalog *catalog, struct debug_search *searc
 	if (found < module.symbols)
 		return true;
 
-	/* A debug file holds no code, so it cannot name what was named from code, such as a PLT entry. */
+	/*
+	 * A debug file holds no code, so it cannot give a name that was derived from code, such as a PLT entry's. A
+	 * location keeps its old frame if the new result has no name, or would lose the inlined calls.
+	 */
 	for (const struct module_location *location = locations; location < locations + count; location++) {
 		struct source_chain chain = symbols_resolve(symbols, location->address);
 		frame_id before = catalog_location(catalog, location->id)->frame;

@@ -1,6 +1,6 @@
 /*
- * The one interface from an address to its names. It is implemented for ELF files (elf_symbolizer.h), for the kernel
- * (kernel_symbolizer.h), and by each language runtime (runtime/runtime.h).
+ * The interface through which addresses are symbolized. It is implemented for ELF files (elf_symbolizer.h), for the
+ * kernel (kernel_symbolizer.h), and by each language runtime (runtime/runtime.h).
  *
  * A symbolizer need not answer at once: a file may block, and a JIT may publish a name later. The caller keeps the
  * queries that have no final answer, and asks again when should_retry() says so. A symbolizer is used by one thread at
@@ -25,7 +25,7 @@ struct symbol_answer {
 	struct source_chain chain;
 	/* The best kind of symbols that the file has. */
 	enum symbol_quality quality;
-	/* The address has no name because the file lacks symbols, so the user should hear of the file. */
+	/* The address has no name because the file lacks symbols, so the file is listed to the user. */
 	bool lacks_symbols;
 	/* A better answer may come later, so the query should be asked again. */
 	bool is_provisional;
@@ -35,7 +35,7 @@ struct symbol_answer {
 struct symbol_batch {
 	struct code_file *file;
 	ARRAY(const struct symbol_query) queries;
-	/* These queries will not be asked again, so the symbolizer must not put them off. */
+	/* These queries will not be asked again, so the symbolizer must not postpone them. */
 	bool is_last_chance;
 	/* Gets the answer to the query with that index. It may run on another thread, while the caller waits. */
 	void (*receive)(void *context, size_t index, const struct symbol_answer *answer);

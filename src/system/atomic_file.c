@@ -86,8 +86,8 @@ static struct error *open_temporary(struct atomic_file *file, const struct stat 
 	if (fd < 0)
 		return error_from_errno("cannot write %s", file->name);
 	/*
-	 * Copy the replaced file's mode only if the new file gets the same owner. Otherwise the mode would apply to
-	 * other people.
+	 * Copy the replaced file's mode only if the new file gets the same owner. Otherwise the mode would grant access
+	 * to different users than it did.
 	 */
 	if (existing && (fchown(fd, existing->st_uid, existing->st_gid) == 0 || existing->st_uid == geteuid()))
 		fchmod(fd, existing->st_mode & 0777);

@@ -32,8 +32,8 @@ struct error *user_act_as(const struct user *user, struct error *(*work)(void *c
 bool is_untrusted_owner(uid_t owner);
 
 /*
- * Adds to a permission error that the operation ran as the user, which is surprising in a root shell from `sudo -i`.
- * Any other error, and NULL, are returned unchanged.
+ * If the error is EACCES or EPERM, appends to its message that the operation ran as the user, which is surprising in a
+ * root shell from `sudo -i`. Any other error, and NULL, are returned unchanged.
  */
 struct error *user_explain_denial(const struct user *user, struct error *error);
 

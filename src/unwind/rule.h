@@ -29,8 +29,8 @@ enum rule_kind {
 
 enum rule_flag {
 	/*
-	 * The next frame made no call, but was interrupted by a signal. So its saved address is that of the interrupted
-	 * instruction, and not a return address.
+	 * The frame that this rule unwinds to made no call, but was interrupted by a signal. So its saved address is
+	 * that of the interrupted instruction, and not a return address.
 	 */
 	RULE_INTERRUPTED_CALLER = 1 << 0,
 	/*

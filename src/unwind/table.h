@@ -11,7 +11,10 @@ struct binary;
 /* The unwind data of one binary, which is read on demand. Any number of unwinders may share a table. */
 struct unwind_table;
 
-/* `binary` must outlive the table. */
+/*
+ * `binary` must outlive the table. It is NULL for a file that has not been read, and every look-up then gives
+ * RULE_NOT_LOADED.
+ */
 struct unwind_table *unwind_table_create(struct binary *binary);
 void unwind_table_free(struct unwind_table *table);
 
@@ -30,7 +33,7 @@ struct rule unwind_table_find_rule(struct unwind_table *table, uint64_t address,
 /*
  * Moves the reading of unwind data, which may be slow, off the threads that unwind. From now on, a look-up that needs
  * data which is not in memory returns RULE_NOT_LOADED at once, and the table notes what is missing, for another thread
- * to load. Call this before the first look-up. A table that was created without a binary always gives RULE_NOT_LOADED.
+ * to load. Call this before the first look-up.
  */
 void unwind_table_load_on_request(struct unwind_table *table);
 

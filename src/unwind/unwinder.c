@@ -12,7 +12,10 @@
 
 enum {
 	CACHE_SET_BITS = 14,
-	/* A signal handler on its own stack may interrupt a coroutine, which may have called onto a third. */
+	/*
+	 * The most times that one walk may move down to another stack. A real stack needs only a few: for example, from
+	 * a signal handler's alternate stack to a coroutine's, and from there to a third.
+	 */
 	STACK_SWITCH_LIMIT = 8,
 };
 
@@ -154,7 +157,10 @@ static bool made_progress(struct unwind_walk *walk, uint64_t old_sp, bool throug
 	return ++walk->stack_switches <= STACK_SWITCH_LIMIT;
 }
 
-/* The list still has the probes of functions that a longjmp has left. They lie below `sp`, and are skipped. */
+/*
+ * Returns the return address that a return probe replaced in the frame that returns to `sp`, or 0. The snapshot's list
+ * still has the entries of functions that a longjmp has left. Those lie below `sp`, and are skipped.
+ */
 static uint64_t original_return_address(const struct snapshot *snapshot, uint64_t sp)
 {
 	struct snapshot_section section = snapshot_find_section(snapshot, SECTION_REPLACED_RETURNS);

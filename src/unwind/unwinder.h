@@ -18,7 +18,7 @@ struct code_region {
 
 /*
  * Returns the region that holds `address`, or NULL. The region must stay valid for as long as the unwound frames are
- * used. The unwinder calls this at most CODE_LOOKUPS_PER_FRAME times for each frame of its limit, and once more.
+ * used. One unwinder_run() calls this at most `CODE_LOOKUPS_PER_FRAME * frame_limit + 1` times.
  */
 typedef const struct code_region *(*code_finder)(void *context, uint64_t address);
 #define CODE_LOOKUPS_PER_FRAME 2
@@ -47,8 +47,13 @@ struct unwound_stack {
 /* Holds a cache of unwind rules, and so belongs to one thread. */
 struct unwinder;
 
+/* A stack that has more than `frame_limit` frames is truncated, and loses its outermost ones. */
 struct unwinder *unwinder_create(size_t frame_limit);
 void unwinder_free(struct unwinder *unwinder);
 
+/*
+ * Unwinds the snapshot, and passes `context` to `find_code`. The result has no frames if the snapshot's pc is in no
+ * region.
+ */
 struct unwound_stack unwinder_run(struct unwinder *unwinder, const struct snapshot *snapshot, code_finder find_code,
                                   void *context);

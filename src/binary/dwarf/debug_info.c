@@ -49,8 +49,9 @@ struct dwarf_unit {
 	ARRAY(struct dwarf_function) functions;
 	ARRAY(struct range) function_ranges;
 	/*
-	 * When a linker discards a function, it gives the function's DWARF address 0. Its line rows then overlap those
-	 * of real code at low addresses. No line is trusted up to this address, the end of the longest such function.
+	 * When a linker discards a function, it sets that function's address in the DWARF to 0. The function's line
+	 * rows then overlap those of real code at low addresses. No line is trusted up to this address, the end of the
+	 * longest such function.
 	 */
 	uint64_t dropped_code_end;
 };

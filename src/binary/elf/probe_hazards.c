@@ -111,10 +111,7 @@ static uint64_t destination_of(const uint8_t *code, size_t offset, uint64_t addr
 	return (word & 0x7c000000) == 0x14000000 ? address + ((int32_t)(word << 6) >> 4) : 0;
 }
 
-/*
- * If the instruction is a MOVZ into the register of argument 3 (w2) or 4 (w3), returns its constant. Otherwise returns
- * 0.
- */
+/* If the instruction is a MOVZ into the register of argument 3 (w2) or 4 (w3), returns its constant, or else 0. */
 static uint32_t loaded_constant(const uint8_t *code, unsigned argument)
 {
 	uint32_t word = (uint32_t)read_int32(code);

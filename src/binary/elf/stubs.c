@@ -31,7 +31,7 @@ struct plt {
 	size_t tables_read;
 };
 
-/* They are read in this order, and only as far as needed: .rela.dyn is large, and only .plt.got needs it. */
+/* The tables are read in this order, and only as far as needed: .rela.dyn is large, and only .plt.got needs it. */
 static const char *const relocation_tables[] = { ".rela.plt", ".rela.iplt", ".rela.dyn" };
 
 static uint16_t machine_of(Elf *elf)

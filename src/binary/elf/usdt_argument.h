@@ -1,7 +1,7 @@
 /*
- * Parses the text by which a USDT note says where the probe's arguments are when it is hit, such as `8@%rdi
- * -4@8(%rsp)`. Spaces separate the arguments. Each is `SIZE@OPERAND`, with a negative size in bytes for a signed value,
- * and an operand in the assembler's syntax.
+ * Parses the text by which a USDT note says where the probe's arguments are when it is hit, such as
+ * `8@%rdi -4@8(%rsp)`. Spaces separate the arguments. Each is `SIZE@OPERAND`, with a negative size in bytes for a
+ * signed value, and an operand in the assembler's syntax.
  */
 #pragma once
 

@@ -57,7 +57,7 @@ struct perf_map {
 	int fd;
 	ino_t inode;
 	uint64_t offset;
-	/* The bytes before `offset`. If the file no longer has them, it has been written anew. */
+	/* A copy of the last bytes before `offset`. If the file no longer has them, it has been rewritten. */
 	char tail[128];
 	size_t tail_bytes;
 	bool inside_long_line;
@@ -263,7 +263,10 @@ static void skip_hole(struct perf_map *map, off_t file_bytes)
 	}
 }
 
-/* Returns whether more may be waiting. Only whole lines are consumed, since the writer may be in the middle of one. */
+/*
+ * Reads up to PIECE_BYTES of the file, and returns whether there may be more. Only whole lines are consumed, since the
+ * writer may be in the middle of one.
+ */
 static bool read_piece(struct perf_map *map)
 {
 	/* Reading no more than the file's size keeps us out of synthetic files such as /proc/kmsg, whose size is 0. */

@@ -33,7 +33,10 @@ uint32_t perf_map_generation(struct perf_map *map, uint64_t address, uint64_t ti
 /* Reads all that has been written so far. Returns the number of names that are known, which never shrinks. */
 size_t perf_map_update(struct perf_map *map);
 
-/* Accepts a last line that has no newline. Call it after perf_map_update(), when the line cannot be waited for. */
+/*
+ * Parses the file's last line even though it has no newline yet. Call it after perf_map_update(), when the names are
+ * needed now and no later update will be in time.
+ */
 void perf_map_take_last_line(struct perf_map *map);
 
 /*
