@@ -7,8 +7,8 @@
  *
  * Allocator functions call each other, and each request must count only once. There are two cases. If a function's
  * return instructions are probed, the program knows when that function is running, and ignores the calls inside it. If
- * a function has a return probe, the program may not hear of its return unless the call was sampled. There, the
- * innermost call replaces the outer ones.
+ * a function has a return probe, the program may not hear of its return unless the call was sampled. In that case only
+ * the innermost call counts, and the outer ones are forgotten.
  */
 #include "bpf/calls.h"
 #include "bpf/snapshot.h"
@@ -17,7 +17,10 @@
 /* If an allocator function has not returned after this long, it is assumed to have thrown an exception. */
 #define NESTING_LIMIT_NS 1000000
 
-/* What a session's program returns at a function's entry to tell the kernel that this call needs no return probe. */
+/*
+ * What the program of a uprobe session returns at a function's entry, to tell the kernel that this call needs no return
+ * probe.
+ */
 #define SKIP_RETURN 1
 
 const volatile __u32 allocation_interval_bytes = 1;

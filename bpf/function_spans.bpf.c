@@ -49,7 +49,8 @@ struct call_stack {
 	struct span_counters counters;
 	/*
 	 * The result of the loops that search for a call. It cannot be in struct probe_hit: Linux 6.1 verifies only the
-	 * first turn of a loop, would see a constant there, and would remove the code that only later turns reach.
+	 * first iteration of a loop, would see a constant there, and would remove the code that only later iterations
+	 * reach.
 	 */
 	__u64 is_found;
 	struct open_call calls[SHALLOW_CALL_LIMIT];

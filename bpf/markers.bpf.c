@@ -86,8 +86,8 @@ struct {
 } span_threads SEC(".maps");
 
 /*
- * Set if a thread could not be added to that map. Such a thread still sends its full buffers, but its last records are
- * lost when it ends.
+ * Set if a thread could not be added to `span_threads`. Such a thread still sends its full buffers, but its last
+ * records are lost when it ends.
  */
 __u32 has_unlisted_span_threads;
 
@@ -230,8 +230,8 @@ __noinline int send_span_batch(struct span_batch *batch, int options)
 		return NO_ROOM;
 	__u64 used_bytes = bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA);
 	/*
-	 * A wake-up costs the target an interrupt. So only a new question, or a batch that crosses WAKEUP_BYTES, causes
-	 * one.
+	 * A wake-up costs the target an interrupt. So the recorder is woken only if a thread newly awaits an answer, or
+	 * if the ring has just filled past WAKEUP_BYTES.
 	 */
 	bool wakes = options & WAKES_RECORDER || used_bytes - WAKEUP_BYTES < 8 * 2 * SPAN_RING_WORDS;
 	__u64 flags = wakes ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
@@ -241,7 +241,8 @@ __noinline int send_span_batch(struct span_batch *batch, int options)
 	if (used_bytes + HEADROOM_BYTES < bpf_ringbuf_query(ring, BPF_RB_RING_SIZE) && count <= SPAN_RING_WORDS)
 		result = send_with_words(ring, batch, flags);
 	/*
-	 * A buffer's batch whose words were unreadable is sent without them too, so that the loss gets the right cause.
+	 * A batch that could not be sent is sent without its words if it is essential. The same is done if the words of
+	 * a buffer were unreadable, so that the recorder reports the loss with the right cause.
 	 */
 	if (result == SENT ||
 	    !(options & IS_ESSENTIAL || (result == UNREADABLE && !(batch->flags & SPAN_BATCH_DIRECT))))
@@ -267,7 +268,10 @@ static __always_inline void count_unreported_between(__u64 from, __u64 to)
 		count_unreported(BPF_CAUSE_FULL_RING, SPAN_RECORDS_BETWEEN(from, to));
 }
 
-/* Sends the records that a thread has written since its previous batch. `batch` is that one, and is overwritten. */
+/*
+ * Sends the records that a thread has written since its previous batch. `batch` holds that previous batch, and is
+ * overwritten.
+ */
 static __always_inline void send_rest(struct span_batch *batch, __u32 flags)
 {
 	__u64 reported = batch->end;
@@ -327,8 +331,8 @@ static __always_inline void take_buffer(struct span_batch *batch, __u64 key, str
 
 /*
  * Sends the `count` words at the address `words`, which a thread passes without a buffer. If `words` is 0, the thread
- * reports instead that it has dropped `count` records or, with a question, that its process has switched its markers
- * off.
+ * reports instead that it has dropped `count` records or, if `batch->question` is set, that its process has switched
+ * its markers off.
  */
 static __always_inline void take_direct(struct span_batch *batch, __u64 key, struct span_batch *previous, __u64 words,
                                         __u64 count)
@@ -400,7 +404,10 @@ UPROBE_PROGRAM("?uprobe", take_span_batch)
 	bool is_version_2 = batch.flags & SPAN_BATCH_VERSION_2;
 	__u64 key = (__u64)task + is_version_2;
 	struct span_batch *previous = bpf_map_lookup_elem(&span_threads, &key);
-	/* The entry belongs to an earlier thread at this address, at whose end the kernel skipped the program. */
+	/*
+	 * Ignore an entry that an earlier thread at this address left behind, because the kernel skipped end_thread()
+	 * for it.
+	 */
 	if (previous && previous->header.thread.start_time != batch.header.thread.start_time)
 		previous = 0;
 	if (previous)

@@ -1,7 +1,10 @@
 /*
- * The layouts of the span protocol, in both of its versions, which docs/span-protocol.md describes. This has the data
- * that include/spperf.h keeps in a target's memory, and the batch: the record in which BPF sends a thread's markers to
- * the recorder.
+ * The layouts of both versions of the span protocol, which docs/span-protocol.md describes: the data that
+ * include/spperf.h keeps in a target's memory, and the batch, in which BPF sends a thread's markers to the recorder.
+ *
+ * Each marker writes a record into a buffer of its thread. The thread hands its records over by firing a USDT probe,
+ * whose BPF program copies them into a batch. A module is an executable or library with markers. A mailbox is a word of
+ * the target's memory in which the recorder writes an answer, such as which clock a thread may read.
  */
 #pragma once
 
@@ -11,15 +14,18 @@
 #define SPAN_RING_WORDS 4096U
 
 /*
- * The length of a lease, in ticks of the target's clock. A thread that has not fired the probe for this long fires it
- * before it writes its next record.
+ * A thread may write records without firing the probe for at most this many ticks of its clock. That period is called a
+ * lease. Once it has expired, the thread fires the probe before it writes its next record.
  */
 #define SPAN_LEASE_TICKS (1U << 23)
 
 /* The offset of the byte in a module's state that holds its enum span_module_start. */
 #define SPAN_MODULE_START_OFFSET 8
 
-/* How many no-op instructions start at the probe "ready_v1" or "ready_v2". Each is the slot for one recorder. */
+/*
+ * How many no-op instructions start at the probe "ready_v1" or "ready_v2". Each is a slot, on which one recorder puts a
+ * breakpoint to show the module that it is attached.
+ */
 #define SPAN_READY_SLOTS 64
 
 /* The most words that a thread sends directly in version 2. That is room for its name and the largest record. */
@@ -31,23 +37,33 @@
 enum span_module_start {
 	/* The module's constructor has not finished. */
 	SPAN_MODULE_STARTING,
-	/* The constructor has finished. These two say whether the recorders that it waited for had attached by then. */
+	/*
+	 * The constructor has finished. It can wait for a recorder to attach, so that no marker is missed. These two
+	 * values say whether the recorders that it waited for had attached by then.
+	 */
 	SPAN_MODULE_STARTED_RECORDED,
 	SPAN_MODULE_STARTED_UNRECORDED,
 };
 
-/* The distance between two cursors. A cursor counts records in its upper 32 bits, and words in its lower 32. */
+/*
+ * The distance between two cursors. A cursor is a position in a thread's stream of records. It counts records in its
+ * upper 32 bits, and words in its lower 32.
+ */
 #define SPAN_WORDS_BETWEEN(from, to) ((__u32)((to) - (from)))
 #define SPAN_RECORDS_BETWEEN(from, to) ((__u32)(((to) - (from)) >> 32))
 
 /* The start of a thread's buffer. The ring of words follows it. It mirrors struct spperf_v2_buffer in spperf.h. */
 struct span_buffer_head {
 	__u64 claimed_at;
+	/*
+	 * Three cursors. The records before `handed_over` were handed over by firing the probe, those before
+	 * `published` are completely written, and those before `reserved` have been begun.
+	 */
 	__u64 handed_over;
 	__u64 published;
 	__u64 reserved;
 	__u64 writing_since;
-	/* Only in version 2. */
+	/* Only in version 2: the cursor to which the thread last skipped when it abandoned half-written records. */
 	__u64 abandoned_until;
 	__u64 private_words[2];
 };
@@ -66,13 +82,13 @@ enum span_batch_flag {
 	 */
 	SPAN_BATCH_DIRECT = 1 << 4,
 	/*
-	 * The process has switched its markers off, since no recorder answered it. `question` is the address of its
-	 * switch.
+	 * The process has switched its markers off, since no recorder answered it. The batch's `question` is the
+	 * address of the mailbox that switches them on again.
 	 */
 	SPAN_BATCH_SWITCHED_OFF = 1 << 5,
 	/*
-	 * These two are set only if `question` is. The first says that the thread would be killed for reading the TSC,
-	 * and the second that its seccomp filter might kill it for calling clock_gettime().
+	 * These two are set only in a batch whose `question` is not 0. The first says that the thread would be killed
+	 * for reading the TSC, and the second that its seccomp filter might kill it for calling clock_gettime().
 	 */
 	SPAN_BATCH_TSC_FORBIDDEN = 1 << 6,
 	SPAN_BATCH_CLOCK_CALL_FILTERED = 1 << 7,
@@ -81,7 +97,7 @@ enum span_batch_flag {
 	/* The thread itself abandoned the records just before this batch, since one of them was never finished. */
 	SPAN_BATCH_AFTER_ABANDONED = 1 << 9,
 	/*
-	 * The ring has begun to lose this thread's direct records. They are counted, and a later batch has
+	 * The recorder's ring has begun to lose this thread's direct records. They are counted, and a later batch has
 	 * `lost_before` set.
 	 */
 	SPAN_BATCH_LOSS_BEGINS = 1 << 10,
@@ -93,7 +109,7 @@ enum span_batch_flag {
  */
 struct span_batch {
 	struct record_header header;
-	/* The thread's buffer, and the number that tells this thread's use of it from earlier ones. */
+	/* The address of the thread's buffer, and a nonzero number that differs for each thread that uses it. */
 	__u64 buffer_address;
 	__u64 claimed_at;
 	__u64 start;

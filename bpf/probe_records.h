@@ -69,7 +69,10 @@ enum probe_flag {
 	 * pointer.
 	 */
 	AT_TAIL_CALL = 1 << 2,
-	/* The instruction after a call of a function that has such a tail call. That call has just returned. */
+	/*
+	 * The return address of a call to a function that has an AT_TAIL_CALL. When it is hit, that call has just
+	 * returned.
+	 */
 	AT_RETURN_SITE = 1 << 3,
 	/* The entries of __cxa_begin_catch() and longjmp(). */
 	AT_CATCH = 1 << 4,
@@ -80,7 +83,10 @@ enum probe_flag {
 	IN_GO = 1 << 7,
 	/* The function's end is seen by a return probe. */
 	HAS_RETURN_PROBE = 1 << 8,
-	/* This is the cookie of the return probe itself. Without sessions, that probe has a link of its own. */
+	/*
+	 * The cookie is that of the return probe itself, and not of the entry. It is used only when the probe is not
+	 * attached as a uprobe session (see capture/uprobes/attach.h), since a session has one cookie for both.
+	 */
 	IS_RETURN_PROBE = 1 << 9,
 };
 
@@ -90,7 +96,8 @@ union function_cookie {
 	struct {
 		/* Bits of enum probe_flag. */
 		__u16 flags;
-		/* At an entry, this is an enum allocator_signature for --alloc, or the span's number for --span-func.
+		/*
+		 * At an entry: an enum allocator_signature for --alloc, or the index of the function for --span-func.
 		 */
 		__u16 subject;
 		/*

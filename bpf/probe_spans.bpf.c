@@ -27,8 +27,8 @@ struct span_stack {
 	struct span_counters counters;
 	struct open_probe_span spans[PROBE_SPAN_DEPTH_LIMIT];
 	/*
-	 * The record that is being built. It is too large for a BPF stack, and per-CPU space could be overwritten in a
-	 * sleep.
+	 * The record that is being built. It is too large for a BPF stack, and per-CPU space could be overwritten while
+	 * the program sleeps.
 	 */
 	struct tagged_span_record record;
 };

@@ -56,6 +56,7 @@ enum bpf_loss_cause {
 	BPF_CAUSE_KERNEL_MEMORY = 3,
 	BPF_CAUSE_LIMIT = 4,
 	BPF_CAUSE_TARGET_BUFFER = 5,
+	/* The kind of the loss, or a notice, already gives the cause. */
 	BPF_CAUSE_STATED = 6,
 	BPF_CAUSE_END
 };

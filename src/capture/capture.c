@@ -19,7 +19,10 @@
 #define TICK_NS (100 * NS_PER_MS)
 #define TICKS_PER_CPU_CHECK 5
 
-/* A batch of spans holds events from a little before it was sent, so mappings are kept this long after they end. */
+/*
+ * A batch of markers holds events from a little before it was sent, so a mapping is remembered for this long after it
+ * has been unmapped.
+ */
 #define HISTORY_NS NS_PER_SECOND
 
 struct active_source {
@@ -343,8 +346,10 @@ void capture_totals(struct capture *capture, struct totals *totals)
 	sink_totals(ingest_sink(capture->ingest), totals);
 }
 
-/* Each detach waits for the kernel, so all sources and the collector detach in parallel. The last index is the
- * collector. */
+/*
+ * Each detach waits for the kernel, so all sources and the collector detach in parallel. The last index is the
+ * collector.
+ */
 static void detach_part(void *context, size_t index)
 {
 	struct capture *capture = context;
@@ -366,7 +371,10 @@ void capture_free(struct capture *capture)
 	if (!capture)
 		return;
 	capture_detach(capture);
-	/* Deferred stacks write hints into the collector's memory, so the pipeline is freed before the collector. */
+	/*
+	 * The pipeline may still unwind stacks that it has deferred, which writes stack hints into the collector's
+	 * memory. So the pipeline is freed before the collector.
+	 */
 	ingest_free(capture->ingest);
 	process_changes_free(capture->changes);
 	collector_free(capture->collector);

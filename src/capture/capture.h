@@ -66,13 +66,14 @@ void capture_stop(struct capture *capture);
 /* Removes every probe from the kernel and from the targets. */
 void capture_detach(struct capture *capture);
 
-/* Waits up to `timeout_ns` for the output. Returns the share of symbolization that is done, or 1 once all is written.
+/*
+ * Waits up to `timeout_ns` for the output. Returns the share of symbolization that is done, or 1 once all is written.
  */
 double capture_await_output(struct capture *capture, uint64_t timeout_ns);
 
 /*
- * Completes the output with only the names that are known so far. The reading of a file's symbols cannot be
- * interrupted, so the capture must not be freed after this: the process has to end with _exit().
+ * Completes the output without symbolizing the addresses that are still waiting for it. The reading of a file's symbols
+ * cannot be interrupted, so the capture must not be freed after this: the process has to end with _exit().
  */
 void capture_skip_symbolization(struct capture *capture);
 

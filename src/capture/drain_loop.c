@@ -21,8 +21,10 @@ struct drain_loop {
 	pthread_t thread;
 	bool is_running;
 	atomic_bool is_stopping;
-	/* A thread holds `turn` while it waits for `lock`. So whoever releases `lock` cannot retake it before that
-	 * thread. */
+	/*
+	 * A thread holds `turn` while it waits for `lock`. So whoever releases `lock` cannot retake it before that
+	 * thread.
+	 */
 	pthread_mutex_t turn;
 	pthread_mutex_t lock;
 };

@@ -27,7 +27,10 @@ struct capture_options {
 	unsigned unwind;
 	/* The size of each CPU's ring, or 0 for the default. */
 	uint64_t buffer_bytes;
-	/* The recorder may run for days, so it prefers small rings to surviving the fastest bursts. */
+	/*
+	 * Set if the recorder may run for days. The default buffers are then smaller, at the risk of losing events in a
+	 * burst.
+	 */
 	bool is_low_memory;
 	struct memory_plan memory;
 	ARRAY(const char *) debug_directories;

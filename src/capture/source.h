@@ -77,7 +77,10 @@ struct source_type {
 	/* A process has ended, and all of its records have been handled. */
 	void (*process_gone)(void *source, uint32_t pid);
 
-	/* A segment or the recording is about to end, so the source must hand over what it holds back. */
+	/*
+	 * A segment or the recording is about to end, so the source must hand over what it holds back. The source of
+	 * waits is not called for a plain ROTATE_SEGMENT, which splits no waits.
+	 */
 	void (*flush)(void *source);
 
 	/* The recording is over, and every record has been handled. The sink still takes events, losses and notices. */

@@ -1,6 +1,6 @@
 /*
- * Finds the processes that a recording begins with, and has them followed. The kernel itself follows the processes that
- * they start later.
+ * Finds the target processes that exist when a recording begins, and registers them for recording. The processes that
+ * they start later are added inside the kernel: by a BPF program at each fork, or by inheriting perf events.
  */
 #pragma once
 

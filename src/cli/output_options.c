@@ -72,8 +72,8 @@ void output_options_plan_memory(struct output_settings *settings, const struct i
 	if (!invocation_has(invocation, "flight-memory"))
 		settings->flight.memory_bytes = output_bytes;
 	/*
-	 * The other half of the share is for the profile that is being encoded, which takes several times the size of
-	 * its catalog.
+	 * The queue gets half of the outputs' share of memory. The other half is for the profile that is being encoded,
+	 * which takes several times the size of its catalog.
 	 */
 	if (!invocation_has(invocation, "push-queue"))
 		settings->push.queue_bytes = output_bytes / 2;

@@ -29,7 +29,7 @@ bool result_is_json(const struct result_settings *settings);
 struct result {
 	struct atomic_file *file;
 	struct printer printer;
-	/* Write to this if it is not NULL, and otherwise print text to `page`. */
+	/* Write the result to `json` if it is not NULL, and otherwise print it as text with `printer`. */
 	struct json *json;
 };
 

@@ -9,7 +9,10 @@ struct record_schedule {
 	uint64_t delay_ns;
 	/* How long to record. With 0, only a signal or the exit of all targets ends the recording. */
 	uint64_t duration_ns;
-	/* The caller will wait for a launched command after the duration. This only affects the announcement. */
+	/*
+	 * The caller will wait for a launched command after the duration. This only changes the `plan` that the
+	 * listener's `started` receives.
+	 */
 	bool awaits_command;
 };
 

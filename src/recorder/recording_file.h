@@ -36,8 +36,9 @@ struct error *recording_file_write_parts(struct recording_file *file, const stru
 
 /*
  * Syncs and closes a published file, and checks that no other program has changed it. If the file was renamed
- * meanwhile, its new path is adopted. If it was removed or replaced, it is written again, at its own path if that is
- * free. The listener gets a warning in both cases. Tell the user that the file was written only if this succeeds.
+ * meanwhile, its new path is adopted. If it was removed or replaced, it is written again, at the first that works of
+ * its own path, PATH.rescued and the fallback directory. The listener gets a warning after either a rename or a
+ * rewrite. Tell the user that the file was written only if this succeeds.
  */
 struct error *recording_file_finish(struct recording_file *file, const struct recorder_listener *listener);
 

@@ -21,12 +21,15 @@
 /* The most events that wait to be paired. At this limit, the older events of the busiest threads are paired early. */
 #define TRIGGER_QUEUE_LIMIT (1u << 19)
 
-/* The most open spans that are watched: async spans, and spans on all threads. At a limit, the older ones are dropped.
+/*
+ * The most open async spans that are watched, and the most open spans on all threads together. At either limit, the
+ * older spans are dropped.
  */
 #define TRIGGER_ASYNC_LIMIT 65536
 #define TRIGGER_THREAD_SPAN_LIMIT 131072
 
-/* The spans that exceeded their triggers' limits during some period. With a `count` of 0, the other members are unset.
+/*
+ * The spans that exceeded their triggers' limits during some period. With a `count` of 0, the other members are unset.
  */
 struct firing {
 	uint64_t count;

@@ -12,8 +12,8 @@ struct view_state {
 	/* The window on the screen, or NULL until the first one has been analysed. */
 	struct top_window *window;
 	/*
-	 * The filter that the user has chosen. The window keeps the previous one until the worker has analysed it
-	 * again.
+	 * The filter that the user has chosen. `window` still reflects the previous filter until the worker delivers a
+	 * new window.
 	 */
 	struct top_filter filter;
 	struct pane panes[PANE_END];

@@ -8,9 +8,10 @@
 #include "recording/layout.h"
 
 /*
- * The backlog and the catalog of one window may each take `memory_bytes` divided by these. Up to three windows exist at
- * once, each with a copy of the backlog and with tables of several times its catalog's size. A target with very many
- * spans or stacks therefore gets a shorter window, and the screen always shows the actual length.
+ * The backlog may take `memory_bytes` / WINDOWS_PER_SHARE, and the catalog of one window `memory_bytes` /
+ * CATALOGS_PER_SHARE. Up to three windows exist at once, each with a copy of the backlog and with tables of several
+ * times its catalog's size. A target with very many spans or stacks therefore gets a shorter window, and the screen
+ * always shows the actual length.
  */
 #define WINDOWS_PER_SHARE 4
 #define CATALOGS_PER_SHARE 12

@@ -31,9 +31,9 @@ static double recorded_excess(const struct contrast *contrast)
 }
 
 /*
- * Scales the CPU time of the slow instances down to what their length leaves beside their waits. A sample stands for a
- * whole sampling interval, so short instances can seem to hold more CPU time than they lasted. Async spans are left
- * alone, since several threads may work for one at the same time.
+ * Scales the CPU time of the slow instances down, so that it is at most their length minus their waits. A sample stands
+ * for a whole sampling interval, so short instances can seem to hold more CPU time than they lasted. Async spans are
+ * left alone, since several threads may work for one at the same time.
  *
  * Returns true if being sampled is what slowed the instances. Their CPU time is then dropped, and a notice says so.
  */

@@ -8,7 +8,7 @@
  *    in one call tree. For each lock wait, analysis/lock_holders.h says which thread to blame.
  * 3. causes.h searches that tree for the functions in which the two sums differ by more than sampling noise, and hits.h
  *    counts the slow instances that each of these causes affected.
- * 4. explain.c ranks the causes, and says why any time that they leave unexplained is missing.
+ * 4. explain.c ranks the causes. If they leave much of the slowdown unexplained, it gives the likeliest reason.
  *
  * explanation.h describes the result.
  */

@@ -75,7 +75,10 @@ struct explanation {
 	uint64_t max_ns;
 	/* The part of the slow instances' excess time that no cause accounts for. */
 	uint64_t unexplained_ns;
-	/* The largest excess comes first in both. `children` is a second breakdown of the same time. */
+	/*
+	 * `causes` divides the excess by call path, and `children` divides the same time by the spans inside the
+	 * instances. In both, the largest excess comes first.
+	 */
 	ARRAY(struct cause) causes;
 	ARRAY(struct span_excess) children;
 	/* The few longest instances, longest first. If --pick chose one instance, only that one. */

@@ -24,9 +24,9 @@ struct outliers {
 };
 
 /*
- * Examines the span that the query selects. If it selects none, the span is the one whose slow instances exceed its
- * median by the most time in total, or a span further out that comes close to that. An instance inside another of the
- * same name is not counted. With PICK_P95 or PICK_P99, that percentile is the threshold.
+ * Examines the span that the query selects. If it selects none, this chooses the span whose slow instances exceed its
+ * median by the most time in total. A less deeply nested span is preferred if its own total is nearly as large. An
+ * instance inside another of the same name is not counted. With PICK_P95 or PICK_P99, that percentile is the threshold.
  *
  * Fails if the query selects no span and there is none to choose.
  */

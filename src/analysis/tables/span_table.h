@@ -11,7 +11,7 @@ struct span_row {
 	const char *name;
 	/* The nesting depth in a tree, from 0 for an outermost span. A row's children follow it in the table. */
 	uint32_t depth;
-	/* The marker that began the row's first instance. */
+	/* The site (the name, source file and line) at which the row's first instance began. */
 	site_id site;
 	bool is_async;
 	/* All instances, including those that are clipped or abandoned. */

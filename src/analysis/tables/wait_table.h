@@ -16,7 +16,10 @@ struct lock_row {
 	double waits;
 	uint64_t total_ns;
 	uint64_t longest_ns;
-	/* Both have the most time first. A releaser's call path is what that thread did while the others waited. */
+	/*
+	 * The call paths of the threads that waited, and of the lock's holders (see analysis/lock_holders.h) during
+	 * those waits. In both, the group with the most time comes first.
+	 */
 	ARRAY(struct stack_group) waiters;
 	ARRAY(struct stack_group) releasers;
 };

@@ -60,8 +60,8 @@ void collector_hold(struct collector *collector, struct bpf_link *link);
 void collector_detach(struct collector *collector);
 
 /*
- * These three work on the map by which the programs recognize a target process, unless a cgroup or the whole machine is
- * recorded.
+ * These three add, test and remove a pid in the BPF map `targets`, by which the programs recognize a target process.
+ * The programs do not consult that map when a cgroup or the whole machine is recorded.
  */
 struct error *collector_add_target(struct collector *collector, uint32_t pid, enum target_state state);
 bool collector_has_target(struct collector *collector, uint32_t pid);

@@ -12,8 +12,8 @@
 #define POLL_INTERVAL_MS 20
 
 /*
- * By default a ring holds one second of samples at 8 KiB each, within the bounds below. It is made smaller if all rings
- * together would exceed the budget.
+ * By default a ring holds one second of samples at 8 KiB each, but at least USUAL_DEFAULT_BYTES and at most
+ * LARGEST_DEFAULT_BYTES. If all rings together would exceed the budget, it is halved, down to SMALLEST_DEFAULT_BYTES.
  */
 #define BYTES_PER_HZ (8u << 10)
 #define LARGEST_DEFAULT_BYTES (64u << 20)
@@ -110,7 +110,10 @@ static void handle_record(void *context, const struct record_header *record, siz
 static bool drain_shard(void *context)
 {
 	struct ring_shard *shard = context;
-	/* A ring that has not reached its checkpoint keeps it. Moving it on might keep it out of reach for ever. */
+	/*
+	 * A checkpoint is renewed only once the reader has reached it. Otherwise a busy ring's checkpoint could stay
+	 * ahead of the reader for ever, and `drained_ns` would never advance.
+	 */
 	for (struct cpu_ring *cpu = shard->first; cpu < shard->first + shard->count; cpu++) {
 		if (ring_has_reached(cpu->ring, cpu->checkpoint_position)) {
 			cpu->checkpoint_ns = monotonic_ns();

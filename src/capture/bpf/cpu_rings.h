@@ -39,5 +39,5 @@ uint64_t cpu_rings_drained_ns(const struct cpu_rings *rings);
 /* Ends the threads, and flushes the rings for the last time. */
 void cpu_rings_stop(struct cpu_rings *rings);
 
-/* Stops them first. Accepts NULL. */
+/* Calls cpu_rings_stop() first. Accepts NULL. */
 void cpu_rings_free(struct cpu_rings *rings);

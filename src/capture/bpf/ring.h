@@ -12,7 +12,10 @@
 
 struct ring_handler {
 	void *context;
-	/* Learns of all that happened up to now outside the ring, such as new mappings, before records that need it. */
+	/*
+	 * Brings the handler's state from outside the ring, such as the targets' mappings, up to the present. It is
+	 * called before handle() for a record that is newer than the `round_ns` of ring_drain().
+	 */
 	void (*catch_up)(void *context);
 	/* The record is valid only during the call. */
 	void (*handle)(void *context, const struct record_header *record, size_t size_bytes);
@@ -34,8 +37,9 @@ void ring_free(struct ring *ring);
 int ring_fd(const struct ring *ring);
 
 /*
- * Handles the ring's records up to and including the first that is newer than `round_ns`, a time by which the handler
- * has caught up. Stopping there keeps a busy ring from starving others. Returns true if it stopped with records left.
+ * Handles the ring's records up to and including the first that is newer than `round_ns`, the time up to which the
+ * caller has already brought the handler's state. Stopping there keeps a busy ring from starving others. Returns true
+ * if it stopped with records left.
  */
 bool ring_drain(struct ring *ring, uint64_t round_ns);
 
@@ -46,7 +50,8 @@ uint64_t ring_end(const struct ring *ring);
 bool ring_has_reached(const struct ring *ring, uint64_t position);
 
 /*
- * Calls `drain` until every record that was reserved before this call has been handled. If the ring stays blocked for
- * 3 s, it tells the sink that records may be missing and returns false. It does not wait for the same record again.
+ * Calls `drain` until every record that was reserved before this call has been handled. If the ring stays blocked for 3
+ * s, it tells the sink that records may be missing and returns false. A later call gives up at once if the ring is
+ * still blocked at the same record.
  */
 bool ring_flush(struct ring *ring, bool (*drain)(void *context), void *context, struct sink *sink);

@@ -29,8 +29,10 @@ void stack_hints_learn(struct stack_hint *hints, uint32_t pid, const struct snap
 	uint64_t word;
 	bool was_copied = stack_read(&(struct stack_memory){ .snapshot = snapshot }, last, &word);
 	if (!was_copied) {
-		/* The copy was too short. The next sample copies the maximum, and the hint becomes exact if it finds
-		 * the root. */
+		/*
+		 * The copy was too short. The next sample copies the maximum, and the hint becomes exact if it finds
+		 * the root.
+		 */
 		publish(hints, pid, sp, (struct stack_hint){ .top = sp + STACK_COPY_LIMIT });
 	} else if (unwound->complete) {
 		hint.top = MAX(unwound->last_sp, last + WORD_BYTES);
@@ -40,7 +42,10 @@ void stack_hints_learn(struct stack_hint *hints, uint32_t pid, const struct snap
 		for (uint64_t page = sp - sp % STACK_PAGE_BYTES; page < hint.top; page += STACK_PAGE_BYTES)
 			publish(hints, pid, page, hint);
 	} else if (guessed_top - sp > STACK_COPY_LIMIT - STACK_PAGE_BYTES) {
-		/* Copying the maximum did not reach a root either. This may be a coroutine whose entry is not marked.
+		/*
+		 * Even a copy of the maximum size did not reach a root. This may be a coroutine whose unwind data does
+		 * not mark its outermost frame, so later samples copy only a little past the last address that was
+		 * read.
 		 */
 		publish(hints, pid, sp, (struct stack_hint){ .top = last + UNKNOWN_STACK_COPY_BYTES });
 	}

@@ -20,7 +20,7 @@
 struct process_changes {
 	/* Guards the members below. */
 	pthread_mutex_t lock;
-	/* The first is used for the whole machine, and the second for single threads. */
+	/* `events` listens to the whole machine, and `thread_events` to single threads. Only one of them is used. */
 	struct cpu_events events;
 	struct thread_events thread_events;
 	size_t buffer_bytes;
@@ -106,7 +106,7 @@ void process_changes_free(struct process_changes *changes)
 	free(changes);
 }
 
-/* Only a lack of descriptors makes epoll_create1() fail. */
+/* Reports a failed epoll_create1() as EMFILE, its usual cause, since the real errno was not kept. */
 static struct error *check_epoll(const struct process_changes *changes)
 {
 	errno = EMFILE;

@@ -15,7 +15,8 @@ struct sampled_events {
 	double top_cycles_per_ns;
 };
 
-/* Checks the values of -e and -F against this machine, and describes the result in the session. Notices go to `sink`.
+/*
+ * Checks the values of -e and -F against this machine, and describes the result in the session. Notices go to `sink`.
  */
 struct error *sampled_events_choose(ARRAY(const char *const) names, uint64_t frequency_hz, struct session *session,
                                     struct sink *sink, struct sampled_events *events);

@@ -20,7 +20,8 @@
 /* How long a thread's name is kept after its exit was reported. */
 #define EXIT_GRACE_NS NS_PER_SECOND
 
-/* The user is warned about short-lived threads after this many exits, if there is over one exit for every 10 samples.
+/*
+ * The user is warned about short-lived threads after this many exits, if there is over one exit for every 10 samples.
  */
 #define MINIMUM_SIGNIFICANT_EXITS 50
 #define SAMPLES_PER_SIGNIFICANT_EXIT 10
@@ -138,8 +139,10 @@ static const struct named_thread *find_target(struct perf_source *sampler, const
 	if (sampler->ignores_children && origin->pid != opened->pid)
 		return NULL;
 	struct named_thread *thread = thread_names_find(&sampler->names, origin->pid, origin->tid);
-	/* A thread that started during attach may have both inherited events and its own. Only the first set seen
-	 * counts. */
+	/*
+	 * A thread that started during attach may have both inherited events and its own. Only the first set seen
+	 * counts.
+	 */
 	thread->event_owner_tid = thread->event_owner_tid ?: opened->tid;
 	return thread->event_owner_tid == opened->tid ? thread : NULL;
 }

@@ -53,7 +53,8 @@ struct sampler {
 	struct sampled_events chosen;
 	ARRAY(struct sampled_event) events;
 	bool watches_timer;
-	/* The program's counts of dropped samples at the last check, and how many drops have been reported as losses.
+	/*
+	 * The program's counts of dropped samples at the last check, and how many drops have been reported as losses.
 	 */
 	struct dropped_samples checked_drops;
 	uint64_t dropped_count;
@@ -193,8 +194,10 @@ static void count_throttles(struct sampler *sampler)
 	uint64_t count = 0;
 	FOR_EACH_PERF_RECORD(header, records) {
 		count += header->type == PERF_RECORD_THROTTLE;
-		/* The kernel writes a record at both the start and the end of each throttling, so half of the lost
-		 * count. */
+		/*
+		 * The kernel writes a record at both the start and the end of each throttling, so two lost records
+		 * count as one throttling.
+		 */
 		if (header->type == PERF_RECORD_LOST)
 			count += ((const struct lost_record *)header)->count / 2;
 	}

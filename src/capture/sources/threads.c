@@ -54,7 +54,9 @@ static void record(void *source, struct stack_decoder *decoder, const struct rec
 	(void)decoder, (void)size_bytes;
 	struct sink *sink = ((struct thread_source *)source)->sink;
 	struct catalog *catalog = sink_lock(sink);
-	/* At an exec, the record already has the new program's name. So it is used only if the thread has no name yet.
+	/*
+	 * At an exec, the record already carries the new program's name. So the record's name is used only if the
+	 * thread has no name yet.
 	 */
 	struct thread thread = { .pid = header->thread.pid,
 		                 .tid = header->thread.tid,

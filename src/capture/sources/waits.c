@@ -36,7 +36,9 @@ struct waits {
 	struct collector *collector;
 	struct cpu_rings *rings;
 	struct sink *sink;
-	/* Task iterators. One starts timing the threads that already wait at attach time, and one reports open waits.
+	/*
+	 * Task iterators. `adopter` starts timing the threads that already wait at attach time, and `visitor` reports
+	 * the waits that are in progress.
 	 */
 	struct bpf_link *adopter;
 	struct bpf_link *visitor;

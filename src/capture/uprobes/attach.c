@@ -66,7 +66,8 @@ static enum link_support detect_link_support(unsigned attach_type)
 	return create_multi_link(attributes) < 0 && errno == EINVAL ? LINKS_SUPPORTED : LINKS_SYSTEM_WIDE_ONLY;
 }
 
-/* Returns `program`, marked for loading with this attach type; or NULL if the kernel's support is less than `needed`.
+/*
+ * Returns `program`, marked for loading with this attach type; or NULL if the kernel's support is less than `needed`.
  */
 static struct bpf_program *choose_program(struct bpf_program *program, unsigned attach_type, enum link_support needed)
 {

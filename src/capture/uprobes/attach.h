@@ -79,7 +79,9 @@ struct probe_batch {
 /* The processes in which probes fire. */
 struct uprobe_filter {
 	uint32_t pid;
-	/* A live thread of that process. The kernel finds the process through it, so the probes may stop when it ends.
+	/*
+	 * A live thread of that process. The kernel finds the process through this thread, so the probes may stop
+	 * firing when the thread ends.
 	 */
 	uint32_t tid;
 };

@@ -31,7 +31,10 @@ struct probed_process {
 	bool has_had_probes;
 	/* It has replaced the file's text by an anonymous copy. */
 	bool has_moved_text;
-	/* The last inspection found no text. Code that is being moved is briefly not executable, so it takes two. */
+	/*
+	 * The last inspection found no mapping of the file's text. The file counts as unmapped only after two such
+	 * inspections in a row, because code that is being moved is briefly not executable.
+	 */
 	bool seems_unmapped;
 };
 
@@ -47,7 +50,9 @@ struct file_probes {
 	bool is_system_wide;
 	ARRAY(struct probe_link) system_wide_links;
 	MAP(struct probed_process) processes;
-	/* A link has been removed in the background, which makes the kernel check the file's probes in every process.
+	/*
+	 * One of the file's links has been queued for removal. A removal makes the kernel check the file's probes in
+	 * every process, which stops a multi-link whose thread has ended (see file_probes_have_lost_thread()).
 	 */
 	bool has_had_removals;
 	/* Counts inspections, so that the processes take turns. */

@@ -13,7 +13,10 @@
 
 /* How often to start listening on the CPUs that have come online. */
 #define UPDATES_PER_CPU_CHECK 5
-/* A younger suspect is left for the next update: it may not be marked as a target yet, or be about to exec. */
+/*
+ * A suspect that forked or mapped a file more recently than this is left for the next update. It may not be marked as a
+ * target yet, or may be about to exec.
+ */
 #define SUSPECT_MIN_AGE_NS (10 * NS_PER_MS)
 
 /* A process that may have become affected, and has not been examined yet. It stays for one or two updates. */
@@ -37,8 +40,10 @@ struct other_processes {
 	MAP(struct pid_entry) affected;
 	/* The processes that were in the recorded cgroup at the last update, and those seen there since. */
 	MAP(struct pid_entry) members;
-	/* False without a cgroup, and for a threaded one, which lists no processes. No process then counts as having
-	 * left. */
+	/*
+	 * False without a cgroup, and for a threaded one, which lists no processes. No process then counts as having
+	 * left.
+	 */
 	bool lists_members;
 };
 

@@ -1,7 +1,7 @@
 /*
- * Finds the processes that are not recorded but may have the targets' probes, so that they can be freed of them. A
- * process becomes affected in three ways: it maps a file that has system-wide probes, it is forked by a target under
- * --no-children, or it leaves the recorded cgroup.
+ * Finds the processes that are not recorded but may have the breakpoints of the targets' probes, so that those
+ * breakpoints can be removed. Such a process is called affected. A process becomes affected in three ways: it maps a
+ * file that has system-wide probes, it is forked by a target under --no-children, or it leaves the recorded cgroup.
  */
 #pragma once
 
@@ -38,7 +38,8 @@ void other_processes_note_target(struct other_processes *others, uint32_t pid);
 /* Whether a process that was given to other_processes_note_target() was outside the recorded cgroup when last seen. */
 bool other_processes_has_left_cgroup(const struct other_processes *others, uint32_t pid);
 
-/* Whether any process that is not a target, the recorder included, has this file mapped as code. It reads all of /proc.
+/*
+ * Whether any process that is not a target, the recorder included, has this file mapped as code. It reads all of /proc.
  */
 bool other_processes_use_file(struct other_processes *others, uint64_t inode, const char *path);
 

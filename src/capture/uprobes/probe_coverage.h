@@ -21,7 +21,9 @@ struct probe_coverage {
 	struct other_processes *others;
 	struct probe_reporter *reporter;
 
-	/* The caller sets the next three. This is the child that will run the launched command, or 0. */
+	/*
+	 * The caller sets the next three members. `launched_pid` is the child that will run the launched command, or 0.
+	 */
 	uint32_t launched_pid;
 	/* The processes that were targets before the recording began. */
 	ARRAY(uint32_t) first_pids;
@@ -49,8 +51,8 @@ void probe_coverage_cover_process(struct probe_coverage *coverage, struct file_p
                                   struct probed_process *process);
 
 /*
- * Call it for each file at each tick, after other_processes_update(). It frees other processes of the probes, looks
- * for moved text, and attaches the probes that had to wait or have stopped.
+ * Call it for each file at each tick, after other_processes_update(). It removes the probes from processes that are not
+ * targets, looks for moved text, and attaches the probes that had to wait or have stopped.
  */
 void probe_coverage_update_file(struct probe_coverage *coverage, struct file_probes *probes);
 

@@ -35,8 +35,10 @@ struct probe_planner {
 	void *context;
 	/* The command-line option that asked for the probes, such as "--alloc". Every message starts with it. */
 	const char *option;
-	/* Fills in the plan for a native ELF file, once for each. If it fails, the points that it added are still
-	 * probed. */
+	/*
+	 * Fills in the plan for a native ELF file. It is normally called only once for each file. If it fails, the
+	 * points that it has added are still probed.
+	 */
 	struct error *(*plan)(void *context, const struct located_binary *file, struct probe_plan *plan);
 	/*
 	 * Optional. Called with true before the probes of a process are replaced, and with false afterwards. In

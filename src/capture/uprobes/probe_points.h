@@ -19,7 +19,8 @@ enum entry_need {
 	NEEDS_FIRST_ARGUMENT = 1 << 1,
 	/* The function has not moved the stack pointer yet. */
 	NEEDS_STACK_POINTER = 1 << 2,
-	/* The probe is past Go's stack check. A Go function restarts after growing its stack, and would hit it twice.
+	/*
+	 * The probe is past Go's stack check. A Go function restarts after growing its stack, and would hit it twice.
 	 */
 	NEEDS_GROWN_STACK = 1 << 3,
 };

@@ -75,7 +75,10 @@ static struct probed_file *find_or_plan(struct probe_set *set, const struct loca
 	struct probed_file *file = NULL;
 	if (binary_is_native(located->binary))
 		probe_report_failure(&set->reporter, probed_files_find_or_plan(&set->files, located, fd, &file));
-	/* A file without a root is only expected. It may never run, so it gets no notice. */
+	/*
+	 * A file without a `root` comes from expect_file(), and no target has mapped it. It may never run, so it gets
+	 * no notice.
+	 */
 	else if (located->root)
 		sink_notice_loss(set->reporter.sink, "%s does not cover 32-bit programs", set->planner.option);
 	return file;
@@ -84,7 +87,8 @@ static struct probed_file *find_or_plan(struct probe_set *set, const struct loca
 /* Returns NULL if the mapped file has nothing to probe, or cannot be opened. */
 static struct file_probes *find_mapped_file(struct probe_set *set, const struct file_mapping *mapped)
 {
-	/* An inherited file was planned when the parent mapped it, so it is opened only if a probed file has its inode.
+	/*
+	 * An inherited file was planned when the parent mapped it, so it is opened only if a probed file has its inode.
 	 */
 	bool may_have_points = !mapped->is_inherited;
 	FOR_EACH(probes, set->probes) {

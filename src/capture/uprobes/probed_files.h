@@ -14,7 +14,8 @@ struct probed_file {
 	uint64_t inode;
 	struct probe_plan plan;
 	enum text_mover mover;
-	/* A reference to the process table's entry for the file. The cache's user sets it when a target maps the file.
+	/*
+	 * A reference to the process table's entry for the file. The cache's user sets it when a target maps the file.
 	 */
 	struct code_file *code;
 };
@@ -22,7 +23,10 @@ struct probed_file {
 /* Starts as all zeros, except for the first three members. */
 struct probed_files {
 	const struct probe_planner *planner;
-	/* It is shown each file that has nothing to probe, which may be a library that moves text. */
+	/*
+	 * Each file that has nothing to probe is passed to text_move_risk_add_file() with this, since it may be a
+	 * library that moves the text of other files.
+	 */
 	struct text_move_risk *risk;
 	/* While this is set, the binary of each planned file is added to `binaries`, whether it has points or not. */
 	bool keeps_binaries;

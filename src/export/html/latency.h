@@ -23,9 +23,9 @@ struct latency_bin {
 };
 
 /*
- * Returns empty bins that cover the durations of `row`, which must have at least one measured instance. The bins have
- * equal widths on a logarithmic scale, and one of them starts at the 95th percentile. The last element is not a real
- * bin: it only marks the end of the previous one.
+ * Returns empty bins that cover the durations of `row`, which must have at least one measured instance: one for which
+ * span_is_measured() is true. The bins have equal widths on a logarithmic scale, and one of them starts at the 95th
+ * percentile. The last element is not a real bin: it only marks the end of the previous one.
  */
 ARRAY(struct latency_bin) latency_bins_for(const struct span_row *row);
 void latency_bins_free(ARRAY(struct latency_bin) bins);

@@ -236,8 +236,8 @@ static Pprof__ValueType *make_profile_type(struct pprof_encoder *encoder)
 }
 
 /*
- * pprof treats the first mapping as the main program. This adds the outermost module of the heaviest stack that is a
- * file but not a shared library.
+ * pprof treats the first mapping as the main program. So this searches the heaviest stack for the outermost module that
+ * is a file but not a shared library, and adds that module first.
  */
 static void add_program_mapping(struct pprof_encoder *encoder, const struct pprof_sum *sums, size_t count)
 {

@@ -4,8 +4,8 @@
 #include "export/speedscope/writer.h"
 
 /*
- * Writes the call tree of all threads as one profile, with one sample for each distinct stack. The callees of a
- * function whose totals are below `least_total` are merged into one frame, NAME_SMALL_CALLS.
+ * Writes the call tree of all threads as one profile, with one sample for each distinct stack. In each function, the
+ * callees that have a total below `least_total` are merged into one frame, NAME_SMALL_CALLS.
  */
 void write_merged_profile(struct speedscope_writer *writer, const char *name, uint64_t least_total);
 

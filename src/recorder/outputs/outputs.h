@@ -11,15 +11,15 @@
 #include "system/user.h"
 
 struct output_settings {
-	/* The file to write, after which numbered files are named too. NULL if the recording is only pushed. */
+	/* The file to write. The names of numbered files are derived from it. NULL if the recording is only pushed. */
 	const char *path;
 	/* How many numbered files to keep. */
 	uint64_t keep_count;
-	/* Used if its window is not 0. */
+	/* The flight recorder is used if `flight.window_ns` is not 0. */
 	struct flight_settings flight;
 	/* How often to begin a new numbered file, or 0 for a single file. */
 	uint64_t rotate_ns;
-	/* Used if its server has a URL. */
+	/* Profiles are pushed if `push.server.url` is set. */
 	struct push_output_settings push;
 };
 

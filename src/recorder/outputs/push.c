@@ -30,8 +30,8 @@ struct pusher {
 	pthread_t sender;
 	bool has_sender;
 	/*
-	 * The end of the current interval, once for the control thread and once for the writer thread, which lags
-	 * behind.
+	 * The end of the current interval. The control thread rotates at `rotation_due_ns`. The writer thread, which
+	 * lags behind, queues a profile when its segments reach `queue_due_ns`.
 	 */
 	uint64_t rotation_due_ns;
 	uint64_t queue_due_ns;
@@ -298,7 +298,10 @@ struct error *push_output_create(const struct push_output_settings *settings, bo
 		                   .notices = { .limit = NOTICE_LIMIT },
 		                   .lock = PTHREAD_MUTEX_INITIALIZER,
 		                   .changed = PTHREAD_COND_INITIALIZER };
-	/* With root's rights, the user could have any file read and sent as a token. */
+	/*
+	 * The credentials are read with the user's rights. With root's rights, a user of sudo could have any file read
+	 * and sent as a token.
+	 */
 	TRY(user_act_as(user, create_client, pusher));
 	/* A launched command must not inherit the credentials. */
 	unsetenv("SPPERF_PUSH_TOKEN");

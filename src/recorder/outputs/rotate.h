@@ -1,6 +1,6 @@
 /*
- * The output for --rotate: it writes the recording to consecutive numbered files. The newest file is written as the
- * recording is made, like any other.
+ * The output for --rotate: it writes the recording to consecutive numbered files. Bytes go to the newest file as they
+ * are recorded, and are not held back until that file ends.
  */
 #pragma once
 

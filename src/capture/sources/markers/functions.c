@@ -59,7 +59,10 @@ static void keep_name(void *context, __attribute__((unused)) size_t index, const
 		*(char **)context = copy_string(answer->chain.frames[0].function);
 }
 
-/* Returns a new string. A span's name cannot change once it is recorded, so the first answer is the last. */
+/*
+ * Returns a new string. A span's name cannot change once it is recorded, so the symbolizer is asked for a final answer,
+ * and is not asked again when better symbols arrive.
+ */
 static char *symbolize(struct function_names *names, struct function_key key)
 {
 	struct symbolizer *symbolizer = names->symbolizer;

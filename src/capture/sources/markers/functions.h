@@ -1,6 +1,6 @@
 /*
- * Names the functions that -finstrument-functions reports by address, with the same symbolizer that names the frames of
- * stacks. Not thread-safe.
+ * Symbolizes the functions that -finstrument-functions reports by address, with the same kind of symbolizer as is used
+ * for stacks. Not thread-safe.
  */
 #pragma once
 

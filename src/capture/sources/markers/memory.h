@@ -4,7 +4,8 @@
 #include "bpf/markers.h"
 
 /*
- * Returns a new batch like `previous`, followed by the words that the thread has published since its last handover.
- * Returns NULL if the buffer could not be read. errno is then EAGAIN if the thread overwrote it during the read.
+ * Returns a new batch, followed by the words that the thread has published but not yet handed over. `previous` is the
+ * last batch from that buffer, and identifies the thread and the buffer. Returns NULL if the buffer could not be read.
+ * errno is then EAGAIN if the words were overwritten during the read, or another thread has claimed the buffer.
  */
 struct span_batch *target_read_batch(const struct span_batch *previous);

@@ -19,5 +19,8 @@ struct marker_decoder *marker_output_decoder(struct marker_output *output);
 void marker_output_take(struct marker_output *output, struct marker_stream *stream, const struct span_batch *batch,
                         const uint64_t *words);
 
-/* Gives the decoder an empty set of sites, and returns the old set. Free that once no open scope refers to it. */
+/*
+ * Gives the decoder an empty set of sites, and returns the old set. The caller frees that after calling
+ * marker_stream_move_sites() for every stream.
+ */
 struct marker_sites *marker_output_replace_sites(struct marker_output *output);

@@ -11,7 +11,8 @@ struct marker_probes {
 	bool is_version_2;
 	/* The probe that carries records to the recorder. */
 	const struct usdt_probe *batch;
-	/* The first of SPAN_READY_SLOTS no-op instructions. A recorder probes one of them to show that it is attached.
+	/*
+	 * The first of SPAN_READY_SLOTS no-op instructions. A recorder probes one of them to show that it is attached.
 	 */
 	const struct usdt_probe *ready;
 	/* The ELF address of the module's state. */
@@ -19,8 +20,9 @@ struct marker_probes {
 };
 
 /*
- * Finds the probes of one version among the USDT probes of a file. Returns false unless the file has the whole set.
- * `trusts_tsc` chooses between the two batch probes of version 1.
+ * Finds the probes of one version among the USDT probes of a file. Returns false unless the file has the whole set. In
+ * version 1, `trusts_tsc` chooses the probe "batch_v1_tsc", which lets the module time its markers with the TSC, over
+ * "batch_v1".
  */
 bool marker_probes_find(ARRAY(struct usdt_probe) probes, bool is_version_2, bool trusts_tsc, struct marker_probes *out);
 

@@ -38,7 +38,10 @@ struct tracked_stream {
 	uint64_t question;
 	uint32_t question_flags;
 	uint32_t direct_count;
-	/* The buffer was read after its lease ran out. The thread must fire the probe before it writes to it again. */
+	/*
+	 * The buffer has been read since the thread's lease expired. It need not be read again, because the thread must
+	 * fire the probe before it writes another record.
+	 */
 	bool is_settled;
 };
 
@@ -80,7 +83,10 @@ static struct stream_key key_of(const struct span_batch *batch)
 
 static void drop_stream(struct marker_reader *reader, struct tracked_stream *tracked)
 {
-	/* The name is forgotten here, because the record of the thread's exit can overtake its last batch. */
+	/*
+	 * The name that the thread gave itself is forgotten here and not at its exit, because the record of the
+	 * thread's exit can overtake its last batch.
+	 */
 	sink_lock(reader->sink);
 	sink_forget_thread_name(reader->sink, &tracked->previous.header.thread);
 	sink_unlock(reader->sink);

@@ -29,7 +29,7 @@ struct marker_reader_settings {
 	/* These two decide the size of the ring, and are as in struct capture_options. */
 	uint64_t buffer_bytes;
 	bool is_low_memory;
-	/* For naming the functions of -finstrument-functions. */
+	/* For symbolizing the functions of -finstrument-functions. */
 	struct elf_symbolizer_settings symbols;
 };
 
@@ -43,7 +43,8 @@ struct error *marker_reader_create(struct collector *collector, struct processes
 void marker_reader_free(struct marker_reader *reader);
 DEFINE_CLEANUP(struct marker_reader *, marker_reader_free)
 
-/* Describes the file with this index. Call it before the file's probes are attached. The file must outlive the reader.
+/*
+ * Describes the file with this index. Call it before the file's probes are attached. The file must outlive the reader.
  */
 void marker_reader_set_file(struct marker_reader *reader, size_t index, struct marked_file file);
 

@@ -22,7 +22,7 @@
  */
 struct marker_host {
 	void *context;
-	/* Returns the name of the function that started at `address` at that time, as a new string. */
+	/* Returns the name of the function that was mapped at `address` at `time_ns`, as a new string. */
 	char *(*name_function)(void *context, uint32_t pid, uint64_t address, uint64_t time_ns);
 	/* Reads the thread's memory, and returns how many of the bytes could be read. */
 	size_t (*read_memory)(void *context, uint64_t address, void *to, size_t size_bytes);

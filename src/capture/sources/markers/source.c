@@ -51,7 +51,10 @@ struct markers {
 	uint64_t attached_ns;
 	/* The index of an entry is the file number in its probes' cookie. */
 	ARRAY(struct attached_markers) attached;
-	/* Indexed by generation. This cache saves parsing the notes of libc for each process that maps it. */
+	/*
+	 * Indexed by the file's generation, modulo the size. This cache saves parsing the notes of libc for each
+	 * process that maps it.
+	 */
 	struct unmarked_file unmarked[UNMARKED_FILE_SLOTS];
 };
 
@@ -77,7 +80,8 @@ static struct error *create(const struct source_context *context, void **source)
 	if (context->options->command)
 		TRY(liveness_thread_start(&markers->liveness_thread));
 	/*
-	 * With --no-children, a module of version 1 compares the id with its parent's pid, so the id must be the pid.
+	 * The recorder's id is normally that of the liveness thread. With --no-children it must be the recorder's pid,
+	 * because a module of version 1 then compares the id with the pid of its own parent.
 	 */
 	bool uses_pid = !markers->liveness_thread.id || context->options->no_children;
 	markers->recorder = (struct marker_recorder){ uses_pid ? (uint32_t)getpid() : markers->liveness_thread.id,
@@ -186,7 +190,10 @@ static bool has_started(const struct file_mapping *mapped, uint64_t state_addres
 {
 	const struct mapping_origin *origin = &mapped->origin;
 	uint64_t address = mapped->bias + state_address + SPAN_MODULE_START_OFFSET;
-	/* If the data is not mapped, the module is either still being loaded, and has its code, or is gone. */
+	/*
+	 * If the module's data is not mapped, the module is either still being loaded or already unloaded. Its code is
+	 * still mapped only in the first case.
+	 */
 	if (procfs_inode_at(origin->tid, address, 'w') != origin->mapping.inode)
 		return procfs_inode_at(origin->tid, origin->mapping.start, 'x') != origin->mapping.inode;
 	uint8_t start;
@@ -213,7 +220,10 @@ static struct error *attach_file(struct markers *markers, const struct file_mapp
 		if (!marker_probes_find(usdt_probes, is_version_2, markers->recorder.trusts_tsc, &probes))
 			continue;
 		is_understood = true;
-		/* A module that starts between this check and the attachment has a flag in its batches instead. */
+		/*
+		 * If the module starts between this check and the attachment, SPAN_BATCH_MODULE_STARTED_UNRECORDED in
+		 * its batches makes the reader give the notice.
+		 */
 		if (markers->is_checked && has_started(mapped, probes.state_address))
 			marked_file_notice_late(markers->sink, file);
 		TRY(attach_version(markers, mapped, &probes));

@@ -45,7 +45,8 @@ static struct error *plan(void *context, const struct located_binary *file, stru
 	struct allocations *allocations = context;
 	AUTO_FUNCTION_LIST struct function_list functions;
 	function_list_init(&functions, file->binary);
-	/* Libraries and dynamic programs export their allocator. Only a static program needs its debug file for this.
+	/*
+	 * Libraries and dynamic programs export their allocator. Only a static program needs its debug file to find it.
 	 */
 	if (!functions.all)
 		function_list_complete(&functions, allocations->debug_search, file);
@@ -99,8 +100,10 @@ static struct error *check(void *source, __attribute__((unused)) bool is_launch)
 {
 	struct allocations *allocations = source;
 	TRY(probe_set_check(allocations->probes));
-	/* Having no files at all is no error here: a cgroup may still be empty, and a missing command is reported
-	 * later. */
+	/*
+	 * Having no files at all is no error here: a cgroup may still be empty, and a missing command is reported
+	 * later.
+	 */
 	if (!allocations->has_allocator && probe_set_first_binaries(allocations->probes))
 		return error_new(
 			"--alloc: the target has no malloc (a static program needs its symbols, or --debug-dir; "
