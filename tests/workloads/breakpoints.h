@@ -1,4 +1,7 @@
-/* Lets a program see whether a recorder has left anything in it. */
+/*
+ * For the workloads that check whether uprobes harm a process. It defines a function for tests to probe, and lets the
+ * program find out whether a recorder has set breakpoints or USDT semaphores in its memory.
+ */
 #pragma once
 
 #include <dlfcn.h>
@@ -10,7 +13,7 @@
 
 #include "workload.h"
 
-/* A USDT probe without arguments, whose semaphore is the variable `name`_semaphore. */
+/* The USDT probe test:NAME, which has no arguments. Its semaphore is the variable NAME_semaphore. */
 #define USDT_PROBE(name)                                                                                               \
 	__asm__ volatile("1: nop\n"                                                                                    \
 	                 ".pushsection .note.stapsdt, \"\", \"note\"\n"                                                \
@@ -27,7 +30,7 @@
 USDT_SEMAPHORE(begin);
 USDT_SEMAPHORE(end);
 
-/* What the tests probe: the function, the USDT probes in it, or the allocator that it calls. */
+/* Tests probe this function, the USDT probes test:begin and test:end in it, or its allocation of 32 bytes. */
 FRAME void handle(void)
 {
 	USDT_PROBE(begin);
@@ -42,7 +45,10 @@ ALWAYS_INLINE void handle_many(int count)
 		handle();
 }
 
-/* In a position-independent file, code lies as far from the base as from the start of the file. */
+/*
+ * Whether the first bytes of a function differ from those in its file, as they do once a breakpoint is set there. The
+ * file must be position-independent, so that an offset from its load address is also an offset in the file.
+ */
 ALWAYS_INLINE bool differs_from_file(const void *code)
 {
 	char in_file[96];
@@ -54,13 +60,14 @@ ALWAYS_INLINE bool differs_from_file(const void *code)
 	return memcmp(code, in_file, sizeof(in_file)) != 0;
 }
 
+/* Whether handle() or free() has a breakpoint, or one of the USDT semaphores is set. */
 ALWAYS_INLINE bool is_probed(void)
 {
 	return differs_from_file(handle) || differs_from_file(dlsym(RTLD_NEXT, "free")) || begin_semaphore ||
 	       end_semaphore;
 }
 
-/* Waits for up to 20 seconds, and then says which it is. */
+/* Waits for up to 20 seconds until is_probed() equals `wanted`. Then prints the actual state: "probed" or "clean". */
 ALWAYS_INLINE void await_probed(bool wanted)
 {
 	for (int round = 0; is_probed() != wanted && round < 2000; round++)

@@ -1,11 +1,17 @@
-/* A thread's first markers go to the recorder one by one. This is for tests of those that pass through its buffer. */
+/*
+ * A thread sends its first span markers to the recorder one by one, and only later collects them in a buffer. A
+ * workload includes this file to skip that first phase, so that a test covers the buffered markers.
+ */
 #pragma once
 
 #include <spperf.h>
 
 #include "workload.h"
 
-/* Sends records of a kind that recorders skip, until this thread has been allowed a buffer or nothing records. */
+/*
+ * Returns once the recorder has allowed this thread to use a buffer, or nothing is recording. Until then it sends
+ * records of a kind that recorders ignore.
+ */
 static inline void await_buffer(void)
 {
 #ifdef SPPERF_THREAD_BUFFERS

@@ -18,7 +18,7 @@
 
 #include "workload.h"
 
-/* Threads are started in several waves, because the recorder handles a thread's first event with separate code. */
+/* Threads start in several waves, because the recorder has separate code for a thread's first event. */
 #define WAVE_COUNT 3
 #define ROUNDS_PER_WAVE 500
 #define ROUNDS_PER_NAP 20

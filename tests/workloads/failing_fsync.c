@@ -1,4 +1,9 @@
-/* Runs a command in which fsync() fails, as it does on a network file system that finds its server's disk full. */
+/*
+ * usage: failing_fsync COMMAND...
+ *
+ * Runs a command in which every fsync() fails with EIO. That is how a network file system can report that its server's
+ * disk is full.
+ */
 #include <errno.h>
 #include <unistd.h>
 

@@ -1,4 +1,7 @@
-/* Takes known numbers of page faults: 5,000 in warm_up(), and then 30,000 and 10,000 inside the span "measured". */
+/*
+ * Causes known numbers of page faults, and takes no arguments. warm_up() causes 5,000. Then, inside the span
+ * "measured", touch_many() causes 30,000, touch_few() causes 10,000, and compute() uses 100 ms of CPU time.
+ */
 #include <spperf.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -13,7 +16,7 @@ ALWAYS_INLINE void fault(size_t page_count)
 	if (memory == MAP_FAILED)
 		abort();
 	madvise((void *)memory, size_bytes, MADV_NOHUGEPAGE);
-	/* Reading maps the zero page, so it takes no memory. */
+	/* A read fault maps the kernel's shared zero page, so these faults use no memory. */
 	for (size_t offset = 0; offset < size_bytes; offset += page_bytes)
 		(void)memory[offset];
 	munmap((void *)memory, size_bytes);

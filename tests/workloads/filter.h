@@ -1,4 +1,4 @@
-/* A seccomp filter that treats one system call in one way, and all others in another. */
+/* Installs seccomp filters that apply one action to one system call, and another action to all the others. */
 #pragma once
 
 #include <linux/filter.h>
@@ -8,7 +8,10 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-/* The actions are SECCOMP_RET_ values. Without root, set PR_SET_NO_NEW_PRIVS first. */
+/*
+ * Applies `action` to the system call `number`, and `other_action` to the rest. Both are SECCOMP_RET_ values. A caller
+ * without root must set PR_SET_NO_NEW_PRIVS first. Returns false on failure.
+ */
 static inline bool install_filter(unsigned number, unsigned action, unsigned other_action)
 {
 	struct sock_filter rules[] = {
@@ -21,7 +24,7 @@ static inline bool install_filter(unsigned number, unsigned action, unsigned oth
 	return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0;
 }
 
-/* Any system call but exit is fatal from here on. */
+/* From now on, any system call of this thread other than exit kills the process. Returns false on failure. */
 static inline bool forbid_all_but_exit(void)
 {
 	return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&

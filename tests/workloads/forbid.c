@@ -1,4 +1,9 @@
-/* Usage: forbid bpf|perf_event_open refuse|kill COMMAND... Runs a command under a seccomp filter, as containers do. */
+/*
+ * usage: forbid bpf|perf_event_open refuse|kill COMMAND...
+ *
+ * Runs a command under a seccomp filter that forbids one system call, as a container runtime does. With "refuse" the
+ * call fails with EPERM, and with "kill" it kills the process. Installing the filter needs root.
+ */
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>

@@ -1,6 +1,9 @@
 /*
- * Usage: hung IDLE_THREADS
- * After SIGUSR1, one thread waits for a lock that is never released, and one for a lock that is held for a second.
+ * usage: hung [IDLE_THREADS]
+ *
+ * Has threads whose waits never end. It starts IDLE_THREADS threads that block in idle(), and prints "ready". After
+ * SIGUSR1, one thread waits in wait_for_ever() for a lock that is never released, and another waits in wait_a_second()
+ * for a lock that is released after 1.2 s. The program then prints "released", and sleeps until it is killed.
  */
 #include <pthread.h>
 #include <signal.h>

@@ -1,7 +1,11 @@
 /*
- * A JIT in miniature. It runs the same address as "first_code" for 100 ms of CPU time, and then as "second_code" for
- * 200 ms. A third piece runs for 100 ms, and is named "late_code" only just before the program ends. With an
- * argument, the code is in a memfd, as .NET has it.
+ * usage: jit_reuse [ANYTHING]
+ *
+ * Imitates a JIT compiler that reuses an address, and names its code in /tmp/perf-PID.map. It runs the code at one
+ * address under the name "first_code" for 100 ms of CPU time, and then under the name "second_code" for 200 ms. Code at
+ * a second address runs for 100 ms, and gets the name "late_code" only just before the program exits.
+ *
+ * The code is in anonymous memory. With an argument it is in a memfd, as the code of .NET is.
  */
 #include <string.h>
 #include <sys/mman.h>
@@ -9,7 +13,7 @@
 
 #include "workload.h"
 
-/* Counts its argument down to 0, inside a frame with a frame pointer. */
+/* Machine code for a function that sets up a frame pointer, and counts its argument down to 0. */
 #if defined(__x86_64__)
 static const uint8_t countdown[] = { 0x55, 0x48, 0x89, 0xe5, 0x48, 0xff, 0xcf, 0x75, 0xfb, 0x5d, 0xc3 };
 #else
@@ -46,7 +50,7 @@ int main(int argument_count, __attribute__((unused)) char **arguments)
 
 	announce(map, code, "first_code");
 	run_code(code, 100000);
-	/* The map's lines carry no time, so the recorder is given some to catch up. */
+	/* The lines of a perf map have no timestamps, so let the recorder catch up before the name changes. */
 	sleep_us(400000);
 	announce(map, code, "second_code");
 	run_code(code, 200000);

@@ -1,4 +1,8 @@
-/* Starts the threads that io_uring and vhost add to a process, which never run its code, and lets them wait. */
+/*
+ * Makes io_uring and vhost each add a worker thread to this process. Such threads never run user code, so their stacks
+ * must have only kernel frames. The program takes no arguments, prints "ready", and sleeps until it is killed. It needs
+ * /dev/vhost-net. On older kernels, vhost's worker is a separate kernel thread instead.
+ */
 #include <fcntl.h>
 #include <linux/io_uring.h>
 #include <linux/vhost.h>

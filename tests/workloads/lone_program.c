@@ -1,4 +1,9 @@
-/* Starts no process. Says whether it is probed, and calls handle() 10 times, once the file that it is given exists. */
+/*
+ * usage: lone_program [FILE]
+ *
+ * A program that never starts another process, so a recorder can confine its uprobes to this one. It prints "probed" or
+ * "clean" (see breakpoints.h) and then "ready". It waits until FILE exists, if given, and calls handle() 10 times.
+ */
 #include "breakpoints.h"
 
 int main(int count, char **arguments)

@@ -1,6 +1,9 @@
 /*
- * Spends half of its CPU time reading a BPF map with a large value, during which the kernel runs no sampling program,
- * and half in compute(). Its argument is the total in milliseconds.
+ * usage: map_reader [MILLISECONDS]
+ *
+ * Makes the kernel drop samples. It spends half of its CPU time reading a large value from a BPF map, during which the
+ * kernel does not run the BPF program that takes samples. It spends the other half in compute(). The argument is the
+ * total CPU time, 1,000 ms by default.
  */
 #include <linux/bpf.h>
 #include <stdlib.h>

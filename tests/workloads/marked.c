@@ -1,9 +1,11 @@
 /*
- * Uses markers in the ways that tests ask for.
- *
  * usage: marked [--await] [--buffered] SCENARIO [ARGUMENT]
  *
- * With --await, it runs the scenario at each SIGUSR1. With --buffered, each thread first waits until it has a buffer.
+ * Uses the span markers of spperf.h. The table `scenarios` lists the scenarios, and the comment on each one's function
+ * says what a test can expect of it.
+ *
+ * With --await, the program prints "ready", and then runs the scenario at each SIGUSR1 and prints "done" and the number
+ * of the round. With --buffered, each thread first waits until it has a buffer (see buffered.h).
  */
 #include <dirent.h>
 #include <pthread.h>
@@ -47,6 +49,10 @@ static void *finish_request(void *unused)
 	return unused;
 }
 
+/*
+ * Uses each kind of marker, and overwrites names and tags after passing them, so they must have been copied. Prints the
+ * line number of its SPPERF_FRAME(), and whether markers are active.
+ */
 static void every_marker(void)
 {
 	SPPERF_FUNCTION();
@@ -69,7 +75,10 @@ static void every_marker(void)
 	printf("line %d, active %d\n", __LINE__ - 1, SPPERF_ACTIVE());
 }
 
-/* Prints the times around and inside a span. */
+/*
+ * Marks one span, and prints the time in microseconds just before and after it begins, and just before and after it
+ * ends.
+ */
 static void timed(void)
 {
 	uint64_t before_us = clock_us(CLOCK_MONOTONIC);
@@ -81,6 +90,7 @@ static void timed(void)
 	printf("%lu %lu %lu %lu\n", before_us, first_us, last_us, clock_us(CLOCK_MONOTONIC));
 }
 
+/* Marks a pair of spans: "inner" inside "outer". */
 static void pair(void)
 {
 	SPPERF_SCOPE("outer");
@@ -88,6 +98,7 @@ static void pair(void)
 	SPPERF_END();
 }
 
+/* Marks ARGUMENT pairs. */
 static void pairs(void)
 {
 	for (long left = strtol(argument, NULL, 10); left > 0; left--)
@@ -101,7 +112,7 @@ static void *mark_pairs(void *unused)
 	return unused;
 }
 
-/* Three threads for each CPU mark pairs at once. */
+/* Starts three threads for each CPU. They run at the same time, and each marks ARGUMENT pairs. */
 static void busy_threads(void)
 {
 	static pthread_t threads[3 * CPU_SETSIZE];
@@ -113,6 +124,7 @@ static void busy_threads(void)
 		pthread_join(threads[i], NULL);
 }
 
+/* Prints "ready" inside a span that never ends, and marks spans of 300 microseconds until it is killed. */
 static void busy(void)
 {
 	SPPERF_BEGIN("long");
@@ -140,7 +152,10 @@ static void *mark_and_sleep(void *barrier)
 	return NULL;
 }
 
-/* Leaves records in three buffers, and ends in the given way. */
+/*
+ * Marks spans in three threads: one that then sleeps, one that exits, and the main thread. The process then ends as
+ * ARGUMENT says: "kill", "crash", "_exit" or "exec". With any other argument the function returns.
+ */
 static void ending(void)
 {
 	pthread_barrier_t barrier;
@@ -160,6 +175,10 @@ static void ending(void)
 		execl("/bin/true", "true", NULL);
 }
 
+/*
+ * Sets a mark before a fork, one in the child, and one after the child has ended. The child executes this program
+ * again, to mark one pair.
+ */
 static void forking(void)
 {
 	SPPERF_MARK("parent");
@@ -183,6 +202,10 @@ static long count_entries(const char *path)
 	return count;
 }
 
+/*
+ * Runs 1,000 threads one after another, each of which marks one span. Prints by how many bytes the address space has
+ * grown since the first thread ended, which stays small if buffers are reused.
+ */
 static void churn(void)
 {
 	run_thread(mark_and_exit, "short");
@@ -198,6 +221,10 @@ static const char *count_evaluation(void)
 	return "evaluated";
 }
 
+/*
+ * Runs 1,000 rounds of markers, and prints what they did to the process: whether errno is unchanged, the number of new
+ * file descriptors, the number of threads, whether memory was mapped, and how many arguments were evaluated.
+ */
 static void side_effects(void)
 {
 	long files = count_entries("/proc/self/fd"), pages = mapped_pages();
@@ -212,6 +239,7 @@ static void side_effects(void)
 	       count_entries("/proc/self/fd") - files, count_entries("/proc/self/task") - 2, mapped, handled);
 }
 
+/* Marks 1,000 pairs whose timestamps can be equal, inside 40 "move" spans that each start by changing CPU. */
 static void ties(void)
 {
 	cpu_set_t allowed, one;
@@ -235,6 +263,10 @@ FRAME void jump_out_of_scope(void)
 	siglongjmp(escape, 1);
 }
 
+/*
+ * Leaves markers unbalanced. ARGUMENT "end" ends a span twice, "begin" begins 20,000 spans and ends none, and anything
+ * else leaves a scope with siglongjmp().
+ */
 static void misuse(void)
 {
 	if (strcmp(argument, "end") == 0) {
@@ -268,6 +300,7 @@ static void set_timer(void (*handler)(int), long interval_us)
 	setitimer(ITIMER_REAL, &(struct itimerval){ { 0, interval_us }, { 0, interval_us } }, NULL);
 }
 
+/* Marks pairs while a frequent signal's handler marks spans too. Prints the numbers of pairs and of signals. */
 static void signals(void)
 {
 	long rounds = 0;
@@ -277,7 +310,10 @@ static void signals(void)
 	printf("%ld %ld\n", rounds, handled);
 }
 
-/* Nearly all of the loop is markers, so some of the jumps leave one half done. */
+/*
+ * Jumps out of a signal handler 60 times. The interrupted loop consists almost entirely of markers, so some of the
+ * jumps leave a marker half finished. The pair at the end must still be recorded.
+ */
 static void abandoned(void)
 {
 	if (!sigsetjmp(escape, 1))
@@ -289,6 +325,7 @@ static void abandoned(void)
 	pair();
 }
 
+/* Uses names and tags of the maximum length and of one byte more. Then sets ARGUMENT marks with distinct names. */
 static void limits(void)
 {
 	static char text[2000];
@@ -304,7 +341,10 @@ static void limits(void)
 	}
 }
 
-/* A stray pointer writes over the thread's buffer, cursors included. */
+/*
+ * Overwrites the main thread's buffer with garbage, including one of its cursors, as a stray pointer would. Another
+ * thread then marks the span "unharmed", which must still be recorded.
+ */
 static void scribble(void)
 {
 #ifdef SPPERF_THREAD_BUFFERS
@@ -321,7 +361,7 @@ static void scribble(void)
 	run_thread(mark_and_exit, "unharmed");
 }
 
-/* One request, for which two threads work in turn, each also doing other work. */
+/* Uses 30 ms of CPU time on behalf of the async span with id 1. */
 FRAME void work_for_request(void)
 {
 	SPPERF_ASYNC_RESUME(1);
@@ -336,6 +376,7 @@ FRAME void *take_a_turn(void *unused)
 	return unused;
 }
 
+/* Marks one async span, for which two threads work in turn. Each also does 30 ms of unrelated work. */
 static void async(void)
 {
 	SPPERF_ASYNC_BEGIN("request", 1);

@@ -1,4 +1,4 @@
-/* The program `marked`, built with the first header that was released. It must record for good. */
+/* The workload marked.c, built with the first released version of spperf.h. Every later spperf must record it. */
 #include "../data/header-1/spperf.h"
 
 #include "marked.c" /* NOLINT(bugprone-suspicious-include) */

@@ -1,6 +1,9 @@
 /*
- * Stands for every program built with the first header: it speaks version 1 of docs/span-protocol.md in literal
- * numbers, without spperf.h. It must record for ever, so never change it to follow the recorder.
+ * Represents every program that was built with the first released spperf.h. It implements version 1 of
+ * docs/span-protocol.md with literal numbers, without the header, and writes a fixed sequence of records. It takes no
+ * arguments.
+ *
+ * Every later spperf must be able to record this program, so never change it to match a change in the recorder.
  */
 #include <stdlib.h>
 #include <string.h>

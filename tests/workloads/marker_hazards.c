@@ -1,7 +1,12 @@
 /*
- * Uses markers in places where little is safe. Each scenario exits with 0 if nothing crashed or hung.
+ * usage: marker_hazards [--await] SCENARIO [NUMBER] [early|threaded]
  *
- * usage: marker_hazards [--await] SCENARIO [NUMBER]    With --await, the scenario starts at SIGUSR1.
+ * Uses span markers where few operations are safe: under seccomp, in signal handlers, in malloc(), in a child of
+ * vfork(), and after the program has moved its own code. The table `scenarios` lists the scenarios, and the comment on
+ * each one's function says what it does. A scenario exits with 0 if nothing crashed or hung.
+ *
+ * With --await, the program prints "ready", and starts the scenario at SIGUSR1. See before_constructors() for "early"
+ * and "threaded".
  */
 #include <dlfcn.h>
 #include <link.h>
@@ -25,7 +30,7 @@ static long number;
 static char plugin_path[4096];
 static pthread_barrier_t barrier;
 static volatile sig_atomic_t is_over, has_marked_malloc, handled;
-/* The marker of a library that stays loaded. */
+/* If set, a function that marks a span in a library that is never unloaded. */
 static void (*volatile mark_in_plugin)(void);
 
 static void check(bool holds)
@@ -37,6 +42,7 @@ static void check(bool holds)
 /* NOLINTNEXTLINE(bugprone-reserved-identifier) */
 void *__libc_malloc(size_t size_bytes);
 
+/* Replaces the C library's malloc(), and marks a span in each call once `has_marked_malloc` is set. */
 void *malloc(size_t size)
 {
 	if (!has_marked_malloc)
@@ -64,7 +70,7 @@ static void enter_strict_mode(void)
 	check(prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT) == 0);
 }
 
-/* Older arm64 kernels have no such setting. */
+/* Makes reading the TSC raise SIGSEGV. Failure is ignored, because older arm64 kernels lack this setting. */
 static void forbid_tsc(void)
 {
 	prctl(PR_SET_TSC, PR_TSC_SIGSEGV);
@@ -72,7 +78,10 @@ static void forbid_tsc(void)
 
 static void (*const restrictions[])(void) = { forbid_system_calls, enter_strict_mode, forbid_tsc };
 
-/* Slowly enough that the recorder's answer comes while the thread still marks. */
+/*
+ * Applies one of `restrictions`, marks `count` spans, and exits. The spans are spaced out, so that the recorder's
+ * answer about which clock the thread may read arrives while the thread is still marking.
+ */
 static _Noreturn void mark_when_restricted(size_t restriction, long count)
 {
 	SPPERF_MARK("unrestricted");
@@ -93,7 +102,10 @@ static bool has_succeeded(pid_t child)
 	return status == 0;
 }
 
-/* Each child of a process that has been allowed the clock marks NUMBER spans under one restriction. */
+/*
+ * Waits until the recorder has allowed this process to read the clock. Then forks one child for each restriction, which
+ * marks NUMBER spans under it.
+ */
 static void restricted(void)
 {
 	await_buffer();
@@ -125,7 +137,10 @@ static void mark_in_vfork_child(void)
 	check(has_succeeded(child));
 }
 
-/* Two threads mark twice NUMBER spans each. One starts before a child of vfork has marked, and one after. */
+/*
+ * Two threads mark 2 * NUMBER spans each. The first starts before any child of vfork() has used a marker, and the
+ * second starts afterwards.
+ */
 static void vforking(void)
 {
 	pthread_t threads[2];
@@ -140,7 +155,7 @@ static void vforking(void)
 		pthread_join(threads[i], NULL);
 }
 
-/* NUMBER threads, all alive at once, mark 20 spans before a barrier and 20 after it. */
+/* Starts NUMBER threads that are all alive at once. Each marks 20 spans before a barrier and 20 after it. */
 static void many_threads(void)
 {
 	size_t count = (size_t)number;
@@ -181,7 +196,7 @@ static void reload_plugin(void)
 	dlclose(plugin);
 }
 
-/* In each of NUMBER children, the first marker is in a signal handler that interrupts dlopen or dlclose. */
+/* Forks NUMBER children. Each uses its first marker in a signal handler that interrupts dlopen() or dlclose(). */
 static void handler_in_loader(void)
 {
 	for (long i = 0; i < number; i++) {
@@ -214,7 +229,7 @@ static int move_segment(struct dl_phdr_info *program, __attribute__((unused)) si
 	return 1;
 }
 
-/* Replaces all of the program's text with an anonymous copy, as the libraries for huge pages do. */
+/* Replaces all of the program's code with an anonymous copy, as libraries that put code on huge pages do. */
 static void move_text(void)
 {
 	dl_iterate_phdr(move_segment, NULL);
@@ -225,7 +240,10 @@ static void *do_nothing(void *unused)
 	return unused;
 }
 
-/* A preloaded library can move the text, or start a thread, before any constructor of the program runs. */
+/*
+ * Runs before any constructor of the program, and imitates what a preloaded library can do at that point. If the last
+ * argument is "early" it moves the program's code, and if it is "threaded" it starts a thread.
+ */
 static void before_constructors(int count, char **arguments)
 {
 	if (strcmp(arguments[count - 1], "early") == 0)
@@ -237,19 +255,21 @@ static void before_constructors(int count, char **arguments)
 
 __attribute__((section(".preinit_array"), used)) static void (*const preinit)(int, char **) = before_constructors;
 
+/* Moves the program's code, and then marks NUMBER spans. */
 static void moved_text(void)
 {
 	move_text();
 	mark_spans(number);
 }
 
+/* Marks NUMBER spans, and prints whether markers are still active. */
 static void spans(void)
 {
 	mark_spans(number);
 	printf("active %d\n", SPPERF_ACTIVE());
 }
 
-/* A new child marks NUMBER spans, and then waits until its markers are on. */
+/* Forks a child that runs spans(), waits until its markers are active, and sets the mark "switched on again". */
 static void forked_spans(void)
 {
 	pid_t child = fork();
@@ -271,7 +291,7 @@ static void *mark_from_buffer(void *unused)
 	return unused;
 }
 
-/* NUMBER threads, one after another and on the same stack, mark one span each from a buffer. */
+/* Runs NUMBER threads one after another, so that they reuse one stack. Each marks one buffered span. */
 static void successive_threads(void)
 {
 	for (long i = 0; i < number; i++) {
@@ -281,6 +301,7 @@ static void successive_threads(void)
 	}
 }
 
+/* Names the main thread, and then forks a child that marks one span. The child's thread must keep that name. */
 static void daemonize(void)
 {
 	SPPERF_THREAD_NAME("named before the fork");
@@ -292,7 +313,11 @@ static void daemonize(void)
 	check(has_succeeded(child));
 }
 
-/* With LD_DEBUG=bindings, the loader says between these lines whether a marker ran it. */
+/*
+ * Uses markers first without a buffer and then with one, between "<markers>" and "</markers>" on standard error. With
+ * LD_DEBUG=bindings, any output between those two shows that a marker ran the dynamic loader. The first two calls bind
+ * the functions that this scenario itself needs.
+ */
 static void every_path(void)
 {
 	static char name[] = "copied name";
@@ -358,7 +383,7 @@ static void fork_and_mark(size_t round)
 	mark_in_vfork_child();
 }
 
-/* One process in which all hazards meet, for a few forks. */
+/* Combines all the hazards in one process, for as long as six forks take. SIGALRM kills a process that hangs. */
 static void torture_round(size_t round)
 {
 	alarm(HANG_LIMIT_SECONDS);
@@ -385,7 +410,10 @@ static void end_torture(__attribute__((unused)) int signal_number)
 	is_over = 1;
 }
 
-/* Runs rounds until SIGTERM, with a signal every NUMBER microseconds, and counts those that did not end well. */
+/*
+ * Runs torture_round() in one child after another until SIGTERM. In each child a signal handler marks a span every
+ * NUMBER microseconds. Prints "round N done" after each round, and at the end how many rounds crashed or hung.
+ */
 static void torture(void)
 {
 	size_t rounds = 0, crashes = 0, hangs = 0;

@@ -1,6 +1,18 @@
 /*
- * `multiply WHAT COUNT` makes ever more of one thing that the recorder has to remember. Every mode but "mappings"
- * marks exactly COUNT spans named "unit", each around 1 ms of CPU time or less.
+ * usage: multiply WHAT COUNT
+ *
+ * Creates more and more of one thing that the recorder has to remember, to test its memory limit. It prints "ready"
+ * first. WHAT is one of these:
+ *
+ *	stacks      random call paths of 200 frames, which never repeat
+ *	recursion   random call paths of 20 frames, each ending in a recursion of 3,000 frames
+ *	threads     COUNT threads, one after another
+ *	names       COUNT names for one thread
+ *	mappings    COUNT executable mappings, and then 100 children that inherit them
+ *	processes   COUNT child processes, each of which executes this program again
+ *	parallel    four threads that compute, allocate, sleep and start processes; COUNT must be a multiple of 4
+ *
+ * Every mode but "mappings" marks exactly COUNT spans named "unit". Each contains about 1 ms of CPU time or less.
  */
 #include <fcntl.h>
 #include <pthread.h>
@@ -99,7 +111,7 @@ FRAME void run_child(char **arguments)
 	wait(NULL);
 }
 
-/* Every child inherits all of them. */
+/* Maps this program's file COUNT times, and then forks 100 children, each of which inherits all the mappings. */
 FRAME void new_mappings(void)
 {
 	int fd = open("/proc/self/exe", O_RDONLY);

@@ -1,4 +1,21 @@
-/* Scenes in which probes could reach a process that is not recorded, or kill one that is. See main() for them. */
+/*
+ * usage: probed_scenes [SCENE [FILE]]
+ *
+ * Situations in which uprobes could stay in a process that is not recorded, or kill one that is. breakpoints.h has the
+ * function that tests probe, and explains the output "probed" and "clean". A scene that takes FILE pauses until the
+ * test creates that file.
+ *
+ *	fork FILE          forks a child, which prints whether it has lost the probes that it inherited
+ *	daemon FILE        like fork, but the child forks again and exits, and the grandchild prints
+ *	slow-daemon FILE   like daemon, but the child waits for SIGUSR1 before it forks
+ *	filter, strict     calls handle() 100 times, 99 of them under a seccomp filter or in strict mode
+ *	serve FILE         calls handle() 10 times before the pause, and 10 times after it
+ *	straddle FILE      keeps a USDT span open during the pause, and then calls handle() 10 times
+ *	visit              waits until it is probed, and then until the probes are gone, and prints both states
+ *	move FILE          replaces the page of handle() with a copy that contains the breakpoints
+ *
+ * Without a scene, the program waits until it has no probes, and prints its state.
+ */
 #include <stddef.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -7,7 +24,10 @@
 #include "breakpoints.h"
 #include "filter.h"
 
-/* A daemon's first child forks again and ends: at once, or at SIGUSR1 if it is slow. */
+/*
+ * With `is_daemon` the child forks again and exits. With `is_slow` it first waits for SIGUSR1. The last descendant
+ * prints "child probed" or "child clean". Once it has exited, the parent calls handle() 10 times.
+ */
 static int fork_child(bool is_daemon, bool is_slow, const char *path)
 {
 	say_ready();
@@ -21,7 +41,10 @@ static int fork_child(bool is_daemon, bool is_slow, const char *path)
 			await_signal(1);
 		if (is_daemon && fork() != 0)
 			_exit(0);
-		/* A kernel that takes a perf event for each probe removes an inherited one when it is first hit. */
+		/*
+		 * Keep calling handle(), because a kernel that needs a perf event for each uprobe removes an inherited
+		 * breakpoint only when it is first hit.
+		 */
 		for (int round = 0; round < 2000 && is_probed(); round++) {
 			handle();
 			sleep_us(10000);
@@ -46,7 +69,7 @@ static int serve(const char *path)
 	return 0;
 }
 
-/* One span is open while the probes are replaced. */
+/* Keeps one span open while the test makes the recorder detach its probes and attach them again. */
 static int straddle(const char *path)
 {
 	USDT_PROBE(begin);
@@ -60,7 +83,7 @@ static int straddle(const char *path)
 static int come_and_go(void)
 {
 	say_ready();
-	/* The recorder learns from a sample that a process has joined its cgroup. */
+	/* Use CPU time, because the recorder learns from a sample that a process has joined the recorded cgroup. */
 	for (int round = 0; round < 2000 && !is_probed(); round++)
 		spin_us(10000);
 	await_probed(true);
@@ -68,7 +91,9 @@ static int come_and_go(void)
 	return 0;
 }
 
-/* It makes the system call by number, which gives nothing away. */
+/*
+ * Calls mremap through syscall(), so that the recorder cannot tell from the program's file that it will move its code.
+ */
 static int move_text_unannounced(const char *path)
 {
 	size_t size_bytes = (size_t)getpagesize();
@@ -86,7 +111,7 @@ static int move_text_unannounced(const char *path)
 
 static int run_confined(bool is_strict)
 {
-	/* The allocator makes its system calls now. */
+	/* Let the allocator make its first system calls while they are still allowed. */
 	handle();
 	if (is_strict ? prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT) != 0 : !forbid_all_but_exit())
 		return 1;

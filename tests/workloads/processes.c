@@ -1,4 +1,22 @@
-/* Threads and processes that come and go. The first argument chooses how. */
+/*
+ * usage: processes [MODE [ARGUMENT...]]
+ *
+ * Starts and ends threads and processes, and loads libraries. Each LIBRARY is a build of processes/named_work.c. All
+ * times are CPU time.
+ *
+ *	brief-threads            alternates 3,000 short-lived threads with work in the main thread
+ *	main-exits               prints "ready" once the main thread has exited, and works for a minute
+ *	crowd                    starts 2,000 idle threads, prints "ready", and works for a minute
+ *	names NAME...            for each NAME, a thread works for 10 ms, takes that name, and works for 30 ms
+ *	family                   starts children before and after SIGUSR1: see run_family()
+ *	reload LIBRARY...        loads each library, works in it for 100 ms, and unloads it
+ *	keep-loaded LIBRARY...   loads every library, prints "ready", and works in the last for a minute
+ *	touchy                   aborts if the recorder disturbs it: see run_touchy()
+ *	secret                   works for 50 ms with "hunter2" on its stack, which no recording may contain
+ *	abort, kill              works for 100 ms, and dies of SIGABRT or SIGKILL
+ *
+ * With any other mode, or none, it works for 100 ms and exits with status 3.
+ */
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
@@ -40,13 +58,13 @@ FRAME void *brief_work(void *unused)
 	return unused;
 }
 
-/* Its length varies, because rounds of one length can fall into step with the sampler. */
+/* The duration is random, because rounds of equal length can fall into step with the sampling interval. */
 FRAME void steady_work(void)
 {
 	spin_us(30 + (uint64_t)random() % 400);
 }
 
-/* Prints the brief threads' share of the two functions' CPU time, as they have measured it. */
+/* Prints brief_work()'s percentage of the CPU time of brief_work() and steady_work(), by the threads' own clocks. */
 static void run_brief_threads(void)
 {
 	uint64_t steady_us = 0;
@@ -123,7 +141,10 @@ static sigset_t block_user_signal(void)
 	return signals;
 }
 
-/* Has one child from the start. On SIGUSR1 it starts a thread and another child, 100 ms of CPU each, and then ends. */
+/*
+ * Forks a child that works for a minute, and prints "ready". At SIGUSR1 it starts a thread and a second child, which
+ * each use 100 ms of CPU time, and returns when both have ended.
+ */
 static void run_family(void)
 {
 	sigset_t signals = block_user_signal();
@@ -135,7 +156,7 @@ static void run_family(void)
 	waitpid(late_child, NULL, 0);
 }
 
-/* Loads each library, calls its entry(), and unloads it unless `keeps`. */
+/* Loads each library, prints the address of its entry(), and calls it. Unloads the library unless `keeps` is set. */
 FRAME void run_libraries(char **paths, uint64_t duration_us, int keeps)
 {
 	for (; *paths; paths++) {
@@ -165,7 +186,10 @@ static void abort_on_signal(int signal_number)
 	abort();
 }
 
-/* Aborts if it is ever signalled, stopped or interrupted. It ends well on SIGUSR1. */
+/*
+ * Prints "ready", and works until SIGUSR1. Aborts if another signal arrives, or if its wait is interrupted, as happens
+ * when the process is stopped or traced.
+ */
 static void run_touchy(void)
 {
 	sigset_t signals = block_user_signal();

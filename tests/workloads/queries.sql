@@ -1,4 +1,5 @@
--- Work for sqlite3: building a table and an index, then sorting, grouping and joining.
+-- A workload for a real program, run as: sqlite3 :memory: '.read tests/workloads/queries.sql'
+-- It builds a table and an index, and then sorts, groups and joins. Tests expect sqlite3's stacks to be complete.
 CREATE TABLE item AS
 	WITH RECURSIVE counter(id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM counter WHERE id < 250000)
 	SELECT id, id * 7919 % 1000 AS kind, printf('item %x', id * 2654435761 % 1000003) AS name FROM counter;

@@ -1,10 +1,11 @@
 /*
- * Has no markers itself. It loads a library, calls it and unloads it, again and again, and prints by how many pages it
- * has grown since the first time.
- *
  * usage: reloader LIBRARY COUNT [--await [--cover]]
  *
- * With --await, it does all that at each SIGUSR1. With --cover, it then maps zeros where the library was.
+ * Loads LIBRARY (a build of modules/plugin.c), calls it and unloads it, COUNT times. Then prints by how many pages its
+ * address space has grown since the first time. Only the library has span markers.
+ *
+ * With --await, the program prints "ready", and then does all of that at each SIGUSR1 and prints "done" and the number
+ * of the round. With --cover, each round ends by mapping zero-filled pages at the addresses that the library had.
  */
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -12,7 +13,7 @@
 
 #include "workload.h"
 
-/* Returns where the library was. */
+/* Returns the address at which the library was last loaded. */
 static char *reload(const char *path, long count)
 {
 	long first_pages = 0;
@@ -29,7 +30,7 @@ static char *reload(const char *path, long count)
 	return library.dli_fbase;
 }
 
-/* Fills the free pages from `start` on. */
+/* Maps a zero-filled page at each unmapped address in the megabyte that begins at `start`. */
 static void cover(char *start)
 {
 	size_t page_bytes = (size_t)getpagesize();

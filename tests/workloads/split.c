@@ -1,4 +1,9 @@
-/* Spends three quarters of its CPU time in heavy() and one quarter in light(), for the milliseconds of its argument. */
+/*
+ * usage: split [MILLISECONDS]
+ *
+ * Prints "ready", and then spends three quarters of its CPU time in heavy() and one quarter in light(). The argument is
+ * the total CPU time, a minute by default.
+ */
 #include <stdlib.h>
 
 #include "workload.h"
@@ -17,7 +22,10 @@ int main(int argument_count, char **arguments)
 {
 	uint64_t end_us = (argument_count > 1 ? strtoull(arguments[1], NULL, 10) : 60000) * 1000;
 	say_ready();
-	/* Rounds are long beside the sampling interval, and differ, so that neither chance nor rhythm can skew them. */
+	/*
+	 * Each round is much longer than the sampling interval, which keeps the sampling error small. The rounds differ
+	 * in length, so that they cannot fall into step with the sampling.
+	 */
 	for (uint64_t round = 0; clock_us(CLOCK_THREAD_CPUTIME_ID) < end_us; round++) {
 		uint64_t unit = 4000000 + round * 7919 * 131 % 2000000;
 		heavy(unit);

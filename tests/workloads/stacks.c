@@ -1,7 +1,9 @@
 /*
- * Spins on stacks of every kind. Scenario NAME spends its time in a function called in_NAME.
- *
  * usage: stacks MILLISECONDS SCENARIO...
+ *
+ * Spins on many kinds of stack that are hard to unwind. Scenario NAME starts in run_NAME(), and spends MILLISECONDS of
+ * CPU time in in_NAME(), so a test knows which callers each sample in that function must have. A scenario that differs
+ * from this pattern has a comment on its run_ function.
  */
 #include <alloca.h>
 #include <fcntl.h>
@@ -60,7 +62,10 @@ FRAME void descend(unsigned depth, action at_bottom)
 		at_bottom();
 }
 
-/* Only the array's first byte is ever touched. */
+/*
+ * Calls `at_bottom` below a large array on the stack. Only the array's first byte is touched, so most of its pages may
+ * not be present.
+ */
 FRAME void below_array(size_t size_bytes, action at_bottom)
 {
 	*(volatile char *)alloca(size_bytes) = 1;
@@ -97,7 +102,7 @@ FRAME void run_callback(void)
 
 FRAME int in_tiny(int value)
 {
-	/* An array gives it a prologue and an epilogue, and little else. */
+	/* The array forces a prologue and an epilogue, which then make up most of this function. */
 	volatile int frame[64];
 	return frame[0] = value;
 }
@@ -116,6 +121,7 @@ __attribute__((noreturn)) FRAME void leave(void)
 	_exit(0);
 }
 
+/* The call is this function's last instruction, so its return address lies outside the function. */
 FRAME void ends_in_call(void)
 {
 	sink++;
@@ -148,7 +154,7 @@ FRAME void run_fork(void)
 
 FRAME void run_vfork(void)
 {
-	if (!vfork()) { /* NOLINT(bugprone-unsafe-functions, cert-msc24-c, cert-msc33-c): it is what is tested. */
+	if (!vfork()) { /* NOLINT(bugprone-unsafe-functions, cert-msc24-c, cert-msc33-c): vfork is under test. */
 		in_vfork();
 		_exit(0);
 	}
@@ -203,13 +209,14 @@ FRAME void run_coroutine(void)
 
 FRAME void deep_coroutine_main(void)
 {
-	/* Gives the recorder time to learn how far up this stack goes. */
+	/* The pauses let the recorder learn from earlier samples where the top of this stack is. */
 	for (int round = 0; round < 6; round++) {
 		below_array(150 * KIB, in_deep_coroutine);
 		sleep_us(50000);
 	}
 }
 
+/* Spins six times, each for half of MILLISECONDS, 150 KiB below the top of a coroutine's stack. */
 FRAME void run_deep_coroutine(void)
 {
 	duration_us /= 2;
@@ -237,12 +244,14 @@ FRAME void run_array(void)
 	below_array(100 * KIB, in_array);
 }
 
+/* Spins in in_under_size() on a stack just small enough to be copied whole, and in in_over_size() on a larger one. */
 FRAME void run_size_limit(void)
 {
 	below_array(510 * KIB, in_under_size);
 	below_array(512 * KIB, in_over_size);
 }
 
+/* Spins in in_under_depth() just within the limit on a stack's frames, and in in_over_depth() just past it. */
 FRAME void run_depth_limit(void)
 {
 	descend(3950, in_under_depth);
@@ -265,12 +274,14 @@ FRAME void run_recursion(void)
 	recurse(200);
 }
 
+/* Prints "ready", and sleeps instead of spinning. */
 FRAME void run_sleep(void)
 {
 	say_ready();
 	sleep_us(duration_us);
 }
 
+/* Spends its time in the kernel, reading /dev/zero. */
 FRAME void run_kernel(void)
 {
 	static char buffer[1024 * KIB];
@@ -289,7 +300,10 @@ FRAME void in_path(const volatile char *page)
 FRAME void zero(unsigned path, const char *page);
 FRAME void one(unsigned path, const char *page);
 
-/* A path's bits, from the lowest up to the 1 that ends it, choose the functions. */
+/*
+ * The bits of `path`, from the lowest up, choose whether each call goes to zero() or one(). The highest set bit ends
+ * the call path.
+ */
 #define TAKE_PATH(path, page) ((path) == 1 ? in_path(page) : ((path) % 2 ? one : zero)((path) / 2, page))
 
 FRAME void zero(unsigned path, const char *page)
@@ -302,7 +316,7 @@ FRAME void one(unsigned path, const char *page)
 	TAKE_PATH(path, page);
 }
 
-/* Takes exactly one page fault at the end of each path. */
+/* Follows 50,000 different call paths, and causes exactly one page fault at the end of each, in in_path(). */
 FRAME void run_paths(void)
 {
 	size_t page_bytes = (size_t)getpagesize();

@@ -1,4 +1,5 @@
-// Work for a compiler: these templates take it a second or two, with deep stacks.
+// Input for clang++, which tests and benchmarks record as an example of a large real program. These templates take
+// seconds to compile, and give the compiler deep stacks. The code itself is never run.
 #include <map>
 #include <regex>
 #include <string>

@@ -1,17 +1,19 @@
 /*
- * Replaces its code by an anonymous copy at its start, as programs do to get huge pages.
+ * Replaces a page of its own code with an anonymous copy when it starts, as programs do to get huge pages. A uprobe's
+ * breakpoint that is copied with the code would kill the program, so tests check that it survives being recorded.
  *
- *	text_mover                moves, and calls handle() 10 times
- *	text_mover linger FILE    the same, and once more when FILE exists
- *	text_mover stay FILE      does not move; calls handle() 10 times when it is probed and FILE exists
+ *	text_mover               moves its code, calls handle() 10 times, and prints "ready"
+ *	text_mover linger FILE   does that too, and calls handle() 10 more times once FILE exists
+ *	text_mover stay FILE     does not move its code; calls handle() 10 times once it is probed and FILE exists
  *
- * It moves a finished copy into place. With -DIN_PLACE -fno-plt it maps fresh memory over the code, and fills that.
+ * By default it moves a finished copy into place with mremap(). Built with -DIN_PLACE -fno-plt, it maps fresh memory
+ * over the code, and then fills that memory.
  */
 #include <sys/mman.h>
 
 #include "breakpoints.h"
 
-/* On a page of its own, so that it can run while the page of handle() is away. */
+/* This function has a page of its own, so that it can run while the page of handle() is being replaced. */
 __attribute__((noinline, section("mover"), aligned(4096))) static void move_page(char *page, size_t size_bytes)
 {
 	char *copy = mmap(NULL, size_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -1,6 +1,12 @@
 /*
- * `two_files PATH MILLISECONDS` maps PATH, which is a copy of this program, as code. One thread then spins in the copy
- * and another in the program itself, each for that much CPU time. With a third argument, it holds a lease on the copy.
+ * usage: two_files PATH MILLISECONDS [ANYTHING]
+ *
+ * Runs code from two files, so that a test can make one of them slow for the recorder to read. PATH must be a copy of
+ * this program, and is mapped as code. One thread spins in the copy, below in_copy(), and another in the program
+ * itself, below in_original(). Each uses MILLISECONDS of CPU time.
+ *
+ * With a third argument, the program holds a write lease on PATH for the first 400 ms, which keeps other processes from
+ * opening the file.
  */
 #include <fcntl.h>
 #include <pthread.h>
@@ -19,7 +25,9 @@ extern const char __ehdr_start[];
 static uint64_t duration_us;
 static int copy_fd;
 
-/* It refers to nothing outside itself, so it runs in a plain mapping of the file too. */
+/*
+ * This function refers to nothing outside itself, so it also runs in a plain mapping of the file, without relocation.
+ */
 FRAME void spin(uint64_t iterations)
 {
 	burn(iterations);

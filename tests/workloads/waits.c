@@ -1,4 +1,17 @@
-/* Waits of known kinds and lengths. Each function prints how many microseconds it was off the CPU, by its own clocks.
+/*
+ * usage: waits [forever]
+ *
+ * Goes off the CPU in known ways, for tests of --off-cpu. After each of these functions, it prints the function's name
+ * and how many microseconds the thread was off the CPU, by the program's own clocks:
+ *
+ *	nap         sleeps 40 times for 2 ms
+ *	time_out    waits on a condition variable until a timeout of 50 ms
+ *	take_lock   waits 80 ms for a mutex that the thread "holder" has locked
+ *	ask         waits 80 ms for another thread's answer on a pipe
+ *	ask_often   waits for 4,000 answers, each of which takes 100 microseconds
+ *	compete     uses 100 ms of CPU time while it shares one CPU with a busy thread
+ *
+ * With "forever", it first prints "ready" and sleeps for a minute.
  */
 #include <pthread.h>
 #include <sched.h>

@@ -1,4 +1,8 @@
-/* Runs a command as on a kernel that has no bpf() system call. */
+/*
+ * usage: without_bpf COMMAND...
+ *
+ * Runs a command in which bpf() fails with ENOSYS, as it does on a kernel that was built without that system call.
+ */
 #include <errno.h>
 #include <unistd.h>
 

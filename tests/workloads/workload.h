@@ -1,4 +1,7 @@
-/* What the programs that tests record have in common. */
+/*
+ * Helpers that the workloads share. A workload is a program that a test records. It is designed so that the test knows
+ * what the recording must contain.
+ */
 #pragma once
 
 #include <signal.h>
@@ -7,7 +10,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-/* A function that stays a frame of its own, under its own name. */
+/* Declares a static function that appears in stacks under its own name, because the compiler does not inline it. */
 #ifdef __clang__
 #define FRAME __attribute__((noinline)) static
 #else
@@ -23,16 +26,16 @@ ALWAYS_INLINE uint64_t clock_us(clockid_t clock)
 	return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
 }
 
-/* A fixed amount of work, in the calling function itself. */
+/* Does a fixed amount of work. It is inlined, so its samples fall in the calling function. */
 ALWAYS_INLINE void burn(uint64_t iterations)
 {
-	/* A compiler that knows nothing of the count makes the same loop everywhere. */
+	/* Hides the count from the compiler, so that the same loop is generated for every caller. */
 	__asm__ volatile("" : "+r"(iterations));
 	for (uint64_t value = 1; iterations--; value = value * 3 + 1)
 		__asm__ volatile("" : "+r"(value));
 }
 
-/* Uses this much CPU time, however busy the machine is. */
+/* Spins until the calling thread has used this much more CPU time, however busy the machine is. */
 ALWAYS_INLINE void spin_us(uint64_t duration_us)
 {
 	for (uint64_t end_us = clock_us(CLOCK_THREAD_CPUTIME_ID) + duration_us;
@@ -46,6 +49,7 @@ ALWAYS_INLINE void sleep_us(uint64_t duration_us)
 	nanosleep(&duration, NULL);
 }
 
+/* Returns the size of this process's address space, in pages. */
 static inline long mapped_pages(void)
 {
 	char text[32] = "";
@@ -56,14 +60,14 @@ static inline long mapped_pages(void)
 	return strtol(text, NULL, 10);
 }
 
-/* Tells the test that it may attach. */
+/* Prints "ready", which tells the test that it may attach a recorder. */
 ALWAYS_INLINE void say_ready(void)
 {
 	puts("ready");
 	fflush(stdout);
 }
 
-/* Waits for the SIGUSR1 that starts a round. Before the first, it says that it is ready. */
+/* Waits for the SIGUSR1 that starts a round. Rounds count from 1, and "ready" is printed before the first one. */
 static inline void await_signal(int round)
 {
 	sigset_t go;

@@ -1,6 +1,12 @@
 /*
- * Calls through the library that it is linked to into each library on its command line, which it loads and unloads in
- * turn. With "--await" first, it does so at SIGUSR1. If BUFFERED is set, it first waits until it has a buffer.
+ * usage: host [--await] LIBRARY...
+ *
+ * Marks spans in a program, in a library that it is linked to, and in libraries that it loads with dlopen(). All the
+ * libraries are builds of library.c. Inside the spans "host" and "linked", it loads each LIBRARY in turn, calls it and
+ * unloads it. Each LIBRARY calls back into innermost(), which marks a span too.
+ *
+ * With --await, the program prints "ready" and waits for SIGUSR1 first. If the environment variable BUFFERED is set, it
+ * waits until its thread has a buffer (see buffered.h).
  */
 #include <dlfcn.h>
 #include <string.h>

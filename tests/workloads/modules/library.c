@@ -1,4 +1,7 @@
-/* A library with markers, built once for each NAME. */
+/*
+ * A library with span markers, for host.c. It is built several times: -DNAME gives the name of its span, and -DENTRY
+ * the name of the function that marks that span around a callback. Its constructor marks the span "NAME starts".
+ */
 #include <spperf.h>
 
 void ENTRY(void (*inside)(void));

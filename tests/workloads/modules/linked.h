@@ -1,4 +1,7 @@
-/* Shared by the C and the C++ half of one program, which is linked in many ways. */
+/*
+ * Shared by linked.c and throwing.cpp, the C and C++ halves of one program that takes no arguments. mk/workloads.mk
+ * builds it with many compilers, linkers and options, to check that span markers work with each of them.
+ */
 #pragma once
 
 #include <spperf.h>

@@ -1,4 +1,7 @@
-/* A library with markers in its constructor, in its destructor and in one function. */
+/*
+ * The library libmarked.so, which marker_hazards.c and reloader.c load and unload. Its function marks the span
+ * "plugin", its constructor sets the mark "loaded", and its destructor sets the mark "unloaded".
+ */
 #include <spperf.h>
 
 void mark_in_plugin(void);

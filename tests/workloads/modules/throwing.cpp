@@ -1,4 +1,5 @@
-// Strict C++11: scopes that an exception leaves, in a template and in an inline function.
+// The C++ half of the program that linked.h describes, in strict C++11. An exception leaves two marked scopes, one in a
+// template and one in an inline function, and must end both spans.
 #include "linked.h"
 
 template <int code> void fail()

@@ -1,4 +1,5 @@
-/** Collects three times, makes one method hot, and waits once for a monitor. */
+// Fires the JVM's USDT probes, and takes no arguments. It calls one method often enough to have it compiled, requests
+// three garbage collections, and makes one thread wait at least 50 ms for a monitor.
 public class Managed {
 	static final class Gate {
 	}

@@ -1,4 +1,20 @@
-/* Calls that end in every way that C has. `calls SCENE`; it must be built with sibling calls. */
+/*
+ * usage: calls SCENE
+ *
+ * For tests of --span-func: functions that are left in every way that C allows. It must be built with sibling call
+ * optimization, so that tail calls become jumps.
+ *
+ *	many        calls leaf() 500 times each in the main thread, in a second thread and in a child process
+ *	shallow     nests 3 calls of recurse()
+ *	deep        nests 2,100 calls of recurse()
+ *	jumps       calls functions that contain a loop, a tail call or a jump table
+ *	tails       makes tail calls to functions that take 50 or 100 ms
+ *	longjmp     leaves two functions with longjmp()
+ *	switch      switches to a coroutine's stack and back, 100 times (glibc only)
+ *	backtrace   prints how many frames backtrace() finds (glibc only)
+ *	ever        prints "ready", and calls leaf() every millisecond until it is killed
+ *	flood       see in_a_flood()
+ */
 #include <pthread.h>
 #include <setjmp.h>
 #include <stdlib.h>
@@ -48,7 +64,7 @@ FRAME void recurse(int depth)
 	sink++;
 }
 
-/* Its loop starts at its first instruction. */
+/* The loop jumps back to the function's first instruction, which must not count as a new call. */
 FRAME void count_down(volatile int *left)
 {
 	while (--*left)
@@ -179,6 +195,10 @@ static void for_ever(void)
 		sink = leaf(1);
 }
 
+/*
+ * Prints "ready", and waits until the file that $GO names exists. Then makes 3,000 calls of recurse() at once, to fill
+ * the recorder's ring buffer, and prints "flooded". Makes 3 more calls once the file has been removed.
+ */
 static void in_a_flood(void)
 {
 	say_ready();

@@ -1,4 +1,6 @@
-// Exceptions that pass through functions, overloads, and names that the compiler lengthens.
+// For tests of --span-func on C++: overloads, a template, a function whose name gets an ABI tag, and exceptions that
+// pass through probed functions. It takes no arguments. Two of its four calls of shop::order() throw, so it prints
+// "caught 2".
 #include <cstdio>
 #include <stdexcept>
 #include <string>

@@ -1,4 +1,5 @@
-// Calls during which stacks grow and move, and goroutines change threads.
+// For tests of --span-func on Go: calls during which stacks grow and move, and goroutines change threads. It takes no
+// arguments. Each of 20 goroutines nests 50 calls of descend(). The program prints "done" if every result was right.
 package main
 
 import (
@@ -23,7 +24,8 @@ func pick[T any](values []T, index int) T {
 	return values[index]
 }
 
-// Its first branch after the stack check leads to a panic, whose code lies just before the code that grows the stack.
+// The first branch after this function's stack check leads to a panic. The code of that panic lies just before the code
+// that grows the stack, so the two are easy to confuse.
 //
 //go:noinline
 func require(isMet bool) {
@@ -64,7 +66,7 @@ func (self *inner) Count() int {
 	return self.count
 }
 
-// Its Count is a wrapper that jumps to inner's.
+// The compiler generates outer's Count method, as a wrapper that jumps to inner's Count.
 type outer struct{ *inner }
 
 var counter interface{ Count() int } = &outer{&inner{7}}

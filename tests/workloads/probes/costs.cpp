@@ -1,4 +1,7 @@
-// `costs malloc|new|call|usdt` prints the CPU time of one round, in microseconds.
+// usage: costs malloc|new|call|usdt
+//
+// For tests/bench/uprobes.c. Repeats one operation, and prints its mean CPU time in microseconds. The operation is
+// malloc and free, new and delete, a call of probed(), or the USDT probes costs:begin and costs:end.
 #include <cstdio>
 #include <cstdlib>
 #include <ctime>

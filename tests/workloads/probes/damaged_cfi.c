@@ -1,4 +1,7 @@
-/* Spins in two functions whose call frame information would each make libdw fill 800 MB. */
+/*
+ * Spins for half a second of CPU time in two functions with damaged call frame information (CFI). Evaluating the CFI of
+ * either would make libdw fill 800 MB of memory, which the recorder must avoid. It takes no arguments.
+ */
 #include <time.h>
 
 #define SPIN() for (volatile unsigned long i = 0; i < 1000000; i++)

@@ -1,4 +1,7 @@
-/* x86-64 functions that are written to mislead the search for probe points. They are analyzed, and never run. */
+/*
+ * x86-64 functions that are written to mislead the search for instructions that can take a uprobe.
+ * tests/unit/capture/test_probe_points.c builds them into a library and analyzes them. They are never run.
+ */
 #define FUNCTION(name, ...) .globl name; .type name, @function; name: __VA_ARGS__; .size name, . - name
 
 	.text

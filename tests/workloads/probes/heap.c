@@ -1,7 +1,16 @@
 /*
- * Allocates known amounts. Each function named by_* takes 32 MiB, and frees it unless its name ends in _kept.
- * `heap [thread|child|orphan|relay PATH]` does it at once, or there once PATH exists. The last two outlive the main
- * thread.
+ * usage: heap [thread|child|orphan|relay PATH]
+ *
+ * For tests of --alloc. Each function named by_* allocates 32 MiB in total, and frees it unless its name ends in _kept.
+ * Every allocation of in_vain() fails.
+ *
+ * Without arguments, the main thread allocates at once. Otherwise the program prints "ready", and waits until PATH
+ * exists. The first argument says who allocates then:
+ *
+ *	thread   a second thread
+ *	child    a child process
+ *	orphan   a second thread, while the main thread has exited
+ *	relay    a third thread, once PATH.second exists too; the main thread and the second thread exit
  */
 #include <malloc.h>
 #include <pthread.h>
@@ -63,14 +72,14 @@ FRAME void by_posix_memalign(void)
 	}
 }
 
-/* A quarter of the bytes are asked for first, and are gone once the block has grown. */
+/* Each block is allocated with 4 KiB and then grown to 12 KiB. Both sizes count towards the 32 MiB. */
 FRAME void by_realloc(void)
 {
 	EACH_BLOCK(16384)
 	free(use(realloc(use(realloc(use(NULL), 4096)), 12288)));
 }
 
-/* The attempt to grow fails, so the block stays. */
+/* Each realloc() fails, so the original block stays allocated. */
 FRAME void by_failed_realloc_kept(void)
 {
 	EACH_BLOCK(1 << 20)
@@ -112,7 +121,7 @@ static void *allocate_when_told(void *path)
 	return allocate_all(NULL);
 }
 
-/* Ends once the file exists, and leaves the work to a new thread, which waits for a second file. */
+/* Waits until `path` exists. Then starts a thread that allocates once PATH.second exists, and exits. */
 static void *hand_over_when_told(void *path)
 {
 	static char second_path[4096];

@@ -1,4 +1,5 @@
-// Each function named by_* takes 32 MiB with operator new, and deletes it unless its name ends in _kept.
+// For tests of --alloc on C++. It takes no arguments. After one allocation that throws, each function named by_*
+// allocates 32 MiB in total with a form of operator new, and deletes it unless its name ends in _kept.
 #include <cstdint>
 #include <cstdlib>
 #include <new>

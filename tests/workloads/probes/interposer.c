@@ -1,4 +1,7 @@
-/* An allocator of someone's own, in front of glibc's: some of its functions call that, and some jump to it. */
+/*
+ * A custom allocator for LD_PRELOAD that forwards to glibc's: malloc() with a call, and the other functions with tail
+ * calls. Each allocation passes through two allocators, and --alloc must count it only once.
+ */
 #include <stddef.h>
 
 void *__libc_malloc(size_t size_bytes);

@@ -1,4 +1,7 @@
-/* As a program or a library, it creates the file MARK as soon as it is loaded. */
+/*
+ * Creates the file that -DMARK names as soon as it is loaded, whether it was built as a program or as a library. A test
+ * checks that the file is absent, to show that spperf did not run this code.
+ */
 #include <fcntl.h>
 
 #ifndef MARK

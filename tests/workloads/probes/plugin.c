@@ -1,4 +1,8 @@
-/* As a library it has one function. As a program it loads the library in its argument, and calls that at once. */
+/*
+ * For tests that probe a library loaded with dlopen(). With -DLIBRARY, this is the library, whose only function is
+ * plugin_work(). Otherwise it is the program `plugin LIBRARY`, which loads the library and at once calls that function
+ * twice.
+ */
 #include <dlfcn.h>
 #include <unistd.h>
 

@@ -1,4 +1,7 @@
-/* A library to preload, which replaces the program's code by an anonymous copy before main() runs. */
+/*
+ * A library for LD_PRELOAD that replaces the program's code with an anonymous copy before main() runs, as libraries
+ * that put code on huge pages do. The recorder must recognize it, and delay its uprobes.
+ */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
@@ -7,7 +10,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* The program comes first. */
+/* dl_iterate_phdr() visits the program first, and returning 1 stops it before the libraries. */
 static int move_program(struct dl_phdr_info *module, __attribute__((unused)) size_t size_bytes,
                         __attribute__((unused)) void *context)
 {

@@ -1,4 +1,13 @@
-/* Someone else's probes, with semaphores. */
+/*
+ * usage: usdt FILE
+ *
+ * For tests of --span-usdt: a program with USDT probes and semaphores of its own. Each job() fires shop:job__start,
+ * whose first argument is a text, and then shop:job__done. Among the jobs are a nested one, one that longjmp() leaves,
+ * and one in a child process. The texts include an invalid pointer, 2,999 characters, and the contents of FILE. At the
+ * end, shop:round fires three times.
+ *
+ * With -DWIDE_SITES each probe site is a five-byte x86-64 no-op, which spperf must refuse to probe.
+ */
 #define _SDT_HAS_SEMAPHORES 1
 #include <fcntl.h>
 #include <setjmp.h>
@@ -34,7 +43,7 @@ FRAME void job(const char *text, int number, const char *inner)
 	DTRACE_PROBE(shop, job__done);
 }
 
-/* `usdt FILE`: the file holds text. Its page is mapped, and never touched. */
+/* FILE must hold text. It is mapped but never touched, so its page is not present when the probe fires. */
 int main(int count, char **arguments)
 {
 	static char long_text[3000];

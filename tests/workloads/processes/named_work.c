@@ -1,4 +1,7 @@
-/* A library, or a program, whose work is done in a function that -DWORK=NAME names. */
+/*
+ * Spins in a function whose name is set with -DWORK=NAME, so that a test can tell from a stack which build ran. It can
+ * be built as a program, or as a library whose entry() processes.c calls.
+ */
 #include "../workload.h"
 
 #ifndef WORK
@@ -17,7 +20,7 @@ __attribute__((noinline)) void entry(uint64_t duration_us)
 	WORK(duration_us);
 }
 
-/* With an argument it works for 20 ms, and otherwise for a minute. */
+/* Prints "ready". Then uses 20 ms of CPU time if it has any argument, and a minute otherwise. */
 int main(int argument_count, char **arguments)
 {
 	(void)arguments;

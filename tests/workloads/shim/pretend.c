@@ -1,16 +1,21 @@
 /*
- * A library for LD_PRELOAD that makes the kernel seem another, at the system-call boundary. Variables choose how:
+ * A library for LD_PRELOAD that makes spperf see a different kernel or PMU. It replaces syscall() and uname().
+ * Environment variables choose what it imitates:
  *
- * PRETEND_PMU=working      Hardware events open. The cpu-clock timer stands in for them, at one event a nanosecond.
- * PRETEND_PMU=silent       They open, and never fire.
- * PRETEND_PMU=hybrid       As working, but CPU 1 has cycles and no other event.
- * PRETEND_RELEASE, PRETEND_BUILD   What `uname -r` and `uname -v` print.
- * PRETEND_OLD_CALLS=1      perf_event_open() refuses the attributes that Linux 5.4 does not know, and openat2() is
- *                          missing.
- * PRETEND_USER_ONLY=1      It refuses events that count in the kernel.
- * PRETEND_NO_UPROBES=1     It refuses the events of dynamic PMUs, which uprobes and kprobes are.
- * PRETEND_BAD_PROGRAM=NAME The BPF program of that name is damaged on its way, so that the real verifier refuses it.
- * PRETEND_LOG=PATH         Gets a line for each hardware event that is opened on a whole CPU.
+ *	PRETEND_PMU=working        Hardware events can be opened. The cpu-clock timer takes their place, and
+ *	                           counts one event each nanosecond.
+ *	PRETEND_PMU=silent         Hardware events can be opened, but never fire.
+ *	PRETEND_PMU=hybrid         Like "working", but the only hardware event of CPU 1 is cycles.
+ *	PRETEND_RELEASE=TEXT       The kernel's release, as `uname -r` prints it.
+ *	PRETEND_BUILD=TEXT         The kernel's version, as `uname -v` prints it. Needs PRETEND_RELEASE.
+ *	PRETEND_OLD_CALLS=1        perf_event_open() refuses the attributes that Linux 5.4 does not know, and
+ *	                           openat2() does not exist.
+ *	PRETEND_USER_ONLY=1        perf_event_open() refuses events that count in the kernel.
+ *	PRETEND_NO_UPROBES=1       perf_event_open() refuses dynamic PMUs, which include uprobes and kprobes.
+ *	PRETEND_BAD_PROGRAM=NAME   The BPF program of that name is damaged as it is loaded, so that the real
+ *	                           verifier rejects it.
+ *	PRETEND_LOG=PATH           With PRETEND_PMU, each hardware event that is opened for a whole CPU appends
+ *	                           its frequency or period to this file.
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -79,14 +84,14 @@ static long open_perf_event(long *arguments)
 	return call_kernel(SYS_perf_event_open, arguments);
 }
 
-/* No program starts with a value in register 7. */
+/* Makes the first instruction read register 7. That register is uninitialized on entry, so the verifier rejects it. */
 static void damage_program(const union bpf_attr *attributes)
 {
 	const char *name = getenv("PRETEND_BAD_PROGRAM");
 	if (!name || strncmp(attributes->prog_name, name, sizeof(attributes->prog_name) - 1) != 0)
 		return;
 	struct bpf_insn *instructions = (struct bpf_insn *)attributes->insns;
-	/* Loading a 64-bit constant takes two slots. */
+	/* An instruction that loads a 64-bit constant takes two slots, and both must be replaced. */
 	for (int i = instructions[0].code == (BPF_LD | BPF_IMM | BPF_DW); i >= 0; i--)
 		instructions[i] = (struct bpf_insn){ .code = BPF_ALU64 | BPF_MOV | BPF_X, .src_reg = BPF_REG_7 };
 }

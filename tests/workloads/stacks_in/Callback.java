@@ -1,4 +1,5 @@
-// Java that is called by the virtual machine's native code, which Java has called: that is how a class is initialized.
+// Spins on a stack that goes from Java to native code and back to Java: main() calls into the virtual machine, which
+// runs the initializer of the class Slow, which calls spin(). It takes no arguments.
 public class Callback {
 	static class Slow {
 		static long total = spin();

@@ -1,4 +1,5 @@
-// JavaScript that is called by native code, which JavaScript has called.
+// Spins on a stack that goes from JavaScript to native code and back: outer() calls JSON.parse(), which calls inner().
+// Run it with `node --perf-basic-prof`. It stops when the process has used 400 ms of user CPU time.
 function inner(key, value) {
 	let total = 0;
 	for (let i = 0; i < 1e6; i++) total += i % 7;

@@ -1,4 +1,7 @@
-/* A 32-bit x86 program, which needs no C library of that width. */
+/*
+ * A 32-bit x86 program that spins in count() and exits. It is built with -m32 -nostdlib, so that the test needs no
+ * 32-bit C library.
+ */
 void count(void);
 void _start(void);
 

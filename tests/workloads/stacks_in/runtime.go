@@ -1,4 +1,6 @@
-// Spends time on each kind of stack that Go has: a goroutine's, the system stack, the vDSO's and C's.
+// Spends CPU time on each kind of stack that a Go program has: a goroutine's stack 3,000 frames deep, the system stack
+// (by allocating), the vDSO (by reading the clock), and C code that calls back into Go. It needs cgo, and takes no
+// arguments.
 package main
 
 /*

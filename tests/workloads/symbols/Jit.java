@@ -1,4 +1,5 @@
-/** Runs one method for long enough to have it compiled. */
+// Runs hotLoop() for long enough that the JVM compiles it. If the JVM writes a perf map, a test can expect that name in
+// the stacks.
 public class Jit {
 	static long hotLoop(long value, int iterations) {
 		for (int i = 0; i < iterations; i++)

@@ -1,4 +1,4 @@
-/* main() calls outer(), which has middle() and inner() inlined, and then library.c. Tests build this in many ways. */
+/* Spins in outer(), which has middle() and inner() inlined, and in library.c. See the end of this file. */
 #include "../workload.h"
 
 void library_work(uint64_t iterations);
@@ -28,3 +28,9 @@ int main(int argument_count, __attribute__((unused)) char **arguments)
 	}
 	return 0;
 }
+
+/*
+ * Tests of symbolization build this program with many compilers, linkers and debug formats. It needs no arguments, and
+ * uses 80 ms of CPU time. tests/unit/binary/test_debug_info.c expects the line numbers of the calls above, so add no
+ * lines before them.
+ */

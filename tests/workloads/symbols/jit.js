@@ -1,4 +1,5 @@
-// Runs one function for long enough to have it compiled.
+// Runs hotLoop() for 250 ms of CPU time, which is long enough for V8 to compile it. Under `node --perf-basic-prof`, a
+// test can expect that name in the stacks.
 /** @param {number} iterations */
 function hotLoop(iterations) {
 	let value = 1;

@@ -1,4 +1,8 @@
-/* An exported function, directly followed by a hidden function, which has no name once the library is stripped. */
+/*
+ * The library that chain.c and stubs.c call. The exported library_work() is directly followed by the static
+ * library_hidden(), which does the work. Once the library is stripped, library_hidden() has no symbol, and its
+ * addresses must not be attributed to library_work().
+ */
 #include "../workload.h"
 
 void library_work(uint64_t iterations);

@@ -1,4 +1,5 @@
-// Templates, overloads, and an inlined method to which gcc gives no mangled name.
+// For tests of C++ symbols. It needs no arguments, and spins for 80 ms of CPU time in overloads, a template, a lambda,
+// and an inlined method to which gcc gives no mangled name.
 #include "../workload.h"
 
 namespace shop

@@ -1,4 +1,4 @@
-// A goroutine calls a method, into which a function is inlined.
+// For tests of Go symbols. A goroutine spins in the method weigh(), into which mix() is inlined.
 package main
 
 type basket struct{ weight uint64 }
@@ -24,3 +24,5 @@ func main() {
 	go worker(done)
 	<-done
 }
+
+// tests/unit/binary/test_go_table.c expects the line numbers of mix() and weigh(), so add no lines before them.

@@ -1,4 +1,5 @@
-// A generic function in a module, with a method inlined into it.
+// For tests of Rust symbols. It needs no arguments, and spins in the generic function shop::weigh(), into which the
+// method Till::count() is inlined.
 mod shop {
     pub struct Till;
 

@@ -1,4 +1,7 @@
-/* Spends its time in a PLT entry, and then in the vDSO. */
+/*
+ * Spends much of its 250 ms of CPU time in code that needs special symbolization: the PLT entry of an empty function of
+ * library.c, and the vDSO. It takes no arguments.
+ */
 #include "../workload.h"
 
 void library_nothing(void);
