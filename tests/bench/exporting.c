@@ -1,11 +1,14 @@
-/* What exports cost to make, and to open in headless Chromium. All times are CPU time. */
+/*
+ * Measures how long exports take to write, and to open in headless Chromium. All times are CPU time. Run it with `make
+ * bench-exporting`. Each test prints its figures, and fails if it misses a goal.
+ */
 #include "tests/browser/browser.h"
 #include "tests/support/figures.h"
 #include "tests/support/profile.h"
 
 #define OPENING_LIMIT_SECONDS 10
 
-/* `size` is the counts of samples, spans, threads and stacks. */
+/* Writes a synthetic recording, and returns its path. `size` is "SAMPLES SPANS THREADS STACKS". */
 static const char *synthesize(const char *size)
 {
 	run_ok("%s %s %s", built_path("tests/bench/synthesize"), scratch_path("synthetic.data"), size);
@@ -17,7 +20,7 @@ static struct outcome export_to(const char *recording, const char *name)
 	return run_ok("spperf export %s -o %s", recording, scratch_path(name));
 }
 
-/* Until it shows "all threads" and has also drawn each profile of the first thread. */
+/* Checks the time that speedscope takes to show "all threads", and then to draw each profile of the first thread. */
 static void expect_to_open(const char *what, const char *path)
 {
 	double seconds = strtod(browser("openInSpeedscope", "%s", path), NULL);
@@ -31,7 +34,7 @@ static void expect_to_open(const char *what, const char *path)
 	expect_at_most(text_of("seconds for speedscope to open %s", what), seconds, OPENING_LIMIT_SECONDS);
 }
 
-TEST(a_recording_of_clang_is_exported_at_once)
+TEST(a_recording_of_clang_is_exported_in_a_quarter_of_a_second)
 {
 	const char *source = "#include <regex>\nint main() { return std::regex_match(\"a\", std::regex(\"a+\")); }\n";
 	write_whole_file(scratch_path("a.cpp"), source, strlen(source));
@@ -46,14 +49,14 @@ TEST(a_huge_recording_is_exported_in_linear_time_and_bounded_memory)
 	struct outcome small = export_to(synthesize("2000000 10000000 2000 50000"), "huge.json");
 	struct outcome large = export_to(synthesize("10000000 50000000 2000 50000"), "huge.json");
 	printf("10 million samples, 50 million spans, 2,000 threads: %.1f s\n", large.cpu_seconds);
-	expect_at_most("times as long as for a fifth of that", large.cpu_seconds / small.cpu_seconds, 6.5);
-	expect_at_most("megabytes", large.peak_bytes / 1e6, 200);
-	expect_to_open("it", scratch_path("huge.json"));
+	expect_at_most("time relative to a recording a fifth of the size", large.cpu_seconds / small.cpu_seconds, 6.5);
+	expect_at_most("peak memory, in MB", large.peak_bytes / 1e6, 200);
+	expect_to_open("the huge recording", scratch_path("huge.json"));
 	assert_targets_held();
 }
 
-/* speedscope's time grows with the square of the gaps in one profile. */
-TEST(the_worst_shapes_for_speedscope_open)
+/* speedscope's time to open a profile grows with the square of the number of gaps between its samples. */
+TEST(speedscope_opens_the_worst_case_exports_in_time)
 {
 	export_to(synthesize("1000000 240000 1 50000"), "one.json");
 	expect_to_open("one thread that fills every budget", scratch_path("one.json"));
@@ -66,7 +69,7 @@ TEST(the_worst_shapes_for_speedscope_open)
 	assert_targets_held();
 }
 
-TEST(the_report_is_fluid_at_100000_samples)
+TEST(the_report_redraws_quickly_with_100000_samples)
 {
 	export_to(synthesize("100000 100000 8 50000"), "report.html");
 	browser("open", "file://%s", scratch_path("report.html"));
@@ -76,7 +79,7 @@ TEST(the_report_is_fluid_at_100000_samples)
 		browser("click", "#range-slow");
 		browser("click", "#range-all");
 	}
-	expect_at_most("milliseconds for the report to follow a new range",
+	expect_at_most("milliseconds for the report to redraw for a new range",
 	               strtod(browser_do("stopTiming"), NULL) * 1000 / (2 * rounds), 100);
 	assert_no_problems();
 	assert_targets_held();
@@ -85,10 +88,10 @@ TEST(the_report_is_fluid_at_100000_samples)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(a_recording_of_clang_is_exported_at_once),
+		cmocka_unit_test(a_recording_of_clang_is_exported_in_a_quarter_of_a_second),
 		cmocka_unit_test(a_huge_recording_is_exported_in_linear_time_and_bounded_memory),
-		cmocka_unit_test(the_worst_shapes_for_speedscope_open),
-		cmocka_unit_test(the_report_is_fluid_at_100000_samples),
+		cmocka_unit_test(speedscope_opens_the_worst_case_exports_in_time),
+		cmocka_unit_test(the_report_redraws_quickly_with_100000_samples),
 	};
 	return RUN_TESTS(tests);
 }

@@ -1,8 +1,13 @@
 /*
- * Prints what a span costs the thread that marks it: the median over many rounds, in nanoseconds of CPU time.
- * Built as C++ with -DTRACY_ENABLE, its spans are Tracy's.
- *
  * usage: marker_loop spans|clock|paced
+ *
+ * The workload of markers.c. It prints one number:
+ *
+ *	spans   the CPU time that one span costs the thread that marks it, in nanoseconds
+ *	clock   the CPU time of two clock_gettime() calls, for comparison
+ *	paced   the rate that it reached, in millions of spans a second, while aiming at just over 5 million
+ *
+ * When it is built as C++ with -DTRACY_ENABLE, it marks its spans with Tracy instead of spperf.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -23,7 +28,7 @@
 
 FRAME void mark_spans(long count)
 {
-	/* The loop's own jump would cost more than a span that is off. */
+	/* Unrolled, because the loop's own jump would cost more than a span does while nothing is recording. */
 #pragma GCC unroll 8
 	for (; count > 0; count--) {
 		SPAN("span");
@@ -43,7 +48,10 @@ static int compare(const void *left, const void *right)
 	return (*(const double *)left > *(const double *)right) - (*(const double *)left < *(const double *)right);
 }
 
-/* It pauses between rounds, so that no span is dropped: that would be cheaper. */
+/*
+ * Returns the CPU time of one operation in the median round. The pause between rounds lets the recorder keep up,
+ * because a dropped span would cost less than a recorded one.
+ */
 static double median_ns(void (*run)(long))
 {
 	double costs_ns[ROUNDS];
@@ -57,7 +65,7 @@ static double median_ns(void (*run)(long))
 	return costs_ns[ROUNDS / 2];
 }
 
-/* Aims at 5.05 spans a microsecond, and returns the millions a second that it reached. */
+/* Tries to mark 5.05 million spans a second, and returns the rate that it reached, in millions a second. */
 static double mark_at_a_pace(void)
 {
 	uint64_t start_us = clock_us(CLOCK_MONOTONIC);

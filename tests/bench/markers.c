@@ -1,4 +1,7 @@
-/* The markers' targets. Each test prints its figures, and fails if its target is missed. */
+/*
+ * Measures what span markers cost, with the workload marker_loop.c. Run it with `make bench-markers`. Each test prints
+ * its figures, and fails if it misses its goal.
+ */
 #include <signal.h>
 
 #include "base/clock.h"
@@ -15,6 +18,9 @@ static double printed_by(const char *command)
 	return strtod(run_ok("%s", command).out, NULL);
 }
 
+/*
+ * Records marker_loop in this mode, checks that exactly `spans` spans arrived, and returns the number that it printed.
+ */
 static double recorded(const char *mode, int64_t spans)
 {
 	require_root();
@@ -30,11 +36,15 @@ TEST(a_span_costs_under_a_nanosecond_when_off)
 	AUTO_ARRAY(double) off_ns = NULL;
 	for (int i = 0; i < RUNS; i++)
 		arrput(off_ns, printed_by(text_of("%s spans", LOOP)));
-	expect_at_most("nanoseconds when off", report_figure("a span, off", off_ns, "ns"), 1);
+	expect_at_most("nanoseconds for a span while nothing records",
+	               report_figure("a span, not recorded", off_ns, "ns"), 1);
 	assert_targets_held();
 }
 
-/* Runs the recorded loop and a rival in turn. */
+/*
+ * Alternates between the recorded loop and `command`, which prints the cost of the alternative that `rival` names. The
+ * goal is that a span costs at most `highest_ratio` times as much.
+ */
 static void compare_with(const char *rival, const char *command, double highest_ratio)
 {
 	AUTO_ARRAY(double) on_ns = NULL;
@@ -45,7 +55,7 @@ static void compare_with(const char *rival, const char *command, double highest_
 	}
 	report_figure("a span, recorded", on_ns, "ns");
 	report_figure(rival, rival_ns, "ns");
-	expect_at_most(text_of("a span against %s", rival), report_ratio("ratio", on_ns, rival_ns), highest_ratio);
+	expect_at_most(text_of("a span relative to %s", rival), report_ratio("ratio", on_ns, rival_ns), highest_ratio);
 	assert_targets_held();
 }
 
@@ -58,8 +68,8 @@ TEST(a_recorded_span_costs_less_than_tracys)
 {
 	if (access(TRACY_LOOP, X_OK) != 0)
 		skip();
-	/* Its client listens and broadcasts, so it gets a network of its own. */
-	compare_with("one of Tracy's", text_of("TRACY_NO_SYS_TRACE=1 unshare -n %s spans", TRACY_LOOP), 1);
+	/* Tracy's client listens on a port and broadcasts, so it runs in a network namespace of its own. */
+	compare_with("a Tracy span", text_of("TRACY_NO_SYS_TRACE=1 unshare -n %s spans", TRACY_LOOP), 1);
 }
 
 TEST(five_million_spans_a_second_arrive_with_none_lost)

@@ -1,4 +1,7 @@
-/* The recorder's memory under the default --memory-limit, for each thing that a target can multiply. */
+/*
+ * Checks that the recorder's memory stays within the default --memory-limit, while tests/workloads/multiply.c creates
+ * more and more stacks, names, threads, mappings or processes. Run it with `make bench-memory`.
+ */
 #include <sys/wait.h>
 
 #include "system/procfs.h"
@@ -11,7 +14,10 @@
 #define LIMIT_MIB 256
 #define MIB (1024.0 * 1024)
 
-/* Until the process ends. Anonymous memory leaves out the rings and the pages of mapped files. */
+/*
+ * Polls the memory of the recorder `pid` until `target` exits, or until the recorder does if `target` is 0. The goal
+ * applies to the peak of anonymous memory, which excludes the ring buffers and the pages of mapped files.
+ */
 static void watch_memory(const char *what, pid_t pid, pid_t target)
 {
 	double anonymous_mib = 0, resident_mib = 0;
@@ -26,16 +32,17 @@ static void watch_memory(const char *what, pid_t pid, pid_t target)
 		anonymous_mib = MAX(anonymous_mib, strtod(anonymous + strlen("RssAnon:"), NULL) / 1024);
 		resident_mib = strtod(peak + strlen("VmHWM:"), NULL) / 1024;
 	}
-	printf("%s: %.0f MiB resident, with the rings and mapped files\n", what, resident_mib);
+	printf("%s: %.0f MiB resident, with the ring buffers and mapped files\n", what, resident_mib);
 	expect_at_most(text_of("%s: MiB of anonymous memory", what), anonymous_mib, LIMIT_MIB);
 }
 
-static const char *measure(const char *way, const char *options, const char *workload)
+/* Records multiply with the arguments in `workload`, and returns the recording's path. `output` labels the figures. */
+static const char *measure(const char *output, const char *options, const char *workload)
 {
 	const char *path = fresh_recording_path();
 	struct child recorder =
 		start_recording(path, "-F 4000 --buffer-size 16M %s -- %s %s", options, MULTIPLY, workload);
-	watch_memory(text_of("%s, %s", workload, way), recorder.pid, 0);
+	watch_memory(text_of("%s, %s", workload, output), recorder.pid, 0);
 	struct outcome outcome = finish(&recorder);
 	assert_int_equal(outcome.status, 0);
 	const char *summary = strstr(outcome.err, "Recorded ");
@@ -70,7 +77,7 @@ TEST(stacks_in_top)
 		120, "sh -c 'echo $$ > %s; TERM=xterm exec spperf top -F 4000 --buffer-size 16M --window 1m -p %d'",
 		pid_path, target.pid);
 	terminal_await(&top, "leaf");
-	/* Nobody reads the screen from here on. */
+	/* Nothing reads the terminal from here on, so switch to the help screen, which produces little output. */
 	terminal_type(&top, "?");
 	watch_memory("stacks 10000, top", (pid_t)strtol(read_whole_file(pid_path, NULL), NULL, 10), target.pid);
 	finish(&target);

@@ -1,4 +1,7 @@
-/* The CPU time and peak memory of the reading commands, on large synthetic recordings. */
+/*
+ * Measures the CPU time and peak memory of the commands that read a recording, on large synthetic recordings. Run it
+ * with `make bench-reading`. Each test prints its figures, and fails if it misses a goal.
+ */
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -11,7 +14,10 @@ struct cost {
 	double megabytes;
 };
 
-/* In a process of its own, since a child's peak memory starts from its parent's. */
+/*
+ * Writes a recording of "SAMPLES SPANS THREADS STACKS", and returns its path. A separate process does that, because the
+ * commands that are measured would inherit this process's peak memory.
+ */
 static const char *synthesize(const char *name, const char *size)
 {
 	run_ok("%s %s %s", built_path("tests/bench/synthesize"), scratch_path(name), size);
@@ -54,8 +60,10 @@ TEST(five_times_the_events_take_five_times_as_long_and_little_more_memory)
 	const char *large = synthesize("large.data", "10000000 50000000 2000 50000");
 	for (size_t i = 0; i < COUNT_OF(commands); i++) {
 		struct cost less = measure(commands[i], small), more = measure(commands[i], large);
-		expect_at_most(text_of("%s, times as long", commands[i]), more.seconds / less.seconds, 7);
-		expect_at_most(text_of("%s, times the memory", commands[i]), more.megabytes / less.megabytes, 1.5);
+		expect_at_most(text_of("%s, time relative to the smaller recording", commands[i]),
+		               more.seconds / less.seconds, 7);
+		expect_at_most(text_of("%s, memory relative to the smaller recording", commands[i]),
+		               more.megabytes / less.megabytes, 1.5);
 	}
 	assert_targets_held();
 }

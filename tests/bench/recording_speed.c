@@ -1,4 +1,7 @@
-/* What it costs, in CPU time and bytes, to write and to read span events that arrive in batches from several threads.
+/*
+ * Measures the CPU time to write and to read a span event, and its size in the file. The events arrive in batches from
+ * several threads, as they do from the threads' buffers. Run it with `make bench-recording`. The goal is that one core
+ * can write, or read, 10 million events a second.
  */
 #include "base/array.h"
 #include "base/clock.h"
@@ -18,7 +21,7 @@ static uint64_t cpu_ns(void)
 	return clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
 }
 
-/* Arrays, with a value for one event from each round. */
+/* The mean costs of one event, with one value from each round. */
 struct costs {
 	ARRAY(double) adding_ns;
 	ARRAY(double) packing_ns;
@@ -77,9 +80,9 @@ TEST(ten_million_span_events_a_second_take_a_fraction_of_a_core)
 		read_events(bytes, &costs);
 	}
 	double writing_ns = report_figure("adding an event, under the lock", costs.adding_ns, "ns");
-	writing_ns += report_figure("compressing it", costs.packing_ns, "ns");
-	double reading_ns = report_figure("reading it, in time order", costs.reading_ns, "ns");
-	report_figure("its size", costs.size_bytes, "bytes");
+	writing_ns += report_figure("compressing an event", costs.packing_ns, "ns");
+	double reading_ns = report_figure("reading an event, in time order", costs.reading_ns, "ns");
+	report_figure("the size of an event", costs.size_bytes, "bytes");
 	expect_at_most("share of a core for writing 10 million a second", writing_ns / 100, 1);
 	expect_at_most("share of a core for reading 10 million a second", reading_ns / 100, 1);
 	assert_targets_held();

@@ -1,6 +1,7 @@
 /*
- * Leaves a flight recorder and a pushing recorder running side by side for $SOAK_SECONDS, each on a soak_target of its
- * own, and checks that their memory and descriptors stay flat after the first minute and that nothing is lost.
+ * Runs a flight recorder and a pushing recorder at the same time for $SOAK_SECONDS, each on its own instance of
+ * soak_target.c. The goals are that their memory and their file descriptors do not grow after the first minute, and
+ * that nothing is lost. Run it with `make bench-soak`. The first test does the run, and the others check its results.
  */
 #include <dirent.h>
 #include <signal.h>
@@ -14,14 +15,17 @@
 #define MINUTE_SECONDS 60
 #define MEMORY_LIMIT_MB 150
 
-/* How far a later minute's median may lie above that of the second. */
+/*
+ * How far the median of a later minute may exceed that of the second minute: as a factor for memory, and as a count for
+ * file descriptors.
+ */
 #define GROWTH_LIMIT 1.05
 #define DESCRIPTOR_JITTER 2
 
 struct soak {
 	const char *name;
 	struct child recorder;
-	/* Arrays with a reading for each second. */
+	/* One reading for each second. */
 	ARRAY(double) resident_mb;
 	ARRAY(double) descriptors;
 	double peak_mb;
@@ -45,12 +49,12 @@ static double status_mb(pid_t pid, const char *field)
 
 static double count_descriptors(pid_t pid)
 {
-	DIR *folder = opendir(text_of("/proc/%d/fd", pid));
-	assert_non_null(folder);
+	DIR *directory = opendir(text_of("/proc/%d/fd", pid));
+	assert_non_null(directory);
 	double count = 0;
-	for (const struct dirent *entry; (entry = readdir(folder));)
+	for (const struct dirent *entry; (entry = readdir(directory));)
 		count += entry->d_name[0] != '.';
-	closedir(folder);
+	closedir(directory);
 	return count;
 }
 
@@ -84,7 +88,7 @@ static void print_minute(const struct soak *soak, size_t minute)
 
 static void start_soak(struct soak *soak, const char *options, size_t seconds)
 {
-	/* It outlasts the readings. */
+	/* The workload runs 3 seconds longer, so that the recorder is still alive for the last reading. */
 	soak->recorder = start("spperf record %s -- %s %zu %s %s", options, built_path("bench/soak_target"),
 	                       seconds + 3, built_path("bench/soak_library.so"), scratch_path(""));
 	await_output(&soak->recorder, "Recording");
@@ -132,9 +136,9 @@ static void check_soak(const struct soak *soak)
 		most_descriptors = MAX(most_descriptors, median_of_minute(soak->descriptors, minute));
 	}
 	expect_at_most("peak resident size, in MB", soak->peak_mb, MEMORY_LIMIT_MB);
-	expect_at_most("resident size of the worst later minute, against the second",
+	expect_at_most("resident size of the worst later minute, relative to the second minute",
 	               most_mb / median_of_minute(soak->resident_mb, 1), GROWTH_LIMIT);
-	expect_at_most("descriptors of the worst later minute, less those of the second",
+	expect_at_most("descriptors of the worst later minute, minus those of the second minute",
 	               most_descriptors - median_of_minute(soak->descriptors, 1), DESCRIPTOR_JITTER);
 	assert_targets_held();
 }

@@ -1,4 +1,4 @@
-/* What soak_target.c loads, in ever new copies. */
+/* The library that soak_target.c keeps copying and loading. Each copy has a different path and build id. */
 #include "tests/workloads/workload.h"
 
 void work_in_library(uint64_t duration_us);

@@ -1,7 +1,11 @@
 /*
- * soak_target SECONDS LIBRARY FOLDER keeps starting threads and processes, loads ever new copies of LIBRARY from
- * FOLDER, and never repeats a stack or a tag. At its end it prints how many spans it made and how much CPU time it
- * took.
+ * usage: soak_target SECONDS LIBRARY DIRECTORY
+ *
+ * The workload of soak.c. It keeps starting threads and processes, keeps loading new copies of LIBRARY that it writes
+ * to DIRECTORY, and never repeats a stack or a tag. Every 70th round has a slow span named "checkpoint", for a trigger
+ * to fire on. At the end it prints how many spans it and its children marked, and their CPU time in microseconds.
+ *
+ * Without arguments it acts as one of those children, and marks one span.
  */
 #include <dlfcn.h>
 #include <pthread.h>
@@ -21,7 +25,7 @@
 #define REQUESTS_PER_THREAD 20
 #define SLOW_ROUND_INTERVAL 70
 
-/* The start of the build id that the library is linked with. Each copy gets a number after it. */
+/* The library's build id starts with these bytes. In each copy, the bytes after them are set to a new number. */
 #define BUILD_ID_START "soaksoak"
 
 static _Atomic uint64_t span_count, request_count;
@@ -89,7 +93,7 @@ static int be_child(void)
 	return 0;
 }
 
-static void run_new_library(const char *original, const char *folder, uint64_t number)
+static void run_new_library(const char *original, const char *directory, uint64_t number)
 {
 	static char image[1 << 20];
 	FILE *file = fopen(original, "re");
@@ -100,7 +104,7 @@ static void run_new_library(const char *original, const char *folder, uint64_t n
 	memcpy(build_id + strlen(BUILD_ID_START), &number, sizeof(number));
 
 	char path[4096];
-	snprintf(path, sizeof(path), "%s/plugin-%d-%llu.so", folder, getpid(), (unsigned long long)number);
+	snprintf(path, sizeof(path), "%s/plugin-%d-%llu.so", directory, getpid(), (unsigned long long)number);
 	file = fopen(path, "we");
 	if (!file || fwrite(image, size_bytes, 1, file) != 1 || fclose(file) != 0)
 		abort();

@@ -1,4 +1,9 @@
-/* What it takes to name one address in every function of each given binary or debug file. */
+/*
+ * usage: symbolize FILE...
+ *
+ * Measures the CPU time and memory that it takes to symbolize one address in every function of each given binary or
+ * debug file. It fails if a file misses the goal. `make bench-symbols` runs it.
+ */
 #include <sys/resource.h>
 #include <sys/time.h>
 #include <sys/wait.h>
@@ -9,9 +14,9 @@
 #include "tests/support/figures.h"
 
 #define RUN_COUNT 3
-#define TARGET_SECONDS 10
+#define GOAL_SECONDS 10
 
-static void name_all_functions(const char *path)
+static void symbolize_all_functions(const char *path)
 {
 	AUTO(binary_free) struct binary *binary = open_binary(path);
 	AUTO(debug_search_free) struct debug_search *search = debug_search_create(NULL, 0);
@@ -21,13 +26,13 @@ static void name_all_functions(const char *path)
 		symbols_resolve(symbols, function->address + function->size_bytes / 2);
 }
 
-/* In a process of its own, so that the peak of memory is this run's. */
+/* Symbolizes in a child process, so that each run has its own peak memory. */
 static struct rusage measure(const char *path)
 {
 	fflush(NULL);
 	pid_t pid = fork();
 	if (pid == 0) {
-		name_all_functions(path);
+		symbolize_all_functions(path);
 		_exit(0);
 	}
 	int status = -1;
@@ -52,8 +57,8 @@ int main(int argument_count, char **arguments)
 		}
 		const char *name = path_basename(arguments[i]);
 		report_figure(text_of("%s, memory", name), mebibytes, "MiB");
-		expect_at_most("naming takes seconds", report_figure(text_of("%s, CPU time", name), seconds, "s"),
-		               TARGET_SECONDS);
+		expect_at_most("seconds to symbolize", report_figure(text_of("%s, CPU time", name), seconds, "s"),
+		               GOAL_SECONDS);
 	}
 	assert_targets_held();
 	return 0;

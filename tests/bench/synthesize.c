@@ -1,4 +1,9 @@
-/* Writes a synthetic recording, to try the reading commands at any size. */
+/*
+ * usage: synthesize FILE SAMPLES SPANS THREADS STACKS
+ *
+ * Writes a synthetic recording of any size, on which to measure the commands that read recordings.
+ * tests/support/synthetic.h describes its contents.
+ */
 #include <stdio.h>
 
 #include "base/units.h"

@@ -1,6 +1,7 @@
 /*
- * Takes snapshots of real programs and replays them through one unwinder: how many samples a second can one thread of
- * the recorder unwind? A new unwinder meets every address for the first time; a warm one finds its rules cached.
+ * Measures how many samples a second one thread of the recorder can unwind. It takes snapshots of real programs, and
+ * replays them through one unwinder twice: first while the unwinder is new and has to look up the rule for each
+ * address, and then while it is warm and has those rules cached. Run it with `make bench-unwind`.
  */
 #include "base/clock.h"
 #include "tests/support/figures.h"
@@ -12,7 +13,7 @@ enum {
 	FRAME_LIMIT = 4096
 };
 
-/* The recorder has one unwinding thread for this many CPUs. */
+/* The recorder has one unwinding thread for every 8 CPUs, and by default samples each CPU at 999 Hz. */
 enum {
 	CPUS_PER_THREAD = 8,
 	FREQUENCY_HZ = 999
@@ -33,7 +34,10 @@ static struct saved_snapshot *save(const struct snapshot *snapshot)
 	return saved;
 }
 
-/* Each is unwound once, so that its code is looked up while the command still runs. */
+/*
+ * Takes snapshots of the running program. Each snapshot is unwound once here, so that the files mapped at its addresses
+ * are looked up while the process still exists.
+ */
 static ARRAY(struct saved_snapshot *) collect(struct tracee *tracee)
 {
 	struct unwinder *unwinder = unwinder_create(FRAME_LIMIT);
@@ -47,7 +51,7 @@ static ARRAY(struct saved_snapshot *) collect(struct tracee *tracee)
 	return snapshots;
 }
 
-/* Returns the CPU time for each sample. */
+/* Unwinds every snapshot, and returns the mean CPU time for one, in nanoseconds. */
 static double replay(struct unwinder *unwinder, struct tracee *tracee, ARRAY(struct saved_snapshot *) snapshots,
                      double *frames_per_sample)
 {

@@ -1,10 +1,14 @@
-/* What --alloc, --span-func and --span-usdt cost the target. */
+/*
+ * Measures the CPU time that --alloc, --span-func and --span-usdt add to the target, which is
+ * tests/workloads/probes/costs.cpp. Run it with `make bench-uprobes`. Each test prints its figures, and fails if it
+ * misses its goal.
+ */
 #include "tests/support/figures.h"
 #include "tests/support/probed.h"
 
 #define RUNS 5
 
-/* The CPU time that recording adds to a round, beyond that of sampling. */
+/* Prints and returns the microseconds that `options` add to one operation, compared with a recording without them. */
 static double added_us(const char *what, const char *options, const char *program, const char *mode)
 {
 	AUTO_ARRAY(double) added = NULL;

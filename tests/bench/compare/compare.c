@@ -1,4 +1,8 @@
-/* spperf beside perf, bpftrace and offcputime. Runs are interleaved. A test fails if one of its targets is missed. */
+/*
+ * Compares the overhead of spperf with that of perf, bpftrace and offcputime. Run it with `make bench-compare`. The
+ * profilers take turns, so that a change in the machine's speed affects them all. Each test prints its figures, and
+ * fails if it misses one of the goals in docs/performance.md.
+ */
 #include <sys/stat.h>
 
 #include "base/clock.h"
@@ -15,8 +19,9 @@
 #define CLANG "clang++ -O2 -c -o /dev/null tests/workloads/templates.cpp"
 
 /*
- * For each profiler that works, arrays of the numbers that a loop printed: with it, and without it just before. The
- * machine's own noise changes by the second.
+ * The numbers that a workload of loops.c printed, by profiler and round. Each run with a profiler is paired with a run
+ * without one just before it, because the machine's noise changes from second to second. The arrays of a profiler that
+ * was not run are NULL.
  */
 struct paired_series {
 	ARRAY(double) with[PROFILER_END];
@@ -44,29 +49,33 @@ static struct paired_series measure_loop(const char *command, const enum profile
 	return series;
 }
 
+/* Prints how long spperf's BPF programs run for each sample of a command, and checks that its stacks are complete. */
 static void measure_bpf_time(const char *name, const char *command)
 {
-	AUTO_ARRAY(double) shares = NULL;
+	AUTO_ARRAY(double) sample_us = NULL;
 	AUTO_ARRAY(double) complete = NULL;
 	for (int round = 0; round < SLOW_ROUNDS; round++) {
 		struct trial trial = run_trial(SPPERF, command, true);
 		yajl_val info = info_of(trial.recording);
 		double samples = json_number_at(info, "samples");
-		arrput(shares, trial.bpf_seconds * 1e6 / samples);
+		arrput(sample_us, trial.bpf_seconds * 1e6 / samples);
 		arrput(complete, 100 * json_number_at(info, "complete_stacks") / samples);
 	}
-	report_figure(text_of("%s: BPF run time for a sample", name), shares, "us");
-	expect_at_most("percent of stacks cut",
+	report_figure(text_of("%s: BPF run time for a sample", name), sample_us, "us");
+	expect_at_most("percentage of truncated stacks",
 	               100 - report_figure(text_of("%s: complete stacks", name), complete, "%"), 0.5);
 }
 
-/* What each profiler adds to the interruptions that the loop suffers anyway. */
+/*
+ * Measures the share of the loop's time that each profiler takes, beyond the interruptions that occur without a
+ * profiler. The goal is that spperf takes at most `highest_ratio` times as much as `rival`.
+ */
 static void compare_time_taken(unsigned depth, enum profiler rival, double highest_ratio)
 {
 	const enum profiler profilers[] = { SPPERF, PERF_FRAME_POINTERS, PERF_DWARF_8K, PERF_DWARF_64K, BPFTRACE };
 	const char *command = text_of("%s %s interruptions %u", on_last_cpu(), built_path("bench/loops"), depth);
 	struct paired_series taken = measure_loop(command, profilers, COUNT_OF(profilers));
-	report_figure("interrupted anyway", taken.without[SPPERF], "%");
+	report_figure("interrupted without a profiler", taken.without[SPPERF], "%");
 	double medians[PROFILER_END] = { 0 };
 	for (enum profiler profiler = SPPERF; profiler < PROFILER_END; profiler++) {
 		ARRAY(double) added = taken.with[profiler];
@@ -90,6 +99,7 @@ TEST(time_taken_from_200_frames_of_512_bytes)
 	compare_time_taken(200, PERF_DWARF_64K, 0.7);
 }
 
+/* Measures how much each profiler slows down context switches. `prefix` is put before the workload's command. */
 static void compare_ping_pong(const char *prefix)
 {
 	const enum profiler profilers[] = { SPPERF, SPPERF_OFF_CPU, PERF_FRAME_POINTERS, PERF_DWARF_8K, OFFCPUTIME };
@@ -101,8 +111,8 @@ static void compare_ping_pong(const char *prefix)
 		if (trips.with[profiler])
 			slowdown[profiler] = report_ratio(text_of("under %s", profiler_name(profiler)),
 			                                  trips.with[profiler], trips.without[profiler]);
-	expect_at_most("3% slower", slowdown[SPPERF], 1.03);
-	expect_at_most("25% slower with --off-cpu", slowdown[SPPERF_OFF_CPU], 1.25);
+	expect_at_most("slowdown under spperf", slowdown[SPPERF], 1.03);
+	expect_at_most("slowdown under spperf --off-cpu", slowdown[SPPERF_OFF_CPU], 1.25);
 	assert_targets_held();
 }
 
@@ -133,12 +143,22 @@ static double size_of(const char *path)
 	return (double)status.st_size;
 }
 
-/* The costs of one profiler, as arrays. */
+/* The costs of one profiler, with one value from each round. */
 struct costs {
-	double *bytes_a_sample, *recorder_seconds, *recorder_megabytes, *export_seconds, *total_seconds, *attach_ms,
-		*elapsed_ms;
+	ARRAY(double) bytes_per_sample;
+	/* CPU time. */
+	ARRAY(double) recorder_seconds;
+	ARRAY(double) recorder_megabytes;
+	/* Wall time. */
+	ARRAY(double) export_seconds;
+	/* The CPU time of recording and exporting together. */
+	ARRAY(double) total_seconds;
+	ARRAY(double) attach_ms;
+	/* The wall time of attaching, stopping and exporting together. */
+	ARRAY(double) elapsed_ms;
 };
 
+/* Records and exports a command once, and appends what that cost. For perf, `perf script` serves as the export. */
 static void add_costs(struct costs *costs, enum profiler profiler, const char *command)
 {
 	struct trial trial = run_trial(profiler, command, false);
@@ -149,7 +169,7 @@ static void add_costs(struct costs *costs, enum profiler profiler, const char *c
 	double export_seconds = (double)(monotonic_ns() - start_ns) / NS_PER_SECOND;
 	double samples = profiler == SPPERF ? json_number_at(info_of(trial.recording), "samples")
 	                                    : strtod(run_ok("grep -c '^$' %s", scratch_path("out")).out, NULL);
-	arrput(costs->bytes_a_sample, size_of(trial.recording) / samples);
+	arrput(costs->bytes_per_sample, size_of(trial.recording) / samples);
 	arrput(costs->recorder_seconds, trial.profiler.cpu_seconds);
 	arrput(costs->recorder_megabytes, trial.profiler.peak_bytes / MEGABYTE);
 	arrput(costs->export_seconds, export_seconds);
@@ -165,19 +185,21 @@ TEST(the_recorder_and_the_export_on_clang)
 		add_costs(&ours, SPPERF, CLANG);
 		add_costs(&perf, PERF_DWARF_64K, CLANG);
 	}
-	report_figure("perf: a sample", perf.bytes_a_sample, "bytes");
-	expect_at_most("100 bytes", report_figure("spperf: a sample", ours.bytes_a_sample, "bytes"), 100);
+	report_figure("perf: file size per sample", perf.bytes_per_sample, "bytes");
+	expect_at_most("bytes per sample",
+	               report_figure("spperf: file size per sample", ours.bytes_per_sample, "bytes"), 100);
 	report_figure("perf: recorder memory", perf.recorder_megabytes, "MB");
-	expect_at_most("120 MB", report_figure("spperf: recorder memory", ours.recorder_megabytes, "MB"), 120);
+	expect_at_most("recorder memory, in MB",
+	               report_figure("spperf: recorder memory", ours.recorder_megabytes, "MB"), 120);
 	report_figure("perf: recorder CPU", perf.recorder_seconds, "s");
 	report_figure("spperf: recorder CPU", ours.recorder_seconds, "s");
 	report_figure("perf script --no-inline", perf.export_seconds, "s");
 	report_figure("spperf export", ours.export_seconds, "s");
 	expect_at_most(
-		"a quarter",
+		"CPU time relative to perf",
 		report_ratio("CPU of recording and export, spperf / perf", ours.total_seconds, perf.total_seconds),
 		0.25);
-	expect_at_most("10 times faster",
+	expect_at_most("export time relative to perf",
 	               report_ratio("export, spperf / perf", ours.export_seconds, perf.export_seconds), 0.1);
 	assert_targets_held();
 }
@@ -190,10 +212,11 @@ TEST(attaching_to_a_small_program_stopping_and_exporting)
 		add_costs(&perf, PERF_DWARF_8K, text_of("%s 200", built_path("workloads/split")));
 	}
 	report_figure("perf: attach", perf.attach_ms, "ms");
-	expect_at_most("150 ms", report_figure("spperf: attach", ours.attach_ms, "ms"), 150);
+	expect_at_most("milliseconds to attach", report_figure("spperf: attach", ours.attach_ms, "ms"), 150);
 	report_figure("perf: attach, stop and export", perf.elapsed_ms, "ms");
 	report_figure("spperf: attach, stop and export", ours.elapsed_ms, "ms");
-	expect_at_most("faster than perf", report_ratio("spperf / perf", ours.elapsed_ms, perf.elapsed_ms), 1);
+	expect_at_most("elapsed time relative to perf", report_ratio("spperf / perf", ours.elapsed_ms, perf.elapsed_ms),
+	               1);
 	assert_targets_held();
 }
 
@@ -203,7 +226,7 @@ TEST(ten_kilohertz_on_every_cpu)
 	yajl_val info = info_of(path);
 	printf("  %.0f samples in %.1f s\n", json_number_at(info, "samples"),
 	       json_number_at(info, "duration_ns") / NS_PER_SECOND);
-	expect_at_most("no sample lost", json_number_at(info, "lost_samples"), 0);
+	expect_at_most("lost samples", json_number_at(info, "lost_samples"), 0);
 	assert_targets_held();
 }
 

@@ -1,8 +1,9 @@
 /*
- * Targets for the comparison. Each prints one number.
+ * The workloads that compare.c runs under each profiler. Each runs for about 300 ms, and prints one number:
  *
- *	interruptions DEPTH	the percentage of its time that interrupts took, below DEPTH frames of 512 bytes
- *	ping-pong		the nanoseconds of a round trip between two threads, through pipes
+ *	loops interruptions DEPTH   the percentage of its time that interrupts took, measured by a loop that
+ *	                            reads the clock below DEPTH frames of 512 bytes
+ *	loops ping-pong             the nanoseconds that a byte takes to another thread and back, through pipes
  */
 #include <pthread.h>
 #include <stdlib.h>
@@ -14,7 +15,10 @@
 #define DURATION_NS 300000000
 #define FRAME_BYTES 512
 
-/* A shorter gap is the loop itself. A longer one is another task or the hypervisor, and is left out of the time too. */
+/*
+ * A gap between two readings of the clock counts as an interrupt if it lies between these limits. A shorter gap is the
+ * loop's own time. A longer gap is due to another task or the hypervisor, and is left out of the total time too.
+ */
 #define SHORTEST_GAP_NS 400
 #define LONGEST_GAP_NS 150000
 
@@ -63,7 +67,7 @@ static int compare(const void *left, const void *right)
 	       (*(const uint64_t *)left < *(const uint64_t *)right);
 }
 
-/* The median batch, each of which is long enough to hold several samples. */
+/* Returns the nanoseconds per round trip in the median batch. A batch is long enough to include several samples. */
 static double ping_pong(void)
 {
 	static uint64_t batches_ns[4096];

@@ -5,12 +5,13 @@
 
 #include "base/clock.h"
 
-/* With a delay, perf says when it has begun. */
+/* The delay (-D) makes perf print "Events enabled" when it has started to record. */
 #define PERF "perf record -D 1 -F 999 -o $FILE -p $PID "
 
 static const struct {
 	const char *name;
 	const char *command;
+	/* What the profiler prints once it is recording. */
 	const char *ready;
 } profilers[PROFILER_END] = {
 	[UNPROFILED] = { "no profiler", NULL, NULL },
@@ -65,7 +66,11 @@ struct trial run_trial(enum profiler profiler, const char *command, bool counts_
 	struct trial trial = { .recording = scratch_path("trial.data") };
 	const char *gate = scratch_path("gate");
 	run_ok("rm -f %s %s; mkfifo %s", trial.recording, gate, gate);
-	/* To count the time of the BPF programs, the shell waits again after the command, and the profiler with it. */
+	/*
+	 * The target is a shell that waits on the FIFO `gate` until the profiler has attached. To count BPF time, the
+	 * shell waits again after the command, so that the profiler and its BPF programs still exist when their
+	 * statistics are read.
+	 */
 	write_whole_file(scratch_path("command"), command, strlen(command));
 	const char *script = counts_bpf_time ? "" : "exec";
 	struct child target = start("sh -c 'read _ < %s; eval \"%s $(cat %s)\"; echo finished; read _ < %s'", gate,
