@@ -1,4 +1,7 @@
-/* Records that wait in a ring, behind one that a preempted thread has not finished, are late and not lost. */
+/*
+ * Tests recording while a BPF ring is blocked by a record that a preempted thread has reserved but not submitted. The
+ * records behind it must arrive late, and must not be lost.
+ */
 #include <signal.h>
 #include <sys/wait.h>
 
@@ -9,7 +12,7 @@
 
 #define DATA scratch_path("blocked.data")
 #define PAIR "outer{ inner{ } }"
-/* Enough to fill a thread's buffer several times. */
+/* This many pairs of spans fill a thread's marker buffer several times. */
 #define PAIRS_PER_ROUND 1000
 
 static void run_round(const struct child *target, int round)
@@ -18,7 +21,7 @@ static void run_round(const struct child *target, int round)
 	await_output(target, text_of("done %d", round));
 }
 
-static struct child start_marking(void)
+static struct child start_marked_workload(void)
 {
 	require_root();
 	return start_workload("marked --await --buffered pairs %d", PAIRS_PER_ROUND);
@@ -26,10 +29,10 @@ static struct child start_marking(void)
 
 TEST(an_idle_thread_s_buffer_does_not_overtake_its_batches_in_the_ring)
 {
-	struct child target = start_marking();
+	struct child target = start_marked_workload();
 	struct child recorder = start_recording(DATA, "-p %d", target.pid);
 	run_round(&target, 1);
-	/* When the recorder goes on, it finds a thread that has been busy, and reads its buffer. */
+	/* When the stopped recorder resumes, it sees that the thread has been busy, and reads the thread's buffer. */
 	kill(recorder.pid, SIGSTOP);
 	waitpid(recorder.pid, NULL, WUNTRACED);
 	run_round(&target, 2);
@@ -39,7 +42,7 @@ TEST(an_idle_thread_s_buffer_does_not_overtake_its_batches_in_the_ring)
 	sleep_ms(600);
 	ring_block_stop(block);
 
-	/* What the thread still holds must reach the file with no last flush. */
+	/* The spans that are still in the thread's buffer must reach the file without the recorder's final flush. */
 	for (int tries = 0; count_parts(transcribe(DATA).text, PAIR) < 3 * PAIRS_PER_ROUND && tries < 50; tries++)
 		sleep_ms(200);
 	stop(&recorder, SIGKILL);
@@ -49,10 +52,13 @@ TEST(an_idle_thread_s_buffer_does_not_overtake_its_batches_in_the_ring)
 	assert_int_equal(count_parts(spans.text, PAIR), 3 * PAIRS_PER_ROUND);
 }
 
-/* Records two rounds. The recorder is told to end while the second is in the blocked ring. Returns its messages. */
+/*
+ * Records two rounds of spans, and sends the recorder SIGINT while the second round is in the blocked ring. Returns the
+ * recorder's stderr.
+ */
 static const char *end_while_blocked(void (*wait_before_unblocking)(void))
 {
-	struct child target = start_marking();
+	struct child target = start_marked_workload();
 	struct child recorder = start_recording(DATA, "-p %d", target.pid);
 	run_round(&target, 1);
 	struct ring_block *block = ring_block_start(&recorder, SPAN_RING);
@@ -70,7 +76,7 @@ static void wait_briefly(void)
 	sleep_ms(300);
 }
 
-static void wait_for_the_recording_s_end(void)
+static void wait_until_recording_has_ended(void)
 {
 	for (int tries = 0; !json_bool_at(info_of(DATA), "ended_cleanly") && tries < 100; tries++)
 		sleep_ms(200);
@@ -78,18 +84,21 @@ static void wait_for_the_recording_s_end(void)
 
 TEST(the_recorder_gives_up_on_a_ring_that_stays_blocked_and_says_so)
 {
-	const char *err = end_while_blocked(wait_for_the_recording_s_end);
+	const char *err = end_while_blocked(wait_until_recording_has_ended);
 	assert_contains(err, "got no CPU time");
 	assert_lacks(err, "nothing lost");
 }
 
-TEST(a_recording_that_ends_meanwhile_has_every_span)
+TEST(a_recording_that_ends_while_the_ring_is_blocked_has_every_span)
 {
 	assert_contains(without_kernel_drops(end_while_blocked(wait_briefly)), "nothing lost");
 	assert_int_equal(count_parts(transcribe(DATA).text, PAIR), 2 * PAIRS_PER_ROUND);
 }
 
-/* Returns the path of a dump that was asked for while a request of 200 ms was still in the blocked rings. */
+/*
+ * Asks a flight recorder for a dump while the records of a 200 ms request are still in the blocked rings. Returns the
+ * path of the dump.
+ */
 static const char *dump_while_blocked(const char *ring_name)
 {
 	require_root();
@@ -119,7 +128,7 @@ TEST(a_dump_waits_for_the_samples_before_it)
 	assert_true(weight_of(folded(dump_while_blocked(CPU_RINGS), ""), ";stall") > 0);
 }
 
-TEST(samples_keep_their_names_though_their_process_ended_seconds_before_they_were_read)
+TEST(samples_are_symbolized_though_their_process_ended_seconds_before_they_were_read)
 {
 	require_root();
 	struct child shell =
@@ -141,10 +150,10 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(an_idle_thread_s_buffer_does_not_overtake_its_batches_in_the_ring),
 		cmocka_unit_test(the_recorder_gives_up_on_a_ring_that_stays_blocked_and_says_so),
-		cmocka_unit_test(a_recording_that_ends_meanwhile_has_every_span),
+		cmocka_unit_test(a_recording_that_ends_while_the_ring_is_blocked_has_every_span),
 		cmocka_unit_test(a_dump_waits_for_the_spans_before_it),
 		cmocka_unit_test(a_dump_waits_for_the_samples_before_it),
-		cmocka_unit_test(samples_keep_their_names_though_their_process_ended_seconds_before_they_were_read),
+		cmocka_unit_test(samples_are_symbolized_though_their_process_ended_seconds_before_they_were_read),
 	};
 	return RUN_TESTS(tests);
 }

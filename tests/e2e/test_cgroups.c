@@ -1,4 +1,4 @@
-/* --cgroup, on cgroups that the test makes below its own. */
+/* Tests `record --cgroup`, on cgroups that the test creates below its own cgroup. */
 #include <signal.h>
 
 #include "tests/support/profile.h"
@@ -15,18 +15,18 @@ static const char *make_cgroup(const char *name)
 	return outcome.out;
 }
 
-static void remove_cgroup(const char *folder)
+static void remove_cgroup(const char *cgroup)
 {
-	run_ok("find %s -depth -type d -exec rmdir {} +", folder);
+	run_ok("find %s -depth -type d -exec rmdir {} +", cgroup);
 }
 
-static void run_in(const char *folder, const char *workload)
+static void run_in(const char *cgroup, const char *workload)
 {
-	run_ok("mkdir -p %s && echo $$ >%s/cgroup.procs && exec %s/%s", folder, folder, built_path("workloads"),
+	run_ok("mkdir -p %s && echo $$ >%s/cgroup.procs && exec %s/%s", cgroup, cgroup, built_path("workloads"),
 	       workload);
 }
 
-TEST(every_depth_below_it_is_recorded_and_neither_its_parent_nor_a_sibling)
+TEST(descendant_cgroups_are_recorded_at_any_depth_but_not_the_parent_or_a_sibling)
 {
 	const char *parent = make_cgroup("deep"), *path = fresh_recording_path(), *deepest = text_of("%s/a", parent);
 	for (int level = 0; level < 40; level++)
@@ -62,32 +62,35 @@ TEST(a_service_is_followed_through_a_restart)
 	assert_true(weight_of(stacks, "^stacks;_start;.*;in_callback") > 0);
 }
 
-/* strace holds the recorder before its first look at the cgroup after the start, while the only member leaves. */
-TEST(a_process_that_leaves_as_the_recording_starts_is_freed_of_the_probes)
+/*
+ * strace delays the recorder just before it first re-reads the cgroup's members. During that delay, the only member
+ * leaves the cgroup.
+ */
+TEST(probes_are_removed_from_a_process_that_leaves_as_the_recording_starts)
 {
 	require_program("strace");
-	const char *folder = make_cgroup("left");
+	const char *cgroup = make_cgroup("left");
 	struct child target = start_workload("probed_scenes visit");
-	run_ok("echo %d >%s/cgroup.procs", target.pid, folder);
+	run_ok("echo %d >%s/cgroup.procs", target.pid, cgroup);
 	struct child recorder = start("strace -D -o /dev/null -e trace=ppoll -e inject=ppoll:delay_exit=500ms "
 	                              "spperf record -o %s --alloc --cgroup %s",
-	                              fresh_recording_path(), folder);
+	                              fresh_recording_path(), cgroup);
 	await_output(&target, "probed");
-	run_ok("echo %d >%s/../cgroup.procs", target.pid, folder);
+	run_ok("echo %d >%s/../cgroup.procs", target.pid, cgroup);
 	const char *out = finish(&target).out;
 	assert_int_equal(stop(&recorder, SIGINT).status, 0);
-	remove_cgroup(folder);
+	remove_cgroup(cgroup);
 	assert_string_equal(out, "ready\nprobed\nclean\n");
 }
 
-/* Such a cgroup lists no processes, which must not be taken to mean that they have left. */
+/* A threaded cgroup lists no processes. The recorder must not conclude from this that its processes have left. */
 TEST(a_process_in_a_threaded_cgroup_keeps_its_probes)
 {
-	const char *parent = make_cgroup("threaded"), *folder = text_of("%s/threads", parent);
-	run_ok("mkdir %s && echo threaded >%s/cgroup.type", folder, folder);
+	const char *parent = make_cgroup("threaded"), *cgroup = text_of("%s/threads", parent);
+	run_ok("mkdir %s && echo threaded >%s/cgroup.type", cgroup, cgroup);
 	struct child target = start_workload("probed_scenes visit");
-	run_ok("echo %d >%s/cgroup.procs", target.pid, folder);
-	struct child recorder = start_recording(fresh_recording_path(), "--alloc --cgroup %s", folder);
+	run_ok("echo %d >%s/cgroup.procs", target.pid, cgroup);
+	struct child recorder = start_recording(fresh_recording_path(), "--alloc --cgroup %s", cgroup);
 	await_output(&target, "probed");
 	sleep_ms(1000);
 	const char *out = stop(&target, SIGKILL).out;
@@ -99,9 +102,9 @@ TEST(a_process_in_a_threaded_cgroup_keeps_its_probes)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(every_depth_below_it_is_recorded_and_neither_its_parent_nor_a_sibling),
+		cmocka_unit_test(descendant_cgroups_are_recorded_at_any_depth_but_not_the_parent_or_a_sibling),
 		cmocka_unit_test(a_service_is_followed_through_a_restart),
-		cmocka_unit_test(a_process_that_leaves_as_the_recording_starts_is_freed_of_the_probes),
+		cmocka_unit_test(probes_are_removed_from_a_process_that_leaves_as_the_recording_starts),
 		cmocka_unit_test(a_process_in_a_threaded_cgroup_keeps_its_probes),
 	};
 	return RUN_TESTS(tests);

@@ -1,4 +1,4 @@
-/* Several events in one recording. Those of a PMU are tested in a guest: see tests/vm. */
+/* Tests sampling several perf events in one recording. Hardware events need a PMU, so tests/vm covers them. */
 #include "tests/support/profile.h"
 
 static const char *recording(void)
@@ -18,7 +18,7 @@ TEST(each_event_has_its_own_profile_of_estimated_counts)
 	assert_between(weight_of(folded(recording(), ""), ";main;compute"), 80, 150);
 }
 
-TEST(a_span_leaves_the_warm_up_out)
+TEST(selecting_a_span_excludes_the_page_faults_of_the_warm_up)
 {
 	assert_contains(folded(recording(), "--profile page-faults"), "warm_up");
 	const char *faults = folded(recording(), "--profile page-faults --span measured");
@@ -32,7 +32,7 @@ TEST(report_and_spans_show_every_event)
 	assert_contains(run_ok("spperf spans %s", recording()).out, "page-faults");
 }
 
-TEST(an_event_alone_is_the_default_profile)
+TEST(the_only_sampled_event_is_the_default_profile)
 {
 	const char *path = record("-e ' Page-Faults / 10' -- %s", built_path("workloads/faults"));
 	assert_between(weight_of(folded(path, ""), ";main;touch_many"), 28500, 31500);
@@ -48,9 +48,9 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_event_has_its_own_profile_of_estimated_counts),
-		cmocka_unit_test(a_span_leaves_the_warm_up_out),
+		cmocka_unit_test(selecting_a_span_excludes_the_page_faults_of_the_warm_up),
 		cmocka_unit_test(report_and_spans_show_every_event),
-		cmocka_unit_test(an_event_alone_is_the_default_profile),
+		cmocka_unit_test(the_only_sampled_event_is_the_default_profile),
 		cmocka_unit_test(context_switches_are_counted_where_the_thread_slept),
 	};
 	return RUN_TESTS(tests);

@@ -1,18 +1,24 @@
-/* JIT code, named by perf maps. Each runtime gets a /tmp of its own, so that its map goes away with it. */
+/*
+ * Tests symbolizing JIT code with perf maps. Each runtime gets a private /tmp, so that its perf map is removed when it
+ * exits.
+ */
 #include "tests/support/binaries.h"
 #include "tests/support/profile.h"
 
-/* Runs a command among copies of the folder's files. `namespaces` are further options for unshare. */
-static const char *stacks_of(const char *folder, const char *namespaces, const char *command)
+/*
+ * Copies the files of `directory` to a private /tmp, records `command` there, and returns the folded stacks.
+ * `namespaces` holds further options for unshare.
+ */
+static const char *stacks_of(const char *directory, const char *namespaces, const char *command)
 {
 	require_root();
 	run_ok("cd %s && spperf record -o data -- unshare -m %s sh -c "
 	       "'mount -t tmpfs none /tmp && cp * /tmp && cd /tmp && exec %s'",
-	       folder, namespaces, command);
-	return folded(text_of("%s/data", folder), "");
+	       directory, namespaces, command);
+	return folded(text_of("%s/data", directory), "");
 }
 
-TEST(reused_and_late_named_code_in_a_container_gets_its_own_names)
+TEST(jit_code_in_a_container_is_symbolized_despite_reused_addresses_and_late_map_lines)
 {
 	const char *stacks =
 		stacks_of(build_in("reuse", "cp %s p", built_path("workloads/jit_reuse")), "--pid --fork", "./p");
@@ -29,14 +35,14 @@ TEST(code_in_a_memfd_is_jit_code_too)
 	assert_share(stacks, ";run_code;", "^p;_start;.*;main;run_code;(first|second|late)_code", 0.9);
 }
 
-TEST(node_goes_from_native_code_into_javascript)
+TEST(node_stacks_lead_from_native_code_into_javascript)
 {
 	require_program("node");
 	const char *stacks = stacks_of(build_in("node", "cp $S/jit.js ."), "", "node --perf-basic-prof jit.js");
 	assert_share(stacks, "hotLoop", "^[^;]+;_start;.*;node::Start;.*;[A-Za-z]+:[*~^+]hotLoop ", 0.95);
 }
 
-TEST(the_jvm_names_its_code_when_it_ends)
+TEST(jvm_code_is_symbolized_from_the_map_written_at_exit)
 {
 	require_program("javac");
 	const char *stacks =
@@ -45,7 +51,7 @@ TEST(the_jvm_names_its_code_when_it_ends)
 	assert_share(stacks, "Jit\\.", ";start_thread;.*;StubRoutines.*Jit\\.(hotLoop|main)\\(", 0.95);
 }
 
-TEST(mono_names_its_code)
+TEST(mono_code_is_symbolized)
 {
 	require_program("mcs");
 	const char *stacks = stacks_of(build_in("mono", "mcs -out:Jit.exe $S/Jit.cs"), "", "mono --jitmap Jit.exe");
@@ -55,11 +61,11 @@ TEST(mono_names_its_code)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(reused_and_late_named_code_in_a_container_gets_its_own_names),
+		cmocka_unit_test(jit_code_in_a_container_is_symbolized_despite_reused_addresses_and_late_map_lines),
 		cmocka_unit_test(code_in_a_memfd_is_jit_code_too),
-		cmocka_unit_test(node_goes_from_native_code_into_javascript),
-		cmocka_unit_test(the_jvm_names_its_code_when_it_ends),
-		cmocka_unit_test(mono_names_its_code),
+		cmocka_unit_test(node_stacks_lead_from_native_code_into_javascript),
+		cmocka_unit_test(jvm_code_is_symbolized_from_the_map_written_at_exit),
+		cmocka_unit_test(mono_code_is_symbolized),
 	};
 	return RUN_TESTS(tests);
 }

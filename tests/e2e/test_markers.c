@@ -1,4 +1,7 @@
-/* What a launched program marks arrives: every kind of marker, on time, however the program ends. */
+/*
+ * Tests that the markers of a launched program reach the recording: every kind of marker, with the right timestamp,
+ * however the program ends.
+ */
 #include <signal.h>
 
 #include "tests/support/profile.h"
@@ -8,14 +11,17 @@
 #define DATA scratch_path("spans.data")
 #define PAIR "outer{ inner{ } }"
 
-/* Records that are sent one by one, those that pass through a buffer, and those of the first header. */
+/*
+ * Suffixes for the command MARKED. They select markers that are sent one by one, markers that pass through a thread's
+ * buffer, and markers that were compiled with version 1 of spperf.h.
+ */
 static const char *const variants[] = { "", " --buffered", "_header_1" };
 
 #define FOR_EACH_VARIANT(program)                                                                                      \
 	for (const char *const *variant = variants, *(program);                                                        \
 	     variant < variants + COUNT_OF(variants) && ((program) = text_of("%s%s", MARKED, *variant)); variant++)
 
-/* The first event of that kind, as "THREAD FILE:LINE". */
+/* Describes where the recording's first event of this kind came from, as "THREAD FILE:LINE". */
 static const char *origin_of(enum event_kind kind)
 {
 	AUTO(recording_free) struct recording *recording = open_for_test(DATA);
@@ -46,7 +52,10 @@ TEST(every_marker_arrives_with_its_text_thread_and_line)
 	}
 }
 
-/* The span's ends lie between the times that the program read around them, once `offset_s` is taken off those. */
+/*
+ * Checks that the span's begin and end each lie between the two clock readings that the program printed around them.
+ * `offset_s`, the offset of the program's time namespace, is first subtracted from those readings.
+ */
 static void check_times(const char *printed, uint64_t offset_s)
 {
 	AUTO(recording_free) struct recording *recording = open_for_test(DATA);
@@ -98,7 +107,7 @@ TEST(the_last_spans_arrive_however_the_process_ends)
 				"sleeper{ } leaver{ } " PAIR);
 }
 
-TEST(a_forked_child_marks_on_before_and_after_exec_and_repeats_nothing)
+TEST(a_forked_child_is_recorded_before_and_after_exec_and_repeats_no_marker)
 {
 	FOR_EACH_VARIANT(program)
 		assert_string_equal(transcribe_command(0, "%s fork", program).text, "!parent !child " PAIR " !reaped");
@@ -111,7 +120,7 @@ TEST(only_the_samples_between_resume_and_suspend_belong_to_an_async_span)
 	assert_between(percent_of(folded(path, "--span request"), ";work_for_request"), 90, 100);
 }
 
-TEST(a_program_built_with_the_first_header_still_records)
+TEST(a_program_built_with_version_1_of_the_header_is_still_recorded)
 {
 	assert_string_equal(transcribe_command(0, "%s", built_path("workloads/marked_v1")).text,
 	                    "scope[tag]{ copy{ } async#9{ +#9 -#9 }#9 counter=2.5 !mark main{ } } |frame");
@@ -125,9 +134,9 @@ int main(void)
 		cmocka_unit_test(spans_are_on_the_monotonic_clock),
 		cmocka_unit_test(without_a_trusted_tsc_spans_are_right_even_in_a_time_namespace),
 		cmocka_unit_test(the_last_spans_arrive_however_the_process_ends),
-		cmocka_unit_test(a_forked_child_marks_on_before_and_after_exec_and_repeats_nothing),
+		cmocka_unit_test(a_forked_child_is_recorded_before_and_after_exec_and_repeats_no_marker),
 		cmocka_unit_test(only_the_samples_between_resume_and_suspend_belong_to_an_async_span),
-		cmocka_unit_test(a_program_built_with_the_first_header_still_records),
+		cmocka_unit_test(a_program_built_with_version_1_of_the_header_is_still_recorded),
 	};
 	return RUN_TESTS(tests);
 }

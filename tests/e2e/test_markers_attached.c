@@ -1,4 +1,7 @@
-/* Markers of a program that was running already: with other recorders, other copies, overload and misuse. */
+/*
+ * Tests the markers of a program that was already running when the recorder attached: with several recorders, with
+ * unrecorded copies of the program, under overload, and when markers are misused.
+ */
 #include <signal.h>
 #include <sys/wait.h>
 
@@ -12,6 +15,7 @@
 #define OTHER_DATA scratch_path("other.data")
 #define PAIR "outer{ inner{ } }"
 
+/* Starts a workload that waits for SIGUSR1 before it emits its markers. */
 static struct child start_awaiting(const char *program, const char *arguments)
 {
 	require_root();
@@ -32,7 +36,7 @@ static struct transcript detach(const struct child *recorder, const char *path)
 	return transcribe(path);
 }
 
-TEST(threads_that_sleep_for_good_deliver_under_the_name_given_before_attaching)
+TEST(threads_that_sleep_forever_deliver_their_spans_under_the_name_set_before_attaching)
 {
 	struct child target = start_awaiting(MARKED, "--buffered ending");
 	struct child recorder = start_recording(DATA, "-p %d", target.pid);
@@ -79,7 +83,10 @@ TEST(a_launched_program_waits_for_its_own_recorder_though_another_has_switched_i
 	struct transcript spans = transcribe_command(0, "%s pairs 1", MARKED);
 	assert_string_equal(detach(&recorder, OTHER_DATA).text, "");
 	stop(&target, SIGKILL);
-	/* One pair of recorders in 64 share a slot. */
+	/*
+	 * A recorder's slot is its id modulo 64, so the two recorders share a slot in one run out of 64. The program
+	 * then cannot tell them apart, and a notice must report the missed markers.
+	 */
 	if (strcmp(spans.text, PAIR) != 0)
 		assert_contains(spans.notices, "first markers");
 }
@@ -93,7 +100,7 @@ TEST(a_library_loaded_later_is_recorded_from_its_constructor)
 	assert_string_equal(transcribe(DATA).text, "host{ linked{ one starts{ } one{ innermost{ } } } }");
 }
 
-TEST(a_module_that_could_not_know_to_wait_is_named_in_a_notice)
+TEST(a_module_that_started_before_it_was_probed_is_named_in_a_notice)
 {
 	require_root();
 	struct child target =
@@ -119,7 +126,7 @@ TEST(a_killed_recorder_leaves_the_markers_off)
 	assert_contains(out, "active 0\ndone 2");
 }
 
-/* Runs `rounds` of this many pairs, the last while the recorder is stopped. */
+/* Runs `rounds` rounds of `pairs` span pairs each. The recorder is stopped during the last round. */
 static void check_overload(const char *options, int rounds, int pairs)
 {
 	struct child target = start_awaiting(MARKED, text_of("%s pairs %d", options, pairs));
@@ -135,7 +142,7 @@ static void check_overload(const char *options, int rounds, int pairs)
 
 	size_t gaps = count_parts(spans.text, "GAP"), delivered = count_parts(spans.text, " ") + 1 - gaps;
 	assert_true(gaps > 0);
-	/* The end of a scope that began in a gap is dropped. */
+	/* The end of a scope that began in a gap is dropped, so each gap may hide one more event. */
 	assert_between(delivered + spans.lost_events, 4 * rounds * pairs - gaps, 4 * rounds * pairs);
 }
 
@@ -145,7 +152,7 @@ TEST(overload_never_blocks_and_every_event_is_delivered_or_counted)
 	check_overload("--buffered", 2, 500000);
 }
 
-TEST(attaching_and_stopping_inside_spans_measures_only_whole_ones)
+TEST(spans_clipped_by_attaching_or_stopping_are_not_measured)
 {
 	require_root();
 	struct child target = start("%s busy", MARKED);
@@ -197,7 +204,7 @@ TEST(bpftrace_reads_span_begin_and_span_end)
 	assert_contains(out, "@ends: 6");
 }
 
-/* Whether a program slept at its start, by the system calls that it made. */
+/* Reads a program's strace log, and returns whether the program slept at startup to wait for a recorder. */
 static bool has_waited(const char *log_path)
 {
 	const char *log = read_whole_file(log_path, NULL);
@@ -205,13 +212,13 @@ static bool has_waited(const char *log_path)
 	return strstr(log, "nanosleep");
 }
 
-TEST(a_program_waits_for_no_recorder_that_has_ended_or_whose_id_another_process_has)
+TEST(a_program_does_not_wait_for_a_recorder_that_has_ended_or_whose_pid_was_reused)
 {
 	require_root();
 	require_program("strace");
 	const char *fifo = scratch_path("go"), *log = scratch_path("strace.log");
 	run_ok("mkfifo %s", fifo);
-	/* With -D, the program stays the recorder's child. */
+	/* With strace -D, the traced program remains a direct child of the recorder. */
 	const char *traced = text_of("strace -D -o %s %s pairs 1", log, MARKED);
 	const char *const options[] = { "", "--no-children" };
 	for (size_t i = 0; i < COUNT_OF(options); i++) {
@@ -233,20 +240,20 @@ TEST(a_program_waits_for_no_recorder_that_has_ended_or_whose_id_another_process_
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(threads_that_sleep_for_good_deliver_under_the_name_given_before_attaching),
+		cmocka_unit_test(threads_that_sleep_forever_deliver_their_spans_under_the_name_set_before_attaching),
 		cmocka_unit_test(recordings_that_overlap_or_follow_each_other_each_have_their_own_spans),
 		cmocka_unit_test(an_unrecorded_copy_of_the_program_adds_nothing),
 		cmocka_unit_test(
 			a_launched_program_waits_for_its_own_recorder_though_another_has_switched_its_markers_on),
 		cmocka_unit_test(a_library_loaded_later_is_recorded_from_its_constructor),
-		cmocka_unit_test(a_module_that_could_not_know_to_wait_is_named_in_a_notice),
+		cmocka_unit_test(a_module_that_started_before_it_was_probed_is_named_in_a_notice),
 		cmocka_unit_test(a_killed_recorder_leaves_the_markers_off),
 		cmocka_unit_test(overload_never_blocks_and_every_event_is_delivered_or_counted),
-		cmocka_unit_test(attaching_and_stopping_inside_spans_measures_only_whole_ones),
+		cmocka_unit_test(spans_clipped_by_attaching_or_stopping_are_not_measured),
 		cmocka_unit_test(empty_spans_stay_in_order_while_the_thread_changes_cpu),
 		cmocka_unit_test(misuse_gives_a_valid_export_and_a_notice_that_names_the_span),
 		cmocka_unit_test(bpftrace_reads_span_begin_and_span_end),
-		cmocka_unit_test(a_program_waits_for_no_recorder_that_has_ended_or_whose_id_another_process_has),
+		cmocka_unit_test(a_program_does_not_wait_for_a_recorder_that_has_ended_or_whose_pid_was_reused),
 	};
 	return RUN_TESTS(tests);
 }

@@ -1,4 +1,7 @@
-/* Markers harm no program, wherever they stand, and cost next to nothing in a process that is not recorded. */
+/*
+ * Tests that markers do not harm a program wherever they are used, and that they stay switched off in a process that is
+ * not recorded.
+ */
 #include <signal.h>
 #include <sys/wait.h>
 
@@ -9,7 +12,10 @@
 #define DATA scratch_path("spans.data")
 #define SPAN "span[tag]{"
 
-/* The ring holds all that a scenario sends, even if thousands of threads keep the recorder from running. */
+/*
+ * The ring is large enough for all of a scenario's markers, even if thousands of threads keep the recorder from
+ * running.
+ */
 static struct transcript transcribe_scenario(const char *scenario)
 {
 	struct transcript spans = transcribe(record("-F 99 --buffer-size 128M -- %s %s", HAZARDS, scenario));
@@ -25,7 +31,7 @@ TEST(markers_work_where_all_system_calls_or_the_tsc_are_forbidden)
 	assert_int_equal(count_parts(text, SPAN " }"), 3 * 300);
 }
 
-TEST(a_child_of_vfork_marks_as_its_parent_and_disturbs_no_thread)
+TEST(markers_in_a_vfork_child_count_as_its_parent_s_and_disturb_no_thread)
 {
 	const char *text = transcribe_scenario("vfork 5000").text;
 	assert_int_equal(count_parts(text, SPAN), 4 * 5000);
@@ -48,7 +54,7 @@ TEST(no_marker_runs_the_dynamic_loader)
 	assert_int_equal(count_parts(transcribe(DATA).text, "copied name[copied name]{ copied{ counter=1 } }"), 2);
 }
 
-TEST(threads_past_the_buffers_and_past_the_table_lose_nothing)
+TEST(no_span_is_lost_with_more_threads_than_buffers_or_thread_table_entries)
 {
 	int threads = 5000;
 	assert_int_equal(count_parts(transcribe_scenario(text_of("threads %d", threads)).text, SPAN), threads * 40);
@@ -60,7 +66,10 @@ TEST(a_program_that_moves_its_text_is_recorded_whenever_it_does_so)
 
 	struct child target = start_workload("marker_hazards --await moved-text 1000 early");
 	struct child recorder = start_recording(DATA, "-F 99 -p %d", target.pid);
-	/* These copies are no targets, and each finds the breakpoints in the text that it moves. */
+	/*
+	 * These two processes are not recorded, but the code that each of them moves contains the recorder's
+	 * breakpoints.
+	 */
 	run_ok("%s moved-text 1000", HAZARDS);
 	run_ok("%s spans 1000 early", HAZARDS);
 	assert_int_equal(stop(&target, SIGUSR1).status, 0);
@@ -68,7 +77,7 @@ TEST(a_program_that_moves_its_text_is_recorded_whenever_it_does_so)
 	assert_int_equal(count_parts(transcribe(DATA).text, SPAN " }"), 1000);
 }
 
-TEST(copies_that_are_not_recorded_keep_or_switch_their_markers_off)
+TEST(unrecorded_copies_of_the_program_end_up_with_their_markers_off)
 {
 	struct child target = start_workload("marker_hazards --await spans 1");
 	struct child running = start_workload("marker_hazards --await spans 1");
@@ -102,7 +111,7 @@ TEST(reloading_the_only_library_with_markers_leaks_nothing)
 	assert_int_equal(count_parts(spans.text, "!loaded plugin{ } !unloaded"), 50);
 }
 
-TEST(a_host_without_markers_loses_only_the_first_of_a_plugin_s_brief_loads_and_that_is_said)
+TEST(a_host_without_markers_loses_only_the_first_brief_load_of_a_plugin_and_the_loss_is_reported)
 {
 	struct child target = start_workload("reloader %s 10 --await", built_path("workloads/libmarked.so"));
 	struct child recorder = start_recording(DATA, "-F 99 -p %d", target.pid);
@@ -112,7 +121,7 @@ TEST(a_host_without_markers_loses_only_the_first_of_a_plugin_s_brief_loads_and_t
 	await_output(&target, "done 1");
 	kill(recorder.pid, SIGCONT);
 	await_output(&recorder, "first markers");
-	/* The notice comes just before the probes. */
+	/* The recorder prints the notice just before it attaches the probes, so give it time to attach them. */
 	sleep_ms(1500);
 	kill(target.pid, SIGUSR1);
 	await_output(&target, "done 2");
@@ -123,7 +132,10 @@ TEST(a_host_without_markers_loses_only_the_first_of_a_plugin_s_brief_loads_and_t
 
 TEST(threads_of_a_container_s_first_process_are_told_apart)
 {
-	/* The first run has the file probed: inside the container, a program cannot see the recorder to wait for it. */
+	/*
+	 * The first command makes the recorder probe the file. The second command depends on that, because a program
+	 * inside the container cannot see the recorder and so does not wait for it.
+	 */
 	const char *path =
 		record("-F 99 -- sh -c '%s spans 0; unshare -pf %s successive-threads 200 threaded'", HAZARDS, HAZARDS);
 	assert_int_equal(count_parts(transcribe(path).text, SPAN " }"), 200);
@@ -135,14 +147,14 @@ TEST(the_main_thread_keeps_its_name_through_a_fork)
 	                "named before the fork");
 }
 
-/* Lets the workload finish two more rounds. */
+/* Waits until the workload has finished two more rounds. */
 static void await_rounds(const struct child *target)
 {
 	size_t done = count_parts(read_whole_file(target->out_path, NULL), "done");
 	await_output(target, text_of("round %zu done", done + 2));
 }
 
-TEST(a_tortured_program_crashes_and_hangs_no_more_often_while_recorders_attach_and_die)
+TEST(a_stressed_program_neither_crashes_nor_hangs_while_recorders_attach_and_die)
 {
 	const char *scenario = "torture 200";
 	struct child alone = start_workload("marker_hazards %s", scenario);
@@ -171,20 +183,20 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(markers_work_where_all_system_calls_or_the_tsc_are_forbidden),
-		cmocka_unit_test(a_child_of_vfork_marks_as_its_parent_and_disturbs_no_thread),
+		cmocka_unit_test(markers_in_a_vfork_child_count_as_its_parent_s_and_disturb_no_thread),
 		cmocka_unit_test(a_first_marker_in_a_handler_that_interrupts_the_loader_is_safe),
 		cmocka_unit_test(no_marker_runs_the_dynamic_loader),
-		cmocka_unit_test(threads_past_the_buffers_and_past_the_table_lose_nothing),
+		cmocka_unit_test(no_span_is_lost_with_more_threads_than_buffers_or_thread_table_entries),
 		cmocka_unit_test(a_program_that_moves_its_text_is_recorded_whenever_it_does_so),
-		cmocka_unit_test(copies_that_are_not_recorded_keep_or_switch_their_markers_off),
+		cmocka_unit_test(unrecorded_copies_of_the_program_end_up_with_their_markers_off),
 		cmocka_unit_test(
 			a_child_that_switches_off_because_the_recorder_is_stopped_is_reported_and_switched_on_again),
 		cmocka_unit_test(reloading_the_only_library_with_markers_leaks_nothing),
 		cmocka_unit_test(
-			a_host_without_markers_loses_only_the_first_of_a_plugin_s_brief_loads_and_that_is_said),
+			a_host_without_markers_loses_only_the_first_brief_load_of_a_plugin_and_the_loss_is_reported),
 		cmocka_unit_test(threads_of_a_container_s_first_process_are_told_apart),
 		cmocka_unit_test(the_main_thread_keeps_its_name_through_a_fork),
-		cmocka_unit_test(a_tortured_program_crashes_and_hangs_no_more_often_while_recorders_attach_and_die),
+		cmocka_unit_test(a_stressed_program_neither_crashes_nor_hangs_while_recorders_attach_and_die),
 	};
 	return RUN_TESTS(tests);
 }

@@ -1,4 +1,6 @@
-/* Markers in libraries, through every linker, and from other languages; and the examples. */
+/*
+ * Tests markers in shared libraries, with every linker and from other languages. Also tests the programs in examples/.
+ */
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/wait.h>
@@ -9,7 +11,7 @@
 
 #define MODULE(name) built_path("workloads/modules/" name)
 
-TEST(modules_nest_in_order_even_when_one_replaces_another)
+TEST(spans_of_several_modules_nest_in_order_even_when_one_module_replaces_another)
 {
 	const char *const prefixes[] = { "", "env BUFFERED=1" };
 	for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
@@ -24,11 +26,17 @@ TEST(modules_nest_in_order_even_when_one_replaces_another)
 	}
 }
 
-/* A copy of a library that has `value` at the file offset which equals the address of its module's `start`. */
+/*
+ * Returns the path of a modified copy of a library. The copy has the byte `value` at the file offset that equals the
+ * virtual address of the `start` field in `module_symbol`.
+ */
 static const char *copy_with_byte_at_start(const char *path, const char *module_symbol, uint8_t value)
 {
 	const char *copy = scratch_path(text_of("%s.so", module_symbol));
-	/* The symbols go last in the file, and the padding keeps them away from that offset. */
+	/*
+	 * The symbol table comes last in the file. The padding moves it past that offset, so the write cannot damage
+	 * it.
+	 */
 	run_ok("head -c 256K /dev/zero >%s.padding; objcopy --strip-debug --add-section .padding=%s.padding %s %s",
 	       copy, copy, path, copy);
 	uint64_t address = strtoull(run_ok("nm %s | grep ' %s$'", copy, module_symbol).out, NULL, 16);
@@ -37,7 +45,10 @@ static const char *copy_with_byte_at_start(const char *path, const char *module_
 	return copy;
 }
 
-/* The loader first maps the whole file in one piece, so other bytes of the file lie where the data will be. */
+/*
+ * The loader first maps the whole file in one piece. Until it maps the data segment, the addresses of the module's
+ * state therefore show unrelated bytes of the file.
+ */
 TEST(a_library_that_is_only_partly_mapped_is_not_reported_as_having_run)
 {
 	require_program("strace");
@@ -49,7 +60,7 @@ TEST(a_library_that_is_only_partly_mapped_is_not_reported_as_having_run)
 	assert_lacks(spans.notices, "marker");
 }
 
-TEST(a_library_that_ran_unrecorded_is_reported_though_other_memory_has_taken_its_place)
+TEST(a_library_that_ran_unrecorded_is_reported_though_its_addresses_were_reused)
 {
 	struct child target = start_workload("reloader %s 1 --await --cover", built_path("workloads/libmarked.so"));
 	struct child recorder = start_recording(scratch_path("spans.data"), "-F 99 -p %d", target.pid);
@@ -102,7 +113,7 @@ TEST(the_functions_of_a_stripped_instrumented_program_are_named_from_its_debug_f
 	assert_int_equal(count_parts(transcribe_command(0, "%s", program).text, "stripped+0x"), 1974);
 }
 
-TEST(the_python_example_records)
+TEST(the_python_example_s_spans_are_recorded)
 {
 	require_program("python3");
 	assert_string_equal(transcribe_command(0, "python3 examples/spans.py %s", built_path("libspperf.so")).text,
@@ -110,7 +121,7 @@ TEST(the_python_example_records)
 	                    "job[job 3]{ encode{ } } jobs done=3");
 }
 
-TEST(the_rust_example_records)
+TEST(the_rust_example_s_spans_are_recorded)
 {
 	require_program("rustc");
 	run_ok("rustc -D warnings -O -L %s -o %s examples/spans.rs", built_path(""), scratch_path("spans"));
@@ -130,15 +141,15 @@ TEST(the_example_server_records_its_slow_requests_and_its_janitor)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(modules_nest_in_order_even_when_one_replaces_another),
+		cmocka_unit_test(spans_of_several_modules_nest_in_order_even_when_one_module_replaces_another),
 		cmocka_unit_test(a_library_that_is_only_partly_mapped_is_not_reported_as_having_run),
-		cmocka_unit_test(a_library_that_ran_unrecorded_is_reported_though_other_memory_has_taken_its_place),
+		cmocka_unit_test(a_library_that_ran_unrecorded_is_reported_though_its_addresses_were_reused),
 		cmocka_unit_test(every_way_of_linking_records_inline_functions_exceptions_and_untouched_names),
 		cmocka_unit_test(disabled_markers_leave_no_trace_in_the_binary),
 		cmocka_unit_test(instrumented_functions_have_exact_call_counts),
 		cmocka_unit_test(the_functions_of_a_stripped_instrumented_program_are_named_from_its_debug_file),
-		cmocka_unit_test(the_python_example_records),
-		cmocka_unit_test(the_rust_example_records),
+		cmocka_unit_test(the_python_example_s_spans_are_recorded),
+		cmocka_unit_test(the_rust_example_s_spans_are_recorded),
 		cmocka_unit_test(the_example_server_records_its_slow_requests_and_its_janitor),
 	};
 	return RUN_TESTS(tests);

@@ -1,4 +1,6 @@
-/* At the smallest --memory-limit, the recorder begins new segments and loses nothing. tests/bench measures its memory.
+/*
+ * Tests that, at the smallest --memory-limit, the recorder rotates segments and loses nothing. The recorder's actual
+ * memory use is measured in tests/bench.
  */
 #include "tests/support/chunks.h"
 #include "tests/support/pyroscope.h"
@@ -28,12 +30,15 @@ static const char *record_within_limit(const char *options, const char *workload
 	return path;
 }
 
-/* 300 ms give 300 stacks of 3,000 rows, which take 11 MB where a segment may have 4. */
-TEST(ever_new_stacks_go_into_new_segments)
+/*
+ * Sampling for 300 ms gives 300 distinct stacks of 3,000 frames. They take 11 MB in the stack table, and a segment is
+ * limited to 4 MB.
+ */
+TEST(segments_rotate_when_distinct_stacks_reach_the_limit)
 {
-	const char *const ways[] = { "", "--flight 1m" };
-	for (size_t i = 0; i < COUNT_OF(ways); i++) {
-		const char *path = record_within_limit(ways[i], "recursion 300");
+	const char *const modes[] = { "", "--flight 1m" };
+	for (size_t i = 0; i < COUNT_OF(modes); i++) {
+		const char *path = record_within_limit(modes[i], "recursion 300");
 		assert_true(count_segments(path) >= 3);
 		assert_int_equal(span_figure(path, "unit", "count"), 300);
 		const char *stacks = folded(path, "--span unit");
@@ -42,22 +47,22 @@ TEST(ever_new_stacks_go_into_new_segments)
 	}
 }
 
-TEST(ever_new_thread_names_go_into_new_segments)
+TEST(segments_rotate_when_distinct_thread_names_reach_the_limit)
 {
 	const char *path = record_within_limit("", "names 150000");
 	assert_true(count_segments(path) >= 3);
 	assert_int_equal(span_figure(path, "unit", "count"), 150000);
 }
 
-TEST(rotation_goes_on_after_segments_that_the_limit_began)
+TEST(timed_rotation_continues_after_the_limit_has_rotated_a_segment)
 {
 	require_root();
-	const char *folder = scratch_path("rotated");
+	const char *directory = scratch_path("rotated");
 	run_ok("spperf record --memory-limit 32M --buffer-size 64M --rotate 500ms --keep 100 -o %s/r.data -- sh -c '%s "
 	       "recursion 600; sleep 2'",
-	       folder, MULTIPLY);
-	assert_true(strtol(run_ok("ls %s | wc -l", folder).out, NULL, 10) >= 4);
-	assert_int_equal(span_figure(text_of("%s/*", folder), "unit", "count"), 600);
+	       directory, MULTIPLY);
+	assert_true(strtol(run_ok("ls %s | wc -l", directory).out, NULL, 10) >= 4);
+	assert_int_equal(span_figure(text_of("%s/*", directory), "unit", "count"), 600);
 }
 
 TEST(a_profile_with_too_many_stacks_is_pushed_in_parts)
@@ -70,8 +75,11 @@ TEST(a_profile_with_too_many_stacks_is_pushed_in_parts)
 	assert_between((double)mock_server_total(server, "cpu") / (samples * 1e9 / 999), 0.9, 1.1);
 }
 
-/* One copy of the mappings takes a seventh of their share, and a hundred children inherit them. */
-TEST(stacks_stay_whole_when_the_mappings_outgrow_their_share)
+/*
+ * One process's mappings take a seventh of the memory that is budgeted for mappings, and a hundred children inherit
+ * them.
+ */
+TEST(stacks_stay_complete_when_the_mappings_exceed_their_memory_budget)
 {
 	require_root();
 	const char *path = record("--memory-limit 32M --buffer-size 64M -- %s mappings 5000", MULTIPLY);
@@ -83,11 +91,11 @@ TEST(stacks_stay_whole_when_the_mappings_outgrow_their_share)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(ever_new_stacks_go_into_new_segments),
-		cmocka_unit_test(ever_new_thread_names_go_into_new_segments),
-		cmocka_unit_test(rotation_goes_on_after_segments_that_the_limit_began),
+		cmocka_unit_test(segments_rotate_when_distinct_stacks_reach_the_limit),
+		cmocka_unit_test(segments_rotate_when_distinct_thread_names_reach_the_limit),
+		cmocka_unit_test(timed_rotation_continues_after_the_limit_has_rotated_a_segment),
 		cmocka_unit_test(a_profile_with_too_many_stacks_is_pushed_in_parts),
-		cmocka_unit_test(stacks_stay_whole_when_the_mappings_outgrow_their_share),
+		cmocka_unit_test(stacks_stay_complete_when_the_mappings_exceed_their_memory_budget),
 	};
 	return RUN_TESTS(tests);
 }

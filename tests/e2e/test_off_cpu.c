@@ -1,24 +1,25 @@
-/* `record --off-cpu`, against a workload that measures its own waits. */
+/* Tests `record --off-cpu` against a workload that measures its own waits. */
 #include <signal.h>
 
 #include "recording/reader.h"
 #include "tests/support/profile.h"
 
+/* The recording that most tests share, and the wait times that its workload printed. */
 static const char *path, *measured;
 
-/* The waits whose stacks hold one function, added up. */
+/* Totals over the waits whose stacks contain a given function. */
 struct waits {
 	double total_ns;
 	double blocked_ns[WAIT_KIND_END];
 	double runnable_ns;
 	unsigned exact_count;
 	unsigned sampled_count;
-	/* Of the longest. */
+	/* The blocked time of the longest wait, and the name of the thread that ended that wait. */
 	uint64_t longest_ns;
 	const char *waker;
 };
 
-static bool stack_holds(const struct catalog *catalog, stack_id stack, const char *function)
+static bool stack_contains(const struct catalog *catalog, stack_id stack, const char *function)
 {
 	AUTO_ARRAY(frame_id) frames = NULL;
 	catalog_stack_frames(catalog, stack, &frames);
@@ -46,7 +47,7 @@ static struct waits waits_in(const char *function)
 	AUTO(event_stream_free) struct event_stream *stream = event_stream_create(recording);
 	struct waits waits = { 0 };
 	for (const struct event *event; (event = event_stream_next(stream));) {
-		if (event->kind != EVENT_WAIT || !stack_holds(catalog, event->stack, function))
+		if (event->kind != EVENT_WAIT || !stack_contains(catalog, event->stack, function))
 			continue;
 		assert_false(catalog_stack(catalog, event->stack)->truncated);
 		waits.total_ns += (double)event->weight;
@@ -63,7 +64,10 @@ static struct waits waits_in(const char *function)
 	return waits;
 }
 
-/* The workload's own figure also holds the time that a hypervisor took from it, so it is only a loose upper bound. */
+/*
+ * Compares the recorded wait time in `function` with the workload's own measurement. That measurement includes time
+ * stolen by a hypervisor, so it is only a loose upper bound.
+ */
 static void assert_total(const char *function, double tolerance)
 {
 	double total_ns = waits_in(function).total_ns;
@@ -80,14 +84,14 @@ TEST(each_sleep_of_2_ms_has_its_stack_and_no_waker)
 	assert_total("nap", 0);
 }
 
-TEST(a_condition_that_times_out_is_a_sleep)
+TEST(a_condition_variable_wait_that_times_out_is_a_sleep)
 {
 	struct waits waits = waits_in("time_out");
 	assert_true(waits.blocked_ns[WAIT_SLEEP] > 30e6);
 	assert_true(waits.blocked_ns[WAIT_LOCK] == 0);
 }
 
-TEST(a_lock_names_the_thread_that_released_it)
+TEST(a_lock_wait_names_the_thread_that_released_the_lock)
 {
 	struct waits waits = waits_in("take_lock");
 	assert_true(waits.blocked_ns[WAIT_LOCK] > 50e6);
@@ -117,7 +121,7 @@ TEST(being_preempted_is_runnable_time)
 	assert_total("compete", 0.1);
 }
 
-TEST(a_wait_ends_in_the_kernel_s_own_frames_and_none_of_ours)
+TEST(a_wait_s_stack_ends_in_kernel_frames_and_has_no_bpf_frames)
 {
 	record_once();
 	const char *stacks = folded(path, "--profile off-cpu");
@@ -134,7 +138,7 @@ TEST(a_thread_that_sleeps_throughout_counts_for_the_whole_recording)
 	               json_number_at(info_of(whole), "duration_ns"));
 }
 
-TEST(a_thread_that_was_asleep_at_the_start_counts_from_there)
+TEST(a_wait_that_began_before_the_recording_counts_from_the_recording_s_start)
 {
 	struct child target = start_workload("processes family");
 	const char *woken = fresh_recording_path();
@@ -150,14 +154,14 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_sleep_of_2_ms_has_its_stack_and_no_waker),
-		cmocka_unit_test(a_condition_that_times_out_is_a_sleep),
-		cmocka_unit_test(a_lock_names_the_thread_that_released_it),
+		cmocka_unit_test(a_condition_variable_wait_that_times_out_is_a_sleep),
+		cmocka_unit_test(a_lock_wait_names_the_thread_that_released_the_lock),
 		cmocka_unit_test(a_blocking_read_is_io),
 		cmocka_unit_test(brief_waits_are_sampled_and_their_total_is_right),
 		cmocka_unit_test(being_preempted_is_runnable_time),
-		cmocka_unit_test(a_wait_ends_in_the_kernel_s_own_frames_and_none_of_ours),
+		cmocka_unit_test(a_wait_s_stack_ends_in_kernel_frames_and_has_no_bpf_frames),
 		cmocka_unit_test(a_thread_that_sleeps_throughout_counts_for_the_whole_recording),
-		cmocka_unit_test(a_thread_that_was_asleep_at_the_start_counts_from_there),
+		cmocka_unit_test(a_wait_that_began_before_the_recording_counts_from_the_recording_s_start),
 	};
 	return RUN_TESTS(tests);
 }

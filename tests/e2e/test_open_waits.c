@@ -1,4 +1,4 @@
-/* Waits that are still going on when the recorder is killed. */
+/* Tests open waits, which are waits that have not ended when the recorder stops or is killed. */
 #include <signal.h>
 
 #include "analysis/tables/wait_table.h"
@@ -14,17 +14,17 @@ static void check_locks(const char *path)
 	AUTO(wait_table_free) struct wait_table *table = NULL;
 	assert_ok(wait_table_of_query(query, 2, &table));
 	assert_int_equal(arrlen(table->locks), 2);
-	const struct lock_row *kept = &table->locks[0], *released = &table->locks[1];
+	const struct lock_row *held = &table->locks[0], *released = &table->locks[1];
 	const struct session *session = recording_session(recording);
 
-	assert_string_equal(arrlast(kept->waiters->path.names), "wait_for_ever");
-	assert_true(kept->waits == 1 && kept->longest_ns == kept->total_ns);
-	assert_between(kept->total_ns, 1e9, session->end_ns - session->start_ns);
-	assert_int_equal(arrlen(kept->releasers), 0);
+	assert_string_equal(arrlast(held->waiters->path.names), "wait_for_ever");
+	assert_true(held->waits == 1 && held->longest_ns == held->total_ns);
+	assert_between(held->total_ns, 1e9, session->end_ns - session->start_ns);
+	assert_int_equal(arrlen(held->releasers), 0);
 
 	assert_string_equal(arrlast(released->waiters->path.names), "wait_a_second");
 	assert_true(released->waits == 1 && released->longest_ns == released->total_ns);
-	assert_between(released->total_ns, 1e9, kept->total_ns);
+	assert_between(released->total_ns, 1e9, held->total_ns);
 	assert_true(arrlen(released->releasers) > 0);
 }
 
@@ -43,7 +43,7 @@ static void record_locks(int signal_number)
 	check_locks(path);
 }
 
-TEST(a_hang_survives_sigkill_as_one_wait)
+TEST(a_hang_is_recorded_as_one_wait_though_the_recorder_is_killed)
 {
 	record_locks(SIGKILL);
 }
@@ -53,8 +53,11 @@ TEST(a_long_wait_counts_once_in_a_recording_that_ends_cleanly)
 	record_locks(SIGINT);
 }
 
-/* Each thread's greatest number of announcements in a row. */
-static unsigned most_announcements(const char *path, unsigned *thread_count)
+/*
+ * Returns the longest run of consecutive EVENT_OPEN_WAIT events that any one thread has. Sets `thread_count` to the
+ * number of runs, which is one for each thread that stays idle.
+ */
+static unsigned most_consecutive_open_waits(const char *path, unsigned *thread_count)
 {
 	AUTO(recording_free) struct recording *recording = open_for_test(path);
 	AUTO(event_stream_free) struct event_stream *stream = event_stream_create(recording);
@@ -69,7 +72,7 @@ static unsigned most_announcements(const char *path, unsigned *thread_count)
 	return most;
 }
 
-TEST(an_idle_thread_is_written_once_however_long_it_waits)
+TEST(an_idle_thread_s_open_wait_is_written_once_however_long_it_lasts)
 {
 	struct child target = start_workload("hung %d", IDLE_THREAD_COUNT);
 	const char *path = fresh_recording_path();
@@ -80,7 +83,7 @@ TEST(an_idle_thread_is_written_once_however_long_it_waits)
 	stop(&recorder, SIGKILL);
 	stop(&target, SIGKILL);
 	unsigned thread_count;
-	assert_int_equal(most_announcements(path, &thread_count), 1);
+	assert_int_equal(most_consecutive_open_waits(path, &thread_count), 1);
 	assert_true(thread_count > IDLE_THREAD_COUNT);
 	double expected_ns = IDLE_THREAD_COUNT * json_number_at(info_of(path), "duration_ns");
 	assert_between(weight_of(folded(path, "--profile off-cpu"), ";idle;"), 0.99 * expected_ns, expected_ns);
@@ -89,9 +92,9 @@ TEST(an_idle_thread_is_written_once_however_long_it_waits)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(a_hang_survives_sigkill_as_one_wait),
+		cmocka_unit_test(a_hang_is_recorded_as_one_wait_though_the_recorder_is_killed),
 		cmocka_unit_test(a_long_wait_counts_once_in_a_recording_that_ends_cleanly),
-		cmocka_unit_test(an_idle_thread_is_written_once_however_long_it_waits),
+		cmocka_unit_test(an_idle_thread_s_open_wait_is_written_once_however_long_it_lasts),
 	};
 	return RUN_TESTS(tests);
 }

@@ -1,9 +1,15 @@
-/* Files that change under a process, containers, short lives, low limits and failing targets. */
+/*
+ * Tests recording difficult processes: those whose files change while they run, that run in containers, that are
+ * short-lived or that fail. Also tests recording under a low limit on file descriptors.
+ */
 #include <signal.h>
 
 #include "tests/support/profile.h"
 
-/* Builds named_work.c into the scratch folder, once for each name. */
+/*
+ * Builds named_work.c in the scratch directory, with `function` as the name of its hot function, and returns the path.
+ * A file that was built before is reused.
+ */
 static const char *build(const char *function, const char *flags)
 {
 	const char *path = scratch_path(text_of("%s%s", function, strstr(flags, "-shared") ? ".so" : ""));
@@ -30,7 +36,7 @@ static struct child start_ready(const char *command)
 	return child;
 }
 
-/* Records a process briefly, and then ends it. */
+/* Records a process for 200 ms, kills its process group, and returns the folded stacks. */
 static const char *stacks_of(struct child *target)
 {
 	const char *stacks = folded(record("-d 200ms -p %d", target->pid), "");
@@ -44,7 +50,7 @@ static void assert_all_in(const char *stacks, const char *function)
 	assert_between(percent_of(stacks, text_of("^[^;]*;_start;.*;main;.*entry;%s[; ]", function)), 97, 100);
 }
 
-TEST(a_replaced_or_deleted_program_keeps_its_own_names)
+TEST(a_replaced_or_deleted_program_is_symbolized_from_the_original_file)
 {
 	const char *path = scratch_path("server");
 	const char *const changes[] = { text_of("cp %s %s.new && mv %s.new %s", program("omega"), path, path, path),
@@ -57,7 +63,7 @@ TEST(a_replaced_or_deleted_program_keeps_its_own_names)
 	}
 }
 
-TEST(a_replaced_library_keeps_its_own_names)
+TEST(a_replaced_library_is_symbolized_from_the_original_file)
 {
 	const char *path = scratch_path("plugin.so");
 	run_ok("cp %s %s", library("alpha"), path);
@@ -66,13 +72,13 @@ TEST(a_replaced_library_keeps_its_own_names)
 	assert_all_in(stacks_of(&target), "alpha");
 }
 
-TEST(a_library_that_is_truncated_meanwhile_does_not_harm_the_recorder)
+TEST(a_library_that_is_truncated_while_mapped_does_not_harm_the_recorder)
 {
 	const char *plugin = scratch_path("truncated.so"), *path = fresh_recording_path();
 	run_ok("cp %s %s", library("alpha"), plugin);
 	struct child target = start_workload("processes keep-loaded %s", plugin);
 	struct child recorder = start_recording(path, "-p %d", target.pid);
-	/* The samples wait in the ring until the file is empty. */
+	/* Stopping the recorder keeps the samples in the ring until the library has been truncated. */
 	kill(recorder.pid, SIGSTOP);
 	sleep_ms(100);
 	run_ok("truncate -s 0 %s", plugin);
@@ -82,10 +88,10 @@ TEST(a_library_that_is_truncated_meanwhile_does_not_harm_the_recorder)
 	assert_contains(folded(path, ""), "truncated.so+0x");
 }
 
-TEST(a_program_that_is_rewritten_between_two_runs_has_each_build_s_names)
+TEST(a_program_that_is_rewritten_between_two_runs_gets_the_symbols_of_each_build)
 {
 	const char *rebuilt = scratch_path("rebuilt"), *path = fresh_recording_path();
-	/* The first build has to have been read before its bytes are gone. */
+	/* The recorder must have read the symbols of the first build before the second build overwrites the file. */
 	const char *await_names =
 		text_of("until spperf export -f folded -o - %s | grep -q \";alpha\"; do sleep 0.2; done", path);
 	struct child recorder = start_recording(path, "-- sh -c 'cp %s $0; $0 brief; %s; cp %s $0; $0 brief' %s",
@@ -96,7 +102,7 @@ TEST(a_program_that_is_rewritten_between_two_runs_has_each_build_s_names)
 	assert_between(weight_of(stacks, ";entry;omega"), 12, 40);
 }
 
-TEST(a_library_at_a_reused_address_has_its_own_names)
+TEST(a_library_at_a_reused_address_gets_its_own_symbols)
 {
 	require_root();
 	const char *path = fresh_recording_path();
@@ -109,7 +115,7 @@ TEST(a_library_at_a_reused_address_has_its_own_names)
 	assert_between(weight_of(folded(path, ""), ";main;.*entry;omega"), 80, 150);
 }
 
-TEST(a_mount_namespace_s_own_file_gives_the_names)
+TEST(symbols_come_from_the_file_in_the_target_s_mount_namespace)
 {
 	require_root();
 	const char *inside = text_of("unshare -m sh -c 'mount --bind %s %s && exec %s", program("omega"),
@@ -125,7 +131,7 @@ TEST(a_pid_namespace_is_recorded_from_outside_and_from_inside)
 	struct child target = start_ready(text_of("unshare -pf --mount-proc %s", program("alpha")));
 	assert_all_in(stacks_of(&target), "alpha");
 
-	/* Outside, another program has the same small pids that these have inside. */
+	/* A different program, in a second pid namespace, has the same small pids as the recorded processes. */
 	struct child neighbour = start_ready(text_of("unshare -pf --mount-proc sh -c '%s & wait'", program("omega")));
 	const char *path = fresh_recording_path();
 	run_ok("unshare -pf --mount-proc sh -c '%s >/dev/null & sleep 0.2; spperf record --off-cpu -d 200ms -o %s -p "
@@ -138,7 +144,7 @@ TEST(a_pid_namespace_is_recorded_from_outside_and_from_inside)
 	assert_contains(run("unshare -pf spperf record -o %s -- true", path).err, "another pid namespace");
 }
 
-TEST(programs_that_live_20_ms_are_named_with_their_true_share)
+TEST(programs_that_live_20_ms_are_symbolized_and_get_their_true_share)
 {
 	const char *stacks = folded(record("-- sh -c 'for i in $(seq 10); do %s brief; %s brief; %s brief; done'",
 	                                   program("alpha"), program("alpha"), program("omega")),
@@ -166,7 +172,7 @@ TEST(workers_are_recorded_after_the_main_thread_has_exited)
 	assert_lacks(stacks, "[truncated]");
 }
 
-TEST(two_thousand_threads_need_no_descriptors)
+TEST(two_thousand_threads_are_recorded_with_1024_descriptors)
 {
 	require_root();
 	struct child target = start_workload("processes crowd");
@@ -179,22 +185,22 @@ TEST(two_thousand_threads_need_no_descriptors)
 	assert_between(weight_of(folded(path, "--profile off-cpu"), ";idler"), 2000 * 200e6, 2000 * duration_ns);
 }
 
-TEST(fifteen_hundred_libraries_need_no_descriptors)
+TEST(fifteen_hundred_libraries_are_recorded_with_1024_descriptors)
 {
 	require_root();
-	const char *folder = scratch_path("many"), *path = fresh_recording_path();
-	run_ok("mkdir %s", folder);
+	const char *directory = scratch_path("many"), *path = fresh_recording_path();
+	run_ok("mkdir %s", directory);
 	size_t size_bytes;
 	const char *bytes = read_whole_file(library("alpha"), &size_bytes);
 	for (int i = 0; i < 1499; i++)
-		write_whole_file(text_of("%s/%d.so", folder, i), bytes, size_bytes);
-	struct child target = start_workload("processes keep-loaded %s/*.so %s", folder, library("omega"));
+		write_whole_file(text_of("%s/%d.so", directory, i), bytes, size_bytes);
+	struct child target = start_workload("processes keep-loaded %s/*.so %s", directory, library("omega"));
 	run_ok("ulimit -n 1024; spperf record -d 200ms -o %s -p %d", path, target.pid);
 	stop(&target, SIGKILL);
 	assert_all_in(folded(path, ""), "omega");
 }
 
-TEST(odd_and_changing_thread_names_stay_text)
+TEST(unusual_and_changing_thread_names_are_escaped_in_exports_and_reports)
 {
 	const char *path = record(
 		"-- %s names 'a\"b' \"$(printf 'new\\nline')\" 'semi;colon' \"$(printf '\\377\\033[31m')\" '</script>'",
@@ -209,11 +215,11 @@ TEST(odd_and_changing_thread_names_stay_text)
 		assert_contains(names, expected[i]);
 	json_parse(run_ok("spperf export %s -f chrome -o -", path).out);
 	assert_lacks(run_ok("spperf report --by thread %s", path).out, "\033");
-	/* Each thread worked for 40 ms, and its name is one frame. */
+	/* Each thread worked for 40 ms. The semicolon in this thread's name must not split the name into two frames. */
 	assert_between(weight_of(folded(path, ""), "^semi[^;]*colon;.*;renamed;"), 30, 70);
 }
 
-TEST(a_target_that_fails_gives_its_status_and_a_whole_recording)
+TEST(a_failing_target_gives_its_exit_status_and_a_complete_recording)
 {
 	require_root();
 	const struct {
@@ -234,20 +240,20 @@ TEST(a_target_that_fails_gives_its_status_and_a_whole_recording)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(a_replaced_or_deleted_program_keeps_its_own_names),
-		cmocka_unit_test(a_replaced_library_keeps_its_own_names),
-		cmocka_unit_test(a_library_that_is_truncated_meanwhile_does_not_harm_the_recorder),
-		cmocka_unit_test(a_program_that_is_rewritten_between_two_runs_has_each_build_s_names),
-		cmocka_unit_test(a_library_at_a_reused_address_has_its_own_names),
-		cmocka_unit_test(a_mount_namespace_s_own_file_gives_the_names),
+		cmocka_unit_test(a_replaced_or_deleted_program_is_symbolized_from_the_original_file),
+		cmocka_unit_test(a_replaced_library_is_symbolized_from_the_original_file),
+		cmocka_unit_test(a_library_that_is_truncated_while_mapped_does_not_harm_the_recorder),
+		cmocka_unit_test(a_program_that_is_rewritten_between_two_runs_gets_the_symbols_of_each_build),
+		cmocka_unit_test(a_library_at_a_reused_address_gets_its_own_symbols),
+		cmocka_unit_test(symbols_come_from_the_file_in_the_target_s_mount_namespace),
 		cmocka_unit_test(a_pid_namespace_is_recorded_from_outside_and_from_inside),
-		cmocka_unit_test(programs_that_live_20_ms_are_named_with_their_true_share),
+		cmocka_unit_test(programs_that_live_20_ms_are_symbolized_and_get_their_true_share),
 		cmocka_unit_test(threads_that_live_200_us_get_their_true_share),
 		cmocka_unit_test(workers_are_recorded_after_the_main_thread_has_exited),
-		cmocka_unit_test(two_thousand_threads_need_no_descriptors),
-		cmocka_unit_test(fifteen_hundred_libraries_need_no_descriptors),
-		cmocka_unit_test(odd_and_changing_thread_names_stay_text),
-		cmocka_unit_test(a_target_that_fails_gives_its_status_and_a_whole_recording),
+		cmocka_unit_test(two_thousand_threads_are_recorded_with_1024_descriptors),
+		cmocka_unit_test(fifteen_hundred_libraries_are_recorded_with_1024_descriptors),
+		cmocka_unit_test(unusual_and_changing_thread_names_are_escaped_in_exports_and_reports),
+		cmocka_unit_test(a_failing_target_gives_its_exit_status_and_a_complete_recording),
 	};
 	return RUN_TESTS(tests);
 }

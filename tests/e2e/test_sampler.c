@@ -1,4 +1,7 @@
-/* The sampler on machines that this one is not, by way of pretend.so, and the samples that the kernel drops. */
+/*
+ * Tests the sampler on other kinds of machine, which the preloaded library pretend.so simulates. Also tests counting
+ * the samples that the kernel drops.
+ */
 #include <signal.h>
 #include <sys/sysinfo.h>
 
@@ -7,7 +10,7 @@
 
 #define SPLIT built_path("workloads/split")
 
-/* Runs spperf with these variables of pretend.so. */
+/* Runs spperf with pretend.so preloaded. `variables` holds the environment variables that configure that library. */
 static struct outcome pretend(const char *variables, const char *arguments)
 {
 	require_root();
@@ -21,7 +24,7 @@ static struct outcome record_pretending(const char *variables, const char *path,
 	return outcome;
 }
 
-TEST(a_pmu_that_never_fires_gives_way_to_the_timer)
+TEST(sampling_falls_back_to_cpu_clock_if_the_pmu_never_fires)
 {
 	const char *path = fresh_recording_path();
 	struct outcome outcome = record_pretending("PRETEND_PMU=silent", path, text_of("-- %s 300", SPLIT));
@@ -44,7 +47,7 @@ TEST(cycles_have_a_fixed_period_and_still_add_up_to_the_time)
 	assert_between(weight_of(folded(path, ""), "^split;"), 240, 450);
 }
 
-TEST(a_kind_of_core_that_lacks_an_event_is_left_out_and_named)
+TEST(a_core_type_that_lacks_an_event_is_skipped_and_reported)
 {
 	if (get_nprocs() < 2)
 		cannot_run("it takes two CPUs");
@@ -57,7 +60,7 @@ TEST(a_kind_of_core_that_lacks_an_event_is_left_out_and_named)
 	assert_between(weight_of(folded(path, "--profile instructions"), "^split;"), 150e6, 300e6);
 }
 
-TEST(a_rate_above_the_kernel_s_limit_is_lowered_and_said)
+TEST(a_rate_above_the_kernel_s_limit_is_lowered_with_a_notice)
 {
 	require_root();
 	const char *path = fresh_recording_path(), *limit = scratch_path("limit");
@@ -71,7 +74,10 @@ TEST(a_rate_above_the_kernel_s_limit_is_lowered_and_said)
 	assert_between(json_integer_at(info_of(path), "samples"), 120, 220);
 }
 
-/* The workload runs for 1,000 sampling intervals. */
+/*
+ * Records map_reader for 1,000 sampling intervals, and returns the output of `spperf info --json`. The kernel drops
+ * samples while that workload reads its BPF map.
+ */
 static yajl_val record_map_reader(const char *variables, const char *event)
 {
 	const char *path = fresh_recording_path();
@@ -83,22 +89,25 @@ static yajl_val record_map_reader(const char *variables, const char *event)
 	return info_of(path);
 }
 
-TEST(samples_of_the_clock_that_the_kernel_drops_are_counted)
+TEST(cpu_clock_samples_that_the_kernel_drops_are_counted)
 {
 	yajl_val info = record_map_reader("", "cpu-clock");
 	assert_between(json_number_at(info, "lost_samples"), 30, 600);
 	assert_between(json_number_at(info, "samples") + json_number_at(info, "lost_samples"), 900, 1150);
 }
 
-TEST(samples_of_a_counter_that_the_kernel_drops_are_counted)
+TEST(hardware_counter_samples_that_the_kernel_drops_are_counted)
 {
 	assert_between(json_number_at(record_map_reader("PRETEND_PMU=working", "cycles"), "lost_samples"), 10, 600);
 }
 
-TEST(what_the_kernel_drops_in_other_processes_is_no_loss)
+TEST(samples_dropped_in_other_processes_do_not_count_as_lost)
 {
 	require_root();
-	/* The target sleeps, since a process that is preempted inside bpf() does hold back the samples of the next. */
+	/*
+	 * The target must sleep. If it preempted the other process inside bpf(), the kernel would really drop samples
+	 * of the target.
+	 */
 	struct child target = start("sleep 60");
 	struct child other = start("%s 60000", built_path("workloads/map_reader"));
 	const char *const machines[] = { "", "PRETEND_PMU=working" };
@@ -114,7 +123,10 @@ TEST(what_the_kernel_drops_in_other_processes_is_no_loss)
 TEST(a_target_that_shares_its_cpu_and_sleeps_in_between_loses_nothing)
 {
 	require_root();
-	/* The target neither starts nor ends during the recording, where another tracer might cost it a sample. */
+	/*
+	 * The target neither starts nor exits during the recording, because another tracer's BPF program may run at
+	 * those moments and cost a sample.
+	 */
 	struct child target = start("taskset 1 %s", built_path("workloads/stalls"));
 	await_output(&target, "ready\n");
 	struct child other = start("taskset 1 %s", SPLIT);
@@ -130,10 +142,11 @@ TEST(a_target_that_shares_its_cpu_and_sleeps_in_between_loses_nothing)
 }
 
 /*
- * A target that preempts the recorder inside a map operation loses its samples. The probe has the recorder ask about
- * every fork, and the last sleep lets it forget the processes that have ended.
+ * A target that preempts the recorder during a BPF map operation loses its samples, so the recorder must avoid such
+ * operations. --span-func makes the recorder check whether each forked process is a target, and the final sleep gives
+ * it time to remove the processes that have exited.
  */
-TEST(the_recorder_makes_no_map_operation_for_the_processes_that_come_and_go)
+TEST(the_recorder_makes_no_map_operation_when_processes_fork_and_exit)
 {
 	require_root();
 	require_program("strace");
@@ -153,7 +166,7 @@ TEST(a_target_is_found_until_it_is_removed)
 	struct collector *collector;
 	assert_ok(collector_create(&(struct capture_options){ 0 }, &collector));
 	assert_ok(collector_load(collector));
-	/* No process has such ids. */
+	/* These pids are above the kernel's maximum, so no process has them. */
 	const uint32_t first = 5000000, second = 5000001;
 	assert_false(collector_has_target(collector, first));
 	assert_ok(collector_add_target(collector, first, TARGET_FOLLOWED));
@@ -168,15 +181,15 @@ TEST(a_target_is_found_until_it_is_removed)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(a_pmu_that_never_fires_gives_way_to_the_timer),
+		cmocka_unit_test(sampling_falls_back_to_cpu_clock_if_the_pmu_never_fires),
 		cmocka_unit_test(cycles_have_a_fixed_period_and_still_add_up_to_the_time),
-		cmocka_unit_test(a_kind_of_core_that_lacks_an_event_is_left_out_and_named),
-		cmocka_unit_test(a_rate_above_the_kernel_s_limit_is_lowered_and_said),
-		cmocka_unit_test(samples_of_the_clock_that_the_kernel_drops_are_counted),
-		cmocka_unit_test(samples_of_a_counter_that_the_kernel_drops_are_counted),
-		cmocka_unit_test(what_the_kernel_drops_in_other_processes_is_no_loss),
+		cmocka_unit_test(a_core_type_that_lacks_an_event_is_skipped_and_reported),
+		cmocka_unit_test(a_rate_above_the_kernel_s_limit_is_lowered_with_a_notice),
+		cmocka_unit_test(cpu_clock_samples_that_the_kernel_drops_are_counted),
+		cmocka_unit_test(hardware_counter_samples_that_the_kernel_drops_are_counted),
+		cmocka_unit_test(samples_dropped_in_other_processes_do_not_count_as_lost),
 		cmocka_unit_test(a_target_that_shares_its_cpu_and_sleeps_in_between_loses_nothing),
-		cmocka_unit_test(the_recorder_makes_no_map_operation_for_the_processes_that_come_and_go),
+		cmocka_unit_test(the_recorder_makes_no_map_operation_when_processes_fork_and_exit),
 		cmocka_unit_test(a_target_is_found_until_it_is_removed),
 	};
 	return RUN_TESTS(tests);

@@ -1,9 +1,15 @@
-/* A recorder that runs out of memory or descriptors says so, leaves a recording, and never abandons its command. */
+/*
+ * Tests that a recorder which runs out of memory or file descriptors reports that, leaves a readable recording, and
+ * still waits for the command that it launched.
+ */
 #include "tests/support/stalls.h"
 
 #define MULTIPLY built_path("workloads/multiply")
 
-/* The command waits for a file, so that the recorder can be limited once it has attached. */
+/*
+ * A recording of a command that waits until the file `go` exists, so that the test can lower the recorder's limits
+ * after it has attached. The command creates the file `done` as its last step.
+ */
 struct limited_run {
 	struct child recorder;
 	const char *path;
@@ -30,7 +36,7 @@ static struct outcome finish_run(const struct limited_run *run)
 	return outcome;
 }
 
-/* Leaves the recorder this many bytes of data more than it has, or fewer if that is negative. */
+/* Sets the recorder's RLIMIT_DATA to its current data size plus `more_bytes`, which may be negative. */
 static void limit_memory(const struct limited_run *run, long more_bytes)
 {
 	const char *size = run_ok("awk '/^VmData/ { print $2 }' /proc/%d/status", run->recorder.pid).out;
@@ -40,7 +46,7 @@ static void limit_memory(const struct limited_run *run, long more_bytes)
 static struct outcome run_out_of_memory(const char *options, long more_bytes)
 {
 	struct limited_run run = start_run(text_of("-F 4000 %s", options), text_of("%s stacks 1500", MULTIPLY));
-	/* By then, the C library has its names, and the file has its first samples. */
+	/* After this delay, the recorder has symbolized the C library and written its first samples to the file. */
 	sleep_ms(1500);
 	limit_memory(&run, more_bytes);
 	struct outcome outcome = finish_run(&run);
@@ -51,12 +57,12 @@ static struct outcome run_out_of_memory(const char *options, long more_bytes)
 	return outcome;
 }
 
-TEST(a_recorder_without_memory_ends_in_order_on_its_reserve)
+TEST(a_recorder_out_of_memory_finishes_its_file_with_its_reserve)
 {
 	assert_contains(run_out_of_memory("", 1 << 20).err, "Wrote ");
 }
 
-TEST(a_flight_recorder_without_memory_saves_its_window)
+TEST(a_flight_recorder_out_of_memory_saves_its_window)
 {
 	assert_contains(run_out_of_memory("--flight 1m", 1 << 20).err, "Wrote ");
 }
@@ -84,7 +90,7 @@ TEST(under_any_limit_on_address_space_a_launched_command_is_waited_for)
 	}
 }
 
-TEST(a_recorder_without_descriptors_says_so)
+TEST(a_recorder_out_of_descriptors_says_so)
 {
 	struct limited_run run = start_run("", text_of("%s 200", built_path("workloads/split")));
 	run_ok("prlimit --pid %d --nofile=8:8", run.recorder.pid);
@@ -94,7 +100,7 @@ TEST(a_recorder_without_descriptors_says_so)
 	assert_lacks(outcome.err, "nothing lost");
 }
 
-TEST(spare_descriptors_open_mapped_files_and_rotated_ones)
+TEST(mapped_files_and_rotated_files_still_open_at_the_soft_descriptor_limit)
 {
 	struct limited_run run =
 		start_run("--rotate 200ms --keep 1000", text_of("%s 500", built_path("workloads/split")));
@@ -107,12 +113,12 @@ TEST(spare_descriptors_open_mapped_files_and_rotated_ones)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(a_recorder_without_memory_ends_in_order_on_its_reserve),
-		cmocka_unit_test(a_flight_recorder_without_memory_saves_its_window),
+		cmocka_unit_test(a_recorder_out_of_memory_finishes_its_file_with_its_reserve),
+		cmocka_unit_test(a_flight_recorder_out_of_memory_saves_its_window),
 		cmocka_unit_test(a_recorder_whose_reserve_does_not_help_still_waits_for_its_command),
 		cmocka_unit_test(under_any_limit_on_address_space_a_launched_command_is_waited_for),
-		cmocka_unit_test(a_recorder_without_descriptors_says_so),
-		cmocka_unit_test(spare_descriptors_open_mapped_files_and_rotated_ones),
+		cmocka_unit_test(a_recorder_out_of_descriptors_says_so),
+		cmocka_unit_test(mapped_files_and_rotated_files_still_open_at_the_soft_descriptor_limit),
 	};
 	return RUN_TESTS(tests);
 }

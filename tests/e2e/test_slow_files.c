@@ -1,6 +1,7 @@
 /*
- * One thread of the target runs in a file that is slow for the recorder, and another in a usual one. The rings hold
- * less than a second of samples, so a draining thread that waited for the file would lose some.
+ * Tests mapped files that the recorder is slow to open or read. One thread of the target runs in a slow copy of the
+ * program, and another thread runs in the original. The rings hold less than a second of samples, so a draining thread
+ * that waited for the slow file would lose samples.
  */
 #include "tests/support/profile.h"
 #include "tests/support/slow_mount.h"
@@ -11,7 +12,7 @@
 static struct slow_mount *mount;
 
 struct result {
-	const char *said;
+	const char *messages;
 	const char *stacks;
 };
 
@@ -22,14 +23,17 @@ static int stop_mount(__attribute__((unused)) void **state)
 	return 0;
 }
 
-/* Whatever becomes of the copy, the other thread has all of its samples, with whole stacks. */
+/*
+ * Records the workload with `copy` as its slow file. Checks that the thread in the original file has all of its
+ * samples, with complete stacks, whatever happens to the copy.
+ */
 static struct result record_copy(const char *copy, unsigned duration_ms, const char *extra)
 {
 	const char *path = fresh_recording_path();
 	const char *err =
 		run_ok("spperf record " OPTIONS " -o %s -- %s %s %u %s", path, PROGRAM, copy, duration_ms, extra).err;
 	struct result result = { without_kernel_drops(err), folded(path, "") };
-	assert_lacks(result.said, "samples were lost");
+	assert_lacks(result.messages, "samples were lost");
 	assert_true(json_bool_at(info_of(path), "ended_cleanly"));
 	assert_between(weight_of(result.stacks, ";main;in_original;keep_calling;spin") / (duration_ms * 0.499), 0.7,
 	               1.5);
@@ -45,7 +49,7 @@ static struct result record_slow_mount(struct slow_mount_options options, unsign
 	return result;
 }
 
-/* Options that delay reading the page in the middle of a section. */
+/* Returns mount options that delay reading the page in the middle of the named ELF section. */
 static struct slow_mount_options delaying_section(const char *name, uint32_t delay_ms)
 {
 	const char *line = run_ok("readelf -SW %s | sed -n 's/.* %s  *[A-Z]*  *[0-9a-f]* //p'", PROGRAM, name).out;
@@ -58,65 +62,66 @@ static struct slow_mount_options delaying_section(const char *name, uint32_t del
 		                            .delay_ms = delay_ms };
 }
 
-static void assert_copy_is_whole(struct result result)
+static void assert_stacks_in_copy_are_complete(struct result result)
 {
-	assert_contains(result.said, "nothing lost");
-	assert_lacks(result.said, "slow to open");
+	assert_contains(result.messages, "nothing lost");
+	assert_lacks(result.messages, "slow to open");
 	assert_true(weight_of(result.stacks, ";start_thread;in_copy;keep_calling;spin") >
 	            0.7 * weight_of(result.stacks, ";in_original"));
 	assert_true(percent_of(result.stacks, "\\[truncated\\]") < 1);
 }
 
-static void assert_copy_is_truncated(struct result result)
+static void assert_stacks_in_copy_are_truncated(struct result result)
 {
-	assert_contains(result.said, "/slow was slow to open or read, so some stacks are truncated");
+	assert_contains(result.messages, "/slow was slow to open or read, so some stacks are truncated");
 	assert_true(weight_of(result.stacks, ";\\[truncated\\];(slow\\+0x|spin)") >
 	            0.7 * weight_of(result.stacks, ";in_original"));
 }
 
 TEST(stacks_wait_for_a_file_that_opens_late)
 {
-	assert_copy_is_whole(record_slow_mount((struct slow_mount_options){ PROGRAM, true, .delay_ms = 500 }, 800));
+	assert_stacks_in_copy_are_complete(
+		record_slow_mount((struct slow_mount_options){ PROGRAM, true, .delay_ms = 500 }, 800));
 }
 
 TEST(stacks_wait_for_a_lease_to_end)
 {
 	require_root();
 	run_ok("cp %s %s", PROGRAM, scratch_path("leased"));
-	assert_copy_is_whole(record_copy(scratch_path("leased"), 600, "lease"));
+	assert_stacks_in_copy_are_complete(record_copy(scratch_path("leased"), 600, "lease"));
 }
 
 TEST(stacks_wait_for_unwind_data_that_is_read_late)
 {
-	assert_copy_is_whole(record_slow_mount(delaying_section(".eh_frame", 500), 800));
+	assert_stacks_in_copy_are_complete(record_slow_mount(delaying_section(".eh_frame", 500), 800));
 }
 
-TEST(a_file_that_never_opens_costs_only_its_own_callers_and_is_reported)
+TEST(a_file_that_never_opens_truncates_only_its_own_stacks_and_is_reported)
 {
 	struct result result =
 		record_slow_mount((struct slow_mount_options){ PROGRAM, true, .delay_ms = UNTIL_STOPPED }, 2500);
-	assert_copy_is_truncated(result);
-	assert_contains(result.said, "/slow had not opened by the end");
-	assert_lacks(result.said, "nothing lost");
+	assert_stacks_in_copy_are_truncated(result);
+	assert_contains(result.messages, "/slow had not opened by the end");
+	assert_lacks(result.messages, "nothing lost");
 }
 
-TEST(unwind_data_that_never_comes_costs_only_its_own_callers)
+TEST(unwind_data_that_never_arrives_truncates_only_that_file_s_stacks)
 {
-	assert_copy_is_truncated(record_slow_mount(delaying_section(".eh_frame", UNTIL_STOPPED), 1500));
+	assert_stacks_in_copy_are_truncated(record_slow_mount(delaying_section(".eh_frame", UNTIL_STOPPED), 1500));
 }
 
-TEST(symbols_that_never_come_cost_only_their_own_names)
+TEST(symbols_that_never_arrive_leave_only_that_file_unsymbolized)
 {
 	struct result result = record_slow_mount(delaying_section(".debug_info", UNTIL_STOPPED), 500);
-	assert_contains(result.said, "/slow blocked, so some of its code has no names");
+	assert_contains(result.messages, "/slow blocked, so some of its code has no names");
 	assert_share(result.stacks, ";in_copy;", ";start_thread;in_copy;keep_calling;slow\\+0x", 0.9);
 }
 
 TEST(a_file_that_refuses_to_open_is_reported)
 {
 	struct result result = record_slow_mount((struct slow_mount_options){ PROGRAM, true, .refuses = true }, 500);
-	assert_contains(result.said, "/slow, so its code has no names, and any spans in it are missing");
-	assert_lacks(result.said, "nothing lost");
+	assert_contains(result.messages, "/slow, so its code has no names, and any spans in it are missing");
+	assert_lacks(result.messages, "nothing lost");
 }
 
 int main(void)
@@ -125,10 +130,10 @@ int main(void)
 		cmocka_unit_test_teardown(stacks_wait_for_a_file_that_opens_late, stop_mount),
 		cmocka_unit_test(stacks_wait_for_a_lease_to_end),
 		cmocka_unit_test_teardown(stacks_wait_for_unwind_data_that_is_read_late, stop_mount),
-		cmocka_unit_test_teardown(a_file_that_never_opens_costs_only_its_own_callers_and_is_reported,
+		cmocka_unit_test_teardown(a_file_that_never_opens_truncates_only_its_own_stacks_and_is_reported,
 		                          stop_mount),
-		cmocka_unit_test_teardown(unwind_data_that_never_comes_costs_only_its_own_callers, stop_mount),
-		cmocka_unit_test_teardown(symbols_that_never_come_cost_only_their_own_names, stop_mount),
+		cmocka_unit_test_teardown(unwind_data_that_never_arrives_truncates_only_that_file_s_stacks, stop_mount),
+		cmocka_unit_test_teardown(symbols_that_never_arrive_leave_only_that_file_unsymbolized, stop_mount),
 		cmocka_unit_test_teardown(a_file_that_refuses_to_open_is_reported, stop_mount),
 	};
 	return RUN_TESTS(tests);

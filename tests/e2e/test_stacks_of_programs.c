@@ -1,4 +1,4 @@
-/* Stacks of programs as Debian ships them, and of language runtimes. */
+/* Tests unwinding real programs as Debian ships them, and language runtimes. */
 #include "tests/support/binaries.h"
 #include "tests/support/profile.h"
 
@@ -40,8 +40,8 @@ TEST(clang_has_complete_stacks)
 TEST(go_stacks_lead_from_the_system_stack_back_to_the_goroutine)
 {
 	require_program("go");
-	const char *folder = build_in("go", "go build -ldflags=-w -o program " SOURCES "/runtime.go");
-	const char *profile = stacks_of(text_of("%s/program", folder));
+	const char *directory = build_in("go", "go build -ldflags=-w -o program " SOURCES "/runtime.go");
+	const char *profile = stacks_of(text_of("%s/program", directory));
 	check_complete(profile, 0.98);
 	assert_share(profile, "main.descend;main.spin", GOROUTINE "main.descend;", 0.98);
 	assert_share(profile, "runtime.\\(\\*mheap\\).alloc.func1",
@@ -54,9 +54,9 @@ TEST(go_stacks_lead_from_the_system_stack_back_to_the_goroutine)
 TEST(node_stacks_pass_from_javascript_to_native_code_and_back)
 {
 	require_program("node");
-	/* It leaves a log in the folder that it runs in. */
-	const char *folder = build_in("node", "cp " SOURCES "/callback.js .");
-	const char *profile = stacks_of(text_of("env -C %s node --perf-basic-prof callback.js", folder));
+	/* Node writes a log file to its working directory, so it runs in a scratch directory. */
+	const char *directory = build_in("node", "cp " SOURCES "/callback.js .");
+	const char *profile = stacks_of(text_of("env -C %s node --perf-basic-prof callback.js", directory));
 	check_complete(profile, 0.95);
 	assert_share(profile, ":[*~^+]inner ", "^[^;]+;_start;.*;node::Start;.*JsonParse.*Execution::Call;", 0.95);
 }
@@ -64,26 +64,26 @@ TEST(node_stacks_pass_from_javascript_to_native_code_and_back)
 TEST(java_stacks_pass_from_java_to_native_code_and_back)
 {
 	require_program("javac");
-	const char *folder = build_in("java", "javac -J-XX:TieredStopAtLevel=1 -d . " SOURCES "/Callback.java");
+	const char *directory = build_in("java", "javac -J-XX:TieredStopAtLevel=1 -d . " SOURCES "/Callback.java");
 	const char *profile = stacks_of(text_of("java -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions "
 	                                        "-XX:+DumpPerfMapAtExit -cp %s Callback",
-	                                        folder));
+	                                        directory));
 	check_complete(profile, 0.95);
 	assert_share(profile, "Callback.spin", "^[^;]+;[^[].*;Interpreter;Java_java_lang_Class_forName0;", 0.95);
 }
 
-TEST(a_32_bit_program_gets_its_leaves_and_a_notice)
+TEST(a_32_bit_program_gets_only_leaf_frames_and_a_notice)
 {
 	require_root();
 	if (run("uname -m | grep -x x86_64").status)
 		skip();
-	const char *folder =
+	const char *directory =
 		build_in("narrow", "cc -m32 -O1 -static -nostdlib -fno-pic -o narrow " SOURCES "/narrow.c");
-	/* Such programs are no concern on a kernel that does not run them. */
-	if (run("%s/narrow", folder).status)
+	/* Skip the test if this kernel cannot run 32-bit programs. */
+	if (run("%s/narrow", directory).status)
 		skip();
 	const char *path = scratch_path("narrow.data");
-	assert_contains(run_ok("spperf record -o %s -- %s/narrow", path, folder).err, "narrow is a 32-bit program");
+	assert_contains(run_ok("spperf record -o %s -- %s/narrow", path, directory).err, "narrow is a 32-bit program");
 	assert_share(folded(path, ""), "", "^narrow;\\[truncated\\];count[; ]", 0.8);
 }
 
@@ -96,7 +96,7 @@ int main(void)
 		cmocka_unit_test(go_stacks_lead_from_the_system_stack_back_to_the_goroutine),
 		cmocka_unit_test(node_stacks_pass_from_javascript_to_native_code_and_back),
 		cmocka_unit_test(java_stacks_pass_from_java_to_native_code_and_back),
-		cmocka_unit_test(a_32_bit_program_gets_its_leaves_and_a_notice),
+		cmocka_unit_test(a_32_bit_program_gets_only_leaf_frames_and_a_notice),
 	};
 	return RUN_TESTS(tests);
 }

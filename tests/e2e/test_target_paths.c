@@ -1,4 +1,7 @@
-/* A path that the target names is opened inside its root, and with its rights. */
+/*
+ * Tests that a path which comes from the target is opened inside the target's root directory, and with the target's
+ * permissions.
+ */
 #include <signal.h>
 
 #include "runtime/perf_map/map_file.h"
@@ -7,7 +10,10 @@
 
 #define AS_NOBODY "setpriv --reuid=65534 --regid=65534 --groups=4242"
 
-/* The root of a process that runs as nobody, has since ended, and had a /tmp of its own in which `setup` ran. */
+/*
+ * Runs the shell command `setup` in a private /tmp, and starts a process there as the user nobody. Returns that
+ * process's root directory, after killing the process.
+ */
 static struct target_root *root_after(const char *setup, pid_t *pid)
 {
 	require_root();
@@ -28,7 +34,7 @@ static struct error *try_to_open(const struct target_root *root, const char *pat
 	return target_root_open_file(root, path, &fd);
 }
 
-TEST(only_what_the_target_could_read_opens)
+TEST(only_regular_files_that_the_target_may_read_are_opened)
 {
 	pid_t pid;
 	AUTO(target_root_release)
@@ -43,7 +49,10 @@ TEST(only_what_the_target_could_read_opens)
 	assert_fails_with(try_to_open(root, "/tmp/fifo"), "not a regular file");
 	assert_fails_with(try_to_open(root, "/dev/zero"), "not a regular file");
 
-	/* Ours, outside its root, and only for us: we have our own rights back. */
+	/*
+	 * This file lies outside the target's root, and only the test may read it. Opening it directly shows that the
+	 * test has its own credentials back.
+	 */
 	const char *ours = text_of("%s/ours", build_in("ours", "touch ours && chmod 0 ours"));
 	assert_fails_with(try_to_open(root, text_of("/proc/self/root%s", ours)), "cannot open");
 	assert_ok(try_to_open(NULL, ours));
@@ -59,7 +68,7 @@ static void assert_map_is_refused(const char *setup, const char *reason)
 	assert_contains(keep(perf_map_problem(map)), reason);
 }
 
-TEST(a_perf_map_must_be_the_targets_to_read_and_nobody_elses)
+TEST(a_perf_map_is_refused_if_the_target_cannot_read_it_or_another_user_owns_it)
 {
 	assert_map_is_refused("chmod 600 file && ln -s file perf-$$.map", "denied");
 	assert_map_is_refused("chown 4243 file && mv file perf-$$.map", "belongs to user 4243");
@@ -68,7 +77,7 @@ TEST(a_perf_map_must_be_the_targets_to_read_and_nobody_elses)
 TEST(a_debug_file_is_found_in_the_container_if_the_target_may_read_it)
 {
 	require_root();
-	const char *folder =
+	const char *directory =
 		build_in("container", "gcc -O2 -g -Wl,--build-id=0xc0ffee01 $S/chain.c $S/library.c -o full && "
 	                              "strip full -o p");
 	const char *const modes[] = { "644", "600" };
@@ -76,8 +85,8 @@ TEST(a_debug_file_is_found_in_the_container_if_the_target_may_read_it)
 		run_ok("cd %s && spperf record -o data -- unshare -m sh -c 'mount -t tmpfs none /usr/lib/debug && "
 		       "install -D -m %s full /usr/lib/debug/.build-id/c0/ffee01.debug && install p /usr/lib/debug && "
 		       "exec " AS_NOBODY " /usr/lib/debug/p'",
-		       folder, modes[i]);
-		const char *stacks = folded(text_of("%s/data", folder), "");
+		       directory, modes[i]);
+		const char *stacks = folded(text_of("%s/data", directory), "");
 		assert_share(stacks, "", i == 0 ? ";main;outer;middle;inner" : ";p\\+0x", 0.2);
 		if (i == 1)
 			assert_lacks(stacks, "outer");
@@ -89,9 +98,9 @@ TEST(a_root_process_overrides_permissions_only_if_it_has_the_capability)
 	require_root();
 	const char *path =
 		text_of("%s/theirs", build_in("theirs", "touch theirs && chown 4243 theirs && chmod 600 theirs"));
-	AUTO(target_root_release) struct target_root *mighty = NULL;
-	assert_ok(target_root_open(getpid(), &mighty));
-	assert_ok(try_to_open(mighty, path));
+	AUTO(target_root_release) struct target_root *privileged = NULL;
+	assert_ok(target_root_open(getpid(), &privileged));
+	assert_ok(try_to_open(privileged, path));
 
 	struct child child = start("setpriv --bounding-set=-all --inh-caps=-all sh -c 'echo ready; exec sleep 60'");
 	await_output(&child, "ready");
@@ -104,8 +113,8 @@ TEST(a_root_process_overrides_permissions_only_if_it_has_the_capability)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(only_what_the_target_could_read_opens),
-		cmocka_unit_test(a_perf_map_must_be_the_targets_to_read_and_nobody_elses),
+		cmocka_unit_test(only_regular_files_that_the_target_may_read_are_opened),
+		cmocka_unit_test(a_perf_map_is_refused_if_the_target_cannot_read_it_or_another_user_owns_it),
 		cmocka_unit_test(a_debug_file_is_found_in_the_container_if_the_target_may_read_it),
 		cmocka_unit_test(a_root_process_overrides_permissions_only_if_it_has_the_capability),
 	};

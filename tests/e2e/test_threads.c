@@ -1,4 +1,7 @@
-/* The recorder with a draining thread for each CPU. `make test-threads` also runs this under ThreadSanitizer. */
+/*
+ * Tests the recorder with one draining thread for each CPU. `make test-threads` also runs these tests under
+ * ThreadSanitizer.
+ */
 #include <signal.h>
 
 #include "tests/support/pyroscope.h"
@@ -18,15 +21,21 @@ TEST(each_cpu_can_have_a_draining_thread_of_its_own)
 	assert_int_equal(finish(&recorder).status, 0);
 }
 
-/* The workload has more busy threads than this machine is likely to have free CPUs, and starts programs meanwhile. */
+/*
+ * Records a workload that has more busy threads than this machine is likely to have free CPUs, and that also starts
+ * other programs. Checks that every span arrives and that the stacks are complete.
+ */
 static void check_recording(const char *name, const char *options)
 {
 	require_root();
-	const char *folder = scratch_path(name), *files = text_of("%s/*", folder);
+	const char *directory = scratch_path(name), *files = text_of("%s/*", directory);
 	struct outcome outcome = run_ok("spperf record -o %s/r.data -F 499 --buffer-size 32M %s -- %s parallel %d",
-	                                folder, options, MULTIPLY, UNIT_COUNT);
+	                                directory, options, MULTIPLY, UNIT_COUNT);
 	const char *err = without_kernel_drops(outcome.err);
-	/* --alloc misses the first moments of each new process, which is a loss that cannot be counted. */
+	/*
+	 * --alloc misses the first moments of each new process. That loss cannot be counted, but it keeps the recorder
+	 * from saying "nothing lost".
+	 */
 	if (!strstr(options, "--alloc"))
 		assert_contains(err, "nothing lost");
 	assert_lacks(err, "were lost");
@@ -36,7 +45,7 @@ static void check_recording(const char *name, const char *options)
 	assert_share(stacks, ";leaf", "start_thread;work_and_wait;leaf", 0.99);
 }
 
-TEST(several_draining_threads_record_every_span_and_whole_stacks)
+TEST(several_draining_threads_record_every_span_and_complete_stacks)
 {
 	check_recording("plain", "--off-cpu");
 }
@@ -51,19 +60,19 @@ TEST(several_draining_threads_lose_nothing_between_rotated_files)
 	check_recording("rotated", "--off-cpu --rotate 100ms --keep 1000");
 }
 
-TEST(several_draining_threads_feed_the_triggers_of_a_flight_recorder)
+TEST(several_draining_threads_work_with_a_flight_recorder_s_triggers)
 {
 	check_recording("flight", "--off-cpu --flight 1m --cooldown 200ms --keep 1000 --trigger 'unit>500us'");
 }
 
-TEST(several_draining_threads_feed_the_profiles_that_are_pushed)
+TEST(several_draining_threads_work_with_push)
 {
 	AUTO(mock_server_stop) struct mock_server *server = mock_server_start((struct mock_server_options){ 0 });
 	check_recording("pushed", text_of("--push %s --name shop --push-interval 200ms", mock_server_url(server)));
 	assert_true(mock_server_total(server, "cpu") > 0);
 }
 
-TEST(several_draining_threads_feed_top)
+TEST(several_draining_threads_work_with_top)
 {
 	require_root();
 	struct child target = start_workload("multiply parallel 1000000");
@@ -78,12 +87,12 @@ int main(void)
 	setenv("SPPERF_CPUS_PER_THREAD", "1", 1);
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_cpu_can_have_a_draining_thread_of_its_own),
-		cmocka_unit_test(several_draining_threads_record_every_span_and_whole_stacks),
+		cmocka_unit_test(several_draining_threads_record_every_span_and_complete_stacks),
 		cmocka_unit_test(several_draining_threads_share_the_probes_of_allocations_and_functions),
 		cmocka_unit_test(several_draining_threads_lose_nothing_between_rotated_files),
-		cmocka_unit_test(several_draining_threads_feed_the_triggers_of_a_flight_recorder),
-		cmocka_unit_test(several_draining_threads_feed_the_profiles_that_are_pushed),
-		cmocka_unit_test(several_draining_threads_feed_top),
+		cmocka_unit_test(several_draining_threads_work_with_a_flight_recorder_s_triggers),
+		cmocka_unit_test(several_draining_threads_work_with_push),
+		cmocka_unit_test(several_draining_threads_work_with_top),
 	};
 	return RUN_TESTS(tests);
 }

@@ -1,4 +1,4 @@
-/* Recording under sudo, and with no privileges at all. */
+/* Tests recording under sudo, with a few capabilities, and with no privileges at all. */
 #include <signal.h>
 #include <sys/stat.h>
 
@@ -7,17 +7,20 @@
 #define NOBODY 65534
 #define AS_NOBODY "setpriv --reuid 65534 --regid 65534 --clear-groups "
 
-/* What sudo sets when nobody has called it. */
+/* The environment that sudo sets when the user "nobody" runs it. */
 #define UNDER_SUDO "env SUDO_UID=65534 SUDO_GID=65534 SUDO_USER=nobody "
 
-/* A folder of the user's own, with copies of the programs, since the build folder may be closed to them. */
+/*
+ * Returns a directory that the user "nobody" owns. It holds copies of the programs, because that user may have no
+ * access to the build directory.
+ */
 static const char *home(void)
 {
 	require_root();
-	const char *folder = scratch_path("home");
-	run_ok("test -d %s || { mkdir %s && cp %s %s/split %s/processes %s && chown -R 65534:65534 %s; }", folder,
-	       folder, built_path("spperf"), built_path("workloads"), built_path("workloads"), folder, folder);
-	return folder;
+	const char *directory = scratch_path("home");
+	run_ok("test -d %s || { mkdir %s && cp %s %s/split %s/processes %s && chown -R 65534:65534 %s; }", directory,
+	       directory, built_path("spperf"), built_path("workloads"), built_path("workloads"), directory, directory);
+	return directory;
 }
 
 static void require_unprivileged_perf_events(void)
@@ -43,7 +46,7 @@ TEST(under_sudo_the_user_owns_the_file_and_runs_the_command)
 	                ";main;heavy");
 }
 
-TEST(under_sudo_the_output_is_opened_with_the_user_s_rights)
+TEST(under_sudo_the_output_is_opened_with_the_user_s_permissions)
 {
 	const char *closed = scratch_path("closed");
 	run_ok("cd %s && mkdir %s && echo secret > %s/file && ln -s %s/file link.data", home(), closed, closed, closed);
@@ -89,7 +92,7 @@ TEST(without_root_one_s_own_process_can_be_attached_to)
 	assert_true(weight_of(stacks, ";main;.*;child_work") > 0);
 }
 
-TEST(root_follows_no_link_that_another_user_has_put_in_the_output_s_place)
+TEST(root_refuses_a_link_or_fifo_that_another_user_made_at_the_output_path)
 {
 	const char *precious = scratch_path("precious");
 	run_ok("cd %s && echo mine >%s && " AS_NOBODY "sh -c 'ln -s %s planted.data; mkfifo planted.fifo'", home(),
@@ -101,7 +104,7 @@ TEST(root_follows_no_link_that_another_user_has_put_in_the_output_s_place)
 		assert_int_equal(outcome.status, 1);
 		assert_contains(outcome.err, "that user 65534 made");
 	}
-	/* This one appears after the output was opened. */
+	/* This symbolic link is created after the recorder has opened its output. */
 	run_ok("cd %s && env -u SUDO_UID spperf record --delay 1m -o late.data -- " AS_NOBODY "ln -s %s late.data",
 	       home(), precious);
 	assert_contains(run("cd %s && env -u SUDO_UID spperf export late.data -o planted.data", home()).err,
@@ -110,7 +113,7 @@ TEST(root_follows_no_link_that_another_user_has_put_in_the_output_s_place)
 	assert_true(json_bool_at(info_of(text_of("%s/late.data", home())), "ended_cleanly"));
 }
 
-TEST(under_sudo_a_denial_says_whose_rights_were_used)
+TEST(under_sudo_a_permission_error_says_which_user_was_denied)
 {
 	const char *secret = scratch_path("secret");
 	run_ok("install -m 700 /bin/true %s", secret);
@@ -126,31 +129,31 @@ TEST(under_sudo_a_denial_says_whose_rights_were_used)
 	}
 }
 
-TEST(capabilities_that_are_lacking_are_named_and_those_suffice)
+TEST(missing_capabilities_are_named_and_adding_them_is_enough)
 {
 #define WITH(capabilities) AS_NOBODY "--inh-caps " capabilities " --ambient-caps " capabilities " ./spperf "
 #define FEW "+bpf,+perfmon,+sys_ptrace"
 #define ALL FEW ",+sys_admin,+dac_read_search,+setuid,+setgid,+syslog"
-	const char *folder = home(),
+	const char *directory = home(),
 		   *lacking = "without CAP_SYS_ADMIN, CAP_DAC_READ_SEARCH, CAP_SETUID, CAP_SETGID, CAP_SYSLOG,";
 	struct child target = start_workload("split");
-	assert_contains(run_ok("cd %s && " WITH(FEW) "record -d 1ms -p %d", folder, target.pid).err, lacking);
-	assert_contains(run_ok("cd %s && " WITH(FEW) "doctor", folder).out, lacking);
-	assert_lacks(run_ok("cd %s && " WITH(ALL) "record -d 200ms -p %d", folder, target.pid).err, "without CAP");
+	assert_contains(run_ok("cd %s && " WITH(FEW) "record -d 1ms -p %d", directory, target.pid).err, lacking);
+	assert_contains(run_ok("cd %s && " WITH(FEW) "doctor", directory).out, lacking);
+	assert_lacks(run_ok("cd %s && " WITH(ALL) "record -d 200ms -p %d", directory, target.pid).err, "without CAP");
 	stop(&target, SIGKILL);
-	assert_share(folded(text_of("%s/spperf.data", folder), ""), "", "^split;_start;.*;main", 0.9);
+	assert_share(folded(text_of("%s/spperf.data", directory), ""), "", "^split;_start;.*;main", 0.9);
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(under_sudo_the_user_owns_the_file_and_runs_the_command),
-		cmocka_unit_test(under_sudo_the_output_is_opened_with_the_user_s_rights),
+		cmocka_unit_test(under_sudo_the_output_is_opened_with_the_user_s_permissions),
 		cmocka_unit_test(without_root_a_command_gets_complete_user_stacks),
 		cmocka_unit_test(without_root_one_s_own_process_can_be_attached_to),
-		cmocka_unit_test(root_follows_no_link_that_another_user_has_put_in_the_output_s_place),
-		cmocka_unit_test(under_sudo_a_denial_says_whose_rights_were_used),
-		cmocka_unit_test(capabilities_that_are_lacking_are_named_and_those_suffice),
+		cmocka_unit_test(root_refuses_a_link_or_fifo_that_another_user_made_at_the_output_path),
+		cmocka_unit_test(under_sudo_a_permission_error_says_which_user_was_denied),
+		cmocka_unit_test(missing_capabilities_are_named_and_adding_them_is_enough),
 	};
 	return RUN_TESTS(tests);
 }

@@ -1,4 +1,7 @@
-/* Recording as root where BPF cannot be used. The whole machine and lockdown are tested in a guest: see tests/vm. */
+/*
+ * Tests recording as root where BPF cannot be used. Recording the whole machine and kernel lockdown need a guest, so
+ * tests/vm covers them.
+ */
 #include <signal.h>
 
 #include "tests/support/profile.h"
@@ -6,7 +9,10 @@
 #define SPLIT built_path("workloads/split")
 #define HIDING_BTF "unshare -m sh -c 'mount -t tmpfs none /sys/kernel/btf; exec \"$@\"' sh"
 
-/* Each gives the words that go in front of spperf. */
+/*
+ * Each of the next three functions returns a command prefix that makes spperf see a restricted machine. The `machine`
+ * parameters below take such a prefix.
+ */
 static const char *pretending(const char *variables)
 {
 	return text_of("env LD_PRELOAD=%s %s", built_path("workloads/pretend.so"), variables);
@@ -85,7 +91,10 @@ TEST(the_root_of_a_user_namespace_records_its_own_command)
 	require_root();
 	if (strtol(read_whole_file("/proc/sys/kernel/perf_event_paranoid", NULL), NULL, 10) > 2)
 		cannot_run("kernel.perf_event_paranoid is above 2");
-	/* That root cannot enter a user's private home, so it runs copies of the programs. */
+	/*
+	 * The root user of the new namespace cannot enter another user's private home directory, so it runs copies of
+	 * the programs.
+	 */
 	const char *build = built_path(""), *copy = scratch_path("build");
 	run_ok("mkdir -p %s/workloads && cp %s/spperf %s && cp %s %s/workloads", copy, build, copy, SPLIT, copy);
 	setenv("SPPERF_BUILD", copy, 1);
@@ -94,7 +103,7 @@ TEST(the_root_of_a_user_namespace_records_its_own_command)
 	setenv("SPPERF_BUILD", build, 1);
 }
 
-TEST(a_refusing_verifier_is_quoted_with_the_program_s_name)
+TEST(a_verifier_error_is_quoted_with_the_program_s_name)
 {
 	const char *machine = pretending("PRETEND_BAD_PROGRAM=take_sample");
 	assert_falls_back(machine, "the kernel's verifier refuses the program take_sample");
@@ -117,7 +126,7 @@ TEST(an_option_that_needs_bpf_is_refused_with_the_reason)
 	}
 }
 
-TEST(shares_and_time_are_right)
+TEST(cpu_shares_and_total_time_match_the_workload)
 {
 	const char *path = fresh_recording_path();
 	assert_contains(record_on(on_linux_5_4(), path, text_of("-- %s 1000", SPLIT)).err, "nothing lost");
@@ -126,7 +135,7 @@ TEST(shares_and_time_are_right)
 	assert_between(weight_of(stacks, "^split;"), 900, 1200);
 }
 
-TEST(kernel_frames_stand_on_user_frames_where_the_kernel_allows_them)
+TEST(kernel_frames_follow_user_frames_where_the_kernel_allows_them)
 {
 	const char *path = fresh_recording_path();
 	const char *command = "-- dd if=/dev/zero of=/dev/null bs=1M count=4000";
@@ -179,31 +188,31 @@ TEST(a_running_process_is_recorded_with_its_threads_and_with_or_without_its_chil
 	assert_lacks(stacks, "child_work");
 }
 
-TEST(a_command_that_runs_as_the_user_of_sudo_is_recorded)
+TEST(a_command_that_runs_as_the_user_who_ran_sudo_is_recorded)
 {
 	require_root();
-	const char *folder = scratch_path("home");
-	run_ok("mkdir -m 777 %s && cp %s %s", folder, SPLIT, folder);
-	const char *path = text_of("%s/out.data", folder);
+	const char *directory = scratch_path("home");
+	run_ok("mkdir -m 777 %s && cp %s %s", directory, SPLIT, directory);
+	const char *path = text_of("%s/out.data", directory);
 	record_on("env SUDO_UID=65534 SUDO_GID=65534 SUDO_USER=nobody " HIDING_BTF, path,
-	          text_of("-- %s/split 100", folder));
+	          text_of("-- %s/split 100", directory));
 	assert_true(weight_of(folded(path, ""), "^split;_start;.*;main;heavy") > 30);
 }
 
-TEST(a_set_user_id_program_that_sheds_the_events_is_a_loss)
+TEST(a_set_user_id_program_that_detaches_the_perf_events_is_a_loss)
 {
 	require_root();
 	const char *program = scratch_path("privileged");
 	run_ok("install -o 65534 -m 4755 %s %s", SPLIT, program);
 	if (run("findmnt -n -o OPTIONS -T %s | grep -w nosuid", program).status == 0)
-		cannot_run("the temporary folder is mounted nosuid");
+		cannot_run("the temporary directory is mounted nosuid");
 	struct outcome outcome = record_on("env -u SUDO_UID " HIDING_BTF, fresh_recording_path(),
 	                                   text_of("-- sh -c '%s 500; true'", program));
 	assert_contains(outcome.err, "ran a set-user-ID");
 	assert_lacks(outcome.err, "nothing lost");
 }
 
-TEST(a_buffer_that_is_still_full_at_the_end_is_counted_to_the_sample)
+TEST(samples_lost_to_a_buffer_that_is_still_full_at_the_end_are_counted)
 {
 	require_root();
 	struct child target = start_workload("processes family");
@@ -213,7 +222,10 @@ TEST(a_buffer_that_is_still_full_at_the_end_is_counted_to_the_sample)
 	kill(recorder.pid, SIGSTOP);
 	stop(&target, SIGUSR1);
 	assert_contains(stop(&recorder, SIGCONT).err, "samples were lost");
-	/* The thread and the late child work for 100 ms each, and on a kernel this old both fill the buffers. */
+	/*
+	 * The worker thread and the late child each run for 100 ms. On a kernel this old the child is sampled despite
+	 * --no-children, so the samples of both fill the buffers.
+	 */
 	assert_between(json_number_at(info_of(path), "lost_samples"), 150, 300);
 }
 
@@ -227,7 +239,7 @@ TEST(a_time_namespace_is_refused)
 	assert_contains(outcome.err, "time namespace");
 }
 
-TEST(a_filter_on_perf_events_is_named_by_record_and_doctor)
+TEST(a_seccomp_filter_on_perf_event_open_is_named_by_record_and_doctor)
 {
 	require_root();
 	const char *const filters[] = { "perf_event_open refuse", "perf_event_open kill" };
@@ -247,18 +259,18 @@ int main(void)
 		cmocka_unit_test(missing_btf_is_named),
 		cmocka_unit_test(seccomp_is_named_whether_it_refuses_kills_or_hides_the_call),
 		cmocka_unit_test(the_root_of_a_user_namespace_records_its_own_command),
-		cmocka_unit_test(a_refusing_verifier_is_quoted_with_the_program_s_name),
+		cmocka_unit_test(a_verifier_error_is_quoted_with_the_program_s_name),
 		cmocka_unit_test(an_option_that_needs_bpf_is_refused_with_the_reason),
-		cmocka_unit_test(shares_and_time_are_right),
-		cmocka_unit_test(kernel_frames_stand_on_user_frames_where_the_kernel_allows_them),
+		cmocka_unit_test(cpu_shares_and_total_time_match_the_workload),
+		cmocka_unit_test(kernel_frames_follow_user_frames_where_the_kernel_allows_them),
 		cmocka_unit_test(markers_that_cannot_be_read_are_a_loss),
 		cmocka_unit_test(threads_that_end_before_their_first_sample_are_a_loss),
 		cmocka_unit_test(a_running_process_is_recorded_with_its_threads_and_with_or_without_its_children),
-		cmocka_unit_test(a_command_that_runs_as_the_user_of_sudo_is_recorded),
-		cmocka_unit_test(a_set_user_id_program_that_sheds_the_events_is_a_loss),
-		cmocka_unit_test(a_buffer_that_is_still_full_at_the_end_is_counted_to_the_sample),
+		cmocka_unit_test(a_command_that_runs_as_the_user_who_ran_sudo_is_recorded),
+		cmocka_unit_test(a_set_user_id_program_that_detaches_the_perf_events_is_a_loss),
+		cmocka_unit_test(samples_lost_to_a_buffer_that_is_still_full_at_the_end_are_counted),
 		cmocka_unit_test(a_time_namespace_is_refused),
-		cmocka_unit_test(a_filter_on_perf_events_is_named_by_record_and_doctor),
+		cmocka_unit_test(a_seccomp_filter_on_perf_event_open_is_named_by_record_and_doctor),
 	};
 	return RUN_TESTS(tests);
 }

@@ -1,4 +1,8 @@
-/* The input is a perf map. A byte 1 in it makes the runtime pause, and a byte 2 makes it write its map anew. */
+/*
+ * Fuzzes the reader of perf maps. The input is written to the map file in pieces, which the bytes 1 and 2 separate, and
+ * an address is looked up after each piece. The byte 2 also empties the file, as a runtime does when it rewrites its
+ * map.
+ */
 #include <fcntl.h>
 #include <string.h>
 

@@ -27,9 +27,9 @@ double report_ratio(const char *what, ARRAY(const double) values, const double *
 	return report_figure(what, ratios, "x");
 }
 
-void expect_at_most(const char *target, double value, double limit)
+void expect_at_most(const char *goal, double value, double limit)
 {
-	printf("  %s: %s (%.3g, and at most %.3g)\n", value <= limit ? "held" : "MISSED", target, value, limit);
+	printf("  %s: %s (%.3g, and at most %.3g)\n", value <= limit ? "held" : "MISSED", goal, value, limit);
 	missed_count += !(value <= limit);
 }
 

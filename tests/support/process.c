@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 
-/* The children that were not waited for. Each leads a process group. */
+/* The pids of the children, with 0 for those that have been waited for. Each child leads a process group. */
 static ARRAY(pid_t) running;
 
 __attribute__((destructor)) static void kill_running(void)
@@ -101,11 +101,11 @@ static bool has_ended(const struct child *child)
 void await_output(const struct child *child, const char *text)
 {
 	for (uint64_t deadline_ns = monotonic_ns() + 60 * NS_PER_SECOND;; sleep_ms(5)) {
-		bool is_last_look = has_ended(child) || monotonic_ns() > deadline_ns;
+		bool is_last_attempt = has_ended(child) || monotonic_ns() > deadline_ns;
 		const char *err = read_whole_file(child->err_path, NULL);
 		if (strstr(err, text) || strstr(read_whole_file(child->out_path, NULL), text))
 			return;
-		if (is_last_look)
+		if (is_last_attempt)
 			fail_msg("the command never printed \"%s\"; its stderr:\n%s", text, err);
 	}
 }

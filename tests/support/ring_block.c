@@ -25,14 +25,17 @@
 	}
 
 struct ring_block {
-	/* A userfaultfd. Whoever reads `page` sleeps until it is closed. */
+	/* A userfaultfd. A thread that reads `page` sleeps until this descriptor is closed. */
 	int faults_fd;
 	void *page;
-	/* An array, with one for each ring. */
+	/* One thread for each blocked ring. */
 	ARRAY(pthread_t) threads;
 };
 
-/* A program that reserves a record, copies a byte of `page` into it, and discards it. */
+/*
+ * Loads a BPF program that reserves a record in the ring, copies a byte of `page` into it, and discards the record. The
+ * copy sleeps on the page fault, which keeps the record reserved.
+ */
 static int load_blocker(int ring_fd, const void *page)
 {
 	uint64_t address = (uintptr_t)page;
@@ -71,7 +74,7 @@ static void *run_blocker(void *context)
 	return NULL;
 }
 
-/* Returns once the program sleeps. */
+/* Runs the blocking program in a new thread, and returns once that program is asleep in its page fault. */
 static void block_ring(struct ring_block *block, int ring_fd)
 {
 	pthread_t thread;

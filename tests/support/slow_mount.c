@@ -27,14 +27,14 @@ struct request {
 
 struct slow_mount {
 	struct slow_mount_options options;
-	const char *folder;
+	const char *directory;
 	const char *bytes;
 	size_t size_bytes;
 	int fd;
 	pthread_t thread;
 	atomic_bool is_stopping;
 	atomic_uint delayed_count;
-	/* The thread's: an array of the requests that have no answer yet. */
+	/* The requests that have not been answered yet. Only the serving thread uses them. */
 	ARRAY(struct request) waiting;
 };
 
@@ -64,7 +64,7 @@ static void answer(const struct slow_mount *mount, const struct request *request
 	}
 	switch (request->header.opcode) {
 	case FUSE_INIT:
-		/* Without read-ahead, a page is asked for by the very thread that needs it. */
+		/* Read-ahead stays off, so each page is requested by the thread that needs it. */
 		REPLY(mount, request, struct fuse_init_out, .major = FUSE_KERNEL_VERSION, .minor = 31,
 		      .max_write = 4096, .flags = FUSE_ASYNC_READ);
 		break;
@@ -117,7 +117,10 @@ static void take_request(struct slow_mount *mount)
 	request.due_ns = monotonic_ns() + (waits ? mount->options.delay_ms * NS_PER_MS : 0);
 	request.is_refused = waits && mount->options.refuses;
 	arrput(mount->waiting, request);
-	/* A process cannot exit while one of its threads waits for an answer, so a file system has to heed this. */
+	/*
+	 * Answer an interrupted request at once, because a process cannot exit while one of its threads waits for an
+	 * answer.
+	 */
 	FOR_EACH(earlier, mount->waiting)
 		if (request.header.opcode == FUSE_INTERRUPT && earlier->header.unique == request.interrupt.unique)
 			earlier->due_ns = 0;
@@ -143,13 +146,14 @@ struct slow_mount *slow_mount_start(struct slow_mount_options options)
 	static unsigned serial;
 	struct slow_mount *slow = NEW(struct slow_mount);
 	*slow = (struct slow_mount){ .options = options,
-		                     .folder = scratch_path(text_of("mount-%u", serial++)),
+		                     .directory = scratch_path(text_of("mount-%u", serial++)),
 		                     .fd = open("/dev/fuse", O_RDWR | O_CLOEXEC | O_NONBLOCK) };
 	slow->bytes = read_whole_file(options.source, &slow->size_bytes);
-	/* In a namespace of the test's own, the mount goes away with the test, however that ends. */
-	if (slow->fd < 0 || mkdir(slow->folder, 0755) != 0 || unshare(CLONE_NEWNS) != 0 ||
+	/* The mount is made in a private mount namespace, so it disappears however the test program ends. */
+	if (slow->fd < 0 || mkdir(slow->directory, 0755) != 0 || unshare(CLONE_NEWNS) != 0 ||
 	    mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0 ||
-	    mount("slow", slow->folder, "fuse", 0, text_of("fd=%d,rootmode=40000,user_id=0,group_id=0", slow->fd)) != 0)
+	    mount("slow", slow->directory, "fuse", 0, text_of("fd=%d,rootmode=40000,user_id=0,group_id=0", slow->fd)) !=
+	            0)
 		cannot_run("FUSE cannot be mounted");
 	assert_int_equal(pthread_create(&slow->thread, NULL, serve, slow), 0);
 	return slow;
@@ -160,14 +164,14 @@ void slow_mount_stop(struct slow_mount *mount)
 	mount->is_stopping = true;
 	pthread_join(mount->thread, NULL);
 	close(mount->fd);
-	umount2(mount->folder, MNT_DETACH);
+	umount2(mount->directory, MNT_DETACH);
 	arrfree(mount->waiting);
 	free(mount);
 }
 
 const char *slow_mount_path(const struct slow_mount *mount)
 {
-	return text_of("%s/slow", mount->folder);
+	return text_of("%s/slow", mount->directory);
 }
 
 unsigned slow_mount_delayed_count(const struct slow_mount *mount)

@@ -1,23 +1,26 @@
 /*
- * A FUSE file system in a thread of the test, with one file in it. It is slow only for threads whose name starts with
- * "spperf", so a target runs from it at full speed. It needs root.
+ * A FUSE file system with a single file, served by a thread of the test. It delays only the requests of threads whose
+ * name starts with "spperf", so a target runs from it at full speed. This needs root.
  */
 #pragma once
 
 #include "tests/support/testing.h"
 
-/* For `delay_ms`: until the mount is stopped. */
+/* A value for `delay_ms` that delays requests until the mount is stopped. */
 #define UNTIL_STOPPED UINT32_MAX
 
 struct slow_mount_options {
-	/* The file that it serves a copy of. */
+	/* The path of the file whose contents the mount serves. */
 	const char *source;
-	/* The requests that it delays: those to open the file, or else those to read any byte of this range. */
+	/*
+	 * If this is true, requests to open the file are delayed. Otherwise, reads that overlap the byte range
+	 * [from_offset, to_offset) are delayed.
+	 */
 	bool delays_open;
 	uint64_t from_offset;
 	uint64_t to_offset;
 	uint32_t delay_ms;
-	/* Those requests then fail. */
+	/* The delayed requests fail with EACCES when their delay is over. */
 	bool refuses;
 };
 
@@ -26,7 +29,8 @@ struct slow_mount;
 struct slow_mount *slow_mount_start(struct slow_mount_options options);
 void slow_mount_stop(struct slow_mount *mount);
 
-/* The path of its file, which is named "slow". */
+/* Returns the path of the mount's only file, which is named "slow". */
 const char *slow_mount_path(const struct slow_mount *mount);
 
+/* Returns how many requests have been delayed or refused so far. */
 unsigned slow_mount_delayed_count(const struct slow_mount *mount);

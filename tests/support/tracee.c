@@ -69,7 +69,7 @@ void tracee_free(struct tracee *tracee)
 {
 	if (!tracee->ended) {
 		kill(tracee->pid, SIGKILL);
-		/* The process is not reported until each of its traced threads has been. */
+		/* waitpid() does not report the process until each of its traced threads has been reaped. */
 		for (pid_t reaped = 0; reaped != tracee->pid && reaped >= 0;)
 			reaped = waitpid(-1, NULL, __WALL);
 	}
@@ -121,7 +121,7 @@ void tracee_add_stack(struct tracee *tracee, uint64_t address)
 {
 	size_t index = tracee->snapshot.piece_count++;
 	assert_true(index < PIECE_LIMIT);
-	/* The read ends where the mapping does. */
+	/* The read stops early at the end of the stack's mapping. */
 	struct iovec local = { tracee->bytes[index], PIECE_LIMIT_BYTES },
 		     remote = { (void *)address, PIECE_LIMIT_BYTES };
 	ssize_t size_bytes = process_vm_readv(tracee->tid, &local, 1, &remote, 1, 0);

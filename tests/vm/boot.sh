@@ -1,8 +1,9 @@
 #!/bin/sh
 # Usage: boot.sh GUEST MACHINE KERNEL PREEMPTION BUSYBOX_ROOT LIBRARY_ROOT BUILD PROGRAM...
-# Boots an emulated machine whose only disk is a RAM disk. It holds the programs, which are paths under BUILD, and
-# sqlite3 and the libraries from LIBRARY_ROOT. The programs named test_* are run in order, and then $VM_COMMAND. The
-# console goes to BUILD/GUEST.log, and what the tests leave in /outbox to the folder BUILD/GUEST.outbox.
+# Boots an emulated machine whose only disk is a RAM disk. The disk holds each PROGRAM, which is a path under BUILD, and
+# sqlite3 and the shared libraries from LIBRARY_ROOT. The guest runs the programs named test_* in order, and then
+# $VM_COMMAND. Its console output is saved as BUILD/GUEST.log. Files that the tests leave in /outbox are copied to the
+# directory BUILD/GUEST.outbox.
 set -eu
 export LC_ALL=C
 guest=$1
@@ -35,7 +36,7 @@ add_installed() {
 }
 
 x86="qemu-system-x86_64 -M q35 -cpu max"
-# The first arm64 machine signs return addresses. Only the second counts instructions, and only on one CPU.
+# The machine "arm64" signs return addresses. Only "arm64-counting" counts instructions, which limits it to one CPU.
 arm64="qemu-system-aarch64 -M virt,gic-version=3"
 case $machine in
 x86-64) triplet=x86_64-linux-gnu console=ttyS0 qemu="$x86 -smp 2" ;;
@@ -49,7 +50,7 @@ install "$here/init.sh" "$disk/init"
 install -D -m 644 "$here/../workloads/queries.sql" "$disk/build/workloads/queries.sql"
 cp -r "$kernel/modules" "$disk"
 add_installed /usr/bin/sqlite3
-# The C library opens this one by name, to end a thread.
+# The C library loads libgcc_s with dlopen() to end a thread, so no program lists it as a dependency.
 add_installed "/usr/lib/$triplet/libgcc_s.so.1"
 for program in "$@"; do
 	install -D "$build/$program" "$disk/build/$program"
@@ -66,8 +67,8 @@ fi
 options="console=$console quiet panic=-1 oops=panic softlockup_panic=1 no_timer_check mitigations=off cryptomgr.notests"
 [ "$preemption" = default ] || options="$options preempt=$preemption PREEMPTION=$preemption"
 log=$build/$guest.log
-# With a thread for each CPU, QEMU 7.2 can keep a stale translation of code that the kernel patches, as it does for each
-# tracepoint, and the guest hangs.
+# QEMU runs with thread=single. With a thread for each CPU, QEMU 7.2 can keep a stale translation of code that the
+# kernel has patched, and the guest then hangs. The kernel patches code whenever a tracepoint is enabled.
 # shellcheck disable=SC2086 # $qemu is a list of words.
 timeout --foreground "${VM_TIMEOUT:-1200}" $qemu -accel tcg,thread=single -m 2G -nodefaults -nic none -display none \
 	-no-reboot -serial "file:$log" -kernel "$kernel/kernel" -initrd "$disk.cpio" \

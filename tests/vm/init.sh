@@ -1,6 +1,7 @@
 #!/bin/busybox sh
 # shellcheck shell=sh
-# A guest's first process: runs the programs listed in /tests, prints the kernel's log and /outbox, and powers off.
+# The init process of a guest. It runs the programs listed in /tests, prints the kernel's log and an archive of /outbox
+# to the console, and powers off.
 /bin/busybox --install -s /bin
 export PATH=/bin:/usr/bin SPPERF_BUILD=/build SPPERF_EMULATED=1 CI=true HOME=/tmp
 
@@ -12,14 +13,14 @@ mount -t tmpfs tmpfs /tmp
 mount -t cgroup2 cgroup2 /sys/fs/cgroup
 mount -t securityfs securityfs /sys/kernel/security
 mount -t debugfs debugfs /sys/kernel/debug
-# Every interrupt is slow under emulation, and the kernel would answer by lowering the sampling rate.
+# Every interrupt is slow under emulation, and the kernel would react by lowering the sampling rate.
 echo 0 >/proc/sys/kernel/perf_cpu_time_max_percent
 uname -srvm
 
 verdict="all tests passed"
 [ -s /tests ] || verdict="no tests were given"
 if [ -n "${PREEMPTION:-}" ]; then
-	# The mode in effect stands in parentheses.
+	# The kernel shows the active preemption mode in parentheses.
 	echo "preemption: $(cat /sys/kernel/debug/sched/preempt)"
 	grep -qF "($PREEMPTION)" /sys/kernel/debug/sched/preempt || verdict="preemption is not $PREEMPTION"
 fi
@@ -34,6 +35,6 @@ dmesg | sed 's/^/dmesg: /'
 echo "tainted: $(cat /proc/sys/kernel/tainted)"
 tar -cz -C /outbox . | base64 | sed 's/^/outbox: /'
 echo "$verdict"
-# Setting the terminal waits until all output has left it.
+# stty waits until the console has sent all of its output, which powering off would otherwise discard.
 stty sane
 poweroff -f

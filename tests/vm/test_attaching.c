@@ -1,13 +1,16 @@
-/* What a user does first: `record -p` on a running program, and an export for speedscope. */
+/* Tests a user's usual first steps: `record -p` on a running program, and then an export for speedscope. */
 #include <signal.h>
 
 #include "tests/support/exporting.h"
 #include "tests/support/probed.h"
 
-/* As in examples/server.c. */
+/* The number of worker threads in examples/server.c. */
 #define WORKER_COUNT 3
 
-/* The target is ended first, so that it does not compete with the recorder's symbolization. */
+/*
+ * Records a running target, and returns the recording's path. The target is killed before the recorder ends, so that it
+ * does not compete for the CPU with symbolization.
+ */
 static const char *record_running(const struct child *target, unsigned duration_ms)
 {
 	const char *path = fresh_recording_path();
@@ -28,7 +31,7 @@ static const char *frame_name(yajl_val export, int64_t index)
 	return json_text_at(json_item(json_at(export, "shared.frames"), (size_t)index), "name");
 }
 
-/* The profile of all threads, as lines for weight_of(). */
+/* Converts the export's profile of all threads to folded stacks, for weight_of(). */
 static const char *stacks_of(yajl_val export)
 {
 	char *text;
@@ -56,7 +59,7 @@ static int64_t count_spans(yajl_val export, const char *name)
 	return count;
 }
 
-/* The guests have no symbols for the C library, whose first frames in a thread therefore have no names. */
+/* The guests have no debug symbols for the C library, so the outermost frames of a thread have no names. */
 static void check_server_stacks(yajl_val export)
 {
 	const char *stacks = stacks_of(export);
@@ -72,8 +75,10 @@ TEST(a_running_server_has_complete_stacks_and_every_request)
 	yajl_val export = export_of(path);
 	check_server_stacks(export);
 
-	/* Requests are tagged with consecutive numbers. At each end, the other workers may be between a number and its
-	 * span. */
+	/*
+	 * Requests are tagged with consecutive numbers. At the start and at the end of the recording, each of the other
+	 * workers may have taken a number without having begun its span, so a few numbers may be missing.
+	 */
 	struct transcript spans = transcribe(path);
 	long first = -1, last = -1, count = 0;
 	for (const char *at = spans.text; (at = strstr(at, "request[GET /")); count++) {

@@ -1,4 +1,4 @@
-/* As tests/e2e/test_contention.c, for a process that is already running in a cgroup. */
+/* Makes the checks of tests/e2e/test_contention.c on a process that is already running in a cgroup. */
 #include <signal.h>
 #include <unistd.h>
 
@@ -7,7 +7,7 @@
 #define CGROUP "/sys/fs/cgroup/contended"
 #define CPUS_PER_DRAINING_THREAD 8
 
-TEST(every_source_counts_exactly_in_a_cgroup)
+TEST(every_event_source_counts_exactly_in_a_cgroup)
 {
 	struct child target = start_workload("contended later");
 	run_ok("mkdir " CGROUP " && echo %d >" CGROUP "/cgroup.procs", target.pid);
@@ -25,7 +25,7 @@ TEST(every_source_counts_exactly_in_a_cgroup)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(every_source_counts_exactly_in_a_cgroup),
+		cmocka_unit_test(every_event_source_counts_exactly_in_a_cgroup),
 	};
 	return RUN_TESTS(tests);
 }

@@ -1,6 +1,6 @@
 /*
- * How hardware events are weighed. This machine's clock counts instructions, two nanoseconds and two cycles for each,
- * so the figures do not depend on how busy its host is.
+ * Tests the weights of samples of hardware events. This guest's clock is driven by its instruction count: each
+ * instruction takes two nanoseconds and two cycles. The figures therefore do not depend on the host's load.
  */
 #include "tests/support/profile.h"
 
@@ -11,7 +11,10 @@ enum {
 static const char *recording(void)
 {
 	static const char *path;
-	/* The kernel's first guess at a period can be twenty times too long, so another program goes first. */
+	/*
+	 * The kernel's first estimate of the sampling period can be twenty times too long, so another workload runs
+	 * first while the period settles.
+	 */
 	if (!path)
 		path = record("-F 199 -e cycles -e instructions -- sh -c '%s 200 callback; %s %d'",
 		              built_path("workloads/stacks"), built_path("workloads/split"), CPU_TIME_MS);
@@ -24,15 +27,15 @@ static double heavy_percent(const char *stacks)
 	return 100 * heavy / (heavy + weight_of(stacks, "^split;_start;.*;main;light"));
 }
 
-TEST(cycles_find_the_split)
+TEST(cycles_give_the_heavy_function_three_quarters_of_the_weight)
 {
 	assert_between(heavy_percent(folded(recording(), "")), 72, 78);
 }
 
-TEST(cycles_become_the_time_that_was_spent)
+TEST(cycles_convert_to_the_cpu_time_that_was_spent)
 {
 	double time_ms = weight_of(folded(recording(), ""), "^split;") * 1000 / 199;
-	/* The workload finishes the round that it is in. */
+	/* The workload finishes its current round, so it may run for longer than CPU_TIME_MS. */
 	assert_between(time_ms, 0.9 * CPU_TIME_MS, 1.2 * CPU_TIME_MS);
 }
 
@@ -46,8 +49,8 @@ TEST(instructions_have_a_profile_of_their_own)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(cycles_find_the_split),
-		cmocka_unit_test(cycles_become_the_time_that_was_spent),
+		cmocka_unit_test(cycles_give_the_heavy_function_three_quarters_of_the_weight),
+		cmocka_unit_test(cycles_convert_to_the_cpu_time_that_was_spent),
 		cmocka_unit_test(instructions_have_a_profile_of_their_own),
 	};
 	return RUN_TESTS(tests);

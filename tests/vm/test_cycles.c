@@ -1,4 +1,4 @@
-/* Sampling with a PMU, of a program that signs its return addresses. */
+/* Tests sampling with a PMU, on an arm64 program that signs its return addresses (pointer authentication). */
 #include "tests/support/profile.h"
 
 TEST(cycles_are_the_default_and_give_complete_stacks)
@@ -7,7 +7,7 @@ TEST(cycles_are_the_default_and_give_complete_stacks)
 	const char *path = record("-F 299 -- %s 1000", built_path("workloads/split"));
 	assert_string_equal(json_text_at(info_of(path), "event"), "cycles");
 	assert_share(folded(path, ""), ";heavy", "^split;_start;.*;main;heavy", 1);
-	/* For test_foreign_recording.c. */
+	/* test_foreign_recording.c reads these two files on the host. */
 	run_ok("cp %s /outbox/split.data && spperf export %s -f folded -o /outbox/split.folded", path, path);
 }
 

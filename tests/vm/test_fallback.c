@@ -1,4 +1,4 @@
-/* What `doctor` says of a stock kernel, Debian's perf_event_paranoid, and -a and --cgroup without BPF. */
+/* Tests `doctor` on a stock kernel, Debian's perf_event_paranoid level 3, and -a and --cgroup without BPF. */
 #include <linux/capability.h>
 #include <signal.h>
 #include <sys/mount.h>
@@ -8,29 +8,31 @@
 #include "tests/support/profile.h"
 
 #define SPLIT built_path("workloads/split")
-#define PARANOIA "/proc/sys/kernel/perf_event_paranoid"
-#define BTF_FOLDER "/sys/kernel/btf"
-#define ROOT_GROUP "/sys/fs/cgroup"
-#define GROUP ROOT_GROUP "/without-bpf"
+#define PARANOID_SYSCTL "/proc/sys/kernel/perf_event_paranoid"
+#define BTF_DIRECTORY "/sys/kernel/btf"
+#define ROOT_CGROUP "/sys/fs/cgroup"
+#define CGROUP ROOT_CGROUP "/without-bpf"
 #define WORK_NS (400 * NS_PER_MS)
 
-/* Given this word first, the program runs the rest as root without CAP_SYS_ADMIN, and so with CAP_BPF and CAP_PERFMON.
+/*
+ * With this as its first argument, the test program executes its other arguments as root without CAP_SYS_ADMIN. That
+ * command still has CAP_BPF and CAP_PERFMON.
  */
 #define WITHOUT_ADMIN "without-admin"
 
-TEST(doctor_attaches_every_source_on_a_stock_kernel)
+TEST(doctor_attaches_every_event_source_on_a_stock_kernel)
 {
 	assert_contains(run_ok("spperf doctor").out, "ok       BPF             the programs of every source");
 }
 
-TEST(paranoia_3_is_named_as_what_demands_cap_sys_admin)
+TEST(perf_event_paranoid_3_is_named_as_the_reason_for_needing_cap_sys_admin)
 {
-	const char *before = read_whole_file(PARANOIA, NULL);
+	const char *before = read_whole_file(PARANOID_SYSCTL, NULL);
 	const char *spperf = text_of("/proc/%d/exe " WITHOUT_ADMIN " spperf", getpid());
-	run_ok("echo 3 >" PARANOIA);
+	run_ok("echo 3 >" PARANOID_SYSCTL);
 	const struct outcome outcomes[] = { run("%s doctor", spperf),
 		                            run("%s record -o %s -- true", spperf, fresh_recording_path()) };
-	write_whole_file(PARANOIA, before, strlen(before));
+	write_whole_file(PARANOID_SYSCTL, before, strlen(before));
 	for (size_t i = 0; i < COUNT_OF(outcomes); i++) {
 		assert_int_equal(outcomes[i].status, 1);
 		assert_contains(outcomes[i].err,
@@ -41,15 +43,18 @@ TEST(paranoia_3_is_named_as_what_demands_cap_sys_admin)
 
 static int hide_btf(__attribute__((unused)) void **state)
 {
-	return mount("none", BTF_FOLDER, "tmpfs", 0, NULL);
+	return mount("none", BTF_DIRECTORY, "tmpfs", 0, NULL);
 }
 
 static int show_btf(__attribute__((unused)) void **state)
 {
-	return umount(BTF_FOLDER);
+	return umount(BTF_DIRECTORY);
 }
 
-/* Counts from now, since under emulation just starting a process can take all of that CPU time. */
+/*
+ * Kills the child once it has used another WORK_NS of CPU time. The time counts from this call, because under emulation
+ * just starting a process can take that long.
+ */
 static void end_after_work(const struct child *child)
 {
 	clockid_t clock;
@@ -59,30 +64,30 @@ static void end_after_work(const struct child *child)
 	stop(child, SIGKILL);
 }
 
-/* Runs a copy of the workload, so that its samples have a name of their own. */
-static void work_in_group(const char *group, const char *name)
+/* Runs a copy of the workload in `cgroup`. The copy is called `name`, so that its samples can be told apart. */
+static void work_in_cgroup(const char *cgroup, const char *name)
 {
 	const char *program = scratch_path(name);
 	run_ok("cp %s %s", SPLIT, program);
-	struct child child = start("sh -c 'echo $$ >%s/cgroup.procs && exec %s'", group, program);
+	struct child child = start("sh -c 'echo $$ >%s/cgroup.procs && exec %s'", cgroup, program);
 	await_output(&child, "ready");
 	end_after_work(&child);
 }
 
-TEST(without_bpf_the_whole_machine_is_recorded_but_for_spperf)
+TEST(without_bpf_the_whole_machine_is_recorded_except_spperf)
 {
 	struct child early = start_workload("split");
 	const char *path = fresh_recording_path();
 	struct child recorder = start_recording(path, "-F 49 -a");
 	end_after_work(&early);
-	work_in_group(ROOT_GROUP, "late");
+	work_in_cgroup(ROOT_CGROUP, "late");
 	assert_int_equal(stop(&recorder, SIGINT).status, 0);
 
 	yajl_val info = info_of(path);
 	assert_true(json_bool_at(info, "without_bpf"));
-	/* With a PMU, the rate and each sample's time come from the CPU's measured speed. */
-	double due_count = 49 * json_number_at(info, "duration_ns") / 1e9 * (double)sysconf(_SC_NPROCESSORS_ONLN);
-	assert_between(json_number_at(info, "samples") + json_number_at(info, "lost_samples"), 1, 1.5 * due_count);
+	/* With a PMU, the sampling rate and each sample's weight are derived from the CPU's measured speed. */
+	double expected_count = 49 * json_number_at(info, "duration_ns") / 1e9 * (double)sysconf(_SC_NPROCESSORS_ONLN);
+	assert_between(json_number_at(info, "samples") + json_number_at(info, "lost_samples"), 1, 1.5 * expected_count);
 	const char *stacks = folded(path, "");
 	assert_true(weight_of(stacks, "^split;_start;.*;main;(heavy|light)") > 0);
 	assert_true(weight_of(stacks, "^late;_start;.*;main;(heavy|light)") > 0);
@@ -93,14 +98,14 @@ TEST(without_bpf_the_whole_machine_is_recorded_but_for_spperf)
 TEST(without_bpf_a_cgroup_is_recorded_across_a_restart_and_nothing_else)
 {
 	/* Cgroups get the perf_event controller once the root has enabled any other, as systemd does at boot. */
-	run_ok("echo +pids >" ROOT_GROUP "/cgroup.subtree_control && mkdir -p " GROUP "/worker");
+	run_ok("echo +pids >" ROOT_CGROUP "/cgroup.subtree_control && mkdir -p " CGROUP "/worker");
 	const char *path = fresh_recording_path();
-	struct child recorder = start_recording(path, "-F 49 --cgroup " GROUP);
-	work_in_group(GROUP "/worker", "first");
-	work_in_group(ROOT_GROUP, "outsider");
-	run_ok("rmdir " GROUP "/worker " GROUP " && mkdir " GROUP);
+	struct child recorder = start_recording(path, "-F 49 --cgroup " CGROUP);
+	work_in_cgroup(CGROUP "/worker", "first");
+	work_in_cgroup(ROOT_CGROUP, "outsider");
+	run_ok("rmdir " CGROUP "/worker " CGROUP " && mkdir " CGROUP);
 	await_output(&recorder, "was recreated");
-	work_in_group(GROUP, "restarted");
+	work_in_cgroup(CGROUP, "restarted");
 	struct outcome outcome = stop(&recorder, SIGINT);
 
 	assert_int_equal(outcome.status, 0);
@@ -117,9 +122,9 @@ int main(int argument_count, char **arguments)
 	if (argument_count > 2 && strcmp(arguments[1], WITHOUT_ADMIN) == 0)
 		return prctl(PR_CAPBSET_DROP, CAP_SYS_ADMIN) != 0 ? 126 : execvp(arguments[2], arguments + 2);
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(doctor_attaches_every_source_on_a_stock_kernel),
-		cmocka_unit_test(paranoia_3_is_named_as_what_demands_cap_sys_admin),
-		cmocka_unit_test_setup_teardown(without_bpf_the_whole_machine_is_recorded_but_for_spperf, hide_btf,
+		cmocka_unit_test(doctor_attaches_every_event_source_on_a_stock_kernel),
+		cmocka_unit_test(perf_event_paranoid_3_is_named_as_the_reason_for_needing_cap_sys_admin),
+		cmocka_unit_test_setup_teardown(without_bpf_the_whole_machine_is_recorded_except_spperf, hide_btf,
 		                                show_btf),
 		cmocka_unit_test_setup_teardown(without_bpf_a_cgroup_is_recorded_across_a_restart_and_nothing_else,
 		                                hide_btf, show_btf),

@@ -1,10 +1,12 @@
-/* Runs outside the guests, on what an arm64 one left in $SPPERF_OUTBOX: neither its binaries nor its kernel are here.
+/*
+ * Tests reading a recording from another architecture. This program runs on the host, and reads the files that an arm64
+ * guest left in $SPPERF_OUTBOX. The host has neither the guest's binaries nor its kernel.
  */
 #include "tests/support/profile.h"
 
 #define OUTBOX(name) text_of("%s/" name, getenv("SPPERF_OUTBOX"))
 
-TEST(a_recording_from_arm64_reads_as_it_did_there)
+TEST(a_recording_from_arm64_gives_the_same_stacks_as_in_the_guest)
 {
 	assert_string_equal(json_text_at(info_of(OUTBOX("split.data")), "architecture"), "aarch64");
 	const char *stacks = folded(OUTBOX("split.data"), "");
@@ -21,7 +23,7 @@ TEST(a_recording_from_arm64_exports_for_speedscope)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(a_recording_from_arm64_reads_as_it_did_there),
+		cmocka_unit_test(a_recording_from_arm64_gives_the_same_stacks_as_in_the_guest),
 		cmocka_unit_test(a_recording_from_arm64_exports_for_speedscope),
 	};
 	return RUN_TESTS(tests);

@@ -1,4 +1,7 @@
-/* What depends on the kernel's version: its verifier, and the kprobes that stand in for newer tracepoints. */
+/*
+ * Tests what depends on the kernel's version: its BPF verifier, and the kprobes that spperf uses where a kernel lacks
+ * newer tracepoints.
+ */
 #include <signal.h>
 
 #include "capture/bpf/collector.h"
@@ -13,7 +16,7 @@ static bool has_attach_point(struct collector *collector, const struct bpf_progr
 	return !strstr(section, "tp_btf/") || collector_has_tracepoint(collector, strchr(section, '/') + 1);
 }
 
-/* The verifier skips what the settings rule out, so each set of them needs a load of its own. */
+/* The verifier skips code that the settings make unreachable, so each combination of settings needs its own load. */
 static void load_every_program(struct capture_options options)
 {
 	struct collector *collector;
@@ -65,7 +68,9 @@ TEST(uprobes_give_allocations_and_spans)
 {
 	const char *path =
 		record("--alloc --span-func switch_to -- %s 1 coroutine coroutine", built_path("workloads/stacks"));
-	/* Each coroutine has a stack of 256 KiB. Allocations are sampled, but not often missed at that size. */
+	/*
+	 * Each coroutine allocates a stack of 256 KiB. Allocations are sampled, but one of that size is rarely missed.
+	 */
 	assert_string_equal(transcribe(path).text, "switch_to{ } switch_to{ }");
 	assert_share(folded(path, "--profile alloc"), ";switch_to", "^stacks;_start;.*;main;run_coroutine;switch_to",
 	             1);
@@ -77,9 +82,9 @@ static bool has_vhost_thread(pid_t pid)
 	return strstr(run_ok("cat /proc/%d/task/*/comm", pid).out, "vhost-");
 }
 
-TEST(the_workers_of_io_uring_and_vhost_have_kernel_frames_alone)
+TEST(the_workers_of_io_uring_and_vhost_have_only_kernel_frames)
 {
-	/* A module that is built into the kernel has an empty file. */
+	/* The file of a module is empty if that module is built into the kernel. */
 	run_ok("cd /modules && for m in tun tap vhost_iotlb vhost vhost_net; do [ ! -s $m.ko ] || insmod $m.ko; done");
 	struct child target = start_workload("kernel_workers");
 	bool has_vhost = has_vhost_thread(target.pid);
@@ -98,7 +103,7 @@ int main(void)
 		cmocka_unit_test(a_sleep_has_its_stack_and_its_length),
 		cmocka_unit_test(a_wait_that_outlasts_the_recording_has_its_stack),
 		cmocka_unit_test(uprobes_give_allocations_and_spans),
-		cmocka_unit_test(the_workers_of_io_uring_and_vhost_have_kernel_frames_alone),
+		cmocka_unit_test(the_workers_of_io_uring_and_vhost_have_only_kernel_frames),
 	};
 	return RUN_TESTS(tests);
 }

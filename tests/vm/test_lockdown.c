@@ -1,17 +1,21 @@
-/* Kernel lockdown at confidentiality. It cannot be lowered again, so this program is the last that a guest runs. */
+/*
+ * Tests kernel lockdown at the level "confidentiality". Lockdown cannot be lowered again, so a guest runs this program
+ * last.
+ */
 #include <signal.h>
 #include <sys/mount.h>
 
 #include "tests/support/profile.h"
 
-#define SECURITY_FOLDER "/sys/kernel/security"
+#define SECURITY_DIRECTORY "/sys/kernel/security"
 #define REASON "kernel lockdown is at confidentiality"
 
 static void lock_down(void)
 {
-	if (access(SECURITY_FOLDER "/lockdown", F_OK) != 0)
-		assert_int_equal(mount("securityfs", SECURITY_FOLDER, "securityfs", 0, NULL), 0);
-	run_ok("cd " SECURITY_FOLDER " && { grep -F '[confidentiality]' lockdown || echo confidentiality >lockdown; }");
+	if (access(SECURITY_DIRECTORY "/lockdown", F_OK) != 0)
+		assert_int_equal(mount("securityfs", SECURITY_DIRECTORY, "securityfs", 0, NULL), 0);
+	run_ok("cd " SECURITY_DIRECTORY
+	       " && { grep -F '[confidentiality]' lockdown || echo confidentiality >lockdown; }");
 }
 
 TEST(under_lockdown_record_says_why_and_samples_through_perf_event)
@@ -29,7 +33,7 @@ TEST(under_lockdown_record_says_why_and_samples_through_perf_event)
 TEST(doctor_finds_lockdown_even_without_securityfs)
 {
 	lock_down();
-	assert_int_equal(umount(SECURITY_FOLDER), 0);
+	assert_int_equal(umount(SECURITY_DIRECTORY), 0);
 	assert_contains(run_ok("spperf doctor").out, "limited  BPF             " REASON);
 }
 

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Usage: test_log_check.sh BOOT_COMMAND...
-# A guest whose tests all pass must still fail if its kernel has warned, or is tainted.
+# Checks that boot.sh fails a guest whose kernel has logged a warning or is tainted, even if all of its tests pass.
 set -eu
 
 expect_fault() {
@@ -14,7 +14,7 @@ expect_fault() {
 	fi
 }
 
-# At its usual level a warning does not reach a quiet console.
+# A warning at its usual log level is not printed on a quiet console, so boot.sh has to find it in dmesg.
 expect_fault 'echo "<4>WARNING: CPU: 0 PID: 1 at kernel/bpf/core.c:1" >/dev/kmsg' "$@"
 expect_fault 'echo 512 >/proc/sys/kernel/tainted' "$@"
 echo "a warning and a taint each fail a guest"

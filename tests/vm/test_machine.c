@@ -1,4 +1,4 @@
-/* What only a machine of our own allows: recording all of it, and changing its CPUs, cgroups and sysctls. */
+/* Tests that need a machine to themselves, because they record all of it or change its CPUs, cgroups and sysctls. */
 #include <signal.h>
 
 #include "tests/support/profile.h"
@@ -6,7 +6,7 @@
 #define SPLIT built_path("workloads/split")
 #define SYSCTL "/proc/sys/kernel/"
 
-TEST(the_whole_machine_is_recorded_but_for_spperf)
+TEST(the_whole_machine_is_recorded_except_spperf)
 {
 	struct child early = start_workload("split");
 	const char *path = fresh_recording_path();
@@ -21,7 +21,7 @@ TEST(the_whole_machine_is_recorded_but_for_spperf)
 	assert_true(weight_of(stacks, "^(spperf|swapper)") == 0);
 }
 
-TEST(a_cgroup_is_recorded_with_those_below_it_and_nothing_else)
+TEST(a_cgroup_is_recorded_with_its_descendants_and_nothing_else)
 {
 	run_ok("mkdir -p /sys/fs/cgroup/service/worker");
 	struct child outsider = start_workload("split");
@@ -42,7 +42,10 @@ static void set_second_cpu(bool online)
 	run_ok("echo %d >/sys/devices/system/cpu/cpu1/online", online);
 }
 
-/* The process starts on the returned CPU, so its mappings must come through that too. */
+/*
+ * The workload starts on the CPU that has just come online, so the records of its mappings must arrive from that CPU
+ * too.
+ */
 static void check_second_cpu_is_sampled(bool online_at_start)
 {
 	set_second_cpu(online_at_start);
@@ -57,7 +60,7 @@ static void check_second_cpu_is_sampled(bool online_at_start)
 	assert_share(folded(path, ""), "^split.*;heavy", "^split;_start;.*;main;heavy", 1);
 }
 
-TEST(a_cpu_that_comes_back_is_sampled_again)
+TEST(a_cpu_that_comes_back_online_is_sampled_again)
 {
 	check_second_cpu_is_sampled(true);
 }
@@ -67,12 +70,15 @@ TEST(a_cpu_that_was_offline_at_the_start_is_sampled)
 	check_second_cpu_is_sampled(false);
 }
 
-TEST(throttling_is_counted_and_said)
+TEST(throttling_is_counted_and_reported)
 {
 	struct child target = start_workload("split");
 	const char *path = fresh_recording_path();
 	struct child recorder = start_recording(path, "-p %d", target.pid);
-	/* The kernel takes a new limit only while it may also lower the limit itself. */
+	/*
+	 * The kernel accepts a new maximum sample rate only while perf_cpu_time_max_percent lets it lower that rate by
+	 * itself.
+	 */
 	run_ok("cd " SYSCTL " && echo 99 >perf_cpu_time_max_percent && echo 100 >perf_event_max_sample_rate");
 	sleep_ms(500);
 	struct outcome outcome = stop(&recorder, SIGINT);
@@ -86,11 +92,11 @@ TEST(throttling_is_counted_and_said)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(the_whole_machine_is_recorded_but_for_spperf),
-		cmocka_unit_test(a_cgroup_is_recorded_with_those_below_it_and_nothing_else),
-		cmocka_unit_test(a_cpu_that_comes_back_is_sampled_again),
+		cmocka_unit_test(the_whole_machine_is_recorded_except_spperf),
+		cmocka_unit_test(a_cgroup_is_recorded_with_its_descendants_and_nothing_else),
+		cmocka_unit_test(a_cpu_that_comes_back_online_is_sampled_again),
 		cmocka_unit_test(a_cpu_that_was_offline_at_the_start_is_sampled),
-		cmocka_unit_test(throttling_is_counted_and_said),
+		cmocka_unit_test(throttling_is_counted_and_reported),
 	};
 	return RUN_TESTS(tests);
 }

@@ -1,4 +1,4 @@
-/* Probes kill no process and spare those that are not recorded, whichever way the kernel attaches them. */
+/* Tests that uprobes kill no process and do not affect unrecorded processes, whichever way the kernel attaches them. */
 #include "tests/support/probe_harm.h"
 
 int main(void)

@@ -1,7 +1,7 @@
-/* --alloc, --span-func and --span-usdt, where uprobes are perf events and where the instructions are arm64's. */
+/* Tests --alloc, --span-func and --span-usdt on kernels that attach uprobes as perf events, and on arm64. */
 #include "tests/support/probed.h"
 
-TEST(allocations_have_their_amounts)
+TEST(allocated_amounts_match_the_workload)
 {
 	check_heap_amounts(record("--alloc --buffer-size 64M -F 99 -- %s", built_path("probed/heap")), HEAP_CALLERS);
 }
@@ -36,7 +36,7 @@ TEST(usdt_probes_make_tagged_spans)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(allocations_have_their_amounts),
+		cmocka_unit_test(allocated_amounts_match_the_workload),
 		cmocka_unit_test(calls_are_paired_however_they_end),
 		cmocka_unit_test(longjmp_ends_a_call),
 		cmocka_unit_test(usdt_probes_make_tagged_spans),

@@ -1,3 +1,4 @@
+/* Tests looking up which file was mapped at an address at a given time. */
 #include "process/address_space.h"
 #include "tests/support/testing.h"
 
@@ -11,8 +12,8 @@ static const struct code_file *file_at(const struct address_space *space, uint64
 	return mapping ? mapping->file : NULL;
 }
 
-/* The model is a table of every page at every moment. */
-TEST(any_history_of_mappings_answers_as_a_page_table_would)
+/* Applies random mappings, and compares each look-up with a table that holds the file of every page at every moment. */
+TEST(look_ups_in_a_random_history_of_mappings_match_a_simple_model)
 {
 	struct code_file *files[FILES];
 	for (size_t i = 0; i < FILES; i++)
@@ -50,7 +51,7 @@ TEST(any_history_of_mappings_answers_as_a_page_table_would)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(any_history_of_mappings_answers_as_a_page_table_would),
+		cmocka_unit_test(look_ups_in_a_random_history_of_mappings_match_a_simple_model),
 	};
 	return RUN_TESTS(tests);
 }

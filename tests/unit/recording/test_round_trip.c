@@ -95,8 +95,9 @@ TEST(the_order_is_the_same_when_memory_is_too_short_to_hold_the_chunks)
 	for (uint64_t chunk = 0; chunk < CHUNKS; chunk++) {
 		for (uint64_t i = 0; i < 2 * EVENTS; i++) {
 			uint64_t time_ns = i % EVENTS;
-			uint64_t place = (time_ns * CHUNKS + chunk) * 2 + i / EVENTS;
-			builder_add(builder, (struct event){ time_ns, EVENT_FREE, .thread = thread, .id = place });
+			uint64_t merged_index = (time_ns * CHUNKS + chunk) * 2 + i / EVENTS;
+			builder_add(builder,
+			            (struct event){ time_ns, EVENT_FREE, .thread = thread, .id = merged_index });
 		}
 		builder_flush(builder);
 	}

@@ -1,3 +1,4 @@
+/* Tests reading /tmp/perf-PID.map while a runtime appends to it, rewrites it, or writes damaged lines. */
 #include <sys/stat.h>
 
 #include "base/clock.h"
@@ -24,6 +25,7 @@ static void write_map(const char *mode, const char *text)
 	fputs(text, file);
 }
 
+/* Simulates a sample at `address` now, and returns the generation that the sample would store. */
 static uint32_t sample(struct perf_map *map, uint64_t address)
 {
 	return perf_map_generation(map, address, monotonic_ns());
@@ -67,7 +69,7 @@ TEST(a_reused_address_keeps_the_name_it_had_at_the_sample)
 	assert_string_equal(name_of(map, 0x1050, late), "new");
 }
 
-TEST(a_map_written_after_the_samples_names_them)
+TEST(a_map_written_after_the_samples_still_symbolizes_them)
 {
 	OPEN_MAP(map);
 	uint32_t generation = sample(map, 0x1000);
@@ -81,7 +83,7 @@ TEST(a_map_written_after_the_samples_names_them)
 	assert_string_equal(name_now(map, 0x2000), "never ended");
 }
 
-TEST(a_map_that_is_written_anew_is_read_anew)
+TEST(a_rewritten_map_is_read_again)
 {
 	OPEN_MAP(map);
 	write_map("w", "1000 10 kept\n");
@@ -145,7 +147,7 @@ TEST(a_huge_map_is_read_up_to_the_limit)
 	assert_string_equal(name_now(map, 0x1000), "(none)");
 }
 
-TEST(a_map_stops_at_the_memory_limit_and_gives_its_share_back)
+TEST(a_map_stops_at_the_memory_limit_and_no_longer_counts_once_freed)
 {
 	for (int round = 0; round < 2; round++) {
 		OPEN_MAP(map);
@@ -162,14 +164,14 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(lines_are_read_as_each_runtime_writes_them),
 		cmocka_unit_test(a_reused_address_keeps_the_name_it_had_at_the_sample),
-		cmocka_unit_test(a_map_written_after_the_samples_names_them),
-		cmocka_unit_test(a_map_that_is_written_anew_is_read_anew),
+		cmocka_unit_test(a_map_written_after_the_samples_still_symbolizes_them),
+		cmocka_unit_test(a_rewritten_map_is_read_again),
 		cmocka_unit_test(attaching_to_a_long_map_gives_the_latest_name),
 		cmocka_unit_test(the_map_of_an_earlier_process_is_ignored),
 		cmocka_unit_test(a_fifo_is_refused),
 		cmocka_unit_test(a_hole_of_any_size_is_skipped),
 		cmocka_unit_test(a_huge_map_is_read_up_to_the_limit),
-		cmocka_unit_test(a_map_stops_at_the_memory_limit_and_gives_its_share_back),
+		cmocka_unit_test(a_map_stops_at_the_memory_limit_and_no_longer_counts_once_freed),
 	};
 	return RUN_TESTS(tests);
 }

@@ -1,3 +1,4 @@
+/* Tests the ELF symbolizer's memory limit, by symbolizing this test program. */
 #include <fcntl.h>
 
 #include "binary/functions.h"
@@ -12,23 +13,26 @@ static struct code_file *open_self(void)
 	return code_file_create(MODULE_FILE, "/proc/self/exe", binary, NULL);
 }
 
-static void keep_name(void *context, __attribute__((unused)) size_t index, const struct symbol_answer *answer)
+static void save_name(void *context, __attribute__((unused)) size_t index, const struct symbol_answer *answer)
 {
 	*(char **)context = copy_string(answer->chain.frames[0].function);
 }
 
-static void assert_names_main(struct symbolizer *symbolizer, struct code_file *file)
+static void assert_symbolizes_main(struct symbolizer *symbolizer, struct code_file *file)
 {
 	AUTO_ARRAY(struct function_symbol) found = binary_find_functions(file->binary, "main");
 	AUTO_ARRAY(struct symbol_query) queries = NULL;
 	arrput(queries, (struct symbol_query){ .address = found[0].address });
 	AUTO_FREE char *name = NULL;
-	symbolizer->type->resolve(symbolizer, &(struct symbol_batch){ file, queries, true, keep_name, &name });
+	symbolizer->type->resolve(symbolizer, &(struct symbol_batch){ file, queries, true, save_name, &name });
 	assert_non_null(name);
 	assert_string_equal(name, "main");
 }
 
-/* Returns how many of three files had their symbols evicted, which makes the symbolizer put off their queries. */
+/*
+ * Symbolizes three files twice each, and returns how many of them have their symbols evicted at the end. An evicted
+ * file is recognized by should_retry(), because the symbolizer postpones the queries for such a file.
+ */
 static int count_evicted(uint64_t limit_bytes)
 {
 	AUTO(symbolizer_free)
@@ -36,7 +40,7 @@ static int count_evicted(uint64_t limit_bytes)
 		elf_symbolizer_create((struct elf_symbolizer_settings){ .limit_bytes = limit_bytes });
 	struct code_file *files[] = { open_self(), open_self(), open_self() };
 	for (size_t i = 0; i < 2 * COUNT_OF(files); i++)
-		assert_names_main(symbolizer, files[i % COUNT_OF(files)]);
+		assert_symbolizes_main(symbolizer, files[i % COUNT_OF(files)]);
 	int count = 0;
 	for (size_t i = 0; i < COUNT_OF(files); i++)
 		count += !symbolizer->type->should_retry(symbolizer, files[i], false);

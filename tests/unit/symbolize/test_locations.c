@@ -1,3 +1,4 @@
+/* Tests the names of a catalog's frames, and symbolizing its locations again with the files in --debug-dir. */
 #include "symbolize/locations.h"
 #include "tests/support/binaries.h"
 
@@ -32,7 +33,7 @@ TEST(kernel_names_are_marked_and_never_show_an_address)
 	                    "a.so+0xff81");
 }
 
-TEST(a_debug_file_names_its_own_build_and_takes_no_name_away)
+TEST(a_debug_file_symbolizes_only_its_own_build_and_removes_no_name)
 {
 	const char *directory =
 		build_in("debug", "gcc -O2 -g -Wl,--build-id=0xabcd0123 $S/chain.c $S/library.c -o p && "
@@ -57,7 +58,7 @@ TEST(a_debug_file_names_its_own_build_and_takes_no_name_away)
 	notices_clear(&notices);
 }
 
-TEST(a_directory_that_is_missing_or_of_no_use_is_said_to_be)
+TEST(a_debug_directory_that_is_invalid_or_has_no_matching_file_is_reported)
 {
 	AUTO(catalog_free) struct catalog *catalog = catalog_create();
 	struct notices notices = { 0 };
@@ -72,8 +73,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(kernel_names_are_marked_and_never_show_an_address),
-		cmocka_unit_test(a_debug_file_names_its_own_build_and_takes_no_name_away),
-		cmocka_unit_test(a_directory_that_is_missing_or_of_no_use_is_said_to_be),
+		cmocka_unit_test(a_debug_file_symbolizes_only_its_own_build_and_removes_no_name),
+		cmocka_unit_test(a_debug_directory_that_is_invalid_or_has_no_matching_file_is_reported),
 	};
 	return RUN_TESTS(tests);
 }

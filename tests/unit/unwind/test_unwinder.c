@@ -1,4 +1,7 @@
-/* Stacks made by hand, over functions of this program whose CFI is written by hand. None of them is ever run. */
+/*
+ * Tests the unwinder on synthetic stacks. Their frames belong to functions of this program that have explicit CFI
+ * directives and are never executed.
+ */
 #include <fcntl.h>
 
 #include "binary/elf/elf.h"
@@ -25,7 +28,7 @@ enum {
 	SCRATCH_NUMBER = 10
 };
 
-/* A function that calls, and `in_NAME`, the address after its call. */
+/* Defines a function with the given CFI and one call instruction. `in_NAME` is the return address of that call. */
 #define FUNCTION(name, cfi)                                                                                            \
 	extern const char in_##name[] __attribute__((visibility("hidden")));                                           \
 	__asm__(".pushsection .text\n.cfi_startproc\n" cfi "\n1: " CALL " 1b\nin_" #name ": nop\n"                     \
@@ -41,7 +44,7 @@ FUNCTION(on_scratch, FRAME_ON(SCRATCH, 8));
 FUNCTION(on_saved, FRAME_ON(SAVED, 8));
 FUNCTION(frameless, FRAME_ON(SP, 0));
 FUNCTION(keeps_return, FRAME_ON(SP, 16) ".cfi_same_value " RETURN);
-/* DW_CFA_def_cfa_expression: DW_OP_skip -3 */
+/* The CFA expression of this function loops forever. It is DW_CFA_def_cfa_expression with DW_OP_skip -3. */
 FUNCTION(endless, FRAME_ON(SP, 16) ".cfi_escape 0x0f, 3, 0x2f, 0xfd, 0xff");
 
 enum {
@@ -105,7 +108,10 @@ static struct unwound_stack unwind_from(uint64_t pc)
 	return unwinder_run(fixture.unwinder, &fixture.snapshot, find_code, &fixture.native);
 }
 
-/* Unwinds from the first address, twice, so that the rules come once from the table and once from the cache. */
+/*
+ * Unwinds from addresses[0], and checks that the frames are `addresses`. It unwinds twice, so that the rules come first
+ * from the table and then from the unwinder's cache.
+ */
 static void expect_stack(bool complete, const uint64_t *addresses, size_t count)
 {
 	for (int round = 0; round < 2; round++) {
@@ -143,7 +149,7 @@ TEST(each_frame_has_its_stack_pointer)
 
 TEST(a_return_address_that_a_probe_replaced_is_found_in_its_section)
 {
-	/* The first entry was left behind by a longjmp. */
+	/* The first entry is stale, as if a longjmp had left it behind. */
 	const struct replaced_return returns[] = { { SLOT(1), AT(plain) }, { SLOT(2), AT(root) } };
 	const struct snapshot_section sections[] = { { SECTION_REPLACED_RETURNS + 1, 0, NULL },
 		                                     { SECTION_REPLACED_RETURNS, sizeof(returns), returns } };
@@ -157,7 +163,7 @@ TEST(a_return_address_that_a_probe_replaced_is_found_in_its_section)
 #ifdef __x86_64__
 TEST(a_thread_that_leaves_the_return_trampoline_is_back_in_its_caller)
 {
-	/* After the system call, after `pop %r11` and after `pop %rcx`. */
+	/* The offsets in the trampoline after its system call, after `pop %r11` and after `pop %rcx`. */
 	const uint64_t offsets[] = { 13, 15, 16 };
 	fixture.snapshot.return_trampoline = JIT;
 	fixture.words[2] = AT(plain);
@@ -172,7 +178,7 @@ TEST(a_thread_that_leaves_the_return_trampoline_is_back_in_its_caller)
 }
 #endif
 
-TEST(a_scratch_register_is_known_in_the_leaf_alone)
+TEST(a_scratch_register_is_known_only_in_the_leaf)
 {
 	fixture.snapshot.registers[SCRATCH_NUMBER] = SLOT(10);
 	fixture.words[1] = AT(on_scratch);
@@ -191,14 +197,17 @@ TEST(stacks_pass_between_native_and_jit_code)
 	EXPECT_COMPLETE(AT(plain), JIT + 1, JIT + 2, AT(with_record), AT(root));
 }
 
-TEST(the_end_of_a_frame_pointer_chain_is_no_root)
+TEST(a_stack_that_ends_with_its_frame_pointer_chain_is_truncated)
 {
 	fixture.snapshot.registers[REGISTER_FP] = SLOT(10);
 	fixture.words[11] = JIT + 2;
 	EXPECT_TRUNCATED(JIT + 1, JIT + 2);
 }
 
-/* The leaf has no frame record, so the frame pointer alone would lead past its caller, to a stack that looks whole. */
+/*
+ * The leaf has no frame record. Following the frame pointer alone would skip the leaf's caller, and give a stack that
+ * wrongly looks complete.
+ */
 TEST(a_frame_pointer_chain_stops_at_code_whose_rules_are_not_loaded)
 {
 	fixture.snapshot.has_only_frame_records = true;
@@ -223,7 +232,7 @@ TEST(a_frame_pointer_chain_stops_at_code_whose_rules_are_not_loaded)
 	EXPECT_COMPLETE(leaf, AT(with_record), AT(root));
 }
 
-TEST(a_word_that_is_no_return_address_is_no_frame)
+TEST(a_word_that_is_not_a_return_address_adds_no_frame)
 {
 	const uint64_t words[] = { 0, SLOT(3), (uintptr_t)set_up, AT(plain) + 1, UINT64_MAX };
 	for (size_t i = 0; i < COUNT_OF(words); i++) {
@@ -254,7 +263,7 @@ TEST(a_stack_is_complete_at_the_frame_limit_and_truncated_past_it)
 	}
 }
 
-TEST(loops_end_at_once)
+TEST(unwinding_stops_at_once_in_a_loop)
 {
 	fixture.snapshot.registers[REGISTER_FP] = SLOT(10);
 	memcpy(&fixture.words[10], (uint64_t[]){ SLOT(10), JIT + 2 }, 16);
@@ -283,18 +292,18 @@ static void unwind_at_random(unsigned *seed, unsigned count)
 	while (count--) {
 		fill_at_random(seed);
 		uint64_t pc = fixture.native.start + rand_r(seed) % (fixture.native.end - fixture.native.start);
-		/* Each frame but the leaf takes a word of its own. */
+		/* Each frame except the leaf uses up at least one of the 64 random words. */
 		assert_in_range(unwind_from(pc).count, 1, 65);
 	}
 }
 
-TEST(any_address_with_any_stack_gives_a_short_walk)
+TEST(unwinding_random_stacks_from_random_addresses_terminates)
 {
 	unsigned seed = 1;
 	unwind_at_random(&seed, 50000);
 }
 
-TEST(damaged_cfi_gives_a_short_walk)
+TEST(unwinding_with_damaged_cfi_terminates)
 {
 	size_t size_bytes;
 	const char *original = read_whole_file("/proc/self/exe", &size_bytes);
@@ -328,7 +337,7 @@ TEST(a_new_table_does_not_inherit_the_rules_of_a_freed_one)
 	assert_false(unwind_from(AT(plain)).complete);
 }
 
-/* Counts the frames above every address of the program. */
+/* Unwinds from every 64th address of this program, and adds the numbers of frames to `*total`. */
 static void *count_frames(void *total)
 {
 	struct unwinder *unwinder = unwinder_create(FRAME_LIMIT);
@@ -364,16 +373,16 @@ int main(void)
 #ifdef __x86_64__
 		WITH_FIXTURE(a_thread_that_leaves_the_return_trampoline_is_back_in_its_caller),
 #endif
-		WITH_FIXTURE(a_scratch_register_is_known_in_the_leaf_alone),
+		WITH_FIXTURE(a_scratch_register_is_known_only_in_the_leaf),
 		WITH_FIXTURE(stacks_pass_between_native_and_jit_code),
-		WITH_FIXTURE(the_end_of_a_frame_pointer_chain_is_no_root),
+		WITH_FIXTURE(a_stack_that_ends_with_its_frame_pointer_chain_is_truncated),
 		WITH_FIXTURE(a_frame_pointer_chain_stops_at_code_whose_rules_are_not_loaded),
-		WITH_FIXTURE(a_word_that_is_no_return_address_is_no_frame),
+		WITH_FIXTURE(a_word_that_is_not_a_return_address_adds_no_frame),
 		WITH_FIXTURE(a_stack_ends_where_its_copy_does),
 		WITH_FIXTURE(a_stack_is_complete_at_the_frame_limit_and_truncated_past_it),
-		WITH_FIXTURE(loops_end_at_once),
-		WITH_FIXTURE(any_address_with_any_stack_gives_a_short_walk),
-		WITH_FIXTURE(damaged_cfi_gives_a_short_walk),
+		WITH_FIXTURE(unwinding_stops_at_once_in_a_loop),
+		WITH_FIXTURE(unwinding_random_stacks_from_random_addresses_terminates),
+		WITH_FIXTURE(unwinding_with_damaged_cfi_terminates),
 		WITH_FIXTURE(a_new_table_does_not_inherit_the_rules_of_a_freed_one),
 		WITH_FIXTURE(threads_share_a_table),
 	};
