@@ -14,7 +14,7 @@ static const char *heap(void)
 	return build_probed("heap", "cc", "heap.c", "");
 }
 
-TEST(glibc_is_covered_from_the_start_with_whole_stacks)
+TEST(glibc_is_covered_from_the_start_with_complete_stacks)
 {
 	const char *path = record(ALLOC " -- %s", heap());
 	check_heap_amounts(path, HEAP_CALLERS);
@@ -128,7 +128,7 @@ TEST(alloc_is_refused_for_the_whole_machine)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(glibc_is_covered_from_the_start_with_whole_stacks),
+		cmocka_unit_test(glibc_is_covered_from_the_start_with_complete_stacks),
 		cmocka_unit_test(static_glibc_is_covered),
 		cmocka_unit_test(musl_is_covered),
 		cmocka_unit_test(static_musl_is_covered),

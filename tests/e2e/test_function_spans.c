@@ -54,7 +54,7 @@ TEST(loops_switches_and_tail_calls_are_one_span_a_call)
 	}
 }
 
-TEST(a_span_lasts_through_its_tail_call_and_samples_in_it_have_whole_stacks)
+TEST(a_span_lasts_through_its_tail_call_and_samples_in_it_have_complete_stacks)
 {
 	const char *path = record("--span-func jump_to_busy --span-func jump_to_library --span-func "
 	                          "jump_through_pointer -- %s tails",
@@ -224,7 +224,7 @@ int main(void)
 		cmocka_unit_test(a_program_behind_a_wrapper_is_covered_from_its_start),
 		cmocka_unit_test(recursion_nests_and_past_the_limit_is_counted_as_lost),
 		cmocka_unit_test(loops_switches_and_tail_calls_are_one_span_a_call),
-		cmocka_unit_test(a_span_lasts_through_its_tail_call_and_samples_in_it_have_whole_stacks),
+		cmocka_unit_test(a_span_lasts_through_its_tail_call_and_samples_in_it_have_complete_stacks),
 		cmocka_unit_test(a_function_that_a_tail_call_reaches_nests_in_its_caller),
 		cmocka_unit_test(a_tail_call_that_cannot_be_followed_is_reported),
 		cmocka_unit_test(longjmp_ends_the_calls_that_it_leaves),

@@ -45,7 +45,7 @@ TEST(a_renamed_file_is_reported_under_its_new_name)
 	assert_lacks(disturbed.outcome.err, text_of("Wrote %s", stalls_path(&disturbed.stalls, "out/r.data")));
 }
 
-TEST(a_replaced_file_is_written_beside_the_one_that_took_its_place)
+TEST(a_recording_whose_file_was_replaced_is_saved_beside_the_replacement)
 {
 	struct disturbed_run disturbed = record_and_disturb("", "out/r.data", "echo other > new; mv new out/r.data");
 	assert_complete_at(&disturbed, stalls_path(&disturbed.stalls, "out/r.data.rescued"), 1);
@@ -102,7 +102,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_file_whose_directory_was_removed_is_written_again),
 		cmocka_unit_test(a_renamed_file_is_reported_under_its_new_name),
-		cmocka_unit_test(a_replaced_file_is_written_beside_the_one_that_took_its_place),
+		cmocka_unit_test(a_recording_whose_file_was_replaced_is_saved_beside_the_replacement),
 		cmocka_unit_test(a_recording_whose_directory_cannot_be_made_again_goes_to_the_temporary_directory),
 		cmocka_unit_test(a_truncated_file_is_not_reported_as_written),
 		cmocka_unit_test(a_rotated_file_is_written_again_if_it_was_removed_and_followed_if_it_was_moved),

@@ -29,7 +29,7 @@ double report_ratio(const char *what, ARRAY(const double) values, const double *
 
 void expect_at_most(const char *goal, double value, double limit)
 {
-	printf("  %s: %s (%.3g, and at most %.3g)\n", value <= limit ? "held" : "MISSED", goal, value, limit);
+	printf("  %s: %s (%.3g; the goal is at most %.3g)\n", value <= limit ? "met" : "MISSED", goal, value, limit);
 	missed_count += !(value <= limit);
 }
 

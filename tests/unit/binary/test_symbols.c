@@ -1,4 +1,4 @@
-/* Tests symbolization with each kind of symbol data, and with a debug file in each place where one can be. */
+/* Tests symbolization with each kind of symbol data, and with a debug file in each location that is searched. */
 #include <inttypes.h>
 
 #include "tests/support/binaries.h"

@@ -8,7 +8,7 @@ DEFINE_CLEANUP(struct sink *, sink_free)
 
 static void collect_notice(void *context, const char *text)
 {
-	arrput(*(char ***)context, copy_string(text));
+	arrput(*(ARRAY(char *) *)context, copy_string(text));
 }
 
 /* The session starts in 1970, as on a machine whose clock has not been set yet. */

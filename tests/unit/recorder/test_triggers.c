@@ -145,10 +145,10 @@ TEST(missing_ends_give_a_warning_and_later_spans_still_fire)
 	see(EVENT_SPAN_BEGIN, 1, "job", 0, 70000);
 	see(EVENT_SPAN_END, 1, NULL, 0, 70020);
 	assert_fired("job", 70000, 70020);
-	ARRAY(char *) warnings = triggers_warnings(triggers);
-	assert_int_equal(arrlen(warnings), 1);
-	assert_contains(warnings[0], "stopped watching 32,768 async spans");
-	strings_free(warnings);
+	ARRAY(char *) lines = triggers_warnings(triggers);
+	assert_int_equal(arrlen(lines), 1);
+	assert_contains(lines[0], "stopped watching 32,768 async spans");
+	strings_free(lines);
 }
 
 TEST(a_thread_that_changes_cpu_inside_a_span_is_paired_by_time)

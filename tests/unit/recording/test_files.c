@@ -183,7 +183,7 @@ TEST(more_files_than_descriptors_are_read)
 
 static void note_share(void *shares, double share)
 {
-	arrput(*(double **)shares, share);
+	arrput(*(ARRAY(double) *)shares, share);
 }
 
 TEST(opening_reports_progress_and_ends_it)
