@@ -11,7 +11,6 @@
 #define WAKEUP_BYTES (1 << 20)
 /* This much of the ring is reserved for batches without words, which the recorder must get even under overload. */
 #define HEADROOM_BYTES (1 << 20)
-#define BPF_RB_RING_SIZE 1
 
 #ifdef __TARGET_ARCH_x86
 #define SYSTEM_CALL_CLOCK_GETTIME 228

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Checks the structure that docs/architecture.md describes. It fails if a directory of src/ includes from its own row or
+# Checks the structure that docs/architecture.md describes. It fails if a directory of src/ includes from its own layer or
 # a later one, if it uses a library that belongs to another, if modules include each other in a cycle, or if two types
 # have the same name.
 set -eu
@@ -18,12 +18,12 @@ forbid() {
 	fi
 }
 
-# The rows, from the last to the first. src/probe goes into users' programs, and is in no row.
+# The layers, from the last to the first. src/probe goes into users' programs, and is in no layer.
 later=probe
-for row in cli "recorder doctor tui" "export report remote" "capture analysis" "ingest query" runtime symbolize \
+for layer in cli "recorder doctor tui" "export report remote" "capture analysis" "ingest query" runtime symbolize \
 	"unwind recording process" "model system binary" base; do
-	later="$later $row"
-	for directory in $row; do
+	later="$later $layer"
+	for directory in $layer; do
 		forbid "$directory" "\"($(echo "$later" | tr ' ' '\n' | grep -vx "$directory" | paste -sd '|'))/"
 		[ "$directory" = capture ] || forbid "$directory" '[<"]bpf/'
 		[ "$directory" = binary ] || [ "$directory" = unwind ] || forbid "$directory" '<(elfutils/|libelf|gelf|dwarf)'
@@ -34,7 +34,7 @@ forbid probe '"[a-z]+/'
 for directory in *; do
 	case " $later " in
 	*" $directory "*) ;;
-	*) fail "src/$directory is in no row of $0" ;;
+	*) fail "src/$directory is in no layer of $0" ;;
 	esac
 done
 

@@ -167,18 +167,18 @@ static struct error *open_regular(int directory_fd, uint64_t resolve, const char
 	return *fd < 0 ? error_from_errno("cannot open %s", path) : NULL;
 }
 
-struct thread_rights {
+struct thread_permissions {
 	struct file_credentials credentials;
 	struct __user_cap_data_struct capabilities[_LINUX_CAPABILITY_U32S_3];
 };
 
-static bool transfer_capabilities(long system_call, struct thread_rights *rights)
+static bool transfer_capabilities(long system_call, struct thread_permissions *rights)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	return syscall(system_call, &header, rights->capabilities) == 0;
 }
 
-static bool get_rights(struct thread_rights *rights)
+static bool get_permissions(struct thread_permissions *rights)
 {
 	rights->credentials = (struct file_credentials){ .uid = setfsuid(-1), .gid = setfsgid(-1) };
 	int count = getgroups(0, NULL);
@@ -188,7 +188,7 @@ static bool get_rights(struct thread_rights *rights)
 }
 
 /* Changes only the calling thread. It uses the raw system call, because glibc's setgroups() changes all threads. */
-static bool set_rights(struct thread_rights *rights)
+static bool set_permissions(struct thread_permissions *rights)
 {
 	const struct file_credentials *credentials = &rights->credentials;
 	bool has_groups = syscall(SYS_setgroups, arrlenu(credentials->groups), credentials->groups) == 0;
@@ -207,20 +207,20 @@ struct error *target_root_open_file(const struct target_root *root, const char *
 	if (!root)
 		return open_regular(AT_FDCWD, 0, path, fd);
 
-	struct thread_rights ours;
-	bool known = get_rights(&ours);
+	struct thread_permissions ours;
+	bool known = get_permissions(&ours);
 	AUTO_ARRAY(gid_t) our_groups = ours.credentials.groups;
 	if (!known)
 		return error_from_errno("cannot open %s with its process's rights", path);
 
-	struct thread_rights theirs = ours;
+	struct thread_permissions theirs = ours;
 	theirs.credentials = root->credentials;
 	theirs.capabilities[0].effective &= ~READING_CAPABILITIES | root->credentials.overrides;
 	struct error *error =
-		set_rights(&theirs)
+		set_permissions(&theirs)
 			? open_regular(root->directory_fd, RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS, path, fd)
 			: error_new("cannot open %s as user %u (run with sudo)", path, root->credentials.uid);
 	ours.credentials.groups = our_groups;
-	set_rights(&ours);
+	set_permissions(&ours);
 	return error;
 }

@@ -222,7 +222,7 @@ struct error *capture_attach(struct capture *capture, ARRAY(const uint32_t) pids
 	return NULL;
 }
 
-struct error *capture_start(struct capture *capture, const char *target)
+void capture_start(struct capture *capture, const char *target)
 {
 	struct session *session = &capture->session;
 	snprintf(session->target, sizeof(session->target), "%.*s",
@@ -233,9 +233,6 @@ struct error *capture_start(struct capture *capture, const char *target)
 	if (capture->collector)
 		collector_set_start(capture->collector, session->start_ns);
 	capture->is_recording = true;
-	FOR_EACH_SOURCE(source, capture, start)
-		TRY(source->type->start(source->state));
-	return NULL;
 }
 
 static void collect_losses(const struct capture *capture)

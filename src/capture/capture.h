@@ -39,7 +39,7 @@ ARRAY(char *) capture_launch_variables(struct capture *capture);
 struct error *capture_attach(struct capture *capture, ARRAY(const uint32_t) pids, bool is_launch);
 
 /* Starts recording. `target` describes what is recorded. Nothing is written before the next capture_poll(). */
-struct error *capture_start(struct capture *capture, const char *target);
+void capture_start(struct capture *capture, const char *target);
 
 /*
  * Waits up to `timeout_ns`, and at most 0.1 s, for one of the `watched` descriptors or for work of its own, and then

@@ -60,9 +60,6 @@ struct source_type {
 	 */
 	struct error *(*check)(void *source, bool is_launch);
 
-	/* Recording has just started. */
-	struct error *(*start)(void *source);
-
 	/*
 	 * Handles one of the source's records, which is valid only during the call. It is called on the draining
 	 * threads, possibly on several at once, but never twice at once for one CPU. Records from different CPUs come

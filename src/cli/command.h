@@ -1,6 +1,6 @@
 /*
- * Describes a command of spperf, and parses its command line. Each cli/NAME.c defines a `const struct command
- * NAME_command`, and commands.c lists them all.
+ * Describes a command of spperf, and parses its command line. Each cli/commands/NAME.c defines a `const struct command
+ * NAME_command`, and command_table.c lists them all.
  */
 #pragma once
 

@@ -4,7 +4,7 @@
 
 #include "base/cleanup.h"
 #include "base/memory.h"
-#include "cli/commands.h"
+#include "cli/command_table.h"
 #include "cli/terminal.h"
 
 #define MIN_WIDTH 60

@@ -4,11 +4,11 @@
 
 #include "binary/demangle.h"
 #include "binary/elf/mapped_file.h"
-#include "cli/commands.h"
+#include "cli/command_table.h"
 #include "cli/complete.h"
 #include "cli/help.h"
-#include "cli/last_resort.h"
 #include "cli/manual.h"
+#include "cli/out_of_memory.h"
 #include "cli/output.h"
 #include "cli/terminal.h"
 #include "tui/screen.h"
@@ -51,7 +51,7 @@ static struct error *run_internal(const char *name, const char *argument)
 	if (strcmp(name, "__manual") == 0 && argument)
 		return write_manual_pages(argument);
 	if (strcmp(name, "__await") == 0 && argument)
-		last_resort_await((pid_t)strtol(argument, NULL, 10));
+		out_of_memory_await_command((pid_t)strtol(argument, NULL, 10));
 	if (strcmp(name, "__complete") == 0 && argument)
 		print_completions(stdout, argument);
 	else if (strcmp(name, "__reference") == 0)
@@ -89,7 +89,7 @@ static void reserve_standard_fds(void)
 int main(int count, char **arguments)
 {
 	reserve_standard_fds();
-	last_resort_install();
+	out_of_memory_install_handler();
 	/* `top` catches only the signals that have no handler, so for SIGBUS this handler must restore the terminal. */
 	mapped_file_install_handler(screen_restore);
 	demangle_install_handler();

@@ -4,7 +4,7 @@
 #include <unistr.h>
 
 #include "base/memory.h"
-#include "cli/commands.h"
+#include "cli/command_table.h"
 #include "cli/help.h"
 #include "cli/output.h"
 

@@ -30,8 +30,7 @@ const struct option_spec output_options[] = {
 	  .default_text = "10s", .help = "How often to send a profile" },
 	{ "push-queue", SETTING(SIZE, push.queue_bytes), .minimum = 1 << 10,
 	  .help = "The memory limit for profiles that wait to be sent, beyond which the oldest is dropped; by default "
-	          "an "
-	          "eighth of --memory-limit" },
+	          "an eighth of --memory-limit" },
 	{ 0 },
 };
 

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/command.h"
-#include "cli/last_resort.h"
+#include "cli/out_of_memory.h"
 #include "report/losses.h"
 
 #define LISTED_MODULE_LIMIT 6
@@ -53,7 +53,7 @@ static void on_message(__attribute__((unused)) void *context, enum recorder_mess
 
 static void on_launching(__attribute__((unused)) void *context, pid_t pid)
 {
-	last_resort_set_command(pid);
+	out_of_memory_set_command(pid);
 }
 
 /* Scripts wait for this line before they start the work that they want recorded. */
@@ -173,6 +173,6 @@ int conclude_recording(struct recorder *recorder, struct error *error)
 	if (skipping_signal)
 		_exit(has_failed ? EXIT_FAILURE : 128 + skipping_signal);
 	int status = recorder_await_command(recorder);
-	last_resort_set_command(0);
+	out_of_memory_set_command(0);
 	return has_failed ? EXIT_FAILURE : status;
 }

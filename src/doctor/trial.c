@@ -41,9 +41,9 @@ static struct error *run_capture(struct capture *capture, unsigned features, uin
 	if (features & (FEATURE_BIT(TRIAL_MARKERS) | FEATURE_BIT(TRIAL_PROBE_SPANS)) &&
 	    !capture_bpf_refusal(capture)->cause)
 		TRY(capture_try_uprobes(capture, child));
-	struct error *error = capture_start(capture, "");
+	capture_start(capture, "");
 	capture_stop(capture);
-	return error;
+	return NULL;
 }
 
 /*

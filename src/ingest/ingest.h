@@ -17,7 +17,7 @@ struct ingest_settings {
 
 	/* For the process table: see process/process_settings.h. */
 	const struct system_access *system;
-	struct change_feed changes;
+	struct change_source changes;
 	struct process_listener listener;
 	bool ignores_children;
 

@@ -56,7 +56,6 @@ struct sink *sink_create(struct memory_plan memory, const struct sink_output *ou
 		.output = *output,
 		.memory = memory,
 		.notices.limit = LINE_LIMIT,
-		.unnamed_modules.limit = LINE_LIMIT,
 		.lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
 		.changed = PTHREAD_COND_INITIALIZER,
 	};
@@ -163,7 +162,7 @@ void sink_totals(struct sink *sink, struct totals *totals)
 	LOCK_SCOPE(&sink->lock);
 	*totals = sink->totals;
 	totals->session.end_ns = MIN(totals->session.end_ns, monotonic_ns());
-	FOR_EACH(path, sink->unnamed_modules.lines)
+	FOR_EACH(path, sink->unnamed_modules)
 		arrput(totals->unnamed_modules, copy_string(*path));
 }
 
@@ -177,7 +176,7 @@ void sink_free(struct sink *sink)
 		free(name->value);
 	map_free(sink->chosen_names);
 	notices_clear(&sink->notices);
-	notices_clear(&sink->unnamed_modules);
+	strings_free(sink->unnamed_modules);
 	error_free(sink->output_error);
 	free(sink);
 }
@@ -217,6 +216,15 @@ void sink_notice_loss(struct sink *sink, const char *format, ...)
 {
 	AUTO_FREE char *text = FORMAT_ARGUMENTS(format);
 	add_notice(sink, text, true);
+}
+
+void sink_list_unnamed_module(struct sink *sink, const char *path)
+{
+	FOR_EACH(listed, sink->unnamed_modules)
+		if (strcmp(*listed, path) == 0)
+			return;
+	if (arrlen(sink->unnamed_modules) < LINE_LIMIT)
+		arrput(sink->unnamed_modules, copy_string(path));
 }
 
 void sink_note_multiplexing(struct sink *sink, uint32_t source)
@@ -310,7 +318,7 @@ location_id sink_location(struct sink *sink, struct code_file *file, uint64_t ad
 	location_id id = catalog_add_location(
 		catalog, (struct location){ .address = address, .module = state->module, .generation = generation });
 	if (id == count) {
-		struct unnamed_location unnamed = { id, file };
+		struct unsymbolized_location unnamed = { id, file };
 		arrput(segment->unnamed, unnamed);
 		sink->location_count++;
 	}

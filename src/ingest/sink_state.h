@@ -16,7 +16,7 @@
 /* The flusher is woken before its interval is over once a segment has this much to write. */
 #define FLUSH_BYTES (1u << 20)
 
-struct unnamed_location {
+struct unsymbolized_location {
 	location_id location;
 	struct code_file *file;
 };
@@ -35,7 +35,7 @@ struct segment {
 	/* Holds a reference to each file that the segment has a location in. */
 	ARRAY(struct code_file *) files;
 	/* The new locations, until the symbolization thread takes them. */
-	ARRAY(struct unnamed_location) unnamed;
+	ARRAY(struct unsymbolized_location) unnamed;
 	/* By thread id: whether the application named the thread with a marker. */
 	ARRAY(bool) has_chosen_name;
 	/* While memory is full: the threads that have lost a span event, and so have been given a gap event. */
@@ -88,7 +88,7 @@ struct sink {
 	MAP(struct chosen_name) chosen_names;
 	struct notices notices;
 	/* The paths of the sampled modules in which some code has no name for lack of symbols. */
-	struct notices unnamed_modules;
+	ARRAY(char *) unnamed_modules;
 	/* The last segment has been closed. */
 	bool is_closed;
 	/* The flusher no longer waits for symbolization. */
@@ -97,6 +97,9 @@ struct sink {
 	bool is_written;
 	struct error *output_error;
 };
+
+/* Adds a path to `unnamed_modules`, unless it is there or the list is full. The caller holds the lock. */
+void sink_list_unnamed_module(struct sink *sink, const char *path);
 
 void segment_free(struct segment *segment);
 

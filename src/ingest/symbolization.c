@@ -60,7 +60,7 @@ static void store_answer(void *context, size_t index, const struct symbol_answer
 	LOCK_SCOPE(&sink->lock);
 	location_store_answer(asked->symbolization->segment->catalog, location->id, answer);
 	if (answer->lacks_symbols)
-		notices_add(&sink->unnamed_modules, "%s", asked->file->path);
+		sink_list_unnamed_module(sink, asked->file->path);
 	sink->symbolized_location_count += !location->query.is_repeat;
 	location->query.is_repeat = true;
 	location->has_final_answer = !answer->is_provisional;
@@ -137,7 +137,7 @@ static void give_up(struct symbolization *symbolization, struct code_file *file)
 	report(symbolization->sink, &notices);
 	LOCK_SCOPE(&symbolization->sink->lock);
 	if (lacks_symbols)
-		notices_add(&symbolization->sink->unnamed_modules, "%s", file->path);
+		sink_list_unnamed_module(symbolization->sink, file->path);
 }
 
 /* Waits for the next round, and takes the segment's new locations. Returns whether they are its last. */

@@ -19,6 +19,14 @@ struct file_extension {
 	void (*destroy)(struct file_extension *extension);
 };
 
+/* What one ELF symbolizer remembers of a file even when it does not hold the file's symbols. */
+struct symbols_status {
+	/* When the symbolizer last evicted the symbols, or 0. */
+	uint64_t evicted_ns;
+	/* Reading the symbols has blocked a thread, and that thread is still blocked. */
+	atomic_bool is_blocking;
+};
+
 struct code_file {
 	atomic_uint references;
 	enum module_kind kind;
@@ -47,12 +55,10 @@ struct code_file {
 	/* NULL until ingest/file_state.h first needs it. */
 	struct file_extension *_Atomic extension;
 
-	/*
-	 * For the ELF symbolizer: when it last evicted this file's symbols, and whether one of its threads is blocked
-	 * reading them.
+	/* Stacks and the spans of instrumented functions each have an ELF symbolizer, which must not delay the other.
 	 */
-	_Atomic uint64_t symbols_evicted_ns;
-	atomic_bool blocks_symbols;
+	struct symbols_status for_stacks;
+	struct symbols_status for_spans;
 };
 
 /* Takes over `binary`, and adds a reference to `root`. Both may be NULL. */

@@ -16,7 +16,7 @@ struct file_mapping {
 };
 
 /* The callback from which the table gets the targets' mmap, fork, exec and exit records. */
-struct change_feed {
+struct change_source {
 	void *context;
 	/*
 	 * Returns the changes that happened before the call and were not returned yet, sorted by time. They stay valid
@@ -45,7 +45,7 @@ struct process_reporter {
 
 struct process_settings {
 	const struct system_access *system;
-	struct change_feed changes;
+	struct change_source changes;
 	struct process_listener listener;
 	struct process_reporter reporter;
 	/* The memory for all address spaces together. */

@@ -212,7 +212,7 @@ static struct error *await_delay(struct recorder *recorder, uint64_t delay_ns)
 struct error *recorder_start(struct recorder *recorder, uint64_t delay_ns)
 {
 	if (!delay_ns)
-		TRY(capture_start(recorder->capture, recorder->target));
+		capture_start(recorder->capture, recorder->target);
 	if (recorder->launch.pid) {
 		LISTENER_CALL(recorder->listener, launching, recorder->launch.pid);
 		TRY(launch_release(&recorder->launch));
@@ -222,7 +222,8 @@ struct error *recorder_start(struct recorder *recorder, uint64_t delay_ns)
 	listener_message(recorder->listener, MESSAGE_STATUS, "Waiting %s before recording",
 	                 format_duration(delay_ns).text);
 	TRY(await_delay(recorder, delay_ns));
-	return capture_start(recorder->capture, recorder->target);
+	capture_start(recorder->capture, recorder->target);
+	return NULL;
 }
 
 void recorder_announce(struct recorder *recorder, const char *plan)

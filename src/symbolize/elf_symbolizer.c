@@ -37,7 +37,7 @@ struct symbol_worker {
 	pthread_t thread;
 	bool has_thread;
 	struct debug_search *search;
-	bool wants_only_functions;
+	bool is_for_spans;
 	/* Guards the members below. While `is_busy` is set, `task` and `addresses` belong to the thread. */
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
@@ -60,6 +60,11 @@ struct elf_symbolizer {
 	unsigned stall_count;
 	struct notices notices;
 };
+
+static struct symbols_status *status_of(struct code_file *file, bool is_for_spans)
+{
+	return is_for_spans ? &file->for_spans : &file->for_stacks;
+}
 
 static void cached_symbols_deinit(struct cached_symbols *entry)
 {
@@ -93,7 +98,7 @@ static void resolve_addresses(struct symbol_worker *worker)
 	struct code_file *file = task->key;
 	if (!task->symbols) {
 		task->symbols = symbols_create(worker->search, file->binary, file->path, file->root);
-		if (worker->wants_only_functions)
+		if (worker->is_for_spans)
 			symbols_skip_dwarf(task->symbols);
 	}
 	for (size_t i = 0; i < arrlenu(worker->addresses); i++) {
@@ -110,9 +115,11 @@ static void resolve_addresses(struct symbol_worker *worker)
 	task->size_bytes = symbols_memory_bytes(task->symbols);
 	/*
 	 * The unwinder also reads this file for each new location, and each page fault maps in many more pages than the
-	 * read needs. Releasing the pages here keeps our resident memory low.
+	 * read needs. Releasing the pages here keeps our resident memory low. Spans are named one at a time, and would
+	 * fault the same pages in again for each name.
 	 */
-	binary_release_pages(file->binary);
+	if (!worker->is_for_spans)
+		binary_release_pages(file->binary);
 }
 
 static void *run_worker(void *context)
@@ -133,7 +140,7 @@ static void *run_worker(void *context)
 	bool is_abandoned = worker->is_abandoned;
 	pthread_mutex_unlock(&worker->lock);
 	if (is_abandoned) {
-		worker->task.key->blocks_symbols = false;
+		status_of(worker->task.key, worker->is_for_spans)->is_blocking = false;
 		worker_free(worker);
 	}
 	return NULL;
@@ -144,9 +151,11 @@ static struct symbol_worker *worker_create(const struct elf_symbolizer_settings 
 	struct symbol_worker *worker = NEW(struct symbol_worker);
 	*worker = (struct symbol_worker){ .search = debug_search_create(settings->debug_directories,
 		                                                        arrlenu(settings->debug_directories)),
-		                          .wants_only_functions = settings->wants_only_functions,
+		                          .is_for_spans = settings->is_for_spans,
 		                          .lock = PTHREAD_MUTEX_INITIALIZER,
 		                          .changed = PTHREAD_COND_INITIALIZER };
+	if (settings->is_for_spans)
+		debug_search_disable_downloads(worker->search);
 	/* If no thread can be started, the caller does the work itself, and a slow file can block it. */
 	struct error *error = thread_start(&worker->thread, "spperf-dwarf", run_worker, worker);
 	worker->has_thread = !error;
@@ -157,7 +166,7 @@ static struct symbol_worker *worker_create(const struct elf_symbolizer_settings 
 /* Returns false if the thread is blocked. The worker then belongs to that thread, and must not be used again. */
 static bool run_task(struct symbol_worker *worker, unsigned idle_limit)
 {
-	if (!worker->has_thread) {
+	if (!worker->has_thread || (worker->is_for_spans && worker->task.symbols)) {
 		resolve_addresses(worker);
 		return true;
 	}
@@ -176,7 +185,7 @@ static bool run_task(struct symbol_worker *worker, unsigned idle_limit)
 	if (!worker->is_busy)
 		return true;
 	worker->is_abandoned = worker->is_ending = true;
-	worker->task.key->blocks_symbols = true;
+	status_of(worker->task.key, worker->is_for_spans)->is_blocking = true;
 	pthread_detach(worker->thread);
 	return false;
 }
@@ -214,24 +223,21 @@ static const struct cached_symbols *find_excess(const struct elf_symbolizer *sym
 static void limit_memory(struct elf_symbolizer *symbolizer)
 {
 	for (const struct cached_symbols *entry; (entry = find_excess(symbolizer));) {
-		if (entry->key->symbols_evicted_ns && entry->size_bytes > COSTLY_BYTES)
+		struct symbols_status *status = status_of(entry->key, symbolizer->settings.is_for_spans);
+		if (status->evicted_ns && entry->size_bytes > COSTLY_BYTES)
 			notices_add(&symbolizer->notices,
 			            "the targets' symbols do not fit in the recorder's memory, so some are read again "
 			            "and again (raise --memory-limit to save CPU time)");
-		entry->key->symbols_evicted_ns = monotonic_ns();
+		status->evicted_ns = monotonic_ns();
 		drop_entry(symbolizer, *entry);
 	}
 }
 
-static bool is_reload_delayed(const struct code_file *file)
+static bool should_retry(struct symbolizer *base, struct code_file *file, bool is_last_chance)
 {
-	uint64_t evicted_ns = file->symbols_evicted_ns;
-	return evicted_ns && monotonic_ns() - evicted_ns < RELOAD_DELAY_NS;
-}
-
-static bool should_retry(__attribute__((unused)) struct symbolizer *base, struct code_file *file, bool is_last_chance)
-{
-	return !file->blocks_symbols && (is_last_chance || !is_reload_delayed(file));
+	const struct symbols_status *status = status_of(file, ((struct elf_symbolizer *)base)->settings.is_for_spans);
+	bool is_reload_delayed = status->evicted_ns && monotonic_ns() - status->evicted_ns < RELOAD_DELAY_NS;
+	return !status->is_blocking && (is_last_chance || !is_reload_delayed);
 }
 
 static void resolve(struct symbolizer *base, const struct symbol_batch *batch)
@@ -263,12 +269,18 @@ static void resolve(struct symbolizer *base, const struct symbol_batch *batch)
 	limit_memory(symbolizer);
 }
 
-static bool give_up(__attribute__((unused)) struct symbolizer *base, struct code_file *file, struct notices *notices)
+static bool give_up(struct symbolizer *base, struct code_file *file, struct notices *notices)
 {
-	notices_add(notices,
-	            "reading the symbols of %s blocked, so some of its code has no names (give a local copy to "
-	            "--debug-dir when you read the recording)",
-	            file->path);
+	if (((struct elf_symbolizer *)base)->settings.is_for_spans)
+		notices_add(notices,
+		            "reading the symbols of %s blocked, so some of its spans are named by address (copy it and "
+		            "its debug file to a local disk)",
+		            file->path);
+	else
+		notices_add(notices,
+		            "reading the symbols of %s blocked, so some of its code has no names (give a local copy to "
+		            "--debug-dir when you read the recording)",
+		            file->path);
 	return false;
 }
 

@@ -14,8 +14,11 @@ struct elf_symbolizer_settings {
 	ARRAY(const char *const) debug_directories;
 	/* The memory limit for cached symbols. The file with the largest symbols does not count towards it. */
 	size_t limit_bytes;
-	/* Answers need no lines or inlined calls, so no DWARF is read. That makes each answer quick. */
-	bool wants_only_functions;
+	/*
+	 * The symbolizer names spans, on a thread that drains a ring, so it must be quick. It then reads only symbol
+	 * tables, downloads nothing, and uses its worker thread only to load a file.
+	 */
+	bool is_for_spans;
 };
 
 /* Every file in a batch for this symbolizer must have a `binary`. */

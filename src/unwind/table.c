@@ -12,7 +12,6 @@
 #include "unwind/cfi.h"
 #include "unwind/go.h"
 #include "unwind/inference.h"
-#include "unwind/table.h"
 
 /*
  * A look-up seldom reads further than NEARBY_CODE_BYTES on each side of its address. If that code is not in the page

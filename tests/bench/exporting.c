@@ -41,7 +41,7 @@ TEST(a_recording_of_clang_is_exported_in_a_quarter_of_a_second)
 	const char *recording = record("-- clang++ -O2 -c %s -o %s", scratch_path("a.cpp"), scratch_path("a.o"));
 	expect_at_most("seconds to export clang", export_to(recording, "clang.json").cpu_seconds, 0.25);
 	expect_to_open("clang", scratch_path("clang.json"));
-	assert_targets_held();
+	assert_goals_met();
 }
 
 TEST(a_huge_recording_is_exported_in_linear_time_and_bounded_memory)
@@ -52,7 +52,7 @@ TEST(a_huge_recording_is_exported_in_linear_time_and_bounded_memory)
 	expect_at_most("time relative to a recording a fifth of the size", large.cpu_seconds / small.cpu_seconds, 6.5);
 	expect_at_most("peak memory, in MB", large.peak_bytes / 1e6, 200);
 	expect_to_open("the huge recording", scratch_path("huge.json"));
-	assert_targets_held();
+	assert_goals_met();
 }
 
 /* speedscope's time to open a profile grows with the square of the number of gaps between its samples. */
@@ -66,7 +66,7 @@ TEST(speedscope_opens_the_worst_case_exports_in_time)
 	for (int i = 1; i <= 58000; i++)
 		builder_sample(builder, thread, "main;poll", MS(10 * i));
 	expect_to_open("a gap after every sample", export_to_file(builder, "speedscope", ".json"));
-	assert_targets_held();
+	assert_goals_met();
 }
 
 TEST(the_report_redraws_quickly_with_100000_samples)
@@ -82,7 +82,7 @@ TEST(the_report_redraws_quickly_with_100000_samples)
 	expect_at_most("milliseconds for the report to redraw for a new range",
 	               strtod(browser_do("stopTiming"), NULL) * 1000 / (2 * rounds), 100);
 	assert_no_problems();
-	assert_targets_held();
+	assert_goals_met();
 }
 
 int main(void)

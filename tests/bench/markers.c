@@ -38,7 +38,7 @@ TEST(a_span_costs_under_a_nanosecond_when_off)
 		arrput(off_ns, printed_by(text_of("%s spans", LOOP)));
 	expect_at_most("nanoseconds for a span while nothing records",
 	               report_figure("a span, not recorded", off_ns, "ns"), 1);
-	assert_targets_held();
+	assert_goals_met();
 }
 
 /*
@@ -56,7 +56,7 @@ static void compare_with(const char *rival, const char *command, double highest_
 	report_figure("a span, recorded", on_ns, "ns");
 	report_figure(rival, rival_ns, "ns");
 	expect_at_most(text_of("a span relative to %s", rival), report_ratio("ratio", on_ns, rival_ns), highest_ratio);
-	assert_targets_held();
+	assert_goals_met();
 }
 
 TEST(a_recorded_span_costs_at_most_0_7_of_two_clock_readings)
@@ -75,7 +75,7 @@ TEST(a_recorded_span_costs_less_than_tracys)
 TEST(five_million_spans_a_second_arrive_with_none_lost)
 {
 	expect_at_most("seconds for 15 million spans, none lost", 15 / recorded("paced", 15000000), 3);
-	assert_targets_held();
+	assert_goals_met();
 }
 
 TEST(attaching_and_detaching_take_under_half_a_second_with_1000_markers)
@@ -102,7 +102,7 @@ TEST(attaching_and_detaching_take_under_half_a_second_with_1000_markers)
 	assert_int_equal(json_length_at(json_parse(run_ok("spperf spans --json %s", DATA).out), "spans"), 1000);
 	expect_at_most("milliseconds to attach and detach",
 	               report_figure("attach and detach, 1,000 markers", overhead_ms, "ms"), 500);
-	assert_targets_held();
+	assert_goals_met();
 }
 
 int main(void)

@@ -57,7 +57,7 @@ TEST(stacks_in_a_plain_file)
 	for (size_t i = 0; i < COUNT_OF(readers); i++)
 		printf("  spperf %s: %.0f MiB\n", readers[i],
 		       run_ok("spperf %s %s", readers[i], path).peak_bytes / MIB);
-	assert_targets_held();
+	assert_goals_met();
 }
 
 TEST(stacks_in_the_other_outputs)
@@ -66,7 +66,7 @@ TEST(stacks_in_the_other_outputs)
 	measure("--flight", "--flight 1m", "stacks 10000");
 	measure("--rotate", "--rotate 1m", "stacks 10000");
 	measure("--push", text_of("--push %s --name bench", mock_server_url(server)), "stacks 10000");
-	assert_targets_held();
+	assert_goals_met();
 }
 
 TEST(stacks_in_top)
@@ -82,7 +82,7 @@ TEST(stacks_in_top)
 	watch_memory("stacks 10000, top", (pid_t)strtol(read_whole_file(pid_path, NULL), NULL, 10), target.pid);
 	finish(&target);
 	terminal_finish(&top);
-	assert_targets_held();
+	assert_goals_met();
 }
 
 TEST(names_threads_mappings_and_processes)
@@ -90,7 +90,7 @@ TEST(names_threads_mappings_and_processes)
 	const char *const workloads[] = { "names 1000000", "threads 50000", "mappings 60000", "processes 2000" };
 	for (size_t i = 0; i < COUNT_OF(workloads); i++)
 		measure("a plain file", "", workloads[i]);
-	assert_targets_held();
+	assert_goals_met();
 }
 
 int main(void)

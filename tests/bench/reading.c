@@ -50,7 +50,7 @@ TEST(a_million_samples_and_spans_take_under_two_seconds_and_300_megabytes)
 		expect_at_most(text_of("%s, seconds", commands[i]), cost.seconds, 2);
 		expect_at_most(text_of("%s, megabytes", commands[i]), cost.megabytes, 300);
 	}
-	assert_targets_held();
+	assert_goals_met();
 }
 
 TEST(five_times_the_events_take_five_times_as_long_and_little_more_memory)
@@ -65,7 +65,7 @@ TEST(five_times_the_events_take_five_times_as_long_and_little_more_memory)
 		expect_at_most(text_of("%s, memory relative to the smaller recording", commands[i]),
 		               more.megabytes / less.megabytes, 1.5);
 	}
-	assert_targets_held();
+	assert_goals_met();
 }
 
 int main(void)

@@ -85,7 +85,7 @@ TEST(ten_million_span_events_a_second_take_a_fraction_of_a_core)
 	report_figure("the size of an event", costs.size_bytes, "bytes");
 	expect_at_most("share of a core for writing 10 million a second", writing_ns / 100, 1);
 	expect_at_most("share of a core for reading 10 million a second", reading_ns / 100, 1);
-	assert_targets_held();
+	assert_goals_met();
 }
 
 int main(void)

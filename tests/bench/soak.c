@@ -140,7 +140,7 @@ static void check_soak(const struct soak *soak)
 	               most_mb / median_of_minute(soak->resident_mb, 1), GROWTH_LIMIT);
 	expect_at_most("descriptors of the worst later minute, minus those of the second minute",
 	               most_descriptors - median_of_minute(soak->descriptors, 1), DESCRIPTOR_JITTER);
-	assert_targets_held();
+	assert_goals_met();
 }
 
 TEST(flight_recording_stays_flat_and_loses_nothing)

@@ -60,6 +60,6 @@ int main(int argument_count, char **arguments)
 		expect_at_most("seconds to symbolize", report_figure(text_of("%s, CPU time", name), seconds, "s"),
 		               GOAL_SECONDS);
 	}
-	assert_targets_held();
+	assert_goals_met();
 	return 0;
 }

@@ -84,7 +84,7 @@ static void measure(const char *const *command)
 	report_figure("a cached frame", frame_ns, "ns");
 	expect_at_most("share of its time that a thread needs for 8 busy CPUs",
 	               CPUS_PER_THREAD * FREQUENCY_HZ / slowest_hz, 0.5);
-	assert_targets_held();
+	assert_goals_met();
 }
 
 TEST(sqlite3)

@@ -34,7 +34,7 @@ TEST(allocations_cost_what_the_notice_says)
 	added_us("new and delete, glibc", "--alloc", costs(), "new");
 	added_us("malloc and free, jemalloc", "--alloc", jemalloc, "malloc");
 	added_us("new and delete, jemalloc", "--alloc", jemalloc, "new");
-	assert_targets_held();
+	assert_goals_met();
 }
 
 TEST(a_span_between_probes_costs_under_five_microseconds)
@@ -42,7 +42,7 @@ TEST(a_span_between_probes_costs_under_five_microseconds)
 	added_us("a call with --span-func", "--span-func probed", costs(), "call");
 	const char *options = "--span-usdt span=costs:begin,costs:end";
 	expect_at_most("a USDT span, in us", added_us("a tagged span with --span-usdt", options, costs(), "usdt"), 5);
-	assert_targets_held();
+	assert_goals_met();
 }
 
 int main(void)

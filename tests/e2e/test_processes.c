@@ -175,7 +175,7 @@ TEST(workers_are_recorded_after_the_main_thread_has_exited)
 TEST(two_thousand_threads_are_recorded_with_1024_descriptors)
 {
 	require_root();
-	struct child target = start_workload("processes crowd");
+	struct child target = start_workload("processes idle-threads");
 	const char *path = fresh_recording_path();
 	assert_contains(run_ok("ulimit -n 1024; spperf record --off-cpu -d 200ms -o %s -p %d", path, target.pid).err,
 	                "nothing lost");

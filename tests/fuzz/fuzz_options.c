@@ -7,7 +7,7 @@
 #include "base/array.h"
 #include "base/cleanup.h"
 #include "base/units.h"
-#include "cli/commands.h"
+#include "cli/command_table.h"
 #include "tests/fuzz/fuzz.h"
 
 /* A user may paste a value that spperf printed into the next command, so it must parse back to within 1%. */

@@ -7,7 +7,7 @@
 
 #include "base/array.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/command_table.h"
 #include "recording/layout.h"
 #include "recording/reader.h"
 #include "recording/writer.h"

@@ -33,7 +33,7 @@ void expect_at_most(const char *goal, double value, double limit)
 	missed_count += !(value <= limit);
 }
 
-void assert_targets_held(void)
+void assert_goals_met(void)
 {
 	unsigned missed = missed_count;
 	missed_count = 0;

@@ -15,4 +15,4 @@ double report_ratio(const char *what, ARRAY(const double) values, const double *
  */
 void expect_at_most(const char *goal, double value, double limit);
 /* Fails the test if a goal was missed since the last call. A benchmark calls this at its end. */
-void assert_targets_held(void);
+void assert_goals_met(void);

@@ -6,7 +6,7 @@
  *
  *	brief-threads            alternates 3,000 short-lived threads with work in the main thread
  *	main-exits               prints "ready" once the main thread has exited, and works for a minute
- *	crowd                    starts 2,000 idle threads, prints "ready", and works for a minute
+ *	idle-threads             starts 2,000 idle threads, prints "ready", and works for a minute
  *	names NAME...            for each NAME, a thread works for 10 ms, takes that name, and works for 30 ms
  *	family                   starts children before and after SIGUSR1: see run_family()
  *	reload LIBRARY...        loads each library, works in it for 100 ms, and unloads it
@@ -29,7 +29,7 @@
 
 #include "workload.h"
 
-#define CROWD_SIZE 2000
+#define IDLE_THREAD_COUNT 2000
 #define LONG_US 60000000
 
 static _Atomic uint64_t brief_us;
@@ -96,9 +96,9 @@ FRAME void *idler(void *unused)
 	return unused;
 }
 
-static void run_crowd(void)
+static void run_idle_threads(void)
 {
-	for (int i = 0; i < CROWD_SIZE; i++)
+	for (int i = 0; i < IDLE_THREAD_COUNT; i++)
 		start_thread(idler, NULL);
 	say_ready();
 	pthread_join(start_thread(worker, (void *)LONG_US), NULL);
@@ -211,8 +211,8 @@ int main(int argument_count, char **arguments)
 	} else if (strcmp(mode, "main-exits") == 0) {
 		start_thread(orphan, (void *)pthread_self());
 		pthread_exit(NULL);
-	} else if (strcmp(mode, "crowd") == 0) {
-		run_crowd();
+	} else if (strcmp(mode, "idle-threads") == 0) {
+		run_idle_threads();
 	} else if (strcmp(mode, "names") == 0) {
 		for (char **name = arguments + 2; *name; name++)
 			pthread_join(start_thread(renamed, *name), NULL);

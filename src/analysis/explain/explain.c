@@ -51,8 +51,7 @@ static bool cap_cpu_time(struct contrast *contrast, struct explanation *explanat
 	if (is_oversampled) {
 		notices_add(&explanation->notices,
 		            "The slow instances hold %s samples, far more than their length explains: being sampled is "
-		            "what "
-		            "slowed them. Record with a lower -F, or look at the worst with --pick slowest.",
+		            "what slowed them. Record with a lower -F, or look at the worst with --pick slowest.",
 		            format_count(round_weight(cpu.count)).text);
 		factor = 0;
 	}

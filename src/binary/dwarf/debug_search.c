@@ -27,6 +27,7 @@ struct debug_search {
 	MAP(struct indexed_build) index;
 	bool is_indexed;
 	struct debug_server *server;
+	bool skips_downloads;
 	/* Notices stay in the list after they were taken, so that its limit holds for the whole life of the search. */
 	struct notices notices;
 	size_t taken_notice_count;
@@ -62,6 +63,11 @@ struct debug_search *debug_search_create(const char *const *directories, size_t 
 	search->server = debug_server_create();
 	search->notices.limit = NOTICE_LIMIT + 1;
 	return search;
+}
+
+void debug_search_disable_downloads(struct debug_search *search)
+{
+	search->skips_downloads = true;
 }
 
 void debug_search_free(struct debug_search *search)
@@ -229,7 +235,7 @@ static void try_system_directory(struct file_lookup *lookup, struct target_root 
 
 static void try_debuginfod(struct file_lookup *lookup)
 {
-	if (lookup->best_content == CONTENT_DWARF || !*lookup->build_id)
+	if (lookup->best_content == CONTENT_DWARF || !*lookup->build_id || lookup->search->skips_downloads)
 		return;
 	AUTO_FREE char *path = NULL;
 	struct error *error = debug_server_fetch(lookup->search->server, lookup->build_id, &path);

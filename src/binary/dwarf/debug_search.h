@@ -16,6 +16,9 @@ struct debug_search *debug_search_create(const char *const *directories, size_t 
 void debug_search_free(struct debug_search *search);
 DEFINE_CLEANUP(struct debug_search *, debug_search_free)
 
+/* Keeps the search to local files, even if $DEBUGINFOD_URLS is set. */
+void debug_search_disable_downloads(struct debug_search *search);
+
 /* Adds a notice for the user. Over its whole life, a search gives each text once, and at most 20 texts. */
 PRINTF_LIKE(2) void debug_search_add_notice(struct debug_search *search, const char *format, ...);
 

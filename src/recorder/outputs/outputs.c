@@ -88,7 +88,7 @@ static struct error *end_segment(void *context, const struct session *session)
 {
 	struct outputs *outputs = context;
 	FOR_EACH_OUTPUT_WITH(output, outputs, end_segment)
-	TRY(output->type->end_segment(output->state, session));
+		TRY(output->type->end_segment(output->state, session));
 	outputs->written_ns = session->end_ns;
 	if (outputs->next_trim_ns <= session->end_ns) {
 		malloc_trim(0);
@@ -101,7 +101,7 @@ static void observe(void *context, const struct catalog *catalog, const struct e
 {
 	struct outputs *outputs = context;
 	FOR_EACH_OUTPUT_WITH(output, outputs, observe)
-	output->type->observe(output->state, catalog, event);
+		output->type->observe(output->state, catalog, event);
 }
 
 struct sink_output outputs_sink(struct outputs *outputs)
@@ -115,7 +115,7 @@ struct error *outputs_start(struct outputs *outputs)
 {
 	outputs->last_rotation_ns = monotonic_ns();
 	FOR_EACH_OUTPUT_WITH(output, outputs, start)
-	TRY(output->type->start(output->state, outputs->last_rotation_ns));
+		TRY(output->type->start(output->state, outputs->last_rotation_ns));
 	return NULL;
 }
 
@@ -124,8 +124,7 @@ char *outputs_describe(const struct outputs *outputs)
 	char *text;
 	size_t length;
 	FILE *out = open_memstream(&text, &length);
-	FOR_EACH_OUTPUT_WITH(output, outputs, describe)
-	{
+	FOR_EACH_OUTPUT_WITH(output, outputs, describe) {
 		AUTO_FREE char *phrase = output->type->describe(output->state);
 		fprintf(out, "%s; ", phrase);
 	}
@@ -136,8 +135,7 @@ char *outputs_describe(const struct outputs *outputs)
 bool outputs_request_file(struct outputs *outputs)
 {
 	bool is_taken = false;
-	FOR_EACH_OUTPUT_WITH(output, outputs, request_file)
-	{
+	FOR_EACH_OUTPUT_WITH(output, outputs, request_file) {
 		output->type->request_file(output->state);
 		is_taken = true;
 	}
@@ -152,8 +150,7 @@ enum rotation_kind outputs_step(struct outputs *outputs, uint64_t end_ns)
 	if (*oldest_rotation_ns > outputs->written_ns || now_ns + FINAL_ROTATION_MARGIN_NS > end_ns)
 		return ROTATE_NONE;
 	enum rotation_kind rotation = ROTATE_NONE;
-	FOR_EACH_OUTPUT_WITH(output, outputs, step)
-	{
+	FOR_EACH_OUTPUT_WITH(output, outputs, step) {
 		enum rotation_kind wanted = output->type->step(output->state, now_ns, outputs->last_rotation_ns);
 		rotation = MAX(rotation, wanted);
 	}
@@ -169,8 +166,8 @@ struct error *outputs_finish(struct outputs *outputs, const struct totals *total
 {
 	struct error *error = NULL;
 	FOR_EACH_OUTPUT_WITH(output, outputs, finish)
-	error = error_first(error, output->type->finish(output->state, totals));
+		error = error_first(error, output->type->finish(output->state, totals));
 	FOR_EACH_OUTPUT_WITH(output, outputs, drain)
-	error = error_first(error, output->type->drain(output->state, cancel));
+		error = error_first(error, output->type->drain(output->state, cancel));
 	return error;
 }

@@ -11,6 +11,8 @@ struct perf_map_symbolizer {
 	/* When the unnamed addresses were last looked up again, and how many names the file had then. */
 	uint64_t retried_ns;
 	size_t name_count;
+	/* Some address has not been looked up since the file was last read to its end. */
+	bool has_new_unnamed;
 };
 
 static struct perf_map_symbolizer *perf_map_of(struct symbolizer *symbolizer)
@@ -29,7 +31,7 @@ static void resolve(struct symbolizer *symbolizer, const struct symbol_batch *ba
 		} else if (!query->is_repeat) {
 			batch->receive(batch->context, i, &(struct symbol_answer){ .is_provisional = true });
 			/* The name may be in a line that is written but not read yet, so one retry is always due. */
-			perf_map->name_count = 0;
+			perf_map->has_new_unnamed = true;
 		}
 	}
 }
@@ -41,11 +43,13 @@ static bool should_retry(struct symbolizer *symbolizer, __attribute__((unused)) 
 	if (!is_last_chance && monotonic_ns() - perf_map->retried_ns <= RETRY_INTERVAL_NS)
 		return false;
 	size_t earlier_count = perf_map->name_count;
+	bool has_new_unnamed = perf_map->has_new_unnamed;
+	perf_map->has_new_unnamed = false;
 	perf_map->name_count = perf_map_update(perf_map->map);
 	perf_map->retried_ns = monotonic_ns();
 	if (is_last_chance)
 		perf_map_take_last_line(perf_map->map);
-	return is_last_chance || perf_map->name_count != earlier_count;
+	return is_last_chance || has_new_unnamed || perf_map->name_count != earlier_count;
 }
 
 static bool give_up(struct symbolizer *symbolizer, __attribute__((unused)) struct code_file *file,

@@ -86,7 +86,7 @@ static void compare_time_taken(unsigned depth, enum profiler rival, double highe
 	}
 	measure_bpf_time("spperf", command);
 	expect_at_most(text_of("spperf / %s", profiler_name(rival)), medians[SPPERF] / medians[rival], highest_ratio);
-	assert_targets_held();
+	assert_goals_met();
 }
 
 TEST(time_taken_from_a_shallow_stack)
@@ -113,7 +113,7 @@ static void compare_ping_pong(const char *prefix)
 			                                  trips.with[profiler], trips.without[profiler]);
 	expect_at_most("slowdown under spperf", slowdown[SPPERF], 1.03);
 	expect_at_most("slowdown under spperf --off-cpu", slowdown[SPPERF_OFF_CPU], 1.25);
-	assert_targets_held();
+	assert_goals_met();
 }
 
 TEST(pipe_ping_pong_on_one_cpu)
@@ -133,7 +133,7 @@ TEST(real_programs)
 	require_program("redis-benchmark");
 	measure_bpf_time("Redis", "scripts/bench-redis.sh");
 	measure_bpf_time("spans", text_of("%s spans", built_path("bench/marker_loop")));
-	assert_targets_held();
+	assert_goals_met();
 }
 
 static double size_of(const char *path)
@@ -201,7 +201,7 @@ TEST(the_recorder_and_the_export_on_clang)
 		0.25);
 	expect_at_most("export time relative to perf",
 	               report_ratio("export, spperf / perf", ours.export_seconds, perf.export_seconds), 0.1);
-	assert_targets_held();
+	assert_goals_met();
 }
 
 TEST(attaching_to_a_small_program_stopping_and_exporting)
@@ -217,7 +217,7 @@ TEST(attaching_to_a_small_program_stopping_and_exporting)
 	report_figure("spperf: attach, stop and export", ours.elapsed_ms, "ms");
 	expect_at_most("elapsed time relative to perf", report_ratio("spperf / perf", ours.elapsed_ms, perf.elapsed_ms),
 	               1);
-	assert_targets_held();
+	assert_goals_met();
 }
 
 TEST(ten_kilohertz_on_every_cpu)
@@ -227,7 +227,7 @@ TEST(ten_kilohertz_on_every_cpu)
 	printf("  %.0f samples in %.1f s\n", json_number_at(info, "samples"),
 	       json_number_at(info, "duration_ns") / NS_PER_SECOND);
 	expect_at_most("lost samples", json_number_at(info, "lost_samples"), 0);
-	assert_targets_held();
+	assert_goals_met();
 }
 
 int main(void)

@@ -95,7 +95,6 @@ struct trial run_trial(enum profiler profiler, const char *command, bool counts_
 		write_whole_file(gate, "\n", 1);
 	}
 	trial.target = finish(&target);
-	trial.target_seconds = seconds_since(start_ns);
 	assert_int_equal(trial.target.status, 0);
 	start_ns = monotonic_ns();
 	if (recorder.pid)

@@ -20,7 +20,6 @@ struct trial {
 	struct outcome target;
 	struct outcome profiler;
 	const char *recording;
-	double target_seconds;
 	/* From the profiler's start until it is recording. */
 	double attach_seconds;
 	/* From the target's exit until the profiler's exit. */

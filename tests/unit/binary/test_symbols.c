@@ -233,8 +233,7 @@ TEST(plt_entries_are_named_for_every_linker_and_both_processors)
 		"clang -shared -fuse-ld=lld --target=x86_64-linux-gnu",
 		"clang -shared -fuse-ld=lld --target=x86_64-linux-gnu -fcf-protection -Wl,-z,force-ibt",
 		"clang -shared -fuse-ld=lld --target=aarch64-linux-gnu",
-		"clang -shared -fuse-ld=lld --target=aarch64-linux-gnu -mbranch-protection=standard "
-		"-Wl,-z,pac-plt",
+		"clang -shared -fuse-ld=lld --target=aarch64-linux-gnu -mbranch-protection=standard -Wl,-zpac-plt",
 	};
 	for (size_t i = 0; i < COUNT_OF(compilers); i++)
 		assert_plt_is_named("plt", text_of("%s -O2 -fPIC -nostdlib %s", compilers[i], source), "wanted");

@@ -41,7 +41,7 @@ static void hand_over(void)
 static struct span_batch *read_from(uint64_t cursor)
 {
 	buffer->handed_over = cursor;
-	struct span_batch *batch = keep(target_read_batch(&previous));
+	struct span_batch *batch = keep(marker_buffer_read_batch(&previous));
 	assert_non_null(batch);
 	return batch;
 }
@@ -203,10 +203,10 @@ TEST(a_damaged_record_turns_the_rest_of_its_batch_into_a_gap)
 TEST(a_buffer_that_was_overwritten_or_reused_is_not_read)
 {
 	buffer->reserved += SPAN_RING_WORDS + 1;
-	assert_null(target_read_batch(&previous));
+	assert_null(marker_buffer_read_batch(&previous));
 	buffer->reserved = cursor_now();
 	previous.claimed_at++;
-	assert_null(target_read_batch(&previous));
+	assert_null(marker_buffer_read_batch(&previous));
 }
 
 TEST(tsc_conversion_is_accurate_and_monotonic_after_thinning_and_survives_a_reset)

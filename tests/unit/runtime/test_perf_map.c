@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "runtime/perf_map/map_file.h"
+#include "runtime/runtime.h"
 #include "tests/support/process.h"
 
 static const char *map_path(void)
@@ -159,6 +160,35 @@ TEST(a_map_stops_at_the_memory_limit_and_no_longer_counts_once_freed)
 	}
 }
 
+static void count_provisional(void *context, __attribute__((unused)) size_t index, const struct symbol_answer *answer)
+{
+	*(int *)context += answer->is_provisional;
+}
+
+/* The calls come in the order of a segment's last round, in which one more unnamed stub turns up. */
+TEST(a_map_with_names_does_not_lack_symbols_because_of_a_late_unnamed_stub)
+{
+	write_map("w", "1000 40 named\n");
+	AUTO(target_root_release) struct target_root *root = NULL;
+	assert_ok(target_root_open(getpid(), &root));
+	AUTO(code_file_release) struct code_file *file = code_file_create(MODULE_JIT, "[jit]", NULL, root);
+	file->owner.inner_pid = getpid();
+	extern const struct runtime perf_map_runtime;
+	AUTO(symbolizer_free) struct symbolizer *symbolizer = perf_map_runtime.attach(file, SIZE_MAX);
+
+	assert_true(symbolizer->type->should_retry(symbolizer, file, true));
+	unlink(map_path());
+	AUTO_ARRAY(struct symbol_query) queries = NULL;
+	arrput(queries, (struct symbol_query){ .address = 0x2000 });
+	int provisional_count = 0;
+	symbolizer->type->resolve(symbolizer,
+	                          &(struct symbol_batch){ file, queries, true, count_provisional, &provisional_count });
+	assert_int_equal(provisional_count, 1);
+	struct notices notices = { 0 };
+	assert_false(symbolizer->type->give_up(symbolizer, file, &notices));
+	assert_null(notices.lines);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -172,6 +202,7 @@ int main(void)
 		cmocka_unit_test(a_hole_of_any_size_is_skipped),
 		cmocka_unit_test(a_huge_map_is_read_up_to_the_limit),
 		cmocka_unit_test(a_map_stops_at_the_memory_limit_and_no_longer_counts_once_freed),
+		cmocka_unit_test(a_map_with_names_does_not_lack_symbols_because_of_a_late_unnamed_stub),
 	};
 	return RUN_TESTS(tests);
 }

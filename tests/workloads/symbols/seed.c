@@ -37,6 +37,8 @@ static __attribute__((noinline)) void hidden(int value)
 	counter = 1;
 }
 
+void outer(int value);
+
 /* Only a jump, like the exported functions of the vDSO. */
 void outer(int value)
 {

@@ -53,32 +53,39 @@ void function_names_free(struct function_names *names)
 	free(names);
 }
 
-static void keep_name(void *context, __attribute__((unused)) size_t index, const struct symbol_answer *answer)
+struct function_answer {
+	bool has_come;
+	/* NULL if the function has no symbol. */
+	char *name;
+};
+
+static void keep_answer(void *context, __attribute__((unused)) size_t index, const struct symbol_answer *answer)
 {
-	if (answer->chain.named)
-		*(char **)context = copy_string(answer->chain.frames[0].function);
+	*(struct function_answer *)context = (struct function_answer){
+		.has_come = true, .name = answer->chain.named ? copy_string(answer->chain.frames[0].function) : NULL
+	};
 }
 
 /*
- * Returns a new string. A span's name cannot change once it is recorded, so the symbolizer is asked for a final answer,
- * and is not asked again when better symbols arrive.
+ * Returns the function's name as a new string, or NULL. A span's name cannot change once it is recorded, and all calls
+ * of one function must have the same name. So the symbolizer is asked only once.
  */
 static char *symbolize(struct function_names *names, struct function_key key)
 {
 	struct symbolizer *symbolizer = names->symbolizer;
 	AUTO_ARRAY(struct symbol_query) queries = NULL;
 	arrput(queries, (struct symbol_query){ .address = key.address });
-	char *name = NULL;
-	if (key.file->binary)
-		symbolizer->type->resolve(symbolizer,
-		                          &(struct symbol_batch){ key.file, queries, true, keep_name, &name });
+	struct function_answer answer = { 0 };
+	symbolizer->type->resolve(symbolizer, &(struct symbol_batch){ key.file, queries, true, keep_answer, &answer });
 
 	struct notices notices = { 0 };
+	if (!answer.has_come)
+		symbolizer->type->give_up(symbolizer, key.file, &notices);
 	symbolizer->type->sweep(symbolizer, &notices);
 	FOR_EACH(line, notices.lines)
 		sink_notice(names->sink, "%s", *line);
 	notices_clear(&notices);
-	return name ?: format_string("%s+0x%" PRIx64, path_basename(key.file->path), key.address);
+	return answer.name;
 }
 
 char *function_names_find(struct function_names *names, uint32_t pid, uint64_t address, uint64_t time_ns)
@@ -94,7 +101,8 @@ char *function_names_find(struct function_names *names, uint32_t pid, uint64_t a
 	if (!name) {
 		if (names->cache_bytes > CACHE_LIMIT_BYTES)
 			clear_cache(names);
-		name = symbolize(names, key);
+		name = file->binary ? symbolize(names, key) : NULL;
+		name = name ?: format_string("%s+0x%" PRIx64, path_basename(file->path), key.address);
 		code_file_retain(file);
 		map_put(names->cache, key, name);
 		names->cache_bytes += strlen(name) + ENTRY_OVERHEAD_BYTES;

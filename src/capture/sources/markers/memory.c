@@ -14,7 +14,7 @@ static bool read_part(const struct span_batch *batch, size_t offset_bytes, void 
 	       size_bytes;
 }
 
-struct span_batch *target_read_batch(const struct span_batch *previous)
+struct span_batch *marker_buffer_read_batch(const struct span_batch *previous)
 {
 	struct span_buffer_head before, after;
 	if (!read_part(previous, 0, &before, sizeof(before)))

@@ -8,4 +8,4 @@
  * last batch from that buffer, and identifies the thread and the buffer. Returns NULL if the buffer could not be read.
  * errno is then EAGAIN if the words were overwritten during the read, or another thread has claimed the buffer.
  */
-struct span_batch *target_read_batch(const struct span_batch *previous);
+struct span_batch *marker_buffer_read_batch(const struct span_batch *previous);

@@ -286,7 +286,7 @@ void marker_reader_collect(struct marker_reader *reader, bool from_all_threads)
 {
 	AUTO_ARRAY(struct span_batch) buffers = list_buffers(reader, from_all_threads);
 	FOR_EACH(previous, buffers) {
-		struct span_batch *batch = target_read_batch(previous);
+		struct span_batch *batch = marker_buffer_read_batch(previous);
 		if (batch && !queue_held_back(reader, batch))
 			break;
 		if (!batch && errno == EPERM)
@@ -332,7 +332,7 @@ struct error *marker_reader_create(struct collector *collector, struct processes
 	uint32_t size_bytes = SMALLEST_RING_BYTES / (settings.is_low_memory ? 2 : 1);
 	while (size_bytes < settings.buffer_bytes && size_bytes < 1u << 30)
 		size_bytes *= 2;
-	settings.symbols.wants_only_functions = true;
+	settings.symbols.is_for_spans = true;
 	*reader = (struct marker_reader){
 		.sink = sink,
 		.processes = processes,

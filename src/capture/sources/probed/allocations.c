@@ -32,7 +32,7 @@ struct allocations {
 };
 
 /* Whether the plan probes a return instruction on x86-64, where the kernel has to single-step it. */
-static bool is_stepped(const struct probe_plan *plan)
+static bool probes_stepped_return(const struct probe_plan *plan)
 {
 	FOR_EACH(point, plan->points)
 		if (!HAS_LINK_REGISTER && ((union function_cookie){ point->cookie }).flags & AT_RETURN)
@@ -53,7 +53,7 @@ static struct error *plan(void *context, const struct located_binary *file, stru
 	plan->scope = PROBE_PER_PROCESS;
 	TRY(error_prefix(allocators_plan(&functions, allocations->has_return_probes, plan, &allocations->has_allocator),
 	                 "%s", file->path));
-	if (is_stepped(plan))
+	if (probes_stepped_return(plan))
 		sink_notice(allocations->sink,
 		            "--alloc: some allocations in %s have their return instruction probed, which in a virtual "
 		            "machine can cost 15 microseconds each",

@@ -110,18 +110,13 @@ const struct command diff_command = {
 	.name = "diff",
 	.summary = "What got slower or faster, by function and by span",
 	.usage = "[OPTIONS] OLD NEW",
-	.description =
-		"Compares two recordings, and marks with ~ the changes that are within sampling noise. Functions are "
-		"matched by "
-		"name, so the program may have been rebuilt.\n"
-		"--per says how the old weights are scaled to the new run. `share` compares each function's share of "
-		"the "
-		"total. `second` compares the weight per second recorded. `instance` compares the weight per instance "
-		"of "
-		"--span. `run` does not scale, and suits runs that did the same work. `auto` chooses `instance` if a "
-		"span "
-		"holds most of the weight, `run` if a large function kept its weight while its share changed, and "
-		"otherwise `share`.",
+	.description = "Compares two recordings, and marks with ~ the changes that are within sampling noise. "
+		       "Functions are matched by name, so the program may have been rebuilt.\n"
+		       "--per says how the old weights are scaled to the new run. `share` compares each function's "
+		       "share of the total. `second` compares the weight per second recorded. `instance` compares the "
+		       "weight per instance of --span. `run` does not scale, and suits runs that did the same work. "
+		       "`auto` chooses `instance` if a span holds most of the weight, `run` if a large function kept "
+		       "its weight while its share changed, and otherwise `share`.",
 	.examples = { { "spperf diff before.data after.data", "Show what changed" },
 	              { "spperf diff before.data after.data -o diff.svg", "Draw the changes as a flame graph" },
 	              { "spperf diff before.data after.data --span request --fail-above 10",

@@ -1,4 +1,4 @@
-#include "cli/last_resort.h"
+#include "cli/out_of_memory.h"
 
 #include <signal.h>
 #include <stdatomic.h>
@@ -19,7 +19,7 @@ static void write_stderr(const char *line)
 	(void)!write(STDERR_FILENO, line, strlen(line));
 }
 
-void last_resort_await(pid_t pid)
+void out_of_memory_await_command(pid_t pid)
 {
 	static const int awaited[] = { SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2 };
 	sigset_t signals;
@@ -55,15 +55,15 @@ static void end_without_memory(void)
 	char number[16];
 	snprintf(number, sizeof(number), "%d", pid);
 	execl("/proc/self/exe", "spperf", "__await", number, (char *)NULL);
-	last_resort_await(pid);
+	out_of_memory_await_command(pid);
 }
 
-void last_resort_install(void)
+void out_of_memory_install_handler(void)
 {
 	memory_set_failure_handler(end_without_memory);
 }
 
-void last_resort_set_command(pid_t pid)
+void out_of_memory_set_command(pid_t pid)
 {
 	command_pid = pid;
 }

@@ -78,15 +78,12 @@ const struct command doctor_command = {
 	.name = "doctor",
 	.summary = "Check what this machine allows, and how to fix what it does not",
 	.usage = "[-p PID] [--json]",
-	.description =
-		"Checks the kernel, BTF, lockdown, seccomp, capabilities, perf_event_paranoid, the PMU, uprobes and "
-		"the clock source, and "
-		"gives the fix for each problem. It loads the BPF programs of every event source, attaches them to an "
-		"idle "
-		"child process of its own, and changes nothing else. Run it as you would run `record`: with sudo or "
-		"without.\n"
-		"A check is `ok`, `limited` if a recording would show less than it could, or `broken` if recording "
-		"would fail. The exit status is 1 only if a check is `broken`.",
+	.description = "Checks the kernel, BTF, lockdown, seccomp, capabilities, perf_event_paranoid, the PMU, uprobes "
+		       "and the clock source, and gives the fix for each problem. It loads the BPF programs of every "
+		       "event source, attaches them to an idle child process of its own, and changes nothing else. Run "
+		       "it as you would run `record`: with sudo or without.\n"
+		       "A check is `ok`, `limited` if a recording would show less than it could, or `broken` if "
+		       "recording would fail. The exit status is 1 only if a check is `broken`.",
 	.examples = { { "sudo spperf doctor", "Check the machine" },
 	              { "sudo spperf doctor -p 4182", "See whether a process has markers and symbols" } },
 	.groups = { { "Options", options, 0 } },
