@@ -22,7 +22,7 @@
 
 TEST(doctor_attaches_every_event_source_on_a_stock_kernel)
 {
-	assert_contains(run_ok("spperf doctor").out, "ok       BPF             the programs of every source");
+	assert_contains(run_ok("spperf doctor").out, "ok       BPF             the programs of every event source");
 }
 
 TEST(perf_event_paranoid_3_is_named_as_the_reason_for_needing_cap_sys_admin)
