@@ -8,11 +8,16 @@
 #define NS_PER_MS UINT64_C(1000000)
 #define NS_PER_SECOND UINT64_C(1000000000)
 
+static inline uint64_t timespec_to_ns(struct timespec time)
+{
+	return (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_nsec;
+}
+
 static inline uint64_t clock_read_ns(clockid_t clock)
 {
 	struct timespec now;
 	clock_gettime(clock, &now);
-	return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
+	return timespec_to_ns(now);
 }
 
 /* Reads CLOCK_MONOTONIC, which is the clock of every event's timestamp. */

@@ -212,6 +212,13 @@ void sink_notice(struct sink *sink, const char *format, ...)
 	add_notice(sink, text, false);
 }
 
+void sink_take_notices(struct sink *sink, struct notices *notices)
+{
+	FOR_EACH(line, notices->lines)
+		add_notice(sink, *line, false);
+	notices_clear(notices);
+}
+
 void sink_notice_loss(struct sink *sink, const char *format, ...)
 {
 	AUTO_FREE char *text = FORMAT_ARGUMENTS(format);

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/notices.h"
 #include "ingest/memory_plan.h"
 #include "ingest/sink_output.h"
 #include "ingest/totals.h"
@@ -19,6 +20,9 @@ void sink_count_loss(struct sink *sink, enum loss_kind kind, enum loss_cause cau
 
 /* Shows a message to the user, and stores it in the recording. A repeated message is dropped. */
 PRINTF_LIKE(2) void sink_notice(struct sink *sink, const char *format, ...);
+
+/* Passes each line of `notices` to sink_notice(), and empties the list. */
+void sink_take_notices(struct sink *sink, struct notices *notices);
 
 /*
  * Like sink_notice(), for events that are missing and cannot be counted. It also counts a LOSS_UNCOUNTED, so that no

@@ -113,19 +113,12 @@ static void symbolize_file(struct symbolization *symbolization, struct pending_f
 		ask(symbolization, symbolizer, file, true);
 }
 
-static void report(struct sink *sink, struct notices *notices)
-{
-	FOR_EACH(line, notices->lines)
-		sink_notice(sink, "%s", *line);
-	notices_clear(notices);
-}
-
 static void sweep(struct sink *sink, struct symbolizer *symbolizer)
 {
 	struct notices notices = { 0 };
 	if (symbolizer->type->sweep)
 		symbolizer->type->sweep(symbolizer, &notices);
-	report(sink, &notices);
+	sink_take_notices(sink, &notices);
 }
 
 /* A location that never got an answer has no frame, and readers show it as `module+0xOFFSET`. */
@@ -134,7 +127,7 @@ static void give_up(struct symbolization *symbolization, struct code_file *file)
 	struct symbolizer *symbolizer = choose_symbolizer(symbolization, file);
 	struct notices notices = { 0 };
 	bool lacks_symbols = symbolizer->type->give_up && symbolizer->type->give_up(symbolizer, file, &notices);
-	report(symbolization->sink, &notices);
+	sink_take_notices(symbolization->sink, &notices);
 	LOCK_SCOPE(&symbolization->sink->lock);
 	if (lacks_symbols)
 		sink_list_unnamed_module(symbolization->sink, file->path);

@@ -191,6 +191,9 @@ site_id catalog_add_site(struct catalog *catalog, struct site site);
  */
 frame_id catalog_add_named_frame(struct catalog *catalog, module_id module, const char *name);
 
+/* Adds a function that is defined in `file`, which may be NULL. A kernel function's name gets the suffix `_[k]`. */
+function_id catalog_add_named_function(struct catalog *catalog, module_id module, const char *name, const char *file);
+
 /*
  * Adds the frame for an address that has no symbol, named `module+0xOFFSET`. Kernel addresses are secret, so in the
  * kernel the name is `[unknown]_[k]`.

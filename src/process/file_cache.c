@@ -173,8 +173,7 @@ struct code_file *file_cache_find(struct file_cache *cache, const struct mapping
 	struct file_key key = { .inode = origin->mapping.inode, .size_bytes = hash_string(path) };
 	if (fd >= 0 && fstat(fd, &status) == 0)
 		key = (struct file_key){ status.st_dev, status.st_ino, (uint64_t)status.st_size,
-			                 (uint64_t)status.st_mtim.tv_sec * NS_PER_SECOND +
-			                         (uint64_t)status.st_mtim.tv_nsec };
+			                 timespec_to_ns(status.st_mtim) };
 	pthread_mutex_lock(&cache->lock);
 	struct code_file *cached = find_cached(cache, key, fd < 0 ? path : NULL);
 	pthread_mutex_unlock(&cache->lock);

@@ -53,7 +53,7 @@ static int open_by_path(const struct mapping_origin *origin)
 	/* A file that was written after the mapping was made is a new file that reuses the inode number. */
 	uint64_t now_unix_ns = clock_read_ns(CLOCK_REALTIME);
 	uint64_t mapped_unix_ns = now_unix_ns - (monotonic_ns() - origin->time_ns);
-	uint64_t modified_ns = (uint64_t)status.st_mtim.tv_sec * NS_PER_SECOND + (uint64_t)status.st_mtim.tv_nsec;
+	uint64_t modified_ns = timespec_to_ns(status.st_mtim);
 	return origin->time_ns && modified_ns > mapped_unix_ns && modified_ns <= now_unix_ns ? -1 : take_fd(&fd);
 }
 

@@ -7,12 +7,8 @@
 
 static frame_id add_frame(struct catalog *catalog, module_id module, const struct source_frame *source, frame_id outer)
 {
-	bool is_kernel = catalog_module(catalog, module)->kind == MODULE_KERNEL;
-	AUTO_FREE char *marked = is_kernel ? format_string("%s_[k]", source->function) : NULL;
-	struct function function = { .name = catalog_add_string(catalog, marked ?: source->function),
-		                     .file = catalog_add_string(catalog, source->function_file),
-		                     .module = module };
-	struct frame frame = { .function = catalog_add_function(catalog, function),
+	function_id function = catalog_add_named_function(catalog, module, source->function, source->function_file);
+	struct frame frame = { .function = function,
 		               .file = catalog_add_string(catalog, source->file),
 		               .line = source->line,
 		               .inlined_into = outer };

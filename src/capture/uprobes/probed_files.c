@@ -73,7 +73,7 @@ struct error *probed_files_find_or_plan(struct probed_files *files, const struct
 	if (fstat(*fd, &status) != 0)
 		return error_from_errno("cannot examine %s", located->path);
 	struct file_identity identity = { status.st_dev, status.st_ino, (uint64_t)status.st_size,
-		                          status.st_mtim.tv_sec * NS_PER_SECOND + status.st_mtim.tv_nsec };
+		                          timespec_to_ns(status.st_mtim) };
 	if (map_contains(files->planned, identity)) {
 		*out = map_get(files->planned, identity);
 		return NULL;

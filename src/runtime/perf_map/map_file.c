@@ -212,7 +212,7 @@ static bool belongs_to_target(struct perf_map *map, const struct stat *status)
 		            status->st_uid, target_root_uid(map->root));
 		return false;
 	}
-	uint64_t written_ns = status->st_mtim.tv_sec * NS_PER_SECOND + status->st_mtim.tv_nsec;
+	uint64_t written_ns = timespec_to_ns(status->st_mtim);
 	if (written_ns + CLOCK_SLACK_NS < map->started_unix_ns) {
 		set_problem(map, "%s was ignored: it is older than the process", map->path);
 		return false;

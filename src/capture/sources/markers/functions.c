@@ -82,9 +82,7 @@ static char *symbolize(struct function_names *names, struct function_key key)
 	if (!answer.has_come)
 		symbolizer->type->give_up(symbolizer, key.file, &notices);
 	symbolizer->type->sweep(symbolizer, &notices);
-	FOR_EACH(line, notices.lines)
-		sink_notice(names->sink, "%s", *line);
-	notices_clear(&notices);
+	sink_take_notices(names->sink, &notices);
 	return answer.name;
 }
 
