@@ -115,3 +115,6 @@ $(UNWIND_TESTS)/shapes-%: tests/unit/unwind/programs/shapes.c tests/workloads/wo
 $(BUILD)/probed/%: tests/workloads/probes/%.c tests/workloads/workload.h
 	@mkdir -p $(@D)
 	@$(CC) $(WARNINGS) -O2 -g -pthread -o $@ $<
+
+# Workloads with build rules of their own.
+include $(wildcard tests/workloads/*/rules.mk)
