@@ -138,6 +138,8 @@ enum span_record_edge {
 	EDGE_TAIL_CALL,
 	/* The span lost its end. It was later found to be over, but when it really ended is not known. */
 	EDGE_ABANDONED,
+	/* The span stays open, but the function that began it has returned. See EVENT_SPAN_FUNCTION_LEFT. */
+	EDGE_FUNCTION_LEFT,
 };
 
 struct span_record {
@@ -151,8 +153,12 @@ struct span_record {
 	__u16 span;
 	/* An enum span_record_edge. */
 	__u16 edge;
-	/* For a USDT probe, the site's index in the map `probe_sites`. */
-	__u32 site;
+	union {
+		/* For a USDT probe, the site's index in the map `probe_sites`. */
+		__u32 site;
+		/* For EDGE_FUNCTION_LEFT, how many open spans of the same rule lie inside this one. */
+		__u32 inner_count;
+	};
 };
 
 struct tag_part {
@@ -191,6 +197,8 @@ struct probe_site {
 	 * stack frame while the span is open, the end was jumped over.
 	 */
 	__u8 is_paired_in_frame;
+	/* Where the function's return address is saved at such a begin probe, if that is known. */
+	struct probe_operand return_address;
 	struct {
 		struct probe_operand value;
 		/* The argument with the text's length. If there is none, the text ends in NUL. */

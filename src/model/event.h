@@ -68,6 +68,12 @@ enum event_kind {
 	 * same time, so this event counts only if the recorder was killed first. See query/open_waits.h.
 	 */
 	EVENT_OPEN_WAIT = 17,
+	/*
+	 * The function in which an open span of `site` began, and in which it normally ends, is no longer on the
+	 * thread's stack. `id` is how many open spans of the same site lie inside that span. A later call of the
+	 * function may still end the span. If none does, the span counts as abandoned, and not as still running.
+	 */
+	EVENT_SPAN_FUNCTION_LEFT = 18,
 	EVENT_KIND_END
 };
 

@@ -103,7 +103,7 @@ static void push_span(struct pairing *pairing, struct track *track, struct open_
 static void close_innermost(struct pairing *pairing, struct track *track, enum span_ending ending, uint64_t time_ns)
 {
 	struct open_span *open = arrlast(track->open);
-	open->ending = ending;
+	open->ending = open->has_left_function && ending != ENDING_MARKED ? ENDING_JUMPED_OVER : ending;
 	if (ending != ENDING_MARKED)
 		open->span.flags |= SPAN_UNFINISHED;
 	pairing->listener.closing(pairing->listener.context, track, time_ns);
@@ -207,6 +207,17 @@ static void end_span(struct pairing *pairing, struct track *track, const struct 
 	close_innermost(pairing, track, event->flags & EVENT_FLAG_ABANDONED ? ENDING_JUMPED_OVER : ENDING_MARKED,
 	                time_ns);
 	reopen_interrupted(pairing, track, time_ns);
+}
+
+static void note_function_left(struct track *track, const struct event *event)
+{
+	uint64_t inner_count = event->id;
+	for (ptrdiff_t i = arrlen(track->open) - 1; i >= 0; i--) {
+		if (!is_frame(track->open[i]) && track->open[i]->span.site == event->site && !inner_count--) {
+			track->open[i]->has_left_function = true;
+			return;
+		}
+	}
 }
 
 static void next_frame(struct pairing *pairing, struct track *track, const struct event *event, string_id name)
@@ -368,6 +379,9 @@ void pairing_add_on_thread(struct pairing *pairing, struct track *thread, const 
 		break;
 	case EVENT_SPAN_END:
 		end_span(pairing, thread, event, name);
+		break;
+	case EVENT_SPAN_FUNCTION_LEFT:
+		note_function_left(thread, event);
 		break;
 	case EVENT_FRAME:
 		next_frame(pairing, thread, event, name);

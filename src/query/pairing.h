@@ -43,9 +43,25 @@ struct open_span {
 	uint64_t evicted;
 	/* A Bloom filter of the names from the outermost span to this one, which avoids most searches for recursion. */
 	uint64_t name_bits;
+	/* An EVENT_SPAN_FUNCTION_LEFT has named this span, so only its own end event can show that it was still
+	 * running. */
+	bool has_left_function;
 	/* For the listener to use. The pairer only sets it to false when the span begins. */
 	bool was_shown;
 };
+
+/*
+ * For a span that is being closed: whether it was still open when the recording ended or its thread exited, so that
+ * its length so far is a lower bound of its duration. A span that lost its end may have been much shorter than it
+ * seems. So may the last frame of a thread that exits, which includes whatever the thread did after its main loop.
+ */
+static inline bool span_was_still_open(const struct open_span *open)
+{
+	if (open->span.flags & SPAN_CONTINUES)
+		return false;
+	return open->ending == ENDING_RECORDING ||
+	       (open->ending == ENDING_THREAD_EXIT && !(open->span.flags & SPAN_FRAME));
+}
 
 /* The open spans of one thread or of one async id. */
 struct track {

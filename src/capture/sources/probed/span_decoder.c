@@ -86,6 +86,8 @@ static bool apply_pauses(struct span_decoder *decoder, const struct record_heade
 
 static enum event_kind kind_of(const struct span_record *record)
 {
+	if (record->edge == EDGE_FUNCTION_LEFT)
+		return EVENT_SPAN_FUNCTION_LEFT;
 	if (record->async_id)
 		return record->edge == EDGE_BEGIN ? EVENT_ASYNC_BEGIN : EVENT_ASYNC_END;
 	return record->edge == EDGE_BEGIN ? EVENT_SPAN_BEGIN : EVENT_SPAN_END;
@@ -107,7 +109,7 @@ void span_decoder_add(struct span_decoder *decoder, const struct span_record *re
 		               .thread = thread,
 		               .text = tag,
 		               .text_length = tag ? strlen(tag) : 0,
-		               .id = record->async_id };
+		               .id = record->edge == EDGE_FUNCTION_LEFT ? record->inner_count : record->async_id };
 	if (event.kind != EVENT_ASYNC_END)
 		event.site = catalog_add_site(catalog, (struct site){ .name = catalog_add_string(catalog, name) });
 	if (apply_pauses(decoder, &record->header, thread))
