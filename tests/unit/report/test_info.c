@@ -41,8 +41,9 @@ static struct builder *build(void)
 	builder_add(builder, (struct event){ MS(9), EVENT_ALLOCATE, .thread = other, .weight = 64, .id = 8 });
 
 	struct catalog *catalog = builder->catalog;
-	struct module stripped = { catalog_add_string(catalog, "/lib/libz.so"), catalog_add_string(catalog, "abcdef"),
-		                   MODULE_FILE, SYMBOLS_EXPORTED };
+	struct module stripped = { .path = catalog_add_string(catalog, "/lib/libz.so"),
+		                   .build_id = catalog_add_string(catalog, "abcdef"),
+		                   .symbols = SYMBOLS_EXPORTED };
 	location_id location =
 		catalog_add_location(catalog, (struct location){ .module = catalog_add_module(catalog, stripped) });
 	stack_id recursion = catalog_add_stack(catalog, catalog_add_stack(catalog, 0, location), location);

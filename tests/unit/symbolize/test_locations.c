@@ -4,8 +4,10 @@
 
 static module_id add_module(struct catalog *catalog, const char *path, const char *build_id, enum module_kind kind)
 {
-	struct module module = { catalog_add_string(catalog, path), catalog_add_string(catalog, build_id), kind,
-		                 SYMBOLS_EXPORTED };
+	struct module module = { .path = catalog_add_string(catalog, path),
+		                 .build_id = catalog_add_string(catalog, build_id),
+		                 .kind = kind,
+		                 .symbols = SYMBOLS_EXPORTED };
 	return catalog_add_module(catalog, module);
 }
 
