@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/shortage.h"
+#include "system/process_memory.h"
 
 /* The kernel breaks a lease 45 s after the first attempt to open the file, unless fs.lease-break-time is changed. */
 #define LEASE_WAIT_NS (60 * NS_PER_SECOND)
@@ -131,4 +132,5 @@ const struct system_access live_system = {
 	.visit_mappings = procfs_visit_mappings,
 	.is_gone = is_gone,
 	.identify = identify,
+	.read_memory = process_memory_read,
 };

@@ -56,4 +56,7 @@ struct system_access {
 	bool (*is_gone)(uint32_t pid);
 
 	struct process_identity (*identify)(uint32_t pid);
+
+	/* Reads the process's memory as process_memory_read() does, and may block for a long time. May be NULL. */
+	size_t (*read_memory)(uint32_t tid, uint64_t address, void *to, size_t size_bytes);
 };

@@ -177,8 +177,14 @@ static bool merge_script_frames(__attribute__((unused)) struct symbolizer *state
 
 static struct error *start(const char *kallsyms_path)
 {
-	static const struct system_access system = { now_ns,           open_mapped_file, is_still_mapped, open_root,
-		                                     find_live_thread, visit_mappings,   is_gone,         identify };
+	static const struct system_access system = { .now_ns = now_ns,
+		                                     .open_mapped_file = open_mapped_file,
+		                                     .is_still_mapped = is_still_mapped,
+		                                     .open_root = open_root,
+		                                     .find_live_thread = find_live_thread,
+		                                     .visit_mappings = visit_mappings,
+		                                     .is_gone = is_gone,
+		                                     .identify = identify };
 	static const struct runtime script = { "[script]", attach_script, merge_script_frames };
 	static const struct runtime *const runtimes[] = { &script, NULL };
 	world.ingest = ingest_create(&(struct ingest_settings){
