@@ -5,6 +5,7 @@
 #include "base/array.h"
 #include "base/notices.h"
 #include "base/units.h"
+#include "query/allocation_stacks.h"
 #include "query/pick.h"
 #include "query/resolve.h"
 #include "query/scan.h"
@@ -108,6 +109,8 @@ struct error *query_create(struct recording *recording, const struct selection *
 		plan->idle_stack = add_placeholder(catalog, IDLE_FRAME_NAME);
 		plan->unsampled_stack = add_placeholder(catalog, "[not sampled]");
 	}
+	if (plan->profile.kind == PROFILE_ALLOC || plan->profile.kind == PROFILE_LIVE)
+		plan->allocation_stacks = trim_allocation_stacks(catalog);
 	TRY(resolve_instances(query));
 	if (plan->profile.kind == PROFILE_LIVE)
 		plan->live = live_set_at(recording, query->range.end_ns);
@@ -130,6 +133,7 @@ void query_free(struct query *query)
 	if (!query)
 		return;
 	live_set_free(query->plan.live);
+	free(query->plan.allocation_stacks);
 	free(query->threads);
 	arrfree(query->picked);
 	arrfree(query->instance_windows);

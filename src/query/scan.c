@@ -118,6 +118,7 @@ static void take_allocation(struct event_scan *scan, struct track *thread, const
 	              (plan->live && live_set_has(plan->live, thread->pid, event->id, ordinal));
 	if (wanted && span_filter_advance(&scan->filter, thread, event->time_ns, BEFORE_BOUNDARY)) {
 		struct profile_slice slice = slice_of(thread, event);
+		slice.stack = plan->allocation_stacks[event->stack];
 		send_slice(scan, &slice);
 	}
 }

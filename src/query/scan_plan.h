@@ -30,6 +30,8 @@ struct scan_plan {
 	ARRAY(const uint64_t) picked;
 	/* The allocations that the live profile counts. NULL for other profiles. */
 	struct live_set *live;
+	/* For a profile of bytes: the result of trim_allocation_stacks(). Otherwise NULL. */
+	stack_id *allocation_stacks;
 	/*
 	 * The factor by which sampled time is multiplied, so that the wall profile adds up to the selected spans. It is
 	 * 1 for other profiles. With 0, the time that measured waits do not cover goes to `unsampled_stack` instead.
