@@ -225,7 +225,7 @@ static void flood(const char *name, uint32_t thread_count, uint32_t count, bool 
 {
 	AUTO(catalog_free) struct catalog *catalog = catalog_create();
 	struct event event = { .site = catalog_add_site(catalog,
-		                                        (struct site){ catalog_add_string(catalog, name), 0, 0 }) };
+		                                        (struct site){ .name = catalog_add_string(catalog, name) }) };
 	for (uint32_t tid = 100; tid < 100 + thread_count; tid++) {
 		event.thread = catalog_add_thread(catalog, (struct thread){ .pid = 1, .tid = tid });
 		for (uint32_t i = 0; i < count << with_ends; i++, event.time_ns++) {
@@ -314,7 +314,8 @@ static void record_random_event(struct builder *builder, const struct random_eve
 	if (random->line)
 		event.site = catalog_add_site(
 			builder->catalog,
-			(struct site){ catalog_add_string(builder->catalog, names[random->line]), 0, random->line });
+			(struct site){ .name = catalog_add_string(builder->catalog, names[random->line]),
+		                       .line = random->line });
 	builder_add(builder, event);
 	triggers_observe(triggers, builder->catalog, &event);
 }
