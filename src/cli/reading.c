@@ -1,6 +1,7 @@
 #include "cli/reading.h"
 
 #include "base/notices.h"
+#include "model/distinct_names.h"
 #include "report/losses.h"
 #include "symbolize/locations.h"
 
@@ -65,15 +66,19 @@ static void notice_estimates(struct query *query)
 		             source->name);
 }
 
-struct error *reading_open(struct reading *reading, const struct reading_settings *settings, const char *const *paths,
-                           size_t path_count)
+static struct error *open_files(struct reading *reading, const struct reading_settings *settings,
+                                const char *const *paths, size_t path_count)
 {
 	reading->progress = progress_begin("Reading");
 	TRY(recording_open_with_progress(paths, path_count, progress_update, &reading->progress, &reading->recording));
 	print_new_warnings(reading);
 	if (settings->debug_directories)
 		TRY(symbolize_again(reading, settings->debug_directories));
+	return NULL;
+}
 
+static struct error *create_query(struct reading *reading, const struct reading_settings *settings)
+{
 	struct selection selection = settings->selection;
 	selection.pid = (uint32_t)settings->pid;
 	TRY(query_create(reading->recording, &selection, &reading->query));
@@ -83,6 +88,29 @@ struct error *reading_open(struct reading *reading, const struct reading_setting
 		print_lines(reading, print_warning, losses);
 		strings_free(losses);
 	}
+	return NULL;
+}
+
+struct error *reading_open(struct reading *reading, const struct reading_settings *settings, const char *const *paths,
+                           size_t path_count)
+{
+	TRY(open_files(reading, settings, paths, path_count));
+	return create_query(reading, settings);
+}
+
+struct error *reading_open_pair(struct reading *old, struct reading *new, const struct reading_settings *settings,
+                                const char *const paths[2])
+{
+	struct reading *const readings[] = { old, new };
+	for (size_t i = 0; i < COUNT_OF(readings); i++) {
+		readings[i]->label = paths[i];
+		struct error *error = open_files(readings[i], settings, &paths[i], 1);
+		/* An error from opening the file already names it. A later error does not. */
+		TRY(readings[i]->recording ? error_prefix(error, "%s", paths[i]) : error);
+	}
+	distinct_names_assign_alike(recording_catalog(old->recording), recording_catalog(new->recording));
+	for (size_t i = 0; i < COUNT_OF(readings); i++)
+		TRY(error_prefix(create_query(readings[i], settings), "%s", paths[i]));
 	return NULL;
 }
 

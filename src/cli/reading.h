@@ -47,6 +47,13 @@ struct error *reading_open(struct reading *reading, const struct reading_setting
                            size_t path_count);
 
 /*
+ * Like reading_open(), for two recordings that are to be compared. The same code gets the same name in both, and each
+ * reading is labelled with its path.
+ */
+struct error *reading_open_pair(struct reading *old, struct reading *new, const struct reading_settings *settings,
+                                const char *const paths[2]);
+
+/*
  * Prints the warnings and notices that have arisen since reading_open(), and frees everything. Does nothing if nothing
  * was opened.
  */

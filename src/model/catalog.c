@@ -55,6 +55,7 @@ module_id catalog_add_module(struct catalog *catalog, struct module module)
 
 function_id catalog_add_function(struct catalog *catalog, struct function function)
 {
+	function.details.short_name = function.name;
 	return row_table_intern(&catalog->tables[TABLE_FUNCTIONS], &function);
 }
 
@@ -88,6 +89,7 @@ stack_id catalog_add_stack(struct catalog *catalog, stack_id caller, location_id
 
 site_id catalog_add_site(struct catalog *catalog, struct site site)
 {
+	site.details.short_name = site.name;
 	return row_table_intern(&catalog->tables[TABLE_SITES], &site);
 }
 
@@ -247,6 +249,16 @@ void catalog_set_location_frame(struct catalog *catalog, location_id id, frame_i
 {
 	revise(catalog, (struct revision){ TABLE_LOCATIONS, id }, &ROW(catalog, TABLE_LOCATIONS, location, id)->frame,
 	       frame);
+}
+
+void catalog_rename_function(struct catalog *catalog, function_id id, string_id name)
+{
+	ROW(catalog, TABLE_FUNCTIONS, function, id)->name = name;
+}
+
+void catalog_rename_site(struct catalog *catalog, site_id id, string_id name)
+{
+	ROW(catalog, TABLE_SITES, site, id)->name = name;
 }
 
 ARRAY(struct revision) catalog_take_revisions(struct catalog *catalog)

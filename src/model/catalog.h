@@ -74,6 +74,29 @@ struct module {
 	uint32_t symbols;
 };
 
+/* The values are stored in recordings, so they must never change. */
+enum name_flag {
+	/* The site is named after a function, and not by a text that the user chose. Functions do not set this flag. */
+	NAME_OF_FUNCTION = 1 << 0,
+	/* The function may be static, so a function of the same name in another source file is different code. */
+	NAME_IS_PER_FILE = 1 << 1,
+	/* As with lambdas, a site of the same name on another line belongs to different code. */
+	NAME_IS_PER_LINE = 1 << 2,
+};
+
+/*
+ * What tells a function, or a site that is named after one, from other code of the same name. model/distinct_names.h
+ * uses it to lengthen the names that collide.
+ */
+struct name_details {
+	/* The name with which the row was added. The catalog sets it. */
+	string_id short_name;
+	/* A more exact name, such as `ns::f(int) const` for `ns::f`, or 0. */
+	string_id long_name;
+	/* A mask of `enum name_flag`. */
+	uint32_t flags;
+};
+
 struct function {
 	/*
 	 * The name as reports show it: demangled, `name_[k]` in the kernel, and `module+0xOFFSET` if there is no
@@ -83,6 +106,7 @@ struct function {
 	/* The source file that defines the function. */
 	string_id file;
 	module_id module;
+	struct name_details details;
 };
 
 /* A source line in a function. If the function was inlined, `inlined_into` is the frame of the call that inlined it. */
@@ -92,6 +116,9 @@ struct frame {
 	uint32_t line;
 	frame_id inlined_into;
 };
+
+/* A location with this generation has the address of a marker's "FILE:LINE" string, and not that of an instruction. */
+#define GENERATION_OF_MARKER (UINT32_C(1) << 30)
 
 /* The address of one instruction in a module. */
 struct location {
@@ -128,6 +155,12 @@ struct site {
 	string_id name;
 	string_id file;
 	uint32_t line;
+	struct name_details details;
+	/*
+	 * Only for a marker that may or may not be SPPERF_FUNCTION(), which the first spperf.h does not say: a location
+	 * with the generation GENERATION_OF_MARKER, whose frame is in the function that contains the marker.
+	 */
+	location_id marker;
 };
 
 enum catalog_table {
@@ -206,6 +239,13 @@ frame_id catalog_add_unknown_frame(struct catalog *catalog, module_id module, ui
 void catalog_set_thread_name(struct catalog *catalog, thread_id id, string_id name);
 void catalog_set_module_symbols(struct catalog *catalog, module_id id, enum module_symbols symbols);
 void catalog_set_location_frame(struct catalog *catalog, location_id id, frame_id frame);
+
+/*
+ * These two change the name that reports show, and are for catalogs that have been read from a recording. They record
+ * no revision. Adding the original row again afterwards gives a new id.
+ */
+void catalog_rename_function(struct catalog *catalog, function_id id, string_id name);
+void catalog_rename_site(struct catalog *catalog, site_id id, string_id name);
 
 /*
  * Returns the revisions since the last call, so that a writer can store those rows again. The caller frees the array.

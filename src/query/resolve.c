@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/suggest.h"
 #include "base/text.h"
+#include "model/name_match.h"
 #include "recording/reader.h"
 
 /* The most names that a message lists. */
@@ -52,15 +53,21 @@ static void offer(struct alternatives *alternatives, const char *name)
 	suggestions_offer(&alternatives->suggestions, name);
 }
 
-static struct error *add_alternatives(struct error *error, const struct alternatives *alternatives, const char *advice)
+/* Returns the listed names in quotes, as a new string. */
+static char *list_alternatives(const struct alternatives *alternatives)
 {
 	AUTO_FREE char *list = copy_string("");
 	for (size_t i = 0; i < alternatives->count; i++) {
 		AUTO_FREE char *shorter = list;
 		list = format_string("%s%s'%s'", shorter, i ? ", " : "", alternatives->listed[i]);
 	}
-	AUTO_FREE char *remedy =
-		format_string("it has %s%s%s", list, alternatives->has_more ? " and more" : "", advice);
+	return format_string("%s%s", list, alternatives->has_more ? " and more" : "");
+}
+
+static struct error *add_alternatives(struct error *error, const struct alternatives *alternatives, const char *advice)
+{
+	AUTO_FREE char *list = list_alternatives(alternatives);
+	AUTO_FREE char *remedy = format_string("it has %s%s", list, advice);
 	return error_suggest(error, &alternatives->suggestions, alternatives->count ? remedy : NULL);
 }
 
@@ -170,30 +177,115 @@ struct error *resolve_threads(const struct catalog *catalog, const struct select
 	                        &alternatives, "");
 }
 
-struct error *resolve_span(struct recording *recording, const char *name, string_id *out, bool *is_frame)
+enum name_state {
+	NAME_UNRELATED,
+	/* A site with this name matches what was typed. */
+	NAME_MATCHES,
+	/* A span with this name has begun. */
+	NAME_HAS_BEGUN,
+};
+
+/* Sets the state of each name that `typed` matches, and returns the number of those names. */
+static size_t mark_matching_names(const struct catalog *catalog, const char *typed, uint8_t *states)
+{
+	size_t count = 0;
+	for (site_id id = 1; id < catalog_count(catalog, TABLE_SITES); id++) {
+		uint8_t *state = &states[catalog_site(catalog, id)->name];
+		if (*state == NAME_UNRELATED && site_matches(catalog, id, typed)) {
+			*state = NAME_MATCHES;
+			count++;
+		}
+	}
+	return count;
+}
+
+static int compare_ids(const void *left, const void *right)
+{
+	return COMPARE(*(const string_id *)left, *(const string_id *)right);
+}
+
+/* Chooses among the several names in `spans`, and says what was chosen. `label` is still the text that was typed. */
+static void settle_ambiguity(const struct catalog *catalog, struct span_names *spans)
+{
+	const char *typed = catalog_string(catalog, spans->label);
+	struct alternatives others = { .suggestions.typed = typed };
+	FOR_EACH(name, spans->names)
+		if (*name != spans->label)
+			offer(&others, catalog_string(catalog, *name));
+	AUTO_FREE char *list = list_alternatives(&others);
+	if (span_names_contain(spans, spans->label)) {
+		spans->notice =
+			format_string("--span '%s' selects the spans with exactly that name, and not %s", typed, list);
+		ARRAY_CLEAR(spans->names);
+		arrput(spans->names, spans->label);
+		return;
+	}
+	spans->is_frame = false;
+	spans->notice = format_string("--span '%s' selects the spans of %zu functions: %s (give one of these names to "
+	                              "select only that one)",
+	                              typed, arrlenu(spans->names), list);
+}
+
+struct error *resolve_span_names(struct recording *recording, const char *typed, struct span_names *out)
 {
 	struct catalog *catalog = recording_catalog(recording);
 	string_id frame_name = catalog_add_string(catalog, FRAME_SPAN_NAME);
-	*out = catalog_add_string(catalog, name);
-	AUTO_FREE bool *offered = NEW_ARRAY(bool, catalog_count(catalog, TABLE_STRINGS));
-	struct alternatives alternatives = { .suggestions.typed = name };
+	*out = (struct span_names){ .label = catalog_add_string(catalog, typed) };
+	AUTO_FREE uint8_t *states = NEW_ARRAY(uint8_t, catalog_count(catalog, TABLE_STRINGS));
+	size_t candidate_count = mark_matching_names(catalog, catalog_string(catalog, out->label), states);
+	if (out->label == frame_name && states[frame_name] == NAME_UNRELATED) {
+		states[frame_name] = NAME_MATCHES;
+		candidate_count++;
+	}
+	struct alternatives alternatives = { .suggestions.typed = typed };
 
 	/* The catalog's sites also name marks and counters, so only the events show which names belong to spans. */
 	AUTO(event_stream_free) struct event_stream *stream = event_stream_create(recording);
 	for (const struct event *event; (event = event_stream_next(stream));) {
-		*is_frame = event->kind == EVENT_FRAME;
-		if (!*is_frame && event->kind != EVENT_SPAN_BEGIN && event->kind != EVENT_ASYNC_BEGIN)
+		bool is_frame = event->kind == EVENT_FRAME;
+		if (!is_frame && event->kind != EVENT_SPAN_BEGIN && event->kind != EVENT_ASYNC_BEGIN)
 			continue;
-		string_id found = *is_frame ? frame_name : catalog_site(catalog, event->site)->name;
-		if (found == *out)
-			return NULL;
-		if (!offered[found])
-			offer(&alternatives, catalog_string(catalog, found));
-		offered[found] = true;
+		string_id name = is_frame ? frame_name : catalog_site(catalog, event->site)->name;
+		if (states[name] == NAME_UNRELATED)
+			offer(&alternatives, catalog_string(catalog, name));
+		if (states[name] == NAME_MATCHES) {
+			arrput(out->names, name);
+			out->is_frame |= is_frame;
+		}
+		states[name] = NAME_HAS_BEGUN;
+		if (out->names && arrlenu(out->names) == candidate_count)
+			break;
 	}
-	if (!alternatives.count)
+	if (!out->names && !alternatives.count)
 		return error_new(NO_SPANS);
-	return add_alternatives(error_new("the recording has no span named '%s'", name), &alternatives, "");
+	if (!out->names)
+		return add_alternatives(error_new("the recording has no span named '%s'", typed), &alternatives, "");
+	ARRAY_SORT(out->names, compare_ids);
+	if (arrlen(out->names) > 1)
+		settle_ambiguity(catalog, out);
+	else
+		out->label = out->names[0];
+	return NULL;
+}
+
+void span_names_deinit(struct span_names *spans)
+{
+	arrfree(spans->names);
+	free(TAKE(spans->notice));
+}
+
+bool span_names_contain(const struct span_names *spans, string_id name)
+{
+	return spans->names && bsearch(&name, spans->names, arrlenu(spans->names), sizeof(name), compare_ids);
+}
+
+struct error *resolve_span(struct recording *recording, const char *name, string_id *out, bool *is_frame)
+{
+	__attribute__((cleanup(span_names_deinit))) struct span_names spans;
+	TRY(resolve_span_names(recording, name, &spans));
+	*out = spans.label;
+	*is_frame = spans.is_frame;
+	return NULL;
 }
 
 const char *describe_lack_of_spans(const struct selection *selection)

@@ -23,5 +23,28 @@ struct error *resolve_threads(const struct catalog *catalog, const struct select
  */
 struct error *resolve_span(struct recording *recording, const char *name, string_id *out, bool *is_frame);
 
+/* The spans that the argument of --span selects. */
+struct span_names {
+	/* The names of those spans, each once. There are several if the argument is a short name that they share. */
+	ARRAY(string_id) names;
+	/* What to call the selection in messages: the only name, or else the argument itself. */
+	string_id label;
+	/* Whether the spans are the frames of SPPERF_FRAME(). */
+	bool is_frame;
+	/* NULL, or a notice for the user that says which spans an ambiguous argument has selected. */
+	char *notice;
+};
+
+/*
+ * Finds the spans that `typed` selects, and fails if none of them begins in the recording. If spans have exactly that
+ * name, only they are selected. Otherwise all are that site_matches() (model/name_match.h). Call span_names_deinit() on
+ * the result, even after a failure.
+ */
+struct error *resolve_span_names(struct recording *recording, const char *typed, struct span_names *out);
+void span_names_deinit(struct span_names *spans);
+
+/* Whether spans with this name are among the selected. It takes logarithmic time. */
+bool span_names_contain(const struct span_names *spans, string_id name);
+
 /* A message for when a selection without --span has no spans. It says why, and what to do about it. */
 const char *describe_lack_of_spans(const struct selection *selection);

@@ -4,9 +4,9 @@
 #include <unistr.h>
 #include <uniwidth.h>
 
-#include "analysis/templates.h"
 #include "base/cleanup.h"
 #include "base/memory.h"
+#include "base/templates.h"
 
 static size_t columns_of(const char *text, size_t length)
 {

@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "analysis/templates.h"
 #include "base/array.h"
 #include "base/suggest.h"
+#include "base/templates.h"
 
 static bool is_name_with_suffix(const char *full, const char *name)
 {

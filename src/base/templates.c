@@ -1,4 +1,4 @@
-#include "analysis/templates.h"
+#include "base/templates.h"
 
 #include <ctype.h>
 #include <stdbool.h>
