@@ -245,6 +245,12 @@ void catalog_set_module_symbols(struct catalog *catalog, module_id id, enum modu
 	       symbols);
 }
 
+void catalog_set_module_problem(struct catalog *catalog, module_id id, string_id problem)
+{
+	revise(catalog, (struct revision){ TABLE_MODULES, id }, &ROW(catalog, TABLE_MODULES, module, id)->problem,
+	       problem);
+}
+
 void catalog_set_location_frame(struct catalog *catalog, location_id id, frame_id frame)
 {
 	revise(catalog, (struct revision){ TABLE_LOCATIONS, id }, &ROW(catalog, TABLE_LOCATIONS, location, id)->frame,

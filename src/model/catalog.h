@@ -72,6 +72,8 @@ struct module {
 	uint32_t kind;
 	/* An `enum module_symbols`. It is not compared when modules are interned. */
 	uint32_t symbols;
+	/* Why the module's code has no names, unless the reason is that the file is stripped. Not compared either. */
+	string_id problem;
 };
 
 /* The values are stored in recordings, so they must never change. */
@@ -238,6 +240,7 @@ frame_id catalog_add_unknown_frame(struct catalog *catalog, module_id module, ui
  */
 void catalog_set_thread_name(struct catalog *catalog, thread_id id, string_id name);
 void catalog_set_module_symbols(struct catalog *catalog, module_id id, enum module_symbols symbols);
+void catalog_set_module_problem(struct catalog *catalog, module_id id, string_id problem);
 void catalog_set_location_frame(struct catalog *catalog, location_id id, frame_id frame);
 
 /*
