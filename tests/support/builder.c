@@ -60,8 +60,9 @@ static frame_id add_frame(struct catalog *catalog, char *name, module_id module,
 	}
 	string_id file =
 		catalog_module(catalog, module)->kind == MODULE_KERNEL ? 0 : catalog_add_string(catalog, "app.c");
-	function_id function =
-		catalog_add_function(catalog, (struct function){ catalog_add_string(catalog, name), file, module });
+	function_id function = catalog_add_function(
+		catalog,
+		(struct function){ .name = catalog_add_string(catalog, name), .file = file, .module = module });
 	return catalog_add_frame(catalog, (struct frame){ function, file, line, inlined_into });
 }
 
@@ -98,8 +99,9 @@ stack_id builder_stack(struct builder *builder, const char *stack)
 
 site_id builder_site(struct builder *builder, const char *name)
 {
-	struct site site = { catalog_add_string(builder->catalog, name), catalog_add_string(builder->catalog, "app.c"),
-		             1 };
+	struct site site = { .name = catalog_add_string(builder->catalog, name),
+		             .file = catalog_add_string(builder->catalog, "app.c"),
+		             .line = 1 };
 	return catalog_add_site(builder->catalog, site);
 }
 

@@ -199,7 +199,8 @@ void add_hostile_names(struct builder *builder)
 	site_id site = builder_site(builder, HOSTILE_NAME);
 	string_id name = catalog_add_string(catalog, HOSTILE_NAME);
 	module_id module = catalog_add_module(catalog, (struct module){ .path = name });
-	function_id function = catalog_add_function(catalog, (struct function){ name, name, module });
+	function_id function =
+		catalog_add_function(catalog, (struct function){ .name = name, .file = name, .module = module });
 	frame_id frame = catalog_add_frame(catalog, (struct frame){ .function = function });
 	location_id location = catalog_add_location(catalog, (struct location){ 1, module, 0, frame });
 	stack_id stack = catalog_add_stack(catalog, 0, location);
