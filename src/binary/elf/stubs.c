@@ -113,7 +113,7 @@ static void read_relocations(struct plt *plt, const char *table_name)
 	binary_release_pages(plt->binary);
 }
 
-static bool name_by_slot(struct plt *plt, uint64_t slot, struct plt_entry *entry)
+bool plt_name_by_slot(struct plt *plt, uint64_t slot, struct plt_entry *entry)
 {
 	while (!map_contains(plt->slots, slot) && plt->tables_read < COUNT_OF(relocation_tables))
 		read_relocations(plt, relocation_tables[plt->tables_read++]);
@@ -132,7 +132,7 @@ static void decode_x86(struct plt *plt, const struct range *section, uint64_t ad
 	for (uint32_t offset = 0; offset + 6 <= section->value; offset++) {
 		uint64_t at = entry->address + offset;
 		if (read_at(plt->binary, at, 2) == X86_JUMP_THROUGH_SLOT &&
-		    name_by_slot(plt, at + 6 + sign_extend(read_at(plt->binary, at + 2, 4), 32), entry))
+		    plt_name_by_slot(plt, at + 6 + sign_extend(read_at(plt->binary, at + 2, 4), 32), entry))
 			return;
 	}
 }
@@ -151,7 +151,7 @@ static void decode_arm(struct plt *plt, const struct range *section, uint64_t ad
 		if ((page & 0x9f00001f) != 0x90000010 || (load & 0xffc003ff) != 0xf9400211)
 			continue;
 		uint64_t pages = sign_extend((page >> 5 & 0x7ffff) << 2 | (page >> 29 & 3), 21);
-		if (name_by_slot(plt, (at & ~UINT64_C(0xfff)) + (pages << 12) + (load >> 10 & 0xfff) * 8, entry))
+		if (plt_name_by_slot(plt, (at & ~UINT64_C(0xfff)) + (pages << 12) + (load >> 10 & 0xfff) * 8, entry))
 			entry->address = at;
 		return;
 	}

@@ -33,5 +33,8 @@ struct plt_entry {
 /* Describes the PLT entry that contains an ELF address. False if the address is in no PLT section. */
 bool plt_find(struct plt *plt, uint64_t address, struct plt_entry *entry);
 
+/* Sets the `name` or the `resolver` of `entry` from the relocation of a GOT slot. False if the slot has none. */
+bool plt_name_by_slot(struct plt *plt, uint64_t slot, struct plt_entry *entry);
+
 /* If the function is a single direct jump, perhaps after a landing pad, returns its destination. Otherwise 0. */
 uint64_t jump_destination(const struct binary *binary, const struct function_symbol *function);
