@@ -40,6 +40,25 @@ TEST(a_dash_stands_for_two_underscores)
 	assert_false(span_rule_matches_probe("db:query__started", "db", "query__start"));
 }
 
+TEST(any_of_several_probes_ends_a_span)
+{
+	struct span_rule rule;
+	assert_ok(span_rule_parse("t=db:start, db:commit | db:roll-back,tag=none", &rule));
+	assert_true(span_rule_matches_probe(rule.end, "db", "commit"));
+	assert_true(span_rule_matches_probe(rule.end, "db", "roll__back"));
+	assert_false(span_rule_matches_probe(rule.end, "db", "start"));
+
+	AUTO_ARRAY(char *) names = NULL;
+	arrput(names, "db:commit");
+	assert_string_equal(keep(span_rule_missing_probe(rule.end, names)), "db:roll-back");
+	arrput(names, "db:roll__back");
+	assert_null(span_rule_missing_probe(rule.end, names));
+
+	const char *const wrong[] = { "t=a:b|a:c,a:d", "t=a:b,a:c|", "t=a:b,a:c|d", text_of("t=a:b,a:c|a:%0250d", 0) };
+	for (size_t i = 0; i < COUNT_OF(wrong); i++)
+		assert_fails_with(span_rule_parse(wrong[i], &rule), "NAME=PROVIDER:BEGIN,PROVIDER:END");
+}
+
 static const char *tag_of(const char *bytes)
 {
 	struct tagged_span_record record = { .parts[0].length = (int64_t)strlen(bytes) };
@@ -71,6 +90,7 @@ int main(void)
 		cmocka_unit_test(a_rule_has_a_name_two_probes_and_perhaps_a_tag),
 		cmocka_unit_test(a_malformed_rule_is_refused_with_the_expected_syntax),
 		cmocka_unit_test(a_dash_stands_for_two_underscores),
+		cmocka_unit_test(any_of_several_probes_ends_a_span),
 		cmocka_unit_test(by_default_only_text_becomes_a_tag),
 		cmocka_unit_test(a_long_tag_is_truncated_between_characters),
 	};

@@ -45,10 +45,27 @@ static bool copy_field(char to[256], const char *field)
 	return field && *field && snprintf(to, 256, "%s", field) < 256;
 }
 
+static bool is_probe_name(const char *text)
+{
+	const char *colon = strchr(text, ':');
+	return colon && colon > text && colon[1] && !strchr(colon + 1, ':') && !strchr(text, '|');
+}
+
 static bool copy_probe(char to[256], const char *field)
 {
-	const char *colon = field ? strchr(field, ':') : NULL;
-	return colon && colon > field && colon[1] && !strchr(colon + 1, ':') && copy_field(to, field);
+	return field && is_probe_name(field) && copy_field(to, field);
+}
+
+/* Copies one or more probes that are separated by `|`, without the spaces around them. */
+static bool copy_alternatives(char to[256], char *field)
+{
+	int length = 0;
+	for (const char *probe; (probe = take_field(&field, "|"));) {
+		length += snprintf(to + length, 256 - length, "%s%s", length ? "|" : "", probe);
+		if (!is_probe_name(probe) || length >= 256)
+			return false;
+	}
+	return length > 0;
 }
 
 static bool parse_argument(const char *text, unsigned *number)
@@ -81,7 +98,7 @@ struct error *span_rule_parse(const char *text, struct span_rule *rule)
 	AUTO_FREE char *copy = copy_string(text);
 	char *rest = copy;
 	if (!copy_field(rule->name, take_field(&rest, "=")) || !copy_probe(rule->begin, take_field(&rest, ",")) ||
-	    !copy_probe(rule->end, take_field(&rest, ",")))
+	    !copy_alternatives(rule->end, take_field(&rest, ",")))
 		return error_usage("--span-usdt: '%s' is not NAME=PROVIDER:BEGIN,PROVIDER:END (such as "
 		                   "query=postgresql:query__start,postgresql:query__done)",
 		                   text);
@@ -93,17 +110,52 @@ struct error *span_rule_parse(const char *text, struct span_rule *rule)
 	return NULL;
 }
 
-bool span_rule_matches_probe(const char *wanted, const char *provider, const char *name)
+/* Compares the first of the alternatives in `wanted` with a "PROVIDER:NAME". */
+static bool first_probe_matches(const char *wanted, const char *full_name)
 {
-	AUTO_FREE char *full = format_string("%s:%s", provider, name);
-	const char *at = full;
-	for (; *wanted; wanted++, at++) {
+	const char *at = full_name;
+	for (; *wanted && *wanted != '|'; wanted++, at++) {
 		if (*wanted == '-' && strncmp(at, "__", 2) == 0)
 			at++;
 		else if (*wanted != *at)
 			return false;
 	}
 	return !*at;
+}
+
+static const char *next_alternative(const char *wanted)
+{
+	const char *bar = strchr(wanted, '|');
+	return bar ? bar + 1 : NULL;
+}
+
+bool span_rule_matches_probe(const char *wanted, const char *provider, const char *name)
+{
+	AUTO_FREE char *full_name = format_string("%s:%s", provider, name);
+	while (wanted && !first_probe_matches(wanted, full_name))
+		wanted = next_alternative(wanted);
+	return wanted;
+}
+
+char *span_rule_missing_probe(const char *wanted, ARRAY(char *const) full_names)
+{
+	for (; wanted; wanted = next_alternative(wanted)) {
+		bool is_found = false;
+		FOR_EACH(full_name, full_names)
+			is_found |= first_probe_matches(wanted, *full_name);
+		if (!is_found)
+			return format_string("%.*s", (int)strcspn(wanted, "|"), wanted);
+	}
+	return NULL;
+}
+
+const char *span_rule_caveat(const struct span_rule *rule)
+{
+	if (!span_rule_matches_probe(rule->begin, "postgresql", "query__start"))
+		return NULL;
+	return "PostgreSQL fires query__start only for the simple query protocol, so prepared statements and queries "
+	       "with parameters get no span (to cover them, use --span-usdt 'transaction=postgresql:transaction__start,"
+	       "postgresql:transaction__commit|postgresql:transaction__abort')";
 }
 
 static struct error *locate_argument(const char *arguments, unsigned number, struct probe_operand *operand)

@@ -33,7 +33,7 @@ enum tag_form {
 struct span_rule {
 	/* The name of the spans. */
 	char name[256];
-	/* The two probes, each as "PROVIDER:NAME". */
+	/* Each probe is "PROVIDER:NAME". `end` may hold several, separated by `|`, and any of them ends the span. */
 	char begin[256];
 	char end[256];
 	enum tag_form tag;
@@ -44,7 +44,7 @@ struct span_rule {
 
 /*
  * Parses an argument of --span-usdt. That is "NAME=PROVIDER:BEGIN,PROVIDER:END", optionally followed by ",tag=" and one
- * of "argN", "argN:int", "argN:argM" and "none".
+ * of "argN", "argN:int", "argN:argM" and "none". Further end probes follow the first as "|PROVIDER:END".
  */
 struct error *span_rule_parse(const char *text, struct span_rule *rule);
 
@@ -56,6 +56,12 @@ void span_rules_add_runtimes(ARRAY(struct span_rule) *rules);
  * underscores, so "query-start" matches "query__start".
  */
 bool span_rule_matches_probe(const char *wanted, const char *provider, const char *name);
+
+/* The first probe in `wanted` that is not among `full_names`, as a new string, or NULL if all of them are. */
+char *span_rule_missing_probe(const char *wanted, ARRAY(char *const) full_names);
+
+/* A message for the user if the rule's begin probe is known to miss a part of the program's work, or else NULL. */
+const char *span_rule_caveat(const struct span_rule *rule);
 
 /*
  * Fills in `site->parts` with where the BPF program finds the tag. `arguments` is the argument string of a begin probe.
