@@ -162,9 +162,20 @@ static char *server_message(struct transport *transport)
 	return message;
 }
 
-static struct error *error_from_status(struct transport *transport, long status)
+/*
+ * Pyroscope answers 408 if it could not read the request, and 422 for every failure after that, including an
+ * unavailable backend. Only the message tells a profile that the server will never accept, and retrying such a profile
+ * would only delay the ones behind it.
+ */
+static bool is_temporary(long status, const char *message)
 {
-	AUTO_FREE char *message = server_message(transport);
+	if (status == 422)
+		return !strstr(message, "invalid_argument");
+	return status == 408 || status == 429 || status / 100 == 5;
+}
+
+static struct error *error_from_status(const struct transport *transport, long status, const char *message)
+{
 	struct error *error =
 		error_new("%s answered %ld%s%s", transport->destination->url, status, *message ? ": " : "", message);
 	if (status == 401 || status == 403)
@@ -183,8 +194,9 @@ static struct error *try_request(struct transport *transport, bool *may_retry)
 	long status = 0;
 	curl_easy_getinfo(transport->request, CURLINFO_RESPONSE_CODE, &status);
 	if (code == CURLE_OK) {
-		*may_retry = status == 429 || status / 100 == 5;
-		return status / 100 == 2 ? NULL : error_from_status(transport, status);
+		AUTO_FREE char *message = server_message(transport);
+		*may_retry = is_temporary(status, message);
+		return status / 100 == 2 ? NULL : error_from_status(transport, status, message);
 	}
 	bool untrusted = code == CURLE_PEER_FAILED_VERIFICATION;
 	*may_retry = !transport->cancelled && !untrusted && code != CURLE_SSL_CACERT_BADFILE;

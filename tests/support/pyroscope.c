@@ -90,7 +90,8 @@ static struct http_response choose_response(struct mock_server *server, const ch
 {
 	const struct mock_server_options *options = &server->options;
 	if (++server->request_count <= options->failure_count)
-		return (struct http_response){ options->failure_status, "as the test asked" };
+		return (struct http_response){ options->failure_status,
+			                       options->failure_message ?: "as the test asked" };
 	if (!has_header(head, "\nAuthorization: ", options->authorization) ||
 	    !has_header(head, "\nX-Scope-OrgID: ", options->tenant))
 		return (struct http_response){ 401, "not allowed in with" };

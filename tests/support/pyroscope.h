@@ -19,6 +19,8 @@ struct mock_server_options {
 	/* The first `failure_count` requests get `failure_status`. With a status of 0, they get no response at all. */
 	unsigned failure_count;
 	int failure_status;
+	/* The message of those responses, or NULL for "as the test asked". */
+	const char *failure_message;
 	unsigned retry_after_seconds;
 };
 

@@ -306,6 +306,9 @@ ARRAY(uint8_t) pprof_encode(const struct query *query, const struct pprof_header
 	if (encoder.profile->kind == PROFILE_CPU)
 		types[message.n_sample_type++] = make_type(&encoder, "samples", "count");
 	message.period_type = types[message.n_sample_type++] = make_profile_type(&encoder);
+	/* The period type is part of Pyroscope's profile type id, and its known memory types all have this one. */
+	if (encoder.profile->measure == MEASURE_BYTES)
+		message.period_type = make_type(&encoder, "space", "bytes");
 	message.period = (int64_t)(encoder.profile->weight_per_unit + 0.5);
 	message.time_nanos = (int64_t)header->start_unix_ns;
 	message.duration_nanos = (int64_t)header->duration_ns;

@@ -126,9 +126,77 @@ TEST(retrying_stops_at_the_limit)
 	assert_int_equal(mock_server_request_count(server), 2);
 }
 
+TEST(an_unavailable_backend_and_a_failed_read_are_retried)
+{
+	static const int statuses[] = { 408, 422 };
+	for (size_t i = 0; i < COUNT_OF(statuses); i++) {
+		struct mock_server_options options = { .failure_count = 1, .failure_status = statuses[i] };
+		AUTO(mock_server_stop) struct mock_server *server = mock_server_start(options);
+		assert_ok(push_one_sample(server, (struct pyroscope_settings){ .retries = 1 }));
+		assert_int_equal(mock_server_total(server, "samples"), 1);
+	}
+}
+
+/* The server refuses the first profile `tries` times, after which the client must give up and send the second. */
+static void check_next_profile_arrives(const char *message, unsigned tries)
+{
+	struct mock_server_options options = { .failure_count = tries,
+		                               .failure_status = 422,
+		                               .failure_message = message };
+	AUTO(mock_server_stop) struct mock_server *server = mock_server_start(options);
+	AUTO(pyroscope_free) struct pyroscope *client = NULL;
+	assert_ok(pyroscope_create(&(struct pyroscope_settings){ mock_server_url(server), "shop", .retries = 1 },
+	                           &client));
+	AUTO(builder_free) struct builder *first = recent_builder(), *second = recent_builder();
+	assert_fails_with(push_with(client, first), message);
+	assert_int_equal(mock_server_request_count(server), tries);
+	assert_ok(push_with(client, second));
+	assert_int_equal(mock_server_total(server, "samples"), 1);
+}
+
+TEST(a_profile_that_keeps_getting_422_does_not_block_the_next)
+{
+	check_next_profile_arrives("pushing failed: unavailable: no backend", 2);
+	check_next_profile_arrives("pushing failed: invalid_argument: too many labels", 1);
+}
+
+/* The types and units of each sample type and of the period, which follow the name in a profile type id. */
+static const char *type_ids_of(const char *profile_name)
+{
+	AUTO(mock_server_stop) struct mock_server *server = mock_server_start(PLAIN);
+	AUTO(builder_free) struct builder *builder = recent_builder();
+	add_every_profile(builder);
+	AUTO(pyroscope_free) struct pyroscope *client = NULL;
+	assert_ok(pyroscope_create(&(struct pyroscope_settings){ .url = mock_server_url(server), .name = "shop" },
+	                           &client));
+	AUTO(query_free) struct query *query = NULL;
+	assert_ok(query_create(builder_open(builder), &(struct selection){ .profile = profile_name }, &query));
+	assert_ok(pyroscope_push(client, query));
+
+	const Pprof__Profile *profile = mock_server_ingests(server)[0].profile;
+	char **strings = profile->string_table;
+	const char *ids = "";
+	for (size_t i = 0; i < profile->n_sample_type; i++)
+		ids = text_of("%s%s%s:%s:%s:%s", ids, i ? " " : "", strings[profile->sample_type[i]->type],
+		              strings[profile->sample_type[i]->unit], strings[profile->period_type->type],
+		              strings[profile->period_type->unit]);
+	return ids;
+}
+
+TEST(every_profile_has_its_documented_type_id)
+{
+	assert_string_equal(type_ids_of("cpu"), "samples:count:cpu:nanoseconds cpu:nanoseconds:cpu:nanoseconds");
+	assert_string_equal(type_ids_of("alloc"), "alloc_space:bytes:space:bytes");
+	assert_string_equal(type_ids_of("live"), "inuse_space:bytes:space:bytes");
+	assert_string_equal(type_ids_of("wall"), "wall:nanoseconds:wall:nanoseconds");
+	assert_string_equal(type_ids_of("off-cpu"), "wait:nanoseconds:wait:nanoseconds");
+	assert_string_equal(type_ids_of("lock"), "lock_wait:nanoseconds:lock_wait:nanoseconds");
+	assert_string_equal(type_ids_of("cpu-migrations"), "CPU_migrations:count:CPU_migrations:count");
+}
+
 TEST(a_refusal_is_shown_and_never_retried)
 {
-	static const int statuses[] = { 302, 400, 408, 413, 422 };
+	static const int statuses[] = { 302, 400, 413 };
 	for (size_t i = 0; i < COUNT_OF(statuses); i++) {
 		struct mock_server_options options = { .failure_count = 1, .failure_status = statuses[i] };
 		AUTO(mock_server_stop) struct mock_server *server = mock_server_start(options);
@@ -249,6 +317,9 @@ int main(void)
 		cmocka_unit_test(a_failing_server_is_tried_again_after_growing_pauses),
 		cmocka_unit_test(a_retry_waits_as_long_as_retry_after_says),
 		cmocka_unit_test(retrying_stops_at_the_limit),
+		cmocka_unit_test(an_unavailable_backend_and_a_failed_read_are_retried),
+		cmocka_unit_test(a_profile_that_keeps_getting_422_does_not_block_the_next),
+		cmocka_unit_test(every_profile_has_its_documented_type_id),
 		cmocka_unit_test(a_refusal_is_shown_and_never_retried),
 		cmocka_unit_test(credentials_come_from_the_environment_or_a_file_as_editors_save_it),
 		cmocka_unit_test(credentials_are_never_printed),
