@@ -60,7 +60,7 @@ VM_FETCHER := $(firstword $(shell cksum <tests/vm/fetch.sh))
 VM_SUITE := $(if $(shell grep -sx VERSION_CODENAME=bookworm /etc/os-release),bookworm,trixie)
 VM_PACKAGES_amd64 := busybox-static
 VM_PACKAGES_arm64 := busybox-static sqlite3 \
-	$(filter-out libclang%,$(shell sed -n 's/|.*//; /^z\?lib.*-dev$$/p' packages/build.txt packages/test.txt))
+	$(filter-out libclang% libc++% libgoogle-perftools% libmimalloc%,$(shell sed -n 's/|.*//; /^z\?lib.*-dev$$/p' packages/build.txt packages/test.txt))
 vm_root = $(VM_CACHE)/root-$1-$(firstword $(shell echo $(VM_FETCHER) $(VM_SUITE) $(VM_PACKAGES_$1) | cksum))
 VM_ROOT_amd64 := $(call vm_root,amd64)
 VM_ROOT_arm64 := $(call vm_root,arm64)
