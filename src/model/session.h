@@ -113,6 +113,8 @@ struct session {
 	 * causes.
 	 */
 	uint32_t loss_causes[LOSS_KIND_END];
+	/* The value of --alloc-interval. It is 0 without --alloc, and in recordings of spperf 0.1.0. */
+	uint64_t allocation_interval_bytes;
 	/* Whether the recorder finished the file. It is false if the recorder was killed or the file is truncated. */
 	bool ended_cleanly;
 };

@@ -106,6 +106,7 @@ static void merge_session(struct recording *recording, struct recorded_segment *
 	struct session *merged = &recording->session;
 	const struct session *session = &segment->summary.session;
 	merged->features |= session->features;
+	merged->allocation_interval_bytes = MAX(merged->allocation_interval_bytes, session->allocation_interval_bytes);
 	for (size_t i = 0; i < LOSS_KIND_END; i++) {
 		/*
 		 * Each segment repeats the notices of earlier segments and their count, so these counts must not be

@@ -145,6 +145,7 @@ void put_summary(ARRAY(uint8_t) *bytes, const struct segment_summary *summary)
 		put_varint(bytes, session->losses[i]);
 	for (size_t i = 0; i < LOSS_KIND_END; i++)
 		put_varint(bytes, session->loss_causes[i]);
+	put_varint(bytes, session->allocation_interval_bytes);
 }
 
 static void parse_text(struct cursor *cursor, char *field, size_t field_bytes)
@@ -196,8 +197,13 @@ bool parse_summary(struct cursor cursor, struct segment_summary *summary)
 		if (i < LOSS_KIND_END)
 			session->losses[i] = lost;
 	}
-	for (uint64_t i = 0; i < MIN(loss_count, LOSS_KIND_END) && cursor.left; i++)
-		session->loss_causes[i] = (uint32_t)cursor_varint(&cursor);
+	for (uint64_t i = 0; i < loss_count && cursor.left; i++) {
+		uint64_t causes = cursor_varint(&cursor);
+		if (i < LOSS_KIND_END)
+			session->loss_causes[i] = (uint32_t)causes;
+	}
+	if (cursor.left)
+		session->allocation_interval_bytes = cursor_varint(&cursor);
 	session->end_ns = MAX(session->end_ns, session->start_ns);
 	return !cursor.failed && session->end_ns < TIME_LIMIT_NS && session->start_unix_ns < TIME_LIMIT_NS;
 }
