@@ -26,6 +26,12 @@ static inline uint64_t monotonic_ns(void)
 	return clock_read_ns(CLOCK_MONOTONIC);
 }
 
+/* Converts a time on CLOCK_MONOTONIC to nanoseconds since 1970, in which the times of files are given. */
+static inline uint64_t monotonic_to_unix_ns(uint64_t time_ns)
+{
+	return clock_read_ns(CLOCK_REALTIME) - (monotonic_ns() - time_ns);
+}
+
 static inline struct timespec timespec_from_ns(uint64_t time_ns)
 {
 	return (struct timespec){ .tv_sec = (time_t)(time_ns / NS_PER_SECOND),

@@ -12,7 +12,9 @@
 
 #include "base/array.h"
 #include "base/shortage.h"
+#include "base/user_mount.h"
 
+#define RESOLVE_AS_TARGET (RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS)
 #define READING_CAPABILITIES (CAP_TO_MASK(CAP_DAC_OVERRIDE) | CAP_TO_MASK(CAP_DAC_READ_SEARCH))
 
 /* The credentials that decide which files a thread may open. */
@@ -22,6 +24,8 @@ struct file_credentials {
 	ARRAY(gid_t) groups;
 	/* The subset of READING_CAPABILITIES that is in effect. */
 	uint32_t overrides;
+	/* The real, effective, saved and file-system ids are not all the same, as in a set-user-ID program. */
+	bool has_mixed_ids;
 };
 
 struct target_root {
@@ -29,6 +33,8 @@ struct target_root {
 	int directory_fd;
 	/* Keeps the mount namespace alive. Otherwise a container's mounts would go away when its last process exits. */
 	int namespace_fd;
+	/* -1 if the process is in our own user namespace. */
+	int user_namespace_fd;
 	struct file_credentials credentials;
 };
 
@@ -44,12 +50,14 @@ static ARRAY(gid_t) parse_ids(const char *text)
 }
 
 /* Parses the "Uid:" or "Gid:" line of a status file, which lists the real, effective, saved and file-system ids. */
-static bool parse_file_system_id(const char *text, unsigned *id)
+static bool parse_file_system_id(const char *text, unsigned *id, bool *has_mixed_ids)
 {
 	AUTO_ARRAY(gid_t) ids = parse_ids(text);
-	if (arrlen(ids) == 4)
-		*id = ids[3];
-	return arrlen(ids) == 4;
+	if (arrlen(ids) != 4)
+		return false;
+	*id = ids[3];
+	*has_mixed_ids |= ids[0] != *id || ids[1] != *id || ids[2] != *id;
+	return true;
 }
 
 static bool read_credentials(const char *task, struct file_credentials *credentials)
@@ -61,9 +69,9 @@ static bool read_credentials(const char *task, struct file_credentials *credenti
 	int found = 0;
 	while (status && getline(&line, &capacity, status) > 0) {
 		if (strncmp(line, "Uid:", 4) == 0)
-			found += parse_file_system_id(line + 4, &credentials->uid);
+			found += parse_file_system_id(line + 4, &credentials->uid, &credentials->has_mixed_ids);
 		else if (strncmp(line, "Gid:", 4) == 0)
-			found += parse_file_system_id(line + 4, &credentials->gid);
+			found += parse_file_system_id(line + 4, &credentials->gid, &credentials->has_mixed_ids);
 		else if (strncmp(line, "Groups:", 7) == 0 && !credentials->groups)
 			credentials->groups = parse_ids(line + 7);
 		/* Only root's capabilities count, because another user's may be valid only inside a user namespace. */
@@ -79,12 +87,22 @@ static int open_below(const char *task, const char *name, int flags)
 	return OPEN_WITH_SPARES(open(path, flags | O_CLOEXEC));
 }
 
+static int open_other_user_namespace(const char *task)
+{
+	AUTO_FREE char *path = format_string("%s/ns/user", task);
+	struct stat ours, theirs;
+	if (stat("/proc/self/ns/user", &ours) != 0 || stat(path, &theirs) != 0 || ours.st_ino == theirs.st_ino)
+		return -1;
+	return open_below(task, "ns/user", O_RDONLY);
+}
+
 struct error *target_root_open(pid_t pid, struct target_root **out)
 {
 	AUTO_FREE char *task = format_string("/proc/%d", pid);
 	AUTO(target_root_release) struct target_root *root = NEW(struct target_root);
 	root->references = 1;
 	root->namespace_fd = open_below(task, "ns/mnt", O_RDONLY);
+	root->user_namespace_fd = open_other_user_namespace(task);
 	root->directory_fd = open_below(task, "root", O_PATH | O_DIRECTORY);
 	if (root->directory_fd < 0)
 		return error_from_errno("cannot open the root directory of process %d", pid);
@@ -107,6 +125,7 @@ void target_root_release(struct target_root *root)
 		return;
 	cleanup_fd(&root->directory_fd);
 	cleanup_fd(&root->namespace_fd);
+	cleanup_fd(&root->user_namespace_fd);
 	arrfree(root->credentials.groups);
 	free(root);
 }
@@ -128,7 +147,7 @@ static bool same_credentials(const struct file_credentials *left, const struct f
 {
 	size_t count = arrlenu(left->groups);
 	return left->uid == right->uid && left->gid == right->gid && left->overrides == right->overrides &&
-	       count == arrlenu(right->groups) &&
+	       left->has_mixed_ids == right->has_mixed_ids && count == arrlenu(right->groups) &&
 	       (!count || memcmp(left->groups, right->groups, count * sizeof(gid_t)) == 0);
 }
 
@@ -136,7 +155,9 @@ bool target_root_equal(const struct target_root *left, const struct target_root 
 {
 	if (!left || !right)
 		return left == right;
-	return same_credentials(&left->credentials, &right->credentials) &&
+	bool has_same_user_namespace = left->user_namespace_fd == right->user_namespace_fd ||
+	                               same_file(left->user_namespace_fd, right->user_namespace_fd);
+	return has_same_user_namespace && same_credentials(&left->credentials, &right->credentials) &&
 	       same_file(left->directory_fd, right->directory_fd) && same_file(left->namespace_fd, right->namespace_fd);
 }
 
@@ -145,17 +166,24 @@ uid_t target_root_uid(const struct target_root *root)
 	return root ? root->credentials.uid : geteuid();
 }
 
+/* Returns an O_PATH descriptor, or -1. */
+static int locate(int directory_fd, uint64_t resolve, const char *path)
+{
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = resolve };
+	int located = -1;
+	/* openat2() fails with EAGAIN if a rename or mount anywhere on the machine raced with resolving a `..`. */
+	for (int attempt = 0; attempt < 8 && located < 0 && (attempt == 0 || errno == EAGAIN); attempt++)
+		located = OPEN_WITH_SPARES((int)syscall(SYS_openat2, directory_fd, path, &how, sizeof(how)));
+	return located;
+}
+
 /*
  * Opening a device or a FIFO can block or have side effects. The path is therefore resolved with O_PATH first, and
  * after the check of its type that same inode is reopened through /proc.
  */
 static struct error *open_regular(int directory_fd, uint64_t resolve, const char *path, int *fd)
 {
-	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = resolve };
-	AUTO_CLOSE int located = -1;
-	/* openat2() fails with EAGAIN if a rename or mount anywhere on the machine raced with resolving a `..`. */
-	for (int attempt = 0; attempt < 8 && located < 0 && (attempt == 0 || errno == EAGAIN); attempt++)
-		located = OPEN_WITH_SPARES((int)syscall(SYS_openat2, directory_fd, path, &how, sizeof(how)));
+	AUTO_CLOSE int located = locate(directory_fd, resolve, path);
 	struct stat status;
 	if (located < 0 || fstat(located, &status) != 0)
 		return error_from_errno("cannot open %s", path);
@@ -202,11 +230,11 @@ static bool set_permissions(struct thread_permissions *rights)
 	return transfer_capabilities(SYS_capset, rights) && has_ids && (has_groups || credentials->uid == getuid());
 }
 
-struct error *target_root_open_file(const struct target_root *root, const char *path, int *fd)
+/* Runs `work` with the target's permissions. */
+static struct error *act_as_target(const struct target_root *root, const char *path,
+                                   struct error *(*work)(const struct target_root *root, const char *path, int *fd),
+                                   int *fd)
 {
-	if (!root)
-		return open_regular(AT_FDCWD, 0, path, fd);
-
 	struct thread_permissions ours;
 	bool known = get_permissions(&ours);
 	AUTO_ARRAY(gid_t) our_groups = ours.credentials.groups;
@@ -216,11 +244,58 @@ struct error *target_root_open_file(const struct target_root *root, const char *
 	struct thread_permissions theirs = ours;
 	theirs.credentials = root->credentials;
 	theirs.capabilities[0].effective &= ~READING_CAPABILITIES | root->credentials.overrides;
-	struct error *error =
-		set_permissions(&theirs)
-			? open_regular(root->directory_fd, RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS, path, fd)
-			: error_new("cannot open %s as user %u (run with sudo)", path, root->credentials.uid);
+	struct error *error = set_permissions(&theirs) ? work(root, path, fd)
+	                                               : error_new("cannot open %s as user %u (run with sudo)", path,
+	                                                           root->credentials.uid);
 	ours.credentials.groups = our_groups;
 	set_permissions(&ours);
 	return error;
+}
+
+static struct error *open_in_root(const struct target_root *root, const char *path, int *fd)
+{
+	return open_regular(root->directory_fd, RESOLVE_AS_TARGET, path, fd);
+}
+
+struct error *target_root_open_file(const struct target_root *root, const char *path, int *fd)
+{
+	return root ? act_as_target(root, path, open_in_root, fd) : open_regular(AT_FDCWD, 0, path, fd);
+}
+
+/* Gives an O_PATH descriptor for the longest beginning of the path that is not denied, or -1. */
+static struct error *locate_last_allowed(const struct target_root *root, const char *path, int *fd)
+{
+	AUTO_FREE char *prefix = copy_string(path);
+	while ((*fd = locate(root->directory_fd, RESOLVE_AS_TARGET, *prefix ? prefix : "/")) < 0 && errno == EACCES) {
+		char *slash = strrchr(prefix, '/');
+		if (!slash)
+			break;
+		*slash = '\0';
+	}
+	return NULL;
+}
+
+bool target_root_is_on_user_mount(const struct target_root *root, const char *path)
+{
+	AUTO_CLOSE int fd = -1;
+	if (root)
+		error_free(act_as_target(root, path, locate_last_allowed, &fd));
+	return fd >= 0 && is_on_user_mount(fd);
+}
+
+struct error *target_root_open_on_any_mount(const struct target_root *root, const char *path, int *fd,
+                                            struct stat *status)
+{
+	struct error *error = target_root_open_file(root, path, fd);
+	if (!error)
+		return fstat(*fd, status) == 0 ? NULL : error_from_errno("cannot open %s", path);
+	/* The kernel keeps a process with mixed ids out of such a mount too. */
+	if (error_errno(error) != EACCES || !target_root_is_on_user_mount(root, path) ||
+	    root->credentials.has_mixed_ids)
+		return error;
+	error_free(error);
+	struct mount_user user = { root->credentials.uid, root->credentials.gid, root->credentials.groups,
+		                   root->user_namespace_fd };
+	*fd = user_mount_open(&user, root->directory_fd, path, status);
+	return *fd < 0 ? error_from_errno("cannot open %s", path) : NULL;
 }

@@ -7,7 +7,7 @@
 #pragma once
 
 #include <stdbool.h>
-#include <sys/types.h>
+#include <sys/stat.h>
 
 #include "base/cleanup.h"
 #include "base/error.h"
@@ -15,8 +15,8 @@
 struct target_root;
 
 /*
- * Captures the root directory and the credentials of a process. The result holds two descriptors, and stays usable
- * after the process has exited.
+ * Captures the root directory and the credentials of a process. The result holds two descriptors, or three for a
+ * process in another user namespace, and stays usable after the process has exited.
  */
 struct error *target_root_open(pid_t pid, struct target_root **out);
 
@@ -39,3 +39,14 @@ uid_t target_root_uid(const struct target_root *root);
  * of the root. If `root` is NULL, the file is opened in the recorder's own file system, with its own permissions.
  */
 struct error *target_root_open_file(const struct target_root *root, const char *path, int *fd);
+
+/*
+ * Like target_root_open_file(), but also opens a file on a FUSE mount that only the target's user may enter
+ * (base/user_mount.h). That user then decides how long the open and each read take, so call this only on a thread that
+ * may block for ever. fstat() fails for such a file, so `status` receives the file's status.
+ */
+struct error *target_root_open_on_any_mount(const struct target_root *root, const char *path, int *fd,
+                                            struct stat *status);
+
+/* Whether the path leads into a FUSE mount that the recorder is kept out of. This may block, as opening it may. */
+bool target_root_is_on_user_mount(const struct target_root *root, const char *path);

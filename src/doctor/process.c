@@ -68,8 +68,8 @@ static void diagnose_symbols(ARRAY(struct code_file *const) files, ARRAY(struct 
 	FOR_EACH(entry, files) {
 		struct code_file *file = *entry;
 		if (!file->binary) {
-			findings_add(findings, "symbols", VERDICT_LIMITED, "sudo spperf record ...",
-			             "%s cannot be opened", file->path);
+			findings_add(findings, "symbols", VERDICT_LIMITED, NULL, "cannot open %s: %s", file->path,
+			             file->problem);
 			continue;
 		}
 		AUTO(symbols_free)

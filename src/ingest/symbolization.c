@@ -1,5 +1,7 @@
 #include "ingest/symbolization.h"
 
+#include <string.h>
+
 #include "ingest/file_state.h"
 #include "ingest/sink.h"
 #include "ingest/sink_state.h"
@@ -52,13 +54,44 @@ static struct symbolizer *choose_symbolizer(const struct symbolization *symboliz
 	return file_state_of(file)->runtime_state ?: &no_symbols;
 }
 
+/* Why a file lacks symbols, or NULL if it is stripped, or if its symbolizer gives the reason in give_up(). */
+static const char *find_problem(const struct code_file *file)
+{
+	if (file->problem)
+		return file->problem;
+	if (file->is_unread)
+		return "it was not open yet when these stacks were taken (copy it to a local disk)";
+	if (file->binary && !binary_is_intact(file->binary))
+		return *binary_build_id(file->binary)
+		               ? "it was overwritten or truncated during the recording (read this recording with "
+		                 "--debug-dir DIR, where DIR has the old build)"
+		               : "it was overwritten or truncated during the recording (replace files with mv, not cp)";
+	if (file->kind == MODULE_JIT && strcmp(file->path, "[unmapped]") == 0)
+		return "spperf knew of no code at these addresses, because it had lost or could not read the "
+		       "process's mappings";
+	if (file->kind == MODULE_JIT && !file->root)
+		return "its process had ended, or spperf may not examine that process, so no perf map was looked for";
+	return NULL;
+}
+
+/* `problem` may be NULL. The caller holds the sink's lock. */
+static void store_problem(const struct symbolization *symbolization, location_id location, const char *problem)
+{
+	struct catalog *catalog = symbolization->segment->catalog;
+	if (problem)
+		catalog_set_module_problem(catalog, catalog_location(catalog, location)->module,
+		                           catalog_add_string(catalog, problem));
+}
+
 static void store_answer(void *context, size_t index, const struct symbol_answer *answer)
 {
 	const struct asked_locations *asked = context;
 	struct pending_location *location = &asked->locations[index];
 	struct sink *sink = asked->symbolization->sink;
+	const char *problem = answer->lacks_symbols ? find_problem(asked->file) : NULL;
 	LOCK_SCOPE(&sink->lock);
 	location_store_answer(asked->symbolization->segment->catalog, location->id, answer);
+	store_problem(asked->symbolization, location->id, problem);
 	if (answer->lacks_symbols)
 		sink_list_unnamed_module(sink, asked->file->path);
 	sink->symbolized_location_count += !location->query.is_repeat;
@@ -122,13 +155,16 @@ static void sweep(struct sink *sink, struct symbolizer *symbolizer)
 }
 
 /* A location that never got an answer has no frame, and readers show it as `module+0xOFFSET`. */
-static void give_up(struct symbolization *symbolization, struct code_file *file)
+static void give_up(struct symbolization *symbolization, const struct pending_file *pending)
 {
+	struct code_file *file = pending->key;
 	struct symbolizer *symbolizer = choose_symbolizer(symbolization, file);
 	struct notices notices = { 0 };
 	bool lacks_symbols = symbolizer->type->give_up && symbolizer->type->give_up(symbolizer, file, &notices);
+	AUTO_FREE char *problem = notices.lines ? copy_string(notices.lines[0]) : NULL;
 	sink_take_notices(symbolization->sink, &notices);
 	LOCK_SCOPE(&symbolization->sink->lock);
+	store_problem(symbolization, pending->waiting[0].id, problem);
 	if (lacks_symbols)
 		sink_list_unnamed_module(symbolization->sink, file->path);
 }
@@ -168,7 +204,7 @@ static void symbolize_segment(struct symbolization *symbolization)
 	}
 	FOR_EACH(file, symbolization->pending) {
 		if (file->waiting && !memory_ran_out())
-			give_up(symbolization, file->key);
+			give_up(symbolization, file);
 		arrfree(file->fresh);
 		arrfree(file->waiting);
 	}

@@ -36,6 +36,7 @@ void code_file_release(struct code_file *file)
 		extension->destroy(extension);
 	binary_free(file->binary);
 	target_root_release(file->root);
+	free(file->problem);
 	free(file->path);
 	free(file);
 }

@@ -36,6 +36,12 @@ struct code_file {
 	uint64_t inode;
 	/* NULL for JIT code, for the kernel, and for a file that could not be opened. */
 	struct binary *binary;
+	/* For a file without a binary: tells the user why its code has no names, and what to do. May be NULL. */
+	char *problem;
+	/* The file is on a FUSE mount that only the target's user may enter (base/user_mount.h). */
+	bool is_on_user_mount;
+	/* The file contains the markers of spperf.h. */
+	bool has_markers;
 	/* For JIT code: the process that generated it. */
 	struct process_identity owner;
 	/*

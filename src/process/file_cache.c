@@ -1,11 +1,13 @@
 #include "process/file_cache.h"
 
+#include <elf.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/map.h"
 #include "base/shortage.h"
+#include "base/user_mount.h"
 #include "binary/elf/usdt.h"
 
 /* How many roots the cache keeps for sharing. Older ones stay open only while a process or a file refers to them. */
@@ -53,6 +55,8 @@ struct file_cache *file_cache_create(const struct system_access *system, size_t 
 		                      .file_limit = limit_bytes / FILE_BYTES,
 		                      .unknown = code_file_create_unread("[unknown file]"),
 		                      .lock = PTHREAD_MUTEX_INITIALIZER };
+	cache->unknown->problem = copy_string(
+		"the targets have more mappings or files than fit in the recorder's memory (raise --memory-limit)");
 	struct binary *vdso = NULL;
 	/* If this fails, the vDSO is listed as a module without symbols. */
 	error_free(binary_open_vdso(&vdso));
@@ -141,23 +145,55 @@ static struct code_file *find_cached(struct file_cache *cache, struct file_key k
 	return code_file_retain(entry->file);
 }
 
-static struct code_file *add_file(struct file_cache *cache, struct file_key key, const char *path,
-                                  struct binary *binary, const struct mapping_origin *origin)
+/* Takes over `new_file`, and returns a new reference to the file that the cache has for the key. */
+static struct code_file *add_file(struct file_cache *cache, struct file_key key, struct code_file *new_file)
 {
-	AUTO(target_root_release) struct target_root *root = file_cache_root(cache, origin->tid);
-	AUTO(code_file_release)
-	struct code_file *file = code_file_create(MODULE_FILE, path, binary, root ?: origin->root);
+	AUTO(code_file_release) struct code_file *file = new_file;
 	LOCK_SCOPE(&cache->lock);
 	struct code_file *added_meanwhile = find_cached(cache, key, NULL);
 	if (added_meanwhile)
 		return added_meanwhile;
 	if (arrlenu(cache->files) >= cache->file_limit)
 		return code_file_retain(cache->unknown);
-	file->inode = origin->mapping.inode;
 	file->generation = ++cache->generation_count;
 	map_put_entry(cache->files, (struct cached_file){ .key = key, .file = file });
 	code_file_retain(file);
 	return TAKE(file);
+}
+
+/* Whether the file can be read, and is something other than an ELF file. A JIT may keep its code in such a file. */
+static bool has_other_format(int fd)
+{
+	char magic[SELFMAG];
+	return fd >= 0 && pread(fd, magic, SELFMAG, 0) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) != 0;
+}
+
+/* Makes the code_file for a file that the cache does not have. `error` is from opening the file, and is freed. */
+static struct code_file *read_file(struct file_cache *cache, const struct mapping_origin *origin, const char *path,
+                                   int fd, struct error *error)
+{
+	struct binary *binary = NULL;
+	error = error ?: binary_open(fd, &binary);
+	AUTO_FREE char *problem = error ? copy_string(error_message(error)) : NULL;
+	/* A file that we lacked the memory to map may still be ELF. */
+	bool lacked_memory = error && fd >= 0 && is_shortage(error_errno(error));
+	error_free(error);
+	bool is_memory = mapping_is_memory(&origin->mapping) || (fd >= 0 && mapping_may_be_memory(&origin->mapping));
+	if (!binary && !lacked_memory && (is_memory || has_other_format(fd)))
+		return NULL;
+
+	AUTO(target_root_release) struct target_root *root = file_cache_root(cache, origin->tid);
+	struct code_file *file = code_file_create(MODULE_FILE, path, binary, root ?: origin->root);
+	file->problem = TAKE(problem);
+	file->is_unread = lacked_memory;
+	file->inode = origin->mapping.inode;
+	file->is_on_user_mount = binary && is_on_user_mount(fd);
+	/* The main thread reads the USDT notes of every file. Faulting them in here keeps that thread from blocking. */
+	if (binary) {
+		AUTO(usdt_free_probes) ARRAY(struct usdt_probe) probes = usdt_read_probes(binary);
+		file->has_markers = usdt_find_probe(probes, "spperf", "span_begin");
+	}
+	return file;
 }
 
 struct code_file *file_cache_find(struct file_cache *cache, const struct mapping_origin *origin)
@@ -168,32 +204,23 @@ struct code_file *file_cache_find(struct file_cache *cache, const struct mapping
 		return NULL;
 
 	AUTO_FREE char *path = path_without_deleted_suffix(origin->mapping.path);
-	AUTO_CLOSE int fd = cache->system->open_mapped_file(origin);
+	AUTO_CLOSE int fd = -1;
 	struct stat status;
+	struct error *error = cache->system->open_mapped_file(origin, &fd, &status);
 	struct file_key key = { .inode = origin->mapping.inode, .size_bytes = hash_string(path) };
-	if (fd >= 0 && fstat(fd, &status) == 0)
+	if (!error)
 		key = (struct file_key){ status.st_dev, status.st_ino, (uint64_t)status.st_size,
 			                 timespec_to_ns(status.st_mtim) };
 	pthread_mutex_lock(&cache->lock);
-	struct code_file *cached = find_cached(cache, key, fd < 0 ? path : NULL);
+	struct code_file *cached = find_cached(cache, key, error ? path : NULL);
 	pthread_mutex_unlock(&cache->lock);
-	if (cached)
+	if (cached) {
+		error_free(error);
 		return cached;
-
-	struct binary *binary = NULL;
-	struct error *error = fd >= 0 ? binary_open(fd, &binary) : NULL;
-	/* A file that we lacked the memory to map may still be ELF. It is not cached, so it is tried again. */
-	bool lacked_memory = error && is_shortage(error_errno(error));
-	error_free(error);
-	if (lacked_memory)
-		return code_file_create_unread(path);
-	bool is_memory = strncmp(path, "/memfd:", strlen("/memfd:")) == 0 || strcmp(path, "/dev/zero") == 0;
-	if (!binary && (fd >= 0 || is_memory))
-		return NULL;
-	/* The main thread reads the USDT notes of every file. Faulting them in here keeps that thread from blocking. */
-	if (binary)
-		usdt_free_probes(usdt_read_probes(binary));
-	return add_file(cache, key, path, binary, origin);
+	}
+	struct code_file *file = read_file(cache, origin, path, fd, error);
+	/* A file that is unread for lack of memory is not cached, so that it is tried again. */
+	return file && !file->is_unread ? add_file(cache, key, file) : file;
 }
 
 void file_cache_sweep(struct file_cache *cache)

@@ -23,9 +23,9 @@ struct code_file *file_cache_vdso(const struct file_cache *cache);
 struct code_file *file_cache_unknown(const struct file_cache *cache);
 
 /*
- * Returns a new reference to the mapping's file, which has no `binary` if it could not be opened, and is
- * file_cache_unknown() if the cache is full. Returns NULL for JIT code, which is anonymous memory or a file that is not
- * ELF. This blocks for as long as the file system does, but holds no lock meanwhile.
+ * Returns a new reference to the mapping's file, which has a `problem` in place of a `binary` if it could not be
+ * read, and is file_cache_unknown() if the cache is full. Returns NULL for JIT code, which is anonymous memory or a
+ * file that is not ELF. This blocks for as long as the file system does, but holds no lock meanwhile.
  */
 struct code_file *file_cache_find(struct file_cache *cache, const struct mapping_origin *origin);
 

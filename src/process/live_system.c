@@ -40,6 +40,14 @@ static int open_through_process(const struct mapping_origin *origin, uint32_t ti
 	return OPEN_WITH_SPARES(open(reopened, O_RDONLY | O_NONBLOCK | O_CLOEXEC));
 }
 
+/* A file that was written after the mapping was made is a new file that reuses the inode number. */
+static bool is_newer_than_mapping(const struct stat *status, const struct mapping_origin *origin)
+{
+	uint64_t modified_ns = timespec_to_ns(status->st_mtim);
+	return origin->time_ns && modified_ns > monotonic_to_unix_ns(origin->time_ns) &&
+	       modified_ns <= clock_read_ns(CLOCK_REALTIME);
+}
+
 static int open_by_path(const struct mapping_origin *origin)
 {
 	AUTO_CLOSE int fd = -1;
@@ -47,15 +55,10 @@ static int open_by_path(const struct mapping_origin *origin)
 	struct error *error = origin->root ? target_root_open_file(origin->root, origin->mapping.path, &fd) : NULL;
 	int failure = error ? error_errno(error) : ENOENT;
 	error_free(error);
-	if (!is_mapped_file(fd, origin, &status)) {
-		errno = failure;
-		return -1;
-	}
-	/* A file that was written after the mapping was made is a new file that reuses the inode number. */
-	uint64_t now_unix_ns = clock_read_ns(CLOCK_REALTIME);
-	uint64_t mapped_unix_ns = now_unix_ns - (monotonic_ns() - origin->time_ns);
-	uint64_t modified_ns = timespec_to_ns(status.st_mtim);
-	return origin->time_ns && modified_ns > mapped_unix_ns && modified_ns <= now_unix_ns ? -1 : take_fd(&fd);
+	if (is_mapped_file(fd, origin, &status) && !is_newer_than_mapping(&status, origin))
+		return take_fd(&fd);
+	errno = failure;
+	return -1;
 }
 
 /* Without privileges, /proc/PID/exe is the only way to a program whose file has been deleted. */
@@ -96,6 +99,70 @@ static int open_after_lease(const struct mapping_origin *origin)
 	}
 }
 
+static bool may_open_map_files(const struct mapping_origin *origin)
+{
+	AUTO_FREE char *link = map_files_path(origin->pid, &origin->mapping);
+	AUTO_CLOSE int handle = open(link, O_PATH | O_CLOEXEC);
+	return handle >= 0 || errno != EPERM;
+}
+
+static struct error *explain_missing_file(const struct mapping_origin *origin)
+{
+	if (!may_open_map_files(origin))
+		return error_new("it was deleted or replaced, and only root can still open it (record with sudo)");
+	return error_new("it was deleted, replaced or unmounted before spperf could open it (keep it in place while "
+	                 "you record)");
+}
+
+/* Takes the error from opening the file by its path. */
+static struct error *explain_failure(const struct mapping_origin *origin, struct error *error)
+{
+	int number = error_errno(error);
+	if (!number)
+		return error;
+	error_free(error);
+	if (number == ENOENT || number == ENOTDIR)
+		return explain_missing_file(origin);
+	if (number == EACCES && target_root_is_on_user_mount(origin->root, origin->mapping.path))
+		return error_new("it is on a FUSE mount that refused both spperf and user %u (run a copy from another "
+		                 "file system)",
+		                 target_root_uid(origin->root));
+	if (number == EACCES)
+		return error_new("user %u may not read it (make it readable%s)", target_root_uid(origin->root),
+		                 geteuid() ? ", or record with sudo" : " for that user");
+	if (number == EWOULDBLOCK)
+		return error_new("another process kept a lease on it");
+	errno = number;
+	error = error_from_errno("opening it failed");
+	return is_shortage(number) ? error_remedy(error, "%s", shortage_remedy(number)) : error;
+}
+
+/* The last way to open a file, which also enters the FUSE mounts of the target's user. */
+static struct error *open_on_any_mount(const struct mapping_origin *origin, int *fd, struct stat *status)
+{
+	if (!origin->root)
+		return error_new("its process had ended, or spperf may not examine that process");
+	AUTO_CLOSE int opened = -1;
+	struct error *error = target_root_open_on_any_mount(origin->root, origin->mapping.path, &opened, status);
+	if (error)
+		return explain_failure(origin, error);
+	if (status->st_ino != origin->mapping.inode || is_newer_than_mapping(status, origin))
+		return explain_missing_file(origin);
+	*fd = take_fd(&opened);
+	return NULL;
+}
+
+static struct error *open_mapped_file(const struct mapping_origin *origin, int *fd, struct stat *status)
+{
+	*fd = open_after_lease(origin);
+	if (*fd >= 0 && fstat(*fd, status) == 0)
+		return NULL;
+	if (!should_try_next_way(*fd) && *fd < 0)
+		return explain_failure(origin, error_from_errno("cannot open %s", origin->mapping.path));
+	cleanup_fd(fd);
+	return open_on_any_mount(origin, fd, status);
+}
+
 static bool is_still_mapped(const struct mapping_origin *origin)
 {
 	AUTO_FREE char *link = map_files_path(origin->pid, &origin->mapping);
@@ -125,7 +192,7 @@ static struct process_identity identify(uint32_t pid)
 
 const struct system_access live_system = {
 	.now_ns = monotonic_ns,
-	.open_mapped_file = open_after_lease,
+	.open_mapped_file = open_mapped_file,
 	.is_still_mapped = is_still_mapped,
 	.open_root = open_root,
 	.find_live_thread = procfs_live_thread,

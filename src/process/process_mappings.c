@@ -76,10 +76,30 @@ static struct code_file *jit_file(struct processes *processes, struct process *p
 	return process->jit;
 }
 
+/*
+ * The listener sets probes, so it is not told of a file on a user's FUSE mount. The kernel reads a file while it sets a
+ * probe in it, and holds up every fork on the machine meanwhile. No ordinary user may decide how long that takes.
+ */
+static void report_unprobed_file(const struct processes *processes, const struct code_file *file)
+{
+	if (file->has_markers)
+		table_notice(processes, true,
+		             "the spans in %s are missing, because spperf sets no probes on a user's FUSE mount (run a "
+		             "copy from another file system)",
+		             file->path);
+	else
+		table_notice(processes, false,
+		             "some code is on a user's FUSE mount, where spperf reads names but sets no probes");
+}
+
 static void queue_announcement(struct processes *processes, struct file_mapping mapped)
 {
 	if (mapped.file->kind != MODULE_FILE || !mapped.file->binary)
 		return;
+	if (mapped.file->is_on_user_mount) {
+		report_unprobed_file(processes, mapped.file);
+		return;
+	}
 	code_file_retain(mapped.file);
 	target_root_retain(mapped.origin.root);
 	mapped.origin.mapping.path = mapped.file->path;
@@ -152,13 +172,12 @@ static void replace_placeholders(struct file_request *request)
 	request->placeholder->request = NULL;
 }
 
-/* Devices, shared memory, and programs that were deleted right after they ran are not worth a notice. */
+/* Devices, and programs that were deleted right after they ran, are not worth a notice. */
 static bool is_unreadable(const struct file_request *request)
 {
 	const struct code_file *file = request->file;
 	return file && !file->binary && !file->is_unread && file->path[0] == '/' &&
-	       strncmp(file->path, "/dev/", strlen("/dev/")) != 0 &&
-	       strncmp(file->path, "/SYSV", strlen("/SYSV")) != 0 && request->is_still_mapped;
+	       strncmp(file->path, "/dev/", strlen("/dev/")) != 0 && request->is_still_mapped;
 }
 
 static void finish_request(void *context)
@@ -169,9 +188,8 @@ static void finish_request(void *context)
 		table_notice_limit(request->processes);
 	if (request->processes->reports_unreadable_files && is_unreadable(request))
 		table_notice(request->processes, true,
-		             "cannot open %s, so its code has no names, and any spans in it are missing (check that "
-		             "spperf's user may read it)",
-		             request->file->path);
+		             "cannot open %s, so its code has no names, and any spans in it are missing: %s",
+		             request->file->path, request->file->problem);
 	const struct process_reporter *reporter = &request->processes->settings.reporter;
 	reporter->file_opened(reporter->context);
 }

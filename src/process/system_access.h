@@ -37,8 +37,11 @@ struct system_access {
 	/* The clock that the times of events and changes are on. */
 	uint64_t (*now_ns)(void);
 
-	/* Opens the mapped file for reading, as mapping_open() does, or returns -1. It may block for a long time. */
-	int (*open_mapped_file)(const struct mapping_origin *origin);
+	/*
+	 * Opens the mapped file for reading, and may block for a long time. The error's message tells the user why the
+	 * file cannot be opened and what to do, and does not name the file.
+	 */
+	struct error *(*open_mapped_file)(const struct mapping_origin *origin, int *fd, struct stat *status);
 
 	/* Whether the process still has that mapping. */
 	bool (*is_still_mapped)(const struct mapping_origin *origin);

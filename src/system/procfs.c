@@ -119,7 +119,28 @@ uint32_t procfs_live_thread(uint32_t pid)
 	return 0;
 }
 
-/* Parses a line "START-END rwxp OFFSET MAJOR:MINOR INODE PATH". Returns false if the mapping lacks `permission`. */
+static bool has_prefix(const char *path, const char *prefix)
+{
+	return strncmp(path, prefix, strlen(prefix)) == 0;
+}
+
+bool mapping_is_memory(const struct kernel_mapping *mapping)
+{
+	const char *path = mapping->path;
+	return !mapping->inode || has_prefix(path, "/memfd:") || has_prefix(path, "/dev/zero") ||
+	       has_prefix(path, "/anon_hugepage") || has_prefix(path, "/SYSV");
+}
+
+bool mapping_may_be_memory(const struct kernel_mapping *mapping)
+{
+	return mapping_is_memory(mapping) || strstr(mapping->path, " (deleted)") ||
+	       has_prefix(mapping->path, "/dev/hugepages") || has_prefix(mapping->path, "/dev/shm/");
+}
+
+/*
+ * Parses a line "START-END rwxp OFFSET MAJOR:MINOR INODE PATH". Returns false if the mapping lacks `permission`. Every
+ * mapping has the permission ' '.
+ */
 static bool parse_mapping(char *line, char permission, struct kernel_mapping *mapping)
 {
 	char *at;
@@ -153,6 +174,12 @@ bool procfs_visit_mappings(uint32_t tid, void (*visit)(void *context, const stru
                            void *context)
 {
 	return visit_mappings_with('x', tid, visit, context);
+}
+
+bool procfs_visit_all_mappings(uint32_t tid, void (*visit)(void *context, const struct kernel_mapping *mapping),
+                               void *context)
+{
+	return visit_mappings_with(' ', tid, visit, context);
 }
 
 struct inode_search {

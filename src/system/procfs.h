@@ -54,9 +54,19 @@ struct kernel_mapping {
 	const char *path;
 };
 
+/* Whether the mapping is plain memory: it has no file, or one of those that the kernel makes up for such memory. */
+bool mapping_is_memory(const struct kernel_mapping *mapping);
+
+/* Whether the mapping is plain memory, or could be a file that only serves as memory, such as one on hugetlbfs. */
+bool mapping_may_be_memory(const struct kernel_mapping *mapping);
+
 /* Calls `visit` for each executable mapping. Returns false, with errno set, if the mappings cannot be read. */
 bool procfs_visit_mappings(uint32_t tid, void (*visit)(void *context, const struct kernel_mapping *mapping),
                            void *context);
+
+/* Like procfs_visit_mappings(), for all mappings, whatever their permissions are. */
+bool procfs_visit_all_mappings(uint32_t tid, void (*visit)(void *context, const struct kernel_mapping *mapping),
+                               void *context);
 
 /*
  * Returns the inode of the file that is mapped at `address` with `permission`, which is 'r', 'w' or 'x'. Returns 0 if

@@ -53,6 +53,9 @@ struct file_lookup {
 	enum debug_content best_content;
 	/* The first file that had symbols and was at an expected path, but belongs to another build. For a notice. */
 	char *mismatched_path;
+	/* The first path that we were not allowed to open, and the user that we tried it as. For a notice. */
+	char *denied_path;
+	uid_t denied_uid;
 };
 
 struct debug_search *debug_search_create(const char *const *directories, size_t count)
@@ -110,15 +113,22 @@ void located_binary_release(struct located_binary *located)
 	*located = (struct located_binary){ 0 };
 }
 
-/* NULL on any failure. Most candidates do not exist, so the reason is not worth reporting. */
-static struct binary *open_candidate(const struct target_root *root, const char *path)
+/* NULL on any failure. Most candidates do not exist, so the only reason worth reporting is that access was denied. */
+static struct binary *open_or_note_denial(const struct target_root *root, const char *path, bool *is_denied)
 {
 	AUTO_CLOSE int fd = -1;
+	struct stat status;
 	struct binary *binary = NULL;
-	error_free(target_root_open_file(root, path, &fd));
-	if (fd >= 0)
-		error_free(binary_open(fd, &binary));
+	struct error *error = target_root_open_on_any_mount(root, path, &fd, &status) ?: binary_open(fd, &binary);
+	*is_denied = error && error_errno(error) == EACCES;
+	error_free(error);
 	return binary;
+}
+
+static struct binary *open_candidate(const struct target_root *root, const char *path)
+{
+	bool is_denied;
+	return open_or_note_denial(root, path, &is_denied);
 }
 
 static bool has_checksum(const struct binary *binary, uint32_t checksum)
@@ -157,7 +167,12 @@ PRINTF_LIKE(3) static void try_path(struct file_lookup *lookup, struct target_ro
 	if (lookup->best_content == CONTENT_DWARF)
 		return;
 	AUTO_FREE char *path = FORMAT_ARGUMENTS(format);
-	AUTO(binary_free) struct binary *candidate = open_candidate(root, path);
+	bool is_denied;
+	AUTO(binary_free) struct binary *candidate = open_or_note_denial(root, path, &is_denied);
+	if (is_denied && !lookup->denied_path) {
+		lookup->denied_path = copy_string(path);
+		lookup->denied_uid = target_root_uid(root);
+	}
 	enum debug_content content = candidate ? content_of(candidate) : CONTENT_NO_FILE;
 	if (content <= lookup->best_content)
 		return;
@@ -254,7 +269,13 @@ static struct located_binary finish_lookup(struct file_lookup *lookup, const cha
 	if (lookup->mismatched_path && lookup->best_content < CONTENT_SYMBOLS)
 		debug_search_add_notice(lookup->search, "%s was not used: it is from another build than %s",
 		                        lookup->mismatched_path, path);
+	if (lookup->denied_path && lookup->best_content < CONTENT_SYMBOLS)
+		debug_search_add_notice(lookup->search,
+		                        "the debug file of %s may be %s, but user %u may not open that (make it "
+		                        "readable, or give a copy to --debug-dir)",
+		                        path, lookup->denied_path, lookup->denied_uid);
 	free(lookup->mismatched_path);
+	free(lookup->denied_path);
 	return lookup->best;
 }
 
@@ -365,5 +386,6 @@ struct binary *debug_search_system(const char *build_id)
 	struct binary *found = TAKE(lookup.best.binary);
 	located_binary_release(&lookup.best);
 	free(lookup.mismatched_path);
+	free(lookup.denied_path);
 	return found;
 }

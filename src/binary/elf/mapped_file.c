@@ -83,14 +83,23 @@ static struct mapped_file *register_mapping(const uint8_t *bytes, size_t size_by
 	return file;
 }
 
-struct error *mapped_file_open(int fd, struct mapped_file **out)
+static struct error *find_size(int fd, size_t *size_bytes)
 {
 	struct stat status;
-	if (fstat(fd, &status) != 0)
-		return error_from_errno("cannot examine the file");
-	if (!S_ISREG(status.st_mode))
-		return error_new("not a regular file");
-	size_t size_bytes = status.st_size;
+	if (fstat(fd, &status) == 0) {
+		*size_bytes = status.st_size;
+		return S_ISREG(status.st_mode) ? NULL : error_new("not a regular file");
+	}
+	/* A FUSE mount of another user refuses fstat(), even for a file that is open (base/user_mount.h). */
+	off_t end = errno == EACCES ? lseek(fd, 0, SEEK_END) : -1;
+	*size_bytes = end;
+	return end < 0 ? error_from_errno("cannot examine the file") : NULL;
+}
+
+struct error *mapped_file_open(int fd, struct mapped_file **out)
+{
+	size_t size_bytes;
+	TRY(find_size(fd, &size_bytes));
 	if (size_bytes == 0)
 		return error_new("the file is empty");
 	if (size_bytes > MAPPED_FILE_LIMIT_BYTES)

@@ -66,9 +66,12 @@ static uint64_t now_ns(void)
 	return world.now_ns;
 }
 
-static int open_mapped_file(const struct mapping_origin *origin)
+static struct error *open_mapped_file(const struct mapping_origin *origin, int *fd, struct stat *status)
 {
-	return strcmp(origin->mapping.path, "/fake/program") == 0 ? dup(world.program_fd) : -1;
+	if (strcmp(origin->mapping.path, "/fake/program") != 0)
+		return error_new("it is made up");
+	*fd = dup(world.program_fd);
+	return fstat(*fd, status) == 0 ? NULL : error_from_errno("cannot examine it");
 }
 
 static bool is_still_mapped(__attribute__((unused)) const struct mapping_origin *origin)
