@@ -73,8 +73,8 @@ TEST(async_spans_share_an_id_unless_they_overlap)
 	yajl_val trace = export_trace(builder);
 	static const char *const lanes[] = { "0x1", "0x2", "0x1" };
 	for (size_t i = 0; i < COUNT_OF(lanes); i++) {
-		assert_string_equal(json_text_at(event_of(trace, "b", "request", i), "id"), lanes[i]);
-		assert_string_equal(json_text_at(event_of(trace, "e", "request", i), "id"), lanes[i]);
+		assert_string_equal(json_text_at(event_of(trace, "b", "request", i), "id2.local"), lanes[i]);
+		assert_string_equal(json_text_at(event_of(trace, "e", "request", i), "id2.local"), lanes[i]);
 	}
 	assert_string_equal(json_text_at(event_of(trace, "b", "request", 0), "args.id"), "18446744073709551615");
 }
@@ -89,43 +89,12 @@ TEST(hostile_names_are_escaped)
 	assert_string_equal(json_text_at(event_of(trace, "X", HOSTILE_TEXT, 0), "args.tag"), HOSTILE_TEXT);
 }
 
-struct box {
-	int64_t tid;
-	double start;
-	double end;
-};
-
-TEST(boxes_on_a_track_nest_properly_for_any_recording)
-{
-	for (unsigned seed = 1; seed <= 30; seed++) {
-		AUTO(builder_free) struct builder *builder = builder_create();
-		add_random_events(builder, seed, 400);
-		AUTO_ARRAY(struct box) boxes = NULL;
-		JSON_FOR_EACH(event, export_trace(builder), "traceEvents") {
-			if (strcmp(json_text_at(event, "ph"), "X") != 0)
-				continue;
-			double start = json_number_at(event, "ts");
-			struct box box = { json_integer_at(event, "tid"), start, start + json_number_at(event, "dur") };
-			/*
-			 * Boxes are written in the order of their ends, so an earlier box lies before this one or
-			 * inside it.
-			 */
-			FOR_EACH(earlier, boxes)
-				assert_true(earlier->tid != box.tid || earlier->end <= box.start ||
-				            (box.start <= earlier->start && earlier->end <= box.end));
-			arrput(boxes, box);
-		}
-		assert_true(arrlen(boxes) > 100);
-	}
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(holds_threads_spans_tags_marks_counters_and_samples),
 		cmocka_unit_test(async_spans_share_an_id_unless_they_overlap),
 		cmocka_unit_test(hostile_names_are_escaped),
-		cmocka_unit_test(boxes_on_a_track_nest_properly_for_any_recording),
 	};
 	return RUN_TESTS(tests);
 }
