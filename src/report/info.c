@@ -55,8 +55,8 @@ static bool lacks_symbols(const struct module *module)
 static char *missing_debug_file(const struct catalog *catalog, const struct module *module)
 {
 	const char *build_id = catalog_string(catalog, module->build_id);
-	if (!lacks_symbols(module) || module->kind != MODULE_FILE || strlen(build_id) < 3 ||
-	    build_id[strspn(build_id, "0123456789abcdef")])
+	if (!lacks_symbols(module) || module->problem || module->symbols == SYMBOLS_NOT_READ ||
+	    module->kind != MODULE_FILE || strlen(build_id) < 3 || build_id[strspn(build_id, "0123456789abcdef")])
 		return NULL;
 	return format_string("/usr/lib/debug/.build-id/%.2s/%s.debug", build_id, build_id + 2);
 }
@@ -140,12 +140,20 @@ static void print_lines(const struct printer *printer, const char *label, ARRAY(
 		print_field(printer, i ? "" : label, "%s", lines[i]);
 }
 
-static const char *remedy_without_debug_file(const struct module *module)
+static const char *remedy_without_debug_file(const struct catalog *catalog, const struct module *module)
 {
+	if (module->problem)
+		return catalog_string(catalog, module->problem);
+	if (module->symbols == SYMBOLS_NOT_READ)
+		return module->build_id ? "the recorder stopped before it had read the symbols (read this recording "
+		                          "with --debug-dir DIR, where DIR has the file or its debug file)"
+		                        : "the recorder stopped before it had read the symbols (record again)";
+	if (module->kind == MODULE_VDSO)
+		return "the recorder could not read its own vDSO, from which it takes the names";
 	if (module->kind == MODULE_JIT)
 		return "have the runtime write /tmp/perf-PID.map, as `node --perf-basic-prof` does";
 	if (module->kind == MODULE_KERNEL)
-		return "/proc/kallsyms gave no addresses (see the sysctl kernel.kptr_restrict)";
+		return "/proc/kallsyms gave no addresses (that takes CAP_SYSLOG, and kernel.kptr_restrict below 2)";
 	return "it has no build id to find a debug file by: record a build that is not stripped";
 }
 
@@ -170,7 +178,8 @@ static void print_modules(const struct printer *printer, const struct catalog *c
 		if (debug_file)
 			fprintf(printer->out, "%*smissing %s\n", PATH_INDENT, "", debug_file);
 		else
-			printer_paragraph(printer, STYLE_PLAIN, PATH_INDENT, "%s", remedy_without_debug_file(module));
+			printer_paragraph(printer, STYLE_PLAIN, PATH_INDENT, "%s",
+			                  remedy_without_debug_file(catalog, module));
 		has_debug_files |= debug_file != NULL;
 	}
 	if (count > LISTED_MODULE_LIMIT)
@@ -233,6 +242,8 @@ static void write_modules(struct json *json, const struct catalog *catalog, cons
 		json_string(json, "build_id", module->build_id ? catalog_string(catalog, module->build_id) : NULL);
 		json_string(json, "symbols", symbols_names[module->symbols]);
 		json_string(json, "missing_debug_file", debug_file);
+		bool has_problem = module->problem && lacks_symbols(module);
+		json_string(json, "problem", has_problem ? catalog_string(catalog, module->problem) : NULL);
 		json_unsigned(json, "stacks", use->stacks);
 		json_end_object(json);
 	}
