@@ -94,6 +94,8 @@ enum event_flag {
 	EVENT_FLAG_ABANDONED = 1 << 0,
 	/* A sample taken in kernel mode. */
 	EVENT_FLAG_KERNEL = 1 << 1,
+	/* On a thread's exit: its whole program has ended, by an exec or because this was the process's last thread. */
+	EVENT_FLAG_PROCESS_END = 1 << 2,
 };
 
 /* The most bytes in a tag, counted before it is made printable. */

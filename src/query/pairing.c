@@ -22,9 +22,16 @@ struct async_track_entry {
 	struct track *value;
 };
 
+struct async_count_entry {
+	uint32_t key;
+	size_t value;
+};
+
 struct pairing {
 	struct pairing_listener listener;
 	MAP(struct async_track_entry) async_tracks;
+	/* How many async tracks each pid has, if it has any. It saves a search of all tracks when a process ends. */
+	MAP(struct async_count_entry) async_counts;
 	/* The memory of closed spans, kept for reuse. */
 	ARRAY(struct open_span *) unused;
 	/* The spans that are about to be reopened, innermost first. Empty between events. */
@@ -249,6 +256,7 @@ static struct track *find_or_create_async_track(struct pairing *pairing, uint32_
 	async_track = create_track(pairing, pid, event->thread, true, event->id);
 	struct async_key key = { pid, event->id };
 	map_put(pairing->async_tracks, key, async_track);
+	map_find_or_add(pairing->async_counts, pid)->value++;
 	return async_track;
 }
 
@@ -258,6 +266,8 @@ static void free_async_track_if_unused(struct pairing *pairing, struct track *as
 		return;
 	struct async_key key = { async_track->pid, async_track->id };
 	map_remove(pairing->async_tracks, key);
+	if (!--map_find(pairing->async_counts, async_track->pid)->value)
+		map_remove(pairing->async_counts, async_track->pid);
 	track_free(async_track);
 }
 
@@ -349,14 +359,17 @@ void pairing_close_track(struct pairing *pairing, struct track *track, enum span
 		release_async_track(pairing, track, time_ns);
 }
 
-static void close_async_tracks_at_gap(struct pairing *pairing, uint32_t pid, uint64_t time_ns)
+/* Closes the async spans that the process had begun by `time_ns`. */
+static void close_async_tracks(struct pairing *pairing, uint32_t pid, enum span_ending ending, uint64_t time_ns)
 {
+	if (!map_contains(pairing->async_counts, pid))
+		return;
 	/* The loop runs backwards because removing an entry moves the last entry into its position. */
 	for (ptrdiff_t i = arrlen(pairing->async_tracks) - 1; i >= 0; i--) {
 		struct track *async_track = pairing->async_tracks[i].value;
-		bool began_after_gap = arrlen(async_track->open) && async_track->open[0]->span.origin_ns > time_ns;
-		if (async_track->pid == pid && !began_after_gap)
-			pairing_close_track(pairing, async_track, ENDING_GAP, time_ns);
+		bool began_later = arrlen(async_track->open) && async_track->open[0]->span.origin_ns > time_ns;
+		if (async_track->pid == pid && !began_later)
+			pairing_close_track(pairing, async_track, ending, time_ns);
 	}
 }
 
@@ -367,7 +380,9 @@ void pairing_add_async(struct pairing *pairing, uint32_t pid, const struct event
 	else if (event->kind == EVENT_ASYNC_END)
 		end_async(pairing, pid, event);
 	else if (event->kind == EVENT_SPAN_GAP)
-		close_async_tracks_at_gap(pairing, pid, event->time_ns);
+		close_async_tracks(pairing, pid, ENDING_GAP, event->time_ns);
+	else if (event->kind == EVENT_THREAD_EXIT && event->flags & EVENT_FLAG_PROCESS_END)
+		close_async_tracks(pairing, pid, ENDING_THREAD_EXIT, event->time_ns);
 }
 
 void pairing_add_on_thread(struct pairing *pairing, struct track *thread, const struct event *event, string_id name)
@@ -415,6 +430,7 @@ struct pairing_drops pairing_finish(struct pairing *pairing, uint64_t time_ns)
 	arrfree(pairing->unused);
 	arrfree(pairing->interrupted);
 	map_free(pairing->async_tracks);
+	map_free(pairing->async_counts);
 	free(pairing);
 	return drops;
 }

@@ -18,6 +18,7 @@ enum span_ending {
 	ENDING_MARKED,
 	/* The recording ended. */
 	ENDING_RECORDING,
+	/* The span's thread exited or called exec. For an async span, its process did. */
 	ENDING_THREAD_EXIT,
 	/* Span events were lost while the span was open. */
 	ENDING_GAP,
@@ -141,8 +142,8 @@ void track_free(struct track *track);
 /*
  * These two functions take the events, and each ignores the kinds that are not its own. The first handles a thread's
  * begins, ends, frames, resumes, suspends and exit, and needs time order on that thread. The second handles async
- * begins and ends, and needs time order for each async id. EVENT_SPAN_GAP must go to both. `name` is the name of the
- * span that the event begins or ends, or 0 if the event names none.
+ * begins and ends, and needs time order for each async id. EVENT_SPAN_GAP and EVENT_THREAD_EXIT must go to both. `name`
+ * is the name of the span that the event begins or ends, or 0 if the event names none.
  */
 void pairing_add_on_thread(struct pairing *pairing, struct track *thread, const struct event *event, string_id name);
 void pairing_add_async(struct pairing *pairing, uint32_t pid, const struct event *event, string_id name);
