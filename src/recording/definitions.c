@@ -2,6 +2,7 @@
 
 #include "base/map.h"
 #include "base/text.h"
+#include "model/marker_function.h"
 #include "recording/tables.h"
 
 /* In `ids`: the row has been parsed, but not yet imported. */
@@ -61,8 +62,10 @@ static bool parse_columns(struct definitions *definitions, enum catalog_table ta
 	for (const struct column_layout *column = layout->columns; column < layout->columns + layout->column_count;
 	     column++) {
 		uint64_t value = 0;
+		bool is_absent = column->is_optional && !record.left;
 		FOR_EACH(id, ids) {
-			next_value(&record, &value);
+			if (!is_absent)
+				next_value(&record, &value);
 			if (column->size_bytes < sizeof(value) && value > UINT32_MAX)
 				cursor_fail(&record);
 			memcpy(definitions->rows[table] + *id * layout->row_bytes + column->offset, &value,
@@ -74,6 +77,14 @@ static bool parse_columns(struct definitions *definitions, enum catalog_table ta
 	return !record.failed;
 }
 
+static size_t required_column_count(const struct table_layout *layout)
+{
+	size_t count = layout->column_count;
+	while (count && layout->columns[count - 1].is_optional)
+		count--;
+	return count;
+}
+
 /* Parses the ids at the start of a record, and appends them to `*ids`. */
 static bool parse_ids(struct definitions *definitions, enum catalog_table table, struct cursor *record,
                       ARRAY(uint32_t) *ids)
@@ -83,7 +94,7 @@ static bool parse_ids(struct definitions *definitions, enum catalog_table table,
 	 * Each row takes at least a byte for its id and for each column. Checking that keeps a short record from
 	 * causing a large allocation.
 	 */
-	if (count > record->left / (1 + MAX(table_layouts[table].column_count, 1)))
+	if (count > record->left / (1 + MAX(required_column_count(&table_layouts[table]), 1)))
 		return false;
 	while (count--) {
 		next_value(record, &id);
@@ -191,11 +202,14 @@ static module_id import_module(struct definitions *definitions, struct module mo
 	if (!translate(definitions, TABLE_STRINGS, &module.path))
 		return 0;
 	translate(definitions, TABLE_STRINGS, &module.build_id);
+	translate(definitions, TABLE_STRINGS, &module.problem);
 	module.kind = module.kind < MODULE_KIND_END ? module.kind : MODULE_FILE;
 	module.symbols = MIN(module.symbols, SYMBOLS_END - 1);
 	module_id id = catalog_add_module(definitions->catalog, module);
 	if (module.symbols > catalog_module(definitions->catalog, id)->symbols)
 		catalog_set_module_symbols(definitions->catalog, id, module.symbols);
+	if (module.problem)
+		catalog_set_module_problem(definitions->catalog, id, module.problem);
 	return id;
 }
 
@@ -204,6 +218,7 @@ static function_id import_function(struct definitions *definitions, struct funct
 	translate(definitions, TABLE_STRINGS, &function.name);
 	translate(definitions, TABLE_STRINGS, &function.file);
 	translate(definitions, TABLE_MODULES, &function.module);
+	translate(definitions, TABLE_STRINGS, &function.details.long_name);
 	return function.name ? catalog_add_function(definitions->catalog, function) : 0;
 }
 
@@ -258,7 +273,11 @@ static stack_id import_stack(struct definitions *definitions, struct stack stack
 static site_id import_site(struct definitions *definitions, struct site site)
 {
 	translate(definitions, TABLE_STRINGS, &site.file);
-	return translate(definitions, TABLE_STRINGS, &site.name) ? catalog_add_site(definitions->catalog, site) : 0;
+	translate(definitions, TABLE_STRINGS, &site.details.long_name);
+	translate(definitions, TABLE_LOCATIONS, &site.marker);
+	if (!translate(definitions, TABLE_STRINGS, &site.name))
+		return 0;
+	return catalog_add_site(definitions->catalog, marker_function_apply(definitions->catalog, site));
 }
 
 static uint32_t import_row(struct definitions *definitions, enum catalog_table table, uint32_t id,

@@ -2,10 +2,12 @@
 
 #include "base/array.h"
 
-#define COLUMN(type, field)                                                                                            \
+#define COLUMN_LAYOUT(type, field, is_optional)                                                                        \
 	{                                                                                                              \
-		offsetof(struct type, field), sizeof(((struct type *)0)->field)                                        \
+		offsetof(struct type, field), sizeof(((struct type *)0)->field), is_optional                           \
 	}
+#define COLUMN(type, field) COLUMN_LAYOUT(type, field, false)
+#define OPTIONAL_COLUMN(type, field) COLUMN_LAYOUT(type, field, true)
 
 const struct table_layout table_layouts[TABLE_END] = {
 	[TABLE_STRINGS] = { .record = DEFINITION_STRINGS },
@@ -16,13 +18,15 @@ const struct table_layout table_layouts[TABLE_END] = {
 	                      COLUMN(thread, name) } },
 	[TABLE_MODULES] = { DEFINITION_MODULES,
 	                    sizeof(struct module),
-	                    4,
+	                    5,
 	                    { COLUMN(module, path), COLUMN(module, build_id), COLUMN(module, kind),
-	                      COLUMN(module, symbols) } },
+	                      COLUMN(module, symbols), OPTIONAL_COLUMN(module, problem) } },
 	[TABLE_FUNCTIONS] = { DEFINITION_FUNCTIONS,
 	                      sizeof(struct function),
-	                      3,
-	                      { COLUMN(function, name), COLUMN(function, file), COLUMN(function, module) } },
+	                      5,
+	                      { COLUMN(function, name), COLUMN(function, file), COLUMN(function, module),
+	                        OPTIONAL_COLUMN(function, details.long_name),
+	                        OPTIONAL_COLUMN(function, details.flags) } },
 	[TABLE_FRAMES] = { DEFINITION_FRAMES,
 	                   sizeof(struct frame),
 	                   4,
@@ -39,8 +43,10 @@ const struct table_layout table_layouts[TABLE_END] = {
 	                   { COLUMN(stack, caller), COLUMN(stack, location) } },
 	[TABLE_SITES] = { DEFINITION_SITES,
 	                  sizeof(struct site),
-	                  3,
-	                  { COLUMN(site, name), COLUMN(site, file), COLUMN(site, line) } },
+	                  6,
+	                  { COLUMN(site, name), COLUMN(site, file), COLUMN(site, line),
+	                    OPTIONAL_COLUMN(site, details.long_name), OPTIONAL_COLUMN(site, details.flags),
+	                    OPTIONAL_COLUMN(site, marker) } },
 };
 
 static const void *find_row(const struct catalog *catalog, enum catalog_table table, uint32_t id)

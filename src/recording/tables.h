@@ -10,12 +10,14 @@
 #include "model/catalog.h"
 #include "recording/layout.h"
 
-#define TABLE_COLUMN_LIMIT 4
+#define TABLE_COLUMN_LIMIT 6
 
 /* Where a column's field lies in the catalog's row struct. */
 struct column_layout {
 	size_t offset;
 	size_t size_bytes;
+	/* Older recorders did not write the column. Its values are then 0. */
+	bool is_optional;
 };
 
 struct table_layout {
