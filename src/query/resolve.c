@@ -17,7 +17,7 @@
 
 #define NO_SPANS                                                                                                       \
 	"the recording has no spans (mark the code with spperf.h, or record with --span-func, --span-usdt or "         \
-	"--runtime-spans)"
+	"--runtime-spans; if you did, spperf info says why there are none)"
 
 static const struct known_profile {
 	struct profile profile;
@@ -243,7 +243,8 @@ struct error *resolve_span_names(struct recording *recording, const char *typed,
 	AUTO(event_stream_free) struct event_stream *stream = event_stream_create(recording);
 	for (const struct event *event; (event = event_stream_next(stream));) {
 		bool is_frame = event->kind == EVENT_FRAME;
-		if (!is_frame && event->kind != EVENT_SPAN_BEGIN && event->kind != EVENT_ASYNC_BEGIN)
+		bool is_named_end = event->kind == EVENT_SPAN_END && event->site;
+		if (!is_frame && !is_named_end && event->kind != EVENT_SPAN_BEGIN && event->kind != EVENT_ASYNC_BEGIN)
 			continue;
 		string_id name = is_frame ? frame_name : catalog_site(catalog, event->site)->name;
 		if (states[name] == NAME_UNRELATED)

@@ -1,5 +1,7 @@
 #include "tests/support/builder.h"
 
+#include <fnmatch.h>
+
 #include "tests/support/testing.h"
 
 /* Noon on 1 January 2024. */
@@ -58,8 +60,9 @@ static frame_id add_frame(struct catalog *catalog, char *name, module_id module,
 		line = (uint32_t)strtoul(colon + 1, NULL, 10);
 		*colon = '\0';
 	}
-	string_id file =
-		catalog_module(catalog, module)->kind == MODULE_KERNEL ? 0 : catalog_add_string(catalog, "app.c");
+	bool is_library = !fnmatch("@(pthread_|std::|__libc_|operator new)*", name, FNM_EXTMATCH);
+	bool has_source = !is_library && catalog_module(catalog, module)->kind != MODULE_KERNEL;
+	string_id file = has_source ? catalog_add_string(catalog, "app.c") : 0;
 	function_id function = catalog_add_function(
 		catalog,
 		(struct function){ .name = catalog_add_string(catalog, name), .file = file, .module = module });
