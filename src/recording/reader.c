@@ -5,6 +5,7 @@
 
 #include "base/array.h"
 #include "base/units.h"
+#include "model/distinct_names.h"
 #include "recording/clock_alignment.h"
 #include "recording/contents.h"
 #include "recording/definitions.h"
@@ -247,6 +248,7 @@ static struct error *load(struct recording *recording, bool ended_cleanly, size_
 		report_progress(recording->progress, (size_t)(segment + 1 - recording->segments),
 		                arrlenu(recording->segments));
 	}
+	distinct_names_assign(recording->catalog);
 	ARRAY_SORT(recording->event_chunks, compare_event_chunks);
 	return NULL;
 }
