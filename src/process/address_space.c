@@ -123,25 +123,46 @@ void address_space_inherit(struct address_space *space, const struct address_spa
 	}
 }
 
-static void replace_file(struct mapping *mapping, const struct code_file *old_file, uint64_t bias,
-                         struct code_file *file)
+/* Gives `file` the part of the mapping that lies in `range`. Returns the mapping as it was, without its reference. */
+static struct mapping replace_part(struct mapping *mapping, struct mapped_range range, struct code_file *file)
 {
-	if (mapping->file != old_file)
-		return;
-	code_file_release(mapping->file);
+	struct mapping old = *mapping;
+	mapping->range =
+		(struct mapped_range){ MAX(old.range.start, range.start), MIN(old.range.end, range.end), range.bias };
 	mapping->file = code_file_retain(file);
-	mapping->range.bias = bias;
+	code_file_release(old.file);
+	return old;
+}
+
+static void retire_part(struct address_space *space, struct mapping mapping, uint64_t start, uint64_t end)
+{
+	if (start >= end)
+		return;
+	mapping.range.start = start;
+	mapping.range.end = end;
+	code_file_retain(mapping.file);
+	arrput(space->former, mapping);
 }
 
 void address_space_replace(struct address_space *space, const struct code_file *old_file, struct mapped_range range,
                            struct code_file *file)
 {
 	for (size_t index = first_ending_above(space, range.start);
-	     index < space->count && space->current[index].range.start < range.end; index++)
-		replace_file(&space->current[index], old_file, range.bias, file);
+	     index < space->count && space->current[index].range.start < range.end; index++) {
+		if (space->current[index].file != old_file)
+			continue;
+		struct mapping old = replace_part(&space->current[index], range, file);
+		insert_part(space, old, old.range.start, range.start);
+		insert_part(space, old, range.end, old.range.end);
+	}
 	/* The search can stop once the caller's reference to the old file is the only one left. */
-	for (size_t index = arrlenu(space->former); index-- > 0 && old_file->references > 1;)
-		replace_file(&space->former[index], old_file, range.bias, file);
+	for (size_t index = arrlenu(space->former); index-- > 0 && old_file->references > 1;) {
+		if (space->former[index].file != old_file || !mapped_ranges_overlap(space->former[index].range, range))
+			continue;
+		struct mapping old = replace_part(&space->former[index], range, file);
+		retire_part(space, old, old.range.start, range.start);
+		retire_part(space, old, range.end, old.range.end);
+	}
 }
 
 void address_space_clear(struct address_space *space, uint64_t time_ns)
@@ -155,6 +176,15 @@ static bool covers(const struct mapping *mapping, uint64_t address, uint64_t tim
 {
 	return address >= mapping->range.start && address < mapping->range.end && time_ns >= mapping->since_ns &&
 	       time_ns < mapping->until_ns;
+}
+
+const struct mapping *address_space_find_file(const struct address_space *space, struct mapped_range range)
+{
+	for (size_t index = first_ending_above(space, range.start);
+	     index < space->count && space->current[index].range.start < range.end; index++)
+		if (space->current[index].file->kind == MODULE_FILE)
+			return &space->current[index];
+	return NULL;
 }
 
 const struct mapping *address_space_find(const struct address_space *space, uint64_t address, uint64_t time_ns)

@@ -12,6 +12,11 @@ struct mapped_range {
 	uint64_t bias;
 };
 
+static inline bool mapped_ranges_overlap(struct mapped_range left, struct mapped_range right)
+{
+	return left.start < right.end && right.start < left.end;
+}
+
 struct mapping {
 	struct mapped_range range;
 	struct code_file *file;
@@ -49,9 +54,9 @@ bool address_space_map(struct address_space *space, struct mapped_range range, s
 void address_space_inherit(struct address_space *space, const struct address_space *parent, uint64_t time_ns);
 
 /*
- * Replaces the placeholder `old_file` with `file`, which has now been opened, and sets the bias to that of `range`.
- * This changes the placeholder's current mappings that overlap `range`, and all of its former ones. The caller must
- * hold a reference to `old_file`.
+ * Within `range`, replaces `old_file` with `file` in current and former mappings, and sets their bias to that of
+ * `range`. This is how a placeholder gives way to the file that has been opened. The caller must hold a reference to
+ * `old_file`.
  */
 void address_space_replace(struct address_space *space, const struct code_file *old_file, struct mapped_range range,
                            struct code_file *file);
@@ -61,6 +66,9 @@ void address_space_clear(struct address_space *space, uint64_t time_ns);
 
 /* Returns NULL if nothing was mapped at that address at that time. The result is valid until the space changes. */
 const struct mapping *address_space_find(const struct address_space *space, uint64_t address, uint64_t time_ns);
+
+/* The first current mapping of a file, or of its placeholder, that overlaps the range. NULL if there is none. */
+const struct mapping *address_space_find_file(const struct address_space *space, struct mapped_range range);
 
 /* Drops the mappings that ended before `time_ns`. */
 void address_space_forget(struct address_space *space, uint64_t time_ns);

@@ -38,7 +38,7 @@ struct file_cache {
 	atomic_uint references;
 	const struct system_access *system;
 	size_t file_limit;
-	struct code_file *vdso;
+	ARRAY(struct code_file *) kernel_code;
 	struct code_file *unknown;
 	/* Guards the members below. */
 	pthread_mutex_t lock;
@@ -46,6 +46,14 @@ struct file_cache {
 	ARRAY(struct target_root *) roots;
 	uint32_t generation_count;
 };
+
+/* The kernel generates the code in such a page, so it is unwound as JIT code is, but no perf map names it. */
+static void add_kernel_page(struct file_cache *cache, const char *path, const char *purpose)
+{
+	struct code_file *file = code_file_create(MODULE_JIT, path, NULL, NULL);
+	file->problem = format_string("the kernel provides this page %s, and it never has names", purpose);
+	arrput(cache->kernel_code, file);
+}
 
 struct file_cache *file_cache_create(const struct system_access *system, size_t limit_bytes)
 {
@@ -60,7 +68,10 @@ struct file_cache *file_cache_create(const struct system_access *system, size_t 
 	struct binary *vdso = NULL;
 	/* If this fails, the vDSO is listed as a module without symbols. */
 	error_free(binary_open_vdso(&vdso));
-	cache->vdso = code_file_create(MODULE_VDSO, "[vdso]", vdso, NULL);
+	arrput(cache->kernel_code, code_file_create(MODULE_VDSO, "[vdso]", vdso, NULL));
+	add_kernel_page(cache, "[uprobes]", "to run the instructions that probes have replaced");
+	add_kernel_page(cache, "[uprobes-trampoline]", "to enter probes");
+	add_kernel_page(cache, "[vsyscall]", "for the system calls of very old programs");
 	return cache;
 }
 
@@ -70,9 +81,12 @@ struct file_cache *file_cache_retain(struct file_cache *cache)
 	return cache;
 }
 
-struct code_file *file_cache_vdso(const struct file_cache *cache)
+struct code_file *file_cache_kernel_code(const struct file_cache *cache, const char *path)
 {
-	return cache->vdso;
+	FOR_EACH(file, cache->kernel_code)
+		if (strcmp((*file)->path, path) == 0)
+			return *file;
+	return NULL;
 }
 
 struct code_file *file_cache_unknown(const struct file_cache *cache)
@@ -90,7 +104,9 @@ void file_cache_release(struct file_cache *cache)
 	FOR_EACH(root, cache->roots)
 		target_root_release(*root);
 	arrfree(cache->roots);
-	code_file_release(cache->vdso);
+	FOR_EACH(file, cache->kernel_code)
+		code_file_release(*file);
+	arrfree(cache->kernel_code);
 	code_file_release(cache->unknown);
 	free(cache);
 }
@@ -198,8 +214,9 @@ static struct code_file *read_file(struct file_cache *cache, const struct mappin
 
 struct code_file *file_cache_find(struct file_cache *cache, const struct mapping_origin *origin)
 {
-	if (strcmp(origin->mapping.path, cache->vdso->path) == 0)
-		return code_file_retain(cache->vdso);
+	struct code_file *from_kernel = file_cache_kernel_code(cache, origin->mapping.path);
+	if (from_kernel)
+		return code_file_retain(from_kernel);
 	if (!origin->mapping.inode)
 		return NULL;
 

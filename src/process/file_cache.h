@@ -16,8 +16,11 @@ struct file_cache *file_cache_create(const struct system_access *system, size_t 
 struct file_cache *file_cache_retain(struct file_cache *cache);
 void file_cache_release(struct file_cache *cache);
 
-/* The vDSO, which is the same in every process. The reference belongs to the cache. */
-struct code_file *file_cache_vdso(const struct file_cache *cache);
+/*
+ * The file for a mapping that the kernel makes by itself, such as "[vdso]", or NULL for any other path. The reference
+ * belongs to the cache.
+ */
+struct code_file *file_cache_kernel_code(const struct file_cache *cache, const char *path);
 
 /* Stands in for every file that the cache has no room for. The reference belongs to the cache. */
 struct code_file *file_cache_unknown(const struct file_cache *cache);

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "process/process_eviction.h"
+#include "process/text_copy.h"
 
 /* The memory of one request, with its placeholder, its job and a path of usual length. */
 #define REQUEST_BYTES 768
@@ -21,6 +22,8 @@
  * one file than that, the further ones are not announced again for each child.
  */
 #define INHERITED_COPY_LIMIT 16
+
+#define REPLACED_TEXT_LIMIT 64
 
 /* A child that was forked while its parent's file was being opened, and so has a copy of the placeholder. */
 struct inheriting_child {
@@ -42,7 +45,10 @@ struct file_request {
 	/* The file that was mapped here before, or NULL. The listener is not told if the same file is mapped again. */
 	struct code_file *previous;
 	uint64_t previous_bias;
-	/* The result of file_cache_find(). */
+	/* The mapping is anonymous memory, and lies where a file's text was or could be. */
+	bool may_be_copy;
+	struct text_copy copy;
+	/* The result of file_cache_find(), for the parts of the mapping that are not a copy. */
 	struct code_file *file;
 	/* The file could not be opened, although the process still had it mapped. */
 	bool is_still_mapped;
@@ -53,6 +59,9 @@ struct mapping_scan {
 	struct process *process;
 	uint32_t tid;
 	uint64_t since_ns;
+	/* The mappings that may be copies of text. They are looked for when the first anonymous mapping turns up. */
+	bool has_candidates;
+	ARRAY(struct mapped_range) candidates;
 };
 
 void process_refresh_root(struct processes *processes, struct process *process, uint32_t tid)
@@ -133,19 +142,71 @@ static struct mapped_range range_of(const struct kernel_mapping *mapping, const 
 static void open_requested_file(void *context)
 {
 	struct file_request *request = context;
+	if (request->may_be_copy)
+		request->copy = text_copy_find(request->system, request->cache, &request->origin);
+	if (request->copy.ranges)
+		return;
 	request->file = file_cache_find(request->cache, &request->origin);
 	if (request->file && !request->file->binary)
 		request->is_still_mapped = request->system->is_still_mapped(&request->origin);
+}
+
+static struct mapped_range extent_of(const struct kernel_mapping *mapping)
+{
+	return (struct mapped_range){ .start = mapping->start, .end = mapping->end };
+}
+
+static bool overlaps_any(ARRAY(const struct mapped_range) ranges, struct mapped_range range)
+{
+	FOR_EACH(other, ranges)
+		if (mapped_ranges_overlap(*other, range))
+			return true;
+	return false;
+}
+
+/* Returns whether the copy covers the whole mapping. */
+static bool replace_copied_parts(const struct file_request *request, struct process *process)
+{
+	struct mapped_range whole = extent_of(&request->origin.mapping);
+	uint64_t copied_bytes = 0;
+	FOR_EACH(range, request->copy.ranges) {
+		address_space_replace(&process->space, request->placeholder, *range, request->copy.file);
+		copied_bytes += range->end - range->start;
+	}
+	if (arrlen(request->copy.ranges) == 1 && copied_bytes == whole.end - whole.start)
+		return true;
+	/* The process may fill the memory later, and then change its protection, which gives another chance. */
+	if (request->copy.file && arrlen(process->replaced_text) < REPLACED_TEXT_LIMIT &&
+	    !overlaps_any(process->replaced_text, whole))
+		arrput(process->replaced_text, whole);
+	return false;
 }
 
 /* Returns the range of the mapping, with the bias that is known now that the file is open. */
 static struct mapped_range replace_placeholder(const struct file_request *request, struct process *process,
                                                uint32_t tid)
 {
-	struct code_file *file = request->file ?: jit_file(request->processes, process, tid);
-	struct mapped_range range = range_of(&request->origin.mapping, file);
-	address_space_replace(&process->space, request->placeholder, range, file);
+	struct mapped_range range = extent_of(&request->origin.mapping);
+	if (!replace_copied_parts(request, process)) {
+		struct code_file *file = request->file ?: jit_file(request->processes, process, tid);
+		range = range_of(&request->origin.mapping, file);
+		address_space_replace(&process->space, request->placeholder, range, file);
+	}
+	process_count_memory(request->processes, process);
 	return range;
+}
+
+static struct code_file *request_file(struct processes *processes, struct mapping_origin origin,
+                                      const struct mapping *previous, bool may_be_copy);
+
+/* A daemon may move its text, fork and exit before the comparison is done. Its child has the same memory. */
+static void compare_in_child(const struct file_request *request, struct process *child)
+{
+	struct mapping_origin origin = request->origin;
+	origin.pid = origin.tid = child->key;
+	struct mapped_range range = range_of(&origin.mapping, request->placeholder);
+	address_space_replace(&child->space, request->placeholder, range,
+	                      request_file(request->processes, origin, NULL, true));
 }
 
 static void replace_placeholders(struct file_request *request)
@@ -163,6 +224,10 @@ static void replace_placeholders(struct file_request *request)
 		struct process *child = map_find(processes->by_pid, inheriting->pid);
 		if (!child)
 			continue;
+		if (request->copy.is_unfinished && !request->file) {
+			compare_in_child(request, child);
+			continue;
+		}
 		struct mapped_range range = replace_placeholder(request, child, inheriting->pid);
 		if (request->file)
 			announce_inherited(processes, child, inheriting->forked_ns, range, request->file);
@@ -190,6 +255,12 @@ static void finish_request(void *context)
 		table_notice(request->processes, true,
 		             "cannot open %s, so its code has no names, and any spans in it are missing: %s",
 		             request->file->path, request->file->problem);
+	const struct code_file *replaced = request->copy.file ?: request->previous;
+	if (request->copy.is_unfinished && !request->file && replaced && replaced->binary)
+		table_notice(request->processes, false,
+		             "anonymous memory took the place of code from %s, and is shown as JIT code, because its "
+		             "process ended before the two were compared, or spperf may not read its memory",
+		             replaced->path);
 	const struct process_reporter *reporter = &request->processes->settings.reporter;
 	reporter->file_opened(reporter->context);
 }
@@ -197,6 +268,7 @@ static void finish_request(void *context)
 static void release_request(void *context)
 {
 	struct file_request *request = context;
+	text_copy_deinit(&request->copy);
 	code_file_release(request->file);
 	code_file_release(request->previous);
 	code_file_release(request->placeholder);
@@ -214,13 +286,14 @@ static size_t request_limit(const struct processes *processes)
 
 /* Starts opening the file, and returns a placeholder that belongs to the request. `previous` may be NULL. */
 static struct code_file *request_file(struct processes *processes, struct mapping_origin origin,
-                                      const struct mapping *previous)
+                                      const struct mapping *previous, bool may_be_copy)
 {
 	struct file_request *request = NEW(struct file_request);
 	*request = (struct file_request){ .processes = processes,
 		                          .cache = file_cache_retain(processes->files),
 		                          .system = processes->settings.system,
 		                          .origin = origin,
+		                          .may_be_copy = may_be_copy,
 		                          .placeholder = code_file_create_unread(origin.mapping.path),
 		                          .previous = previous ? code_file_retain(previous->file) : NULL,
 		                          .previous_bias = previous ? previous->range.bias : 0 };
@@ -231,30 +304,32 @@ static struct code_file *request_file(struct processes *processes, struct mappin
 	request->placeholder->request = request;
 	TAILQ_INSERT_TAIL(&processes->requests, request, link);
 	processes->request_count++;
-	work_queue_add(processes->openers, (struct job){ request, origin.mapping.inode, open_requested_file,
-	                                                 finish_request, release_request });
+	/* Anonymous memory has no inode, and a comparison that blocks is most likely held up by its process. */
+	uint64_t key = origin.mapping.inode ?: ~(uint64_t)origin.pid;
+	work_queue_add(processes->openers,
+	               (struct job){ request, key, open_requested_file, finish_request, release_request });
 	return request->placeholder;
 }
 
-void process_add_mapping(struct processes *processes, struct process *process, struct mapping_origin origin,
-                         uint64_t since_ns)
+static void add_mapping(struct processes *processes, struct process *process, struct mapping_origin origin,
+                        uint64_t since_ns, bool may_be_copy)
 {
 	const struct kernel_mapping *mapping = &origin.mapping;
 	const struct mapping *previous = address_space_find(&process->space, mapping->start, UINT64_MAX - 1);
 	if (previous && previous->range.end < mapping->end)
 		previous = NULL;
-	struct code_file *file = file_cache_vdso(processes->files);
-	if (strcmp(mapping->path, file->path) == 0) {
-		/* The vDSO is the same in every process, so there is nothing to open. */
-	} else if (!mapping->inode) {
+	struct code_file *file = file_cache_kernel_code(processes->files, mapping->path);
+	if (file) {
+		/* This code is the same in every process, so there is nothing to open. */
+	} else if (!mapping->inode && !may_be_copy) {
 		file = jit_file(processes, process, origin.tid);
 	} else if (!origin.time_ns && previous && previous->range.start == mapping->start &&
-	           previous->file->inode == mapping->inode) {
+	           previous->file->inode == mapping->inode && (mapping->inode || previous->file->request)) {
 		/* A rescan of /proc has listed a mapping that is known already. */
 		return;
 	} else if (processes->request_count < request_limit(processes)) {
 		origin.root = process->root;
-		file = request_file(processes, origin, previous);
+		file = request_file(processes, origin, previous, may_be_copy);
 	} else {
 		file = file_cache_unknown(processes->files);
 		process->is_incomplete = true;
@@ -263,28 +338,50 @@ void process_add_mapping(struct processes *processes, struct process *process, s
 	process_count_memory(processes, process);
 }
 
+void process_add_mapping(struct processes *processes, struct process *process, struct mapping_origin origin,
+                         uint64_t since_ns)
+{
+	struct mapped_range range = extent_of(&origin.mapping);
+	const struct mapping *replaced = address_space_find_file(&process->space, range);
+	/* A pending copy has the inode of its memory, whereas an ordinary file is only changing its protection. */
+	bool replaces_file = replaced && (replaced->file->inode != origin.mapping.inode ||
+	                                  (replaced->file->request && replaced->file->request->may_be_copy));
+	add_mapping(processes, process, origin, since_ns,
+	            mapping_may_be_memory(&origin.mapping) &&
+	                    (replaces_file || overlaps_any(process->replaced_text, range)));
+}
+
 static void add_scanned_mapping(void *context, const struct kernel_mapping *mapping)
 {
 	struct mapping_scan *scan = context;
 	struct mapping_origin origin = { .pid = scan->process->key, .tid = scan->tid, .mapping = *mapping };
-	process_add_mapping(scan->processes, scan->process, origin, scan->since_ns);
+	bool may_be_copy =
+		mapping_may_be_memory(mapping) && !file_cache_kernel_code(scan->processes->files, mapping->path);
+	if (may_be_copy && !scan->has_candidates) {
+		scan->candidates = text_copy_find_candidates(scan->processes->settings.system, scan->tid);
+		scan->has_candidates = true;
+	}
+	add_mapping(scan->processes, scan->process, origin, scan->since_ns,
+	            may_be_copy && overlaps_any(scan->candidates, extent_of(mapping)));
 }
 
 bool process_scan_mappings(struct processes *processes, struct process *process, uint64_t since_ns)
 {
-	struct mapping_scan scan = { processes, process, processes->settings.system->find_live_thread(process->key),
-		                     since_ns };
+	struct mapping_scan scan = { .processes = processes,
+		                     .process = process,
+		                     .tid = processes->settings.system->find_live_thread(process->key),
+		                     .since_ns = since_ns };
 	if (!scan.tid) {
 		process->may_be_gone = true;
 		return false;
 	}
 	process_refresh_root(processes, process, scan.tid);
-	if (processes->settings.system->visit_mappings(scan.tid, add_scanned_mapping, &scan))
-		return true;
-	if (errno == EACCES || errno == EPERM)
+	bool has_read = processes->settings.system->visit_mappings(scan.tid, add_scanned_mapping, &scan);
+	if (!has_read && (errno == EACCES || errno == EPERM))
 		table_notice(processes, false, "cannot read the mappings of %u, so its stacks have no names",
 		             process->key);
-	return false;
+	arrfree(scan.candidates);
+	return has_read;
 }
 
 void process_inherit_mappings(struct processes *processes, struct process *child, const struct process *parent,

@@ -19,6 +19,8 @@ struct process {
 	struct target_root *root;
 	/* Stands for all of the process's JIT code. NULL until it has some. */
 	struct code_file *jit;
+	/* Where the process has put anonymous memory in place of a file's text, although the bytes differed. */
+	ARRAY(struct mapped_range) replaced_text;
 	/* When the process was forked or last called exec, or 0 if that was before the recording. */
 	uint64_t started_ns;
 	/* One of its threads has exited, so the whole process may have. */

@@ -36,6 +36,7 @@ static void process_deinit(struct process *process)
 	address_space_deinit(&process->space);
 	target_root_release(process->root);
 	code_file_release(process->jit);
+	arrfree(process->replaced_text);
 }
 
 static void free_announcements(ARRAY(struct file_mapping) announcements)
@@ -116,6 +117,7 @@ static void replace_program(struct processes *processes, struct process *process
 	address_space_clear(&process->space, time_ns);
 	process_count_memory(processes, process);
 	code_file_release(TAKE(process->jit));
+	arrfree(process->replaced_text);
 	process->started_ns = time_ns;
 	process->is_incomplete = false;
 }

@@ -55,6 +55,12 @@ struct system_access {
 	/* Calls `visit` for each executable mapping. Returns false, with errno set, if they cannot be read. */
 	bool (*visit_mappings)(uint32_t tid, mapping_visitor visit, void *context);
 
+	/* Like visit_mappings(), for all mappings, executable or not, in the order of their addresses. */
+	bool (*visit_all_mappings)(uint32_t tid, mapping_visitor visit, void *context);
+
+	/* As process_memory_count_touched() does. */
+	size_t (*count_touched_bytes)(uint32_t tid, uint64_t address, size_t size_bytes);
+
 	/* Whether the process has ended and its parent has reaped it. */
 	bool (*is_gone)(uint32_t pid);
 

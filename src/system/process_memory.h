@@ -6,3 +6,9 @@
 
 /* Reads through any live thread of the process. Returns how many bytes were read. If none were, errno says why. */
 size_t process_memory_read(uint32_t tid, uint64_t address, void *to, size_t size_bytes);
+
+/*
+ * Of the whole pages in a range, the size of those at its start that are in memory or in swap, so that reading them
+ * makes the kernel map nothing new. If the kernel does not tell, all pages count.
+ */
+size_t process_memory_count_touched(uint32_t tid, uint64_t address, size_t size_bytes);
