@@ -23,23 +23,38 @@ static __always_inline struct replaced_return read_replaced_return(struct return
 		                         BPF_CORE_READ(instance, orig_ret_vaddr) };
 }
 
+static __always_inline bool has_hit_probes(struct task_struct *task)
+{
+	return bpf_core_field_exists(task->utask) && task->utask;
+}
+
+/* The address that return probes put on the task's stack, or 0. */
+static __always_inline __u64 return_trampoline_of(struct task_struct *task)
+{
+	return has_hit_probes(task) ? BPF_CORE_READ(task, mm, uprobes_state.xol_area, vaddr) : 0;
+}
+
+/* The kernel address of the task's innermost struct return_instance, or 0. */
+static __always_inline __u64 innermost_return_instance(struct task_struct *task)
+{
+	return has_hit_probes(task) ? (__u64)BPF_CORE_READ(task, utask, return_instances) : 0;
+}
+
 /*
- * Notes in the plan which return addresses the kernel has replaced. If the thread is running the trampoline or an
+ * Notes in the plan how many return addresses the kernel has replaced. If the thread is running the trampoline or an
  * out-of-line instruction, this also sets the plan's `pc` and `sp` to the matching position in the program.
  */
 static __always_inline void plan_return_probes(struct stack_plan *plan, struct task_struct *task)
 {
-	if (!bpf_core_field_exists(task->utask) || !task->utask)
+	if (!has_hit_probes(task))
 		return;
 	struct uprobe_task *probing = task->utask;
-	plan->return_trampoline = BPF_CORE_READ(task, mm, uprobes_state.xol_area, vaddr);
-	plan->next_return_instance = (__u64)BPF_CORE_READ(probing, return_instances);
 	__u32 count = BPF_CORE_READ(probing, depth);
 	plan->replaced_return_count = count < REPLACED_RETURN_LIMIT ? count : REPLACED_RETURN_LIMIT;
 
-	struct replaced_return innermost = read_replaced_return((void *)plan->next_return_instance);
+	struct replaced_return innermost = read_replaced_return((void *)innermost_return_instance(task));
 	__u64 copy = BPF_CORE_READ(probing, xol_vaddr);
-	if (plan->pc - plan->return_trampoline < TRAMPOLINE_BYTES && innermost.sp - plan->sp <= TRAMPOLINE_BYTES) {
+	if (plan->pc - return_trampoline_of(task) < TRAMPOLINE_BYTES && innermost.sp - plan->sp <= TRAMPOLINE_BYTES) {
 		plan->pc = innermost.address;
 		plan->sp = innermost.sp;
 	} else if (copy && plan->pc - copy < 16) {
@@ -47,12 +62,12 @@ static __always_inline void plan_return_probes(struct stack_plan *plan, struct t
 	}
 }
 
-/* Returns the innermost replaced return address that has not been taken yet, and advances the plan to the next one. */
-static __always_inline struct replaced_return take_replaced_return(struct stack_plan *plan)
+/* Reads the struct return_instance at the kernel address `*next`, and advances `*next` to the one further out. */
+static __always_inline struct replaced_return take_replaced_return(__u64 *next)
 {
 	if (!bpf_core_type_exists(struct return_instance))
 		return (struct replaced_return){ 0 };
-	struct return_instance *instance = (void *)plan->next_return_instance;
-	plan->next_return_instance = (__u64)BPF_CORE_READ(instance, next);
+	struct return_instance *instance = (void *)*next;
+	*next = (__u64)BPF_CORE_READ(instance, next);
 	return read_replaced_return(instance);
 }

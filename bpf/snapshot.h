@@ -65,13 +65,15 @@ struct stack_copy {
 	struct stack_plan *plan;
 	struct bpf_dynptr *record;
 	/*
-	 * While frame records are copied, the user address of the next one. While ranges are copied, the user address
-	 * just past the last piece, which can be extended from there.
+	 * While replaced returns or frame records are copied, the address of the next one. While ranges are copied, the
+	 * user address just past the last piece, which can be extended from there.
 	 */
 	__u64 next;
 	/* Offsets in the record: where the next bytes go, and where the header of the last piece is. */
 	__u32 offset;
 	__u32 piece_offset;
+	/* An upper bound on the number of calls of copy_pages(). */
+	__u32 step_limit;
 	__u16 piece_count;
 	/* The low bits of the record's address in the ring, from which start_piece() computes its padding. */
 	__u8 record_low_bits;
@@ -128,18 +130,29 @@ static __always_inline bool extend_piece(struct stack_copy *copy, __u64 size_byt
 	return true;
 }
 
+/* Makes the first of the plan's other ranges its `own` range. Returns false if there is none. */
+static __always_inline bool move_to_next_range(struct stack_plan *plan)
+{
+	packed_range next = plan->others[0];
+	if (!next)
+		return false;
+	for (int i = 1; i < OTHER_RANGE_LIMIT; i++)
+		plan->others[i - 1] = plan->others[i];
+	plan->others[OTHER_RANGE_LIMIT - 1] = 0;
+	plan->own = (struct stack_range){ packed_start(next), packed_start(next) + packed_size_bytes(next) };
+	plan->ends_at_gap = false;
+	return true;
+}
+
 /*
  * A bpf_loop() callback that copies one step of the plan's `own` range, and skips a page that it cannot read. When that
- * range is finished, the `origin` range takes its place. Returns 1 when both are finished.
+ * range is finished, the next range takes its place. Returns 1 when all are finished.
  */
 static __attribute__((unused)) long copy_pages(__attribute__((unused)) __u32 index, struct stack_copy *copy)
 {
 	struct stack_range *remaining = &copy->plan->own;
-	if (remaining->start >= remaining->end) {
-		*remaining = copy->plan->origin;
-		copy->plan->origin.end = 0;
-		return remaining->start >= remaining->end;
-	}
+	if (remaining->start >= remaining->end)
+		return !move_to_next_range(copy->plan);
 	if (remaining->start != copy->next)
 		start_piece(copy, remaining->start);
 	__u64 left_bytes = remaining->end - remaining->start,
@@ -180,7 +193,7 @@ static __attribute__((unused)) long copy_replaced_return(__attribute__((unused))
 	struct replaced_return *out = bpf_dynptr_data(copy->record, copy->offset, sizeof(*out));
 	if (!out)
 		return 1;
-	*out = take_replaced_return(copy->plan);
+	*out = take_replaced_return(&copy->next);
 	copy->offset += sizeof(*out);
 	return 0;
 }
@@ -223,17 +236,60 @@ static __always_inline __u32 copy_kernel_frames(void *context, struct stack_copy
 	return used_bytes > 0 ? (__u64)used_bytes / sizeof(__u64) : 0;
 }
 
-static __always_inline void write_header(struct snapshot_header *snapshot, const struct stack_copy *copy)
+/* A bpf_loop() callback that writes SECTION_GO_THREAD. It is run at most once. */
+static __attribute__((unused)) long copy_go_thread(__attribute__((unused)) __u32 index, struct stack_copy *copy)
+{
+	start_section(copy, SECTION_GO_THREAD, sizeof(struct go_thread));
+	struct go_thread *out = bpf_dynptr_data(copy->record, copy->offset, sizeof(*out));
+	if (out)
+		read_go_thread(&copy->memory, copy->plan->go_thread, out);
+	copy->offset += sizeof(*out);
+	return 1;
+}
+
+/*
+ * Returns 1 or 0, for a value below 2^63. It does not branch, because the verifier would check the code that follows
+ * once for each outcome.
+ */
+static __always_inline __u64 is_nonzero(__u64 value)
+{
+	__u64 negated = -value;
+	barrier_var(negated);
+	return negated >> 63;
+}
+
+/* It is not inlined, which leaves its caller with fewer values to keep on the BPF stack. */
+static __noinline __attribute__((unused)) int write_header(struct snapshot_header *snapshot,
+                                                           const struct stack_copy *copy)
 {
 	const struct stack_plan *plan = copy->plan;
+	struct task_struct *task = copy->memory.task;
 	snapshot->pc = plan->pc;
-	write_registers(snapshot, copy->memory.task, plan->sp);
-	snapshot->suspended_sp = plan->suspended_sp;
-	snapshot->return_trampoline = plan->return_trampoline;
-	snapshot->guessed_top = plan->guessed_top;
-	snapshot->section_count = 1;
+	write_registers(snapshot, task, plan->sp);
+	__u32 thread_key = thread_hint_key(task->pid, task->self_exec_id, plan->is_off_thread_stack);
+	snapshot->hint_keys = (struct hint_keys){ thread_key * plan->uses_thread_hint, task->tgid };
+	snapshot->return_trampoline = return_trampoline_of(task);
+	snapshot->guessed_top = plan->own.end * plan->is_top_guessed;
+	snapshot->section_count = 1 + is_nonzero(plan->go_thread);
 	snapshot->has_user_stack = plan->has_user_stack;
 	snapshot->is_32_bit = plan->is_32_bit;
+	return 0;
+}
+
+/* Writes the sections and the pieces. */
+static __always_inline void copy_user_memory(struct stack_copy *copy)
+{
+	start_section(copy, SECTION_REPLACED_RETURNS,
+	              copy->plan->replaced_return_count * sizeof(struct replaced_return));
+	copy->next = innermost_return_instance(copy->memory.task);
+	bpf_loop(copy->plan->replaced_return_count, copy_replaced_return, copy, 0);
+	bpf_loop(is_nonzero(copy->plan->go_thread), copy_go_thread, copy, 0);
+	if (settings.uses_frame_pointers) {
+		copy->next = frame_pointer(copy->memory.task);
+		bpf_loop(copy->plan->frame_record_count, copy_frame_record, copy, 0);
+	}
+	copy->next = unknown_zero;
+	bpf_loop(copy->step_limit, copy_pages, copy, 0);
 }
 
 /*
@@ -251,7 +307,6 @@ static __noinline __attribute__((unused)) int send_planned_snapshot(void *contex
 		return -ENOSPC;
 	/* Hide the values of the ranges from the verifier. The comment on struct stack_copy says why. */
 	plan->own.start += unknown_zero, plan->own.end += unknown_zero;
-	plan->origin.start += unknown_zero, plan->origin.end += unknown_zero;
 	struct bpf_dynptr reservation;
 	struct stack_copy copy = {
 		.memory = { task, options & OF_OTHER_TASK }, .plan = plan, .record = &reservation, .next = unknown_zero
@@ -259,17 +314,22 @@ static __noinline __attribute__((unused)) int send_planned_snapshot(void *contex
 
 	const __u32 head_bytes = sizeof(*record) + sizeof(struct snapshot_header);
 	__u32 kernel_bytes = options & WITH_KERNEL_FRAMES ? KERNEL_FRAME_LIMIT * sizeof(__u64) : 0;
-	__u32 stack_bytes = plan->own.end - plan->own.start + plan->origin.end - plan->origin.start;
-	/* The 5 extra steps cover a partial page at each end of both ranges, and the step that switches ranges. */
-	__u32 step_limit = stack_bytes / STACK_PAGE_BYTES + 5;
+	__u32 stack_bytes = plan->own.end - plan->own.start, range_count = 1;
+	for (int i = 0; i < OTHER_RANGE_LIMIT; i++) {
+		stack_bytes += packed_size_bytes(plan->others[i]);
+		range_count += is_nonzero(packed_size_bytes(plan->others[i]));
+	}
+	/* The extra steps cover a partial page at each end of a range, and the step that moves to the next range. */
+	copy.step_limit = stack_bytes / STACK_PAGE_BYTES + 3 * range_count;
 	copy.offset = head_bytes + kernel_bytes;
 	/*
 	 * A step asks bpf_dynptr_data() for a whole page even if it copies less, so the record ends with a spare page.
 	 */
 	__u32 size_bytes = copy.offset + sizeof(struct section_header) +
 	                   plan->replaced_return_count * sizeof(struct replaced_return) +
+	                   is_nonzero(plan->go_thread) * (sizeof(struct section_header) + sizeof(struct go_thread)) +
 	                   plan->frame_record_count * (sizeof(struct piece_header) + FRAME_RECORD_BYTES) + stack_bytes +
-	                   step_limit * (sizeof(struct piece_header) + CACHE_LINE_BYTES) + STACK_PAGE_BYTES;
+	                   copy.step_limit * (sizeof(struct piece_header) + CACHE_LINE_BYTES) + STACK_PAGE_BYTES;
 	/* The record will start at the producer position, after the ring's own 8-byte header. */
 	copy.record_low_bits = bpf_ringbuf_query(ring, BPF_RB_PROD_POS) + sizeof(__u64);
 	int error = predict_reserve_error(ring, size_bytes);
@@ -285,16 +345,9 @@ static __noinline __attribute__((unused)) int send_planned_snapshot(void *contex
 	write_header(snapshot, &copy);
 	snapshot->kernel_bytes = kernel_bytes;
 	snapshot->kernel_frame_count = kernel_bytes ? copy_kernel_frames(context, &copy, head_bytes) : 0;
-	start_section(&copy, SECTION_REPLACED_RETURNS, plan->replaced_return_count * sizeof(struct replaced_return));
-	bpf_loop(plan->replaced_return_count, copy_replaced_return, &copy, 0);
-	if (settings.uses_frame_pointers) {
-		copy.next = frame_pointer(task);
-		bpf_loop(plan->frame_record_count, copy_frame_record, &copy, 0);
-		copy.next = unknown_zero;
-	}
-	bpf_loop(step_limit, copy_pages, &copy, 0);
+	copy_user_memory(&copy);
 	snapshot->piece_count = copy.piece_count;
-	if (options & OF_OTHER_TASK && !commit_claim(context)) {
+	if (copy.memory.is_other_task && !commit_claim(context)) {
 		bpf_ringbuf_discard_dynptr(&reservation, BPF_RB_NO_WAKEUP);
 		return -EAGAIN;
 	}

@@ -10,6 +10,8 @@
  */
 #pragma once
 
+#include <stdbool.h>
+
 #include "bpf/records.h"
 #include "src/model/snapshot_section.h"
 
@@ -31,6 +33,14 @@
  */
 #define STACK_PAGE_BYTES 4096
 
+/* Identifies the entries of struct stack_hints that the recorder may update once it has unwound a snapshot. */
+struct hint_keys {
+	/* The thread_hint_key() of the thread, or 0 if its ranges do not come from a struct thread_hint. */
+	__u32 thread;
+	/* The process id in the kernel's initial namespace. */
+	__u32 process;
+};
+
 struct snapshot_header {
 	__u64 pc;
 	/* The user registers, indexed by their DWARF numbers. */
@@ -39,8 +49,8 @@ struct snapshot_header {
 #else
 	__u64 registers[32];
 #endif
-	/* These two have the same meaning as in struct snapshot (src/unwind/snapshot.h). */
-	__u64 suspended_sp;
+	struct hint_keys hint_keys;
+	/* This has the same meaning as in struct snapshot (src/unwind/snapshot.h). */
 	__u64 return_trampoline;
 	/*
 	 * If the stack's top had to be guessed, the address at which the copy was planned to end, and otherwise 0. The
@@ -89,8 +99,85 @@ struct stack_hint {
 	__u64 mark;
 };
 
-/* The hints are in a direct-mapped hash table with 2^STACK_HINT_BITS entries. */
+/* The most ranges that a snapshot copies besides the stack that the thread is running on. */
+#define OTHER_RANGE_LIMIT 5
+
+/*
+ * A range of user memory in one word, which saves BPF stack space and can be written atomically. The low 48 bits hold
+ * the address, and the high 16 bits hold the size in units of 16 bytes. An empty range is 0.
+ */
+typedef __u64 packed_range;
+
+/* Only in a struct thread_hint: the address is that of a pointer, and the range starts where that points. */
+#define RANGE_IS_INDIRECT 1
+
+/* The size must not exceed STACK_COPY_LIMIT by much. Both ends are rounded outwards to a multiple of 8. */
+static inline packed_range pack_range(__u64 start, __u64 size_bytes)
+{
+	return (start & ((1ULL << 48) - 8)) | (start % 8 + size_bytes + 15) / 16 << 48;
+}
+
+static inline __u64 packed_start(packed_range range)
+{
+	return range & ((1ULL << 48) - 8);
+}
+
+static inline __u64 packed_size_bytes(packed_range range)
+{
+	return (range >> 48) * 16;
+}
+
+/*
+ * A thread hint lists the memory that unwinding needs besides the stack that the thread is running on, because a
+ * function has called another on a different stack. A thread has one hint for the times when it runs on the stack that
+ * it was created with, and one for all other times. The memory is copied anew for each snapshot, so a stale hint can
+ * truncate a stack but cannot falsify it.
+ */
+struct thread_hint {
+	/* A thread_hint_key(). */
+	__u32 key;
+	/* For the recorder: how many snapshots in a row have not needed the ranges. */
+	__u32 unused_count;
+	/* The newest comes first. */
+	packed_range ranges[OTHER_RANGE_LIMIT];
+};
+
+/* Where the threads of a process keep the pointer to their goroutine, if it is a Go program. See go_threads.h. */
+struct go_hint {
+	/* The process id in the kernel's initial namespace, and a value that tells apart the programs with that id. */
+	__u32 process;
+	__u32 generation;
+	/* The pointer's offset from the thread pointer, or 0 if it is not known. */
+	__s32 offset;
+	__u16 search_count;
+	/* Set by the recorder when it has met Go code in a snapshot that should have had a SECTION_GO_THREAD. */
+	__u16 is_search_requested;
+};
+
 #define STACK_HINT_BITS 13
+#define THREAD_HINT_BITS 11
+#define GO_HINT_COUNT 1024
+
+/* Each of these is a direct-mapped hash table. */
+struct stack_hints {
+	struct stack_hint pages[1 << STACK_HINT_BITS];
+	struct thread_hint threads[1 << THREAD_HINT_BITS];
+	struct go_hint go[GO_HINT_COUNT];
+};
+
+/* A bit of a thread_hint_key(): the thread is not on the stack that it was created with. */
+#define OFF_THREAD_STACK 1
+
+/* Never 0. `tid` is in the kernel's initial namespace, and has at most 22 bits. `exec_id` changes at each exec. */
+static inline __u32 thread_hint_key(__u32 tid, __u32 exec_id, bool is_off_thread_stack)
+{
+	return exec_id << 23 | tid << 1 | is_off_thread_stack;
+}
+
+static inline __u32 thread_hint_index(__u32 key)
+{
+	return key * 0x9e3779b9 >> (32 - THREAD_HINT_BITS);
+}
 
 static inline __u64 stack_hint_key(__u32 pid, __u64 sp)
 {

@@ -1,11 +1,11 @@
 /*
- * The parts of stack planning that exist once, and that all programs which take snapshots share: the table of stack
+ * The parts of stack planning that exist once, and that all programs which take snapshots share: the tables of stack
  * hints, and plan_own_snapshot(). See stack_plan.h.
  */
 #define READS_ONLY_OWN_TASK
 #include "bpf/stack_planner.h"
 
-struct stack_hint stack_hints[1 << STACK_HINT_BITS];
+struct stack_hints stack_hints;
 
 __noinline int plan_own_snapshot(struct stack_plan *plan, __u32 pid)
 {

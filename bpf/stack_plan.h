@@ -8,6 +8,22 @@
 #include "bpf/common.h"
 #include "bpf/snapshot_format.h"
 
+#ifdef __TARGET_ARCH_x86
+#define USER_ADDRESS_END (1ULL << 47)
+/* The red zone: a leaf function may save registers this far below the stack pointer. */
+#define RED_ZONE_BYTES 128
+#else
+#define USER_ADDRESS_END (1ULL << 48)
+/* arm64 has no red zone, but Go keeps a frame record just below the stack pointer. */
+#define RED_ZONE_BYTES 16
+#endif
+
+/* The kernel places no other mapping within this distance below the top of the main thread's stack. */
+#define MAIN_STACK_SPAN_BYTES (128 << 20)
+
+/* Defined in stack_plan.bpf.c. */
+extern struct stack_hints stack_hints;
+
 /* The task whose user memory read_user() reads. */
 struct user_memory {
 	struct task_struct *task;
@@ -23,31 +39,33 @@ struct stack_range {
 	__u64 end;
 };
 
+/* The programs that take snapshots have no BPF stack space to spare, so this struct must not grow. */
 struct stack_plan {
 	__u64 pc;
 	__u64 sp;
 	/*
-	 * The ranges to copy. `own` is on the stack that the thread is running on. `origin` is on the stack that the
-	 * thread switched from, such as the one that a signal interrupted, or a goroutine's. Either may be empty. With
-	 * frame-pointer unwinding, they are instead short ranges at the leaf and at the root of the stack.
+	 * The ranges to copy. `own` is on the stack that the thread is running on. `others` are on the stacks that the
+	 * thread switched from, such as the one that a signal interrupted, or a goroutine's. The empty ones come last.
+	 * With frame-pointer unwinding, there are instead two short ranges, at the leaf and at the root of the stack.
 	 */
 	struct stack_range own;
-	struct stack_range origin;
-	/* These three are copied to the members of the same names in struct snapshot_header. */
-	__u64 suspended_sp;
-	__u64 return_trampoline;
-	__u64 guessed_top;
-	/* The kernel address of the next struct return_instance to copy, starting with the thread's innermost one. */
-	__u64 next_return_instance;
-	__u16 replaced_return_count;
+	packed_range others[OTHER_RANGE_LIMIT];
+	/* The address of the Go runtime's `m` for the thread, if the snapshot gets a SECTION_GO_THREAD. */
+	__u64 go_thread;
 	/* With frame-pointer unwinding: how many frame records (a saved frame pointer and a return address) to copy. */
 	__u16 frame_record_count;
+	__u8 replaced_return_count;
 	/* Some pages of the ranges may be unreadable, so they are copied one page at a time. */
 	bool expects_gaps;
 	/* The top of the stack is unknown, so the copy treats the first unreadable page as the top. */
 	bool ends_at_gap;
 	bool has_user_stack;
 	bool is_32_bit;
+	/* `own.end` is a guess, which a struct stack_hint may improve. */
+	bool is_top_guessed : 1;
+	/* A struct thread_hint may improve `others`. */
+	bool uses_thread_hint : 1;
+	bool is_off_thread_stack : 1;
 };
 
 /*
@@ -69,6 +87,65 @@ static __always_inline bool read_user(__attribute__((unused)) const struct user_
 		return !bpf_copy_from_user_task(bytes, size_bytes, (void *)address, memory->task, 0);
 #endif
 	return !bpf_probe_read_user(bytes, size_bytes, (void *)address);
+}
+
+/* Returns the word at `address` in user memory, or 0 if it cannot be read. */
+static __always_inline __u64 read_user_word(const struct user_memory *memory, __u64 address)
+{
+	__u64 word = 0;
+	read_user(memory, &word, sizeof(word), address);
+	return word;
+}
+
+/* Whether `value` could be an aligned user-space pointer. It is worth checking, since a faulting read takes 1 µs. */
+static __always_inline bool may_be_pointer(__u64 value)
+{
+	return value % 8 == 0 && value - 65536 < USER_ADDRESS_END;
+}
+
+static __always_inline bool range_contains(struct stack_range range, __u64 address)
+{
+	return address - range.start < range.end - range.start;
+}
+
+static __always_inline __u64 thread_pointer(struct task_struct *task)
+{
+#ifdef __TARGET_ARCH_x86
+	return task->thread.fsbase;
+#else
+	return task->thread.uw.tp_value;
+#endif
+}
+
+/* Returns the top of the main thread's stack if `sp` is on that stack, and otherwise 0. */
+static __always_inline __u64 main_stack_top(struct task_struct *task, __u64 sp)
+{
+	__u64 top = task->mm->start_stack + sizeof(__u64);
+	return top - sp <= MAIN_STACK_SPAN_BYTES ? top : 0;
+}
+
+/*
+ * Returns the probable top of the stack that contains `sp`, or 0 if `sp` seems to be neither on the main stack nor on
+ * the thread's own. glibc and musl put a thread's control block just above its stack, with only thread-local data in
+ * between, so the thread pointer serves as the top.
+ */
+static __always_inline __u64 likely_stack_top(struct task_struct *task, __u64 sp)
+{
+	return main_stack_top(task, sp) ?: thread_pointer(task) - sp <= STACK_COPY_LIMIT ? thread_pointer(task) : 0;
+}
+
+/*
+ * Adds a range to `plan->others`, extended downwards by the red zone and truncated to STACK_COPY_LIMIT. An empty or
+ * inverted range is ignored. If there is no room, the range that was added first is dropped.
+ */
+static __always_inline void plan_other_range(struct stack_plan *plan, __u64 start, __u64 end)
+{
+	if (!start || end <= start)
+		return;
+	for (int i = OTHER_RANGE_LIMIT - 1; i > 0; i--)
+		plan->others[i] = plan->others[i - 1];
+	__u64 size_bytes = end - start < STACK_COPY_LIMIT ? end - start : STACK_COPY_LIMIT;
+	plan->others[0] = pack_range(start - RED_ZONE_BYTES, size_bytes + RED_ZONE_BYTES);
 }
 
 static __always_inline struct user_registers *user_registers_of(struct task_struct *task)

@@ -8,14 +8,6 @@
 #include "bpf/return_probes.h"
 #include "bpf/stack_extent.h"
 
-#ifdef __TARGET_ARCH_x86
-/* The red zone: a leaf function may save registers this far below the stack pointer. */
-#define RED_ZONE_BYTES 128
-#else
-/* arm64 has no red zone, but Go keeps a frame record just below the stack pointer. */
-#define RED_ZONE_BYTES 16
-#endif
-
 /*
  * With frame-pointer unwinding, a little of the stack is also copied at each end of the chain of frame records. Leaf
  * functions often have no frame record, and neither does the C library's code that calls a thread's first function.
@@ -77,7 +69,7 @@ static __always_inline void plan_frame_records(struct stack_plan *plan, const st
 	bpf_loop(FRAME_RECORD_LIMIT, count_frame_record, &walk, 0);
 	plan->frame_record_count = walk.count;
 	plan->own = (struct stack_range){ plan->sp, plan->sp + LEAF_COPY_BYTES };
-	plan->origin = (struct stack_range){ walk.last, walk.last + ROOT_COPY_BYTES };
+	plan_other_range(plan, walk.last, walk.last + ROOT_COPY_BYTES);
 }
 
 /*
@@ -117,5 +109,4 @@ static __always_inline void plan_snapshot(struct stack_plan *plan, const struct 
 	else
 		plan_stacks(plan, memory, pid);
 	finalize_range(&plan->own);
-	finalize_range(&plan->origin);
 }

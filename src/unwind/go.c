@@ -1,38 +1,102 @@
+/* The functions that this file names are in the Go runtime's asm_amd64.s, asm_arm64.s and sys_linux_*.s. */
 #include "unwind/go.h"
 
-static bool is_runtime_function(const struct go_frame *frame, const char *name)
-{
-	static const char package[] = "runtime.";
-	return !strncmp(frame->name, package, strlen(package)) && !strcmp(frame->name + strlen(package), name);
-}
+#include "base/memory.h"
+
+/* The values of a rule's RULE_GO_ROLE bits. */
+enum go_role {
+	/* Calls a Go function on the system stack. */
+	ROLE_SYSTEMSTACK = 1 << 5,
+	/* Calls a C function on the system stack. */
+	ROLE_ASMCGOCALL = 2 << 5,
+	/* Is called by C code, and calls a Go function on the goroutine's stack. It has a frame on each stack. */
+	ROLE_CGOCALLBACK = 3 << 5,
+	/* Starts afresh on the system stack, to grow the goroutine's stack or to preempt the goroutine. */
+	ROLE_MORESTACK = 4 << 5,
+	/* Starts afresh on the system stack, to give up the goroutine. */
+	ROLE_MCALL = 5 << 5,
+	/* Chooses the next goroutine, and never returns. */
+	ROLE_SCHEDULE = 6 << 5,
+	/* Jumps from the system stack into a goroutine. */
+	ROLE_GOGO = 7 << 5,
+};
+
+static const struct {
+	const char *name;
+	unsigned flags;
+} RUNTIME_FUNCTIONS[] = {
+	{ "runtime.systemstack", ROLE_SYSTEMSTACK },
+	{ "runtime.asmcgocall", ROLE_ASMCGOCALL },
+	{ "runtime.cgocallback", ROLE_CGOCALLBACK },
+	{ "runtime.morestack", ROLE_MORESTACK },
+	{ "runtime.mcall", ROLE_MCALL },
+	{ "runtime.schedule", ROLE_SCHEDULE },
+	{ "runtime.gogo", ROLE_GOGO },
+	{ "gogo", ROLE_GOGO },
+	/* Go's signal handler fakes a call to these functions from the interrupted instruction. */
+	{ "runtime.asyncPreempt", RULE_INTERRUPTED_CALLER },
+	{ "runtime.sigpanic", RULE_INTERRUPTED_CALLER },
+	{ "runtime.sigpanic0", RULE_INTERRUPTED_CALLER },
+	/* When C has called back into Go, the goroutine's stack has a fake return address in this function. */
+	{ "runtime.systemstack_switch", RULE_TRAMPOLINE },
+};
 
 /*
- * Whether the stack ends at this function. mcall (the scheduler) and morestack (stack growth) start afresh on the
- * system stack, and never return to their callers. Go also marks its signal trampolines as top frames, but the unwinder
- * can continue through the signal frame above them.
+ * Below the stack pointer, asmcgocall makes room for a `g` and the stack pointer to return to. These are the size of
+ * that room, and the offsets of the two words in it. Go has changed them once on x86-64.
  */
+static const struct {
+	uint8_t size_bytes, g_offset, sp_offset;
+} C_CALL_FRAMES[] = {
+#if defined(__x86_64__)
+	{ 16, 8, 0 },
+	{ 64, 48, 40 },
+#else
+	{ 16, 0, 8 },
+#endif
+};
+
+/* The largest of those frames, with the padding that aligns it. */
+#define C_CALL_FRAME_LIMIT_BYTES 80
+
+static bool is_named(const struct go_frame *frame, const char *name)
+{
+	return !strcmp(frame->name, name);
+}
+
+/* Go also marks its signal trampolines as top frames, but the unwinder can continue through the signal frame. */
 static bool is_root(const struct go_frame *frame)
 {
 	if (frame->flags & GO_FLAG_TOP_FRAME)
-		return !is_runtime_function(frame, "sigtramp") && !is_runtime_function(frame, "cgoSigtramp");
-	return is_runtime_function(frame, "goexit") || is_runtime_function(frame, "mcall") ||
-	       is_runtime_function(frame, "morestack") || is_runtime_function(frame, "gogo") ||
-	       !strcmp(frame->name, "gogo");
+		return !is_named(frame, "runtime.sigtramp") && !is_named(frame, "runtime.cgoSigtramp");
+	/* Go 1.16 has no flags. */
+	return is_named(frame, "runtime.goexit") || is_named(frame, "runtime.mstart");
 }
 
-static uint8_t flags_of(const struct go_frame *frame)
+static bool calls_vdso(const struct go_frame *frame)
 {
-	if (is_runtime_function(frame, "systemstack") || is_runtime_function(frame, "asmcgocall"))
-		return RULE_ON_SUSPENDED_STACK;
-	/* Go's signal handler fakes a call to these functions from the interrupted instruction. */
-	if (is_runtime_function(frame, "asyncPreempt") || is_runtime_function(frame, "sigpanic") ||
-	    is_runtime_function(frame, "sigpanic0"))
-		return RULE_INTERRUPTED_CALLER;
-	/*
-	 * When C has called back into Go, a fake return address in this function marks where the goroutine switched to
-	 * the system stack.
-	 */
-	return is_runtime_function(frame, "systemstack_switch") ? RULE_TRAMPOLINE : 0;
+	return is_named(frame, "runtime.nanotime1") || is_named(frame, "runtime.walltime") ||
+	       is_named(frame, "runtime.walltime1") || is_named(frame, "runtime.vgetrandom1") ||
+	       is_named(frame, "time.now");
+}
+
+static unsigned flags_of(const struct go_frame *frame)
+{
+	for (size_t i = 0; i < COUNT_OF(RUNTIME_FUNCTIONS); i++)
+		if (is_named(frame, RUNTIME_FUNCTIONS[i].name))
+			return RUNTIME_FUNCTIONS[i].flags;
+	return 0;
+}
+
+/*
+ * The offset from the CFA of the return address, or 0 if that is in the link register. On arm64 it is the frame's
+ * lowest word, except in crosscall2, which C code calls and which has a frame like that of a C function.
+ */
+static int64_t return_offset_of(const struct go_frame *frame)
+{
+	if (!HAS_LINK_REGISTER || (frame->sp_delta && is_named(frame, "crosscall2")))
+		return -WORD_BYTES;
+	return -frame->sp_delta;
 }
 
 bool go_find_rule(const struct go_table *go, uint64_t address, struct rule *rule)
@@ -44,30 +108,120 @@ bool go_find_rule(const struct go_table *go, uint64_t address, struct rule *rule
 		*rule = (struct rule){ .kind = RULE_ROOT };
 		return true;
 	}
-	if (is_runtime_function(&frame, "nanotime1") || is_runtime_function(&frame, "walltime") ||
-	    !strcmp(frame.name, "time.now")) {
-		/*
-		 * These functions switch to the system stack to call the vDSO, so only the frame pointer finds their
-		 * frame.
-		 */
-		*rule = (struct rule){ .kind = RULE_FRAME_POINTER };
-		if (frame.sp_delta)
-			return true;
-	}
 
 	*rule = (struct rule){ .kind = RULE_OFFSETS,
 		               .flags = flags_of(&frame),
 		               .cfa_register = REGISTER_SP,
 		               .cfa_offset = frame.sp_delta + CALL_PUSHES_BYTES };
-	/*
-	 * The saved frame pointer lies one word below the return address. On x86-64 the two are at the top of the
-	 * frame. On arm64 the return address is the frame's lowest word, so the saved frame pointer lies just outside
-	 * it.
-	 */
-	int64_t return_offset = HAS_LINK_REGISTER ? -frame.sp_delta : -CALL_PUSHES_BYTES;
+	/* The saved frame pointer lies one word below the return address, and the frame pointer points at it. */
+	int64_t return_offset = return_offset_of(&frame);
 	if (frame.sp_delta)
 		rule_add_saved(rule, REGISTER_FP, return_offset - WORD_BYTES);
+	/* A vDSO call moves the stack pointer to the system stack, so only the frame pointer finds the frame. */
+	if (frame.sp_delta && calls_vdso(&frame)) {
+		rule->cfa_register = REGISTER_FP;
+		rule->cfa_offset = WORD_BYTES - return_offset;
+	}
 	if (return_offset && !rule_add_saved(rule, REGISTER_RETURN, return_offset))
 		*rule = (struct rule){ .kind = RULE_FRAME_POINTER };
 	return true;
+}
+
+bool go_enter_frame(struct go_walk *walk, const struct rule *rule, bool is_return_address,
+                    const struct snapshot *snapshot)
+{
+	if (!walk->thread && (walk->thread = snapshot_find_section(snapshot, SECTION_GO_THREAD).bytes)) {
+		walk->goroutine_sp = walk->thread->goroutine.saved_sp;
+		walk->system_sp = walk->thread->system_sp;
+	}
+	walk->is_in_call = is_return_address;
+	enum go_role role = rule->flags & RULE_GO_ROLE;
+	walk->is_scheduling |= role == ROLE_SCHEDULE;
+	/* The scheduler works for no goroutine, so its stack really starts with the function that entered it. */
+	if (role == ROLE_MORESTACK)
+		return is_return_address && (walk->is_scheduling || (walk->thread && !walk->thread->goroutine.m));
+	return role == ROLE_MCALL && is_return_address;
+}
+
+static bool is_on_goroutine_stack(const struct go_walk *walk, uint64_t sp)
+{
+	const struct goroutine *goroutine = &walk->thread->goroutine;
+	return sp >= goroutine->stack_start && sp < goroutine->stack_end;
+}
+
+/* If asmcgocall was already on the system stack or the signal stack, returns where its own frame is. Otherwise 0. */
+static uint64_t find_unswitched_c_call(struct stack_memory *memory, uint64_t sp)
+{
+	for (size_t i = 0; i < COUNT_OF(C_CALL_FRAMES); i++) {
+		uint64_t g, old_sp;
+		if (stack_read(memory, sp + C_CALL_FRAMES[i].g_offset, &g) && !g &&
+		    stack_read(memory, sp + C_CALL_FRAMES[i].sp_offset, &old_sp) &&
+		    old_sp - C_CALL_FRAMES[i].size_bytes - sp < 16)
+			return old_sp;
+	}
+	return 0;
+}
+
+/* Steps out of morestack into the function whose stack check called it, and which has not built its frame yet. */
+static bool resume_goroutine(const struct go_walk *walk, struct registers *registers, uint64_t *caller_pc)
+{
+	const struct goroutine *goroutine = &walk->thread->goroutine;
+	registers->known = 0;
+	register_write(registers, REGISTER_SP, goroutine->saved_sp);
+	if (HAS_LINK_REGISTER)
+		register_write(registers, REGISTER_RETURN,
+		               goroutine->other_saved[walk->thread->has_1_25_layout ? 2 : 3]);
+	*caller_pc = goroutine->saved_pc;
+	return is_on_goroutine_stack(walk, goroutine->saved_sp);
+}
+
+/*
+ * Returns the stack pointer to which the rule applies, or 0 if the frame cannot be found. It differs from `sp` if the
+ * function has switched stacks.
+ */
+static uint64_t find_frame(struct go_walk *walk, const struct rule *rule, struct stack_memory *memory, uint64_t sp)
+{
+	enum go_role role = rule->flags & RULE_GO_ROLE;
+	uint64_t unswitched_sp = role == ROLE_ASMCGOCALL ? find_unswitched_c_call(memory, sp) : 0;
+	if (unswitched_sp || role == ROLE_SCHEDULE)
+		return unswitched_sp ?: sp;
+	/* Without the section, the thread is on its goroutine's stack, or else its structures were not found. */
+	if (!walk->thread)
+		return walk->is_in_call || role == ROLE_GOGO ? 0 : sp;
+
+	if (is_on_goroutine_stack(walk, sp)) {
+		if (role != ROLE_CGOCALLBACK)
+			return role == ROLE_GOGO ? 0 : sp;
+		walk->goroutine_sp = sp + rule->cfa_offset;
+		sp = walk->system_sp;
+	}
+	switch (role) {
+	case ROLE_CGOCALLBACK:
+		if (sp == walk->system_sp && !stack_read(memory, sp + GO_PREVIOUS_SYSTEM_SP_OFFSET, &walk->system_sp))
+			return 0;
+		return sp;
+	case ROLE_SYSTEMSTACK:
+	case ROLE_ASMCGOCALL:
+		/* systemstack makes a tail call if it need not switch, and asmcgocall was checked for that above. */
+		if (!walk->is_in_call &&
+		    walk->system_sp - sp > (role == ROLE_ASMCGOCALL ? C_CALL_FRAME_LIMIT_BYTES : 0))
+			return sp;
+		return is_on_goroutine_stack(walk, walk->goroutine_sp) ? walk->goroutine_sp : 0;
+	case ROLE_GOGO:
+		return sp;
+	default:
+		return 0;
+	}
+}
+
+bool go_step(struct go_walk *walk, const struct rule *rule, struct stack_memory *memory, struct registers *registers,
+             uint64_t *caller_pc)
+{
+	uint64_t sp = registers->values[REGISTER_SP];
+	if ((rule->flags & RULE_GO_ROLE) == ROLE_MORESTACK && walk->thread && !is_on_goroutine_stack(walk, sp))
+		return resume_goroutine(walk, registers, caller_pc);
+	uint64_t frame_sp = find_frame(walk, rule, memory, sp);
+	if (frame_sp != sp)
+		register_write(registers, REGISTER_SP, frame_sp);
+	return frame_sp && rule_apply(rule, 0, memory, registers, caller_pc);
 }

@@ -53,11 +53,8 @@ enum rule_flag {
 	 * frame is its root.
 	 */
 	RULE_AFTER_CLONE = 1 << 4,
-	/*
-	 * The function switches to Go's system stack to make a call. While the thread is on that stack, this function's
-	 * frame is at the snapshot's `suspended_sp`.
-	 */
-	RULE_ON_SUSPENDED_STACK = 1 << 5,
+	/* These bits are not 0 for the functions of the Go runtime that need unwind/go.h, and tell them apart. */
+	RULE_GO_ROLE = 7 << 5,
 };
 
 /* Defined in unwind/expression.h. */

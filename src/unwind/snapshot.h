@@ -44,8 +44,6 @@ struct snapshot {
 	size_t section_count;
 	/* The pieces hold only the frame-pointer chain, and a little of the stack around its two ends. */
 	bool has_only_frame_records;
-	/* If the thread runs on Go's system stack: the stack pointer at which the goroutine left its own stack. */
-	uint64_t suspended_sp;
 	/* The address that return probes put on the stack. SECTION_REPLACED_RETURNS lists what it replaced. */
 	uint64_t return_trampoline;
 };

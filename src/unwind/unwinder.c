@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "unwind/go.h"
 #include "unwind/table.h"
 
 enum {
@@ -17,6 +18,8 @@ enum {
 	 * a signal handler's alternate stack to a coroutine's, and from there to a third.
 	 */
 	STACK_SWITCH_LIMIT = 8,
+	/* A frame pointer that leads further than this points into another stack. */
+	FRAME_SIZE_LIMIT_BYTES = 1 << 20,
 };
 
 struct cached_rule {
@@ -56,6 +59,7 @@ struct unwind_walk {
 	struct walk_position position;
 	uint32_t table_serial;
 	unsigned stack_switches;
+	struct go_walk go;
 };
 
 static const struct rule FRAME_POINTER_RULE = { .kind = RULE_FRAME_POINTER };
@@ -176,13 +180,16 @@ static bool step_by(struct unwind_walk *walk, const struct rule *rule)
 	const struct snapshot *snapshot = walk->memory.snapshot;
 	uint64_t old_sp = walk->registers.values[REGISTER_SP], caller_pc;
 	bool interrupted = rule->flags & RULE_INTERRUPTED_CALLER;
-	if (rule->flags & RULE_ON_SUSPENDED_STACK && snapshot->suspended_sp &&
-	    !is_one_stack(snapshot, MIN(old_sp, snapshot->suspended_sp), MAX(old_sp, snapshot->suspended_sp))) {
-		old_sp = snapshot->suspended_sp;
-		register_write(&walk->registers, REGISTER_SP, old_sp);
+	if (rule->flags & RULE_GO_ROLE) {
+		if (!go_step(&walk->go, rule, &walk->memory, &walk->registers, &caller_pc))
+			return false;
+	} else if (!rule_apply(rule, walk->position.region->bias, &walk->memory, &walk->registers, &caller_pc) ||
+	           !made_progress(walk, old_sp, interrupted)) {
+		return false;
 	}
-	if (!rule_apply(rule, walk->position.region->bias, &walk->memory, &walk->registers, &caller_pc) ||
-	    !made_progress(walk, old_sp, interrupted))
+	/* A coroutine may inherit the frame pointer of its creator, whose frames have long been gone. */
+	if (rule->kind == RULE_FRAME_POINTER && !snapshot->has_only_frame_records &&
+	    walk->registers.values[REGISTER_SP] - old_sp > FRAME_SIZE_LIMIT_BYTES)
 		return false;
 	caller_pc = strip_signature(caller_pc);
 	if (caller_pc == snapshot->return_trampoline)
@@ -267,7 +274,11 @@ struct unwound_stack unwinder_run(struct unwinder *unwinder, const struct snapsh
 		unwinder->frames[stack.count++] = (struct unwound_frame){ .address = position->pc - in_call,
 			                                                  .sp = walk.registers.values[REGISTER_SP],
 			                                                  .region = position->region };
-		if (is_at_root(&walk)) {
+		stack.last_rule_kind = position->rule->kind;
+		stack.last_rule_flags = position->rule->flags;
+		bool is_go_root = position->rule->flags & RULE_GO_ROLE &&
+		                  go_enter_frame(&walk.go, position->rule, position->is_return_address, snapshot);
+		if (is_go_root || is_at_root(&walk)) {
 			stack.complete = true;
 			break;
 		}

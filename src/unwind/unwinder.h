@@ -42,6 +42,9 @@ struct unwound_stack {
 	uint64_t last_sp;
 	/* The address of the last word that the unwinder asked for: a return address, or a word that was not copied. */
 	uint64_t last_read_address;
+	/* The enum rule_kind and the set of enum rule_flag (unwind/rule.h) of the outermost frame. */
+	unsigned last_rule_kind;
+	unsigned last_rule_flags;
 };
 
 /* Holds a cache of unwind rules, and so belongs to one thread. */

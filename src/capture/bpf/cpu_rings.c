@@ -166,7 +166,7 @@ static struct error *start_shard(struct ring_shard *shard)
 			return error_from_errno("cannot read the ring of CPU %td", cpu - rings->rings);
 	}
 	struct collector_bpf *skeleton = collector_skeleton(rings->collector);
-	shard->decoder = stack_decoder_create(rings->ingest, skeleton->bss->stack_hints,
+	shard->decoder = stack_decoder_create(rings->ingest, &skeleton->bss->stack_hints,
 	                                      skeleton->rodata->settings.uses_frame_pointers);
 	TRY(drain_loop_start(shard->loop, "spperf-drain"));
 	shard->is_running = true;

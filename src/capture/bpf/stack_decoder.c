@@ -8,7 +8,7 @@ _Static_assert(KERNEL_FRAME_LIMIT <= STACK_KERNEL_FRAME_LIMIT, "no kernel frame 
 struct stack_decoder {
 	struct ingest *ingest;
 	struct stack_processor *processor;
-	struct stack_hint *hints;
+	struct stack_hints *hints;
 	bool uses_frame_pointers;
 	/* The snapshot that was parsed last. Its bytes stay in the ring. */
 	struct snapshot snapshot;
@@ -16,7 +16,7 @@ struct stack_decoder {
 	ARRAY(struct stack_piece) pieces;
 };
 
-struct stack_decoder *stack_decoder_create(struct ingest *ingest, struct stack_hint *hints, bool uses_frame_pointers)
+struct stack_decoder *stack_decoder_create(struct ingest *ingest, struct stack_hints *hints, bool uses_frame_pointers)
 {
 	struct stack_decoder *decoder = NEW(struct stack_decoder);
 	*decoder = (struct stack_decoder){ .ingest = ingest,
@@ -59,12 +59,6 @@ static void parse_pieces(struct stack_decoder *decoder, struct cursor *cursor, u
 	}
 }
 
-static void learn_hint(void *hints, uint32_t pid, const struct snapshot *snapshot, uint64_t guessed_top,
-                       const struct unwound_stack *unwound)
-{
-	stack_hints_learn(hints, pid, snapshot, guessed_top, unwound);
-}
-
 struct raw_stack stack_decoder_parse(struct stack_decoder *decoder, const struct stack_record *record,
                                      size_t size_bytes)
 {
@@ -74,19 +68,20 @@ struct raw_stack stack_decoder_parse(struct stack_decoder *decoder, const struct
 		.kernel_frames = cursor_bytes(&cursor, header->kernel_bytes),
 		.kernel_frame_count = header->kernel_frame_count,
 		.user = header->has_user_stack ? &decoder->snapshot : NULL,
-		.feedback = { header->guessed_top ? learn_hint : NULL, decoder->hints, header->guessed_top },
+		.feedback = { stack_hints_update, decoder->hints, header->guessed_top },
 		.is_32_bit = header->is_32_bit,
 	};
 	parse_sections(decoder, &cursor, header->section_count);
+	struct snapshot_section keys = { SECTION_HINT_KEYS, sizeof(header->hint_keys), &header->hint_keys };
+	arrput(decoder->sections, keys);
 	parse_pieces(decoder, &cursor, header->piece_count);
 	decoder->snapshot = (struct snapshot){
 		.pc = header->pc,
 		.pieces = decoder->pieces,
 		.piece_count = header->piece_count,
 		.sections = decoder->sections,
-		.section_count = header->section_count,
+		.section_count = arrlenu(decoder->sections),
 		.has_only_frame_records = decoder->uses_frame_pointers,
-		.suspended_sp = header->suspended_sp,
 		.return_trampoline = header->return_trampoline,
 	};
 	memcpy(decoder->snapshot.registers, header->registers, sizeof(header->registers));

@@ -9,8 +9,8 @@
 
 struct stack_decoder;
 
-/* `hints` is the programs' table of stack hints. With `uses_frame_pointers`, snapshots hold only frame records. */
-struct stack_decoder *stack_decoder_create(struct ingest *ingest, struct stack_hint *hints, bool uses_frame_pointers);
+/* `hints` has the programs' tables of stack hints. With `uses_frame_pointers`, snapshots hold only frame records. */
+struct stack_decoder *stack_decoder_create(struct ingest *ingest, struct stack_hints *hints, bool uses_frame_pointers);
 
 /* Accepts NULL. */
 void stack_decoder_free(struct stack_decoder *decoder);

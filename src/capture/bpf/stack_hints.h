@@ -13,3 +13,10 @@
  */
 void stack_hints_learn(struct stack_hint *hints, uint32_t pid, const struct snapshot *snapshot, uint64_t guessed_top,
                        const struct unwound_stack *unwound);
+
+/*
+ * The `learn` function of a struct unwind_feedback, whose context is the programs' struct stack_hints. It updates every
+ * kind of hint. The snapshot must have a SECTION_HINT_KEYS.
+ */
+void stack_hints_update(void *context, uint32_t pid, const struct snapshot *snapshot, uint64_t guessed_top,
+                        const struct unwound_stack *unwound);
