@@ -8,6 +8,8 @@
 #include "binary/symbols.h"
 #include "process/file_cache.h"
 #include "process/live_system.h"
+#include "process/text_copy.h"
+#include "runtime/perf_map/map_file.h"
 
 /* The code that a process has mapped, as found by visiting its executable mappings. */
 struct mapped_code {
@@ -15,20 +17,29 @@ struct mapped_code {
 	struct file_cache *cache;
 	/* The mapped files, each listed once, in the order of their first mappings. Each holds a reference. */
 	ARRAY(struct code_file *) files;
+	ARRAY(struct mapped_range) copy_candidates;
 	bool has_jit_code;
 };
+
+/* Returns a new reference to the file of the mapping that is being visited, or NULL for JIT code. */
+static struct code_file *find_file(const struct mapped_code *mapped_code)
+{
+	const struct mapping_origin *origin = &mapped_code->origin;
+	struct text_copy copy = { 0 };
+	FOR_EACH(candidate, mapped_code->copy_candidates)
+		if (candidate->start == origin->mapping.start)
+			copy = text_copy_find(&live_system, mapped_code->cache, origin);
+	struct code_file *file = copy.ranges ? TAKE(copy.file) : file_cache_find(mapped_code->cache, origin);
+	text_copy_deinit(&copy);
+	return file;
+}
 
 static void visit_mapping(void *context, const struct kernel_mapping *mapping)
 {
 	struct mapped_code *mapped_code = context;
 	mapped_code->origin.mapping = *mapping;
-	AUTO(code_file_release) struct code_file *file = file_cache_find(mapped_code->cache, &mapped_code->origin);
-	/*
-	 * Executable memory without a file is JIT-compiled code, except for the kernel's special mappings, which have
-	 * names such as "[uprobes]". A name that starts with "[anon" is one that the process gave to its own memory.
-	 */
-	mapped_code->has_jit_code |=
-		!file && (mapping->path[0] != '[' || strncmp(mapping->path, "[anon", strlen("[anon")) == 0);
+	AUTO(code_file_release) struct code_file *file = find_file(mapped_code);
+	mapped_code->has_jit_code |= !file;
 	FOR_EACH(known, mapped_code->files) {
 		if (*known == file)
 			return;
@@ -93,19 +104,23 @@ static void diagnose_symbols(ARRAY(struct code_file *const) files, ARRAY(struct 
 	strings_free(notices);
 }
 
-/* Looks for the process's perf map. `inner_pid` is the process's id in its own pid namespace. */
-static void diagnose_jit(const struct target_root *root, uint32_t inner_pid, ARRAY(struct finding) *findings)
+static void diagnose_jit(const struct mapping_origin *origin, ARRAY(struct finding) *findings)
 {
-	AUTO_FREE char *path = format_string("/tmp/perf-%u.map", inner_pid);
-	AUTO_CLOSE int fd = -1;
-	error_free(target_root_open_file(root, path, &fd));
-	if (fd >= 0)
+	struct process_identity identity = live_system.identify(origin->pid);
+	AUTO_FREE char *path = format_string("/tmp/perf-%u.map", identity.inner_pid);
+	AUTO(perf_map_free)
+	struct perf_map *map = perf_map_create(origin->root, identity.inner_pid, identity.started_unix_ns);
+	size_t name_count = perf_map_update(map);
+	AUTO_FREE char *problem = perf_map_problem(map);
+	if (problem)
+		findings_add(findings, "JIT", VERDICT_LIMITED, NULL, "%s", problem);
+	else if (name_count)
 		findings_add(findings, "JIT", VERDICT_OK, NULL, "%s has symbols for the JIT-compiled code", path);
 	else
-		findings_add(
-			findings, "JIT", VERDICT_LIMITED,
-			"node --perf-basic-prof; jcmd PID Compiler.perfmap; DOTNET_PerfMapEnabled=1; mono --jitmap",
-			"the process has JIT-compiled code, but no %s to symbolize it", path);
+		findings_add(findings, "JIT", VERDICT_LIMITED,
+		             "node --perf-basic-prof; jcmd PID Compiler.perfmap; DOTNET_PerfMapEnabled=3 "
+		             "DOTNET_ReadyToRun=0; mono --jitmap",
+		             "the process has JIT-compiled code, but no %s to symbolize it", path);
 }
 
 static void diagnose_files(const struct mapped_code *mapped_code, const struct process_status *status,
@@ -120,7 +135,7 @@ static void diagnose_files(const struct mapped_code *mapped_code, const struct p
 	diagnose_markers(mapped_code->files, findings);
 	diagnose_symbols(mapped_code->files, findings);
 	if (mapped_code->has_jit_code && mapped_code->origin.root)
-		diagnose_jit(mapped_code->origin.root, status->inner_pid, findings);
+		diagnose_jit(&mapped_code->origin, findings);
 }
 
 void diagnose_process(uint32_t pid, ARRAY(struct finding) *findings)
@@ -135,6 +150,7 @@ void diagnose_process(uint32_t pid, ARRAY(struct finding) *findings)
 	struct mapped_code mapped_code = { .origin = { .pid = status.pid, .tid = tid },
 		                           .cache = file_cache_create(&live_system, SIZE_MAX) };
 	mapped_code.origin.root = file_cache_root(mapped_code.cache, tid);
+	mapped_code.copy_candidates = text_copy_find_candidates(&live_system, tid);
 	if (procfs_visit_mappings(tid, visit_mapping, &mapped_code))
 		diagnose_files(&mapped_code, &status, findings);
 	else
@@ -144,6 +160,7 @@ void diagnose_process(uint32_t pid, ARRAY(struct finding) *findings)
 	FOR_EACH(file, mapped_code.files)
 		code_file_release(*file);
 	arrfree(mapped_code.files);
+	arrfree(mapped_code.copy_candidates);
 	target_root_release(mapped_code.origin.root);
 	file_cache_release(mapped_code.cache);
 }

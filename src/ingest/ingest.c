@@ -1,6 +1,7 @@
 #include "ingest/ingest.h"
 
 #include "base/threads.h"
+#include "base/work_queue.h"
 #include "ingest/deferred_stacks.h"
 #include "ingest/flusher.h"
 #include "ingest/sink_state.h"
@@ -15,6 +16,8 @@ struct ingest {
 	struct processes *processes;
 	struct table_loader *loader;
 	struct deferred_stacks *deferred;
+	/* Attaches runtimes to the JIT code of forked children. Its thread starts at the first such fork. */
+	struct work_queue *forks;
 
 	bool is_output_open;
 	/* Where the symbolization thread begins. The flusher frees no segment before it is symbolized. */
@@ -28,6 +31,44 @@ struct ingest {
 static void wake_deferred_stacks(void *context)
 {
 	deferred_stacks_wake(((struct ingest *)context)->deferred);
+}
+
+struct fork_job {
+	struct code_file *file;
+	struct runtime_settings runtimes;
+};
+
+static void attach_to_child(void *context)
+{
+	const struct fork_job *job = context;
+	file_attach_runtime(job->file, job->runtimes);
+}
+
+static void finish_nothing(__attribute__((unused)) void *context)
+{
+}
+
+static void release_fork_job(void *context)
+{
+	code_file_release(((struct fork_job *)context)->file);
+	free(context);
+}
+
+/*
+ * Attaching lets a runtime note which code the child has inherited, before the parent compiles more. If no thread can
+ * be started, the child's first sample does it.
+ */
+static void follow_fork(void *context, struct code_file *file)
+{
+	const struct ingest *ingest = context;
+	struct error *error = work_queue_start(ingest->forks);
+	if (!error) {
+		struct fork_job *job = NEW(struct fork_job);
+		*job = (struct fork_job){ code_file_retain(file), ingest->runtimes };
+		work_queue_add(ingest->forks, (struct job){ job, (uintptr_t)file->jit->parent, attach_to_child,
+		                                            finish_nothing, release_fork_job });
+	}
+	error_free(error);
 }
 
 static void count_lost_changes(void *context, uint64_t count)
@@ -47,11 +88,12 @@ struct ingest *ingest_create(const struct ingest_settings *settings)
 	ingest->settings = *settings;
 	ingest->runtimes = (struct runtime_settings){ settings->runtimes, memory_for_runtimes(memory) };
 	ingest->sink = sink_create(*memory, &settings->output);
+	ingest->forks = work_queue_create("spperf-forks");
 	ingest->processes = processes_create(&(struct process_settings){
 		.system = settings->system,
 		.changes = settings->changes,
 		.listener = settings->listener,
-		.reporter = { ingest, wake_deferred_stacks, count_lost_changes, pass_notice },
+		.reporter = { ingest, wake_deferred_stacks, follow_fork, count_lost_changes, pass_notice },
 		.mappings_limit_bytes = memory_for_mappings(memory),
 		.files_limit_bytes = memory_for_files(memory),
 		.ignores_children = settings->ignores_children,
@@ -186,6 +228,7 @@ void ingest_free(struct ingest *ingest)
 	deferred_stacks_stop(ingest->deferred);
 	table_loader_free(ingest->loader);
 	processes_free(ingest->processes);
+	work_queue_free(ingest->forks);
 	deferred_stacks_free(ingest->deferred);
 	sink_close(ingest->sink);
 	if (ingest->has_flusher_thread)

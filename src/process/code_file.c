@@ -11,6 +11,7 @@ struct code_file *code_file_create(enum module_kind kind, const char *path, stru
 	file->path = copy_string(path);
 	file->root = target_root_retain(root);
 	file->binary = binary;
+	file->jit = kind == MODULE_JIT ? jit_code_create() : NULL;
 	return file;
 }
 
@@ -27,13 +28,22 @@ struct code_file *code_file_retain(struct code_file *file)
 	return file;
 }
 
+static void destroy_extension(struct file_extension *extension)
+{
+	if (extension)
+		extension->destroy(extension);
+}
+
 void code_file_release(struct code_file *file)
 {
 	if (!file || --file->references)
 		return;
-	struct file_extension *extension = file->extension;
-	if (extension)
-		extension->destroy(extension);
+	destroy_extension(file->extension);
+	if (file->jit) {
+		destroy_extension(file->jit->published_names);
+		code_file_release(file->jit->parent);
+		jit_code_free(file->jit);
+	}
 	binary_free(file->binary);
 	target_root_release(file->root);
 	free(file->problem);

@@ -9,11 +9,12 @@
 
 #include "binary/binary.h"
 #include "model/catalog.h"
+#include "process/jit_code.h"
 #include "process/system_access.h"
 
 /*
- * The first member of the struct in which ingest/ keeps its own data about a file (ingest/file_state.h). destroy() is
- * called when the file is freed.
+ * The first member of the struct in which a higher layer keeps its own data about a file, as ingest/file_state.h does.
+ * destroy() is called when the file is freed.
  */
 struct file_extension {
 	void (*destroy)(struct file_extension *extension);
@@ -44,6 +45,8 @@ struct code_file {
 	bool has_markers;
 	/* For JIT code: the process that generated it. */
 	struct process_identity owner;
+	/* NULL unless `kind` is MODULE_JIT. */
+	struct jit_code *jit;
 	/*
 	 * A number that is unique to each file that the file cache opens, and that becomes the generation of the file's
 	 * locations. Files with the same path and build id share one module, even if the build id is empty or only

@@ -186,8 +186,12 @@ static bool is_gone(uint32_t pid)
 static struct process_identity identify(uint32_t pid)
 {
 	struct process_status status;
-	return (struct process_identity){ .inner_pid = procfs_status(pid, &status) ? status.inner_pid : pid,
-		                          .started_unix_ns = procfs_started_unix_ns(pid) };
+	if (!procfs_status(pid, &status))
+		return (struct process_identity){ 0 };
+	return (struct process_identity){ .inner_pid = status.inner_pid,
+		                          .started_unix_ns = procfs_started_unix_ns(pid),
+		                          .forked_from =
+		                                  procfs_is_fork_of(pid, status.parent_pid) ? status.parent_pid : 0 };
 }
 
 const struct system_access live_system = {

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "process/process_eviction.h"
+#include "process/process_jit.h"
 #include "process/text_copy.h"
 
 /* The memory of one request, with its placeholder, its job and a path of usual length. */
@@ -73,16 +74,12 @@ void process_refresh_root(struct processes *processes, struct process *process, 
 	process->root = root;
 }
 
-/* Returns the file that stands for the process's JIT code. The reference belongs to the process. */
-static struct code_file *jit_file(struct processes *processes, struct process *process, uint32_t tid)
+static struct code_file *jit_file(struct processes *processes, struct process *process, uint32_t tid,
+                                  const struct kernel_mapping *mapping)
 {
-	if (process->jit)
-		return process->jit;
-	process_refresh_root(processes, process, tid);
-	AUTO_FREE char *name = format_string("[jit %u]", process->key);
-	process->jit = code_file_create(MODULE_JIT, name, NULL, process->root);
-	process->jit->owner = processes->settings.system->identify(process->key);
-	return process->jit;
+	if (!process->jit)
+		process_refresh_root(processes, process, tid);
+	return process_add_jit_code(processes, process, mapping);
 }
 
 /*
@@ -188,7 +185,8 @@ static struct mapped_range replace_placeholder(const struct file_request *reques
 {
 	struct mapped_range range = extent_of(&request->origin.mapping);
 	if (!replace_copied_parts(request, process)) {
-		struct code_file *file = request->file ?: jit_file(request->processes, process, tid);
+		struct code_file *file =
+			request->file ?: jit_file(request->processes, process, tid, &request->origin.mapping);
 		range = range_of(&request->origin.mapping, file);
 		address_space_replace(&process->space, request->placeholder, range, file);
 	}
@@ -318,11 +316,12 @@ static void add_mapping(struct processes *processes, struct process *process, st
 	const struct mapping *previous = address_space_find(&process->space, mapping->start, UINT64_MAX - 1);
 	if (previous && previous->range.end < mapping->end)
 		previous = NULL;
+	process_note_runtime(process, mapping);
 	struct code_file *file = file_cache_kernel_code(processes->files, mapping->path);
 	if (file) {
 		/* This code is the same in every process, so there is nothing to open. */
 	} else if (!mapping->inode && !may_be_copy) {
-		file = jit_file(processes, process, origin.tid);
+		file = jit_file(processes, process, origin.tid, mapping);
 	} else if (!origin.time_ns && previous && previous->range.start == mapping->start &&
 	           previous->file->inode == mapping->inode && (mapping->inode || previous->file->request)) {
 		/* A rescan of /proc has listed a mapping that is known already. */

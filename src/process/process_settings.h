@@ -37,6 +37,8 @@ struct process_reporter {
 	void *context;
 	/* A placeholder has been replaced by its file, so the stacks that waited for the file can be unwound. */
 	void (*file_opened)(void *context);
+	/* A process with JIT code has forked, and `file` stands for the child's copy of that code. */
+	void (*jit_code_forked)(void *context, struct code_file *file);
 	/* `count` changes were lost, because a perf buffer was full. */
 	void (*changes_lost)(void *context, uint64_t count);
 	/* A message for the user. `is_loss` says that events are missing from the recording. */

@@ -1,6 +1,7 @@
 /*
- * The private data of the process table, which three files share: processes.c follows fork, exec and exit,
- * process_mappings.c adds mappings and has their files opened, and process_eviction.c bounds their memory.
+ * The private data of the process table, which four files share: processes.c follows fork, exec and exit,
+ * process_mappings.c adds mappings and has their files opened, process_jit.c follows JIT code, and process_eviction.c
+ * bounds the memory.
  */
 #pragma once
 
@@ -19,6 +20,9 @@ struct process {
 	struct target_root *root;
 	/* Stands for all of the process's JIT code. NULL until it has some. */
 	struct code_file *jit;
+	/* For the members `since_ns` and `is_dotnet` of struct jit_code. */
+	uint64_t jit_since_ns;
+	bool is_dotnet;
 	/* Where the process has put anonymous memory in place of a file's text, although the bytes differed. */
 	ARRAY(struct mapped_range) replaced_text;
 	/* When the process was forked or last called exec, or 0 if that was before the recording. */

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/shortage.h"
 #include "process/process_eviction.h"
+#include "process/process_jit.h"
 #include "process/process_mappings.h"
 
 #define SWEEP_INTERVAL_NS (2 * NS_PER_SECOND)
@@ -116,6 +117,11 @@ static void replace_program(struct processes *processes, struct process *process
 {
 	address_space_clear(&process->space, time_ns);
 	process_count_memory(processes, process);
+	process_end_jit_code(process, time_ns);
+	/* A launcher without JIT code may prepare a perf map for the program that it executes. */
+	if (process->jit)
+		process->jit_since_ns = time_ns;
+	process->is_dotnet = false;
 	code_file_release(TAKE(process->jit));
 	arrfree(process->replaced_text);
 	process->started_ns = time_ns;
@@ -132,10 +138,11 @@ static void apply_fork(struct processes *processes, const struct process_change 
 	struct process *child = map_find_or_add(processes->by_pid, change->pid);
 	const struct process *parent = map_find(processes->by_pid, change->parent_pid);
 	child->gone_ns = 0;
-	child->started_ns = change->time_ns;
+	child->started_ns = child->jit_since_ns = change->time_ns;
 	target_root_release(child->root);
 	child->root = target_root_retain(parent->root);
 	process_inherit_mappings(processes, child, parent, change->time_ns);
+	process_inherit_jit_code(processes, child, parent);
 }
 
 static void apply_change(struct processes *processes, const struct process_change *change)
@@ -232,8 +239,10 @@ static ARRAY(uint32_t) drop_history(struct processes *processes, uint64_t time_n
 		uint32_t pid = process->key;
 		address_space_forget(&process->space, time_ns);
 		process_count_memory(processes, process);
-		if (process->may_be_gone && !process->gone_ns && processes->settings.system->is_gone(pid))
+		if (process->may_be_gone && !process->gone_ns && processes->settings.system->is_gone(pid)) {
 			process->gone_ns = now_ns;
+			process_end_jit_code(process, now_ns);
+		}
 		if (process->gone_ns && process->gone_ns < time_ns) {
 			process_deinit(process);
 			process_count_memory(processes, process);

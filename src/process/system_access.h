@@ -25,10 +25,12 @@ struct mapping_origin {
 
 /* What a JIT runtime needs in order to find the names that one process publishes. */
 struct process_identity {
-	/* The process's id in its own pid namespace. */
+	/* The process's id in its own pid namespace, or 0 if the process is gone. */
 	uint32_t inner_pid;
 	/* When the process started, in nanoseconds since 1970, or 0 if that is not known. */
 	uint64_t started_unix_ns;
+	/* The process's parent, if neither has called exec since the fork. Otherwise 0. */
+	uint32_t forked_from;
 };
 
 typedef void (*mapping_visitor)(void *context, const struct kernel_mapping *mapping);

@@ -62,20 +62,41 @@ bool procfs_status(uint32_t id, struct process_status *status)
 	return true;
 }
 
-uint64_t procfs_started_unix_ns(uint32_t pid)
+/* Numbers of fields of /proc/PID/stat, as proc(5) gives them. */
+enum stat_field {
+	NAME_FIELD = 2,
+	FLAGS_FIELD = 9,
+	START_TIME_FIELD = 22,
+	STACK_START_FIELD = 28
+};
+
+/* The kernel's PF_FORKNOEXEC. */
+#define FLAG_FORKED_WITHOUT_EXEC 0x40
+
+/* Returns 0 if the process is gone. */
+static uint64_t read_stat_field(uint32_t pid, enum stat_field wanted)
 {
-	enum {
-		NAME_FIELD = 2,
-		START_TIME_FIELD = 22
-	};
 	AUTO_FREE char *text = read_kernel_file("/proc/%u/stat", pid);
 	const char *at = text ? strrchr(text, ')') : NULL;
-	for (int field = NAME_FIELD; at && field < START_TIME_FIELD; field++)
+	for (unsigned field = NAME_FIELD; at && field < wanted; field++)
 		at = strchr(at + 1, ' ');
-	if (!at)
-		return 0;
-	uint64_t since_boot_ns = strtoull(at, NULL, 10) * (NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
-	return clock_read_ns(CLOCK_REALTIME) - clock_read_ns(CLOCK_BOOTTIME) + since_boot_ns;
+	return at ? strtoull(at, NULL, 10) : 0;
+}
+
+uint64_t procfs_started_unix_ns(uint32_t pid)
+{
+	uint64_t since_boot_ns =
+		read_stat_field(pid, START_TIME_FIELD) * (NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
+	return since_boot_ns ? clock_read_ns(CLOCK_REALTIME) - clock_read_ns(CLOCK_BOOTTIME) + since_boot_ns : 0;
+}
+
+bool procfs_is_fork_of(uint32_t child, uint32_t parent)
+{
+	if (!(read_stat_field(child, FLAGS_FIELD) & FLAG_FORKED_WITHOUT_EXEC))
+		return false;
+	/* The start of the stack is random, so it differs for a process that has only adopted the child. */
+	uint64_t stack_start = read_stat_field(child, STACK_START_FIELD);
+	return stack_start && stack_start == read_stat_field(parent, STACK_START_FIELD);
 }
 
 static ARRAY(uint32_t) numbered_entries(const char *path)

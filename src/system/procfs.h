@@ -33,6 +33,9 @@ bool procfs_status(uint32_t id, struct process_status *status);
 /* The process's start time in nanoseconds since 1970, or 0 if it is unknown. */
 uint64_t procfs_started_unix_ns(uint32_t pid);
 
+/* Whether the child has the memory layout that it got from this parent, because neither has called exec since. */
+bool procfs_is_fork_of(uint32_t child, uint32_t parent);
+
 /* The pids of all processes, and the tids of one process's threads. The caller frees the array. */
 ARRAY(uint32_t) procfs_processes(void);
 ARRAY(uint32_t) procfs_threads(uint32_t pid);

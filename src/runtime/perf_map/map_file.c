@@ -1,30 +1,28 @@
 #include "runtime/perf_map/map_file.h"
 
-#include <ctype.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "base/map.h"
+#include "runtime/perf_map/name_index.h"
+#include "system/procfs.h"
 
 #define FILE_LIMIT_BYTES (UINT64_C(1) << 30)
-#define ENTRY_LIMIT (1 << 22)
-/* 2 GiB of code, which is the most that the JVM allows itself. */
-#define PAGE_LIMIT (1 << 19)
-#define PAGE_LINK_LIMIT (4 * ENTRY_LIMIT)
-#define CODE_LIMIT_BYTES (UINT64_C(64) << 20)
 /* The size of one read. A line that is longer than this is skipped. */
 #define PIECE_BYTES (256 << 10)
-#define PAGE_SHIFT 12
-/* What a page takes in the index, besides its list of lines. */
-#define PAGE_ENTRY_BYTES 96
-/* How many of the lines that touch a page are tried, so that a look-up takes bounded time. */
-#define SEARCH_LIMIT 16384
-/* How often the file is opened again, in case it has appeared or has been replaced. */
+/*
+ * How often the file is opened again, in case it has appeared or has been replaced. A child's first line may replace
+ * a name that it has inherited, so its file is looked for more often.
+ */
 #define REOPEN_PAUSE_NS (100 * NS_PER_MS)
-/* The tolerance when a file's time is compared with a process's start time, since both are coarse. */
+#define CHILD_OPEN_PAUSE_NS (10 * NS_PER_MS)
+/* How often the process's user and root directory are read again while it has no map. */
+#define REFRESH_PAUSE_NS NS_PER_SECOND
+/* The tolerance when a file's time is compared with a process's start time, since the clock may have been set. */
 #define CLOCK_SLACK_NS NS_PER_SECOND
+/* The time of a file lags behind the clock by up to one tick of the kernel. */
+#define TICK_SLACK_NS (20 * NS_PER_MS)
 
 /*
  * A generation is one of:
@@ -33,25 +31,16 @@
  *   GENERATION_BACKLOG   The lines that the file had when it was first opened (its backlog) were still being read. The
  *                        last of them that covers the address gives the name.
  */
-#define GENERATION_BACKLOG UINT32_MAX
-
-struct map_line {
-	uint64_t start;
-	uint32_t size_bytes;
-	/* An offset into `names`. */
-	uint32_t name;
-};
-
-struct page_lines {
-	uint64_t key;
-	ARRAY(uint32_t) value;
-};
+#define GENERATION_BACKLOG ((UINT32_C(1) << PERF_MAP_GENERATION_BITS) - 1)
+_Static_assert(PERF_MAP_GENERATION_BITS > NAME_INDEX_LINE_BITS, "a generation must hold the number of any line");
 
 struct perf_map {
 	pthread_mutex_t lock;
 	struct target_root *root;
 	char *path;
 	uint64_t started_unix_ns;
+	/* May be NULL. */
+	const struct jit_code *jit;
 	char *problem;
 
 	int fd;
@@ -62,16 +51,13 @@ struct perf_map {
 	size_t tail_bytes;
 	bool inside_long_line;
 	uint64_t total_bytes;
-	uint64_t opened_at_ns, read_at_ns;
-	/* Set until reading first reaches the end of the file. `backlog_count` is the number of entries by then. */
+	uint64_t opened_at_ns, read_at_ns, refreshed_at_ns;
+	/* Set until reading first reaches the end of the file. `backlog_count` is the number of lines by then. */
 	bool in_backlog;
 	uint32_t backlog_count;
 
-	ARRAY(struct map_line) entries;
-	ARRAY(char) names;
-	/* For each page, the numbers of the entries that touch it, oldest first. */
-	MAP(struct page_lines) pages;
-	size_t page_link_count;
+	struct name_index index;
+	bool has_valid_line;
 
 	/* What this map contributes to `total_memory_bytes`. */
 	size_t memory_bytes;
@@ -100,16 +86,17 @@ void perf_map_limit_memory(struct perf_map *map, size_t total_bytes)
 	map->memory_limit_bytes = total_bytes;
 }
 
+void perf_map_follow(struct perf_map *map, const struct jit_code *jit)
+{
+	map->jit = jit;
+}
+
 void perf_map_free(struct perf_map *map)
 {
 	if (!map)
 		return;
-	FOR_EACH(page, map->pages)
-		arrfree(page->value);
 	total_memory_bytes -= map->memory_bytes;
-	map_free(map->pages);
-	arrfree(map->entries);
-	arrfree(map->names);
+	name_index_deinit(&map->index);
 	cleanup_fd(&map->fd);
 	target_root_release(map->root);
 	free(map->problem);
@@ -124,51 +111,10 @@ PRINTF_LIKE(2) static void set_problem(struct perf_map *map, const char *format,
 	map->problem = FORMAT_ARGUMENTS(format);
 }
 
-/* Of the first `count` entries, the number of the newest that covers the address, or 0. Numbers start at 1. */
-static uint32_t find_newest(struct perf_map *map, uint64_t address, uint32_t count)
+static void add_line(struct perf_map *map, char *line, uint64_t position)
 {
-	uint64_t key = address >> PAGE_SHIFT;
-	ARRAY(const uint32_t) numbers = map_get(map->pages, key);
-	for (size_t left = arrlenu(numbers), tried = 0; left && tried < SEARCH_LIMIT; left--, tried++) {
-		const struct map_line *entry = &map->entries[numbers[left - 1] - 1];
-		if (numbers[left - 1] <= count && address - entry->start < entry->size_bytes)
-			return numbers[left - 1];
-	}
-	return 0;
-}
-
-static uint32_t find_oldest(struct perf_map *map, uint64_t address)
-{
-	uint64_t key = address >> PAGE_SHIFT;
-	ARRAY(const uint32_t) numbers = map_get(map->pages, key);
-	for (size_t i = 0; i < MIN(arrlenu(numbers), SEARCH_LIMIT); i++) {
-		const struct map_line *entry = &map->entries[numbers[i] - 1];
-		if (address - entry->start < entry->size_bytes)
-			return numbers[i];
-	}
-	return 0;
-}
-
-static void add_entry(struct perf_map *map, uint64_t start, uint32_t size_bytes, const char *name)
-{
-	/* The JVM writes all of its names at each dump, so a line that changes nothing is skipped. */
-	uint32_t number = find_newest(map, start, UINT32_MAX);
-	const struct map_line *same = number ? &map->entries[number - 1] : NULL;
-	if (same && same->start == start && same->size_bytes == size_bytes &&
-	    strcmp(map->names + same->name, name) == 0 &&
-	    find_newest(map, start + size_bytes - 1, UINT32_MAX) == number)
-		return;
-
-	arrput(map->entries, ((struct map_line){ start, size_bytes, arrlenu(map->names) }));
-	size_t name_bytes = strlen(name) + 1;
-	memcpy(arraddnptr(map->names, name_bytes), name, name_bytes);
-	for (uint64_t key = start >> PAGE_SHIFT; key <= (start + size_bytes - 1) >> PAGE_SHIFT; key++) {
-		struct page_lines *page = map_find_or_add(map->pages, key);
-		arrput(page->value, arrlenu(map->entries));
-		map->page_link_count++;
-	}
-	size_t memory_bytes = arrlenu(map->entries) * sizeof(struct map_line) + arrlenu(map->names) +
-	                      arrlenu(map->pages) * PAGE_ENTRY_BYTES + map->page_link_count * 2 * sizeof(uint32_t);
+	map->has_valid_line |= name_index_add(&map->index, line, position);
+	size_t memory_bytes = name_index_memory_bytes(&map->index);
 	total_memory_bytes += memory_bytes - map->memory_bytes;
 	map->is_over_memory_limit = total_memory_bytes > map->memory_limit_bytes;
 	map->memory_bytes = memory_bytes;
@@ -176,25 +122,7 @@ static void add_entry(struct perf_map *map, uint64_t start, uint32_t size_bytes,
 
 static bool is_full(const struct perf_map *map)
 {
-	return map->is_over_memory_limit || map->total_bytes >= FILE_LIMIT_BYTES ||
-	       arrlen(map->entries) >= ENTRY_LIMIT || arrlen(map->pages) >= PAGE_LIMIT ||
-	       map->page_link_count >= PAGE_LINK_LIMIT;
-}
-
-/* Both numbers are hexadecimal, with or without 0x. The name is the rest of the line. */
-static void parse_line(struct perf_map *map, char *line)
-{
-	char *after_start, *name;
-	uint64_t start = strtoull(line, &after_start, 16);
-	uint64_t size_bytes = strtoull(after_start, &name, 16);
-	if (!isblank((unsigned char)*after_start) || !isblank((unsigned char)*name) || !size_bytes ||
-	    size_bytes > CODE_LIMIT_BYTES || start > UINT64_MAX - size_bytes)
-		return;
-	name += strspn(name, " \t");
-	for (char *end = name + strlen(name); end > name && isspace((unsigned char)end[-1]);)
-		*--end = '\0';
-	if (*name)
-		add_entry(map, start, size_bytes, name);
+	return map->is_over_memory_limit || map->total_bytes >= FILE_LIMIT_BYTES || name_index_is_full(&map->index);
 }
 
 static void rewind_file(struct perf_map *map)
@@ -204,33 +132,94 @@ static void rewind_file(struct perf_map *map)
 	map->inside_long_line = false;
 }
 
+/* Whether the file's last write certainly came before that time. Some file systems keep only whole seconds. */
+static bool was_written_before(const struct stat *status, uint64_t unix_ns)
+{
+	return timespec_to_ns(status->st_mtim) + (status->st_mtim.tv_nsec ? TICK_SLACK_NS : CLOCK_SLACK_NS) < unix_ns;
+}
+
+/* After the process has ended or called exec, a file that is new or rewritten is about another program's code. */
+static bool refuse_later_program(struct perf_map *map, const struct stat *status)
+{
+	uint64_t until_ns = map->jit ? map->jit->until_ns : 0;
+	if (!until_ns || timespec_to_ns(status->st_mtim) <= monotonic_to_unix_ns(until_ns))
+		return false;
+	if (!map->has_valid_line)
+		set_problem(map, "%s was ignored: a later program with the same pid wrote to it before spperf read it",
+		            map->path);
+	return true;
+}
+
+static bool has_other_owner(const struct perf_map *map, const struct stat *status)
+{
+	return status->st_uid != 0 && status->st_uid != target_root_uid(map->root);
+}
+
 /* Any user can write to /tmp, and it may still have the map of an earlier process that had the same pid. */
 static bool belongs_to_target(struct perf_map *map, const struct stat *status)
 {
-	if (status->st_uid != 0 && status->st_uid != target_root_uid(map->root)) {
+	if (has_other_owner(map, status)) {
 		set_problem(map, "%s was ignored: it belongs to user %u, and the process to user %u", map->path,
 		            status->st_uid, target_root_uid(map->root));
 		return false;
 	}
-	uint64_t written_ns = timespec_to_ns(status->st_mtim);
-	if (written_ns + CLOCK_SLACK_NS < map->started_unix_ns) {
+	if (timespec_to_ns(status->st_mtim) + CLOCK_SLACK_NS < map->started_unix_ns) {
 		set_problem(map, "%s was ignored: it is older than the process", map->path);
 		return false;
 	}
+	if (map->jit && map->jit->since_ns && was_written_before(status, monotonic_to_unix_ns(map->jit->since_ns))) {
+		set_problem(map, "%s was ignored: an earlier program with the same pid wrote it", map->path);
+		return false;
+	}
+	return !refuse_later_program(map, status);
+}
+
+/* A server's worker changes its user or its root directory after the fork, and the kernel reports neither. */
+static bool refresh_root(struct perf_map *map)
+{
+	map->refreshed_at_ns = monotonic_ns();
+	if (!map->jit || !map->jit->pid || map->jit->until_ns)
+		return false;
+	AUTO(target_root_release) struct target_root *root = NULL;
+	error_free(target_root_open((pid_t)map->jit->pid, &root));
+	/* The pid may belong to another process by now. */
+	uint64_t started_unix_ns = procfs_started_unix_ns(map->jit->pid);
+	if (!root || !started_unix_ns || started_unix_ns > map->started_unix_ns + TICK_SLACK_NS ||
+	    target_root_equal(root, map->root))
+		return false;
+	target_root_release(map->root);
+	map->root = TAKE(root);
 	return true;
+}
+
+/* Returns -1 if the file cannot be opened. */
+static int open_path(struct perf_map *map, struct stat *status)
+{
+	AUTO_CLOSE int fd = -1;
+	struct error *error = target_root_open_file(map->root, map->path, &fd);
+	if (error && error_errno(error) == EACCES && target_root_is_on_user_mount(map->root, map->path))
+		set_problem(map,
+		            "spperf reads no perf map from a user's FUSE mount, where %s would be (give the "
+		            "process a /tmp on tmpfs)",
+		            map->path);
+	else if (error && error_errno(error) != ENOENT)
+		set_problem(map, "%s", error_message(error));
+	error_free(error);
+	return fd >= 0 && fstat(fd, status) == 0 ? take_fd(&fd) : -1;
 }
 
 static void open_file(struct perf_map *map)
 {
 	map->opened_at_ns = monotonic_ns();
-	AUTO_CLOSE int fd = -1;
-	struct error *error = target_root_open_file(map->root, map->path, &fd);
-	if (error && error_errno(error) != ENOENT)
-		set_problem(map, "%s", error_message(error));
-	error_free(error);
 	struct stat status;
-	if (fd < 0 || fstat(fd, &status) != 0 || (map->fd >= 0 && status.st_ino == map->inode) ||
-	    !belongs_to_target(map, &status))
+	AUTO_CLOSE int fd = open_path(map, &status);
+	bool may_have_changed =
+		fd >= 0 ? has_other_owner(map, &status) : map->opened_at_ns > map->refreshed_at_ns + REFRESH_PAUSE_NS;
+	if (map->fd < 0 && may_have_changed && refresh_root(map)) {
+		cleanup_fd(&fd);
+		fd = open_path(map, &status);
+	}
+	if (fd < 0 || (map->fd >= 0 && status.st_ino == map->inode) || !belongs_to_target(map, &status))
 		return;
 	cleanup_fd(&map->fd);
 	map->fd = take_fd(&fd);
@@ -239,16 +228,31 @@ static void open_file(struct perf_map *map)
 	rewind_file(map);
 }
 
+/* A line ends in LF, CR or both. The empty line between a CR and its LF is skipped like any other. */
+static bool is_line_end(char byte)
+{
+	return byte == '\n' || byte == '\r';
+}
+
+static size_t length_of_whole_lines(const char *text, size_t length)
+{
+	while (length && !is_line_end(text[length - 1]))
+		length--;
+	return length;
+}
+
 static void parse_lines(struct perf_map *map, char *text, size_t length)
 {
-	for (char *line = text, *end; !is_full(map) && (end = memchr(line, '\n', text + length - line));
-	     line = end + 1) {
+	for (char *line = text, *end = text; end < text + length && !is_full(map); end++) {
+		if (!is_line_end(*end))
+			continue;
 		while (!*line)
 			line++;
 		*end = '\0';
 		if (!map->inside_long_line)
-			parse_line(map, !map->offset && strncmp(line, "\xef\xbb\xbf", 3) == 0 ? line + 3 : line);
+			add_line(map, line, map->total_bytes + (line - text));
 		map->inside_long_line = false;
+		line = end + 1;
 	}
 }
 
@@ -263,6 +267,15 @@ static void skip_hole(struct perf_map *map, off_t file_bytes)
 	}
 }
 
+/* Prepares to read a file that has been rewritten. If another program rewrote it, closes it and returns false. */
+static bool start_again(struct perf_map *map, const struct stat *status)
+{
+	rewind_file(map);
+	if (refuse_later_program(map, status))
+		cleanup_fd(&map->fd);
+	return map->fd >= 0;
+}
+
 /*
  * Reads up to PIECE_BYTES of the file, and returns whether there may be more. Only whole lines are consumed, since the
  * writer may be in the middle of one.
@@ -273,8 +286,8 @@ static bool read_piece(struct perf_map *map)
 	struct stat status;
 	if (map->fd < 0 || is_full(map) || fstat(map->fd, &status) != 0)
 		return false;
-	if ((uint64_t)status.st_size < map->offset)
-		rewind_file(map);
+	if ((uint64_t)status.st_size < map->offset && !start_again(map, &status))
+		return false;
 	if (status.st_size - map->offset > PIECE_BYTES)
 		skip_hole(map, status.st_size);
 	size_t wanted = MIN(status.st_size - map->offset, PIECE_BYTES) + map->tail_bytes;
@@ -284,15 +297,14 @@ static bool read_piece(struct perf_map *map)
 		return false;
 	if (memcmp(buffer, map->tail, map->tail_bytes) != 0) {
 		map->total_bytes += count;
-		rewind_file(map);
-		return true;
+		return start_again(map, &status);
 	}
 
 	char *text = buffer + map->tail_bytes;
 	size_t length = count - map->tail_bytes;
-	const char *last_newline = memrchr(text, '\n', length);
-	bool is_long_line = !last_newline && length == PIECE_BYTES;
-	size_t consumed = is_long_line ? length : last_newline ? (size_t)(last_newline + 1 - text) : 0;
+	size_t whole_bytes = length_of_whole_lines(text, length);
+	bool is_long_line = !whole_bytes && length == PIECE_BYTES;
+	size_t consumed = is_long_line ? length : whole_bytes;
 	map->tail_bytes = MIN(sizeof(map->tail), map->tail_bytes + consumed);
 	memcpy(map->tail, text + consumed - map->tail_bytes, map->tail_bytes);
 	parse_lines(map, text, consumed);
@@ -301,7 +313,7 @@ static bool read_piece(struct perf_map *map)
 	map->total_bytes += consumed;
 	if (is_full(map))
 		set_problem(map, "%s is too large: after its first %td lines, JIT code stays unnamed%s", map->path,
-		            arrlen(map->entries), map->is_over_memory_limit ? " (raise --memory-limit)" : "");
+		            arrlen(map->index.lines), map->is_over_memory_limit ? " (raise --memory-limit)" : "");
 	return length == PIECE_BYTES;
 }
 
@@ -312,7 +324,7 @@ static bool advance(struct perf_map *map)
 		return true;
 	map->read_at_ns = now_ns;
 	if (map->in_backlog)
-		map->backlog_count = arrlenu(map->entries);
+		map->backlog_count = arrlenu(map->index.lines);
 	map->in_backlog = false;
 	return false;
 }
@@ -321,14 +333,15 @@ uint32_t perf_map_generation(struct perf_map *map, uint64_t address, uint64_t ti
 {
 	LOCK_SCOPE(&map->lock);
 	if (time_ns >= map->read_at_ns) {
-		if (!map->opened_at_ns || monotonic_ns() - map->opened_at_ns > REOPEN_PAUSE_NS)
+		uint64_t pause_ns = map->fd < 0 && map->jit && map->jit->parent ? CHILD_OPEN_PAUSE_NS : REOPEN_PAUSE_NS;
+		if (!map->opened_at_ns || monotonic_ns() - map->opened_at_ns > pause_ns)
 			open_file(map);
 		advance(map);
 	}
 	if (map->in_backlog)
 		return GENERATION_BACKLOG;
 	/* Once the map is full, an unread line may have given the address to other code, so no name is safe. */
-	return is_full(map) ? 0 : find_newest(map, address, UINT32_MAX);
+	return is_full(map) ? 0 : name_index_find_newest(&map->index, address, UINT32_MAX);
 }
 
 size_t perf_map_update(struct perf_map *map)
@@ -341,7 +354,7 @@ size_t perf_map_update(struct perf_map *map)
 		sched_yield();
 		pthread_mutex_lock(&map->lock);
 	}
-	size_t count = arrlenu(map->entries);
+	size_t count = arrlenu(map->index.lines);
 	pthread_mutex_unlock(&map->lock);
 	return count;
 }
@@ -354,8 +367,8 @@ void perf_map_take_last_line(struct perf_map *map)
 		return;
 	size_t length = MIN(status.st_size - map->offset, PIECE_BYTES);
 	AUTO_FREE char *line = allocate(length + 1, 1);
-	if (length && pread(map->fd, line, length, map->offset) > 0 && !strchr(line, '\n'))
-		parse_line(map, line);
+	if (length && pread(map->fd, line, length, map->offset) > 0 && !strpbrk(line, "\r\n"))
+		add_line(map, line, map->total_bytes);
 }
 
 char *perf_map_name(struct perf_map *map, uint64_t address, uint32_t generation)
@@ -363,15 +376,51 @@ char *perf_map_name(struct perf_map *map, uint64_t address, uint32_t generation)
 	LOCK_SCOPE(&map->lock);
 	uint32_t number = generation;
 	if (generation == GENERATION_BACKLOG)
-		number = is_full(map) ? 0 : find_newest(map, address, map->backlog_count);
+		number = is_full(map) ? 0 : name_index_find_newest(&map->index, address, map->backlog_count);
 	if (!number && !map->in_backlog && !is_full(map))
-		number = find_oldest(map, address);
-	return number && number <= arrlenu(map->entries) ? copy_string(map->names + map->entries[number - 1].name)
-	                                                 : NULL;
+		number = name_index_find_oldest(&map->index, address);
+	return number && number <= arrlenu(map->index.lines) ? copy_string(name_index_name(&map->index, number)) : NULL;
+}
+
+struct perf_map_mark perf_map_mark(struct perf_map *map, uint64_t unix_ns)
+{
+	LOCK_SCOPE(&map->lock);
+	if (map->fd < 0)
+		open_file(map);
+	struct perf_map_mark mark = { .possible_bytes = map->total_bytes };
+	struct stat status;
+	if (map->fd < 0 || fstat(map->fd, &status) != 0)
+		return mark;
+	mark.possible_bytes += (uint64_t)status.st_size - MIN(map->offset, (uint64_t)status.st_size);
+	if (was_written_before(&status, unix_ns))
+		mark.certain_bytes = mark.possible_bytes;
+	else if (!map->in_backlog && monotonic_to_unix_ns(map->read_at_ns) < unix_ns)
+		mark.certain_bytes = map->total_bytes;
+	return mark;
+}
+
+char *perf_map_name_at(struct perf_map *map, uint64_t address, struct perf_map_mark mark, bool *is_ambiguous)
+{
+	LOCK_SCOPE(&map->lock);
+	const struct name_index *index = &map->index;
+	*is_ambiguous = false;
+	if (map->total_bytes < mark.possible_bytes && is_full(map))
+		return NULL;
+	uint32_t certain_count = name_index_count_before(index, mark.certain_bytes);
+	uint32_t newest = name_index_find_newest(index, address, name_index_count_before(index, mark.possible_bytes));
+	if (!newest)
+		return NULL;
+	uint32_t before =
+		name_index_find_newest(index, address, certain_count) ?: name_index_find_oldest(index, address);
+	*is_ambiguous = before && strcmp(name_index_name(index, before), name_index_name(index, newest)) != 0;
+	return *is_ambiguous ? NULL : copy_string(name_index_name(index, newest));
 }
 
 char *perf_map_problem(struct perf_map *map)
 {
 	LOCK_SCOPE(&map->lock);
+	if (!map->problem && map->total_bytes && !map->has_valid_line)
+		return format_string("%s has no line of the form START SIZE NAME, with hexadecimal numbers, in UTF-8",
+		                     map->path);
 	return copy_string(map->problem);
 }

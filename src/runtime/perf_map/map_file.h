@@ -9,8 +9,12 @@
 #include <stdint.h>
 
 #include "base/target_root.h"
+#include "process/jit_code.h"
 
 struct perf_map;
+
+/* A generation takes at most this many bits. */
+#define PERF_MAP_GENERATION_BITS 23
 
 /*
  * Opens nothing yet, so the file need not exist. `inner_pid` is the process's id in its own pid namespace. A file that
@@ -23,6 +27,12 @@ DEFINE_CLEANUP(struct perf_map *, perf_map_free)
 
 /* Makes the map stop reading once all maps of the recorder together take `total_bytes`. Call it before any look-up. */
 void perf_map_limit_memory(struct perf_map *map, size_t total_bytes);
+
+/*
+ * Makes the map ignore what other programs with the same pid write, and follow the process to another user or root
+ * directory. `jit` must outlive the map. Call it before any look-up.
+ */
+void perf_map_follow(struct perf_map *map, const struct jit_code *jit);
 
 /*
  * Returns a number that identifies the code which is at `address` now. If the file was last read before `time_ns`, the
@@ -44,6 +54,21 @@ void perf_map_take_last_line(struct perf_map *map);
  * only when it exits.
  */
 char *perf_map_name(struct perf_map *map, uint64_t address, uint32_t generation);
+
+/* How much of a map had been written at some moment: at least `certain_bytes`, and at most `possible_bytes`. */
+struct perf_map_mark {
+	uint64_t certain_bytes;
+	uint64_t possible_bytes;
+};
+
+/* Marks a moment in the past, in nanoseconds since 1970. The sooner this is called, the more exact is the mark. */
+struct perf_map_mark perf_map_mark(struct perf_map *map, uint64_t unix_ns);
+
+/*
+ * Returns the name that the address had at the mark, as a new string, or NULL. If the mark is too inexact to choose
+ * between two names, this returns NULL and sets `*is_ambiguous`. Call perf_map_update() first.
+ */
+char *perf_map_name_at(struct perf_map *map, uint64_t address, struct perf_map_mark mark, bool *is_ambiguous);
 
 /* Says why the file was refused or not read to its end, as a new string. Returns NULL if there was no problem. */
 char *perf_map_problem(struct perf_map *map);

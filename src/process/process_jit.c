@@ -1,0 +1,88 @@
+#include "process/process_jit.h"
+
+#include <string.h>
+
+#include "base/text.h"
+
+/* `parent` may be NULL. */
+static struct code_file *create_jit_file(uint32_t pid, struct process_identity identity, struct target_root *root,
+                                         struct code_file *parent)
+{
+	AUTO_FREE char *name = format_string("[jit %u]", pid);
+	struct code_file *file = code_file_create(MODULE_JIT, name, NULL, root);
+	file->owner = identity;
+	file->jit->pid = pid;
+	/* The outer pid of a process that is gone is also its inner one, unless its parent was in a container. */
+	if (!identity.inner_pid && (!parent || parent->owner.inner_pid == parent->jit->pid))
+		file->owner.inner_pid = pid;
+	if (!parent)
+		return file;
+	/* In a long chain of forks, most of the inherited code comes from the first ancestors. */
+	file->jit->parent = code_file_retain(parent->jit->depth < JIT_DEPTH_LIMIT ? parent : parent->jit->parent);
+	file->jit->depth = file->jit->parent->jit->depth + 1;
+	file->jit->is_shared = parent->jit->is_shared;
+	return file;
+}
+
+/*
+ * For a fork that happened before the recording: returns a new reference to the JIT code of the parent `pid`, which
+ * need not be a target. Returns NULL if there is none.
+ */
+static struct code_file *find_parent_code(struct processes *processes, uint32_t pid, struct target_root *root,
+                                          unsigned depth)
+{
+	if (!pid || depth == JIT_DEPTH_LIMIT)
+		return NULL;
+	const struct process *parent = map_find(processes->by_pid, pid);
+	if (parent)
+		return parent->jit ? code_file_retain(parent->jit) : NULL;
+	struct process_identity identity = processes->settings.system->identify(pid);
+	AUTO(target_root_release) struct target_root *own_root = file_cache_root(processes->files, pid);
+	AUTO(code_file_release)
+	struct code_file *grandparent = find_parent_code(processes, identity.forked_from, root, depth + 1);
+	return create_jit_file(pid, identity, own_root ?: root, grandparent);
+}
+
+struct code_file *process_add_jit_code(struct processes *processes, struct process *process,
+                                       const struct kernel_mapping *mapping)
+{
+	if (!process->jit) {
+		struct process_identity identity = processes->settings.system->identify(process->key);
+		AUTO(code_file_release)
+		struct code_file *parent = find_parent_code(processes, identity.forked_from, process->root, 0);
+		process->jit = create_jit_file(process->key, identity, process->root, parent);
+		process->jit->jit->since_ns = process->jit_since_ns;
+		process->jit->jit->is_dotnet = process->is_dotnet;
+	}
+	struct jit_code *jit = process->jit->jit;
+	if (mapping->inode && mapping_is_memory(mapping))
+		jit->is_shared = true;
+	else if (!mapping_may_be_memory(mapping))
+		jit_code_add_foreign(jit, (struct foreign_code){ mapping->start, mapping->end, (char *)mapping->path });
+	return process->jit;
+}
+
+void process_note_runtime(struct process *process, const struct kernel_mapping *mapping)
+{
+	process->is_dotnet |= strncmp(path_basename(mapping->path), "libcoreclr.so", strlen("libcoreclr.so")) == 0;
+	if (process->jit && process->is_dotnet)
+		process->jit->jit->is_dotnet = true;
+}
+
+void process_inherit_jit_code(struct processes *processes, struct process *child, const struct process *parent)
+{
+	if (!parent->jit)
+		return;
+	child->jit =
+		create_jit_file(child->key, processes->settings.system->identify(child->key), child->root, parent->jit);
+	child->jit->jit->since_ns = child->jit_since_ns;
+	address_space_replace(&child->space, parent->jit, (struct mapped_range){ .end = UINT64_MAX }, child->jit);
+	const struct process_reporter *reporter = &processes->settings.reporter;
+	reporter->jit_code_forked(reporter->context, child->jit);
+}
+
+void process_end_jit_code(struct process *process, uint64_t time_ns)
+{
+	if (process->jit && !process->jit->jit->until_ns)
+		process->jit->jit->until_ns = time_ns;
+}
