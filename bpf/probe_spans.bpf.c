@@ -1,6 +1,10 @@
 /*
  * The BPF side of --span-usdt and --runtime-spans. It makes spans between a begin and an end USDT probe, and reads
- * their tags from the begin probe's arguments. The programs are sleepable, so that they can fault in the page of a tag.
+ * their tags from the begin probe's arguments. The uprobe programs are sleepable, so that they can fault in the page of
+ * a tag.
+ *
+ * A program that skips an end probe, as on an error, leaves a span open, which would look like a hang. So whenever a
+ * thread with open spans leaves the CPU, check_probe_spans() reports those whose function is no longer on the stack.
  */
 #include "bpf/calls.h"
 #include "bpf/span_edges.h"
@@ -10,10 +14,23 @@
 /* How many spans were left out for being deeper than PROBE_SPAN_DEPTH_LIMIT. */
 __u64 probe_spans_too_deep;
 
+/*
+ * The sites with numbers up to this one were probed in running processes before the recording started. If a thread's
+ * first hit is such an end probe, its span has been open since before the recording, and the end is sent without a
+ * begin.
+ */
+__u32 sites_probed_before_start;
+
 struct open_probe_span {
-	/* The stack pointer at the begin probe, and the number of that site. */
-	__u64 sp;
-	__u32 site;
+	/*
+	 * Identifies the stack frame of the begin probe: where that frame's return address is saved, or the stack
+	 * pointer if that is not known.
+	 */
+	__u64 frame;
+	/* return_bits_of() the return address, or 0 if check_probe_spans() has nothing to check. */
+	__u16 return_bits;
+	/* The number of the begin probe's site. */
+	__u16 site;
 	__u16 span;
 	/*
 	 * How many spans of the same rule were left out inside this one, and have not ended yet. Their ends are
@@ -25,6 +42,10 @@ struct open_probe_span {
 struct span_stack {
 	__u64 start_time;
 	struct span_counters counters;
+	/* The result of the loop over count_inner_span(). The verifier must not know it, so it is not on the BPF stack.
+	 */
+	__u32 inner_count;
+	bool has_hit_probe;
 	struct open_probe_span spans[PROBE_SPAN_DEPTH_LIMIT];
 	/*
 	 * The record that is being built. It is too large for a BPF stack, and per-CPU space could be overwritten while
@@ -46,8 +67,10 @@ struct {
 struct open_span_search {
 	struct span_stack *stack;
 	__u64 span;
+	/* Unless this is 0, only a span that began in this frame matches. */
+	__u64 frame;
 	/*
-	 * The result: the depth of the innermost open span with that number, counted from 1. It stays 0 if there is
+	 * The result: the depth of the innermost open span that matches, counted from 1. It stays 0 if there is
 	 * none.
 	 */
 	__u64 depth;
@@ -60,6 +83,12 @@ static __always_inline __u64 read_register(struct task_struct *task, __u8 number
 	return value;
 }
 
+static __always_inline __u64 address_of_operand(struct task_struct *task, const struct probe_operand *operand)
+{
+	return operand->offset + read_register(task, operand->base) +
+	       read_register(task, operand->index) * operand->scale;
+}
+
 static __always_inline __s64 read_operand(struct task_struct *task, const struct probe_operand *operand)
 {
 	__u64 value = operand->offset, size_bytes = operand->size_bytes;
@@ -69,10 +98,8 @@ static __always_inline __s64 read_operand(struct task_struct *task, const struct
 	if (operand->is_in_register) {
 		value = read_register(task, operand->base);
 	} else if (operand->is_in_memory) {
-		__u64 address = value + read_register(task, operand->base) +
-		                read_register(task, operand->index) * operand->scale;
 		value = 0;
-		bpf_copy_from_user(&value, size_bytes, (void *)address);
+		bpf_copy_from_user(&value, size_bytes, (void *)address_of_operand(task, operand));
 	}
 	__u32 unused_bits = 64 - 8 * size_bytes;
 	value <<= unused_bits;
@@ -143,32 +170,70 @@ static long find_span(__u32 distance, struct open_span_search *search)
 	struct open_probe_span *open = span_at(search->stack, depth);
 	if (!open)
 		return 1;
-	if (open->span != search->span)
+	if (open->span != search->span || (search->frame && open->frame != search->frame))
 		return 0;
 	search->depth = depth;
 	return 1;
 }
 
 /* Ends the open span at this depth. Spans that are still open inside it are closed when the recording is read. */
-static __always_inline void close_span(struct span_stack *stack, __u64 depth, enum span_record_edge edge)
+static __always_inline void close_span(struct span_stack *stack, __u64 depth, __u16 span, enum span_record_edge edge)
 {
 	stack->counters.depth = depth - 1;
+	stack->record.span.span = span;
 	stack->record.span.edge = edge;
 	send_edge(&stack->counters, &stack->record.span, sizeof(stack->record.span));
 }
 
+/* Abandons the innermost open span, unless it is the one that the search found. */
+static long abandon_inner_span(__attribute__((unused)) __u32 turn, struct open_span_search *search)
+{
+	struct span_stack *stack = search->stack;
+	struct open_probe_span *open = span_at(stack, stack->counters.depth);
+	if (!open || stack->counters.depth <= search->depth)
+		return 1;
+	close_span(stack, stack->counters.depth, open->span, EDGE_ABANDONED);
+	return 0;
+}
+
+/*
+ * An end probe belongs to the span that began in its own frame, if there is one. Any spans inside that one have skipped
+ * their ends, and must not take this end for theirs.
+ */
+static __always_inline void abandon_spans_inside(struct span_stack *stack, __u16 span, __u64 frame)
+{
+	struct open_span_search search = { .stack = stack, .span = span, .frame = frame };
+	bpf_loop(PROBE_SPAN_DEPTH_LIMIT, find_span, &search, 0);
+	if (search.depth)
+		bpf_loop(PROBE_SPAN_DEPTH_LIMIT, abandon_inner_span, &search, 0);
+}
+
+/* As much of a return address as an open span has room for. It is never 0. */
+static __always_inline __u16 return_bits_of(__u64 return_address)
+{
+	return (__u16)(return_address ^ return_address >> 16) ?: 1;
+}
+
 static __always_inline void open_span(struct task_struct *task, struct span_stack *stack, const struct probe_site *site,
-                                      __u64 sp)
+                                      __u64 frame)
 {
 	struct tagged_span_record *record = &stack->record;
+	record->span.span = site->span;
 	record->span.edge = EDGE_BEGIN;
 	__u64 size_bytes = read_tag(task, site, record);
 	barrier_var(size_bytes);
 	if (size_bytes > sizeof(*record) || !send_edge(&stack->counters, &record->span, size_bytes))
 		return;
-	struct open_probe_span *open = span_at(stack, ++stack->counters.depth);
+	__u64 return_address = site->return_address.size_bytes ? read_own_word(frame) : 0;
+	struct open_probe_span *open = span_at(stack, stack->counters.depth + 1);
 	if (open)
-		*open = (struct open_probe_span){ .sp = sp, .site = record->span.site, .span = site->span };
+		*open = (struct open_probe_span){ .frame = frame,
+			                          .return_bits = return_address ? return_bits_of(return_address) : 0,
+			                          .site = record->span.site,
+			                          .span = site->span };
+	/* The thread can be preempted here, and check_probe_spans() must not see a span that is half written. */
+	barrier();
+	stack->counters.depth++;
 }
 
 /* Begins or ends the span of one site. It is a global function, so that it is verified once and not for each site. */
@@ -180,8 +245,13 @@ __noinline int handle_span_site(__u32 number)
 	if (!site || !stack)
 		return 0;
 	fill_header(&stack->record.span.header, RECORD_PROBE_SPAN, task, bpf_ktime_get_ns());
-	stack->record.span.span = site->span;
 	stack->record.span.site = number;
+	bool is_first_hit = !stack->has_hit_probe;
+	stack->has_hit_probe = true;
+	__u64 frame = site->return_address.size_bytes ? address_of_operand(task, &site->return_address)
+	                                              : user_registers_of(task)->sp;
+	if (site->is_end && site->return_address.size_bytes)
+		abandon_spans_inside(stack, site->span, frame);
 	struct open_span_search search = { .stack = stack, .span = site->span };
 	bpf_loop(PROBE_SPAN_DEPTH_LIMIT, find_span, &search, 0);
 	struct open_probe_span *open = span_at(stack, search.depth);
@@ -189,15 +259,16 @@ __noinline int handle_span_site(__u32 number)
 		if (open && open->left_out)
 			open->left_out--;
 		else if (open)
-			close_span(stack, search.depth, EDGE_END);
+			close_span(stack, search.depth, site->span, EDGE_END);
+		else if (is_first_hit && number <= sites_probed_before_start)
+			close_span(stack, 1, site->span, EDGE_END);
 		return 0;
 	}
 
-	__u64 sp = user_registers_of(task)->sp;
-	if (open && site->is_paired_in_frame && open->site == number && open->sp == sp)
-		close_span(stack, search.depth, EDGE_ABANDONED);
+	if (open && site->is_paired_in_frame && open->site == number && open->frame == frame)
+		close_span(stack, search.depth, site->span, EDGE_ABANDONED);
 	if (stack->counters.depth < PROBE_SPAN_DEPTH_LIMIT) {
-		open_span(task, stack, site, sp);
+		open_span(task, stack, site, frame);
 		return 0;
 	}
 	if (open)
@@ -218,3 +289,59 @@ static __always_inline void handle_probe(struct user_registers *registers)
 }
 
 UPROBE_PROGRAMS("?uprobe.s", watch_probe, handle_probe)
+
+/*
+ * Whether the frame in which the span began is gone: its return address has been overwritten, or the thread's stack
+ * pointer is further out on the same stack.
+ */
+static __always_inline bool has_left_function(struct task_struct *task, const struct open_probe_span *open)
+{
+	__u64 return_address;
+	if (bpf_probe_read_user(&return_address, sizeof(return_address), (void *)open->frame) == 0 &&
+	    return_bits_of(return_address) != open->return_bits)
+		return true;
+	__u64 sp = user_registers_of(task)->sp, top = likely_stack_top(task, sp);
+	return sp > open->frame && top && top == likely_stack_top(task, open->frame);
+}
+
+static long count_inner_span(__u32 distance, struct open_span_search *search)
+{
+	struct open_probe_span *open = span_at(search->stack, search->stack->counters.depth - distance);
+	search->stack->inner_count += open && open->span == search->span;
+	return 0;
+}
+
+/* Checks the open span that lies `distance` entries below the innermost one. */
+static long check_span(__u32 distance, struct open_span_search *search)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct span_stack *stack = search->stack;
+	struct open_probe_span *open = span_at(stack, stack->counters.depth - distance);
+	if (!open)
+		return 1;
+	if (!open->return_bits || !has_left_function(task, open))
+		return 0;
+
+	stack->inner_count = 0;
+	bpf_loop(distance, count_inner_span, &(struct open_span_search){ .stack = stack, .span = open->span }, 0);
+	/* The thread's own record may be in use, by a uprobe program that has just been preempted. */
+	struct span_record record = { .span = open->span,
+		                      .edge = EDGE_FUNCTION_LEFT,
+		                      .inner_count = stack->inner_count };
+	fill_header(&record.header, RECORD_PROBE_SPAN, task, bpf_ktime_get_ns());
+	/* If the ring is full, the report is tried again when the thread next leaves the CPU. */
+	if (emit_record(&record, sizeof(record)))
+		open->return_bits = 0;
+	return 0;
+}
+
+/* At this tracepoint, the current task and its address space are still those of the thread that leaves the CPU. */
+SEC("?tp_btf/sched_switch")
+int check_probe_spans(__attribute__((unused)) void *context)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct span_stack *stack = find_thread_state(&span_stacks, task);
+	if (stack && stack->counters.depth && is_recorded(task))
+		bpf_loop(PROBE_SPAN_DEPTH_LIMIT, check_span, &(struct open_span_search){ .stack = stack }, 0);
+	return 0;
+}

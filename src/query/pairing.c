@@ -111,6 +111,9 @@ static void close_innermost(struct pairing *pairing, struct track *track, enum s
 {
 	struct open_span *open = arrlast(track->open);
 	open->ending = open->has_left_function && ending != ENDING_MARKED ? ENDING_JUMPED_OVER : ending;
+	if (open->ending != ENDING_JUMPED_OVER)
+		track->last_seen_ns = time_ns;
+	open->last_seen_ns = track->last_seen_ns;
 	if (ending != ENDING_MARKED)
 		open->span.flags |= SPAN_UNFINISHED;
 	pairing->listener.closing(pairing->listener.context, track, time_ns);
@@ -151,9 +154,16 @@ static void evict_inner_spans(struct pairing *pairing, struct track *track, uint
 	arrlast(track->open)->evicted += evicted;
 }
 
+static void note_span_event(struct track *track, uint64_t time_ns)
+{
+	track->last_seen_ns = time_ns;
+	track->was_abandoned_early = false;
+}
+
 static void begin_span(struct pairing *pairing, struct track *track, const struct event *event, string_id name,
                        uint32_t flags)
 {
+	note_span_event(track, event->time_ns);
 	if (arrlen(track->open) >= SPAN_DEPTH_LIMIT)
 		evict_inner_spans(pairing, track, event->time_ns);
 
@@ -195,6 +205,10 @@ static void end_span(struct pairing *pairing, struct track *track, const struct 
 {
 	site_id site = track->is_async ? 0 : event->site;
 	uint64_t time_ns = event->time_ns;
+	if (!(event->flags & EVENT_FLAG_ABANDONED))
+		note_span_event(track, time_ns);
+	else if (track->was_abandoned_early)
+		return;
 	ptrdiff_t index = find_ended(track, site);
 	/*
 	 * A stray end before any span has ended is not counted, since it only means that the recording started inside a
@@ -216,12 +230,20 @@ static void end_span(struct pairing *pairing, struct track *track, const struct 
 	reopen_interrupted(pairing, track, time_ns);
 }
 
+void pairing_abandon_early(struct pairing *pairing, struct track *thread, uint64_t time_ns)
+{
+	thread->was_abandoned_early = false;
+	end_span(pairing, thread, &(struct event){ .time_ns = time_ns, .flags = EVENT_FLAG_ABANDONED }, 0);
+	thread->was_abandoned_early = true;
+}
+
 static void note_function_left(struct track *track, const struct event *event)
 {
 	uint64_t inner_count = event->id;
 	for (ptrdiff_t i = arrlen(track->open) - 1; i >= 0; i--) {
 		if (!is_frame(track->open[i]) && track->open[i]->span.site == event->site && !inner_count--) {
 			track->open[i]->has_left_function = true;
+			note_span_event(track, event->time_ns);
 			return;
 		}
 	}

@@ -47,6 +47,11 @@ struct open_span {
 	/* An EVENT_SPAN_FUNCTION_LEFT has named this span, so only its own end event can show that it was still
 	 * running. */
 	bool has_left_function;
+	/*
+	 * Set just before `closing`. If the recorder found only afterwards that the span had lost its end, this is the
+	 * time of the last sign that the span was running. Otherwise it is the time of the closing.
+	 */
+	uint64_t last_seen_ns;
 	/* For the listener to use. The pairer only sets it to false when the span begins. */
 	bool was_shown;
 };
@@ -83,6 +88,10 @@ struct track {
 	ARRAY(struct track *) workers;
 	/* The name of the span that ended last, or 0 if none has since the track was created or closed. */
 	string_id last_ended;
+	/* The time of the latest span event, not counting the ends that only report an abandoned span. */
+	uint64_t last_seen_ns;
+	/* pairing_abandon_early() has been called since that event, so such ends have already had their effect. */
+	bool was_abandoned_early;
 	/* The listener's own state for this track: `state_bytes` bytes, which start as zeros. */
 	_Alignas(max_align_t) char state[];
 };
@@ -150,6 +159,12 @@ void pairing_add_async(struct pairing *pairing, uint32_t pid, const struct event
 
 /* Closes every span that is open on the track as unfinished. An async track is freed too. */
 void pairing_close_track(struct pairing *pairing, struct track *track, enum span_ending ending, uint64_t time_ns);
+
+/*
+ * Abandons a thread's innermost span, other than a frame, ahead of the event that would do so. A reader that has gone
+ * through the events before calls this at the span's `last_seen_ns`, so that the span gets none of the time after it.
+ */
+void pairing_abandon_early(struct pairing *pairing, struct track *thread, uint64_t time_ns);
 
 /* Returns NULL unless the async id has an open span or is resumed on some thread. */
 struct track *pairing_find_async(const struct pairing *pairing, uint32_t pid, uint64_t id);

@@ -10,6 +10,7 @@
 #include "binary/elf/usdt.h"
 #include "capture/bpf/collector.h"
 #include "capture/source.h"
+#include "capture/sources/probed/return_address.h"
 #include "capture/sources/probed/span_decoder.h"
 #include "capture/sources/probed/span_rules.h"
 #include "capture/uprobes/probe_points.h"
@@ -28,10 +29,13 @@ struct rule_state {
 	bool has_end;
 	/* The rule has produced at least one event. */
 	atomic_bool has_span;
+	/* One of the rule's spans has reached an end probe. */
+	atomic_bool has_ended;
 };
 
 struct probe_spans {
 	struct sink *sink;
+	struct collector *collector;
 	const struct collector_bpf *skeleton;
 	struct probe_set *probes;
 	struct span_decoder *decoder;
@@ -45,7 +49,7 @@ struct probe_spans {
 	/* One for each rule. */
 	struct rule_state *states;
 	/* How many entries of the BPF map `probe_sites` are in use. */
-	uint32_t site_count;
+	_Atomic uint32_t site_count;
 };
 
 static bool is_user_rule(const struct probe_spans *spans, ptrdiff_t rule)
@@ -91,22 +95,31 @@ static struct error *add_site(struct probe_spans *spans, const struct usdt_probe
 
 /* The state of planning one file. */
 struct usdt_file {
-	const struct binary *binary;
+	struct binary *binary;
 	ARRAY(struct usdt_probe) probes;
-	/* Created when it is first needed. */
+	/* These two are created when they are first needed. */
 	struct code_reader *reader;
+	struct unwind_table *unwind_table;
 };
 
-/* Whether the function that contains `address` also contains a site of the rule's end probe. */
-static bool ends_in_same_function(struct usdt_file *file, const struct span_rule *rule, uint64_t address)
+/* Whether the function that contains `address` also contains a site of the probe that a rule calls `wanted`. */
+static bool function_has_probe(struct usdt_file *file, uint64_t address, const char *wanted)
 {
 	if (!file->reader)
 		file->reader = code_reader_create(file->binary, NULL);
 	FOR_EACH(probe, file->probes)
 		if (code_reader_in_same_function(file->reader, address, probe->address) &&
-		    span_rule_matches_probe(rule->end, probe->provider, probe->name))
+		    span_rule_matches_probe(wanted, probe->provider, probe->name))
 			return true;
 	return false;
+}
+
+/* Whether a probe both ends and begins the rule's spans. Such a span lasts from one call of a function into the next.
+ */
+static bool is_both_edges(const struct span_rule *rule, const struct usdt_probe *probe)
+{
+	return span_rule_matches_probe(rule->begin, probe->provider, probe->name) &&
+	       span_rule_matches_probe(rule->end, probe->provider, probe->name);
 }
 
 /* Adds every site of the begin probe, or of the end probe, of the rule with this number. */
@@ -118,10 +131,17 @@ static struct error *plan_edge(struct probe_spans *spans, struct usdt_file *file
 		if (!span_rule_matches_probe(is_end ? rule->end : rule->begin, probe->provider, probe->name))
 			continue;
 		*(is_end ? &spans->states[number].has_end : &spans->states[number].has_begin) = true;
-		struct probe_site site = { .span = number, .is_end = is_end };
-		if (!is_end) {
-			site.is_paired_in_frame = ends_in_same_function(file, rule, probe->address);
+		struct probe_site site = {
+			.span = number,
+			.is_end = is_end,
+			.is_paired_in_frame =
+				function_has_probe(file, probe->address, is_end ? rule->begin : rule->end),
+		};
+		if (!is_end)
 			TRY(span_rule_locate_tag(rule, probe->arguments, &site));
+		if (site.is_paired_in_frame && is_user_rule(spans, number) && !is_both_edges(rule, probe)) {
+			file->unwind_table = file->unwind_table ?: unwind_table_create(file->binary);
+			site.return_address = locate_return_address(file->unwind_table, probe->address);
 		}
 		TRY(add_site(spans, probe, &site, plan));
 	}
@@ -132,7 +152,7 @@ static struct error *plan(void *context, const struct located_binary *located, s
 {
 	struct probe_spans *spans = context;
 	AUTO(usdt_free_probes) ARRAY(struct usdt_probe) probes = usdt_read_probes(located->binary);
-	struct usdt_file file = { located->binary, probes, NULL };
+	struct usdt_file file = { .binary = located->binary, .probes = probes };
 	plan->scope = PROBE_SYSTEM_WIDE_IF_UNSHARED;
 	struct error *error = NULL;
 	/* The ends are added first, so that a probe which ends one span and begins the next does so in that order. */
@@ -143,6 +163,7 @@ static struct error *plan(void *context, const struct located_binary *located, s
 			                                        located->path));
 	}
 	code_reader_free(file.reader);
+	unwind_table_free(file.unwind_table);
 	return error;
 }
 
@@ -170,6 +191,7 @@ static struct error *create(const struct source_context *context, void **source)
 
 	struct collector_bpf *skeleton = collector_skeleton(context->collector);
 	bpf_map__set_max_entries(skeleton->maps.probe_sites, PROBE_SITE_LIMIT);
+	bpf_program__set_autoload(skeleton->progs.check_probe_spans, options->span_probes != NULL);
 	struct uprobe_programs programs = { .perf_event = skeleton->progs.watch_probe,
 		                            .multi = skeleton->progs.watch_probe_multi };
 	struct probe_spans *spans = *source = NEW(struct probe_spans);
@@ -177,6 +199,7 @@ static struct error *create(const struct source_context *context, void **source)
 	struct probe_planner planner = { spans, options->span_probes ? "--span-usdt" : "--runtime-spans", plan,
 		                         set_paused };
 	spans->sink = context->sink;
+	spans->collector = context->collector;
 	spans->skeleton = skeleton;
 	spans->probes =
 		probe_set_create(context->sink, context->collector, probe_targets_of(options), programs, planner);
@@ -189,7 +212,10 @@ static struct error *create(const struct source_context *context, void **source)
 
 static struct error *attach(void *source, uint32_t launched_pid)
 {
-	probe_set_attach(((struct probe_spans *)source)->probes, launched_pid);
+	struct probe_spans *spans = source;
+	if (spans->user_rule_count)
+		TRY(collector_attach(spans->collector, spans->skeleton->progs.check_probe_spans));
+	probe_set_attach(spans->probes, launched_pid);
 	return NULL;
 }
 
@@ -242,10 +268,25 @@ static struct error *explain_missing(const struct probe_spans *spans, const char
 	return error;
 }
 
-static struct error *check(void *source, __attribute__((unused)) bool is_launch)
+/* Refuses a mistake in one of several end probes, and passes on what is known about the rule's probes. */
+static struct error *check_user_rule(const struct probe_spans *spans, const struct span_rule *rule)
+{
+	ARRAY(char *) names = list_probes(spans);
+	AUTO_FREE char *missing = strchr(rule->end, '|') ? span_rule_missing_probe(rule->end, names) : NULL;
+	strings_free(names);
+	if (missing)
+		return explain_missing(spans, missing);
+	if (span_rule_caveat(rule))
+		sink_notice(spans->sink, "--span-usdt: %s", span_rule_caveat(rule));
+	return NULL;
+}
+
+static struct error *check(void *source, bool is_launch)
 {
 	struct probe_spans *spans = source;
 	TRY(probe_set_check(spans->probes));
+	if (!is_launch)
+		spans->skeleton->bss->sites_probed_before_start = spans->site_count;
 	bool has_runtime = false;
 	for (ptrdiff_t i = 0; i < arrlen(spans->rules); i++) {
 		const struct rule_state *state = &spans->states[i];
@@ -257,6 +298,8 @@ static struct error *check(void *source, __attribute__((unused)) bool is_launch)
 		 */
 		else if (!(state->has_begin && state->has_end) && probe_set_first_binaries(spans->probes))
 			return explain_missing(spans, state->has_begin ? spans->rules[i].end : spans->rules[i].begin);
+		if (is_user_rule(spans, i) && probe_set_first_binaries(spans->probes))
+			TRY(check_user_rule(spans, &spans->rules[i]));
 	}
 	if (spans->has_runtime_rules && !has_runtime)
 		sink_notice(spans->sink,
@@ -274,6 +317,8 @@ static void record(void *source, __attribute__((unused)) struct stack_decoder *d
 	AUTO_FREE char *tag = span_rule_make_tag(rule, tagged, size_bytes);
 	span_decoder_add(spans->decoder, &tagged->span, rule->name, tag);
 	spans->states[tagged->span.span].has_span = true;
+	if (tagged->span.edge == EDGE_END)
+		spans->states[tagged->span.span].has_ended = true;
 	if (tag && strcmp(tag, UNREADABLE_TAG) == 0)
 		sink_notice(spans->sink, "some tags of %s are " UNREADABLE_TAG ": arg%u of %s pointed at no memory",
 		            rule->name, rule->argument, rule->begin);
@@ -300,10 +345,18 @@ static void stop(void *source)
 		            PROBE_SPAN_DEPTH_LIMIT);
 	for (ptrdiff_t i = 0; i < arrlen(spans->rules); i++) {
 		const struct span_rule *rule = &spans->rules[i];
+		if (is_user_rule(spans, i) && spans->states[i].has_span && !spans->states[i].has_ended)
+			sink_notice(
+				sink,
+				"--span-usdt: %s never fired after %s on the same thread, so no '%s' span has an end",
+				rule->end, rule->begin, rule->name);
 		if (spans->states[i].has_span)
 			continue;
 		if (is_user_rule(spans, i))
-			sink_notice(sink, "--span-usdt: %s never fired", rule->begin);
+			sink_notice(sink,
+			            "--span-usdt: %s never fired, so there are no '%s' spans (the target was idle, or "
+			            "its work does not pass that probe)",
+			            rule->begin, rule->name);
 		else if (spans->states[i].has_begin && rule->tag == TAG_JAVA_CLASS)
 			sink_notice(sink,
 			            "--runtime-spans: the JVM reported no contended monitors, which it does only with "
