@@ -6,16 +6,6 @@
 #include "base/array.h"
 #include "base/text.h"
 
-const char *wait_frame_name(enum activity activity)
-{
-	static const char *const names[ACTIVITY_END] = {
-		[ACTIVITY_LOCK] = "[waiting: lock]",   [ACTIVITY_SLEEP] = "[waiting: sleep]",
-		[ACTIVITY_IO] = "[waiting: io]",       [ACTIVITY_RUNQUEUE] = "[waiting: runqueue]",
-		[ACTIVITY_OTHER] = "[waiting: other]",
-	};
-	return names[activity];
-}
-
 char *export_title(const struct query *query)
 {
 	const struct selection *selection = query_selection(query);

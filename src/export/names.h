@@ -3,9 +3,6 @@
 
 #include "query/query.h"
 
-/* The name of the extra leaf frame of a waiting stack, such as "[waiting: lock]". NULL for ACTIVITY_CPU. */
-const char *wait_frame_name(enum activity activity);
-
 /*
  * Returns a new string that describes the target and the selection, such as `./server, slowest "request", thread
  * worker, from 2.00 s`.

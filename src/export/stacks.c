@@ -1,7 +1,6 @@
 #include "export/stacks.h"
 
 #include "base/array.h"
-#include "export/names.h"
 #include "recording/reader.h"
 
 uint32_t common_ancestor(const struct call_tree *tree, uint32_t left, uint32_t right)
@@ -22,13 +21,6 @@ void path_below(const struct call_tree *tree, uint32_t ancestor, uint32_t node, 
 	arrsetlen(*path, length);
 	for (; length; node = call_tree_node(tree, node)->parent)
 		(*path)[--length] = node;
-}
-
-uint32_t slice_node(struct call_tree *tree, struct catalog *catalog, uint32_t parent, const struct profile_slice *slice)
-{
-	uint32_t node = call_tree_stack(tree, parent, slice->stack);
-	const char *wait = wait_frame_name(slice->activity);
-	return wait ? call_tree_child(tree, node, catalog_add_string(catalog, wait)) : node;
 }
 
 struct wait_tree_builder {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/call_tree.h"
+#include "analysis/slice_node.h"
 #include "base/array.h"
 
 /* The name of the frame that replaces a function's callees whose weights are too small to keep separately. */
@@ -12,13 +13,6 @@ uint32_t common_ancestor(const struct call_tree *tree, uint32_t left, uint32_t r
 
 /* Replaces the contents of `*path` with the nodes from the child of `ancestor` down to `node`, outermost first. */
 void path_below(const struct call_tree *tree, uint32_t ancestor, uint32_t node, ARRAY(uint32_t) *path);
-
-/*
- * Finds or adds the slice's stack below `parent`, and returns the node of its leaf. The stack of a wait gets an extra
- * leaf frame that names the kind of wait, such as "[waiting: lock]".
- */
-uint32_t slice_node(struct call_tree *tree, struct catalog *catalog, uint32_t parent,
-                    const struct profile_slice *slice);
 
 /* Runs the query and returns the finished call tree of its profile, with the extra frames of slice_node(). */
 struct error *tree_with_waits(struct query *query, struct call_tree **out);

@@ -1,6 +1,7 @@
 #include "report/diff.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/array.h"
 #include "report/table.h"
@@ -46,7 +47,10 @@ static void print_basis(const struct printer *printer, const struct query *query
 		printer_paragraph(printer, STYLE_DIM, 0, "Old is scaled by %.3g to the same %s%s (see --per).",
 		                  comparison->scale, equal_quantities[comparison->basis],
 		                  comparison->basis == BASIS_INSTANCE ? comparison->unit_span : "");
-	if (comparison->basis != BASIS_SHARE)
+	if (comparison->basis == BASIS_SHARE)
+		printer_paragraph(printer, STYLE_DIM, 0,
+		                  "Shares do not show a slowdown that affects all functions alike.");
+	else
 		printer_paragraph(printer, STYLE_PLAIN, 0, "In all: %+.1f%%%s", change_percent(&comparison->total),
 		                  comparison->total.is_significant ? "" : ", which is within sampling noise");
 }
@@ -123,6 +127,38 @@ static void print_functions(const struct printer *printer, enum measure measure,
 		table_text(table, function->name);
 	}
 	table_print(table);
+	if (count_significant(comparison) > arrlenu(chosen))
+		print_rows_left_out(printer, count_significant(comparison) - arrlenu(chosen));
+}
+
+static void print_paths(const struct printer *printer, enum measure measure, const struct diff_tree *diff, size_t limit)
+{
+	/* About the width of the three columns of numbers. */
+	const size_t number_columns = 28;
+	AUTO_ARRAY(struct path_change) paths = diff_tree_changed_paths(diff);
+	if (!paths)
+		return;
+	printer_blank_line(printer);
+	AUTO(table_free) struct table *table = table_create(printer, 0);
+	table_column(table, COLUMN_NUMBER, "Old");
+	table_column(table, COLUMN_NUMBER, "New");
+	table_column(table, COLUMN_NUMBER, "Change");
+	table_column(table, COLUMN_TEXT, "Call path, with its callees");
+	size_t count = MIN(limit, arrlenu(paths));
+	for (const struct path_change *changed = paths; changed < paths + count; changed++) {
+		const char *prefix = changed->is_remainder ? "elsewhere in " : "";
+		struct call_path path = diff_tree_path(diff, changed->node);
+		AUTO_FREE char *text =
+			describe_call_path(&path, false, columns_after(printer, number_columns + strlen(prefix)));
+		call_path_deinit(&path);
+		table_text(table, format_amount(measure, changed->change.old).text);
+		table_text(table, format_amount(measure, changed->change.new).text);
+		add_change_cell(table, &changed->change);
+		table_cell(table, STYLE_PLAIN, "%s%s", prefix, text);
+	}
+	table_print(table);
+	if (count < arrlenu(paths))
+		print_rows_left_out(printer, arrlenu(paths) - count);
 }
 
 static void print_spans(const struct printer *printer, const struct comparison *comparison, size_t limit)
@@ -142,8 +178,8 @@ static void print_spans(const struct printer *printer, const struct comparison *
 		const struct change *changes[] = { &span->p50, &span->p95, &span->p99 };
 		for (size_t i = 0; i < COUNT_OF(changes); i++) {
 			table_text(table, i ? "" : span->name);
-			table_text(table, i ? "" : format_count(span->old_count).text);
-			table_text(table, i ? "" : format_count(span->new_count).text);
+			table_text(table, i ? "" : format_count(span->old.count).text);
+			table_text(table, i ? "" : format_count(span->new.count).text);
 			table_text(table, titles[i]);
 			table_text(table, format_amount(MEASURE_NANOSECONDS, changes[i]->old).text);
 			table_text(table, format_amount(MEASURE_NANOSECONDS, changes[i]->new).text);
@@ -156,10 +192,11 @@ static void print_spans(const struct printer *printer, const struct comparison *
 }
 
 void diff_print_text(const struct printer *printer, const struct query *query, const struct comparison *comparison,
-                     size_t limit)
+                     const struct diff_tree *diff, size_t limit)
 {
 	print_basis(printer, query, comparison);
 	print_functions(printer, query_profile(query)->measure, comparison, limit);
+	print_paths(printer, query_profile(query)->measure, diff, limit);
 	if (comparison->spans)
 		print_spans(printer, comparison, limit);
 	printer_blank_line(printer);
@@ -195,16 +232,41 @@ static void write_span(struct json *json, const struct span_change *span)
 {
 	json_begin_object(json, NULL);
 	json_string(json, "name", span->name);
-	json_unsigned(json, "old_count", span->old_count);
-	json_unsigned(json, "new_count", span->new_count);
+	json_unsigned(json, "old_count", span->old.count);
+	json_unsigned(json, "new_count", span->new.count);
 	write_percentile(json, "p50_ns", &span->p50);
 	write_percentile(json, "p95_ns", &span->p95);
 	write_percentile(json, "p99_ns", &span->p99);
 	json_end_object(json);
 }
 
+static void write_paths(struct json *json, const struct profile *profile, const struct diff_tree *diff, size_t limit)
+{
+	AUTO_ARRAY(struct path_change) paths = diff_tree_changed_paths(diff);
+	json_begin_array(json, "call_paths");
+	for (size_t i = 0; i < MIN(limit, arrlenu(paths)); i++) {
+		json_begin_object(json, NULL);
+		struct call_path path = diff_tree_path(diff, paths[i].node);
+		write_call_path_json(json, "stack", &path);
+		call_path_deinit(&path);
+		json_unsigned(json, "old", profile_units(profile, round_weight(paths[i].change.old)));
+		json_unsigned(json, "new", profile_units(profile, round_weight(paths[i].change.new)));
+		json_bool(json, "remainder", paths[i].is_remainder);
+		json_end_object(json);
+	}
+	json_end_array(json);
+}
+
+static void write_notices(struct json *json, const char *key, const struct notices *notices)
+{
+	json_begin_array(json, key);
+	FOR_EACH(line, notices->lines)
+		json_string(json, NULL, *line);
+	json_end_array(json);
+}
+
 void diff_write_json(struct json *json, const struct query *query, const struct comparison *comparison,
-                     ARRAY(const struct regression) regressions, size_t limit)
+                     const struct diff_tree *diff, const struct gate *gate, size_t limit)
 {
 	const struct profile *profile = query_profile(query);
 	json_begin_object(json, NULL);
@@ -215,15 +277,17 @@ void diff_write_json(struct json *json, const struct query *query, const struct 
 	json_unsigned(json, "old_total", profile_units(profile, round_weight(comparison->total.old)));
 	json_unsigned(json, "new_total", profile_units(profile, round_weight(comparison->total.new)));
 	json_begin_array(json, "functions");
-	for (size_t i = 0; i < MIN(limit, arrlenu(comparison->functions)); i++)
-		write_function(json, profile, &comparison->functions[i]);
+	AUTO_ARRAY(const struct function_change *) chosen = choose_functions(comparison, limit);
+	FOR_EACH(function, chosen)
+		write_function(json, profile, *function);
 	json_end_array(json);
+	write_paths(json, profile, diff, limit);
 	json_begin_array(json, "spans");
 	for (size_t i = 0; i < MIN(limit, arrlenu(comparison->spans)); i++)
 		write_span(json, &comparison->spans[i]);
 	json_end_array(json);
 	json_begin_array(json, "regressions");
-	FOR_EACH(regression, regressions) {
+	FOR_EACH(regression, gate->regressions) {
 		json_begin_object(json, NULL);
 		json_string(json, regression->is_span ? "span" : "function", regression->name);
 		json_string(json, "figure", regression->figure);
@@ -231,6 +295,8 @@ void diff_write_json(struct json *json, const struct query *query, const struct 
 		json_end_object(json);
 	}
 	json_end_array(json);
+	write_notices(json, "cannot_judge", &gate->obstacles);
+	write_notices(json, "caveats", &gate->caveats);
 	json_end_object(json);
 }
 

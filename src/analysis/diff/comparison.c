@@ -3,30 +3,17 @@
 #include <math.h>
 #include <string.h>
 
+#include "analysis/diff/stable_name.h"
+#include "analysis/diff/whole_run.h"
 #include "analysis/tables/function_table.h"
 #include "analysis/tables/span_table.h"
 #include "base/map.h"
-
-/*
- * A change in weight is significant from this many standard deviations on. Hundreds of functions are compared at once,
- * so some would reach two or three by chance.
- */
-#define FUNCTION_DEVIATIONS 3.5
 
 /*
  * A percentile's confidence interval reaches this many standard deviations to each side of its rank. A change in the
  * percentile is significant if the old and new intervals do not overlap.
  */
 #define PERCENTILE_DEVIATIONS 2.5
-
-/* If either recording has fewer instances of a span, its intervals too often miss each other by chance. */
-#define FEWEST_INSTANCES 5
-
-/*
- * Growth in weight is a regression only if it is at least this share of the whole profile. A span can regress only if
- * it has at least this share of the time of the largest span.
- */
-#define MATERIAL_SHARE 0.01
 
 /*
  * did_the_same_work() looks for a function that has at least this share of the smaller profile, and whose unscaled
@@ -37,48 +24,9 @@
 
 const char *const basis_names[BASIS_END + 1] = { "auto", "share", "second", "instance", "run", NULL };
 
-double change_percent(const struct change *change)
+static string_id name_row(const void *other_catalog, struct catalog *catalog, frame_id frame)
 {
-	if (change->old > 0)
-		return (change->new / change->old - 1) * 100;
-	return change->new > 0 ? INFINITY : 0;
-}
-
-static bool has_build(const struct catalog *catalog, const char *build_id)
-{
-	for (module_id module = 1; *build_id && module < catalog_count(catalog, TABLE_MODULES); module++) {
-		if (!strcmp(catalog_string(catalog, catalog_module(catalog, module)->build_id), build_id))
-			return true;
-	}
-	return false;
-}
-
-/*
- * A name for the frame's function that stays the same when the program is rebuilt. It lacks the suffixes, often
- * numbered, that compilers give to their copies of a function. A name of the form `module+0xOFFSET` means the same code
- * only in the same build, so it becomes `module+[unnamed]` if the other recording has another build.
- */
-static string_id stable_name(const void *other_catalog, struct catalog *catalog, frame_id frame)
-{
-	static const char *const suffixes[] = { " [clone ", ".constprop.", ".isra.", ".part.",
-		                                ".cold",    ".lto_priv.",  ".llvm.", ".__uniq." };
-	const struct function *function = catalog_function(catalog, catalog_frame(catalog, frame)->function);
-	const char *name = catalog_string(catalog, function->name);
-	const char *offset = strstr(name, "+0x");
-	const char *build_id = catalog_string(catalog, catalog_module(catalog, function->module)->build_id);
-	if (offset && !has_build(other_catalog, build_id)) {
-		AUTO_FREE char *unnamed = format_string("%.*s+[unnamed]", (int)(offset - name), name);
-		return catalog_add_string(catalog, unnamed);
-	}
-
-	size_t length = strlen(name);
-	for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
-		const char *found = strstr(name, suffixes[i]);
-		const char *rest = found ? found + strlen(suffixes[i]) : NULL;
-		if (found && (i == 0 || !rest[strspn(rest, ".0123456789")] || strchr(rest, '.')))
-			length = MIN(length, (size_t)(found - name));
-	}
-	return catalog_add_bytes(catalog, name, length);
+	return stable_name(catalog, catalog_frame(catalog, frame)->function, other_catalog);
 }
 
 struct recording_tables {
@@ -112,7 +60,7 @@ static struct error *build_tables(struct query *query, const struct query *other
 	 * All waits end in the scheduler, and all C++ allocations in operator new. So in those profiles, self weight
 	 * goes to the application function that made the call.
 	 */
-	struct row_rules rules = { stable_name, query_catalog(other), !profile_is_sampled(query_profile(query)) };
+	struct row_rules rules = { name_row, query_catalog(other), !profile_is_sampled(query_profile(query)) };
 	TRY(function_table_with_rules(query, rules, &tables->functions));
 	if (total_weight(tables) <= 0)
 		query_notice_empty_profile(query);
@@ -161,22 +109,16 @@ static const char *find_unit_span(const struct recording_tables *old, const stru
 	return NULL;
 }
 
+static struct noisy_weight sum_of(const double *figures)
+{
+	return figures ? (struct noisy_weight){ figures[FIGURE_WEIGHT], figures[FIGURE_VARIANCE] }
+	               : (struct noisy_weight){ 0 };
+}
+
 /* `old` and `new` are arrays of figures. Either is NULL if that recording lacks the function. */
 static struct change compare_weights(const struct comparison *comparison, const double *old, const double *new)
 {
-	static const double nothing[FIGURE_END] = { 0 };
-	old = old ? old : nothing;
-	new = new ? new : nothing;
-	double scale = comparison->scale;
-	struct change change = { .old = old[FIGURE_WEIGHT] * scale, .new = new[FIGURE_WEIGHT] };
-	/*
-	 * Two estimates of the variance, of which the larger is used. The first pools both recordings, as if they had
-	 * sampled the same rate. The second takes each recording's own variance.
-	 */
-	double variance = (old[FIGURE_SQUARES] + new[FIGURE_SQUARES]) * scale;
-	variance = fmax(variance, old[FIGURE_SQUARES] * scale * scale + new[FIGURE_SQUARES]);
-	change.is_significant = fabs(change.new - change.old) > FUNCTION_DEVIATIONS * sqrt(variance);
-	return change;
+	return change_of_weights(sum_of(old), sum_of(new), comparison->scale);
 }
 
 /* The rows of the old and the new table that have one name. Either is NULL if its table lacks the name. */
@@ -255,6 +197,16 @@ static struct change compare_percentile(struct distribution *old, struct distrib
 	};
 }
 
+static struct span_side side_of(const struct span_row *row)
+{
+	return (struct span_side){
+		.count = row->count,
+		.measured_count = row->lengths.count,
+		.longest_ns = row->lengths.maximum,
+		.unmeasured_ns = fmax((double)row->total_ns - row->lengths.sum, 0),
+	};
+}
+
 static void add_span(struct comparison *comparison, struct span_row *old, struct span_row *new)
 {
 	struct span_row missing = { .name = new ? new->name : old->name };
@@ -262,8 +214,8 @@ static void add_span(struct comparison *comparison, struct span_row *old, struct
 	new = new ? new : &missing;
 	struct span_change change = {
 		.name = missing.name,
-		.old_count = old->count,
-		.new_count = new->count,
+		.old = side_of(old),
+		.new = side_of(new),
 		.mean = { .old = old->lengths.sum / (double)MAX(old->lengths.count, 1),
 		          .new = new->lengths.sum / (double)MAX(new->lengths.count, 1) },
 		.p50 = compare_percentile(&old->lengths, &new->lengths, 50),
@@ -275,7 +227,7 @@ static void add_span(struct comparison *comparison, struct span_row *old, struct
 
 static double span_growth_ns(const struct span_change *span)
 {
-	return (span->mean.new - span->mean.old) * (double)span->new_count;
+	return (span->mean.new - span->mean.old) * (double)span->new.count;
 }
 
 static int compare_span_growth(const void *left_change, const void *right_change)
@@ -343,7 +295,11 @@ struct error *comparison_create(struct query *old, struct query *new, enum basis
 	comparison->unit_span = unit_span;
 	comparison->old_duration_ns = before.spans->duration_ns;
 	comparison->new_duration_ns = after.spans->duration_ns;
-	enum basis likely = unit_span ? BASIS_INSTANCE : BASIS_SHARE;
+	comparison->is_basis_chosen = basis != BASIS_AUTO;
+	comparison->are_whole_runs = is_whole_run(old) && is_whole_run(new);
+	comparison->old_sum = sum_of(before.functions->total);
+	comparison->new_sum = sum_of(after.functions->total);
+	enum basis likely = unit_span ? BASIS_INSTANCE : comparison->are_whole_runs ? BASIS_RUN : BASIS_SHARE;
 	compare_profiles(comparison, basis == BASIS_AUTO ? likely : basis, &before, &after);
 	if (basis == BASIS_AUTO && comparison->basis == BASIS_SHARE && did_the_same_work(comparison))
 		compare_profiles(comparison, BASIS_RUN, &before, &after);
@@ -379,17 +335,23 @@ static void find_span_regression(const struct span_change *span, double percent,
 
 static double new_total_ns(const struct span_change *span)
 {
-	return (double)span->new_count * span->mean.new;
+	return (double)span->new.count * span->mean.new;
+}
+
+static double largest_span_ns(const struct comparison *comparison)
+{
+	double largest_ns = 0;
+	FOR_EACH(span, comparison->spans)
+		largest_ns = fmax(largest_ns, new_total_ns(span));
+	return largest_ns;
 }
 
 ARRAY(struct regression) comparison_regressions(const struct comparison *comparison, double percent)
 {
 	ARRAY(struct regression) found = NULL;
-	double largest_span_ns = 0;
-	FOR_EACH(span, comparison->spans)
-		largest_span_ns = fmax(largest_span_ns, new_total_ns(span));
+	double least_ns = MATERIAL_SHARE * largest_span_ns(comparison);
 	FOR_EACH(span, comparison->spans) {
-		if (new_total_ns(span) >= MATERIAL_SHARE * largest_span_ns)
+		if (new_total_ns(span) >= least_ns)
 			find_span_regression(span, percent, &found);
 	}
 

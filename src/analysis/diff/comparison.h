@@ -4,8 +4,12 @@
  */
 #pragma once
 
+#include "analysis/diff/change.h"
 #include "base/array.h"
 #include "query/query.h"
+
+/* With fewer instances of a span in either recording, a change in its percentiles is never significant. */
+#define FEWEST_INSTANCES 5
 
 /*
  * Two recordings seldom hold the same amount of work, so the old weights are scaled before they are compared. The basis
@@ -13,8 +17,8 @@
  */
 enum basis {
 	/*
-	 * Chooses BASIS_INSTANCE if there is a span that measures the work, BASIS_RUN if both runs seem to have done
-	 * the same work, and otherwise BASIS_SHARE.
+	 * Chooses BASIS_INSTANCE if there is a span that measures the work, BASIS_RUN if both recordings are whole
+	 * runs of a command or seem to have done the same work, and otherwise BASIS_SHARE.
 	 */
 	BASIS_AUTO,
 	/* The total weight, so that shares of the profile are compared. */
@@ -31,27 +35,26 @@ enum basis {
 /* The values of --per, followed by NULL. */
 extern const char *const basis_names[BASIS_END + 1];
 
-struct change {
-	/* An old weight has been multiplied by the comparison's scale. An old span length has not. */
-	double old;
-	double new;
-	/* The difference is larger than sampling noise. */
-	bool is_significant;
-};
-
-/* The growth from old to new in percent. INFINITY if only the old value is 0. */
-double change_percent(const struct change *change);
-
 struct function_change {
 	const char *name;
 	struct change self;
 	struct change total;
 };
 
+/* The instances of a span in one recording. */
+struct span_side {
+	uint64_t count;
+	/* How many instances both began and ended, and the longest of those. */
+	uint64_t measured_count;
+	uint64_t longest_ns;
+	/* The time in the other instances. */
+	double unmeasured_ns;
+};
+
 struct span_change {
 	const char *name;
-	uint64_t old_count;
-	uint64_t new_count;
+	struct span_side old;
+	struct span_side new;
 	/* The lengths of the instances, in nanoseconds. The mean is never marked as significant. */
 	struct change mean;
 	struct change p50;
@@ -62,12 +65,18 @@ struct span_change {
 struct comparison {
 	/* The basis that was used, which is never BASIS_AUTO. */
 	enum basis basis;
+	/* The caller named the basis, and did not pass BASIS_AUTO. */
+	bool is_basis_chosen;
+	/* Each recording covers a command from its start to its exit. */
+	bool are_whole_runs;
 	/* For BASIS_INSTANCE: the span whose instances are counted. */
 	const char *unit_span;
 	/* What the old weights were multiplied by. */
 	double scale;
-	/* The weight of the whole profile. */
+	/* The weight of the whole profile, and that weight in each recording before any scaling. */
 	struct change total;
+	struct noisy_weight old_sum;
+	struct noisy_weight new_sum;
 	uint64_t old_duration_ns;
 	uint64_t new_duration_ns;
 	/* Functions are ordered by their growth in self weight, and spans by their growth in time, largest first. */

@@ -4,15 +4,17 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "analysis/call_path.h"
+#include "analysis/variance.h"
 #include "base/array.h"
 #include "base/text.h"
+#include "query/code_origin.h"
 #include "recording/reader.h"
 
 const char *const grouping_names[BY_END + 1] = { "function", "line", "module", "thread", NULL };
 
 struct figure_sums {
 	struct catalog *catalog;
+	const struct session *session;
 	struct function_table *table;
 	bool by_thread;
 	/* `figure_count` figures for each stack, or for each thread if `by_thread` is set. */
@@ -46,7 +48,7 @@ static void on_slice(void *context, const struct profile_slice *slice)
 	double *figures = figures_at(sums, sums->by_thread ? slice->thread : slice->stack);
 	double weight = (double)slice->weight;
 	figures[FIGURE_WEIGHT] += weight;
-	figures[FIGURE_SQUARES] += weight * weight;
+	figures[FIGURE_VARIANCE] += slice_run_variance(slice, sums->session);
 	if (slice->event && slice->event->flags & EVENT_FLAG_KERNEL)
 		figures[FIGURE_KERNEL] += weight;
 	sums->table->activities[slice->activity] += weight;
@@ -62,6 +64,7 @@ static void on_sample(void *context, const struct profile_slice *slice)
 static struct error *collect_sums(struct query *query, bool by_thread, struct figure_sums *sums)
 {
 	*sums = (struct figure_sums){ .catalog = recording_catalog(query_recording(query)),
+		                      .session = query_session(query),
 		                      .table = NEW(struct function_table),
 		                      .by_thread = by_thread,
 		                      .figure_count = FIGURE_EVENTS + MAX(query_session(query)->source_count, 1) };
@@ -152,11 +155,12 @@ static void add_stacks_to_rows(struct stack_walk *walk)
 {
 	struct figure_sums *sums = walk->sums;
 	uint32_t count = catalog_count(sums->catalog, TABLE_STACKS);
+	AUTO(code_origins_free) struct code_origins *origins = code_origins_create(sums->catalog);
 	for (stack_id stack = 1; stack < count; stack++) {
 		if (!has_figures(sums, figures_at(sums, stack)))
 			continue;
 		frame_id application =
-			walk->rules.self_includes_system_code ? innermost_application_frame(sums->catalog, stack) : 0;
+			walk->rules.self_includes_system_code ? innermost_frame_outside_system(origins, stack) : 0;
 		uint32_t row = find_row(walk, application ? application : leaf_frame(sums->catalog, stack));
 		add_figures(sums, sums->table->rows[row].self, figures_at(sums, stack));
 	}

@@ -24,8 +24,8 @@ enum figure {
 	FIGURE_WEIGHT,
 	/* The part of that weight that was sampled in kernel mode. */
 	FIGURE_KERNEL,
-	/* The sum of the slices' squared weights, which estimates the sampling variance of the weight. */
-	FIGURE_SQUARES,
+	/* The variance of the weight (analysis/variance.h). */
+	FIGURE_VARIANCE,
 	/* The figure FIGURE_EVENTS + N is the estimated number of events of the session's event source N. */
 	FIGURE_EVENTS,
 	FIGURE_END = FIGURE_EVENTS + SESSION_SOURCE_LIMIT
@@ -57,7 +57,7 @@ struct row_rules {
 	string_id (*name)(const void *context, struct catalog *catalog, frame_id frame);
 	const void *context;
 	/*
-	 * Self weight goes to the innermost application function (see analysis/call_path.h), and not to the library or
+	 * Self weight goes to the innermost application function (see query/code_origin.h), and not to the library or
 	 * kernel function that it called.
 	 */
 	bool self_includes_system_code;

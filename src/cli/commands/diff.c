@@ -29,49 +29,32 @@ static const struct option_spec options[] = {
 	{ "per", OPTION_CHOICE(struct diff_settings, per), .choices = basis_names, .value_name = "BASIS",
 	  .default_text = "auto", .help = "How to scale runs of different length so that they can be compared" },
 	{ "fail-above", OPTION_PERCENT(struct diff_settings, fail_above),
-	  .help = "Exit with 1 if a function or a span grew by more than this, and by more than sampling noise" },
+	  .help = "Exit with 1 if the profile, a function or a span grew by more than this and by more than "
+	          "sampling noise, or if the recordings cannot show whether it did" },
 	{ "format", 'f', OPTION_CHOICE(struct diff_settings, format), .choices = format_names, .value_name = "FORMAT",
 	  .help = "Write tables, or a flame graph coloured by change (the default for -o FILE.svg)" },
 	{ "limit", 'n', OPTION_INTEGER(struct diff_settings, limit, 0, 0), .value_name = "N", .default_text = "20",
-	  .help = "List at most this many functions, and this many spans; 0 lists all" },
+	  .help = "List at most this many functions, call paths and spans each; 0 lists all" },
 	{ 0 },
 };
 
-static struct error *open_operand(struct reading *reading, const struct invocation *invocation, size_t index)
+static struct error *report_gate(const struct query *query, const struct gate *gate, double percent)
 {
-	const struct diff_settings *settings = invocation->settings;
-	reading->label = invocation->operands[index];
-	struct error *error = reading_open(reading, &settings->reading, &invocation->operands[index], 1);
-	/* An error from opening the file already names it. A later error does not. */
-	return reading->recording ? error_prefix(error, "%s", reading->label) : error;
-}
-
-/* If --fail-above passed on an empty recording, it would hide that the benchmark did not run. */
-static struct error *check_not_empty(const struct invocation *invocation, const struct comparison *comparison)
-{
-	bool has_spans[2] = { false, false };
-	FOR_EACH(span, comparison->spans) {
-		has_spans[0] |= span->old_count > 0;
-		has_spans[1] |= span->new_count > 0;
-	}
-	const double totals[2] = { comparison->total.old, comparison->total.new };
-	for (size_t i = 0; i < 2; i++) {
-		if (totals[i] <= 0 && !has_spans[i])
-			return error_new("cannot judge by --fail-above: nothing in %s is selected",
-			                 invocation->operands[i]);
-	}
-	return NULL;
-}
-
-static struct error *report_regressions(const struct query *query, ARRAY(const struct regression) regressions,
-                                        double percent)
-{
-	size_t count = arrlenu(regressions);
+	FOR_EACH(caveat, gate->caveats.lines)
+		print_notice("%s", *caveat);
+	size_t count = arrlenu(gate->regressions);
 	for (size_t i = 0; i < MIN(count, NAMED_REGRESSION_LIMIT); i++) {
-		AUTO_FREE char *text = describe_regression(query_profile(query), &regressions[i]);
+		AUTO_FREE char *text = describe_regression(query_profile(query), &gate->regressions[i]);
 		print_notice("%s", text);
 	}
-	return count ? error_new("%zu regression%s above %g%%", count, count > 1 ? "s" : "", percent) : NULL;
+	struct error *error = count ? error_new("%zu regression%s above %g%%", count, plural(count), percent) : NULL;
+	FOR_EACH(obstacle, gate->obstacles.lines) {
+		if (error)
+			print_warning("%s", *obstacle);
+		else
+			error = error_new("cannot judge by --fail-above: %s", *obstacle);
+	}
+	return error;
 }
 
 static struct error *run(struct invocation *invocation)
@@ -81,15 +64,15 @@ static struct error *run(struct invocation *invocation)
 	if (settings->format == DIFF_FORMAT_SVG && result_is_json(&settings->result))
 		return error_usage("--format svg cannot be combined with --json or -o FILE.json");
 	AUTO_READING struct reading new = { 0 }, old = { 0 };
-	TRY(open_operand(&old, invocation, 0));
-	TRY(open_operand(&new, invocation, 1));
+	TRY(reading_open_pair(&old, &new, &settings->reading, invocation->operands));
 	AUTO(comparison_free) struct comparison *comparison = NULL;
 	TRY(comparison_create(old.query, new.query, settings->per, &comparison));
-	AUTO_ARRAY(struct regression) regressions = NULL;
-	if (invocation_has(invocation, "fail-above")) {
-		TRY(check_not_empty(invocation, comparison));
-		regressions = comparison_regressions(comparison, settings->fail_above);
-	}
+	__attribute__((cleanup(diff_tree_deinit))) struct diff_tree diff;
+	TRY(diff_tree_init(&diff, old.query, new.query, comparison->scale));
+	__attribute__((cleanup(gate_deinit))) struct gate gate = { 0 };
+	if (invocation_has(invocation, "fail-above"))
+		gate = gate_judge(comparison, (struct gate_input){ old.query, invocation->operands[0] },
+		                  (struct gate_input){ new.query, invocation->operands[1] }, settings->fail_above);
 
 	AUTO_RESULT struct result result = { 0 };
 	TRY(result_open(&result, &settings->result));
@@ -97,13 +80,13 @@ static struct error *run(struct invocation *invocation)
 	bool is_svg = invocation_has(invocation, "format") ? settings->format == DIFF_FORMAT_SVG
 	                                                   : path_has_suffix(settings->result.output, ".svg");
 	if (result.json)
-		diff_write_json(result.json, new.query, comparison, regressions, limit);
+		diff_write_json(result.json, new.query, comparison, &diff, &gate, limit);
 	else if (is_svg)
-		TRY(svg_write_diff(result.printer.out, old.query, new.query, comparison->scale));
+		svg_write_diff(result.printer.out, &diff, new.query);
 	else
-		diff_print_text(&result.printer, new.query, comparison, limit);
+		diff_print_text(&result.printer, new.query, comparison, &diff, limit);
 	TRY(result_commit(&result));
-	return report_regressions(new.query, regressions, settings->fail_above);
+	return report_gate(new.query, &gate, settings->fail_above);
 }
 
 const struct command diff_command = {
@@ -115,8 +98,9 @@ const struct command diff_command = {
 		       "--per says how the old weights are scaled to the new run. `share` compares each function's "
 		       "share of the total. `second` compares the weight per second recorded. `instance` compares the "
 		       "weight per instance of --span. `run` does not scale, and suits runs that did the same work. "
-		       "`auto` chooses `instance` if a span holds most of the weight, `run` if a large function kept "
-		       "its weight while its share changed, and otherwise `share`.",
+		       "`auto` chooses `instance` if a span holds most of the weight, `run` if both recordings cover "
+		       "a command from start to exit or a large function kept its weight while its share changed, and "
+		       "otherwise `share`.",
 	.examples = { { "spperf diff before.data after.data", "Show what changed" },
 	              { "spperf diff before.data after.data -o diff.svg", "Draw the changes as a flame graph" },
 	              { "spperf diff before.data after.data --span request --fail-above 10",

@@ -3,10 +3,10 @@
 
 #include <stdio.h>
 
-#include "query/query.h"
+#include "analysis/diff/diff_tree.h"
 
 /*
- * The weights of `old` are first multiplied by `old_scale`. A box is as wide as the sum of its old and new weights, so
- * that both removed code and new code are visible. Notices are added to `new`.
+ * A box is as wide as the sum of its old and new weights, so that both removed code and new code are visible. `new` is
+ * the query of the new recording, and notices are added to it.
  */
-struct error *svg_write_diff(FILE *out, struct query *old, struct query *new, double old_scale);
+void svg_write_diff(FILE *out, const struct diff_tree *diff, struct query *new);

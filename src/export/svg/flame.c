@@ -83,12 +83,6 @@ static void draw_box(const struct flame_drawing *drawing, const struct flame_box
 	fputs("</text></g>\n", out);
 }
 
-static void add_to_box(const struct flame *flame, struct flame_box *box, uint32_t node)
-{
-	box->total += call_tree_node(flame->tree, node)->total;
-	box->extra += flame->extras ? flame->extras[node] : 0;
-}
-
 static void draw_boxes(const struct flame_drawing *drawing)
 {
 	const struct flame *flame = drawing->flame;
@@ -99,12 +93,14 @@ static void draw_boxes(const struct flame_drawing *drawing)
 	do {
 		const struct call_node *node = call_tree_node(tree, id);
 		bool drawn_alone = node->total >= drawing->least_total;
-		struct flame_box box = { .name = id ? catalog_string(flame->catalog, node->name) : "all" };
-		add_to_box(flame, &box, id);
+		struct flame_box box = { id ? catalog_string(flame->catalog, node->name) : "all", node->total, id,
+			                 !drawn_alone };
 		if (!drawn_alone) {
 			box.name = NAME_SMALL_CALLS;
-			while (call_tree_node(tree, id)->next_sibling)
-				add_to_box(flame, &box, id = call_tree_node(tree, id)->next_sibling);
+			while (call_tree_node(tree, id)->next_sibling) {
+				id = call_tree_node(tree, id)->next_sibling;
+				box.total += call_tree_node(tree, id)->total;
+			}
 		}
 		offsets[id] = offsets[node->parent];
 		if (box.total)
@@ -158,5 +154,5 @@ void flame_draw(const struct flame *flame, struct query *query, FILE *out)
 	if (drawing.least_total > 1)
 		query_notice(query, "calls under %.2g%% of the total are merged into " NAME_SMALL_CALLS "%s",
 		             100 * (double)drawing.least_total / drawing.total,
-		             flame->extras ? "" : " (keep all with --full)");
+		             flame->diff ? "" : " (keep all with --full)");
 }

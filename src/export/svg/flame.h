@@ -6,6 +6,8 @@
 #include "analysis/call_tree.h"
 #include "base/array.h"
 
+struct diff_tree;
+
 struct flame_colour {
 	uint8_t red;
 	uint8_t green;
@@ -16,8 +18,9 @@ struct flame_colour {
 struct flame_box {
 	const char *name;
 	uint64_t total;
-	/* The sum of `extras` in `struct flame` over the box's nodes. */
-	uint64_t extra;
+	/* The box's first node. If `has_siblings` is set, the box also holds all of that node's later siblings. */
+	uint32_t node;
+	bool has_siblings;
 };
 
 /* What to draw, and how. */
@@ -25,8 +28,8 @@ struct flame {
 	const struct catalog *catalog;
 	/* call_tree_finish() must have been called on the tree. */
 	const struct call_tree *tree;
-	/* NULL, or a second total for each node, for the two callbacks to use. A diff puts the old weights here. */
-	const uint64_t *extras;
+	/* For a differential flame graph: the weights behind `tree`, for the two callbacks to use. Otherwise NULL. */
+	const struct diff_tree *diff;
 	const char *title;
 	const char *caption;
 	/* Lines to show in red below the caption. */

@@ -28,13 +28,13 @@ TEST(boxes_are_as_wide_as_their_share)
 TEST(a_diff_shows_grown_unchanged_new_and_removed_code)
 {
 	AUTO(builder_free) struct builder *old = builder_create();
-	builder_samples(old, builder_thread(old, 1, 1, "t"), "main;same", 0, 2);
-	builder_samples(old, builder_thread(old, 1, 1, "t"), "main;grew", MS(2), 1);
-	builder_samples(old, builder_thread(old, 1, 1, "t"), "main;went", MS(3), 3);
+	builder_samples(old, builder_thread(old, 1, 1, "t"), "main;same", 0, 200);
+	builder_samples(old, builder_thread(old, 1, 1, "t"), "main;grew", MS(200), 100);
+	builder_samples(old, builder_thread(old, 1, 1, "t"), "main;went", MS(300), 300);
 	AUTO(builder_free) struct builder *new = builder_create();
-	builder_samples(new, builder_thread(new, 2, 2, "t"), "main;came", 0, 5);
-	builder_samples(new, builder_thread(new, 2, 2, "t"), "main;grew", MS(5), 3);
-	builder_samples(new, builder_thread(new, 2, 2, "t"), "main;same", MS(8), 4);
+	builder_samples(new, builder_thread(new, 2, 2, "t"), "main;came", 0, 500);
+	builder_samples(new, builder_thread(new, 2, 2, "t"), "main;grew", MS(500), 300);
+	builder_samples(new, builder_thread(new, 2, 2, "t"), "main;same", MS(800), 400);
 	AUTO(query_free) struct query *before = NULL;
 	AUTO(query_free) struct query *after = NULL;
 	assert_ok(query_create(builder_open(old), &EVERYTHING, &before));
@@ -43,13 +43,15 @@ TEST(a_diff_shows_grown_unchanged_new_and_removed_code)
 	AUTO_FREE char *svg = NULL;
 	size_t length;
 	FILE *out = open_memstream(&svg, &length);
-	assert_ok(svg_write_diff(out, before, after, 2));
+	__attribute__((cleanup(diff_tree_deinit))) struct diff_tree diff;
+	assert_ok(diff_tree_init(&diff, before, after, 2));
+	svg_write_diff(out, &diff, after);
 	fclose(out);
 	static const char *const boxes[][2] = {
-		{ "same\n4.00 ms → 4.00 ms, +0.0%", "#e6e6e6" },
-		{ "grew\n2.00 ms → 3.00 ms, +50.0%", "#ecbaba" },
-		{ "came\nnew: 5.00 ms", "#fa6464" },
-		{ "went\ngone: 6.00 ms", "#649bfa" },
+		{ "same\n400 ms → 400 ms, +0.0%", "#e6e6e6" },
+		{ "grew\n200 ms → 300 ms, +50.0%", "#ecbaba" },
+		{ "came\nnew: 500 ms", "#fa6464" },
+		{ "went\ngone: 600 ms", "#649bfa" },
 	};
 	for (size_t i = 0; i < COUNT_OF(boxes); i++) {
 		assert_contains(svg, boxes[i][0]);

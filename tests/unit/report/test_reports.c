@@ -49,6 +49,7 @@ struct results {
 	struct wait_table *locks;
 	struct wait_table *waits;
 	struct comparison *comparison;
+	struct diff_tree diff;
 	struct statistics statistics;
 };
 
@@ -62,6 +63,7 @@ static const struct results *analyze(void)
 	assert_ok(wait_table_of_query(query_of_server("lock"), 3, &results->locks));
 	assert_ok(wait_table_of_query(query_of_server("wall"), 3, &results->waits));
 	assert_ok(comparison_create(results->cpu, query_of_server(NULL), BASIS_AUTO, &results->comparison));
+	assert_ok(diff_tree_init(&results->diff, results->cpu, query_of_server(NULL), 1));
 	assert_ok(statistics_collect(results->cpu, &results->statistics));
 	return results;
 }
@@ -95,7 +97,7 @@ static char *print_all(const struct results *results, unsigned width, bool colou
 	functions_print_text(printer, results->cpu, results->functions, BY_FUNCTION, 5);
 	waits_print_text(printer, results->locks, 60e6);
 	waits_print_text(printer, results->waits, 360e6);
-	diff_print_text(printer, results->cpu, results->comparison, 5);
+	diff_print_text(printer, results->cpu, results->comparison, &results->diff, 5);
 	info_print_text(printer, results->cpu, &results->statistics);
 	return capture_finish(&captured);
 }
@@ -176,7 +178,7 @@ TEST(json_has_the_promised_keys)
 	summary_write_json(json, results->cpu, results->functions);
 	functions_write_json(json, results->cpu, results->functions, 5);
 	json_end_object(json);
-	diff_write_json(json, results->cpu, results->comparison, NULL, 5);
+	diff_write_json(json, results->cpu, results->comparison, &results->diff, &(struct gate){ 0 }, 5);
 	json_end_array(json);
 	json_finish(json);
 

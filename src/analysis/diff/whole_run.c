@@ -1,0 +1,52 @@
+#include "analysis/diff/whole_run.h"
+
+#include <string.h>
+
+#include "recording/reader.h"
+
+/* A recording says how its target was given only in the target's description, which is otherwise a command line. */
+static bool was_launched(const struct session *session)
+{
+	static const char *const prefixes[] = { "pid ", "cgroup ", "the whole machine" };
+	for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
+		if (strncmp(session->target, prefixes[i], strlen(prefixes[i])) == 0)
+			return false;
+	}
+	return *session->target;
+}
+
+/* The launched process is the oldest. Returns its main thread as of its last exec, or 0 if there is none. */
+static thread_id find_command_thread(const struct catalog *catalog)
+{
+	const struct thread *oldest = NULL;
+	for (thread_id id = 1; id < catalog_count(catalog, TABLE_THREADS); id++) {
+		const struct thread *thread = catalog_thread(catalog, id);
+		if (thread->pid && (!oldest || thread->start_time < oldest->start_time))
+			oldest = thread;
+	}
+	thread_id latest = 0;
+	for (thread_id id = 1; oldest && id < catalog_count(catalog, TABLE_THREADS); id++) {
+		const struct thread *thread = catalog_thread(catalog, id);
+		if (thread->tid == oldest->pid &&
+		    (!latest || thread->start_time > catalog_thread(catalog, latest)->start_time))
+			latest = id;
+	}
+	return latest;
+}
+
+bool is_whole_run(const struct query *query)
+{
+	const struct session *session = query_session(query);
+	if (!was_launched(session) || query_selection(query)->to_ns)
+		return false;
+	/* Without BPF, exits are not recorded. */
+	if (session->features & (FEATURE_NO_BPF | FEATURE_UNPRIVILEGED))
+		return true;
+	thread_id command = find_command_thread(query_catalog(query));
+	AUTO(event_stream_free) struct event_stream *stream = event_stream_create(query_recording(query));
+	for (const struct event *event; (event = event_stream_next(stream));) {
+		if (event->kind == EVENT_THREAD_EXIT && event->thread == command)
+			return true;
+	}
+	return false;
+}
