@@ -12,6 +12,7 @@ struct call_tree_edge {
 
 struct call_tree {
 	const struct catalog *catalog;
+	struct code_origins *origins;
 	ARRAY(struct call_node) nodes;
 	MAP(struct call_tree_edge) by_name;
 	MAP(struct call_tree_edge) by_stack;
@@ -34,6 +35,7 @@ struct call_tree *call_tree_create(const struct catalog *catalog)
 {
 	struct call_tree *tree = NEW(struct call_tree);
 	tree->catalog = catalog;
+	tree->origins = code_origins_create(catalog);
 	arrput(tree->nodes, (struct call_node){ 0 });
 	return tree;
 }
@@ -42,6 +44,7 @@ void call_tree_free(struct call_tree *tree)
 {
 	if (!tree)
 		return;
+	code_origins_free(tree->origins);
 	arrfree(tree->nodes);
 	map_free(tree->by_name);
 	map_free(tree->by_stack);
@@ -166,6 +169,11 @@ uint32_t call_tree_count(const struct call_tree *tree)
 const struct call_node *call_tree_node(const struct call_tree *tree, uint32_t node)
 {
 	return &tree->nodes[node];
+}
+
+enum code_origin call_tree_origin(const struct call_tree *tree, uint32_t node)
+{
+	return code_origin_of(tree->origins, tree->nodes[node].function);
 }
 
 uint32_t call_tree_next(const struct call_tree *tree, uint32_t node, bool descend)

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "query/code_origin.h"
 #include "query/query.h"
 
 /*
@@ -56,6 +57,9 @@ uint32_t call_tree_count(const struct call_tree *tree);
 
 /* The pointer is valid until the next node is added. */
 const struct call_node *call_tree_node(const struct call_tree *tree, uint32_t node);
+
+/* Whose code the node's function is. A node without a function counts as the application's. */
+enum code_origin call_tree_origin(const struct call_tree *tree, uint32_t node);
 
 /*
  * The node after `node` in depth-first order, or 0 at the end. If `descend` is false, the descendants of `node` are

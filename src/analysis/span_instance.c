@@ -4,7 +4,7 @@
 
 void slowest_instances_add(ARRAY(struct span_instance) *slowest, size_t limit, const struct span *span)
 {
-	uint64_t length_ns = span_length_ns(span);
+	uint64_t length_ns = span_selected_length_ns(span);
 	size_t rank = arrlenu(*slowest);
 	while (rank && (*slowest)[rank - 1].length_ns < length_ns)
 		rank--;
@@ -13,8 +13,12 @@ void slowest_instances_add(ARRAY(struct span_instance) *slowest, size_t limit, c
 
 	if (arrlenu(*slowest) == limit)
 		free(arrpop(*slowest).tag);
-	struct span_instance instance = { span->thread, span->origin_ns, length_ns, span->serial,
-		                          copy_string(span->tag) };
+	struct span_instance instance = { .thread = span->thread,
+		                          .start_ns = span->first_start_ns,
+		                          .length_ns = length_ns,
+		                          .is_lower_bound = span_is_lower_bound(span),
+		                          .serial = span->serial,
+		                          .tag = copy_string(span->tag) };
 	arrput(*slowest, instance);
 	memmove(*slowest + rank + 1, *slowest + rank, (arrlenu(*slowest) - 1 - rank) * sizeof(instance));
 	(*slowest)[rank] = instance;

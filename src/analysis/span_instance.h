@@ -6,14 +6,17 @@
 
 struct span_instance {
 	thread_id thread;
+	/* The part of the instance that lies in the selection. */
 	uint64_t start_ns;
 	uint64_t length_ns;
+	/* The instance lasted at least that long: see span_is_lower_bound(). */
+	bool is_lower_bound;
 	/* As in struct span. */
 	uint64_t serial;
 	/* An allocated copy of the span's tag, or NULL. */
 	char *tag;
 };
 
-/* Adds a span that has ended to `*slowest`, if it is among the `limit` longest. The longest stays first. */
+/* Adds a span at the end of its last piece, if it is among the `limit` longest. The longest stays first. */
 void slowest_instances_add(ARRAY(struct span_instance) *slowest, size_t limit, const struct span *span);
 void slowest_instances_free(ARRAY(struct span_instance) slowest);

@@ -57,8 +57,7 @@ static uint32_t heaviest_call_path(ARRAY(const struct weighted_observation) ungr
 	return take_heaviest(weights).key;
 }
 
-static uint32_t heaviest_subtree(const struct call_tree *tree, const struct catalog *catalog,
-                                 ARRAY(const struct weighted_observation) ungrouped)
+static uint32_t heaviest_subtree(const struct call_tree *tree, ARRAY(const struct weighted_observation) ungrouped)
 {
 	MAP(struct id_weight) totals = NULL;
 	FOR_EACH(item, ungrouped) {
@@ -73,8 +72,7 @@ static uint32_t heaviest_subtree(const struct call_tree *tree, const struct cata
 				callee = *total;
 		}
 		/* The root and system functions, such as `start_thread`, would be useless names for a group. */
-		bool must_descend =
-			!subtree.key || function_is_system(catalog, call_tree_node(tree, subtree.key)->function);
+		bool must_descend = !subtree.key || call_tree_origin(tree, subtree.key) == ORIGIN_SYSTEM;
 		if (!callee.key || (!must_descend && (double)callee.weight < DESCEND_SHARE * (double)subtree.weight))
 			break;
 		subtree = callee;
@@ -131,15 +129,14 @@ ARRAY(struct stack_group) stack_set_groups(const struct stack_set *set, const st
 {
 	AUTO_ARRAY(struct weighted_observation) ungrouped = NULL;
 	FOR_EACH(entry, set->entries) {
-		struct weighted_observation item = { entry->key,
-			                             innermost_application_node(tree, catalog, entry->key.node),
+		struct weighted_observation item = { entry->key, call_path_last_node(tree, catalog, entry->key.node),
 			                             entry->weight };
 		if (item.weight)
 			arrput(ungrouped, item);
 	}
 	ARRAY(struct stack_group) groups = NULL;
 	while (arrlen(ungrouped) && arrlenu(groups) < limit) {
-		uint32_t node = grouping == GROUP_BY_SUBTREE ? heaviest_subtree(tree, catalog, ungrouped)
+		uint32_t node = grouping == GROUP_BY_SUBTREE ? heaviest_subtree(tree, ungrouped)
 		                                             : heaviest_call_path(ungrouped);
 		struct stack_group group = take_group(tree, catalog, ungrouped, node, grouping);
 		arrput(groups, group);

@@ -1,13 +1,14 @@
 #include "query/pick.h"
 
 #include "base/array.h"
-#include "query/distribution.h"
+#include "query/lower_bounds.h"
 #include "query/scan.h"
 
 struct picker {
-	string_id name;
+	const struct span_names *names;
 	enum pick pick;
 	struct distribution lengths;
+	ARRAY(uint64_t) lower_bounds;
 	size_t budget;
 	uint64_t threshold_ns;
 	/* When one instance is picked: the best so far, which is the one with the least distance_from_wanted(). */
@@ -26,13 +27,17 @@ static void set_bit(ARRAY(uint64_t) *bits, uint64_t index)
 static void measure_span(void *context, struct span *span)
 {
 	struct picker *picker = context;
-	if (span->name == picker->name && span_is_measured(span))
+	if (!span_names_contain(picker->names, span->name))
+		return;
+	if (span_is_measured(span))
 		distribution_add(&picker->lengths, span_length_ns(span), &picker->budget);
+	else if (span_is_lower_bound(span))
+		arrput(picker->lower_bounds, span_selected_length_ns(span));
 }
 
 static uint64_t distance_from_wanted(const struct picker *picker, const struct span *span)
 {
-	uint64_t length_ns = span_length_ns(span);
+	uint64_t length_ns = span_selected_length_ns(span);
 	switch (picker->pick) {
 	case PICK_SLOWEST:
 		return UINT64_MAX - length_ns;
@@ -46,10 +51,13 @@ static uint64_t distance_from_wanted(const struct picker *picker, const struct s
 static void consider_span(void *context, struct span *span)
 {
 	struct picker *picker = context;
-	if (span->name != picker->name || !span_is_measured(span))
+	/* A lower bound can show that an instance is slow, but not that it is fast, typical or complete. */
+	bool picks_slow = picker->pick == PICK_SLOWEST || !pick_is_single(picker->pick);
+	if (!span_names_contain(picker->names, span->name) ||
+	    !(picks_slow ? span_has_length(span) : span_is_measured(span)))
 		return;
 	if (!pick_is_single(picker->pick)) {
-		if (span_length_ns(span) >= picker->threshold_ns)
+		if (span_selected_length_ns(span) >= picker->threshold_ns)
 			set_bit(&picker->picked, span->serial);
 		return;
 	}
@@ -68,10 +76,13 @@ static void visit_ends(const struct scan_plan *plan, void (*on_end)(void *, stru
 ARRAY(uint64_t) pick_instances(const struct scan_plan *plan, enum pick pick)
 {
 	static const double percentiles[PICK_END] = { [PICK_MEDIAN] = 50, [PICK_P95] = 95, [PICK_P99] = 99 };
-	struct picker picker = { .name = plan->span, .pick = pick, .budget = DISTRIBUTION_BUDGET };
+	struct picker picker = { .names = plan->spans, .pick = pick, .budget = DISTRIBUTION_BUDGET };
 	if (percentiles[pick] > 0) {
 		visit_ends(plan, measure_span, &picker);
-		picker.threshold_ns = distribution_percentile(&picker.lengths, percentiles[pick]);
+		lower_bounds_finish(&picker.lower_bounds, &picker.lengths);
+		picker.threshold_ns =
+			lower_bounds_percentile(picker.lower_bounds, &picker.lengths, percentiles[pick]).ns;
+		arrfree(picker.lower_bounds);
 		distribution_deinit(&picker.lengths);
 	}
 	visit_ends(plan, consider_span, &picker);
@@ -81,7 +92,7 @@ ARRAY(uint64_t) pick_instances(const struct scan_plan *plan, enum pick pick)
 }
 
 struct window_finder {
-	string_id name;
+	const struct span_names *names;
 	ARRAY(struct window) windows;
 };
 
@@ -98,7 +109,7 @@ static void collect_window(void *context, struct span *span)
 {
 	struct window_finder *finder = context;
 	/* A window is at least 1 ns long, because an empty window would not select a span of zero duration. */
-	if (!span->depth && span->name == finder->name)
+	if (!span->depth && span_names_contain(finder->names, span->name))
 		add_window(&finder->windows, (struct window){ span->start_ns, MAX(span->end_ns, span->start_ns + 1) });
 }
 
@@ -109,7 +120,7 @@ static int compare_starts(const void *left, const void *right)
 
 ARRAY(struct window) pick_windows(const struct scan_plan *plan)
 {
-	struct window_finder finder = { .name = plan->span };
+	struct window_finder finder = { .names = plan->spans };
 	visit_ends(plan, collect_window, &finder);
 	ARRAY_SORT(finder.windows, compare_starts);
 	ARRAY(struct window) merged = NULL;

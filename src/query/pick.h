@@ -5,8 +5,8 @@
 #include "query/scan_plan.h"
 
 /*
- * Returns the bit set for `plan->picked`, which the caller frees. Returns NULL if no instance of the plan's span both
- * begins and ends inside the selection.
+ * Returns the bit set for `plan->picked`, which the caller frees. Returns NULL if there is no instance to pick. Only
+ * the picks of slow instances consider those whose length is a lower bound.
  */
 ARRAY(uint64_t) pick_instances(const struct scan_plan *plan, enum pick pick);
 

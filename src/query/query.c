@@ -24,8 +24,9 @@ struct query {
 	struct window range;
 	bool *threads;
 	ARRAY(uint64_t) picked;
-	/* Whether --span names the frames of SPPERF_FRAME(). */
-	bool is_frame;
+	struct span_names spans;
+	/* Only a root query has these, from the first time that it or a derived query needs them. */
+	struct edge_spans *edges;
 	bool is_scale_known;
 	/* Whether the last run found no instance of the selected span. */
 	bool lacks_span;
@@ -55,6 +56,14 @@ static struct error *resolve_range(struct query *query)
 	return NULL;
 }
 
+/* This reads the whole recording once, so it is left until the spans matter. */
+static void find_edge_spans(struct query *query)
+{
+	if (!query->root->edges && catalog_count(query_catalog(query), TABLE_SITES) > 1)
+		query->root->edges = edge_spans_find(query->plan.recording, query->range.end_ns);
+	query->plan.edges = query->root->edges;
+}
+
 static struct error *resolve_instances(struct query *query)
 {
 	const struct selection *selection = &query->selection;
@@ -62,7 +71,12 @@ static struct error *resolve_instances(struct query *query)
 		return error_usage("--pick chooses among the instances of one span (name it with --span)");
 	if (!selection->span)
 		return NULL;
-	TRY(resolve_span(query->plan.recording, selection->span, &query->plan.span, &query->is_frame));
+	TRY(resolve_span_names(query->plan.recording, selection->span, &query->spans));
+	query->plan.spans = &query->spans;
+	query->selection.span = catalog_string(query_catalog(query), query->spans.label);
+	if (query->spans.notice && query == query->root)
+		query_notice(query, "%s", query->spans.notice);
+	find_edge_spans(query);
 	if (selection->pick == PICK_ALL)
 		return NULL;
 
@@ -85,11 +99,13 @@ static stack_id add_placeholder(struct catalog *catalog, const char *name)
 	return catalog_add_stack(catalog, 0, catalog_add_location(catalog, location));
 }
 
-struct error *query_create(struct recording *recording, const struct selection *selection, struct query **out)
+/* `root` is NULL for a query that is not derived from another. */
+static struct error *create_query(struct recording *recording, const struct selection *selection, struct query *root,
+                                  struct query **out)
 {
 	struct catalog *catalog = recording_catalog(recording);
 	AUTO(query_free) struct query *query = NEW(struct query);
-	query->root = query;
+	query->root = root ? root : query;
 	query->selection = *selection;
 	query->threads = NEW_ARRAY(bool, catalog_count(catalog, TABLE_THREADS));
 	query->plan = (struct scan_plan){ .recording = recording,
@@ -118,14 +134,17 @@ struct error *query_create(struct recording *recording, const struct selection *
 	return NULL;
 }
 
+struct error *query_create(struct recording *recording, const struct selection *selection, struct query **out)
+{
+	return create_query(recording, selection, NULL, out);
+}
+
 struct error *query_derive(struct query *query, const char *span, enum pick pick, struct query **out)
 {
 	struct selection selection = query->selection;
 	selection.span = span;
 	selection.pick = pick;
-	TRY(query_create(query->plan.recording, &selection, out));
-	(*out)->root = query->root;
-	return NULL;
+	return create_query(query->plan.recording, &selection, query->root, out);
 }
 
 void query_free(struct query *query)
@@ -134,6 +153,8 @@ void query_free(struct query *query)
 		return;
 	live_set_free(query->plan.live);
 	free(query->plan.allocation_stacks);
+	span_names_deinit(&query->spans);
+	edge_spans_free(query->edges);
 	free(query->threads);
 	arrfree(query->picked);
 	arrfree(query->instance_windows);
@@ -176,8 +197,8 @@ static void notice_anomaly(struct query *query, struct span_anomaly anomaly, con
 static void notice_pairing(struct query *query, const struct scan_totals *totals)
 {
 	static const char *const endings[ENDING_END] = {
-		[ENDING_RECORDING] = "still open when the recording ended: closed there, and left out of percentiles",
-		[ENDING_THREAD_EXIT] = "still open at a thread's exit: closed there, and left out of percentiles",
+		[ENDING_RECORDING] = "still open when the recording ended: counted as lasting at least until then",
+		[ENDING_THREAD_EXIT] = "still open at a thread's exit: counted as lasting at least until then",
 		[ENDING_GAP] = "open where span events are missing: closed there, and left out of percentiles",
 		[ENDING_JUMPED_OVER] = "left without an end, as by a longjmp or an error: closed late, and left out of "
 				       "percentiles",
@@ -203,7 +224,7 @@ static void run_with_surroundings(struct query *query, const struct visitor *vis
 	if (!query->instance_windows)
 		query->instance_windows = pick_windows(&query->plan);
 	struct scan_plan plan = query->plan;
-	plan.span = 0;
+	plan.spans = NULL;
 	plan.sampled_time_scale = 1;
 	plan.windows = query->instance_windows;
 	plan.window_count = arrlenu(query->instance_windows);
@@ -213,18 +234,20 @@ static void run_with_surroundings(struct query *query, const struct visitor *vis
 
 struct error *query_run(struct query *query, const struct visitor *visitor)
 {
-	if (visitor->surroundings && (query->is_frame || pick_is_single(query->selection.pick))) {
+	if (visitor->span_begin || visitor->span_end || visitor->async_begin || visitor->async_end)
+		find_edge_spans(query);
+	if (visitor->surroundings && (query->spans.is_frame || pick_is_single(query->selection.pick))) {
 		run_with_surroundings(query, visitor);
 		return NULL;
 	}
 	const struct scan_plan *plan = &query->plan;
-	if (plan->span && plan->profile.kind == PROFILE_WALL && visitor->slice && !query->is_scale_known)
+	if (plan->spans && plan->profile.kind == PROFILE_WALL && visitor->slice && !query->is_scale_known)
 		scale_sampled_time(query);
 	struct scan_totals totals = scan_run(plan, visitor);
 	/* The notices of a derived query would repeat those of its root, only with other counts. */
-	if (query == query->root && (plan->span || visitor->span_begin || visitor->span_end))
+	if (query == query->root && (plan->spans || visitor->span_begin || visitor->span_end))
 		notice_pairing(query, &totals);
-	query->lacks_span = plan->span && !totals.spans_shown;
+	query->lacks_span = plan->spans && !totals.spans_shown;
 	if (query->lacks_span)
 		query_notice(query, "no span named '%s' lies in the selected threads and time", query->selection.span);
 	return NULL;
@@ -253,6 +276,18 @@ const struct selection *query_selection(const struct query *query)
 const struct profile *query_profile(const struct query *query)
 {
 	return &query->plan.profile;
+}
+
+bool query_selects_span(const struct query *query, const char *name)
+{
+	return query->plan.spans &&
+	       span_names_contain(query->plan.spans,
+	                          catalog_add_string(recording_catalog(query->plan.recording), name));
+}
+
+bool query_selects_thread(const struct query *query, thread_id thread)
+{
+	return query->threads[thread];
 }
 
 struct window query_window(const struct query *query)

@@ -38,6 +38,12 @@ const struct session *query_session(const struct query *query);
 const struct selection *query_selection(const struct query *query);
 const struct profile *query_profile(const struct query *query);
 
+/* Whether --span selects the spans with this name. It is false without --span. */
+bool query_selects_span(const struct query *query, const char *name);
+
+/* Whether --thread and --pid select the thread. */
+bool query_selects_thread(const struct query *query, thread_id thread);
+
 /* The selected time: from --from to --to, or the time of the instance if --pick chose a single one. */
 struct window query_window(const struct query *query);
 

@@ -139,6 +139,7 @@ static void take_event(struct event_scan *scan, const struct event *recorded)
 	const struct event *event = &shifted;
 	if (scan->visitor->event)
 		scan->visitor->event(scan->visitor->context, event);
+	span_filter_cross_edges(&scan->filter, event->time_ns);
 	span_filter_set_time(&scan->filter, event->time_ns);
 	struct track *thread = span_filter_thread(&scan->filter, event->thread);
 	switch (event->kind) {

@@ -5,9 +5,11 @@
 #pragma once
 
 #include "base/array.h"
+#include "query/edge_spans.h"
 #include "query/live.h"
 #include "query/pairing.h"
 #include "query/profile.h"
+#include "query/resolve.h"
 #include "query/selection.h"
 
 struct scan_plan {
@@ -22,10 +24,13 @@ struct scan_plan {
 	/* The selected times. There is at least one window, and the windows are sorted and do not overlap. */
 	const struct window *windows;
 	size_t window_count;
-	/* If not 0, only what happened inside the spans with this name is selected. */
-	string_id span;
+	/* If not NULL, only what happened inside the spans with these names is selected. */
+	const struct span_names *spans;
+	/* NULL if the scan's result does not depend on spans. */
+	const struct edge_spans *edges;
 	/*
-	 * The instances of `span` that are selected, as a bit set indexed by serial number. NULL selects all instances.
+	 * The instances of `spans` that are selected, as a bit set indexed by serial number. NULL selects all
+	 * instances.
 	 */
 	ARRAY(const uint64_t) picked;
 	/* The allocations that the live profile counts. NULL for other profiles. */

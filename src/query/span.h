@@ -29,12 +29,17 @@ enum span_flag {
 	 * or at the depth limit, or it was abandoned.
 	 */
 	SPAN_UNFINISHED = 1 << 3,
-	/* A part of the span lies outside the selection. */
+	/* A part of the span lies outside the selection, or before the start of the recording. */
 	SPAN_CLIPPED = 1 << 4,
 	/* An earlier piece of the span has been visited. */
 	SPAN_CONTINUED = 1 << 5,
 	/* This piece ends at the boundary of a frame, and the span goes on in another piece. */
 	SPAN_CONTINUES = 1 << 6,
+	/*
+	 * The span lost its end, so it may have been much shorter than it seems. A span that is unfinished or clipped,
+	 * and lacks this flag, was still running when it was closed.
+	 */
+	SPAN_ABANDONED = 1 << 7,
 };
 
 /*
@@ -61,8 +66,10 @@ struct span {
 	uint64_t serial;
 	/* The id of an async span. */
 	uint64_t id;
-	/* When the span really began, even if that time is not selected. */
+	/* When the span began, even if that time is not selected. It is never before the start of the recording. */
 	uint64_t origin_ns;
+	/* The start of the first piece, which is later than `origin_ns` if the span began outside the selection. */
+	uint64_t first_start_ns;
 	/*
 	 * The start and end of this piece, and how much of it the child spans cover. The last two are known only at its
 	 * end.
@@ -78,10 +85,7 @@ struct span {
 	uint32_t note;
 };
 
-/*
- * At the end of a piece: whether the span is complete and its real duration is known. Only such spans count in
- * percentiles and fire triggers.
- */
+/* At the end of a piece: whether the span is complete and its real duration is known. */
 static inline bool span_is_measured(const struct span *span)
 {
 	return !(span->flags & (SPAN_UNFINISHED | SPAN_CLIPPED | SPAN_CONTINUES));
@@ -91,4 +95,25 @@ static inline bool span_is_measured(const struct span *span)
 static inline uint64_t span_length_ns(const struct span *span)
 {
 	return span->end_ns - span->origin_ns;
+}
+
+/*
+ * At the end of a piece: whether the span was running at an edge of the recording or of the selection, or at its
+ * thread's exit. It then lasted at least span_selected_length_ns().
+ */
+static inline bool span_is_lower_bound(const struct span *span)
+{
+	return span->flags & (SPAN_UNFINISHED | SPAN_CLIPPED) && !(span->flags & (SPAN_ABANDONED | SPAN_CONTINUES));
+}
+
+/* At the end of a piece: whether the span counts as an instance of span_selected_length_ns(), or of at least that. */
+static inline bool span_has_length(const struct span *span)
+{
+	return span_is_measured(span) || span_is_lower_bound(span);
+}
+
+/* The duration from the start of the first piece to the end of this one. For a measured span, it is the whole span. */
+static inline uint64_t span_selected_length_ns(const struct span *span)
+{
+	return span->end_ns - span->first_start_ns;
 }

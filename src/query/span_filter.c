@@ -21,7 +21,7 @@ struct profile_slice slice_for_thread(struct track *thread)
 
 static bool fills_wall_time(const struct span_filter *filter)
 {
-	return filter->plan->span && filter->plan->profile.kind == PROFILE_WALL && filter->visitor->slice;
+	return filter->plan->spans && filter->plan->profile.kind == PROFILE_WALL && filter->visitor->slice;
 }
 
 static void report_idle(struct span_filter *filter, struct track *async_track, uint64_t time_ns)
@@ -57,6 +57,8 @@ static void show_span(struct span_filter *filter, struct track *track, uint32_t 
 		span->flags |= SPAN_CLIPPED;
 	if (open->was_shown)
 		span->flags |= SPAN_CONTINUED;
+	else
+		span->first_start_ns = time_ns;
 	open->was_shown = true;
 	span->depth = index - visibility->shown_from;
 	span->parent = span->depth ? &track->open[index - 1]->span : NULL;
@@ -106,7 +108,7 @@ static uint32_t first_span_to_show(const struct span_filter *filter, const struc
 {
 	if (visibility->excluded || !visibility->in_window)
 		return NO_SPAN_INDEX;
-	return filter->plan->span ? MIN(visibility->selected_from, visibility->working_from) : 0;
+	return filter->plan->spans ? MIN(visibility->selected_from, visibility->working_from) : 0;
 }
 
 /*
@@ -125,8 +127,11 @@ static void update_shown_spans(struct span_filter *filter, struct track *track, 
 	else if (visibility->shown_from != NO_SPAN_INDEX)
 		end_shown_interval(filter, track, time_ns);
 	for (uint32_t i = depth_of(track); i > visibility->shown_from; i--) {
-		track->open[i - 1]->span.flags |= SPAN_CLIPPED;
-		hide_span(filter, track, &track->open[i - 1]->span, time_ns);
+		struct span *span = &track->open[i - 1]->span;
+		span->flags |= SPAN_CLIPPED;
+		if (filter->plan->edges && edge_spans_is_abandoned_later(filter->plan->edges, span))
+			span->flags |= SPAN_ABANDONED;
+		hide_span(filter, track, span, time_ns);
 	}
 	visibility->shown_from = wanted;
 	visibility->shown_since_ns = visibility->reported_until_ns = time_ns;
@@ -190,7 +195,7 @@ void span_filter_set_time(struct span_filter *filter, uint64_t time_ns)
 static void on_created(void *context, struct track *track)
 {
 	const struct scan_plan *plan = ((const struct span_filter *)context)->plan;
-	bool by_process = track->is_async && plan->span;
+	bool by_process = track->is_async && plan->spans;
 	*visibility_of(track) = (struct track_visibility){
 		.excluded = by_process ? plan->pid && plan->pid != track->pid : !plan->threads[track->thread],
 		.selected_from = NO_SPAN_INDEX,
@@ -240,7 +245,7 @@ static void on_switched(void *context, struct track *thread, struct track *from,
 
 static bool is_selected(const struct scan_plan *plan, const struct span *span)
 {
-	if (!plan->span || span->name != plan->span)
+	if (!plan->spans || !span_names_contain(plan->spans, span->name))
 		return false;
 	uint64_t word = span->serial / 64;
 	return !plan->picked || (word < arrlenu(plan->picked) && (plan->picked[word] >> span->serial % 64 & 1));
@@ -258,6 +263,8 @@ static void on_opened(void *context, struct track *track, uint64_t time_ns)
 	struct span_filter *filter = context;
 	struct track_visibility *visibility = visibility_of(track);
 	uint32_t index = depth_of(track) - 1;
+	if (filter->is_supplying_begin)
+		track->open[index]->span.flags |= SPAN_CLIPPED;
 	if (visibility->shown_from != NO_SPAN_INDEX)
 		show_span(filter, track, index, time_ns);
 	if (visibility->selected_from == NO_SPAN_INDEX && is_selected(filter->plan, &track->open[index]->span)) {
@@ -295,6 +302,8 @@ static void on_closing(void *context, struct track *track, uint64_t time_ns)
 		 */
 		if (!(open->span.flags & SPAN_FRAME) || open->ending == ENDING_GAP)
 			anomaly_add(&filter->totals.endings[open->ending], open->span.name);
+		if (open->span.flags & SPAN_UNFINISHED && !span_was_still_open(open))
+			open->span.flags |= SPAN_ABANDONED;
 		hide_span(filter, track, &open->span, time_ns);
 	}
 	visibility->shown_from = wanted;
@@ -333,8 +342,63 @@ void span_filter_add(struct span_filter *filter, struct track *thread, const str
 	pairing_add_async(filter->pairing, thread->pid, event, name);
 }
 
+/* The ending of the spans that are open on a track when its period ends. A missing chunk may hold their real ends. */
+static enum span_ending ending_in(const struct recorded_period *period, const struct track *track)
+{
+	return depth_of(track) && track->open[0]->span.origin_ns < period->intact_since_ns ? ENDING_GAP
+	                                                                                   : ENDING_RECORDING;
+}
+
+/* Closes the spans of the period's threads, so that they do not last through the files that come after it. */
+static void end_period(struct span_filter *filter, const struct recorded_period *period)
+{
+	struct period_process {
+		uint32_t key;
+	};
+	MAP(struct period_process) processes = NULL;
+	span_filter_set_time(filter, period->end_ns);
+	FOR_EACH(member, period->threads) {
+		struct track *thread = filter->threads[member->thread];
+		if (!thread)
+			continue;
+		map_put_entry(processes, (struct period_process){ thread->pid });
+		pairing_close_track(filter->pairing, thread, ending_in(period, thread), period->end_ns);
+	}
+	for (size_t i = pairing_async_count(filter->pairing); i > 0; i--) {
+		struct track *async_track = pairing_async_at(filter->pairing, i - 1);
+		if (map_contains(processes, async_track->pid))
+			pairing_close_track(filter->pairing, async_track, ending_in(period, async_track),
+			                    period->end_ns);
+	}
+	map_free(processes);
+}
+
+void span_filter_cross_edges(struct span_filter *filter, uint64_t time_ns)
+{
+	const struct edge_spans *edges = filter->plan->edges;
+	while (edges) {
+		const struct event *begin = filter->begins_supplied < arrlenu(edges->missing_begins)
+		                                    ? &edges->missing_begins[filter->begins_supplied]
+		                                    : NULL;
+		const struct recorded_period *period =
+			filter->periods_ended < arrlenu(edges->periods) ? &edges->periods[filter->periods_ended] : NULL;
+		if (begin && begin->time_ns <= time_ns && (!period || begin->time_ns <= period->end_ns)) {
+			filter->begins_supplied++;
+			filter->is_supplying_begin = true;
+			span_filter_add(filter, span_filter_thread(filter, begin->thread), begin);
+			filter->is_supplying_begin = false;
+		} else if (period && period->end_ns < time_ns) {
+			filter->periods_ended++;
+			end_period(filter, period);
+		} else {
+			return;
+		}
+	}
+}
+
 void span_filter_finish(struct span_filter *filter, uint64_t time_ns)
 {
+	span_filter_cross_edges(filter, UINT64_MAX);
 	span_filter_set_time(filter, time_ns);
 	for (thread_id thread = 1; thread < filter->thread_count; thread++) {
 		if (filter->threads[thread])

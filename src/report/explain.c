@@ -12,21 +12,28 @@
 
 #define EXCESS_COLUMNS 11
 
+static bool is_slow_lower_bound(const struct explanation *explanation)
+{
+	return explanation->slow_count ? explanation->slow_lower_bound_count > 0 : explanation->is_max_lower_bound;
+}
+
 static void print_summary(const struct printer *printer, const struct explanation *explanation)
 {
 	struct quantity count = format_count(explanation->count);
-	struct quantity typical = format_duration(explanation->typical_ns);
-	struct quantity slow = format_duration(explanation->slow_count ? explanation->slow_ns : explanation->max_ns);
+	AUTO_FREE char *typical = explanation->has_typical
+	                                  ? format_string("typical %s", format_duration(explanation->typical_ns).text)
+	                                  : copy_string("none complete");
+	struct quantity slow = format_length(explanation->slow_count ? explanation->slow_ns : explanation->max_ns,
+	                                     is_slow_lower_bound(explanation));
 	if (!explanation->count)
-		printer_paragraph(printer, STYLE_BOLD, 0, "%s: no instance both begins and ends here",
-		                  explanation->span);
+		printer_paragraph(printer, STYLE_BOLD, 0, "%s: no instance has a known length here", explanation->span);
 	else if (explanation->slow_count > 1)
-		printer_paragraph(printer, STYLE_BOLD, 0, "%s: %s instances, typical %s, the %s slowest %s on average",
-		                  explanation->span, count.text, typical.text,
-		                  format_count(explanation->slow_count).text, slow.text);
+		printer_paragraph(printer, STYLE_BOLD, 0, "%s: %s instances, %s, the %s slowest %s on average",
+		                  explanation->span, count.text, typical, format_count(explanation->slow_count).text,
+		                  slow.text);
 	else
-		printer_paragraph(printer, STYLE_BOLD, 0, "%s: %s instance%s, typical %s, %s %s", explanation->span,
-		                  count.text, plural(explanation->count), typical.text,
+		printer_paragraph(printer, STYLE_BOLD, 0, "%s: %s instance%s, %s, %s %s", explanation->span, count.text,
+		                  plural(explanation->count), typical,
 		                  explanation->slow_count && explanation->slow_ns != explanation->max_ns
 		                          ? "the picked one"
 		                          : "the slowest",
@@ -57,11 +64,12 @@ static bool repeats_first_holder(const struct stack_group *first, const struct s
 	       shared + 1 >= length;
 }
 
-static void print_holders(const struct printer *printer, size_t column, ARRAY(const struct stack_group) holders)
+static void print_holders(const struct printer *printer, size_t column, const struct cause *cause)
 {
+	ARRAY(const struct stack_group) holders = cause->holders;
 	if (!holders)
-		printer_paragraph(printer, STYLE_DIM, column,
-		                  "no thread was seen to release it: the wait may have timed out");
+		printer_paragraph(printer, STYLE_DIM, column, "no thread was seen to release it: %s",
+		                  cause->is_lower_bound ? "it may still be held" : "the wait may have timed out");
 	double total = 0;
 	FOR_EACH(holder, holders)
 		total += (double)holder->weight;
@@ -131,7 +139,7 @@ static void print_cause(const struct printer *printer, const struct explanation 
 	printer_continue(printer, STYLE_PLAIN, column, "%s%s%s", phrase, cause->path.names ? preposition : "",
 	                 cause->path.names ? path : "");
 	if (cause->kind == ACTIVITY_LOCK)
-		print_holders(printer, column, cause->holders);
+		print_holders(printer, column, cause);
 	if (cause->kind == ACTIVITY_RUNQUEUE)
 		printer_paragraph(printer, STYLE_DIM, column, "ready to run, but preempted or throttled");
 }
@@ -173,7 +181,7 @@ static void print_slowest(const struct printer *printer, const struct catalog *c
 	table_column(table, COLUMN_TEXT, "%s", "");
 	FOR_EACH(instance, slowest) {
 		AUTO_FREE char *thread = describe_thread(catalog, instance->thread);
-		table_text(table, format_duration(instance->length_ns).text);
+		table_text(table, format_length(instance->length_ns, instance->is_lower_bound).text);
 		table_cell(table, STYLE_DIM, "at %s", format_time_offset(instance->start_ns).text);
 		table_cell(table, STYLE_DIM, "%s", thread);
 		table_text(table, instance->tag ? instance->tag : "");
@@ -215,6 +223,7 @@ static void write_cause(struct json *json, const struct explanation *explanation
 	json_unsigned(json, "excess", cause->excess);
 	json_unsigned(json, "instances", cause->hits);
 	json_unsigned(json, "samples", cause->samples);
+	json_bool(json, "at_least", cause->is_lower_bound);
 	if (cause->is_remainder)
 		json_bool(json, "remainder", true);
 	if (cause->idle_span)
@@ -234,6 +243,7 @@ static void write_child(struct json *json, const struct span_excess *child)
 	json_string(json, "name", child->name);
 	json_unsigned(json, "excess_ns", child->excess_ns);
 	json_unsigned(json, "instances", child->hits);
+	json_bool(json, "at_least", child->is_lower_bound);
 	json_double(json, "typical_calls", child->typical_calls);
 	json_double(json, "slow_calls", child->slow_calls);
 	json_end_object(json);
@@ -251,8 +261,11 @@ void explain_write_json(struct json *json, const char *key, const struct catalog
 	json_unsigned(json, "slow_count", explanation->slow_count);
 	json_unsigned(json, "typical_ns", explanation->typical_ns);
 	json_unsigned(json, "slow_ns", explanation->slow_count ? explanation->slow_ns : explanation->max_ns);
+	json_bool(json, "slow_at_least", is_slow_lower_bound(explanation));
+	json_unsigned(json, "slow_at_least_count", explanation->slow_lower_bound_count);
 	json_unsigned(json, "threshold_ns", explanation->threshold_ns);
 	json_unsigned(json, "max_ns", explanation->max_ns);
+	json_bool(json, "max_at_least", explanation->is_max_lower_bound);
 	json_unsigned(json, "unexplained_ns", explanation->unexplained_ns);
 	json_string(json, "unit", measure_names[explanation->measure]);
 	json_begin_array(json, "causes");

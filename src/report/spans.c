@@ -49,6 +49,7 @@ static void print_times(const struct printer *printer, const struct span_table *
 	table_column(table, COLUMN_NUMBER, "p99");
 	table_column(table, COLUMN_NUMBER, "Max");
 
+	bool has_lower_bound = false;
 	for (const struct span_row *row = spans->rows; row < spans->rows + row_count; row++) {
 		add_name_cell(table, row);
 		table_text(table, format_count(row->count).text);
@@ -56,8 +57,11 @@ static void print_times(const struct printer *printer, const struct span_table *
 		table_text(table, format_share((double)row->total_ns, (double)spans->duration_ns).text);
 		table_text(table, format_duration(row->self_ns).text);
 		const uint64_t lengths_ns[] = { row->p50_ns, row->p95_ns, row->p99_ns, row->max_ns };
-		for (size_t i = 0; i < COUNT_OF(lengths_ns); i++)
-			table_text(table, row->lengths.count ? format_duration(lengths_ns[i]).text : "-");
+		for (size_t i = 0; i < COUNT_OF(lengths_ns); i++) {
+			struct quantity length = format_length_briefly(lengths_ns[i], row->is_lower_bound[i]);
+			table_text(table, span_row_has_lengths(row) ? length.text : "-");
+			has_lower_bound |= row->is_lower_bound[i];
+		}
 	}
 	table_print(table);
 	if (row_count < arrlenu(spans->rows))
@@ -65,6 +69,9 @@ static void print_times(const struct printer *printer, const struct span_table *
 	printer_paragraph(printer, STYLE_DIM, 0, "Share is of the %s selected; threads and async spans add up.%s",
 	                  format_duration(spans->duration_ns).text,
 	                  spans->percentiles_are_exact ? "" : " Percentiles are within 0.2%.");
+	if (has_lower_bound)
+		printer_paragraph(printer, STYLE_DIM, 0,
+		                  "≥ means at least: the instance's begin or end lies outside the selected time.");
 }
 
 static void print_estimates(const struct printer *printer, const struct query *query, const struct span_table *spans,
@@ -110,7 +117,7 @@ static void print_slowest(const struct printer *printer, const struct catalog *c
 	AUTO_ARRAY(struct listed_instance) listed = NULL;
 	FOR_EACH(row, spans->rows) {
 		FOR_EACH(instance, row->slowest) {
-			if (row->lengths.count > 1 || instance->tag)
+			if (row->lengths.count + row->lower_bound_count > 1 || instance->tag)
 				arrput(listed, ((struct listed_instance){ row, instance }));
 		}
 	}
@@ -129,7 +136,7 @@ static void print_slowest(const struct printer *printer, const struct catalog *c
 		const struct span_instance *instance = listed[i].instance;
 		AUTO_FREE char *thread = describe_thread(catalog, instance->thread);
 		table_text(table, listed[i].row->name);
-		table_text(table, format_duration(instance->length_ns).text);
+		table_text(table, format_length(instance->length_ns, instance->is_lower_bound).text);
 		table_text(table, format_time_offset(instance->start_ns).text);
 		table_text(table, thread);
 		table_text(table, instance->tag ? instance->tag : "");
@@ -153,7 +160,7 @@ static void print_tags(const struct printer *printer, const struct span_table *s
 		table_text(table, format_duration(tag->total_ns).text);
 		table_text(table, format_share((double)tag->total_ns, (double)spans->duration_ns).text);
 		table_text(table, format_duration(tag->total_ns / tag->count).text);
-		table_text(table, format_duration(tag->max_ns).text);
+		table_text(table, format_length(tag->max_ns, tag->is_max_lower_bound).text);
 		table_text(table, tag->tag);
 	}
 	table_print(table);
@@ -191,6 +198,7 @@ static void write_tags(struct json *json, const struct span_row *row, size_t lim
 		json_unsigned(json, "count", row->tags[i].count);
 		json_unsigned(json, "total_ns", row->tags[i].total_ns);
 		json_unsigned(json, "max_ns", row->tags[i].max_ns);
+		json_bool(json, "max_at_least", row->tags[i].is_max_lower_bound);
 		json_end_object(json);
 	}
 	json_end_array(json);
@@ -210,6 +218,11 @@ static void write_row(struct json *json, const struct query *query, const struct
 	json_unsigned(json, "p95_ns", row->p95_ns);
 	json_unsigned(json, "p99_ns", row->p99_ns);
 	json_unsigned(json, "max_ns", row->max_ns);
+	static const char *const keys[SPAN_FIGURE_COUNT] = { "p50_at_least", "p95_at_least", "p99_at_least",
+		                                             "max_at_least" };
+	for (size_t i = 0; i < SPAN_FIGURE_COUNT; i++)
+		json_bool(json, keys[i], row->is_lower_bound[i]);
+	json_unsigned(json, "at_least_count", row->lower_bound_count);
 	json_unsigned(json, "incomplete", row->count - MIN(row->lengths.count, row->count));
 	json_double(json, "share", (double)row->total_ns / (double)table->duration_ns);
 	json_bool(json, "async", row->is_async);

@@ -24,6 +24,16 @@ struct quantity format_time_offset(uint64_t time_ns)
 	return quantity_of("%.3fs", (double)(time_ns - time_ns % NS_PER_MS) / NS_PER_SECOND);
 }
 
+struct quantity format_length(uint64_t length_ns, bool is_lower_bound)
+{
+	return quantity_of("%s%s", is_lower_bound ? "at least " : "", format_duration(length_ns).text);
+}
+
+struct quantity format_length_briefly(uint64_t length_ns, bool is_lower_bound)
+{
+	return quantity_of("%s%s", is_lower_bound ? "≥" : "", format_duration(length_ns).text);
+}
+
 const char *activity_phrase(enum activity activity)
 {
 	static const char *const phrases[ACTIVITY_END] = {
@@ -51,15 +61,43 @@ static char *join_call_path(const struct call_path *path, const char *head, size
 	return format_string("%s (%s)", names, call);
 }
 
-char *describe_call_path(const struct call_path *path, bool with_call, size_t columns)
+/* Stands for names that a call path leaves out. It is recognized by its address. */
+static const char LEFT_OUT[] = "…";
+
+/*
+ * The shown names of a path, with LEFT_OUT in place of each run of system functions between them, such as the iterators
+ * that lead to a closure. The caller frees the result with call_path_deinit().
+ */
+static struct call_path shown_part_of(const struct call_path *path)
 {
-	if (!path->names)
+	struct call_path shown = { .call = path->call };
+	size_t last = arrlenu(path->names) - 1;
+	for (size_t i = path->first_shown; i <= last; i++) {
+		if (i < last && path->is_system && path->is_system[i]) {
+			if (shown.names && arrlast(shown.names) != LEFT_OUT)
+				arrput(shown.names, LEFT_OUT);
+			continue;
+		}
+		if (!shown.distinctive && path->distinctive > path->first_shown && i >= path->distinctive)
+			shown.distinctive = arrlenu(shown.names);
+		arrput(shown.names, path->names[i]);
+	}
+	return shown;
+}
+
+char *describe_call_path(const struct call_path *whole_path, bool with_call, size_t columns)
+{
+	if (!whole_path->names)
 		return copy_string("[no stack]");
+	__attribute__((cleanup(call_path_deinit))) struct call_path shown = shown_part_of(whole_path);
+	const struct call_path *path = &shown;
 	size_t last = arrlenu(path->names) - 1;
 	/* A name with its separator takes at least four columns, which bounds how many names can fit. */
-	for (size_t first = MAX(path->first_shown, last - MIN(last, columns / 4));; first++) {
-		const char *head = first > path->first_shown ? "" : NULL;
-		bool has_distinctive = path->distinctive > path->first_shown;
+	for (size_t first = last - MIN(last, columns / 4);; first++) {
+		if (path->names[first] == LEFT_OUT)
+			continue;
+		const char *head = first ? "" : NULL;
+		bool has_distinctive = path->distinctive > 0;
 		if (has_distinctive && path->distinctive < first)
 			head = path->names[path->distinctive];
 		/* If no name lies between the distinctive one and `first`, there must be no ellipsis between them. */
@@ -128,6 +166,7 @@ void write_instances_json(struct json *json, const char *key, const struct catal
 		json_begin_object(json, NULL);
 		json_unsigned(json, "start_ns", instance->start_ns);
 		json_unsigned(json, "duration_ns", instance->length_ns);
+		json_bool(json, "at_least", instance->is_lower_bound);
 		json_string(json, "thread", catalog_string(catalog, thread->name));
 		json_unsigned(json, "tid", thread->tid);
 		json_string(json, "tag", instance->tag);

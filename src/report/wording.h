@@ -17,6 +17,10 @@ struct quantity format_share(double part, double whole);
 /* A time since the start of the recording, such as "6.006s", in a form that --from accepts. */
 struct quantity format_time_offset(uint64_t time_ns);
 
+/* The length of a span. A lower bound reads "at least 3.40 s", or briefly "≥3.40 s". */
+struct quantity format_length(uint64_t length_ns, bool is_lower_bound);
+struct quantity format_length_briefly(uint64_t length_ns, bool is_lower_bound);
+
 /* The words for an activity, such as "on CPU" or "waiting for a lock". */
 const char *activity_phrase(enum activity activity);
 

@@ -134,10 +134,12 @@ void pane_list_callers(struct pane *pane, const struct top_window *window, const
 	end_rows(pane);
 }
 
-static void set_length(struct pane_row *row, size_t column, const struct span_row *span, uint64_t length_ns)
+static void set_length(struct pane_row *row, size_t column, const struct span_row *span, uint64_t length_ns,
+                       bool is_lower_bound)
 {
 	row->values[column] = (double)length_ns;
-	row->cells[column] = span->lengths.count ? format_duration(length_ns) : (struct quantity){ "-" };
+	row->cells[column] = span_row_has_lengths(span) ? format_length_briefly(length_ns, is_lower_bound)
+	                                                : (struct quantity){ "-" };
 }
 
 void pane_list_spans(struct pane *pane, const struct top_window *window)
@@ -151,7 +153,7 @@ void pane_list_spans(struct pane *pane, const struct top_window *window)
 			                .cells = { format_duration(span->total_ns), format_count(span->count) } };
 		const uint64_t lengths_ns[] = { span->p50_ns, span->p95_ns, span->p99_ns, span->max_ns };
 		for (size_t i = 0; i < COUNT_OF(lengths_ns); i++)
-			set_length(&row, 2 + i, span, lengths_ns[i]);
+			set_length(&row, 2 + i, span, lengths_ns[i], span->is_lower_bound[i]);
 		arrput(pane->rows, row);
 	}
 	end_rows(pane);

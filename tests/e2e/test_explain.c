@@ -234,8 +234,8 @@ TEST(no_code_is_blamed_when_none_is_to_blame)
 
 	yajl_val stalled = json_find(ask("spans --slowest 200", server), "spans.0.slowest", "tag", "sleep");
 	assert_non_null(stalled);
-	/* The selection ends within the stall, which leaves that request out. */
-	double end_us = (json_number_at(stalled, "start_ns") + stall_ns(server) / 2) / 1000;
+	/* The selection ends just before the stalled request begins. */
+	double end_us = floor(json_number_at(stalled, "start_ns") / 1000);
 	yajl_val explanation = ask(text_of("explain --to %.0fus", end_us), server);
 	assert_int_equal(json_integer_at(explanation, "count"), request_count(server) - 1);
 	/* On a busy machine, a request may truly have waited for a CPU. */

@@ -9,7 +9,8 @@
  *
  * A stack is written outermost frame first. A leading "[truncated]" makes it a truncated stack, "outer>inner" is one
  * location with an inlined call, and "name:12" gives a line number. A name that ends in "_[k]" is in the kernel, and
- * all other functions are in the module "/bin/app" and the source file "app.c".
+ * all other functions are in the module "/bin/app" and the source file "app.c", except that a name of the C or
+ * C++ library, such as "pthread_mutex_lock" or "std::copy", has no source file.
  */
 #pragma once
 

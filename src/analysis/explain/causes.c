@@ -27,6 +27,13 @@
 /* An excess is significant if it is at least this many standard deviations of the sampling noise. */
 #define SIGNIFICANT_DEVIATIONS 3.0
 
+/*
+ * If slow instances have no more bytes or events in total, a subtree must stand out by this many standard deviations,
+ * since every subtree is then tried. It must also have this share of a slow instance's weight.
+ */
+#define HIDDEN_SUBTREE_DEVIATIONS 6.0
+#define HIDDEN_SUBTREE_SHARE 0.01
+
 /* A function is common if typical instances have at least this share of their weight in it and its callees. */
 #define COMMON_SHARE 0.05
 
@@ -50,6 +57,8 @@
 
 /* A subtree that stands out in the activity being searched. It becomes a cause unless it is split further. */
 struct candidate_cause {
+	/* The subtree's root, and the function at or below it that has nearly all of the excess. */
+	uint32_t top;
 	uint32_t node;
 	struct contrast_sums sums;
 	bool is_remainder;
@@ -78,27 +87,30 @@ struct cause_search {
 };
 
 /*
- * Whether the excess is too large to be sampling noise. If slow instances were no different from typical ones, their
- * sampled weight would have the variance that typical instances show. For time, that variance is binomial, since an
- * instance has a fixed number of samples, give or take one at its edge. The noise includes the weight of one more
- * sample, so that a few stray samples are never a cause.
+ * The standard deviation of an excess that is due to sampling alone. If slow instances were no different from typical
+ * ones, their sampled weight would have the variance that typical instances show. For CPU time, that variance is
+ * binomial, since the samples of an instance add up to its time on the CPU, give or take one at its edge. The noise
+ * includes the weight of one more sample, so that a few stray samples are never a cause.
  */
-static bool is_significant(const struct contrast *contrast, const struct contrast_sums *sums)
+static double sampling_noise(const struct contrast *contrast, unsigned category, const struct contrast_sums *sums)
 {
-	double slow_count = (double)contrast->slow_count, typical_count = (double)contrast->typical_count;
-	double sample = sums->slow.weight > 0 ? fmax(sums->slow.squares, 0) / sums->slow.weight : 0;
-	double variance = fmax(sums->typical.squares, 0) / typical_count;
-	if (contrast->measure == MEASURE_NANOSECONDS && contrast->typical_ns > 0) {
+	double slow_count = (double)contrast->slow_count;
+	double sample = sums->slow.weight > 0 ? fmax(sums->slow.variance, 0) / sums->slow.weight : 0;
+	double variance = contrast_typical_mean(contrast, fmax(sums->typical.variance, 0));
+	if (contrast->measure == MEASURE_NANOSECONDS && category == ACTIVITY_CPU && contrast->typical_ns > 0) {
 		double elsewhere = fmax(0, 1 - sums->typical.weight / contrast->typical_ns);
 		variance = fmin(variance, variance * elsewhere + sample * sample / 2);
 	}
-	double noise = sqrt(slow_count * variance * (1 + slow_count / typical_count) + sample * sample);
-	return contrast_excess(contrast, sums) * slow_count >= SIGNIFICANT_DEVIATIONS * noise * 0.999;
+	return sqrt(slow_count * variance * (1 + contrast_typical_mean(contrast, slow_count)) + sample * sample) /
+	       slow_count;
 }
 
-static bool stands_out(const struct contrast *contrast, const struct contrast_sums *sums, double slowdown)
+static bool stands_out(const struct contrast *contrast, unsigned category, const struct contrast_sums *sums,
+                       double slowdown)
 {
-	return contrast_excess(contrast, sums) >= fmax(NOTABLE_SHARE * slowdown, 1) && is_significant(contrast, sums);
+	double excess = contrast_excess(contrast, sums);
+	return excess >= fmax(NOTABLE_SHARE * slowdown, 1) &&
+	       excess >= SIGNIFICANT_DEVIATIONS * sampling_noise(contrast, category, sums) * 0.999;
 }
 
 /*
@@ -110,8 +122,12 @@ static uint32_t *assign_owners(const struct cause_search *search, ARRAY(const st
 {
 	uint32_t *owners = NEW_ARRAY(uint32_t, call_tree_count(search->tree));
 	FOR_EACH(candidate, candidates) {
-		arrput(*counters, hit_counter_of(search->contrast, &candidate->sums));
-		owners[candidate->node] = (uint32_t)arrlenu(*counters);
+		/* The counter's sums must cover the same nodes as it owns, since a hit is a difference from them. */
+		uint32_t owned = candidate->is_remainder ? candidate->top : candidate->node;
+		arrput(*counters,
+		       hit_counter_of(search->contrast,
+		                      candidate->is_remainder ? &candidate->sums : &search->subtree_sums[owned]));
+		owners[owned] = (uint32_t)arrlenu(*counters);
 	}
 	for (uint32_t node = 1; node < call_tree_count(search->tree); node++) {
 		if (!owners[node])
@@ -161,7 +177,7 @@ static bool grew_proportionally(const struct cause_search *search, uint32_t node
 
 static bool is_system(const struct cause_search *search, uint32_t node)
 {
-	return function_is_system(search->contrast->catalog, call_tree_node(search->tree, node)->function);
+	return call_tree_origin(search->tree, node) == ORIGIN_SYSTEM;
 }
 
 /*
@@ -190,9 +206,9 @@ static ARRAY(struct candidate_cause) callees_that_stand_out(const struct cause_s
 	ARRAY(struct candidate_cause) callees = NULL;
 	FOR_EACH_CALLEE(callee, search->tree, node) {
 		if (!is_system_subtree(search, callee) &&
-		    stands_out(search->contrast, &search->subtree_sums[callee], search->slowdown))
-			arrput(callees,
-			       ((struct candidate_cause){ .node = callee, .sums = search->subtree_sums[callee] }));
+		    stands_out(search->contrast, search->category, &search->subtree_sums[callee], search->slowdown))
+			arrput(callees, ((struct candidate_cause){
+						.top = callee, .node = callee, .sums = search->subtree_sums[callee] }));
 	}
 	return callees;
 }
@@ -226,13 +242,13 @@ static struct contrast_sums search_below(struct cause_search *search, uint32_t t
 	     (callee = dominant_callee(search, node, excess_at(search, top))) && !is_system_subtree(search, callee);) {
 		struct contrast_sums outside_callee = search->subtree_sums[node];
 		contrast_sums_add(&outside_callee, &search->subtree_sums[callee], -1);
-		if (stands_out(search->contrast, &outside_callee, search->slowdown))
+		if (stands_out(search->contrast, search->category, &outside_callee, search->slowdown))
 			break;
 		node = callee;
 	}
 
 	AUTO_ARRAY(struct candidate_cause) callees = callees_that_stand_out(search, node);
-	struct candidate_cause candidate = { .node = node, .sums = search->subtree_sums[top] };
+	struct candidate_cause candidate = { .top = top, .node = node, .sums = search->subtree_sums[top] };
 	struct contrast_sums covered = { 0 };
 	if (should_split(search, node, callees)) {
 		FOR_EACH(callee, callees) {
@@ -241,16 +257,45 @@ static struct contrast_sums search_below(struct cause_search *search, uint32_t t
 		}
 		contrast_sums_add(&candidate.sums, &covered, -1);
 		candidate.is_remainder = true;
-		if (!stands_out(search->contrast, &candidate.sums, search->slowdown))
+		if (!stands_out(search->contrast, search->category, &candidate.sums, search->slowdown))
 			return covered;
 	}
 	arrput(search->found, candidate);
 	return search->subtree_sums[top];
 }
 
+/* The outermost function on the path to `node` that typical instances hardly enter, or 0 if they enter all. */
+static uint32_t distinctive_node(const struct cause_search *search, uint32_t node)
+{
+	uint32_t distinctive = 0;
+	double common_weight = COMMON_SHARE * search->typical_weights[CALL_TREE_ROOT];
+	for (; node && search->typical_weights[node] < common_weight; node = call_tree_node(search->tree, node)->parent)
+		distinctive = node;
+	return distinctive;
+}
+
+/*
+ * The last function of the call path to `node`. A third-party library is left off like a system function, if the
+ * application's call of it already tells this cause from typical work and from other causes. Otherwise the cause lies
+ * inside the library, as it does when a program is only a launcher for one.
+ */
+static uint32_t last_node_to_show(const struct cause_search *search, const struct candidate_cause *candidate,
+                                  uint32_t node)
+{
+	const struct call_tree *tree = search->tree;
+	uint32_t application = node, distinctive = distinctive_node(search, node);
+	while (application && call_tree_origin(tree, application) != ORIGIN_APPLICATION)
+		application = call_tree_node(tree, application)->parent;
+	uint32_t call_depth = call_tree_node(tree, application)->depth + 1;
+	if (application && distinctive && call_tree_node(tree, distinctive)->depth <= call_depth &&
+	    call_tree_node(tree, candidate->top)->depth <= call_depth && !candidate->is_remainder)
+		return application;
+	return call_path_last_node(tree, search->contrast->catalog, node);
+}
+
 /*
  * The call path to show for a cause. Unless the cause is a remainder, the path goes on below its node through each
- * dominant callee, down to the system function that the application called.
+ * dominant callee, down to the library function that the application called.
  */
 static struct call_path call_path_of_candidate(const struct cause_search *search,
                                                const struct candidate_cause *candidate)
@@ -259,17 +304,22 @@ static struct call_path call_path_of_candidate(const struct cause_search *search
 	double excess = contrast_excess(search->contrast, &candidate->sums);
 	for (uint32_t callee; !candidate->is_remainder && (callee = dominant_callee(search, node, excess));)
 		node = callee;
-	struct call_path path = call_path_of_node(search->tree, search->contrast->catalog, node);
-
-	/* The distinctive name is the outermost function of the path that typical instances hardly enter. */
-	double common_weight = COMMON_SHARE * search->typical_weights[CALL_TREE_ROOT];
-	for (; node && search->typical_weights[node] < common_weight; node = call_tree_node(search->tree, node)->parent)
-		path.distinctive = MIN(call_tree_node(search->tree, node)->depth, arrlenu(path.names)) - 1;
+	struct call_path path = call_path_ending_at(search->tree, search->contrast->catalog, node,
+	                                            last_node_to_show(search, candidate, node));
+	uint32_t distinctive = distinctive_node(search, node);
+	if (distinctive) {
+		path.distinctive = MIN(call_tree_node(search->tree, distinctive)->depth, arrlenu(path.names)) - 1;
+		node = call_tree_node(search->tree, distinctive)->parent;
+	}
 
 	/* The functions that all instances share only say where the span is. Only the innermost of them is shown. */
+	if (search->typical_weights[CALL_TREE_ROOT] <= 0)
+		return path;
 	while (node && search->all_weights[node] < SHARED_PREFIX_SHARE * search->all_weights[CALL_TREE_ROOT])
 		node = call_tree_node(search->tree, node)->parent;
 	size_t common = MIN(call_tree_node(search->tree, node)->depth, MAX(arrlenu(path.names), 1) - 1);
+	while (common > 1 && path.is_system[common - 1])
+		common--;
 	if (common)
 		path.first_shown = MAX(path.first_shown, common - 1);
 	return path;
@@ -303,18 +353,39 @@ static void add_causes(const struct cause_search *search, ARRAY(struct cause) *c
 		struct cause cause = { .kind = (enum activity)search->category,
 			               .path = call_path_of_candidate(search, candidate),
 			               .excess = round_weight(contrast_excess(contrast, &candidate->sums)),
-			               .hits = hits_scale(contrast, counters[i].hits),
+			               .hits = hits_among_all(contrast, &counters[i]),
+			               .is_lower_bound = counters[i].is_lower_bound,
 			               .is_remainder = candidate->is_remainder };
 		const struct weight_sum *slow = &candidate->sums.slow;
 		/*
-		 * For samples of equal weight, this square root is their total weight. So the test is whether more than
-		 * half of the cause was sampled, and not measured exactly.
+		 * For samples of equal weight, this square root is about their total weight. So the test is whether
+		 * more than half of the cause was sampled, and not measured exactly.
 		 */
-		if (sqrt(fmax(slow->squares * slow->count, 0)) > slow->weight / 2)
+		if (sqrt(fmax(slow->variance * slow->count, 0)) > slow->weight / 2)
 			cause.samples = round_weight(slow->count);
 		if (cause.kind == ACTIVITY_LOCK)
 			cause.holders = find_holders(search, owners, i + 1);
 		arrput(*causes, cause);
+	}
+}
+
+/*
+ * For an activity that does not stand out as a whole: searches the outermost subtrees that do so by a wide margin. The
+ * noise or the savings of the other subtrees can hide such a one, as many small blocks can hide one large block.
+ */
+static void search_hidden_subtrees(struct cause_search *search)
+{
+	const struct contrast *contrast = search->contrast;
+	double total = search->subtree_sums[CALL_TREE_ROOT].slow.weight / (double)contrast->slow_count;
+	search->slowdown = fmax(search->slowdown, HIDDEN_SUBTREE_SHARE / NOTABLE_SHARE * total);
+	for (uint32_t node = call_tree_next(search->tree, CALL_TREE_ROOT, true); node;) {
+		const struct contrast_sums *sums = &search->subtree_sums[node];
+		bool is_cause = stands_out(contrast, search->category, sums, search->slowdown) &&
+		                excess_at(search, node) >=
+		                        HIDDEN_SUBTREE_DEVIATIONS * sampling_noise(contrast, search->category, sums);
+		if (is_cause)
+			search_below(search, node);
+		node = call_tree_next(search->tree, node, !is_cause);
 	}
 }
 
@@ -333,10 +404,12 @@ static void search_activity(struct cause_search *search, unsigned category, ARRA
 		contrast_sums_add(&subtree_sums[parent], &subtree_sums[node], 1);
 		application_weights[parent] += application_weights[node];
 	}
-	if (!stands_out(search->contrast, &subtree_sums[CALL_TREE_ROOT], search->slowdown))
-		return;
-	search_below(search, CALL_TREE_ROOT);
-	add_causes(search, causes);
+	if (stands_out(search->contrast, category, &subtree_sums[CALL_TREE_ROOT], search->slowdown))
+		search_below(search, CALL_TREE_ROOT);
+	else if (search->contrast->measure != MEASURE_NANOSECONDS)
+		search_hidden_subtrees(search);
+	if (search->found)
+		add_causes(search, causes);
 	arrfree(search->found);
 }
 
@@ -349,19 +422,21 @@ static ARRAY(struct span_excess) find_span_excesses(const struct contrast *contr
 	ARRAY(struct span_excess) found = NULL;
 	for (string_id name = 0; name < arrlenu(item_sums); name++) {
 		const struct contrast_sums *sums = &item_sums[name];
-		if (!stands_out(contrast, sums, slowdown))
+		if (!stands_out(contrast, category, sums, slowdown))
 			continue;
 		struct span_excess child = { .name = catalog_string(contrast->catalog, name),
 			                     .excess_ns = round_weight(contrast_excess(contrast, sums)),
-			                     .typical_calls = sums->typical.count / (double)contrast->typical_count,
+			                     .typical_calls = contrast_typical_mean(contrast, sums->typical.count),
 			                     .slow_calls = sums->slow.count / (double)contrast->slow_count };
 		arrput(found, child);
 		arrput(counters, hit_counter_of(contrast, sums));
 		owners[name] = (uint32_t)arrlenu(counters);
 	}
 	hits_count(contrast, category, slowdown, owners, counters);
-	for (size_t i = 0; i < arrlenu(found); i++)
-		found[i].hits = hits_scale(contrast, counters[i].hits);
+	for (size_t i = 0; i < arrlenu(found); i++) {
+		found[i].hits = hits_among_all(contrast, &counters[i]);
+		found[i].is_lower_bound = counters[i].is_lower_bound;
+	}
 	return found;
 }
 
@@ -404,9 +479,11 @@ ARRAY(struct cause) causes_find(const struct contrast *contrast, double slowdown
 	}
 	AUTO_ARRAY(struct span_excess) idle_spans = find_span_excesses(contrast, CATEGORY_IDLE, slowdown);
 	FOR_EACH(idle, idle_spans) {
-		struct cause cause = {
-			.kind = ACTIVITY_OTHER, .excess = idle->excess_ns, .hits = idle->hits, .idle_span = idle->name
-		};
+		struct cause cause = { .kind = ACTIVITY_OTHER,
+			               .is_lower_bound = idle->is_lower_bound,
+			               .excess = idle->excess_ns,
+			               .hits = idle->hits,
+			               .idle_span = idle->name };
 		arrput(cause.path.names, IDLE_FRAME_NAME);
 		arrput(causes, cause);
 	}

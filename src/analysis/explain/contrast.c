@@ -8,6 +8,7 @@
 
 #include "analysis/lock_holders.h"
 #include "base/array.h"
+#include "query/sampling_noise.h"
 #include "query/wait.h"
 
 #define SLOWEST_LISTED 5
@@ -26,6 +27,7 @@ struct instance_totals {
 
 struct contrast_builder {
 	struct contrast *contrast;
+	const struct query *query;
 	const struct outliers *outliers;
 	uint64_t slow_serial;
 	const char *span_name;
@@ -52,7 +54,7 @@ static void merge_entry(struct contrast_entry *into, const struct contrast_entry
 {
 	into->count += entry->count;
 	into->weight += entry->weight;
-	into->squares += entry->squares;
+	into->variance += entry->variance;
 }
 
 static void merge_equal_keys(struct instance_totals *totals)
@@ -95,10 +97,8 @@ static void on_slice(void *context, const struct profile_slice *slice)
 	double weight = (double)slice->weight;
 	uint32_t node = call_tree_stack(contrast->tree, CALL_TREE_ROOT, slice->stack);
 	struct contrast_entry entry = { .key = { .category = slice->activity, .item = node }, .weight = weight };
-	if (!slice_is_exact(slice)) {
-		entry.count = 1;
-		entry.squares = weight * weight;
-	}
+	entry.variance = slice_variance(slice, query_session(builder->query), contrast->measure);
+	entry.count = entry.variance > 0;
 	add_to_instance(builder, span->note, entry);
 	if (slice->activity != ACTIVITY_LOCK)
 		return;
@@ -121,9 +121,28 @@ static void on_idle(void *builder, struct span *span, uint64_t start_ns, uint64_
 	                                         .weight = (double)(end_ns - start_ns) });
 }
 
+/* A wait that crosses the boundary of a segment comes in several clipped pieces. */
+static void note_early_wait(struct contrast_builder *builder, const struct event *wait)
+{
+	struct contrast *contrast = builder->contrast;
+	struct early_wait *earlier = map_find(contrast->early_waits, wait->thread);
+	uint64_t start_ns = blocked_part(wait).start_ns;
+	if (earlier && earlier->end_ns == start_ns)
+		earlier->end_ns = wait->time_ns;
+	else if (!start_ns && !query_selection(builder->query)->from_ns &&
+	         query_selects_thread(builder->query, wait->thread))
+		map_put_entry(contrast->early_waits,
+		              (struct early_wait){ wait->thread,
+		                                   call_tree_stack(contrast->tree, CALL_TREE_ROOT, wait->stack),
+		                                   wait->time_ns });
+}
+
 static void on_event(void *context, const struct event *event)
 {
-	lock_holders_observe(((struct contrast_builder *)context)->holders, event);
+	struct contrast_builder *builder = context;
+	lock_holders_observe(builder->holders, event);
+	if (event->kind == EVENT_WAIT && event->flags & EVENT_FLAG_CLIPPED)
+		note_early_wait(builder, event);
 }
 
 /*
@@ -160,7 +179,7 @@ static void add_to_sums(struct contrast *contrast, ARRAY(const struct contrast_e
 		struct weight_sum *sum =
 			slow ? &(*item_sums)[entry->key.item].slow : &(*item_sums)[entry->key.item].typical;
 		sum->weight += entry->weight;
-		sum->squares += entry->squares;
+		sum->variance += entry->variance;
 		sum->count += entry->count;
 	}
 }
@@ -185,15 +204,16 @@ static void keep_every_other(struct contrast_builder *builder)
 static void add_slow_instance(struct contrast_builder *builder, struct instance_totals *totals, const struct span *span)
 {
 	struct contrast *contrast = builder->contrast;
-	uint64_t length_ns = span_length_ns(span);
+	uint64_t length_ns = span_selected_length_ns(span);
 	add_to_sums(contrast, totals->entries, true);
 	contrast->slow_ns += (double)length_ns;
+	contrast->slow_lower_bound_count += span_is_lower_bound(span);
 	contrast->shortest_slow_ns = MIN(contrast->shortest_slow_ns, length_ns);
 	if (contrast->slow_count++ % builder->keep_every)
 		return;
 
 	merge_equal_keys(totals);
-	struct slow_instance instance = { .length_ns = length_ns };
+	struct slow_instance instance = { .length_ns = length_ns, .is_lower_bound = span_is_lower_bound(span) };
 	FOR_EACH(entry, totals->entries)
 		arrput(instance.entries, *entry);
 	arrput(contrast->kept, instance);
@@ -207,7 +227,7 @@ static void classify_instance(struct contrast_builder *builder, struct instance_
 {
 	struct contrast *contrast = builder->contrast;
 	const struct outliers *outliers = builder->outliers;
-	uint64_t length_ns = span_length_ns(span);
+	uint64_t length_ns = span_selected_length_ns(span);
 	bool slow = builder->slow_serial ? span->serial == builder->slow_serial : length_ns >= outliers->threshold_ns;
 	contrast->is_async |= (span->flags & SPAN_ASYNC) != 0;
 	if (slow || !builder->slow_serial)
@@ -219,7 +239,7 @@ static void classify_instance(struct contrast_builder *builder, struct instance_
 	uint64_t slack_ns = length_ns / 256;
 	if (slow) {
 		add_slow_instance(builder, totals, span);
-	} else if (length_ns + slack_ns >= outliers->lower_quartile_ns &&
+	} else if (span_is_measured(span) && length_ns + slack_ns >= outliers->lower_quartile_ns &&
 	           length_ns - slack_ns <= outliers->upper_quartile_ns) {
 		add_to_sums(contrast, totals->entries, false);
 		contrast->typical_count++;
@@ -243,7 +263,7 @@ static void on_span_end(void *context, struct span *span)
 		return;
 
 	struct instance_totals *totals = &builder->open_instances[span->note];
-	if (span_is_measured(span))
+	if (span_has_length(span))
 		classify_instance(builder, totals, span);
 	ARRAY_CLEAR(totals->entries);
 	totals->merged_length = 0;
@@ -259,9 +279,11 @@ struct error *contrast_collect(struct query *query, const struct outliers *outli
 	*out = (struct contrast){ .catalog = catalog,
 		                  .measure = profile ? profile->measure : MEASURE_NANOSECONDS,
 		                  .tree = call_tree_create(catalog),
+		                  .is_picked = slow_serial != 0,
 		                  .shortest_slow_ns = UINT64_MAX };
 	AUTO(lock_holders_free) struct lock_holders *holders = lock_holders_create(catalog);
 	struct contrast_builder builder = { .contrast = out,
+		                            .query = query,
 		                            .outliers = outliers,
 		                            .slow_serial = slow_serial,
 		                            .span_name = outliers->span,
@@ -298,24 +320,28 @@ void contrast_deinit(struct contrast *contrast)
 		arrfree(instance->entries);
 	arrfree(contrast->kept);
 	slowest_instances_free(contrast->slowest);
+	map_free(contrast->early_waits);
+}
+
+double contrast_typical_mean(const struct contrast *contrast, double sum)
+{
+	return sum / (double)MAX(contrast->typical_count, 1);
 }
 
 double contrast_slowdown_ns(const struct contrast *contrast)
 {
-	return contrast->slow_ns / (double)contrast->slow_count -
-	       contrast->typical_ns / (double)contrast->typical_count;
+	return contrast->slow_ns / (double)contrast->slow_count - contrast_typical_mean(contrast, contrast->typical_ns);
 }
 
 double contrast_excess(const struct contrast *contrast, const struct contrast_sums *sums)
 {
-	return sums->slow.weight / (double)contrast->slow_count -
-	       sums->typical.weight / (double)contrast->typical_count;
+	return sums->slow.weight / (double)contrast->slow_count - contrast_typical_mean(contrast, sums->typical.weight);
 }
 
 static void weight_sum_add(struct weight_sum *sum, const struct weight_sum *other, double sign)
 {
 	sum->weight += sign * other->weight;
-	sum->squares += sign * other->squares;
+	sum->variance += sign * other->variance;
 	sum->count += sign * other->count;
 }
 

@@ -10,7 +10,7 @@
 #include "analysis/explain/outliers.h"
 #include "analysis/span_instance.h"
 #include "analysis/stack_set.h"
-#include "base/array.h"
+#include "base/map.h"
 
 /* Each enum activity is a category, whose items are the nodes of the call tree. These are the other categories. */
 enum {
@@ -43,17 +43,14 @@ struct contrast_entry {
 	struct contrast_key key;
 	uint32_t count;
 	double weight;
-	double squares;
+	double variance;
 };
 
 struct weight_sum {
 	double weight;
-	/*
-	 * The sum of the samples' squared weights, which estimates the variance of `weight`. Waits that were measured
-	 * exactly add nothing to it.
-	 */
-	double squares;
-	/* The number of samples. For CATEGORY_CHILD_SPAN, the number of spans. */
+	/* The variance that sampling gives to `weight` (see query/sampling_noise.h). */
+	double variance;
+	/* The number of slices whose weight is an estimate. For CATEGORY_CHILD_SPAN, the number of spans. */
 	double count;
 };
 
@@ -65,8 +62,17 @@ struct contrast_sums {
 
 struct slow_instance {
 	uint64_t length_ns;
+	bool is_lower_bound;
 	/* One entry for each key that occurs in the instance. */
 	ARRAY(struct contrast_entry) entries;
+};
+
+/* A wait that was going on when the recording began. */
+struct early_wait {
+	thread_id key;
+	uint32_t node;
+	/* Where the wait ends, which is also its length. */
+	uint64_t end_ns;
 };
 
 struct contrast {
@@ -80,11 +86,16 @@ struct contrast {
 	 */
 	ARRAY(struct contrast_sums) item_sums[CATEGORY_END];
 	uint64_t slow_count;
+	/* How many of the slow instances have only a lower bound for a length. */
+	uint64_t slow_lower_bound_count;
+	/* If it is 0, the slow instances are compared with nothing, so all of their weight is an excess. */
 	uint64_t typical_count;
 	/* The total length of the slow instances, and that of the typical ones. */
 	double slow_ns;
 	double typical_ns;
 	uint64_t shortest_slow_ns;
+	/* The only slow instance is the one that --pick chose. */
+	bool is_picked;
 	/* The span is an async span. */
 	bool is_async;
 	/*
@@ -94,6 +105,8 @@ struct contrast {
 	ARRAY(struct slow_instance) kept;
 	/* The few longest instances, longest first. With a `slow_serial`, only that instance. */
 	ARRAY(struct span_instance) slowest;
+	/* By thread. Only the selected threads are included, and none with --from. */
+	MAP(struct early_wait) early_waits;
 };
 
 /*
@@ -104,7 +117,10 @@ struct error *contrast_collect(struct query *query, const struct outliers *outli
                                struct contrast *out);
 void contrast_deinit(struct contrast *contrast);
 
-/* The slowdown: the mean length of the slow instances minus that of the typical ones. Both kinds must occur. */
+/* Turns a sum over the typical instances into their mean, which is 0 if there are none. */
+double contrast_typical_mean(const struct contrast *contrast, double sum);
+
+/* The slowdown: the mean length of the slow instances minus that of the typical ones. There must be a slow one. */
 double contrast_slowdown_ns(const struct contrast *contrast);
 
 /* The excess: the mean weight in a slow instance minus that in a typical one. It may be negative. */

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "analysis/explain/causes.h"
+#include "analysis/explain/left_out.h"
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/units.h"
@@ -57,7 +58,11 @@ static bool cap_cpu_time(struct contrast *contrast, struct explanation *explanat
 	}
 	FOR_EACH(sums, contrast->item_sums[ACTIVITY_CPU]) {
 		sums->slow.weight *= factor;
-		sums->slow.squares *= factor * factor;
+		sums->slow.variance *= factor * factor;
+	}
+	FOR_EACH(instance, contrast->kept) {
+		FOR_EACH(entry, instance->entries)
+			entry->weight *= entry->key.category == ACTIVITY_CPU ? factor : 1;
 	}
 	return is_oversampled;
 }
@@ -68,13 +73,20 @@ static bool is_never_worked_on(const struct contrast *contrast)
 	return idle.slow.weight + idle.typical.weight >= contrast->slow_ns + contrast->typical_ns - 1;
 }
 
+/* The CPU time that a sample stands for. It differs from -F if the recorder slowed down, or if -e gave a period. */
+static double sampling_interval_ns(const struct session *session, const struct contrast *contrast)
+{
+	struct weight_sum cpu = contrast_total(contrast, ACTIVITY_CPU).typical;
+	return cpu.weight > 0 ? cpu.variance / cpu.weight : (double)NS_PER_SECOND / MAX(session->frequency_hz, 1);
+}
+
 /* If the causes leave much of the slowdown unexplained, adds a notice that gives the likeliest reason. */
 static void notice_missing_time(struct query *query, const struct contrast *contrast, struct explanation *explanation)
 {
 	const struct session *session = query_session(query);
 	double slowdown_ns = contrast_slowdown_ns(contrast), slow_count = (double)contrast->slow_count;
 	double missing_ns = slowdown_ns - recorded_excess(contrast);
-	double interval_ns = (double)NS_PER_SECOND / MAX(session->frequency_hz, 1);
+	double interval_ns = sampling_interval_ns(session, contrast);
 	/* By chance, an instance may have one sample more or less than its length suggests. */
 	double noise_ns = sqrt(interval_ns * fmin(contrast->slow_ns / slow_count, interval_ns / 2) / slow_count);
 	const char *amount = "Most of the difference";
@@ -163,7 +175,8 @@ static void explain_bytes_or_events(struct query *query, const struct contrast *
 	explanation->causes = causes_find(contrast, recorded_excess(contrast));
 	if (!explanation->causes)
 		notices_add(&explanation->notices,
-		            "In the %s profile, the slow instances do not differ by more than sampling noise.",
+		            "In the %s profile, the slow instances do not exceed the typical ones by more than "
+		            "sampling noise.",
 		            query_profile(query)->name);
 }
 
@@ -182,7 +195,8 @@ static void explain_contrast(struct query *query, enum pick pick, struct contras
 {
 	explanation->measure = contrast->measure;
 	explanation->slowest = TAKE(contrast->slowest);
-	if (explanation->count < OUTLIERS_MINIMUM_COUNT || !contrast->typical_count) {
+	if ((explanation->count < OUTLIERS_MINIMUM_COUNT || !contrast->typical_count) &&
+	    !contrast->slow_lower_bound_count) {
 		explanation->verdict = VERDICT_TOO_FEW_INSTANCES;
 		notices_add(&explanation->notices,
 		            "There are too few instances to tell slow from typical. Record for longer, or see "
@@ -196,6 +210,7 @@ static void explain_contrast(struct query *query, enum pick pick, struct contras
 	}
 
 	explanation->slow_count = contrast->slow_count;
+	explanation->slow_lower_bound_count = contrast->slow_lower_bound_count;
 	explanation->slow_ns = round_weight(contrast->slow_ns / (double)contrast->slow_count);
 	explanation->threshold_ns = contrast->shortest_slow_ns;
 	if (contrast->measure == MEASURE_NANOSECONDS)
@@ -209,33 +224,49 @@ static void explain_contrast(struct query *query, enum pick pick, struct contras
 	notice_few_samples(explanation);
 }
 
-static void store_serial(void *serial, struct span *span)
+struct picked_instance {
+	string_id name;
+	uint64_t serial;
+};
+
+static void store_picked(void *picked, struct span *span)
 {
 	if (!span->parent && !span->async)
-		*(uint64_t *)serial = span->serial;
+		*(struct picked_instance *)picked = (struct picked_instance){ span->name, span->serial };
 }
 
-/* For a pick that means one instance: stores the serial number of that instance. */
-static struct error *find_picked_serial(struct query *query, const char *span, enum pick pick, uint64_t *serial)
+/*
+ * For a pick that means one instance: stores the serial number of that instance. `*span` may select spans of several
+ * names, and becomes the name of that instance.
+ */
+static struct error *find_picked_instance(struct query *query, enum pick pick, const char **span, uint64_t *serial)
 {
-	AUTO(query_free) struct query *picked = NULL;
-	TRY(query_derive(query, span, pick, &picked));
-	return query_run(picked, &(struct visitor){
-					 .context = serial, .span_begin = store_serial, .async_begin = store_serial });
+	AUTO(query_free) struct query *picking = NULL;
+	TRY(query_derive(query, *span, pick, &picking));
+	struct picked_instance picked = { 0 };
+	TRY(query_run(picking, &(struct visitor){
+				       .context = &picked, .span_begin = store_picked, .async_begin = store_picked }));
+	*serial = picked.serial;
+	if (picked.serial)
+		*span = catalog_string(query_catalog(query), picked.name);
+	return NULL;
 }
 
 struct error *explain_query(struct query *query, const char *span, struct explanation **out)
 {
 	enum pick pick = query_selection(query)->pick;
+	bool is_derived = span || pick != PICK_ALL;
+	span = span ? span : query_selection(query)->span;
+	uint64_t slow_serial = 0;
+	if (pick_is_single(pick))
+		TRY(find_picked_instance(query, pick, &span, &slow_serial));
+
 	AUTO(query_free) struct query *all_instances = NULL;
-	if (span || pick != PICK_ALL)
-		TRY(query_derive(query, span ? span : query_selection(query)->span, PICK_ALL, &all_instances));
+	if (is_derived)
+		TRY(query_derive(query, span, PICK_ALL, &all_instances));
 	struct outliers outliers;
 	TRY(outliers_find(all_instances ? all_instances : query, pick, &outliers));
 
-	uint64_t slow_serial = 0;
-	if (pick_is_single(pick))
-		TRY(find_picked_serial(query, outliers.span, pick, &slow_serial));
 	AUTO(query_free) struct query *instances = NULL;
 	TRY(query_derive(query, outliers.span, PICK_ALL, &instances));
 	__attribute__((cleanup(contrast_deinit))) struct contrast contrast = { 0 };
@@ -244,8 +275,11 @@ struct error *explain_query(struct query *query, const char *span, struct explan
 	struct explanation *explanation = *out = NEW(struct explanation);
 	*explanation = (struct explanation){ .span = outliers.span,
 		                             .count = outliers.count,
+		                             .has_typical = outliers.measured_count > 0,
 		                             .typical_ns = outliers.median_ns,
-		                             .max_ns = outliers.max_ns };
+		                             .max_ns = outliers.max.ns,
+		                             .is_max_lower_bound = outliers.max.is_lower_bound };
 	explain_contrast(instances, pick, &contrast, explanation);
+	notice_left_out(instances, &outliers, &contrast, &explanation->notices);
 	return NULL;
 }

@@ -2,13 +2,14 @@
  * Finds out why the slow instances of a span took longer than the typical ones. The method is to subtract the mean call
  * tree of the typical instances from that of the slow ones, and to name what is left:
  *
- * 1. outliers.h reads the lengths of all spans. It chooses the span to explain, and decides which lengths are slow and
- *    which are typical.
+ * 1. outliers.h reads the lengths of all spans. It chooses the span to explain, and with slow_group.h decides which
+ *    lengths are slow and which are typical.
  * 2. contrast.h reads the recording again. It sums the samples and waits of the slow instances and of the typical ones
  *    in one call tree. For each lock wait, analysis/lock_holders.h says which thread to blame.
  * 3. causes.h searches that tree for the functions in which the two sums differ by more than sampling noise, and hits.h
  *    counts the slow instances that each of these causes affected.
  * 4. explain.c ranks the causes. If they leave much of the slowdown unexplained, it gives the likeliest reason.
+ *    left_out.h adds notices about slow time that was not compared.
  *
  * explanation.h describes the result.
  */

@@ -24,6 +24,8 @@ struct cause {
 	uint64_t hits;
 	/* How many samples the excess is estimated from, or 0 if most of it was measured exactly. */
 	uint64_t samples;
+	/* The cause hit an instance whose length is a lower bound, so the real excess may be larger. */
+	bool is_lower_bound;
 	/* The excess is the part in this function that none of the causes among its callees accounts for. */
 	bool is_remainder;
 	/*
@@ -42,6 +44,7 @@ struct span_excess {
 	uint64_t excess_ns;
 	/* As in struct cause. */
 	uint64_t hits;
+	bool is_lower_bound;
 	/* How often the span ran in a typical instance and in a slow one, on average. */
 	double typical_calls;
 	double slow_calls;
@@ -63,16 +66,20 @@ struct explanation {
 	enum explain_verdict verdict;
 	/* The unit of each cause's excess: nanoseconds, unless the selection names a profile of bytes or events. */
 	enum measure measure;
-	/* How many instances both began and ended in the selection, and how many of them are slow. */
+	/* How many instances have a length (see span_has_length()), and how many of them are slow. */
 	uint64_t count;
 	uint64_t slow_count;
-	/* The median length of all instances. */
+	/* How many of the slow instances have only a lower bound for a length. If any has, so does `slow_ns`. */
+	uint64_t slow_lower_bound_count;
+	/* Whether any instance both began and ended in the selection, and the median length of those that did. */
+	bool has_typical;
 	uint64_t typical_ns;
 	/* The mean length of the slow instances, and the length of the shortest. Both are 0 if none is slow. */
 	uint64_t slow_ns;
 	uint64_t threshold_ns;
 	/* The length of the longest instance. */
 	uint64_t max_ns;
+	bool is_max_lower_bound;
 	/* The part of the slow instances' excess time that no cause accounts for. */
 	uint64_t unexplained_ns;
 	/*

@@ -4,7 +4,8 @@
 
 /*
  * A cause hit an instance if its excess there is at least HIT_SLOWDOWN_SHARE of that instance's slowdown, or at least
- * HIT_EXCESS_SHARE of the cause's mean excess. Either way it must reach NOTABLE_SHARE of the instance's slowdown.
+ * HIT_EXCESS_SHARE of the cause's mean excess. Either way it must reach NOTABLE_SHARE of the instance's slowdown,
+ * unless it does so in no instance.
  */
 #define HIT_SLOWDOWN_SHARE 0.15
 #define HIT_EXCESS_SHARE 0.75
@@ -18,7 +19,7 @@ static double instance_slowdown(const struct contrast *contrast, const struct sl
 {
 	if (contrast->measure != MEASURE_NANOSECONDS && category != CATEGORY_CHILD_SPAN)
 		return mean_slowdown;
-	return (double)instance->length_ns - contrast->typical_ns / (double)contrast->typical_count;
+	return (double)instance->length_ns - contrast_typical_mean(contrast, contrast->typical_ns);
 }
 
 uint64_t hits_count(const struct contrast *contrast, unsigned category, double slowdown, const uint32_t *owners,
@@ -35,7 +36,10 @@ uint64_t hits_count(const struct contrast *contrast, unsigned category, double s
 		FOR_EACH(counter, counters) {
 			double least = fmax(NOTABLE_SHARE * own_slowdown, fmin(HIT_SLOWDOWN_SHARE * own_slowdown,
 			                                                       HIT_EXCESS_SHARE * counter->excess));
-			bool hits = counter->weight_in_instance - counter->typical_weight >= least;
+			double excess = counter->weight_in_instance - counter->typical_weight;
+			bool hits = excess >= least;
+			counter->minor_hits += excess >= HIT_EXCESS_SHARE * counter->excess;
+			counter->is_lower_bound |= hits && instance->is_lower_bound;
 			counter->hits += hits;
 			is_hit |= hits;
 			counter->weight_in_instance = 0;
@@ -45,13 +49,15 @@ uint64_t hits_count(const struct contrast *contrast, unsigned category, double s
 	return hit_by_any;
 }
 
-uint64_t hits_scale(const struct contrast *contrast, uint64_t hits)
+uint64_t hits_among_all(const struct contrast *contrast, const struct hit_counter *counter)
 {
-	return round_weight((double)hits * (double)contrast->slow_count / (double)arrlenu(contrast->kept));
+	/* Some instance has at least the mean excess. If no kept one does, it is one of those that were not kept. */
+	uint64_t hits = counter->hits ?: counter->minor_hits;
+	return MAX(round_weight((double)hits * (double)contrast->slow_count / (double)arrlenu(contrast->kept)), 1);
 }
 
 struct hit_counter hit_counter_of(const struct contrast *contrast, const struct contrast_sums *sums)
 {
-	return (struct hit_counter){ .typical_weight = sums->typical.weight / (double)contrast->typical_count,
+	return (struct hit_counter){ .typical_weight = contrast_typical_mean(contrast, sums->typical.weight),
 		                     .excess = contrast_excess(contrast, sums) };
 }

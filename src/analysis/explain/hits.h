@@ -20,8 +20,12 @@ struct hit_counter {
 	double excess;
 	/* Working space for hits_count(). */
 	double weight_in_instance;
-	/* Among the instances in `contrast.kept`. hits_scale() extends the figure to all slow instances. */
+	/* Among the instances in `contrast.kept`. hits_among_all() extends the figure to all slow instances. */
 	uint64_t hits;
+	/* The instances that have nearly the mean excess or more, however small a part of their slowdown that is. */
+	uint64_t minor_hits;
+	/* The length of an instance that was hit is a lower bound. */
+	bool is_lower_bound;
 };
 
 /* A counter with no hits, for items that have these sums in total. */
@@ -35,5 +39,5 @@ struct hit_counter hit_counter_of(const struct contrast *contrast, const struct 
 uint64_t hits_count(const struct contrast *contrast, unsigned category, double slowdown, const uint32_t *owners,
                     ARRAY(struct hit_counter) counters);
 
-/* Estimates the hits among all slow instances from the hits among the kept ones. */
-uint64_t hits_scale(const struct contrast *contrast, uint64_t hits);
+/* Estimates the hits among all slow instances from the hits among the kept ones. The result is never 0. */
+uint64_t hits_among_all(const struct contrast *contrast, const struct hit_counter *counter);

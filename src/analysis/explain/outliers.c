@@ -1,38 +1,7 @@
-/*
- * No fixed percentile tells slow from typical: one request in a thousand may be slow, or one in five. So the slow
- * instances start as the longest 1%. That set is widened to take in any group of instances that lies clearly apart from
- * the rest, and then narrowed to the instances that are much longer than the median.
- */
 #include "analysis/explain/outliers.h"
 
-#include <math.h>
-
 #include "base/array.h"
-#include "base/clock.h"
-#include "query/distribution.h"
 #include "query/resolve.h"
-#include "recording/reader.h"
-
-/*
- * A slow instance is at least twice as long as the median. For long spans, such as frames, 20% longer is enough if the
- * difference is also a few milliseconds.
- */
-#define SLOW_RATIO 2.0
-#define LONG_SLOW_RATIO 1.2
-#define LONG_SLOW_EXCESS_NS (4.0 * NS_PER_MS)
-
-/*
- * A slow instance is also this many times further above the median than the lower quartile is below it. Lengths that
- * are spread evenly never reach that far.
- */
-#define SPREADS_ABOVE_MEDIAN 3
-
-/*
- * A group of instances lies apart if its shortest is GAP_RATIO times as long as the next shorter instance, or if
- * splitting the group off explains this share of the variance of all lengths.
- */
-#define GAP_RATIO 2.0
-#define SPLIT_VARIANCE_SHARE 0.8
 
 /* A span that is less deeply nested is preferred to the costliest span if it has more than this share of its cost. */
 #define OUTER_COST_SHARE 0.7
@@ -40,19 +9,24 @@
 struct candidate_span {
 	string_id name;
 	struct distribution lengths;
+	ARRAY(uint64_t) lower_bounds;
+	/* The longest lower bound of an instance that spent most of its time outside other spans. */
+	uint64_t longest_open_ns;
 	/* The sum of the instances' nesting depths. */
 	uint64_t depth_sum;
 	struct outliers outliers;
-	/* The total time by which the slow instances exceed the median. */
+	/* The total time by which the tail exceeds the median, and the total length of all instances. */
 	double cost_ns;
+	double total_ns;
 };
 
+#define NOT_EXAMINED UINT32_MAX
+
 struct span_lengths {
-	/* Indexed by span name: the index of its candidate plus 1, or 0 if it has none yet. */
+	/* Indexed by span name: the index of its candidate plus 1, NOT_EXAMINED, or 0 if it has not been seen yet. */
 	uint32_t *candidate_numbers;
 	ARRAY(struct candidate_span) candidates;
-	/* The only span to examine, or 0 for all spans. */
-	string_id selected_name;
+	const struct query *query;
 	/* How many more lengths the distributions may keep exactly. */
 	size_t budget;
 };
@@ -60,11 +34,13 @@ struct span_lengths {
 static void on_span_begin(void *context, struct span *span)
 {
 	struct span_lengths *all = context;
-	if (all->selected_name && span->name != all->selected_name)
-		return;
 	if (!all->candidate_numbers[span->name]) {
-		arrput(all->candidates, (struct candidate_span){ .name = span->name });
-		all->candidate_numbers[span->name] = (uint32_t)arrlenu(all->candidates);
+		bool is_examined =
+			!query_selection(all->query)->span ||
+			query_selects_span(all->query, catalog_string(query_catalog(all->query), span->name));
+		if (is_examined)
+			arrput(all->candidates, (struct candidate_span){ .name = span->name });
+		all->candidate_numbers[span->name] = is_examined ? (uint32_t)arrlenu(all->candidates) : NOT_EXAMINED;
 	}
 	/*
 	 * The note is the nesting depth. A span that a thread opens while it works for an async span counts as nested
@@ -76,82 +52,64 @@ static void on_span_begin(void *context, struct span *span)
 static void on_span_end(void *context, struct span *span)
 {
 	struct span_lengths *all = context;
-	if (!all->candidate_numbers[span->name] || !span_is_measured(span) || span->flags & SPAN_RECURSIVE)
+	if (all->candidate_numbers[span->name] == NOT_EXAMINED || span->flags & SPAN_RECURSIVE)
 		return;
 	struct candidate_span *candidate = &all->candidates[all->candidate_numbers[span->name] - 1];
-	distribution_add(&candidate->lengths, span_length_ns(span), &all->budget);
+	struct window *endless_frame = &candidate->outliers.endless_frame;
+	uint64_t length_ns = span_selected_length_ns(span);
+	if (span->flags & SPAN_FRAME && span->flags & SPAN_ABANDONED &&
+	    length_ns > endless_frame->end_ns - endless_frame->start_ns)
+		*endless_frame = (struct window){ span->first_start_ns, span->end_ns };
+	if (!span_has_length(span))
+		return;
+
 	candidate->depth_sum += span->note;
+	candidate->total_ns += (double)length_ns;
+	if (span_is_measured(span)) {
+		distribution_add(&candidate->lengths, length_ns, &all->budget);
+		return;
+	}
+	arrput(candidate->lower_bounds, length_ns);
+	if (span->children_ns < length_ns / 2)
+		candidate->longest_open_ns = MAX(candidate->longest_open_ns, length_ns);
 }
 
-/*
- * Splits the lengths into the two groups that explain the most variance (Otsu's method). Returns the shortest length in
- * the upper group, or UINT64_MAX if no split explains enough.
- */
-static uint64_t best_split(ARRAY(const struct value_count) steps, const struct distribution *lengths)
-{
-	double count = (double)lengths->count, sum = 0, variance = 0;
-	FOR_EACH(step, steps)
-		sum += (double)step->count * (double)step->value;
-	FOR_EACH(step, steps) {
-		double deviation = (double)step->value - sum / count;
-		variance += (double)step->count * deviation * deviation;
-	}
-
-	uint64_t threshold_ns = UINT64_MAX;
-	double best = SPLIT_VARIANCE_SHARE * variance, upper_count = 0, upper_sum = 0;
-	for (ptrdiff_t i = arrlen(steps) - 1; i > 0; i--) {
-		upper_count += (double)steps[i].count;
-		upper_sum += (double)steps[i].count * (double)steps[i].value;
-		double distance = upper_sum / upper_count - (sum - upper_sum) / (count - upper_count);
-		double explained = upper_count * (count - upper_count) / count * distance * distance;
-		if (explained > best) {
-			best = explained;
-			threshold_ns = steps[i].value;
-		}
-	}
-	return threshold_ns;
-}
-
-static uint64_t slow_threshold(struct distribution *lengths, ARRAY(const struct value_count) steps,
-                               const struct outliers *outliers)
-{
-	double median = (double)outliers->median_ns;
-	double least = fmin(SLOW_RATIO * median, fmax(LONG_SLOW_RATIO * median, median + LONG_SLOW_EXCESS_NS));
-	least = fmax(least, median + 1 + SPREADS_ABOVE_MEDIAN * (median - (double)outliers->lower_quartile_ns));
-
-	uint64_t wanted_ns = distribution_at_rank(lengths, (int64_t)(lengths->count - (lengths->count - 1) / 100));
-	wanted_ns = MIN(wanted_ns, best_split(steps, lengths));
-	for (ptrdiff_t i = 1; i < arrlen(steps); i++) {
-		double value = (double)steps[i].value;
-		if (value >= least && (steps[i].value >= wanted_ns || value >= GAP_RATIO * (double)steps[i - 1].value))
-			return steps[i].value;
-	}
-	return UINT64_MAX;
-}
-
-static void find_threshold_and_cost(struct candidate_span *candidate, enum pick pick)
+static void summarize_lengths(struct candidate_span *candidate)
 {
 	struct distribution *lengths = &candidate->lengths;
 	struct outliers *outliers = &candidate->outliers;
-	*outliers = (struct outliers){ .count = lengths->count,
-		                       .median_ns = distribution_percentile(lengths, 50),
-		                       .max_ns = lengths->maximum,
-		                       .lower_quartile_ns = distribution_percentile(lengths, 25),
-		                       .upper_quartile_ns = distribution_percentile(lengths, 75),
-		                       .threshold_ns = UINT64_MAX };
-	if (lengths->count < OUTLIERS_MINIMUM_COUNT)
+	outliers->measured_count = lengths->count;
+	outliers->count = lengths->count + arrlenu(candidate->lower_bounds);
+	outliers->median_ns = distribution_percentile(lengths, 50);
+	outliers->lower_quartile_ns = distribution_percentile(lengths, 25);
+	outliers->upper_quartile_ns = distribution_percentile(lengths, 75);
+	outliers->threshold_ns = UINT64_MAX;
+	lower_bounds_finish(&candidate->lower_bounds, lengths);
+	outliers->max = lower_bounds_percentile(candidate->lower_bounds, lengths, 100);
+}
+
+/* This adds the lower bounds to the candidate's `lengths`. */
+static void find_threshold_and_cost(struct candidate_span *candidate, enum pick pick, size_t *budget)
+{
+	struct distribution *lengths = &candidate->lengths;
+	struct outliers *outliers = &candidate->outliers;
+	if (outliers->count < OUTLIERS_MINIMUM_COUNT && !outliers->max.is_lower_bound)
 		return;
 
-	AUTO_ARRAY(struct value_count) steps = distribution_value_counts(lengths);
-	if (pick == PICK_P95 || pick == PICK_P99)
+	FOR_EACH(bound_ns, candidate->lower_bounds)
+		distribution_add(lengths, *bound_ns, budget);
+	AUTO_ARRAY(struct value_count) counts = distribution_value_counts(lengths);
+	if (pick == PICK_P95 || pick == PICK_P99) {
 		outliers->threshold_ns =
 			MAX(distribution_percentile(lengths, pick == PICK_P95 ? 95 : 99), outliers->median_ns + 1);
-	else
-		outliers->threshold_ns = slow_threshold(lengths, steps, outliers);
-	FOR_EACH(step, steps) {
-		if (step->value >= outliers->threshold_ns)
-			candidate->cost_ns += (double)step->count * (double)(step->value - outliers->median_ns);
+		outliers->groups.tail = length_group_from(counts, outliers->threshold_ns, outliers->median_ns);
+		outliers->groups.slow = outliers->groups.tail;
+	} else {
+		outliers->groups = slow_groups_find(counts, outliers->median_ns, outliers->lower_quartile_ns);
+		outliers->threshold_ns = outliers->groups.slow.shortest_ns;
 	}
+	/* A span that never ends, such as one around the main loop, has no typical length to exceed. */
+	candidate->cost_ns = outliers->measured_count ? outliers->groups.tail.cost_ns : 0;
 	/*
 	 * In an approximate distribution the threshold is the middle of a bucket. Lower it to take in the whole bucket.
 	 */
@@ -161,17 +119,17 @@ static void find_threshold_and_cost(struct candidate_span *candidate, enum pick 
 
 static double mean_depth(const struct candidate_span *candidate)
 {
-	return (double)candidate->depth_sum / (double)MAX(candidate->lengths.count, 1);
+	return (double)candidate->depth_sum / (double)MAX(candidate->outliers.count, 1);
 }
 
 static bool costs_more(const struct candidate_span *left, const struct candidate_span *right)
 {
 	if (left->cost_ns != right->cost_ns)
 		return left->cost_ns > right->cost_ns;
-	bool left_has_enough = left->lengths.count >= OUTLIERS_MINIMUM_COUNT;
-	if (left_has_enough != (right->lengths.count >= OUTLIERS_MINIMUM_COUNT))
+	bool left_has_enough = left->outliers.measured_count >= OUTLIERS_MINIMUM_COUNT;
+	if (left_has_enough != (right->outliers.measured_count >= OUTLIERS_MINIMUM_COUNT))
 		return left_has_enough;
-	return left->lengths.sum > right->lengths.sum;
+	return left->total_ns > right->total_ns;
 }
 
 static const struct candidate_span *choose_span(ARRAY(const struct candidate_span) candidates)
@@ -192,9 +150,8 @@ static const struct candidate_span *choose_span(ARRAY(const struct candidate_spa
 
 struct error *outliers_find(struct query *query, enum pick pick, struct outliers *out)
 {
-	struct catalog *catalog = recording_catalog(query_recording(query));
-	struct span_lengths all = { .selected_name = catalog_add_string(catalog, query_selection(query)->span),
-		                    .budget = DISTRIBUTION_BUDGET };
+	const struct catalog *catalog = query_catalog(query);
+	struct span_lengths all = { .query = query, .budget = DISTRIBUTION_BUDGET };
 	AUTO_FREE uint32_t *candidate_numbers = NEW_ARRAY(uint32_t, catalog_count(catalog, TABLE_STRINGS));
 	all.candidate_numbers = candidate_numbers;
 	struct visitor visitor = { .context = &all,
@@ -205,20 +162,31 @@ struct error *outliers_find(struct query *query, enum pick pick, struct outliers
 	struct error *error = query_run(query, &visitor);
 	AUTO_ARRAY(struct candidate_span) candidates = all.candidates;
 	FOR_EACH(candidate, candidates) {
-		find_threshold_and_cost(candidate, pick);
+		summarize_lengths(candidate);
+		find_threshold_and_cost(candidate, pick, &all.budget);
+		arrfree(candidate->lower_bounds);
 		distribution_deinit(&candidate->lengths);
 	}
 	TRY(error);
-	if (!candidates && !all.selected_name)
-		return error_new("%s", describe_lack_of_spans(query_selection(query)));
+	if (!candidates && !query_selection(query)->span)
+		return error_new("%s%s", describe_lack_of_spans(query_selection(query)),
+		                 query_session(query)->features & FEATURE_OFF_CPU
+		                         ? ". If the program hung before the recording began, `spperf report --profile "
+		                           "wall` shows where"
+		                         : "");
 	if (!candidates) {
-		*out = (struct outliers){ .span = catalog_string(catalog, all.selected_name),
-			                  .threshold_ns = UINT64_MAX };
+		*out = (struct outliers){ .span = query_selection(query)->span, .threshold_ns = UINT64_MAX };
 		return NULL;
 	}
 
 	const struct candidate_span *chosen = choose_span(candidates);
 	*out = chosen->outliers;
 	out->span = catalog_string(catalog, chosen->name);
+	FOR_EACH(other, candidates) {
+		if (other != chosen && other->longest_open_ns > out->other_open_ns) {
+			out->other_open_span = catalog_string(catalog, other->name);
+			out->other_open_ns = other->longest_open_ns;
+		}
+	}
 	return NULL;
 }

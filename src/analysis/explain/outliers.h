@@ -4,27 +4,43 @@
  */
 #pragma once
 
+#include "analysis/explain/slow_group.h"
+#include "query/lower_bounds.h"
 #include "query/query.h"
 
-/* With fewer instances than this, slow ones cannot be told from typical ones. */
+/*
+ * With fewer instances than this, slow ones cannot be told from typical ones. An instance that is still open is the
+ * exception, since a hang often leaves few others.
+ */
 #define OUTLIERS_MINIMUM_COUNT 4
 
 struct outliers {
 	/* The name of the span, borrowed from the catalog. */
 	const char *span;
-	/* How many instances both began and ended in the selection. */
+	/* How many instances have a length, and how many of those were measured from their begin to their end. */
 	uint64_t count;
+	uint64_t measured_count;
+	/* The median of the measured instances. */
 	uint64_t median_ns;
-	uint64_t max_ns;
-	/* An instance is typical if its length is between the quartiles. */
+	struct known_length max;
+	/* An instance is typical if it was measured, and its length is between these quartiles. */
 	uint64_t lower_quartile_ns;
 	uint64_t upper_quartile_ns;
 	/* An instance is slow if it is at least this long. UINT64_MAX if no instance is slow. */
 	uint64_t threshold_ns;
+	struct slow_groups groups;
+	/* The longest frame that has no length because its thread exited, or because events were lost. */
+	struct window endless_frame;
+	/*
+	 * Of the other spans that were examined, the one with the longest lower bound, not counting instances that
+	 * mostly consist of other spans. NULL if there is none.
+	 */
+	const char *other_open_span;
+	uint64_t other_open_ns;
 };
 
 /*
- * Examines the span that the query selects. If it selects none, this chooses the span whose slow instances exceed its
+ * Examines the span that the query selects. If it selects none or several, this chooses the span whose tail exceeds its
  * median by the most time in total. A less deeply nested span is preferred if its own total is nearly as large. An
  * instance inside another of the same name is not counted. With PICK_P95 or PICK_P99, that percentile is the threshold.
  *

@@ -63,13 +63,17 @@ static void on_span_end(void *context, struct span *span)
 	row->self_ns += piece_ns - span->children_ns;
 	if (!is_counted_by_outer_span(builder, span))
 		row->total_ns += piece_ns;
-	if (!span_is_measured(span))
+	if (!span_has_length(span))
 		return;
 
-	distribution_add(&row->lengths, span_length_ns(span), &builder->budget);
+	struct known_length length = { span_selected_length_ns(span), span_is_lower_bound(span) };
+	if (length.is_lower_bound)
+		arrput(row->lower_bounds, length.ns);
+	else
+		distribution_add(&row->lengths, length.ns, &builder->budget);
 	slowest_instances_add(&row->slowest, builder->options.slowest, span);
 	if (span->tag && builder->options.with_tags)
-		tag_totals_add(builder->tags, span->note, span->tag, span_length_ns(span));
+		tag_totals_add(builder->tags, span->note, span->tag, length);
 }
 
 static void add_to_spans(struct span_table_builder *builder, const struct profile_slice *slice,
@@ -114,10 +118,15 @@ static void on_slice(void *builder, const struct profile_slice *slice)
 
 static void summarize(struct span_row *row)
 {
-	row->p50_ns = distribution_percentile(&row->lengths, 50);
-	row->p95_ns = distribution_percentile(&row->lengths, 95);
-	row->p99_ns = distribution_percentile(&row->lengths, 99);
-	row->max_ns = row->lengths.maximum;
+	static const double percents[SPAN_FIGURE_COUNT] = { 50, 95, 99, 100 };
+	uint64_t *figures_ns[SPAN_FIGURE_COUNT] = { &row->p50_ns, &row->p95_ns, &row->p99_ns, &row->max_ns };
+	row->lower_bound_count = arrlenu(row->lower_bounds);
+	lower_bounds_finish(&row->lower_bounds, &row->lengths);
+	for (size_t i = 0; i < SPAN_FIGURE_COUNT; i++) {
+		struct known_length length = lower_bounds_percentile(row->lower_bounds, &row->lengths, percents[i]);
+		*figures_ns[i] = length.ns;
+		row->is_lower_bound[i] = length.is_lower_bound;
+	}
 }
 
 /* Moves the builder's rows into a new table. */
@@ -187,6 +196,7 @@ void span_table_free(struct span_table *table)
 		return;
 	FOR_EACH(row, table->rows) {
 		distribution_deinit(&row->lengths);
+		arrfree(row->lower_bounds);
 		slowest_instances_free(row->slowest);
 		FOR_EACH(tag, row->tags)
 			free(tag->tag);

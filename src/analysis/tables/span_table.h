@@ -4,8 +4,11 @@
 #include "analysis/span_instance.h"
 #include "analysis/tables/tag_totals.h"
 #include "base/array.h"
-#include "query/distribution.h"
+#include "query/lower_bounds.h"
 #include "query/query.h"
+
+/* A row has this many figures of length: three percentiles and the maximum. */
+#define SPAN_FIGURE_COUNT 4
 
 struct span_row {
 	const char *name;
@@ -19,12 +22,21 @@ struct span_row {
 	/* Time in a recursive instance counts once in the total. Self time leaves out the spans inside. */
 	uint64_t total_ns;
 	uint64_t self_ns;
-	/* The lengths of the instances that both began and ended in the selection, and their percentiles. */
+	/* The lengths of the instances that both began and ended in the selection. */
 	struct distribution lengths;
+	/*
+	 * How many instances have only a lower bound for a length, and those of the bounds that count in the
+	 * percentiles (see query/lower_bounds.h).
+	 */
+	uint64_t lower_bound_count;
+	ARRAY(uint64_t) lower_bounds;
+	/* Over `lengths` and `lower_bounds` together. */
 	uint64_t p50_ns;
 	uint64_t p95_ns;
 	uint64_t p99_ns;
 	uint64_t max_ns;
+	/* For each of those four figures, in that order: whether it is a lower bound. */
+	bool is_lower_bound[SPAN_FIGURE_COUNT];
 	/*
 	 * Estimates from the samples inside the span: its CPU time, the kernel's part of that, its weight in the
 	 * query's profile, and its number of events for each of the session's event sources.
@@ -37,6 +49,12 @@ struct span_row {
 	ARRAY(struct span_instance) slowest;
 	ARRAY(struct tag_total) tags;
 };
+
+/* Whether any of the row's instances has a length, so that its percentiles mean something. */
+static inline bool span_row_has_lengths(const struct span_row *row)
+{
+	return row->lengths.count || row->lower_bound_count;
+}
 
 struct span_table {
 	/* The largest total time comes first. In a tree, that order holds among siblings. */

@@ -60,7 +60,7 @@ static void forget_lighter_half(struct tag_totals *totals)
 	totals->forgot_some = true;
 }
 
-void tag_totals_add(struct tag_totals *totals, uint32_t owner, const char *tag, uint64_t length_ns)
+void tag_totals_add(struct tag_totals *totals, uint32_t owner, const char *tag, struct known_length length)
 {
 	if (arrlen(totals->entries) > TAG_LIMIT)
 		forget_lighter_half(totals);
@@ -68,11 +68,14 @@ void tag_totals_add(struct tag_totals *totals, uint32_t owner, const char *tag, 
 	struct tag_entry *entry = map_find(totals->entries, key);
 	if (entry) {
 		entry->value.count++;
-		entry->value.total_ns += length_ns;
-		entry->value.max_ns = MAX(entry->value.max_ns, length_ns);
+		entry->value.total_ns += length.ns;
+		if (length.ns > entry->value.max_ns) {
+			entry->value.max_ns = length.ns;
+			entry->value.is_max_lower_bound = length.is_lower_bound;
+		}
 		return;
 	}
-	struct tag_total first = { owner, copy_string(tag), 1, length_ns, length_ns };
+	struct tag_total first = { owner, copy_string(tag), 1, length.ns, length.ns, length.is_lower_bound };
 	map_put(totals->entries, copy_string(key), first);
 }
 

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "base/array.h"
+#include "query/lower_bounds.h"
 
 /*
  * When there are more distinct tags than this, the half with the least total time is dropped. The heavy tags stay, but
@@ -19,12 +20,14 @@ struct tag_total {
 	uint64_t count;
 	uint64_t total_ns;
 	uint64_t max_ns;
+	/* The longest instance lasted at least `max_ns`. */
+	bool is_max_lower_bound;
 };
 
 struct tag_totals;
 
 struct tag_totals *tag_totals_create(void);
-void tag_totals_add(struct tag_totals *totals, uint32_t owner, const char *tag, uint64_t length_ns);
+void tag_totals_add(struct tag_totals *totals, uint32_t owner, const char *tag, struct known_length length);
 
 /*
  * Frees `totals`, and returns its tags with the largest total time first. The caller frees the array and each tag.

@@ -41,7 +41,7 @@ static bool waits_for_condition(const struct wait_table_builder *builder, uint32
 		                                  "barrier" };
 	for (const struct call_node *call; node; node = call->parent) {
 		call = call_tree_node(builder->tree, node);
-		if (!function_is_system(builder->catalog, call->function))
+		if (call_tree_origin(builder->tree, node) != ORIGIN_SYSTEM)
 			return false;
 		for (size_t i = 0; i < COUNT_OF(name_parts); i++) {
 			if (strstr(catalog_string(builder->catalog, call->name), name_parts[i]))

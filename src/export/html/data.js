@@ -22,6 +22,8 @@
  * @property {number} slow_count
  * @property {number} typical_ns
  * @property {number} slow_ns
+ * @property {boolean} slow_at_least Some slow instances were still open, so `slow_ns` is a lower bound.
+ * @property {boolean} has_typical False if no instance was complete, so that there is nothing to compare with.
  * @property {Report["measure"]} measure The unit of each cause's excess.
  * @property {Cause[]} causes
  * @property {string[]} notes
@@ -45,7 +47,8 @@
  * @property {number} p95_ns
  * @property {number} p99_ns
  * @property {number} max_ns
- * @property {{length_ns: number, start_ns: number, tag: string | null}[]} slowest
+ * @property {string[]} lower_bounds The names of those of the four figures above that are lower bounds.
+ * @property {{length_ns: number, at_least: boolean, start_ns: number, tag: string | null}[]} slowest
  * @property {Latency} [latency]
  * @property {Explanation} [explanation]
  * @property {string} [unexplained] Why there is no explanation.
@@ -88,6 +91,11 @@ function formatScaled(value, step, units) {
 /** @param {number} duration_ns */
 export function formatDuration(duration_ns) {
   return formatScaled(duration_ns, 1000, ["ns", "µs", "ms", "s"]);
+}
+
+/** @param {number} length_ns @param {boolean} isLowerBound */
+export function formatLength(length_ns, isLowerBound) {
+  return `${isLowerBound ? "at least " : ""}${formatDuration(length_ns)}`;
 }
 
 /** @param {number} count */

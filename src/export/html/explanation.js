@@ -1,5 +1,5 @@
 // Shows why the slow instances of a span were slower than the typical ones.
-import { formatCount, formatDuration, formatWeight } from "./data.js";
+import { formatCount, formatDuration, formatLength, formatWeight } from "./data.js";
 import { find, make } from "./dom.js";
 
 /** @import { Cause, Explanation, Span } from "./data.js" */
@@ -44,17 +44,19 @@ function makeCause(cause, { measure, slow_count, slow_ns, typical_ns, causes }) 
 }
 
 /** @param {Explanation} explanation */
-function verdictOf({ slow_count, slow_ns, typical_ns, causes }) {
+function verdictOf({ slow_count, slow_ns, slow_at_least, has_typical, typical_ns, causes }) {
   const slow = slow_count === 1 ? "The slowest" : `On average, the slowest ${formatCount(slow_count)}`;
-  const next = causes.length ? "The difference went to:" : "The recording does not show why.";
-  return `${slow} took ${formatDuration(slow_ns)}, and a typical one ${formatDuration(typical_ns)}. ${next}`;
+  const typical = has_typical ? `, and a typical one ${formatDuration(typical_ns)}` : "";
+  const intro = has_typical ? "The difference went to:" : "The time went to:";
+  const next = causes.length ? intro : "The recording does not show why.";
+  return `${slow} took ${formatLength(slow_ns, slow_at_least)}${typical}. ${next}`;
 }
 
 /** @param {Span} span */
 export function showExplanation({ explanation, unexplained = "", slowest }) {
-  const instances = slowest.map(({ length_ns, start_ns, tag }) => {
+  const instances = slowest.map(({ length_ns, at_least, start_ns, tag }) => {
     const seconds = Math.floor(start_ns / 1e6) / 1e3;
-    return `${formatDuration(length_ns)} at ${seconds.toFixed(3)} s${tag ? ` (${tag})` : ""}`;
+    return `${formatLength(length_ns, at_least)} at ${seconds.toFixed(3)} s${tag ? ` (${tag})` : ""}`;
   });
   const remarks = [...(explanation?.notes ?? []), ...(instances.length ? [`Slowest: ${instances.join(" · ")}`] : [])];
   find("#verdict").textContent = explanation ? verdictOf(explanation) : unexplained;

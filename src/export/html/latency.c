@@ -11,18 +11,19 @@
 
 ARRAY(struct latency_bin) latency_bins_for(const struct span_row *row)
 {
-	double least = (double)MAX(row->lengths.minimum, 1);
+	uint64_t minimum_ns = row->lengths.count ? row->lengths.minimum : row->lower_bounds[0];
+	double least = (double)MAX(minimum_ns, 1);
 	double anchor = (double)MAX(row->p95_ns, 1);
-	double ratio = MAX(pow((double)row->lengths.maximum / least, 1.0 / BIN_COUNT), LEAST_BIN_RATIO);
+	double ratio = MAX(pow((double)row->max_ns / least, 1.0 / BIN_COUNT), LEAST_BIN_RATIO);
 	ARRAY(struct latency_bin) bins = NULL;
 	for (int step = (int)floor(log(least / anchor) / log(ratio));; step++) {
 		double start = step ? anchor * pow(ratio, step) : anchor;
 		struct latency_bin bin = { .start_ns = start < 0x1p64 ? (uint64_t)start : UINT64_MAX };
 		if (!bins)
-			bin.start_ns = MIN(bin.start_ns, row->lengths.minimum);
+			bin.start_ns = MIN(bin.start_ns, minimum_ns);
 		if (!bins || bin.start_ns > arrlast(bins).start_ns)
 			arrput(bins, bin);
-		if (bin.start_ns > row->lengths.maximum || bin.start_ns == UINT64_MAX)
+		if (bin.start_ns > row->max_ns || bin.start_ns == UINT64_MAX)
 			return bins;
 	}
 }
@@ -81,9 +82,11 @@ static void end_span(void *context, struct span *span)
 	if (!bins || span->flags & SPAN_CONTINUES)
 		return;
 	MAP(struct node_weight) weights = filler->slots[span->note];
-	if (span_is_measured(span)) {
+	uint64_t length_ns = span_selected_length_ns(span);
+	if (span_is_measured(span) ||
+	    (span_is_lower_bound(span) && length_ns >= filler->pass->least_bounds_ns[span->name])) {
 		struct latency_bin *bin = bins;
-		while (bin + 2 < bins + arrlen(bins) && bin[1].start_ns <= span_length_ns(span))
+		while (bin + 2 < bins + arrlen(bins) && bin[1].start_ns <= length_ns)
 			bin++;
 		bin->count++;
 		FOR_EACH(weight, weights)

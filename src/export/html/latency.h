@@ -23,9 +23,9 @@ struct latency_bin {
 };
 
 /*
- * Returns empty bins that cover the durations of `row`, which must have at least one measured instance: one for which
- * span_is_measured() is true. The bins have equal widths on a logarithmic scale, and one of them starts at the 95th
- * percentile. The last element is not a real bin: it only marks the end of the previous one.
+ * Returns empty bins that cover the durations of `row`, for which span_row_has_lengths() must be true. The bins have
+ * equal widths on a logarithmic scale, and one of them starts at the 95th percentile. The last element is not a real
+ * bin: it only marks the end of the previous one.
  */
 ARRAY(struct latency_bin) latency_bins_for(const struct span_row *row);
 void latency_bins_free(ARRAY(struct latency_bin) bins);
@@ -40,7 +40,9 @@ struct latency_pass {
 	const uint32_t *keys;
 	/* Indexed by the string id of a span name: the bins for that name, or NULL if it gets no histogram. */
 	ARRAY(struct latency_bin) *bins;
+	/* Indexed in the same way: the shortest of the row's `lower_bounds`, or UINT64_MAX if it has none. */
+	uint64_t *least_bounds_ns;
 };
 
-/* Runs the query, and adds each measured span instance and the stacks inside it to the bin of its duration. */
+/* Runs the query, and adds each instance that counts in the percentiles, with its stacks, to the bin of its length. */
 struct error *latency_fill(const struct latency_pass *pass);

@@ -64,6 +64,8 @@ static void write_explanation(struct json *json, struct query *query, const char
 	json_unsigned(json, "slow_count", explanation->slow_count);
 	json_unsigned(json, "typical_ns", explanation->typical_ns);
 	json_unsigned(json, "slow_ns", explanation->slow_ns);
+	json_bool(json, "slow_at_least", explanation->slow_lower_bound_count);
+	json_bool(json, "has_typical", explanation->has_typical);
 	json_begin_array(json, "causes");
 	FOR_EACH(cause, explanation->causes)
 		write_cause(json, cause);
@@ -110,10 +112,18 @@ static void write_row(struct json *json, const struct span_row *row)
 	json_unsigned(json, "p95_ns", row->p95_ns);
 	json_unsigned(json, "p99_ns", row->p99_ns);
 	json_unsigned(json, "max_ns", row->max_ns);
+	static const char *const keys[SPAN_FIGURE_COUNT] = { "p50_ns", "p95_ns", "p99_ns", "max_ns" };
+	json_begin_array(json, "lower_bounds");
+	for (size_t i = 0; i < SPAN_FIGURE_COUNT; i++) {
+		if (row->is_lower_bound[i])
+			json_string(json, NULL, keys[i]);
+	}
+	json_end_array(json);
 	json_begin_array(json, "slowest");
 	FOR_EACH(instance, row->slowest) {
 		json_begin_object(json, NULL);
 		json_unsigned(json, "length_ns", instance->length_ns);
+		json_bool(json, "at_least", instance->is_lower_bound);
 		json_unsigned(json, "start_ns", instance->start_ns);
 		json_string(json, "tag", instance->tag);
 		json_end_object(json);
@@ -135,7 +145,7 @@ static void write_rows(struct json *json, struct query *user_query, const struct
 		write_row(json, row);
 		if (row_bins)
 			write_latency(json, row_bins);
-		if (row->lengths.count < 2) {
+		if (row->lengths.count < 2 && !row->lower_bound_count) {
 			json_string(json, "unexplained", "There are too few instances to compare.");
 		} else if (!explanations_left) {
 			json_string(json, "unexplained",
@@ -163,10 +173,14 @@ struct error *write_page_spans(struct json *json, struct query *user_query, stru
 	struct catalog *catalog = recording_catalog(query_recording(user_query));
 	uint32_t name_count = catalog_count(catalog, TABLE_STRINGS);
 	pass.bins = NEW_ARRAY(ARRAY(struct latency_bin), name_count);
+	AUTO_FREE uint64_t *least_bounds_ns = pass.least_bounds_ns = NEW_ARRAY(uint64_t, name_count);
 	for (size_t i = 0; i < (full ? all : MIN(all, HISTOGRAM_LIMIT)); i++) {
 		string_id name = catalog_add_string(catalog, table->rows[i].name);
-		if (table->rows[i].lengths.count && !pass.bins[name])
-			pass.bins[name] = latency_bins_for(&table->rows[i]);
+		const struct span_row *row = &table->rows[i];
+		if (!span_row_has_lengths(row) || pass.bins[name])
+			continue;
+		pass.bins[name] = latency_bins_for(row);
+		least_bounds_ns[name] = arrlen(row->lower_bounds) ? row->lower_bounds[0] : UINT64_MAX;
 	}
 	struct error *error = all ? latency_fill(&pass) : NULL;
 	if (!error)

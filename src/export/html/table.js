@@ -1,5 +1,5 @@
 // The table of spans, in which the user can sort by any column and choose a span.
-import { formatCount, formatDuration } from "./data.js";
+import { formatCount, formatLength } from "./data.js";
 import { find, make } from "./dom.js";
 
 /** @import { Span } from "./data.js" */
@@ -42,7 +42,9 @@ export class SpanTable {
     button.title = span.name;
     const row = make("tr", "", make("th", "", button));
     for (const [, key] of COLUMNS) {
-      if (key !== "name") row.append(make("td", "", (key === "count" ? formatCount : formatDuration)(span[key])));
+      if (key === "name") continue;
+      const text = key === "count" ? formatCount(span[key]) : formatLength(span[key], span.lower_bounds.includes(key));
+      row.append(make("td", "", text));
     }
     row.addEventListener("click", () => {
       onChoose(span);

@@ -95,8 +95,9 @@ TEST(spans_have_self_time_and_recursion_is_counted_once)
 	assert_int_equal(arrlen(rows), 2);
 	assert_true(rows[0].count == 2 && rows[0].total_ns == MS(20) && rows[0].self_ns == MS(17));
 	assert_true(rows[0].cpu_ns == MS(3) && rows[0].kernel_ns == MS(3));
-	/* The instance of `print` that never ended is counted, but is left out of the percentiles. */
-	assert_true(rows[1].count == 2 && rows[1].total_ns == MS(13) && rows[1].max_ns == MS(3));
+	/* The instance of `print` that never ended lasted at least 10 ms. */
+	assert_true(rows[1].count == 2 && rows[1].total_ns == MS(13) && rows[1].max_ns == MS(10));
+	assert_true(rows[1].p50_ns == MS(3) && rows[1].is_lower_bound[SPAN_FIGURE_COUNT - 1]);
 
 	const char *tree = "";
 	const struct span_table *table = span_table_of(builder, true);

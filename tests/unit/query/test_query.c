@@ -71,7 +71,9 @@ TEST(a_span_and_a_pick_select_what_happened_inside_their_instances)
 	struct builder *builder = build_requests();
 	for (enum pick pick = 0; pick < PICK_END; pick++)
 		assert_int_equal(WEIGHT(builder, NULL, .span = "request", .pick = pick), MS(expected_ms[pick]));
-	assert_int_equal(WEIGHT(builder, NULL, .span = "request", .pick = PICK_SLOWEST, .to_ns = MS(100)), MS(37));
+	/* The first request takes 37 ms, and --to clips the second after 62 of its 74 ms. */
+	assert_int_equal(WEIGHT(builder, NULL, .span = "request", .pick = PICK_SLOWEST, .to_ns = MS(100)), MS(62));
+	assert_int_equal(WEIGHT(builder, NULL, .span = "request", .pick = PICK_LATEST, .to_ns = MS(100)), MS(37));
 }
 
 TEST(what_the_recording_lacks_is_refused_with_what_to_do)

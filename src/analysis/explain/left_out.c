@@ -1,0 +1,155 @@
+#include "analysis/explain/left_out.h"
+
+#include <string.h>
+
+#include "base/units.h"
+#include "recording/reader.h"
+
+/* The rest of the tail gets a notice if it has at least this share of the tail's cost. */
+#define REST_NOTICE_SHARE 0.2
+
+/* Time that is left out gets a notice if it lasted this many times as long as the longest instance. */
+#define LONGER_RATIO 2
+
+/* The functions that have this share of the weight of all instances enclose the span. */
+#define ENCLOSING_SHARE 0.95
+
+static bool is_much_longer(uint64_t length_ns, const struct outliers *outliers)
+{
+	return length_ns / LONGER_RATIO > outliers->max.ns;
+}
+
+/* Whether the slow instances contain spans of their own name, which typical instances never do. */
+static bool contains_own_name(const struct query *query, const struct outliers *outliers,
+                              const struct contrast *contrast)
+{
+	string_id name = catalog_add_string(recording_catalog(query_recording(query)), outliers->span);
+	ARRAY(const struct contrast_sums) children = contrast->item_sums[CATEGORY_CHILD_SPAN];
+	return name < arrlenu(children) && children[name].slow.count > 0 && children[name].typical.count <= 0;
+}
+
+static void notice_lower_bounds(const struct query *query, const struct outliers *outliers,
+                                const struct contrast *contrast, struct notices *notices)
+{
+	uint64_t count = contrast->slow_lower_bound_count;
+	if (!count)
+		return;
+	const struct selection *selection = query_selection(query);
+	const char *edge = selection->from_ns || selection->to_ns ? "the selected time" : "the recording";
+	if (contrast->slow_count == 1)
+		notices_add(notices,
+		            "The slow instance was open at an edge of %s, or when its thread exited. The figures cover "
+		            "only the part that was seen.",
+		            edge);
+	else
+		notices_add(notices,
+		            "%s of the slow instances %s open at an edge of %s, or when a thread exited. The figures "
+		            "cover only the part that was seen.",
+		            format_count(count).text, count == 1 ? "was" : "were", edge);
+
+	if (contains_own_name(query, outliers, contrast))
+		notices_add(
+			notices,
+			"Other instances of '%s' lie inside the slow ones. Unless the span is recursive, the program "
+			"has skipped an end marker, and did not hang.",
+			outliers->span);
+	if (query_session(query)->losses[LOSS_SPAN_EVENTS])
+		notices_add(notices, "The recording lost span events, so an open instance may have ended unseen.");
+}
+
+static void notice_rest_of_tail(const struct outliers *outliers, struct notices *notices)
+{
+	struct length_group tail = outliers->groups.tail, slow = outliers->groups.slow;
+	uint64_t count = tail.count - slow.count;
+	double cost_ns = tail.cost_ns - slow.cost_ns;
+	if (!count || cost_ns < REST_NOTICE_SHARE * tail.cost_ns)
+		return;
+	notices_add(notices,
+	            "The next %s instance%s took only %s%s, and %s left out. To explain %s, use --from and --to to "
+	            "select a time without the slowest.",
+	            format_count(count).text, plural(count),
+	            format_duration(outliers->median_ns + round_weight(cost_ns / (double)count)).text,
+	            count > 1 ? " on average" : "", count > 1 ? "are" : "is", count > 1 ? "them" : "it");
+}
+
+/* For each node, the weight of the slow and the typical instances in its subtree. The caller frees the result. */
+static double *sum_instance_weights(const struct contrast *contrast)
+{
+	double *weights = NEW_ARRAY(double, call_tree_count(contrast->tree));
+	for (unsigned category = 0; category < CATEGORY_IDLE; category++) {
+		ARRAY(const struct contrast_sums) sums = contrast->item_sums[category];
+		for (size_t node = 0; node < arrlenu(sums); node++)
+			weights[node] += sums[node].slow.weight + sums[node].typical.weight;
+	}
+	for (uint32_t node = call_tree_count(contrast->tree) - 1; node > 0; node--)
+		weights[call_tree_node(contrast->tree, node)->parent] += weights[node];
+	return weights;
+}
+
+/*
+ * Whether a stack seems to lie inside an instance: it has the function that the span is named after, or it follows the
+ * instances' stacks to below the functions that enclose the span.
+ */
+static bool seems_inside_instance(const struct contrast *contrast, const char *span, const double *weights,
+                                  uint32_t node)
+{
+	const struct call_tree *tree = contrast->tree;
+	uint32_t shared = 0, enclosing = 0;
+	for (; node; node = call_tree_node(tree, node)->parent) {
+		if (strcmp(catalog_string(contrast->catalog, call_tree_node(tree, node)->name), span) == 0)
+			return true;
+		if (weights[node] <= 0 || call_tree_origin(tree, node) == ORIGIN_SYSTEM)
+			continue;
+		shared = shared ?: node;
+		if (!enclosing && weights[node] >= ENCLOSING_SHARE * weights[CALL_TREE_ROOT])
+			enclosing = node;
+	}
+	return enclosing && shared != enclosing;
+}
+
+/* An instance has no events at all if it began before the recording, and did not end in it or ended without a name. */
+static void notice_early_waits(const struct query *query, const struct outliers *outliers,
+                               const struct contrast *contrast, struct notices *notices)
+{
+	AUTO_FREE double *weights = sum_instance_weights(contrast);
+	struct early_wait longest = { 0 };
+	uint64_t count = 0;
+	FOR_EACH(wait, contrast->early_waits) {
+		uint64_t length_ns = MIN(wait->end_ns, query_window(query).end_ns);
+		if (!is_much_longer(length_ns, outliers) ||
+		    !seems_inside_instance(contrast, outliers->span, weights, wait->node))
+			continue;
+		count++;
+		if (length_ns > longest.end_ns)
+			longest = (struct early_wait){ wait->key, wait->node, length_ns };
+	}
+	if (!count)
+		return;
+	uint32_t last = call_path_last_node(contrast->tree, contrast->catalog, longest.node);
+	notices_add(notices,
+	            "%s thread%s may have been inside an instance that began before the recording and is not counted. "
+	            "The longest wait was at least %s, in %s. See `spperf report --profile wall --thread %u`.",
+	            format_count(count).text, plural(count), format_duration(longest.end_ns).text,
+	            catalog_string(contrast->catalog, call_tree_node(contrast->tree, last)->name),
+	            catalog_thread(contrast->catalog, longest.key)->tid);
+}
+
+void notice_left_out(const struct query *query, const struct outliers *outliers, const struct contrast *contrast,
+                     struct notices *notices)
+{
+	notice_lower_bounds(query, outliers, contrast, notices);
+	if (contrast->slow_count && !contrast->is_picked)
+		notice_rest_of_tail(outliers, notices);
+	notice_early_waits(query, outliers, contrast, notices);
+
+	struct window frame = outliers->endless_frame;
+	if (is_much_longer(frame.end_ns - frame.start_ns, outliers))
+		notices_add(notices,
+		            "A frame of up to %s is left out, because it has no end: it may be the shutdown after a "
+		            "thread's last frame. If it was a hang, add --to %.9gs.",
+		            format_duration(frame.end_ns - frame.start_ns).text,
+		            (double)(frame.end_ns - (frame.end_ns - frame.start_ns) / 100) / 1e9);
+	if (is_much_longer(outliers->other_open_ns, outliers))
+		notices_add(notices, "An instance of '%s' was open for at least %s. Use --span to explain it.",
+		            outliers->other_open_span, format_duration(outliers->other_open_ns).text);
+}
