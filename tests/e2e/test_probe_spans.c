@@ -1,6 +1,7 @@
 /* Tests --span-usdt and --runtime-spans on a small program, and on PostgreSQL, CPython and HotSpot. */
 #include <glob.h>
 #include <signal.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "tests/support/probed.h"
@@ -69,25 +70,41 @@ static const char *postgres_directory(void)
 	return directory;
 }
 
+struct postgres {
+	struct child server;
+	/* The start of a command line, to which "/psql" or "/pgbench" is appended. */
+	const char *client;
+};
+
 /*
  * The server runs in its own network namespace, so its port is free. It runs from a private copy of its program, so no
  * other server on the machine shares the probed file.
  */
-TEST(postgresql_queries_are_spans_in_old_and_new_backends)
+static struct postgres start_postgres(void)
 {
 	require_root();
-	const char *bin = postgres_directory(), *data = scratch_path("postgres"), *path = fresh_recording_path();
+	const char *bin = postgres_directory(), *data = scratch_path("postgres");
 	const char *as_nobody = "setpriv --reuid 65534 --regid 65534 --clear-groups --pdeathsig KILL";
-	run_ok("chmod o+x %s && mkdir %s && chown 65534 %s && cd / && %s %s/initdb -N -A trust -U test %s",
-	       scratch_path(""), data, data, as_nobody, bin, data);
-	run_ok("cp %s/postgres %s/server", bin, data);
+	if (access(data, F_OK) != 0) {
+		run_ok("chmod o+x %s && mkdir %s && chown 65534 %s && cd / && %s %s/initdb -N -A trust -U test %s",
+		       scratch_path(""), data, data, as_nobody, bin, data);
+		run_ok("cp %s/postgres %s/server", bin, data);
+	}
 	struct child server =
 		start("unshare -n sh -c 'ip link set lo up && exec %s %s/server -D %s -h 127.0.0.1 -k \"\" "
 	              "-F -c autovacuum=off'",
 	              as_nobody, data, data);
 	await_output(&server, "ready to accept connections");
-	const char *client =
-		text_of("nsenter -t %d -n env PGHOST=127.0.0.1 PGUSER=test PGDATABASE=postgres %s", server.pid, bin);
+	return (struct postgres){ server,
+		                  text_of("nsenter -t %d -n env PGHOST=127.0.0.1 PGUSER=test PGDATABASE=postgres %s",
+		                          server.pid, bin) };
+}
+
+TEST(postgresql_queries_are_spans_in_old_and_new_backends)
+{
+	struct postgres postgres = start_postgres();
+	struct child server = postgres.server;
+	const char *client = postgres.client, *path = fresh_recording_path();
 
 	const char *script = scratch_path("script.sql"), *go = scratch_path("go");
 	run_ok("printf '%%s\\n' '\\! echo connected; until [ -e %s ]; do sleep 0.01; done' 'SELECT 1/0;' "
@@ -107,6 +124,56 @@ TEST(postgresql_queries_are_spans_in_old_and_new_backends)
 	assert_contains(text, "query[SELECT 1/0;]{ } query[SELECT pg_sleep(0.05);]{ }");
 	assert_int_equal(count_parts(text, "query[SELECT 42;]{"), 50);
 	assert_true(json_integer_at(span_row(path, "query"), "max_ns") >= 50 * (int64_t)NS_PER_MS);
+}
+
+#define TRANSACTION                                                                                                    \
+	"'transaction=postgresql:transaction__start,postgresql:transaction__commit|postgresql:transaction__abort'"
+
+/* How many of the recording's transactions lasted at least 20 ms. */
+static size_t count_long_transactions(const char *path)
+{
+	size_t count = 0;
+	JSON_FOR_EACH(event, json_parse(run_ok("spperf export -f chrome -o - %s", path).out), "traceEvents")
+		count += strcmp(json_text_at(event, "name"), "transaction") == 0 &&
+		         json_number_at(event, "dur") >= 20000;
+	return count;
+}
+
+TEST(postgresql_transactions_are_spans_in_every_query_protocol)
+{
+	struct postgres postgres = start_postgres();
+	static const char *const protocols[] = { "simple", "extended", "prepared" };
+	for (size_t i = 0; i < COUNT_OF(protocols); i++) {
+		const char *path = fresh_recording_path();
+		struct child recorder = start_recording(path, "-p %d --span-usdt " TRANSACTION, postgres.server.pid);
+		run_ok("printf 'SELECT pg_sleep(0.02);\\nBEGIN;\\nSELECT pg_sleep(0.02);\\nROLLBACK;\\n' | "
+		       "%s/pgbench -n -M %s -t 5 -f -",
+		       postgres.client, protocols[i]);
+		assert_int_equal(stop(&recorder, SIGINT).status, 0);
+		/* Connecting and preparing take a few transactions too, which a busy machine can make long. */
+		assert_between(count_long_transactions(path), 10, 16);
+		assert_int_equal(json_integer_at(span_row(path, "transaction"), "incomplete"), 0);
+	}
+	assert_int_equal(stop(&postgres.server, SIGINT).status, 0);
+}
+
+TEST(postgresql_query_probes_that_miss_prepared_statements_are_explained)
+{
+	struct postgres postgres = start_postgres();
+	struct child recorder = start_recording(
+		fresh_recording_path(), "-p %d --span-usdt query=postgresql:query__start,postgresql:query__done",
+		postgres.server.pid);
+	run_ok("echo 'SELECT 42;' | %s/pgbench -n -M prepared -t 5 -f -", postgres.client);
+	const char *messages = stop(&recorder, SIGINT).err;
+	assert_int_equal(stop(&postgres.server, SIGINT).status, 0);
+	assert_contains(messages, "never fired, so there are no 'query' spans");
+	assert_contains(messages, TRANSACTION);
+}
+
+TEST(a_misspelt_one_of_several_end_probes_is_refused)
+{
+	assert_contains(refusal("--span-usdt 'job=shop:job__start,shop:job__done|shop:job__dnoe' -- %s", shop()),
+	                "no probe 'shop:job__dnoe'");
 }
 
 TEST(python_collections_and_imports_are_found)
@@ -162,6 +229,9 @@ int main(void)
 		cmocka_unit_test(a_site_that_the_kernel_could_turn_into_a_call_is_refused),
 #endif
 		cmocka_unit_test(postgresql_queries_are_spans_in_old_and_new_backends),
+		cmocka_unit_test(postgresql_transactions_are_spans_in_every_query_protocol),
+		cmocka_unit_test(postgresql_query_probes_that_miss_prepared_statements_are_explained),
+		cmocka_unit_test(a_misspelt_one_of_several_end_probes_is_refused),
 		cmocka_unit_test(python_collections_and_imports_are_found),
 		cmocka_unit_test(hotspot_collections_compilations_and_monitors_are_found),
 		cmocka_unit_test(a_program_with_no_runtime_is_recorded_with_a_notice),
