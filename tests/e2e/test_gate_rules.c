@@ -74,6 +74,20 @@ TEST(twice_the_work_never_passes_and_the_same_work_passes_if_there_is_enough_of_
 	assert_string_equal(verdict(RUN(1, .work_ms = 5000), RUN(1, .work_ms = 5100), ""), "passed: ");
 }
 
+static struct builder *run_with_helper(size_t helper_ms)
+{
+	struct builder *builder = RUN(1, .work_ms = 1000);
+	builder_samples(builder, builder_thread(builder, 1, 2, "helper"), "help", 0, helper_ms);
+	return builder;
+}
+
+TEST(a_function_must_exceed_the_limit_by_more_than_noise)
+{
+	/* From 100 samples to 160, the growth is 3.7 standard deviations, and the part beyond 10% is 3.1. */
+	assert_contains(verdict(run_with_helper(100), run_with_helper(160), ""), "passed");
+	assert_contains(verdict(run_with_helper(100), run_with_helper(180), ""), "function help: self grew by 80%");
+}
+
 TEST(a_command_that_ended_at_once_is_no_speedup)
 {
 	assert_contains(verdict(RUN(1, .work_ms = 500), RUN(1, .work_ms = 2), ""), "new.data has only 2.00 ms");
@@ -222,6 +236,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(twice_the_work_never_passes_and_the_same_work_passes_if_there_is_enough_of_it),
+		cmocka_unit_test(a_function_must_exceed_the_limit_by_more_than_noise),
 		cmocka_unit_test(a_command_that_ended_at_once_is_no_speedup),
 		cmocka_unit_test(an_unknown_amount_of_work_needs_a_basis_from_the_user),
 		cmocka_unit_test(twice_as_many_instances_in_a_whole_run_do_not_pass_by_default),

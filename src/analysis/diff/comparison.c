@@ -321,6 +321,15 @@ static bool grew(const struct change *change, double percent, double least)
 	return change->is_significant && change_percent(change) > percent && change->new - change->old >= least;
 }
 
+/*
+ * Hundreds of functions are tested, and the speed of the machine moves all of them a little. So the part of the growth
+ * that exceeds the allowed percentage must itself be larger than noise.
+ */
+static bool function_grew(const struct change *change, double percent, double least)
+{
+	return grew(change, percent, least) && change->new - change->old *(1 + percent / 100) > change->noise;
+}
+
 static void find_span_regression(const struct span_change *span, double percent, ARRAY(struct regression) *found)
 {
 	/* High percentiles vary with the load on the machine, so they count only if the mean has grown too. */
@@ -365,9 +374,10 @@ ARRAY(struct regression) comparison_regressions(const struct comparison *compari
 		percent_for_totals = 1.1 * change_percent(&comparison->total);
 	}
 	FOR_EACH(function, comparison->functions) {
-		if (grew(&function->self, percent, least))
+		if (function_grew(&function->self, percent, least))
 			arrput(found, ((struct regression){ function->name, "self", false, &function->self }));
-		else if (grew(&function->total, percent_for_totals, least))
+		else if (function_grew(&function->total, percent, least) &&
+		         change_percent(&function->total) > percent_for_totals)
 			arrput(found, ((struct regression){ function->name, "total", false, &function->total }));
 	}
 	return found;
