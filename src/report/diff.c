@@ -84,18 +84,19 @@ static size_t count_significant(const struct comparison *comparison)
 
 /*
  * Chooses the functions to list: those that grew or shrank most, with significant changes preferred. They are returned
- * in the comparison's order. A `limit` of SIZE_MAX chooses all.
+ * in the comparison's order. Unless `with_all_noise` is set, only a few large changes within noise are among them.
  */
-static ARRAY(const struct function_change *) choose_functions(const struct comparison *comparison, size_t limit)
+static ARRAY(const struct function_change *) choose_functions(const struct comparison *comparison, size_t limit,
+                                                              bool with_all_noise)
 {
 	ARRAY(const struct function_change *) chosen = NULL;
-	double least = limit == SIZE_MAX ? 0 : LISTED_NOISE_SHARE * comparison->total.new;
+	double least = with_all_noise ? 0 : LISTED_NOISE_SHARE * comparison->total.new;
 	FOR_EACH(function, comparison->functions) {
 		if (function->self.is_significant || size_of_change(function) >= least)
 			arrput(chosen, function);
 	}
 	ARRAY_SORT(chosen, compare_sizes);
-	if (limit != SIZE_MAX)
+	if (!with_all_noise)
 		limit = MIN(limit, count_significant(comparison) + LISTED_NOISE_LIMIT);
 	if (arrlenu(chosen) > limit)
 		arrsetlen(chosen, limit);
@@ -106,7 +107,7 @@ static ARRAY(const struct function_change *) choose_functions(const struct compa
 static void print_functions(const struct printer *printer, enum measure measure, const struct comparison *comparison,
                             size_t limit)
 {
-	AUTO_ARRAY(const struct function_change *) chosen = choose_functions(comparison, limit);
+	AUTO_ARRAY(const struct function_change *) chosen = choose_functions(comparison, limit, limit == SIZE_MAX);
 	if (!count_significant(comparison))
 		printer_heading(printer, "No function's self weight changed by more than sampling noise.");
 	if (!chosen)
@@ -277,7 +278,7 @@ void diff_write_json(struct json *json, const struct query *query, const struct 
 	json_unsigned(json, "old_total", profile_units(profile, round_weight(comparison->total.old)));
 	json_unsigned(json, "new_total", profile_units(profile, round_weight(comparison->total.new)));
 	json_begin_array(json, "functions");
-	AUTO_ARRAY(const struct function_change *) chosen = choose_functions(comparison, limit);
+	AUTO_ARRAY(const struct function_change *) chosen = choose_functions(comparison, limit, true);
 	FOR_EACH(function, chosen)
 		write_function(json, profile, *function);
 	json_end_array(json);
