@@ -146,9 +146,12 @@ bool deferred_stacks_add(struct deferred_stacks *stacks, const struct stack_even
 {
 	size_t size_bytes = size_of_copy(event), limit_bytes = stacks->limit_bytes;
 	LOCK_SCOPE(&stacks->lock);
-	/* Stacks that wait for slow files may fill only half of the queue, so that other files still find room. */
+	/*
+	 * Stacks that wait for slow files may fill only half of the queue, so that other files still find room. The
+	 * same holds for all that wait for JIT code, so that a target can never make the caller wait for room.
+	 */
 	if (!stacks->has_thread || stacks->is_ending ||
-	    (stacks->size_bytes > limit_bytes / 2 && is_slow(awaited, SLOW_NS)))
+	    (stacks->size_bytes > limit_bytes / 2 && (awaited->kind == MODULE_JIT || is_slow(awaited, SLOW_NS))))
 		return false;
 	while (stacks->size_bytes > limit_bytes) {
 		if (expects_progress(stacks, UINT64_MAX, SLOW_NS))

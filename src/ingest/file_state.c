@@ -59,8 +59,8 @@ void file_attach_runtime(struct code_file *file, struct runtime_settings setting
 
 bool file_is_ready(struct code_file *file)
 {
-	const struct unwind_table *table = file_state_of(file)->table;
-	return !file->request && !(table && unwind_table_lacks_data(table));
+	const struct file_state *state = file_state_of(file);
+	return !file->request && !state->pending_jit_reads && !(state->table && unwind_table_lacks_data(state->table));
 }
 
 uint64_t file_awaited_since_ns(struct code_file *file)

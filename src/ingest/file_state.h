@@ -17,7 +17,9 @@ struct file_state {
 	struct unwind_table *table;
 	/* A job is queued that will load what the table lacks. */
 	atomic_bool is_loading;
-	/* When the table began to wait for such a job, or 0. */
+	/* For JIT code: how many reads of it are queued or in progress (see jit_reader.h). */
+	atomic_uint pending_jit_reads;
+	/* When the file began to wait for such a job or such reads, or 0. */
 	_Atomic uint64_t load_requested_ns;
 
 	/* Guards the attaching of a runtime, which is tried once. */
@@ -51,7 +53,10 @@ static inline struct file_state *file_state_of(struct code_file *file)
 /* Offers the file to each runtime, the first time that it is called. For an ELF file this may block. */
 void file_attach_runtime(struct code_file *file, struct runtime_settings settings);
 
-/* False while a stack that passes through the file has to wait for it to be opened, or for its unwind data. */
+/*
+ * False while a stack that passes through the file has to wait for it to be opened, for its unwind data, or for a copy
+ * of JIT code.
+ */
 bool file_is_ready(struct code_file *file);
 
 /* For a file that is not ready: when its opening or its unwind data was requested, or 0 if neither was. */

@@ -57,7 +57,13 @@ static inline uint64_t memory_for_symbols(const struct memory_plan *plan)
 /* What language runtimes keep in order to name their frames, such as the perf maps of all processes. */
 static inline uint64_t memory_for_runtimes(const struct memory_plan *plan)
 {
-	return memory_share(plan, 6);
+	return memory_share(plan, 5);
+}
+
+/* Copies of the JIT code that is unwound by its instructions. */
+static inline uint64_t memory_for_jit_code(const struct memory_plan *plan)
+{
+	return memory_share(plan, 1);
 }
 
 /* The symbols for the spans of -finstrument-functions. The file with the largest symbols does not count. */

@@ -1,15 +1,24 @@
 #include "ingest/stack_processor.h"
 
+#include "ingest/jit_view.h"
 #include "ingest/stack_interner.h"
 
 /* One level of the catalog's depth is kept for the root of a truncated stack. */
 #define FRAME_LIMIT (CATALOG_DEPTH_LIMIT - 1)
 #define USER_FRAME_LIMIT (FRAME_LIMIT - STACK_KERNEL_FRAME_LIMIT)
 
+/*
+ * The most mappings that the unwinding of one stack may enter. One that is among the last RECENT_REGION_COUNT is not
+ * counted again.
+ */
+#define VISITED_REGION_LIMIT (4 * USER_FRAME_LIMIT)
+#define RECENT_REGION_COUNT 16
+
 /* A mapping that the unwinder has entered. */
 struct visited_region {
 	/* It is the first member, so that an unwound frame's region leads back to this struct. */
 	struct code_region region;
+	const struct mapping *mapping;
 	struct code_file *file;
 	/* The serial number of the file's unwind table at that moment. It changes when more of the table is loaded. */
 	uint32_t table_serial;
@@ -32,8 +41,9 @@ struct stack_processor {
 	/* Innermost first. */
 	ARRAY(struct code_address) frames;
 	ARRAY(struct runtime_frame) runtime_frames;
+	struct jit_view jit;
 	size_t visited_count;
-	struct visited_region visited[CODE_LOOKUPS_PER_FRAME * USER_FRAME_LIMIT + 1];
+	struct visited_region visited[VISITED_REGION_LIMIT];
 };
 
 struct stack_processor *stack_processor_create(struct processes *processes, struct table_loader *loader,
@@ -59,21 +69,44 @@ void stack_processor_free(struct stack_processor *processor)
 	stack_interner_free(processor->interner);
 	code_file_release(processor->kernel);
 	code_file_release(processor->unmapped);
+	jit_view_deinit(&processor->jit);
 	arrfree(processor->frames);
 	arrfree(processor->runtime_frames);
 	free(processor);
+}
+
+static struct jit_copy copy_jit_code(void *context, const struct code_region *region, uint64_t address)
+{
+	struct stack_processor *processor = context;
+	return jit_view_copy(&processor->jit, ((const struct visited_region *)region)->file, region, address);
+}
+
+static const struct code_region *find_recent_region(const struct stack_processor *processor,
+                                                    const struct mapping *mapping)
+{
+	for (size_t age = 1; age <= MIN(processor->visited_count, RECENT_REGION_COUNT); age++) {
+		const struct visited_region *visited = &processor->visited[processor->visited_count - age];
+		if (visited->mapping == mapping)
+			return &visited->region;
+	}
+	return NULL;
 }
 
 static const struct code_region *find_code(void *context, uint64_t address)
 {
 	struct stack_processor *processor = context;
 	const struct mapping *mapping = address_space_find(processor->space, address, processor->event->event.time_ns);
-	if (!mapping || processor->visited_count == COUNT_OF(processor->visited))
+	if (!mapping)
 		return NULL;
+	const struct code_region *recent = find_recent_region(processor, mapping);
+	if (recent || processor->visited_count == COUNT_OF(processor->visited))
+		return recent;
 	struct unwind_table *table = file_state_of(mapping->file)->table;
 	struct visited_region *visited = &processor->visited[processor->visited_count++];
 	*visited = (struct visited_region){
-		.region = { mapping->range.start, mapping->range.end, mapping->range.bias, table },
+		.region = { mapping->range.start, mapping->range.end, mapping->range.bias, table,
+		            !table && processor->jit.reader ? copy_jit_code : NULL },
+		.mapping = mapping,
 		.file = mapping->file,
 		.table_serial = table ? unwind_table_serial(table) : 0,
 	};
@@ -89,7 +122,7 @@ static struct code_file *find_unready_file(const struct stack_processor *process
 		if (table && (!file_is_ready(visited->file) || unwind_table_serial(table) != visited->table_serial))
 			return visited->file;
 	}
-	return NULL;
+	return processor->jit.awaited;
 }
 
 static void add_frame(struct stack_processor *processor, struct code_file *file, uint64_t address, uint32_t generation)
@@ -152,8 +185,13 @@ static struct code_file *process_user_stack(struct stack_processor *processor, b
 {
 	const struct raw_stack *stack = &processor->event->stack;
 	processor->visited_count = 0;
+	processor->jit.reader = table_loader_jit_reader(processor->loader);
+	processor->jit.event = processor->event;
 	struct unwound_stack unwound = unwinder_run(processor->unwinder, stack->user, find_code, processor);
 	struct code_file *unready = unwound.complete ? NULL : find_unready_file(processor);
+	if (!unwound.complete && !unready && !is_last_try)
+		unready = jit_view_renew(&processor->jit);
+	jit_view_clear(&processor->jit);
 	if (unready)
 		table_loader_request(processor->loader, code_file_retain(unready));
 	if (unready && !is_last_try)
@@ -183,7 +221,12 @@ struct code_file *stack_processor_try(struct stack_processor *processor, const s
 	processes_unlock(processor->processes);
 	if (unready && !is_last_try)
 		return TAKE(unready);
-	if (unready)
+	if (unready && unready->kind == MODULE_JIT)
+		sink_notice(
+			processor->sink,
+			"the code of %s could not be read from the process in time, so some stacks are truncated there",
+			unready->path);
+	else if (unready)
 		sink_notice(processor->sink,
 		            "%s was slow to open or read, so some stacks are truncated there (copy it to a local disk)",
 		            unready->path);

@@ -8,6 +8,7 @@ struct table_loader {
 	struct runtime_settings runtimes;
 	void (*loaded)(void *context);
 	void *context;
+	struct jit_reader *jit_reader;
 };
 
 /* A blocked job can outlive the loader, so only finish_load() may use `loader`. */
@@ -20,12 +21,25 @@ struct load_job {
 struct table_loader *table_loader_create(struct runtime_settings runtimes, void (*loaded)(void *context), void *context)
 {
 	struct table_loader *loader = NEW(struct table_loader);
-	*loader = (struct table_loader){ work_queue_create("spperf-unwind"), runtimes, loaded, context };
+	*loader = (struct table_loader){ work_queue_create("spperf-unwind"), runtimes, loaded, context, NULL };
 	return loader;
+}
+
+void table_loader_enable_jit(struct table_loader *loader, const struct system_access *system, size_t limit_bytes)
+{
+	if (system->read_memory)
+		loader->jit_reader = jit_reader_create(system, limit_bytes, loader->loaded, loader->context);
+}
+
+struct jit_reader *table_loader_jit_reader(const struct table_loader *loader)
+{
+	return loader->jit_reader;
 }
 
 struct error *table_loader_start(struct table_loader *loader)
 {
+	if (loader->jit_reader)
+		TRY(jit_reader_start(loader->jit_reader));
 	return work_queue_start(loader->queue);
 }
 
@@ -69,5 +83,6 @@ void table_loader_request(struct table_loader *loader, struct code_file *file)
 void table_loader_free(struct table_loader *loader)
 {
 	work_queue_free(loader->queue);
+	jit_reader_free(loader->jit_reader);
 	free(loader);
 }

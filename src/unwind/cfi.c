@@ -95,21 +95,12 @@ static bool compile_offsets(const struct rule_expressions *row, struct rule *rul
 	return true;
 }
 
-static struct expression copy_expression(struct expression expression)
-{
-	if (!expression.count)
-		return (struct expression){ 0 };
-	Dwarf_Op *operations = NEW_ARRAY(Dwarf_Op, expression.count);
-	memcpy(operations, expression.operations, expression.count * sizeof(*operations));
-	return (struct expression){ operations, expression.count };
-}
-
 static struct rule copy_expressions(const struct rule_expressions *row)
 {
 	struct rule_expressions *copy = NEW(struct rule_expressions);
-	copy->cfa = copy_expression(row->cfa);
+	copy->cfa = expression_copy(row->cfa);
 	for (unsigned number = 0; number < REGISTER_COUNT; number++)
-		copy->columns[number] = copy_expression(row->columns[number]);
+		copy->columns[number] = expression_copy(row->columns[number]);
 	return (struct rule){ .kind = RULE_EXPRESSIONS, .expressions = copy };
 }
 

@@ -2,6 +2,8 @@
 
 #include <dwarf.h>
 
+#include "base/memory.h"
+
 enum {
 	DEPTH_LIMIT = 32,
 	STEP_LIMIT = 256,
@@ -216,4 +218,13 @@ bool expression_contents(struct expression expression, const struct expression_s
 	if (last == DW_OP_stack_value || last == DW_OP_regx || (last >= DW_OP_reg0 && last <= DW_OP_reg31))
 		return true;
 	return stack_read(scope->memory, *value, value);
+}
+
+struct expression expression_copy(struct expression expression)
+{
+	if (!expression.count)
+		return (struct expression){ 0 };
+	Dwarf_Op *operations = NEW_ARRAY(Dwarf_Op, expression.count);
+	memcpy(operations, expression.operations, expression.count * sizeof(*operations));
+	return (struct expression){ operations, expression.count };
 }

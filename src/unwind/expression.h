@@ -5,6 +5,7 @@
 #pragma once
 
 #include <elfutils/libdw.h>
+#include <stdlib.h>
 
 #include "unwind/state.h"
 
@@ -14,12 +15,23 @@ struct expression {
 	size_t count;
 };
 
+/* Returns a copy whose operations the caller frees. */
+struct expression expression_copy(struct expression expression);
+
 /* The contents of a RULE_EXPRESSIONS: how to compute the canonical frame address (CFA), and the caller's registers. */
 struct rule_expressions {
 	struct expression cfa;
 	/* By DWARF register number. A register whose expression is empty keeps its value. */
 	struct expression columns[REGISTER_COUNT];
 };
+
+static inline void rule_expressions_free(struct rule_expressions *expressions)
+{
+	free(expressions->cfa.operations);
+	for (unsigned number = 0; number < REGISTER_COUNT; number++)
+		free(expressions->columns[number].operations);
+	free(expressions);
+}
 
 /* What an expression may refer to. */
 struct expression_scope {

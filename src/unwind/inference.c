@@ -1,142 +1,75 @@
 #include "unwind/inference.h"
 
 #include "base/memory.h"
+#include "unwind/inferred_rule.h"
 
 enum {
-	/*
-	 * The most instructions that one search executes, paths that it keeps pending, and stores that a path
-	 * remembers.
-	 */
-	STEP_LIMIT = 2048,
-	PENDING_LIMIT = 32,
-	STORE_LIMIT = 16,
+	/* The most instructions that one search executes. Unrolled kernels have thousands without a branch. */
+	STEP_LIMIT = 16384,
+	/* The most jumps, branches and calls that one search passes, and the most paths that it keeps pending. */
+	TRANSFER_LIMIT = 1024,
+	PENDING_LIMIT = 48,
+	/* The most instructions that uses_frame_pointer() looks at. */
+	FRAME_POINTER_STEP_LIMIT = 256,
+	/* Loops up to this size are checked for whether they move the stack pointer. */
+	SHORT_LOOP_BYTES = 48,
 	/* How far from the ELF entry point the start-up code may extend. */
 	ENTRY_CODE_LIMIT_BYTES = 160
 };
 
-enum symbolic_value_kind {
-	VALUE_UNKNOWN,
-	/* The value that register `base` had when the search began, plus `offset`. */
-	VALUE_SUM,
-	/* The word that memory held at that sum when the search began. */
-	VALUE_LOADED,
-};
-
-struct symbolic_value {
-	uint8_t kind;
-	uint8_t base;
-	int32_t offset;
-};
-
-struct symbolic_store {
-	struct symbolic_value address;
-	struct symbolic_value value;
-};
-
-/* The state of the registers and the stack along one path through the code. */
+/* One path through the code, as far as it has been executed. */
 struct code_path {
 	/* The next instruction to execute, in bytes from the address whose rule is wanted. */
 	int64_t position;
-	struct symbolic_value registers[REGISTER_COUNT];
-	/* The stores of preserved registers to the stack, oldest first. */
-	struct symbolic_store stores[STORE_LIMIT];
-	size_t store_count;
-	bool has_called;
-	/* The stack pointer at the most recent call. */
+	struct symbolic_state state;
+	/* The highest stack pointer at a call, if `has_called`. */
 	struct symbolic_value sp_at_call;
+	bool has_called;
+	/* The previous instruction was a call. */
+	bool is_after_call;
+	bool has_padding_after_call;
+	/* The path has passed an indirect jump. */
+	bool is_guessed;
+	/* The paths of a search are followed in ascending order of this. It grows with each assumption. */
+	unsigned doubt;
+};
+
+/* What passing a call or an indirect jump adds to a path's doubt. */
+enum {
+	CALL_DOUBT = 1,
+	GUESS_DOUBT = TRANSFER_LIMIT
 };
 
 /*
- * A depth-first search of the paths. It executes each instruction only once, because all paths to an instruction reach
- * it with the same stack layout.
+ * A depth-first search of the paths. It passes each jump, branch and call only once, because all paths to an
+ * instruction reach it with the same stack layout.
  */
 struct path_search {
-	struct code code;
-	/* The paths that branched off and are yet to be followed. The last is taken first. */
-	struct code_path pending[PENDING_LIMIT];
+	const struct inference_request *request;
+	/* The paths that branched off and are yet to be followed, oldest first. They point into `storage`. */
+	struct code_path *pending[PENDING_LIMIT];
 	size_t pending_count;
+	struct code_path storage[PENDING_LIMIT];
 	/*
-	 * A hash set of the positions that have been executed. Each has its top bit flipped, so that 0 can mark a free
-	 * slot.
+	 * A hash set of the positions of the instructions that have been passed. Each has its top bit flipped, so that
+	 * 0 can mark a free slot.
 	 */
-	uint32_t visited[2 * STEP_LIMIT];
+	uint32_t visited[2 * TRANSFER_LIMIT];
+	unsigned visited_count;
 	unsigned steps;
 };
 
-static bool is_same_value(struct symbolic_value left, struct symbolic_value right)
+/* The search is large, so only the members that are read before they are written are initialized. */
+static void start_search(struct path_search *search, const struct inference_request *request, struct code_path *path,
+                         int64_t position)
 {
-	return left.kind == right.kind && left.base == right.base && left.offset == right.offset;
-}
-
-static struct symbolic_value initial_value(unsigned number)
-{
-	return (struct symbolic_value){ .kind = VALUE_SUM, .base = (uint8_t)number };
-}
-
-static struct symbolic_value add_offset(struct symbolic_value value, int64_t offset)
-{
-	if (offset && (value.kind != VALUE_SUM || __builtin_add_overflow(value.offset, offset, &value.offset)))
-		return (struct symbolic_value){ 0 };
-	return value;
-}
-
-static struct symbolic_value load(const struct code_path *path, struct symbolic_value address)
-{
-	if (address.kind != VALUE_SUM)
-		return (struct symbolic_value){ 0 };
-	for (size_t i = path->store_count; i--;)
-		if (is_same_value(path->stores[i].address, address))
-			return path->stores[i].value;
-	address.kind = VALUE_LOADED;
-	return address;
-}
-
-/* Whether a function must hand this register back to its caller: a callee-saved one, or the return address. */
-static bool is_preserved(unsigned number)
-{
-	return CALLEE_SAVED_REGISTERS & REGISTER_BIT(number) || number == REGISTER_RETURN;
-}
-
-static void apply_effect(struct code_path *path, const struct instruction_effect *effect)
-{
-	struct symbolic_value *operand = &path->registers[effect->operand];
-	struct symbolic_value sum = add_offset(path->registers[effect->base], effect->offset);
-	switch (effect->kind) {
-	case EFFECT_ASSIGN:
-		*operand = sum;
-		break;
-	case EFFECT_LOAD:
-		*operand = load(path, sum);
-		break;
-	case EFFECT_STORE:
-		if (sum.kind == VALUE_SUM && (sum.base == REGISTER_SP || sum.base == REGISTER_FP) &&
-		    is_preserved(effect->operand) && path->store_count < STORE_LIMIT)
-			path->stores[path->store_count++] = (struct symbolic_store){ sum, *operand };
-		break;
-	}
-}
-
-static void clobber(struct code_path *path, uint32_t registers)
-{
-	for (; registers; registers &= registers - 1)
-		path->registers[__builtin_ctz(registers)] = (struct symbolic_value){ 0 };
-}
-
-static void apply_call(struct code_path *path)
-{
-	path->has_called = true;
-	path->sp_at_call = path->registers[REGISTER_SP];
-	for (unsigned number = 0; number < REGISTER_COUNT; number++)
-		if (number != REGISTER_SP && !(CALLEE_SAVED_REGISTERS & REGISTER_BIT(number)))
-			path->registers[number] = (struct symbolic_value){ 0 };
-}
-
-static struct code_path path_from(int64_t position)
-{
-	struct code_path path = { .position = position };
-	for (unsigned number = 0; number < REGISTER_COUNT; number++)
-		path.registers[number] = initial_value(number);
-	return path;
+	search->request = request;
+	search->pending_count = search->visited_count = search->steps = 0;
+	for (size_t i = 0; i < PENDING_LIMIT; i++)
+		search->pending[i] = &search->storage[i];
+	memset(search->visited, 0, sizeof(search->visited));
+	*path = (struct code_path){ .position = position };
+	symbolic_state_init(&path->state);
 }
 
 static struct instruction decode_at(struct code code, int64_t position)
@@ -146,7 +79,24 @@ static struct instruction decode_at(struct code code, int64_t position)
 	return instruction_decode(code_advance(code, position));
 }
 
-/* Marks a position as visited. Returns false if it already was, or if the search has reached STEP_LIMIT. */
+/* Decodes an instruction, and counts it as a step. Gives FLOW_UNKNOWN once the search has used up its steps. */
+static struct instruction fetch_instruction(struct path_search *search, int64_t position)
+{
+	const struct inference_request *request = search->request;
+	struct inference_budget *budget = request->budget;
+	if (search->steps == STEP_LIMIT || (budget && (budget->was_exceeded |= !budget->steps)))
+		return (struct instruction){ .flow = FLOW_UNKNOWN };
+	search->steps++;
+	if (budget)
+		budget->steps--;
+	if (!request->fetch)
+		return decode_at(request->code, position);
+	struct code code;
+	return request->fetch(request->context, position, &code) ? decode_at(code, 0)
+	                                                         : (struct instruction){ .flow = FLOW_UNKNOWN };
+}
+
+/* Marks a position as visited. Returns false if it already was, or if the search has reached TRANSFER_LIMIT. */
 static bool visit(struct path_search *search, int64_t position)
 {
 	uint32_t key = (uint32_t)position ^ UINT32_C(0x80000000);
@@ -154,156 +104,249 @@ static bool visit(struct path_search *search, int64_t position)
 	for (; search->visited[slot %= COUNT_OF(search->visited)]; slot++)
 		if (search->visited[slot] == key)
 			return false;
-	if (search->steps == STEP_LIMIT)
+	if (search->visited_count == TRANSFER_LIMIT)
 		return false;
-	search->steps++;
+	search->visited_count++;
 	search->visited[slot] = key;
 	return true;
 }
 
-/* Executes the path's next instruction and returns its flow. FLOW_UNKNOWN means that the path cannot be continued. */
-static enum flow step(struct path_search *search, struct code_path *path)
+/* Keeps a copy of the path, to be continued later at `position`. Returns false if there is no room. */
+static bool add_pending(struct path_search *search, const struct code_path *path, int64_t position)
 {
-	if (!visit(search, path->position))
-		return FLOW_UNKNOWN;
-	struct instruction instruction = decode_at(search->code, path->position);
-	for (size_t i = 0; i < instruction.effect_count; i++)
-		apply_effect(path, &instruction.effects[i]);
-	clobber(path, instruction.clobbered);
-	if (instruction.flow == FLOW_CALL)
-		apply_call(path);
-	if (instruction.flow == FLOW_BRANCH && search->pending_count < PENDING_LIMIT) {
-		search->pending[search->pending_count] = *path;
-		search->pending[search->pending_count++].position += instruction.distance_bytes;
-	}
-	path->position += instruction.flow == FLOW_JUMP ? instruction.distance_bytes : (int64_t)instruction.size_bytes;
-	return instruction.flow;
+	if (search->pending_count == PENDING_LIMIT)
+		return false;
+	struct code_path *copy = search->pending[search->pending_count++];
+	*copy = *path;
+	copy->position = position;
+	return true;
 }
 
+/* Takes the pending path that has the least doubt, and of several such paths the newest. */
 static bool take_pending(struct path_search *search, struct code_path *path)
 {
 	if (!search->pending_count)
 		return false;
-	*path = search->pending[--search->pending_count];
+	size_t best = 0;
+	for (size_t i = 1; i < search->pending_count; i++)
+		if (search->pending[i]->doubt <= search->pending[best]->doubt)
+			best = i;
+	struct code_path *taken = search->pending[best];
+	for (search->pending_count--; best < search->pending_count; best++)
+		search->pending[best] = search->pending[best + 1];
+	search->pending[search->pending_count] = taken;
+	*path = *taken;
 	return true;
 }
 
-/*
- * Moves a path that has just passed a call to the bottom of the pending stack, and continues with another path. The
- * call may never return, in which case unrelated code follows it, so the other paths are more trustworthy.
- */
-static void defer_path(struct path_search *search, struct code_path *path)
+/* Adds to the doubt of a path, and exchanges it for a pending path if that is now more trustworthy. */
+static void add_doubt(struct path_search *search, struct code_path *path, unsigned doubt)
 {
-	struct code_path later = *path;
-	if (!take_pending(search, path))
+	path->doubt += doubt;
+	if (!search->pending_count)
 		return;
-	memmove(search->pending + 1, search->pending, search->pending_count++ * sizeof(later));
-	search->pending[0] = later;
+	struct code_path doubted = *path;
+	if (add_pending(search, path, path->position)) {
+		take_pending(search, path);
+	} else {
+		take_pending(search, path);
+		add_pending(search, &doubted, doubted.position);
+	}
 }
 
-static struct rule rule_based_on(unsigned number, int32_t offset)
+/* False if the two values cannot be compared. */
+static bool is_below(struct symbolic_value left, struct symbolic_value right)
 {
-	struct rule rule = {
-		.kind = RULE_OFFSETS, .flags = RULE_INFERRED, .cfa_register = (uint8_t)number, .cfa_offset = offset
-	};
-	if (!HAS_LINK_REGISTER)
-		rule_add_saved(&rule, REGISTER_RETURN, -CALL_PUSHES_BYTES);
-	return rule;
+	int64_t distance;
+	return symbolic_distance(left, right, &distance) && distance < 0;
 }
 
 /*
- * Makes the rule for the start of a path that has reached a return. Returns false if the path is implausible, or has
- * lost the frame pointer or the return address.
+ * The scratch registers are assumed to survive a call. Compiled code never reads them afterwards, so for it the
+ * assumption has no effect. Assembly that does read them calls a private helper that leaves them alone.
  */
-static bool rule_at_return(const struct code_path *path, struct rule *rule)
+static void apply_call(struct code_path *path)
 {
-	struct symbolic_value sp = path->registers[REGISTER_SP], cfa = add_offset(sp, CALL_PUSHES_BYTES);
-	if (cfa.kind != VALUE_SUM || (cfa.base == REGISTER_SP && sp.offset < 0))
-		return false;
-	/*
-	 * A function has its frame when it makes a call, so the stack pointer must be lower at a call than at the
-	 * return. If it is not, the path ran past a call that never returns and into the next function.
-	 */
-	if (path->sp_at_call.kind == VALUE_SUM && path->sp_at_call.base == sp.base &&
-	    path->sp_at_call.offset >= sp.offset)
-		return false;
+	struct symbolic_value sp = path->state.registers[REGISTER_SP];
+	if (!path->has_called || !is_below(sp, path->sp_at_call))
+		path->sp_at_call = sp;
+	path->has_called = path->is_after_call = true;
+	if (HAS_LINK_REGISTER)
+		symbolic_clobber(&path->state, REGISTER_BIT(REGISTER_RETURN));
+}
 
-	*rule = rule_based_on(cfa.base, cfa.offset);
-	for (unsigned number = 0; number < SNAPSHOT_REGISTER_COUNT; number++) {
-		struct symbolic_value value = path->registers[number];
-		if (!is_preserved(number) || is_same_value(value, initial_value(number)))
-			continue;
-		bool saved = value.kind == VALUE_LOADED && value.base == cfa.base &&
-		             rule_add_saved(rule, number, (int64_t)value.offset - cfa.offset);
-		if (!saved && (number == REGISTER_FP || number == REGISTER_RETURN))
+/*
+ * Whether each iteration of the short loop that ends in this branch moves the stack pointer, as a loop that probes a
+ * large frame does. The number of iterations is not known, so neither is the stack pointer after such a loop.
+ */
+static bool ends_loop_that_moves_sp(struct path_search *search, int64_t position, const struct instruction *branch)
+{
+	if (branch->distance_bytes >= 0 || branch->distance_bytes < -SHORT_LOOP_BYTES)
+		return false;
+	int64_t moved_bytes = 0;
+	for (int64_t at = position + branch->distance_bytes; at < position;) {
+		struct instruction instruction = fetch_instruction(search, at);
+		if (instruction.flow != FLOW_NEXT)
 			return false;
+		for (size_t i = 0; i < instruction.effect_count; i++) {
+			const struct instruction_effect *effect = &instruction.effects[i];
+			if (effect->kind == EFFECT_ASSIGN && effect->operand == REGISTER_SP &&
+			    effect->base == REGISTER_SP)
+				moved_bytes += effect->offset;
+		}
+		at += (int64_t)instruction.size_bytes;
 	}
-	return true;
-}
-
-enum inference infer_from_return(struct code code, bool after_call, struct rule *rule)
-{
-	struct path_search search = { .code = code };
-	struct code_path path = path_from(0);
-	if (after_call)
-		apply_call(&path);
-	for (;;) {
-		enum flow flow = step(&search, &path);
-		if (flow == FLOW_RETURN && rule_at_return(&path, rule))
-			return path.has_called ? INFERENCE_LIKELY : INFERENCE_SURE;
-		if (flow == FLOW_CALL)
-			defer_path(&search, &path);
-		if ((flow == FLOW_RETURN || flow == FLOW_UNKNOWN) && !take_pending(&search, &path))
-			return INFERENCE_NONE;
-	}
-}
-
-/* Whether the value is an address at or below the stack pointer that the function had on entry. */
-static bool is_on_stack(struct symbolic_value value)
-{
-	return value.kind == VALUE_SUM && value.base == REGISTER_SP && value.offset <= 0 &&
-	       value.offset > INT32_MIN / 2;
+	return moved_bytes;
 }
 
 /*
- * Makes the rule for the end of a path that began at the function's start. Returns false if the path has lost track of
- * the frame or of the return address.
+ * Continues on one side of a branch, and leaves the other pending. The side with the higher address comes first, since
+ * that tends to skip the most code, unless it lies beyond `limit`.
  */
-static bool rule_from_start(const struct code_path *path, struct rule *rule)
+static void take_branch(struct path_search *search, struct code_path *path, const struct instruction *branch,
+                        int64_t limit)
 {
-	struct symbolic_value fp = path->registers[REGISTER_FP];
-	bool has_frame_pointer = is_on_stack(fp) && is_same_value(load(path, fp), initial_value(REGISTER_FP));
-	unsigned base = has_frame_pointer ? REGISTER_FP : REGISTER_SP;
-	if (!is_on_stack(path->registers[base]))
-		return false;
-
-	*rule = rule_based_on(base, CALL_PUSHES_BYTES - path->registers[base].offset);
-	uint32_t saved = 0;
-	for (size_t i = 0; i < path->store_count; i++) {
-		const struct symbolic_store *store = &path->stores[i];
-		unsigned number = store->value.base;
-		if (is_on_stack(store->address) && is_same_value(store->value, initial_value(number)) &&
-		    is_preserved(number) && !(saved & REGISTER_BIT(number)) &&
-		    rule_add_saved(rule, number, store->address.offset - CALL_PUSHES_BYTES))
-			saved |= REGISTER_BIT(number);
-	}
-	return !HAS_LINK_REGISTER || saved & REGISTER_BIT(REGISTER_RETURN) ||
-	       is_same_value(path->registers[REGISTER_RETURN], initial_value(REGISTER_RETURN));
+	int64_t next = path->position + (int64_t)branch->size_bytes, target = path->position + branch->distance_bytes;
+	if (ends_loop_that_moves_sp(search, path->position, branch))
+		symbolic_clobber(&path->state, REGISTER_BIT(REGISTER_SP));
+	bool takes_target = target > next && target <= limit;
+	add_pending(search, path, takes_target ? next : target);
+	path->position = takes_target ? target : next;
 }
 
-bool infer_from_start(struct code code, size_t offset_bytes, struct rule *rule)
+/*
+ * Executes the path's next instruction and returns it. After FLOW_RETURN or FLOW_UNKNOWN, the path is still positioned
+ * at that instruction. See take_branch() for `limit`.
+ */
+static struct instruction step(struct path_search *search, struct code_path *path, int64_t limit)
 {
-	struct path_search search = { .code = code };
-	struct code_path path = path_from(-(int64_t)offset_bytes);
+	struct instruction instruction = fetch_instruction(search, path->position);
+	if (instruction.flow != FLOW_NEXT && instruction.flow != FLOW_RETURN && !visit(search, path->position))
+		return (struct instruction){ .flow = FLOW_UNKNOWN };
+	path->has_padding_after_call |= path->is_after_call && instruction.is_no_operation;
+	path->is_after_call = false;
+	symbolic_execute(&path->state, &instruction);
+	if (instruction.flow == FLOW_CALL)
+		apply_call(path);
+	if (instruction.flow == FLOW_BRANCH)
+		take_branch(search, path, &instruction, limit);
+	else if (instruction.flow == FLOW_JUMP)
+		path->position += instruction.distance_bytes;
+	else if (instruction.flow == FLOW_NEXT || instruction.flow == FLOW_CALL)
+		path->position += (int64_t)instruction.size_bytes;
+	return instruction;
+}
+
+/* Executes the return that a path has reached, and says how far the registers that result can be trusted. */
+static enum inference finish_path(struct code_path *path, const struct instruction *instruction)
+{
+	struct symbolic_state *state = &path->state;
+	struct symbolic_value *registers = state->registers, sp = registers[REGISTER_SP];
+	if (!HAS_LINK_REGISTER)
+		registers[REGISTER_RETURN] = symbolic_load(state, sp);
+	registers[REGISTER_SP] = symbolic_add(state, sp, CALL_PUSHES_BYTES + instruction->popped_bytes);
+	struct symbolic_value cfa = registers[REGISTER_SP], return_address = registers[REGISTER_RETURN];
+	bool was_never_stored = return_address.base == REGISTER_SP && return_address.offsets[0] < 0;
+	if (symbolic_is_opaque(cfa) || symbolic_is_opaque(return_address) || was_never_stored ||
+	    is_below(cfa, symbolic_initial(REGISTER_SP)))
+		return INFERENCE_NONE;
+	if (!path->has_called)
+		return path->is_guessed ? INFERENCE_GUESS : INFERENCE_SURE;
+	/*
+	 * A compiled function has its frame when it makes a call, so its stack pointer is lower at a call than at the
+	 * return, and it restores the frame pointer. Otherwise either this is assembly, or the path ran past a call
+	 * that never returns and into the next function. Padding after a call points to the latter.
+	 */
+	if (is_below(sp, path->sp_at_call) || symbolic_equals(sp, path->sp_at_call) ||
+	    symbolic_is_opaque(registers[REGISTER_FP]))
+		return path->has_padding_after_call ? INFERENCE_NONE : INFERENCE_GUESS;
+	return path->is_guessed ? INFERENCE_GUESS : INFERENCE_LIKELY;
+}
+
+/*
+ * An indirect jump that follows the removal of a frame is taken to be a tail call. Any other is taken to go through a
+ * jump table. The code after it is then usually one of the table's cases, and all cases have the same stack layout.
+ */
+static bool is_tail_call(const struct code_path *path, const struct instruction *jump)
+{
+	return jump->follows_epilogue || is_below(symbolic_initial(REGISTER_SP), path->state.registers[REGISTER_SP]);
+}
+
+enum inference infer_from_return(const struct inference_request *request, struct rule *rule)
+{
+	struct path_search search;
+	struct code_path path;
+	start_search(&search, request, &path, 0);
+	if (request->after_call)
+		apply_call(&path);
+
+	enum inference best = INFERENCE_NONE;
+	struct symbolic_state at_return;
+	/* A path that is itself guessed cannot improve on a guess. */
+	while (best < INFERENCE_GUESS || (best == INFERENCE_GUESS && !path.is_guessed)) {
+		struct instruction instruction = step(&search, &path, INT64_MAX);
+		path.is_guessed |= instruction.is_indirect_jump;
+		if (instruction.flow == FLOW_CALL) {
+			add_doubt(&search, &path, CALL_DOUBT);
+		} else if (instruction.is_indirect_jump && !is_tail_call(&path, &instruction)) {
+			path.position += (int64_t)instruction.size_bytes;
+			add_doubt(&search, &path, GUESS_DOUBT);
+		} else if (instruction.flow == FLOW_RETURN || instruction.flow == FLOW_UNKNOWN) {
+			bool leaves = instruction.flow == FLOW_RETURN || instruction.is_indirect_jump;
+			enum inference found = leaves ? finish_path(&path, &instruction) : INFERENCE_NONE;
+			if (found > best) {
+				best = found;
+				at_return = path.state;
+			}
+			if (!take_pending(&search, &path))
+				break;
+		}
+	}
+	if (best == INFERENCE_NONE)
+		return best;
+	*rule = rule_from_caller_registers(&at_return);
+	rule->flags |= best == INFERENCE_GUESS ? RULE_GUESSED : 0;
+	return best;
+}
+
+bool infer_from_start(const struct inference_request *request, size_t offset_bytes, struct rule *rule)
+{
+	struct path_search search;
+	struct code_path path;
+	start_search(&search, request, &path, -(int64_t)offset_bytes);
 	while (path.position) {
-		enum flow flow = step(&search, &path);
+		enum flow flow = step(&search, &path, 0).flow;
 		bool ended = flow == FLOW_RETURN || flow == FLOW_UNKNOWN || path.position < -(int64_t)offset_bytes;
 		if (ended && !take_pending(&search, &path))
 			return false;
 	}
-	if (!rule_from_start(&path, rule))
+	if (!rule_from_function_start(&path.state, rule))
 		*rule = (struct rule){ .kind = RULE_DEAD_END };
 	return true;
+}
+
+static bool addresses_frame(const struct instruction_effect *effect)
+{
+	return effect->base == REGISTER_FP && effect->operand != REGISTER_FP &&
+	       (effect->offset < 0 || effect->operand == REGISTER_SP);
+}
+
+bool uses_frame_pointer(const struct inference_request *request)
+{
+	struct path_search search;
+	struct code_path path;
+	start_search(&search, request, &path, 0);
+	while (search.steps < FRAME_POINTER_STEP_LIMIT) {
+		struct instruction instruction = step(&search, &path, INT64_MAX);
+		for (size_t i = 0; i < instruction.effect_count; i++)
+			if (addresses_frame(&instruction.effects[i]))
+				return true;
+		bool ended = instruction.flow == FLOW_RETURN || instruction.flow == FLOW_UNKNOWN ||
+		             !symbolic_equals(path.state.registers[REGISTER_FP], symbolic_initial(REGISTER_FP));
+		if (ended && !take_pending(&search, &path))
+			break;
+	}
+	return false;
 }
 
 bool is_entry_code(struct code code, uint64_t offset_bytes)

@@ -42,6 +42,9 @@ enum effect_kind {
 	EFFECT_LOAD,
 	/* the word at base + offset = operand */
 	EFFECT_STORE,
+	/* operand += base, and operand -= base. Only x86-64 has these, and only for the stack pointer. */
+	EFFECT_ADD,
+	EFFECT_SUBTRACT,
 };
 
 /* One step of what an instruction does. `operand` and `base` are DWARF register numbers, and `offset` is in bytes. */
@@ -69,6 +72,14 @@ struct instruction {
 	 * data-processing instructions set this.
 	 */
 	uint32_t clobbered;
+	/* A NOP, with which assemblers pad the space between functions. */
+	bool is_no_operation;
+	/* For FLOW_RETURN, the size of the arguments that it removes from the stack. */
+	uint16_t popped_bytes;
+	/* For FLOW_UNKNOWN: the instruction jumps to an address in a register or in memory. */
+	bool is_indirect_jump;
+	/* For such a jump: the bytes before it can be read as an instruction that removes a frame. */
+	bool follows_epilogue;
 };
 
 struct instruction instruction_decode(struct code code);

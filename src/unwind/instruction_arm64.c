@@ -9,6 +9,7 @@ enum {
 	ZERO_REGISTER = 31
 };
 
+#define NO_OPERATION 0xd503201f
 #define SUPERVISOR_CALL 0xd4000001
 #define MOVE_TO_X8(number) (0xd2800008 | (number) << 5)
 #define PLT_HEAD_PUSH 0xa9bf7bf0 /* stp x16, x30, [sp, #-16]! */
@@ -76,6 +77,11 @@ static void decode_flow(struct instruction *instruction, uint32_t word, struct c
 	} else if ((word & 0xfe000000) == 0xd6000000 || (word & 0xffe00000) == 0xd4200000 || word >> 16 == 0) {
 		/* Any other branch to a register, BRK, and UDF */
 		instruction->flow = FLOW_UNKNOWN;
+		instruction->is_indirect_jump = is_register_jump;
+		/* LDP from sp with post-indexing, or ADD of an immediate to sp */
+		uint32_t previous = word_at(code, -1);
+		instruction->follows_epilogue = is_register_jump && ((previous & 0xffc003e0) == 0xa8c003e0 ||
+		                                                     (previous & 0xff8003ff) == 0x910003ff);
 	}
 }
 
@@ -130,6 +136,10 @@ static void decode_arithmetic(struct instruction *instruction, uint32_t word)
 		int64_t amount = field(word, 10, 12) << (field(word, 22, 1) ? 12 : 0);
 		instruction_add_effect(instruction, EFFECT_ASSIGN, destination, field(word, 5, 5),
 		                       field(word, 30, 1) ? -amount : amount);
+	} else if ((word & 0xffe0ffe0) == 0xaa0003e0 && destination != ZERO_REGISTER &&
+	           field(word, 16, 5) != ZERO_REGISTER) {
+		/* 64-bit MOV between general registers */
+		instruction_add_effect(instruction, EFFECT_ASSIGN, destination, field(word, 16, 5), 0);
 	} else if (is_data_processing && (destination != ZERO_REGISTER || may_write_sp)) {
 		instruction->clobbered = REGISTER_BIT(destination);
 	}
@@ -138,7 +148,7 @@ static void decode_arithmetic(struct instruction *instruction, uint32_t word)
 struct instruction instruction_decode(struct code code)
 {
 	uint32_t word = word_at(code, 0);
-	struct instruction instruction = { .size_bytes = INSTRUCTION_BYTES };
+	struct instruction instruction = { .size_bytes = INSTRUCTION_BYTES, .is_no_operation = word == NO_OPERATION };
 	decode_flow(&instruction, word, code);
 	decode_transfer(&instruction, word);
 	decode_arithmetic(&instruction, word);

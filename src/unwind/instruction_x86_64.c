@@ -110,6 +110,18 @@ static void add_move(struct instruction *instruction, const ZydisDecodedOperand 
 		add_effect(instruction, EFFECT_ASSIGN, to_register, from_register, 0);
 }
 
+static void add_sum(struct instruction *instruction, const ZydisDecodedOperand *to, const ZydisDecodedOperand *from,
+                    bool subtracts)
+{
+	int number = word_register_operand(to);
+	if (from->type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
+		add_effect(instruction, EFFECT_ASSIGN, number, number,
+		           subtracts ? -from->imm.value.s : from->imm.value.s);
+	else if (number == REGISTER_SP)
+		add_effect(instruction, subtracts ? EFFECT_SUBTRACT : EFFECT_ADD, number, word_register_operand(from),
+		           0);
+}
+
 static void add_effects(struct instruction *instruction, const struct x86_instruction *decoded)
 {
 	const ZydisDecodedOperand *first = &decoded->operands[0], *second = &decoded->operands[1];
@@ -150,10 +162,7 @@ static void add_effects(struct instruction *instruction, const struct x86_instru
 		break;
 	case ZYDIS_MNEMONIC_ADD:
 	case ZYDIS_MNEMONIC_SUB:
-		if (second->type != ZYDIS_OPERAND_TYPE_IMMEDIATE)
-			break;
-		add_effect(instruction, EFFECT_ASSIGN, word_register_operand(first), word_register_operand(first),
-		           decoded->info.mnemonic == ZYDIS_MNEMONIC_ADD ? second->imm.value.s : -second->imm.value.s);
+		add_sum(instruction, first, second, decoded->info.mnemonic == ZYDIS_MNEMONIC_SUB);
 		break;
 	default:
 		break;
@@ -179,12 +188,66 @@ static uint32_t find_clobbered(const struct instruction *instruction, const stru
 	return written;
 }
 
+/*
+ * The size of a VEX-encoded instruction that Zydis 4.0 does not know, such as those of AVX-IFMA, SHA512, SM3 and SM4,
+ * or 0. All instructions of one opcode map have the same form, so Zydis is asked about a known one with the same
+ * operand bytes: vpshufb for map 2, and vpalignr for map 3. CMPccXADD is left out, as it writes a general register.
+ */
+static size_t size_of_new_vector_instruction(struct code code)
+{
+	uint8_t bytes[ZYDIS_MAX_INSTRUCTION_LENGTH];
+	size_t size_bytes = MIN(code.after_bytes, sizeof(bytes));
+	if (size_bytes < 5 || code.at[0] != 0xc4)
+		return 0;
+	memcpy(bytes, code.at, size_bytes);
+	unsigned map = bytes[1] & 0x1f;
+	if ((map != 2 && map != 3) || bytes[3] >= 0xe0)
+		return 0;
+	/* The low two bits select the prefix 0x66. */
+	bytes[2] = (bytes[2] & ~3) | 1;
+	bytes[3] = map == 2 ? 0x00 : 0x0f;
+	struct x86_instruction known;
+	return x86_decode(bytes, size_bytes, &known) ? known.info.length : 0;
+}
+
+/* The size of one of VIA's PadLock instructions, or 0. They are 0f a6 or 0f a7 and one byte, mostly after `rep`. */
+static size_t size_of_padlock_instruction(struct code code)
+{
+	ptrdiff_t start = CODE_HAS(code, 0, "\xf3") || CODE_HAS(code, 0, "\xf2");
+	bool has_opcode = CODE_HAS(code, start, "\x0f\xa6") || CODE_HAS(code, start, "\x0f\xa7");
+	size_t size_bytes = (size_t)start + 3;
+	return has_opcode && size_bytes <= code.after_bytes && code.at[start + 2] >= 0xc0 ? size_bytes : 0;
+}
+
+static struct instruction decode_without_zydis(struct code code)
+{
+	/* rax, rdx, rcx, rsi and rdi */
+	const uint32_t padlock_registers = 0x37;
+	size_t size_bytes = size_of_padlock_instruction(code);
+	if (size_bytes)
+		return (struct instruction){ .size_bytes = size_bytes, .clobbered = padlock_registers };
+	size_bytes = size_of_new_vector_instruction(code);
+	return (struct instruction){ .size_bytes = size_bytes, .flow = size_bytes ? FLOW_NEXT : FLOW_UNKNOWN };
+}
+
+/* Whether the bytes before the position can be read as `pop`, `leave` or `add $N, %rsp`. */
+static bool follows_epilogue(struct code code)
+{
+	return (code.before_bytes && (code.at[-1] & 0xf8) == 0x58) || CODE_HAS(code, -1, "\xc9") ||
+	       CODE_HAS(code, -4, "\x48\x83\xc4") || CODE_HAS(code, -7, "\x48\x81\xc4");
+}
+
 struct instruction instruction_decode(struct code code)
 {
 	struct x86_instruction decoded;
 	if (!x86_decode(code.at, code.after_bytes, &decoded))
-		return (struct instruction){ .flow = FLOW_UNKNOWN };
+		return decode_without_zydis(code);
 	struct instruction instruction = x86_control_flow(&decoded);
+	if (decoded.info.mnemonic == ZYDIS_MNEMONIC_RET)
+		instruction.popped_bytes = (uint16_t)decoded.info.raw.imm[0].value.u;
+	instruction.is_no_operation = decoded.info.mnemonic == ZYDIS_MNEMONIC_NOP;
+	instruction.is_indirect_jump = instruction.flow == FLOW_UNKNOWN && decoded.info.mnemonic == ZYDIS_MNEMONIC_JMP;
+	instruction.follows_epilogue = instruction.is_indirect_jump && follows_epilogue(code);
 	/*
 	 * The first entry of a PLT is `push slot(%rip); jmp *slot(%rip)`. It enters the dynamic loader with two extra
 	 * words on the stack, which the loader pops.

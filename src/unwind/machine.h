@@ -36,7 +36,9 @@ enum {
 #endif
 
 enum {
-	WORD_BYTES = 8
+	WORD_BYTES = 8,
+	/* The calling convention aligns the stack pointer to this before a call. */
+	STACK_ALIGNMENT_BYTES = 16
 };
 
 /* A set of registers, such as CALLEE_SAVED_REGISTERS, has this bit for each member. */

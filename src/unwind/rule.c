@@ -1,7 +1,6 @@
 #include "unwind/rule.h"
 
 #include <signal.h>
-#include <stdlib.h>
 #include <sys/ucontext.h>
 
 #include "unwind/expression.h"
@@ -18,19 +17,16 @@ bool rule_add_saved(struct rule *rule, unsigned number, int64_t offset_bytes)
 
 void rule_release(struct rule *rule)
 {
-	if (rule->kind != RULE_EXPRESSIONS)
-		return;
-	free(rule->expressions->cfa.operations);
-	for (unsigned number = 0; number < REGISTER_COUNT; number++)
-		free(rule->expressions->columns[number].operations);
-	free(rule->expressions);
+	if (rule->kind == RULE_EXPRESSIONS)
+		rule_expressions_free(rule->expressions);
 }
 
 /*
  * Finishes a step to the caller. `restored` has the registers that the rule has read back. Apart from those, only the
- * stack pointer and the callee-saved registers stay known.
+ * stack pointer and the registers that the function leaves unchanged stay known.
  */
-static bool return_to_caller(struct registers *registers, uint32_t restored, uint64_t *caller_pc)
+static bool return_to_caller(const struct rule *rule, struct registers *registers, uint32_t restored,
+                             uint64_t *caller_pc)
 {
 	/*
 	 * On x86-64, REGISTER_RETURN starts out as the frame's own address, so it is valid only if the rule restored
@@ -39,8 +35,8 @@ static bool return_to_caller(struct registers *registers, uint32_t restored, uin
 	if (!register_read(registers, REGISTER_RETURN, caller_pc) ||
 	    (!HAS_LINK_REGISTER && !(restored & REGISTER_BIT(REGISTER_RETURN))))
 		return false;
-	registers->known &=
-		(CALLEE_SAVED_REGISTERS | REGISTER_BIT(REGISTER_SP) | restored) & ~REGISTER_BIT(REGISTER_RETURN);
+	uint32_t unchanged = rule->flags & RULE_INFERRED ? rule->unchanged_registers : CALLEE_SAVED_REGISTERS;
+	registers->known &= (unchanged | REGISTER_BIT(REGISTER_SP) | restored) & ~REGISTER_BIT(REGISTER_RETURN);
 	return true;
 }
 
@@ -84,7 +80,7 @@ static bool apply_offsets(const struct rule *rule, struct stack_memory *memory, 
 	}
 	registers->known |= restored;
 	register_write(registers, REGISTER_SP, cfa);
-	return return_to_caller(registers, restored, caller_pc);
+	return return_to_caller(rule, registers, restored, caller_pc);
 }
 
 static bool apply_expressions(const struct rule *rule, uint64_t bias, struct stack_memory *memory,
@@ -106,7 +102,7 @@ static bool apply_expressions(const struct rule *rule, uint64_t bias, struct sta
 			restored |= REGISTER_BIT(number);
 	}
 	registers->known |= restored;
-	return return_to_caller(registers, restored, caller_pc);
+	return return_to_caller(rule, registers, restored, caller_pc);
 }
 
 static bool follow_frame_pointer(struct stack_memory *memory, struct registers *registers, uint64_t *caller_pc)

@@ -35,7 +35,7 @@ enum rule_flag {
 	RULE_INTERRUPTED_CALLER = 1 << 0,
 	/*
 	 * The rule was inferred from the instructions. If it gives no plausible caller, the frame pointer is worth
-	 * trying.
+	 * trying. On a RULE_FRAME_POINTER, the flag means that nothing could be inferred.
 	 */
 	RULE_INFERRED = 1 << 1,
 	/*
@@ -55,6 +55,10 @@ enum rule_flag {
 	RULE_AFTER_CLONE = 1 << 4,
 	/* These bits are not 0 for the functions of the Go runtime that need unwind/go.h, and tell them apart. */
 	RULE_GO_ROLE = 7 << 5,
+	/* The inferred rule may well be wrong, so the frames that it leads to count only once more of them follow. */
+	RULE_GUESSED = 1 << 8,
+	/* The rule is that of an interpreter's frame, which JIT code has extended downwards by an unknown amount. */
+	RULE_ON_EXTENDED_FRAME = 1 << 9,
 };
 
 /* Defined in unwind/expression.h. */
@@ -65,19 +69,22 @@ enum {
 };
 
 struct rule {
-	/* An enum rule_kind, and a set of enum rule_flag. */
-	uint8_t kind;
-	uint8_t flags;
+	/*
+	 * With RULE_INFERRED: a REGISTER_BIT() for each register that has the same value in the caller. Without it,
+	 * those are the callee-saved registers that the rule does not restore.
+	 */
+	uint32_t unchanged_registers;
+	/* A set of enum rule_flag, and an enum rule_kind. */
+	uint16_t flags;
+	uint8_t kind : 4;
 	/* The remaining members are for RULE_OFFSETS, except for `expressions`. */
+	uint8_t saved_count : 4;
 	uint8_t cfa_register;
-	uint8_t saved_count;
 	int32_t cfa_offset;
+	uint8_t saved_registers[RULE_SAVED_LIMIT];
 	union {
-		struct {
-			uint8_t saved_registers[RULE_SAVED_LIMIT];
-			/* Where each of those registers is saved, in words from the CFA. */
-			int16_t saved_slots[RULE_SAVED_LIMIT];
-		};
+		/* Where each of those registers is saved, in words from the CFA. */
+		int16_t saved_slots[RULE_SAVED_LIMIT];
 		/* For RULE_EXPRESSIONS. The rule owns them. */
 		struct rule_expressions *expressions;
 	};

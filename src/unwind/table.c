@@ -11,7 +11,6 @@
 #include "binary/range_index.h"
 #include "unwind/cfi.h"
 #include "unwind/go.h"
-#include "unwind/inference.h"
 
 /*
  * A look-up seldom reads further than NEARBY_CODE_BYTES on each side of its address. If that code is not in the page
@@ -286,14 +285,15 @@ static bool is_in_entry_code(struct unwind_table *table, struct code code, uint6
 	return !function || function->start <= entry;
 }
 
-static struct rule infer_rule(struct unwind_table *table, struct code code, uint64_t address, bool is_return_address)
+static struct rule infer_rule(struct unwind_table *table, uint64_t address, const struct inference_request *request)
 {
-	uint64_t lookup_address = address - is_return_address;
-	if (is_in_entry_code(table, code, address, lookup_address) || (is_return_address && code_follows_clone(code)))
+	uint64_t lookup_address = address - request->after_call;
+	if (is_in_entry_code(table, request->code, address, lookup_address) ||
+	    (request->after_call && code_follows_clone(request->code)))
 		return (struct rule){ .kind = RULE_ROOT };
 
-	struct rule rule, from_start;
-	enum inference inference = infer_from_return(code, is_return_address, &rule);
+	struct rule rule = { .kind = RULE_FRAME_POINTER, .flags = RULE_INFERRED }, from_start;
+	enum inference inference = infer_from_return(request, &rule);
 	if (inference == INFERENCE_SURE)
 		return rule;
 	/*
@@ -301,10 +301,13 @@ static struct rule infer_rule(struct unwind_table *table, struct code code, uint
 	 * the frame already built.
 	 */
 	const struct range *function = function_at(table, lookup_address);
-	if (function && !function->value && infer_from_start(code, address - function->start, &from_start) &&
-	    (from_start.kind != RULE_DEAD_END || inference == INFERENCE_NONE))
+	if (function && !function->value && infer_from_start(request, address - function->start, &from_start) &&
+	    (from_start.kind != RULE_DEAD_END || inference == INFERENCE_NONE)) {
+		rule_release(&rule);
 		return from_start;
-	return inference == INFERENCE_LIKELY ? rule : (struct rule){ .kind = RULE_FRAME_POINTER };
+	}
+	bool is_cut_short = inference == INFERENCE_NONE && request->budget && request->budget->was_exceeded;
+	return is_cut_short ? (struct rule){ .kind = RULE_DEAD_END } : rule;
 }
 
 static bool stores_return_above_cfa(const struct rule *rule)
@@ -345,8 +348,9 @@ static bool find_declared_rule(struct unwind_table *table, uint64_t address, str
 	return cfi_find_rule(debug_frame_of(table), address, rule);
 }
 
-static struct rule find_rule(struct unwind_table *table, uint64_t address, bool is_return_address)
+static struct rule find_rule(struct unwind_table *table, uint64_t address, struct inference_request *request)
 {
+	bool is_return_address = request->after_call;
 	/*
 	 * For a return address, look up the call before it. A call that never returns may be the last instruction of
 	 * its function, and its return address then lies in the next function.
@@ -368,12 +372,14 @@ static struct rule find_rule(struct unwind_table *table, uint64_t address, bool 
 	if (is_trampoline && go_find_rule(go_of(table), address, &rule) && rule.flags & RULE_TRAMPOLINE)
 		return rule;
 	bool is_declared = find_declared_rule(table, lookup_address, &rule);
+	if (is_trampoline && !is_declared)
+		return (struct rule){ .kind = RULE_DEAD_END, .flags = RULE_NO_RETURN_ADDRESS };
+	request->code = code;
 	if (!is_declared)
-		rule = infer_rule(table, code, address, is_return_address);
+		rule = infer_rule(table, address, request);
 	if (is_trampoline)
-		rule.flags |= is_declared && (rule.kind == RULE_ROOT || rule.flags & RULE_INTERRUPTED_CALLER)
-		                      ? RULE_TRAMPOLINE
-		                      : RULE_NO_RETURN_ADDRESS;
+		rule.flags |= rule.kind == RULE_ROOT || rule.flags & RULE_INTERRUPTED_CALLER ? RULE_TRAMPOLINE
+		                                                                             : RULE_NO_RETURN_ADDRESS;
 	/*
 	 * On x86-64, glibc has no CFI for the instructions after the clone that starts a thread, but does have it in
 	 * fork and vfork, whose children keep their stacks. On arm64, code_follows_clone() tells the two apart.
@@ -383,7 +389,21 @@ static struct rule find_rule(struct unwind_table *table, uint64_t address, bool 
 	return rule;
 }
 
-struct rule unwind_table_find_rule(struct unwind_table *table, uint64_t address, bool is_return_address)
+static struct rule find_rule_in_instructions(struct unwind_table *table, uint64_t address,
+                                             struct inference_request *request)
+{
+	struct rule rule = { .kind = RULE_DEAD_END };
+	if (code_at(table->binary, address, address - request->after_call, &request->code) &&
+	    has_pages(table, request->code))
+		infer_from_return(request, &rule);
+	return rule;
+}
+
+typedef struct rule (*rule_finder)(struct unwind_table *table, uint64_t address, struct inference_request *request);
+
+/* Calls `find` with the mutex held, and discards its result if that rests on data that is missing or has changed. */
+static struct rule look_up(struct unwind_table *table, rule_finder find, uint64_t address,
+                           struct inference_request request)
 {
 	if (!table->binary)
 		return (struct rule){ .kind = RULE_NOT_LOADED };
@@ -391,9 +411,28 @@ struct rule unwind_table_find_rule(struct unwind_table *table, uint64_t address,
 		return (struct rule){ .kind = RULE_DEAD_END };
 	LOCK_SCOPE(&table->mutex);
 	table->is_incomplete = false;
-	struct rule rule = find_rule(table, address, is_return_address);
+	struct rule rule = find(table, address, &request);
 	if (!table->is_incomplete && binary_is_intact(table->binary))
 		return rule;
 	rule_release(&rule);
 	return (struct rule){ .kind = table->is_incomplete ? RULE_NOT_LOADED : RULE_DEAD_END };
+}
+
+struct rule unwind_table_find_rule(struct unwind_table *table, uint64_t address, bool is_return_address)
+{
+	return unwind_table_find_rule_within(table, address, is_return_address, NULL);
+}
+
+struct rule unwind_table_find_rule_within(struct unwind_table *table, uint64_t address, bool is_return_address,
+                                          struct inference_budget *budget)
+{
+	return look_up(table, find_rule, address,
+	               (struct inference_request){ .after_call = is_return_address, .budget = budget });
+}
+
+struct rule unwind_table_infer_rule(struct unwind_table *table, uint64_t address, bool is_return_address,
+                                    struct inference_budget *budget)
+{
+	return look_up(table, find_rule_in_instructions, address,
+	               (struct inference_request){ .after_call = is_return_address, .budget = budget });
 }

@@ -1,74 +1,41 @@
 /*
- * Each frame costs one look-up in a cache of rules and a few reads of the copied stack. A step counts only if it leads
- * to a plausible frame: further up the stack, in executable memory, and just after a call where the code can be read.
- * So a wrong rule or a damaged stack gives a stack that is truncated, and never one with invented frames.
+ * Each frame costs one look-up in a cache of rules and a few reads of the copied stack. Every step is checked (see
+ * walk.c), so a wrong rule or a damaged stack gives a stack that is truncated, and not one with invented frames.
+ *
+ * The unwind tables of hand-written assembly are often wrong. So a stack that ends early is walked a second time, with
+ * the rules of some frames checked against their instructions. That walk counts only if it reaches the root.
  */
 #include "unwind/unwinder.h"
 
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "unwind/go.h"
-#include "unwind/table.h"
+#include "unwind/jit_step.h"
 
 enum {
-	CACHE_SET_BITS = 14,
 	/*
-	 * The most times that one walk may move down to another stack. A real stack needs only a few: for example, from
-	 * a signal handler's alternate stack to a coroutine's, and from there to a third.
+	 * The second walk checks this many frames at each end of what the first walk found. Assembly is nearly always
+	 * innermost, and a wrong rule seldom leads more than a frame or two further.
 	 */
-	STACK_SWITCH_LIMIT = 8,
-	/* A frame pointer that leads further than this points into another stack. */
-	FRAME_SIZE_LIMIT_BYTES = 1 << 20,
-};
-
-struct cached_rule {
-	uint64_t address;
-	uint32_t table_serial;
-	bool is_return_address;
-	struct rule rule;
-};
-
-/* The more recently used rule comes first. */
-struct cache_set {
-	struct cached_rule ways[2];
+	CHECKED_FRAME_COUNT = 3,
+	/* A guessed frame is kept only if the walk reaches the root from it, or at least this many frames. */
+	CONFIRMING_FRAME_COUNT = 16,
 };
 
 struct unwinder {
-	struct cache_set *cache;
+	struct rule_cache *cache;
+	/* The frames of the first walk, and of the second. */
 	struct unwound_frame *frames;
+	struct unwound_frame *checked_frames;
 	size_t frame_limit;
 };
-
-/* The frame that a walk has reached. */
-struct walk_position {
-	uint64_t pc;
-	/* False for the innermost frame and for one that a signal interrupted: there the thread was stopped at `pc`. */
-	bool is_return_address;
-	const struct code_region *region;
-	/* Points into the cache, and is valid until the next look-up. */
-	const struct rule *rule;
-};
-
-struct unwind_walk {
-	struct unwinder *unwinder;
-	code_finder find_code;
-	void *context;
-	struct stack_memory memory;
-	struct registers registers;
-	struct walk_position position;
-	uint32_t table_serial;
-	unsigned stack_switches;
-	struct go_walk go;
-};
-
-static const struct rule FRAME_POINTER_RULE = { .kind = RULE_FRAME_POINTER };
 
 struct unwinder *unwinder_create(size_t frame_limit)
 {
 	struct unwinder *unwinder = NEW(struct unwinder);
-	unwinder->cache = NEW_ARRAY(struct cache_set, 1 << CACHE_SET_BITS);
+	unwinder->cache = rule_cache_create();
 	unwinder->frames = NEW_ARRAY(struct unwound_frame, frame_limit);
+	unwinder->checked_frames = NEW_ARRAY(struct unwound_frame, frame_limit);
 	unwinder->frame_limit = frame_limit;
 	return unwinder;
 }
@@ -77,133 +44,10 @@ void unwinder_free(struct unwinder *unwinder)
 {
 	if (!unwinder)
 		return;
-	for (size_t set = 0; set < 1 << CACHE_SET_BITS; set++) {
-		rule_release(&unwinder->cache[set].ways[0].rule);
-		rule_release(&unwinder->cache[set].ways[1].rule);
-	}
-	free(unwinder->cache);
+	rule_cache_free(unwinder->cache);
 	free(unwinder->frames);
+	free(unwinder->checked_frames);
 	free(unwinder);
-}
-
-static bool is_cached(const struct cached_rule *way, uint32_t serial, uint64_t address, bool is_return_address)
-{
-	return way->address == address && way->table_serial == serial && way->is_return_address == is_return_address;
-}
-
-static const struct rule *find_rule(struct unwind_walk *walk)
-{
-	const struct walk_position *position = &walk->position;
-	if (!position->region->table)
-		return &FRAME_POINTER_RULE;
-
-	uint32_t serial = walk->table_serial;
-	uint64_t address = position->pc - position->region->bias;
-	uint64_t hash = (address + ((uint64_t)serial << 32)) * UINT64_C(0x9e3779b97f4a7c15);
-	struct cached_rule *ways = walk->unwinder->cache[hash >> (64 - CACHE_SET_BITS)].ways;
-	if (is_cached(&ways[0], serial, address, position->is_return_address))
-		return &ways[0].rule;
-
-	struct cached_rule found = ways[1];
-	if (!is_cached(&found, serial, address, position->is_return_address)) {
-		rule_release(&found.rule);
-		found = (struct cached_rule){ address, serial, position->is_return_address,
-			                      unwind_table_find_rule(position->region->table, address,
-			                                             position->is_return_address) };
-	}
-	ways[1] = ways[0];
-	ways[0] = found;
-	return &ways[0].rule;
-}
-
-/* Makes `pc` the current frame. Returns false if no frame can be at that address. */
-static bool move_to(struct unwind_walk *walk, uint64_t pc, bool is_return_address)
-{
-	struct walk_position *position = &walk->position;
-	position->pc = pc;
-	position->is_return_address = is_return_address;
-	uint64_t inside = pc - is_return_address;
-	if (!position->region || inside < position->region->start || inside >= position->region->end) {
-		position->region = walk->find_code(walk->context, inside);
-		if (!position->region)
-			return false;
-		walk->table_serial = position->region->table ? unwind_table_serial(position->region->table) : 0;
-	}
-	position->rule = find_rule(walk);
-	return !(position->rule->flags & RULE_NO_RETURN_ADDRESS);
-}
-
-/*
- * Whether all memory between two addresses was copied, which shows that they are on the same stack. The pieces of one
- * stack are sorted by address.
- */
-static bool is_one_stack(const struct snapshot *snapshot, uint64_t low, uint64_t high)
-{
-	for (size_t i = 0; i < snapshot->piece_count; i++) {
-		const struct stack_piece *piece = &snapshot->pieces[i];
-		if (low - piece->address < piece->size_bytes)
-			low = piece->address + piece->size_bytes;
-	}
-	return low >= high;
-}
-
-/*
- * A caller's frame must lie at a higher address, or on another stack. The stack pointer may stay the same only in a
- * step out of a function that was stopped before it had made a frame.
- */
-static bool made_progress(struct unwind_walk *walk, uint64_t old_sp, bool through_signal)
-{
-	uint64_t sp = walk->registers.values[REGISTER_SP];
-	if (sp > old_sp || (sp == old_sp && !walk->position.is_return_address && !through_signal))
-		return true;
-	if (sp == old_sp || (!through_signal && is_one_stack(walk->memory.snapshot, sp, old_sp)))
-		return false;
-	return ++walk->stack_switches <= STACK_SWITCH_LIMIT;
-}
-
-/*
- * Returns the return address that a return probe replaced in the frame that returns to `sp`, or 0. The snapshot's list
- * still has the entries of functions that a longjmp has left. Those lie below `sp`, and are skipped.
- */
-static uint64_t original_return_address(const struct snapshot *snapshot, uint64_t sp)
-{
-	struct snapshot_section section = snapshot_find_section(snapshot, SECTION_REPLACED_RETURNS);
-	const struct replaced_return *returns = section.bytes;
-	for (size_t i = 0; i < section.size_bytes / sizeof(*returns); i++)
-		if (returns[i].sp >= sp)
-			return returns[i].address;
-	return 0;
-}
-
-static bool step_by(struct unwind_walk *walk, const struct rule *rule)
-{
-	const struct snapshot *snapshot = walk->memory.snapshot;
-	uint64_t old_sp = walk->registers.values[REGISTER_SP], caller_pc;
-	bool interrupted = rule->flags & RULE_INTERRUPTED_CALLER;
-	if (rule->flags & RULE_GO_ROLE) {
-		if (!go_step(&walk->go, rule, &walk->memory, &walk->registers, &caller_pc))
-			return false;
-	} else if (!rule_apply(rule, walk->position.region->bias, &walk->memory, &walk->registers, &caller_pc) ||
-	           !made_progress(walk, old_sp, interrupted)) {
-		return false;
-	}
-	/* A coroutine may inherit the frame pointer of its creator, whose frames have long been gone. */
-	if (rule->kind == RULE_FRAME_POINTER && !snapshot->has_only_frame_records &&
-	    walk->registers.values[REGISTER_SP] - old_sp > FRAME_SIZE_LIMIT_BYTES)
-		return false;
-	caller_pc = strip_signature(caller_pc);
-	if (caller_pc == snapshot->return_trampoline)
-		caller_pc = original_return_address(snapshot, walk->registers.values[REGISTER_SP]);
-	return move_to(walk, caller_pc, !interrupted);
-}
-
-static bool step_by_own_rule_or_frame_pointer(struct unwind_walk *walk)
-{
-	struct unwind_walk before = *walk;
-	if (step_by(walk, walk->position.rule))
-		return true;
-	*walk = before;
-	return step_by(walk, &FRAME_POINTER_RULE);
 }
 
 /*
@@ -213,15 +57,52 @@ static bool step_by_own_rule_or_frame_pointer(struct unwind_walk *walk)
 static bool step_along_frame_records(struct unwind_walk *walk)
 {
 	if (!walk->position.is_return_address)
-		return step_by_own_rule_or_frame_pointer(walk);
-	struct unwind_walk before = *walk;
-	if (step_by(walk, &FRAME_POINTER_RULE))
-		return true;
-	*walk = before;
-	return step_by(walk, find_rule(walk));
+		return walk_try_step(walk, walk->position.rule) || walk_step(walk, &FRAME_POINTER_RULE);
+	return walk_try_step(walk, &FRAME_POINTER_RULE) || walk_step(walk, walk_find_rule(walk, RULE_SOURCE_TABLE));
 }
 
-static bool step_to_caller(struct unwind_walk *walk)
+/*
+ * For code without unwind data, the frame pointer is the last resort. An interrupted function is often assembly that
+ * leaves its caller's frame pointer in place, and following that one would skip the caller.
+ */
+static bool step_by_inferred_rule(struct unwind_walk *walk)
+{
+	if (walk->position.rule->kind != RULE_FRAME_POINTER && walk_try_step(walk, walk->position.rule))
+		return true;
+	if (walk_try_frameless_step(walk))
+		return true;
+	return (walk->position.is_return_address || walk_record_is_next(walk)) && walk_step(walk, &FRAME_POINTER_RULE);
+}
+
+static bool is_at_same_frame(const struct unwind_walk *left, const struct unwind_walk *right)
+{
+	return left->position.pc == right->position.pc &&
+	       left->registers.values[REGISTER_SP] == right->registers.values[REGISTER_SP];
+}
+
+/*
+ * Steps both by the declared rule and by the instructions. Where they agree, the instructions may still know more
+ * registers: one that the table forgot, or a scratch register in which the caller keeps the address of its frame. Where
+ * they disagree, the instructions win only for an interrupted function, since a call may never return.
+ */
+static bool step_by_checked_rule(struct unwind_walk *walk)
+{
+	struct unwind_walk inferred = *walk;
+	bool is_interrupted = !walk->position.is_return_address;
+	bool has_declared = walk_try_step(walk, walk->position.rule);
+	bool has_inferred = walk_step(&inferred, walk_find_rule(&inferred, RULE_SOURCE_INSTRUCTIONS));
+	if (has_inferred && has_declared && is_at_same_frame(walk, &inferred)) {
+		for (unsigned number = 0; number < REGISTER_COUNT; number++)
+			if (inferred.registers.known & REGISTER_BIT(number))
+				register_write(&walk->registers, number, inferred.registers.values[number]);
+	} else if (has_inferred && (!has_declared || is_interrupted)) {
+		*walk = inferred;
+	}
+	walk->position.rule = walk_find_rule(walk, RULE_SOURCE_TABLE);
+	return has_declared || has_inferred;
+}
+
+static bool step_to_caller(struct unwind_walk *walk, bool checks_rule)
 {
 	const struct rule *rule = walk->position.rule;
 	/* Following the frame pointer from here could skip a caller without any sign of it, so the walk stops. */
@@ -232,12 +113,22 @@ static bool step_to_caller(struct unwind_walk *walk)
 		register_write(&walk->registers, REGISTER_RETURN, walk->position.pc);
 	if (walk->memory.snapshot->has_only_frame_records)
 		return step_along_frame_records(walk);
-	return rule->flags & RULE_INFERRED ? step_by_own_rule_or_frame_pointer(walk) : step_by(walk, rule);
+	if (walk->position.region->copy_jit_code)
+		return walk_step_from_jit_code(walk);
+	if (rule->flags & RULE_INFERRED)
+		return step_by_inferred_rule(walk);
+	if (checks_rule && !rule->flags && (rule->kind == RULE_OFFSETS || rule->kind == RULE_EXPRESSIONS))
+		return step_by_checked_rule(walk);
+	return walk_step(walk, rule);
 }
 
-static bool is_at_root(const struct unwind_walk *walk)
+/* Call this once for each frame. Returns whether the frame is the root. */
+static bool enter_frame(struct unwind_walk *walk)
 {
 	const struct rule *rule = walk->position.rule;
+	if (rule->flags & RULE_GO_ROLE &&
+	    go_enter_frame(&walk->go, rule, walk->position.is_return_address, walk->memory.snapshot))
+		return true;
 	return rule->kind == RULE_ROOT ||
 	       (rule->flags & RULE_AFTER_CLONE && walk->registers.values[REGISTER_RESULT] == 0);
 }
@@ -257,33 +148,70 @@ static uint64_t leave_return_trampoline(struct unwind_walk *walk, uint64_t pc)
 	return pc;
 }
 
+/* The outcome of one walk. */
+struct walk_result {
+	struct unwound_stack stack;
+	/* Bit N is set if the frame that lies N before the last one is guessed. */
+	uint32_t guessed_frames;
+};
+
+/* `first` is NULL for the first walk, and is the stack that it found for the second. */
+static struct walk_result walk_stack(struct unwinder *unwinder, struct unwind_walk walk,
+                                     const struct unwound_stack *first)
+{
+	struct unwound_frame *frames = first ? unwinder->checked_frames : unwinder->frames;
+	struct walk_result result = { .stack.frames = frames };
+	struct unwound_stack *stack = &result.stack;
+	bool found = walk_move_to(&walk, leave_return_trampoline(&walk, walk.memory.snapshot->pc), false);
+	while (found && stack->count < unwinder->frame_limit) {
+		const struct walk_position *position = &walk.position;
+		bool in_call = position->is_return_address && !(position->rule->flags & RULE_TRAMPOLINE);
+		frames[stack->count++] = (struct unwound_frame){ .address = position->pc - in_call,
+			                                         .sp = walk.registers.values[REGISTER_SP],
+			                                         .region = position->region };
+		result.guessed_frames = result.guessed_frames << 1 | position->is_guessed;
+		stack->last_rule_kind = position->rule->kind;
+		stack->last_rule_flags = position->rule->flags;
+		stack->complete = enter_frame(&walk);
+		if (stack->complete)
+			break;
+		bool checks_rule = first && (stack->count <= CHECKED_FRAME_COUNT ||
+		                             stack->count + CHECKED_FRAME_COUNT > first->count);
+		found = step_to_caller(&walk, checks_rule);
+	}
+	stack->last_sp = walk.registers.values[REGISTER_SP];
+	stack->last_read_address = walk.memory.last_address;
+	return result;
+}
+
+/* Truncates a stack before the first guessed frame that too few frames follow. */
+static struct unwound_stack without_guesses(struct walk_result result)
+{
+	uint32_t unconfirmed = result.guessed_frames & ((UINT32_C(1) << CONFIRMING_FRAME_COUNT) - 1);
+	if (!unconfirmed)
+		return result.stack;
+	result.stack.count -= 32 - (size_t)__builtin_clz(unconfirmed);
+	result.stack.last_rule_kind = RULE_DEAD_END;
+	result.stack.last_rule_flags = RULE_INFERRED;
+	return result.stack;
+}
+
 struct unwound_stack unwinder_run(struct unwinder *unwinder, const struct snapshot *snapshot, code_finder find_code,
                                   void *context)
 {
-	struct unwind_walk walk = { .unwinder = unwinder, .find_code = find_code, .context = context };
+	struct unwind_walk walk = { .cache = unwinder->cache, .find_code = find_code, .context = context };
 	walk.memory.snapshot = snapshot;
 	memcpy(walk.registers.values, snapshot->registers, sizeof(snapshot->registers));
 	walk.registers.known = UINT32_MAX >> (32 - SNAPSHOT_REGISTER_COUNT);
+	rule_cache_start_stack(unwinder->cache);
 
-	struct unwound_stack stack = { .frames = unwinder->frames };
-	uint64_t pc = leave_return_trampoline(&walk, snapshot->pc);
-	for (bool found = move_to(&walk, pc, false); found && stack.count < unwinder->frame_limit;
-	     found = step_to_caller(&walk)) {
-		const struct walk_position *position = &walk.position;
-		bool in_call = position->is_return_address && !(position->rule->flags & RULE_TRAMPOLINE);
-		unwinder->frames[stack.count++] = (struct unwound_frame){ .address = position->pc - in_call,
-			                                                  .sp = walk.registers.values[REGISTER_SP],
-			                                                  .region = position->region };
-		stack.last_rule_kind = position->rule->kind;
-		stack.last_rule_flags = position->rule->flags;
-		bool is_go_root = position->rule->flags & RULE_GO_ROLE &&
-		                  go_enter_frame(&walk.go, position->rule, position->is_return_address, snapshot);
-		if (is_go_root || is_at_root(&walk)) {
-			stack.complete = true;
-			break;
-		}
+	struct walk_result first = walk_stack(unwinder, walk, NULL);
+	if (first.stack.complete)
+		return first.stack;
+	if (first.stack.count < unwinder->frame_limit && !snapshot->has_only_frame_records) {
+		struct walk_result second = walk_stack(unwinder, walk, &first.stack);
+		if (second.stack.complete)
+			return second.stack;
 	}
-	stack.last_sp = walk.registers.values[REGISTER_SP];
-	stack.last_read_address = walk.memory.last_address;
-	return stack;
+	return without_guesses(first);
 }

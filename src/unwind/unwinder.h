@@ -1,27 +1,8 @@
 /* The unwinder: turns a snapshot of a thread's registers and stack into the addresses of its frames. */
 #pragma once
 
+#include "unwind/code_region.h"
 #include "unwind/snapshot.h"
-
-/* See unwind/table.h. */
-struct unwind_table;
-
-/* A range of executable memory in the target. */
-struct code_region {
-	uint64_t start;
-	uint64_t end;
-	/* Subtract this from an address in the region to get the address in the ELF file. */
-	uint64_t bias;
-	/* NULL if no readable ELF file is behind the region, as for JIT code. The frame pointer is followed there. */
-	struct unwind_table *table;
-};
-
-/*
- * Returns the region that holds `address`, or NULL. The region must stay valid for as long as the unwound frames are
- * used. One unwinder_run() calls this at most `CODE_LOOKUPS_PER_FRAME * frame_limit + 1` times.
- */
-typedef const struct code_region *(*code_finder)(void *context, uint64_t address);
-#define CODE_LOOKUPS_PER_FRAME 2
 
 struct unwound_frame {
 	/* An address in the target. For a caller it lies inside the call instruction, so it can be symbolized as is. */

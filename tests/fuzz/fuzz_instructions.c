@@ -5,6 +5,7 @@
 #include "base/cleanup.h"
 #include "capture/uprobes/probe_instruction.h"
 #include "tests/fuzz/fuzz.h"
+#include "unwind/expression.h"
 #include "unwind/inference.h"
 
 static void check_instruction(struct code code)
@@ -54,7 +55,8 @@ static void disassemble(struct code code)
 /* rule_apply() indexes the registers with a rule's numbers, and does not check them. */
 static void check_inferred_rule(const struct rule *rule)
 {
-	FUZZ_CHECK(rule->kind == RULE_OFFSETS && rule->flags == RULE_INFERRED);
+	FUZZ_CHECK(rule->kind == RULE_OFFSETS || rule->kind == RULE_EXPRESSIONS);
+	FUZZ_CHECK((rule->flags & ~RULE_GUESSED) == RULE_INFERRED);
 	FUZZ_CHECK(rule->cfa_register < REGISTER_COUNT && rule->saved_count <= RULE_SAVED_LIMIT);
 	for (unsigned i = 0; i < rule->saved_count; i++)
 		FUZZ_CHECK(rule->saved_registers[i] < REGISTER_COUNT);
@@ -62,11 +64,17 @@ static void check_inferred_rule(const struct rule *rule)
 
 static void infer(struct code code)
 {
+	struct inference_request request = { .code = code, .after_call = code_follows_call(code) };
 	struct rule rule;
-	if (infer_from_return(code, code_follows_call(code), &rule))
+	if (infer_from_return(&request, &rule)) {
 		check_inferred_rule(&rule);
-	if (infer_from_start(code, code.before_bytes, &rule) && rule.kind != RULE_DEAD_END)
+		/* rule_release() is built for the host's registers, even where this file is built for arm64's. */
+		if (rule.kind == RULE_EXPRESSIONS)
+			rule_expressions_free(rule.expressions);
+	}
+	if (infer_from_start(&request, code.before_bytes, &rule) && rule.kind != RULE_DEAD_END)
 		check_inferred_rule(&rule);
+	uses_frame_pointer(&request);
 	is_entry_code(code, code.before_bytes);
 	code_follows_clone(code);
 	code_is_signal_return(code);

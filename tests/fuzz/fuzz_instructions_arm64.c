@@ -3,6 +3,7 @@
  * compiler's macros, so this file changes the macros and includes those sources. The system's headers must come first,
  * since they need to see the real processor.
  */
+#include <dwarf.h>
 #include <elfutils/libdw.h>
 #include <string.h>
 
@@ -19,5 +20,7 @@
 #include "capture/uprobes/probe_instruction.c"
 #include "tests/fuzz/fuzz_instructions.c"
 #include "unwind/inference.c"
+#include "unwind/inferred_rule.c"
 #include "unwind/instruction_arm64.c"
+#include "unwind/symbolic.c"
 /* NOLINTEND(bugprone-suspicious-include,bugprone-reserved-identifier) */

@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "binary/binary.h"
 #include "binary/functions.h"
+#include "system/process_memory.h"
 #include "tests/support/testing.h"
 #include "unwind/table.h"
 
@@ -26,6 +27,9 @@ struct mapped_code {
 	struct code_region region;
 	struct binary *binary;
 	const char *path;
+	/* For a region without a binary. */
+	uint8_t *jit_bytes;
+	uint32_t jit_serial;
 };
 
 struct tracee {
@@ -76,6 +80,7 @@ void tracee_free(struct tracee *tracee)
 	FOR_EACH(code, tracee->code) {
 		unwind_table_free((*code)->region.table);
 		binary_free((*code)->binary);
+		free((*code)->jit_bytes);
 		free(*code);
 	}
 	arrfree(tracee->code);
@@ -84,6 +89,8 @@ void tracee_free(struct tracee *tracee)
 
 static void resume(struct tracee *tracee, int request, long signal_number)
 {
+	for (size_t i = 0; request == PTRACE_CONT && i < arrlenu(tracee->code); i++)
+		free(TAKE(tracee->code[i]->jit_bytes));
 	assert_int_equal(ptrace(request, tracee->tid, NULL, signal_number), 0);
 }
 
@@ -153,6 +160,24 @@ struct snapshot *tracee_snapshot(struct tracee *tracee)
 	return &tracee->snapshot;
 }
 
+/* A region's code is read when it is first needed after the child has run freely. Single steps do not count. */
+static struct jit_copy copy_jit_code(void *context, const struct code_region *region, uint64_t address)
+{
+	static uint32_t last_serial;
+	const struct tracee *tracee = context;
+	struct mapped_code *code = (struct mapped_code *)region;
+	size_t size_bytes = region->end - region->start, offset_bytes = address - region->start;
+	if (!code->jit_bytes) {
+		code->jit_bytes = allocate(size_bytes, 1);
+		code->jit_serial = ++last_serial;
+		assert_int_equal(process_memory_read(tracee->tid, region->start, code->jit_bytes, size_bytes),
+		                 size_bytes);
+	}
+	return (struct jit_copy){ JIT_COPY_READY,
+		                  { code->jit_bytes + offset_bytes, offset_bytes, size_bytes - offset_bytes },
+		                  code->jit_serial };
+}
+
 static struct mapped_code *open_code(uint64_t start, uint64_t end, uint64_t file_offset, const char *path)
 {
 	struct mapped_code *code = NEW(struct mapped_code);
@@ -167,6 +192,8 @@ static struct mapped_code *open_code(uint64_t start, uint64_t end, uint64_t file
 	if (code->binary && binary_mapping_address(code->binary, file_offset, end - start, &address)) {
 		code->region.bias = start - address;
 		code->region.table = unwind_table_create(code->binary);
+	} else {
+		code->region.copy_jit_code = copy_jit_code;
 	}
 	return code;
 }

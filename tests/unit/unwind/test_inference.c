@@ -14,7 +14,7 @@ struct inference_counts {
 	unsigned wrong;
 };
 
-static void compare(struct inference_counts *counts, const struct rule *expected, const struct rule *inferred)
+static void compare(struct inference_counts *counts, const struct rule *expected, struct rule *inferred)
 {
 	counts->comparable++;
 	counts->inferred += inferred != NULL;
@@ -24,6 +24,8 @@ static void compare(struct inference_counts *counts, const struct rule *expected
 	 */
 	if (inferred && inferred->cfa_register == expected->cfa_register)
 		counts->wrong += inferred->cfa_offset != expected->cfa_offset;
+	if (inferred)
+		rule_release(inferred);
 }
 
 static bool is_padding(struct code code, struct instruction instruction)
@@ -47,9 +49,10 @@ static void compare_function(struct binary *binary, Dwarf_CFI *cfi, const struct
 		if (!instruction.size_bytes || !cfi_find_rule(cfi, function->address + offset, &expected))
 			return;
 		if (expected.kind == RULE_OFFSETS && !is_padding(code, instruction)) {
-			compare(from_return, &expected,
-			        infer_from_return(code, after_call, &inferred) ? &inferred : NULL);
-			compare(from_start, &expected, infer_from_start(code, offset, &inferred) ? &inferred : NULL);
+			struct inference_request request = { .code = code, .after_call = after_call };
+			compare(from_return, &expected, infer_from_return(&request, &inferred) ? &inferred : NULL);
+			compare(from_start, &expected,
+			        infer_from_start(&request, offset, &inferred) ? &inferred : NULL);
 		}
 		rule_release(&expected);
 	}
@@ -89,8 +92,11 @@ TEST(inferred_rules_agree_with_the_cfi_of_the_c_library)
 /* The distance from the stack pointer to the CFA at the start of the code, or -1 if no such rule is inferred. */
 static int32_t infer_cfa_offset(struct code code)
 {
-	struct rule rule;
-	return infer_from_return(code, false, &rule) && rule.cfa_register == REGISTER_SP ? rule.cfa_offset : -1;
+	struct rule rule = { 0 };
+	infer_from_return(&(struct inference_request){ .code = code }, &rule);
+	int32_t offset = rule.kind == RULE_OFFSETS && rule.cfa_register == REGISTER_SP ? rule.cfa_offset : -1;
+	rule_release(&rule);
+	return offset;
 }
 
 TEST(every_way_to_move_the_stack_pointer_is_followed)

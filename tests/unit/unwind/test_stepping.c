@@ -1,117 +1,16 @@
-/*
- * Single-steps programs, and unwinds at every instruction. The expected stack comes from watching the calls and returns
- * as they happen, so it is independent of the unwind data. Set $SHOW_TRUNCATED to print every truncated or wrong stack
- * and carry on.
- */
+/* Single-steps compiled programs, and checks the stack at every instruction. */
 #include <signal.h>
 
+#include "tests/support/stepper.h"
 #include "tests/support/testing.h"
-#include "tests/support/tracee.h"
-#include "unwind/machine.h"
-
-struct expected_caller {
-	uint64_t pc;
-	/* The stack pointer after the return to `pc`. */
-	uint64_t sp;
-	/* The address that the unwinder should report for this frame. */
-	uint64_t frame_address;
-};
-
-struct stepper {
-	struct tracee *tracee;
-	struct unwinder *unwinder;
-	/* Root first. */
-	ARRAY(struct expected_caller) callers;
-	struct snapshot now;
-	unsigned steps;
-	unsigned truncated;
-};
-
-static uint64_t sp_of(const struct snapshot *snapshot)
-{
-	return snapshot->registers[REGISTER_SP];
-}
-
-/* The return address, assuming that the thread is at the first instruction of a function. */
-static uint64_t return_address_on_entry(const struct snapshot *snapshot)
-{
-#if defined(__x86_64__)
-	uint64_t address = 0;
-	const struct stack_piece *stack = snapshot->pieces;
-	if (sp_of(snapshot) - stack->address < stack->size_bytes)
-		memcpy(&address, stack->bytes + (sp_of(snapshot) - stack->address), sizeof(address));
-	return address;
-#else
-	return snapshot->registers[REGISTER_RETURN];
-#endif
-}
-
-static void track_callers(struct stepper *stepper, const struct snapshot *before, bool entered_handler)
-{
-	const struct snapshot *now = &stepper->now;
-	uint64_t returns_to = return_address_on_entry(now), sp = sp_of(now);
-	bool is_past_instruction = HAS_LINK_REGISTER ? returns_to == before->pc + 4 : returns_to - before->pc - 1 < 15;
-	if (entered_handler) {
-		arrput(stepper->callers, ((struct expected_caller){ before->pc, sp_of(before), before->pc }));
-		arrput(stepper->callers, ((struct expected_caller){ returns_to, sp + CALL_PUSHES_BYTES, returns_to }));
-	} else if (arrlen(stepper->callers) && arrlast(stepper->callers).pc == now->pc &&
-	           sp >= arrlast(stepper->callers).sp) {
-		(void)arrpop(stepper->callers);
-	} else if (is_past_instruction && sp + CALL_PUSHES_BYTES == sp_of(before) &&
-	           (now->pc != returns_to || !HAS_LINK_REGISTER)) {
-		arrput(stepper->callers, ((struct expected_caller){ returns_to, sp_of(before), returns_to - 1 }));
-	}
-}
-
-static struct unwound_stack unwind(struct stepper *stepper)
-{
-	return unwinder_run(stepper->unwinder, &stepper->now, tracee_find_code, stepper->tracee);
-}
-
-static void check_stack(struct stepper *stepper)
-{
-	struct unwound_stack stack = unwind(stepper);
-	size_t depth = arrlenu(stepper->callers);
-	bool is_correct = stack.count && stack.frames[0].address == stepper->now.pc &&
-	                  (stack.complete ? stack.count == depth + 1 : stack.count <= depth + 1);
-	for (size_t i = 1; is_correct && i < stack.count; i++)
-		is_correct = stack.frames[i].address == stepper->callers[depth - i].frame_address;
-	stepper->steps++;
-	stepper->truncated += !stack.complete;
-	if (is_correct && (stack.complete || !getenv("SHOW_TRUNCATED")))
-		return;
-
-	const char *expected = "";
-	FOR_EACH(caller, stepper->callers)
-		expected = text_of("%s%s;", expected, tracee_describe(stepper->tracee, caller->frame_address));
-	print_error("at %#lx, below %s\nunwound %s\n",
-	            stepper->now.pc - tracee_find_code(stepper->tracee, stepper->now.pc)->bias, expected,
-	            tracee_describe_stack(stepper->tracee, stack));
-	if (!getenv("SHOW_TRUNCATED"))
-		fail();
-}
 
 /* Returns the number of truncated stacks. Even a truncated stack must be correct as far as it goes. */
 static unsigned step_to_end(struct tracee *tracee)
 {
-	struct stepper stepper = { tracee, unwinder_create(64), .now = *tracee_snapshot(tracee) };
-	/* Calls that were made before the first step were not observed, so they have to come from the unwinder. */
-	struct unwound_stack start = unwind(&stepper);
-	for (size_t i = start.count; i-- > 1;)
-		arrput(stepper.callers,
-		       ((struct expected_caller){ start.frames[i].address + 1, 0, start.frames[i].address }));
-
-	for (int pending = 0, stop; check_stack(&stepper), (stop = tracee_step(tracee, pending)) != TRACEE_ENDED;) {
-		struct snapshot before = stepper.now;
-		stepper.now = *tracee_snapshot(tracee);
-		if (stepper.now.pc != before.pc)
-			track_callers(&stepper, &before, pending);
-		pending = stop == SIGTRAP ? 0 : stop;
-	}
-	assert_true(stepper.steps > 100);
-	arrfree(stepper.callers);
-	unwinder_free(stepper.unwinder);
-	return stepper.truncated;
+	struct step_counts counts = stepper_run_to_end(tracee);
+	assert_true(counts.steps > 100);
+	assert_int_equal(counts.wrong, 0);
+	return counts.truncated;
 }
 
 static struct tracee *start_shapes(const char *build, const char *part)

@@ -1,0 +1,43 @@
+/*
+ * Remembers the unwind rules of recently seen addresses, and limits the time that is spent on inferring new ones. It
+ * belongs to one thread. A rule that it returns is valid until the next look-up or addition.
+ */
+#pragma once
+
+#include "unwind/inference.h"
+
+struct rule_cache;
+
+struct rule_cache *rule_cache_create(void);
+void rule_cache_free(struct rule_cache *cache);
+
+/* Call this once for each stack. It adds to the budget for inference. */
+void rule_cache_start_stack(struct rule_cache *cache);
+
+enum rule_source {
+	/* unwind_table_find_rule() */
+	RULE_SOURCE_TABLE,
+	/* unwind_table_infer_rule() */
+	RULE_SOURCE_INSTRUCTIONS,
+	/* The instructions of JIT code: see jit_step.c. */
+	RULE_SOURCE_JIT,
+};
+
+struct rule_key {
+	/* An ELF address, or for JIT code an address in the target. */
+	uint64_t address;
+	/* The serial number of the unwind table, or of the copy of the JIT code. */
+	uint32_t serial;
+	/* An enum rule_source. */
+	uint8_t source;
+	bool is_return_address;
+};
+
+/* Returns NULL if the rule is not cached. */
+const struct rule *rule_cache_find(struct rule_cache *cache, struct rule_key key);
+
+/* The budget with which to find a missing rule. Pass that rule to rule_cache_add() next. */
+struct inference_budget *rule_cache_budget(struct rule_cache *cache);
+
+/* Takes over the rule. A later look-up does not find it if it is provisional, or if the budget ran out meanwhile. */
+const struct rule *rule_cache_add(struct rule_cache *cache, struct rule_key key, struct rule rule, bool is_provisional);
