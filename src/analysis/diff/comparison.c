@@ -30,6 +30,7 @@ static string_id name_row(const void *other_catalog, struct catalog *catalog, fr
 }
 
 struct recording_tables {
+	const struct query *query;
 	struct function_table *functions;
 	struct span_table *spans;
 };
@@ -61,6 +62,7 @@ static struct error *build_tables(struct query *query, const struct query *other
 	 * goes to the application function that made the call.
 	 */
 	struct row_rules rules = { name_row, query_catalog(other), !profile_is_sampled(query_profile(query)) };
+	tables->query = query;
 	TRY(function_table_with_rules(query, rules, &tables->functions));
 	if (total_weight(tables) <= 0)
 		query_notice_empty_profile(query);
@@ -72,9 +74,24 @@ static struct error *build_tables(struct query *query, const struct query *other
  */
 static double count_instances(const struct span_row *row)
 {
-	if (!row || row->lengths.sum <= 0)
-		return row ? (double)row->count : 0;
+	if (row->lengths.sum <= 0)
+		return (double)row->count;
 	return fmin((double)row->count, (double)row->lengths.count * fmax(1, (double)row->total_ns / row->lengths.sum));
+}
+
+/* A short name after --span may select the spans of several functions, all of which then count the work. */
+static bool is_unit_span(const struct comparison *comparison, const struct recording_tables *tables, const char *name)
+{
+	return query_selects_span(tables->query, name) ||
+	       (comparison->unit_span && strcmp(name, comparison->unit_span) == 0);
+}
+
+static double count_unit_instances(const struct comparison *comparison, const struct recording_tables *tables)
+{
+	double count = 0;
+	FOR_EACH(row, tables->spans->rows)
+		count += is_unit_span(comparison, tables, row->name) ? count_instances(row) : 0;
+	return count;
 }
 
 static double basis_amount(const struct comparison *comparison, const struct recording_tables *tables)
@@ -85,7 +102,7 @@ static double basis_amount(const struct comparison *comparison, const struct rec
 	case BASIS_SECOND:
 		return (double)tables->spans->duration_ns;
 	case BASIS_INSTANCE:
-		return count_instances(find_span(tables->spans, comparison->unit_span));
+		return count_unit_instances(comparison, tables);
 	default:
 		return 1;
 	}
@@ -304,6 +321,8 @@ struct error *comparison_create(struct query *old, struct query *new, enum basis
 	if (basis == BASIS_AUTO && comparison->basis == BASIS_SHARE && did_the_same_work(comparison))
 		compare_profiles(comparison, BASIS_RUN, &before, &after);
 	compare_spans(comparison, before.spans, after.spans);
+	FOR_EACH(span, comparison->spans)
+		span->counts_work = is_unit_span(comparison, &after, span->name);
 	return NULL;
 }
 

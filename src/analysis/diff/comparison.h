@@ -53,6 +53,8 @@ struct span_side {
 
 struct span_change {
 	const char *name;
+	/* The span is the comparison's `unit_span`, or one of the spans which that name selects. */
+	bool counts_work;
 	struct span_side old;
 	struct span_side new;
 	/* The lengths of the instances, in nanoseconds. The mean is never marked as significant. */

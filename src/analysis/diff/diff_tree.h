@@ -52,5 +52,5 @@ struct path_change {
  */
 ARRAY(struct path_change) diff_tree_changed_paths(const struct diff_tree *diff);
 
-/* The path from the root to `node`, which has no `call`. Free it with call_path_deinit(). */
-struct call_path diff_tree_path(const struct diff_tree *diff, uint32_t node);
+/* The path from the root to the node `id`. It has no `call`. Free it with call_path_deinit(). */
+struct call_path diff_tree_path(const struct diff_tree *diff, uint32_t id);

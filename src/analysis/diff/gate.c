@@ -1,7 +1,6 @@
 #include "analysis/diff/gate.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "base/units.h"
 #include "recording/reader.h"
@@ -205,8 +204,7 @@ static bool has_new_hang(const struct span_change *span, double percent)
 /* Looks for what the span's percentiles cannot show. */
 static void check_span(struct gate_check *check, const struct span_change *span)
 {
-	const char *unit_span = check->comparison->unit_span;
-	bool is_decisive = check->rests_on_spans || (unit_span && strcmp(span->name, unit_span) == 0);
+	bool is_decisive = check->rests_on_spans || span->counts_work;
 	if (has_new_hang(span, check->percent))
 		notices_add(&check->gate.obstacles,
 		            "span %s: instances without an end take %s in the new recording, and the longest old "
