@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 
 #define HAVE_DECL_BASENAME 1
@@ -44,6 +45,12 @@ struct demangler_time_limit {
 /* Tells the signal handler where to jump. NULL while this thread is not demangling. */
 static _Thread_local struct demangler_output *volatile current_output;
 
+/*
+ * The D name that this thread is demangling, or NULL. D's demangler allocates memory, so it is not safe to jump out of
+ * it. The signal handler erases the name instead, which makes the demangler fail at its next character.
+ */
+static _Thread_local char *volatile current_d_name;
+
 static void append(const char *piece, size_t length, void *context)
 {
 	struct demangler_output *output = context;
@@ -56,6 +63,8 @@ static void append(const char *piece, size_t length, void *context)
 
 static void on_time_limit(__attribute__((unused)) int signal_number)
 {
+	if (current_d_name)
+		memset(current_d_name, 0, MANGLED_LIMIT_BYTES);
 	if (current_output)
 		siglongjmp(current_output->stop, STOP_OUT_OF_TIME);
 }
@@ -109,10 +118,44 @@ static bool run_demanglers(const char *mangled, int options, struct demangler_ou
 	}
 	/* Try Rust first, because the names of its legacy scheme are also valid C++ names. */
 	output->length = 0;
-	if (rust_demangle_callback(mangled, 0, append, output))
+	if (rust_demangle_callback(mangled, options & DMGL_VERBOSE, append, output))
 		return true;
 	output->length = 0;
 	return cplus_demangle_v3_callback(mangled, options | DMGL_NO_RECURSE_LIMIT, append, output);
+}
+
+static bool is_d_symbol(const char *symbol)
+{
+	return symbol[0] == '_' && symbol[1] == 'D' && (isdigit((unsigned char)symbol[2]) || !strcmp(symbol, "_Dmain"));
+}
+
+/* The length of a demangled D name without its parameters and the qualifiers after them. */
+static size_t length_before_parameters(const char *name)
+{
+	const char *closing = strrchr(name, ')');
+	size_t depth = 0;
+	for (const char *at = closing; closing && !strchr(closing, '.') && at > name; at--) {
+		depth += (*at == ')') - (*at == '(');
+		if (!depth)
+			return at[-1] == '!' ? strlen(name) : (size_t)(at - name);
+	}
+	return strlen(name);
+}
+
+static bool run_d_demangler(const char *mangled, int options, struct demangler_output *output)
+{
+	/* The zeros after the name stop the demangler even if it has stepped over a character that is then erased. */
+	char copy[MANGLED_LIMIT_BYTES + 64] = { 0 };
+	snprintf(copy, MANGLED_LIMIT_BYTES, "%s", mangled);
+	current_d_name = copy;
+	AUTO_FREE char *name = dlang_demangle(copy, options);
+	current_d_name = NULL;
+	if (!name || !copy[0])
+		return false;
+	output->length =
+		MIN(options & DMGL_PARAMS ? strlen(name) : length_before_parameters(name), sizeof(output->text));
+	memcpy(output->text, name, output->length);
+	return true;
 }
 
 static bool is_compiler_suffix(const char *word, size_t length)
@@ -151,7 +194,7 @@ static char *demangle_with(const char *symbol, int options)
 	struct demangler_time_limit limit;
 	bool is_timed = time_limit_start(&limit);
 	struct demangler_output output;
-	bool is_demangled = run_demanglers(name, options, &output);
+	bool is_demangled = (is_d_symbol(name) ? run_d_demangler : run_demanglers)(name, options, &output);
 	current_output = NULL;
 	if (is_timed)
 		time_limit_stop(&limit);
@@ -160,7 +203,7 @@ static char *demangle_with(const char *symbol, int options)
 
 bool is_mangled(const char *symbol)
 {
-	return symbol[0] == '_' && (symbol[1] == 'Z' || symbol[1] == 'R');
+	return (symbol[0] == '_' && (symbol[1] == 'Z' || symbol[1] == 'R')) || is_d_symbol(symbol);
 }
 
 char *demangle(const char *symbol)
@@ -171,4 +214,31 @@ char *demangle(const char *symbol)
 char *demangle_with_parameters(const char *symbol)
 {
 	return demangle_with(symbol, DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP);
+}
+
+char *demangle_long(const char *symbol)
+{
+	if (!is_mangled(symbol))
+		return NULL;
+	/* This is how Rust's legacy scheme spells `{{closure}}`. Only the hash tells a function's closures apart. */
+	if (strstr(symbol, "$u7b$$u7b$closure$u7d$$u7d$"))
+		return demangle_with(symbol, DMGL_VERBOSE);
+	AUTO_FREE char *name = demangle_with_parameters(symbol);
+	return strchr(name, '(') ? TAKE(name) : NULL;
+}
+
+char *demangle_ada(const char *symbol)
+{
+	AUTO_FREE char *name = format_string("%.*s", MANGLED_LIMIT_BYTES, symbol);
+	strip_suffixes(name);
+	/*
+	 * ada_demangle() has room for a result that is 7 bytes longer than the name. Each stream attribute, which is
+	 * encoded with an S, can add 5, so such names are not given to it. It puts a name that is not valid in <>.
+	 */
+	AUTO_FREE char *demangled = strchr(name, 'S') ? NULL : ada_demangle(name, DMGL_NO_OPTS);
+	if (!demangled || *demangled == '<')
+		return TAKE(name);
+	const char *last = strrchr(name, '_');
+	bool is_overload = last && last > name && last[-1] == '_' && isdigit((unsigned char)last[1]);
+	return is_overload ? format_string("%s#%lu", demangled, strtoul(last + 1, NULL, 10)) : TAKE(demangled);
 }

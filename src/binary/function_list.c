@@ -1,7 +1,5 @@
 #include "binary/function_list.h"
 
-#include <ctype.h>
-
 #include "base/array.h"
 #include "binary/demangle.h"
 #include "binary/elf/elf.h"
@@ -83,15 +81,6 @@ static bool matches_abbreviation(const char *symbol, const char *typed)
 	return abbreviates(typed, plain) || (name && abbreviates(typed, name));
 }
 
-/* The last identifier before any parameters. Searching for it first avoids demangling nearly every symbol. */
-static char *filter_word(const char *typed)
-{
-	size_t end = strcspn(typed, "(<[ "), start = end;
-	while (start && (isalnum((unsigned char)typed[start - 1]) || typed[start - 1] == '_'))
-		start--;
-	return format_string("%.*s", (int)(end - start), typed + start);
-}
-
 static bool has_address(ARRAY(const struct function_symbol) functions, uint64_t address)
 {
 	FOR_EACH(function, functions)
@@ -108,11 +97,12 @@ ARRAY(struct function_symbol) function_list_find(const struct function_list *lis
 	/* In an operator's name, such as `operator[]`, the brackets are part of the name and may not be omitted. */
 	if (found || strstr(name, "::operator") || strncmp(name, "operator", strlen("operator")) == 0)
 		return found;
-	AUTO_FREE char *word = filter_word(name);
+	AUTO_FREE char *word = function_filter_word(name);
 	FOR_EACH(function, list->all)
 		if (strstr(function->name, word) && matches_abbreviation(function->name, name) &&
 		    !has_address(found, function->address))
 			arrput(found, *function);
+	keep_files_of_static_functions(found);
 	return found;
 }
 

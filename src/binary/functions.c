@@ -7,6 +7,7 @@
 #include "binary/elf/elf.h"
 
 #define SYMBOL_LIMIT (1 << 24)
+#define STEM_LIMIT_BYTES 1024
 
 struct seen_address {
 	uint64_t key;
@@ -27,11 +28,16 @@ static bool is_code_label(Elf *elf, const GElf_Sym *symbol, const char *name)
 static void add_functions(Elf *elf, Elf_Data *table, struct cursor names, ARRAY(struct function_symbol) *functions)
 {
 	GElf_Sym symbol;
+	/* A symbol of type STT_FILE comes before the local symbols of each source file. */
+	const char *file = NULL;
 	for (int i = 0; table && gelf_getsym(table, i, &symbol); i++) {
-		if (symbol.st_shndx == SHN_UNDEF || !symbol.st_name || symbol.st_name >= names.left)
-			continue;
-		const char *name = (const char *)names.at + symbol.st_name;
+		const char *name =
+			symbol.st_name && symbol.st_name < names.left ? (const char *)names.at + symbol.st_name : NULL;
 		int type = GELF_ST_TYPE(symbol.st_info);
+		if (type == STT_FILE)
+			file = name && *name && *name != '<' ? name : NULL;
+		if (symbol.st_shndx == SHN_UNDEF || !name)
+			continue;
 		if (type != STT_FUNC && type != STT_GNU_IFUNC &&
 		    !(type == STT_NOTYPE && is_code_label(elf, &symbol, name)))
 			continue;
@@ -41,6 +47,8 @@ static void add_functions(Elf *elf, Elf_Data *table, struct cursor names, ARRAY(
 			                            .indirect = type == STT_GNU_IFUNC,
 			                            .local = GELF_ST_BIND(symbol.st_info) == STB_LOCAL,
 			                            .weak = GELF_ST_BIND(symbol.st_info) == STB_WEAK };
+		function.is_label = function.local && type == STT_NOTYPE && !symbol.st_size;
+		function.file = function.local && GELF_ST_VISIBILITY(symbol.st_other) == STV_DEFAULT ? file : NULL;
 		arrput(*functions, function);
 	}
 }
@@ -119,6 +127,51 @@ ARRAY(struct function_symbol) binary_functions(const struct binary *binary)
 	return functions;
 }
 
+/* Whether a mangled name shows internal linkage: an anonymous namespace, or an L before the length of an identifier. */
+static bool has_internal_mangling(const char *symbol)
+{
+	for (const char *at = symbol; (at = strchr(at, 'L')); at++)
+		if (isdigit((unsigned char)at[1]))
+			return true;
+	return strstr(symbol, "_GLOBAL__N_");
+}
+
+/* The name of a symbol such as `f.cold` before its first dot, and whether a global function has that name. */
+struct symbol_stem {
+	char *key;
+	bool is_global;
+};
+
+static char *stem_of(const struct function_symbol *function)
+{
+	const char *dot = function->file ? strchr(function->name, '.') : NULL;
+	return dot ? format_string("%.*s", (int)MIN(dot - function->name, STEM_LIMIT_BYTES), function->name) : NULL;
+}
+
+void keep_files_of_static_functions(ARRAY(struct function_symbol) functions)
+{
+	MAP(struct symbol_stem) stems = NULL;
+	FOR_EACH(function, functions) {
+		if (function->file && is_mangled(function->name) && !has_internal_mangling(function->name))
+			function->file = NULL;
+		AUTO_FREE char *stem = stem_of(function);
+		if (stem && !map_contains(stems, stem))
+			map_find_or_add(stems, TAKE(stem));
+	}
+	FOR_EACH(function, functions) {
+		struct symbol_stem *known = stems && !function->file ? map_find(stems, function->name) : NULL;
+		if (known)
+			known->is_global = true;
+	}
+	FOR_EACH(function, functions) {
+		AUTO_FREE char *stem = stem_of(function);
+		const struct symbol_stem *known = stem ? map_find(stems, stem) : NULL;
+		if (known && known->is_global)
+			function->file = NULL;
+	}
+	map_free_with_keys(stems);
+}
+
 static bool equal_ignoring_spaces(const char *left, const char *right)
 {
 	for (;; left++, right++) {
@@ -130,13 +183,12 @@ static bool equal_ignoring_spaces(const char *left, const char *right)
 }
 
 /*
- * The last identifier of a function's name, before any parameters. It appears verbatim in the mangled name, so
- * searching for it first avoids demangling nearly every symbol. Returns "", which every symbol contains, for operators
- * and for names in `std::`, because mangling abbreviates those.
+ * The word is the last identifier before any parameters or template arguments. Mangling abbreviates operators, and also
+ * `std` and some of its classes, such as `std::basic_string` and `std::allocator`.
  */
-static char *filter_word(const char *name)
+char *function_filter_word(const char *name)
 {
-	size_t end = strcspn(name, "(<["), start = end;
+	size_t end = strcspn(name, "(<[ "), start = end;
 	while (start && (isalnum((unsigned char)name[start - 1]) || name[start - 1] == '_'))
 		start--;
 	bool appears_verbatim = !strstr(name, "operator") && !strstr(name, "std::");
@@ -157,6 +209,9 @@ static bool symbol_matches(const char *symbol, const char *name)
 	AUTO_FREE char *plain = demangle(symbol);
 	if (equal_ignoring_spaces(plain, name))
 		return true;
+	AUTO_FREE char *in_ada = strchr(name, '.') && strstr(symbol, "__") ? demangle_ada(symbol) : NULL;
+	if (in_ada && strcmp(in_ada, name) == 0)
+		return true;
 	AUTO_FREE char *full = strchr(name, '(') ? demangle_with_parameters(symbol) : NULL;
 	return full && equal_ignoring_spaces(full, name);
 }
@@ -164,7 +219,7 @@ static bool symbol_matches(const char *symbol, const char *name)
 ARRAY(struct function_symbol) binary_find_functions(const struct binary *binary, const char *name)
 {
 	AUTO_ARRAY(struct function_symbol) all = binary_functions(binary);
-	AUTO_FREE char *word = filter_word(name);
+	AUTO_FREE char *word = function_filter_word(name);
 	ARRAY(struct function_symbol) found = NULL;
 	MAP(struct seen_address) seen = NULL;
 	FOR_EACH(function, all) {
@@ -175,5 +230,6 @@ ARRAY(struct function_symbol) binary_find_functions(const struct binary *binary,
 		arrput(found, *function);
 	}
 	map_free(seen);
+	keep_files_of_static_functions(found);
 	return found;
 }

@@ -1,6 +1,7 @@
 /* One frame of a symbolized address. An address in inlined code has several frames, one for each level of inlining. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 struct source_frame {
@@ -14,4 +15,8 @@ struct source_frame {
 	 */
 	const char *file;
 	uint32_t line;
+	/* The function is static, so other source files may define other functions of the same name. */
+	bool is_static;
+	/* A name that tells the function from others of the same name, such as `ns::f(int)` for `ns::f`, or NULL. */
+	const char *long_name;
 };

@@ -12,6 +12,7 @@
 #include "binary/elf/stubs.h"
 #include "binary/elf/symbol_table.h"
 #include "binary/elf/unwind_ranges.h"
+#include "binary/symbol_names.h"
 
 /*
  * Crafted DWARF or names can make every look-up slow. So a binary has a budget of CPU time, which grows with each
@@ -21,15 +22,8 @@
 #define BUDGET_NS (20 * NS_PER_SECOND)
 #define BUDGET_PER_ADDRESS_NS (2 * NS_PER_MS)
 
-/* For symbols_memory_bytes(): libelf's and libdw's handles with the smaller tables, and one demangled name. */
+/* For symbols_memory_bytes(): libelf's and libdw's handles with the smaller tables. */
 #define FIXED_BYTES (16u << 10)
-#define DEMANGLED_BYTES 160
-
-/* A cached result of demangle(). The key is the address of the mangled name in the file. */
-struct demangled_name {
-	const void *key;
-	char *value;
-};
 
 struct symbols {
 	struct debug_search *search;
@@ -53,7 +47,7 @@ struct symbols {
 	struct unwind_ranges *unwind_ranges;
 	bool has_loaded_dwarf_for_c;
 
-	MAP(struct demangled_name) demangled;
+	struct symbol_names names;
 	/* Storage for the last result: its frames, and the function's name if we had to make one up. */
 	ARRAY(struct source_frame) frames;
 	char *name;
@@ -65,6 +59,7 @@ struct symbols *symbols_create(struct debug_search *search, struct binary *binar
 	struct symbols *symbols = NEW(struct symbols);
 	symbols->search = search;
 	symbols->file = (struct located_binary){ binary_retain(binary), copy_string(path), target_root_retain(root) };
+	symbols->names = (struct symbol_names){ .search = search, .path = symbols->file.path };
 	return symbols;
 }
 
@@ -87,9 +82,7 @@ void symbols_free(struct symbols *symbols)
 {
 	if (!symbols)
 		return;
-	FOR_EACH(name, symbols->demangled)
-		free(name->value);
-	map_free(symbols->demangled);
+	symbol_names_deinit(&symbols->names);
 	arrfree(symbols->frames);
 	free(symbols->name);
 	unwind_ranges_free(symbols->unwind_ranges);
@@ -106,9 +99,9 @@ void symbols_free(struct symbols *symbols)
 size_t symbols_memory_bytes(const struct symbols *symbols)
 {
 	const struct symbol_table *table = &symbols->table;
-	return FIXED_BYTES + arrlenu(table->names) * sizeof(*table->names) +
+	return FIXED_BYTES + arrlenu(table->symbols) * sizeof(*table->symbols) +
 	       (arrlenu(table->sized) + arrlenu(table->unsized)) * sizeof(struct range) +
-	       arrlenu(symbols->demangled) * DEMANGLED_BYTES +
+	       symbol_names_memory_bytes(&symbols->names) +
 	       (symbols->mini_debug_info ? binary_bytes(symbols->mini_debug_info).left : 0) +
 	       (symbols->debug_info ? debug_info_memory_bytes(symbols->debug_info) : 0);
 }
@@ -216,33 +209,30 @@ enum symbol_quality symbols_quality(struct symbols *symbols)
 }
 
 /*
- * The mangled name of the function that contains the address, or NULL.
+ * The best symbol of the function that contains the address, or NULL.
  *
  * A symbol without a size always covers its own address. If an .eh_frame entry reaches past the symbol's start, the
  * symbol covers the address only if that entry contains both. Otherwise it extends to the next symbol, but only in a
- * full symbol table, where no unnamed function can lie between the two.
+ * full symbol table, where no unnamed function can lie between the two. A symbol in the middle of an entry that starts
+ * with a symbol is only a label in that function.
  */
-static const char *find_symbol(struct symbols *symbols, uint64_t address)
+static const struct table_symbol *find_symbol(struct symbols *symbols, uint64_t address)
 {
-	const struct range *symbol = ranges_find(symbols->table.sized, address);
+	const struct symbol_table *table = &symbols->table;
+	const struct range *symbol = ranges_find(table->sized, address);
 	if (symbol)
-		return symbols->table.names[symbol->value];
-	symbol = ranges_find(symbols->table.unsized, address);
+		return &table->symbols[symbol->value];
+	symbol = ranges_find(table->unsized, address);
 	if (!symbol)
 		return NULL;
 	struct range function = unwind_ranges_find_before(symbols->unwind_ranges, address);
+	const struct range *first = address < function.end ? ranges_find(table->unsized, function.start) : NULL;
+	if (first && first->start == function.start && table->symbols[symbol->value].is_label)
+		symbol = first;
 	bool is_covered = function.end > symbol->start
 	                          ? function.start <= symbol->start && address < function.end
 	                          : symbols->quality >= QUALITY_FUNCTIONS && symbol->end != UINT64_MAX;
-	return is_covered || address == symbol->start ? symbols->table.names[symbol->value] : NULL;
-}
-
-static const char *name_of_symbol(struct symbols *symbols, const char *symbol)
-{
-	struct demangled_name *cached = map_find_or_add(symbols->demangled, (const void *)symbol);
-	if (!cached->value)
-		cached->value = symbols->is_over_budget ? format_string("%.4096s", symbol) : demangle(symbol);
-	return cached->value;
+	return is_covered || address == symbol->start ? &table->symbols[symbol->value] : NULL;
 }
 
 /* Takes ownership of `name`, and keeps it until the next name is stored. */
@@ -268,10 +258,12 @@ static struct source_chain unnamed_chain(struct symbols *symbols, uint64_t addre
 
 static struct source_chain resolve_plt(struct symbols *symbols, const struct plt_entry *entry)
 {
-	const char *symbol = entry->resolver ? find_symbol(symbols, entry->resolver) : entry->name;
+	const struct table_symbol *resolver = entry->resolver ? find_symbol(symbols, entry->resolver) : NULL;
+	const char *symbol = resolver ? resolver->name : entry->name;
 	if (!symbol)
 		return unnamed_chain(symbols, entry->address);
-	const char *name = store_name(symbols, format_string("%s@plt", name_of_symbol(symbols, symbol)));
+	AUTO_FREE char *function = symbols->is_over_budget ? format_string("%.4096s", symbol) : demangle(symbol);
+	const char *name = store_name(symbols, format_string("%s@plt", function));
 	arrput(symbols->frames, ((struct source_frame){ .function = name }));
 	return chain_of(symbols, true);
 }
@@ -285,18 +277,21 @@ static struct source_chain resolve(struct symbols *symbols, uint64_t address)
 	if (plt_find(symbols->plt, address, &entry))
 		return resolve_plt(symbols, &entry);
 
-	const char *symbol = find_symbol(symbols, address);
+	const struct table_symbol *symbol = find_symbol(symbols, address);
 	/* Go's table does not cover this function, so it is C code. Only such code needs a Go program's DWARF. */
 	if (symbols->go && symbol && !symbols->has_loaded_dwarf_for_c) {
 		symbols->has_loaded_dwarf_for_c = true;
 		load_debug_info(symbols);
 	}
+	struct debug_info_function described = { 0 };
 	if (symbols->debug_info && !symbols->is_over_budget)
-		debug_info_resolve(symbols->debug_info, address, !symbol, &symbols->frames);
+		described = debug_info_resolve(symbols->debug_info, address, &symbols->frames);
 	if (!arrlen(symbols->frames))
 		arrput(symbols->frames, ((struct source_frame){ 0 }));
-	if (symbol)
-		symbols->frames[0].function = name_of_symbol(symbols, symbol);
+	if (symbol && symbols->is_over_budget)
+		symbols->frames[0].function = store_name(symbols, format_string("%.4096s", symbol->name));
+	else if (symbol)
+		symbol_names_apply(&symbols->names, symbol, symbols->debug_info, described, &symbols->frames[0]);
 	if (symbols->frames[0].function && *symbols->frames[0].function)
 		return chain_of(symbols, true);
 

@@ -122,19 +122,21 @@ string_id catalog_add_string(struct catalog *catalog, const char *text)
 	return index >= 0 ? (string_id)index : catalog_add_bytes(catalog, text, strlen(text));
 }
 
-function_id catalog_add_named_function(struct catalog *catalog, module_id module, const char *name, const char *file)
+function_id catalog_add_named_function(struct catalog *catalog, module_id module, const char *name, const char *file,
+                                       struct name_details details)
 {
 	bool is_kernel = catalog_module(catalog, module)->kind == MODULE_KERNEL;
 	AUTO_FREE char *kernel_name = is_kernel ? format_string("%s_[k]", name) : NULL;
 	struct function function = { .name = catalog_add_string(catalog, kernel_name ?: name),
 		                     .file = catalog_add_string(catalog, file),
-		                     .module = module };
+		                     .module = module,
+		                     .details = details };
 	return catalog_add_function(catalog, function);
 }
 
 frame_id catalog_add_named_frame(struct catalog *catalog, module_id module, const char *name)
 {
-	function_id function = catalog_add_named_function(catalog, module, name, NULL);
+	function_id function = catalog_add_named_function(catalog, module, name, NULL, (struct name_details){ 0 });
 	return catalog_add_frame(catalog, (struct frame){ .function = function });
 }
 

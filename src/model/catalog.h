@@ -82,8 +82,6 @@ enum name_flag {
 	NAME_OF_FUNCTION = 1 << 0,
 	/* The function may be static, so a function of the same name in another source file is different code. */
 	NAME_IS_PER_FILE = 1 << 1,
-	/* As with lambdas, a site of the same name on another line belongs to different code. */
-	NAME_IS_PER_LINE = 1 << 2,
 };
 
 /*
@@ -227,7 +225,8 @@ site_id catalog_add_site(struct catalog *catalog, struct site site);
 frame_id catalog_add_named_frame(struct catalog *catalog, module_id module, const char *name);
 
 /* Adds a function that is defined in `file`, which may be NULL. A kernel function's name gets the suffix `_[k]`. */
-function_id catalog_add_named_function(struct catalog *catalog, module_id module, const char *name, const char *file);
+function_id catalog_add_named_function(struct catalog *catalog, module_id module, const char *name, const char *file,
+                                       struct name_details details);
 
 /*
  * Adds the frame for an address that has no symbol, named `module+0xOFFSET`. Kernel addresses are secret, so in the

@@ -85,7 +85,7 @@ static struct named_row describe_row(const struct catalog *catalog, uint32_t id,
 		                   .short_name = catalog_string(catalog, details->short_name),
 		                   .long_name = catalog_string(catalog, details->long_name),
 		                   .path = reliable_part(catalog_string(catalog, file)),
-		                   .line = details->flags & NAME_IS_PER_LINE ? line : 0,
+		                   .line = line,
 		                   .flags = details->flags };
 }
 

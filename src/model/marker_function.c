@@ -19,7 +19,7 @@ struct site marker_function_apply(struct catalog *catalog, struct site site)
 	 */
 	AUTO_FREE char *qualified = replace_templates(function, "");
 	site.details.long_name = catalog_add_string(catalog, qualified);
-	site.details.flags = NAME_OF_FUNCTION | NAME_IS_PER_FILE | NAME_IS_PER_LINE;
+	site.details.flags = NAME_OF_FUNCTION | NAME_IS_PER_FILE;
 	return site;
 }
 
@@ -34,8 +34,8 @@ string_id marker_function_find_undecided(const struct catalog *catalog)
 	string_id undecided = 0;
 	for (site_id id = 1; !undecided && id < catalog_count(catalog, TABLE_SITES); id++) {
 		const struct site *site = catalog_site(catalog, id), *earlier = map_get(sites, site->name);
-		module_id module = catalog_location(catalog, site->marker)->module;
-		if (!site->marker || site->details.flags || catalog_module(catalog, module)->symbols == SYMBOLS_LINES)
+		frame_id frame = catalog_location(catalog, site->marker)->frame;
+		if (!site->marker || site->details.flags || catalog_frame(catalog, frame)->line)
 			continue;
 		if (earlier && (earlier->file != site->file || earlier->line != site->line))
 			undecided = site->name;

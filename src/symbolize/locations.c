@@ -3,11 +3,15 @@
 #include <dirent.h>
 
 #include "base/array.h"
+#include "model/distinct_names.h"
 #include "recording/definitions.h"
 
 static frame_id add_frame(struct catalog *catalog, module_id module, const struct source_frame *source, frame_id outer)
 {
-	function_id function = catalog_add_named_function(catalog, module, source->function, source->function_file);
+	struct name_details details = { .long_name = catalog_add_string(catalog, source->long_name),
+		                        .flags = source->is_static ? NAME_IS_PER_FILE : 0 };
+	function_id function =
+		catalog_add_named_function(catalog, module, source->function, source->function_file, details);
 	struct frame frame = { .function = function,
 		               .file = catalog_add_string(catalog, source->file),
 		               .line = source->line,
@@ -122,7 +126,8 @@ struct error *locations_symbolize_again(struct catalog *catalog, const char *con
 	AUTO_ARRAY(struct module_location) locations = NULL;
 	for (location_id id = 1; id < catalog_count(catalog, TABLE_LOCATIONS); id++) {
 		const struct location *location = catalog_location(catalog, id);
-		arrput(locations, ((struct module_location){ location->module, id, location->address }));
+		if (location->generation != GENERATION_OF_MARKER)
+			arrput(locations, ((struct module_location){ location->module, id, location->address }));
 	}
 	ARRAY_SORT(locations, compare_by_module_and_address);
 
@@ -133,6 +138,7 @@ struct error *locations_symbolize_again(struct catalog *catalog, const char *con
 			end++;
 		found_any |= symbolize_module(catalog, search, locations + first, end - first);
 	}
+	distinct_names_assign(catalog);
 	notices_move(notices, &(struct notices){ .lines = debug_search_take_notices(search) });
 	if (!found_any)
 		notices_add(notices,

@@ -3,7 +3,9 @@
 #include <dwarf.h>
 
 #include "base/map.h"
+#include "binary/dwarf/defined_functions.h"
 #include "binary/dwarf/die.h"
+#include "binary/dwarf/function_name.h"
 #include "binary/dwarf/line_table.h"
 #include "binary/dwarf/split_unit.h"
 
@@ -30,8 +32,8 @@ struct inline_scope {
 	/* The index of the scope into which this one was inlined. The function itself is scope 0. */
 	uint32_t parent;
 	uint32_t call_file, call_line;
-	bool has_name_and_file;
-	const char *name, *file;
+	/* The index of the scope's function in `known`, plus 1. It is 0 until the function has been looked up. */
+	uint32_t known;
 };
 
 struct dwarf_function {
@@ -57,12 +59,12 @@ struct dwarf_unit {
 };
 
 /*
- * The cached name and defining file of a function. The key is the address in memory of the function's abstract DIE,
+ * The cached names and defining file of a function. The key is the address in memory of the function's abstract DIE,
  * which all inlined calls of that function refer to.
  */
 struct known_function {
 	void *key;
-	char *name;
+	struct dwarf_names names;
 	const char *file;
 };
 
@@ -73,6 +75,7 @@ struct debug_info {
 	ARRAY(struct range) unit_ranges;
 	MAP(struct interned_path) paths;
 	MAP(struct known_function) known;
+	struct defined_functions defined;
 	/* How much libdw has cached since it was last reset, counted in line rows. */
 	size_t cached_rows;
 	/* The memory used by the units and functions that have been loaded. */
@@ -167,8 +170,9 @@ void debug_info_free(struct debug_info *info)
 		split_unit_free(unit->split);
 	}
 	FOR_EACH(known, info->known)
-		free(known->name);
+		dwarf_names_deinit(&known->names);
 	map_free(info->known);
+	defined_functions_deinit(&info->defined);
 	map_free_with_keys(info->paths);
 	arrfree(info->units);
 	arrfree(info->unit_ranges);
@@ -182,7 +186,7 @@ size_t debug_info_memory_bytes(const struct debug_info *info)
 	return dwarf_view_memory_bytes(info->view) + info->loaded_bytes + info->cached_rows * LIBDW_ROW_BYTES +
 	       arrlenu(info->units) * (sizeof(struct dwarf_unit) + LIBDW_UNIT_BYTES) +
 	       arrlenu(info->unit_ranges) * sizeof(struct range) +
-	       (arrlenu(info->known) + arrlenu(info->paths)) * NAME_BYTES;
+	       (2 * arrlenu(info->known) + arrlenu(info->paths)) * NAME_BYTES;
 }
 
 static Dwarf_Die *die_at(const struct debug_info *info, const struct dwarf_unit *unit, Dwarf_Off offset, Dwarf_Die *die)
@@ -214,6 +218,36 @@ static bool visit_for_functions(void *context, Dwarf_Die *die, uint32_t *inside_
 	return true;
 }
 
+/*
+ * How many lines lie between a function's declaration and the latest line at either end of its code. UINT32_MAX if
+ * those lines cannot be the function's.
+ */
+static uint32_t distance_to_lines(struct debug_info *info, const struct dwarf_unit *unit, const struct range *range)
+{
+	Dwarf_Die die;
+	int declared = 0;
+	if (!die_at(info, unit, unit->functions[range->value].die, &die) || dwarf_decl_line(&die, &declared) != 0)
+		return UINT32_MAX;
+	const char *file = NULL;
+	uint32_t first = 0, last = 0;
+	line_table_find(&unit->lines, range->start, &file, &first);
+	line_table_find(&unit->lines, range->end - 1, &file, &last);
+	return MAX(first, last) >= (uint32_t)declared ? MAX(first, last) - (uint32_t)declared : UINT32_MAX;
+}
+
+/*
+ * When a linker folds identical functions, the DWARF may describe each of them at the same addresses. The line table
+ * keeps the rows of only one, so this gives the addresses to the function that those rows belong to.
+ */
+static void choose_among_folded(struct debug_info *info, struct dwarf_unit *unit)
+{
+	ARRAY(struct range) ranges = unit->function_ranges;
+	for (size_t i = 1; i < arrlenu(ranges); i++)
+		if (ranges[i - 1].start == ranges[i].start && ranges[i - 1].end == ranges[i].end &&
+		    distance_to_lines(info, unit, &ranges[i - 1]) < distance_to_lines(info, unit, &ranges[i]))
+			ranges[i].value = ranges[i - 1].value;
+}
+
 static void load_unit(struct debug_info *info, struct dwarf_unit *unit)
 {
 	unit->loaded = true;
@@ -229,6 +263,7 @@ static void load_unit(struct debug_info *info, struct dwarf_unit *unit)
 	struct die_walk_context walk = { .unit = unit, .is_rust = dwarf_srclang(&root) == DW_LANG_Rust };
 	die_walk(&root, false, visit_for_functions, &walk);
 	ranges_sort(unit->function_ranges);
+	choose_among_folded(info, unit);
 	info->loaded_bytes += arrlenu(unit->function_ranges) * (sizeof(struct range) + sizeof(struct dwarf_function));
 	if (unit->split)
 		binary_release_pages(dwarf_view_binary(split_unit_view(unit->split)));
@@ -281,27 +316,34 @@ static const char *defining_file(struct debug_info *info, const struct dwarf_uni
 	return unit_file(&other_unit, number, &info->paths);
 }
 
-/* Finds the name only if `needs_name` is set. Names are costly, and the outermost function usually has a symbol. */
-static void look_up_name_and_file(struct debug_info *info, const struct dwarf_unit *unit, struct inline_scope *scope,
-                                  bool needs_name)
+/* The result is valid until the next call. It has no names if the DWARF cannot be read. */
+static const struct known_function *look_up_function(struct debug_info *info, const struct dwarf_unit *unit,
+                                                     struct inline_scope *scope)
 {
-	Dwarf_Die die, origin;
-	if (scope->has_name_and_file || !die_at(info, unit, scope->die, &die))
-		return;
-	scope->has_name_and_file = needs_name;
-	if (!needs_name) {
-		scope->file = scope->file ?: defining_file(info, unit, &die);
-		return;
-	}
+	static const struct known_function unknown;
+	if (scope->known)
+		return &info->known[scope->known - 1];
+	Dwarf_Die die, origin, definition;
+	if (!die_at(info, unit, scope->die, &die))
+		return &unknown;
 	Dwarf_Attribute found;
 	void *key =
 		dwarf_formref_die(dwarf_attr(&die, DW_AT_abstract_origin, &found), &origin) ? origin.addr : die.addr;
-	if (!map_contains(info->known, key))
+	if (!map_contains(info->known, key)) {
+		struct dwarf_names names = dwarf_names_of(&die, &definition);
 		map_put_entry(info->known,
-		              (struct known_function){ key, die_function_name(&die), defining_file(info, unit, &die) });
-	const struct known_function *known = map_find(info->known, key);
-	scope->name = known->name;
-	scope->file = known->file;
+		              (struct known_function){ key, names, defining_file(info, unit, &definition) });
+	}
+	scope->known = (uint32_t)map_position(info->known, key) + 1;
+	return &info->known[scope->known - 1];
+}
+
+static void name_frame(struct source_frame *frame, const struct known_function *function)
+{
+	frame->function = function->names.name;
+	frame->long_name = function->names.long_name;
+	frame->function_file = function->file;
+	frame->is_static = function->names.is_static;
 }
 
 static struct dwarf_function *find_function(struct debug_info *info, struct dwarf_unit *unit, uint64_t address)
@@ -313,11 +355,12 @@ static struct dwarf_function *find_function(struct debug_info *info, struct dwar
 	return function;
 }
 
-void debug_info_resolve(struct debug_info *info, uint64_t address, bool needs_name, ARRAY(struct source_frame) *frames)
+struct debug_info_function debug_info_resolve(struct debug_info *info, uint64_t address,
+                                              ARRAY(struct source_frame) *frames)
 {
 	const struct range *range = ranges_find(info->unit_ranges, address);
 	if (!range)
-		return;
+		return (struct debug_info_function){ 0 };
 	if (info->cached_rows > RESET_AFTER_ROWS) {
 		dwarf_view_reset(info->view);
 		info->cached_rows = 0;
@@ -334,18 +377,26 @@ void debug_info_resolve(struct debug_info *info, uint64_t address, bool needs_na
 	range = function ? ranges_find(function->inlined, address) : NULL;
 	for (uint32_t index = range ? range->value : 0; index; index = function->scopes[index].parent) {
 		struct inline_scope *scope = &function->scopes[index];
-		look_up_name_and_file(info, unit, scope, true);
-		frame.function = scope->name;
-		frame.function_file = scope->file;
+		name_frame(&frame, look_up_function(info, unit, scope));
 		if (frame.function)
 			arrins(*frames, first, frame);
 		frame = (struct source_frame){ .file = line_table_file(&unit->lines, scope->call_file),
 			                       .line = scope->call_line };
 	}
+	struct debug_info_function outermost = { 0 };
 	if (function) {
-		look_up_name_and_file(info, unit, &function->scopes[0], needs_name);
-		frame.function = needs_name ? function->scopes[0].name : NULL;
-		frame.function_file = function->scopes[0].file;
+		const struct known_function *known = look_up_function(info, unit, &function->scopes[0]);
+		name_frame(&frame, known);
+		outermost = (struct debug_info_function){ known->names.symbol, known->names.replaces_symbol };
 	}
 	arrins(*frames, first, frame);
+	return outermost;
+}
+
+bool debug_info_may_define(struct debug_info *info, const char *name)
+{
+	/* libdw caches each unit that the first call reads, so the next look-up resets it. */
+	if (!info->defined.is_read)
+		info->cached_rows += RESET_AFTER_ROWS;
+	return defined_functions_may_have(&info->defined, dwarf_view_handle(info->view), name);
 }

@@ -20,9 +20,20 @@ void debug_info_free(struct debug_info *info);
 /* An estimate of the heap memory in use, libdw's included. The pages of mapped files are not counted. */
 size_t debug_info_memory_bytes(const struct debug_info *info);
 
+/* What the DWARF says about the symbol of the function at an address. */
+struct debug_info_function {
+	/* The function's linkage name, or else its name. NULL if the DWARF names no function there. */
+	const char *symbol;
+	/* The frame's names are better than what demangling the function's symbol gives. */
+	bool replaces_symbol;
+};
+
 /*
  * Appends the frames at an ELF address to `*frames`, outermost first. Appends nothing if no unit covers the address.
- * The outermost frame's function is NULL, unless `needs_name` is set and the DWARF names it: the caller usually has
- * that name from a symbol table, at less cost. The strings live as long as `info`.
+ * The outermost frame's function is NULL if the DWARF does not name it. The strings live as long as `info`.
  */
-void debug_info_resolve(struct debug_info *info, uint64_t address, bool needs_name, ARRAY(struct source_frame) *frames);
+struct debug_info_function debug_info_resolve(struct debug_info *info, uint64_t address,
+                                              ARRAY(struct source_frame) *frames);
+
+/* False if the source code is known to define no C function of that name. The first call can take a while. */
+bool debug_info_may_define(struct debug_info *info, const char *name);

@@ -1,7 +1,9 @@
-/* Walks the tree of DWARF's debugging information entries (DIEs), and derives function names from them. */
+/* Walks the tree of DWARF's debugging information entries (DIEs). */
 #pragma once
 
 #include <elfutils/libdw.h>
+
+#include "base/array.h"
 
 /* Deeper DIEs are not visited. Real code nests a few dozen levels deep. */
 #define DIE_DEPTH_LIMIT 512
@@ -15,8 +17,15 @@ typedef bool (*die_visitor)(void *context, Dwarf_Die *die, uint32_t *value);
 /* Visits the descendants of `root`, in time linear in their number. The children of `root` start with `value`. */
 void die_walk(Dwarf_Die *root, uint32_t value, die_visitor visit, void *context);
 
-/* The qualified name of a function or inlined call, in the form that demangle() gives, or NULL. The caller frees it. */
-char *die_function_name(Dwarf_Die *die);
+/*
+ * Follows an inlined call to the function's definition, and the definition to its declaration, which is the DIE that
+ * lies inside the function's class or namespace.
+ */
+Dwarf_Die die_declaration(Dwarf_Die die);
+
+/* The DIE's unit, then the scopes around it from the outermost on, and last the DIE itself. The caller frees the array.
+ */
+ARRAY(Dwarf_Die) die_path(Dwarf_Die *die);
 
 /* The value of a numeric attribute, or 0 if the DIE does not have it. */
 uint64_t die_number(Dwarf_Die *die, unsigned attribute);

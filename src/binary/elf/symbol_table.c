@@ -6,6 +6,8 @@
 #include "binary/elf/elf.h"
 
 #define MINI_DEBUG_INFO_LIMIT_BYTES (256 << 20)
+/* The most names that are kept for one address. */
+#define ALIAS_LIMIT 16
 
 /*
  * Sorts by address. Among aliases, the name that a programmer would call comes first: `free` before `__libc_free`,
@@ -23,31 +25,74 @@ static int compare_best_first(const void *left_symbol, const void *right_symbol)
 	return order ?: strcmp(left->name, right->name);
 }
 
+/*
+ * Whether the symbol is one of NASM's local labels in the function whose symbols start at `function`. NASM names the
+ * label `.loop` in the function `f` as `f.loop`.
+ */
+static bool is_label_in(const struct function_symbol *symbol, const struct function_symbol *function)
+{
+	for (const struct function_symbol *alias = function;
+	     symbol->is_label && alias < MIN(symbol, function + ALIAS_LIMIT) && alias->address == function->address;
+	     alias++) {
+		size_t length = strlen(alias->name);
+		if (strncmp(symbol->name, alias->name, length) == 0 && symbol->name[length] == '.')
+			return true;
+	}
+	return false;
+}
+
+/* Removes local labels from sorted symbols, and returns the number of symbols that are left. */
+static size_t remove_local_labels(ARRAY(struct function_symbol) functions)
+{
+	size_t kept = 0, function = 0;
+	FOR_EACH(symbol, functions) {
+		functions[kept] = *symbol;
+		if (is_label_in(&functions[kept], &functions[function]))
+			continue;
+		function = functions[function].address == symbol->address ? function : kept;
+		kept++;
+	}
+	return kept;
+}
+
+static void add_symbols(struct symbol_table *table, const struct function_symbol *best, size_t count)
+{
+	size_t kept = 1;
+	while (kept < MIN(count, ALIAS_LIMIT) && best[kept].size_bytes)
+		kept++;
+	for (size_t i = 0; i < kept; i++)
+		arrput(table->symbols,
+		       ((struct table_symbol){ best[i].name, best[i].file, (uint32_t)(kept - i - 1),
+		                               best[i].weak || best[i].indirect || strchr(best[i].name, '@'),
+		                               best[i].is_label }));
+}
+
 void symbol_table_init(struct symbol_table *table, ARRAY(struct function_symbol) functions)
 {
 	*table = (struct symbol_table){ 0 };
+	keep_files_of_static_functions(functions);
 	ARRAY_SORT(functions, compare_best_first);
 	uint64_t covered_to = 0;
-	for (size_t i = 0, next, count = arrlenu(functions); i < count; i = next) {
+	for (size_t i = 0, next, count = remove_local_labels(functions); i < count; i = next) {
 		const struct function_symbol *best = &functions[i];
 		for (next = i + 1; next < count && functions[next].address == best->address;)
 			next++;
 		/* A symbol without a size is left out if it lies inside a function that has one: it is only a label. */
 		uint64_t end = best->address + best->size_bytes;
 		if (best->size_bytes)
-			ranges_add(&table->sized, best->address, end, arrlenu(table->names));
+			ranges_add(&table->sized, best->address, end, arrlenu(table->symbols));
 		else if (best->address >= covered_to)
 			ranges_add(&table->unsized, best->address, next < count ? functions[next].address : UINT64_MAX,
-			           arrlenu(table->names));
+			           arrlenu(table->symbols));
 		covered_to = MAX(covered_to, end);
-		arrput(table->names, best->name);
+		add_symbols(table, best, next - i);
 	}
 	ranges_sort(table->sized);
 }
 
 void symbol_table_deinit(struct symbol_table *table)
 {
-	arrfree(table->names);
+	arrfree(table->symbols);
 	arrfree(table->sized);
 	arrfree(table->unsized);
 }
