@@ -8,7 +8,7 @@
  *
  *	SPPERF_SCOPE("parse");              A span from here to the end of the enclosing block.
  *	SPPERF_SCOPE_TAG("query", sql);     The same, with a tag: a string that describes this one instance.
- *	SPPERF_FUNCTION();                  Like SPPERF_SCOPE(), with the name of the enclosing function.
+ *	SPPERF_FUNCTION();                  Like SPPERF_SCOPE(), with the qualified name of the enclosing function.
  *	SPPERF_BEGIN("load");               Begins a span that lasts until the matching SPPERF_END().
  *	SPPERF_BEGIN_TAG("load", path);     The same, with a tag.
  *	SPPERF_BEGIN_NAMED(text, length);   The same, with a name that need not end in NUL.
@@ -98,7 +98,7 @@ void spperf_thread_name(const char *name);
 	SPPERF_V2_SCOPE(SPPERF_V2_IS_LITERAL(name) ? spperf_v2_open(SPPERF_V2_HERE, name)                              \
 	                                           : SPPERF_V2_COPIED(SPPERF_V2_SCOPE_BEGIN, name, 0))
 #define SPPERF_SCOPE_TAG(name, tag) SPPERF_V2_SCOPE(SPPERF_V2_TAGGED(SPPERF_V2_SCOPE_BEGIN, name, tag))
-#define SPPERF_FUNCTION() SPPERF_V2_SCOPE(spperf_v2_open(SPPERF_V2_HERE, __func__))
+#define SPPERF_FUNCTION() SPPERF_V2_SCOPE(spperf_v2_open_function(SPPERF_V2_HERE, SPPERF_V2_THIS_FUNCTION, __func__))
 #define SPPERF_BEGIN(name) SPPERF_V2_IF_ACTIVE(SPPERF_V2_NAMED(SPPERF_V2_BEGIN, name, 0))
 #define SPPERF_BEGIN_TAG(name, tag) SPPERF_V2_IF_ACTIVE(SPPERF_V2_TAGGED(SPPERF_V2_BEGIN, name, tag))
 #define SPPERF_BEGIN_NAMED(text, length) SPPERF_V2_IF_ACTIVE(spperf_v2_begin_named(SPPERF_V2_HERE, text, length))
@@ -139,6 +139,11 @@ void spperf_thread_name(const char *name);
 #define SPPERF_V2_JOIN_(left, right) left##right
 #define SPPERF_V2_JOIN(left, right) SPPERF_V2_JOIN_(left, right)
 #define SPPERF_V2_HERE (__FILE__ ":" SPPERF_V2_TEXT(__LINE__))
+#ifdef __cplusplus
+#define SPPERF_V2_THIS_FUNCTION __PRETTY_FUNCTION__
+#else
+#define SPPERF_V2_THIS_FUNCTION __func__
+#endif
 #define SPPERF_V2_ID(id) ((uint64_t)(id))
 #define SPPERF_V2_IS_LITERAL(name) __builtin_constant_p(name)
 #define SPPERF_V2_IF_ACTIVE(call) (SPPERF_ACTIVE() ? (void)(call) : (void)0)
@@ -155,7 +160,7 @@ void spperf_thread_name(const char *name);
 	const char *SPPERF_V2_JOIN(spperf_scope_, __COUNTER__) __attribute__((cleanup(spperf_v2_end_scope), unused)) = \
 		SPPERF_ACTIVE() ? (begin) : SPPERF_V2_NULL
 
-/* The top byte of a record's first word holds one of these kinds, and the two flags that follow them. */
+/* The top byte of a record's first word holds one of these kinds, and the flags that follow them. */
 #define SPPERF_V2_SCOPE_BEGIN 0U
 #define SPPERF_V2_BEGIN 1U
 #define SPPERF_V2_ASYNC_BEGIN 2U
@@ -175,6 +180,8 @@ void spperf_thread_name(const char *name);
 #define SPPERF_V2_TSC 0x20U
 /* The record holds the text of its name, and not the address of a literal. */
 #define SPPERF_V2_COPIED_NAME 0x40U
+/* The record's name is the signature of the enclosing function, from which the recorder derives the span's name. */
+#define SPPERF_V2_FUNCTION_NAME 0x80U
 
 /* Sets of kinds, with one bit for each: the kinds that have a name, that have a value, and that end something. */
 #define SPPERF_V2_IS(kind, set) (((set) >> (SPPERF_V2_KIND_MASK & (kind))) & 1U)
@@ -979,6 +986,30 @@ SPPERF_V2_SHARED const char *spperf_v2_emit(unsigned kind, const char *place, co
 SPPERF_V2_SHARED const char *spperf_v2_open(const char *place, const char *name)
 {
 	return spperf_v2_emit_plain(SPPERF_V2_SCOPE_BEGIN, place, name, 0);
+}
+
+/* Other tracers get the function's plain name, since they cannot derive it from the signature. */
+SPPERF_V2_SHARED const char *spperf_v2_open_function_slowly(const char *place, const char *signature, const char *name)
+{
+	struct spperf_v2_record record;
+	spperf_v2_describe(&record, SPPERF_V2_SCOPE_BEGIN | SPPERF_V2_FUNCTION_NAME, place, name, 0);
+	if (__builtin_expect(spperf_v2_module.semaphores.any >> 32 != 0, 0))
+		spperf_v2_trace(&record);
+	record.name = signature;
+	spperf_v2_write(&record);
+	return place;
+}
+
+SPPERF_V2_SHARED const char *spperf_v2_open_function(const char *place, const char *signature, const char *name)
+{
+	uint64_t now = 0;
+	struct spperf_v2_buffer *buffer = spperf_v2_usual_buffer(&now);
+	if (!buffer)
+		return spperf_v2_open_function_slowly(place, signature, name);
+	struct spperf_v2_record record;
+	spperf_v2_describe(&record, SPPERF_V2_SCOPE_BEGIN | SPPERF_V2_FUNCTION_NAME, place, signature, 0);
+	spperf_v2_append(buffer, &record, SPPERF_V2_TSC, now);
+	return place;
 }
 
 SPPERF_V2_SHARED void spperf_v2_close(const char *place)

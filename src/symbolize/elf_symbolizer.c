@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/map.h"
 #include "base/threads.h"
+#include "symbolize/marker_code.h"
 
 /*
  * A worker that uses no CPU time in BLOCKED_INTERVALS checks in a row counts as blocked. After PATIENT_STALL_LIMIT
@@ -28,6 +29,7 @@ struct cached_symbols {
 	/* The entry holds a reference to the file. */
 	struct code_file *key;
 	struct symbols *symbols;
+	struct marker_code markers;
 	size_t size_bytes;
 	uint64_t used_ns;
 };
@@ -38,11 +40,11 @@ struct symbol_worker {
 	bool has_thread;
 	struct debug_search *search;
 	bool is_for_spans;
-	/* Guards the members below. While `is_busy` is set, `task` and `addresses` belong to the thread. */
+	/* Guards the members below. While `is_busy` is set, `task` and `queries` belong to the thread. */
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
 	struct cached_symbols task;
-	ARRAY(uint64_t) addresses;
+	ARRAY(struct symbol_query) queries;
 	/* The batch being answered. It is no longer valid once the worker has been abandoned. */
 	const struct symbol_batch *batch;
 	bool is_busy;
@@ -69,6 +71,7 @@ static struct symbols_status *status_of(struct code_file *file, bool is_for_span
 static void cached_symbols_deinit(struct cached_symbols *entry)
 {
 	symbols_free(entry->symbols);
+	marker_code_deinit(&entry->markers);
 	code_file_release(entry->key);
 }
 
@@ -76,7 +79,7 @@ static void worker_free(struct symbol_worker *worker)
 {
 	cached_symbols_deinit(&worker->task);
 	debug_search_free(worker->search);
-	arrfree(worker->addresses);
+	arrfree(worker->queries);
 	free(worker);
 }
 
@@ -84,7 +87,7 @@ static void worker_free(struct symbol_worker *worker)
 static void fault_in(struct source_chain chain)
 {
 	for (const struct source_frame *frame = chain.frames; frame < chain.frames + chain.count; frame++) {
-		const char *const texts[] = { frame->function, frame->function_file, frame->file };
+		const char *const texts[] = { frame->function, frame->long_name, frame->function_file, frame->file };
 		for (size_t i = 0; i < COUNT_OF(texts); i++) {
 			volatile size_t length = texts[i] ? strnlen(texts[i], CATALOG_STRING_LIMIT + 1) : 0;
 			(void)length;
@@ -101,11 +104,15 @@ static void resolve_addresses(struct symbol_worker *worker)
 		if (worker->is_for_spans)
 			symbols_skip_dwarf(task->symbols);
 	}
-	for (size_t i = 0; i < arrlenu(worker->addresses); i++) {
-		struct symbol_answer answer = { .chain = symbols_resolve(task->symbols, worker->addresses[i]) };
+	for (size_t i = 0; i < arrlenu(worker->queries); i++) {
+		bool is_marker = worker->queries[i].generation == GENERATION_OF_MARKER;
+		uint64_t address = worker->queries[i].address;
+		struct symbol_answer answer = { .chain = is_marker ? marker_code_resolve(&task->markers, file->binary,
+			                                                                 task->symbols, address)
+			                                           : symbols_resolve(task->symbols, address) };
 		answer.quality = symbols_quality(task->symbols);
-		answer.lacks_symbols =
-			!answer.chain.named && answer.quality < QUALITY_FUNCTIONS && file->kind == MODULE_FILE;
+		answer.lacks_symbols = !answer.chain.named && !is_marker && answer.quality < QUALITY_FUNCTIONS &&
+		                       file->kind == MODULE_FILE;
 		fault_in(answer.chain);
 		LOCK_SCOPE(&worker->lock);
 		if (worker->is_abandoned)
@@ -252,9 +259,9 @@ static void resolve(struct symbolizer *base, const struct symbol_batch *batch)
 	const struct cached_symbols *cached = map_find(symbolizer->cache, file);
 	worker->task = cached ? *cached : (struct cached_symbols){ .key = code_file_retain(file) };
 	map_remove(symbolizer->cache, file);
-	ARRAY_CLEAR(worker->addresses);
+	ARRAY_CLEAR(worker->queries);
 	FOR_EACH(query, batch->queries)
-		arrput(worker->addresses, query->address);
+		arrput(worker->queries, *query);
 	worker->batch = batch;
 
 	if (!run_task(worker, symbolizer->stall_count < PATIENT_STALL_LIMIT ? BLOCKED_INTERVALS : 1)) {

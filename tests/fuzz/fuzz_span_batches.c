@@ -17,9 +17,12 @@ struct observer {
 	uint64_t last_ns;
 };
 
-static char *name_function(__attribute__((unused)) void *context, uint32_t pid, uint64_t address, uint64_t time_ns)
+static struct source_frame name_function(__attribute__((unused)) void *context, uint32_t pid, uint64_t address,
+                                         uint64_t time_ns)
 {
-	return format_string("%*u", (int)(address % 700), pid + (uint32_t)time_ns);
+	static char name[1024];
+	snprintf(name, sizeof(name), "%*u", (int)(address % 700), pid + (uint32_t)time_ns);
+	return (struct source_frame){ .function = name };
 }
 
 static size_t read_memory(__attribute__((unused)) void *context, uint64_t address, void *to, size_t size_bytes)
@@ -72,7 +75,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size_bytes)
 		for (uint32_t i = 0; i < batch.word_count; i++)
 			words[i] = cursor_fixed(&input, 8);
 		if (vdso)
-			marker_address_space_add(&stream.space, (struct marker_module){ vdso, bias });
+			marker_address_space_add(&stream.space, (struct marker_module){ .binary = vdso, .bias = bias });
 		marker_stream_decode(&stream, &observer.decoder, &batch, words);
 	}
 	marker_stream_deinit(&stream);

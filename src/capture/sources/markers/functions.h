@@ -15,5 +15,5 @@ struct function_names *function_names_create(struct symbolizer *symbolizer, stru
                                              struct sink *sink);
 void function_names_free(struct function_names *names);
 
-/* Returns a new string, which is `module+0xOFFSET` for a function without a symbol. */
-char *function_names_find(struct function_names *names, uint32_t pid, uint64_t address, uint64_t time_ns);
+/* A function without a symbol is named `module+0xOFFSET`. The result's strings are valid until the next call. */
+struct source_frame function_names_find(struct function_names *names, uint32_t pid, uint64_t address, uint64_t time_ns);

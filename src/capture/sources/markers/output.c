@@ -22,8 +22,12 @@ static site_id copy_site(struct marker_output *output, struct catalog *to, site_
 {
 	while (id >= arrlenu(output->segment_sites))
 		arrput(output->segment_sites, 0);
-	if (!output->segment_sites[id])
-		output->segment_sites[id] = marker_sites_export(output->decoder.sites, id, to);
+	if (!output->segment_sites[id]) {
+		struct marker_place place = marker_sites_place(output->decoder.sites, id);
+		location_id marker =
+			place.file ? sink_location(output->sink, place.file, place.address, GENERATION_OF_MARKER) : 0;
+		output->segment_sites[id] = marker_sites_export(output->decoder.sites, id, to, marker);
+	}
 	return output->segment_sites[id];
 }
 
@@ -62,7 +66,7 @@ static void name_thread(void *context, const char *name, size_t length)
 	sink_unlock(output->sink);
 }
 
-static char *name_function(void *context, uint32_t pid, uint64_t address, uint64_t time_ns)
+static struct source_frame name_function(void *context, uint32_t pid, uint64_t address, uint64_t time_ns)
 {
 	struct marker_output *output = context;
 	return function_names_find(output->function_names, pid, address, time_ns);

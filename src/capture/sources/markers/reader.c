@@ -107,9 +107,9 @@ void marked_file_notice_late(struct sink *sink, const struct code_file *file)
 static void announce_module(struct marker_reader *reader, struct marker_stream *stream, const struct span_batch *batch)
 {
 	const struct marked_file *marked = &reader->files[batch->file_number];
-	marker_address_space_add(
-		&stream->space,
-		(struct marker_module){ marked->file->binary, batch->module_address - marked->state_address });
+	marker_address_space_add(&stream->space, (struct marker_module){ marked->file->binary,
+	                                                                 batch->module_address - marked->state_address,
+	                                                                 marked->is_version_2 ? NULL : marked->file });
 	if ((batch->flags & SPAN_BATCH_MODULE_STARTED_UNRECORDED) && marked->first_pid == batch->header.thread.pid)
 		marked_file_notice_late(reader->sink, marked->file);
 }

@@ -4,6 +4,7 @@
 
 #include "base/map.h"
 #include "base/text.h"
+#include "capture/sources/markers/signature.h"
 
 #define MODULE_LIMIT 256
 #define RECENT_BITS 10
@@ -61,6 +62,8 @@ struct marker_sites {
 	/* Holds only the sites whose two strings are both in files, where an address never changes its meaning. */
 	MAP(struct site_by_address) by_address;
 	MAP(struct site_by_text) by_text;
+	/* In `catalog`, a site's `marker` is not a location, but an index into this array plus 1. */
+	ARRAY(struct marker_place) places;
 	size_t used_bytes;
 };
 
@@ -76,6 +79,7 @@ void marker_sites_free(struct marker_sites *sites)
 {
 	map_free(sites->by_address);
 	map_free_with_keys(sites->by_text);
+	arrfree(sites->places);
 	catalog_free(sites->catalog);
 	free(sites);
 }
@@ -104,15 +108,21 @@ void marker_sites_select_space(struct marker_sites *sites, const struct marker_a
 	sites->generation++;
 }
 
-static struct string_key locate(const struct marker_address_space *space, uint64_t address)
+static const struct marker_module *find_module(const struct marker_address_space *space, uint64_t address)
 {
 	for (ptrdiff_t i = arrlen(space->modules) - 1; address && i >= 0; i--) {
 		const struct marker_module *module = &space->modules[i];
 		size_t size_bytes;
 		if (binary_bytes_at(module->binary, address - module->bias, &size_bytes))
-			return (struct string_key){ module->binary, address - module->bias };
+			return module;
 	}
-	return (struct string_key){ .address = address };
+	return NULL;
+}
+
+static struct string_key locate(const struct marker_address_space *space, uint64_t address)
+{
+	const struct marker_module *module = find_module(space, address);
+	return (struct string_key){ module ? module->binary : NULL, address - (module ? module->bias : 0) };
 }
 
 /*
@@ -164,16 +174,67 @@ site_id marker_sites_of_text(struct marker_sites *sites, uint64_t location_addre
 	return site;
 }
 
-static site_id find_literal(struct marker_sites *sites, uint64_t location_address, uint64_t name_address)
+/* Adds a copy of the site `plain` that is named after a function. A file is used only if `plain` has none. */
+static site_id add_function_site(struct marker_sites *sites, site_id plain, struct source_frame function)
+{
+	size_t before_bytes = catalog_memory_bytes(sites->catalog);
+	struct site site = *catalog_site(sites->catalog, plain);
+	site.file = site.file ?: catalog_add_string(sites->catalog, function.function_file);
+	site.details = (struct name_details){ .long_name = catalog_add_string(sites->catalog, function.long_name),
+		                              .flags = NAME_OF_FUNCTION | (function.is_static ? NAME_IS_PER_FILE : 0) };
+	site_id id = catalog_add_site(sites->catalog, site);
+	sites->used_bytes += catalog_memory_bytes(sites->catalog) - before_bytes;
+	return id;
+}
+
+static site_id find_signature(struct marker_sites *sites, uint64_t location_address, uint64_t signature_address)
+{
+	char signature[SIGNATURE_LIMIT + 1];
+	read_string(sites, signature_address, signature, SIGNATURE_LIMIT);
+	AUTO_SIGNATURE_NAMES struct signature_names names = signature_parse(signature);
+	site_id plain = marker_sites_of_text(sites, location_address, names.name, strlen(names.name));
+	/* A signature does not say whether the function is static. */
+	return add_function_site(sites, plain,
+	                         (struct source_frame){ .long_name = names.long_name, .is_static = true });
+}
+
+/* Whether __func__ could have this value. */
+static bool may_name_function(const char *name)
+{
+	return strncmp(name, "operator", strlen("operator")) == 0 || !strpbrk(name, " .:/-");
+}
+
+static site_id add_place(struct marker_sites *sites, struct site site, struct marker_place place)
+{
+	arrput(sites->places, place);
+	site.marker = (location_id)arrlenu(sites->places);
+	return catalog_add_site(sites->catalog, site);
+}
+
+static site_id find_name(struct marker_sites *sites, uint64_t location_address, uint64_t name_address, bool is_scope)
+{
+	char name[MARKER_NAME_LIMIT + 2];
+	size_t length = read_string(sites, name_address, name, MARKER_NAME_LIMIT + 1);
+	site_id site = marker_sites_of_text(sites, location_address, name, length);
+	const struct marker_module *module = find_module(sites->space, location_address);
+	if (!is_scope || !module || !module->version_1_file || !may_name_function(name) ||
+	    find_module(sites->space, name_address) != module)
+		return site;
+	return add_place(sites, *catalog_site(sites->catalog, site),
+	                 (struct marker_place){ module->version_1_file, location_address - module->bias });
+}
+
+static site_id find_literal(struct marker_sites *sites, uint64_t location_address, uint64_t name_address,
+                            enum literal_kind kind)
 {
 	struct literal_key key = { locate(sites->space, location_address), locate(sites->space, name_address) };
 	ptrdiff_t index = map_position(sites->by_address, key);
 	if (index >= 0)
 		return sites->by_address[index].value;
 
-	char name[MARKER_NAME_LIMIT + 2];
-	size_t length = read_string(sites, name_address, name, MARKER_NAME_LIMIT + 1);
-	site_id site = marker_sites_of_text(sites, location_address, name, length);
+	site_id site = kind == LITERAL_SIGNATURE
+	                       ? find_signature(sites, location_address, name_address)
+	                       : find_name(sites, location_address, name_address, kind == LITERAL_SCOPE_NAME);
 	if (key.location.binary && key.name.binary) {
 		map_put(sites->by_address, key, site);
 		sites->used_bytes += SITE_OVERHEAD_BYTES;
@@ -193,11 +254,12 @@ static struct recent_site *find_recent(struct marker_sites *sites, uint64_t loca
 	return slot;
 }
 
-site_id marker_sites_of_literal(struct marker_sites *sites, uint64_t location_address, uint64_t name_address)
+site_id marker_sites_of_literal(struct marker_sites *sites, uint64_t location_address, uint64_t name_address,
+                                enum literal_kind kind)
 {
 	struct recent_site *slot = find_recent(sites, location_address, name_address);
 	if (!slot->site)
-		slot->site = find_literal(sites, location_address, name_address);
+		slot->site = find_literal(sites, location_address, name_address, kind);
 	return slot->site;
 }
 
@@ -205,24 +267,35 @@ site_id marker_sites_of_function(struct marker_sites *sites, uint64_t address, u
 {
 	struct recent_site *slot = find_recent(sites, address, FUNCTION_KEY);
 	if (!slot->site) {
-		AUTO_FREE char *name =
+		struct source_frame function =
 			sites->host->name_function(sites->host->context, sites->space->pid, address, time_ns);
-		slot->site = marker_sites_of_text(sites, 0, name, strlen(name));
+		site_id plain = marker_sites_of_text(sites, 0, function.function, strlen(function.function));
+		slot->site = add_function_site(sites, plain, function);
 	}
 	return slot->site;
 }
 
-site_id marker_sites_export(const struct marker_sites *sites, site_id id, struct catalog *to)
+struct marker_place marker_sites_place(const struct marker_sites *sites, site_id id)
+{
+	location_id marker = catalog_site(sites->catalog, id)->marker;
+	return marker ? sites->places[marker - 1] : (struct marker_place){ 0 };
+}
+
+site_id marker_sites_export(const struct marker_sites *sites, site_id id, struct catalog *to, location_id marker)
 {
 	struct site site = *catalog_site(sites->catalog, id);
 	site.name = catalog_add_string(to, catalog_string(sites->catalog, site.name));
 	site.file = catalog_add_string(to, catalog_string(sites->catalog, site.file));
+	site.details.long_name = catalog_add_string(to, catalog_string(sites->catalog, site.details.long_name));
+	site.marker = marker;
 	return catalog_add_site(to, site);
 }
 
 site_id marker_sites_copy(struct marker_sites *sites, const struct marker_sites *from, site_id id)
 {
-	return marker_sites_export(from, id, sites->catalog);
+	site_id copy = marker_sites_export(from, id, sites->catalog, 0);
+	struct marker_place place = marker_sites_place(from, id);
+	return place.file ? add_place(sites, *catalog_site(sites->catalog, copy), place) : copy;
 }
 
 bool marker_sites_are_full(const struct marker_sites *sites)

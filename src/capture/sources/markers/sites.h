@@ -8,7 +8,10 @@
 
 #include "base/array.h"
 #include "binary/binary.h"
+#include "binary/source_frame.h"
 #include "model/event.h"
+
+struct code_file;
 
 /* A name with more bytes than this is truncated, and ends in an ellipsis. */
 #define MARKER_NAME_LIMIT 512
@@ -22,8 +25,8 @@
  */
 struct marker_host {
 	void *context;
-	/* Returns the name of the function that was mapped at `address` at `time_ns`, as a new string. */
-	char *(*name_function)(void *context, uint32_t pid, uint64_t address, uint64_t time_ns);
+	/* Returns the function that was mapped at `address` at `time_ns`. Its strings are valid until the next call. */
+	struct source_frame (*name_function)(void *context, uint32_t pid, uint64_t address, uint64_t time_ns);
 	/* Reads the thread's memory, and returns how many of the bytes could be read. */
 	size_t (*read_memory)(void *context, uint64_t address, void *to, size_t size_bytes);
 	/* Receives the name that the thread has given itself. The name does not end in NUL. */
@@ -37,6 +40,23 @@ struct marker_module {
 	const struct binary *binary;
 	/* The load bias: an address in the process is the ELF address plus this. */
 	uint64_t bias;
+	/* The module's file if its records do not say which scopes are SPPERF_FUNCTION(), as in version 1. Else NULL.
+	 */
+	struct code_file *version_1_file;
+};
+
+/* What a string literal in a record is. */
+enum literal_kind {
+	LITERAL_NAME,
+	/* The name of a scope without a tag. In version 1 of the protocol, it may come from SPPERF_FUNCTION(). */
+	LITERAL_SCOPE_NAME,
+	LITERAL_SIGNATURE,
+};
+
+/* The ELF address of a marker's "FILE:LINE" string, and the file that has it. */
+struct marker_place {
+	struct code_file *file;
+	uint64_t address;
 };
 
 /* The modules that the addresses in one thread's records can point into. */
@@ -51,7 +71,8 @@ struct marker_address_space {
 /* A set of sites, with caches from addresses to those sites. */
 struct marker_sites;
 
-/* `host` must outlive the result. So must the binary of every module in which the result looks up an address. */
+/* `host` must outlive the result. So must the binary and the file of every module in which the result looks up an
+ * address. */
 struct marker_sites *marker_sites_create(const struct marker_host *host);
 void marker_sites_free(struct marker_sites *sites);
 
@@ -75,12 +96,19 @@ void marker_sites_select_space(struct marker_sites *sites, const struct marker_a
  * `name_address` in the target; the given text; or the name of the function at `address`. `location_address` is the
  * address of the string "FILE:LINE" in the target, or 0.
  */
-site_id marker_sites_of_literal(struct marker_sites *sites, uint64_t location_address, uint64_t name_address);
+site_id marker_sites_of_literal(struct marker_sites *sites, uint64_t location_address, uint64_t name_address,
+                                enum literal_kind kind);
 site_id marker_sites_of_text(struct marker_sites *sites, uint64_t location_address, const char *name, size_t length);
 site_id marker_sites_of_function(struct marker_sites *sites, uint64_t address, uint64_t time_ns);
 
-/* Copies the site `id` into the catalog `to`, and returns its id there. */
-site_id marker_sites_export(const struct marker_sites *sites, site_id id, struct catalog *to);
+/*
+ * For a site that may come from SPPERF_FUNCTION() although its record does not say so: the place by which the function
+ * that contains the marker can be found. For any other site, `file` is NULL.
+ */
+struct marker_place marker_sites_place(const struct marker_sites *sites, site_id id);
+
+/* Copies the site `id` into the catalog `to`, where `marker` is its place or 0, and returns its id there. */
+site_id marker_sites_export(const struct marker_sites *sites, site_id id, struct catalog *to, location_id marker);
 
 /* Copies the site `id` of the set `from` into `sites`, and returns its id there. */
 site_id marker_sites_copy(struct marker_sites *sites, const struct marker_sites *from, site_id id);

@@ -10,7 +10,7 @@
 #define SCOPE_LIMIT 65536
 #define ELLIPSIS "…"
 
-/* The top byte of a record's first word: a kind and two flags. The span protocol fixes these values. */
+/* The top byte of a record's first word: a kind and three flags. The span protocol fixes these values. */
 enum marker_record_kind {
 	KIND_SCOPE_BEGIN,
 	KIND_BEGIN,
@@ -30,6 +30,7 @@ enum marker_record_kind {
 	KIND_MASK = 0x1f,
 	FLAG_TSC = 0x20,
 	FLAG_INLINE_NAME = 0x40,
+	FLAG_SIGNATURE = 0x80,
 };
 
 static const struct {
@@ -62,6 +63,8 @@ struct inline_text {
 struct marker_record {
 	enum marker_record_kind kind;
 	bool in_tsc_ticks;
+	/* The name is the signature of a function. */
+	bool has_signature;
 	/* The address of the string "FILE:LINE", or 0. In KIND_CALL and KIND_RETURN, the address of the function. */
 	uint64_t location_address;
 	uint64_t time;
@@ -118,6 +121,7 @@ static bool read_record(struct cursor *words, struct marker_record *record)
 	unsigned kind_and_flags = head >> 56;
 	*record = (struct marker_record){ .kind = kind_and_flags & KIND_MASK,
 		                          .in_tsc_ticks = kind_and_flags & FLAG_TSC,
+		                          .has_signature = kind_and_flags & FLAG_SIGNATURE,
 		                          .location_address = head << 16 >> 16,
 		                          .time = cursor_fixed(&body, 8) };
 	if (record->kind >= KIND_COUNT)
@@ -157,6 +161,13 @@ static site_id close_scope(struct marker_stream *stream, uint64_t location_addre
 	return 0;
 }
 
+static enum literal_kind literal_kind_of(const struct marker_record *record)
+{
+	if (record->has_signature)
+		return LITERAL_SIGNATURE;
+	return record->kind == KIND_SCOPE_BEGIN && !record->tag.bytes ? LITERAL_SCOPE_NAME : LITERAL_NAME;
+}
+
 static site_id find_site(struct marker_stream *stream, struct marker_sites *sites, const struct marker_record *record)
 {
 	switch (record->kind) {
@@ -172,7 +183,8 @@ static site_id find_site(struct marker_stream *stream, struct marker_sites *site
 			return marker_sites_of_text(sites, record->location_address, record->name.bytes,
 			                            record->name.length);
 		return kinds[record->kind].has_name
-		               ? marker_sites_of_literal(sites, record->location_address, record->name_address)
+		               ? marker_sites_of_literal(sites, record->location_address, record->name_address,
+		                                         literal_kind_of(record))
 		               : 0;
 	}
 }
