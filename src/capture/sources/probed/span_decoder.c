@@ -93,7 +93,17 @@ static enum event_kind kind_of(const struct span_record *record)
 	return record->edge == EDGE_BEGIN ? EVENT_SPAN_BEGIN : EVENT_SPAN_END;
 }
 
-void span_decoder_add(struct span_decoder *decoder, const struct span_record *record, const char *name, const char *tag)
+static site_id add_site(struct catalog *catalog, const struct source_frame *names, uint32_t flags)
+{
+	return catalog_add_site(catalog,
+	                        (struct site){ .name = catalog_add_string(catalog, names->function),
+	                                       .file = catalog_add_string(catalog, names->function_file),
+	                                       .details = { .long_name = catalog_add_string(catalog, names->long_name),
+	                                                    .flags = flags } });
+}
+
+static void add_edge(struct span_decoder *decoder, const struct span_record *record, const struct source_frame *names,
+                     uint32_t name_flags, const char *tag)
 {
 	struct sink *sink = decoder->sink;
 	struct catalog *catalog = sink_lock(sink);
@@ -111,8 +121,19 @@ void span_decoder_add(struct span_decoder *decoder, const struct span_record *re
 		               .text_length = tag ? strlen(tag) : 0,
 		               .id = record->edge == EDGE_FUNCTION_LEFT ? record->inner_count : record->async_id };
 	if (event.kind != EVENT_ASYNC_END)
-		event.site = catalog_add_site(catalog, (struct site){ .name = catalog_add_string(catalog, name) });
+		event.site = add_site(catalog, names, name_flags);
 	if (apply_pauses(decoder, &record->header, thread))
 		sink_add(sink, &event);
 	sink_unlock(sink);
+}
+
+void span_decoder_add(struct span_decoder *decoder, const struct span_record *record, const char *name, const char *tag)
+{
+	add_edge(decoder, record, &(struct source_frame){ .function = name }, 0, tag);
+}
+
+void span_decoder_add_call(struct span_decoder *decoder, const struct span_record *record,
+                           const struct source_frame *function)
+{
+	add_edge(decoder, record, function, NAME_OF_FUNCTION | (function->is_static ? NAME_IS_PER_FILE : 0), NULL);
 }

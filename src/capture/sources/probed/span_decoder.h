@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "binary/source_frame.h"
 #include "bpf/probe_records.h"
 #include "ingest/sink.h"
 
@@ -15,6 +16,10 @@ void span_decoder_free(struct span_decoder *decoder);
 /* Adds the event for one record. `name` is the name of the span, and `tag` is its tag or NULL. */
 void span_decoder_add(struct span_decoder *decoder, const struct span_record *record, const char *name,
                       const char *tag);
+
+/* Like span_decoder_add(), for a span that is named after a function. */
+void span_decoder_add_call(struct span_decoder *decoder, const struct span_record *record,
+                           const struct source_frame *function);
 
 /*
  * Call these two before and after the probes of a process are replaced, or those of all processes if `pid` is 0. In
