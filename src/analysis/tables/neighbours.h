@@ -5,10 +5,15 @@
 
 /*
  * Finds the function in the tree that a user means by `name`. The user may leave out outer scopes, template arguments,
- * and a suffix such as a parameter list or `_[k]`, if only one function then matches. An exact match always wins.
+ * and a suffix such as a parameter list or `_[k]`, if only one function then matches. An exact match always wins. If
+ * the matches are functions whose names were lengthened because they collide, such as `f(int)` and `f(char)`, the
+ * result is their shared short name, which stands for all of them.
  */
 struct error *neighbours_find_function(const struct call_tree *tree, const struct catalog *catalog, const char *name,
                                        string_id *out);
+
+/* Whether a result of neighbours_find_function() stands for several functions. */
+bool neighbours_are_of_several(const struct call_tree *tree, string_id function);
 
 /*
  * Each returns a new, finished tree whose root has `function` as its only child. `tree` must be finished too.

@@ -75,6 +75,11 @@ static struct error *gather_tree(struct query *query, const struct report_settin
 	AUTO(call_tree_free) struct call_tree *whole = TAKE(tables->tree);
 	string_id function;
 	TRY(neighbours_find_function(whole, catalog, name, &function));
+	if (neighbours_are_of_several(whole, function))
+		query_notice(query,
+		             "several functions are named '%s', and they are added up here (spperf report lists "
+		             "their full names, each of which selects only one)",
+		             catalog_string(catalog, function));
 	tables->tree = (settings->callers ? neighbours_callers : neighbours_callees)(whole, catalog, function);
 	return NULL;
 }
