@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/suggest.h"
 #include "base/text.h"
+#include "model/marker_function.h"
 #include "model/name_match.h"
 #include "recording/reader.h"
 
@@ -280,13 +281,15 @@ bool span_names_contain(const struct span_names *spans, string_id name)
 	return spans->names && bsearch(&name, spans->names, arrlenu(spans->names), sizeof(name), compare_ids);
 }
 
-struct error *resolve_span(struct recording *recording, const char *name, string_id *out, bool *is_frame)
+char *describe_undecided_spans(const struct catalog *catalog)
 {
-	__attribute__((cleanup(span_names_deinit))) struct span_names spans;
-	TRY(resolve_span_names(recording, name, &spans));
-	*out = spans.label;
-	*is_frame = spans.is_frame;
-	return NULL;
+	string_id name = marker_function_find_undecided(catalog);
+	if (!name)
+		return NULL;
+	return format_string(
+		"the spans named '%s' begin on several source lines, and if they come from SPPERF_FUNCTION(), "
+		"they mix different functions (rebuild the program with -g, or with the current spperf.h)",
+		catalog_string(catalog, name));
 }
 
 const char *describe_lack_of_spans(const struct selection *selection)

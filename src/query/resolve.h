@@ -17,12 +17,6 @@ struct error *resolve_profile(const struct session *session, const char *name, s
 /* Sets each entry of `selected`, which is indexed by thread id, to whether the selection's thread and pid match. */
 struct error *resolve_threads(const struct catalog *catalog, const struct selection *selection, bool *selected);
 
-/*
- * Fails unless a span with this name begins in the recording. `*is_frame` says whether the first such span was begun by
- * SPPERF_FRAME().
- */
-struct error *resolve_span(struct recording *recording, const char *name, string_id *out, bool *is_frame);
-
 /* The spans that the argument of --span selects. */
 struct span_names {
 	/* The names of those spans, each once. There are several if the argument is a short name that they share. */
@@ -45,6 +39,12 @@ void span_names_deinit(struct span_names *spans);
 
 /* Whether spans with this name are among the selected. It takes logarithmic time. */
 bool span_names_contain(const struct span_names *spans, string_id name);
+
+/*
+ * A notice if the spans of one name may belong to different functions that cannot be told apart, or else NULL. The
+ * caller frees it.
+ */
+char *describe_undecided_spans(const struct catalog *catalog);
 
 /* A message for when a selection without --span has no spans. It says why, and what to do about it. */
 const char *describe_lack_of_spans(const struct selection *selection);
