@@ -114,8 +114,10 @@ static void close_innermost(struct pairing *pairing, struct track *track, enum s
 	if (open->ending != ENDING_JUMPED_OVER)
 		track->last_seen_ns = time_ns;
 	open->last_seen_ns = track->last_seen_ns;
-	if (ending != ENDING_MARKED)
+	if (ending != ENDING_MARKED) {
 		open->span.flags |= SPAN_UNFINISHED;
+		track->may_be_in_earlier_span = false;
+	}
 	pairing->listener.closing(pairing->listener.context, track, time_ns);
 	track->last_ended = open->span.name;
 	free(open->span.tag);
@@ -201,6 +203,22 @@ static ptrdiff_t find_ended(struct track *track, site_id site)
 	return ENDS_NOTHING;
 }
 
+static bool is_in_span_other_than_frame(const struct track *track)
+{
+	return arrlen(track->open) > 1 || (arrlen(track->open) && !is_frame(track->open[0]));
+}
+
+static void take_stray_end(struct pairing *pairing, struct track *track, const struct event *event, string_id name)
+{
+	if (!event->site || event->flags & EVENT_FLAG_ABANDONED || is_in_span_other_than_frame(track))
+		track->may_be_in_earlier_span = false;
+	if (track->may_be_in_earlier_span && pairing->listener.ended_earlier_span)
+		pairing->listener.ended_earlier_span(pairing->listener.context, track, event, name);
+	/* Before any span has ended, a stray end only means that the recording started inside a span. */
+	if (track->last_ended)
+		anomaly_add(&pairing->drops.stray_ends, event->site && !track->is_async ? name : track->last_ended);
+}
+
 static void end_span(struct pairing *pairing, struct track *track, const struct event *event, string_id name)
 {
 	site_id site = track->is_async ? 0 : event->site;
@@ -210,12 +228,8 @@ static void end_span(struct pairing *pairing, struct track *track, const struct 
 	else if (track->was_abandoned_early)
 		return;
 	ptrdiff_t index = find_ended(track, site);
-	/*
-	 * A stray end before any span has ended is not counted, since it only means that the recording started inside a
-	 * span.
-	 */
-	if (index == ENDS_NOTHING && track->last_ended)
-		anomaly_add(&pairing->drops.stray_ends, site ? name : track->last_ended);
+	if (index == ENDS_NOTHING)
+		take_stray_end(pairing, track, event, name);
 	if (index < 0)
 		return;
 
@@ -377,6 +391,7 @@ void pairing_close_track(struct pairing *pairing, struct track *track, enum span
 	while (arrlen(track->open))
 		close_innermost(pairing, track, ending, time_ns);
 	track->last_ended = 0;
+	track->may_be_in_earlier_span = false;
 	if (track->is_async)
 		release_async_track(pairing, track, time_ns);
 }

@@ -92,6 +92,12 @@ struct track {
 	uint64_t last_seen_ns;
 	/* pairing_abandon_early() has been called since that event, so such ends have already had their effect. */
 	bool was_abandoned_early;
+	/*
+	 * An end without a begin can only mean that its span began before the recording. The owner of the track sets
+	 * this for a thread that is older than the recording. The pairer clears it once events are lost or do not pair
+	 * up.
+	 */
+	bool may_be_in_earlier_span;
 	/* The listener's own state for this track: `state_bytes` bytes, which start as zeros. */
 	_Alignas(max_align_t) char state[];
 };
@@ -109,6 +115,8 @@ struct pairing_listener {
 	 * Called before the innermost span is popped. If that span has SPAN_CONTINUES, it is about to be pushed again.
 	 */
 	void (*closing)(void *context, struct track *track, uint64_t time_ns);
+	/* Called for an end that names its site and has no begin, while the track has `may_be_in_earlier_span`. */
+	void (*ended_earlier_span)(void *context, struct track *thread, const struct event *end, string_id name);
 	/* Called when a thread starts working for another async track. `from` and `to` may each be NULL. */
 	void (*switched)(void *context, struct track *thread, struct track *from, struct track *to, uint64_t time_ns);
 };
