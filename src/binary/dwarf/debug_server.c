@@ -1,6 +1,7 @@
 #include "binary/dwarf/debug_server.h"
 
 #include <elfutils/debuginfod.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -12,11 +13,25 @@
 
 #define CHECK_INTERVAL_NS (100 * NS_PER_MS)
 
+#define CHECK_SERVERS " (it was not asked again, so names may be missing; check or unset DEBUGINFOD_URLS)"
+
 struct debug_server {
 	debuginfod_client *client;
-	bool has_failed;
-	uint64_t spent_ns;
+	/* A call has returned the failure that ended all downloads. */
+	bool has_reported_failure;
 };
+
+/*
+ * What is known about the servers in `urls`. It is global because the limits hold for the whole process, in which
+ * symbolization and each kind of probe have their own debug_server.
+ */
+static struct {
+	pthread_mutex_t lock;
+	char *urls;
+	uint64_t spent_ns;
+	/* Why no more requests are made, or NULL. */
+	char *failure;
+} servers = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
 /*
  * elfutils' client can be cancelled only from its progress callback, and newer versions do not call that until a server
@@ -106,36 +121,76 @@ static void *run_download(void *context)
 	return NULL;
 }
 
-/* Joins the thread. Fails without joining it if the server sends nothing for too long, or the deadline passes. */
-static struct error *await_download(const struct download *download, pthread_t thread, uint64_t deadline_ns)
+/* Returns a copy of the failure that ended all downloads from these servers, or NULL. */
+static struct error *earlier_failure(const char *urls)
+{
+	LOCK_SCOPE(&servers.lock);
+	if (!servers.urls || strcmp(servers.urls, urls) != 0) {
+		free(servers.urls);
+		free(TAKE(servers.failure));
+		servers.urls = copy_string(urls);
+		servers.spent_ns = 0;
+	}
+	return servers.failure ? error_new("%s", servers.failure) : NULL;
+}
+
+static void remember_failure(const struct error *error)
+{
+	LOCK_SCOPE(&servers.lock);
+	servers.failure = servers.failure ?: copy_string(error_message(error));
+}
+
+/* Adds to the time that downloads have taken, and returns whether they may go on. */
+static bool spend(uint64_t duration_ns)
+{
+	LOCK_SCOPE(&servers.lock);
+	servers.spent_ns += duration_ns;
+	return servers.spent_ns <= DEBUG_SERVER_TOTAL_SECONDS * NS_PER_SECOND;
+}
+
+/* The recorder's main thread blocks these signals and reads them in its loop, which it cannot do while it waits here.
+ */
+static bool is_keeping_signal_waiting(void)
+{
+	sigset_t pending;
+	return gettid() == getpid() && sigpending(&pending) == 0 &&
+	       (sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM));
+}
+
+/* Joins the thread. Fails without joining it if a time limit passes, or if the user wants to stop. */
+static struct error *await_download(const struct download *download, pthread_t thread)
 {
 	for (;;) {
+		uint64_t before_ns = monotonic_ns();
 		struct timespec next_check = timespec_from_ns(clock_read_ns(CLOCK_REALTIME) + CHECK_INTERVAL_NS);
-		if (pthread_timedjoin_np(thread, NULL, &next_check) == 0)
+		bool has_ended = pthread_timedjoin_np(thread, NULL, &next_check) == 0;
+		bool has_time = spend(monotonic_ns() - before_ns);
+		if (has_ended)
 			return NULL;
 		if (monotonic_ns() > download->progressed_ns + DEBUG_SERVER_SILENCE_SECONDS * NS_PER_SECOND)
-			return error_new("debuginfod did not answer within %d s", DEBUG_SERVER_SILENCE_SECONDS);
-		if (monotonic_ns() > deadline_ns)
-			return error_new("downloads from debuginfod took more than %d s", DEBUG_SERVER_TOTAL_SECONDS);
+			return error_new("debuginfod did not answer within %d s" CHECK_SERVERS,
+			                 DEBUG_SERVER_SILENCE_SECONDS);
+		if (!has_time)
+			return error_new("downloads from debuginfod took more than %d s" CHECK_SERVERS,
+			                 DEBUG_SERVER_TOTAL_SECONDS);
+		if (is_keeping_signal_waiting())
+			return error_new("a signal interrupted a download from debuginfod, so names may be missing");
 	}
 }
 
 static struct error *download_file(struct debug_server *server, const char *build_id, char **path)
 {
-	uint64_t started_ns = monotonic_ns();
 	struct download *download = NEW(struct download);
 	download->client = server->client;
 	download->build_id = copy_string(build_id);
-	download->progressed_ns = started_ns;
+	download->progressed_ns = monotonic_ns();
 	pthread_t thread;
 	struct error *error = thread_start(&thread, "spperf-download", run_download, download);
 	if (error) {
 		download_free(download);
 		return error;
 	}
-	error = await_download(download, thread,
-	                       started_ns + DEBUG_SERVER_TOTAL_SECONDS * NS_PER_SECOND - server->spent_ns);
-	server->spent_ns += monotonic_ns() - started_ns;
+	error = await_download(download, thread);
 	if (error && !atomic_exchange(&download->is_over, true)) {
 		pthread_detach(thread);
 		server->client = NULL;
@@ -151,17 +206,19 @@ static struct error *download_file(struct debug_server *server, const char *buil
 	if (!code || code == ENOENT)
 		return NULL;
 	remove_negative_cache_entry(build_id);
-	return error_new("debuginfod failed: %s", strerror(code));
+	return error_new("debuginfod failed: %s" CHECK_SERVERS, strerror(code));
 }
 
 struct error *debug_server_fetch(struct debug_server *server, const char *build_id, char **path)
 {
 	const char *urls = getenv(DEBUGINFOD_URLS_ENV_VAR);
-	if (server->has_failed || !urls || !urls[strspn(urls, " ")])
+	if (server->has_reported_failure || !urls || !urls[strspn(urls, " ")])
 		return NULL;
-	if (!server->client && !(server->client = debuginfod_begin()))
-		return NULL;
-	struct error *error = download_file(server, build_id, path);
-	server->has_failed = error;
-	return error_remedy(error, "it was not asked again, so names may be missing; check or unset DEBUGINFOD_URLS");
+	struct error *error = earlier_failure(urls);
+	if (!error && (server->client || (server->client = debuginfod_begin())))
+		error = download_file(server, build_id, path);
+	if (error)
+		remember_failure(error);
+	server->has_reported_failure = error;
+	return error;
 }

@@ -1,4 +1,6 @@
 /* Tests downloads from debuginfod, with a server of our own on the loopback interface. */
+#include <poll.h>
+#include <signal.h>
 #include <sys/socket.h>
 
 #include "tests/support/binaries.h"
@@ -78,7 +80,7 @@ static void await_abandoned_download(void)
 	run_ok("timeout 60 sh -c 'while grep -qs spperf-download /proc/%d/task/*/comm; do sleep 0.01; done'", getpid());
 }
 
-TEST(a_silent_server_is_waited_for_once_and_asked_again_by_the_next_search)
+TEST(a_silent_server_is_waited_for_once_and_leaves_nothing_in_the_cache)
 {
 	int listener = listen_as_debug_server("silent");
 	AUTO(debug_search_free) struct debug_search *search = debug_search_create(NULL, 0);
@@ -86,6 +88,13 @@ TEST(a_silent_server_is_waited_for_once_and_asked_again_by_the_next_search)
 	assert_contains(notices_of(search), "debuginfod did not answer within 3 s");
 	assert_int_equal(quality_with_search(search), QUALITY_EXPORTED);
 	assert_string_equal(notices_of(search), "");
+	/* The limit holds for the process, so another search reports the failure without making a request. */
+	AUTO_CLOSE int first_request = accept(listener, NULL, NULL);
+	AUTO(debug_search_free) struct debug_search *other = debug_search_create(NULL, 0);
+	assert_int_equal(quality_with_search(other), QUALITY_EXPORTED);
+	assert_contains(notices_of(other), "debuginfod did not answer within 3 s");
+	assert_int_equal(poll(&(struct pollfd){ listener, POLLIN, 0 }, 1, 0), 0);
+	cleanup_fd(&first_request);
 	close(listener);
 	await_abandoned_download();
 
@@ -95,12 +104,34 @@ TEST(a_silent_server_is_waited_for_once_and_asked_again_by_the_next_search)
 	assert_int_equal(quality_with_reply(&reply), QUALITY_LINES);
 }
 
+/* The recorder's main thread blocks SIGINT, and downloads debug files for --span-func and --alloc. */
+TEST(ctrl_c_ends_a_download_of_the_main_thread)
+{
+	int listener = listen_as_debug_server("interrupted");
+	sigset_t interrupt;
+	sigemptyset(&interrupt);
+	sigaddset(&interrupt, SIGINT);
+	library_path("stripped");
+	pthread_sigmask(SIG_BLOCK, &interrupt, NULL);
+	raise(SIGINT);
+	AUTO(debug_search_free) struct debug_search *search = debug_search_create(NULL, 0);
+	enum symbol_quality quality = quality_with_search(search);
+	/* The signal must still be there for the recorder's loop. */
+	assert_int_equal(sigtimedwait(&interrupt, NULL, &(struct timespec){ 0 }), SIGINT);
+	pthread_sigmask(SIG_UNBLOCK, &interrupt, NULL);
+	assert_int_equal(quality, QUALITY_EXPORTED);
+	assert_contains(notices_of(search), "a signal interrupted a download");
+	close(listener);
+	await_abandoned_download();
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_server_that_has_the_file_gives_lines),
 		cmocka_unit_test(a_server_that_lacks_the_file_causes_no_notice),
-		cmocka_unit_test(a_silent_server_is_waited_for_once_and_asked_again_by_the_next_search),
+		cmocka_unit_test(a_silent_server_is_waited_for_once_and_leaves_nothing_in_the_cache),
+		cmocka_unit_test(ctrl_c_ends_a_download_of_the_main_thread),
 	};
 	return RUN_TESTS(tests);
 }
