@@ -152,8 +152,8 @@ struct slow_mount *slow_mount_start(struct slow_mount_options options)
 	/* The mount is made in a private mount namespace, so it disappears however the test program ends. */
 	if (slow->fd < 0 || mkdir(slow->directory, 0755) != 0 || unshare(CLONE_NEWNS) != 0 ||
 	    mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0 ||
-	    mount("slow", slow->directory, "fuse", 0, text_of("fd=%d,rootmode=40000,user_id=0,group_id=0", slow->fd)) !=
-	            0)
+	    mount("slow", slow->directory, "fuse", 0,
+	          text_of("fd=%d,rootmode=40000,user_id=%u,group_id=%u", slow->fd, options.owner, options.owner)) != 0)
 		cannot_run("FUSE cannot be mounted");
 	assert_int_equal(pthread_create(&slow->thread, NULL, serve, slow), 0);
 	return slow;

@@ -22,6 +22,8 @@ struct slow_mount_options {
 	uint32_t delay_ms;
 	/* The delayed requests fail with EACCES when their delay is over. */
 	bool refuses;
+	/* The user and group that the mount belongs to. The kernel keeps all others out of it, even root. */
+	unsigned owner;
 };
 
 struct slow_mount;

@@ -59,6 +59,67 @@ TEST(lines_are_read_as_each_runtime_writes_them)
 	assert_string_equal(name_now(map, 0x8000), "after damage");
 }
 
+TEST(lines_may_end_in_cr_and_a_byte_order_mark_may_come_before_an_unended_line)
+{
+	OPEN_MAP(map);
+	write_map("w", "1000 10 first\r2000 10 second\r3000 10 third\r");
+	assert_string_equal(name_now(map, 0x1000), "first");
+	assert_string_equal(name_now(map, 0x3000), "third");
+	write_map("a", "\n4000 10 after a split CRLF\r\n");
+	assert_string_equal(name_now(map, 0x4000), "after a split CRLF");
+	write_map("w", "\xef\xbb\xbf"
+	               "5000 10 alone");
+	perf_map_update(map);
+	perf_map_take_last_line(map);
+	assert_string_equal(name_now(map, 0x5000), "alone");
+	assert_null(perf_map_problem(map));
+}
+
+TEST(a_map_without_a_valid_line_is_reported)
+{
+	OPEN_MAP(map);
+	write_map("w", "1000 10 in UTF-16\n");
+	run_ok("text=$(cat %s) && echo \"$text\" | iconv -t UTF-16 >%s", map_path(), map_path());
+	assert_string_equal(name_now(map, 0x1000), "(none)");
+	assert_contains(keep(perf_map_problem(map)), "has no line of the form START SIZE NAME");
+}
+
+static const char *name_at(struct perf_map *map, uint64_t address, struct perf_map_mark mark)
+{
+	perf_map_update(map);
+	bool is_ambiguous;
+	return keep(perf_map_name_at(map, address, mark, &is_ambiguous)
+	                    ?: copy_string(is_ambiguous ? "(ambiguous)" : "(none)"));
+}
+
+TEST(a_mark_gives_the_names_of_its_moment_and_does_not_guess)
+{
+	OPEN_MAP(map);
+	write_map("w", "1000 10 old\n1000 10 new\n2000 10 only\n");
+	uint64_t now_ns = clock_read_ns(CLOCK_REALTIME);
+	struct perf_map_mark after_writing = perf_map_mark(map, now_ns + 2 * NS_PER_SECOND);
+	struct perf_map_mark before_writing = perf_map_mark(map, now_ns - 60 * NS_PER_SECOND);
+	write_map("a", "1000 10 future\n3000 10 future\n");
+	assert_string_equal(name_at(map, 0x1000, after_writing), "new");
+	assert_string_equal(name_at(map, 0x3000, after_writing), "(none)");
+	assert_string_equal(name_at(map, 0x1000, before_writing), "(ambiguous)");
+	assert_string_equal(name_at(map, 0x2000, before_writing), "only");
+}
+
+TEST(the_map_of_a_later_process_with_the_same_pid_names_nothing)
+{
+	struct jit_code jit = { 0 };
+	OPEN_MAP(map);
+	perf_map_follow(map, &jit);
+	write_map("w", "1000 10 ours\n");
+	uint32_t named = sample(map, 0x1000), unnamed = sample(map, 0x2000);
+	jit.until_ns = monotonic_ns() - 60 * NS_PER_SECOND;
+	write_map("w", "2000 10 of the later process\n");
+	assert_string_equal(name_of(map, 0x2000, unnamed), "(none)");
+	assert_string_equal(name_of(map, 0x2000, unnamed), "(none)");
+	assert_string_equal(name_of(map, 0x1000, named), "ours");
+}
+
 TEST(a_reused_address_keeps_the_name_it_had_at_the_sample)
 {
 	OPEN_MAP(map);
@@ -193,6 +254,10 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(lines_are_read_as_each_runtime_writes_them),
+		cmocka_unit_test(lines_may_end_in_cr_and_a_byte_order_mark_may_come_before_an_unended_line),
+		cmocka_unit_test(a_map_without_a_valid_line_is_reported),
+		cmocka_unit_test(a_mark_gives_the_names_of_its_moment_and_does_not_guess),
+		cmocka_unit_test(the_map_of_a_later_process_with_the_same_pid_names_nothing),
 		cmocka_unit_test(a_reused_address_keeps_the_name_it_had_at_the_sample),
 		cmocka_unit_test(a_map_written_after_the_samples_still_symbolizes_them),
 		cmocka_unit_test(a_rewritten_map_is_read_again),
