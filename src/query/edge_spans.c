@@ -1,6 +1,5 @@
 #include "query/edge_spans.h"
 
-#include "query/pairing.h"
 #include "recording/reader.h"
 
 struct thread_survey {
@@ -45,6 +44,11 @@ static void on_closing(void *context, struct track *track, uint64_t time_ns)
 	if (!track->is_async)
 		survey->threads[track->thread].may_be_in_earlier_span = false;
 
+	if (span_is_abandoned_late(track, open, time_ns))
+		arrput(survey->edges->edges,
+		       ((struct implied_edge){
+			       .time_ns = open->last_seen_ns, .kind = IMPLIED_ABANDONMENT, .thread = track->thread }));
+
 	/* A gap marks the start of a loss, so in an intact file the span was really open until then. */
 	bool is_abandoned = open->ending == ENDING_JUMPED_OVER || open->ending == ENDING_TOO_DEEP ||
 	                    open->span.origin_ns < survey->intact_since_ns;
@@ -52,14 +56,25 @@ static void on_closing(void *context, struct track *track, uint64_t time_ns)
 		map_put_entry(survey->edges->abandoned, (struct abandoned_span){ identity_of(&open->span) });
 }
 
-static void take_periods(struct edge_survey *survey, const struct recording *recording)
+struct edge_spans *edge_spans_create(const struct recording *recording)
 {
+	struct edge_spans *edges = NEW(struct edge_spans);
 	uint64_t start_ns = recording_session(recording)->start_ns;
-	survey->edges->periods = recorded_periods_find(recording);
-	FOR_EACH(period, survey->edges->periods) {
+	edges->periods = recorded_periods_find(recording);
+	FOR_EACH(period, edges->periods) {
 		period->start_ns -= start_ns;
 		period->end_ns -= start_ns;
 		period->intact_since_ns -= start_ns;
+		arrput(edges->edges, ((struct implied_edge){ .time_ns = period->end_ns,
+		                                             .kind = IMPLIED_PERIOD_END,
+		                                             .number = (uint32_t)(period - edges->periods) }));
+	}
+	return edges;
+}
+
+static void take_periods(struct edge_survey *survey)
+{
+	FOR_EACH(period, survey->edges->periods) {
 		bool is_intact = period->intact_since_ns == period->start_ns;
 		if (!is_intact)
 			survey->intact_since_ns = MAX(survey->intact_since_ns, period->intact_since_ns);
@@ -74,6 +89,11 @@ static void take_periods(struct edge_survey *survey, const struct recording *rec
 	}
 }
 
+static bool is_in_span(const struct track *thread)
+{
+	return arrlen(thread->open) > 1 || (arrlen(thread->open) && !(thread->open[0]->span.flags & SPAN_FRAME));
+}
+
 static void take_event(struct edge_survey *survey, struct event event)
 {
 	struct thread_survey *thread = &survey->threads[event.thread];
@@ -83,51 +103,51 @@ static void take_event(struct edge_survey *survey, struct event event)
 	if (event.kind == EVENT_SPAN_GAP)
 		thread->may_be_in_earlier_span = false;
 	bool is_named_end = event.kind == EVENT_SPAN_END && event.site && !(event.flags & EVENT_FLAG_ABANDONED);
-	if (is_named_end && thread->may_be_in_earlier_span && !arrlen(thread->track->open))
-		arrput(survey->edges->missing_begins, ((struct event){ .time_ns = thread->first_period_ns,
-		                                                       .kind = EVENT_SPAN_BEGIN,
-		                                                       .thread = event.thread,
-		                                                       .site = event.site,
-		                                                       .id = arrlenu(survey->edges->missing_begins) }));
+	bool was_in_span = is_in_span(thread->track);
+	if (is_named_end && thread->may_be_in_earlier_span && !was_in_span)
+		arrput(survey->edges->edges,
+		       ((struct implied_edge){ .time_ns = thread->first_period_ns,
+		                               .kind = IMPLIED_BEGIN,
+		                               .thread = event.thread,
+		                               .site = event.site,
+		                               .number = (uint32_t)arrlenu(survey->edges->edges) }));
 
 	string_id name = catalog_site(survey->catalog, event.site)->name;
 	event.text = NULL;
 	size_t depth = arrlenu(thread->track->open);
 	pairing_add_on_thread(survey->pairing, thread->track, &event, name);
 	/* A supplied begin would be paired with this stray end, and the spans that are open now would be abandoned. */
-	if (event.kind == EVENT_SPAN_END && depth && depth == arrlenu(thread->track->open))
+	if (event.kind == EVENT_SPAN_END && was_in_span && depth == arrlenu(thread->track->open))
 		thread->may_be_in_earlier_span = false;
 	pairing_add_async(survey->pairing, thread->track->pid, &event, name);
 }
 
-/* Frames have no end events. Async spans have no named ones, so they matter only with --to. */
+/* Async spans have no named ends, so they matter only with --to. */
 static bool is_surveyed(const struct edge_survey *survey, enum event_kind kind)
 {
 	if (kind == EVENT_ASYNC_BEGIN || kind == EVENT_ASYNC_END)
 		return survey->to_ns != UINT64_MAX;
 	return kind == EVENT_SPAN_BEGIN || kind == EVENT_SPAN_END || kind == EVENT_SPAN_GAP ||
-	       kind == EVENT_SPAN_FUNCTION_LEFT || kind == EVENT_THREAD_EXIT;
+	       kind == EVENT_SPAN_FUNCTION_LEFT || kind == EVENT_FRAME || kind == EVENT_THREAD_EXIT;
 }
 
-/* `id` numbers the begins in the order of their ends, and a span that ends later lies further out. */
-static int compare_begins(const void *left_event, const void *right_event)
+/* Missing begins are numbered in the order of their ends, and a span that ends later lies further out. */
+static int compare_edges(const void *left_edge, const void *right_edge)
 {
-	const struct event *left = left_event, *right = right_event;
-	return COMPARE(left->time_ns, right->time_ns) ?: COMPARE(right->id, left->id);
+	const struct implied_edge *left = left_edge, *right = right_edge;
+	return COMPARE(left->time_ns, right->time_ns) ?: COMPARE(left->kind, right->kind) ?: COMPARE(right->number, left->number);
 }
 
-struct edge_spans *edge_spans_find(struct recording *recording, uint64_t to_ns)
+void edge_spans_survey(struct edge_spans *edges, struct recording *recording, uint64_t to_ns)
 {
 	const struct session *session = recording_session(recording);
 	const struct catalog *catalog = recording_catalog(recording);
 	uint32_t thread_count = catalog_count(catalog, TABLE_THREADS);
 	AUTO_FREE struct thread_survey *threads = NEW_ARRAY(struct thread_survey, thread_count);
-	struct edge_survey survey = {
-		.edges = NEW(struct edge_spans), .catalog = catalog, .to_ns = to_ns, .threads = threads
-	};
+	struct edge_survey survey = { .edges = edges, .catalog = catalog, .to_ns = to_ns, .threads = threads };
 	survey.pairing = pairing_create(
 		&(struct pairing_listener){ .context = &survey, .opened = on_opened, .closing = on_closing });
-	take_periods(&survey, recording);
+	take_periods(&survey);
 
 	AUTO(event_stream_free) struct event_stream *stream = event_stream_create(recording);
 	for (const struct event *recorded; (recorded = event_stream_next(stream));) {
@@ -146,8 +166,7 @@ struct edge_spans *edge_spans_find(struct recording *recording, uint64_t to_ns)
 	pairing_finish(survey.pairing, end_ns);
 	for (thread_id thread = 1; thread < thread_count; thread++)
 		track_free(threads[thread].track);
-	ARRAY_SORT(survey.edges->missing_begins, compare_begins);
-	return survey.edges;
+	ARRAY_SORT(edges->edges, compare_edges);
 }
 
 void edge_spans_free(struct edge_spans *edges)
@@ -155,7 +174,7 @@ void edge_spans_free(struct edge_spans *edges)
 	if (!edges)
 		return;
 	recorded_periods_free(edges->periods);
-	arrfree(edges->missing_begins);
+	arrfree(edges->edges);
 	map_free(edges->abandoned);
 	free(edges);
 }

@@ -25,8 +25,10 @@ struct query {
 	bool *threads;
 	ARRAY(uint64_t) picked;
 	struct span_names spans;
-	/* Only a root query has these, from the first time that it or a derived query needs them. */
+	/* Only a root query has these two. The edges are complete once a survey has been made or found needless. */
 	struct edge_spans *edges;
+	bool are_edges_complete;
+	bool must_repeat;
 	bool is_scale_known;
 	/* Whether the last run found no instance of the selected span. */
 	bool lacks_span;
@@ -57,11 +59,11 @@ static struct error *resolve_range(struct query *query)
 }
 
 /* This reads the whole recording once, so it is left until the spans matter. */
-static void find_edge_spans(struct query *query)
+static void complete_edges(struct query *query)
 {
-	if (!query->root->edges && catalog_count(query_catalog(query), TABLE_SITES) > 1)
-		query->root->edges = edge_spans_find(query->plan.recording, query->range.end_ns);
-	query->plan.edges = query->root->edges;
+	if (!query->root->are_edges_complete && catalog_count(query_catalog(query), TABLE_SITES) > 1)
+		edge_spans_survey(query->root->edges, query->plan.recording, query->range.end_ns);
+	query->root->are_edges_complete = true;
 }
 
 static struct error *resolve_instances(struct query *query)
@@ -76,10 +78,10 @@ static struct error *resolve_instances(struct query *query)
 	query->selection.span = catalog_string(query_catalog(query), query->spans.label);
 	if (query->spans.notice && query == query->root)
 		query_notice(query, "%s", query->spans.notice);
-	find_edge_spans(query);
 	if (selection->pick == PICK_ALL)
 		return NULL;
 
+	complete_edges(query);
 	query->plan.picked = query->picked = pick_instances(&query->plan, selection->pick);
 	if (!query->picked)
 		return error_new("cannot pick among the spans named '%s': none both begins and ends in the selection",
@@ -118,6 +120,9 @@ static struct error *create_query(struct recording *recording, const struct sele
 		                          .frame_name = catalog_add_string(catalog, FRAME_SPAN_NAME) };
 
 	struct scan_plan *plan = &query->plan;
+	if (!root)
+		query->edges = edge_spans_create(recording);
+	plan->edges = query->root->edges;
 	TRY(resolve_range(query));
 	TRY(resolve_profile(recording_session(recording), selection->profile, &plan->profile));
 	TRY(resolve_threads(catalog, selection, query->threads));
@@ -200,8 +205,9 @@ static void notice_pairing(struct query *query, const struct scan_totals *totals
 		[ENDING_RECORDING] = "still open when the recording ended: counted as lasting at least until then",
 		[ENDING_THREAD_EXIT] = "still open at a thread's exit: counted as lasting at least until then",
 		[ENDING_GAP] = "open where span events are missing: closed there, and left out of percentiles",
-		[ENDING_JUMPED_OVER] = "left without an end, as by a longjmp or an error: closed late, and left out of "
-				       "percentiles",
+		[ENDING_JUMPED_OVER] =
+			"left without an end, as by a longjmp or an error: counted up to the last sign of running, "
+			"and left out of percentiles",
 		[ENDING_TOO_DEEP] =
 			"closed at the limit of " TEXT_OF(SPAN_DEPTH_LIMIT) " nested spans: is an end missing?",
 	};
@@ -234,16 +240,28 @@ static void run_with_surroundings(struct query *query, const struct visitor *vis
 
 struct error *query_run(struct query *query, const struct visitor *visitor)
 {
-	if (visitor->span_begin || visitor->span_end || visitor->async_begin || visitor->async_end)
-		find_edge_spans(query);
+	const struct scan_plan *plan = &query->plan;
+	bool is_scaled = plan->spans && plan->profile.kind == PROFILE_WALL && visitor->slice;
+	bool uses_spans =
+		plan->spans || visitor->span_begin || visitor->span_end || visitor->async_begin || visitor->async_end;
+	bool may_skip_survey = visitor->can_repeat && !visitor->surroundings && !is_scaled && !query->selection.to_ns;
+	if (uses_spans && !may_skip_survey)
+		complete_edges(query);
+	query->must_repeat = false;
 	if (visitor->surroundings && (query->spans.is_frame || pick_is_single(query->selection.pick))) {
 		run_with_surroundings(query, visitor);
 		return NULL;
 	}
-	const struct scan_plan *plan = &query->plan;
-	if (plan->spans && plan->profile.kind == PROFILE_WALL && visitor->slice && !query->is_scale_known)
+	if (is_scaled && !query->is_scale_known)
 		scale_sampled_time(query);
 	struct scan_totals totals = scan_run(plan, visitor);
+	if (may_skip_survey && !query->root->are_edges_complete) {
+		query->root->are_edges_complete = !totals.needs_survey;
+		complete_edges(query);
+		query->must_repeat = arrlen(plan->edges->edges) > arrlen(plan->edges->periods);
+		if (query->must_repeat)
+			return NULL;
+	}
 	/* The notices of a derived query would repeat those of its root, only with other counts. */
 	if (query == query->root && (plan->spans || visitor->span_begin || visitor->span_end))
 		notice_pairing(query, &totals);
@@ -251,6 +269,11 @@ struct error *query_run(struct query *query, const struct visitor *visitor)
 	if (query->lacks_span)
 		query_notice(query, "no span named '%s' lies in the selected threads and time", query->selection.span);
 	return NULL;
+}
+
+bool query_must_repeat(const struct query *query)
+{
+	return query->must_repeat;
 }
 
 struct recording *query_recording(const struct query *query)

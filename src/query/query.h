@@ -32,6 +32,12 @@ struct error *query_derive(struct query *query, const char *span, enum pick pick
 
 struct error *query_run(struct query *query, const struct visitor *visitor);
 
+/*
+ * After a run whose visitor has `can_repeat` set: whether some spans turned out to begin or end earlier than the run
+ * showed (see query/edge_spans.h). The caller must then discard its result and run the query once more.
+ */
+bool query_must_repeat(const struct query *query);
+
 struct recording *query_recording(const struct query *query);
 const struct catalog *query_catalog(const struct query *query);
 const struct session *query_session(const struct query *query);

@@ -10,6 +10,7 @@ struct event_scan {
 	const struct visitor *visitor;
 	const struct session *session;
 	uint64_t allocations_seen;
+	size_t edges_crossed;
 };
 
 static uint64_t scale(uint64_t value, double factor)
@@ -132,6 +133,70 @@ static void take_instant(struct event_scan *scan, struct track *thread, const st
 		visit(visitor->context, &instant);
 }
 
+/* The ending of the spans that are open on a track when its period ends. A missing chunk may hold their real ends. */
+static enum span_ending ending_in(const struct recorded_period *period, const struct track *track)
+{
+	return arrlen(track->open) && track->open[0]->span.origin_ns < period->intact_since_ns ? ENDING_GAP
+	                                                                                       : ENDING_RECORDING;
+}
+
+/* Closes the spans of the period's threads, so that they do not last through the files that come after it. */
+static void end_period(struct span_filter *filter, const struct recorded_period *period)
+{
+	struct period_process {
+		uint32_t key;
+	};
+	MAP(struct period_process) processes = NULL;
+	span_filter_set_time(filter, period->end_ns);
+	FOR_EACH(member, period->threads) {
+		struct track *thread = filter->threads[member->thread];
+		if (!thread)
+			continue;
+		map_put_entry(processes, (struct period_process){ thread->pid });
+		pairing_close_track(filter->pairing, thread, ending_in(period, thread), period->end_ns);
+	}
+	for (size_t i = pairing_async_count(filter->pairing); i > 0; i--) {
+		struct track *async_track = pairing_async_at(filter->pairing, i - 1);
+		if (map_contains(processes, async_track->pid))
+			pairing_close_track(filter->pairing, async_track, ending_in(period, async_track),
+			                    period->end_ns);
+	}
+	map_free(processes);
+}
+
+static void cross_edge(struct span_filter *filter, const struct implied_edge *edge)
+{
+	switch (edge->kind) {
+	case IMPLIED_BEGIN:
+		filter->is_supplying_begin = true;
+		span_filter_add(filter, span_filter_thread(filter, edge->thread),
+		                &(struct event){ .time_ns = edge->time_ns,
+		                                 .kind = EVENT_SPAN_BEGIN,
+		                                 .thread = edge->thread,
+		                                 .site = edge->site });
+		filter->is_supplying_begin = false;
+		break;
+	case IMPLIED_ABANDONMENT:
+		pairing_abandon_early(filter->pairing, span_filter_thread(filter, edge->thread), edge->time_ns);
+		break;
+	case IMPLIED_PERIOD_END:
+		end_period(filter, &filter->plan->edges->periods[edge->number]);
+		break;
+	}
+}
+
+/* Opens and closes spans at the implied edges that come before an event of this time. */
+static void cross_edges(struct event_scan *scan, uint64_t time_ns)
+{
+	ARRAY(const struct implied_edge) edges = scan->plan->edges->edges;
+	for (; scan->edges_crossed < arrlenu(edges); scan->edges_crossed++) {
+		const struct implied_edge *edge = &edges[scan->edges_crossed];
+		if (edge->time_ns > time_ns || (edge->time_ns == time_ns && edge->kind != IMPLIED_BEGIN))
+			return;
+		cross_edge(&scan->filter, edge);
+	}
+}
+
 static void take_event(struct event_scan *scan, const struct event *recorded)
 {
 	struct event shifted = *recorded;
@@ -139,7 +204,7 @@ static void take_event(struct event_scan *scan, const struct event *recorded)
 	const struct event *event = &shifted;
 	if (scan->visitor->event)
 		scan->visitor->event(scan->visitor->context, event);
-	span_filter_cross_edges(&scan->filter, event->time_ns);
+	cross_edges(scan, event->time_ns);
 	span_filter_set_time(&scan->filter, event->time_ns);
 	struct track *thread = span_filter_thread(&scan->filter, event->thread);
 	switch (event->kind) {
@@ -178,6 +243,7 @@ struct scan_totals scan_run(const struct scan_plan *plan, const struct visitor *
 	}
 	while (open_waits && open_waits_take(open_waits, UINT64_MAX, &wait))
 		take_event(&scan, &wait);
+	cross_edges(&scan, UINT64_MAX);
 	span_filter_finish(&scan.filter, scan.session->end_ns - scan.session->start_ns);
 	return scan.filter.totals;
 }

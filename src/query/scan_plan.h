@@ -26,7 +26,6 @@ struct scan_plan {
 	size_t window_count;
 	/* If not NULL, only what happened inside the spans with these names is selected. */
 	const struct span_names *spans;
-	/* NULL if the scan's result does not depend on spans. */
 	const struct edge_spans *edges;
 	/*
 	 * The instances of `spans` that are selected, as a bit set indexed by serial number. NULL selects all
@@ -61,6 +60,9 @@ struct scan_totals {
 	uint64_t exact_ns;
 	uint64_t sampled_ns;
 	uint64_t spans_shown;
+	/* On any thread, a named end had no begin or a span was abandoned late, so edge_spans_survey() may find edges.
+	 */
+	bool needs_survey;
 	/* The selected spans, counted by why they ended. */
 	struct span_anomaly endings[ENDING_END];
 	struct pairing_drops drops;

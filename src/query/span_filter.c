@@ -129,7 +129,7 @@ static void update_shown_spans(struct span_filter *filter, struct track *track, 
 	for (uint32_t i = depth_of(track); i > visibility->shown_from; i--) {
 		struct span *span = &track->open[i - 1]->span;
 		span->flags |= SPAN_CLIPPED;
-		if (filter->plan->edges && edge_spans_is_abandoned_later(filter->plan->edges, span))
+		if (edge_spans_is_abandoned_later(filter->plan->edges, span))
 			span->flags |= SPAN_ABANDONED;
 		hide_span(filter, track, span, time_ns);
 	}
@@ -280,6 +280,7 @@ static void on_closing(void *context, struct track *track, uint64_t time_ns)
 	struct track_visibility *visibility = visibility_of(track);
 	uint32_t index = depth_of(track) - 1;
 	struct open_span *open = track->open[index];
+	filter->totals.needs_survey |= span_is_abandoned_late(track, open, time_ns);
 	span_filter_advance(filter, track, time_ns, BEFORE_BOUNDARY);
 	if (track->is_async)
 		report_idle(filter, track, time_ns);
@@ -338,67 +339,14 @@ void span_filter_add(struct span_filter *filter, struct track *thread, const str
 {
 	string_id name = event->kind == EVENT_FRAME ? filter->plan->frame_name
 	                                            : catalog_site(filter->catalog, event->site)->name;
+	uint32_t depth = depth_of(thread);
 	pairing_add_on_thread(filter->pairing, thread, event, name);
+	filter->totals.needs_survey |= event->kind == EVENT_SPAN_END && event->site && depth == depth_of(thread);
 	pairing_add_async(filter->pairing, thread->pid, event, name);
-}
-
-/* The ending of the spans that are open on a track when its period ends. A missing chunk may hold their real ends. */
-static enum span_ending ending_in(const struct recorded_period *period, const struct track *track)
-{
-	return depth_of(track) && track->open[0]->span.origin_ns < period->intact_since_ns ? ENDING_GAP
-	                                                                                   : ENDING_RECORDING;
-}
-
-/* Closes the spans of the period's threads, so that they do not last through the files that come after it. */
-static void end_period(struct span_filter *filter, const struct recorded_period *period)
-{
-	struct period_process {
-		uint32_t key;
-	};
-	MAP(struct period_process) processes = NULL;
-	span_filter_set_time(filter, period->end_ns);
-	FOR_EACH(member, period->threads) {
-		struct track *thread = filter->threads[member->thread];
-		if (!thread)
-			continue;
-		map_put_entry(processes, (struct period_process){ thread->pid });
-		pairing_close_track(filter->pairing, thread, ending_in(period, thread), period->end_ns);
-	}
-	for (size_t i = pairing_async_count(filter->pairing); i > 0; i--) {
-		struct track *async_track = pairing_async_at(filter->pairing, i - 1);
-		if (map_contains(processes, async_track->pid))
-			pairing_close_track(filter->pairing, async_track, ending_in(period, async_track),
-			                    period->end_ns);
-	}
-	map_free(processes);
-}
-
-void span_filter_cross_edges(struct span_filter *filter, uint64_t time_ns)
-{
-	const struct edge_spans *edges = filter->plan->edges;
-	while (edges) {
-		const struct event *begin = filter->begins_supplied < arrlenu(edges->missing_begins)
-		                                    ? &edges->missing_begins[filter->begins_supplied]
-		                                    : NULL;
-		const struct recorded_period *period =
-			filter->periods_ended < arrlenu(edges->periods) ? &edges->periods[filter->periods_ended] : NULL;
-		if (begin && begin->time_ns <= time_ns && (!period || begin->time_ns <= period->end_ns)) {
-			filter->begins_supplied++;
-			filter->is_supplying_begin = true;
-			span_filter_add(filter, span_filter_thread(filter, begin->thread), begin);
-			filter->is_supplying_begin = false;
-		} else if (period && period->end_ns < time_ns) {
-			filter->periods_ended++;
-			end_period(filter, period);
-		} else {
-			return;
-		}
-	}
 }
 
 void span_filter_finish(struct span_filter *filter, uint64_t time_ns)
 {
-	span_filter_cross_edges(filter, UINT64_MAX);
 	span_filter_set_time(filter, time_ns);
 	for (thread_id thread = 1; thread < filter->thread_count; thread++) {
 		if (filter->threads[thread])

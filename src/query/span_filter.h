@@ -51,10 +51,7 @@ struct span_filter {
 	struct scan_totals totals;
 	/* How many window boundaries (starts and ends) all async tracks have passed. */
 	size_t boundaries_passed;
-	/* How many of the missing begins and of the periods in `plan->edges` have been dealt with. */
-	size_t begins_supplied;
-	size_t periods_ended;
-	/* The pairer is being given one of those begins. */
+	/* Set while span_filter_add() is given an IMPLIED_BEGIN, whose span is clipped. */
 	bool is_supplying_begin;
 };
 
@@ -67,12 +64,6 @@ struct track *span_filter_thread(struct span_filter *filter, thread_id thread);
 
 /* Gives an event of that thread to the pairer. Events must come in time order. */
 void span_filter_add(struct span_filter *filter, struct track *thread, const struct event *event);
-
-/*
- * Opens the spans that were already running when a period of the recording began, and closes those that were still
- * running when one ended, up to this time. Call it before each event.
- */
-void span_filter_cross_edges(struct span_filter *filter, uint64_t time_ns);
 
 /* Advances all async tracks to this time. Call it before each event. */
 void span_filter_set_time(struct span_filter *filter, uint64_t time_ns);

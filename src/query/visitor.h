@@ -64,6 +64,11 @@ struct visitor {
 	 * needs. If false, it gets only what happened inside the instances.
 	 */
 	bool surroundings;
+	/*
+	 * The caller checks query_must_repeat() after the run. That usually saves the query from reading the recording
+	 * once in advance.
+	 */
+	bool can_repeat;
 	/* Each slice of the selected profile. */
 	void (*slice)(void *context, const struct profile_slice *slice);
 	/*

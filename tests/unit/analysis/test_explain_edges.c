@@ -173,6 +173,26 @@ TEST(an_abandoned_span_is_no_instance_even_where_to_clips_it)
 	assert_no_hang(lossy, (struct selection){ 0 });
 }
 
+TEST(an_abandoned_span_gets_none_of_the_idle_time_before_its_loss_is_found)
+{
+	struct builder *builder = scene_create();
+	thread_id thread = builder_thread(builder, 1, 1, "backend");
+	for (int i = 0; i < 2; i++) {
+		builder_begin(builder, thread, "query", NULL, MS(100 * i));
+		scene_event(builder, thread, EVENT_SPAN_FUNCTION_LEFT, "query", 0, MS(100 * i + 2));
+		builder_wait(builder, thread, "main;read_command", WAIT_IO, MS(100 * i + 2), MS(100 * i + 99));
+		if (!i)
+			builder_add(builder, (struct event){ .time_ns = MS(100),
+			                                     .kind = EVENT_SPAN_END,
+			                                     .flags = EVENT_FLAG_ABANDONED,
+			                                     .thread = thread });
+	}
+	const struct span_row *row = first_row(builder, (struct selection){ .profile = "off-cpu" });
+	assert_true(row->count == 2 && !span_row_has_lengths(row));
+	assert_int_equal(row->total_ns, MS(4));
+	assert_int_equal(row->weight, 0);
+}
+
 TEST(an_open_span_does_not_last_through_a_later_recording)
 {
 	struct builder *builder = serve();
@@ -278,6 +298,7 @@ int main(void)
 		cmocka_unit_test(an_end_without_a_begin_is_no_instance_after_a_gap_or_on_a_new_thread),
 		cmocka_unit_test(a_wait_from_before_the_recording_is_mentioned_if_it_seems_to_be_inside_an_instance),
 		cmocka_unit_test(an_abandoned_span_is_no_instance_even_where_to_clips_it),
+		cmocka_unit_test(an_abandoned_span_gets_none_of_the_idle_time_before_its_loss_is_found),
 		cmocka_unit_test(an_open_span_does_not_last_through_a_later_recording),
 		cmocka_unit_test(the_last_frame_is_a_hang_unless_its_thread_exits),
 		cmocka_unit_test(an_open_async_span_leads),

@@ -121,7 +121,7 @@ TEST(an_end_flagged_as_abandoned_leaves_its_span_unfinished)
 	builder_add(
 		builder,
 		(struct event){ .time_ns = MS(2), .kind = EVENT_SPAN_END, .flags = EVENT_FLAG_ABANDONED, .thread = 1 });
-	assert_string_equal(transcribe(scene_query(builder, (struct selection){ 0 }), false), "a:1-2?");
+	assert_string_equal(transcribe(scene_query(builder, (struct selection){ 0 }), false), "a:1-1?");
 }
 
 TEST(frames_follow_each_other_inside_and_around_spans)
