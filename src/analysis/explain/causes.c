@@ -21,6 +21,7 @@
 
 #include <math.h>
 
+#include "analysis/explain/cause_path.h"
 #include "analysis/explain/hits.h"
 #include "base/array.h"
 
@@ -34,9 +35,6 @@
 #define HIDDEN_SUBTREE_DEVIATIONS 6.0
 #define HIDDEN_SUBTREE_SHARE 0.01
 
-/* A function is common if typical instances have at least this share of their weight in it and its callees. */
-#define COMMON_SHARE 0.05
-
 /* A callee is dominant if it has at least this share of an excess. */
 #define DOMINANT_SHARE 0.85
 
@@ -48,9 +46,6 @@
 
 /* Callees hit different instances if no one callee hits more than this share of the instances that any of them hits. */
 #define SAME_INSTANCES_SHARE 0.75
-
-/* A function with this share of the weight of all instances encloses the span, and so says nothing about a cause. */
-#define SHARED_PREFIX_SHARE 0.95
 
 /* The most groups of holders that a lock cause lists. */
 #define HOLDER_LIMIT 3
@@ -68,12 +63,7 @@ struct cause_search {
 	const struct contrast *contrast;
 	const struct call_tree *tree;
 	double slowdown;
-	/*
-	 * Indexed by node, with its callees and in all activities: the weight of the typical instances, and that of the
-	 * slow and typical ones together.
-	 */
-	double *typical_weights;
-	double *all_weights;
+	const struct subtree_weights *weights;
 	/* The activity that is being searched. The members from here on are for that activity alone. */
 	unsigned category;
 	/* Indexed by node: its sums, with those of its callees. */
@@ -225,10 +215,9 @@ static bool should_split(const struct cause_search *search, uint32_t node, ARRAY
 	 * Waits in different callees are always separate causes. CPU time stays one cause if the typical instances have
 	 * no weight at all, since nothing then shows which functions are common.
 	 */
-	if (search->category != ACTIVITY_CPU || search->typical_weights[CALL_TREE_ROOT] <= 0)
+	if (search->category != ACTIVITY_CPU || search->weights->typical[CALL_TREE_ROOT] <= 0)
 		return search->category != ACTIVITY_CPU;
-	return search->typical_weights[node] >= COMMON_SHARE * search->typical_weights[CALL_TREE_ROOT] &&
-	       !grew_proportionally(search, node);
+	return subtree_is_common(search->weights, node) && !grew_proportionally(search, node);
 }
 
 /*
@@ -264,35 +253,6 @@ static struct contrast_sums search_below(struct cause_search *search, uint32_t t
 	return search->subtree_sums[top];
 }
 
-/* The outermost function on the path to `node` that typical instances hardly enter, or 0 if they enter all. */
-static uint32_t distinctive_node(const struct cause_search *search, uint32_t node)
-{
-	uint32_t distinctive = 0;
-	double common_weight = COMMON_SHARE * search->typical_weights[CALL_TREE_ROOT];
-	for (; node && search->typical_weights[node] < common_weight; node = call_tree_node(search->tree, node)->parent)
-		distinctive = node;
-	return distinctive;
-}
-
-/*
- * The last function of the call path to `node`. A third-party library is left off like a system function, if the
- * application's call of it already tells this cause from typical work and from other causes. Otherwise the cause lies
- * inside the library, as it does when a program is only a launcher for one.
- */
-static uint32_t last_node_to_show(const struct cause_search *search, const struct candidate_cause *candidate,
-                                  uint32_t node)
-{
-	const struct call_tree *tree = search->tree;
-	uint32_t application = node, distinctive = distinctive_node(search, node);
-	while (application && call_tree_origin(tree, application) != ORIGIN_APPLICATION)
-		application = call_tree_node(tree, application)->parent;
-	uint32_t call_depth = call_tree_node(tree, application)->depth + 1;
-	if (application && distinctive && call_tree_node(tree, distinctive)->depth <= call_depth &&
-	    call_tree_node(tree, candidate->top)->depth <= call_depth && !candidate->is_remainder)
-		return application;
-	return call_path_last_node(tree, search->contrast->catalog, node);
-}
-
 /*
  * The call path to show for a cause. Unless the cause is a remainder, the path goes on below its node through each
  * dominant callee, down to the library function that the application called.
@@ -304,25 +264,7 @@ static struct call_path call_path_of_candidate(const struct cause_search *search
 	double excess = contrast_excess(search->contrast, &candidate->sums);
 	for (uint32_t callee; !candidate->is_remainder && (callee = dominant_callee(search, node, excess));)
 		node = callee;
-	struct call_path path = call_path_ending_at(search->tree, search->contrast->catalog, node,
-	                                            last_node_to_show(search, candidate, node));
-	uint32_t distinctive = distinctive_node(search, node);
-	if (distinctive) {
-		path.distinctive = MIN(call_tree_node(search->tree, distinctive)->depth, arrlenu(path.names)) - 1;
-		node = call_tree_node(search->tree, distinctive)->parent;
-	}
-
-	/* The functions that all instances share only say where the span is. Only the innermost of them is shown. */
-	if (search->typical_weights[CALL_TREE_ROOT] <= 0)
-		return path;
-	while (node && search->all_weights[node] < SHARED_PREFIX_SHARE * search->all_weights[CALL_TREE_ROOT])
-		node = call_tree_node(search->tree, node)->parent;
-	size_t common = MIN(call_tree_node(search->tree, node)->depth, MAX(arrlenu(path.names), 1) - 1);
-	while (common > 1 && path.is_system[common - 1])
-		common--;
-	if (common)
-		path.first_shown = MAX(path.first_shown, common - 1);
-	return path;
+	return cause_path_of(search->contrast, search->weights, candidate->is_remainder ? node : candidate->top, node);
 }
 
 /* What the lock holders were doing during the waits at the nodes that belong to `owner`. */
@@ -445,32 +387,13 @@ ARRAY(struct span_excess) causes_find_child_spans(const struct contrast *contras
 	return find_span_excesses(contrast, CATEGORY_CHILD_SPAN, slowdown_ns);
 }
 
-static void sum_subtree_weights(struct cause_search *search)
-{
-	for (unsigned category = 0; category < CATEGORY_IDLE; category++) {
-		ARRAY(const struct contrast_sums) item_sums = search->contrast->item_sums[category];
-		for (size_t node = 0; node < arrlenu(item_sums); node++) {
-			search->typical_weights[node] += item_sums[node].typical.weight;
-			search->all_weights[node] += item_sums[node].typical.weight + item_sums[node].slow.weight;
-		}
-	}
-	for (uint32_t node = call_tree_count(search->tree) - 1; node > 0; node--) {
-		uint32_t parent = call_tree_node(search->tree, node)->parent;
-		search->typical_weights[parent] += search->typical_weights[node];
-		search->all_weights[parent] += search->all_weights[node];
-	}
-}
-
 ARRAY(struct cause) causes_find(const struct contrast *contrast, double slowdown)
 {
-	AUTO_FREE double *typical_weights = NEW_ARRAY(double, call_tree_count(contrast->tree));
-	AUTO_FREE double *all_weights = NEW_ARRAY(double, call_tree_count(contrast->tree));
-	struct cause_search search = { .contrast = contrast,
-		                       .tree = contrast->tree,
-		                       .slowdown = slowdown,
-		                       .typical_weights = typical_weights,
-		                       .all_weights = all_weights };
-	sum_subtree_weights(&search);
+	__attribute__((cleanup(subtree_weights_deinit))) struct subtree_weights weights =
+		contrast_subtree_weights(contrast);
+	struct cause_search search = {
+		.contrast = contrast, .tree = contrast->tree, .slowdown = slowdown, .weights = &weights
+	};
 
 	ARRAY(struct cause) causes = NULL;
 	for (unsigned category = 0; category < CATEGORY_IDLE; category++) {

@@ -19,6 +19,10 @@
 /* An instance's entries are merged when their number exceeds twice what the last merge left, plus this many. */
 #define MERGE_SLACK 1024
 
+/* The shares of the weight for subtree_is_common() and subtree_encloses_span(). */
+#define COMMON_SHARE 0.05
+#define ENCLOSING_SHARE 0.95
+
 /* What an instance that is still open has done so far. A key may occur several times until the next merge. */
 struct instance_totals {
 	ARRAY(struct contrast_entry) entries;
@@ -357,4 +361,39 @@ struct contrast_sums contrast_total(const struct contrast *contrast, unsigned ca
 	FOR_EACH(sums, contrast->item_sums[category])
 		contrast_sums_add(&total, sums, 1);
 	return total;
+}
+
+struct subtree_weights contrast_subtree_weights(const struct contrast *contrast)
+{
+	uint32_t count = call_tree_count(contrast->tree);
+	struct subtree_weights weights = { NEW_ARRAY(double, count), NEW_ARRAY(double, count) };
+	for (unsigned category = 0; category < CATEGORY_IDLE; category++) {
+		ARRAY(const struct contrast_sums) item_sums = contrast->item_sums[category];
+		for (size_t node = 0; node < arrlenu(item_sums); node++) {
+			weights.typical[node] += item_sums[node].typical.weight;
+			weights.all[node] += item_sums[node].typical.weight + item_sums[node].slow.weight;
+		}
+	}
+	for (uint32_t node = count - 1; node > 0; node--) {
+		uint32_t parent = call_tree_node(contrast->tree, node)->parent;
+		weights.typical[parent] += weights.typical[node];
+		weights.all[parent] += weights.all[node];
+	}
+	return weights;
+}
+
+void subtree_weights_deinit(struct subtree_weights *weights)
+{
+	free(weights->typical);
+	free(weights->all);
+}
+
+bool subtree_is_common(const struct subtree_weights *weights, uint32_t node)
+{
+	return weights->typical[node] >= COMMON_SHARE * weights->typical[CALL_TREE_ROOT];
+}
+
+bool subtree_encloses_span(const struct subtree_weights *weights, uint32_t node)
+{
+	return weights->all[node] >= ENCLOSING_SHARE * weights->all[CALL_TREE_ROOT];
 }

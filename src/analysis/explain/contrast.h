@@ -129,5 +129,23 @@ double contrast_excess(const struct contrast *contrast, const struct contrast_su
 /* The sums over all items of a category. */
 struct contrast_sums contrast_total(const struct contrast *contrast, unsigned category);
 
+/*
+ * Indexed by node, with its callees and in all activities: the weight of the typical instances, and that of the slow
+ * and typical ones together.
+ */
+struct subtree_weights {
+	double *typical;
+	double *all;
+};
+
+struct subtree_weights contrast_subtree_weights(const struct contrast *contrast);
+void subtree_weights_deinit(struct subtree_weights *weights);
+
+/* Whether typical instances spend a notable share of their weight in the node and its callees. */
+bool subtree_is_common(const struct subtree_weights *weights, uint32_t node);
+
+/* Whether nearly all weight of all instances lies below the node, as it does for the functions around the span. */
+bool subtree_encloses_span(const struct subtree_weights *weights, uint32_t node);
+
 /* Adds `other` to `sums` if `sign` is 1, and subtracts it if `sign` is -1. */
 void contrast_sums_add(struct contrast_sums *sums, const struct contrast_sums *other, double sign);

@@ -11,9 +11,6 @@
 /* Time that is left out gets a notice if it lasted this many times as long as the longest instance. */
 #define LONGER_RATIO 2
 
-/* The functions that have this share of the weight of all instances enclose the span. */
-#define ENCLOSING_SHARE 0.95
-
 static bool is_much_longer(uint64_t length_ns, const struct outliers *outliers)
 {
 	return length_ns / LONGER_RATIO > outliers->max.ns;
@@ -72,36 +69,22 @@ static void notice_rest_of_tail(const struct outliers *outliers, struct notices 
 	            count > 1 ? " on average" : "", count > 1 ? "are" : "is", count > 1 ? "them" : "it");
 }
 
-/* For each node, the weight of the slow and the typical instances in its subtree. The caller frees the result. */
-static double *sum_instance_weights(const struct contrast *contrast)
-{
-	double *weights = NEW_ARRAY(double, call_tree_count(contrast->tree));
-	for (unsigned category = 0; category < CATEGORY_IDLE; category++) {
-		ARRAY(const struct contrast_sums) sums = contrast->item_sums[category];
-		for (size_t node = 0; node < arrlenu(sums); node++)
-			weights[node] += sums[node].slow.weight + sums[node].typical.weight;
-	}
-	for (uint32_t node = call_tree_count(contrast->tree) - 1; node > 0; node--)
-		weights[call_tree_node(contrast->tree, node)->parent] += weights[node];
-	return weights;
-}
-
 /*
  * Whether a stack seems to lie inside an instance: it has the function that the span is named after, or it follows the
  * instances' stacks to below the functions that enclose the span.
  */
-static bool seems_inside_instance(const struct contrast *contrast, const char *span, const double *weights,
-                                  uint32_t node)
+static bool seems_inside_instance(const struct contrast *contrast, const char *span,
+                                  const struct subtree_weights *weights, uint32_t node)
 {
 	const struct call_tree *tree = contrast->tree;
 	uint32_t shared = 0, enclosing = 0;
 	for (; node; node = call_tree_node(tree, node)->parent) {
 		if (strcmp(catalog_string(contrast->catalog, call_tree_node(tree, node)->name), span) == 0)
 			return true;
-		if (weights[node] <= 0 || call_tree_origin(tree, node) == ORIGIN_SYSTEM)
+		if (weights->all[node] <= 0 || call_tree_origin(tree, node) == ORIGIN_SYSTEM)
 			continue;
 		shared = shared ?: node;
-		if (!enclosing && weights[node] >= ENCLOSING_SHARE * weights[CALL_TREE_ROOT])
+		if (!enclosing && subtree_encloses_span(weights, node))
 			enclosing = node;
 	}
 	return enclosing && shared != enclosing;
@@ -111,13 +94,14 @@ static bool seems_inside_instance(const struct contrast *contrast, const char *s
 static void notice_early_waits(const struct query *query, const struct outliers *outliers,
                                const struct contrast *contrast, struct notices *notices)
 {
-	AUTO_FREE double *weights = sum_instance_weights(contrast);
+	__attribute__((cleanup(subtree_weights_deinit))) struct subtree_weights weights =
+		contrast_subtree_weights(contrast);
 	struct early_wait longest = { 0 };
 	uint64_t count = 0;
 	FOR_EACH(wait, contrast->early_waits) {
 		uint64_t length_ns = MIN(wait->end_ns, query_window(query).end_ns);
 		if (!is_much_longer(length_ns, outliers) ||
-		    !seems_inside_instance(contrast, outliers->span, weights, wait->node))
+		    !seems_inside_instance(contrast, outliers->span, &weights, wait->node))
 			continue;
 		count++;
 		if (length_ns > longest.end_ns)

@@ -155,6 +155,7 @@ struct error *outliers_find(struct query *query, enum pick pick, struct outliers
 	AUTO_FREE uint32_t *candidate_numbers = NEW_ARRAY(uint32_t, catalog_count(catalog, TABLE_STRINGS));
 	all.candidate_numbers = candidate_numbers;
 	struct visitor visitor = { .context = &all,
+		                   .can_repeat = true,
 		                   .span_begin = on_span_begin,
 		                   .span_end = on_span_end,
 		                   .async_begin = on_span_begin,
@@ -168,6 +169,8 @@ struct error *outliers_find(struct query *query, enum pick pick, struct outliers
 		distribution_deinit(&candidate->lengths);
 	}
 	TRY(error);
+	if (query_must_repeat(query))
+		return outliers_find(query, pick, out);
 	if (!candidates && !query_selection(query)->span)
 		return error_new("%s%s", describe_lack_of_spans(query_selection(query)),
 		                 query_session(query)->features & FEATURE_OFF_CPU

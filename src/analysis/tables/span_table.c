@@ -160,7 +160,7 @@ static struct span_table *finish_table(struct span_table_builder *builder)
 	return table;
 }
 
-struct error *span_table_of_query(struct query *query, struct span_table_options options, struct span_table **out)
+static struct error *build_table(struct query *query, struct span_table_options options, struct span_table **out)
 {
 	const struct catalog *catalog = query_catalog(query);
 	AUTO(call_tree_free) struct call_tree *paths = call_tree_create(catalog);
@@ -174,6 +174,7 @@ struct error *span_table_of_query(struct query *query, struct span_table_options
 		                              .budget = DISTRIBUTION_BUDGET };
 	arrput(builder.rows, (struct span_row){ 0 });
 	struct visitor visitor = { .context = &builder,
+		                   .can_repeat = true,
 		                   .slice = on_slice,
 		                   .sample = on_sample,
 		                   .span_begin = on_span_begin,
@@ -188,6 +189,15 @@ struct error *span_table_of_query(struct query *query, struct span_table_options
 	table->duration_ns = query_window(query).end_ns - query_window(query).start_ns;
 	*out = TAKE(table);
 	return NULL;
+}
+
+struct error *span_table_of_query(struct query *query, struct span_table_options options, struct span_table **out)
+{
+	TRY(build_table(query, options, out));
+	if (!query_must_repeat(query))
+		return NULL;
+	span_table_free(TAKE(*out));
+	return build_table(query, options, out);
 }
 
 void span_table_free(struct span_table *table)
