@@ -229,7 +229,8 @@ static void write_row(struct json *json, const struct query *query, const struct
 	const struct site *site = catalog_site(catalog, row->site);
 	if (site->file) {
 		json_string(json, "file", catalog_string(catalog, site->file));
-		json_unsigned(json, "line", site->line);
+		if (site->line)
+			json_unsigned(json, "line", site->line);
 	}
 	json_unsigned(json, "user_ns", row->cpu_ns - row->kernel_ns);
 	json_unsigned(json, "kernel_ns", row->kernel_ns);

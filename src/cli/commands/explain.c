@@ -9,6 +9,7 @@
 #include "cli/reading.h"
 #include "cli/result.h"
 #include "query/pick.h"
+#include "query/resolve.h"
 
 struct explain_settings {
 	struct result_settings result;
@@ -85,6 +86,9 @@ static struct error *run(struct invocation *invocation)
 	AUTO(explanation_free) struct explanation *explanation = NULL;
 	TRY(explain_query(query, NULL, &explanation));
 	AUTO_FREE char *command = format_view_command(invocation, query_selection(query), explanation->span);
+	AUTO_FREE char *undecided = describe_undecided_spans(query_catalog(reading.query));
+	if (undecided)
+		query_notice(reading.query, "%s", undecided);
 
 	AUTO_RESULT struct result result = { 0 };
 	TRY(result_open(&result, &settings->result));
@@ -104,7 +108,9 @@ const struct command explain_command = {
 		"by the time that they add to a slow instance on average. For each cause it says how many of the slow "
 		"instances were affected. Record with --off-cpu to find locks, sleeps, I/O and preemption as causes.\n"
 		"Without --span, it explains the span whose slow instances cost most. --pick chooses which instances "
-		"count as slow; by default they are the outliers. With --profile, it compares that profile "
+		"count as slow; by default they are the outliers. An instance that is open at an edge of the selected "
+	        "time "
+		"counts as lasting at least as long as its selected part. With --profile, it compares that profile "
 		"instead of time, such as the bytes allocated or the counts of an event.",
 	.examples = { { "spperf explain", "Explain the span whose slow instances cost most" },
 	              { "spperf explain --span frame --pick slowest", "Explain the slowest frame" },

@@ -35,6 +35,9 @@ static struct error *run(struct invocation *invocation)
 	TRY(span_table_of_query(reading.query, wanted, &table));
 	if (!table->rows && !settings->reading.selection.span)
 		query_notice(reading.query, "%s", describe_lack_of_spans(query_selection(reading.query)));
+	AUTO_FREE char *undecided = describe_undecided_spans(query_catalog(reading.query));
+	if (undecided)
+		query_notice(reading.query, "%s", undecided);
 
 	AUTO_RESULT struct result result = { 0 };
 	TRY(result_open(&result, &settings->result));
