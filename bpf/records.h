@@ -111,8 +111,6 @@ struct collector_state {
 	/* With SCOPE_CGROUP: the recorded cgroup's depth below the root cgroup, and its id. */
 	__u32 cgroup_level;
 	__u64 cgroup_id;
-	/* The current sampling period of clock events. It changes if the recorder has to lower the sampling rate. */
-	__u32 clock_period_ns;
 	__u64 losses[BPF_LOSS_END][BPF_CAUSE_END];
 };
 
@@ -131,6 +129,7 @@ struct record_header {
 #define SAMPLER_READS_COUNTER 0x100
 
 struct sample_details {
+	/* How many events, or nanoseconds of a clock, the sample stands for. */
 	__u64 period;
 	/*
 	 * With SAMPLER_READS_COUNTER: the counter's value, and the times for which it has been enabled and actually
@@ -141,7 +140,6 @@ struct sample_details {
 	__u64 running_ns;
 	/* How many context switches the thread has made so far. */
 	__u32 switches;
-	__u32 clock_period_ns;
 	/* The index of the sampled perf event, among those of the recording. */
 	__u8 source;
 	__u8 in_kernel;

@@ -36,6 +36,7 @@ struct bpf_perf_event_data_kern___sampler {
 /* The previous sample of one counter on one CPU. */
 struct previous_sample {
 	__u64 count;
+	__u64 period;
 	/* The sampled thread, and how many context switches it had made by then. */
 	__u32 tid;
 	__u32 switches;
@@ -59,6 +60,15 @@ struct {
 	__type(key, __u32);
 	__type(value, struct cpu_history);
 } cpu_histories SEC(".maps");
+
+/* The recorder sizes this array, and writes it through a mapping, because a map operation would drop samples. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct cpu_periods);
+} sampling_periods SEC(".maps");
 
 struct dropped_samples dropped_samples;
 
@@ -99,9 +109,10 @@ static __always_inline void note_timer_run(struct bpf_perf_event_data *context)
 
 /*
  * Counts the samples that were dropped since this counter's previous sample on this CPU. A gap is counted only if the
- * same thread stayed on the CPU throughout, since otherwise the missing overflows may belong to another process.
+ * same thread stayed on the CPU throughout, since otherwise the missing overflows may belong to another process. A
+ * change of the period leaves a gap too, which is no loss.
  */
-static __always_inline void detect_counter_gap(const struct stack_record *record)
+static __always_inline void detect_counter_gap(const struct stack_record *record, __u64 period)
 {
 	struct cpu_history *history = cpu_history();
 	if (!history)
@@ -109,16 +120,22 @@ static __always_inline void detect_counter_gap(const struct stack_record *record
 	const struct sample_details *sample = &record->sample;
 	struct previous_sample *last = &history->previous_samples[sample->source % SAMPLER_SOURCE_LIMIT];
 	bool ran_continuously = last->tid == record->header.thread.tid && last->switches == sample->switches;
-	__u64 tolerance = sample->period / PERIOD_TOLERANCE_DIVISOR, advance = sample->count - last->count + tolerance;
-	if (ran_continuously && sample->period && sample->count > last->count && advance >= 2 * sample->period) {
-		if (advance % sample->period <= 2 * tolerance) {
+	__u64 tolerance = period / PERIOD_TOLERANCE_DIVISOR, advance = sample->count - last->count + tolerance;
+	if (ran_continuously && period == last->period && sample->count > last->count && advance >= 2 * period) {
+		if (advance % period <= 2 * tolerance) {
 			__sync_fetch_and_add(&dropped_samples.whole_gaps, 1);
-			__sync_fetch_and_add(&dropped_samples.by_counter, advance / sample->period - 1);
+			__sync_fetch_and_add(&dropped_samples.by_counter, advance / period - 1);
 		} else {
 			__sync_fetch_and_add(&dropped_samples.fractional_gaps, 1);
 		}
 	}
-	*last = (struct previous_sample){ sample->count, record->header.thread.tid, sample->switches };
+	*last = (struct previous_sample){ sample->count, period, record->header.thread.tid, sample->switches };
+}
+
+static __always_inline struct sampling_period current_period(__u32 cpu, __u8 source)
+{
+	const struct cpu_periods *periods = bpf_map_lookup_elem(&sampling_periods, &cpu);
+	return periods ? periods->sources[source % SAMPLER_SOURCE_LIMIT] : (struct sampling_period){ 0 };
 }
 
 static __always_inline bool interrupted_kernel(struct bpf_perf_event_data *context)
@@ -143,8 +160,10 @@ int take_sample(struct bpf_perf_event_data *context)
 	struct stack_record record = { 0 };
 	fill_header(&record.header, RECORD_SAMPLE, task, bpf_ktime_get_ns());
 	record.sample.source = cookie;
+	struct sampling_period current = current_period(record.header.cpu, record.sample.source);
 	record.sample.period = context->sample_period;
-	record.sample.clock_period_ns = state.clock_period_ns;
+	if (current.weight)
+		record.sample.period = current.weight;
 	record.sample.switches = task->nvcsw + task->nivcsw;
 	record.sample.in_kernel = interrupted_kernel(context);
 	struct bpf_perf_event_value value;
@@ -152,8 +171,8 @@ int take_sample(struct bpf_perf_event_data *context)
 		record.sample.count = value.counter;
 		record.sample.enabled_ns = value.enabled;
 		record.sample.running_ns = value.running;
-		if (cookie & SAMPLER_HAS_FIXED_PERIOD)
-			detect_counter_gap(&record);
+		if (current.period)
+			detect_counter_gap(&record, current.period);
 	}
 
 	int error = send_sample(context, &record, task, record.sample.in_kernel ? WITH_KERNEL_FRAMES : 0);

@@ -1,4 +1,4 @@
-/* What bpf/sampler.bpf.c shares with the recorder in order to count the samples that the kernel drops silently. */
+/* What bpf/sampler.bpf.c shares with the recorder, to weigh samples and to count those that the kernel drops. */
 #pragma once
 
 #include "bpf/records.h"
@@ -7,12 +7,24 @@
 #define SAMPLER_SOURCE_LIMIT 16
 
 /*
- * Flags in the attach cookie of take_sample(), in addition to SAMPLER_READS_COUNTER. They select how dropped samples
- * are detected: from the value of a counter that has a fixed period, or from the expirations of a clock event's
- * hrtimer.
+ * A flag in the attach cookie of take_sample(), in addition to SAMPLER_READS_COUNTER: dropped samples are detected from
+ * the expirations of this clock event's hrtimer.
  */
-#define SAMPLER_HAS_FIXED_PERIOD 0x200
-#define SAMPLER_WATCHES_TIMER 0x400
+#define SAMPLER_WATCHES_TIMER 0x200
+
+/*
+ * The period that the recorder has set for one perf event on one CPU, and the weight of its samples: see
+ * capture/perf/random_period.h. Both are 0 if the kernel chooses the periods.
+ */
+struct sampling_period {
+	__u64 period;
+	__u64 weight;
+};
+
+/* A value of the `sampling_periods` map, whose key is the CPU. */
+struct cpu_periods {
+	struct sampling_period sources[SAMPLER_SOURCE_LIMIT];
+};
 
 /*
  * Evidence that a perf event overflowed while a target was running, and that the kernel did not run take_sample().

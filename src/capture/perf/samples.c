@@ -96,8 +96,7 @@ void perf_sample_parse(const struct perf_event_header *record, const struct perf
 {
 	struct cursor cursor = cursor_over(record, record->size);
 	cursor_bytes(&cursor, sizeof(*record) + sizeof(struct perf_record_origin));
-	*sample = (struct perf_sample){ .period = attributes->freq ? cursor_fixed(&cursor, sizeof(uint64_t))
-		                                                   : attributes->sample_period };
+	*sample = (struct perf_sample){ .period = attributes->freq ? cursor_fixed(&cursor, sizeof(uint64_t)) : 0 };
 	sample->in_kernel = (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER;
 	if (attributes->sample_type & PERF_SAMPLE_CALLCHAIN)
 		parse_kernel_frames(&cursor, sample);

@@ -25,6 +25,7 @@ struct perf_record_origin {
 };
 
 struct perf_sample {
+	/* The period that the kernel chose, if the event is in frequency mode, and otherwise 0. */
 	uint64_t period;
 	bool in_kernel;
 	/* The addresses of the kernel frames, leaf first. */

@@ -6,6 +6,7 @@
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 
+#include "base/clock.h"
 #include "base/map.h"
 #include "ingest/sink.h"
 #include "system/cgroup.h"
@@ -43,6 +44,9 @@ struct perf_sampling {
 	struct sink *sink;
 	const struct sampled_events *chosen;
 	struct perf_event_attr attributes[SESSION_SOURCE_LIMIT];
+	struct period_rule rules[SESSION_SOURCE_LIMIT];
+	/* Counts the CPUs whose periods have been considered for renewal, so that they take turns. */
+	size_t renewal_count;
 	size_t buffer_bytes;
 	int epoll_fd;
 	/* Set once the initial per-CPU events are open. A CPU that is opened later has just come online. */
@@ -117,6 +121,7 @@ struct perf_sampling *perf_sampling_create(const struct capture_options *options
 		attributes.inherit_thread = excludes_children;
 		attributes.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
 		sampling->attributes[source] = perf_sample_attributes(attributes);
+		sampling->rules[source] = sampled_event_period_rule(chosen, &chosen->specs[source]);
 	}
 	return sampling;
 }
@@ -127,6 +132,12 @@ static struct error *register_event(struct perf_sampling *sampling, int fd, stru
 		return error_from_errno("cannot identify a perf event");
 	map_put_entry(sampling->by_id, opened);
 	return NULL;
+}
+
+static struct opened_event *find_event_by_fd(struct perf_sampling *sampling, int fd)
+{
+	uint64_t id;
+	return ioctl(fd, PERF_EVENT_IOC_ID, &id) == 0 ? map_find(sampling->by_id, id) : NULL;
 }
 
 static struct error *explain_cpu_failure(const struct perf_sampling *sampling, uint32_t source, uint32_t cpu)
@@ -146,6 +157,11 @@ static struct error *open_samplers(struct perf_sampling *sampling, const struct 
 	for (uint32_t source = 0; source < arrlenu(sampling->chosen->specs); source++) {
 		struct perf_event_attr attributes = sampling->attributes[source];
 		attributes.disabled = 1;
+		struct opened_event opened = { .source = source };
+		if (!attributes.freq) {
+			opened.period = random_period_next(&sampling->rules[source], &opened.period, 0);
+			attributes.sample_period = opened.period.period;
+		}
 		AUTO_CLOSE int fd = sampling->cgroup_fd >= 0
 		                            ? perf_event_open_for_cgroup(attributes, sampling->cgroup_fd, owner->cpu)
 		                            : perf_event_open_on_cpu(attributes, ANY_PROCESS, owner->cpu);
@@ -158,7 +174,7 @@ static struct error *open_samplers(struct perf_sampling *sampling, const struct 
 		if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, owner->fd) != 0 ||
 		    ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) != 0)
 			return explain_cpu_failure(sampling, source, owner->cpu);
-		TRY(register_event(sampling, fd, (struct opened_event){ .source = source }));
+		TRY(register_event(sampling, fd, opened));
 		int kept = take_fd(&fd);
 		arrput(samplers->fds, kept);
 	}
@@ -233,20 +249,34 @@ struct error *perf_sampling_open(struct perf_sampling *sampling, int epoll_fd)
 	return NULL;
 }
 
+static struct error *add_thread_event(struct perf_sampling *sampling, struct perf_event_attr attributes,
+                                      struct opened_event opened)
+{
+	if (!attributes.freq)
+		attributes.sample_period = opened.period.period;
+	size_t first = arrlenu(sampling->threads.fds);
+	AUTO_ARRAY(uint32_t) unsupported_cpus = NULL;
+	TRY(thread_events_add(&sampling->threads, attributes, opened.tid, &unsupported_cpus));
+	sampled_event_notice_unsupported(sampling->sink, &sampling->chosen->specs[opened.source], unsupported_cpus);
+	for (size_t i = first; i < arrlenu(sampling->threads.fds); i++)
+		TRY(register_event(sampling, sampling->threads.fds[i], opened));
+	return NULL;
+}
+
 struct error *perf_sampling_add_thread(struct perf_sampling *sampling, uint32_t pid, uint32_t tid, bool from_exec)
 {
 	for (uint32_t source = 0; source < arrlenu(sampling->chosen->specs); source++) {
 		struct perf_event_attr attributes = sampling->attributes[source];
 		attributes.disabled = attributes.enable_on_exec = from_exec;
-		/* Only the first event reports forks, exits and name changes, so that each is reported once. */
-		attributes.comm = attributes.comm_exec = attributes.task = source == 0;
-		size_t first = arrlenu(sampling->threads.fds);
-		AUTO_ARRAY(uint32_t) unsupported_cpus = NULL;
-		TRY(thread_events_add(&sampling->threads, attributes, tid, &unsupported_cpus));
-		sampled_event_notice_unsupported(sampling->sink, &sampling->chosen->specs[source], unsupported_cpus);
-		struct opened_event opened = { .source = source, .tid = tid, .pid = pid };
-		for (size_t i = first; i < arrlenu(sampling->threads.fds); i++)
-			TRY(register_event(sampling, sampling->threads.fds[i], opened));
+		struct random_period periods[INHERITED_PERIOD_LIMIT];
+		size_t count = random_periods_for_inheritance(&sampling->rules[source], periods);
+		for (size_t i = 0; i < count; i++) {
+			/* Only the first event reports forks, exits and name changes, so that each is reported once. */
+			attributes.comm = attributes.comm_exec = attributes.task = source == 0 && i == 0;
+			TRY(add_thread_event(sampling, attributes,
+			                     (struct opened_event){
+						     .source = source, .tid = tid, .pid = pid, .period = periods[i] }));
+		}
 	}
 	return NULL;
 }
@@ -297,6 +327,27 @@ void perf_sampling_refresh(struct perf_sampling *sampling)
 	if (error)
 		sink_notice_loss(sampling->sink, "not every CPU is sampled: %s", error_message(error));
 	error_free(error);
+}
+
+static void renew_period(struct perf_sampling *sampling, int fd)
+{
+	struct opened_event *opened = find_event_by_fd(sampling, fd);
+	uint64_t weight = opened ? opened->period.weight : 0;
+	if (!weight || !random_period_renew(&sampling->rules[opened->source], &opened->period, fd, false))
+		return;
+	opened->earlier_weight = weight;
+	opened->renewed_ns = monotonic_ns();
+}
+
+void perf_sampling_renew_periods(struct perf_sampling *sampling)
+{
+	size_t cpu_count = arrlenu(sampling->cpus.events);
+	for (size_t i = 0; i < MIN(cpu_count, RENEWED_CPUS_PER_TICK); i++) {
+		const struct cpu_samplers *samplers =
+			sampling->cpus.events[sampling->renewal_count++ % cpu_count].attachment;
+		FOR_EACH(fd, samplers->fds)
+			renew_period(sampling, *fd);
+	}
 }
 
 /* Returns the buffers of all CPUs. The result is valid until the next call. */
@@ -360,10 +411,8 @@ static void stop_events(struct perf_sampling *sampling, ARRAY(const int) fds, st
 		struct {
 			uint64_t count, enabled_ns, running_ns;
 		} values;
-		uint64_t id = 0;
 		ioctl(*fd, PERF_EVENT_IOC_DISABLE, 0);
-		ioctl(*fd, PERF_EVENT_IOC_ID, &id);
-		const struct opened_event *opened = perf_sampling_find_event(sampling, id);
+		const struct opened_event *opened = find_event_by_fd(sampling, *fd);
 		if (!opened || read(*fd, &values, sizeof(values)) != sizeof(values))
 			continue;
 		/*

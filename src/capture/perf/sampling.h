@@ -23,7 +23,17 @@ struct opened_event {
 	/* The thread that the event was opened on, and that thread's process. Both are 0 for a per-CPU event. */
 	uint32_t tid;
 	uint32_t pid;
+	/* The current period, which was set at `renewed_ns`, and the weight of the samples from before that time. */
+	struct random_period period;
+	uint64_t renewed_ns;
+	uint64_t earlier_weight;
 };
+
+/* How many events or nanoseconds a sample of that time stands for, or 0 if the sample itself says so. */
+static inline uint64_t opened_event_weight(const struct opened_event *opened, uint64_t time_ns)
+{
+	return time_ns < opened->renewed_ns ? opened->earlier_weight : opened->period.weight;
+}
 
 /* Whether this process is allowed to sample kernel code as well as user code. */
 bool perf_sampling_may_see_kernel(void);
@@ -55,6 +65,10 @@ struct error *perf_sampling_add_thread(struct perf_sampling *sampling, uint32_t 
  * is reported in a notice.
  */
 void perf_sampling_refresh(struct perf_sampling *sampling);
+
+/* Call this in every tick, after reading the buffers. It gives new random periods to the per-CPU events that are due.
+ */
+void perf_sampling_renew_periods(struct perf_sampling *sampling);
 
 /*
  * Returns the unread records of all buffers up to `until_ns`, sorted by time. The array and the records are valid until

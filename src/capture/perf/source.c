@@ -162,7 +162,7 @@ static void add_sample(struct perf_source *sampler, const struct perf_event_head
 		               .kind = EVENT_SAMPLE,
 		               .source = (uint8_t)opened->source,
 		               .flags = sample.in_kernel ? EVENT_FLAG_KERNEL : 0,
-		               .weight = sample.period };
+		               .weight = opened_event_weight(opened, origin->time_ns) ?: sample.period };
 	if (sampler->session->sources[opened->source].measures_cpu_time)
 		event.duration_ns =
 			event_spec_is_clock(&sampler->chosen.specs[opened->source])
@@ -281,27 +281,20 @@ static void file_mapped(void *source, const struct file_mapping *mapped)
 		                 mapped->file->path, sampler->is_unprivileged ? "root" : "BPF");
 }
 
-static void refresh(struct perf_source *sampler, uint64_t now_ns)
-{
-	DRAIN_SCOPE(sampler->loop);
-	drain_locked(sampler);
-	perf_sampling_refresh(sampler->sampling);
-	notice_short_lived_threads(sampler);
-	thread_names_forget(&sampler->names, MAX(now_ns, EXIT_GRACE_NS) - EXIT_GRACE_NS);
-}
-
-/*
- * This goes by the clock and not by a count of ticks. So after a stall of the recorder, the first tick drains the
- * samples, before the capture forgets the mappings that they need.
- */
+/* Draining first means that a stalled recorder reads its samples before the capture forgets the mappings they need. */
 static void tick(void *source)
 {
 	struct perf_source *sampler = source;
+	DRAIN_SCOPE(sampler->loop);
+	drain_locked(sampler);
+	perf_sampling_renew_periods(sampler->sampling);
 	uint64_t now_ns = monotonic_ns();
 	if (now_ns - sampler->refreshed_ns < REFRESH_INTERVAL_NS)
 		return;
 	sampler->refreshed_ns = now_ns;
-	refresh(sampler, now_ns);
+	perf_sampling_refresh(sampler->sampling);
+	notice_short_lived_threads(sampler);
+	thread_names_forget(&sampler->names, MAX(now_ns, EXIT_GRACE_NS) - EXIT_GRACE_NS);
 }
 
 static void stop_sampling(struct perf_source *sampler)

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 
 #include "base/clock.h"
 #include "capture/bpf/collector.h"
@@ -34,6 +35,7 @@ struct cpu_sampler {
 	struct bpf_link *link;
 	/* The event's perf buffer. It gets no samples, only the kernel's records of throttling. */
 	struct perf_buffer_map throttles;
+	struct random_period period;
 };
 
 struct sampled_event {
@@ -41,6 +43,7 @@ struct sampled_event {
 	/* The event's index among the session's sources, combined with the SAMPLER_ flags. */
 	uint64_t cookie;
 	struct event_spec spec;
+	struct period_rule rule;
 	struct cpu_events cpus;
 	/* Indexed by CPU. NULL unless this is a hardware event. */
 	struct counter *counters;
@@ -52,6 +55,8 @@ struct sampler {
 	const struct session *session;
 	struct sampled_events chosen;
 	ARRAY(struct sampled_event) events;
+	/* The mapping of the BPF map `sampling_periods`, indexed by CPU. NULL until the sampler is attached. */
+	struct cpu_periods *periods;
 	bool watches_timer;
 	/*
 	 * The program's counts of dropped samples at the last check, and how many drops have been reported as losses.
@@ -63,6 +68,20 @@ struct sampler {
 	uint64_t checked_losses;
 	bool was_behind;
 };
+
+static size_t periods_size_bytes(void)
+{
+	return (size_t)libbpf_num_possible_cpus() * sizeof(struct cpu_periods);
+}
+
+/* Tells the BPF program the new weight. If the kernel refuses a period, the old period and its weight stay. */
+static void renew_period(struct sampled_event *event, const struct cpu_event *cpu, bool is_forced)
+{
+	struct random_period *current = &((struct cpu_sampler *)cpu->attachment)->period;
+	if (random_period_renew(&event->rule, current, cpu->fd, is_forced) || is_forced)
+		event->sampler->periods[cpu->cpu].sources[(uint8_t)event->cookie] =
+			(struct sampling_period){ current->period, current->weight };
+}
 
 static struct error *attach_to_event(void *context, struct cpu_event *cpu)
 {
@@ -80,7 +99,9 @@ static struct error *attach_to_event(void *context, struct cpu_event *cpu)
 		return error;
 	}
 	take_fd(&fd);
+	sampler->period = (struct random_period){ .period = event->rule.nominal, .weight = event->rule.nominal };
 	cpu->attachment = TAKE(sampler);
+	renew_period(event, cpu, true);
 	if (event->sampler->tick_count)
 		sink_notice_loss(event->sampler->sink, "CPU %u came online: up to a second of its time is not sampled",
 		                 cpu->cpu);
@@ -102,9 +123,10 @@ static void add_event(struct sampler *sampler, const struct event_spec *spec)
 	event.cpus = (struct cpu_events){ .attributes = sampled_event_attributes(&sampler->chosen, spec),
 		                          .opened = attach_to_event,
 		                          .closing = detach_from_event };
+	event.rule = sampled_event_period_rule(&sampler->chosen, spec);
 	event.cpus.attributes.exclude_idle = event_spec_is_clock(spec);
 	if (!event_spec_is_clock(spec)) {
-		event.cookie |= SAMPLER_READS_COUNTER | (event.cpus.attributes.freq ? 0 : SAMPLER_HAS_FIXED_PERIOD);
+		event.cookie |= SAMPLER_READS_COUNTER;
 	} else if (!sampler->watches_timer && !spec->attributes.exclude_user && !spec->attributes.exclude_kernel) {
 		event.cookie |= SAMPLER_WATCHES_TIMER;
 		sampler->watches_timer = true;
@@ -133,14 +155,9 @@ static struct error *create(const struct source_context *context, void **source)
 	struct collector_bpf *skeleton = collector_skeleton(context->collector);
 	bpf_program__set_autoload(skeleton->progs.take_sample, true);
 	bpf_program__set_autoload(skeleton->progs.watch_clock_timer, sampler->watches_timer);
+	bpf_map__set_max_entries(skeleton->maps.sampling_periods, (uint32_t)libbpf_num_possible_cpus());
 	*source = sampler;
 	return NULL;
-}
-
-static void publish_clock_period(struct sampler *sampler)
-{
-	collector_skeleton(sampler->collector)->bss->state.clock_period_ns =
-		(uint32_t)(NS_PER_SECOND / sampler->chosen.frequency_hz);
 }
 
 static struct error *open_on_new_cpus(struct sampled_event *event)
@@ -154,7 +171,11 @@ static struct error *attach(void *source, __attribute__((unused)) uint32_t launc
 {
 	struct sampler *sampler = source;
 	struct collector *collector = sampler->collector;
-	publish_clock_period(sampler);
+	void *periods = mmap(NULL, periods_size_bytes(), PROT_READ | PROT_WRITE, MAP_SHARED,
+	                     bpf_map__fd(collector_skeleton(collector)->maps.sampling_periods), 0);
+	if (periods == MAP_FAILED)
+		return error_from_errno("cannot share the sampling periods with the collector");
+	sampler->periods = periods;
 	if (sampler->watches_timer)
 		TRY(collector_attach(collector, collector_skeleton(collector)->progs.watch_clock_timer));
 	FOR_EACH(event, sampler->events) {
@@ -170,9 +191,7 @@ static void record(void *source, struct stack_decoder *decoder, const struct rec
 	const struct stack_record *stack_record = (const struct stack_record *)header;
 	const struct sample_details *sample = &stack_record->sample;
 	const struct sampled_event *sampled = &sampler->events[sample->source];
-	struct counter_weight weight = { .count = sampled->spec.period ? sampled->spec.period
-		                                                       : sample->clock_period_ns };
-	weight.duration_ns = weight.count;
+	struct counter_weight weight = { .count = sample->period, .duration_ns = sample->period };
 	if (sampled->counters)
 		weight = counter_weigh(&sampled->counters[header->cpu], header->thread.tid, sample);
 	if (weight.was_scaled)
@@ -236,16 +255,18 @@ static void halve_frequency(struct sampler *sampler)
 {
 	bool has_changed = false;
 	sampler->chosen.frequency_hz /= 2;
-	publish_clock_period(sampler);
 	FOR_EACH(event, sampler->events) {
 		if (event->spec.period)
 			continue;
 		uint64_t value = sampled_event_attributes(&sampler->chosen, &event->spec).sample_period;
 		event->cpus.attributes.sample_period = value;
-		FOR_EACH(cpu, event->cpus.events)
-			if (ioctl(cpu->fd, PERF_EVENT_IOC_PERIOD, &value) != 0 && !event->counters)
-				sink_notice_loss(sampler->sink, "CPU %u kept its rate, so its time is overstated: %m",
-				                 cpu->cpu);
+		event->rule = sampled_event_period_rule(&sampler->chosen, &event->spec);
+		FOR_EACH(cpu, event->cpus.events) {
+			if (event->rule.nominal)
+				renew_period(event, cpu, true);
+			else
+				ioctl(cpu->fd, PERF_EVENT_IOC_PERIOD, &value);
+		}
 		has_changed = true;
 	}
 	if (has_changed)
@@ -271,10 +292,21 @@ static void lower_rate_if_behind(struct sampler *sampler)
 	sampler->was_behind = is_behind;
 }
 
+static void renew_periods(struct sampler *sampler)
+{
+	size_t first = (size_t)sampler->tick_count * RENEWED_CPUS_PER_TICK;
+	FOR_EACH(event, sampler->events) {
+		size_t cpu_count = arrlenu(event->cpus.events);
+		for (size_t i = 0; i < MIN(cpu_count, RENEWED_CPUS_PER_TICK); i++)
+			renew_period(event, &event->cpus.events[(first + i) % cpu_count], false);
+	}
+}
+
 static void tick(void *source)
 {
 	struct sampler *sampler = source;
 	count_losses(sampler);
+	renew_periods(sampler);
 	if (++sampler->tick_count % TICKS_PER_CHECK)
 		return;
 	lower_rate_if_behind(sampler);
@@ -294,6 +326,8 @@ static void free_sampler(void *source)
 		cpu_events_close(&event->cpus);
 		free(event->counters);
 	}
+	if (sampler->periods)
+		munmap(sampler->periods, periods_size_bytes());
 	arrfree(sampler->events);
 	arrfree(sampler->chosen.specs);
 	free(sampler);

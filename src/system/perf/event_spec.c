@@ -16,9 +16,6 @@
 	PERF_TYPE_HW_CACHE, PERF_COUNT_HW_CACHE_##cache | PERF_COUNT_HW_CACHE_OP_##operation << 8 |                    \
 				    PERF_COUNT_HW_CACHE_RESULT_##result << 16
 
-/* The kernel does not run a sampling timer faster than this. */
-#define SHORTEST_CLOCK_PERIOD_NS 10000
-
 /* Software events come in bursts that the kernel's frequency mode cannot follow, so each has a fixed default period. */
 static const struct generic_event {
 	const char *name;

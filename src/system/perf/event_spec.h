@@ -7,11 +7,14 @@
 
 #include "system/perf/perf_event.h"
 
+/* The kernel does not run a sampling timer faster than this. */
+#define SHORTEST_CLOCK_PERIOD_NS 10000
+
 struct event_spec {
 	char name[64];
 	/* Identifies the event. None of the attributes for sampling are set. */
 	struct perf_event_attr attributes;
-	/* The number of events for each sample, or 0 to sample at the recording's frequency. */
+	/* The average number of events for each sample, or 0 to sample at the recording's frequency. */
 	uint64_t period;
 };
 
