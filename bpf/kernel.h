@@ -140,6 +140,24 @@ struct thread_struct {
 #endif
 };
 
+struct list_head {
+	struct list_head *next;
+};
+
+typedef struct {
+	int counter;
+} atomic_t;
+
+struct signal_struct {
+	atomic_t live;
+	struct list_head thread_head;
+	__u64 sum_sched_runtime;
+};
+
+struct sched_entity {
+	__u64 sum_exec_runtime;
+};
+
 struct task_struct {
 	unsigned int __state;
 	unsigned int flags;
@@ -149,7 +167,11 @@ struct task_struct {
 	unsigned in_iowait : 1;
 	int pid;
 	int tgid;
+	struct sched_entity se;
+	struct task_struct *real_parent;
 	struct task_struct *group_leader;
+	struct signal_struct *signal;
+	struct list_head thread_node;
 	struct pid *thread_pid;
 	unsigned long nvcsw;
 	unsigned long nivcsw;

@@ -30,6 +30,8 @@ enum source_number {
 
 enum record_type {
 	RECORD_THREAD_EXIT = RECORD_TYPE(SOURCE_THREADS, 0),
+	/* Like RECORD_THREAD_EXIT, for an exec or for the exit of a process's last thread. */
+	RECORD_PROCESS_END = RECORD_TYPE(SOURCE_THREADS, 1),
 	RECORD_SAMPLE = RECORD_TYPE(SOURCE_SAMPLER, 0),
 	/* A wait (an interval off the CPU) that has ended, or the part so far of a wait that is being split. */
 	RECORD_WAIT = RECORD_TYPE(SOURCE_WAITS, 0),
@@ -120,6 +122,14 @@ struct record_header {
 	struct thread_identity thread;
 	__u32 type;
 	__u32 cpu;
+};
+
+struct process_end_record {
+	struct record_header header;
+	/* The CPU time of all the threads that the process ever had. It is 0 after an exec, and if it is unknown. */
+	__u64 cpu_ns;
+	/* The process has been a target since it was forked, and the fork came after the start of the recording. */
+	__u64 was_recorded_from_fork;
 };
 
 /*

@@ -11,7 +11,10 @@ struct collector_state state;
 __u64 unknown_zero;
 __u8 empty_thread_state[THREAD_STATE_LIMIT_BYTES];
 
-/* How many RECORD_THREAD_EXIT records were lost because the ring was full. */
+/* A process's CPU time is unknown at its exit if more than this many of its threads are still exiting. */
+#define EXITING_THREAD_LIMIT 128
+
+/* How many records of a thread's end were lost because the ring was full. */
 __u64 lost_thread_exits;
 
 /* THREAD_STATE_MAP() defines these. Each deletes the current thread's entry from one map of per-thread state. */
@@ -79,17 +82,51 @@ int BPF_PROG(follow_fork, struct task_struct *child)
 }
 
 /*
- * Sends RECORD_THREAD_EXIT. An exec also ends a thread's identity (see start_time_of()). After an exec, pass 1 as
- * `execs_ago`, so that the record names the identity that the thread had before.
+ * Adds up a process's CPU time as the kernel does, or returns 0 if that fails. When the kernel releases a thread, it
+ * moves that thread's time from the list into the process's sum, which invalidates a walk that is in progress.
+ */
+static __always_inline __u64 process_cpu_ns(struct task_struct *task)
+{
+	struct signal_struct *signal = BPF_CORE_READ(task, signal);
+	struct list_head *head = (void *)signal + bpf_core_field_offset(struct signal_struct, thread_head),
+			 *node = head;
+	__u64 released_ns = BPF_CORE_READ(signal, sum_sched_runtime), total_ns = released_ns;
+	for (int count = 0; count <= EXITING_THREAD_LIMIT; count++) {
+		node = BPF_CORE_READ(node, next);
+		if (node == head)
+			return BPF_CORE_READ(signal, sum_sched_runtime) == released_ns ? total_ns : 0;
+		struct task_struct *thread = (void *)node - bpf_core_field_offset(struct task_struct, thread_node);
+		total_ns += BPF_CORE_READ(thread, se.sum_exec_runtime);
+	}
+	return 0;
+}
+
+/* A process whose parent is outside the recorded cgroup has been moved into it, at some unknown time. */
+static __always_inline bool was_recorded_from_fork(struct task_struct *task)
+{
+	return BPF_CORE_READ(task, group_leader, start_time) > state.start_ns &&
+	       (settings.scope != SCOPE_CGROUP || is_in_cgroup(BPF_CORE_READ(task, real_parent)));
+}
+
+/*
+ * Sends RECORD_THREAD_EXIT or RECORD_PROCESS_END. An exec also ends a thread's identity (see start_time_of()). After an
+ * exec, pass 1 as `execs_ago`, so that the record names the identity that the thread had before.
  */
 static __always_inline void report_thread_end(struct task_struct *task, __u64 execs_ago)
 {
 	if (!is_recorded(task))
 		return;
-	struct record_header header;
-	fill_header(&header, RECORD_THREAD_EXIT, task, bpf_ktime_get_ns());
-	header.thread.start_time -= execs_ago;
-	if (!emit_record(&header, sizeof(header)))
+	/* An exiting thread has already been subtracted from `live`. */
+	bool is_last = !execs_ago && BPF_CORE_READ(task, signal, live.counter) == 0;
+	struct process_end_record record = { 0 };
+	fill_header(&record.header, is_last || execs_ago ? RECORD_PROCESS_END : RECORD_THREAD_EXIT, task,
+	            bpf_ktime_get_ns());
+	record.header.thread.start_time -= execs_ago;
+	if (is_last) {
+		record.cpu_ns = process_cpu_ns(task);
+		record.was_recorded_from_fork = was_recorded_from_fork(task);
+	}
+	if (!emit_record(&record, is_last || execs_ago ? sizeof(record) : sizeof(record.header)))
 		__sync_fetch_and_add(&lost_thread_exits, 1);
 }
 

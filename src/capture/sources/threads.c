@@ -64,7 +64,10 @@ static void record(void *source, struct stack_decoder *decoder, const struct rec
 	thread_id id = catalog_add_thread(catalog, thread);
 	if (!catalog_thread(catalog, id)->name)
 		sink_thread(sink, &header->thread);
-	sink_add(sink, &(struct event){ .time_ns = header->time_ns, .kind = EVENT_THREAD_EXIT, .thread = id });
+	sink_add(sink, &(struct event){ .time_ns = header->time_ns,
+	                                .kind = EVENT_THREAD_EXIT,
+	                                .flags = header->type == RECORD_PROCESS_END ? EVENT_FLAG_PROCESS_END : 0,
+	                                .thread = id });
 	sink_unlock(sink);
 }
 
