@@ -99,6 +99,7 @@ struct ingest *ingest_create(const struct ingest_settings *settings)
 		.ignores_children = settings->ignores_children,
 	});
 	ingest->loader = table_loader_create(ingest->runtimes, wake_deferred_stacks, ingest);
+	table_loader_enable_jit(ingest->loader, settings->system, memory_for_jit_code(memory));
 	ingest->deferred = deferred_stacks_create(ingest_create_processor(ingest), memory_for_deferred_stacks(memory));
 	return ingest;
 }
