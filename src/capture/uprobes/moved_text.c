@@ -9,16 +9,11 @@
 
 #include "base/array.h"
 #include "base/memory.h"
+#include "binary/elf/code_copy.h"
 #include "system/procfs.h"
 
 /* Anonymous memory counts as a copy of the file if an aligned block of this size around a point matches the file. */
 #define COMPARED_BYTES 64
-
-#if defined(__x86_64__)
-static const uint8_t BREAKPOINT[] = { 0xcc };
-#else
-static const uint8_t BREAKPOINT[] = { 0xa0, 0x00, 0x20, 0xd4 };
-#endif
 
 /* What a pass over the mappings of a process finds at a batch's points. */
 struct text_scan {
@@ -40,8 +35,6 @@ static void text_scan_deinit(struct text_scan *scan)
 static void add_mapping(void *context, const struct kernel_mapping *mapping)
 {
 	struct text_scan *scan = context;
-	/* Memory from hugetlbfs or a memfd appears as a deleted file. */
-	bool is_anonymous = !mapping->inode || strstr(mapping->path, " (deleted)");
 	FOR_EACH(point, scan->batch->points) {
 		uint64_t address = point->address + scan->location.bias;
 		if (address < mapping->start || address >= mapping->end)
@@ -50,7 +43,7 @@ static void add_mapping(void *context, const struct kernel_mapping *mapping)
 			scan->is_mapped = true;
 			scan->location.start = mapping->start;
 			scan->location.end = mapping->end;
-		} else if (is_anonymous) {
+		} else if (mapping_may_be_memory(mapping)) {
 			arrput(scan->anonymous, point->address);
 		}
 	}
@@ -70,11 +63,7 @@ static bool read_copy(const struct text_scan *scan, int memory, uint64_t address
 	    pread(memory, block->in_memory, COMPARED_BYTES, (off_t)(address + scan->location.bias - before_bytes)) !=
 	            COMPARED_BYTES)
 		return false;
-	for (size_t i = 0; i < COMPARED_BYTES; i += sizeof(BREAKPOINT))
-		if (memcmp(block->in_memory + i, block->in_file + i, sizeof(BREAKPOINT)) != 0 &&
-		    memcmp(block->in_memory + i, BREAKPOINT, sizeof(BREAKPOINT)) != 0)
-			return false;
-	return true;
+	return is_copy_of_code(block->in_memory, block->in_file, COMPARED_BYTES, SIZE_MAX);
 }
 
 /* Whether all of the batch's points lie in the known mapping, and that mapping still exists and is backed by a file. */
