@@ -21,6 +21,9 @@ struct file_listing {
 	struct user user;
 	ARRAY(char *) paths;
 	unsigned program_count;
+	/* The latest values that the command's words have given to LD_PRELOAD and LD_LIBRARY_PATH, or NULL. */
+	char *preload;
+	char *library_path;
 	/* The first failure. */
 	struct error *error;
 };
@@ -57,6 +60,12 @@ static void add_listed_library(struct file_listing *listing, char *line)
 /* Runs `LOADER --list PROGRAM`, and adds each library that it prints. */
 static void add_libraries(struct file_listing *listing, const char *loader, const char *program)
 {
+	const char *arguments[8] = { loader, "--list" }, **next = arguments + 2;
+	if (listing->preload)
+		*next++ = "--preload", *next++ = listing->preload;
+	if (listing->library_path)
+		*next++ = "--library-path", *next++ = listing->library_path;
+	*next = program;
 	int ends[2];
 	bool has_pipe = pipe2(ends, O_CLOEXEC) == 0;
 	pid_t pid = has_pipe ? fork() : -1;
@@ -73,7 +82,7 @@ static void add_libraries(struct file_listing *listing, const char *loader, cons
 		dup2(ends[1], STDOUT_FILENO);
 		dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
 		if (user_become(&listing->user))
-			execl(loader, loader, "--list", program, NULL);
+			execv(loader, (char *const *)arguments);
 		_exit(127);
 	}
 	close(ends[1]);
@@ -102,15 +111,38 @@ static bool is_system_loader(const char *path)
 	return false;
 }
 
+/*
+ * For a program with a loader of its own, which is never run. That loader is musl's C library itself, or has glibc's
+ * beside it. The system's loader of the same name finds the libraries that the program's own search path leads to.
+ */
+static void add_libraries_of_own_loader(struct file_listing *listing, const char *loader, const char *program)
+{
+	static const char *const directories[] = { "/lib64", "/lib" };
+	const char *name = path_basename(loader);
+	AUTO_FREE char *libc = format_string("%.*slibc.so.6", (int)(name - loader), loader);
+	add_path(listing, loader);
+	add_path(listing, libc);
+	for (size_t i = 0; i < COUNT_OF(directories); i++) {
+		AUTO_FREE char *system_loader = format_string("%s/%s", directories[i], name);
+		if (is_system_loader(system_loader)) {
+			add_libraries(listing, system_loader, program);
+			return;
+		}
+	}
+}
+
 static struct error *add_binary(struct file_listing *listing, int fd, const char *path)
 {
 	AUTO(binary_free) struct binary *binary = NULL;
 	TRY(binary_open(fd, &binary));
 	AUTO_FREE char *loader = binary_interpreter(binary);
-	if (add_path(listing, path) && loader && binary_is_native(binary) && is_system_loader(loader)) {
-		AUTO_FREE char *program = copy_string(arrlast(listing->paths));
+	if (!add_path(listing, path) || !loader || !binary_is_native(binary))
+		return NULL;
+	AUTO_FREE char *program = copy_string(arrlast(listing->paths));
+	if (is_system_loader(loader))
 		add_libraries(listing, loader, program);
-	}
+	else
+		add_libraries_of_own_loader(listing, loader, program);
 	return NULL;
 }
 
@@ -156,6 +188,16 @@ static void add_program(struct file_listing *listing, const char *name)
 		error_free(add_binary(listing, fd, path));
 }
 
+/* If `word` starts with `assignment`, which is "NAME=", replaces `*value` by a copy of the rest, and returns true. */
+static bool take_assignment(const char *word, const char *assignment, char **value)
+{
+	if (strncmp(word, assignment, strlen(assignment)) != 0)
+		return false;
+	free(*value);
+	*value = copy_string(word + strlen(assignment));
+	return true;
+}
+
 /* Adds the programs and the LD_PRELOAD libraries that are named in a text, such as an argument of `sh -c` or `env`. */
 static void add_words(struct file_listing *listing, const char *text)
 {
@@ -164,7 +206,9 @@ static void add_words(struct file_listing *listing, const char *text)
 	char *rest = copy;
 	for (int i = 0; rest && i < WORD_LIMIT; i++) {
 		char *word = strsep(&rest, " \t\n;&|()'\"");
-		if (strncmp(word, preload, strlen(preload)) != 0) {
+		if (take_assignment(word, "LD_LIBRARY_PATH=", &listing->library_path))
+			continue;
+		if (!take_assignment(word, preload, &listing->preload)) {
 			add_program(listing, word);
 			continue;
 		}
@@ -195,6 +239,8 @@ struct error *expected_files_list(const char *const *command, ARRAY(const char *
 	FOR_EACH(path, probe_files)
 		error = error_first(error, error_prefix(add_named_file(&listing, *path), "--probe-file"));
 	user_deinit(&listing.user);
+	free(listing.preload);
+	free(listing.library_path);
 	*paths = listing.paths;
 	return error_first(error, listing.error);
 }

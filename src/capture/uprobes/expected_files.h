@@ -12,7 +12,7 @@
  * - the programs that the command's arguments and #! line name, since the command may be a wrapper;
  * - the files of --probe-file. It is an error if one of these is not an ELF file.
  *
- * Libraries are found as ldd finds them, by running the program's dynamic loader with the rights of the user.
+ * Libraries are found as ldd finds them, by running the system's dynamic loader with the rights of the user.
  */
 struct error *expected_files_list(const char *const *command, ARRAY(const char *const) probe_files,
                                   ARRAY(char *) *paths);
