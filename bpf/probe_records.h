@@ -1,13 +1,10 @@
 /*
- * The cookies, records and map entries that the BPF programs of --alloc, --span-func and --span-usdt share with the
- * recorder.
+ * The cookies, records and map entries that the BPF programs of --span-func and --span-usdt share with the recorder.
+ * --alloc uses the same cookie, and has the rest in allocation_records.h.
  */
 #pragma once
 
 #include "bpf/records.h"
-
-/* The most sampled blocks that can be live at once. */
-#define LIVE_BLOCK_LIMIT (1 << 20)
 
 /* The most calls of --span-func, and spans of --span-usdt, that can be open at once in a thread. */
 #define CALL_DEPTH_LIMIT 2000
@@ -30,32 +27,8 @@
 #define TAG_PART_LIMIT 2
 
 enum probe_record_type {
-	RECORD_ALLOCATION = RECORD_TYPE(SOURCE_ALLOCATIONS, 0),
-	RECORD_RELEASE = RECORD_TYPE(SOURCE_ALLOCATIONS, 1),
 	RECORD_FUNCTION_SPAN = RECORD_TYPE(SOURCE_FUNCTION_SPANS, 0),
 	RECORD_PROBE_SPAN = RECORD_TYPE(SOURCE_PROBE_SPANS, 0),
-};
-
-/*
- * The signature of an allocator function. Each name lists the arguments in order. The result is the new block, unless
- * said otherwise.
- */
-enum allocator_signature {
-	SIGNATURE_NONE,
-	/* Like malloc(). */
-	SIGNATURE_SIZE,
-	/* Like calloc(). */
-	SIGNATURE_COUNT_SIZE,
-	/* Like aligned_alloc(). */
-	SIGNATURE_ALIGNMENT_SIZE,
-	/* Like posix_memalign(), which stores the block's address through its first argument, and returns 0. */
-	SIGNATURE_OUT_ALIGNMENT_SIZE,
-	/* Like realloc(). */
-	SIGNATURE_BLOCK_SIZE,
-	/* Like reallocarray(). */
-	SIGNATURE_BLOCK_COUNT_SIZE,
-	/* Like free(), whose first argument is the block. */
-	SIGNATURE_FREE,
 };
 
 /* What kind of instruction a probe of --alloc or --span-func is on. One instruction can be of several kinds. */
@@ -88,6 +61,9 @@ enum probe_flag {
 	 * attached as a uprobe session (see capture/uprobes/attach.h), since a session has one cookie for both.
 	 */
 	IS_RETURN_PROBE = 1 << 9,
+	/* For --alloc, these two say where an AT_TAIL_CALL leads: to an allocator, or to memset() or memcpy(). */
+	TO_ALLOCATOR = 1 << 14,
+	TO_MEMORY_FUNCTION = 1 << 15,
 };
 
 /* The cookie of a probe of --alloc or --span-func. Cookies for the same address are merged by OR. */
@@ -97,7 +73,8 @@ union function_cookie {
 		/* Bits of enum probe_flag. */
 		__u16 flags;
 		/*
-		 * At an entry: an enum allocator_signature for --alloc, or the index of the function for --span-func.
+		 * At an entry: a signature (allocation_records.h) for --alloc, or the index of the function for
+		 * --span-func.
 		 */
 		__u16 subject;
 		/*
@@ -105,29 +82,6 @@ union function_cookie {
 		 */
 		__u32 stack_bytes;
 	};
-};
-
-/* Identifies a sampled block that has not been freed yet. */
-struct block_key {
-	__u64 pid;
-	__u64 address;
-};
-
-/* The indexes into `words` in the struct stack_record of a RECORD_ALLOCATION. */
-enum allocation_word {
-	ALLOCATION_ADDRESS,
-	ALLOCATION_SIZE,
-	/*
-	 * Where the allocator returns to. It is 0 if the stack was captured after the return, and so starts in the
-	 * caller.
-	 */
-	ALLOCATION_RETURN_ADDRESS,
-};
-
-/* A sampled block has been freed. */
-struct release_record {
-	struct record_header header;
-	__u64 address;
 };
 
 /* Whether a record begins or ends a span, and how exact the end is. */

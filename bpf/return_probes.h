@@ -62,6 +62,14 @@ static __always_inline void plan_return_probes(struct stack_plan *plan, struct t
 	}
 }
 
+/* The current function's real return address, given the one on the stack, which a return probe may have replaced. */
+static __always_inline __u64 original_return_address(struct task_struct *task, __u64 address)
+{
+	if (address != return_trampoline_of(task))
+		return address;
+	return read_replaced_return((void *)innermost_return_instance(task)).address;
+}
+
 /* Reads the struct return_instance at the kernel address `*next`, and advances `*next` to the one further out. */
 static __always_inline struct replaced_return take_replaced_return(__u64 *next)
 {

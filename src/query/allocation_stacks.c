@@ -20,7 +20,6 @@ static const char *const ALLOCATOR_FUNCTIONS[] = {
 	"mi_heap_alloc_new*",
 	"mi_*dup",
 	"mi_*dupenv_s",
-	"mi_*realpath",
 	"tc_new*",
 	/* C++, with libstdc++ or libc++. */
 	"operator new*",

@@ -34,6 +34,14 @@ TEST(allocations_cost_what_the_notice_says)
 	added_us("new and delete, glibc", "--alloc", costs(), "new");
 	added_us("malloc and free, jemalloc", "--alloc", jemalloc, "malloc");
 	added_us("new and delete, jemalloc", "--alloc", jemalloc, "new");
+	added_us("realloc, glibc", "--alloc", costs(), "realloc");
+	static const char *const others[] = { "tcmalloc_minimal", "mimalloc" };
+	for (size_t i = 0; i < COUNT_OF(others); i++) {
+		const char *program =
+			build_probed(others[i], "c++", "costs.cpp", text_of("-Wl,--no-as-needed -l%s", others[i]));
+		added_us(text_of("malloc and free, %s", others[i]), "--alloc", program, "malloc");
+		added_us(text_of("new and delete, %s", others[i]), "--alloc", program, "new");
+	}
 	assert_goals_met();
 }
 

@@ -21,6 +21,7 @@ TEST(glibc_is_covered_from_the_start_with_complete_stacks)
 	const char *stacks = folded(path, "--profile alloc");
 	assert_true(percent_of(stacks, "^heap;_start;.*;main;allocate_all;by_[a-z_]+ ") > 99);
 	assert_lacks(folded(path, "--profile cpu"), "[jit");
+	assert_lacks(folded(path, "--profile cpu"), "[uprobes");
 	assert_true(weight_of(stacks, "by_huge_malloc") == HEAP_AMOUNT_BYTES);
 	assert_contains(transcribe(path).notices, "--alloc slows the target");
 }
@@ -44,6 +45,13 @@ TEST(static_musl_is_covered)
 TEST(jemalloc_is_covered)
 {
 	check_heap_amounts(record(ALLOC " -- %s", build_probed("jemalloc", "cc", "heap.c", JEMALLOC)), HEAP_CALLERS);
+}
+
+/* mimalloc's functions call each other, and a call that is not sampled must not give the inner one a second chance. */
+TEST(sampling_is_unbiased_where_allocator_functions_nest)
+{
+	const char *program = build_probed("mimalloc", "cc", "heap.c", "-Wl,--no-as-needed -lmimalloc");
+	check_heap_amounts(record(ALLOC " -- %s", program), HEAP_CALLERS);
 }
 
 TEST(a_preloaded_allocator_that_calls_glibc_counts_once)
@@ -133,6 +141,7 @@ int main(void)
 		cmocka_unit_test(musl_is_covered),
 		cmocka_unit_test(static_musl_is_covered),
 		cmocka_unit_test(jemalloc_is_covered),
+		cmocka_unit_test(sampling_is_unbiased_where_allocator_functions_nest),
 		cmocka_unit_test(a_preloaded_allocator_that_calls_glibc_counts_once),
 		cmocka_unit_test(operator_new_counts_once_and_may_throw),
 		cmocka_unit_test(a_running_thread_is_covered),

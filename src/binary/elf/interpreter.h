@@ -9,3 +9,6 @@
  * the program's dependencies, so it is not safe to run.
  */
 char *binary_interpreter(const struct binary *binary);
+
+/* Whether the file is a program that loads no libraries. A dynamic loader does not count as one. */
+bool binary_is_static_program(const struct binary *binary);

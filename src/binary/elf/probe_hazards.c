@@ -283,8 +283,9 @@ static bool has_code_that_replaces_code(const struct binary *binary, Elf *elf)
 	return false;
 }
 
-static bool has_string(Elf *elf, const char *text)
+bool binary_has_text(const struct binary *binary, const char *text)
 {
+	AUTO(elf_end) Elf *elf = binary_elf(binary);
 	GElf_Shdr header;
 	struct cursor strings = elf_section_bytes(elf_find_section(elf, ".rodata", &header));
 	return strings.left && memmem(strings.at, strings.left, text, strlen(text));
@@ -295,7 +296,7 @@ enum text_mover classify_text_mover(const struct binary *binary)
 	AUTO(elf_end) Elf *elf = binary_elf(binary);
 	/* Intel's iodlr library keeps the function that moves the text in this section, and Node.js does the same. */
 	bool moves = binary_has_section(binary, "lpstub") || has_code_that_replaces_code(binary, elf);
-	bool is_node = moves && has_string(elf, "--use-largepages");
+	bool is_node = moves && binary_has_text(binary, "--use-largepages");
 	binary_release_pages(binary);
 	return is_node ? MOVES_TEXT_ON_REQUEST : moves ? MAY_MOVE_TEXT : MOVES_NO_TEXT;
 }

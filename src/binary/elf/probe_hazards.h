@@ -27,3 +27,6 @@ bool is_single_process_program(const struct binary *binary);
 
 /* Whether the file imports symbols and names no program interpreter. So the C library, which names one, is excluded. */
 bool is_shared_library(const struct binary *binary);
+
+/* Whether the file's read-only data contains the text. This may read all of that data. */
+bool binary_has_text(const struct binary *binary, const char *text);

@@ -10,6 +10,7 @@
 #include "unwind/frame_checker.h"
 
 #define FUNCTION_BYTE_LIMIT (1 << 20)
+#define INFERRED_BYTE_LIMIT 8192
 
 struct code_reader {
 	const struct binary *binary;
@@ -23,6 +24,7 @@ struct code_reader {
 	 * uprobes with and without a semaphore at one address.
 	 */
 	ARRAY(struct range) usdt_sites;
+	bool infers_bounds;
 };
 
 struct code_reader *code_reader_create(const struct binary *binary, ARRAY(const struct function_symbol) functions)
@@ -57,11 +59,42 @@ void code_reader_free(struct code_reader *reader)
 	free(reader);
 }
 
+void code_reader_infer_bounds(struct code_reader *reader)
+{
+	reader->infers_bounds = true;
+}
+
+/* `start` must be the start of an instruction. The result is all zeros if no end is found. */
+static struct range infer_range(const struct code_reader *reader, uint64_t start)
+{
+	const struct range *segment = ranges_find(reader->segments, start);
+	if (!segment || code_reader_find_plt(reader, start))
+		return (struct range){ 0 };
+	struct range rest = { .start = start, .end = MIN(segment->end, start + INFERRED_BYTE_LIMIT) };
+	uint64_t furthest_target = start;
+	for (struct code code = code_reader_bytes(reader, &rest); code.after_bytes;) {
+		uint64_t address = start + code.before_bytes;
+		struct probe_instruction instruction = probe_instruction_decode(code, NULL);
+		if (!instruction.size_bytes)
+			break;
+		if (instruction.flow == FLOW_BRANCH && address + instruction.distance_bytes < rest.end)
+			furthest_target = MAX(furthest_target, address + instruction.distance_bytes);
+		if ((instruction.flow == FLOW_JUMP || instruction.terminator) && address >= furthest_target)
+			return (struct range){ .start = start, .end = address + instruction.size_bytes };
+		code = code_advance(code, instruction.size_bytes);
+	}
+	return (struct range){ 0 };
+}
+
 struct range code_reader_function_range(const struct code_reader *reader, uint64_t address)
 {
 	struct range range = unwind_ranges_find_before(reader->unwind_ranges, address);
 	const struct range *symbol = ranges_find(reader->symbol_ranges, address);
-	return address < range.end ? range : symbol ? *symbol : (struct range){ 0 };
+	if (address < range.end)
+		return range;
+	if (symbol)
+		return *symbol;
+	return reader->infers_bounds ? infer_range(reader, address) : (struct range){ 0 };
 }
 
 bool code_reader_in_same_function(const struct code_reader *reader, uint64_t address, uint64_t other_address)
@@ -149,6 +182,14 @@ uint64_t disassembly_jump_target(const struct disassembly *disassembly, ptrdiff_
 	const struct probe_instruction *instruction = &disassembly->instructions[index];
 	bool is_direct_jump = instruction->flow == FLOW_JUMP || instruction->flow == FLOW_BRANCH;
 	return is_direct_jump ? disassembly->addresses[index] + instruction->distance_bytes : 0;
+}
+
+uint64_t disassembly_destination(const struct disassembly *disassembly, ptrdiff_t index)
+{
+	const struct probe_instruction *instruction = &disassembly->instructions[index];
+	int64_t distance_bytes = instruction->callee_distance_bytes + instruction->slot_distance_bytes;
+	return distance_bytes ? disassembly->addresses[index] + distance_bytes
+	                      : disassembly_jump_target(disassembly, index);
 }
 
 static struct error *mark_jump_target(struct disassembly *disassembly, uint64_t address)

@@ -21,6 +21,12 @@ struct code_reader *code_reader_create(const struct binary *binary, ARRAY(const 
 void code_reader_free(struct code_reader *reader);
 DEFINE_CLEANUP(struct code_reader *, code_reader_free)
 
+/*
+ * From now on, code that has neither a symbol nor unwind data is read too, from the address in question up to the first
+ * return or jump that no branch before it passes. That is safe only in a compiler's code, which has no data in it.
+ */
+void code_reader_infer_bounds(struct code_reader *reader);
+
 /* The bounds of the function that holds the address, by .eh_frame or else by its symbol. Zeros if neither has them. */
 struct range code_reader_function_range(const struct code_reader *reader, uint64_t address);
 
@@ -81,6 +87,12 @@ struct code disassembly_code_at(const struct disassembly *disassembly, ptrdiff_t
 
 /* Where the instruction with that index jumps to, or 0 unless it is a direct jump or branch. */
 uint64_t disassembly_jump_target(const struct disassembly *disassembly, ptrdiff_t index);
+
+/*
+ * Where the call, jump or branch with that index leads. For one that goes through a slot of the GOT, this is the
+ * address of the slot. It is 0 for other indirect ones, and for all other instructions.
+ */
+uint64_t disassembly_destination(const struct disassembly *disassembly, ptrdiff_t index);
 
 /* Marks the instructions of `to` that `from` jumps to. Fails if a jump lands in the middle of an instruction. */
 struct error *disassembly_mark_jumps(const struct disassembly *from, struct disassembly *to);

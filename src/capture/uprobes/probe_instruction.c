@@ -188,6 +188,10 @@ struct probe_instruction probe_instruction_decode(struct code code, ARRAY(const 
 	} else if (instruction.flow == FLOW_CALL && info->raw.imm[0].is_relative) {
 		instruction.callee_distance_bytes = info->length + info->raw.imm[0].value.s;
 	}
+	/* call or jmp *distance(%rip) */
+	if ((instruction.flow == FLOW_CALL || instruction.terminator == TERMINATOR_INDIRECT_JUMP) &&
+	    info->opcode == 0xff && info->raw.modrm.mod == 0 && info->raw.modrm.rm == 5)
+		instruction.slot_distance_bytes = info->length + info->raw.disp.value;
 	instruction.cost = cost_of(&instruction, info);
 	instruction.may_take_long =
 		info->meta.category == ZYDIS_CATEGORY_SYSCALL || info->meta.category == ZYDIS_CATEGORY_INTERRUPT ||
@@ -197,7 +201,8 @@ struct probe_instruction probe_instruction_decode(struct code code, ARRAY(const 
 
 bool instruction_preserves_arguments(struct code code, unsigned count)
 {
-	static const ZydisRegister arguments[] = { ZYDIS_REGISTER_RDI, ZYDIS_REGISTER_RSI, ZYDIS_REGISTER_RDX };
+	static const ZydisRegister arguments[] = { ZYDIS_REGISTER_RDI, ZYDIS_REGISTER_RSI, ZYDIS_REGISTER_RDX,
+		                                   ZYDIS_REGISTER_RCX };
 	uint32_t registers = 0;
 	for (unsigned i = 0; i < MIN(count, COUNT_OF(arguments)); i++)
 		registers |= REGISTER_BIT(x86_register_number(arguments[i]));

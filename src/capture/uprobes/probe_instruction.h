@@ -41,6 +41,8 @@ struct probe_instruction {
 	int64_t distance_bytes;
 	/* For a direct call, the distance from the start of the instruction to the callee. Otherwise 0. */
 	int64_t callee_distance_bytes;
+	/* For a call or a jump through a pointer at a fixed distance, such as a slot of the GOT, that distance. */
+	int64_t slot_distance_bytes;
 	/* For an indirect jump through a table at a fixed address, that address. Otherwise 0. */
 	uint64_t table_address;
 };
@@ -52,7 +54,7 @@ struct probe_instruction {
 struct probe_instruction probe_instruction_decode(struct code code, ARRAY(const struct probe_instruction) previous);
 
 /*
- * Whether the instruction is known to preserve the registers of the first `count` integer arguments (1 to 3). Only the
+ * Whether the instruction is known to preserve the registers of the first `count` integer arguments (1 to 4). Only the
  * simple instructions that are usual in a prologue qualify.
  */
 bool instruction_preserves_arguments(struct code code, unsigned count);

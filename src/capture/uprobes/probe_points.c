@@ -88,6 +88,8 @@ static bool can_probe_after(const struct disassembly *body, ptrdiff_t index, uns
 		return false;
 	if (needs & NEEDS_STACK_POINTER && *depth_bytes)
 		return false;
+	if (needs & NEEDS_FOUR_ARGUMENTS)
+		return instruction_preserves_arguments(code, 4);
 	unsigned argument_count = needs & NEEDS_ARGUMENTS ? 3 : needs & NEEDS_FIRST_ARGUMENT ? 1 : 0;
 	return !argument_count || instruction_preserves_arguments(code, argument_count);
 }
@@ -138,7 +140,16 @@ struct exit_search {
 	struct function_exits *exits;
 	/* One address in each part that has been searched or is queued. */
 	ARRAY(uint64_t) parts;
+	ARRAY(const uint64_t) boundaries;
 };
+
+static bool is_boundary(const struct exit_search *search, uint64_t address)
+{
+	FOR_EACH(boundary, search->boundaries)
+		if (*boundary == address)
+			return true;
+	return false;
+}
 
 /*
  * Queues the part that holds `address`, to which the part `from` jumps. Returns false if it cannot be searched. A cold
@@ -193,12 +204,14 @@ static struct error *visit_instruction(struct exit_search *search, const struct 
 		return add_exit(part, index, &exits->returns);
 	if (is_indirect_tail_call(search->reader, part, index))
 		return add_exit(part, index, &exits->tail_calls);
-	if (instruction->callee_distance_bytes)
-		arrput(exits->callees, part->addresses[index] + instruction->callee_distance_bytes);
+	if (instruction->flow == FLOW_CALL && disassembly_destination(part, index))
+		arrput(exits->callees, disassembly_destination(part, index));
 	uint64_t jump_target = disassembly_jump_target(part, index);
 	if (!jump_target)
 		return NULL;
 	arrput(exits->jump_targets, jump_target);
+	if (!disassembly_contains(part, jump_target) && is_boundary(search, jump_target))
+		return instruction->flow == FLOW_JUMP ? add_exit(part, index, &exits->tail_calls) : NULL;
 	if (disassembly_contains(part, jump_target) || queue_part(search, part, jump_target))
 		return NULL;
 	/* A jump cannot be a tail call while the function still has its frame. */
@@ -226,7 +239,13 @@ static struct error *search_part(struct exit_search *search, ptrdiff_t part_inde
 
 struct error *find_function_exits(struct code_reader *reader, uint64_t function, struct function_exits *exits)
 {
-	struct exit_search search = { reader, exits, NULL };
+	return find_function_exits_within(reader, function, NULL, exits);
+}
+
+struct error *find_function_exits_within(struct code_reader *reader, uint64_t function,
+                                         ARRAY(const uint64_t) boundaries, struct function_exits *exits)
+{
+	struct exit_search search = { reader, exits, NULL, boundaries };
 	arrput(search.parts, function);
 	struct error *error = NULL;
 	for (ptrdiff_t i = 0; !error && i < arrlen(search.parts); i++)

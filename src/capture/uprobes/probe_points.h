@@ -23,6 +23,8 @@ enum entry_need {
 	 * The probe is past Go's stack check. A Go function restarts after growing its stack, and would hit it twice.
 	 */
 	NEEDS_GROWN_STACK = 1 << 3,
+	/* The first four integer arguments are still in their registers. */
+	NEEDS_FOUR_ARGUMENTS = 1 << 4,
 };
 
 struct function_entry {
@@ -47,12 +49,20 @@ struct function_exits {
 	ARRAY(uint64_t) tail_calls;
 	/* The destinations of all direct jumps and branches. */
 	ARRAY(uint64_t) jump_targets;
-	/* The destinations of all direct calls. */
+	/* The destinations of all direct calls, and the slots of the GOT through which the other calls go. */
 	ARRAY(uint64_t) callees;
 };
 
 /* `exits` must start as zeros, and needs function_exits_deinit() even after a failure. */
 struct error *find_function_exits(struct code_reader *reader, uint64_t function, struct function_exits *exits);
+
+/*
+ * Like find_function_exits(), but does not follow a jump to one of the functions in `boundaries`. Such a jump is listed
+ * as a tail call, unless it is conditional.
+ */
+struct error *find_function_exits_within(struct code_reader *reader, uint64_t function,
+                                         ARRAY(const uint64_t) boundaries, struct function_exits *exits);
+
 void function_exits_deinit(struct function_exits *exits);
 
 #define AUTO_EXITS __attribute__((cleanup(function_exits_deinit)))

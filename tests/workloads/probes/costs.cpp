@@ -1,7 +1,7 @@
-// usage: costs malloc|new|call|usdt
+// usage: costs malloc|realloc|new|call|usdt
 //
 // For tests/bench/uprobes.c. Repeats one operation, and prints its mean CPU time in microseconds. The operation is
-// malloc and free, new and delete, a call of probed(), or the USDT probes costs:begin and costs:end.
+// malloc and free, realloc, new and delete, a call of probed(), or the USDT probes costs:begin and costs:end.
 #include <cstdio>
 #include <cstdlib>
 #include <ctime>
@@ -28,10 +28,13 @@ static inline void *use(void *block)
 int main(int, char **arguments)
 {
 	char mode = *arguments[1];
+	void *block = nullptr;
 	std::clock_t start = std::clock();
 	for (int i = 0; i < ROUNDS; i++) {
 		if (mode == 'm') {
 			std::free(use(std::malloc(64)));
+		} else if (mode == 'r') {
+			block = use(std::realloc(block, 64 + i % 2 * 64));
 		} else if (mode == 'n') {
 			operator delete(use(operator new(64)));
 		} else if (mode == 'c') {

@@ -1,169 +1,122 @@
 #include "capture/sources/probed/allocators.h"
 
-#include <string.h>
-
-#include "base/array.h"
-#include "binary/functions.h"
+#include "binary/elf/probe_hazards.h"
+#include "bpf/allocation_records.h"
+#include "capture/sources/probed/allocator_code.h"
 #include "capture/sources/probed/function_points.h"
 
-static const struct {
-	const char *name;
-	enum allocator_signature signature;
-} C_FUNCTIONS[] = {
-	{ "malloc", SIGNATURE_SIZE },
-	{ "valloc", SIGNATURE_SIZE },
-	{ "pvalloc", SIGNATURE_SIZE },
-	{ "calloc", SIGNATURE_COUNT_SIZE },
-	{ "realloc", SIGNATURE_BLOCK_SIZE },
-	{ "reallocarray", SIGNATURE_BLOCK_COUNT_SIZE },
-	{ "memalign", SIGNATURE_ALIGNMENT_SIZE },
-	{ "aligned_alloc", SIGNATURE_ALIGNMENT_SIZE },
-	{ "posix_memalign", SIGNATURE_OUT_ALIGNMENT_SIZE },
-	{ "free", SIGNATURE_FREE },
-	{ "free_sized", SIGNATURE_FREE },
-	{ "free_aligned_sized", SIGNATURE_FREE },
-	/* These four are jemalloc's extensions. */
-	{ "mallocx", SIGNATURE_SIZE },
-	{ "rallocx", SIGNATURE_BLOCK_SIZE },
-	{ "dallocx", SIGNATURE_FREE },
-	{ "sdallocx", SIGNATURE_FREE },
+struct allocator_planner {
+	struct code_reader *reader;
+	struct allocator_code *code;
+	struct probe_plan *plan;
+	bool may_probe_returns;
+	/* The addresses of the probed functions that allocate. */
+	ARRAY(uint64_t) allocating;
 };
 
-/* Some builds of jemalloc, for C and for Rust, put a prefix on their functions and leave the standard names to libc. */
-static const char *const PREFIXES[] = { "", "je_", "_rjem_" };
-
-/* Symbols by which glibc, musl and jemalloc are recognized, in their shared and in their static builds. */
-static const char *const KNOWN_ALLOCATOR_SYMBOLS[] = {
-	"gnu_get_libc_version", "_int_malloc",   "_dlstart", "__libc_malloc_impl", "mallctl",
-	"je_mallctl",           "_rjem_mallctl",
-};
-
-struct allocator {
-	const struct function_symbol *symbol;
-	enum allocator_signature signature;
-	/* It is C++'s operator new or operator delete. */
-	bool is_operator;
-};
-
-/* Functions are compared by address, so that one with several names is probed only once. */
-static const struct allocator *find_allocator(ARRAY(const struct allocator) allocators, uint64_t address)
+static unsigned argument_needs(uint16_t signature)
 {
-	FOR_EACH(allocator, allocators)
-		if (allocator->symbol->address == address)
-			return allocator;
-	return NULL;
-}
-
-static void add_allocator(ARRAY(struct allocator) *allocators, struct allocator allocator)
-{
-	if (allocator.symbol && allocator.signature && !allocator.symbol->indirect &&
-	    !find_allocator(*allocators, allocator.symbol->address))
-		arrput(*allocators, allocator);
-}
-
-/*
- * Recognizes the mangled names of the global operators new and delete, in their plain, nothrow, aligned and sized
- * forms. It returns SIGNATURE_NONE for placement new and delete, and for the parts that a compiler splits off, such as
- * NAME.cold.
- */
-static enum allocator_signature signature_of_operator(const char *name)
-{
-	bool is_new = strncmp(name, "_Znwm", 5) == 0 || strncmp(name, "_Znam", 5) == 0;
-	if (!is_new && strncmp(name, "_ZdlPv", 6) != 0 && strncmp(name, "_ZdaPv", 6) != 0)
-		return SIGNATURE_NONE;
-	static const char *const extras[] = { "m", "St11align_val_t", "RKSt9nothrow_t" };
-	const char *rest = name + (is_new ? 5 : 6);
-	for (size_t i = is_new; i < COUNT_OF(extras); i++)
-		if (strncmp(rest, extras[i], strlen(extras[i])) == 0)
-			rest += strlen(extras[i]);
-	return *rest && *rest != '@' ? SIGNATURE_NONE : is_new ? SIGNATURE_SIZE : SIGNATURE_FREE;
-}
-
-static ARRAY(struct allocator) list_allocators(const struct function_list *functions)
-{
-	ARRAY(struct allocator) allocators = NULL;
-	for (size_t prefix = 0; prefix < COUNT_OF(PREFIXES); prefix++) {
-		for (size_t i = 0; i < COUNT_OF(C_FUNCTIONS); i++) {
-			AUTO_FREE char *name = format_string("%s%s", PREFIXES[prefix], C_FUNCTIONS[i].name);
-			add_allocator(&allocators, (struct allocator){ function_list_symbol(functions, name),
-			                                               C_FUNCTIONS[i].signature, false });
-			/*
-			 * Without malloc, the file is no allocator. Many programs define one of the other functions for
-			 * old systems, and such a function only calls the real allocator.
-			 */
-			if (i == 0 && !function_list_symbol(functions, name))
-				break;
-		}
-	}
-	/* The operators of the C++ runtime library only call malloc and free, which have probes of their own. */
-	if (!allocators && function_list_symbol(functions, "__gxx_personality_v0"))
-		return NULL;
-	FOR_EACH(function, functions->all)
-		add_allocator(&allocators, (struct allocator){ function, signature_of_operator(function->name), true });
-	return allocators;
-}
-
-static bool is_known_allocator(const struct function_list *functions)
-{
-	for (size_t i = 0; i < COUNT_OF(KNOWN_ALLOCATOR_SYMBOLS); i++)
-		if (function_list_symbol(functions, KNOWN_ALLOCATOR_SYMBOLS[i]))
-			return true;
-	return false;
-}
-
-/* Whether any of the addresses is a C function that frees, or with `frees` false, one that allocates. */
-static bool reaches_any(ARRAY(const struct allocator) allocators, ARRAY(const uint64_t) addresses, bool frees)
-{
-	FOR_EACH(address, addresses) {
-		const struct allocator *reached = find_allocator(allocators, *address);
-		if (reached && !reached->is_operator && (reached->signature == SIGNATURE_FREE) == frees)
-			return true;
-	}
-	return false;
+	uint16_t operation = signature & OPERATION_MASK;
+	bool has_more_arguments =
+		signature & (WITH_HEAP | WITH_BLOCK_POINTER | WITH_ALIGNMENT | WITH_COUNT | WITH_OPTIONAL_BUFFER) ||
+		operation == OPERATION_REALLOCATE || operation == OPERATION_RESIZE;
+	if (signature & WITH_HEAP && signature & WITH_COUNT)
+		return NEEDS_FOUR_ARGUMENTS;
+	return has_more_arguments ? NEEDS_ARGUMENTS : NEEDS_FIRST_ARGUMENT;
 }
 
 /*
  * A return probe is far cheaper than a probe on a return instruction. But it replaces the return address, which breaks
  * exceptions and switches of stacks. So only the C functions of known allocators, which do neither, get a return probe.
  */
-static struct error *plan_allocator(struct code_reader *reader, ARRAY(const struct allocator) allocators,
-                                    const struct allocator *allocator, bool may_probe_return, struct probe_plan *plan)
+static struct error *plan_function(struct allocator_planner *planner, const struct allocator_function *function)
 {
-	uint64_t address = allocator->symbol->address;
-	bool frees = allocator->signature == SIGNATURE_FREE;
-	bool has_return_probe = may_probe_return && !frees && !allocator->is_operator;
-	AUTO_EXITS struct function_exits exits = { 0 };
-	if (allocator->is_operator || !(frees || has_return_probe))
-		TRY(find_function_exits(reader, address, &exits));
-	/* An operator that passes its work to one of the probed C functions needs no probes of its own. */
-	if (allocator->is_operator &&
-	    (reaches_any(allocators, exits.callees, frees) || reaches_any(allocators, exits.jump_targets, frees)))
-		return NULL;
+	uint64_t address = function->symbol->address;
+	uint16_t signature = function->signature;
+	bool allocates = signature_allocates(signature);
+	bool has_return_probe = planner->may_probe_returns && allocates && !function->is_operator;
+	AUTO_ARRAY(struct allocator_exit) exits = NULL;
+	if (allocates && !has_return_probe)
+		TRY(allocator_find_exits(planner->code, address, planner->allocating, &exits));
+	if (has_return_probe && allocator_calls_another(planner->code, function))
+		signature |= CALLS_ALLOCATOR;
 
 	struct function_entry entry;
-	unsigned needs = frees || allocator->signature == SIGNATURE_SIZE ? NEEDS_FIRST_ARGUMENT : NEEDS_ARGUMENTS;
-	TRY(find_function_entry(reader, address, needs | (has_return_probe ? NEEDS_STACK_POINTER : 0), &entry));
-	plan_entry(plan, entry, AT_ENTRY | (has_return_probe ? HAS_RETURN_PROBE : 0), allocator->signature);
-	if (!frees)
-		plan_exits(plan, &exits);
+	unsigned needs = argument_needs(signature) | (has_return_probe ? NEEDS_STACK_POINTER : 0);
+	TRY(find_function_entry(planner->reader, address, needs, &entry));
+	plan_entry(planner->plan, entry, AT_ENTRY | (has_return_probe ? HAS_RETURN_PROBE : 0), signature);
+	FOR_EACH(exit, exits)
+		plan_entry(planner->plan, (struct function_entry){ .address = exit->address }, exit->flags, 0);
 	return NULL;
 }
 
-struct error *allocators_plan(const struct function_list *functions, bool has_return_probes, struct probe_plan *plan,
-                              bool *allocates)
+/*
+ * Returns the functions that need probes, and fills in `planner->allocating`. A function that passes all its work on
+ * to another needs none. An unknown allocator may change a block's address on the way, so its frees are always probed.
+ */
+static ARRAY(struct allocator_function)
+choose_functions(struct allocator_planner *planner, ARRAY(const struct allocator_function) functions, bool is_known)
 {
-	AUTO_ARRAY(struct allocator) allocators = list_allocators(functions);
+	ARRAY(struct allocator_function) chosen = NULL;
+	FOR_EACH(function, functions) {
+		if (signature_allocates(function->signature) && !allocator_passes_on(planner->code, function)) {
+			arrput(chosen, *function);
+			arrput(planner->allocating, function->symbol->address);
+		}
+	}
+	bool may_skip_frees = is_known || !planner->allocating;
+	FOR_EACH(function, functions) {
+		bool frees = (function->signature & OPERATION_MASK) == OPERATION_FREE;
+		if (frees ? !may_skip_frees || !allocator_passes_on(planner->code, function)
+		          : !signature_allocates(function->signature))
+			arrput(chosen, *function);
+	}
+	return chosen;
+}
+
+/* The operators of libstdc++ and libc++ only call malloc() and free(), however their code may look. */
+static void drop_runtime_operators(const struct function_list *functions, ARRAY(struct allocator_function) allocators)
+{
+	FOR_EACH(function, allocators)
+		if (signature_allocates(function->signature) && !function->is_operator)
+			return;
+	bool is_runtime = function_list_symbol(functions, "__gxx_personality_v0") ||
+	                  function_list_symbol(functions, "_ZNSt3__19to_stringEi");
+	if (!is_runtime || !is_shared_library(functions->binary))
+		return;
+	size_t count = 0;
+	FOR_EACH(function, allocators)
+		if (!function->is_operator)
+			allocators[count++] = *function;
+	ARRAY_TRUNCATE(allocators, count);
+}
+
+struct error *allocators_plan(const struct function_list *functions, bool has_return_probes, struct probe_plan *plan,
+                              enum allocator_finding *finding)
+{
+	*finding = FOUND_NO_ALLOCATOR;
+	AUTO_ARRAY(struct allocator_function) allocators = allocator_functions_list(functions);
 	if (!allocators)
 		return NULL;
+	drop_runtime_operators(functions, allocators);
 	AUTO(code_reader_free) struct code_reader *reader = code_reader_create(functions->binary, functions->all);
-	bool may_probe_return = has_return_probes && is_known_allocator(functions);
-	FOR_EACH(allocator, allocators) {
-		struct error *error = plan_allocator(reader, allocators, allocator, may_probe_return, plan);
+	AUTO(allocator_code_free) struct allocator_code *code = allocator_code_create(reader, functions, allocators);
+	bool is_known = has_known_allocator(functions);
+	/* A stripped musl has neither symbols nor unwind data for the functions that do the work. */
+	if (is_known)
+		code_reader_infer_bounds(reader);
+	struct allocator_planner planner = { reader, code, plan, has_return_probes && is_known, NULL };
+	AUTO_ARRAY(struct allocator_function) chosen = choose_functions(&planner, allocators, is_known);
+	AUTO_ARRAY(uint64_t) allocating = planner.allocating;
+	FOR_EACH(function, chosen) {
+		struct error *error = plan_function(&planner, function);
 		if (error) {
 			arrfree(plan->points);
-			return error_prefix(error, "cannot probe %s", allocator->symbol->name);
+			return error_prefix(error, "cannot probe %s", function->symbol->name);
 		}
-		*allocates |= allocator->signature != SIGNATURE_FREE;
 	}
+	if (allocating)
+		*finding = is_known ? FOUND_KNOWN_ALLOCATOR : FOUND_UNKNOWN_ALLOCATOR;
+	plan->is_auxiliary = !allocating;
 	return NULL;
 }
