@@ -15,6 +15,8 @@ static const char *const ALLOCATOR_FUNCTIONS[] = {
 	"__GI___strdup",
 	"__GI___strndup",
 	"reallocarray",
+	"realloc",
+	"__*libc_realloc",
 	"mi_new",
 	"mi_new_*",
 	"mi_heap_alloc_new*",

@@ -12,6 +12,11 @@ struct allocator_planner {
 	bool may_probe_returns;
 	/* The addresses of the probed functions that allocate. */
 	ARRAY(uint64_t) allocating;
+	/*
+	 * The address of glibc's realloc(), or 0. It calls malloc() only when an arena is full or mremap() has failed,
+	 * which is too rare to be worth a return probe on every call.
+	 */
+	uint64_t glibc_realloc;
 };
 
 static unsigned argument_needs(uint16_t signature)
@@ -38,7 +43,7 @@ static struct error *plan_function(struct allocator_planner *planner, const stru
 	AUTO_ARRAY(struct allocator_exit) exits = NULL;
 	if (allocates && !has_return_probe)
 		TRY(allocator_find_exits(planner->code, address, planner->allocating, &exits));
-	if (has_return_probe && allocator_calls_another(planner->code, function))
+	if (has_return_probe && address != planner->glibc_realloc && allocator_calls_another(planner->code, function))
 		signature |= CALLS_ALLOCATOR;
 
 	struct function_entry entry;
@@ -91,6 +96,14 @@ static void drop_runtime_operators(const struct function_list *functions, ARRAY(
 	ARRAY_TRUNCATE(allocators, count);
 }
 
+static uint64_t find_glibc_realloc(const struct function_list *functions)
+{
+	const struct function_symbol *symbol = function_list_symbol(functions, "__libc_realloc");
+	bool is_glibc = function_list_symbol(functions, "gnu_get_libc_version") ||
+	                function_list_symbol(functions, "_int_realloc");
+	return symbol && is_glibc ? symbol->address : 0;
+}
+
 struct error *allocators_plan(const struct function_list *functions, bool has_return_probes, struct probe_plan *plan,
                               enum allocator_finding *finding)
 {
@@ -105,7 +118,9 @@ struct error *allocators_plan(const struct function_list *functions, bool has_re
 	/* A stripped musl has neither symbols nor unwind data for the functions that do the work. */
 	if (is_known)
 		code_reader_infer_bounds(reader);
-	struct allocator_planner planner = { reader, code, plan, has_return_probes && is_known, NULL };
+	struct allocator_planner planner = { reader, code,
+		                             plan,   has_return_probes && is_known,
+		                             NULL,   find_glibc_realloc(functions) };
 	AUTO_ARRAY(struct allocator_function) chosen = choose_functions(&planner, allocators, is_known);
 	AUTO_ARRAY(uint64_t) allocating = planner.allocating;
 	FOR_EACH(function, chosen) {
