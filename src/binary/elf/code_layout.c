@@ -21,7 +21,7 @@ ARRAY(struct range) list_plt_sections(const struct binary *binary)
 	ARRAY(struct range) sections = NULL;
 	GElf_Shdr section;
 	for (size_t i = 0; i < COUNT_OF(names); i++)
-		if (elf_find_section(elf, names[i], &section))
+		if (elf_find_section_header(elf, names[i], &section))
 			ranges_add(&sections, section.sh_addr, section.sh_addr + section.sh_size, 0);
 	ranges_sort(sections);
 	return sections;

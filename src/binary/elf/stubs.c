@@ -1,6 +1,7 @@
 #include "binary/elf/stubs.h"
 
 #include "base/map.h"
+#include "binary/elf/code_layout.h"
 #include "binary/elf/elf.h"
 #include "binary/range_index.h"
 
@@ -54,21 +55,17 @@ static int64_t sign_extend(uint64_t value, int bits)
 
 struct plt *plt_create(const struct binary *binary)
 {
-	static const char *const names[] = { ".plt", ".plt.sec", ".plt.got", ".iplt" };
 	struct plt *plt = NEW(struct plt);
 	plt->binary = binary;
 	plt->elf = binary_elf(binary);
 	plt->machine = machine_of(plt->elf);
-	for (size_t i = 0; i < COUNT_OF(names); i++) {
-		GElf_Shdr header;
-		if (!elf_find_section_header(plt->elf, names[i], &header))
-			continue;
+	plt->sections = list_plt_sections(binary);
+	FOR_EACH(section, plt->sections) {
 		/* Not every linker states the entry size. An 8-byte entry is a jump followed by a two-byte nop. */
-		bool is_short = read_at(binary, header.sh_addr, 2) == X86_JUMP_THROUGH_SLOT &&
-		                read_at(binary, header.sh_addr + 6, 2) == 0x9066;
-		ranges_add(&plt->sections, header.sh_addr, header.sh_addr + header.sh_size, is_short ? 8 : 16);
+		bool is_short = read_at(binary, section->start, 2) == X86_JUMP_THROUGH_SLOT &&
+		                read_at(binary, section->start + 6, 2) == 0x9066;
+		section->value = is_short ? 8 : 16;
 	}
-	ranges_sort(plt->sections);
 	return plt;
 }
 
