@@ -41,6 +41,14 @@ static bool is_variant_of(const char *name, const char *base)
 	       (strncmp(name, base, base_length) == 0 && strcmp(name + base_length, "64") == 0);
 }
 
+/* Whether two mangled names differ at most in the letter that starts a parameter pack, which was I and is now J. */
+static bool differ_only_in_packs(const char *left, const char *right)
+{
+	while (*left && (*left == *right || (*left == 'I' && *right == 'J') || (*left == 'J' && *right == 'I')))
+		left++, right++;
+	return *left == *right;
+}
+
 /*
  * Whether a symbol names another function than `other`, which has the same address. Mangled names do unless they
  * demangle alike. A name in C does if the DWARF has a definition for it. Searching for that is slow, so names that
@@ -48,14 +56,15 @@ static bool is_variant_of(const char *name, const char *base)
  */
 static bool is_folded_with(const struct table_symbol *symbol, const char *other, struct debug_info *info)
 {
-	if (strcmp(symbol->name, other) == 0 || is_mangled(symbol->name) != is_mangled(other))
+	/* A library keeps the old names of a function as aliases with a version. */
+	if (strchr(symbol->name, '@') || strchr(other, '@') || is_mangled(symbol->name) != is_mangled(other))
 		return false;
 	AUTO_FREE char *name = demangle_with_parameters(symbol->name);
 	AUTO_FREE char *other_name = demangle_with_parameters(other);
 	if (strcmp(name, other_name) == 0)
 		return false;
 	if (is_mangled(other))
-		return true;
+		return !differ_only_in_packs(symbol->name, other);
 	return info && !symbol->is_alias && *name != '_' && *other_name != '_' && !is_variant_of(name, other_name) &&
 	       !is_variant_of(other_name, name) && debug_info_may_define(info, name);
 }

@@ -97,20 +97,24 @@ static bool count_lambda(void *context, Dwarf_Die *die, __attribute__((unused)) 
 }
 
 static void put_scoped_name(struct name_writer *writer, Dwarf_Die *die);
+static void put_type(struct name_writer *writer, Dwarf_Die *type);
 static void put_parameters(struct name_writer *writer, Dwarf_Die *function);
+
+static void put_function_type(struct name_writer *writer, Dwarf_Die *type, const char *declarator)
+{
+	Dwarf_Die result;
+	put_type(writer, type_of(type, &result));
+	put(writer, declarator);
+	put_parameters(writer, type);
+}
 
 static void put_type(struct name_writer *writer, Dwarf_Die *type)
 {
 	static const char *const suffixes[] = {
-		[DW_TAG_pointer_type] = "*",
-		[DW_TAG_reference_type] = "&",
-		[DW_TAG_const_type] = " const",
-		[DW_TAG_array_type] = " []",
-		[DW_TAG_rvalue_reference_type] = "&&",
-		[DW_TAG_volatile_type] = " volatile",
-		[DW_TAG_subroutine_type] = " ",
-		[DW_TAG_ptr_to_member_type] = " ::*",
-		[DW_TAG_typedef] = "",
+		[DW_TAG_pointer_type] = "*",           [DW_TAG_reference_type] = "&",
+		[DW_TAG_const_type] = " const",        [DW_TAG_array_type] = " []",
+		[DW_TAG_rvalue_reference_type] = "&&", [DW_TAG_volatile_type] = " volatile",
+		[DW_TAG_ptr_to_member_type] = " ::*",  [DW_TAG_typedef] = "",
 		[DW_TAG_restrict_type] = "",
 	};
 	if (!type || ++writer->step_count > STEP_LIMIT) {
@@ -120,17 +124,21 @@ static void put_type(struct name_writer *writer, Dwarf_Die *type)
 	size_t tag = (size_t)dwarf_tag(type);
 	Dwarf_Die inner;
 	Dwarf_Die *base = type_of(type, &inner);
+	int base_tag = base ? dwarf_tag(base) : 0;
 	/* A typedef is the only name that the type in `typedef struct { ... } name` has. */
-	bool names_class = tag == DW_TAG_typedef && base && is_class(base) && !dwarf_diename(base);
+	bool names_base = tag == DW_TAG_typedef && base && (is_class(base) || base_tag == DW_TAG_enumeration_type) &&
+	                  !dwarf_diename(base);
 	if (tag == DW_TAG_base_type) {
 		put(writer, dwarf_diename(type) ?: "?");
-	} else if (tag >= COUNT_OF(suffixes) || !suffixes[tag] || names_class) {
+	} else if (tag == DW_TAG_subroutine_type) {
+		put_function_type(writer, type, " ");
+	} else if (tag == DW_TAG_pointer_type && base_tag == DW_TAG_subroutine_type) {
+		put_function_type(writer, base, " (*)");
+	} else if (tag >= COUNT_OF(suffixes) || !suffixes[tag] || names_base) {
 		put_scoped_name(writer, type);
 	} else {
 		put_type(writer, base);
 		put(writer, suffixes[tag]);
-		if (tag == DW_TAG_subroutine_type)
-			put_parameters(writer, type);
 	}
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "binary/elf/code_layout.h"
+#include "binary/elf/elf.h"
 
 #define PLACE_LIMIT_BYTES 1024
 #define REFERENCE_LIMIT (1 << 18)
@@ -36,11 +37,9 @@ static uint32_t word_at(const uint8_t *bytes)
 	return word;
 }
 
-#ifdef __x86_64__
-
 /* Looks for `lea STRING(%rip), REGISTER`, and for the `mov $STRING, REGISTER` of code that is not position-independent.
  */
-static void scan_code(struct reference_scan *scan, const uint8_t *code, size_t size_bytes, uint64_t address)
+static void scan_x86_64(struct reference_scan *scan, const uint8_t *code, size_t size_bytes, uint64_t address)
 {
 	for (size_t at = 0; at + 6 <= size_bytes; at++) {
 		if (code[at] == 0x8d && (code[at + 1] & 0xc7) == 0x05)
@@ -50,10 +49,8 @@ static void scan_code(struct reference_scan *scan, const uint8_t *code, size_t s
 	}
 }
 
-#else
-
 /* Looks for `adr`, and for an `add` to a register that an `adrp` has set to the string's page. */
-static void scan_code(struct reference_scan *scan, const uint8_t *code, size_t size_bytes, uint64_t address)
+static void scan_arm64(struct reference_scan *scan, const uint8_t *code, size_t size_bytes, uint64_t address)
 {
 	uint64_t pages[32] = { 0 };
 	for (size_t at = 0; at + 4 <= size_bytes; at += 4) {
@@ -68,19 +65,20 @@ static void scan_code(struct reference_scan *scan, const uint8_t *code, size_t s
 	}
 }
 
-#endif
-
 ARRAY(struct place_reference) list_place_references(const struct binary *binary)
 {
 	struct reference_scan scan = { .binary = binary };
-	AUTO_ARRAY(struct range) segments = binary_is_native(binary) ? list_code_segments(binary) : NULL;
+	AUTO(elf_end) Elf *elf = binary_elf(binary);
+	GElf_Ehdr header;
+	bool is_arm64 = gelf_getehdr(elf, &header) && header.e_machine == EM_AARCH64;
+	AUTO_ARRAY(struct range) segments = list_code_segments(binary);
 	/* Segments may overlap in a crafted file, so no more bytes are scanned than the file has. */
 	size_t left_bytes = binary_bytes(binary).left;
 	FOR_EACH(segment, segments) {
 		size_t size_bytes = 0;
 		const uint8_t *code = binary_bytes_at(binary, segment->start, &size_bytes);
 		size_bytes = code ? MIN(size_bytes, left_bytes) : 0;
-		scan_code(&scan, code, size_bytes, segment->start);
+		(is_arm64 ? scan_arm64 : scan_x86_64)(&scan, code, size_bytes, segment->start);
 		left_bytes -= size_bytes;
 	}
 	return scan.found;

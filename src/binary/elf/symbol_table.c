@@ -3,6 +3,7 @@
 #include <lzma.h>
 
 #include "base/array.h"
+#include "binary/demangle.h"
 #include "binary/elf/elf.h"
 
 #define MINI_DEBUG_INFO_LIMIT_BYTES (256 << 20)
@@ -22,7 +23,9 @@ static int compare_best_first(const void *left_symbol, const void *right_symbol)
 	order = order ?: COMPARE(left->local, right->local);
 	order = order ?: COMPARE(strspn(left->name, "_"), strspn(right->name, "_"));
 	order = order ?: COMPARE(strlen(left->name), strlen(right->name));
-	return order ?: strcmp(left->name, right->name);
+	/* gcc can add an alias with an old mangling, which has I where the true one has J, and which demangles wrongly.
+	 */
+	return order ?: (is_mangled(left->name) && is_mangled(right->name) ? -1 : 1) * strcmp(left->name, right->name);
 }
 
 /*
@@ -32,7 +35,7 @@ static int compare_best_first(const void *left_symbol, const void *right_symbol)
 static bool is_label_in(const struct function_symbol *symbol, const struct function_symbol *function)
 {
 	for (const struct function_symbol *alias = function;
-	     symbol->is_label && alias < MIN(symbol, function + ALIAS_LIMIT) && alias->address == function->address;
+	     !symbol->size_bytes && alias < MIN(symbol, function + ALIAS_LIMIT) && alias->address == function->address;
 	     alias++) {
 		size_t length = strlen(alias->name);
 		if (strncmp(symbol->name, alias->name, length) == 0 && symbol->name[length] == '.')
@@ -61,10 +64,8 @@ static void add_symbols(struct symbol_table *table, const struct function_symbol
 	while (kept < MIN(count, ALIAS_LIMIT) && best[kept].size_bytes)
 		kept++;
 	for (size_t i = 0; i < kept; i++)
-		arrput(table->symbols,
-		       ((struct table_symbol){ best[i].name, best[i].file, (uint32_t)(kept - i - 1),
-		                               best[i].weak || best[i].indirect || strchr(best[i].name, '@'),
-		                               best[i].is_label }));
+		arrput(table->symbols, ((struct table_symbol){ best[i].name, best[i].file, (uint32_t)(kept - i - 1),
+		                                               best[i].weak || best[i].indirect, best[i].is_label }));
 }
 
 void symbol_table_init(struct symbol_table *table, ARRAY(struct function_symbol) functions)

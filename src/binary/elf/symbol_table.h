@@ -12,7 +12,7 @@ struct table_symbol {
 	const char *file;
 	/* How many of the elements after this one are other symbols with a size at the same address. */
 	uint32_t alias_count;
-	/* The symbol is weak, has a version or is an indirect function, as aliases often are. */
+	/* The symbol is weak or an indirect function, as aliases in C often are. */
 	bool is_alias;
 	/* As in struct function_symbol. */
 	bool is_label;

@@ -24,6 +24,7 @@ struct template_binding {
 
 struct signature_parser {
 	ARRAY(struct template_binding) bindings;
+	bool is_from_gcc;
 	/* The two results so far, without their NUL. */
 	ARRAY(char) name;
 	ARRAY(char) long_name;
@@ -74,7 +75,8 @@ static const char *skip_letter_or_group(const char *at)
 /* Parses `with T = long; int N = 3` from gcc, or `T = long, N = 3` from clang. */
 static void parse_bindings(struct signature_parser *parser, const char *at)
 {
-	char separator = starts_with(at, "with ") ? ';' : ',';
+	parser->is_from_gcc = starts_with(at, "with ");
+	char separator = parser->is_from_gcc ? ';' : ',';
 	while (*at && arrlen(parser->bindings) < BINDING_LIMIT) {
 		const char *start = at, *equals = NULL;
 		for (; *at && *at != separator; at = skip_letter_or_group(at))
@@ -145,6 +147,25 @@ static void put_substituted(struct signature_parser *parser, ARRAY(char) *to, st
 	put_part(to, (struct signature_part){ pending, part.end });
 }
 
+/*
+ * clang writes a class's template arguments into the name, and lists them in the same order among the bindings. This
+ * marks those bindings as used.
+ */
+static void mark_written_arguments(struct signature_parser *parser, struct signature_part written)
+{
+	FOR_EACH(binding, parser->bindings) {
+		size_t length = (size_t)(binding->argument.end - binding->argument.start);
+		const char *found =
+			memmem(written.start, (size_t)(written.end - written.start), binding->argument.start, length);
+		if (binding->is_used)
+			continue;
+		if (!found || is_word_letter(found[length]) || (found > written.start && is_word_letter(found[-1])))
+			return;
+		binding->is_used = true;
+		written.start = found + length;
+	}
+}
+
 static void put_in_both(struct signature_parser *parser, const char *text)
 {
 	put_text(&parser->name, text);
@@ -213,6 +234,8 @@ static const char *parse_component(struct signature_parser *parser, const char *
 	put_part(&parser->long_name, (struct signature_part){ at, end });
 	if (*end == '<') {
 		struct signature_part arguments = { end, skip_group(end) };
+		if (!parser->is_from_gcc)
+			mark_written_arguments(parser, arguments);
 		put_substituted(parser, &parser->name, arguments);
 		put_substituted(parser, &parser->long_name, arguments);
 		end = arguments.end;
