@@ -16,6 +16,7 @@
 #define BUILD_ID_LIMIT_BYTES 64
 #define NOTES_LIMIT_BYTES (1 << 20)
 #define SEGMENT_LIMIT 4096
+#define GO_SEARCH_LIMIT_BYTES (64 << 20)
 #define NT_GO_BUILD_ID 4
 
 /* A PT_LOAD segment, limited to the bytes that the file really has. */
@@ -215,11 +216,26 @@ bool binary_is_native(const struct binary *binary)
 	return !binary_is_32_bit(binary) && binary->header.e_machine == NATIVE_MACHINE;
 }
 
+/* Searches the writable segments for the first bytes of what would be the section .go.buildinfo. */
+static bool has_go_build_info(const struct binary *binary)
+{
+	static const char magic[] = "\xff Go buildinf:";
+	size_t budget_bytes = GO_SEARCH_LIMIT_BYTES;
+	FOR_EACH(segment, binary->segments) {
+		size_t size_bytes = segment->permissions & PF_W ? MIN(segment->size_bytes, budget_bytes) : 0;
+		if (memmem(binary->bytes + segment->file_offset, size_bytes, magic, strlen(magic)))
+			return true;
+		budget_bytes -= size_bytes;
+	}
+	return false;
+}
+
 bool binary_is_go(const struct binary *binary)
 {
 	/* A program that was linked with `-ldflags=-buildid=` has no Go note. */
 	return binary->has_go_note || binary_has_section(binary, ".go.buildinfo") ||
-	       binary_has_section(binary, ".gopclntab");
+	       binary_has_section(binary, ".gopclntab") ||
+	       (!binary_has_section(binary, ".text") && has_go_build_info(binary));
 }
 
 bool binary_has_section(const struct binary *binary, const char *name)

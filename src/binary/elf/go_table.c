@@ -2,7 +2,7 @@
 #include "binary/elf/go_table.h"
 
 #include "base/array.h"
-#include "binary/elf/elf.h"
+#include "binary/elf/dynamic.h"
 
 #define MAGIC_GO_1_16 0xfffffffa
 #define MAGIC_GO_1_18 0xfffffff0
@@ -13,12 +13,14 @@
 #define INLINE_DEPTH_LIMIT 256
 #define STEP_LIMIT (1 << 20)
 #define SCAN_LIMIT_BYTES (256 << 20)
+#define MODULE_CANDIDATE_LIMIT 8
 
 /* The positions of moduledata's fields, counted in 8-byte words. */
 #define MODULE_FUNCTION_NAMES 1
 #define MODULE_TEXT 22
 #define MODULE_FUNCTION_DATA_1_18 38
 #define MODULE_FUNCTION_DATA_1_20 40
+#define MODULE_WORDS 41
 
 struct go_table {
 	uint32_t magic;
@@ -100,51 +102,77 @@ void go_table_free(struct go_table *table)
 }
 
 /*
- * Finds the runtime's moduledata structure, which has no symbol in a stripped file. We recognize it by its first two
- * words: a pointer to the function table, and a pointer to the function names inside that table.
+ * The runtime's moduledata structure has no symbol in a stripped file. It is recognized by its first two words: a
+ * pointer to the function table, and a pointer to the function names inside that table.
  */
-static struct cursor find_module_data(const struct binary *binary, Elf *elf)
+static bool starts_module_data(const struct binary *binary, uint64_t first, uint64_t second)
 {
-	static const char *const sections[] = { ".go.module", ".noptrdata" };
-	for (size_t i = 0; i < COUNT_OF(sections); i++) {
-		GElf_Shdr header;
-		struct cursor data = elf_section_bytes(elf_find_section(elf, sections[i], &header));
-		for (size_t offset = 0; offset < MIN(data.left, SCAN_LIMIT_BYTES); offset += 8) {
-			uint64_t address = number_at(data, offset, 8);
-			uint64_t names_offset = number_at(data, offset + 8 * MODULE_FUNCTION_NAMES, 8) - address;
-			struct go_table table;
-			if (names_offset >= 64 && names_offset <= 256 &&
-			    parse_header(binary_cursor_at(binary, address), &table) &&
-			    table.names.at == binary_cursor_at(binary, address + names_offset).at)
-				return skip(data, offset);
+	struct go_table table;
+	return second - first >= 64 && second - first <= 256 && parse_header(binary_cursor_at(binary, first), &table) &&
+	       table.names.at == binary_cursor_at(binary, second).at;
+}
+
+/* Searches the writable segments for moduledata, and copies its first words to `module`. */
+static bool find_module_in_data(const struct binary *binary, Elf *elf, uint64_t module[MODULE_WORDS])
+{
+	size_t budget_bytes = SCAN_LIMIT_BYTES;
+	GElf_Phdr header;
+	for (int i = 0; i < PN_XNUM && gelf_getphdr(elf, i, &header); i++) {
+		if (header.p_type != PT_LOAD || !(header.p_flags & PF_W))
+			continue;
+		struct cursor data = skip(binary_cursor_at(binary, header.p_vaddr), -header.p_vaddr % 8);
+		for (; data.left >= 8 * MODULE_WORDS && budget_bytes; data = skip(data, 8), budget_bytes -= 8) {
+			if (starts_module_data(binary, number_at(data, 0, 8),
+			                       number_at(data, 8 * MODULE_FUNCTION_NAMES, 8))) {
+				memcpy(module, data.at, 8 * MODULE_WORDS);
+				return true;
+			}
 		}
 	}
-	return cursor_over(NULL, 0);
+	return false;
+}
+
+/* Overwrites the words of `module` that are filled in by relocations, given its ELF address. */
+static void relocate_module(struct relocation_reader reader, uint64_t address, uint64_t module[MODULE_WORDS])
+{
+	for (struct relocated_pointer pointer; relocation_reader_next(&reader, &pointer);)
+		if (pointer.address - address < 8 * MODULE_WORDS)
+			module[(pointer.address - address) / 8] = pointer.target;
+}
+
+/*
+ * In a position-independent file, a linker may leave zeros in place of moduledata's pointers, and put their values
+ * only in the relocations. lld does so for all of them, and other linkers for those to exported symbols.
+ */
+static bool find_module_in_relocations(const struct binary *binary, Elf *elf, uint64_t module[MODULE_WORDS])
+{
+	const struct relocation_reader start = relocation_reader_start(binary, elf);
+	struct relocation_reader reader = start;
+	struct relocated_pointer pointer;
+	struct go_table table;
+	for (int tries = 0; tries < MODULE_CANDIDATE_LIMIT && relocation_reader_next(&reader, &pointer);) {
+		if (!parse_header(binary_cursor_at(binary, pointer.target), &table))
+			continue;
+		tries++;
+		struct cursor data = binary_cursor_at(binary, pointer.address);
+		for (int i = 0; i < MODULE_WORDS; i++)
+			module[i] = cursor_fixed(&data, 8);
+		relocate_module(start, pointer.address, module);
+		if (starts_module_data(binary, module[0], module[MODULE_FUNCTION_NAMES]))
+			return true;
+	}
+	return false;
 }
 
 struct go_table *go_table_open(const struct binary *binary)
 {
-	AUTO(elf_end) Elf *elf = binary_elf(binary);
-	struct cursor module = find_module_data(binary, elf);
-	if (module.left) {
-		struct cursor table = binary_cursor_at(binary, number_at(module, 0, 8));
-		int word =
-			number_at(table, 0, 4) == MAGIC_GO_1_18 ? MODULE_FUNCTION_DATA_1_18 : MODULE_FUNCTION_DATA_1_20;
-		return go_table_from_bytes(table, number_at(module, 8 * MODULE_TEXT, 8),
-		                           binary_cursor_at(binary, number_at(module, 8 * word, 8)));
-	}
-
-	/*
-	 * moduledata cannot be found if the linker left its pointers to be filled in by relocations. The last resort is
-	 * to find the table by its section's name, and to trust the text address in the table's header.
-	 */
-	GElf_Shdr header;
-	Elf_Scn *section = elf_find_section(elf, ".gopclntab", &header);
-	struct cursor bytes = elf_section_bytes(section ?: elf_find_section(elf, ".data.rel.ro.gopclntab", &header));
-	struct go_table table;
-	if (!parse_header(bytes, &table) || (!table.text_address && table.magic != MAGIC_GO_1_16))
+	AUTO(elf_end) Elf *elf = binary_is_go(binary) ? binary_elf(binary) : NULL;
+	uint64_t module[MODULE_WORDS];
+	if (!elf || (!find_module_in_relocations(binary, elf, module) && !find_module_in_data(binary, elf, module)))
 		return NULL;
-	return go_table_from_bytes(bytes, table.text_address, cursor_over(NULL, 0));
+	struct cursor table = binary_cursor_at(binary, module[0]);
+	int word = number_at(table, 0, 4) == MAGIC_GO_1_18 ? MODULE_FUNCTION_DATA_1_18 : MODULE_FUNCTION_DATA_1_20;
+	return go_table_from_bytes(table, module[MODULE_TEXT], binary_cursor_at(binary, module[word]));
 }
 
 static size_t index_field_bytes(const struct go_table *table)
