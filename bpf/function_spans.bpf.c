@@ -5,9 +5,9 @@
  *
  * Each thread has a stack of its open calls. A call is identified by its stack pointer and its return address. An exit
  * closes the open call that matches in both, and closes as abandoned any calls that are still open inside that one.
+ * Calls of Go functions belong to goroutines and not to threads: see go_calls.h.
  */
-#include "bpf/calls.h"
-#include "bpf/span_edges.h"
+#include "bpf/go_calls.h"
 
 /*
  * JUMP_BUFFER_STACK_OFFSET is where a jmp_buf of glibc or musl has the stack pointer. On x86-64, glibc mangles that
@@ -29,11 +29,13 @@
 #define SHALLOW_CALL_LIMIT 200
 
 /*
- * How many calls were left out for being deeper than CALL_DEPTH_LIMIT, and how many calls of Go functions were left out
- * because the goroutine register held no goroutine.
+ * On a stack whose bounds are unknown, an exception or a longjmp() ends the calls that lie at most this far below where
+ * it lands. Stacks are not smaller than this, so those calls cannot be on another one.
  */
+#define JUMP_REACH_BYTES (16 * 1024)
+
+/* How many calls were left out for being deeper than CALL_DEPTH_LIMIT. */
 __u64 calls_too_deep;
-__u64 calls_without_goroutine;
 
 struct open_call {
 	__u64 sp;
@@ -167,11 +169,25 @@ static long close_abandoned(__attribute__((unused)) __u32 turn, struct probe_hit
 	return 0;
 }
 
+static __always_inline bool is_on_signal_stack(struct task_struct *task, __u64 sp)
+{
+	return sp - task->sas_ss_sp < task->sas_ss_size;
+}
+
+/* Whether an exception or a longjmp() that lands at `hit->call.sp` leaves the open call. */
+static __always_inline bool is_jumped_over(const struct probe_hit *hit, const struct open_call *open)
+{
+	if (is_on_signal_stack(hit->task, open->sp) && !is_on_signal_stack(hit->task, hit->call.sp))
+		return true;
+	return open->sp <= hit->call.sp &&
+	       (hit->call.sp - open->sp < JUMP_REACH_BYTES || share_thread_stack(hit->task, open->sp, hit->call.sp));
+}
+
 /* Ends the innermost open call if an exception or a longjmp() has left it. */
 static long close_jumped_over(__attribute__((unused)) __u32 turn, struct probe_hit *hit)
 {
 	struct open_call *top = call_below_top(hit, 0);
-	if (!top || top->sp > hit->call.sp || !share_thread_stack(hit->task, top->sp, hit->call.sp))
+	if (!top || !is_jumped_over(hit, top))
 		return 1;
 	close_top(hit, top, EDGE_END);
 	return 0;
@@ -245,7 +261,7 @@ static __always_inline __u64 long_jump_limit(struct task_struct *task, const str
 {
 	__u64 sp = read_own_word(call->arguments[0] + JUMP_BUFFER_STACK_OFFSET);
 #ifdef __TARGET_ARCH_x86
-	if (!share_thread_stack(task, sp, call->sp))
+	if (sp - call->sp >= JUMP_REACH_BYTES && !share_thread_stack(task, sp, call->sp))
 		sp = (sp >> POINTER_ROTATION_BITS | sp << (64 - POINTER_ROTATION_BITS)) ^
 		     read_own_word(thread_pointer(task) + POINTER_GUARD_OFFSET);
 #endif
@@ -257,29 +273,6 @@ static __always_inline bool is_probed(__u64 address)
 	__u32 code = 0;
 	bpf_probe_read_user(&code, BREAKPOINT_BYTES, (void *)address);
 	return code == BREAKPOINT;
-}
-
-/*
- * A goroutine changes threads, and its stack can move. So a call in Go is an async span, whose id is a hash of what
- * stays the same: the goroutine, the call's distance from the top of its stack, and the function.
- */
-static __always_inline void report_go_call(struct probe_hit *hit, const struct probed_call *call)
-{
-	__u64 low = read_own_word(call->goroutine), high = read_own_word(call->goroutine + sizeof(__u64));
-	if (call->sp < low || call->sp > high) {
-		__sync_fetch_and_add(&calls_without_goroutine, 1);
-		count_loss(BPF_LOSS_SPAN_EVENTS, BPF_CAUSE_STATED, 1);
-		return;
-	}
-	__u64 position = (high - call->sp) << 16 | call->cookie.subject;
-	hit->record.async_id = (call->goroutine ^ position * 0x9e3779b97f4a7c15) | 1;
-	hit->record.span = call->cookie.subject;
-	hit->record.edge = EDGE_BEGIN;
-	if (call->cookie.flags & AT_ENTRY)
-		send_edge(&hit->stack->counters, &hit->record, sizeof(hit->record));
-	hit->record.edge = EDGE_END;
-	if (call->cookie.flags & AT_RETURN)
-		send_edge(&hit->stack->counters, &hit->record, sizeof(hit->record));
 }
 
 static __always_inline void handle_probe(struct user_registers *registers)
@@ -300,7 +293,7 @@ static __always_inline void handle_probe(struct user_registers *registers)
 		return;
 	fill_header(&hit.record.header, RECORD_FUNCTION_SPAN, hit.task, bpf_ktime_get_ns());
 	if (flags & IN_GO) {
-		report_go_call(&hit, &call);
+		handle_go_probe(hit.task, &hit.stack->counters, &hit.record, &call);
 		return;
 	}
 

@@ -14,6 +14,8 @@
 #include "capture/bpf/collector.h"
 #include "capture/source.h"
 #include "capture/sources/probed/function_points.h"
+#include "capture/sources/probed/function_unwinding.h"
+#include "capture/sources/probed/matched_functions.h"
 #include "capture/sources/probed/span_decoder.h"
 #include "capture/uprobes/probe_set.h"
 
@@ -21,6 +23,8 @@
 #define NAME_LIMIT 256
 /* The most functions that one name may match in a file, counting overloads and the compiler's copies. */
 #define MATCH_LIMIT 64
+/* The size of the map of open Go calls, which needs one entry for each call and one for each goroutine that has any. */
+#define GO_CALL_LIMIT 65536
 /* From about 5,000 calls a second, the probes cost so much time that the user is told. */
 #define FREQUENT_CALLS_PER_TICK 500
 
@@ -31,6 +35,7 @@ struct requested_function {
 	/* The name of its spans: the same text, but demangled. */
 	char *name;
 	bool is_found;
+	atomic_bool was_called;
 	/* One of its spans has ended early, at a tail call, and the user has been told. */
 	atomic_bool has_ended_at_tail_call;
 	atomic_uint calls_since_tick;
@@ -42,8 +47,9 @@ struct function_spans {
 	struct probe_set *probes;
 	struct span_decoder *decoder;
 	struct debug_search *debug_search;
-	/* The index of an entry is the span number in the probes' cookies and in the records. */
 	ARRAY(struct requested_function) requested;
+	/* Gives out the span numbers for the probes' cookies and the records. */
+	struct matched_functions *matched;
 };
 
 /* A function in one file that an argument of --span-func matches. */
@@ -53,15 +59,6 @@ struct function_match {
 	bool is_go;
 	struct function_entry entry;
 	struct function_exits exits;
-};
-
-/* The functions through which calls end without returning. Probes on their entries tell when that happens. */
-static const struct {
-	const char *name;
-	enum probe_flag flag;
-} UNWINDERS[] = {
-	{ "__cxa_begin_catch", AT_CATCH }, { "longjmp", AT_LONG_JUMP },       { "_longjmp", AT_LONG_JUMP },
-	{ "siglongjmp", AT_LONG_JUMP },    { "__longjmp_chk", AT_LONG_JUMP },
 };
 
 static struct error *read_match(struct code_reader *reader, struct function_match *match)
@@ -91,8 +88,11 @@ static bool shares_probe(const struct function_match *match, const struct functi
 static bool is_jumped_to(const struct function_match *match, ARRAY(const struct function_match) matches)
 {
 	FOR_EACH(other, matches) {
+		/* A Go function that calls the runtime to grow its stack then restarts, but has not hit the probe yet.
+		 */
+		bool skips_start = match->is_go && other == match && match->exits.callees;
 		FOR_EACH(target, other->exits.jump_targets)
-			if (*target >= match->symbol.address && *target <= match->entry.address)
+			if (*target >= match->symbol.address + skips_start && *target <= match->entry.address)
 				return true;
 	}
 	return false;
@@ -101,18 +101,19 @@ static bool is_jumped_to(const struct function_match *match, ARRAY(const struct 
 static void plan_match(struct function_spans *spans, struct code_reader *reader, const struct function_match *match,
                        ARRAY(const struct function_match) matches, struct probe_plan *plan)
 {
+	uint16_t entry_flags = AT_ENTRY | (is_jumped_to(match, matches) ? IS_JUMPED_TO : 0);
 	/*
 	 * Go's compiler makes no tail calls through pointers, so the indirect jumps of a Go function are switch
 	 * statements.
 	 */
 	if (match->is_go) {
-		plan_entry(plan, match->entry, AT_ENTRY | IN_GO, match->span);
+		plan_entry(plan, match->entry, entry_flags | IN_GO, match->span);
 		plan_addresses(plan, match->exits.returns, AT_RETURN | IN_GO, match->span);
 		sink_notice(spans->sink, "--span-func: goroutines change threads, so the calls of Go functions "
 		                         "are async spans, with times but no samples inside");
 		return;
 	}
-	plan_entry(plan, match->entry, AT_ENTRY | (is_jumped_to(match, matches) ? IS_JUMPED_TO : 0), match->span);
+	plan_entry(plan, match->entry, entry_flags, match->span);
 	plan_exits(plan, &match->exits);
 	/* After a tail call that cannot be followed, the end of the call is seen in the caller, where it returns to. */
 	AUTO_ARRAY(uint64_t) sites = match->exits.tail_calls ? find_return_sites(reader, match->symbol.address) : NULL;
@@ -125,8 +126,9 @@ static struct error *add_match(struct function_spans *spans, struct code_reader 
 	struct error *error = read_match(reader, &match);
 	FOR_EACH(other, *matches)
 		if (!error && shares_probe(&match, other))
-			error = error_new("it is the same code as %s (give only one)",
-			                  spans->requested[other->span].typed);
+			error = error_new(
+				"it is the same code as %s (give only one)",
+				spans->requested[matched_functions_at(spans->matched, other->span)->argument].typed);
 	if (error)
 		function_exits_deinit(&match.exits);
 	else
@@ -157,9 +159,9 @@ static struct code_reader *reader_of(struct file_analysis *analysis)
 	return analysis->reader;
 }
 
-static struct error *add_matches(struct function_spans *spans, struct file_analysis *analysis, uint16_t span)
+static struct error *add_matches(struct function_spans *spans, struct file_analysis *analysis, uint16_t argument)
 {
-	struct requested_function *requested = &spans->requested[span];
+	struct requested_function *requested = &spans->requested[argument];
 	AUTO_ARRAY(struct function_symbol) symbols = function_list_find(&analysis->functions, requested->typed);
 	/*
 	 * A stripped file's debug file is searched only while the name has matched nowhere. After that, a private
@@ -167,6 +169,8 @@ static struct error *add_matches(struct function_spans *spans, struct file_analy
 	 */
 	if (!symbols && !requested->is_found && analysis->functions.is_stripped) {
 		function_list_complete(&analysis->functions, spans->debug_search, analysis->file);
+		sink_take_notices(spans->sink,
+		                  &(struct notices){ .lines = debug_search_take_notices(spans->debug_search) });
 		code_reader_free(TAKE(analysis->reader));
 		symbols = function_list_find(&analysis->functions, requested->typed);
 	}
@@ -174,26 +178,13 @@ static struct error *add_matches(struct function_spans *spans, struct file_analy
 	if (arrlen(symbols) > MATCH_LIMIT)
 		return error_new("more than %d functions have that name (give its parameters too)", MATCH_LIMIT);
 	FOR_EACH(symbol, symbols) {
-		struct function_match match = { *symbol, span,
-			                        .is_go = is_go_function(analysis->file->binary, symbol->name) };
+		struct function_match match = {
+			*symbol, matched_functions_add(spans->matched, argument, requested->name, symbol),
+			.is_go = is_go_function(analysis->file->binary, symbol->name)
+		};
 		TRY(add_match(spans, reader_of(analysis), match, &analysis->matches));
 	}
 	return NULL;
-}
-
-static void plan_unwinders(struct file_analysis *analysis, struct probe_plan *plan)
-{
-	for (size_t i = 0; i < COUNT_OF(UNWINDERS); i++) {
-		const struct function_symbol *symbol = function_list_symbol(&analysis->functions, UNWINDERS[i].name);
-		if (!symbol || symbol->indirect)
-			continue;
-		struct function_entry entry;
-		struct error *error =
-			find_function_entry(reader_of(analysis), symbol->address, NEEDS_ARGUMENTS, &entry);
-		if (!error)
-			plan_entry(plan, entry, UNWINDERS[i].flag, 0);
-		error_free(error);
-	}
 }
 
 static struct error *plan(void *context, const struct located_binary *file, struct probe_plan *plan)
@@ -202,14 +193,16 @@ static struct error *plan(void *context, const struct located_binary *file, stru
 	struct file_analysis analysis = { .file = file };
 	function_list_init(&analysis.functions, file->binary);
 	struct error *error = NULL;
-	for (ptrdiff_t span = 0; span < arrlen(spans->requested); span++)
-		error = error_first(error, error_prefix(add_matches(spans, &analysis, span), "cannot probe %s in %s",
-		                                        spans->requested[span].typed, file->path));
+	for (ptrdiff_t i = 0; i < arrlen(spans->requested); i++)
+		error = error_first(error, error_prefix(add_matches(spans, &analysis, i), "cannot probe %s in %s",
+		                                        spans->requested[i].typed, file->path));
 	FOR_EACH(match, analysis.matches)
 		plan_match(spans, reader_of(&analysis), match, analysis.matches, plan);
 	plan->is_auxiliary = !analysis.matches;
 	plan->scope = plan->is_auxiliary ? PROBE_PER_PROCESS : PROBE_SYSTEM_WIDE_IF_UNSHARED;
-	plan_unwinders(&analysis, plan);
+	AUTO_ARRAY(struct unwinding_function) unwinding = find_unwinding_functions(&analysis.functions);
+	FOR_EACH(function, unwinding)
+		plan_unwinding_function(plan, reader_of(&analysis), &analysis.functions, function);
 
 	FOR_EACH(match, analysis.matches)
 		function_exits_deinit(&match->exits);
@@ -250,11 +243,13 @@ static struct error *create(const struct source_context *context, void **source)
 		return error_usage("--span-func is given more than %d times (give fewer)", NAME_LIMIT);
 	struct collector_bpf *skeleton = collector_skeleton(context->collector);
 	bpf_map__set_max_entries(skeleton->maps.deep_calls, DEEP_CALL_LIMIT);
+	bpf_map__set_max_entries(skeleton->maps.go_calls, GO_CALL_LIMIT);
 	struct uprobe_programs programs = { .perf_event = skeleton->progs.watch_function,
 		                            .multi = skeleton->progs.watch_function_multi };
 	struct function_spans *spans = *source = NEW(struct function_spans);
 	spans->sink = context->sink;
 	spans->skeleton = skeleton;
+	spans->matched = matched_functions_create();
 	spans->decoder = span_decoder_create(context->sink);
 	spans->probes = probe_set_create(context->sink, context->collector, probe_targets_of(options), programs,
 	                                 (struct probe_planner){ spans, "--span-func", plan, set_paused });
@@ -326,8 +321,10 @@ static void record(void *source, __attribute__((unused)) struct stack_decoder *d
 {
 	struct function_spans *spans = source;
 	const struct span_record *edge = (const struct span_record *)header;
-	struct requested_function *requested = &spans->requested[edge->span];
-	span_decoder_add(spans->decoder, edge, requested->name, NULL);
+	const struct matched_function *function = matched_functions_at(spans->matched, edge->span);
+	struct requested_function *requested = &spans->requested[function->argument];
+	span_decoder_add_call(spans->decoder, edge, &function->names);
+	atomic_store_explicit(&requested->was_called, true, memory_order_relaxed);
 	requested->calls_since_tick += edge->edge == EDGE_BEGIN;
 	if (edge->edge == EDGE_TAIL_CALL && !atomic_exchange(&requested->has_ended_at_tail_call, true))
 		sink_notice(spans->sink,
@@ -363,9 +360,15 @@ static void stop(void *source)
 		sink_notice(sink, "--span-func: calls more than %d deep were left out", CALL_DEPTH_LIMIT);
 	if (spans->skeleton->bss->calls_without_goroutine)
 		sink_notice_loss(sink, "--span-func: calls in Go's assembly, or in Go before 1.17, were left out");
-	FOR_EACH(requested, spans->requested)
+	FOR_EACH(requested, spans->requested) {
 		if (!requested->is_found)
 			sink_notice(sink, "--span-func: no target had a function '%s'", requested->typed);
+		else if (!requested->was_called)
+			sink_notice(sink,
+			            "--span-func: %s was never called, so it has no spans (the target was idle, or the "
+			            "compiler inlined the calls)",
+			            requested->typed);
+	}
 }
 
 static void free_spans(void *source)
@@ -373,6 +376,7 @@ static void free_spans(void *source)
 	struct function_spans *spans = source;
 	probe_set_free(spans->probes);
 	span_decoder_free(spans->decoder);
+	matched_functions_free(spans->matched);
 	debug_search_free(spans->debug_search);
 	FOR_EACH(requested, spans->requested) {
 		free(requested->typed);
