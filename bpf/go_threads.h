@@ -32,6 +32,12 @@
 #define GO_UNREQUESTED_SEARCH_LIMIT 2
 #define GO_SEARCH_LIMIT 64
 
+/* On a thread that C code created, Go only estimates where its frames on the system stack end. */
+#define GO_SYSTEM_STACK_MARGIN_BYTES 1024
+
+/* The frames that lead to a callback from C take at least this much of the system stack. */
+#define GO_CALLBACK_LEAST_BYTES 160
+
 /* Thread-local data lies below the thread pointer on x86-64, and above it on arm64. */
 #ifdef __TARGET_ARCH_x86
 #define THREAD_LOCAL_DIRECTION (-1)
@@ -178,16 +184,26 @@ static __always_inline __u64 find_frame_record_in(const struct user_memory *memo
 }
 
 /*
- * Returns the top of the system stack if `sp` is on it, and otherwise 0. On a thread that C code created, Go may only
- * estimate the bounds of that stack, so the caller's own way of finding a top is better there.
+ * Whether C code seems to have called back into Go, given the system stack's saved stack pointer. It then points at a
+ * frame that holds its previous value.
  */
+static __always_inline bool is_in_callback(const struct user_memory *memory, __u64 m, __u64 system_g, __u64 system_sp)
+{
+	/* In a program without C code, the thread pointer is null or points into the `m`. */
+	__u64 pointer = thread_pointer(memory->task);
+	if (!pointer || pointer - m < GO_M_CURRENT_G_OFFSET)
+		return false;
+	if (READ_GOROUTINE_MEMBER(memory, system_g, stack_end) - system_sp < GO_CALLBACK_LEAST_BYTES)
+		return false;
+	__u64 previous_sp = read_user_word(memory, system_sp + GO_PREVIOUS_SYSTEM_SP_OFFSET);
+	return previous_sp - system_sp + STACK_COPY_LIMIT < 2 * STACK_COPY_LIMIT;
+}
+
+/* Returns the top of the system stack if `sp` is on it, and otherwise 0. */
 static __always_inline __u64 system_stack_top(const struct user_memory *memory, __u64 system_g, __u64 sp)
 {
 	struct stack_range stack = go_stack_of(memory, system_g);
-	__u64 thread_top = likely_stack_top(memory->task, sp);
-	if (thread_top && thread_top - stack.end < STACK_COPY_LIMIT)
-		return thread_top;
-	return range_contains(stack, sp) ? stack.end + STACK_PAGE_BYTES : 0;
+	return range_contains(stack, sp) ? stack.end + GO_SYSTEM_STACK_MARGIN_BYTES : 0;
 }
 
 /*
@@ -198,27 +214,24 @@ static __always_inline __u64 plan_go_stacks(struct stack_plan *plan, const struc
                                             __u64 sp)
 {
 	__u64 m = READ_GOROUTINE_MEMBER(memory, g, m), system_g = read_user_word(memory, m);
+	plan->go_thread = m;
 	__u64 goroutine = current_goroutine(memory, m);
 	struct stack_range stack = goroutine ? go_stack_of(memory, goroutine) : (struct stack_range){ 0 };
+	/* A callback may come from a thread of C's, whose frames lie above the part of the stack that Go knows. */
+	__u64 system_sp = READ_GOROUTINE_MEMBER(memory, system_g, saved_sp), callback_top = 0;
+	if (is_in_callback(memory, m, system_g, system_sp))
+		callback_top = likely_stack_top(memory->task, system_sp) ?: system_sp + UNKNOWN_STACK_COPY_BYTES;
 	if (range_contains(stack, sp)) {
-		/* The system stack matters only if C code on it has called back into Go. */
-		__u64 system_sp = READ_GOROUTINE_MEMBER(memory, system_g, saved_sp);
-		__u64 previous_sp = read_user_word(memory, system_sp + GO_PREVIOUS_SYSTEM_SP_OFFSET);
-		if (previous_sp - system_sp + STACK_COPY_LIMIT < 2 * STACK_COPY_LIMIT) {
-			plan->go_thread = m;
-			plan_other_range(plan, system_sp, system_stack_top(memory, system_g, system_sp));
-		}
+		plan_other_range(plan, system_sp, callback_top);
 		return stack.end;
 	}
-
-	plan->go_thread = m;
 	if (goroutine) {
 		__u64 start = g == goroutine ? find_frame_record_in(memory, stack)
 		                             : READ_GOROUTINE_MEMBER(memory, goroutine, saved_sp);
 		if (range_contains(stack, start))
 			plan_other_range(plan, start, stack.end);
 	}
-	return system_stack_top(memory, system_g, sp);
+	return callback_top - sp < STACK_COPY_LIMIT ? callback_top : system_stack_top(memory, system_g, sp);
 }
 
 /* Fills in a SECTION_GO_THREAD for the thread whose `m` is given. */

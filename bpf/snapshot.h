@@ -267,7 +267,8 @@ static __noinline __attribute__((unused)) int write_header(struct snapshot_heade
 	snapshot->pc = plan->pc;
 	write_registers(snapshot, task, plan->sp);
 	__u32 thread_key = thread_hint_key(task->pid, task->self_exec_id, plan->is_off_thread_stack);
-	snapshot->hint_keys = (struct hint_keys){ thread_key * plan->uses_thread_hint, task->tgid };
+	snapshot->hint_keys =
+		(struct hint_keys){ thread_key * plan->uses_thread_hint, task->tgid, thread_stack_top(task) };
 	snapshot->return_trampoline = return_trampoline_of(task);
 	snapshot->guessed_top = plan->own.end * plan->is_top_guessed;
 	snapshot->section_count = 1 + is_nonzero(plan->go_thread);

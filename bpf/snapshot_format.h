@@ -33,12 +33,14 @@
  */
 #define STACK_PAGE_BYTES 4096
 
-/* Identifies the entries of struct stack_hints that the recorder may update once it has unwound a snapshot. */
+/* What the recorder needs to update struct stack_hints once it has unwound a snapshot. */
 struct hint_keys {
 	/* The thread_hint_key() of the thread, or 0 if its ranges do not come from a struct thread_hint. */
 	__u32 thread;
 	/* The process id in the kernel's initial namespace. */
 	__u32 process;
+	/* The top of the stack that the thread was created with. */
+	__u64 thread_stack_top;
 };
 
 struct snapshot_header {

@@ -69,6 +69,12 @@ static __always_inline bool is_main_thread(struct task_struct *task)
 	return task->pid == task->tgid;
 }
 
+/* The top of the stack that the thread was created with. */
+static __always_inline __u64 thread_stack_top(struct task_struct *task)
+{
+	return is_main_thread(task) ? task->mm->start_stack + sizeof(__u64) : thread_pointer(task);
+}
+
 /* Whether `sp` seems to be on the stack that the thread was created with. */
 static __always_inline bool is_on_thread_stack(struct task_struct *task, __u64 sp)
 {
@@ -85,8 +91,8 @@ static __always_inline void plan_hinted_range(struct stack_plan *plan, const str
 	if (!may_be_pointer(start))
 		return;
 	__u64 end = start + packed_size_bytes(range);
-	__u64 top = is_on_thread_stack(memory->task, start) ? likely_stack_top(memory->task, start) : 0;
-	if (top && top < end)
+	__u64 top = thread_stack_top(memory->task);
+	if (start < top && top < end)
 		end = top;
 	/* The unwinder takes two ranges for one stack if they touch, so a gap is left below `own` and its red zone. */
 	__u64 below_own = plan->own.start - RED_ZONE_BYTES - 32;
@@ -127,7 +133,7 @@ static __always_inline void plan_calling_stacks(struct stack_plan *plan, const s
 	if (hint->key == key) {
 		bpf_loop(OTHER_RANGE_LIMIT, add_hinted_range, &(struct hinted_ranges){ plan, memory, hint }, 0);
 	} else if (is_off_thread_stack) {
-		__u64 top = is_main_thread(task) ? task->mm->start_stack + sizeof(__u64) : thread_pointer(task);
+		__u64 top = thread_stack_top(task);
 		plan_other_range(plan, top - SUSPENDED_STACK_COPY_BYTES, top);
 	}
 }

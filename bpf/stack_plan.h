@@ -50,7 +50,7 @@ struct stack_plan {
 	 */
 	struct stack_range own;
 	packed_range others[OTHER_RANGE_LIMIT];
-	/* The address of the Go runtime's `m` for the thread, if the snapshot gets a SECTION_GO_THREAD. */
+	/* The address of the Go runtime's `m` for the thread, or 0 if the thread is not one of Go's. */
 	__u64 go_thread;
 	/* With frame-pointer unwinding: how many frame records (a saved frame pointer and a return address) to copy. */
 	__u16 frame_record_count;

@@ -9,7 +9,7 @@
 enum snapshot_section_type {
 	/* An array of `struct replaced_return`, innermost first. */
 	SECTION_REPLACED_RETURNS = 1,
-	/* A `struct go_thread`. A thread of a Go program has one, unless all its frames are on its goroutine's stack.
+	/* A `struct go_thread`, for a thread of a Go program.
 	 */
 	SECTION_GO_THREAD = 2,
 	/* A `struct hint_keys` (bpf/snapshot_format.h). Only the code that publishes stack hints reads it. */

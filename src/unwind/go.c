@@ -59,6 +59,10 @@ static const struct {
 /* The largest of those frames, with the padding that aligns it. */
 #define C_CALL_FRAME_LIMIT_BYTES 80
 
+/* The size of the instructions that build a small frame, and of the last instruction that releases it. */
+#define PROLOGUE_BYTES 14
+#define FRAME_RELEASE_BYTES 4
+
 static bool is_named(const struct go_frame *frame, const char *name)
 {
 	return !strcmp(frame->name, name);
@@ -73,11 +77,20 @@ static bool is_root(const struct go_frame *frame)
 	return is_named(frame, "runtime.goexit") || is_named(frame, "runtime.mstart");
 }
 
-static bool calls_vdso(const struct go_frame *frame)
+/*
+ * Whether the stack pointer may have left its place in the frame, so that only the frame pointer finds the frame. The
+ * functions that call the vDSO move it to the system stack, and others align it for C code. In the prologue and in the
+ * epilogue it is the other way round: the frame pointer is that of the caller.
+ */
+static bool needs_frame_pointer(const struct go_table *go, uint64_t address, const struct go_frame *frame)
 {
-	return is_named(frame, "runtime.nanotime1") || is_named(frame, "runtime.walltime") ||
-	       is_named(frame, "runtime.walltime1") || is_named(frame, "runtime.vgetrandom1") ||
-	       is_named(frame, "time.now");
+	/* Go 1.16 has no flags. */
+	bool writes_sp = frame->flags & GO_FLAG_WRITES_SP || is_named(frame, "runtime.nanotime1") ||
+	                 is_named(frame, "runtime.walltime1");
+	struct go_frame next;
+	return writes_sp && frame->sp_delta && address - frame->entry > PROLOGUE_BYTES &&
+	       !(go_table_frame(go, address + FRAME_RELEASE_BYTES, &next) && next.entry == frame->entry &&
+	         !next.sp_delta);
 }
 
 static unsigned flags_of(const struct go_frame *frame)
@@ -117,8 +130,7 @@ bool go_find_rule(const struct go_table *go, uint64_t address, struct rule *rule
 	int64_t return_offset = return_offset_of(&frame);
 	if (frame.sp_delta)
 		rule_add_saved(rule, REGISTER_FP, return_offset - WORD_BYTES);
-	/* A vDSO call moves the stack pointer to the system stack, so only the frame pointer finds the frame. */
-	if (frame.sp_delta && calls_vdso(&frame)) {
+	if (!(rule->flags & RULE_GO_ROLE) && needs_frame_pointer(go, address, &frame)) {
 		rule->cfa_register = REGISTER_FP;
 		rule->cfa_offset = WORD_BYTES - return_offset;
 	}
@@ -140,7 +152,9 @@ bool go_enter_frame(struct go_walk *walk, const struct rule *rule, bool is_retur
 	/* The scheduler works for no goroutine, so its stack really starts with the function that entered it. */
 	if (role == ROLE_MORESTACK)
 		return is_return_address && (walk->is_scheduling || (walk->thread && !walk->thread->goroutine.m));
-	return role == ROLE_MCALL && is_return_address;
+	return role == ROLE_MCALL &&
+	       (is_return_address ||
+	        (walk->thread && walk->system_sp - snapshot->registers[REGISTER_SP] <= 2 * WORD_BYTES));
 }
 
 static bool is_on_goroutine_stack(const struct go_walk *walk, uint64_t sp)
@@ -185,7 +199,7 @@ static uint64_t find_frame(struct go_walk *walk, const struct rule *rule, struct
 	uint64_t unswitched_sp = role == ROLE_ASMCGOCALL ? find_unswitched_c_call(memory, sp) : 0;
 	if (unswitched_sp || role == ROLE_SCHEDULE)
 		return unswitched_sp ?: sp;
-	/* Without the section, the thread is on its goroutine's stack, or else its structures were not found. */
+	/* The runtime's structures were not found, as happens while it sets up a thread. */
 	if (!walk->thread)
 		return walk->is_in_call || role == ROLE_GOGO ? 0 : sp;
 

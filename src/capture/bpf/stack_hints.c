@@ -100,5 +100,5 @@ void stack_hints_update(void *context, uint32_t pid, const struct snapshot *snap
 	if (unwound->last_rule_flags & RULE_GO_ROLE)
 		request_go_search(hints->go, keys->process);
 	else
-		stack_switches_learn(hints->threads, keys->thread, snapshot, guessed_top, unwound);
+		stack_switches_learn(hints->threads, keys, snapshot, guessed_top, unwound);
 }

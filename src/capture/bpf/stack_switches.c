@@ -110,7 +110,7 @@ static uint64_t find_pointer_to(const struct snapshot *snapshot, uint64_t sp, ui
 /* Adds the memory for lack of which unwinding stopped, unless it is more of the stack that the thread was running on.
  */
 static void cover_missing(struct thread_hint *hint, const struct snapshot *snapshot, uint64_t guessed_top,
-                          const struct unwound_stack *unwound, bool has_switched)
+                          uint64_t thread_top, const struct unwound_stack *unwound, bool has_switched)
 {
 	uint64_t missing = unwound->last_read_address, sp = unwound->frames[unwound->count - 1].sp, word;
 	/* An address in a range that was not copied cannot be read. */
@@ -139,15 +139,17 @@ static void cover_missing(struct thread_hint *hint, const struct snapshot *snaps
 	 * differs from one call to the next, but the pointer to it is always kept at the same address.
 	 */
 	uint64_t pointer = has_switched || hint->key & OFF_THREAD_STACK ? 0 : find_pointer_to(snapshot, sp, missing);
+	uint64_t size_bytes = are_on_one_stack(missing, thread_top) ? thread_top - missing : FIRST_COPY_BYTES;
 	if (pointer)
 		add_range(hint, pointer, FIRST_COPY_BYTES, true);
 	else
-		add_range(hint, missing - MARGIN_BYTES, MARGIN_BYTES + FIRST_COPY_BYTES, false);
+		add_range(hint, missing - MARGIN_BYTES, MARGIN_BYTES + size_bytes, false);
 }
 
-void stack_switches_learn(struct thread_hint *hints, uint32_t key, const struct snapshot *snapshot,
+void stack_switches_learn(struct thread_hint *hints, const struct hint_keys *keys, const struct snapshot *snapshot,
                           uint64_t guessed_top, const struct unwound_stack *unwound)
 {
+	uint32_t key = keys->thread;
 	struct thread_hint *slot = &hints[thread_hint_index(key)], hint = { .key = key };
 	bool is_published = __atomic_load_n(&slot->key, __ATOMIC_ACQUIRE) == key;
 	if (!unwound->count || (unwound->complete && !is_published && !(key & OFF_THREAD_STACK)))
@@ -163,7 +165,7 @@ void stack_switches_learn(struct thread_hint *hints, uint32_t key, const struct 
 		hint = (struct thread_hint){ .key = key };
 	cover_frames(&hint, snapshot, unwound, own_count);
 	if (!unwound->complete)
-		cover_missing(&hint, snapshot, guessed_top, unwound, has_switched);
+		cover_missing(&hint, snapshot, guessed_top, keys->thread_stack_top, unwound, has_switched);
 
 	/* Off the thread's stack, even an empty hint has a use: it ends the copying of that stack on a guess. */
 	if (!is_published && !hint.ranges[0] && !(key & OFF_THREAD_STACK))

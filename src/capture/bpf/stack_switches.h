@@ -12,8 +12,8 @@
 size_t count_frames_on_own_stack(const struct unwound_stack *unwound);
 
 /*
- * Updates the programs' table `hints` from the result of unwinding a snapshot of the thread with this
- * thread_hint_key(). `guessed_top` is that of struct snapshot_header. Any number of threads may do this at once.
+ * Updates the programs' table `hints` from the result of unwinding a snapshot. `keys` and `guessed_top` are those of
+ * its struct snapshot_header. Any number of threads may do this at once.
  */
-void stack_switches_learn(struct thread_hint *hints, uint32_t key, const struct snapshot *snapshot,
+void stack_switches_learn(struct thread_hint *hints, const struct hint_keys *keys, const struct snapshot *snapshot,
                           uint64_t guessed_top, const struct unwound_stack *unwound);

@@ -1,0 +1,60 @@
+/* Tests that a stack continues where a function has called another on a different stack. */
+#include "tests/support/profile.h"
+
+/* Matches one frame of the C library, whose internal functions may have no symbols. */
+#define LIBC "([^;]+;)"
+#define MAIN "^[^;]+;_start;" LIBC "{2}main;"
+
+static const char *stacks(void)
+{
+	static const char *profile;
+	if (!profile)
+		profile = folded(record("--buffer-size 64M -- %s", built_path("workloads/stack_switches")), "");
+	return profile;
+}
+
+TEST(the_callers_on_the_thread_stack_are_there_from_the_first_sample)
+{
+	assert_share(stacks(), ";main;call_on;in_second[; ]", MAIN, 1);
+	assert_share(stacks(), ";thread_main;call_on;in_second[; ]", "^[^;]+;" LIBC "{2}thread_main;", 1);
+	assert_share(stacks(), ";in_second[; ]", "main;call_on;in_second[; ]", 1);
+}
+
+TEST(a_deep_calling_stack_is_learned)
+{
+	assert_share(stacks(), ";in_deep[; ]", MAIN "(descend;){100}call_on;warm_up_and_run;in_deep[; ]", 0.9);
+}
+
+TEST(a_chain_of_three_stacks_is_learned)
+{
+	assert_share(stacks(), ";in_third[; ]", MAIN "call_on;switch_again;call_on;warm_up_and_run;in_third[; ]", 0.9);
+}
+
+TEST(a_stack_inside_a_frame_of_the_thread_stack_is_learned)
+{
+	assert_share(stacks(), ";in_array[; ]", MAIN "use_array_as_stack;call_on;warm_up_and_run;in_array[; ]", 0.9);
+}
+
+TEST(calls_back_to_the_thread_stack_are_followed_into_stacks_that_were_never_seen)
+{
+	assert_share(stacks(), ";in_call_back[; ]", MAIN "run_fibers;call_on;switch_back;call_on;in_call_back[; ]",
+	             0.9);
+}
+
+TEST(a_frame_pointer_that_a_coroutine_inherited_gives_it_no_callers)
+{
+	assert_share(stacks(), ";in_coroutine[; ]", "^[^;]+;\\[truncated\\];enter;run_coroutine;in_coroutine[; ]", 1);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(the_callers_on_the_thread_stack_are_there_from_the_first_sample),
+		cmocka_unit_test(a_deep_calling_stack_is_learned),
+		cmocka_unit_test(a_chain_of_three_stacks_is_learned),
+		cmocka_unit_test(a_stack_inside_a_frame_of_the_thread_stack_is_learned),
+		cmocka_unit_test(calls_back_to_the_thread_stack_are_followed_into_stacks_that_were_never_seen),
+		cmocka_unit_test(a_frame_pointer_that_a_coroutine_inherited_gives_it_no_callers),
+	};
+	return RUN_TESTS(tests);
+}
