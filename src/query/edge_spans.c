@@ -7,10 +7,7 @@ struct thread_survey {
 	/* The start of the thread's first period. */
 	uint64_t first_period_ns;
 	bool has_period;
-	/*
-	 * An end without a begin can only mean that its span began before the recording. This is false for a thread
-	 * that is younger than the recording, and once the thread has lost events or paired them wrongly.
-	 */
+	/* The thread existed when that period began, and the period has all of its events. */
 	bool may_be_in_earlier_span;
 };
 
@@ -41,9 +38,6 @@ static void on_closing(void *context, struct track *track, uint64_t time_ns)
 	const struct open_span *open = arrlast(track->open);
 	if (open->ending == ENDING_MARKED)
 		return;
-	if (!track->is_async)
-		survey->threads[track->thread].may_be_in_earlier_span = false;
-
 	if (span_is_abandoned_late(track, open, time_ns))
 		arrput(survey->edges->edges,
 		       ((struct implied_edge){
@@ -89,36 +83,28 @@ static void take_periods(struct edge_survey *survey)
 	}
 }
 
-static bool is_in_span(const struct track *thread)
+static void on_ended_earlier_span(void *context, struct track *thread, const struct event *end,
+                                  __attribute__((unused)) string_id name)
 {
-	return arrlen(thread->open) > 1 || (arrlen(thread->open) && !(thread->open[0]->span.flags & SPAN_FRAME));
+	struct edge_survey *survey = context;
+	arrput(survey->edges->edges, ((struct implied_edge){ .time_ns = survey->threads[thread->thread].first_period_ns,
+	                                                     .kind = IMPLIED_BEGIN,
+	                                                     .thread = thread->thread,
+	                                                     .site = end->site,
+	                                                     .number = (uint32_t)arrlenu(survey->edges->edges) }));
 }
 
 static void take_event(struct edge_survey *survey, struct event event)
 {
 	struct thread_survey *thread = &survey->threads[event.thread];
-	if (!thread->track)
+	if (!thread->track) {
 		thread->track = pairing_create_thread_track(
 			survey->pairing, catalog_thread(survey->catalog, event.thread)->pid, event.thread);
-	if (event.kind == EVENT_SPAN_GAP)
-		thread->may_be_in_earlier_span = false;
-	bool is_named_end = event.kind == EVENT_SPAN_END && event.site && !(event.flags & EVENT_FLAG_ABANDONED);
-	bool was_in_span = is_in_span(thread->track);
-	if (is_named_end && thread->may_be_in_earlier_span && !was_in_span)
-		arrput(survey->edges->edges,
-		       ((struct implied_edge){ .time_ns = thread->first_period_ns,
-		                               .kind = IMPLIED_BEGIN,
-		                               .thread = event.thread,
-		                               .site = event.site,
-		                               .number = (uint32_t)arrlenu(survey->edges->edges) }));
-
+		thread->track->may_be_in_earlier_span = thread->may_be_in_earlier_span;
+	}
 	string_id name = catalog_site(survey->catalog, event.site)->name;
 	event.text = NULL;
-	size_t depth = arrlenu(thread->track->open);
 	pairing_add_on_thread(survey->pairing, thread->track, &event, name);
-	/* A supplied begin would be paired with this stray end, and the spans that are open now would be abandoned. */
-	if (event.kind == EVENT_SPAN_END && was_in_span && depth == arrlenu(thread->track->open))
-		thread->may_be_in_earlier_span = false;
 	pairing_add_async(survey->pairing, thread->track->pid, &event, name);
 }
 
@@ -145,8 +131,10 @@ void edge_spans_survey(struct edge_spans *edges, struct recording *recording, ui
 	uint32_t thread_count = catalog_count(catalog, TABLE_THREADS);
 	AUTO_FREE struct thread_survey *threads = NEW_ARRAY(struct thread_survey, thread_count);
 	struct edge_survey survey = { .edges = edges, .catalog = catalog, .to_ns = to_ns, .threads = threads };
-	survey.pairing = pairing_create(
-		&(struct pairing_listener){ .context = &survey, .opened = on_opened, .closing = on_closing });
+	survey.pairing = pairing_create(&(struct pairing_listener){ .context = &survey,
+	                                                            .opened = on_opened,
+	                                                            .closing = on_closing,
+	                                                            .ended_earlier_span = on_ended_earlier_span });
 	take_periods(&survey);
 
 	AUTO(event_stream_free) struct event_stream *stream = event_stream_create(recording);
