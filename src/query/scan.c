@@ -115,8 +115,7 @@ static void take_allocation(struct event_scan *scan, struct track *thread, const
 {
 	const struct scan_plan *plan = scan->plan;
 	uint64_t ordinal = scan->allocations_seen++;
-	bool wanted = plan->profile.kind == PROFILE_ALLOC ||
-	              (plan->live && live_set_has(plan->live, thread->pid, event->id, ordinal));
+	bool wanted = plan->profile.kind == PROFILE_ALLOC || (plan->live && live_set_contains(plan->live, ordinal));
 	if (wanted && span_filter_advance(&scan->filter, thread, event->time_ns, BEFORE_BOUNDARY)) {
 		struct profile_slice slice = slice_of(thread, event);
 		slice.stack = plan->allocation_stacks[event->stack];
