@@ -125,7 +125,7 @@ static struct error *attach(void *source, uint32_t launched_pid)
 	struct allocations *allocations = source;
 	probe_set_attach(allocations->probes, launched_pid);
 	if (launched_pid)
-		memory_growth_watch(allocations->growth, launched_pid, true);
+		memory_growth_add_launch(allocations->growth, launched_pid);
 	struct collector *collector = allocations->collector;
 	return collector_attach(collector, collector_skeleton(collector)->progs.report_peak_memory);
 }
@@ -134,7 +134,7 @@ static void file_mapped(void *source, const struct file_mapping *mapped)
 {
 	struct allocations *allocations = source;
 	probe_set_file_mapped(allocations->probes, mapped);
-	memory_growth_watch(allocations->growth, mapped->origin.pid, false);
+	memory_growth_add_file(allocations->growth, mapped->origin.pid, binary_bytes(mapped->file->binary).left);
 	const char *unseen = map_get(allocations->unseen_heaps, mapped->file->path);
 	if (unseen)
 		sink_notice_loss(allocations->sink, "--alloc: %s %s", mapped->file->path, unseen);

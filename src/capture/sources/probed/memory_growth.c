@@ -40,6 +40,8 @@ struct watched_process {
 	/* The highest value of each member so far, and as of the last judgement. */
 	struct memory_reading highest;
 	struct memory_reading settled;
+	/* The total size of its program and libraries. */
+	int64_t code_bytes;
 	/* An estimate of the memory in the blocks that were allocated during the recording and are not freed yet. */
 	int64_t heap_bytes;
 	int64_t peak_heap_bytes;
@@ -117,19 +119,24 @@ static void take_reading(struct memory_growth *growth, uint32_t pid)
 	process->highest.mapped_bytes = MAX(process->highest.mapped_bytes, reading.mapped_bytes);
 }
 
-void memory_growth_watch(struct memory_growth *growth, uint32_t pid, bool is_launch)
+void memory_growth_add_launch(struct memory_growth *growth, uint32_t pid)
 {
-	pthread_mutex_lock(&growth->lock);
-	bool is_watched = map_find_or_add(growth->processes, pid)->has_first_reading;
-	pthread_mutex_unlock(&growth->lock);
-	if (!is_watched)
-		take_reading(growth, pid);
-	if (!is_launch)
-		return;
+	take_reading(growth, pid);
 	/* The process is still a copy of the recorder. Its exec will drop all of that memory, but keep the peak. */
 	LOCK_SCOPE(&growth->lock);
-	struct watched_process *process = map_find(growth->processes, pid);
+	struct watched_process *process = map_find_or_add(growth->processes, pid);
 	process->first.anonymous_bytes = process->highest.anonymous_bytes = process->highest.mapped_bytes = 0;
+}
+
+void memory_growth_add_file(struct memory_growth *growth, uint32_t pid, uint64_t size_bytes)
+{
+	pthread_mutex_lock(&growth->lock);
+	struct watched_process *process = map_find_or_add(growth->processes, pid);
+	bool is_new = !process->has_first_reading && !process->code_bytes;
+	process->code_bytes += (int64_t)size_bytes;
+	pthread_mutex_unlock(&growth->lock);
+	if (is_new)
+		take_reading(growth, pid);
 }
 
 /* The caller holds the lock. */
@@ -141,7 +148,7 @@ static void judge(struct memory_growth *growth, struct watched_process *process,
 	int64_t anonymous_bytes = reading->anonymous_bytes - process->first.anonymous_bytes;
 	/* The peak at its exit shows what a process did after the last reading, but may include mapped files. */
 	int64_t resident_bytes =
-		reading->peak_resident_bytes - process->first.peak_resident_bytes - reading->mapped_bytes;
+		reading->peak_resident_bytes - process->first.peak_resident_bytes - MAX(reading->mapped_bytes, process->code_bytes);
 	if (!process->has_first_reading || process->is_reported || MAX(anonymous_bytes, resident_bytes) <= limit_bytes)
 		return;
 	process->is_reported = true;

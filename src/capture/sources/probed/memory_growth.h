@@ -20,8 +20,11 @@ void memory_growth_note_exit(struct memory_growth *growth, uint32_t pid, const c
 
 /* The rest are for the main thread. */
 
-/* Starts to watch a process, unless it is watched already. `is_launch` says that it has yet to exec its program. */
-void memory_growth_watch(struct memory_growth *growth, uint32_t pid, bool is_launch);
+/* Starts to watch the child that has yet to exec the launched command. */
+void memory_growth_add_launch(struct memory_growth *growth, uint32_t pid);
+
+/* Notes that a process has mapped a program or a library of that size, and starts to watch the process if need be. */
+void memory_growth_add_file(struct memory_growth *growth, uint32_t pid, uint64_t size_bytes);
 
 /* Call it ten times a second. */
 void memory_growth_tick(struct memory_growth *growth);
