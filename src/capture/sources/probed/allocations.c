@@ -136,7 +136,7 @@ static void file_mapped(void *source, const struct file_mapping *mapped)
 	probe_set_file_mapped(allocations->probes, mapped);
 	memory_growth_add_file(allocations->growth, mapped->origin.pid, binary_bytes(mapped->file->binary).left);
 	const char *unseen = map_get(allocations->unseen_heaps, mapped->file->path);
-	if (unseen)
+	if (unseen && !has_disabled_own_heap(mapped->origin.pid, unseen))
 		sink_notice_loss(allocations->sink, "--alloc: %s %s", mapped->file->path, unseen);
 }
 

@@ -147,8 +147,8 @@ static void judge(struct memory_growth *growth, struct watched_process *process,
 	                      10 * (int64_t)growth->interval_bytes;
 	int64_t anonymous_bytes = reading->anonymous_bytes - process->first.anonymous_bytes;
 	/* The peak at its exit shows what a process did after the last reading, but may include mapped files. */
-	int64_t resident_bytes =
-		reading->peak_resident_bytes - process->first.peak_resident_bytes - MAX(reading->mapped_bytes, process->code_bytes);
+	int64_t resident_bytes = reading->peak_resident_bytes - process->first.peak_resident_bytes -
+	                         MAX(reading->mapped_bytes, process->code_bytes);
 	if (!process->has_first_reading || process->is_reported || MAX(anonymous_bytes, resident_bytes) <= limit_bytes)
 		return;
 	process->is_reported = true;

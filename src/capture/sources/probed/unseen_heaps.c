@@ -2,12 +2,15 @@
 
 #include <string.h>
 
+#include "base/memory.h"
 #include "binary/elf/interpreter.h"
 #include "binary/elf/probe_hazards.h"
 #include "capture/sources/probed/allocator_functions.h"
 #include "capture/uprobes/probe_points.h"
 
 #define NOT_SEEN ", which is missing from the profile"
+#define PYTHON_SETTING "PYTHONMALLOC=malloc"
+#define PHP_SETTING "USE_ZEND_ALLOC=0"
 
 static const struct {
 	const char *symbol;
@@ -18,8 +21,8 @@ static const struct {
 	{ "coreclr_initialize", "keeps .NET objects in a heap of its own" NOT_SEEN },
 	{ "mono_jit_init", "keeps .NET objects in a heap of its own" NOT_SEEN },
 	{ "PyObject_Malloc",
-	  "keeps small Python objects in a heap of its own" NOT_SEEN " unless PYTHONMALLOC=malloc is set" },
-	{ "_emalloc", "keeps PHP values in a heap of its own" NOT_SEEN " unless USE_ZEND_ALLOC=0 is set" },
+	  "keeps small Python objects in a heap of its own" NOT_SEEN " unless " PYTHON_SETTING " is set" },
+	{ "_emalloc", "keeps PHP values in a heap of its own" NOT_SEEN " unless " PHP_SETTING " is set" },
 	{ "ruby_init", "keeps Ruby objects in a heap of its own" NOT_SEEN },
 	{ "luaJIT_setmode", "keeps Lua objects in a heap of its own" NOT_SEEN },
 	{ "enif_alloc", "keeps Erlang terms in a heap of its own" NOT_SEEN },
@@ -113,4 +116,17 @@ const char *describe_unseen_heap(const struct function_list *functions, bool has
 		return "is a static program without a symbol for malloc, so no heap of it is in the profile (if it was "
 		       "stripped, give its debug file with --debug-dir)";
 	return NULL;
+}
+
+bool has_disabled_own_heap(uint32_t pid, const char *description)
+{
+	const char *setting = strstr(description, PYTHON_SETTING) ? PYTHON_SETTING
+	                      : strstr(description, PHP_SETTING)  ? PHP_SETTING
+	                                                          : NULL;
+	AUTO_FREE char *path = format_string("/proc/%u/environ", pid), *variable = NULL;
+	AUTO(fclose) FILE *file = setting ? fopen(path, "re") : NULL;
+	for (size_t capacity = 0; file && getdelim(&variable, &capacity, '\0', file) > 0;)
+		if (strcmp(variable, setting) == 0)
+			return true;
+	return false;
 }

@@ -11,3 +11,6 @@ bool may_hide_allocator(const struct function_list *functions);
  * path in a sentence. `has_allocator` says whether an allocator in the file is probed.
  */
 const char *describe_unseen_heap(const struct function_list *functions, bool has_allocator);
+
+/* Whether the process has the environment variable that `description` says makes the runtime use malloc(). */
+bool has_disabled_own_heap(uint32_t pid, const char *description);
