@@ -116,6 +116,10 @@ static bool describes_other_function(struct symbol_names *names, struct demangle
 void symbol_names_apply(struct symbol_names *names, const struct table_symbol *symbol, struct debug_info *info,
                         struct debug_info_function described, struct source_frame *frame)
 {
+	/* Usually the DWARF has this very symbol, and demangling it again would only take time. */
+	if (frame->function_file && !symbol->alias_count && described.symbol && is_mangled(symbol->name) &&
+	    strcmp(described.symbol, symbol->name) == 0)
+		return;
 	struct demangled_symbol *entry = look_up(names, symbol);
 	if (described.replaces_symbol || describes_other_function(names, entry, info, described.symbol))
 		return;

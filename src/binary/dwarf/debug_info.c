@@ -75,6 +75,7 @@ struct debug_info {
 	ARRAY(struct range) unit_ranges;
 	MAP(struct interned_path) paths;
 	MAP(struct known_function) known;
+	struct die_index dies;
 	struct defined_functions defined;
 	/* How much libdw has cached since it was last reset, counted in line rows. */
 	size_t cached_rows;
@@ -172,6 +173,7 @@ void debug_info_free(struct debug_info *info)
 	FOR_EACH(known, info->known)
 		dwarf_names_deinit(&known->names);
 	map_free(info->known);
+	die_index_clear(&info->dies);
 	defined_functions_deinit(&info->defined);
 	map_free_with_keys(info->paths);
 	arrfree(info->units);
@@ -185,7 +187,7 @@ size_t debug_info_memory_bytes(const struct debug_info *info)
 {
 	return dwarf_view_memory_bytes(info->view) + info->loaded_bytes + info->cached_rows * LIBDW_ROW_BYTES +
 	       arrlenu(info->units) * (sizeof(struct dwarf_unit) + LIBDW_UNIT_BYTES) +
-	       arrlenu(info->unit_ranges) * sizeof(struct range) +
+	       arrlenu(info->unit_ranges) * sizeof(struct range) + info->dies.child_count * sizeof(void *) +
 	       (2 * arrlenu(info->known) + arrlenu(info->paths)) * NAME_BYTES;
 }
 
@@ -330,7 +332,7 @@ static const struct known_function *look_up_function(struct debug_info *info, co
 	void *key =
 		dwarf_formref_die(dwarf_attr(&die, DW_AT_abstract_origin, &found), &origin) ? origin.addr : die.addr;
 	if (!map_contains(info->known, key)) {
-		struct dwarf_names names = dwarf_names_of(&die, &definition);
+		struct dwarf_names names = dwarf_names_of(&info->dies, &die, &definition);
 		map_put_entry(info->known,
 		              (struct known_function){ key, names, defining_file(info, unit, &definition) });
 	}
@@ -363,6 +365,7 @@ struct debug_info_function debug_info_resolve(struct debug_info *info, uint64_t 
 		return (struct debug_info_function){ 0 };
 	if (info->cached_rows > RESET_AFTER_ROWS) {
 		dwarf_view_reset(info->view);
+		die_index_clear(&info->dies);
 		info->cached_rows = 0;
 	}
 	struct dwarf_unit *unit = &info->units[range->value];

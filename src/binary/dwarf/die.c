@@ -4,6 +4,8 @@
 
 #define REFERENCE_LIMIT 16
 #define SCOPE_LIMIT 32
+/* An index is emptied when it holds more than this many DIEs. */
+#define INDEX_LIMIT (1 << 18)
 
 /*
  * Visits the children of `parent`. Returns the address of the null entry that ends them, or NULL if that is not known.
@@ -61,28 +63,58 @@ Dwarf_Die die_declaration(Dwarf_Die die)
 	return die;
 }
 
+/* The children of one DIE, in order. The key and the children are addresses of DIEs in memory. */
+struct die_children {
+	void *key;
+	ARRAY(void *) addresses;
+};
+
+void die_index_clear(struct die_index *index)
+{
+	FOR_EACH(parent, index->parents)
+		arrfree(parent->addresses);
+	map_free(index->parents);
+	index->child_count = 0;
+}
+
+static ARRAY(void *) children_of(struct die_index *index, Dwarf_Die *parent)
+{
+	const struct die_children *known = map_find(index->parents, parent->addr);
+	if (known)
+		return known->addresses;
+	if (index->child_count > INDEX_LIMIT)
+		die_index_clear(index);
+	struct die_children children = { .key = parent->addr };
+	Dwarf_Die child;
+	for (int status = dwarf_child(parent, &child); status == 0; status = dwarf_siblingof(&child, &child))
+		arrput(children.addresses, child.addr);
+	index->child_count += 1 + arrlenu(children.addresses);
+	map_put_entry(index->parents, children);
+	return children.addresses;
+}
+
 /*
  * Finds the child of `parent` that has `inner` as a descendant. DIEs have no links to their parents, but they are
  * stored in order, so it is the last child that starts before `inner`. False if `inner` is itself a child.
  */
-static bool find_child_containing(Dwarf_Die *parent, const Dwarf_Die *inner, Dwarf_Die *child)
+static bool find_child_containing(struct die_index *index, Dwarf_Die *parent, const Dwarf_Die *inner, Dwarf_Die *child)
 {
-	if (dwarf_child(parent, child) != 0)
-		return false;
-	for (Dwarf_Die next;
-	     child->addr < inner->addr && dwarf_siblingof(child, &next) == 0 && next.addr <= inner->addr;)
-		*child = next;
-	return child->addr < inner->addr;
+	ARRAY(void *) children = children_of(index, parent);
+	void *const *last = children;
+	for (size_t count = arrlenu(children); count > 1; count -= count / 2)
+		if (last[count / 2] <= inner->addr)
+			last += count / 2;
+	return children && *last < inner->addr && dwarf_die_addr_die(dwarf_cu_getdwarf(parent->cu), *last, child);
 }
 
-ARRAY(Dwarf_Die) die_path(Dwarf_Die *die)
+ARRAY(Dwarf_Die) die_path(struct die_index *index, Dwarf_Die *die)
 {
 	ARRAY(Dwarf_Die) path = NULL;
 	Dwarf_Die scope, child;
 	if (!dwarf_diecu(die, &scope, NULL, NULL))
 		return NULL;
 	arrput(path, scope);
-	for (; arrlen(path) < SCOPE_LIMIT && find_child_containing(&scope, die, &child); scope = child)
+	for (; arrlen(path) < SCOPE_LIMIT && find_child_containing(index, &scope, die, &child); scope = child)
 		arrput(path, child);
 	arrput(path, *die);
 	return path;

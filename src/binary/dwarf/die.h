@@ -3,7 +3,7 @@
 
 #include <elfutils/libdw.h>
 
-#include "base/array.h"
+#include "base/map.h"
 
 /* Deeper DIEs are not visited. Real code nests a few dozen levels deep. */
 #define DIE_DEPTH_LIMIT 512
@@ -23,9 +23,20 @@ void die_walk(Dwarf_Die *root, uint32_t value, die_visitor visit, void *context)
  */
 Dwarf_Die die_declaration(Dwarf_Die die);
 
+/*
+ * Caches the children of the DIEs that die_path() has passed through, so that a large unit is not read again for each
+ * path. All zeros is an empty index. It stays valid for as long as the DWARF's bytes do.
+ */
+struct die_index {
+	MAP(struct die_children) parents;
+	size_t child_count;
+};
+
+void die_index_clear(struct die_index *index);
+
 /* The DIE's unit, then the scopes around it from the outermost on, and last the DIE itself. The caller frees the array.
  */
-ARRAY(Dwarf_Die) die_path(Dwarf_Die *die);
+ARRAY(Dwarf_Die) die_path(struct die_index *index, Dwarf_Die *die);
 
 /* The value of a numeric attribute, or 0 if the DIE does not have it. */
 uint64_t die_number(Dwarf_Die *die, unsigned attribute);

@@ -7,13 +7,13 @@
 #include "base/cleanup.h"
 #include "base/type_names.h"
 #include "binary/demangle.h"
-#include "binary/dwarf/die.h"
 
 /* The most DIEs that go into one name. References can form cycles, so the DWARF's size does not bound their number. */
 #define STEP_LIMIT 128
 #define NAME_LIMIT_BYTES 4096
 
 struct name_writer {
+	struct die_index *index;
 	ARRAY(char) text;
 	/* Whether functions get their parameters, and the first lambda of a function its number. */
 	bool is_long;
@@ -233,7 +233,7 @@ static void put_enclosing_function(struct name_writer *writer, Dwarf_Die *functi
 /* Writes the qualified name of a type or of a function's declaration. */
 static void put_scoped_name(struct name_writer *writer, Dwarf_Die *die)
 {
-	AUTO_ARRAY(Dwarf_Die) path = ++writer->step_count <= STEP_LIMIT ? die_path(die) : NULL;
+	AUTO_ARRAY(Dwarf_Die) path = ++writer->step_count <= STEP_LIMIT ? die_path(writer->index, die) : NULL;
 	size_t start = arrlenu(writer->text);
 	for (size_t i = 1, scope = 0; i < arrlenu(path); i++) {
 		Dwarf_Die *part = &path[i], call;
@@ -257,9 +257,9 @@ static void put_scoped_name(struct name_writer *writer, Dwarf_Die *die)
 	}
 }
 
-static char *scoped_name(Dwarf_Die *declaration, bool is_long)
+static char *scoped_name(struct die_index *index, Dwarf_Die *declaration, bool is_long)
 {
-	struct name_writer writer = { .is_long = is_long };
+	struct name_writer writer = { .index = index, .is_long = is_long };
 	put_scoped_name(&writer, declaration);
 	if (!arrlen(writer.text))
 		put(&writer, dwarf_diename(declaration) ?: "");
@@ -270,10 +270,10 @@ static char *scoped_name(Dwarf_Die *declaration, bool is_long)
  * Rust's legacy mangling calls every closure `{{closure}}`, while its DWARF numbers them. Returns `name` with those
  * numbers, as in `main::{closure#2}::{closure#0}`.
  */
-static char *number_closures(const char *name, Dwarf_Die *declaration)
+static char *number_closures(struct die_index *index, const char *name, Dwarf_Die *declaration)
 {
 	static const char unnumbered[] = "{{closure}}";
-	AUTO_ARRAY(Dwarf_Die) path = die_path(declaration);
+	AUTO_ARRAY(Dwarf_Die) path = die_path(index, declaration);
 	char *result = copy_string(name);
 	FOR_EACH(part, path) {
 		const char *numbered = dwarf_diename(part);
@@ -301,15 +301,16 @@ static bool describes_parameters(Dwarf_Die *unit)
 }
 
 /* Names a function that has no mangled name, or a lambda whose mangled name is not stable. */
-static void name_by_scopes(struct dwarf_names *names, Dwarf_Die *declaration, Dwarf_Die *unit, Dwarf_Die *definition)
+static void name_by_scopes(struct die_index *index, struct dwarf_names *names, Dwarf_Die *declaration, Dwarf_Die *unit,
+                           Dwarf_Die *definition)
 {
 	const char *mangled = names->symbol && is_mangled(names->symbol) ? names->symbol : NULL;
-	AUTO_ARRAY(Dwarf_Die) path = name_starts_with(declaration, "operator()") ? die_path(declaration) : NULL;
+	AUTO_ARRAY(Dwarf_Die) path = name_starts_with(declaration, "operator()") ? die_path(index, declaration) : NULL;
 	Dwarf_Die call;
 	names->replaces_symbol = arrlen(path) > 2 && is_lambda_type(&path[arrlen(path) - 2], &call);
 	if (names->replaces_symbol)
 		*definition = path[arrlen(path) - 2];
-	names->name = scoped_name(declaration, false);
+	names->name = scoped_name(index, declaration, false);
 	/* clang may leave a lambda's type outside its function, or inside a function that has no name. */
 	if (mangled && (!names->replaces_symbol || names->name[0] == '{')) {
 		free(names->name);
@@ -320,10 +321,10 @@ static void name_by_scopes(struct dwarf_names *names, Dwarf_Die *declaration, Dw
 	if (mangled)
 		names->long_name = demangle_long(mangled);
 	else if (describes_parameters(unit) && !has_c_linkage)
-		names->long_name = scoped_name(declaration, true);
+		names->long_name = scoped_name(index, declaration, true);
 }
 
-struct dwarf_names dwarf_names_of(Dwarf_Die *die, Dwarf_Die *definition)
+struct dwarf_names dwarf_names_of(struct die_index *index, Dwarf_Die *die, Dwarf_Die *definition)
 {
 	*definition = *die;
 	Dwarf_Die declaration = die_declaration(*die), unit;
@@ -344,13 +345,13 @@ struct dwarf_names dwarf_names_of(Dwarf_Die *die, Dwarf_Die *definition)
 	} else if (is_named_by_mangling(die) || !name) {
 		names.name = demangle(names.symbol);
 		names.replaces_symbol = language == DW_LANG_Rust && strstr(names.name, "{{closure}}");
-		names.long_name =
-			names.replaces_symbol ? number_closures(names.name, &declaration) : demangle_long(names.symbol);
+		names.long_name = names.replaces_symbol ? number_closures(index, names.name, &declaration)
+		                                        : demangle_long(names.symbol);
 	} else if (is_c(language)) {
 		/* A linkage name in C is an alias, such as glibc's __GI_strlen, so the source's name is better. */
 		names.name = format_string("%.4096s", name);
 	} else {
-		name_by_scopes(&names, &declaration, &unit, definition);
+		name_by_scopes(index, &names, &declaration, &unit, definition);
 	}
 	return names;
 }

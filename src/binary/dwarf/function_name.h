@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include <elfutils/libdw.h>
+#include "binary/dwarf/die.h"
 
 /* Free it with dwarf_names_deinit(). */
 struct dwarf_names {
@@ -25,5 +25,5 @@ struct dwarf_names {
  * `die` is a function or an inlined call. `*definition` is set to the DIE that has the function's DW_AT_decl_file,
  * which for a lambda is its type.
  */
-struct dwarf_names dwarf_names_of(Dwarf_Die *die, Dwarf_Die *definition);
+struct dwarf_names dwarf_names_of(struct die_index *index, Dwarf_Die *die, Dwarf_Die *definition);
 void dwarf_names_deinit(struct dwarf_names *names);
