@@ -4,6 +4,7 @@
 
 #include "base/map.h"
 #include "binary/demangle.h"
+#include "binary/elf/dynamic.h"
 #include "binary/elf/elf.h"
 
 #define SYMBOL_LIMIT (1 << 24)
@@ -79,23 +80,6 @@ static uint64_t count_by_gnu_hash(struct cursor table)
 	while (!table.failed && last < SYMBOL_LIMIT && !(cursor_fixed(&table, 4) & 1))
 		last++;
 	return table.failed ? 0 : last + 1;
-}
-
-/* The value of an entry in the PT_DYNAMIC segment, or 0 if there is none. */
-static uint64_t dynamic_value(const struct binary *binary, Elf *elf, uint64_t tag)
-{
-	GElf_Phdr header;
-	for (int i = 0; i < PN_XNUM && gelf_getphdr(elf, i, &header); i++) {
-		struct cursor entries = binary_cursor_at(binary, header.p_type == PT_DYNAMIC ? header.p_vaddr : 0);
-		for (uint64_t found; (found = cursor_fixed(&entries, 8)) != DT_NULL;) {
-			uint64_t value = cursor_fixed(&entries, 8);
-			if (found == tag)
-				return value;
-		}
-		if (header.p_type == PT_DYNAMIC)
-			break;
-	}
-	return 0;
 }
 
 /*

@@ -11,10 +11,10 @@
 #define INLINED_LAMBDA __attribute__((always_inline))
 #define INLINED INLINED_LAMBDA inline
 
-/* A span that takes a few milliseconds of CPU time. The line number keeps any two functions from being folded. */
+/* A span that takes about a millisecond of CPU time. The line number keeps any two functions from being folded. */
 #define WORK                                                                                                           \
 	SPPERF_FUNCTION();                                                                                             \
-	for (unsigned long step = 0, value = __LINE__; step < 2000000; step++) {                                       \
+	for (unsigned long step = 0, value = __LINE__; step < 1000000; step++) {                                       \
 		value = value * value + __LINE__;                                                                      \
 		__asm__ volatile("" : "+r"(value));                                                                    \
 	}
