@@ -2,8 +2,12 @@
 
 #include "base/notices.h"
 #include "model/distinct_names.h"
+#include "model/sampling_notice.h"
 #include "report/losses.h"
 #include "symbolize/locations.h"
+
+/* A long run can repeat a notice about its sampling in many segments. */
+#define SAMPLING_NOTICE_LIMIT 5
 
 static const char *const profile_names[] = { "cpu", "wall", "off-cpu", "lock", "alloc", "live", NULL };
 
@@ -38,6 +42,15 @@ static void print_lines(const struct reading *reading, void (*print)(const char 
 {
 	for (size_t i = 0; i < arrlenu(lines); i++)
 		print("%s%s%s", reading->label ? reading->label : "", reading->label ? ": " : "", lines[i]);
+}
+
+static void print_sampling_notices(const struct reading *reading)
+{
+	AUTO_ARRAY(char *) lines = NULL;
+	FOR_EACH(notice, recording_notices(reading->recording))
+		if (is_sampling_notice(*notice) && arrlen(lines) < SAMPLING_NOTICE_LIMIT)
+			arrput(lines, *notice);
+	print_lines(reading, print_warning, lines);
 }
 
 static void print_new_warnings(struct reading *reading)
@@ -87,6 +100,7 @@ static struct error *create_query(struct reading *reading, const struct reading_
 		ARRAY(char *) losses = describe_losses(recording_session(reading->recording));
 		print_lines(reading, print_warning, losses);
 		strings_free(losses);
+		print_sampling_notices(reading);
 	}
 	return NULL;
 }
