@@ -60,7 +60,7 @@ static frame_id add_frame(struct catalog *catalog, char *name, module_id module,
 		line = (uint32_t)strtoul(colon + 1, NULL, 10);
 		*colon = '\0';
 	}
-	bool is_library = !fnmatch("@(pthread_|std::|__libc_|operator new)*", name, FNM_EXTMATCH);
+	bool is_library = !fnmatch("@(pthread_|start_thread|std::|__libc_|operator new)*", name, FNM_EXTMATCH);
 	bool has_source = !is_library && catalog_module(catalog, module)->kind != MODULE_KERNEL;
 	string_id file = has_source ? catalog_add_string(catalog, "app.c") : 0;
 	function_id function = catalog_add_function(
