@@ -12,6 +12,7 @@
 #include "binary/elf/stubs.h"
 #include "binary/elf/symbol_table.h"
 #include "binary/elf/unwind_ranges.h"
+#include "binary/operator_new.h"
 #include "binary/symbol_names.h"
 
 /*
@@ -296,6 +297,10 @@ static struct source_chain resolve(struct symbols *symbols, uint64_t address)
 		return chain_of(symbols, true);
 
 	struct range function = unwind_ranges_find_before(symbols->unwind_ranges, address);
+	if (address < function.end && looks_like_operator_new(symbols->file.binary, symbols->plt, function)) {
+		symbols->frames[0].function = RECOGNIZED_OPERATOR_NEW;
+		return chain_of(symbols, true);
+	}
 	return unnamed_chain(symbols, address < function.end ? function.start : address);
 }
 
