@@ -53,10 +53,16 @@ static void write_explanation(struct json *json, struct query *query, const char
 		return;
 	}
 	if (explanation->verdict == VERDICT_TOO_FEW_INSTANCES || explanation->verdict == VERDICT_NOTHING_STANDS_OUT) {
-		json_string(json, "unexplained",
-		            explanation->verdict == VERDICT_TOO_FEW_INSTANCES
-		                    ? "There are too few instances to compare."
-		                    : "No instance is much slower than the others.");
+		char *text = copy_string(explanation->verdict == VERDICT_TOO_FEW_INSTANCES
+		                                 ? "There are too few instances to compare."
+		                                 : "No instance is much slower than the others.");
+		/* The first notice repeats the verdict. The others are about slow time that was left out. */
+		for (size_t i = 1; i < arrlenu(explanation->notices.lines); i++) {
+			AUTO_FREE char *start = text;
+			text = format_string("%s %s", start, explanation->notices.lines[i]);
+		}
+		json_string(json, "unexplained", text);
+		free(text);
 		return;
 	}
 	json_begin_object(json, "explanation");

@@ -1,5 +1,5 @@
 // The table of spans, in which the user can sort by any column and choose a span.
-import { formatCount, formatLength } from "./data.js";
+import { formatCount, formatDuration } from "./data.js";
 import { find, make } from "./dom.js";
 
 /** @import { Span } from "./data.js" */
@@ -43,8 +43,10 @@ export class SpanTable {
     const row = make("tr", "", make("th", "", button));
     for (const [, key] of COLUMNS) {
       if (key === "name") continue;
-      const text = key === "count" ? formatCount(span[key]) : formatLength(span[key], span.lower_bounds.includes(key));
-      row.append(make("td", "", text));
+      const isLowerBound = span.lower_bounds.includes(key);
+      const cell = make("td", "", isLowerBound ? "≥" : "", (key === "count" ? formatCount : formatDuration)(span[key]));
+      if (isLowerBound) cell.title = "At least: the instance's begin or end lies outside the selected time.";
+      row.append(cell);
     }
     row.addEventListener("click", () => {
       onChoose(span);
