@@ -53,6 +53,11 @@ struct call_path call_path_ending_at(const struct call_tree *tree, const struct 
 		if (!path.is_system[call->depth - 1])
 			path.first_shown = call->depth - 1;
 	}
+	/* A path that has only system functions, such as that of Go's garbage collector, is told by all of them. */
+	if (depth && path.is_system[depth - 1]) {
+		memset(path.is_system, 0, depth * sizeof(*path.is_system));
+		path.first_shown = 0;
+	}
 	return path;
 }
 

@@ -17,7 +17,7 @@ uint32_t call_path_last_node(const struct call_tree *tree, const struct catalog 
 struct call_path {
 	/* Function names, from the root of the stack to the end of the path. Empty without a stack. */
 	ARRAY(const char *) names;
-	/* For each name, whether it is a system function. Text reports leave those out. NULL if none is. */
+	/* For each name, whether text reports leave it out as a system function. It may be NULL if none is. */
 	ARRAY(bool) is_system;
 	/* The index of the first name that text reports show. Earlier names, such as `_start`, add nothing. */
 	size_t first_shown;

@@ -50,14 +50,43 @@ static const char *const DEPENDENCY_FILES[] = { "*/usr/include/*",
 	                                        "*/vcpkg/buildtrees/*",
 	                                        NULL };
 
-/* Names that only the C and C++ libraries may define, and the linker's stubs. */
-static const char *const RESERVED_NAMES[] = {
-	"std::*",        "__gnu_cxx::*",     "__cxxabiv1::*",    "__cxa_*",      "__gthread*",
-	"operator new*", "operator delete*", "__libc_*",         "__GI_*",       "__futex_*",
-	"__lll_*",       "__pthread_*",      "___pthread_*",     "pthread_*",    "_IO_*",
-	"_int_malloc",   "_int_free*",       "_start",           "start_thread", "clone3",
-	"__clone*",      "__syscall_*",      "*_syscall_cancel", "*@plt",        NULL
-};
+/* Names that belong to the C and C++ libraries, and the linker's stubs. */
+static const char *const RESERVED_NAMES[] = { "std::*",
+	                                      "__gnu_cxx::*",
+	                                      "__cxxabiv1::*",
+	                                      "__cxa_*",
+	                                      "__gthread*",
+	                                      "operator new*",
+	                                      "operator delete*",
+	                                      "__libc_*",
+	                                      "__GI_*",
+	                                      "__futex_*",
+	                                      "__lll_*",
+	                                      "__pthread_*",
+	                                      "___pthread_*",
+	                                      "pthread_*",
+	                                      "_IO_*",
+	                                      "_int_malloc",
+	                                      "_int_free*",
+	                                      "_start",
+	                                      "start_thread",
+	                                      "clone3",
+	                                      "__clone*",
+	                                      "__syscall_*",
+	                                      "*_syscall_cancel",
+	                                      "*@plt",
+	                                      "__memcpy_*",
+	                                      "__memmove_*",
+	                                      "__memset_*",
+	                                      "_dl_*",
+	                                      "malloc",
+	                                      "calloc",
+	                                      "realloc",
+	                                      "free",
+	                                      "nanosleep",
+	                                      "clock_nanosleep",
+	                                      "execute_native_thread_routine",
+	                                      NULL };
 
 /* Names that show that a module without debug information was written in Rust. */
 static const char *const RUST_RUNTIME_NAMES[] = { "std::rt::*",
@@ -126,6 +155,16 @@ static bool starts_with(const char *text, const char *prefix)
 	return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
+/*
+ * The function's source file according to the debug information, or "". The symbol table also gives a static function a
+ * file, but that is the bare name of the unit that it was compiled in, whichever header defines it.
+ */
+static const char *source_file_of(const struct catalog *catalog, const struct function *function)
+{
+	const char *file = catalog_string(catalog, function->file);
+	return function->details.flags & NAME_IS_PER_FILE && !strchr(file, '/') ? "" : file;
+}
+
 static void note_toolchain(struct toolchain *toolchain, const char *name, const char *file)
 {
 	if (!toolchain->is_rust)
@@ -151,7 +190,7 @@ static void add_new_functions(struct code_origins *origins)
 	     id++) {
 		const struct function *function = catalog_function(catalog, id);
 		note_toolchain(&origins->toolchains[function->module], catalog_string(catalog, function->name),
-		               catalog_string(catalog, function->file));
+		               source_file_of(catalog, function));
 		arrput(origins->known, ORIGIN_NOT_KNOWN_YET);
 	}
 }
@@ -202,7 +241,7 @@ static enum code_origin classify(const struct code_origins *origins, const struc
 		return ORIGIN_APPLICATION;
 
 	const struct toolchain *toolchain = &origins->toolchains[function->module];
-	const char *file = catalog_string(origins->catalog, function->file);
+	const char *file = source_file_of(origins->catalog, function);
 	const char *name = catalog_string(origins->catalog, function->name);
 	if (*file ? is_in_go_root(toolchain, file) || matches_any(file, SYSTEM_FILES)
 	          : matches_any(name, RESERVED_NAMES) || (toolchain->is_rust && is_rust_library_name(name)))

@@ -132,7 +132,7 @@ void notice_left_out(const struct query *query, const struct outliers *outliers,
 		            "A frame of up to %s is left out, because it has no end: it may be the shutdown after a "
 		            "thread's last frame. If it was a hang, add --to %.9gs.",
 		            format_duration(frame.end_ns - frame.start_ns).text,
-		            (double)(frame.end_ns - (frame.end_ns - frame.start_ns) / 100) / 1e9);
+		            (0.01 * (double)frame.start_ns + 0.99 * (double)frame.end_ns) / 1e9);
 	if (is_much_longer(outliers->other_open_ns, outliers))
 		notices_add(notices, "An instance of '%s' was open for at least %s. Use --span to explain it.",
 		            outliers->other_open_span, format_duration(outliers->other_open_ns).text);

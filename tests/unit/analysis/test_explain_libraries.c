@@ -62,12 +62,19 @@ TEST(the_standard_library_between_two_functions_of_the_program_is_left_out)
 	                    "serve > … > save (std::flush)");
 }
 
+TEST(a_stack_with_no_function_of_the_program_is_shown_in_full)
+{
+	assert_string_equal(describe_cause("std::run;std::poll", "std::run;std::collect;std::sweep"),
+	                    "std::run > std::collect > std::sweep");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_library_that_only_slow_instances_call_is_shown_as_that_call),
 		cmocka_unit_test(a_cause_inside_a_library_that_all_instances_call_is_named),
 		cmocka_unit_test(the_standard_library_between_two_functions_of_the_program_is_left_out),
+		cmocka_unit_test(a_stack_with_no_function_of_the_program_is_shown_in_full),
 	};
 	return RUN_TESTS(tests);
 }

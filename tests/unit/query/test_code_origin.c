@@ -18,7 +18,8 @@ static void check_examples(const struct example *examples, size_t count)
 		functions[i] = catalog_add_function(
 			catalog, (struct function){ .name = catalog_add_string(catalog, examples[i].name),
 		                                    .file = catalog_add_string(catalog, examples[i].file),
-		                                    .module = catalog_add_module(catalog, module) });
+		                                    .module = catalog_add_module(catalog, module),
+		                                    .details.flags = NAME_IS_PER_FILE });
 	}
 	AUTO(code_origins_free) struct code_origins *origins = code_origins_create(catalog);
 	for (size_t i = 0; i < count; i++) {
@@ -100,6 +101,9 @@ TEST(without_debug_information_only_names_that_the_language_reserves_count)
 		{ "/opt/game", "core::rebuild", NULL, ORIGIN_APPLICATION },
 		{ "/opt/game", "alloc::Arena::grow", NULL, ORIGIN_APPLICATION },
 		{ "/opt/game", "__pyx_pf_solve", NULL, ORIGIN_APPLICATION },
+		/* A static function has the name of its unit from the symbol table. */
+		{ "/opt/game", "std::__adjust_heap<int*>", "game.cpp", ORIGIN_SYSTEM },
+		{ "/opt/game", "start_thread", "pthread_create.o", ORIGIN_SYSTEM },
 		{ "/opt/game", "std::__introsort_loop<int*>", NULL, ORIGIN_SYSTEM },
 		{ "/opt/shop", "core::slice::sort::quicksort", NULL, ORIGIN_SYSTEM },
 		{ "/opt/shop", "std::rt::lang_start_internal", NULL, ORIGIN_SYSTEM },
