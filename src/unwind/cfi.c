@@ -129,3 +129,15 @@ bool cfi_find_rule(Dwarf_CFI *cfi, uint64_t address, struct rule *rule)
 		rule->flags |= RULE_INTERRUPTED_CALLER;
 	return true;
 }
+
+bool cfi_next_row_has_frame(Dwarf_CFI *cfi, uint64_t address)
+{
+	AUTO_FREE Dwarf_Frame *frame = cfi ? find_frame(cfi, address) : NULL;
+	Dwarf_Addr end;
+	struct rule next;
+	if (!frame || dwarf_frame_info(frame, NULL, &end, NULL) < 0 || !cfi_find_rule(cfi, end, &next))
+		return false;
+	bool has_frame = !rule_is_as_on_entry(&next);
+	rule_release(&next);
+	return has_frame;
+}

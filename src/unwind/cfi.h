@@ -10,3 +10,6 @@
  * `rule` unchanged, if `cfi` is NULL or has nothing usable for the address.
  */
 bool cfi_find_rule(Dwarf_CFI *cfi, uint64_t address, struct rule *rule);
+
+/* Whether a stack frame exists at the first address beyond those that share the rule of this address. */
+bool cfi_next_row_has_frame(Dwarf_CFI *cfi, uint64_t address);

@@ -28,8 +28,7 @@ bool frame_checker_has_frame(const struct frame_checker *checker, uint64_t addre
 	struct rule rule = { 0 };
 	if (!cfi_find_rule(eh_frame_handle(checker->eh_frame), address, &rule))
 		return false;
-	bool is_as_on_entry =
-		rule.kind == RULE_OFFSETS && rule.cfa_register == REGISTER_SP && rule.cfa_offset == CALL_PUSHES_BYTES;
+	bool is_as_on_entry = rule_is_as_on_entry(&rule);
 	rule_release(&rule);
 	return !is_as_on_entry;
 }

@@ -84,6 +84,14 @@ struct instruction {
 
 struct instruction instruction_decode(struct code code);
 
+/* Decodes at `position` bytes from the code's own position. Outside the code, the flow is FLOW_UNKNOWN. */
+static inline struct instruction instruction_decode_at(struct code code, int64_t position)
+{
+	if (position < -(int64_t)code.before_bytes || position >= (int64_t)code.after_bytes)
+		return (struct instruction){ .flow = FLOW_UNKNOWN };
+	return instruction_decode(code_advance(code, position));
+}
+
 static inline void instruction_add_effect(struct instruction *instruction, enum effect_kind kind, unsigned operand,
                                           unsigned base, int64_t offset)
 {

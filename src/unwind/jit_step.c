@@ -9,8 +9,7 @@ enum {
 struct jit_fetcher {
 	const struct unwind_walk *walk;
 	const struct code_region *region;
-	/* Some of the code has not been read from the target yet. */
-	bool is_pending;
+	struct inference_session *session;
 	/* The first address in an ELF file that the code jumps to, and its region. They are 0 if there is none. */
 	uint64_t exit_address;
 	const struct code_region *exit_region;
@@ -28,11 +27,11 @@ static bool fetch_code(void *context, int64_t position, struct code *code)
 		fetcher->exit_address = address;
 		fetcher->exit_region = region;
 	}
-	if (!region || !region->copy_jit_code || fetcher->is_pending)
+	if (!region || !region->copy_jit_code)
 		return false;
 	fetcher->region = region;
 	struct jit_copy copy = region->copy_jit_code(walk->context, region, address);
-	fetcher->is_pending = copy.status == JIT_COPY_PENDING;
+	fetcher->session->is_cut_short |= copy.status == JIT_COPY_PENDING;
 	*code = copy.code;
 	return copy.status == JIT_COPY_READY;
 }
@@ -64,25 +63,27 @@ static const struct rule *find_jit_rule(struct unwind_walk *walk, uint32_t seria
 	if (cached)
 		return cached;
 
-	struct jit_fetcher fetcher = { .walk = walk, .region = position->region };
+	struct jit_fetcher fetcher = { .walk = walk,
+		                       .region = position->region,
+		                       .session = rule_cache_session(walk->cache, key) };
 	struct inference_request request = { .after_call = position->is_return_address,
-		                             .budget = rule_cache_budget(walk->cache),
+		                             .session = fetcher.session,
 		                             .fetch = fetch_code,
 		                             .context = &fetcher };
 	struct rule rule = { .kind = RULE_DEAD_END };
 	enum inference inference = infer_from_return(&request, &rule);
 	if (inference < INFERENCE_LIKELY && uses_frame_pointer(&request)) {
 		rule_release(&rule);
-		return rule_cache_add(walk->cache, key, FRAME_POINTER_RULE, false);
+		return rule_cache_add(walk->cache, key, FRAME_POINTER_RULE);
 	}
-	bool is_cut_short = fetcher.is_pending || request.budget->was_exceeded;
-	if (inference < INFERENCE_LIKELY && is_cut_short) {
+	if (inference < INFERENCE_LIKELY && fetcher.session->is_cut_short) {
 		rule_release(&rule);
 		rule = (struct rule){ .kind = RULE_NOT_LOADED };
 	} else if (inference == INFERENCE_NONE) {
 		rule = rule_from_exit(&fetcher);
 	}
-	return rule_cache_add(walk->cache, key, rule, rule.kind == RULE_NOT_LOADED);
+	fetcher.session->is_cut_short |= rule.kind == RULE_NOT_LOADED;
+	return rule_cache_add(walk->cache, key, rule);
 }
 
 static bool try_step_with_sp(struct unwind_walk *walk, const struct rule *rule, uint64_t sp)

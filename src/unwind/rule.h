@@ -96,6 +96,12 @@ struct rule {
  */
 bool rule_add_saved(struct rule *rule, unsigned number, int64_t offset_bytes);
 
+/* Whether the rule says that the stack pointer is where it was on entry to the function. */
+static inline bool rule_is_as_on_entry(const struct rule *rule)
+{
+	return rule->kind == RULE_OFFSETS && rule->cfa_register == REGISTER_SP && rule->cfa_offset == CALL_PUSHES_BYTES;
+}
+
 /* Frees what the rule owns. The rule must not be used afterwards. */
 void rule_release(struct rule *rule);
 

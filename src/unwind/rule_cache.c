@@ -7,11 +7,12 @@
 enum {
 	SET_BITS = 14,
 	/*
-	 * Each stack adds this many steps to the budget, up to a limit. A step takes about 100 ns, so even code that is
-	 * made to defeat the cache costs on average 50 microseconds for each stack, and 0.1 s in a burst.
+	 * Each stack adds this many steps to the budget, up to a limit. A step takes up to 0.5 microseconds, so even
+	 * code that is made to defeat the cache costs on average only 64 microseconds for each stack, and 0.3 s in a
+	 * burst.
 	 */
-	STEPS_PER_STACK = 512,
-	SAVED_STEP_LIMIT = 1 << 20,
+	STEPS_PER_STACK = 128,
+	SAVED_STEP_LIMIT = 1 << 19,
 };
 
 struct cached_rule {
@@ -28,13 +29,13 @@ struct rule_cache {
 	struct cache_set sets[1 << SET_BITS];
 	/* The latest rule that was added but may not be found again. */
 	struct rule uncached;
-	struct inference_budget budget;
+	struct inference_session session;
 };
 
 struct rule_cache *rule_cache_create(void)
 {
 	struct rule_cache *cache = NEW(struct rule_cache);
-	cache->budget.steps = SAVED_STEP_LIMIT;
+	cache->session.steps = SAVED_STEP_LIMIT;
 	return cache;
 }
 
@@ -50,7 +51,7 @@ void rule_cache_free(struct rule_cache *cache)
 
 void rule_cache_start_stack(struct rule_cache *cache)
 {
-	cache->budget.steps = MIN(cache->budget.steps + STEPS_PER_STACK, SAVED_STEP_LIMIT);
+	cache->session.steps = MIN(cache->session.steps + STEPS_PER_STACK, SAVED_STEP_LIMIT);
 }
 
 static struct cached_rule *ways_of(struct rule_cache *cache, struct rule_key key)
@@ -79,15 +80,17 @@ const struct rule *rule_cache_find(struct rule_cache *cache, struct rule_key key
 	return &ways[0].rule;
 }
 
-struct inference_budget *rule_cache_budget(struct rule_cache *cache)
+struct inference_session *rule_cache_session(struct rule_cache *cache, struct rule_key key)
 {
-	cache->budget.was_exceeded = false;
-	return &cache->budget;
+	cache->session.code_id = (uint64_t)key.source << 32 | key.serial;
+	cache->session.address = key.address;
+	cache->session.is_cut_short = false;
+	return &cache->session;
 }
 
-const struct rule *rule_cache_add(struct rule_cache *cache, struct rule_key key, struct rule rule, bool is_provisional)
+const struct rule *rule_cache_add(struct rule_cache *cache, struct rule_key key, struct rule rule)
 {
-	if (is_provisional || cache->budget.was_exceeded) {
+	if (cache->session.is_cut_short) {
 		rule_release(&cache->uncached);
 		cache->uncached = rule;
 		return &cache->uncached;

@@ -36,8 +36,8 @@ struct rule_key {
 /* Returns NULL if the rule is not cached. */
 const struct rule *rule_cache_find(struct rule_cache *cache, struct rule_key key);
 
-/* The budget with which to find a missing rule. Pass that rule to rule_cache_add() next. */
-struct inference_budget *rule_cache_budget(struct rule_cache *cache);
+/* The session in which to find the rule for a key that is missing. Pass that rule to rule_cache_add() next. */
+struct inference_session *rule_cache_session(struct rule_cache *cache, struct rule_key key);
 
-/* Takes over the rule. A later look-up does not find it if it is provisional, or if the budget ran out meanwhile. */
-const struct rule *rule_cache_add(struct rule_cache *cache, struct rule_key key, struct rule rule, bool is_provisional);
+/* Takes over the rule. A later look-up does not find it if the session was cut short. */
+const struct rule *rule_cache_add(struct rule_cache *cache, struct rule_key key, struct rule rule);

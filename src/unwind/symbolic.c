@@ -1,5 +1,7 @@
 #include "unwind/symbolic.h"
 
+#include <string.h>
+
 bool symbolic_distance(struct symbolic_value left, struct symbolic_value right, int64_t *distance)
 {
 	if (left.base != right.base || left.load_count != right.load_count)
@@ -15,6 +17,12 @@ bool symbolic_equals(struct symbolic_value left, struct symbolic_value right)
 {
 	int64_t distance;
 	return symbolic_distance(left, right, &distance) && !distance;
+}
+
+bool symbolic_is_below(struct symbolic_value left, struct symbolic_value right)
+{
+	int64_t distance;
+	return symbolic_distance(left, right, &distance) && distance < 0;
 }
 
 void symbolic_state_init(struct symbolic_state *state)
@@ -133,4 +141,31 @@ void symbolic_execute(struct symbolic_state *state, const struct instruction *in
 		}
 	}
 	symbolic_clobber(state, instruction->clobbered);
+}
+
+/* Applies the offsets and loads of `value` to `base`. */
+static struct symbolic_value rebase(struct symbolic_state *state, struct symbolic_value value,
+                                    struct symbolic_value base)
+{
+	base = symbolic_add(state, base, value.offsets[0]);
+	for (unsigned i = 1; i <= value.load_count; i++)
+		base = symbolic_add(state, symbolic_load(state, base), value.offsets[i]);
+	return base;
+}
+
+void symbolic_append(struct symbolic_state *state, const struct symbolic_state *later)
+{
+	/* What each base of `later` stands for. */
+	struct symbolic_value bases[SYMBOLIC_SUM + 1] = { 0 };
+	memcpy(bases, state->registers, sizeof(state->registers));
+	if (later->has_sum) {
+		struct symbolic_value left = rebase(state, later->summands[0], bases[later->summands[0].base]);
+		struct symbolic_value right = rebase(state, later->summands[1], bases[later->summands[1].base]);
+		bases[SYMBOLIC_SUM] = add_values(state, left, right);
+	}
+	for (unsigned number = 0; number < REGISTER_COUNT; number++) {
+		struct symbolic_value value = later->registers[number];
+		state->registers[number] =
+			symbolic_is_opaque(value) ? new_opaque(state) : rebase(state, value, bases[value.base]);
+	}
 }

@@ -66,7 +66,10 @@ static inline bool symbolic_is_opaque(struct symbolic_value value)
 
 /* If the two values differ only by a constant, gives `left - right`. Otherwise returns false. */
 bool symbolic_distance(struct symbolic_value left, struct symbolic_value right, int64_t *distance);
+
+/* Both are false if the values cannot be compared. */
 bool symbolic_equals(struct symbolic_value left, struct symbolic_value right);
+bool symbolic_is_below(struct symbolic_value left, struct symbolic_value right);
 
 void symbolic_state_init(struct symbolic_state *state);
 
@@ -79,3 +82,6 @@ void symbolic_clobber(struct symbolic_state *state, uint32_t registers);
 
 /* Applies the instruction's effects, and clobbers the other registers that it writes. */
 void symbolic_execute(struct symbolic_state *state, const struct instruction *instruction);
+
+/* Continues with code whose outcome, when it is executed from a new state, is `later`. Only the registers are set. */
+void symbolic_append(struct symbolic_state *state, const struct symbolic_state *later);

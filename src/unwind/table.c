@@ -306,7 +306,7 @@ static struct rule infer_rule(struct unwind_table *table, uint64_t address, cons
 		rule_release(&rule);
 		return from_start;
 	}
-	bool is_cut_short = inference == INFERENCE_NONE && request->budget && request->budget->was_exceeded;
+	bool is_cut_short = inference == INFERENCE_NONE && request->session && request->session->is_cut_short;
 	return is_cut_short ? (struct rule){ .kind = RULE_DEAD_END } : rule;
 }
 
@@ -348,6 +348,25 @@ static bool find_declared_rule(struct unwind_table *table, uint64_t address, str
 	return cfi_find_rule(debug_frame_of(table), address, rule);
 }
 
+/*
+ * Assembly often has CFI that only marks where it starts and ends, and so says that it never has a frame. Such a rule
+ * could pick up a stale return address from inside the frame, so it is replaced if the instructions show a frame.
+ */
+static void correct_empty_cfi(struct unwind_table *table, uint64_t lookup_address,
+                              const struct inference_request *request, struct rule *rule)
+{
+	struct rule inferred = { 0 };
+	if (HAS_LINK_REGISTER || rule->flags || !rule_is_as_on_entry(rule) || go_of(table) ||
+	    cfi_next_row_has_frame(eh_frame_of(table), lookup_address))
+		return;
+	if (infer_from_return(request, &inferred) >= INFERENCE_LIKELY && inferred.kind == RULE_OFFSETS &&
+	    (inferred.cfa_register == REGISTER_SP || inferred.cfa_register == REGISTER_FP) &&
+	    inferred.cfa_offset > CALL_PUSHES_BYTES)
+		*rule = inferred;
+	else
+		rule_release(&inferred);
+}
+
 static struct rule find_rule(struct unwind_table *table, uint64_t address, struct inference_request *request)
 {
 	bool is_return_address = request->after_call;
@@ -377,6 +396,8 @@ static struct rule find_rule(struct unwind_table *table, uint64_t address, struc
 	request->code = code;
 	if (!is_declared)
 		rule = infer_rule(table, address, request);
+	else
+		correct_empty_cfi(table, lookup_address, request, &rule);
 	if (is_trampoline)
 		rule.flags |= rule.kind == RULE_ROOT || rule.flags & RULE_INTERRUPTED_CALLER ? RULE_TRAMPOLINE
 		                                                                             : RULE_NO_RETURN_ADDRESS;
@@ -424,15 +445,15 @@ struct rule unwind_table_find_rule(struct unwind_table *table, uint64_t address,
 }
 
 struct rule unwind_table_find_rule_within(struct unwind_table *table, uint64_t address, bool is_return_address,
-                                          struct inference_budget *budget)
+                                          struct inference_session *session)
 {
 	return look_up(table, find_rule, address,
-	               (struct inference_request){ .after_call = is_return_address, .budget = budget });
+	               (struct inference_request){ .after_call = is_return_address, .session = session });
 }
 
 struct rule unwind_table_infer_rule(struct unwind_table *table, uint64_t address, bool is_return_address,
-                                    struct inference_budget *budget)
+                                    struct inference_session *session)
 {
 	return look_up(table, find_rule_in_instructions, address,
-	               (struct inference_request){ .after_call = is_return_address, .budget = budget });
+	               (struct inference_request){ .after_call = is_return_address, .session = session });
 }

@@ -30,13 +30,14 @@ uint32_t unwind_table_serial(const struct unwind_table *table);
  */
 struct rule unwind_table_find_rule(struct unwind_table *table, uint64_t address, bool is_return_address);
 
-/* Like unwind_table_find_rule(), but gives RULE_DEAD_END if the rule has to be inferred and the budget runs out. */
+/* Like unwind_table_find_rule(), but gives RULE_DEAD_END if the rule has to be inferred and the session's budget runs
+ * out. */
 struct rule unwind_table_find_rule_within(struct unwind_table *table, uint64_t address, bool is_return_address,
-                                          struct inference_budget *budget);
+                                          struct inference_session *session);
 
 /* Like unwind_table_find_rule_within(), but ignores the unwind data. Gives RULE_DEAD_END if nothing can be inferred. */
 struct rule unwind_table_infer_rule(struct unwind_table *table, uint64_t address, bool is_return_address,
-                                    struct inference_budget *budget);
+                                    struct inference_session *session);
 
 /*
  * Moves the reading of unwind data, which may be slow, off the threads that unwind. From now on, a look-up that needs

@@ -37,11 +37,11 @@ const struct rule *walk_find_rule(struct unwind_walk *walk, enum rule_source sou
 	const struct rule *cached = rule_cache_find(walk->cache, key);
 	if (cached)
 		return cached;
-	struct inference_budget *budget = rule_cache_budget(walk->cache);
+	struct inference_session *session = rule_cache_session(walk->cache, key);
 	struct rule rule = source == RULE_SOURCE_TABLE
-	                           ? unwind_table_find_rule_within(table, key.address, key.is_return_address, budget)
-	                           : unwind_table_infer_rule(table, key.address, key.is_return_address, budget);
-	return rule_cache_add(walk->cache, key, rule, false);
+	                           ? unwind_table_find_rule_within(table, key.address, key.is_return_address, session)
+	                           : unwind_table_infer_rule(table, key.address, key.is_return_address, session);
+	return rule_cache_add(walk->cache, key, rule);
 }
 
 bool walk_move_to(struct unwind_walk *walk, uint64_t pc, bool is_return_address)

@@ -22,5 +22,6 @@
 #include "unwind/inference.c"
 #include "unwind/inferred_rule.c"
 #include "unwind/instruction_arm64.c"
+#include "unwind/path_search.c"
 #include "unwind/symbolic.c"
 /* NOLINTEND(bugprone-suspicious-include,bugprone-reserved-identifier) */
