@@ -117,6 +117,30 @@ TEST(no_rule_is_inferred_where_the_stack_pointer_gets_an_unknown_value)
 	assert_int_equal(infer_cfa_offset(CODE("\x48\x8d\x24\x04\xc3")), -1); /* lea (%rsp,%rax), %rsp */
 }
 
+TEST(a_loop_that_moves_the_stack_pointer_gives_no_rule)
+{
+	/* 1: sub $0x1000, %rsp; cmp %r11, %rsp; jne 1b; add $0x3000, %rsp; ret */
+	assert_int_equal(infer_cfa_offset(CODE("\x48\x81\xec\0\x10\0\0\x4c\x39\xdc\x75\xf4\x48\x81\xc4\0\x30\0\0\xc3")),
+	                 -1);
+}
+
+TEST(a_return_may_remove_its_arguments)
+{
+	assert_int_equal(infer_cfa_offset(CODE("\xc2\x10\0")), 8 + 16); /* ret $16 */
+}
+
+TEST(instructions_that_are_newer_than_the_decoder_are_passed)
+{
+	/* Each is followed by pop %rbx; ret. */
+	assert_int_equal(infer_cfa_offset(CODE("\xc4\xe2\xf5\xb4\xc2\x5b\xc3")),
+	                 16); /* {vex} vpmadd52luq %ymm2, %ymm1, %ymm0 */
+	assert_int_equal(infer_cfa_offset(CODE("\xc4\xe2\xf5\xb5\x44\x24\x20\x5b\xc3")),
+	                 16); /* {vex} vpmadd52huq 32(%rsp), ... */
+	assert_int_equal(infer_cfa_offset(CODE("\xc4\xe3\x71\xde\xc2\x07\x5b\xc3")),
+	                 16); /* vsm3rnds2 $7, %xmm2, %xmm1, %xmm0 */
+	assert_int_equal(infer_cfa_offset(CODE("\xf3\x0f\xa7\xd0\x5b\xc3")), 16); /* rep xcryptcbc */
+}
+
 TEST(a_thread_local_load_does_not_read_the_stack)
 {
 	assert_int_equal(instruction_decode(CODE("\x48\x8b\x1c\x24")).effect_count, 1); /* mov (%rsp), %rbx */
@@ -140,6 +164,9 @@ int main(void)
 #if defined(__x86_64__)
 		cmocka_unit_test(every_way_to_move_the_stack_pointer_is_followed),
 		cmocka_unit_test(no_rule_is_inferred_where_the_stack_pointer_gets_an_unknown_value),
+		cmocka_unit_test(a_loop_that_moves_the_stack_pointer_gives_no_rule),
+		cmocka_unit_test(a_return_may_remove_its_arguments),
+		cmocka_unit_test(instructions_that_are_newer_than_the_decoder_are_passed),
 		cmocka_unit_test(a_thread_local_load_does_not_read_the_stack),
 		cmocka_unit_test(invalid_and_truncated_instructions_have_no_length),
 #endif
