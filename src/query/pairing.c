@@ -12,6 +12,9 @@
 /* The most async ids that a thread can have resumed and not suspended. At the limit, the oldest is suspended. */
 #define RESUME_LIMIT 64
 
+/* The most entries in `sites_ended_unnamed`. At the limit, the track no longer looks for earlier spans. */
+#define UNNAMED_END_SITE_LIMIT 64
+
 struct async_key {
 	uint64_t pid;
 	uint64_t id;
@@ -71,6 +74,7 @@ void track_free(struct track *track)
 	arrfree(track->open);
 	arrfree(track->resumed);
 	arrfree(track->workers);
+	arrfree(track->sites_ended_unnamed);
 	free(track);
 }
 
@@ -208,9 +212,26 @@ static bool is_in_span_other_than_frame(const struct track *track)
 	return arrlen(track->open) > 1 || (arrlen(track->open) && !is_frame(track->open[0]));
 }
 
+static bool was_ended_unnamed(const struct track *track, site_id site)
+{
+	FOR_EACH(known, track->sites_ended_unnamed)
+		if (*known == site)
+			return true;
+	return false;
+}
+
+static void note_unnamed_end(struct track *track, site_id site)
+{
+	if (!track->may_be_in_earlier_span || was_ended_unnamed(track, site))
+		return;
+	arrput(track->sites_ended_unnamed, site);
+	track->may_be_in_earlier_span = arrlen(track->sites_ended_unnamed) < UNNAMED_END_SITE_LIMIT;
+}
+
 static void take_stray_end(struct pairing *pairing, struct track *track, const struct event *event, string_id name)
 {
-	if (!event->site || event->flags & EVENT_FLAG_ABANDONED || is_in_span_other_than_frame(track))
+	if (!event->site || event->flags & EVENT_FLAG_ABANDONED || is_in_span_other_than_frame(track) ||
+	    was_ended_unnamed(track, event->site))
 		track->may_be_in_earlier_span = false;
 	if (track->may_be_in_earlier_span && pairing->listener.ended_earlier_span)
 		pairing->listener.ended_earlier_span(pairing->listener.context, track, event, name);
@@ -232,6 +253,8 @@ static void end_span(struct pairing *pairing, struct track *track, const struct 
 		take_stray_end(pairing, track, event, name);
 	if (index < 0)
 		return;
+	if (!site)
+		note_unnamed_end(track, track->open[index]->span.site);
 
 	while (arrlen(track->open) - 1 > index) {
 		if (is_frame(arrlast(track->open)))

@@ -98,6 +98,11 @@ struct track {
 	 * up.
 	 */
 	bool may_be_in_earlier_span;
+	/*
+	 * While that is set: the sites whose spans have been closed by an end that names no site. Such an end may have
+	 * been one too many, and then the span's own end follows without a begin.
+	 */
+	ARRAY(site_id) sites_ended_unnamed;
 	/* The listener's own state for this track: `state_bytes` bytes, which start as zeros. */
 	_Alignas(max_align_t) char state[];
 };
