@@ -45,7 +45,8 @@ const struct option_spec source_options[] = {
 	{ "span-func", SETTING(STRINGS, capture.span_functions), .value_name = "SYMBOL",
 	  .help = "Record a span for every call of this function; repeatable" },
 	{ "span-usdt", SETTING(STRINGS, capture.span_probes), .value_name = "NAME=PROVIDER:BEGIN,PROVIDER:END",
-	  .help = "Record a span between two USDT probes; its tag is the first argument if that is text, unless you "
+	  .help = "Record a span between two USDT probes (write END|PROVIDER:END for several end probes); its tag is "
+	          "the first argument if that is text, unless you "
 	          "append ,tag=argN or ,tag=argN:int or ,tag=argN:argM or ,tag=none; repeatable" },
 	{ "runtime-spans", SETTING(FLAG, capture.runtime_spans),
 	  .help = "Record spans for CPython's garbage collections and imports, and for HotSpot's garbage collections, "

@@ -12,7 +12,7 @@
 /* The part of a `struct event` that pairing needs. It holds no catalog ids, so it stays valid when segments rotate. */
 struct queued_event {
 	uint64_t time_ns;
-	uint64_t async_id;
+	uint64_t id;
 	union {
 		/* In a thread's queue: a hash that identifies the event's site, or 0 if the event has no site. */
 		uint32_t site_hash;

@@ -3,7 +3,8 @@
  * seldom needs sorting, and one more queue holds the async events of all threads. A thread whose events are all late,
  * but in order, is still paired correctly.
  *
- * In place of catalog ids, the pairer gets a trigger's number as a span's name, and a hash as its site.
+ * In place of catalog ids, the pairer gets a trigger's number as a span's name, a hash as its site, and a tid as a
+ * track's thread. Once an open span has fired, its `end_ns` is the time up to which its dump covers it.
  */
 #include "recorder/triggers.h"
 
@@ -11,6 +12,7 @@
 #include "base/units.h"
 #include "query/pairing.h"
 #include "recorder/reorder_queue.h"
+#include "recorder/trigger_rules.h"
 
 /*
  * How long a thread is remembered after its last event, if it has no open span. A thread's exit is held back this long
@@ -23,6 +25,8 @@ struct watched_thread {
 	struct reorder_queue queue;
 	/* The time of the thread's latest event that the pairer has been given. */
 	uint64_t paired_until_ns;
+	/* The thread existed when the recording started, and has not exited. */
+	bool is_older;
 };
 
 struct watched_thread_entry {
@@ -34,19 +38,6 @@ struct watched_thread_entry {
 	struct watched_thread *value;
 };
 
-struct translated_site {
-	/* 0 if the site has not been translated yet. */
-	uint32_t hash;
-	uint16_t trigger_number;
-};
-
-/* What the ids of the latest catalog stand for. The arrays are indexed by id, and grow on demand. */
-struct id_cache {
-	uint64_t catalog_serial;
-	ARRAY(struct watched_thread *) threads;
-	ARRAY(struct translated_site) sites;
-};
-
 /* Kept once for the spans on threads, and once for async spans. */
 struct open_span_counts {
 	size_t open;
@@ -55,12 +46,16 @@ struct open_span_counts {
 };
 
 struct triggers {
-	ARRAY(struct trigger) rules;
-	uint16_t frame_trigger_number;
+	bool has_rules;
 
-	/* Guards the members below, and the counts in `rules`. */
+	/* Guards the members below. */
 	pthread_mutex_t lock;
-	struct id_cache ids;
+	struct trigger_rules rules;
+	/* UINT64_MAX until triggers_start(). */
+	uint64_t start_ns;
+	/* The threads by their ids in the latest catalog. The array grows on demand. */
+	ARRAY(struct watched_thread *) threads_by_id;
+	uint64_t catalog_serial;
 	MAP(struct watched_thread_entry) threads;
 	struct reorder_queue async_queue;
 	/* The number of events in all queues. */
@@ -77,14 +72,29 @@ struct triggers {
 	struct firing firing;
 };
 
-void firing_merge(struct firing *firing, struct firing later)
+static bool has_fired(const struct span *span)
 {
-	if (!firing->count) {
-		*firing = later;
-	} else if (later.count) {
-		firing->count += later.count;
-		firing->earliest_ns = MIN(firing->earliest_ns, later.earliest_ns);
-	}
+	return span->end_ns != 0;
+}
+
+/* Whether the span has a trigger, and is more than `grace_ns` past that trigger's limit at `time_ns`. */
+static bool is_slow(const struct triggers *triggers, const struct span *span, uint64_t time_ns, uint64_t grace_ns)
+{
+	return span->name && time_ns > span->origin_ns && time_ns - span->origin_ns > grace_ns &&
+	       time_ns - span->origin_ns - grace_ns > triggers->rules.selected[span->name - 1].limit_ns;
+}
+
+/* `slow` need only say whether the span is open, and whether it began before the recording. */
+static void add_slow_span(struct triggers *triggers, const struct track *track, const struct span *span,
+                          uint64_t time_ns, struct slow_span slow)
+{
+	const struct trigger *trigger = &triggers->rules.selected[span->name - 1];
+	slow.limit_ns = trigger->limit_ns;
+	slow.start_ns = span->origin_ns;
+	slow.end_ns = time_ns;
+	slow.pid = track->pid;
+	slow.tid = track->thread;
+	firing_add(&triggers->firing, trigger->span, slow, has_fired(span));
 }
 
 static struct open_span_counts *counts_of(struct triggers *triggers, bool is_async)
@@ -100,27 +110,40 @@ static void on_opened(void *context, struct track *track, __attribute__((unused)
 static void on_closing(void *context, struct track *track, uint64_t time_ns)
 {
 	struct triggers *triggers = context;
-	const struct span *span = &arrlast(track->open)->span;
+	const struct open_span *open = arrlast(track->open);
 	counts_of(triggers, track->is_async)->open--;
-	if (!span->name || !span_is_measured(span))
-		return;
-	const struct trigger *trigger = &triggers->rules[span->name - 1];
-	if (time_ns - span->origin_ns > trigger->limit_ns)
-		firing_merge(&triggers->firing,
-		             (struct firing){ 1, trigger, span->origin_ns, time_ns, span->origin_ns });
+	bool is_open = span_was_still_open(open);
+	if ((is_open || span_is_measured(&open->span)) && time_ns > open->span.end_ns &&
+	    is_slow(triggers, &open->span, time_ns, 0))
+		add_slow_span(triggers, track, &open->span, time_ns, (struct slow_span){ .is_open = is_open });
+}
+
+static void on_earlier_span_ended(void *context, struct track *thread, const struct event *end, string_id name)
+{
+	struct triggers *triggers = context;
+	struct span span = { .name = name, .origin_ns = triggers->start_ns };
+	if (is_slow(triggers, &span, end->time_ns, 0))
+		add_slow_span(triggers, thread, &span, end->time_ns, (struct slow_span){ .began_earlier = true });
 }
 
 struct error *triggers_create(ARRAY(const char *const) rules, struct triggers **out)
 {
 	AUTO(triggers_free) struct triggers *triggers = NEW(struct triggers);
 	pthread_mutex_init(&triggers->lock, NULL);
-	triggers->pairing =
-		pairing_create(&(struct pairing_listener){ triggers, .opened = on_opened, .closing = on_closing });
+	triggers->pairing = pairing_create(&(struct pairing_listener){
+		triggers, .opened = on_opened, .closing = on_closing, .ended_earlier_span = on_earlier_span_ended });
+	triggers->start_ns = UINT64_MAX;
 	FOR_EACH(text, rules)
 		TRY(trigger_rules_add(&triggers->rules, *text));
-	triggers->frame_trigger_number = trigger_rules_find(triggers->rules, FRAME_SPAN_NAME);
+	triggers->has_rules = arrlen(rules) > 0;
 	*out = TAKE(triggers);
 	return NULL;
+}
+
+void triggers_start(struct triggers *triggers, uint64_t start_ns)
+{
+	LOCK_SCOPE(&triggers->lock);
+	triggers->start_ns = start_ns;
 }
 
 static void free_thread(struct triggers *triggers, struct watched_thread *thread)
@@ -140,9 +163,8 @@ void triggers_free(struct triggers *triggers)
 	map_free(triggers->threads);
 	pairing_finish(triggers->pairing, triggers->async_paired_until_ns);
 	arrfree(triggers->async_queue.events);
-	arrfree(triggers->ids.threads);
-	arrfree(triggers->ids.sites);
-	trigger_rules_free(triggers->rules);
+	arrfree(triggers->threads_by_id);
+	trigger_rules_deinit(&triggers->rules);
 	free(triggers);
 }
 
@@ -189,12 +211,15 @@ static void pair_thread_event(struct triggers *triggers, struct watched_thread *
 		return;
 	}
 	thread->paired_until_ns = queued->time_ns;
+	thread->is_older &= queued->kind != EVENT_THREAD_EXIT;
 	bool is_begin = queued->kind == EVENT_SPAN_BEGIN || queued->kind == EVENT_FRAME;
 	if (triggers->thread_spans.open >= TRIGGER_THREAD_SPAN_LIMIT && is_begin)
 		drop_older_spans(triggers, false, queued->time_ns);
-	struct event event = {
-		.time_ns = queued->time_ns, .kind = queued->kind, .flags = queued->flags, .site = queued->site_hash
-	};
+	struct event event = { .time_ns = queued->time_ns,
+		               .kind = queued->kind,
+		               .flags = queued->flags,
+		               .site = queued->site_hash,
+		               .id = queued->id };
 	pairing_add_on_thread(triggers->pairing, thread->track, &event, queued->trigger_number);
 }
 
@@ -207,7 +232,7 @@ static bool admit_async_event(struct triggers *triggers, const struct queued_eve
 	bool is_late = queued->time_ns < triggers->async_paired_until_ns;
 	if (!is_late && (queued->kind == EVENT_ASYNC_END || queued->trigger_number))
 		return true;
-	struct track *track = pairing_find_async(triggers->pairing, queued->pid, queued->async_id);
+	struct track *track = pairing_find_async(triggers->pairing, queued->pid, queued->id);
 	if (!track && !queued->trigger_number)
 		return false;
 	triggers->late_count += is_late;
@@ -224,12 +249,12 @@ static void pair_async_event(struct triggers *triggers, const struct queued_even
 	triggers->async_paired_until_ns = MAX(triggers->async_paired_until_ns, queued->time_ns);
 	if (queued->kind == EVENT_SPAN_GAP)
 		triggers->async_gap_ns = MAX(triggers->async_gap_ns, queued->time_ns);
-	else if (!admit_async_event(triggers, queued))
+	else if (queued->kind != EVENT_THREAD_EXIT && !admit_async_event(triggers, queued))
 		return;
 	if (triggers->async_spans.open >= TRIGGER_ASYNC_LIMIT && queued->kind == EVENT_ASYNC_BEGIN)
 		drop_older_spans(triggers, true, queued->time_ns);
 	struct event event = {
-		.time_ns = queued->time_ns, .kind = queued->kind, .flags = queued->flags, .id = queued->async_id
+		.time_ns = queued->time_ns, .kind = queued->kind, .flags = queued->flags, .id = queued->id
 	};
 	pairing_add_async(triggers->pairing, queued->pid, &event, queued->trigger_number);
 }
@@ -275,59 +300,40 @@ static void enqueue(struct triggers *triggers, struct reorder_queue *queue, stru
 
 static struct watched_thread *translate_thread(struct triggers *triggers, const struct catalog *catalog, thread_id id)
 {
-	while (arrlenu(triggers->ids.threads) <= id)
-		arrput(triggers->ids.threads, NULL);
-	if (triggers->ids.threads[id])
-		return triggers->ids.threads[id];
+	while (arrlenu(triggers->threads_by_id) <= id)
+		arrput(triggers->threads_by_id, NULL);
+	if (triggers->threads_by_id[id])
+		return triggers->threads_by_id[id];
 	const struct thread *row = catalog_thread(catalog, id);
 	struct watched_thread_key key = { row->pid, row->tid, row->start_time };
 	struct watched_thread_entry *entry = map_find_or_add(triggers->threads, key);
 	if (!entry->value) {
 		entry->value = NEW(struct watched_thread);
-		entry->value->track = pairing_create_thread_track(triggers->pairing, row->pid, 0);
+		entry->value->track = pairing_create_thread_track(triggers->pairing, row->pid, row->tid);
+		entry->value->is_older = entry->value->track->may_be_in_earlier_span =
+			row->start_time <= triggers->start_ns;
 	}
-	return triggers->ids.threads[id] = entry->value;
-}
-
-/* Sites are hashed, not interned, because a target can create any number. A hash is compared only within one thread. */
-static struct translated_site translate_site(struct triggers *triggers, const struct catalog *catalog, site_id id)
-{
-	while (arrlenu(triggers->ids.sites) <= id)
-		arrput(triggers->ids.sites, (struct translated_site){ 0 });
-	struct translated_site *translated = &triggers->ids.sites[id];
-	if (id && !translated->hash) {
-		const struct site *site = catalog_site(catalog, id);
-		const char *name = catalog_string(catalog, site->name);
-		uint64_t parts[] = { hash_string(name), hash_string(catalog_string(catalog, site->file)), site->line };
-		translated->hash = (uint32_t)hash_bytes(parts, sizeof(parts), 0) ?: 1;
-		translated->trigger_number = trigger_rules_find(triggers->rules, name);
-	}
-	return *translated;
+	return triggers->threads_by_id[id] = entry->value;
 }
 
 void triggers_observe(struct triggers *triggers, const struct catalog *catalog, const struct event *event)
 {
 	enum event_kind kind = event->kind;
-	bool is_async = kind == EVENT_ASYNC_BEGIN || kind == EVENT_ASYNC_END || kind == EVENT_SPAN_GAP;
+	bool is_async = kind == EVENT_ASYNC_BEGIN || kind == EVENT_ASYNC_END || kind == EVENT_SPAN_GAP ||
+	                (kind == EVENT_THREAD_EXIT && event->flags & EVENT_FLAG_PROCESS_END);
 	bool is_on_thread = kind == EVENT_SPAN_BEGIN || kind == EVENT_SPAN_END || kind == EVENT_FRAME ||
-	                    kind == EVENT_SPAN_GAP || kind == EVENT_THREAD_EXIT;
-	if (!triggers->rules || (!is_async && !is_on_thread))
+	                    kind == EVENT_SPAN_GAP || kind == EVENT_THREAD_EXIT || kind == EVENT_SPAN_FUNCTION_LEFT;
+	if (!triggers->has_rules || (!is_async && !is_on_thread))
 		return;
 	LOCK_SCOPE(&triggers->lock);
-	if (triggers->ids.catalog_serial != catalog_serial(catalog)) {
-		triggers->ids.catalog_serial = catalog_serial(catalog);
-		ARRAY_CLEAR(triggers->ids.threads);
-		ARRAY_CLEAR(triggers->ids.sites);
+	if (triggers->catalog_serial != catalog_serial(catalog)) {
+		triggers->catalog_serial = catalog_serial(catalog);
+		ARRAY_CLEAR(triggers->threads_by_id);
+		trigger_rules_forget_sites(&triggers->rules);
 	}
-	struct translated_site site = translate_site(triggers, catalog, event->site);
-	struct queued_event queued = { event->time_ns, event->id, .kind = kind, .flags = event->flags };
-	if (kind == EVENT_SPAN_BEGIN || kind == EVENT_ASYNC_BEGIN)
-		queued.trigger_number = site.trigger_number;
-	else if (kind == EVENT_FRAME)
-		queued.trigger_number = triggers->frame_trigger_number;
-	if (queued.trigger_number)
-		triggers->rules[queued.trigger_number - 1].begun_count++;
-
+	struct translated_site site = trigger_rules_translate(&triggers->rules, catalog, event);
+	struct queued_event queued = { event->time_ns, event->id, .trigger_number = site.trigger_number, .kind = kind,
+		                       .flags = event->flags };
 	if (is_on_thread) {
 		queued.site_hash = site.hash;
 		enqueue(triggers, &translate_thread(triggers, catalog, event->thread)->queue, queued);
@@ -346,8 +352,18 @@ static bool advance_thread(struct triggers *triggers, struct watched_thread *thr
 	if (last && last->kind == EVENT_THREAD_EXIT && last->time_ns + THREAD_GRACE_NS >= now_ns)
 		count--;
 	pair_earliest(triggers, thread, count);
+	/* Such a thread would come back with `may_be_in_earlier_span`, and take a stray end for a very long span. */
+	if (thread->is_older && !thread->track->may_be_in_earlier_span)
+		return false;
 	return !arrlen(thread->queue.events) && !arrlen(thread->track->open) &&
 	       thread->paired_until_ns + THREAD_GRACE_NS < now_ns;
+}
+
+static struct firing take_firing(struct triggers *triggers)
+{
+	struct firing firing = triggers->firing;
+	triggers->firing = (struct firing){ 0 };
+	return firing;
 }
 
 struct firing triggers_take(struct triggers *triggers, uint64_t now_ns)
@@ -361,26 +377,60 @@ struct firing triggers_take(struct triggers *triggers, uint64_t now_ns)
 			continue;
 		free_thread(triggers, entry.value);
 		map_remove(triggers->threads, entry.key);
-		ARRAY_CLEAR(triggers->ids.threads);
+		ARRAY_CLEAR(triggers->threads_by_id);
 	}
 	pair_earliest(triggers, NULL, reorder_queue_count_until(&triggers->async_queue, until_ns));
-	struct firing firing = triggers->firing;
-	triggers->firing = (struct firing){ 0 };
-	return firing;
+	return take_firing(triggers);
 }
 
-static uint64_t earliest_open_start_ns(const struct track *track, uint64_t from_ns, uint64_t earliest_ns)
+static void fire_open_spans(struct triggers *triggers, struct track *track, uint64_t until_ns, uint64_t grace_ns,
+                            uint64_t covered_until_ns)
 {
-	FOR_EACH(open, track->open)
-		if ((*open)->span.name && (*open)->span.origin_ns >= from_ns)
-			earliest_ns = MIN(earliest_ns, (*open)->span.origin_ns);
+	FOR_EACH(open, track->open) {
+		struct span *span = &(*open)->span;
+		if (has_fired(span) || (*open)->has_left_function || !is_slow(triggers, span, until_ns, grace_ns))
+			continue;
+		add_slow_span(triggers, track, span, until_ns, (struct slow_span){ .is_open = true });
+		span->end_ns = MAX(covered_until_ns, until_ns);
+	}
+}
+
+struct firing triggers_take_open(struct triggers *triggers, uint64_t until_ns, uint64_t grace_ns,
+                                 uint64_t covered_until_ns)
+{
+	LOCK_SCOPE(&triggers->lock);
+	FOR_EACH(entry, triggers->threads) {
+		/* A thread's exit stays in its queue for longer than other events, and closes its spans only then. */
+		const struct reorder_queue *queue = &entry->value->queue;
+		if (!arrlen(queue->events) || queue->events[0].time_ns > until_ns)
+			fire_open_spans(triggers, entry->value->track, until_ns, grace_ns, covered_until_ns);
+	}
+	for (size_t i = 0; i < pairing_async_count(triggers->pairing); i++)
+		fire_open_spans(triggers, pairing_async_at(triggers->pairing, i), until_ns, grace_ns, covered_until_ns);
+	return take_firing(triggers);
+}
+
+/* The earliest start, from `from_ns` on, of an open span that has a trigger, and that has fired if `only_fired`. */
+static uint64_t earliest_open_start_ns(const struct triggers *triggers, uint64_t from_ns, bool only_fired)
+{
+	uint64_t earliest_ns = UINT64_MAX;
+	for (int is_async = 0; is_async < 2; is_async++) {
+		AUTO_ARRAY(struct track *) tracks = list_open_tracks(triggers, is_async);
+		FOR_EACH(track, tracks) {
+			FOR_EACH(open, (*track)->open) {
+				const struct span *span = &(*open)->span;
+				if (span->name && span->origin_ns >= from_ns && (!only_fired || has_fired(span)))
+					earliest_ns = MIN(earliest_ns, span->origin_ns);
+			}
+		}
+	}
 	return earliest_ns;
 }
 
 static uint64_t earliest_queued_start_ns(const struct reorder_queue *queue, uint64_t from_ns, uint64_t earliest_ns)
 {
 	FOR_EACH(queued, queue->events)
-		if (queued->trigger_number && queued->time_ns >= from_ns)
+		if (queued->trigger_number && queued->kind != EVENT_SPAN_END && queued->time_ns >= from_ns)
 			earliest_ns = MIN(earliest_ns, queued->time_ns);
 	return earliest_ns;
 }
@@ -389,13 +439,17 @@ uint64_t triggers_earliest_start_ns(struct triggers *triggers, uint64_t from_ns)
 {
 	LOCK_SCOPE(&triggers->lock);
 	uint64_t earliest_ns = triggers->firing.count ? MAX(triggers->firing.earliest_ns, from_ns) : UINT64_MAX;
-	FOR_EACH(entry, triggers->threads) {
-		earliest_ns = earliest_open_start_ns(entry->value->track, from_ns, earliest_ns);
+	FOR_EACH(entry, triggers->threads)
 		earliest_ns = earliest_queued_start_ns(&entry->value->queue, from_ns, earliest_ns);
-	}
-	for (size_t i = 0; i < pairing_async_count(triggers->pairing); i++)
-		earliest_ns = earliest_open_start_ns(pairing_async_at(triggers->pairing, i), from_ns, earliest_ns);
-	return earliest_queued_start_ns(&triggers->async_queue, from_ns, earliest_ns);
+	earliest_ns = earliest_queued_start_ns(&triggers->async_queue, from_ns, earliest_ns);
+	uint64_t open_ns = earliest_open_start_ns(triggers, from_ns, false);
+	return MIN(earliest_ns, open_ns);
+}
+
+uint64_t triggers_earliest_hang_ns(struct triggers *triggers, uint64_t from_ns)
+{
+	LOCK_SCOPE(&triggers->lock);
+	return earliest_open_start_ns(triggers, from_ns, true);
 }
 
 static void warn_of_dropped_spans(ARRAY(char *) *lines, uint64_t count, const char *noun, uint64_t limit)
@@ -411,8 +465,8 @@ ARRAY(char *) triggers_warnings(struct triggers *triggers)
 {
 	LOCK_SCOPE(&triggers->lock);
 	ARRAY(char *) lines = NULL;
-	FOR_EACH(rule, triggers->rules)
-		if (!rule->begun_count)
+	FOR_EACH(rule, triggers->rules.typed)
+		if (!rule->has_matched)
 			arrput(lines,
 			       format_string("no span named '%s' began, so its trigger could not fire (spperf spans "
 			                     "lists the names)",

@@ -78,6 +78,16 @@ ARRAY(uint8_t) backlog_join(const struct backlog_part *parts, size_t count)
 	return bytes;
 }
 
+struct backlog_part backlog_part_for_cause(const struct backlog_part *last, uint32_t number,
+                                           const struct dump_cause *cause)
+{
+	struct chunk_header header;
+	memcpy(&header, last->bytes, sizeof(header));
+	struct backlog_part part = { .start_ns = last->end_ns, .end_ns = last->end_ns };
+	put_dump_cause_chunk(&part.bytes, header.segment, number, cause);
+	return part;
+}
+
 size_t segments_middle_offset(const uint8_t *bytes, size_t size_bytes)
 {
 	size_t found = 0;

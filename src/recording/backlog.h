@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #include "base/array.h"
+#include "model/dump_cause.h"
 #include "model/session.h"
 
 /* One or more whole segments, as they would be stored in a file, and the time that they cover. */
@@ -50,6 +51,13 @@ bool backlog_limit(struct backlog *backlog, size_t limit_bytes);
 
 /* Joins the parts, after a file header, into a recording for recording_open_bytes(). The caller frees the array. */
 ARRAY(uint8_t) backlog_join(const struct backlog_part *parts, size_t count);
+
+/*
+ * Returns the part to write after `last`, the final part of a dump, to store why the dump was written. `number` tells
+ * apart the dumps of one run. The caller frees the part's bytes.
+ */
+struct backlog_part backlog_part_for_cause(const struct backlog_part *last, uint32_t number,
+                                           const struct dump_cause *cause);
 
 /*
  * Finds where to split a series of whole segments in two. Returns the offset of the first segment that begins at or

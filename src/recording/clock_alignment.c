@@ -108,19 +108,22 @@ static void merge_session(struct recording *recording, struct recorded_segment *
 	merged->features |= session->features;
 	merged->allocation_interval_bytes = MAX(merged->allocation_interval_bytes, session->allocation_interval_bytes);
 	for (size_t i = 0; i < LOSS_KIND_END; i++) {
-		/*
-		 * Each segment repeats the notices of earlier segments and their count, so these counts must not be
-		 * summed.
-		 */
-		if (i == LOSS_UNCOUNTED)
-			merged->losses[i] = MAX(merged->losses[i], session->losses[i]);
-		else
+		if (i != LOSS_UNCOUNTED)
 			merged->losses[i] += MIN(session->losses[i], UINT64_MAX - merged->losses[i]);
 		merged->loss_causes[i] |= session->loss_causes[i];
 	}
 	for (size_t i = 0; i < SESSION_SOURCE_LIMIT; i++)
 		segment->sources[i] =
 			i < session->source_count ? merge_source(recording, &session->sources[i]) : SOURCE_DROPPED;
+}
+
+/* Each segment repeats the notices of its run's earlier segments, and their count, so a run's counts are not summed. */
+static void merge_uncounted_losses(struct session *merged, const struct recorder_run *run)
+{
+	uint64_t count = 0;
+	for (size_t i = 0; i < run->segment_count; i++)
+		count = MAX(count, run->segments[i].summary.session.losses[LOSS_UNCOUNTED]);
+	merged->losses[LOSS_UNCOUNTED] += MIN(count, UINT64_MAX - merged->losses[LOSS_UNCOUNTED]);
 }
 
 static bool has_source(const struct recorded_segment *segment, size_t merged_index)
@@ -188,6 +191,7 @@ struct error *align_segment_clocks(struct recording *recording)
 			merge_session(recording, segment);
 			arrput(aligned, *segment);
 		}
+		merge_uncounted_losses(merged, run);
 	}
 	if (arrlen(runs) > 1) {
 		notices_add(&recording->notices, "%td runs of the recorder are merged, without the pauses between them",

@@ -64,6 +64,7 @@ struct recording {
 	ARRAY(struct chunk) chunks;
 	ARRAY(struct recorded_segment) segments;
 	ARRAY(struct event_chunk) event_chunks;
+	ARRAY(struct dump_cause) dump_causes;
 	struct notices notices;
 	struct notices warnings;
 

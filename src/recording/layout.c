@@ -20,6 +20,11 @@ enum source_flag {
 	SOURCE_MULTIPLEXED = 1 << 1,
 };
 
+enum slow_span_flag {
+	SLOW_SPAN_OPEN = 1 << 0,
+	SLOW_SPAN_BEGAN_EARLIER = 1 << 1,
+};
+
 uint32_t checksum(const void *bytes, size_t size_bytes)
 {
 	return (uint32_t)crc32_z(0, bytes, size_bytes);
@@ -206,4 +211,46 @@ bool parse_summary(struct cursor cursor, struct segment_summary *summary)
 		session->allocation_interval_bytes = cursor_varint(&cursor);
 	session->end_ns = MAX(session->end_ns, session->start_ns);
 	return !cursor.failed && session->end_ns < TIME_LIMIT_NS && session->start_unix_ns < TIME_LIMIT_NS;
+}
+
+void put_dump_cause_chunk(ARRAY(uint8_t) *bytes, uint64_t segment, uint32_t sequence, const struct dump_cause *cause)
+{
+	AUTO_ARRAY(uint8_t) plain = NULL;
+	put_varint(&plain, cause->reason);
+	if (cause->reason == DUMP_TRIGGER) {
+		const struct slow_span *span = &cause->span;
+		put_varint(&plain, cause->span_count);
+		PUT_FIELD_TEXT(&plain, span->name);
+		put_varint(&plain, span->limit_ns);
+		put_varint(&plain,
+		           (span->is_open ? SLOW_SPAN_OPEN : 0) | (span->began_earlier ? SLOW_SPAN_BEGAN_EARLIER : 0));
+		put_varint(&plain, span->start_ns);
+		put_varint(&plain, span->end_ns);
+		put_varint(&plain, span->pid);
+		put_varint(&plain, span->tid);
+	}
+	struct chunk_header header = { .type = CHUNK_DUMP_CAUSE, .segment = segment, .sequence = sequence };
+	put_chunk(bytes, header, plain, arrlenu(plain));
+}
+
+bool parse_dump_cause(struct cursor cursor, struct dump_cause *cause)
+{
+	uint64_t reason = cursor_varint(&cursor);
+	if (!reason || reason >= DUMP_REASON_END)
+		return false;
+	*cause = (struct dump_cause){ .reason = reason };
+	if (reason != DUMP_TRIGGER)
+		return true;
+	struct slow_span *span = &cause->span;
+	cause->span_count = cursor_varint(&cursor);
+	parse_text(&cursor, span->name, sizeof(span->name));
+	span->limit_ns = cursor_varint(&cursor);
+	uint64_t flags = cursor_varint(&cursor);
+	span->is_open = flags & SLOW_SPAN_OPEN;
+	span->began_earlier = flags & SLOW_SPAN_BEGAN_EARLIER;
+	span->start_ns = cursor_varint(&cursor);
+	span->end_ns = cursor_varint(&cursor);
+	span->pid = (uint32_t)cursor_varint(&cursor);
+	span->tid = (uint32_t)cursor_varint(&cursor);
+	return !cursor.failed && cause->span_count && span->start_ns <= span->end_ns && span->end_ns < TIME_LIMIT_NS;
 }

@@ -9,6 +9,7 @@
 
 #include "base/array.h"
 #include "base/cursor.h"
+#include "model/dump_cause.h"
 #include "model/session.h"
 
 #define FORMAT_VERSION 1
@@ -41,7 +42,9 @@ enum chunk_type {
 	CHUNK_SESSION = 1,
 	CHUNK_DEFINITIONS = 2,
 	CHUNK_EVENTS = 3,
-	CHUNK_TYPE_END
+	/* The types from here on describe a file, and are no part of the segment whose id they have. */
+	CHUNK_SEGMENT_TYPE_END,
+	CHUNK_DUMP_CAUSE = CHUNK_SEGMENT_TYPE_END,
 };
 
 /* The type of a record in a chunk of definitions. */
@@ -111,6 +114,15 @@ struct cursor cursor_block(struct cursor *cursor);
 
 /* Parses the content of a session chunk. Returns false if the content is malformed. */
 bool parse_summary(struct cursor cursor, struct segment_summary *summary);
+
+/*
+ * Appends a whole chunk that says why a dump was written. `segment` is the id of the dump's last segment, and
+ * `sequence` tells apart the dumps of one run.
+ */
+void put_dump_cause_chunk(ARRAY(uint8_t) *bytes, uint64_t segment, uint32_t sequence, const struct dump_cause *cause);
+
+/* Parses the content of such a chunk. Returns false if the content is malformed, or gives an unknown reason. */
+bool parse_dump_cause(struct cursor cursor, struct dump_cause *cause);
 
 /* Writes the value as unsigned LEB128, and returns the end of the bytes written. */
 static inline uint8_t *encode_varint(uint8_t *out, uint64_t value)

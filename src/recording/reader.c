@@ -81,7 +81,7 @@ static struct error *scan_input(struct recording *recording, struct input *input
 	ptrdiff_t first = arrlen(recording->chunks);
 	TRY(input_scan(input, recording->progress, &recording->chunks));
 	ptrdiff_t last = arrlen(recording->chunks) - 1;
-	while (last >= first && recording->chunks[last].header.type >= CHUNK_TYPE_END)
+	while (last >= first && recording->chunks[last].header.type >= CHUNK_SEGMENT_TYPE_END)
 		last--;
 	struct segment_summary summary;
 	bool is_finished = !input->is_truncated && last >= first &&
@@ -217,6 +217,23 @@ static void list_event_chunks(struct recording *recording, const struct recorded
 			segment->chunks->input->name);
 }
 
+static void load_dump_causes(struct recording *recording, const struct recorded_segment *segment)
+{
+	for (const struct chunk *chunk = segment->chunks; chunk < segment->chunks + segment->chunk_count; chunk++) {
+		if (chunk->header.type != CHUNK_DUMP_CAUSE || chunk->header.plain_bytes > SESSION_LIMIT_BYTES)
+			continue;
+		AUTO_FREE uint8_t *plain = unpack_chunk(&recording->unpacker, chunk);
+		struct dump_cause cause;
+		if (!plain || !parse_dump_cause(cursor_over(plain, chunk->header.plain_bytes), &cause))
+			continue;
+		/* A span that began before its run's first segment can get a negative time here, which becomes 0. */
+		uint64_t length_ns = cause.span.end_ns - cause.span.start_ns;
+		cause.span.start_ns = (uint64_t)MAX((int64_t)(cause.span.start_ns + segment->shift_ns), 0);
+		cause.span.end_ns = cause.span.start_ns + length_ns;
+		arrput(recording->dump_causes, cause);
+	}
+}
+
 static int compare_event_chunks(const void *left_pointer, const void *right_pointer)
 {
 	const struct event_chunk *left = left_pointer, *right = right_pointer;
@@ -245,6 +262,7 @@ static struct error *load(struct recording *recording, bool ended_cleanly, size_
 			return error_from_errno("cannot read all of %s at once", recording->inputs->name);
 		}
 		list_event_chunks(recording, segment, &epoch);
+		load_dump_causes(recording, segment);
 		report_progress(recording->progress, (size_t)(segment + 1 - recording->segments),
 		                arrlenu(recording->segments));
 	}
@@ -320,6 +338,7 @@ void recording_free(struct recording *recording)
 	arrfree(recording->chunks);
 	arrfree(recording->segments);
 	arrfree(recording->event_chunks);
+	arrfree(recording->dump_causes);
 	notices_clear(&recording->notices);
 	notices_clear(&recording->warnings);
 	catalog_free(recording->catalog);
@@ -351,6 +370,11 @@ uint64_t recording_size_bytes(const struct recording *recording)
 	FOR_EACH(input, recording->inputs)
 		size_bytes += input->size_bytes;
 	return size_bytes;
+}
+
+ARRAY(const struct dump_cause) recording_dump_causes(const struct recording *recording)
+{
+	return recording->dump_causes;
 }
 
 ARRAY(char *const) recording_notices(const struct recording *recording)

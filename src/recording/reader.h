@@ -11,6 +11,7 @@
 #include "base/array.h"
 #include "base/cleanup.h"
 #include "base/error.h"
+#include "model/dump_cause.h"
 #include "model/event.h"
 #include "model/session.h"
 #include "recording/stream.h"
@@ -61,6 +62,12 @@ uint32_t recording_format_version(const struct recording *recording);
 
 /* The total size of the files. */
 uint64_t recording_size_bytes(const struct recording *recording);
+
+/*
+ * Why each of the files that is a dump of the flight recorder was written, with times on the recording's time axis.
+ * The recording owns the array.
+ */
+ARRAY(const struct dump_cause) recording_dump_causes(const struct recording *recording);
 
 /* The notices that the recorder stored, and those about merging, as printable lines. The recording owns them. */
 ARRAY(char *const) recording_notices(const struct recording *recording);

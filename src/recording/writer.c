@@ -33,7 +33,7 @@ struct batch {
 struct writer {
 	struct catalog *catalog;
 	uint64_t segment;
-	uint32_t chunk_counts[CHUNK_TYPE_END];
+	uint32_t chunk_counts[CHUNK_SEGMENT_TYPE_END];
 	/* For each table, the first id that is not yet written. */
 	uint32_t next_ids[TABLE_END];
 	/* The notices that are not yet written. */

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "recording/reader.h"
+#include "report/dump_cause.h"
 #include "report/losses.h"
 
 #define LISTED_MODULE_LIMIT 20
@@ -103,6 +104,16 @@ static void print_origin(const struct printer *printer, const struct query *quer
 	}
 }
 
+static void print_dump_causes(const struct printer *printer, const struct query *query)
+{
+	FOR_EACH(cause, recording_dump_causes(query_recording(query))) {
+		AUTO_FREE char *reason = describe_dump_cause(cause);
+		AUTO_FREE char *details =
+			cause->reason == DUMP_TRIGGER ? describe_slow_span(&cause->span, query_session(query)) : NULL;
+		print_field(printer, "Dumped", "%s%s%s", reason, details ? ". " : "", details ?: "");
+	}
+}
+
 static void print_sources(const struct printer *printer, const struct session *session,
                           const struct statistics *statistics)
 {
@@ -195,6 +206,7 @@ void info_print_text(const struct printer *printer, const struct query *query, c
 {
 	const struct recording *recording = query_recording(query);
 	print_origin(printer, query);
+	print_dump_causes(printer, query);
 	print_sources(printer, query_session(query), statistics);
 	print_contents(printer, statistics);
 
@@ -282,6 +294,10 @@ void info_write_json(struct json *json, const struct query *query, const struct 
 	for (size_t kind = 0; kind < LOSS_KIND_END; kind++)
 		json_unsigned(json, loss_keys[kind], session->losses[kind]);
 
+	json_begin_array(json, "dumps");
+	FOR_EACH(cause, recording_dump_causes(recording))
+		write_dump_cause_json(json, cause, session);
+	json_end_array(json);
 	write_sources(json, session, statistics);
 	write_modules(json, query_catalog(query), statistics);
 	write_lines(json, "notices", recording_notices(recording));

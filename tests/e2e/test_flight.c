@@ -30,6 +30,14 @@ static double check_complete(const char *path)
 	return json_number_at(info, "duration_ns");
 }
 
+/* What `spperf info --json` says of why a dump was written. */
+static yajl_val cause_of(const char *path)
+{
+	yajl_val dumps = json_at(info_of(path), "dumps");
+	assert_int_equal(json_length_at(dumps, ""), 1);
+	return json_item(dumps, 0);
+}
+
 TEST(only_the_window_is_written_on_exit)
 {
 	struct stalls stalls = stalls_start();
@@ -57,6 +65,9 @@ TEST(a_signal_dumps_the_window_and_recording_goes_on_without_a_gap)
 	await_output(&recorder, text_of("Wrote %s (", stalls_path(&stalls, "f.0001.data")));
 	check_complete(stalls_path(&stalls, "f.0001.data"));
 	assert_contains(quit_and_finish(&stalls, &recorder), "on SIGUSR1");
+	assert_string_equal(json_text_at(cause_of(stalls_path(&stalls, "f.0001.data")), "cause"), "signal");
+	assert_string_equal(json_text_at(cause_of(stalls_path(&stalls, "f.data")), "cause"), "end");
+	assert_int_equal(json_length_at(info_of(stalls_path(&stalls, "*")), "dumps"), 2);
 
 	const char *last = stalls_path(&stalls, "f.data");
 	assert_true(span_figure(last, "request", "max_ns") >= 600 * NS_PER_MS);
@@ -78,6 +89,61 @@ TEST(a_dump_holds_the_whole_of_a_span_longer_than_the_window_and_a_little_after)
 	assert_true(span_ns >= 2000 * NS_PER_MS);
 	assert_true(check_complete(dump) >= span_ns + 250 * NS_PER_MS);
 	assert_true(percent_of(folded(dump, "--span request --pick slowest"), ";serve;stall") > 90);
+
+	yajl_val cause = cause_of(dump);
+	assert_string_equal(json_text_at(cause, "span"), "request");
+	assert_true(json_number_at(cause, "duration_ns") == span_ns && !json_bool_at(cause, "open"));
+	assert_int_equal(json_integer_at(cause, "limit_ns"), NS_PER_SECOND);
+	assert_int_equal(json_integer_at(cause, "tid"), stalls.child.pid);
+	assert_contains(run_ok("spperf info %s", dump).out, "because 'request' took ");
+}
+
+TEST(a_hang_is_dumped_while_it_lasts_and_again_when_it_ends)
+{
+	struct stalls stalls = stalls_start();
+	struct child recorder = start_flight(&stalls, "--flight 200ms --cooldown 0 --trigger 'request>500ms'");
+	stalls_send(&stalls, "hold 0");
+	await_output(&recorder, "because 'request' was still open after ");
+	const char *first = stalls_path(&stalls, "f.0001.data");
+	yajl_val cause = cause_of(first);
+	assert_true(json_bool_at(cause, "open"));
+	assert_true(span_figure(first, "request", "max_ns") >= json_number_at(cause, "duration_ns"));
+
+	/* The span began long before the window, and this dump shows it all the same. */
+	kill(recorder.pid, SIGUSR1);
+	await_output(&recorder, "on SIGUSR1");
+	assert_true(span_figure(stalls_path(&stalls, "f.0002.data"), "request", "max_ns") >
+	            json_number_at(cause, "duration_ns"));
+
+	assert_contains(quit_and_finish(&stalls, &recorder), "Triggers found 1 slow span\n");
+	assert_false(json_bool_at(cause_of(stalls_path(&stalls, "f.0003.data")), "open"));
+}
+
+TEST(a_span_that_is_open_past_its_limit_when_the_recorder_stops_gets_a_dump)
+{
+	struct stalls stalls = stalls_start();
+	struct child recorder = start_flight(&stalls, "--flight 100ms --trigger 'request>300ms'");
+	stalls_send(&stalls, "hold 0");
+	await_output(&stalls.child, "holding\n");
+	sleep_ms(350);
+	assert_contains(stop(&recorder, SIGINT).err, "because 'request' was still open after ");
+	stalls_order(&stalls, "quit");
+	assert_true(span_figure(stalls_path(&stalls, "f.data"), "request", "max_ns") >= 300 * NS_PER_MS);
+}
+
+TEST(spans_that_ended_while_the_recorder_was_stopped_are_not_taken_for_hangs)
+{
+	struct stalls stalls = stalls_start();
+	struct child recorder = start_flight(&stalls, "--flight 1s --trigger 'request>800ms'");
+	stalls_send(&stalls, "hold 0");
+	await_output(&stalls.child, "holding\n");
+	sleep_ms(200);
+	kill(recorder.pid, SIGSTOP);
+	stalls_order(&stalls, "quick 1");
+	sleep_ms(2400);
+	kill(recorder.pid, SIGCONT);
+	sleep_ms(200);
+	assert_lacks(quit_and_finish(&stalls, &recorder), "still open");
 }
 
 TEST(frames_and_async_spans_trigger_dumps_and_an_unseen_name_is_reported)
@@ -242,6 +308,9 @@ int main(void)
 		cmocka_unit_test(only_the_window_is_written_on_exit),
 		cmocka_unit_test(a_signal_dumps_the_window_and_recording_goes_on_without_a_gap),
 		cmocka_unit_test(a_dump_holds_the_whole_of_a_span_longer_than_the_window_and_a_little_after),
+		cmocka_unit_test(a_hang_is_dumped_while_it_lasts_and_again_when_it_ends),
+		cmocka_unit_test(a_span_that_is_open_past_its_limit_when_the_recorder_stops_gets_a_dump),
+		cmocka_unit_test(spans_that_ended_while_the_recorder_was_stopped_are_not_taken_for_hangs),
 		cmocka_unit_test(frames_and_async_spans_trigger_dumps_and_an_unseen_name_is_reported),
 		cmocka_unit_test(a_slow_span_just_before_the_exit_gets_its_dump),
 		cmocka_unit_test(a_wait_is_not_split_by_the_window_s_segments_and_counts_only_inside_the_window),

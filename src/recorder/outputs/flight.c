@@ -10,6 +10,7 @@
 #include "base/units.h"
 #include "recorder/file_series.h"
 #include "recorder/triggers.h"
+#include "report/dump_cause.h"
 
 /*
  * Only whole segments are dropped, so a dump can exceed the window by one segment. Shorter segments cost space, because
@@ -26,6 +27,9 @@
  * Triggers recognize a slow span only some time after its end, so segments are kept this much longer than the window.
  */
 #define TRIGGER_SLACK_NS (2 * TRIGGER_DELAY_NS)
+
+/* Limits how often the triggers go through all open spans. Steps can come thousands of times a second. */
+#define CHECK_INTERVAL_NS (20 * NS_PER_MS)
 
 /* While a span that has a trigger is open, its start is kept for up to this long beyond the window. */
 #define OPEN_SPAN_LIMIT_NS (300 * NS_PER_SECOND)
@@ -48,6 +52,9 @@ struct flight {
 	/* Used only by the control thread. */
 	bool is_requested;
 	uint64_t cooldown_end_ns;
+	uint64_t last_step_ns;
+	/* The time before which the triggers are not asked again. */
+	uint64_t next_check_ns;
 	uint64_t slow_count;
 	uint64_t skipped_count;
 
@@ -83,13 +90,12 @@ static void free_flight(void *state)
 	free(flight);
 }
 
-/*
- * Points out a rule without a unit. A user who writes 'request>50' usually means milliseconds, and would wait in vain
- * for a request of 50 seconds.
- */
-static struct error *start(void *state, __attribute__((unused)) uint64_t now_ns)
+static struct error *start(void *state, uint64_t now_ns)
 {
 	const struct flight *flight = state;
+	triggers_start(flight->triggers, now_ns);
+	/* A user who writes 'request>50' usually means milliseconds, and would wait in vain for a request of 50
+	 * seconds. */
 	FOR_EACH(rule, flight->settings->triggers)
 		if (isdigit((unsigned char)(*rule)[strlen(*rule) - 1]))
 			listener_message(flight->listener, MESSAGE_NOTICE,
@@ -123,19 +129,56 @@ static void schedule_dump(struct flight *flight, struct firing firing, uint64_t 
 {
 	struct flight_dump *dump = &flight->triggered;
 	uint64_t window_ns = flight->settings->window_ns;
-	flight->slow_count += firing.count;
+	flight->slow_count += firing.count - firing.repeat_count;
 	if (!firing.count)
 		return;
 	if (!dump->due_ns && now_ns < earlier_by(flight->cooldown_end_ns, MAX(window_ns, NS_PER_SECOND))) {
-		flight->skipped_count += firing.count;
+		flight->skipped_count += firing.count - firing.repeat_count;
 		return;
 	}
 	if (!dump->due_ns) {
-		dump->due_ns = MAX(firing.end_ns + MARGIN_NS, flight->cooldown_end_ns);
+		dump->due_ns = MAX(firing.longest.end_ns + MARGIN_NS, flight->cooldown_end_ns);
 		dump->from_ns = earlier_by(dump->due_ns, MARGIN_NS + window_ns);
 	}
 	dump->from_ns = MIN(dump->from_ns, earlier_by(firing.earliest_ns, MARGIN_NS));
-	firing_merge(&dump->firing, firing);
+	firing_merge(&dump->firing, &firing);
+}
+
+/*
+ * Schedules a dump for the slow spans that the triggers have found. Open spans are looked for only when they can be
+ * dumped at once, so a hang that begins during the cooldown gets its dump afterwards.
+ *
+ * If the recorder has not run for a while, as after Ctrl-Z, the events of that time are still in the rings, and spans
+ * that have ended would seem to be open. The triggers then stay at the earlier time until the rings have been drained.
+ */
+static void check_triggers(struct flight *flight, uint64_t now_ns)
+{
+	uint64_t last_step_ns = flight->last_step_ns ?: now_ns;
+	flight->last_step_ns = now_ns;
+	bool was_stalled = now_ns - last_step_ns > TRIGGER_DELAY_NS;
+	bool is_due = now_ns >= flight->next_check_ns;
+	if (was_stalled || is_due)
+		flight->next_check_ns = now_ns + (was_stalled ? TRIGGER_DELAY_NS : CHECK_INTERVAL_NS);
+	if (!is_due)
+		return;
+	uint64_t check_ns = was_stalled ? last_step_ns : now_ns;
+	schedule_dump(flight, triggers_take(flight->triggers, check_ns), now_ns);
+	if (now_ns >= MAX(flight->cooldown_end_ns, flight->triggered.due_ns))
+		schedule_dump(flight,
+		              triggers_take_open(flight->triggers, earlier_by(check_ns, TRIGGER_DELAY_NS),
+		                                 TRIGGER_OPEN_GRACE_NS, earlier_by(check_ns, MARGIN_NS)),
+		              now_ns);
+}
+
+/*
+ * Where a dump that no trigger caused begins: at the start of the window, or of a span that hangs. A recording that has
+ * neither the begin nor the end of a span does not show the span at all.
+ */
+static uint64_t window_from_ns(struct flight *flight, uint64_t now_ns)
+{
+	uint64_t from_ns = earlier_by(now_ns, flight->settings->window_ns);
+	uint64_t hang_ns = triggers_earliest_hang_ns(flight->triggers, earlier_by(from_ns, OPEN_SPAN_LIMIT_NS));
+	return MIN(from_ns, earlier_by(hang_ns, MARGIN_NS));
 }
 
 static enum rotation_kind step(void *state, uint64_t now_ns, uint64_t last_rotation_ns)
@@ -143,10 +186,9 @@ static enum rotation_kind step(void *state, uint64_t now_ns, uint64_t last_rotat
 	struct flight *flight = state;
 	const struct flight_settings *settings = flight->settings;
 	LOCK_SCOPE(&flight->lock);
-	schedule_dump(flight, triggers_take(flight->triggers, now_ns), now_ns);
+	check_triggers(flight, now_ns);
 	if (flight->is_requested) {
-		arrput(flight->pending_dumps,
-		       (struct flight_dump){ .from_ns = earlier_by(now_ns, settings->window_ns) });
+		arrput(flight->pending_dumps, (struct flight_dump){ .from_ns = window_from_ns(flight, now_ns) });
 		flight->is_requested = false;
 		return ROTATE_FILE;
 	}
@@ -197,26 +239,38 @@ static char *describe_size(struct backlog_tail tail)
 	                     format_size(tail.size_bytes).text);
 }
 
-static char *describe_cause(const struct firing *firing, struct backlog_tail tail)
+/* The parts of a dump's file: its segments, and then its cause. Only the bytes of the last part are its own. */
+static ARRAY(struct backlog_part) list_parts(struct flight *flight, struct backlog_tail tail,
+                                             const struct dump_cause *cause)
 {
-	if (!firing->count)
-		return copy_string("on SIGUSR1");
-	uint64_t more = firing->count - 1;
-	AUTO_FREE char *others =
-		format_string(", and %s more span%s slow", format_count(more).text, more == 1 ? " was" : "s were");
-	return format_string("because '%s' took %s%s%s", firing->trigger->span,
-	                     format_duration(firing->end_ns - firing->start_ns).text, more ? others : "",
-	                     firing->earliest_ns < tail.parts->start_ns ? "; its start was too long ago to be kept"
-	                                                                : "");
+	ARRAY(struct backlog_part) parts = NULL;
+	memcpy(arraddnptr(parts, tail.count), tail.parts, tail.count * sizeof(*parts));
+	uint32_t number = (uint32_t)(flight->dump_count + flight->failure_count);
+	struct backlog_part last = backlog_part_for_cause(&arrlast(parts), number, cause);
+	arrput(parts, last);
+	return parts;
+}
+
+static void free_parts(ARRAY(struct backlog_part) parts)
+{
+	arrfree(arrlast(parts).bytes);
+	arrfree(parts);
 }
 
 /* A failure does not end the recording, because a full disk may have room again by the next dump. */
 static void write_dump(struct flight *flight, const struct flight_dump *dump)
 {
+	const struct firing *firing = &dump->firing;
 	struct backlog_tail tail = tail_from(&flight->backlog, dump->from_ns);
+	struct dump_cause stored = { firing->count ? DUMP_TRIGGER : DUMP_SIGNAL, firing->count, firing->longest };
 	AUTO_FREE char *size = describe_size(tail);
-	AUTO_FREE char *cause = describe_cause(&dump->firing, tail);
-	struct error *error = file_series_add(flight->series, tail.parts, tail.count, NULL);
+	AUTO_FREE char *reason = describe_dump_cause(&stored);
+	bool lacks_start = firing->count && firing->earliest_ns < tail.parts->start_ns;
+	AUTO_FREE char *cause =
+		format_string("%s%s", reason, lacks_start ? "; its start was too long ago to be kept" : "");
+	ARRAY(struct backlog_part) parts = list_parts(flight, tail, &stored);
+	struct error *error = file_series_add(flight->series, parts, arrlenu(parts), NULL);
+	free_parts(parts);
 	if (error)
 		listener_message(flight->listener, MESSAGE_WARNING, "the dump %s is lost: %s", cause,
 		                 error_message(error));
@@ -300,10 +354,10 @@ static void report_counts(struct flight *flight)
 		                 format_count(kept).text, format_count(flight->dump_count).text);
 }
 
-static struct error *write_tail(struct recording_file *file, struct backlog_tail tail,
-                                const struct recorder_listener *listener)
+static struct error *write_window(struct recording_file *file, ARRAY(const struct backlog_part) parts,
+                                  const struct recorder_listener *listener)
 {
-	TRY(recording_file_write_parts(file, tail.parts, tail.count));
+	TRY(recording_file_write_parts(file, parts, arrlenu(parts)));
 	TRY(recording_file_publish(file));
 	return recording_file_finish(file, listener);
 }
@@ -312,26 +366,28 @@ static struct error *write_tail(struct recording_file *file, struct backlog_tail
  * If the final window cannot be written to its path, it goes to the fallback directory, because there is no later
  * chance to save it.
  */
-static struct error *save_last_window(struct flight *flight, struct backlog_tail tail, struct recording_file **file)
+static struct error *save_last_window(struct flight *flight, ARRAY(const struct backlog_part) parts,
+                                      struct recording_file **file)
 {
 	struct error *error =
-		recording_file_open(flight->path, flight->user, file) ?: write_tail(*file, tail, flight->listener);
+		recording_file_open(flight->path, flight->user, file) ?: write_window(*file, parts, flight->listener);
 	if (!error)
 		return NULL;
 	listener_message(flight->listener, MESSAGE_WARNING, "%s", error_message(error));
 	error_free(error);
 	recording_file_free(TAKE(*file));
 	return error_prefix(recording_file_open_fallback(flight->user, file)
-	                            ?: write_tail(*file, tail, flight->listener),
+	                            ?: write_window(*file, parts, flight->listener),
 	                    "the window is lost");
 }
 
 static struct error *finish(void *state, const struct totals *totals)
 {
 	struct flight *flight = state;
-	const struct flight_settings *settings = flight->settings;
-	uint64_t from_ns = earlier_by(totals->session.end_ns, settings->window_ns);
-	schedule_dump(flight, triggers_take(flight->triggers, UINT64_MAX), totals->session.end_ns);
+	uint64_t end_ns = totals->session.end_ns;
+	schedule_dump(flight, triggers_take(flight->triggers, UINT64_MAX), end_ns);
+	schedule_dump(flight, triggers_take_open(flight->triggers, end_ns, 0, end_ns), end_ns);
+	uint64_t from_ns = window_from_ns(flight, end_ns);
 	flight->triggered.from_ns = MIN(flight->triggered.from_ns, from_ns);
 	if (flight->triggered.due_ns)
 		write_dump(flight, &flight->triggered);
@@ -341,7 +397,10 @@ static struct error *finish(void *state, const struct totals *totals)
 
 	struct backlog_tail tail = tail_from(&flight->backlog, from_ns);
 	AUTO(recording_file_free) struct recording_file *file = NULL;
-	TRY(save_last_window(flight, tail, &file));
+	ARRAY(struct backlog_part) parts = list_parts(flight, tail, &(struct dump_cause){ .reason = DUMP_END });
+	struct error *error = save_last_window(flight, parts, &file);
+	free_parts(parts);
+	TRY(error);
 	AUTO_FREE char *size = describe_size(tail);
 	TRY(output_report_file(flight->listener, totals, flight->path, recording_file_path(file), size));
 	if (flight->failure_count)

@@ -20,23 +20,34 @@ static struct error *create(const char *first, const char *second)
  * Gives the triggers one event, with a catalog of its own, as if the segment had just been rotated. All threads are in
  * one process.
  */
-static void see(enum event_kind kind, uint32_t tid, const char *name, uint64_t id, double time_ms)
+static void see_event(struct event event, uint32_t tid, const char *name)
 {
 	AUTO(catalog_free) struct catalog *catalog = catalog_create();
-	struct event event = { .time_ns = MS(time_ms), .kind = kind, .id = id };
 	event.thread = catalog_add_thread(catalog, (struct thread){ .pid = 1, .tid = tid });
 	if (name)
 		event.site = catalog_add_site(catalog, (struct site){ .name = catalog_add_string(catalog, name) });
 	triggers_observe(triggers, catalog, &event);
 }
 
+static void see(enum event_kind kind, uint32_t tid, const char *name, uint64_t id, double time_ms)
+{
+	see_event((struct event){ .time_ns = MS(time_ms), .kind = kind, .id = id }, tid, name);
+}
+
+/* Pairs the events up to `time_ms`, none of which may fire, and returns the open spans that fire then. */
+static struct firing take_open(double time_ms, double grace_ms, double covered_until_ms)
+{
+	assert_int_equal(triggers_take(triggers, MS(time_ms) + TRIGGER_DELAY_NS).count, 0);
+	return triggers_take_open(triggers, MS(time_ms), MS(grace_ms), MS(covered_until_ms));
+}
+
 static void assert_fired(const char *span, double start_ms, double end_ms)
 {
 	struct firing firing = triggers_take(triggers, NEVER);
 	assert_int_equal(firing.count, 1);
-	assert_string_equal(firing.trigger->span, span);
-	assert_int_equal(firing.start_ns, MS(start_ms));
-	assert_int_equal(firing.end_ns, MS(end_ms));
+	assert_string_equal(firing.longest.name, span);
+	assert_int_equal(firing.longest.start_ns, MS(start_ms));
+	assert_int_equal(firing.longest.end_ns, MS(end_ms));
 }
 
 static const char *warnings(void)
@@ -170,10 +181,7 @@ TEST(an_abandoned_span_does_not_fire)
 {
 	assert_ok(create("request>10ms", NULL));
 	see(EVENT_SPAN_BEGIN, 1, "request", 0, 0);
-	AUTO(catalog_free) struct catalog *catalog = catalog_create();
-	struct event end = { .time_ns = MS(200), .kind = EVENT_SPAN_END, .flags = EVENT_FLAG_ABANDONED };
-	end.thread = catalog_add_thread(catalog, (struct thread){ .pid = 1, .tid = 1 });
-	triggers_observe(triggers, catalog, &end);
+	see_event((struct event){ .time_ns = MS(200), .kind = EVENT_SPAN_END, .flags = EVENT_FLAG_ABANDONED }, 1, NULL);
 	assert_int_equal(triggers_take(triggers, NEVER).count, 0);
 	assert_int_equal(triggers_earliest_start_ns(triggers, 0), NEVER);
 }
@@ -218,6 +226,88 @@ TEST(a_late_gap_abandons_only_the_async_spans_that_began_before_it)
 	see(EVENT_ASYNC_END, 1, NULL, 1, 1000);
 	see(EVENT_ASYNC_END, 1, NULL, 2, 1000);
 	assert_fired("job", 20, 1000);
+}
+
+TEST(an_open_span_fires_once_after_the_grace_period_and_again_at_its_end)
+{
+	for (uint64_t id = 0; id < 2; id++) {
+		assert_ok(create("request>10ms", NULL));
+		see(id ? EVENT_ASYNC_BEGIN : EVENT_SPAN_BEGIN, 7, "request", id, 5);
+		assert_int_equal(take_open(115, 100, 200).count, 0);
+		assert_int_equal(triggers_earliest_hang_ns(triggers, 0), NEVER);
+		struct firing hang = take_open(116, 100, 200);
+		assert_true(hang.count == 1 && !hang.repeat_count && hang.longest.is_open);
+		assert_true(hang.longest.start_ns == MS(5) && hang.longest.end_ns == MS(116));
+		assert_true(hang.longest.pid == 1 && hang.longest.tid == (id ? 0 : 7));
+		assert_int_equal(take_open(900, 100, 950).count, 0);
+		assert_int_equal(triggers_earliest_hang_ns(triggers, 0), MS(5));
+
+		see(id ? EVENT_ASYNC_END : EVENT_SPAN_END, 7, NULL, id, 1000);
+		struct firing end = triggers_take(triggers, NEVER);
+		assert_true(end.count == 1 && end.repeat_count == 1 && !end.longest.is_open);
+		assert_int_equal(end.longest.end_ns, MS(1000));
+	}
+}
+
+TEST(a_span_whose_end_is_in_its_first_dump_does_not_fire_again)
+{
+	assert_ok(create("request>10ms", NULL));
+	see(EVENT_SPAN_BEGIN, 1, "request", 0, 0);
+	assert_int_equal(take_open(100, 0, 200).count, 1);
+	see(EVENT_SPAN_END, 1, NULL, 0, 150);
+	assert_int_equal(triggers_take(triggers, NEVER).count, 0);
+}
+
+TEST(a_span_whose_function_was_left_fires_only_if_it_ends)
+{
+	assert_ok(create("request>10ms", NULL));
+	see(EVENT_SPAN_BEGIN, 1, "request", 0, 0);
+	see(EVENT_SPAN_BEGIN, 1, "request", 0, 1);
+	see(EVENT_SPAN_FUNCTION_LEFT, 1, "request", 1, 2);
+	see(EVENT_SPAN_BEGIN, 2, "request", 0, 3);
+	see(EVENT_SPAN_FUNCTION_LEFT, 2, "request", 0, 4);
+	struct firing hang = take_open(100, 0, 100);
+	assert_true(hang.count == 1 && hang.longest.start_ns == MS(1));
+	see(EVENT_SPAN_END, 2, NULL, 0, 200);
+	assert_fired("request", 3, 200);
+}
+
+TEST(a_span_that_is_open_at_an_exit_is_as_long_as_its_thread_or_process_lived)
+{
+	assert_ok(create("request>10ms", "frame>10ms"));
+	see(EVENT_FRAME, 1, NULL, 0, 0);
+	see(EVENT_THREAD_EXIT, 1, NULL, 0, 50);
+	see(EVENT_SPAN_BEGIN, 2, "request", 0, 0);
+	see(EVENT_THREAD_EXIT, 2, NULL, 0, 5);
+	see(EVENT_ASYNC_BEGIN, 3, "request", 7, 55);
+	see_event((struct event){ .time_ns = MS(60), .kind = EVENT_THREAD_EXIT, .flags = EVENT_FLAG_PROCESS_END }, 3,
+	          NULL);
+	assert_int_equal(take_open(1000, 0, 1000).count, 0);
+	see(EVENT_SPAN_BEGIN, 4, "request", 0, 1100);
+	see(EVENT_THREAD_EXIT, 4, NULL, 0, 1120);
+	assert_fired("request", 1100, 1120);
+}
+
+TEST(a_short_name_watches_each_function_that_it_selects_with_the_lowest_limit)
+{
+	static const char *const names[] = { "Physics::update", "Audio::update" };
+	assert_ok(create("update>50ms", "Audio::update>10ms"));
+	AUTO(catalog_free) struct catalog *catalog = catalog_create();
+	thread_id thread = catalog_add_thread(catalog, (struct thread){ .pid = 1, .tid = 1 });
+	for (uint64_t i = 0; i < 4; i++) {
+		struct site site = { .name = catalog_add_string(catalog, names[i % 2]),
+			             .details.flags = NAME_OF_FUNCTION };
+		struct event begin = { MS(100 * i), EVENT_SPAN_BEGIN, .thread = thread,
+			               .site = catalog_add_site(catalog, site) };
+		triggers_observe(triggers, catalog, &begin);
+		triggers_observe(
+			triggers, catalog,
+			&(struct event){ begin.time_ns + MS(i < 2 ? 20 : 60), EVENT_SPAN_END, .thread = thread });
+		struct firing firing = triggers_take(triggers, NEVER);
+		assert_int_equal(firing.count, i > 0);
+		assert_string_equal(firing.longest.name, i ? names[i % 2] : "");
+	}
+	assert_string_equal(warnings(), "");
 }
 
 /* Each of `thread_count` threads, with tids from 100 on, begins `count` spans in turn, and ends each if `with_ends`. */
@@ -285,9 +375,11 @@ static int compare_arrivals(const void *left, const void *right)
  */
 static ARRAY(struct random_event) make_random_events(unsigned *seed)
 {
-	static const uint8_t kinds[] = { EVENT_SPAN_BEGIN,   EVENT_SPAN_BEGIN,    EVENT_SPAN_BEGIN,  EVENT_SPAN_END,
-		                         EVENT_SPAN_END,     EVENT_SPAN_END,      EVENT_ASYNC_BEGIN, EVENT_ASYNC_END,
-		                         EVENT_ASYNC_RESUME, EVENT_ASYNC_SUSPEND, EVENT_FRAME,       EVENT_MARK };
+	static const uint8_t kinds[] = { EVENT_SPAN_BEGIN,        EVENT_SPAN_BEGIN, EVENT_SPAN_BEGIN,
+		                         EVENT_SPAN_END,          EVENT_SPAN_END,   EVENT_SPAN_END,
+		                         EVENT_ASYNC_BEGIN,       EVENT_ASYNC_END,  EVENT_ASYNC_RESUME,
+		                         EVENT_ASYNC_SUSPEND,     EVENT_FRAME,      EVENT_MARK,
+		                         EVENT_SPAN_FUNCTION_LEFT };
 	ARRAY(struct random_event) events = NULL;
 	for (uint64_t time_ns = 0; arrlen(events) < RANDOM_EVENT_COUNT; time_ns += below(seed, 3) * MS(10)) {
 		struct random_event random = { .event = { .time_ns = time_ns, .id = below(seed, 3) } };
@@ -295,6 +387,8 @@ static ARRAY(struct random_event) make_random_events(unsigned *seed)
 			below(seed, 40) ? kinds[below(seed, COUNT_OF(kinds))] : EVENT_SPAN_GAP + below(seed, 2);
 		bool is_end = random.event.kind == EVENT_SPAN_END || random.event.kind == EVENT_ASYNC_END;
 		random.event.flags = is_end && !below(seed, 10) ? EVENT_FLAG_ABANDONED : 0;
+		random.event.flags |=
+			random.event.kind == EVENT_THREAD_EXIT && below(seed, 2) ? EVENT_FLAG_PROCESS_END : 0;
 		random.tid = 1 + below(seed, 4);
 		random.line = is_end && below(seed, 2) ? 0 : 1 + below(seed, 4);
 		random.arrival_ns = time_ns + below(seed, TRIGGER_DELAY_NS);
@@ -320,34 +414,48 @@ static void record_random_event(struct builder *builder, const struct random_eve
 	triggers_observe(triggers, builder->catalog, &event);
 }
 
+struct shown_span {
+	struct window time;
+	/* The span was open at an exit or at the end of the recording, for which triggers wait longer than for an end.
+	 */
+	bool was_open;
+};
+
 struct slow_spans {
 	const struct catalog *catalog;
 	uint64_t limit_ns;
-	ARRAY(struct window) found;
+	ARRAY(struct shown_span) found;
 };
 
 static void collect_slow_span(void *context, struct span *span)
 {
 	struct slow_spans *slow = context;
-	if (span_is_measured(span) && span_length_ns(span) > slow->limit_ns &&
+	if (span_has_length(span) && span_length_ns(span) > slow->limit_ns &&
 	    strcmp(catalog_string(slow->catalog, span->name), "unwatched") != 0)
-		arrput(slow->found, ((struct window){ span->origin_ns, span->end_ns }));
+		arrput(slow->found,
+		       ((struct shown_span){ { span->origin_ns, span->end_ns }, span->flags & SPAN_UNFINISHED }));
 }
 
-/* The firing must be exactly the slow spans that ended at or after `from_ns` and before `to_ns`. */
-static void check_firing(struct firing firing, ARRAY(const struct window) slow, uint64_t from_ns, uint64_t to_ns)
+/*
+ * `fired_count` spans have fired up to and including `firing`. Those must be the slow spans that ended before `to_ns`,
+ * except that one which was still open may fire later.
+ */
+static void check_firing(const struct firing *firing, uint64_t fired_count, ARRAY(const struct shown_span) slow,
+                         uint64_t to_ns)
 {
-	uint64_t count = 0, earliest_ns = UINT64_MAX;
-	bool has_named_span = false;
+	uint64_t count = 0, open_count = 0;
+	bool has_longest = false, has_earliest = false;
 	FOR_EACH(span, slow) {
-		if (span->end_ns < from_ns || span->end_ns >= to_ns)
+		if (span->time.end_ns >= to_ns)
 			continue;
 		count++;
-		earliest_ns = MIN(earliest_ns, span->start_ns);
-		has_named_span |= span->start_ns == firing.start_ns && span->end_ns == firing.end_ns;
+		open_count += span->was_open;
+		has_longest |= span->time.start_ns == firing->longest.start_ns &&
+		               span->time.end_ns == firing->longest.end_ns && span->was_open == firing->longest.is_open;
+		has_earliest |= span->time.start_ns == firing->earliest_ns;
 	}
-	assert_int_equal(firing.count, count);
-	assert_true(!count || (has_named_span && firing.earliest_ns == earliest_ns));
+	assert_in_range(fired_count, to_ns == NEVER ? count : count - open_count, count);
+	assert_true(!firing->count || (has_longest && has_earliest && firing->earliest_ns <= firing->longest.start_ns));
 }
 
 TEST(triggers_fire_for_exactly_the_slow_spans_that_reading_shows)
@@ -361,6 +469,7 @@ TEST(triggers_fire_for_exactly_the_slow_spans_that_reading_shows)
 		arrput(rules, text_of("frame>%ums", limit_ms));
 		triggers_free(TAKE(triggers));
 		assert_ok(triggers_create(rules, &triggers));
+		triggers_start(triggers, 0);
 
 		AUTO(builder_free) struct builder *builder = builder_create();
 		AUTO_ARRAY(struct random_event) events = make_random_events(&seed);
@@ -377,14 +486,18 @@ TEST(triggers_fire_for_exactly_the_slow_spans_that_reading_shows)
 
 		AUTO(query_free) struct query *query = NULL;
 		assert_ok(query_create(builder_open(builder), &(struct selection){ 0 }, &query));
+		uint64_t end_ns = query_session(query)->end_ns;
+		struct firing at_end = triggers_take_open(triggers, end_ns, 0, end_ns);
+		firing_merge(&firings[RANDOM_EVENT_COUNT - 1], &at_end);
 		struct slow_spans slow = { query_catalog(query), MS(limit_ms), NULL };
 		assert_ok(query_run(query, &(struct visitor){ &slow, .span_end = collect_slow_span,
 		                                              .async_end = collect_slow_span }));
-		for (uint64_t i = 0, from_ns = 0, to_ns; i < RANDOM_EVENT_COUNT; i++, from_ns = to_ns) {
-			to_ns = i + 1 < RANDOM_EVENT_COUNT
-			                ? MAX(events[i].arrival_ns, TRIGGER_DELAY_NS) - TRIGGER_DELAY_NS + 1
-			                : NEVER;
-			check_firing(firings[i], slow.found, from_ns, to_ns);
+		for (uint64_t i = 0, fired_count = 0; i < RANDOM_EVENT_COUNT; i++) {
+			uint64_t to_ns = i + 1 < RANDOM_EVENT_COUNT
+			                         ? MAX(events[i].arrival_ns, TRIGGER_DELAY_NS) - TRIGGER_DELAY_NS + 1
+			                         : NEVER;
+			fired_count += firings[i].count;
+			check_firing(&firings[i], fired_count, slow.found, to_ns);
 		}
 		assert_string_equal(warnings(), "");
 		slow_count += arrlenu(slow.found);
@@ -408,6 +521,11 @@ int main(void)
 		cmocka_unit_test(events_that_are_very_late_but_in_order_on_their_thread_are_paired),
 		cmocka_unit_test(an_event_too_late_to_be_ordered_invents_no_span_and_is_reported),
 		cmocka_unit_test(a_late_gap_abandons_only_the_async_spans_that_began_before_it),
+		cmocka_unit_test(an_open_span_fires_once_after_the_grace_period_and_again_at_its_end),
+		cmocka_unit_test(a_span_whose_end_is_in_its_first_dump_does_not_fire_again),
+		cmocka_unit_test(a_span_whose_function_was_left_fires_only_if_it_ends),
+		cmocka_unit_test(a_span_that_is_open_at_an_exit_is_as_long_as_its_thread_or_process_lived),
+		cmocka_unit_test(a_short_name_watches_each_function_that_it_selects_with_the_lowest_limit),
 		cmocka_unit_test(a_full_queue_pairs_a_busy_thread_early_and_still_orders_a_quiet_one),
 		cmocka_unit_test(spans_leaked_by_many_threads_are_dropped_with_a_warning),
 		cmocka_unit_test(triggers_fire_for_exactly_the_slow_spans_that_reading_shows),

@@ -69,6 +69,41 @@ TEST(consecutive_files_merge_in_either_order_and_spans_go_on_across_them)
 	assert_true(session->ended_cleanly);
 }
 
+TEST(uncounted_losses_add_up_across_runs_but_not_within_one)
+{
+	for (uint64_t run = 0; run < 2; run++) {
+		struct builder *first = build_window(0), *second = build_window(MS(100));
+		first->session.losses[LOSS_UNCOUNTED] = 1;
+		second->session.losses[LOSS_UNCOUNTED] = 2;
+		second->session.id += run;
+		AUTO(recording_free) struct recording *recording = open_two(save(first, "a"), save(second, "b"));
+		assert_int_equal(recording_session(recording)->losses[LOSS_UNCOUNTED], 2 + run);
+	}
+}
+
+TEST(a_dump_s_cause_is_read_back_as_printable_text_and_leaves_the_file_clean)
+{
+	size_t size_bytes;
+	const char *saved = read_whole_file(save(build_window(MS(100)), "a"), &size_bytes);
+	AUTO_ARRAY(uint8_t) file = NULL;
+	put_bytes(&file, saved, size_bytes);
+	struct chunk_header first;
+	memcpy(&first, saved + sizeof(struct file_header), sizeof(first));
+	struct dump_cause written = { DUMP_TRIGGER, 3, { "a\033b", MS(5), true, false, MS(120), MS(190), 10, 11 } };
+	put_dump_cause_chunk(&file, first.segment, 0, &written);
+	put_dump_cause_chunk(&file, first.segment, 1, &(struct dump_cause){ .reason = DUMP_REASON_END });
+
+	AUTO(recording_free) struct recording *recording = NULL;
+	assert_ok(recording_open_bytes("dump", file, arrlenu(file), &recording));
+	assert_true(recording_session(recording)->ended_cleanly);
+	assert_null(recording_warnings(recording));
+	assert_int_equal(arrlen(recording_dump_causes(recording)), 1);
+	const struct dump_cause *cause = recording_dump_causes(recording);
+	assert_string_equal(cause->span.name, "a\\x1bb");
+	assert_true(cause->span_count == 3 && cause->span.is_open && cause->span.limit_ns == MS(5));
+	assert_true(cause->span.start_ns == MS(120) && cause->span.end_ns == MS(190) && cause->span.tid == 11);
+}
+
 TEST(no_span_is_paired_across_a_missing_file)
 {
 	struct builder *later = build_window(MS(200));
@@ -226,6 +261,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_file_that_is_not_a_recording_is_identified),
 		cmocka_unit_test(consecutive_files_merge_in_either_order_and_spans_go_on_across_them),
+		cmocka_unit_test(uncounted_losses_add_up_across_runs_but_not_within_one),
+		cmocka_unit_test(a_dump_s_cause_is_read_back_as_printable_text_and_leaves_the_file_clean),
 		cmocka_unit_test(no_span_is_paired_across_a_missing_file),
 		cmocka_unit_test(a_segment_in_two_files_counts_once),
 		cmocka_unit_test(runs_that_are_days_apart_follow_each_other),
