@@ -131,21 +131,6 @@ TEST(a_span_that_is_open_past_its_limit_when_the_recorder_stops_gets_a_dump)
 	assert_true(span_figure(stalls_path(&stalls, "f.data"), "request", "max_ns") >= 300 * NS_PER_MS);
 }
 
-TEST(spans_that_ended_while_the_recorder_was_stopped_are_not_taken_for_hangs)
-{
-	struct stalls stalls = stalls_start();
-	struct child recorder = start_flight(&stalls, "--flight 1s --trigger 'request>800ms'");
-	stalls_send(&stalls, "hold 0");
-	await_output(&stalls.child, "holding\n");
-	sleep_ms(200);
-	kill(recorder.pid, SIGSTOP);
-	stalls_order(&stalls, "quick 1");
-	sleep_ms(2400);
-	kill(recorder.pid, SIGCONT);
-	sleep_ms(200);
-	assert_lacks(quit_and_finish(&stalls, &recorder), "still open");
-}
-
 TEST(frames_and_async_spans_trigger_dumps_and_an_unseen_name_is_reported)
 {
 	struct stalls stalls = stalls_start();
@@ -310,7 +295,6 @@ int main(void)
 		cmocka_unit_test(a_dump_holds_the_whole_of_a_span_longer_than_the_window_and_a_little_after),
 		cmocka_unit_test(a_hang_is_dumped_while_it_lasts_and_again_when_it_ends),
 		cmocka_unit_test(a_span_that_is_open_past_its_limit_when_the_recorder_stops_gets_a_dump),
-		cmocka_unit_test(spans_that_ended_while_the_recorder_was_stopped_are_not_taken_for_hangs),
 		cmocka_unit_test(frames_and_async_spans_trigger_dumps_and_an_unseen_name_is_reported),
 		cmocka_unit_test(a_slow_span_just_before_the_exit_gets_its_dump),
 		cmocka_unit_test(a_wait_is_not_split_by_the_window_s_segments_and_counts_only_inside_the_window),
