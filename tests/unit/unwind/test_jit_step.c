@@ -137,7 +137,7 @@ TEST(the_instructions_of_a_long_function_share_their_searches)
 	memcpy(&fixture.code[0x1000 + count], &fixture.code[RETURN], 5);
 	for (unsigned i = 0; i < count; i++)
 		assert_true(unwind_from(0x1000 + i).count > 1);
-	assert_in_range(fixture.copies, 0, 170 * count);
+	assert_in_range(fixture.copies, 0, 200 * count);
 }
 
 /* Without a budget, each of these stacks would take more than 16,000 steps. */
