@@ -4,6 +4,24 @@
 
 #define MINIMUM_SPARE_COUNT 4
 
+bool mapped_range_overlaps_any(ARRAY(const struct mapped_range) ranges, struct mapped_range range)
+{
+	FOR_EACH(other, ranges)
+		if (mapped_ranges_overlap(*other, range))
+			return true;
+	return false;
+}
+
+struct mapped_range mapping_range(const struct kernel_mapping *mapping, const struct code_file *file)
+{
+	uint64_t address = mapping->file_offset;
+	if (file->binary)
+		binary_mapping_address(file->binary, mapping->file_offset, mapping->end - mapping->start, &address);
+	return (struct mapped_range){ .start = mapping->start,
+		                      .end = mapping->end,
+		                      .bias = file->kind == MODULE_JIT ? 0 : mapping->start - address };
+}
+
 static void free_current(struct address_space *space)
 {
 	if (space->current)

@@ -17,6 +17,17 @@ static inline bool mapped_ranges_overlap(struct mapped_range left, struct mapped
 	return left.start < right.end && right.start < left.end;
 }
 
+bool mapped_range_overlaps_any(ARRAY(const struct mapped_range) ranges, struct mapped_range range);
+
+/* The addresses of a mapping, without a bias. */
+static inline struct mapped_range mapping_extent(const struct kernel_mapping *mapping)
+{
+	return (struct mapped_range){ .start = mapping->start, .end = mapping->end };
+}
+
+/* The addresses of a mapping, with the bias that they have as a mapping of `file`. */
+struct mapped_range mapping_range(const struct kernel_mapping *mapping, const struct code_file *file);
+
 struct mapping {
 	struct mapped_range range;
 	struct code_file *file;

@@ -28,8 +28,7 @@ static struct code_file *create_jit_file(uint32_t pid, struct process_identity i
  * For a fork that happened before the recording: returns a new reference to the JIT code of the parent `pid`, which
  * need not be a target. Returns NULL if there is none.
  */
-static struct code_file *find_parent_code(struct processes *processes, uint32_t pid, struct target_root *root,
-                                          unsigned depth)
+static struct code_file *find_parent_code(struct processes *processes, uint32_t pid, unsigned depth)
 {
 	if (!pid || depth == JIT_DEPTH_LIMIT)
 		return NULL;
@@ -37,19 +36,20 @@ static struct code_file *find_parent_code(struct processes *processes, uint32_t 
 	if (parent)
 		return parent->jit ? code_file_retain(parent->jit) : NULL;
 	struct process_identity identity = processes->settings.system->identify(pid);
-	AUTO(target_root_release) struct target_root *own_root = file_cache_root(processes->files, pid);
+	AUTO(target_root_release) struct target_root *root = file_cache_root(processes->files, pid);
 	AUTO(code_file_release)
-	struct code_file *grandparent = find_parent_code(processes, identity.forked_from, root, depth + 1);
-	return create_jit_file(pid, identity, own_root ?: root, grandparent);
+	struct code_file *grandparent = find_parent_code(processes, identity.forked_from, depth + 1);
+	return create_jit_file(pid, identity, root, grandparent);
 }
 
-struct code_file *process_add_jit_code(struct processes *processes, struct process *process,
+struct code_file *process_add_jit_code(struct processes *processes, struct process *process, uint32_t tid,
                                        const struct kernel_mapping *mapping)
 {
 	if (!process->jit) {
+		process_refresh_root(processes, process, tid);
 		struct process_identity identity = processes->settings.system->identify(process->key);
 		AUTO(code_file_release)
-		struct code_file *parent = find_parent_code(processes, identity.forked_from, process->root, 0);
+		struct code_file *parent = find_parent_code(processes, identity.forked_from, 0);
 		process->jit = create_jit_file(process->key, identity, process->root, parent);
 		process->jit->jit->since_ns = process->jit_since_ns;
 		process->jit->jit->is_dotnet = process->is_dotnet;

@@ -6,8 +6,11 @@
 
 #include "process/process_table.h"
 
-/* Returns the process's JIT code, after noting that `mapping` is part of it. The reference belongs to the process. */
-struct code_file *process_add_jit_code(struct processes *processes, struct process *process,
+/*
+ * Returns the process's JIT code, after noting that `mapping`, which thread `tid` made, is part of it. The reference
+ * belongs to the process.
+ */
+struct code_file *process_add_jit_code(struct processes *processes, struct process *process, uint32_t tid,
                                        const struct kernel_mapping *mapping);
 
 /* Checks whether a new mapping shows which runtime the process has. */

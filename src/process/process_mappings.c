@@ -1,59 +1,15 @@
 #include "process/process_mappings.h"
 
-#include <string.h>
-#include <sys/eventfd.h>
-
-#include "base/clock.h"
+#include "process/file_requests.h"
 #include "process/process_eviction.h"
 #include "process/process_jit.h"
 #include "process/text_copy.h"
-
-/* The memory of one request, with its placeholder, its job and a path of usual length. */
-#define REQUEST_BYTES 768
-
-/* A file that takes longer than this to open counts as slow, and processes_lock() no longer waits for it. */
-#define SLOW_OPEN_NS (100 * NS_PER_MS)
-
-/* How long attaching waits for a file to open. The end of a recording waits half as long. */
-#define ATTACH_TIMEOUT_NS (2 * NS_PER_SECOND)
-#define POLL_INTERVAL_US 500
 
 /*
  * The dynamic loader maps a file at most once in each of its 16 namespaces. If a process has more adjacent copies of
  * one file than that, the further ones are not announced again for each child.
  */
 #define INHERITED_COPY_LIMIT 16
-
-#define REPLACED_TEXT_LIMIT 64
-
-/* A child that was forked while its parent's file was being opened, and so has a copy of the placeholder. */
-struct inheriting_child {
-	uint32_t pid;
-	uint64_t forked_ns;
-};
-
-/* A mapping whose file is being opened. It holds references to its files, its cache and its origin's root. */
-struct file_request {
-	TAILQ_ENTRY(file_request) link;
-	/* A blocked thread can outlive the table, so open_requested_file() must not use this member. */
-	struct processes *processes;
-	struct file_cache *cache;
-	const struct system_access *system;
-	/* The request owns the origin's path. */
-	struct mapping_origin origin;
-	struct code_file *placeholder;
-	ARRAY(struct inheriting_child) children;
-	/* The file that was mapped here before, or NULL. The listener is not told if the same file is mapped again. */
-	struct code_file *previous;
-	uint64_t previous_bias;
-	/* The mapping is anonymous memory, and lies where a file's text was or could be. */
-	bool may_be_copy;
-	struct text_copy copy;
-	/* The result of file_cache_find(), for the parts of the mapping that are not a copy. */
-	struct code_file *file;
-	/* The file could not be opened, although the process still had it mapped. */
-	bool is_still_mapped;
-};
 
 struct mapping_scan {
 	struct processes *processes;
@@ -64,250 +20,6 @@ struct mapping_scan {
 	bool has_candidates;
 	ARRAY(struct mapped_range) candidates;
 };
-
-void process_refresh_root(struct processes *processes, struct process *process, uint32_t tid)
-{
-	struct target_root *root = file_cache_root(processes->files, tid);
-	if (!root)
-		return;
-	target_root_release(process->root);
-	process->root = root;
-}
-
-static struct code_file *jit_file(struct processes *processes, struct process *process, uint32_t tid,
-                                  const struct kernel_mapping *mapping)
-{
-	if (!process->jit)
-		process_refresh_root(processes, process, tid);
-	return process_add_jit_code(processes, process, mapping);
-}
-
-/*
- * The listener sets probes, so it is not told of a file on a user's FUSE mount. The kernel reads a file while it sets a
- * probe in it, and holds up every fork on the machine meanwhile. No ordinary user may decide how long that takes.
- */
-static void report_unprobed_file(const struct processes *processes, const struct code_file *file)
-{
-	if (file->has_markers)
-		table_notice(processes, true,
-		             "the spans in %s are missing, because spperf sets no probes on a user's FUSE mount (run a "
-		             "copy from another file system)",
-		             file->path);
-	else
-		table_notice(processes, false,
-		             "some code is on a user's FUSE mount, where spperf reads names but sets no probes");
-}
-
-static void queue_announcement(struct processes *processes, struct file_mapping mapped)
-{
-	if (mapped.file->kind != MODULE_FILE || !mapped.file->binary)
-		return;
-	if (mapped.file->is_on_user_mount) {
-		report_unprobed_file(processes, mapped.file);
-		return;
-	}
-	code_file_retain(mapped.file);
-	target_root_retain(mapped.origin.root);
-	mapped.origin.mapping.path = mapped.file->path;
-	mapped.origin.mapping.inode = mapped.file->inode;
-	if (!arrlen(processes->unannounced))
-		eventfd_write(processes->wakeup_fd, 1);
-	arrput(processes->unannounced, mapped);
-}
-
-static void announce_inherited(struct processes *processes, const struct process *child, uint64_t forked_ns,
-                               struct mapped_range range, struct code_file *file)
-{
-	struct mapping_origin origin = { .pid = child->key,
-		                         .tid = child->key,
-		                         .time_ns = forked_ns,
-		                         .root = child->root,
-		                         .mapping = { .start = range.start, .end = range.end } };
-	queue_announcement(processes, (struct file_mapping){ origin, file, range.bias, true });
-}
-
-static struct mapped_range range_of(const struct kernel_mapping *mapping, const struct code_file *file)
-{
-	uint64_t address = mapping->file_offset;
-	if (file->binary)
-		binary_mapping_address(file->binary, mapping->file_offset, mapping->end - mapping->start, &address);
-	return (struct mapped_range){ .start = mapping->start,
-		                      .end = mapping->end,
-		                      .bias = file->kind == MODULE_JIT ? 0 : mapping->start - address };
-}
-
-static void open_requested_file(void *context)
-{
-	struct file_request *request = context;
-	if (request->may_be_copy)
-		request->copy = text_copy_find(request->system, request->cache, &request->origin);
-	if (request->copy.ranges)
-		return;
-	request->file = file_cache_find(request->cache, &request->origin);
-	if (request->file && !request->file->binary)
-		request->is_still_mapped = request->system->is_still_mapped(&request->origin);
-}
-
-static struct mapped_range extent_of(const struct kernel_mapping *mapping)
-{
-	return (struct mapped_range){ .start = mapping->start, .end = mapping->end };
-}
-
-static bool overlaps_any(ARRAY(const struct mapped_range) ranges, struct mapped_range range)
-{
-	FOR_EACH(other, ranges)
-		if (mapped_ranges_overlap(*other, range))
-			return true;
-	return false;
-}
-
-/* Returns whether the copy covers the whole mapping. */
-static bool replace_copied_parts(const struct file_request *request, struct process *process)
-{
-	struct mapped_range whole = extent_of(&request->origin.mapping);
-	uint64_t copied_bytes = 0;
-	FOR_EACH(range, request->copy.ranges) {
-		address_space_replace(&process->space, request->placeholder, *range, request->copy.file);
-		copied_bytes += range->end - range->start;
-	}
-	if (arrlen(request->copy.ranges) == 1 && copied_bytes == whole.end - whole.start)
-		return true;
-	/* The process may fill the memory later, and then change its protection, which gives another chance. */
-	if (request->copy.file && arrlen(process->replaced_text) < REPLACED_TEXT_LIMIT &&
-	    !overlaps_any(process->replaced_text, whole))
-		arrput(process->replaced_text, whole);
-	return false;
-}
-
-/* Returns the range of the mapping, with the bias that is known now that the file is open. */
-static struct mapped_range replace_placeholder(const struct file_request *request, struct process *process,
-                                               uint32_t tid)
-{
-	struct mapped_range range = extent_of(&request->origin.mapping);
-	if (!replace_copied_parts(request, process)) {
-		struct code_file *file =
-			request->file ?: jit_file(request->processes, process, tid, &request->origin.mapping);
-		range = range_of(&request->origin.mapping, file);
-		address_space_replace(&process->space, request->placeholder, range, file);
-	}
-	process_count_memory(request->processes, process);
-	return range;
-}
-
-static struct code_file *request_file(struct processes *processes, struct mapping_origin origin,
-                                      const struct mapping *previous, bool may_be_copy);
-
-/* A daemon may move its text, fork and exit before the comparison is done. Its child has the same memory. */
-static void compare_in_child(const struct file_request *request, struct process *child)
-{
-	struct mapping_origin origin = request->origin;
-	origin.pid = origin.tid = child->key;
-	struct mapped_range range = range_of(&origin.mapping, request->placeholder);
-	address_space_replace(&child->space, request->placeholder, range,
-	                      request_file(request->processes, origin, NULL, true));
-}
-
-static void replace_placeholders(struct file_request *request)
-{
-	struct processes *processes = request->processes;
-	WRITE_SCOPE(processes);
-	struct process *process = map_find(processes->by_pid, request->origin.pid);
-	if (process) {
-		struct mapped_range range = replace_placeholder(request, process, request->origin.tid);
-		if (request->file && (request->file != request->previous || range.bias != request->previous_bias))
-			queue_announcement(processes,
-			                   (struct file_mapping){ request->origin, request->file, range.bias, false });
-	}
-	FOR_EACH(inheriting, request->children) {
-		struct process *child = map_find(processes->by_pid, inheriting->pid);
-		if (!child)
-			continue;
-		if (request->copy.is_unfinished && !request->file) {
-			compare_in_child(request, child);
-			continue;
-		}
-		struct mapped_range range = replace_placeholder(request, child, inheriting->pid);
-		if (request->file)
-			announce_inherited(processes, child, inheriting->forked_ns, range, request->file);
-	}
-	TAILQ_REMOVE(&processes->requests, request, link);
-	processes->request_count--;
-	request->placeholder->request = NULL;
-}
-
-/* Devices, and programs that were deleted right after they ran, are not worth a notice. */
-static bool is_unreadable(const struct file_request *request)
-{
-	const struct code_file *file = request->file;
-	return file && !file->binary && !file->is_unread && file->path[0] == '/' &&
-	       strncmp(file->path, "/dev/", strlen("/dev/")) != 0 && request->is_still_mapped;
-}
-
-static void finish_request(void *context)
-{
-	struct file_request *request = context;
-	replace_placeholders(request);
-	if (request->file == file_cache_unknown(request->cache))
-		table_notice_limit(request->processes);
-	if (request->processes->reports_unreadable_files && is_unreadable(request))
-		table_notice(request->processes, true,
-		             "cannot open %s, so its code has no names, and any spans in it are missing: %s",
-		             request->file->path, request->file->problem);
-	const struct code_file *replaced = request->copy.file ?: request->previous;
-	if (request->copy.is_unfinished && !request->file && replaced && replaced->binary)
-		table_notice(request->processes, false,
-		             "anonymous memory took the place of code from %s, and is shown as JIT code, because its "
-		             "process ended before the two were compared, or spperf may not read its memory",
-		             replaced->path);
-	const struct process_reporter *reporter = &request->processes->settings.reporter;
-	reporter->file_opened(reporter->context);
-}
-
-static void release_request(void *context)
-{
-	struct file_request *request = context;
-	text_copy_deinit(&request->copy);
-	code_file_release(request->file);
-	code_file_release(request->previous);
-	code_file_release(request->placeholder);
-	target_root_release(request->origin.root);
-	file_cache_release(request->cache);
-	free((char *)request->origin.mapping.path);
-	arrfree(request->children);
-	free(request);
-}
-
-static size_t request_limit(const struct processes *processes)
-{
-	return processes->settings.files_limit_bytes / REQUEST_BYTES;
-}
-
-/* Starts opening the file, and returns a placeholder that belongs to the request. `previous` may be NULL. */
-static struct code_file *request_file(struct processes *processes, struct mapping_origin origin,
-                                      const struct mapping *previous, bool may_be_copy)
-{
-	struct file_request *request = NEW(struct file_request);
-	*request = (struct file_request){ .processes = processes,
-		                          .cache = file_cache_retain(processes->files),
-		                          .system = processes->settings.system,
-		                          .origin = origin,
-		                          .may_be_copy = may_be_copy,
-		                          .placeholder = code_file_create_unread(origin.mapping.path),
-		                          .previous = previous ? code_file_retain(previous->file) : NULL,
-		                          .previous_bias = previous ? previous->range.bias : 0 };
-	request->origin.mapping.path = copy_string(origin.mapping.path);
-	target_root_retain(origin.root);
-	request->placeholder->inode = origin.mapping.inode;
-	request->placeholder->requested_ns = table_now_ns(processes);
-	request->placeholder->request = request;
-	TAILQ_INSERT_TAIL(&processes->requests, request, link);
-	processes->request_count++;
-	/* Anonymous memory has no inode, and a comparison that blocks is most likely held up by its process. */
-	uint64_t key = origin.mapping.inode ?: ~(uint64_t)origin.pid;
-	work_queue_add(processes->openers,
-	               (struct job){ request, key, open_requested_file, finish_request, release_request });
-	return request->placeholder;
-}
 
 static void add_mapping(struct processes *processes, struct process *process, struct mapping_origin origin,
                         uint64_t since_ns, bool may_be_copy)
@@ -321,33 +33,33 @@ static void add_mapping(struct processes *processes, struct process *process, st
 	if (file) {
 		/* This code is the same in every process, so there is nothing to open. */
 	} else if (!mapping->inode && !may_be_copy) {
-		file = jit_file(processes, process, origin.tid, mapping);
+		file = process_add_jit_code(processes, process, origin.tid, mapping);
 	} else if (!origin.time_ns && previous && previous->range.start == mapping->start &&
 	           previous->file->inode == mapping->inode && (mapping->inode || previous->file->request)) {
 		/* A rescan of /proc has listed a mapping that is known already. */
 		return;
-	} else if (processes->request_count < request_limit(processes)) {
+	} else if (table_has_room_for_request(processes)) {
 		origin.root = process->root;
-		file = request_file(processes, origin, previous, may_be_copy);
+		file = table_request_file(processes, origin, previous, may_be_copy);
 	} else {
 		file = file_cache_unknown(processes->files);
 		process->is_incomplete = true;
 	}
-	address_space_map(&process->space, range_of(mapping, file), file, since_ns);
+	address_space_map(&process->space, mapping_range(mapping, file), file, since_ns);
 	process_count_memory(processes, process);
 }
 
 void process_add_mapping(struct processes *processes, struct process *process, struct mapping_origin origin,
                          uint64_t since_ns)
 {
-	struct mapped_range range = extent_of(&origin.mapping);
+	struct mapped_range range = mapping_extent(&origin.mapping);
 	const struct mapping *replaced = address_space_find_file(&process->space, range);
-	/* A pending copy has the inode of its memory, whereas an ordinary file is only changing its protection. */
+	/* With the same inode, only the protection has changed. That matters if the memory is still being compared. */
 	bool replaces_file = replaced && (replaced->file->inode != origin.mapping.inode ||
-	                                  (replaced->file->request && replaced->file->request->may_be_copy));
+	                                  file_request_may_be_copy(replaced->file->request));
 	add_mapping(processes, process, origin, since_ns,
 	            mapping_may_be_memory(&origin.mapping) &&
-	                    (replaces_file || overlaps_any(process->replaced_text, range)));
+	                    (replaces_file || mapped_range_overlaps_any(process->replaced_text, range)));
 }
 
 static void add_scanned_mapping(void *context, const struct kernel_mapping *mapping)
@@ -361,7 +73,7 @@ static void add_scanned_mapping(void *context, const struct kernel_mapping *mapp
 		scan->has_candidates = true;
 	}
 	add_mapping(scan->processes, scan->process, origin, scan->since_ns,
-	            may_be_copy && overlaps_any(scan->candidates, extent_of(mapping)));
+	            may_be_copy && mapped_range_overlaps_any(scan->candidates, mapping_extent(mapping)));
 }
 
 bool process_scan_mappings(struct processes *processes, struct process *process, uint64_t since_ns)
@@ -393,62 +105,11 @@ void process_inherit_mappings(struct processes *processes, struct process *child
 		struct file_request *request = mappings[i].file->request;
 		copy_count = i && mappings[i].file == mappings[i - 1].file ? copy_count + 1 : 1;
 		if (request)
-			arrput(request->children, ((struct inheriting_child){ child->key, time_ns }));
+			file_request_add_child(request, child->key, time_ns);
 		else if (copy_count <= INHERITED_COPY_LIMIT)
-			announce_inherited(processes, child, time_ns, mappings[i].range, mappings[i].file);
+			table_announce_inherited(processes, child, time_ns, mappings[i].range, mappings[i].file);
 	}
 	child->is_incomplete = parent->is_incomplete;
 	if (child->is_incomplete)
 		table_notice_limit(processes);
-}
-
-bool table_expects_file(const struct processes *processes, uint32_t pid)
-{
-	uint64_t now_ns = table_now_ns(processes);
-	for (const struct file_request *request = TAILQ_LAST(&processes->requests, file_requests);
-	     request && now_ns - request->placeholder->requested_ns < SLOW_OPEN_NS;
-	     request = TAILQ_PREV(request, file_requests, link))
-		if (request->origin.pid == pid || request->children)
-			return true;
-	return false;
-}
-
-/* Whether more than `count` requests remain, and one that was made by `before_ns` is less than `timeout_ns` old. */
-static bool is_worth_waiting(struct processes *processes, size_t count, uint64_t before_ns, uint64_t timeout_ns)
-{
-	READ_SCOPE(processes);
-	const struct file_request *request = TAILQ_LAST(&processes->requests, file_requests);
-	while (request && request->placeholder->requested_ns > before_ns)
-		request = TAILQ_PREV(request, file_requests, link);
-	return request && processes->request_count > count &&
-	       table_now_ns(processes) - request->placeholder->requested_ns < timeout_ns;
-}
-
-static void await_requests(struct processes *processes, size_t count, uint64_t timeout_ns)
-{
-	for (uint64_t start_ns = table_now_ns(processes); is_worth_waiting(processes, count, start_ns, timeout_ns);)
-		usleep(POLL_INTERVAL_US);
-}
-
-void table_await_files(struct processes *processes)
-{
-	await_requests(processes, 0, ATTACH_TIMEOUT_NS);
-}
-
-void table_await_room(struct processes *processes)
-{
-	await_requests(processes, request_limit(processes) / 2, ATTACH_TIMEOUT_NS);
-}
-
-void table_give_up_on_files(struct processes *processes)
-{
-	uint64_t start_ns = table_now_ns(processes);
-	await_requests(processes, 0, ATTACH_TIMEOUT_NS / 2);
-	READ_SCOPE(processes);
-	for (const struct file_request *request = TAILQ_FIRST(&processes->requests);
-	     request && request->placeholder->requested_ns < start_ns; request = TAILQ_NEXT(request, link))
-		table_notice(processes, true,
-		             "%s had not opened by the end, so its code has no names, and any spans in it are missing "
-		             "(its file system is slow, or another process holds it up)",
-		             request->placeholder->path);
 }

@@ -1,7 +1,7 @@
 /*
- * The private data of the process table, which four files share: processes.c follows fork, exec and exit,
- * process_mappings.c adds mappings and has their files opened, process_jit.c follows JIT code, and process_eviction.c
- * bounds the memory.
+ * The private data of the process table, which five files share: processes.c follows fork, exec and exit,
+ * process_mappings.c adds mappings, file_requests.c finds their files, process_jit.c follows JIT code, and
+ * process_eviction.c bounds the memory.
  */
 #pragma once
 
@@ -86,6 +86,19 @@ static inline pthread_rwlock_t *take_table_lock(struct processes *processes, int
 static inline uint64_t table_now_ns(const struct processes *processes)
 {
 	return processes->settings.system->now_ns();
+}
+
+/*
+ * Reads the process's root directory and user again. A process can change both, and the kernel reports neither. The
+ * caller holds the lock for writing.
+ */
+static inline void process_refresh_root(struct processes *processes, struct process *process, uint32_t tid)
+{
+	struct target_root *root = file_cache_root(processes->files, tid);
+	if (!root)
+		return;
+	target_root_release(process->root);
+	process->root = root;
 }
 
 /* Passes a message to the reporter. The caller may hold the lock. */

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/shortage.h"
+#include "process/file_requests.h"
 #include "process/process_eviction.h"
 #include "process/process_jit.h"
 #include "process/process_mappings.h"
