@@ -89,6 +89,29 @@ TEST(text_names_the_option_that_helps_and_the_missing_debug_file)
 	assert_lacks(text, "/bin/app");
 }
 
+/* The text for the recording of build(), with these values for its stripped library. */
+static const char *text_for_module(enum module_symbols symbols, const char *problem)
+{
+	AUTO(builder_free) struct builder *builder = build();
+	struct catalog *catalog = builder->catalog;
+	module_id id =
+		catalog_add_module(catalog, (struct module){ .path = catalog_add_string(catalog, "/lib/libz.so"),
+	                                                     .build_id = catalog_add_string(catalog, "abcdef") });
+	catalog_set_module_symbols(catalog, id, symbols);
+	catalog_set_module_problem(catalog, id, catalog_add_string(catalog, problem));
+	return info_of(builder, (struct selection){ 0 }, print_text);
+}
+
+TEST(no_debug_file_is_called_missing_if_there_is_another_reason)
+{
+	const char *unread = text_for_module(SYMBOLS_NOT_READ, NULL),
+		   *overwritten = text_for_module(SYMBOLS_NONE, "it was overwritten");
+	assert_contains(unread, "the recorder stopped before");
+	assert_lacks(unread, "DEBUGINFOD_URLS");
+	assert_contains(overwritten, "it was overwritten");
+	assert_lacks(overwritten, "DEBUGINFOD_URLS");
+}
+
 TEST(counts_follow_the_selection)
 {
 	AUTO(builder_free) struct builder *builder = build();
@@ -112,6 +135,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(json_counts_what_was_recorded_and_lost),
 		cmocka_unit_test(text_names_the_option_that_helps_and_the_missing_debug_file),
+		cmocka_unit_test(no_debug_file_is_called_missing_if_there_is_another_reason),
 		cmocka_unit_test(counts_follow_the_selection),
 		cmocka_unit_test(a_recording_of_nothing_says_so),
 	};
