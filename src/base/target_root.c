@@ -33,8 +33,6 @@ struct target_root {
 	int directory_fd;
 	/* Keeps the mount namespace alive. Otherwise a container's mounts would go away when its last process exits. */
 	int namespace_fd;
-	/* -1 if the process is in our own user namespace. */
-	int user_namespace_fd;
 	struct file_credentials credentials;
 };
 
@@ -87,22 +85,12 @@ static int open_below(const char *task, const char *name, int flags)
 	return OPEN_WITH_SPARES(open(path, flags | O_CLOEXEC));
 }
 
-static int open_other_user_namespace(const char *task)
-{
-	AUTO_FREE char *path = format_string("%s/ns/user", task);
-	struct stat ours, theirs;
-	if (stat("/proc/self/ns/user", &ours) != 0 || stat(path, &theirs) != 0 || ours.st_ino == theirs.st_ino)
-		return -1;
-	return open_below(task, "ns/user", O_RDONLY);
-}
-
 struct error *target_root_open(pid_t pid, struct target_root **out)
 {
 	AUTO_FREE char *task = format_string("/proc/%d", pid);
 	AUTO(target_root_release) struct target_root *root = NEW(struct target_root);
 	root->references = 1;
 	root->namespace_fd = open_below(task, "ns/mnt", O_RDONLY);
-	root->user_namespace_fd = open_other_user_namespace(task);
 	root->directory_fd = open_below(task, "root", O_PATH | O_DIRECTORY);
 	if (root->directory_fd < 0)
 		return error_from_errno("cannot open the root directory of process %d", pid);
@@ -125,7 +113,6 @@ void target_root_release(struct target_root *root)
 		return;
 	cleanup_fd(&root->directory_fd);
 	cleanup_fd(&root->namespace_fd);
-	cleanup_fd(&root->user_namespace_fd);
 	arrfree(root->credentials.groups);
 	free(root);
 }
@@ -155,9 +142,7 @@ bool target_root_equal(const struct target_root *left, const struct target_root 
 {
 	if (!left || !right)
 		return left == right;
-	bool has_same_user_namespace = left->user_namespace_fd == right->user_namespace_fd ||
-	                               same_file(left->user_namespace_fd, right->user_namespace_fd);
-	return has_same_user_namespace && same_credentials(&left->credentials, &right->credentials) &&
+	return same_credentials(&left->credentials, &right->credentials) &&
 	       same_file(left->directory_fd, right->directory_fd) && same_file(left->namespace_fd, right->namespace_fd);
 }
 
@@ -294,8 +279,7 @@ struct error *target_root_open_on_any_mount(const struct target_root *root, cons
 	    root->credentials.has_mixed_ids)
 		return error;
 	error_free(error);
-	struct mount_user user = { root->credentials.uid, root->credentials.gid, root->credentials.groups,
-		                   root->user_namespace_fd };
+	struct mount_user user = { root->credentials.uid, root->credentials.gid, root->credentials.groups };
 	*fd = user_mount_open(&user, root->directory_fd, path, status);
 	return *fd < 0 ? error_from_errno("cannot open %s", path) : NULL;
 }

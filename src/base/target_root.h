@@ -15,8 +15,8 @@
 struct target_root;
 
 /*
- * Captures the root directory and the credentials of a process. The result holds two descriptors, or three for a
- * process in another user namespace, and stays usable after the process has exited.
+ * Captures the root directory and the credentials of a process. The result holds two descriptors, and stays usable
+ * after the process has exited.
  */
 struct error *target_root_open(pid_t pid, struct target_root **out);
 

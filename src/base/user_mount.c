@@ -4,7 +4,6 @@
 #include <linux/capability.h>
 #include <linux/magic.h>
 #include <linux/openat2.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdint.h>
 #include <string.h>
@@ -17,11 +16,10 @@
 #include "base/cleanup.h"
 #include "base/shortage.h"
 
-/* The child keeps three descriptors, under these numbers. */
+/* The child keeps two descriptors, under these numbers. */
 enum {
 	CHILD_SOCKET,
 	CHILD_ROOT,
-	CHILD_NAMESPACE,
 	CHILD_FD_COUNT
 };
 
@@ -59,16 +57,6 @@ static bool keep_only(int fds[CHILD_FD_COUNT])
 	return syscall(SYS_close_range, CHILD_FD_COUNT, ~0u, 0) == 0;
 }
 
-static bool enter_user_namespace(void)
-{
-	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct capabilities[_LINUX_CAPABILITY_U32S_3];
-	if (syscall(SYS_capget, &header, capabilities) != 0)
-		return false;
-	capabilities[0].effective = capabilities[0].permitted & CAP_TO_MASK(CAP_SYS_ADMIN);
-	return syscall(SYS_capset, &header, capabilities) == 0 && setns(CHILD_NAMESPACE, CLONE_NEWUSER) == 0;
-}
-
 /*
  * The child has a copy of the recorder's memory, so the user must never be able to trace it. The kernel forbids tracing
  * while the child has capabilities that the user lacks, so the child keeps those until it is marked as not dumpable.
@@ -79,12 +67,9 @@ static bool become(const struct mount_user *user)
 	    syscall(SYS_setresgid, user->gid, user->gid, user->gid) != 0 ||
 	    syscall(SYS_setresuid, user->uid, user->uid, user->uid) != 0)
 		return false;
-	/* With fs.suid_dumpable=1, each change of credentials makes the child dumpable again, and setns() is one. */
-	bool may_enter = user->namespace_fd >= 0 && prctl(PR_GET_DUMPABLE) != 1;
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
-	return prctl(PR_SET_DUMPABLE, 0) == 0 && (!may_enter || enter_user_namespace()) &&
-	       syscall(SYS_capset, &header, none) == 0;
+	return prctl(PR_SET_DUMPABLE, 0) == 0 && syscall(SYS_capset, &header, none) == 0;
 }
 
 /* The file's type is checked before the open, and again after it, in case the path has changed in between. */
@@ -111,7 +96,7 @@ static _Noreturn void run_child(const struct mount_user *user, int socket, int r
 	sigset_t all;
 	sigfillset(&all);
 	sigprocmask(SIG_SETMASK, &all, NULL);
-	if (!keep_only((int[]){ socket, root_fd, user->namespace_fd < 0 ? root_fd : user->namespace_fd }))
+	if (!keep_only((int[]){ socket, root_fd }))
 		_exit(1);
 	struct open_reply reply = { 0 };
 	/* A change of credentials clears the parent-death signal, so that signal is set afterwards. */
@@ -151,6 +136,19 @@ static int receive_descriptor(int socket, struct stat *status)
 	return fd;
 }
 
+/*
+ * The kernel refuses our reads if our uid does not exist in the mount's user namespace. Only a direct read shows that,
+ * since any other may be served from the page cache.
+ */
+static bool refuses_our_reads(int fd)
+{
+	int flags = fcntl(fd, F_GETFL);
+	char byte;
+	bool is_refused = fcntl(fd, F_SETFL, flags | O_DIRECT) == 0 && pread(fd, &byte, 1, 0) < 0 && errno == EOVERFLOW;
+	fcntl(fd, F_SETFL, flags);
+	return is_refused;
+}
+
 int user_mount_open(const struct mount_user *user, int root_fd, const char *path, struct stat *status)
 {
 	int sockets[2];
@@ -166,6 +164,10 @@ int user_mount_open(const struct mount_user *user, int root_fd, const char *path
 	int fd = receive_descriptor(ours, status), failure = errno;
 	kill(child, SIGKILL);
 	TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+	if (fd >= 0 && refuses_our_reads(fd)) {
+		cleanup_fd(&fd);
+		failure = EACCES;
+	}
 	errno = failure;
 	if (fd < 0)
 		shortage_note();

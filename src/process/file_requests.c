@@ -195,12 +195,13 @@ static void finish_request(void *context)
 		table_notice(request->processes, true,
 		             "cannot open %s, so its code has no names, and any spans in it are missing: %s",
 		             request->file->path, request->file->problem);
-	const struct code_file *replaced = request->copy.file ?: request->previous;
-	if (request->copy.is_unfinished && !request->file && replaced && replaced->binary)
+	const struct code_file *previous = request->previous && request->previous->binary ? request->previous : NULL;
+	const struct code_file *original = request->copy.file ?: previous;
+	if (request->copy.is_unfinished && !request->file && original)
 		table_notice(request->processes, false,
-		             "anonymous memory took the place of code from %s, and is shown as JIT code, because its "
-		             "process ended before the two were compared, or spperf may not read its memory",
-		             replaced->path);
+		             "some anonymous memory may be a copy of code from %s, but is shown as JIT code: its "
+		             "process ended before the two were compared, or one of them could not be read",
+		             original->path);
 	const struct process_reporter *reporter = &request->processes->settings.reporter;
 	reporter->file_opened(reporter->context);
 }

@@ -124,8 +124,8 @@ static struct error *explain_failure(const struct mapping_origin *origin, struct
 	if (number == ENOENT || number == ENOTDIR)
 		return explain_missing_file(origin);
 	if (number == EACCES && target_root_is_on_user_mount(origin->root, origin->mapping.path))
-		return error_new("it is on a FUSE mount that refused both spperf and user %u (run a copy from another "
-		                 "file system)",
+		return error_new("it is on a FUSE mount that refused both spperf and user %u, or that lies inside a "
+		                 "user namespace (run a copy from another file system)",
 		                 target_root_uid(origin->root));
 	if (number == EACCES)
 		return error_new("user %u may not read it (make it readable%s)", target_root_uid(origin->root),

@@ -1,5 +1,7 @@
 #include "process/text_copy.h"
 
+#include <string.h>
+
 #include "base/clock.h"
 #include "base/memory.h"
 #include "binary/elf/code_copy.h"
@@ -193,8 +195,11 @@ struct text_copy text_copy_find(const struct system_access *system, struct file_
 		return copy;
 	of_file.mapping = search.original;
 	AUTO(code_file_release) struct code_file *file = file_cache_find(cache, &of_file);
-	if (!file || !file->binary)
+	/* A device that follows the memory, such as a GPU, cannot be opened either, but has no text. */
+	if (!file || (!file->binary && strncmp(file->path, "/dev/", strlen("/dev/")) == 0))
 		return copy;
+	if (!file->binary)
+		return (struct text_copy){ .file = TAKE(file), .is_unfinished = true };
 	AUTO_FREE uint8_t *buffer = reallocate(NULL, READ_BYTES);
 	struct text_comparison comparison = { system, origin, &copy, (uint64_t)getpagesize(), buffer, 0 };
 	compare_with_file(&comparison, of_file.tid, file, &search.original);

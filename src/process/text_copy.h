@@ -15,7 +15,7 @@ struct text_copy {
 	struct code_file *file;
 	/* The parts of the mapping that have the file's bytes. */
 	ARRAY(struct mapped_range) ranges;
-	/* The comparison was not finished, because the process ended, or its memory may not be read. */
+	/* The comparison was not finished, because the process ended, or its memory or the file cannot be read. */
 	bool is_unfinished;
 };
 

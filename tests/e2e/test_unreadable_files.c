@@ -19,9 +19,10 @@ static const char *public_directory(const char *name)
 	return build_in(name, "chmod 777 . && cp %s p", built_path("workloads/origins/moved"));
 }
 
-static struct child start_as_nobody(const char *program)
+/* `how` says how the program moves its text. */
+static struct child start_as_nobody(const char *program, const char *how)
 {
-	struct child target = start(AS_NOBODY " %s protect later", program);
+	struct child target = start(AS_NOBODY " %s %s later", program, how);
 	await_output(&target, "ready");
 	return target;
 }
@@ -51,7 +52,7 @@ TEST(root_reads_a_program_on_a_fuse_mount_that_only_its_user_may_enter)
 	struct slow_mount *mount =
 		slow_mount_start((struct slow_mount_options){ .source = text_of("%s/p", directory), .owner = NOBODY });
 	assert_int_equal(access(slow_mount_path(mount), R_OK), -1);
-	struct child target = start_as_nobody(slow_mount_path(mount));
+	struct child target = start_as_nobody(slow_mount_path(mount), "protect");
 	const char *path = record_work(&target, "spperf", directory);
 
 	/* The same way must not lead into the mount for a target of another user. */
@@ -80,11 +81,22 @@ TEST(a_file_that_cannot_be_opened_is_not_called_stripped)
 	const char *directory = public_directory("refused");
 	struct slow_mount *mount = slow_mount_start((struct slow_mount_options){
 		.source = text_of("%s/p", directory), .owner = NOBODY, .delays_open = true, .refuses = true });
-	struct child target = start_as_nobody(slow_mount_path(mount));
+	struct child target = start_as_nobody(slow_mount_path(mount), "stay");
 	const char *advice = advice_in(record_work(&target, "spperf", directory));
 	slow_mount_stop(mount);
 	assert_contains(advice, "slow (no symbols) it is on a FUSE mount that refused both spperf and user 65534");
 	assert_lacks(advice, "not stripped");
+}
+
+TEST(text_that_was_moved_from_an_unreadable_file_is_not_called_jit_code_in_silence)
+{
+	const char *directory = public_directory("unverified");
+	struct slow_mount *mount = slow_mount_start((struct slow_mount_options){
+		.source = text_of("%s/p", directory), .owner = NOBODY, .delays_open = true, .refuses = true });
+	struct child target = start_as_nobody(slow_mount_path(mount), "protect");
+	const char *advice = advice_in(record_work(&target, "spperf", directory));
+	slow_mount_stop(mount);
+	assert_contains(advice, "/slow, but is shown as JIT code");
 }
 
 TEST(a_deleted_library_that_only_root_could_open_is_called_that)
@@ -93,7 +105,7 @@ TEST(a_deleted_library_that_only_root_could_open_is_called_that)
 	/* Under the dynamic loader the program is not /proc/PID/exe, through which even its user could open it. */
 	const char *loader =
 		run_ok("readelf -l %s/p | sed -n 's/.*interpreter: \\(.*\\)]/\\1/p' | tr -d '\\n'", directory).out;
-	struct child target = start_as_nobody(text_of("%s %s/p", loader, directory));
+	struct child target = start_as_nobody(text_of("%s %s/p", loader, directory), "stay");
 	run_ok("cd %s && cp p new && mv new p", directory);
 	const char *limited = "setpriv --bounding-set=-sys_admin,-checkpoint_restore spperf";
 	const char *advice = advice_in(record_work(&target, limited, directory));
@@ -106,7 +118,7 @@ TEST(a_debug_file_that_the_target_may_not_read_is_named)
 	run_ok("cd %s && objcopy --only-keep-debug p p.debug && objcopy -S --add-gnu-debuglink=p.debug p && chmod 600 "
 	       "p.debug",
 	       directory);
-	struct child target = start_as_nobody(text_of("%s/p", directory));
+	struct child target = start_as_nobody(text_of("%s/p", directory), "stay");
 	assert_contains(advice_in(record_work(&target, "spperf", directory)),
 	                "/p.debug, but user 65534 may not open that");
 }
@@ -117,6 +129,7 @@ int main(void)
 		cmocka_unit_test(root_reads_a_program_on_a_fuse_mount_that_only_its_user_may_enter),
 		cmocka_unit_test(markers_on_a_users_fuse_mount_are_reported_as_lost),
 		cmocka_unit_test(a_file_that_cannot_be_opened_is_not_called_stripped),
+		cmocka_unit_test(text_that_was_moved_from_an_unreadable_file_is_not_called_jit_code_in_silence),
 		cmocka_unit_test(a_deleted_library_that_only_root_could_open_is_called_that),
 		cmocka_unit_test(a_debug_file_that_the_target_may_not_read_is_named),
 	};

@@ -5,6 +5,7 @@
  * "later" after the first SIGUSR1. After that signal it spends 100 ms of CPU time in main -> hot_outer -> hot_inner.
  * Then it prints "done", and exits after another SIGUSR1. HOW is one of:
  *
+ *	stay      moves nothing
  *	protect   fills the memory, and then makes it executable
  *	late      maps the memory as executable, and fills it 50 ms later
  *	memfd     maps a memfd that has the bytes
@@ -66,7 +67,8 @@ int main(int count, char **arguments)
 		return 2;
 	if (count > 2)
 		await_signal(1);
-	move_text(arguments[1]);
+	if (strcmp(arguments[1], "stay") != 0)
+		move_text(arguments[1]);
 	if (count == 2)
 		await_signal(1);
 	hot_outer();
