@@ -23,6 +23,7 @@ void symbol_names_deinit(struct symbol_names *names)
 		free(entry->long_name);
 	}
 	map_free(names->demangled);
+	free(names->folded_example);
 }
 
 size_t symbol_names_memory_bytes(const struct symbol_names *names)
@@ -69,18 +70,11 @@ static bool is_folded_with(const struct table_symbol *symbol, const char *other,
 	       !is_variant_of(other_name, name) && debug_info_may_define(info, name);
 }
 
-static void notice_folding(struct symbol_names *names, const char *first, const char *second)
+static void note_folding(struct symbol_names *names, const char *first, const char *second)
 {
-	if (names->has_noticed_folding)
-		return;
-	names->has_noticed_folding = true;
 	AUTO_FREE char *first_name = demangle_with_parameters(first);
 	AUTO_FREE char *second_name = demangle_with_parameters(second);
-	debug_search_add_notice(
-		names->search,
-		"in %s, different functions share their machine code, such as %.200s and %.200s, so all "
-		"their calls are shown under one of the names (identical code folding)",
-		names->path, first_name, second_name);
+	names->folded_example = format_string("%.160s and %.160s", first_name, second_name);
 }
 
 static struct demangled_symbol *look_up(struct symbol_names *names, const struct table_symbol *symbol)
@@ -90,9 +84,9 @@ static struct demangled_symbol *look_up(struct symbol_names *names, const struct
 		return entry;
 	entry->name = demangle(symbol->name);
 	entry->long_name = demangle_long(symbol->name);
-	for (uint32_t i = 1; i <= symbol->alias_count && !names->has_noticed_folding; i++)
+	for (uint32_t i = 1; i <= symbol->alias_count && !names->folded_example; i++)
 		if (is_folded_with(symbol + i, symbol->name, NULL))
-			notice_folding(names, symbol->name, symbol[i].name);
+			note_folding(names, symbol->name, symbol[i].name);
 	return entry;
 }
 
@@ -107,9 +101,9 @@ static bool describes_other_function(struct symbol_names *names, struct demangle
 		return entry->is_other_function;
 	entry->compared_with = described;
 	entry->is_other_function = is_folded_with(symbol, described, info);
-	for (uint32_t i = 0; i <= symbol->alias_count && !names->has_noticed_folding; i++)
+	for (uint32_t i = 0; i <= symbol->alias_count && !names->folded_example; i++)
 		if (is_folded_with(symbol + i, described, info))
-			notice_folding(names, described, symbol[i].name);
+			note_folding(names, described, symbol[i].name);
 	return entry->is_other_function;
 }
 

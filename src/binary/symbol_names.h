@@ -12,14 +12,11 @@
 #include "binary/dwarf/debug_info.h"
 #include "binary/elf/symbol_table.h"
 
-/* Set the first two members, and leave the others zero. */
+/* All zeros is the initial state. */
 struct symbol_names {
-	/* Receives a notice when folded functions are first found. */
-	struct debug_search *search;
-	/* The binary's path, for that notice. */
-	const char *path;
 	MAP(struct demangled_symbol) demangled;
-	bool has_noticed_folding;
+	/* "A and B" for the first two folded functions that were found, or NULL. */
+	char *folded_example;
 };
 
 void symbol_names_deinit(struct symbol_names *names);

@@ -60,7 +60,6 @@ struct symbols *symbols_create(struct debug_search *search, struct binary *binar
 	struct symbols *symbols = NEW(struct symbols);
 	symbols->search = search;
 	symbols->file = (struct located_binary){ binary_retain(binary), copy_string(path), target_root_retain(root) };
-	symbols->names = (struct symbol_names){ .search = search, .path = symbols->file.path };
 	return symbols;
 }
 
@@ -334,4 +333,13 @@ struct source_chain symbols_resolve(struct symbols *symbols, uint64_t address)
 	struct source_chain chain = resolve(symbols, address);
 	charge_to_budget(symbols, monotonic_ns() - started_ns);
 	return is_intact(symbols) ? chain : unnamed_chain(symbols, address);
+}
+
+char *symbols_describe_folding(const struct symbols *symbols)
+{
+	if (!symbols->names.folded_example)
+		return NULL;
+	return format_string("in %s, different functions share their machine code, such as %s, so all their calls are "
+	                     "shown under one of the names (identical code folding)",
+	                     symbols->file.path, symbols->names.folded_example);
 }

@@ -67,3 +67,9 @@ size_t symbols_memory_bytes(const struct symbols *symbols);
 
 /* `address` is an ELF address. The frames and their strings are valid until the next call with these symbols. */
 struct source_chain symbols_resolve(struct symbols *symbols, uint64_t address);
+
+/*
+ * A notice for the user if a look-up has met functions that a linker or compiler folded into one, or else NULL. The
+ * caller frees it.
+ */
+char *symbols_describe_folding(const struct symbols *symbols);

@@ -25,6 +25,9 @@
 /* Reading symbols of this size repeatedly costs enough CPU time to be worth a notice. */
 #define COSTLY_BYTES (8u << 20)
 
+/* The most files for which identical code folding gets a notice. */
+#define FOLDING_NOTICE_LIMIT 8
+
 struct cached_symbols {
 	/* The entry holds a reference to the file. */
 	struct code_file *key;
@@ -32,6 +35,7 @@ struct cached_symbols {
 	struct marker_code markers;
 	size_t size_bytes;
 	uint64_t used_ns;
+	bool has_noticed_folding;
 };
 
 /* A worker thread and everything that it touches, so that it can be abandoned when it blocks. */
@@ -60,6 +64,7 @@ struct elf_symbolizer {
 	struct symbol_worker *worker;
 	MAP(struct cached_symbols) cache;
 	unsigned stall_count;
+	unsigned folding_notice_count;
 	struct notices notices;
 };
 
@@ -247,6 +252,19 @@ static bool should_retry(struct symbolizer *base, struct code_file *file, bool i
 	return !status->is_blocking && (is_last_chance || !is_reload_delayed);
 }
 
+static void notice_folding(struct elf_symbolizer *symbolizer, struct cached_symbols *entry)
+{
+	if (entry->has_noticed_folding || symbolizer->folding_notice_count > FOLDING_NOTICE_LIMIT)
+		return;
+	AUTO_FREE char *notice = symbols_describe_folding(entry->symbols);
+	entry->has_noticed_folding = notice != NULL;
+	if (notice)
+		notices_add(&symbolizer->notices, "%s",
+		            symbolizer->folding_notice_count++ < FOLDING_NOTICE_LIMIT
+		                    ? notice
+		                    : "further files with identical code folding are not listed");
+}
+
 static void resolve(struct symbolizer *base, const struct symbol_batch *batch)
 {
 	struct elf_symbolizer *symbolizer = (struct elf_symbolizer *)base;
@@ -270,6 +288,7 @@ static void resolve(struct symbolizer *base, const struct symbol_batch *batch)
 		drop_all(symbolizer);
 		return;
 	}
+	notice_folding(symbolizer, &worker->task);
 	worker->task.used_ns = monotonic_ns();
 	map_put_entry(symbolizer->cache, worker->task);
 	worker->task = (struct cached_symbols){ 0 };

@@ -69,7 +69,7 @@ static int compare_by_module_and_address(const void *left_location, const void *
 
 /* Returns whether the directories have a file for the module. */
 static bool symbolize_module(struct catalog *catalog, struct debug_search *search,
-                             const struct module_location *locations, size_t count)
+                             const struct module_location *locations, size_t count, struct notices *notices)
 {
 	module_id id = locations->module;
 	struct module module = *catalog_module(catalog, id);
@@ -97,6 +97,9 @@ static bool symbolize_module(struct catalog *catalog, struct debug_search *searc
 			catalog_set_location_frame(catalog, location->id, locations_add_chain(catalog, id, chain));
 	}
 	catalog_set_module_symbols(catalog, id, found);
+	AUTO_FREE char *folding = symbols_describe_folding(symbols);
+	if (folding)
+		notices_add(notices, "%s", folding);
 	return true;
 }
 
@@ -136,7 +139,7 @@ struct error *locations_symbolize_again(struct catalog *catalog, const char *con
 	for (size_t first = 0, end = 0; first < arrlenu(locations); first = end) {
 		while (end < arrlenu(locations) && locations[end].module == locations[first].module)
 			end++;
-		found_any |= symbolize_module(catalog, search, locations + first, end - first);
+		found_any |= symbolize_module(catalog, search, locations + first, end - first, notices);
 	}
 	distinct_names_assign(catalog);
 	notices_move(notices, &(struct notices){ .lines = debug_search_take_notices(search) });

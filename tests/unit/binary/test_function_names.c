@@ -38,6 +38,7 @@ TEST(folded_code_never_shows_one_function_calling_the_helper_of_the_other)
 	const char *const commands[] = {
 		"gcc -DLINKAGE= -fno-ipa-icf -ffunction-sections -fuse-ld=lld -Wl,--icf=all",
 		"gcc -DLINKAGE= -fno-ipa-icf -ffunction-sections -fuse-ld=gold -Wl,--icf=all",
+		"gcc -DLINKAGE=static",
 		"clang -DLINKAGE= -ffunction-sections -fuse-ld=lld -Wl,--icf=all",
 	};
 	require_program("ld.lld");
@@ -54,7 +55,7 @@ TEST(folded_code_never_shows_one_function_calling_the_helper_of_the_other)
 			inlined_count += strstr(names, ";weigh_") != NULL;
 		}
 		assert_true(inlined_count > 0);
-		assert_contains(notices_of(file.search), "identical code folding");
+		assert_contains(keep(symbols_describe_folding(file.symbols)) ?: "", "ship_mail");
 	}
 }
 
@@ -62,7 +63,7 @@ TEST(an_alias_is_not_taken_for_a_folded_function)
 {
 	NAMED_FILE file = build("gcc -DLINKAGE= -O2 -g -fno-ipa-icf $N/twins.c");
 	assert_string_equal(names_in(&file, "return_to_pool", 0), "release");
-	assert_string_equal(notices_of(file.search), "");
+	assert_null(symbols_describe_folding(file.symbols));
 }
 
 /* NASM gives a local label the name `FUNCTION.LABEL`. The assembler of binutils can write the same symbols. */
