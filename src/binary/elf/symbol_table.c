@@ -3,7 +3,6 @@
 #include <lzma.h>
 
 #include "base/array.h"
-#include "binary/demangle.h"
 #include "binary/elf/elf.h"
 
 #define MINI_DEBUG_INFO_LIMIT_BYTES (256 << 20)
@@ -23,9 +22,12 @@ static int compare_best_first(const void *left_symbol, const void *right_symbol)
 	order = order ?: COMPARE(left->local, right->local);
 	order = order ?: COMPARE(strspn(left->name, "_"), strspn(right->name, "_"));
 	order = order ?: COMPARE(strlen(left->name), strlen(right->name));
-	/* gcc can add an alias with an old mangling, which has I where the true one has J, and which demangles wrongly.
+	/*
+	 * gcc can give a C++ function an alias in an old mangling, which demangles wrongly. That alias has an I where
+	 * the true name has a J, so among C++ names the later one wins.
 	 */
-	return order ?: (is_mangled(left->name) && is_mangled(right->name) ? -1 : 1) * strcmp(left->name, right->name);
+	bool are_cpp = strncmp(left->name, "_Z", 2) == 0 && strncmp(right->name, "_Z", 2) == 0;
+	return order ?: are_cpp ? strcmp(right->name, left->name) : strcmp(left->name, right->name);
 }
 
 /*
