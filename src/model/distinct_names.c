@@ -116,20 +116,22 @@ static size_t count_equal(const struct named_row *first, const struct named_row 
 	return (size_t)(row - first);
 }
 
-/* Adds to `lengthening` what is needed to tell apart rows whose short and long names are equal. */
+/* Adds to `lengthening` what is needed to tell apart rows that their names do not. */
 static void examine_locations(const struct named_row *rows, size_t count, struct lengthening *lengthening)
 {
 	bool has_static = false, has_global_without_file = false;
 	uint32_t path_depth = 0;
+	const struct named_row *previous = NULL;
 	for (const struct named_row *row = rows; row < rows + count; row++) {
 		has_static |= row->flags & NAME_IS_PER_FILE && *row->path;
 		has_global_without_file |= !(row->flags & NAME_IS_PER_FILE) && !*row->path;
-		if (row == rows || !*row[-1].path)
-			continue;
-		uint32_t depth;
-		compare_paths(row[-1].path, row->path, &depth);
-		path_depth = MAX(path_depth, depth);
-		lengthening->uses_line |= !depth && row[-1].line && row[-1].line != row->line;
+		if (previous && *row->path) {
+			uint32_t depth;
+			compare_paths(previous->path, row->path, &depth);
+			path_depth = MAX(path_depth, depth);
+			lengthening->uses_line |= !depth && previous->line && previous->line != row->line;
+		}
+		previous = *row->path ? row : previous;
 	}
 	if (has_static)
 		lengthening->path_depth = MAX(lengthening->path_depth, MAX(path_depth, has_global_without_file));
@@ -147,6 +149,9 @@ static void find_collisions(ARRAY(const struct named_row) rows, MAP(struct lengt
 			long_name_count += *row->long_name != '\0';
 			examine_locations(row, count_equal(row, end, true), &lengthening);
 		}
+		/* A function in C has no long name, so only its file tells it from the one function in C++. */
+		if (long_name_count == 1)
+			examine_locations(rows + first, count, &lengthening);
 		lengthening.uses_long_name |= long_name_count > 1;
 		if (lengthening.uses_long_name || lengthening.path_depth || lengthening.uses_line)
 			map_put_entry(*lengthenings, lengthening);

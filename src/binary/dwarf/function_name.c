@@ -324,11 +324,21 @@ static void name_by_scopes(struct die_index *index, struct dwarf_names *names, D
 		names->long_name = scoped_name(index, declaration, true);
 }
 
+/*
+ * Finds the unit that says which language and compiler a function is from. After link-time optimization, only the unit
+ * of the declaration does. After dwz, the declaration can be in a partial unit, which says neither.
+ */
+static bool find_source_unit(Dwarf_Die *die, Dwarf_Die *declaration, Dwarf_Die *unit)
+{
+	return (dwarf_diecu(declaration, unit, NULL, NULL) && dwarf_tag(unit) != DW_TAG_partial_unit) ||
+	       dwarf_diecu(die, unit, NULL, NULL);
+}
+
 struct dwarf_names dwarf_names_of(struct die_index *index, Dwarf_Die *die, Dwarf_Die *definition)
 {
 	*definition = *die;
 	Dwarf_Die declaration = die_declaration(*die), unit;
-	int language = dwarf_diecu(&declaration, &unit, NULL, NULL) ? dwarf_srclang(&unit) : DW_LANG_C;
+	int language = find_source_unit(die, &declaration, &unit) ? dwarf_srclang(&unit) : DW_LANG_C;
 	const char *name = dwarf_diename(die);
 	name = name && *name ? name : NULL;
 	struct dwarf_names names = { .symbol = linkage_name(die) ?: name, .is_static = !has_flag(die, DW_AT_external) };

@@ -71,6 +71,16 @@ TEST(a_static_function_gets_as_much_of_its_path_as_it_needs_and_a_global_one_non
 	assert_false(function_matches(catalog, net, "init (til.c)"));
 }
 
+TEST(a_static_function_in_c_is_told_from_one_in_cpp)
+{
+	AUTO(catalog_free) struct catalog *catalog = catalog_create();
+	function_id c = add_function(catalog, "init", NULL, "/src/a.c", NAME_IS_PER_FILE);
+	function_id cpp = add_function(catalog, "init", "init()", "/src/b.cpp", NAME_IS_PER_FILE);
+	distinct_names_assign(catalog);
+	assert_string_equal(name_of(catalog, c), "init (a.c)");
+	assert_string_equal(name_of(catalog, cpp), "init (b.cpp)");
+}
+
 TEST(one_function_that_is_described_in_different_ways_keeps_one_name)
 {
 	AUTO(catalog_free) struct catalog *catalog = catalog_create();
@@ -130,6 +140,7 @@ int main(void)
 		cmocka_unit_test(a_typed_name_may_leave_out_whole_parts_only),
 		cmocka_unit_test(a_name_that_the_user_gave_to_a_span_is_never_lengthened_or_abbreviated),
 		cmocka_unit_test(a_static_function_gets_as_much_of_its_path_as_it_needs_and_a_global_one_none),
+		cmocka_unit_test(a_static_function_in_c_is_told_from_one_in_cpp),
 		cmocka_unit_test(one_function_that_is_described_in_different_ways_keeps_one_name),
 		cmocka_unit_test(
 			random_functions_share_a_name_only_if_they_are_the_same_and_each_name_matches_its_function),
