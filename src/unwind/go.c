@@ -28,7 +28,9 @@ static const struct {
 	{ "runtime.systemstack", ROLE_SYSTEMSTACK },
 	{ "runtime.asmcgocall", ROLE_ASMCGOCALL },
 	{ "runtime.cgocallback", ROLE_CGOCALLBACK },
-	{ "runtime.morestack", ROLE_MORESTACK },
+	/* On arm64 its caller has no frame, and keeps its return address in a register, like an interrupted function.
+	 */
+	{ "runtime.morestack", ROLE_MORESTACK | (HAS_LINK_REGISTER ? RULE_INTERRUPTED_CALLER : 0) },
 	{ "runtime.mcall", ROLE_MCALL },
 	{ "runtime.schedule", ROLE_SCHEDULE },
 	{ "runtime.gogo", ROLE_GOGO },
@@ -103,12 +105,16 @@ static unsigned flags_of(const struct go_frame *frame)
 
 /*
  * The offset from the CFA of the return address, or 0 if that is in the link register. On arm64 it is the frame's
- * lowest word, except in crosscall2, which C code calls and which has a frame like that of a C function.
+ * lowest word, with two exceptions. crosscall2 has a frame like that of a C function. And the functions that call C's
+ * mmap() or sigaction() lower the stack pointer further after their first instruction has built the frame.
  */
-static int64_t return_offset_of(const struct go_frame *frame)
+static int64_t return_offset_of(const struct go_table *go, const struct go_frame *frame)
 {
 	if (!HAS_LINK_REGISTER || (frame->sp_delta && is_named(frame, "crosscall2")))
 		return -WORD_BYTES;
+	struct go_frame built;
+	if (frame->sp_delta && strstr(frame->name, "runtime.callCgo") && go_table_frame(go, frame->entry + 4, &built))
+		return -built.sp_delta;
 	return -frame->sp_delta;
 }
 
@@ -127,7 +133,7 @@ bool go_find_rule(const struct go_table *go, uint64_t address, struct rule *rule
 		               .cfa_register = REGISTER_SP,
 		               .cfa_offset = frame.sp_delta + CALL_PUSHES_BYTES };
 	/* The saved frame pointer lies one word below the return address, and the frame pointer points at it. */
-	int64_t return_offset = return_offset_of(&frame);
+	int64_t return_offset = return_offset_of(go, &frame);
 	if (frame.sp_delta)
 		rule_add_saved(rule, REGISTER_FP, return_offset - WORD_BYTES);
 	if (!(rule->flags & RULE_GO_ROLE) && needs_frame_pointer(go, address, &frame)) {

@@ -1,7 +1,7 @@
 /*
  * Calls functions on other stacks, through a function whose call frame information leads back to the calling stack.
- * It takes no arguments. Each scenario ends in a function in_NAME. Those that the recorder must learn about first run
- * warm_up() in the same place.
+ * Each scenario ends in a function in_NAME. Those that the recorder must learn about first run warm_up() in the same
+ * place. The argument is how many milliseconds each of its pauses lasts.
  */
 #include <pthread.h>
 #include <sys/mman.h>
@@ -58,12 +58,14 @@ static char *new_stack(void)
 	return stack + STACK_BYTES;
 }
 
+static uint64_t pause_us;
+
 /* Gives the recorder samples to learn from, and time in which to unwind them. */
 FRAME void warm_up(void)
 {
 	for (int i = 0; i < 12; i++) {
 		spin_us(4000);
-		sleep_us(30000);
+		sleep_us(pause_us);
 	}
 }
 
@@ -138,8 +140,9 @@ FRAME void run_coroutine(void)
 	exit(0);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+	pause_us = argc > 1 ? 1000 * strtoull(argv[1], NULL, 10) : 0;
 	call_on(in_second, new_stack());
 	pthread_t thread;
 	if (pthread_create(&thread, NULL, thread_main, NULL) || pthread_join(thread, NULL))

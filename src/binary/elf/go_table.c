@@ -13,10 +13,8 @@
 #define INLINE_DEPTH_LIMIT 256
 #define STEP_LIMIT (1 << 20)
 #define SCAN_LIMIT_BYTES (256 << 20)
-#define MODULE_CANDIDATE_LIMIT 8
 
 /* The positions of moduledata's fields, counted in 8-byte words. */
-#define MODULE_FUNCTION_NAMES 1
 #define MODULE_TEXT 22
 #define MODULE_FUNCTION_DATA_1_18 38
 #define MODULE_FUNCTION_DATA_1_20 40
@@ -112,63 +110,50 @@ static bool starts_module_data(const struct binary *binary, uint64_t first, uint
 	       table.names.at == binary_cursor_at(binary, second).at;
 }
 
-/* Searches the writable segments for moduledata, and copies its first words to `module`. */
-static bool find_module_in_data(const struct binary *binary, Elf *elf, uint64_t module[MODULE_WORDS])
+/* Searches the writable segments for moduledata. Returns its ELF address, or 0. */
+static uint64_t find_module_in_data(const struct binary *binary, Elf *elf)
 {
 	size_t budget_bytes = SCAN_LIMIT_BYTES;
 	GElf_Phdr header;
 	for (int i = 0; i < PN_XNUM && gelf_getphdr(elf, i, &header); i++) {
 		if (header.p_type != PT_LOAD || !(header.p_flags & PF_W))
 			continue;
-		struct cursor data = skip(binary_cursor_at(binary, header.p_vaddr), -header.p_vaddr % 8);
-		for (; data.left >= 8 * MODULE_WORDS && budget_bytes; data = skip(data, 8), budget_bytes -= 8) {
-			if (starts_module_data(binary, number_at(data, 0, 8),
-			                       number_at(data, 8 * MODULE_FUNCTION_NAMES, 8))) {
-				memcpy(module, data.at, 8 * MODULE_WORDS);
-				return true;
-			}
-		}
+		struct cursor data = binary_cursor_at(binary, header.p_vaddr);
+		for (size_t at = -header.p_vaddr % 8; at < data.left && budget_bytes; at += 8, budget_bytes -= 8)
+			if (starts_module_data(binary, number_at(data, at, 8), number_at(data, at + 8, 8)))
+				return header.p_vaddr + at;
 	}
-	return false;
+	return 0;
 }
 
-/* Overwrites the words of `module` that are filled in by relocations, given its ELF address. */
-static void relocate_module(struct relocation_reader reader, uint64_t address, uint64_t module[MODULE_WORDS])
+/* In a position-independent file, lld leaves zeros in place of the pointers, and only the relocations have them. */
+static uint64_t find_module_in_relocations(const struct binary *binary, struct relocation_reader reader)
 {
+	for (struct relocated_pointer last = { 0 }, next; relocation_reader_next(&reader, &next); last = next)
+		if (next.address == last.address + 8 && starts_module_data(binary, last.target, next.target))
+			return last.address;
+	return 0;
+}
+
+/* Reads the first words of moduledata, as they are once the file has been relocated. False if there is none. */
+static bool read_module(const struct binary *binary, Elf *elf, uint64_t module[MODULE_WORDS])
+{
+	struct relocation_reader reader = relocation_reader_start(binary, elf);
+	uint64_t address = find_module_in_relocations(binary, reader) ?: find_module_in_data(binary, elf);
+	struct cursor data = binary_cursor_at(binary, address);
+	for (int i = 0; i < MODULE_WORDS; i++)
+		module[i] = cursor_fixed(&data, 8);
 	for (struct relocated_pointer pointer; relocation_reader_next(&reader, &pointer);)
 		if (pointer.address - address < 8 * MODULE_WORDS)
 			module[(pointer.address - address) / 8] = pointer.target;
-}
-
-/*
- * In a position-independent file, a linker may leave zeros in place of moduledata's pointers, and put their values
- * only in the relocations. lld does so for all of them, and other linkers for those to exported symbols.
- */
-static bool find_module_in_relocations(const struct binary *binary, Elf *elf, uint64_t module[MODULE_WORDS])
-{
-	const struct relocation_reader start = relocation_reader_start(binary, elf);
-	struct relocation_reader reader = start;
-	struct relocated_pointer pointer;
-	struct go_table table;
-	for (int tries = 0; tries < MODULE_CANDIDATE_LIMIT && relocation_reader_next(&reader, &pointer);) {
-		if (!parse_header(binary_cursor_at(binary, pointer.target), &table))
-			continue;
-		tries++;
-		struct cursor data = binary_cursor_at(binary, pointer.address);
-		for (int i = 0; i < MODULE_WORDS; i++)
-			module[i] = cursor_fixed(&data, 8);
-		relocate_module(start, pointer.address, module);
-		if (starts_module_data(binary, module[0], module[MODULE_FUNCTION_NAMES]))
-			return true;
-	}
-	return false;
+	return address;
 }
 
 struct go_table *go_table_open(const struct binary *binary)
 {
 	AUTO(elf_end) Elf *elf = binary_is_go(binary) ? binary_elf(binary) : NULL;
 	uint64_t module[MODULE_WORDS];
-	if (!elf || (!find_module_in_relocations(binary, elf, module) && !find_module_in_data(binary, elf, module)))
+	if (!elf || !read_module(binary, elf, module))
 		return NULL;
 	struct cursor table = binary_cursor_at(binary, module[0]);
 	int word = number_at(table, 0, 4) == MAGIC_GO_1_18 ? MODULE_FUNCTION_DATA_1_18 : MODULE_FUNCTION_DATA_1_20;
