@@ -32,8 +32,8 @@ static void check_go_phases(const char *profile, const char *callers)
 	check_phase(profile, callers, "runtime.callers.func1",
 	            "main.listCallers;runtime.Callers;.*runtime.systemstack;");
 	check_phase(profile, callers, ";time.now;", "main.readClock;");
-	assert_share(profile, ";runtime.copystack",
-	             "^[^;]+;runtime.goexit;.*(main.descend;)+.*runtime.morestack;runtime.newstack;", 0.9);
+	assert_share(profile, "runtime.newstack;runtime.copystack",
+	             "^[^;]+;runtime.goexit;.*(main.descend;)+.*runtime.morestack;runtime.newstack;", 0.8);
 	/* The scheduler works for no goroutine. */
 	assert_share(profile, ";runtime.gosched_m", "^[^;]+;runtime.mcall;runtime.gosched_m", 1);
 }

@@ -36,6 +36,14 @@ TEST(a_panic_that_rust_catches_ends_the_call)
 	check_ends_at_once(record(FUNCTIONS " -- %s", program));
 }
 
+TEST(a_call_that_an_unseen_jump_leaves_is_abandoned_without_the_time_after_it)
+{
+	const char *path = record(FUNCTIONS " -- %s builtin", jumps());
+	assert_int_equal(json_integer_at(span_row(path, "leave"), "incomplete"), 1);
+	assert_true(weight_of(folded(path, ""), ";afterwards") > 0);
+	assert_lacks(run("spperf export %s -f folded -o - --span leave", path).out, ";afterwards");
+}
+
 /* Removes the ids of async spans from a transcript. */
 static const char *without_ids(const char *text)
 {
@@ -71,6 +79,7 @@ int main(void)
 		cmocka_unit_test(a_jump_or_an_exception_within_a_coroutine_ends_the_call),
 		cmocka_unit_test(a_jump_out_of_a_signal_stack_ends_the_call),
 		cmocka_unit_test(a_panic_that_rust_catches_ends_the_call),
+		cmocka_unit_test(a_call_that_an_unseen_jump_leaves_is_abandoned_without_the_time_after_it),
 		cmocka_unit_test(go_calls_end_at_a_recovered_panic_and_at_goexit),
 	};
 	return RUN_TESTS(tests);
