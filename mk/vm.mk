@@ -51,7 +51,8 @@ VM_SKIPPED_arm64-newest := $(addprefix vm/test_,attaching cgroup_contention fall
 	e2e/test_contention unit/unwind/test_stepping
 
 # The programs that the tests run, as paths under a build directory.
-VM_WORKLOADS := spperf examples/server probed/heap probed/calls workloads/stacks-framed $(WORKLOADS:$(BUILD)/%=%)
+VM_WORKLOADS := spperf examples/server probed/heap probed/calls workloads/stacks-framed workloads/pretend.so \
+	$(WORKLOADS:$(BUILD)/%=%)
 VM_WORKLOADS_arm64 := $(addprefix tests/unit/unwind/shapes-,optimized static debug-frame no-cfi signed)
 
 VM_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/spperf
