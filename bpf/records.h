@@ -148,6 +148,8 @@ struct sample_details {
 	__u64 count;
 	__u64 enabled_ns;
 	__u64 running_ns;
+	/* For a clock: the whole periods by which its timer was late. The kernel takes no samples for them. */
+	__u64 skipped_ns;
 	/* How many context switches the thread has made so far. */
 	__u32 switches;
 	/* The index of the sampled perf event, among those of the recording. */

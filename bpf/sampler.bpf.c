@@ -17,7 +17,7 @@
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 struct hrtimer___sampler {
-	void *base;
+	__s64 _softexpires;
 };
 
 struct hw_perf_event___sampler {
@@ -94,16 +94,29 @@ int watch_clock_timer(const __u64 *arguments)
 	return 0;
 }
 
+static __always_inline struct hrtimer___sampler *timer_of(struct bpf_perf_event_data *context)
+{
+	/* Inside the kernel, the program's context is really a struct bpf_perf_event_data_kern. */
+	const struct bpf_perf_event_data_kern___sampler *kernel_context = (void *)context;
+	struct perf_event___sampler *event = BPF_CORE_READ(kernel_context, event);
+	return &event->hw.hrtimer;
+}
+
+/* Returns the whole periods by which a clock event's timer is late. */
+static __always_inline __u64 skipped_time_ns(struct bpf_perf_event_data *context, __u64 period_ns, __u64 now_ns)
+{
+	struct hrtimer___sampler *timer = timer_of(context);
+	__u64 due_ns = BPF_CORE_READ(timer, _softexpires);
+	return due_ns && due_ns < now_ns ? (now_ns - due_ns) / period_ns * period_ns : 0;
+}
+
 /* Notes that take_sample() did run for the latest expiration, and tells watch_clock_timer() which hrtimer to watch. */
 static __always_inline void note_timer_run(struct bpf_perf_event_data *context)
 {
 	struct cpu_history *history = cpu_history();
 	if (!history)
 		return;
-	/* Inside the kernel, the program's context is really a struct bpf_perf_event_data_kern. */
-	const struct bpf_perf_event_data_kern___sampler *kernel_context = (void *)context;
-	struct perf_event___sampler *event = BPF_CORE_READ(kernel_context, event);
-	history->timer = (__u64)&event->hw.hrtimer;
+	history->timer = (__u64)timer_of(context);
 	history->awaits_run = false;
 }
 
@@ -164,6 +177,8 @@ int take_sample(struct bpf_perf_event_data *context)
 	record.sample.period = context->sample_period;
 	if (current.weight)
 		record.sample.period = current.weight;
+	if (!(cookie & SAMPLER_READS_COUNTER) && current.period)
+		record.sample.skipped_ns = skipped_time_ns(context, current.period, record.header.time_ns);
 	record.sample.switches = task->nvcsw + task->nivcsw;
 	record.sample.in_kernel = interrupted_kernel(context);
 	struct bpf_perf_event_value value;

@@ -8,6 +8,7 @@
 #include "base/threads.h"
 #include "capture/bpf/collector.h"
 #include "capture/bpf/cpu_rings.h"
+#include "capture/cpu_time/check.h"
 #include "capture/perf/process_changes.h"
 #include "capture/sources/sources.h"
 #include "capture/targets.h"
@@ -35,6 +36,10 @@ struct capture {
 	struct session session;
 	struct process_changes *changes;
 	struct ingest *ingest;
+	struct process_times *times;
+	struct cpu_time_check *check;
+	/* The child that runs the launched command, or 0. */
+	uint32_t launched_pid;
 	/* These two are NULL if BPF cannot be used, and `refusal` then says why. */
 	struct collector *collector;
 	struct cpu_rings *rings;
@@ -96,7 +101,8 @@ static struct error *create_source(struct capture *capture, enum source_number n
 		                          .refusal = &capture->refusal,
 		                          .ingest = capture->ingest,
 		                          .processes = ingest_processes(capture->ingest),
-		                          .sink = ingest_sink(capture->ingest) };
+		                          .sink = ingest_sink(capture->ingest),
+		                          .times = capture->times };
 	capture->sources[number].type = type;
 	return type->create(&context, &capture->sources[number].state);
 }
@@ -137,9 +143,12 @@ static struct error *create_sources(struct capture *capture)
 	return create_source(capture, SOURCE_SAMPLER, &perf_source);
 }
 
-static ARRAY(const struct process_change) take_changes(void *changes)
+static ARRAY(const struct process_change) take_changes(void *context)
 {
-	return process_changes_take(changes);
+	struct capture *capture = context;
+	ARRAY(const struct process_change) changes = process_changes_take(capture->changes);
+	process_times_apply_changes(capture->times, changes);
+	return changes;
 }
 
 struct error *capture_create(const struct capture_options *options, const struct sink_output *output,
@@ -150,11 +159,12 @@ struct error *capture_create(const struct capture_options *options, const struct
 	capture->options = options;
 	describe_machine(&capture->session, options);
 	capture->changes = process_changes_create(options->buffer_bytes);
+	capture->times = process_times_create(options, &capture->session);
 	capture->ingest = ingest_create(&(struct ingest_settings){
 		.output = *output,
 		.memory = options->memory,
 		.system = &live_system,
-		.changes = { capture->changes, take_changes },
+		.changes = { capture, take_changes },
 		.listener = { capture, handle_mapped_file, handle_process_gone },
 		.ignores_children = options->no_children,
 		.debug_directories = options->debug_directories,
@@ -162,6 +172,8 @@ struct error *capture_create(const struct capture_options *options, const struct
 		.runtimes = supported_runtimes,
 	});
 	TRY(create_sources(capture));
+	capture->check =
+		cpu_time_check_create(options, &capture->session, capture->times, ingest_sink(capture->ingest));
 	AUTO_FREE char *lacking = has_tracing_capabilities() ? missing_capabilities() : NULL;
 	if (lacking)
 		sink_notice(ingest_sink(capture->ingest),
@@ -212,9 +224,11 @@ struct error *capture_attach(struct capture *capture, ARRAY(const uint32_t) pids
 	bool sees_machine = capture->collector || options->whole_machine || options->cgroup_path;
 	TRY(sees_machine ? process_changes_listen_to_machine(capture->changes)
 	                 : process_changes_prepare_for_threads(capture->changes));
+	capture->launched_pid = is_launch ? pids[0] : 0;
 	FOR_EACH_SOURCE(source, capture, attach)
-		TRY(source->type->attach(source->state, is_launch ? pids[0] : 0));
-	TRY(targets_enroll(options, (struct target_follower){ capture->collector, follow_thread, capture },
+		TRY(source->type->attach(source->state, capture->launched_pid));
+	TRY(targets_enroll(options,
+	                   (struct target_follower){ capture->collector, follow_thread, capture, capture->times },
 	                   ingest_processes(capture->ingest), pids, is_launch));
 	processes_announce(ingest_processes(capture->ingest));
 	FOR_EACH_SOURCE(source, capture, check)
@@ -232,6 +246,7 @@ void capture_start(struct capture *capture, const char *target)
 	sink_start(ingest_sink(capture->ingest), session);
 	if (capture->collector)
 		collector_set_start(capture->collector, session->start_ns);
+	process_times_read(capture->times);
 	capture->is_recording = true;
 }
 
@@ -251,6 +266,8 @@ static void tick(struct capture *capture)
 			source->type->tick(source->state);
 	}
 	uint64_t drained_ns = capture->rings ? cpu_rings_drained_ns(capture->rings) : monotonic_ns();
+	if (capture->is_recording)
+		cpu_time_check_tick(capture->check, drained_ns);
 	ingest_forget(capture->ingest, MAX(drained_ns, HISTORY_NS) - HISTORY_NS);
 	bool checks_cpus = ++capture->tick_count % TICKS_PER_CPU_CHECK == 0;
 	struct error *error = checks_cpus ? process_changes_refresh_cpus(capture->changes) : NULL;
@@ -298,10 +315,15 @@ void capture_rotate(struct capture *capture, enum rotation_kind kind)
 {
 	if (kind == ROTATE_NONE)
 		return;
+	bool compares = kind >= ROTATE_PROFILE || cpu_time_check_is_overdue(capture->check);
+	if (compares)
+		process_times_read(capture->times);
 	flush_sources(capture, kind >= ROTATE_PROFILE);
 	if (capture->rings)
 		cpu_rings_flush(capture->rings);
 	collect_losses(capture);
+	if (compares)
+		cpu_time_check_compare(capture->check, false);
 	ingest_rotate(capture->ingest, kind == ROTATE_FILE);
 }
 
@@ -310,6 +332,7 @@ void capture_stop(struct capture *capture)
 	if (!capture->is_recording)
 		return;
 	flush_sources(capture, true);
+	process_times_read(capture->times);
 	if (capture->collector)
 		collector_set_start(capture->collector, 0);
 	sink_end(ingest_sink(capture->ingest));
@@ -320,6 +343,9 @@ void capture_stop(struct capture *capture)
 	FOR_EACH_SOURCE(source, capture, stop)
 		source->type->stop(source->state);
 	collect_losses(capture);
+	cpu_time_check_compare(capture->check, true);
+	if (capture->launched_pid)
+		cpu_time_check_notice_daemon(capture->check, capture->launched_pid);
 	ingest_close(capture->ingest);
 }
 
@@ -373,6 +399,8 @@ void capture_free(struct capture *capture)
 	 * memory. So the pipeline is freed before the collector.
 	 */
 	ingest_free(capture->ingest);
+	cpu_time_check_free(capture->check);
+	process_times_free(capture->times);
 	process_changes_free(capture->changes);
 	collector_free(capture->collector);
 	free(capture);

@@ -12,6 +12,7 @@ struct collector;
 struct cpu_rings;
 struct file_mapping;
 struct ingest;
+struct process_times;
 struct processes;
 struct sink;
 struct stack_decoder;
@@ -32,6 +33,8 @@ struct source_context {
 	struct ingest *ingest;
 	struct processes *processes;
 	struct sink *sink;
+	/* Takes each sample and each process's end, to check the samples against the kernel's count of CPU time. */
+	struct process_times *times;
 };
 
 /*

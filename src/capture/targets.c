@@ -2,6 +2,7 @@
 
 #include "base/map.h"
 #include "capture/bpf/collector.h"
+#include "capture/cpu_time/process_times.h"
 #include "system/cgroup.h"
 
 /* Threads and children are listed repeatedly until no new one appears, but a target may never stop starting them. */
@@ -44,6 +45,7 @@ static struct error *enroll(struct enrollment *enrollment, uint32_t pid)
 		                         enrollment->is_launch ? TARGET_AWAITS_EXEC : TARGET_FOLLOWED));
 	else
 		TRY(follow_threads(enrollment, pid));
+	process_times_add_target(enrollment->follower.times, pid);
 	processes_add(enrollment->table, pid, enrollment->is_launch);
 	return NULL;
 }

@@ -8,12 +8,15 @@
 #include "process/processes.h"
 
 struct collector;
+struct process_times;
 
 /* How a target is followed: by BPF if there is a collector, and otherwise by perf events on each of its threads. */
 struct target_follower {
 	struct collector *collector;
 	struct error *(*follow_thread)(void *context, uint32_t tid, bool is_launch);
 	void *context;
+	/* Is told of each process, unless the targets are a cgroup or the whole machine. */
+	struct process_times *times;
 };
 
 /* Adds the targets to `processes` too. `pids` and `is_launch` are those of capture_attach(). */

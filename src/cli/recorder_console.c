@@ -118,8 +118,8 @@ static void on_finished(__attribute__((unused)) void *context, const struct tota
 	AUTO_FREE char *text = describe_totals(totals);
 	print_line("Recorded %s", text);
 	print_losses(&totals->session);
-	if (!totals->samples && !totals->waits)
-		print_notice("no samples: the target was idle, or ended at once (--off-cpu records its waits)");
+	FOR_EACH(warning, totals->warnings)
+		print_warning("%s", *warning);
 	print_unnamed_modules(totals->unnamed_modules);
 }
 

@@ -15,6 +15,9 @@
 /* A target can cause any number of notices and unnamed modules, so both lists are bounded. */
 #define LINE_LIMIT 200
 
+/* A run of days may find the same fault in every segment. */
+#define SHOWN_WARNING_LIMIT 10
+
 static void begin_segment(struct sink *sink, uint64_t start_ns)
 {
 	struct segment *segment = NEW(struct segment);
@@ -164,6 +167,8 @@ void sink_totals(struct sink *sink, struct totals *totals)
 	totals->session.end_ns = MIN(totals->session.end_ns, monotonic_ns());
 	FOR_EACH(path, sink->unnamed_modules)
 		arrput(totals->unnamed_modules, copy_string(*path));
+	FOR_EACH(warning, sink->final_warnings.lines)
+		arrput(totals->warnings, copy_string(*warning));
 }
 
 void sink_free(struct sink *sink)
@@ -176,6 +181,7 @@ void sink_free(struct sink *sink)
 		free(name->value);
 	map_free(sink->chosen_names);
 	notices_clear(&sink->notices);
+	notices_clear(&sink->final_warnings);
 	strings_free(sink->unnamed_modules);
 	error_free(sink->output_error);
 	free(sink);
@@ -223,6 +229,20 @@ void sink_notice_loss(struct sink *sink, const char *format, ...)
 {
 	AUTO_FREE char *text = FORMAT_ARGUMENTS(format);
 	add_notice(sink, text, true);
+}
+
+void sink_warn(struct sink *sink, const char *format, ...)
+{
+	AUTO_FREE char *text = FORMAT_ARGUMENTS(format);
+	sink_lock(sink);
+	writer_add_notice(sink->newest->writer, text);
+	bool has_ended = sink->totals.session.end_ns != UINT64_MAX;
+	bool is_shown = !has_ended && sink->shown_warning_count++ < SHOWN_WARNING_LIMIT;
+	if (has_ended)
+		notices_add(&sink->final_warnings, "%s", text);
+	sink_unlock(sink);
+	if (is_shown)
+		sink->output.notify(sink->output.notify_context, text);
 }
 
 void sink_list_unnamed_module(struct sink *sink, const char *path)

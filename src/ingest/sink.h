@@ -30,6 +30,12 @@ void sink_take_notices(struct sink *sink, struct notices *notices);
  */
 PRINTF_LIKE(2) void sink_notice_loss(struct sink *sink, const char *format, ...);
 
+/*
+ * Stores a warning about the samples (see model/sampling_notice.h) in the current segment only. The user sees the first
+ * few of a run at once. Those that come after sink_end() go into the totals instead, for the summary.
+ */
+PRINTF_LIKE(2) void sink_warn(struct sink *sink, const char *format, ...);
+
 /* Notes that the kernel multiplexed the perf event with that index in the session, so that its counts are scaled. */
 void sink_note_multiplexing(struct sink *sink, uint32_t source);
 

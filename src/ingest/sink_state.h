@@ -87,6 +87,9 @@ struct sink {
 	/* The names that threads gave themselves with a marker. They carry over from one segment to the next. */
 	MAP(struct chosen_name) chosen_names;
 	struct notices notices;
+	/* For sink_warn(): the warnings from after the end of the recording, and the number of the others. */
+	struct notices final_warnings;
+	uint64_t shown_warning_count;
 	/* The paths of the sampled modules in which some code has no name for lack of symbols. */
 	ARRAY(char *) unnamed_modules;
 	/* The last segment has been closed. */

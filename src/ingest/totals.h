@@ -16,9 +16,12 @@ struct totals {
 	uint64_t written_bytes;
 	/* The paths of the sampled modules in which some code has no name for lack of symbols. */
 	ARRAY(char *) unnamed_modules;
+	/* What the end of the recording showed to be wrong with its samples. */
+	ARRAY(char *) warnings;
 };
 
 static inline void totals_deinit(struct totals *totals)
 {
 	strings_free(totals->unnamed_modules);
+	strings_free(totals->warnings);
 }

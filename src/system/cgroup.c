@@ -67,3 +67,27 @@ bool cgroup_is_threaded(const char *path)
 	AUTO_FREE char *type = directory ? read_kernel_file("%s/cgroup.type", directory) : NULL;
 	return type && strcmp(type, "threaded\n") == 0;
 }
+
+/* `line` is a line of /proc/PID/cgroup, such as "0::/path" or "7:freezer:/path". */
+static bool is_frozen(const char *line)
+{
+	static const char freezer[] = ":freezer:";
+	const char *controllers = strchrnul(line, ':');
+	if (strncmp(controllers, freezer, strlen(freezer)) == 0) {
+		AUTO_FREE char *state =
+			read_kernel_file("/sys/fs/cgroup/freezer%s/freezer.state", controllers + strlen(freezer));
+		return state && strcmp(state, "FROZEN\n") == 0;
+	}
+	AUTO_FREE char *directory = strncmp(line, "0::", 3) == 0 ? find_directory(line) : NULL;
+	AUTO_FREE char *events = directory ? read_kernel_file("%s/cgroup.events", directory) : NULL;
+	return events && strstr(events, "frozen 1");
+}
+
+bool cgroup_has_frozen(uint32_t pid)
+{
+	AUTO_FREE char *lines = read_kernel_file("/proc/%u/cgroup", pid);
+	for (char *rest = lines, *line; (line = strsep(&rest, "\n"));)
+		if (is_frozen(line))
+			return true;
+	return false;
+}

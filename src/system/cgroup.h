@@ -18,3 +18,6 @@ ARRAY(uint32_t) cgroup_processes(const char *path);
 
 /* Whether the cgroup's type is "threaded". The members of such a cgroup are threads, and it lists no processes. */
 bool cgroup_is_threaded(const char *path);
+
+/* Whether the process is frozen by its cgroup. This also knows the freezer of a version 1 hierarchy. */
+bool cgroup_has_frozen(uint32_t pid);

@@ -274,8 +274,11 @@ struct error *perf_sampling_add_thread(struct perf_sampling *sampling, uint32_t 
 			/* Only the first event reports forks, exits and name changes, so that each is reported once. */
 			attributes.comm = attributes.comm_exec = attributes.task = source == 0 && i == 0;
 			TRY(add_thread_event(sampling, attributes,
-			                     (struct opened_event){
-						     .source = source, .tid = tid, .pid = pid, .period = periods[i] }));
+			                     (struct opened_event){ .source = source,
+			                                            .tid = tid,
+			                                            .pid = pid,
+			                                            .is_second_timer = i > 0,
+			                                            .period = periods[i] }));
 		}
 	}
 	return NULL;
@@ -413,7 +416,7 @@ static void stop_events(struct perf_sampling *sampling, ARRAY(const int) fds, st
 		} values;
 		ioctl(*fd, PERF_EVENT_IOC_DISABLE, 0);
 		const struct opened_event *opened = find_event_by_fd(sampling, *fd);
-		if (!opened || read(*fd, &values, sizeof(values)) != sizeof(values))
+		if (!opened || opened->is_second_timer || read(*fd, &values, sizeof(values)) != sizeof(values))
 			continue;
 		/*
 		 * A thread has one event for each CPU, and each of them counts as enabled wherever the thread runs.
@@ -424,7 +427,7 @@ static void stop_events(struct perf_sampling *sampling, ARRAY(const int) fds, st
 	}
 }
 
-void perf_sampling_stop(struct perf_sampling *sampling)
+uint64_t perf_sampling_stop(struct perf_sampling *sampling)
 {
 	struct counting_times times = { 0 };
 	stop_events(sampling, sampling->threads.fds, &times);
@@ -439,6 +442,7 @@ void perf_sampling_stop(struct perf_sampling *sampling)
 			                 "its totals are not scaled up (sample fewer hardware events at once)",
 			                 spec->name, 100 * share);
 	}
+	return uses_per_cpu_events(sampling) ? 0 : times.running_ns[0];
 }
 
 /*

@@ -23,6 +23,8 @@ struct opened_event {
 	/* The thread that the event was opened on, and that thread's process. Both are 0 for a per-CPU event. */
 	uint32_t tid;
 	uint32_t pid;
+	/* The event is the second timer of a thread's clock: see random_periods_for_inheritance(). */
+	bool is_second_timer;
 	/* The current period, which was set at `renewed_ns`, and the weight of the samples from before that time. */
 	struct random_period period;
 	uint64_t renewed_ns;
@@ -83,8 +85,11 @@ const struct opened_event *perf_sampling_find_event(struct perf_sampling *sampli
 /* Returns the attributes with which to parse the samples of an opened_event that has this `source`. */
 const struct perf_event_attr *perf_sampling_attributes(const struct perf_sampling *sampling, uint32_t source);
 
-/* Disables the events, and adds a notice for each hardware event that the kernel multiplexed significantly. */
-void perf_sampling_stop(struct perf_sampling *sampling);
+/*
+ * Disables the events, and adds a notice for each hardware event that the kernel multiplexed significantly. Returns how
+ * long the sampled threads were on a CPU in all, including those that have exited. That is 0 with per-CPU events.
+ */
+uint64_t perf_sampling_stop(struct perf_sampling *sampling);
 
 /*
  * Makes the kernel write its pending PERF_RECORD_LOST records, which it otherwise does only in front of the next

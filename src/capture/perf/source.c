@@ -4,13 +4,16 @@
  */
 #include "capture/source.h"
 #include "base/clock.h"
+#include "base/units.h"
 #include "binary/elf/usdt.h"
 #include "capture/bpf/refusal.h"
+#include "capture/cpu_time/process_times.h"
 #include "capture/drain_loop.h"
 #include "capture/perf/counter.h"
 #include "capture/perf/sampling.h"
 #include "capture/perf/thread_names.h"
 #include "ingest/ingest.h"
+#include "model/sampling_notice.h"
 #include "system/perf/perf_records.h"
 #include "system/restrictions.h"
 
@@ -26,13 +29,14 @@
 #define MINIMUM_SIGNIFICANT_EXITS 50
 #define SAMPLES_PER_SIGNIFICANT_EXIT 10
 
-/* A bit in the flags field of /proc/PID/stat. */
-#define PF_EXITING 0x4
+/* The warning gets figures if the samples cover less than this share of the threads' time. */
+#define SIGNIFICANT_SAMPLED_SHARE 0.8
 
 struct perf_source {
 	struct ingest *ingest;
 	struct sink *sink;
 	const struct session *session;
+	struct process_times *times;
 	bool ignores_children;
 	bool is_unprivileged;
 	struct sampled_events chosen;
@@ -44,9 +48,8 @@ struct perf_source {
 	struct counter cycles;
 	struct thread_names names;
 	struct stack_processor *processor;
-	/* The processes whose main thread was reported to have exited in this round of draining. */
-	ARRAY(uint32_t) exited;
 	uint64_t sample_count;
+	uint64_t sampled_ns;
 	/* Counts only the threads that had perf events of their own. */
 	uint64_t exit_count;
 };
@@ -119,6 +122,7 @@ static struct error *create(const struct source_context *context, void **source)
 	*sampler = (struct perf_source){ .ingest = context->ingest,
 		                         .sink = context->sink,
 		                         .session = context->session,
+		                         .times = context->times,
 		                         .ignores_children = context->options->no_children,
 		                         .is_unprivileged = context->refusal->cause == REFUSAL_PRIVILEGES,
 		                         .chosen = chosen,
@@ -169,6 +173,9 @@ static void add_sample(struct perf_source *sampler, const struct perf_event_head
 				? event.weight
 				: counter_weigh(&sampler->cycles, 0, &(struct sample_details){ .period = event.weight })
 					  .duration_ns;
+	sampler->sampled_ns += event.duration_ns;
+	process_times_add_sample(sampler->times, &thread->identity, event.time_ns,
+	                         (struct sampled_time){ .total_ns = event.duration_ns });
 	struct raw_stack stack = { .kernel_frames = sample.kernel_frames,
 		                   .kernel_frame_count = sample.kernel_frame_count,
 		                   .user = sample.has_user_stack ? &sample.snapshot : NULL,
@@ -180,7 +187,6 @@ static void add_sample(struct perf_source *sampler, const struct perf_event_head
 static void handle_record(struct perf_source *sampler, const struct perf_event_header *record)
 {
 	struct sink *sink = sampler->sink;
-	const struct task_record *task = (const void *)record;
 	if (record->type == PERF_RECORD_SAMPLE)
 		add_sample(sampler, record);
 	else if (record->type == PERF_RECORD_LOST)
@@ -189,45 +195,38 @@ static void handle_record(struct perf_source *sampler, const struct perf_event_h
 		sink_count_loss(sink, LOSS_THROTTLES, CAUSE_STATED, 1);
 	else
 		thread_names_apply(&sampler->names, record);
-	if (record->type != PERF_RECORD_EXIT ||
-	    !perf_sampling_find_event(sampler->sampling, perf_record_origin(record)->event_id))
-		return;
-	sampler->exit_count++;
-	if (task->pid == task->tid)
-		arrput(sampler->exited, task->pid);
+	if (record->type == PERF_RECORD_EXIT &&
+	    perf_sampling_find_event(sampler->sampling, perf_record_origin(record)->event_id))
+		sampler->exit_count++;
+}
+
+static bool has_many_exits(const struct perf_source *sampler)
+{
+	return sampler->exit_count >= MINIMUM_SIGNIFICANT_EXITS &&
+	       sampler->exit_count * SAMPLES_PER_SIGNIFICANT_EXIT > sampler->sample_count;
+}
+
+/* Without BPF, a short-lived process is gone before its CPU time can be read. But its perf events have measured it. */
+static void compare_short_lived_threads(const struct perf_source *sampler, uint64_t on_cpu_ns)
+{
+	if (has_many_exits(sampler) && session_cpu_source(sampler->session) &&
+	    (double)sampler->sampled_ns < SIGNIFICANT_SAMPLED_SHARE * (double)on_cpu_ns)
+		sink_warn(sampler->sink,
+		          CPU_TIME_MISMATCH_PREFIX "the samples of the whole run add up to %s, but the kernel counted "
+		                                   "%s (%s threads or processes ended%s)",
+		          format_duration(sampler->sampled_ns).text, format_duration(on_cpu_ns).text,
+		          format_count(sampler->exit_count).text,
+		          sampler->session->features & FEATURE_USER_ONLY ? ", and time in the kernel is not sampled"
+		                                                         : "");
 }
 
 /* A thread's own events start from a whole period, so the time after its last sample is never counted. */
 static void notice_short_lived_threads(const struct perf_source *sampler)
 {
-	if (sampler->exit_count >= MINIMUM_SIGNIFICANT_EXITS &&
-	    sampler->exit_count * SAMPLES_PER_SIGNIFICANT_EXIT > sampler->sample_count)
+	if (has_many_exits(sampler))
 		sink_notice_loss(sampler->sink,
 		                 "many threads or processes ended, each without the time after its last sample, so "
 		                 "short-lived ones are undercounted (raise -F, or as root use --cgroup or -a)");
-}
-
-static bool is_still_running(uint32_t pid)
-{
-	AUTO_FREE char *stat = read_kernel_file("/proc/%u/stat", pid);
-	/* The flags are the seventh field after the name. */
-	const char *field = stat ? strrchr(stat, ')') : NULL;
-	for (int i = 0; i < 7 && field; i++)
-		field = strchr(field + 1, ' ');
-	return field && !(strtoul(field, NULL, 10) & PF_EXITING);
-}
-
-/* When exec changes a thread's privileges, the kernel takes its events away, and reports that as an exit. */
-static void notice_escaped_processes(struct perf_source *sampler)
-{
-	FOR_EACH(pid, sampler->exited)
-		if (is_still_running(*pid) && !thread_names_has_live_thread(&sampler->names, *pid))
-			sink_notice_loss(
-				sampler->sink,
-				"process %u ran a set-user-ID or otherwise privileged program, which ended its "
-				"sampling (as root, -a and --cgroup follow such programs)",
-				*pid);
-	ARRAY_CLEAR(sampler->exited);
 }
 
 /* The caller holds the loop's lock. */
@@ -239,7 +238,6 @@ static bool drain_locked(void *source)
 	FOR_EACH(record, records)
 		handle_record(sampler, *record);
 	perf_sampling_release(sampler->sampling);
-	notice_escaped_processes(sampler);
 	return false;
 }
 
@@ -297,21 +295,22 @@ static void tick(void *source)
 	thread_names_forget(&sampler->names, MAX(now_ns, EXIT_GRACE_NS) - EXIT_GRACE_NS);
 }
 
-static void stop_sampling(struct perf_source *sampler)
+static uint64_t stop_sampling(struct perf_source *sampler)
 {
 	DRAIN_SCOPE(sampler->loop);
-	perf_sampling_stop(sampler->sampling);
+	return perf_sampling_stop(sampler->sampling);
 }
 
 static void stop(void *source)
 {
 	struct perf_source *sampler = source;
-	stop_sampling(sampler);
+	uint64_t on_cpu_ns = stop_sampling(sampler);
 	drain_loop_stop(sampler->loop);
 	drain(sampler);
 	perf_sampling_request_losses(sampler->sampling);
 	drain(sampler);
 	notice_short_lived_threads(sampler);
+	compare_short_lived_threads(sampler, on_cpu_ns);
 	if (perf_sampling_may_hide_loss(sampler->sampling))
 		sink_notice_loss(
 			sampler->sink,
@@ -326,7 +325,6 @@ static void free_sampler(void *source)
 	thread_names_deinit(&sampler->names);
 	stack_processor_free(sampler->processor);
 	arrfree(sampler->chosen.specs);
-	arrfree(sampler->exited);
 	free(sampler);
 }
 

@@ -53,14 +53,6 @@ void thread_names_apply(struct thread_names *names, const struct perf_event_head
 	}
 }
 
-bool thread_names_has_live_thread(const struct thread_names *names, uint32_t pid)
-{
-	FOR_EACH(thread, names->by_tid)
-		if (thread->identity.pid == pid && !thread->exited_ns)
-			return true;
-	return false;
-}
-
 void thread_names_forget(struct thread_names *names, uint64_t time_ns)
 {
 	for (ptrdiff_t i = arrlen(names->by_tid) - 1; i >= 0; i--) {

@@ -37,9 +37,6 @@ struct named_thread *thread_names_find(struct thread_names *names, uint32_t pid,
 /* Applies a FORK, COMM or EXIT record, and ignores any other. Pass the records in time order. */
 void thread_names_apply(struct thread_names *names, const struct perf_event_header *record);
 
-/* Whether the table has a thread of the process `pid` that has not exited. */
-bool thread_names_has_live_thread(const struct thread_names *names, uint32_t pid);
-
 /* Removes the threads that exited before `time_ns`. */
 void thread_names_forget(struct thread_names *names, uint64_t time_ns);
 

@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "capture/bpf/collector.h"
 #include "capture/bpf/stack_decoder.h"
+#include "capture/cpu_time/process_times.h"
 #include "capture/perf/counter.h"
 #include "capture/perf/sampled_events.h"
 #include "capture/source.h"
@@ -53,6 +54,7 @@ struct sampler {
 	struct collector *collector;
 	struct sink *sink;
 	const struct session *session;
+	struct process_times *times;
 	struct sampled_events chosen;
 	ARRAY(struct sampled_event) events;
 	/* The mapping of the BPF map `sampling_periods`, indexed by CPU. NULL until the sampler is attached. */
@@ -147,9 +149,11 @@ static struct error *create(const struct source_context *context, void **source)
 	TRY(sampled_events_choose(context->options->events, context->options->frequency_hz, context->session,
 	                          context->sink, &chosen));
 	struct sampler *sampler = NEW(struct sampler);
-	*sampler = (struct sampler){
-		.collector = context->collector, .sink = context->sink, .session = context->session, .chosen = chosen
-	};
+	*sampler = (struct sampler){ .collector = context->collector,
+		                     .sink = context->sink,
+		                     .session = context->session,
+		                     .times = context->times,
+		                     .chosen = chosen };
 	FOR_EACH(spec, chosen.specs)
 		add_event(sampler, spec);
 	struct collector_bpf *skeleton = collector_skeleton(context->collector);
@@ -200,6 +204,9 @@ static void record(void *source, struct stack_decoder *decoder, const struct rec
 	struct event event = { .kind = EVENT_SAMPLE, .source = sample->source, .weight = weight.count };
 	event.flags = sample->in_kernel ? EVENT_FLAG_KERNEL : 0;
 	event.duration_ns = sampler->session->sources[sample->source].measures_cpu_time ? weight.duration_ns : 0;
+	process_times_add_sample(
+		sampler->times, &header->thread, header->time_ns,
+		(struct sampled_time){ event.duration_ns, event.duration_ns ? sample->skipped_ns : 0 });
 	struct raw_stack stack = stack_decoder_parse(decoder, stack_record, size_bytes);
 	stack_decoder_add(decoder, header, &stack, NULL, event);
 }

@@ -4,12 +4,14 @@
 #include "base/array.h"
 #include "base/units.h"
 #include "capture/bpf/collector.h"
+#include "capture/cpu_time/process_times.h"
 #include "capture/source.h"
 #include "ingest/sink.h"
 
 struct thread_source {
 	struct collector *collector;
 	struct sink *sink;
+	struct process_times *times;
 };
 
 /* Sizes the maps of per-thread state that are in use. This source removes their entries: see bpf/thread_state.h. */
@@ -33,7 +35,7 @@ static struct error *create(const struct source_context *context, void **source)
 	bpf_program__set_autoload(skeleton->progs.follow_exec, true);
 	bpf_program__set_autoload(skeleton->progs.follow_exit, true);
 	struct thread_source *threads = *source = NEW(struct thread_source);
-	*threads = (struct thread_source){ context->collector, context->sink };
+	*threads = (struct thread_source){ context->collector, context->sink, context->times };
 	return NULL;
 }
 
@@ -52,7 +54,10 @@ static struct error *attach(void *source, __attribute__((unused)) uint32_t launc
 static void record(void *source, struct stack_decoder *decoder, const struct record_header *header, size_t size_bytes)
 {
 	(void)decoder, (void)size_bytes;
-	struct sink *sink = ((struct thread_source *)source)->sink;
+	const struct thread_source *threads = source;
+	if (header->type == RECORD_PROCESS_END)
+		process_times_add_end(threads->times, (const struct process_end_record *)header);
+	struct sink *sink = threads->sink;
 	struct catalog *catalog = sink_lock(sink);
 	/*
 	 * At an exec, the record already carries the new program's name. So the record's name is used only if the

@@ -2,6 +2,7 @@
 
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 
 #include "base/array.h"
 #include "base/cleanup.h"
@@ -19,6 +20,24 @@ static struct error *explain_open_failure(struct error *error)
 	if (failure != EACCES && failure != EPERM)
 		return error;
 	return error_remedy(error, geteuid() ? "run with sudo" : "it takes CAP_SYS_PTRACE; see spperf doctor");
+}
+
+/* /proc gives the files of a non-dumpable process to root, but leaves its directory to the process's user. */
+static bool is_own_but_not_dumpable(uint32_t tid)
+{
+	AUTO_FREE char *directory = format_string("/proc/%u", tid), *memory = format_string("/proc/%u/mem", tid);
+	struct stat of_directory, of_memory;
+	return stat(directory, &of_directory) == 0 && stat(memory, &of_memory) == 0 &&
+	       of_directory.st_uid == geteuid() && of_memory.st_uid != geteuid();
+}
+
+static struct error *explain_attach_failure(uint32_t tid)
+{
+	struct error *error = error_from_errno("cannot attach to %u", tid);
+	if (error_errno(error) == EACCES && is_own_but_not_dumpable(tid))
+		return error_remedy(error, "the process is not dumpable, because its program is privileged or it asked "
+		                           "for that with prctl(): run with sudo");
+	return explain_open_failure(error);
 }
 
 static struct error *add_buffer(struct thread_events *set, struct perf_event_attr owner, uint32_t cpu,
@@ -70,7 +89,7 @@ struct error *thread_events_add(struct thread_events *set, struct perf_event_att
 			continue;
 		}
 		if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, buffer->fd) != 0)
-			return explain_open_failure(error_from_errno("cannot attach to %u", tid));
+			return explain_attach_failure(tid);
 		int kept = take_fd(&fd);
 		arrput(set->fds, kept);
 	}

@@ -6,6 +6,7 @@
  *	                           counts one event each nanosecond.
  *	PRETEND_PMU=silent         Hardware events can be opened, but never fire.
  *	PRETEND_PMU=hybrid         Like "working", but the only hardware event of CPU 1 is cycles.
+ *	PRETEND_DEAF=1             Events that are opened for a whole CPU never fire.
  *	PRETEND_RELEASE=TEXT       The kernel's release, as `uname -r` prints it.
  *	PRETEND_BUILD=TEXT         The kernel's version, as `uname -v` prints it. Needs PRETEND_RELEASE.
  *	PRETEND_OLD_CALLS=1        perf_event_open() refuses the attributes that Linux 5.4 does not know, and
@@ -80,6 +81,8 @@ static long open_perf_event(long *arguments)
 		attributes.type = PERF_TYPE_SOFTWARE;
 		attributes.config = strcmp(pmu, "silent") == 0 ? PERF_COUNT_SW_DUMMY : PERF_COUNT_SW_CPU_CLOCK;
 	}
+	if (getenv("PRETEND_DEAF") && pid == -1 && attributes.type == PERF_TYPE_SOFTWARE)
+		attributes.config = PERF_COUNT_SW_DUMMY;
 	arguments[0] = (long)&attributes;
 	return call_kernel(SYS_perf_event_open, arguments);
 }

@@ -1,0 +1,45 @@
+/* Decides whether the time that samples add up to differs from the kernel's count by more than chance explains. */
+#pragma once
+
+#include "system/cpu_usage.h"
+
+/* What holds for all comparisons of a recording. */
+struct comparison_rules {
+	/* Time in the kernel is not sampled. */
+	bool is_user_only;
+	/* The average time that one sample stands for. */
+	uint64_t interval_ns;
+	/* The result of process_usage_lag_ns(). */
+	uint64_t lag_ns;
+};
+
+struct sampled_time {
+	uint64_t total_ns;
+	/* The time of the samples that a late timer skipped, as it does when a hypervisor has descheduled the CPU. */
+	uint64_t skipped_ns;
+};
+
+static inline void sampled_time_add(struct sampled_time *sum, struct sampled_time part)
+{
+	sum->total_ns += part.total_ns;
+	sum->skipped_ns += part.skipped_ns;
+}
+
+/* The figures of one process, or the sums of several, over one interval. */
+struct cpu_time_figures {
+	uint64_t process_count;
+	struct sampled_time sampled;
+	struct process_usage counted;
+	struct machine_usage machine;
+};
+
+enum comparison_result {
+	SAMPLES_AGREE,
+	SAMPLES_TOO_LOW,
+	SAMPLES_TOO_HIGH,
+};
+
+enum comparison_result compare_cpu_times(const struct comparison_rules *rules, const struct cpu_time_figures *figures);
+
+/* The part of `counted->total_ns` that was spent in user mode, going by the timer ticks. All of it if no tick hit. */
+uint64_t estimate_user_ns(const struct process_usage *counted);
