@@ -50,8 +50,13 @@ enum bpf_map_type {
 #define PF_IO_WORKER 0x10
 #define PF_USER_WORKER 0x4000
 #define PF_KTHREAD 0x200000
+#define TASK_STOPPED_OR_TRACED 0xc
 #define TASK_DEAD 0x80
 #define TASK_WAKING 0x200
+#define TASK_FROZEN 0x8000
+
+/* JOBCTL_STOP_PENDING, JOBCTL_TRAP_STOP, JOBCTL_TRAP_NOTIFY and JOBCTL_TRAP_FREEZE. */
+#define JOBCTL_ANY_STOP (1 << 17 | 1 << 19 | 1 << 20 | 1 << 23)
 
 struct bpf_dynptr {
 	__u64 opaque[2];
@@ -85,7 +90,7 @@ struct bpf_perf_event_data {
 
 struct pt_regs {
 #ifdef __TARGET_ARCH_x86
-	unsigned long orig_ax, di, si;
+	unsigned long orig_ax, di, si, dx, r10, bx, cx;
 #else
 	__u64 regs[31];
 	__u64 orig_x0;
@@ -148,7 +153,16 @@ typedef struct {
 	int counter;
 } atomic_t;
 
+typedef struct {
+	unsigned long sig[1];
+} sigset_t;
+
+struct sigpending {
+	sigset_t signal;
+};
+
 struct signal_struct {
+	struct sigpending shared_pending;
 	atomic_t live;
 	struct list_head thread_head;
 	__u64 sum_sched_runtime;
@@ -165,6 +179,10 @@ struct task_struct {
 	struct mm_struct *mm;
 	unsigned in_execve : 1;
 	unsigned in_iowait : 1;
+	unsigned frozen : 1;
+	unsigned long jobctl;
+	sigset_t blocked;
+	struct sigpending pending;
 	int pid;
 	int tgid;
 	struct sched_entity se;

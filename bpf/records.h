@@ -157,11 +157,35 @@ struct sample_details {
 	__u8 in_kernel;
 };
 
-/* The system call that a thread is executing, with its first two arguments. */
+/* A flag in the number of a system call: the number is from the table of i386 or of 32-bit Arm. */
+#define SYSTEM_CALL_32_BIT (1 << 29)
+
+/* The system calls that both the BPF programs and the recorder must recognize. */
+#if defined(__TARGET_ARCH_x86) || defined(__x86_64__)
+#define SYSTEM_CALL_FUTEX 202
+#define SYSTEM_CALL_RESTART 219
+#else
+#define SYSTEM_CALL_FUTEX 98
+#define SYSTEM_CALL_RESTART 128
+#endif
+#define SYSTEM_CALL_FUTEX_WAKE 454
+#define SYSTEM_CALL_FUTEX_REQUEUE 456
+#define SYSTEM_CALL_32_BIT_RESTART (SYSTEM_CALL_32_BIT | 0)
+
+/* The kind of call that restart_syscall() resumes. */
+enum restarted_call {
+	RESTARTED_SLEEP,
+	RESTARTED_FUTEX,
+	RESTARTED_POLL,
+};
+
+/* The system call that a thread is executing, with its first four arguments. */
 struct system_call {
 	/* Negative if the thread entered the kernel in another way, such as by an interrupt or a page fault. */
-	__s64 number;
-	__u64 arguments[2];
+	__s32 number;
+	/* For restart_syscall(): an enum restarted_call. The arguments are then those of the original call. */
+	__u32 restarted;
+	__u64 arguments[4];
 };
 
 struct wait_details {
@@ -181,6 +205,10 @@ struct wait_details {
 	__u8 was_woken;
 	__u8 waker_is_target;
 	__u8 was_preempted;
+	/* The thread was stopped by a signal or a debugger, or frozen, whatever system call it had been in before. */
+	__u8 was_stopped;
+	/* The thread has a signal or a stop to handle, which is then taken to be what ended the wait. */
+	__u8 was_interrupted;
 	__u8 waits_for_disk;
 	/* The record covers only a part of the wait: the rest is in another record, or outside the recording. */
 	__u8 is_split;

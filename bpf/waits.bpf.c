@@ -9,7 +9,7 @@
  * the task iterators that the recorder runs. Time is claimed by changing `since` atomically. Only the program that made
  * the change reports the time up to that moment, so no time is reported twice.
  */
-#include "bpf/snapshot.h"
+#include "bpf/system_call.h"
 
 /*
  * A wait is reported with its exact duration if it ends at least this long after the thread's last exact report. That
@@ -28,12 +28,6 @@
 /* The value of `since` for a wait that began before the programs were attached. */
 #define SINCE_UNKNOWN 1
 
-#ifdef __TARGET_ARCH_x86
-#define SYSTEM_CALL_FUTEX 202
-#else
-#define SYSTEM_CALL_FUTEX 98
-#endif
-
 struct wait_state {
 	/* When the thread left the CPU, or when its wait was last split, plus the SINCE_ flags. 0 while it runs. */
 	__u64 since;
@@ -49,6 +43,7 @@ struct wait_state {
 	__s32 waker_call;
 	bool waker_is_target;
 	bool was_preempted;
+	bool was_stopped;
 };
 
 /*
@@ -64,27 +59,18 @@ struct {
 	__type(value, struct wait_state);
 } wait_states SEC(".maps");
 
-static __always_inline __s64 system_call_number(struct task_struct *task)
+/* Such a thread's registers still show the system call that the stop interrupted. */
+static __always_inline bool is_stopped(struct task_struct *task)
 {
-	struct pt_regs *registers = (void *)bpf_task_pt_regs(task);
-#ifdef __TARGET_ARCH_x86
-	return registers->orig_ax;
-#else
-	return registers->syscallno;
-#endif
+	return task->__state & (TASK_STOPPED_OR_TRACED | TASK_FROZEN) || BPF_CORE_READ_BITFIELD_PROBED(task, frozen);
 }
 
-static __always_inline void read_system_call(struct system_call *call, struct task_struct *task)
+/* The flag TIF_SIGPENDING would say the same, but its bit differs between kernels. */
+static __always_inline bool has_signal_or_stop(struct task_struct *task)
 {
-	struct pt_regs *registers = (void *)bpf_task_pt_regs(task);
-	call->number = has_user_stack(task) ? system_call_number(task) : -1;
-#ifdef __TARGET_ARCH_x86
-	call->arguments[0] = BPF_CORE_READ(registers, di);
-	call->arguments[1] = BPF_CORE_READ(registers, si);
-#else
-	call->arguments[0] = BPF_CORE_READ(registers, orig_x0);
-	call->arguments[1] = BPF_CORE_READ(registers, regs[1]);
-#endif
+	__u64 pending =
+		BPF_CORE_READ(task, pending.signal.sig[0]) | BPF_CORE_READ(task, signal, shared_pending.signal.sig[0]);
+	return pending & ~BPF_CORE_READ(task, blocked.sig[0]) || BPF_CORE_READ(task, jobctl) & JOBCTL_ANY_STOP;
 }
 
 /* Reads on_cpu as a bitfield, because the field's size differs between kernels. */
@@ -103,7 +89,8 @@ static __always_inline void add_state(struct task_struct *task, __u64 since, boo
 {
 	struct wait_state wait = { .since = since,
 		                   .until_sample_ns = 1 + bpf_get_prandom_u32() % EXACT_WAIT_NS,
-		                   .was_preempted = was_preempted };
+		                   .was_preempted = was_preempted,
+		                   .was_stopped = is_stopped(task) };
 	int error = bpf_map_update_elem(&wait_states, &(__u64){ (__u64)task }, &wait, BPF_NOEXIST);
 	if (error && error != -EEXIST)
 		count_failure(BPF_LOSS_WAITS, error, 1);
@@ -150,6 +137,8 @@ static __always_inline void fill_wait_record(struct stack_record *record, struct
 	struct wait_details *details = &record->wait;
 	details->duration_ns = duration_ns;
 	details->was_preempted = wait->was_preempted;
+	details->was_stopped = wait->was_stopped;
+	details->was_interrupted = has_signal_or_stop(task);
 	details->waits_for_disk = BPF_CORE_READ_BITFIELD_PROBED(task, in_iowait);
 	read_system_call(&details->call, task);
 	/*
@@ -184,6 +173,7 @@ int BPF_PROG(wait_begin, bool preempt, struct task_struct *task)
 		return 0;
 	}
 	wait->was_preempted = was_preempted;
+	wait->was_stopped = is_stopped(task);
 	__u64 unfinished_since = __sync_lock_test_and_set(&wait->since, is_dead ? 0 : bpf_ktime_get_ns());
 	/*
 	 * If `since` still held a time, the end of the previous wait was missed. The kernel skips wait_end_by_kprobe()
@@ -198,7 +188,7 @@ int BPF_PROG(wait_begin, bool preempt, struct task_struct *task)
 
 /*
  * Runs in the waker, and notes who woke a target thread and when. It also sends the waker's stack as RECORD_WAKE, if
- * the waker is a target inside futex(), and the wait has been split or has lasted at least EXACT_WAIT_NS.
+ * the waker is a target inside a futex call, and the wait has been split or has lasted at least EXACT_WAIT_NS.
  */
 SEC("?tp_btf/sched_waking")
 int BPF_PROG(wait_wake, struct task_struct *task)
@@ -210,9 +200,9 @@ int BPF_PROG(wait_wake, struct task_struct *task)
 	__u64 since = wait->since, now_ns = bpf_ktime_get_ns();
 	wait->woken_ns = now_ns;
 	fill_identity(&wait->waker, waker);
-	wait->waker_call = has_user_stack(waker) ? system_call_number(waker) : -1;
+	wait->waker_call = system_call_number(waker);
 	wait->waker_is_target = is_recorded(waker);
-	if (!since || !wait->waker_is_target || wait->waker_call != SYSTEM_CALL_FUTEX ||
+	if (!since || !wait->waker_is_target || !is_futex_call(wait->waker_call) ||
 	    (!(since & SINCE_SPLIT) && now_ns - unreported_start_ns(since, 0) < EXACT_WAIT_NS))
 		return 0;
 

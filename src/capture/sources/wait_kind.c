@@ -1,14 +1,17 @@
 #include "capture/sources/wait_kind.h"
 
-#include <sys/syscall.h>
+#include "capture/sources/system_calls.h"
 
-/* These system calls are missing from older headers. Each has the same number on every architecture. */
-enum {
-	CALL_EPOLL_PWAIT2 = 441,
-	CALL_FUTEX_WAITV = 449,
-	CALL_FUTEX_WAKE = 454,
-	CALL_FUTEX_WAIT = 455,
-};
+/* Returns the call with a 64-bit number, and in place of restart_syscall() the call that it resumes. */
+static struct system_call original_call(struct system_call call)
+{
+	call.number = native_system_call(call.number);
+	if (call.number == SYS_restart_syscall)
+		call.number = call.restarted == RESTARTED_FUTEX  ? SYS_futex
+		              : call.restarted == RESTARTED_POLL ? SYS_ppoll
+		                                                 : SYS_nanosleep;
+	return call;
+}
 
 static enum wait_kind kind_of_call(const struct system_call *call)
 {
@@ -26,7 +29,6 @@ static enum wait_kind kind_of_call(const struct system_call *call)
 #endif
 	case SYS_nanosleep:
 	case SYS_clock_nanosleep:
-	case SYS_restart_syscall:
 	case SYS_rt_sigsuspend:
 	case SYS_rt_sigtimedwait:
 		return WAIT_SLEEP;
@@ -65,11 +67,14 @@ static enum wait_kind kind_of_call(const struct system_call *call)
 	case SYS_sendmmsg:
 	case SYS_sendfile:
 	case SYS_splice:
+	case SYS_vmsplice:
+	case SYS_tee:
 	case SYS_copy_file_range:
 	case SYS_accept:
 	case SYS_accept4:
 	case SYS_connect:
 	case SYS_openat:
+	case CALL_OPENAT2:
 	case SYS_fsync:
 	case SYS_fdatasync:
 	case SYS_sync:
@@ -90,28 +95,43 @@ static enum wait_kind kind_of_call(const struct system_call *call)
 }
 
 /* Whether the waker was in a system call that wakes a futex. A thread's exit does, for the thread that joins it. */
-static bool wakes_futex(const struct wait_details *wait)
+static bool wakes_futex(int32_t number)
 {
-	return wait->waker_call == SYS_futex || wait->waker_call == CALL_FUTEX_WAKE || wait->waker_call == SYS_exit ||
-	       wait->waker_call == SYS_exit_group;
+	return number == SYS_futex || number == SYSTEM_CALL_FUTEX_WAKE || number == SYSTEM_CALL_FUTEX_REQUEUE ||
+	       number == SYS_io_uring_enter || number == SYS_exit || number == SYS_exit_group;
+}
+
+/* The timeout is the fourth argument, except in futex_wait(), where it comes too late to have been recorded. */
+static bool is_futex_wait_with_timeout(const struct system_call *call)
+{
+	return call->number == CALL_FUTEX_WAIT ||
+	       ((call->number == SYS_futex || call->number == CALL_FUTEX_WAITV) && call->arguments[3]);
 }
 
 struct wait_cause wait_cause_of(const struct wait_details *wait)
 {
 	if (wait->was_preempted)
 		return (struct wait_cause){ .kind = WAIT_PREEMPTED };
+	bool has_waker = wait->was_woken && wait->waker_call >= 0;
+	if (wait->was_stopped)
+		return (struct wait_cause){ .kind = WAIT_OTHER, .has_waker = has_waker };
 	if (wait->waits_for_disk)
 		return (struct wait_cause){ .kind = WAIT_IO };
-	struct wait_cause cause = { .kind = kind_of_call(&wait->call) };
-	cause.has_waker = wait->was_woken && wait->waker_call >= 0 && cause.kind != WAIT_SLEEP;
-	if (wait->call.number != SYS_futex && wait->call.number != CALL_FUTEX_WAIT)
+	struct system_call call = original_call(wait->call);
+	struct wait_cause cause = { .kind = kind_of_call(&call) };
+	cause.has_waker = has_waker && cause.kind != WAIT_SLEEP;
+	bool is_on_one_futex = call.number == SYS_futex || call.number == CALL_FUTEX_WAIT;
+	if (!is_on_one_futex && call.number != CALL_FUTEX_WAITV)
 		return cause;
 	/*
-	 * If no futex call woke the thread, the wait timed out, and counts as a sleep. Java, Go and timed waits on
-	 * condition variables all sleep in this way.
+	 * If neither a futex call nor a signal woke the thread, the wait timed out, and counts as a sleep. Java, Go and
+	 * timed waits on condition variables all sleep in this way.
 	 */
-	if (wait->was_woken && !wakes_futex(wait))
+	bool was_released = wakes_futex(native_system_call(wait->waker_call));
+	if (wait->was_woken && !was_released && !wait->was_interrupted && is_futex_wait_with_timeout(&call))
 		return (struct wait_cause){ .kind = WAIT_SLEEP };
-	cause.lock_address = wait->call.arguments[0];
+	/* The sender of a signal did not hold the lock. */
+	cause.has_waker &= was_released;
+	cause.lock_address = is_on_one_futex ? call.arguments[0] : 0;
 	return cause;
 }
