@@ -99,8 +99,9 @@ TEST(an_exception_ends_the_calls_that_it_leaves_when_it_is_caught)
 	struct outcome outcome =
 		run_ok("spperf record -o %s --span-func _ZN4shop5orderEi --span-func shop::check -- %s", path, program);
 	assert_string_equal(outcome.out, "caught 2\n");
-	const char *order = "shop::order{ shop::check{ } }";
-	assert_string_equal(transcribe(path).text, text_of("%s %s %s %s shop::check{ }", order, order, order, order));
+	const char *order = "shop::order{ shop::check(int){ } }";
+	assert_string_equal(transcribe(path).text,
+	                    text_of("%s %s %s %s shop::check(char const*){ }", order, order, order, order));
 	assert_int_equal(json_integer_at(span_row(path, "shop::order"), "incomplete"), 0);
 }
 
@@ -110,8 +111,8 @@ TEST(a_function_can_be_named_as_in_the_source_code)
 	const char *path = record("--span-func 'shop::check(char const*)' --span-func shop::pay --span-func "
 	                          "' shop::receipt(int) ' -- %s",
 	                          program);
-	assert_string_equal(transcribe(path).text,
-	                    "shop::check(char const*){ } shop::pay{ } shop::pay{ } shop::receipt(int){ }");
+	assert_string_equal(transcribe(path).text, "shop::check(char const*){ } shop::pay<int>(int){ } "
+	                                           "shop::pay<double>(double){ } shop::receipt(int){ }");
 	assert_contains(refusal("--span-func check -- %s", program), "did you mean 'shop::check'?");
 }
 
