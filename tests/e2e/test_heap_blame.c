@@ -29,6 +29,12 @@ TEST(cpp_stacks_end_in_the_caller_of_new)
 	check_callers(record(EXACT " -- %s", build_workload("libc++", "clang++", "callers.cpp", "-O0 -stdlib=libc++")));
 }
 
+TEST(a_stripped_operator_new_is_recognized_by_its_code)
+{
+	const char *flags = "-s -rdynamic -static-libstdc++ -Wl,--exclude-libs,ALL";
+	check_callers(record(EXACT " -- %s", build_workload("hidden-new", "c++", "callers.cpp", flags)));
+}
+
 TEST(rust_stacks_end_in_the_caller_of_the_shims)
 {
 	require_root();
@@ -142,6 +148,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(cpp_stacks_end_in_the_caller_of_new),
+		cmocka_unit_test(a_stripped_operator_new_is_recognized_by_its_code),
 		cmocka_unit_test(rust_stacks_end_in_the_caller_of_the_shims),
 		cmocka_unit_test(a_program_with_its_own_loader_and_c_library_is_covered_from_the_start),
 		cmocka_unit_test(an_unknown_malloc_is_named_and_followed_through_its_tail_calls),
