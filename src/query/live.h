@@ -17,9 +17,3 @@ void live_set_free(struct live_set *set);
 
 /* `ordinal` is the allocation's number among all in the recording, from 0. */
 bool live_set_contains(const struct live_set *set, uint64_t ordinal);
-
-static inline bool live_set_has(const struct live_set *set, uint32_t pid, uint64_t address, uint64_t ordinal)
-{
-	(void)pid, (void)address;
-	return live_set_contains(set, ordinal);
-}
