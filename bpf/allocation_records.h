@@ -27,8 +27,7 @@ enum allocator_operation {
 	OPERATION_DUPLICATE,
 	/* Like realloc(). */
 	OPERATION_REALLOCATE,
-	/* Like jemalloc's xallocx(), which never moves the block, and returns the size that the block has afterwards.
-	 */
+	/* Like jemalloc's xallocx(), which never moves the block, and returns the block's new size. */
 	OPERATION_RESIZE,
 	/* The operations from here on need only the function's entry to be probed, and only its first argument. */
 	OPERATION_FREE,

@@ -217,8 +217,7 @@ static __noinline bool begin_request(struct user_registers *registers, struct al
 		pending->address = address && forget_block(address, &pending->block) ? address : 0;
 		pending->is_always_freed = !arguments.count || !arguments.size_bytes || signature & FREES_ON_FAILURE;
 	}
-	/* If the product overflows, the call fails and allocates nothing. A string is sampled once its size is known.
-	 */
+	/* If the product overflows, the call fails. A string is sampled later, once its size is known. */
 	__u64 size_bytes = arguments.count * arguments.size_bytes;
 	if ((signature & OPERATION_MASK) == OPERATION_DUPLICATE)
 		size_bytes = !(signature & WITH_OPTIONAL_BUFFER && call->arguments[signature & WITH_HEAP ? 2 : 1]);

@@ -9,6 +9,8 @@
 
 /* How many levels of calls allocator_calls_another() reads. */
 #define CALL_LEVEL_LIMIT 2
+/* The most functions that it reads in one file. */
+#define READ_FUNCTION_LIMIT 2048
 /* The most functions that one search follows through the PLT, and the most parts of a function whose paths it walks. */
 #define FOLLOW_LIMIT 16
 
@@ -200,6 +202,8 @@ static bool reaches_allocator(struct allocator_code *code, uint64_t function, un
 	uint64_t key = function * CALL_LEVEL_LIMIT + level;
 	if (map_contains(code->reaches, key))
 		return map_get(code->reaches, key);
+	if (arrlen(code->reaches) == READ_FUNCTION_LIMIT)
+		return true;
 	/* This entry also ends a cycle of tail calls. */
 	map_put(code->reaches, key, false);
 	AUTO_ARRAY(uint64_t) boundaries = NULL;

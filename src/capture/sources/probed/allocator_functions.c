@@ -4,6 +4,9 @@
 
 #include "bpf/allocation_records.h"
 
+/* The most symbols in one file that may have the names of allocator functions. mimalloc has about 150. */
+#define NAME_LIMIT 1024
+
 struct named_signature {
 	const char *name;
 	uint16_t signature;
@@ -148,8 +151,7 @@ static uint16_t look_up(const struct named_signature *table, const char *name)
 	return 0;
 }
 
-/* Recognizes the global operators new and delete, in their plain, nothrow, aligned and sized forms, but no placement
- * form. */
+/* Recognizes all forms of the global operators new and delete, except the placement forms. */
 static uint16_t signature_of_operator(const char *name)
 {
 	static const char *const extras[] = { "m", "St11align_val_t", "RKSt9nothrow_t", "12__hot_cold_t" };
@@ -178,7 +180,7 @@ static struct allocator_function recognize(const char *name, unsigned family_bit
 		if (!rest)
 			continue;
 		signature = look_up(C_FUNCTIONS, rest) | look_up(FAMILIES[i].extensions, rest);
-		/* mi_heap_new() and mi_heap_free() are about the heap itself, and not about a block in it. */
+		/* mi_heap_new() makes a heap and not a block, and no function that takes a heap frees one block. */
 		if (FAMILIES[i].flags & WITH_HEAP && (after_prefix(rest, "new") || !signature_allocates(signature)))
 			break;
 		if (signature)
@@ -226,21 +228,24 @@ static void add_function(ARRAY(struct allocator_function) *allocators, struct al
 	arrput(*allocators, added);
 }
 
-ARRAY(struct allocator_function) allocator_functions_list(const struct function_list *functions)
+struct error *allocator_functions_list(const struct function_list *functions,
+                                       ARRAY(struct allocator_function) *allocators)
 {
 	unsigned family_bits = 0;
 	for (size_t i = 0; i < COUNT_OF(FAMILIES); i++)
 		if (has_any_symbol(functions, FAMILIES[i].markers, COUNT_OF(FAMILIES[i].markers)))
 			family_bits |= 1U << i;
-	ARRAY(struct allocator_function) allocators = NULL;
+	size_t name_count = 0;
 	FOR_EACH(symbol, functions->all) {
 		struct allocator_function function = recognize(symbol->name, family_bits);
+		if (function.signature && ++name_count > NAME_LIMIT)
+			return error_new("it has more than %d names of allocator functions", NAME_LIMIT);
 		if (!function.signature || !is_entry_point(functions, symbol))
 			continue;
 		function.symbol = symbol;
 		if (family_bits & 1U << (MIMALLOC_FAMILY - FAMILIES))
 			function.signature |= USES_DEFAULT_HEAP;
-		add_function(&allocators, function);
+		add_function(allocators, function);
 	}
-	return allocators;
+	return NULL;
 }

@@ -11,8 +11,10 @@ struct allocator_function {
 	bool is_operator;
 };
 
-/* Lists a file's allocator functions, with one element for each address. The caller frees the array. */
-ARRAY(struct allocator_function) allocator_functions_list(const struct function_list *functions);
+/* Lists a file's allocator functions, with one element for each address. The caller frees the array, even on failure.
+ */
+struct error *allocator_functions_list(const struct function_list *functions,
+                                       ARRAY(struct allocator_function) *allocators);
 
 /* The signature of an allocator function that a file imports, or 0 if the name is not that of one. */
 uint16_t signature_of_import(const char *name);

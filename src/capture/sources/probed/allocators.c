@@ -108,7 +108,8 @@ struct error *allocators_plan(const struct function_list *functions, bool has_re
                               enum allocator_finding *finding)
 {
 	*finding = FOUND_NO_ALLOCATOR;
-	AUTO_ARRAY(struct allocator_function) allocators = allocator_functions_list(functions);
+	AUTO_ARRAY(struct allocator_function) allocators = NULL;
+	TRY(allocator_functions_list(functions, &allocators));
 	if (!allocators)
 		return NULL;
 	drop_runtime_operators(functions, allocators);

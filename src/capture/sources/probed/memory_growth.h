@@ -13,8 +13,7 @@ struct sink;
 struct memory_growth *memory_growth_create(struct sink *sink, uint64_t interval_bytes);
 void memory_growth_free(struct memory_growth *growth);
 
-/* Any thread may call these two. They count a sampled block as allocated or freed, and the peak of an exiting process.
- */
+/* Any thread may call these two. They count a sampled block, and the peak of a process that is exiting. */
 void memory_growth_count_block(struct memory_growth *growth, uint32_t pid, uint64_t size_bytes, bool is_freed);
 void memory_growth_note_exit(struct memory_growth *growth, uint32_t pid, const char *name, uint64_t peak_bytes);
 

@@ -45,6 +45,9 @@ static bool has_unnamed_allocator(const struct function_list *functions)
 	return false;
 }
 
+/* The most slow paths whose callers are searched for. Each search reads all of the file's code. */
+#define SLOW_PATH_LIMIT 4
+
 /* The functions that jemalloc and mimalloc call when their fast path fails. A compiler may add a suffix to a name. */
 static const char *const SLOW_PATHS[] = { "je_malloc_default", "_rjem_je_malloc_default", "_mi_malloc_generic", NULL };
 /* How the names of their other functions begin. */
@@ -76,9 +79,12 @@ static bool lies_outside_allocator(const struct function_list *functions, uint64
 static bool has_inlined_allocator(const struct function_list *functions)
 {
 	AUTO(code_reader_free) struct code_reader *reader = NULL;
+	unsigned search_count = 0;
 	FOR_EACH(function, functions->all) {
 		if (!has_any_prefix(function->name, SLOW_PATHS) || is_function_fragment(function->name))
 			continue;
+		if (++search_count > SLOW_PATH_LIMIT)
+			break;
 		reader = reader ? reader : code_reader_create(functions->binary, functions->all);
 		AUTO_ARRAY(uint64_t) sites = find_return_sites(reader, function->address);
 		FOR_EACH(site, sites)
