@@ -99,8 +99,7 @@ static char *find_name(struct perf_map_symbolizer *perf_map, const struct symbol
 	if (arrlen(perf_map->lineage) == 1)
 		return perf_map_name(own, query->address, query->generation);
 	char *name = query->generation ? perf_map_name(own, query->address, query->generation) : NULL;
-	/* Only a repeated query comes after all maps were read to their ends. Until then a later line could be missed.
-	 */
+	/* The ancestors' maps are used only for a repeated query, because by then they have been read to their ends. */
 	if (name || !query->is_repeat)
 		return name;
 	name = find_inherited_name(perf_map, query->address) ?: perf_map_name(own, query->address, 0);
