@@ -11,7 +11,7 @@
 
 /* The most blocks that one stack may use, and how many of the last ones jit_view_renew() considers. */
 #define HELD_LIMIT 256
-#define RENEWED_COUNT 2
+#define RENEWED_COUNT 16
 
 static struct jit_block_key key_of_block(uint32_t pid, const struct code_region *region, uint64_t address)
 {

@@ -187,6 +187,7 @@ static struct code_file *process_user_stack(struct stack_processor *processor, b
 	processor->visited_count = 0;
 	processor->jit.reader = table_loader_jit_reader(processor->loader);
 	processor->jit.event = processor->event;
+	unwinder_advance_time(processor->unwinder, processor->event->event.time_ns);
 	struct unwound_stack unwound = unwinder_run(processor->unwinder, stack->user, find_code, processor);
 	struct code_file *unready = unwound.complete ? NULL : find_unready_file(processor);
 	if (!unwound.complete && !unready && !is_last_try)

@@ -60,6 +60,16 @@ static bool is_tail_call(const struct code_path *path, const struct instruction 
 	       symbolic_is_below(symbolic_initial(REGISTER_SP), path->state.registers[REGISTER_SP]);
 }
 
+/*
+ * In JIT code, a direct jump just after the frame pointer was popped is taken to be a tail call too. It often leads to
+ * the runtime's code for exceptions, which does not return in the usual way.
+ */
+static bool has_just_popped_fp(struct symbolic_state *state)
+{
+	struct symbolic_value slot = symbolic_add(state, state->registers[REGISTER_SP], -WORD_BYTES);
+	return symbolic_equals(state->registers[REGISTER_FP], symbolic_load(state, slot));
+}
+
 /* Searches for the most trustworthy path from `position` to a return. */
 static enum inference search_return(const struct inference_request *request, int64_t position,
                                     struct symbolic_state *at_return)
@@ -74,14 +84,18 @@ static enum inference search_return(const struct inference_request *request, int
 	/* A path that is itself guessed cannot improve on a guess. */
 	while (best < INFERENCE_GUESS || (best == INFERENCE_GUESS && !path.is_guessed)) {
 		struct instruction instruction = path_search_step(&search, &path, INT64_MAX);
-		path.is_guessed |= instruction.is_indirect_jump;
-		if (instruction.flow == FLOW_CALL) {
+		bool guesses_tail_call = instruction.is_indirect_jump
+		                                 ? is_tail_call(&path, &instruction)
+		                                 : instruction.flow == FLOW_JUMP && request->is_jit_code &&
+		                                           has_just_popped_fp(&path.state);
+		bool leaves = guesses_tail_call || instruction.flow == FLOW_RETURN;
+		path.is_guessed |= guesses_tail_call || instruction.is_indirect_jump;
+		if (instruction.flow == FLOW_CALL && !request->is_jit_code) {
 			path_search_add_doubt(&search, &path, CALL_DOUBT);
-		} else if (instruction.is_indirect_jump && !is_tail_call(&path, &instruction)) {
+		} else if (instruction.is_indirect_jump && !leaves) {
 			path.position += (int64_t)instruction.size_bytes;
 			path_search_add_doubt(&search, &path, GUESS_DOUBT);
-		} else if (instruction.flow == FLOW_RETURN || instruction.flow == FLOW_UNKNOWN) {
-			bool leaves = instruction.flow == FLOW_RETURN || instruction.is_indirect_jump;
+		} else if (leaves || instruction.flow == FLOW_UNKNOWN) {
 			enum inference found = leaves ? finish_path(&path, &instruction) : INFERENCE_NONE;
 			if (found > best) {
 				best = found;
@@ -107,8 +121,8 @@ static enum inference summarize(const struct inference_request *request, int64_t
 	if (summary->code_id != session->code_id || summary->address != address) {
 		summary->inference = search_return(request, position, &summary->at_return);
 		summary->address = address;
-		/* After a failure, the owner of fetch() may want to know which code the search has asked for. */
-		bool is_reusable = !session->is_cut_short && (summary->inference || !request->fetch);
+		/* After a failure, the caller wants to see where JIT code jumps to, so the search is repeated. */
+		bool is_reusable = !session->is_cut_short && (summary->inference || !request->is_jit_code);
 		summary->code_id = is_reusable ? session->code_id : 0;
 	}
 	*at_return = summary->at_return;

@@ -1,8 +1,18 @@
 #include "unwind/jit_step.h"
 
+#include "base/memory.h"
+
 enum {
 	/* The most by which JIT code is expected to extend a frame that it did not make. */
 	FRAME_EXTENSION_LIMIT_BYTES = 2048,
+	/*
+	 * Inferring a rule for each frame is slow, so the frame pointers of a region are trusted once this many rules
+	 * have agreed with them. One rule that disagrees cancels as many.
+	 */
+	TRUSTED_AGREEMENT = 32,
+	AGREEMENT_LIMIT = 8 * TRUSTED_AGREEMENT,
+	/* In a trusted region, one of this many steps is still checked. */
+	CHECK_INTERVAL = 127,
 };
 
 /* What fetch_code() needs and finds out during the inference of one rule. */
@@ -33,7 +43,9 @@ static bool fetch_code(void *context, int64_t position, struct code *code)
 	struct jit_copy copy = region->copy_jit_code(walk->context, region, address);
 	fetcher->session->is_cut_short |= copy.status == JIT_COPY_PENDING;
 	*code = copy.code;
-	return copy.status == JIT_COPY_READY;
+	/* Zeros are memory that had no code yet when it was copied, although x86-64 could execute them. */
+	return copy.status == JIT_COPY_READY &&
+	       (code->after_bytes < 2 || code->at[0] || code->at[1] || HAS_LINK_REGISTER);
 }
 
 /*
@@ -67,6 +79,7 @@ static const struct rule *find_jit_rule(struct unwind_walk *walk, uint32_t seria
 		                       .region = position->region,
 		                       .session = rule_cache_session(walk->cache, key) };
 	struct inference_request request = { .after_call = position->is_return_address,
+		                             .is_jit_code = true,
 		                             .session = fetcher.session,
 		                             .fetch = fetch_code,
 		                             .context = &fetcher };
@@ -130,54 +143,85 @@ static uint64_t find_sp_below_record(const struct unwind_walk *walk)
 	                                                                                                     : 0;
 }
 
-/* Whether the rule finds the CFA just above the frame record that the frame pointer points to. */
+/* Whether the rule restores the frame pointer from the frame record that it points to, at the top of the frame. */
 static bool agrees_with_frame_pointer(const struct unwind_walk *walk, const struct rule *rule)
 {
-	uint64_t base, record;
-	return rule->kind == RULE_OFFSETS && register_read(&walk->registers, rule->cfa_register, &base) &&
-	       register_read(&walk->registers, REGISTER_FP, &record) &&
-	       base + (uint64_t)rule->cfa_offset == record + 2 * WORD_BYTES;
+	struct stack_memory memory = walk->memory;
+	struct registers caller = walk->registers;
+	uint64_t record, saved, restored, caller_pc;
+	return register_read(&walk->registers, REGISTER_FP, &record) && stack_read(&memory, record, &saved) &&
+	       rule_apply(rule, 0, &memory, &caller, &caller_pc) && register_read(&caller, REGISTER_FP, &restored) &&
+	       restored == saved && caller.values[REGISTER_SP] - record - 2 * WORD_BYTES <= WORD_BYTES;
 }
 
-static bool step_by_instructions(struct unwind_walk *walk, uint32_t serial)
+/* Only a frame that has made a call tells whether its compiler keeps frame pointers. */
+static void count_agreement(struct unwind_walk *walk, const struct walk_position *frame, int change)
 {
+	struct jit_statistics *statistics = rule_cache_jit_statistics(walk->cache, frame->region->start);
+	if (frame->is_return_address)
+		statistics->agreement = MAX(-AGREEMENT_LIMIT, MIN(statistics->agreement + change, AGREEMENT_LIMIT));
+}
+
+static bool step_by_rule(struct unwind_walk *walk, const struct rule *rule, uint32_t serial)
+{
+	if (rule->flags & RULE_ON_EXTENDED_FRAME)
+		return step_from_extended_frame(walk, *rule);
+	uint64_t saved_sp = find_sp_below_record(walk);
+	if (!saved_sp)
+		return walk_try_step(walk, rule);
+	return try_step_with_sp(walk, rule, saved_sp) || walk_try_step(walk, find_jit_rule(walk, serial));
+}
+
+/* Set `allows_guess` unless the frame pointer is a better bet than a guess. */
+static bool step_by_instructions(struct unwind_walk *walk, uint32_t serial, bool allows_guess)
+{
+	const struct walk_position frame = walk->position;
 	const struct rule *rule = find_jit_rule(walk, serial);
 	if (rule->kind == RULE_NOT_LOADED)
 		return false;
-	if (rule->kind == RULE_FRAME_POINTER || agrees_with_frame_pointer(walk, rule))
+	bool agrees = rule->flags & RULE_INFERRED && agrees_with_frame_pointer(walk, rule);
+	if (agrees)
+		count_agreement(walk, &frame, 1);
+	if (agrees || rule->kind == RULE_FRAME_POINTER)
 		return walk_try_step(walk, &FRAME_POINTER_RULE);
 
-	bool has_stepped;
-	uint64_t saved_sp = find_sp_below_record(walk);
-	if (rule->flags & RULE_ON_EXTENDED_FRAME)
-		has_stepped = step_from_extended_frame(walk, *rule);
-	else if (saved_sp)
-		has_stepped =
-			try_step_with_sp(walk, rule, saved_sp) || walk_try_step(walk, find_jit_rule(walk, serial));
-	else
-		has_stepped = walk_try_step(walk, rule);
-	has_stepped = has_stepped || walk_try_frameless_step(walk);
-	/* The code may have changed between the sample and the copy. */
+	bool is_guess = rule->flags & (RULE_GUESSED | RULE_ON_EXTENDED_FRAME);
+	bool has_stepped = (allows_guess || !is_guess) && step_by_rule(walk, rule, serial);
+	if (has_stepped && !is_guess)
+		count_agreement(walk, &frame, -TRUSTED_AGREEMENT);
+	has_stepped = has_stepped || (allows_guess && walk_try_frameless_step(walk));
+	/* Even a rule that is no guess may be wrong, if the code has changed between the sample and the copy. */
 	walk->position.is_guessed |= has_stepped;
 	return has_stepped;
 }
 
 bool walk_step_from_jit_code(struct unwind_walk *walk)
 {
-	const struct walk_position position = walk->position;
-	bool is_record_next = walk_record_is_next(walk);
-	/* With a link register, an interrupted function may have a return address that is not on the stack. */
-	if (is_record_next && (position.is_return_address || !HAS_LINK_REGISTER) &&
+	const struct walk_position frame = walk->position;
+	struct jit_statistics *statistics = rule_cache_jit_statistics(walk->cache, frame.region->start);
+	bool is_trusted = statistics->agreement >= TRUSTED_AGREEMENT, has_agreed = statistics->agreement > 0;
+	if (is_trusted && frame.is_return_address && ++statistics->unchecked_steps % CHECK_INTERVAL &&
 	    walk_try_step(walk, &FRAME_POINTER_RULE))
 		return true;
 
-	struct jit_copy copy = position.region->copy_jit_code(walk->context, position.region,
-	                                                      position.pc - position.is_return_address);
-	if (copy.status == JIT_COPY_PENDING)
-		return false;
-	if (copy.status == JIT_COPY_READY && step_by_instructions(walk, copy.serial))
+	/*
+	 * An interrupted function may be in its prologue. Its return address is then below the frame record, unless it
+	 * is in a link register.
+	 */
+	bool is_record_next = walk_record_is_next(walk);
+	bool skips_no_frame = is_record_next && (frame.is_return_address || !HAS_LINK_REGISTER);
+	if (is_trusted && !frame.is_return_address && skips_no_frame && walk_try_step(walk, &FRAME_POINTER_RULE))
 		return true;
-	/* Without the code, a frame record is trusted if the callee had one too. */
-	bool continues_chain = copy.status == JIT_COPY_UNREADABLE && position.is_from_frame_record;
-	return (is_record_next || continues_chain) && walk_step(walk, &FRAME_POINTER_RULE);
+
+	struct jit_copy copy =
+		frame.region->copy_jit_code(walk->context, frame.region, frame.pc - frame.is_return_address);
+	if (copy.status == JIT_COPY_READY && step_by_instructions(walk, copy.serial, !skips_no_frame))
+		return true;
+	/* A stack that is truncated for lack of a copy is unwound again once the copy is there. */
+	if (copy.status == JIT_COPY_PENDING && !skips_no_frame && !(is_trusted && frame.is_return_address))
+		return false;
+	/* Without a rule, weaker signs that the code keeps frame pointers have to do. */
+	bool is_likely =
+		copy.status == JIT_COPY_UNREADABLE ? frame.is_from_frame_record : has_agreed && frame.is_return_address;
+	return (is_trusted || is_record_next || is_likely) && walk_step(walk, &FRAME_POINTER_RULE);
 }

@@ -1,6 +1,7 @@
 /*
- * Steps from a frame of JIT code to its caller. Many compilers keep a frame pointer, and following it needs no copy of
- * the code. Where that could skip a caller, the rule is inferred from the instructions instead.
+ * Steps from a frame of JIT code to its caller, by a rule that is inferred from a copy of the code. The frame pointer
+ * is followed instead where the compiler has proved to keep one, and where there is no rule but no caller can be
+ * skipped.
  */
 #pragma once
 

@@ -1,5 +1,7 @@
 #include "unwind/path_search.h"
 
+#include <string.h>
+
 #include "base/memory.h"
 
 enum {
@@ -7,6 +9,9 @@ enum {
 	SEARCH_STEP_LIMIT = 16384,
 	/* Loops up to this size are checked for whether they move the stack pointer. */
 	SHORT_LOOP_BYTES = 48,
+	/* A JIT compiler puts its many slow paths after the function's return, so a longer branch seldom leads to it.
+	 */
+	SLOW_PATH_DISTANCE_BYTES = 512,
 };
 
 /* The search is large, so only the members that are read before they are written are initialized. */
@@ -26,7 +31,7 @@ struct instruction inference_decode(const struct inference_request *request, int
 {
 	struct inference_session *session = request->session;
 	if (session) {
-		session->is_cut_short |= !session->steps;
+		session->is_cut_short |= !session->may_search;
 		if (session->is_cut_short)
 			return (struct instruction){ .flow = FLOW_UNKNOWN };
 		session->steps--;
@@ -59,15 +64,31 @@ static bool visit(struct path_search *search, int64_t position)
 	return true;
 }
 
-/* Keeps a copy of the path, to be continued later at `position`. Returns false if there is no room. */
-static bool add_pending(struct path_search *search, const struct code_path *path, int64_t position)
+/* Removes a pending path. The result is valid until the next one is added. */
+static const struct code_path *remove_pending(struct path_search *search, size_t index)
 {
-	if (search->pending_count == PENDING_LIMIT)
-		return false;
+	struct code_path *removed = search->pending[index];
+	for (search->pending_count--; index < search->pending_count; index++)
+		search->pending[index] = search->pending[index + 1];
+	return search->pending[search->pending_count] = removed;
+}
+
+/*
+ * Keeps a copy of the path, to be continued later at `position`. If there is no room, it replaces the path that would
+ * be taken last.
+ */
+static void add_pending(struct path_search *search, const struct code_path *path, int64_t position)
+{
+	if (search->pending_count == PENDING_LIMIT) {
+		size_t worst = 0;
+		for (size_t i = 1; i < search->pending_count; i++)
+			if (search->pending[i]->doubt > search->pending[worst]->doubt)
+				worst = i;
+		remove_pending(search, worst);
+	}
 	struct code_path *copy = search->pending[search->pending_count++];
 	*copy = *path;
 	copy->position = position;
-	return true;
 }
 
 bool path_search_take_pending(struct path_search *search, struct code_path *path)
@@ -78,26 +99,15 @@ bool path_search_take_pending(struct path_search *search, struct code_path *path
 	for (size_t i = 1; i < search->pending_count; i++)
 		if (search->pending[i]->doubt <= search->pending[best]->doubt)
 			best = i;
-	struct code_path *taken = search->pending[best];
-	for (search->pending_count--; best < search->pending_count; best++)
-		search->pending[best] = search->pending[best + 1];
-	search->pending[search->pending_count] = taken;
-	*path = *taken;
+	*path = *remove_pending(search, best);
 	return true;
 }
 
 void path_search_add_doubt(struct path_search *search, struct code_path *path, unsigned doubt)
 {
 	path->doubt += doubt;
-	if (!search->pending_count)
-		return;
-	struct code_path doubted = *path;
-	if (add_pending(search, path, path->position)) {
-		path_search_take_pending(search, path);
-	} else {
-		path_search_take_pending(search, path);
-		add_pending(search, &doubted, doubted.position);
-	}
+	add_pending(search, path, path->position);
+	path_search_take_pending(search, path);
 }
 
 void path_apply_call(struct code_path *path)
@@ -144,7 +154,8 @@ static void take_branch(struct path_search *search, struct code_path *path, cons
 	int64_t next = path->position + (int64_t)branch->size_bytes, target = path->position + branch->distance_bytes;
 	if (ends_loop_that_moves_sp(search, path->position, branch))
 		symbolic_clobber(&path->state, REGISTER_BIT(REGISTER_SP));
-	bool takes_target = target > next && target <= limit;
+	bool is_slow_path = search->request->is_jit_code && branch->distance_bytes > SLOW_PATH_DISTANCE_BYTES;
+	bool takes_target = target > next && target <= limit && !is_slow_path;
 	add_pending(search, path, takes_target ? next : target);
 	path->position = takes_target ? target : next;
 }

@@ -1,7 +1,7 @@
 /* Follows the paths through machine code one at a time, and executes each on symbolic values. For inference.c. */
 #pragma once
 
-#include "unwind/inference.h"
+#include "unwind/inference_request.h"
 
 enum {
 	/* The most jumps, branches and calls that one search passes, and the most paths that it keeps pending. */

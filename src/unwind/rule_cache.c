@@ -6,12 +6,14 @@
 
 enum {
 	SET_BITS = 14,
+	JIT_REGION_COUNT = 256,
 	/*
-	 * Each stack adds this many steps to the budget, up to a limit. A step takes up to 0.5 microseconds, so even
-	 * code that is made to defeat the cache costs on average only 64 microseconds for each stack, and 0.3 s in a
-	 * burst.
+	 * The budget grows with each stack and with time, up to a limit. A step takes up to 0.5 microseconds, so even
+	 * code that is made to defeat the cache costs on average only 32 microseconds for each stack plus a fifth of
+	 * the time, and 0.3 s in a burst.
 	 */
-	STEPS_PER_STACK = 128,
+	STEPS_PER_STACK = 64,
+	NS_PER_STEP = 2500,
 	SAVED_STEP_LIMIT = 1 << 19,
 };
 
@@ -30,6 +32,9 @@ struct rule_cache {
 	/* The latest rule that was added but may not be found again. */
 	struct rule uncached;
 	struct inference_session session;
+	/* The latest time that has added to the budget. */
+	uint64_t time_ns;
+	struct jit_statistics jit_statistics[JIT_REGION_COUNT];
 };
 
 struct rule_cache *rule_cache_create(void)
@@ -49,9 +54,31 @@ void rule_cache_free(struct rule_cache *cache)
 	free(cache);
 }
 
+static void add_steps(struct rule_cache *cache, uint64_t steps)
+{
+	cache->session.steps = MIN(cache->session.steps + (int64_t)MIN(steps, SAVED_STEP_LIMIT), SAVED_STEP_LIMIT);
+}
+
 void rule_cache_start_stack(struct rule_cache *cache)
 {
-	cache->session.steps = MIN(cache->session.steps + STEPS_PER_STACK, SAVED_STEP_LIMIT);
+	add_steps(cache, STEPS_PER_STACK);
+}
+
+void rule_cache_advance_time(struct rule_cache *cache, uint64_t time_ns)
+{
+	if (time_ns < cache->time_ns + NS_PER_STEP)
+		return;
+	add_steps(cache, (time_ns - cache->time_ns) / NS_PER_STEP);
+	cache->time_ns = time_ns;
+}
+
+struct jit_statistics *rule_cache_jit_statistics(struct rule_cache *cache, uint64_t region_start)
+{
+	struct jit_statistics *statistics =
+		&cache->jit_statistics[(region_start * UINT64_C(0x9e3779b97f4a7c15) >> 32) % JIT_REGION_COUNT];
+	if (statistics->region_start != region_start)
+		*statistics = (struct jit_statistics){ .region_start = region_start };
+	return statistics;
 }
 
 static struct cached_rule *ways_of(struct rule_cache *cache, struct rule_key key)
@@ -85,6 +112,7 @@ struct inference_session *rule_cache_session(struct rule_cache *cache, struct ru
 	cache->session.code_id = (uint64_t)key.source << 32 | key.serial;
 	cache->session.address = key.address;
 	cache->session.is_cut_short = false;
+	cache->session.may_search = cache->session.steps > 0;
 	return &cache->session;
 }
 

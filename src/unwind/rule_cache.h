@@ -11,8 +11,20 @@ struct rule_cache;
 struct rule_cache *rule_cache_create(void);
 void rule_cache_free(struct rule_cache *cache);
 
-/* Call this once for each stack. It adds to the budget for inference. */
+/* These two add to the budget for inference. The times need not be in order. */
 void rule_cache_start_stack(struct rule_cache *cache);
+void rule_cache_advance_time(struct rule_cache *cache, uint64_t time_ns);
+
+/* What jit_step.c has learned about one region of JIT code. */
+struct jit_statistics {
+	uint64_t region_start;
+	/* Rises when an inferred rule agrees with the frame pointer, and falls when one does not. */
+	int agreement;
+	unsigned unchecked_steps;
+};
+
+/* The statistics start at 0, and may be reset to that by any later call. */
+struct jit_statistics *rule_cache_jit_statistics(struct rule_cache *cache, uint64_t region_start);
 
 enum rule_source {
 	/* unwind_table_find_rule() */

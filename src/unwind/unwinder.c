@@ -50,6 +50,11 @@ void unwinder_free(struct unwinder *unwinder)
 	free(unwinder);
 }
 
+void unwinder_advance_time(struct unwinder *unwinder, uint64_t time_ns)
+{
+	rule_cache_advance_time(unwinder->cache, time_ns);
+}
+
 /*
  * Unwind rules are still used at both ends of a frame-pointer chain: for an innermost function that has no frame
  * record, and for the start-up code that comes before the first record.

@@ -36,6 +36,12 @@ struct unwinder *unwinder_create(size_t frame_limit);
 void unwinder_free(struct unwinder *unwinder);
 
 /*
+ * Tells the time of the next snapshot. The unwinder limits the work that it spends on analysing instructions, and
+ * allows itself more of it as time passes.
+ */
+void unwinder_advance_time(struct unwinder *unwinder, uint64_t time_ns);
+
+/*
  * Unwinds the snapshot, and passes `context` to `find_code`. The result has no frames if the snapshot's pc is in no
  * region.
  */

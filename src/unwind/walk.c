@@ -146,9 +146,12 @@ bool walk_try_frameless_step(struct unwind_walk *walk)
 		                                 .saved_count = 1,
 		                                 .saved_registers = { REGISTER_RETURN },
 		                                 .saved_slots = { -1 } };
+	/* A runtime need not keep the stack aligned between its own functions. */
+	bool is_aligned_as_on_entry =
+		!walk->position.region->table ||
+		(walk->registers.values[REGISTER_SP] + CALL_PUSHES_BYTES) % STACK_ALIGNMENT_BYTES == 0;
 	/* The link register keeps a plausible address long after a function has built its frame. */
-	return !HAS_LINK_REGISTER && !walk->position.is_return_address &&
-	       (walk->registers.values[REGISTER_SP] + CALL_PUSHES_BYTES) % STACK_ALIGNMENT_BYTES == 0 &&
+	return !HAS_LINK_REGISTER && !walk->position.is_return_address && is_aligned_as_on_entry &&
 	       walk_try_step(walk, &as_on_entry);
 }
 

@@ -1,4 +1,5 @@
 /* Unwinds synthetic stacks through x86-64 code that stands for JIT code. */
+#include "base/clock.h"
 #include "tests/support/testing.h"
 #include "unwind/unwinder.h"
 
@@ -100,7 +101,7 @@ TEST(a_rule_is_inferred_again_only_when_the_code_has_changed)
 	assert_int_equal(unwind_from(0).count, 1);
 }
 
-TEST(a_frame_record_is_followed_without_reading_the_code)
+TEST(a_frame_record_that_skips_nothing_is_followed_without_waiting_for_the_code)
 {
 	fixture.frame_pointer = STACK + 4 * WORD_BYTES;
 	fixture.words[4] = STACK + 6 * WORD_BYTES;
@@ -116,6 +117,28 @@ TEST(a_frame_record_is_not_followed_past_what_may_be_a_return_address)
 	fixture.words[5] = CODE + 1;
 	for (fixture.status = JIT_COPY_READY; fixture.status <= JIT_COPY_UNREADABLE; fixture.status++)
 		assert_int_equal(unwind_from(0).count, 1);
+}
+
+TEST(frame_pointers_that_have_kept_agreeing_with_the_code_are_followed_without_it)
+{
+	/* add $16, %rsp; pop %rbp; ret */
+	memcpy(&fixture.code[RETURN], (uint8_t[]){ 0x48, 0x83, 0xc4, 0x10, 0x5d, 0xc3 }, 6);
+	/* Each of these frames holds a stale return address. */
+	const size_t count = 10;
+	fixture.frame_pointer = STACK + 2 * WORD_BYTES;
+	for (size_t i = 0; i < count; i++)
+		memcpy(&fixture.words[4 * i],
+		       (uint64_t[]){ 0, CODE + 2, STACK + (4 * i + 6) * WORD_BYTES, CODE + RETURN }, 32);
+	fixture.status = JIT_COPY_UNREADABLE;
+	assert_int_equal(unwind_from(RETURN).count, 1);
+
+	fixture.status = JIT_COPY_READY;
+	for (unsigned i = 0; i < 5; i++)
+		assert_int_equal(unwind_from(RETURN).count, 1 + count);
+	fixture.copies = 0;
+	fixture.status = JIT_COPY_UNREADABLE;
+	assert_int_equal(unwind_from(RETURN).count, 1 + count);
+	assert_in_range(fixture.copies, 0, count - 1);
 }
 
 TEST(code_that_addresses_its_frame_through_the_frame_pointer_has_a_frame_record)
@@ -146,14 +169,13 @@ TEST(code_that_never_returns_costs_a_bounded_number_of_steps_for_each_stack)
 	const unsigned stack_count = 1000;
 	for (unsigned i = 0; i < stack_count; i++)
 		assert_int_equal(unwind_from(1000 * i).count, 1);
-	assert_in_range(fixture.copies, 0, (1 << 19) + 135 * stack_count);
+	assert_in_range(fixture.copies, 0, (1 << 19) + 17000 + 70 * stack_count);
 
 	/* A search that the budget has cut short is repeated, and succeeds once the budget has grown. */
 	fill_stack(30);
 	memcpy(&fixture.code[0x8000], &fixture.code[RETURN], 5);
 	assert_int_equal(unwind_from(0x7000).count, 1);
-	for (unsigned i = 0; i < 50; i++)
-		unwind_from(CODE_BYTES);
+	unwinder_advance_time(fixture.unwinder, NS_PER_SECOND);
 	assert_true(unwind_from(0x7000).count > 1);
 }
 
@@ -164,8 +186,9 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		WITH_FIXTURE(inferred_frames_are_shown_only_if_enough_frames_confirm_them),
 		WITH_FIXTURE(a_rule_is_inferred_again_only_when_the_code_has_changed),
-		WITH_FIXTURE(a_frame_record_is_followed_without_reading_the_code),
+		WITH_FIXTURE(a_frame_record_that_skips_nothing_is_followed_without_waiting_for_the_code),
 		WITH_FIXTURE(a_frame_record_is_not_followed_past_what_may_be_a_return_address),
+		WITH_FIXTURE(frame_pointers_that_have_kept_agreeing_with_the_code_are_followed_without_it),
 		WITH_FIXTURE(code_that_addresses_its_frame_through_the_frame_pointer_has_a_frame_record),
 		WITH_FIXTURE(the_instructions_of_a_long_function_share_their_searches),
 		WITH_FIXTURE(code_that_never_returns_costs_a_bounded_number_of_steps_for_each_stack),
