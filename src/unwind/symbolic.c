@@ -52,12 +52,26 @@ static struct symbolic_store *find_store(struct symbolic_state *state, struct sy
 	return NULL;
 }
 
+/*
+ * Whether the address lies below the initial frame pointer, while something has been pushed below the initial stack
+ * pointer. The distance between the two is not known, so they may be the same word, as in the middle of a prologue.
+ */
+static bool may_have_been_pushed(const struct symbolic_state *state, struct symbolic_value address)
+{
+	if (!symbolic_is_below(address, symbolic_initial(REGISTER_FP)))
+		return false;
+	for (size_t i = 0; i < state->store_count; i++)
+		if (symbolic_is_below(state->stores[i].address, symbolic_initial(REGISTER_SP)))
+			return true;
+	return false;
+}
+
 struct symbolic_value symbolic_load(struct symbolic_state *state, struct symbolic_value address)
 {
 	const struct symbolic_store *store = find_store(state, address);
 	if (store)
 		return store->value;
-	if (address.load_count == SYMBOLIC_LOAD_LIMIT)
+	if (address.load_count == SYMBOLIC_LOAD_LIMIT || may_have_been_pushed(state, address))
 		return new_opaque(state);
 	address.load_count++;
 	return address;

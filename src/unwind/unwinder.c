@@ -72,6 +72,9 @@ static bool step_along_frame_records(struct unwind_walk *walk)
  */
 static bool step_by_inferred_rule(struct unwind_walk *walk)
 {
+	/* Only an unusual frame needs expressions, and its frame pointer is no guide to the caller's stack pointer. */
+	if (walk->position.rule->kind == RULE_EXPRESSIONS && !(walk->position.rule->flags & RULE_GUESSED))
+		return walk_step(walk, walk->position.rule);
 	if (walk->position.rule->kind != RULE_FRAME_POINTER && walk_try_step(walk, walk->position.rule))
 		return true;
 	if (walk_try_frameless_step(walk))

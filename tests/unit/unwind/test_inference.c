@@ -124,6 +124,14 @@ TEST(a_loop_that_moves_the_stack_pointer_gives_no_rule)
 	                 -1);
 }
 
+TEST(a_word_that_the_prologue_has_yet_to_push_is_not_read_from_the_stack)
+{
+	/* push %r10; mov -8(%rbp), %rsp; ret */
+	struct rule rule;
+	assert_false(
+		infer_from_return(&(struct inference_request){ .code = CODE("\x41\x52\x48\x8b\x65\xf8\xc3") }, &rule));
+}
+
 TEST(a_return_may_remove_its_arguments)
 {
 	assert_int_equal(infer_cfa_offset(CODE("\xc2\x10\0")), 8 + 16); /* ret $16 */
@@ -165,6 +173,7 @@ int main(void)
 		cmocka_unit_test(every_way_to_move_the_stack_pointer_is_followed),
 		cmocka_unit_test(no_rule_is_inferred_where_the_stack_pointer_gets_an_unknown_value),
 		cmocka_unit_test(a_loop_that_moves_the_stack_pointer_gives_no_rule),
+		cmocka_unit_test(a_word_that_the_prologue_has_yet_to_push_is_not_read_from_the_stack),
 		cmocka_unit_test(a_return_may_remove_its_arguments),
 		cmocka_unit_test(instructions_that_are_newer_than_the_decoder_are_passed),
 		cmocka_unit_test(a_thread_local_load_does_not_read_the_stack),
