@@ -101,8 +101,12 @@ struct span_record {
 	/* How many of the thread's span events were lost just before this record, and the time of the first of them. */
 	__u64 lost_count;
 	__u64 lost_ns;
-	/* The id of the async span that stands for a call in a goroutine, or 0 for an ordinary span. */
-	__u64 async_id;
+	union {
+		/* The id of the async span that stands for a call in a goroutine, or 0 for an ordinary span. */
+		__u64 async_id;
+		/* For EDGE_FUNCTION_LEFT, how long the thread has been on the CPU. It left the function meanwhile. */
+		__u64 on_cpu_ns;
+	};
 	/* The index of the function of --span-func, or of the span rule. */
 	__u16 span;
 	/* An enum span_record_edge. */

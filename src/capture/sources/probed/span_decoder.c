@@ -119,7 +119,11 @@ static void add_edge(struct span_decoder *decoder, const struct span_record *rec
 		               .thread = thread,
 		               .text = tag,
 		               .text_length = tag ? strlen(tag) : 0,
-		               .id = record->edge == EDGE_FUNCTION_LEFT ? record->inner_count : record->async_id };
+		               .id = record->async_id };
+	if (record->edge == EDGE_FUNCTION_LEFT) {
+		event.id = record->inner_count;
+		event.duration_ns = record->on_cpu_ns;
+	}
 	if (event.kind != EVENT_ASYNC_END)
 		event.site = add_site(catalog, names, name_flags);
 	if (apply_pauses(decoder, &record->header, thread))
