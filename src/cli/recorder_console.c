@@ -102,7 +102,7 @@ static void print_unnamed_modules(ARRAY(char *const) paths)
 		fprintf(out, " and %zu more", count - LISTED_MODULE_LIMIT);
 	fclose(out);
 	if (count)
-		print_line("Without symbols: %s (spperf info names the missing debug files)", list);
+		print_line("Without symbols: %s (spperf info says why)", list);
 }
 
 void print_losses(const struct session *session)
