@@ -165,6 +165,7 @@ struct signal_struct {
 	struct sigpending shared_pending;
 	atomic_t live;
 	struct list_head thread_head;
+	unsigned long nvcsw;
 	__u64 sum_sched_runtime;
 };
 

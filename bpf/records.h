@@ -128,6 +128,8 @@ struct process_end_record {
 	struct record_header header;
 	/* The CPU time of all the threads that the process ever had. It is 0 after an exec, and if it is unknown. */
 	__u64 cpu_ns;
+	/* How often those threads have blocked and been woken. */
+	__u64 wakeup_count;
 	/* The process has been a target since it was forked, and the fork came after the start of the recording. */
 	__u64 was_recorded_from_fork;
 };

@@ -12,7 +12,7 @@ __u64 unknown_zero;
 __u8 empty_thread_state[THREAD_STATE_LIMIT_BYTES];
 
 /* A process's CPU time is unknown at its exit if more than this many of its threads are still exiting. */
-#define EXITING_THREAD_LIMIT 128
+#define EXITING_THREAD_LIMIT 64
 
 /* How many records of a thread's end were lost because the ring was full. */
 __u64 lost_thread_exits;
@@ -82,23 +82,25 @@ int BPF_PROG(follow_fork, struct task_struct *child)
 }
 
 /*
- * Adds up a process's CPU time as the kernel does, or returns 0 if that fails. When the kernel releases a thread, it
- * moves that thread's time from the list into the process's sum, which invalidates a walk that is in progress.
+ * Adds up a process's CPU time and wake-ups as the kernel does. If that fails, `cpu_ns` stays 0. When the kernel
+ * releases a thread, it moves that thread's figures from the list into the process's sums, which spoils a walk that is
+ * under way.
  */
-static __always_inline __u64 process_cpu_ns(struct task_struct *task)
+static __always_inline void sum_threads(struct process_end_record *record, struct task_struct *task)
 {
 	struct signal_struct *signal = BPF_CORE_READ(task, signal);
-	struct list_head *head = (void *)signal + bpf_core_field_offset(struct signal_struct, thread_head),
-			 *node = head;
+	struct list_head *head = (void *)signal + bpf_core_field_offset(struct signal_struct, thread_head);
 	__u64 released_ns = BPF_CORE_READ(signal, sum_sched_runtime), total_ns = released_ns;
-	for (int count = 0; count <= EXITING_THREAD_LIMIT; count++) {
-		node = BPF_CORE_READ(node, next);
-		if (node == head)
-			return BPF_CORE_READ(signal, sum_sched_runtime) == released_ns ? total_ns : 0;
+	record->wakeup_count = BPF_CORE_READ(signal, nvcsw);
+	struct list_head *node = BPF_CORE_READ(head, next);
+	for (int count = 0; count < EXITING_THREAD_LIMIT && node != head; count++) {
 		struct task_struct *thread = (void *)node - bpf_core_field_offset(struct task_struct, thread_node);
 		total_ns += BPF_CORE_READ(thread, se.sum_exec_runtime);
+		record->wakeup_count += BPF_CORE_READ(thread, nvcsw);
+		node = BPF_CORE_READ(node, next);
 	}
-	return 0;
+	if (node == head && BPF_CORE_READ(signal, sum_sched_runtime) == released_ns)
+		record->cpu_ns = total_ns;
 }
 
 /* A process whose parent is outside the recorded cgroup has been moved into it, at some unknown time. */
@@ -123,7 +125,7 @@ static __always_inline void report_thread_end(struct task_struct *task, __u64 ex
 	            bpf_ktime_get_ns());
 	record.header.thread.start_time -= execs_ago;
 	if (is_last) {
-		record.cpu_ns = process_cpu_ns(task);
+		sum_threads(&record, task);
 		record.was_recorded_from_fork = was_recorded_from_fork(task);
 	}
 	if (!emit_record(&record, is_last || execs_ago ? sizeof(record) : sizeof(record.header)))

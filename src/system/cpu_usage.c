@@ -5,7 +5,10 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/memory.h"
 #include "system/procfs.h"
+
+#define COUNTED_THREAD_LIMIT 1024
 
 /* The id of a process's CPU-time clock is its inverted pid, followed by three bits that hold one of these kinds. */
 enum cpu_clock_kind {
@@ -40,6 +43,19 @@ bool process_usage_read(uint32_t pid, bool with_ticks, struct process_usage *usa
 	                    read_cpu_clock(pid, CPU_CLOCK_TICKED_TOTAL, &usage->ticked_total_ns)))
 		return false;
 	return read_cpu_clock(pid, CPU_CLOCK_SCHEDULER, &usage->total_ns);
+}
+
+uint64_t process_wakeup_count(uint32_t pid)
+{
+	static const char label[] = "\nvoluntary_ctxt_switches:";
+	AUTO_ARRAY(uint32_t) threads = procfs_threads(pid);
+	uint64_t count = 0;
+	for (size_t i = 0; i < MIN(arrlenu(threads), COUNTED_THREAD_LIMIT); i++) {
+		AUTO_FREE char *status = read_kernel_file("/proc/%u/task/%u/status", pid, threads[i]);
+		const char *line = status ? strstr(status, label) : NULL;
+		count += line ? strtoull(line + strlen(label), NULL, 10) : 0;
+	}
+	return count;
 }
 
 struct machine_usage machine_usage_read(void)

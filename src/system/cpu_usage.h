@@ -24,6 +24,9 @@ static inline void process_usage_add(struct process_usage *sum, struct process_u
 /* Returns false if there is no such process. A zombie still has its figures. The ticked ones are 0 unless asked for. */
 bool process_usage_read(uint32_t pid, bool with_ticks, struct process_usage *usage);
 
+/* How often the process's present threads have blocked and been woken. This reads a file for each of up to 1,024. */
+uint64_t process_wakeup_count(uint32_t pid);
+
 /* Sums over all CPUs since boot, in the unit of /proc/stat. */
 struct machine_usage {
 	/* All time that was not idle, including the two parts below. */

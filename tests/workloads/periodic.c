@@ -53,6 +53,8 @@ static void *follow_timer(void *context)
 		 phase_us = period_us * strtoul(arguments[1], NULL, 10) / 200;
 	uint64_t due_us = clock_us(CLOCK_MONOTONIC), end_us = due_us + 1000 * strtoul(arguments[2], NULL, 10);
 	prctl(PR_SET_TIMERSLACK, 1);
+	/* Where it is allowed, real-time priority keeps the loop punctual on a busy machine. */
+	pthread_setschedparam(pthread_self(), SCHED_FIFO, &(struct sched_param){ .sched_priority = 1 });
 	while ((due_us += period_us) < end_us) {
 		struct timespec due = { (time_t)(due_us / 1000000), (long)(due_us % 1000000 * 1000) };
 		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL);

@@ -90,6 +90,7 @@ static void add_figures(struct cpu_time_figures *sum, const struct cpu_time_figu
 	sum->process_count += part->process_count;
 	sampled_time_add(&sum->sampled, part->sampled);
 	process_usage_add(&sum->counted, part->counted);
+	sum->wakeup_count += part->wakeup_count;
 	sum->machine.busy += part->machine.busy;
 	sum->machine.in_interrupts += part->machine.in_interrupts;
 	sum->machine.stolen += part->machine.stolen;

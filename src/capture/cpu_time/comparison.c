@@ -7,9 +7,16 @@
 /* A long run of the whole machine makes millions of comparisons, so a difference must be this improbable. */
 #define STANDARD_DEVIATIONS 5
 
-/* A smaller difference misleads nobody. The scheduler and the sampler also differ on when a thread starts to run. */
+/* A smaller difference misleads nobody. */
 #define TOLERATED_SHARE 0.1
 #define TOLERATED_NS (20.0 * NS_PER_MS)
+
+/*
+ * The scheduler counts a thread's time from its wake-up, while its CPU may still be leaving an idle state. No sample
+ * can fall in the thread then. Each wake-up is allowed this much time, up to this share of the whole.
+ */
+#define WAKEUP_NS (30.0 * NS_PER_US)
+#define LARGEST_WAKEUP_SHARE 0.7
 
 /* Interrupts and stolen time are known only for the whole machine. One process may get this many times its share. */
 #define MACHINE_SHARE_FACTOR 2
@@ -57,6 +64,7 @@ enum comparison_result compare_cpu_times(const struct comparison_rules *rules, c
 {
 	const struct machine_usage *machine = &figures->machine;
 	double sampled_ns = (double)figures->sampled.total_ns, least_ns = least_visible_ns(rules, &figures->counted);
+	least_ns -= fmin((double)figures->wakeup_count * WAKEUP_NS, LARGEST_WAKEUP_SHARE * least_ns);
 	double missing_ns = least_ns - sampled_ns - (double)figures->sampled.skipped_ns - (double)rules->lag_ns;
 	if (missing_ns > tolerance_ns(figures, least_ns, rules->interval_ns, machine->stolen))
 		return SAMPLES_TOO_LOW;

@@ -30,6 +30,8 @@ struct cpu_time_figures {
 	uint64_t process_count;
 	struct sampled_time sampled;
 	struct process_usage counted;
+	/* An estimate of how often a thread was woken, or 0 if it is unknown. */
+	uint64_t wakeup_count;
 	struct machine_usage machine;
 };
 

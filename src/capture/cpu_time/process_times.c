@@ -10,6 +10,10 @@
 /* Further processes go unchecked until some have ended. */
 #define PROCESS_LIMIT 65536
 
+/* Counting a process's wake-ups is slow, so it is done only if its samples are this far below the kernel's count. */
+#define SUSPICIOUS_SHARE 0.9
+#define SUSPICIOUS_NS (20 * NS_PER_MS)
+
 struct usage_reading {
 	/* 0 if there is no reading. */
 	uint64_t time_ns;
@@ -26,6 +30,8 @@ struct process_entry {
 	/* The samples inside the interval, and those after it. */
 	struct sampled_time sampled;
 	struct sampled_time later;
+	/* The wake-ups for each nanosecond of CPU time, over the life of the process. */
+	double wakeup_rate;
 	/* When the process exited or was found to be gone, or 0. */
 	uint64_t ended_ns;
 	bool has_final_reading;
@@ -139,6 +145,7 @@ void process_times_add_end(struct process_times *times, const struct process_end
 		note_fork(times, entry, record->header.thread.start_time);
 	entry->has_final_reading = entry->first.time_ns != 0;
 	entry->ended_ns = time_ns;
+	entry->wakeup_rate = (double)record->wakeup_count / (double)record->cpu_ns;
 	if (time_ns > entry->latest.time_ns && record->cpu_ns >= entry->latest.usage.total_ns)
 		note_reading(times, entry,
 		             (struct usage_reading){ time_ns, { .total_ns = record->cpu_ns }, times->machine });
@@ -208,18 +215,33 @@ ARRAY(uint32_t) process_times_pids(struct process_times *times)
 	return pids;
 }
 
+/* Returns whether the process has suspiciously few samples. */
+static bool store_reading(struct process_times *times, uint32_t pid, struct process_usage usage)
+{
+	LOCK_SCOPE(&times->lock);
+	struct process_entry *entry = find_or_add(times, pid);
+	if (!entry || entry->ended_ns)
+		return false;
+	bool has_run = usage.total_ns != entry->latest.usage.total_ns;
+	/* The time is taken under the lock, so that every sample that has been added is older. */
+	note_reading(times, entry, (struct usage_reading){ monotonic_ns(), usage, times->machine });
+	double counted_ns = (double)usage_between(&entry->first, &entry->latest).total_ns;
+	return has_run && (double)(entry->sampled.total_ns + SUSPICIOUS_NS) < SUSPICIOUS_SHARE * counted_ns;
+}
+
 static void read_process(struct process_times *times, uint32_t pid)
 {
-	struct usage_reading reading = { .machine = times->machine };
-	if (pid == (uint32_t)getpid() ||
-	    !process_usage_read(pid, times->session->features & FEATURE_USER_ONLY, &reading.usage))
+	struct process_usage usage;
+	if (pid == (uint32_t)getpid() || !process_usage_read(pid, times->session->features & FEATURE_USER_ONLY, &usage))
 		return;
-	/* The time is taken under the lock, so that every sample that has been added is older. */
+	if (!store_reading(times, pid, usage) || !session_cpu_source(times->session))
+		return;
+	double wakeup_rate = (double)process_wakeup_count(pid) / (double)usage.total_ns;
 	LOCK_SCOPE(&times->lock);
-	reading.time_ns = monotonic_ns();
-	struct process_entry *entry = find_or_add(times, pid);
-	if (entry && !entry->ended_ns)
-		note_reading(times, entry, reading);
+	struct process_entry *entry = map_find(times->by_pid, pid);
+	/* The threads that have exited are missing from the count, so a rate that was found earlier may be better. */
+	if (entry)
+		entry->wakeup_rate = MAX(entry->wakeup_rate, wakeup_rate);
 }
 
 /* Returns the time from which the readings of this round are taken. */
@@ -266,6 +288,7 @@ static struct timed_process describe(const struct process_entry *entry, bool has
 		.machine = { growth(before->busy, after->busy), growth(before->in_interrupts, after->in_interrupts),
 		             growth(before->stolen, after->stolen) },
 	};
+	process.figures.wakeup_count = (uint64_t)(entry->wakeup_rate * (double)process.figures.counted.total_ns);
 	return process;
 }
 

@@ -53,6 +53,17 @@ TEST(stolen_time_and_interrupts_are_no_difference)
 	assert_int_equal(compare(unreported_theft), SAMPLES_AGREE);
 }
 
+TEST(wake_ups_explain_a_shortfall_but_not_a_lack_of_samples)
+{
+	struct cpu_time_figures figures = figures_of(5000, 10000);
+	figures.wakeup_count = 1000;
+	assert_int_equal(compare(figures), SAMPLES_TOO_LOW);
+	figures.wakeup_count = 1000000;
+	assert_int_equal(compare(figures), SAMPLES_AGREE);
+	figures.sampled.total_ns = 0;
+	assert_int_equal(compare(figures), SAMPLES_TOO_LOW);
+}
+
 TEST(user_only_samples_are_compared_with_user_time_if_the_ticks_can_be_believed)
 {
 	struct comparison_rules user_only = rules;
@@ -73,6 +84,7 @@ int main(void)
 		cmocka_unit_test(a_large_difference_is_found_in_either_direction),
 		cmocka_unit_test(chance_alone_is_never_taken_for_a_difference),
 		cmocka_unit_test(stolen_time_and_interrupts_are_no_difference),
+		cmocka_unit_test(wake_ups_explain_a_shortfall_but_not_a_lack_of_samples),
 		cmocka_unit_test(user_only_samples_are_compared_with_user_time_if_the_ticks_can_be_believed),
 	};
 	return RUN_TESTS(tests);
