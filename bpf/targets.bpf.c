@@ -12,7 +12,7 @@ __u64 unknown_zero;
 __u8 empty_thread_state[THREAD_STATE_LIMIT_BYTES];
 
 /* A process's CPU time is unknown at its exit if more than this many of its threads are still exiting. */
-#define EXITING_THREAD_LIMIT 64
+#define EXITING_THREAD_LIMIT 1024
 
 /* How many records of a thread's end were lost because the ring was full. */
 __u64 lost_thread_exits;
@@ -81,6 +81,25 @@ int BPF_PROG(follow_fork, struct task_struct *child)
 	return 0;
 }
 
+struct thread_walk {
+	struct list_head *head;
+	struct list_head *node;
+	__u64 cpu_ns;
+	__u64 wakeup_count;
+};
+
+static long add_next_thread(__attribute__((unused)) __u32 index, struct thread_walk *walk)
+{
+	struct list_head *node = walk->node;
+	walk->node = node = BPF_CORE_READ(node, next);
+	if (node == walk->head)
+		return 1;
+	struct task_struct *thread = (void *)node - bpf_core_field_offset(struct task_struct, thread_node);
+	walk->cpu_ns += BPF_CORE_READ(thread, se.sum_exec_runtime);
+	walk->wakeup_count += BPF_CORE_READ(thread, nvcsw);
+	return 0;
+}
+
 /*
  * Adds up a process's CPU time and wake-ups as the kernel does. If that fails, `cpu_ns` stays 0. When the kernel
  * releases a thread, it moves that thread's figures from the list into the process's sums, which spoils a walk that is
@@ -90,17 +109,12 @@ static __always_inline void sum_threads(struct process_end_record *record, struc
 {
 	struct signal_struct *signal = BPF_CORE_READ(task, signal);
 	struct list_head *head = (void *)signal + bpf_core_field_offset(struct signal_struct, thread_head);
-	__u64 released_ns = BPF_CORE_READ(signal, sum_sched_runtime), total_ns = released_ns;
-	record->wakeup_count = BPF_CORE_READ(signal, nvcsw);
-	struct list_head *node = BPF_CORE_READ(head, next);
-	for (int count = 0; count < EXITING_THREAD_LIMIT && node != head; count++) {
-		struct task_struct *thread = (void *)node - bpf_core_field_offset(struct task_struct, thread_node);
-		total_ns += BPF_CORE_READ(thread, se.sum_exec_runtime);
-		record->wakeup_count += BPF_CORE_READ(thread, nvcsw);
-		node = BPF_CORE_READ(node, next);
-	}
-	if (node == head && BPF_CORE_READ(signal, sum_sched_runtime) == released_ns)
-		record->cpu_ns = total_ns;
+	__u64 released_ns = BPF_CORE_READ(signal, sum_sched_runtime);
+	struct thread_walk walk = { head, head, released_ns, BPF_CORE_READ(signal, nvcsw) };
+	bpf_loop(EXITING_THREAD_LIMIT, add_next_thread, &walk, 0);
+	record->wakeup_count = walk.wakeup_count;
+	if (walk.node == head && BPF_CORE_READ(signal, sum_sched_runtime) == released_ns)
+		record->cpu_ns = walk.cpu_ns;
 }
 
 /* A process whose parent is outside the recorded cgroup has been moved into it, at some unknown time. */

@@ -2,14 +2,15 @@
 #include "tests/support/profile.h"
 
 #define PERIODIC built_path("workloads/periodic")
+#define TIMER_LOOP "timer 500 50 1000"
 
 /* `wrapper` is the command that runs spperf, if any. */
-static void check_timer_loop(const char *wrapper, const char *event)
+static void check_timer_loop(const char *wrapper, const char *event, const char *mode)
 {
 	require_root();
 	const char *path = fresh_recording_path();
 	struct outcome outcome =
-		run_ok("%s spperf record -F 2000 -e %s -o %s -- %s timer 500 50 1000", wrapper, event, path, PERIODIC);
+		run_ok("%s spperf record -F 2000 -e %s -o %s -- %s %s", wrapper, event, path, PERIODIC, mode);
 	const char *stacks = folded(path, "");
 	double first = weight_of(stacks, ";first_phase"), second = weight_of(stacks, ";second_phase");
 	assert_between(first / (first + second), 0.3, 0.7);
@@ -29,18 +30,19 @@ static void check_fault_loop(const char *wrapper)
 
 TEST(equal_phases_get_equal_time_from_the_timer)
 {
-	check_timer_loop("", "cpu-clock");
+	check_timer_loop("", "cpu-clock", TIMER_LOOP);
 }
 
 TEST(equal_phases_get_equal_time_from_cycles)
 {
 	check_timer_loop(text_of("env PRETEND_PMU=working LD_PRELOAD=%s", built_path("workloads/pretend.so")),
-	                 "cycles/500000");
+	                 "cycles/500000", TIMER_LOOP);
 }
 
 TEST(equal_phases_get_equal_time_without_bpf)
 {
-	check_timer_loop(built_path("workloads/without_bpf"), "cpu-clock");
+	/* A thread's own clock pauses while it sleeps, so only a thread that stays busy can fall into step. */
+	check_timer_loop(built_path("workloads/without_bpf"), "cpu-clock", "busy 500 1000");
 }
 
 TEST(equal_phases_get_equal_counts_of_a_software_event)

@@ -1,18 +1,19 @@
 /*
  * usage: periodic timer PERIOD_US BUSY_PERCENT DURATION_MS
+ *        periodic busy PERIOD_US DURATION_MS
  *        periodic faults LOOP_LENGTH
  *
- * Programs with which a constant sampling period falls into step. Both run in a second thread, which inherits its perf
+ * Programs with which a constant sampling period falls into step. Each runs in a second thread, which inherits its perf
  * events if there is no BPF.
  *
  * "timer" wakes at exact multiples of the period, and spends equal times in first_phase() and second_phase(), which
  * together take BUSY_PERCENT of the period. It prints the microseconds of CPU time that the process has used.
  *
+ * "busy" is like "timer", but never sleeps. The clock alone decides which phase it is in.
+ *
  * "faults" makes 40,000 page faults. Of every LOOP_LENGTH, first_phase() makes one half and second_phase() the other.
  */
 #include <pthread.h>
-#include <stdbool.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -65,6 +66,17 @@ static void *follow_timer(void *context)
 	return NULL;
 }
 
+static void *stay_busy(void *context)
+{
+	char **arguments = context;
+	uint64_t phase_us = strtoul(arguments[0], NULL, 10) / 2;
+	uint64_t end_us = clock_us(CLOCK_MONOTONIC) + 1000 * strtoul(arguments[1], NULL, 10);
+	for (uint64_t now_us; (now_us = clock_us(CLOCK_MONOTONIC)) < end_us;)
+		(now_us / phase_us % 2 ? second_phase : first_phase)(phase_us - now_us % phase_us);
+	printf("%lu\n", (unsigned long)clock_us(CLOCK_PROCESS_CPUTIME_ID));
+	return NULL;
+}
+
 static void *make_faults(void *context)
 {
 	size_t length = strtoul(*(char **)context, NULL, 10);
@@ -79,10 +91,10 @@ static void *make_faults(void *context)
 
 int main(int count, char **arguments)
 {
-	bool is_timer = count == 5 && strcmp(arguments[1], "timer") == 0;
+	/* The number of arguments tells the modes apart. */
+	void *(*const modes[])(void *) = { make_faults, stay_busy, follow_timer };
 	pthread_t thread;
-	if ((!is_timer && count != 3) ||
-	    pthread_create(&thread, NULL, is_timer ? follow_timer : make_faults, arguments + 2) != 0)
+	if (count < 3 || count > 5 || pthread_create(&thread, NULL, modes[count - 3], arguments + 2) != 0)
 		return 2;
 	return pthread_join(thread, NULL);
 }

@@ -88,6 +88,7 @@ static void keep_if_among_worst(struct cpu_time_check *check, const struct timed
 static void add_figures(struct cpu_time_figures *sum, const struct cpu_time_figures *part)
 {
 	sum->process_count += part->process_count;
+	sum->running_thread_count += part->running_thread_count;
 	sampled_time_add(&sum->sampled, part->sampled);
 	process_usage_add(&sum->counted, part->counted);
 	sum->wakeup_count += part->wakeup_count;
@@ -153,8 +154,8 @@ static const char *likely_cause(const struct cpu_time_check *check, const struct
 		return "cycles may be a poor measure of its time: try -e cpu-clock";
 	if (is_low && lacks_bpf)
 		return "without BPF, short-lived threads are missed, as is time that a hypervisor takes";
-	return is_low ? "the timer misses bursts of a few microseconds, and time that a hypervisor takes"
-	              : "the samples include interrupts, and time that a hypervisor takes";
+	return is_low ? "the cause is unknown: run spperf doctor, or try another event with -e"
+	              : "the samples may include interrupts, or time that a hypervisor took";
 }
 
 static void warn(struct cpu_time_check *check, const char *subject, const struct cpu_time_figures *figures,

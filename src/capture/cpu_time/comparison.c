@@ -68,8 +68,8 @@ enum comparison_result compare_cpu_times(const struct comparison_rules *rules, c
 	double missing_ns = least_ns - sampled_ns - (double)figures->sampled.skipped_ns - (double)rules->lag_ns;
 	if (missing_ns > tolerance_ns(figures, least_ns, rules->interval_ns, machine->stolen))
 		return SAMPLES_TOO_LOW;
-	double excess_ns =
-		sampled_ns - (double)figures->counted.total_ns - (double)(figures->process_count * rules->lag_ns);
+	double excess_ns = sampled_ns - (double)figures->counted.total_ns -
+	                   (double)(figures->running_thread_count * rules->lag_ns);
 	if (excess_ns > tolerance_ns(figures, sampled_ns, rules->interval_ns, machine->stolen + machine->in_interrupts))
 		return SAMPLES_TOO_HIGH;
 	return SAMPLES_AGREE;

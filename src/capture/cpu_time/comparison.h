@@ -28,6 +28,8 @@ static inline void sampled_time_add(struct sampled_time *sum, struct sampled_tim
 /* The figures of one process, or the sums of several, over one interval. */
 struct cpu_time_figures {
 	uint64_t process_count;
+	/* How many threads ran at once, on average and rounded up. The count of each of them lags. */
+	uint64_t running_thread_count;
 	struct sampled_time sampled;
 	struct process_usage counted;
 	/* An estimate of how often a thread was woken, or 0 if it is unknown. */

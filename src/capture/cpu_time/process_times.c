@@ -283,6 +283,7 @@ static struct timed_process describe(const struct process_entry *entry, bool has
 	memcpy(process.name, entry->name, sizeof(process.name) - 1);
 	process.figures = (struct cpu_time_figures){
 		.process_count = 1,
+		.running_thread_count = 1 + entry->sampled.total_ns / MAX(process.duration_ns, 1),
 		.sampled = entry->sampled,
 		.counted = usage_between(&entry->first, &entry->latest),
 		.machine = { growth(before->busy, after->busy), growth(before->in_interrupts, after->in_interrupts),

@@ -9,7 +9,7 @@ static const struct comparison_rules rules = { .interval_ns = NS_PER_MS, .lag_ns
 
 static struct cpu_time_figures figures_of(uint64_t sampled_ms, uint64_t counted_ms)
 {
-	return (struct cpu_time_figures){ .process_count = 1,
+	return (struct cpu_time_figures){ .running_thread_count = 1,
 		                          .sampled.total_ns = sampled_ms * NS_PER_MS,
 		                          .counted.total_ns = counted_ms * NS_PER_MS,
 		                          .machine.busy = 1000 };
