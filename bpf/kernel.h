@@ -187,7 +187,6 @@ struct task_struct {
 	int pid;
 	int tgid;
 	struct sched_entity se;
-	struct task_struct *real_parent;
 	struct task_struct *group_leader;
 	struct signal_struct *signal;
 	struct list_head thread_node;

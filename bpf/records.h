@@ -130,8 +130,6 @@ struct process_end_record {
 	__u64 cpu_ns;
 	/* How often those threads have blocked and been woken. */
 	__u64 wakeup_count;
-	/* The process has been a target since it was forked, and the fork came after the start of the recording. */
-	__u64 was_recorded_from_fork;
 };
 
 /*

@@ -117,13 +117,6 @@ static __always_inline void sum_threads(struct process_end_record *record, struc
 		record->cpu_ns = walk.cpu_ns;
 }
 
-/* A process whose parent is outside the recorded cgroup has been moved into it, at some unknown time. */
-static __always_inline bool was_recorded_from_fork(struct task_struct *task)
-{
-	return BPF_CORE_READ(task, group_leader, start_time) > state.start_ns &&
-	       (settings.scope != SCOPE_CGROUP || is_in_cgroup(BPF_CORE_READ(task, real_parent)));
-}
-
 /*
  * Sends RECORD_THREAD_EXIT or RECORD_PROCESS_END. An exec also ends a thread's identity (see start_time_of()). After an
  * exec, pass 1 as `execs_ago`, so that the record names the identity that the thread had before.
@@ -132,16 +125,14 @@ static __always_inline void report_thread_end(struct task_struct *task, __u64 ex
 {
 	if (!is_recorded(task))
 		return;
-	/* An exiting thread has already been subtracted from `live`. */
+	/* An exiting thread has already been subtracted from `live`. Several that exit at once can each find it 0. */
 	bool is_last = !execs_ago && BPF_CORE_READ(task, signal, live.counter) == 0;
 	struct process_end_record record = { 0 };
 	fill_header(&record.header, is_last || execs_ago ? RECORD_PROCESS_END : RECORD_THREAD_EXIT, task,
 	            bpf_ktime_get_ns());
 	record.header.thread.start_time -= execs_ago;
-	if (is_last) {
+	if (is_last)
 		sum_threads(&record, task);
-		record.was_recorded_from_fork = was_recorded_from_fork(task);
-	}
 	if (!emit_record(&record, is_last || execs_ago ? sizeof(record) : sizeof(record.header)))
 		__sync_fetch_and_add(&lost_thread_exits, 1);
 }

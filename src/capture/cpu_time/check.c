@@ -47,7 +47,7 @@ struct cpu_time_check *cpu_time_check_create(const struct capture_options *optio
 		.options = options, .session = session, .times = times, .sink = sink, .compared_ns = monotonic_ns()
 	};
 	check->rules = (struct comparison_rules){ .is_user_only = session->features & FEATURE_USER_ONLY,
-		                                  .interval_ns = NS_PER_SECOND / MAX(session->frequency_hz, 1),
+		                                  .interval_ns = sampling_interval_ns(session),
 		                                  .lag_ns = process_usage_lag_ns() };
 	return check;
 }
@@ -111,9 +111,12 @@ static bool compare_process(void *context, const struct timed_process *process)
 	return !agrees || (process->duration_ns >= INTERVAL_NS && !has_few_samples);
 }
 
-static void report_escapes(struct cpu_time_check *check)
+/* Reports a process that has lost its perf events. Also follows the samples' real length, which grows if the recorder
+ * has to lower the rate. */
+static void review_totals(struct cpu_time_check *check)
 {
 	struct time_totals totals = process_times_totals(check->times);
+	check->rules.interval_ns = MAX(check->rules.interval_ns, totals.longest_sample_ns);
 	if (totals.escaped_count == check->reported_escape_count)
 		return;
 	check->reported_escape_count = totals.escaped_count;
@@ -123,7 +126,7 @@ static void report_escapes(struct cpu_time_check *check)
 
 void cpu_time_check_tick(struct cpu_time_check *check, uint64_t drained_ns)
 {
-	report_escapes(check);
+	review_totals(check);
 	process_times_visit(check->times, drained_ns, false, compare_process, check);
 	if (monotonic_ns() < check->next_reading_ns)
 		return;
@@ -195,7 +198,7 @@ static void report_differences(struct cpu_time_check *check, const struct sessio
 void cpu_time_check_compare(struct cpu_time_check *check, bool is_last)
 {
 	check->compared_ns = monotonic_ns();
-	report_escapes(check);
+	review_totals(check);
 	process_times_visit(check->times, check->compared_ns, true, compare_process, check);
 	struct totals totals;
 	sink_totals(check->sink, &totals);

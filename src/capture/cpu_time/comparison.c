@@ -3,6 +3,10 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "base/memory.h"
+
+/* Keeps multiples of an absurd period from overflowing. */
+#define LONGEST_INTERVAL_NS (100000 * NS_PER_SECOND)
 
 /* A long run of the whole machine makes millions of comparisons, so a difference must be this improbable. */
 #define STANDARD_DEVIATIONS 5
@@ -27,6 +31,14 @@
  */
 #define TOLERATED_TICK_ERROR 0.25
 #define RELIABLE_SHARE_OF_USER_TIME 0.5
+
+uint64_t sampling_interval_ns(const struct session *session)
+{
+	const struct sample_source *source = session_cpu_source(session);
+	if (source && source->period)
+		return MIN(source->period, LONGEST_INTERVAL_NS);
+	return NS_PER_SECOND / MAX(session->frequency_hz, 1);
+}
 
 uint64_t estimate_user_ns(const struct process_usage *counted)
 {

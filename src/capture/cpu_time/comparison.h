@@ -1,13 +1,14 @@
 /* Decides whether the time that samples add up to differs from the kernel's count by more than chance explains. */
 #pragma once
 
+#include "model/session.h"
 #include "system/cpu_usage.h"
 
 /* What holds for all comparisons of a recording. */
 struct comparison_rules {
 	/* Time in the kernel is not sampled. */
 	bool is_user_only;
-	/* The average time that one sample stands for. */
+	/* The time that one sample stands for, or a little more. */
 	uint64_t interval_ns;
 	/* The result of process_usage_lag_ns(). */
 	uint64_t lag_ns;
@@ -42,6 +43,9 @@ enum comparison_result {
 	SAMPLES_TOO_LOW,
 	SAMPLES_TOO_HIGH,
 };
+
+/* The time between two samples that the session asks for. A period in cycles is taken as nanoseconds. */
+uint64_t sampling_interval_ns(const struct session *session);
 
 enum comparison_result compare_cpu_times(const struct comparison_rules *rules, const struct cpu_time_figures *figures);
 

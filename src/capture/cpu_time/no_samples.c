@@ -10,7 +10,7 @@
 /* The state of a process is judged from at most this many of its threads. */
 #define INSPECTED_THREAD_LIMIT 64
 
-enum run_state {
+enum process_state {
 	STATE_GONE,
 	STATE_STOPPED,
 	STATE_TRACED,
@@ -35,9 +35,9 @@ static char state_letter(uint32_t pid, uint32_t tid)
 }
 
 /* A sleeping thread says the least about why a process does not run, so any other state takes precedence. */
-static enum run_state state_of_process(uint32_t pid)
+static enum process_state state_of_process(uint32_t pid)
 {
-	enum run_state state = STATE_GONE;
+	enum process_state state = STATE_GONE;
 	AUTO_ARRAY(uint32_t) threads = procfs_threads(pid);
 	for (size_t i = 0; i < MIN(arrlenu(threads), INSPECTED_THREAD_LIMIT); i++) {
 		char letter = state_letter(pid, threads[i]);
@@ -52,12 +52,12 @@ static enum run_state state_of_process(uint32_t pid)
 }
 
 /* Returns the state of the first target that is neither asleep nor gone, and that target in `*pid`. */
-static enum run_state state_of_targets(struct process_times *times, uint32_t *pid)
+static enum process_state state_of_targets(struct process_times *times, uint32_t *pid)
 {
-	enum run_state common = STATE_GONE;
+	enum process_state common = STATE_GONE;
 	AUTO_ARRAY(uint32_t) pids = process_times_pids(times);
 	FOR_EACH(candidate, pids) {
-		enum run_state state = state_of_process(*pid = *candidate);
+		enum process_state state = state_of_process(*pid = *candidate);
 		if (state == STATE_SLEEPING)
 			common = state;
 		else if (state != STATE_GONE)
@@ -66,7 +66,7 @@ static enum run_state state_of_targets(struct process_times *times, uint32_t *pi
 	return common;
 }
 
-static char *explain_stop(enum run_state state, uint32_t pid)
+static char *explain_stop(enum process_state state, uint32_t pid)
 {
 	if (state == STATE_STOPPED)
 		return format_string("process %u is stopped by a signal (kill -CONT %u resumes it)", pid, pid);
@@ -78,7 +78,7 @@ static char *explain_stop(enum run_state state, uint32_t pid)
 	return NULL;
 }
 
-static char *explain_no_time(const struct capture_options *options, enum run_state state, uint32_t pid)
+static char *explain_no_time(const struct capture_options *options, enum process_state state, uint32_t pid)
 {
 	if (state == STATE_UNINTERRUPTIBLE)
 		return format_string("the target used no CPU time, and process %u is in an uninterruptible wait "
@@ -116,8 +116,7 @@ static char *explain_unsampled_time(const struct capture_options *options, const
                                     const struct time_totals *totals)
 {
 	const struct process_usage *counted = &totals->counted;
-	uint64_t interval_ns = NS_PER_SECOND / MAX(session->frequency_hz, 1),
-		 certain_ns = CERTAIN_SAMPLE_INTERVALS * interval_ns;
+	uint64_t interval_ns = sampling_interval_ns(session), certain_ns = CERTAIN_SAMPLE_INTERVALS * interval_ns;
 	AUTO_FREE char *used = format_string("%s%s", totals->unmeasured_count ? "at least " : "",
 	                                     format_duration(counted->total_ns).text);
 	if (!session_cpu_source(session))
@@ -157,7 +156,7 @@ char *explain_no_samples(const struct capture_options *options, const struct ses
 	if (session->losses[LOSS_SAMPLES])
 		return copy_string("every sample was lost");
 	uint32_t pid = 0;
-	enum run_state state = state_of_targets(times, &pid);
+	enum process_state state = state_of_targets(times, &pid);
 	bool has_run = totals.counted.total_ns || totals.unmeasured_count;
 	if (!has_run)
 		return explain_stop(state, pid) ?: explain_no_time(options, state, pid);

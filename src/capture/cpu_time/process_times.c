@@ -98,11 +98,6 @@ static struct process_usage usage_between(const struct usage_reading *before, co
 		                       growth(before->usage.ticked_total_ns, after->usage.ticked_total_ns) };
 }
 
-static void note_fork(struct process_times *times, struct process_entry *entry, uint64_t time_ns)
-{
-	entry->first = entry->latest = (struct usage_reading){ .time_ns = time_ns, .machine = times->machine };
-}
-
 static void note_reading(struct process_times *times, struct process_entry *entry, struct usage_reading reading)
 {
 	/* A count that has fallen belongs to a new process with the same pid, whose fork was not reported. */
@@ -123,6 +118,7 @@ void process_times_add_sample(struct process_times *times, const struct thread_i
 	if (!times->start_ns || time_ns < times->start_ns)
 		return;
 	times->totals.sample_count++;
+	times->totals.longest_sample_ns = MAX(times->totals.longest_sample_ns, sampled.total_ns);
 	struct process_entry *entry = sampled.total_ns ? find_or_add(times, thread->pid) : NULL;
 	if (!entry || time_ns <= entry->first.time_ns)
 		return;
@@ -141,8 +137,6 @@ void process_times_add_end(struct process_times *times, const struct process_end
 		return;
 	if (!entry->name[0])
 		memcpy(entry->name, record->header.thread.name, sizeof(entry->name));
-	if (!entry->first.time_ns && record->was_recorded_from_fork)
-		note_fork(times, entry, record->header.thread.start_time);
 	entry->has_final_reading = entry->first.time_ns != 0;
 	entry->ended_ns = time_ns;
 	entry->wakeup_rate = (double)record->wakeup_count / (double)record->cpu_ns;
@@ -154,7 +148,9 @@ void process_times_add_end(struct process_times *times, const struct process_end
 static void apply_fork(struct process_times *times, const struct process_change *change)
 {
 	const struct process_entry *parent = map_find(times->by_pid, change->parent_pid);
-	bool is_target = times->options->whole_machine || (parent && !parent->ended_ns && !times->options->no_children);
+	bool is_target =
+		times->options->whole_machine ||
+		(parent && (!parent->ended_ns || parent->ended_ns > change->time_ns) && !times->options->no_children);
 	struct process_entry *entry =
 		is_target ? find_or_add(times, change->pid) : map_find(times->by_pid, change->pid);
 	/* The child's samples and readings can arrive before this record. An older reading is another process's. */
@@ -167,7 +163,8 @@ static void apply_fork(struct process_times *times, const struct process_change 
 	if (entry->first.time_ns)
 		*entry = (struct process_entry){ .key = change->pid };
 	if (is_target && times->start_ns && change->time_ns > times->start_ns)
-		note_fork(times, entry, change->time_ns);
+		entry->first = entry->latest =
+			(struct usage_reading){ .time_ns = change->time_ns, .machine = times->machine };
 }
 
 /*

@@ -30,6 +30,8 @@ struct timed_process {
 struct time_totals {
 	/* The samples of all perf events. */
 	uint64_t sample_count;
+	/* The most CPU time that one sample stood for. */
+	uint64_t longest_sample_ns;
 	struct process_usage counted;
 	/* The processes that ended after their latest reading, so that `counted` lacks some of their time. */
 	uint64_t unmeasured_count;
