@@ -155,6 +155,8 @@ char *explain_no_samples(const struct capture_options *options, const struct ses
 		                     totals.escaped_pid, privileged_program_remedy(session));
 	if (session->losses[LOSS_SAMPLES])
 		return copy_string("every sample was lost");
+	if (options->cgroup_path && cgroup_is_threaded(options->cgroup_path))
+		return copy_string("the reason is unknown, because a threaded cgroup lists no processes to examine");
 	uint32_t pid = 0;
 	enum process_state state = state_of_targets(times, &pid);
 	bool has_run = totals.counted.total_ns || totals.unmeasured_count;
