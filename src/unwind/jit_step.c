@@ -5,6 +5,8 @@
 enum {
 	/* The most by which JIT code is expected to extend a frame that it did not make. */
 	FRAME_EXTENSION_LIMIT_BYTES = 2048,
+	/* The search through such a frame is slow, and a real stack has only one of them. */
+	EXTENDED_FRAME_LIMIT = 2,
 	/*
 	 * Inferring a rule for each frame is slow, so the frame pointers of a region are trusted once this many rules
 	 * have agreed with them. One rule that disagrees cancels as many.
@@ -115,6 +117,8 @@ static bool try_step_with_sp(struct unwind_walk *walk, const struct rule *rule, 
  */
 static bool step_from_extended_frame(struct unwind_walk *walk, struct rule rule)
 {
+	if (++walk->extended_frames > EXTENDED_FRAME_LIMIT)
+		return false;
 	uint64_t sp = walk->registers.values[REGISTER_SP];
 	uint64_t first = (sp + STACK_ALIGNMENT_BYTES - 1) & -(uint64_t)STACK_ALIGNMENT_BYTES;
 	for (uint64_t extension = 0; extension <= FRAME_EXTENSION_LIMIT_BYTES; extension += STACK_ALIGNMENT_BYTES) {

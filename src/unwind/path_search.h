@@ -20,7 +20,7 @@ struct code_path {
 	/* The previous instruction was a call. */
 	bool is_after_call;
 	bool has_padding_after_call;
-	/* The path has passed an indirect jump. */
+	/* The path has passed an indirect jump, or a jump that was taken for a tail call. */
 	bool is_guessed;
 	/* The paths of a search are followed in ascending order of this. It grows with each assumption. */
 	unsigned doubt;

@@ -34,6 +34,8 @@ struct unwind_walk {
 	struct go_walk go;
 	/* How many words walk_record_is_next() has examined. */
 	unsigned scanned_words;
+	/* How many frames with RULE_ON_EXTENDED_FRAME have been searched. */
+	unsigned extended_frames;
 };
 
 extern const struct rule FRAME_POINTER_RULE;
