@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <signal.h>
 
+#include "base/clock.h"
 #include "base/map.h"
 #include "tests/support/testing.h"
 
@@ -25,7 +26,7 @@ struct stepper {
 	ARRAY(struct expected_caller) callers;
 	struct snapshot now;
 	struct step_counts counts;
-	/* The addresses at which a stack has been printed. */
+	/* The addresses at which a stack has been printed, each shifted left to hold whether it was correct. */
 	MAP(struct printed_address) printed;
 };
 
@@ -70,17 +71,19 @@ static struct unwound_stack unwind(struct stepper *stepper)
 	return unwinder_run(stepper->unwinder, &stepper->now, tracee_find_code, stepper->tracee);
 }
 
-static void print_stack(struct stepper *stepper, const char *verdict, struct unwound_stack stack)
+static void print_stack(struct stepper *stepper, bool is_correct, struct unwound_stack stack)
 {
 	uint64_t pc = stepper->now.pc;
-	if (map_contains(stepper->printed, pc))
+	uint64_t key = pc << 1 | is_correct;
+	if (map_contains(stepper->printed, key))
 		return;
-	(void)map_find_or_add(stepper->printed, pc);
+	(void)map_find_or_add(stepper->printed, key);
 	const char *expected = "";
 	FOR_EACH(caller, stepper->callers)
 		expected = text_of("%s%s;", expected, tracee_describe(stepper->tracee, caller->frame_address));
 	const struct code_region *region = tracee_find_code(stepper->tracee, pc);
-	print_error("%s at %#lx, below %s\n", verdict, pc - (region ? region->bias : 0), expected);
+	print_error("%s at %#lx, below %s\n", is_correct ? "truncated" : "wrong", pc - (region ? region->bias : 0),
+	            expected);
 	print_error("unwound %s\n", tracee_describe_stack(stepper->tracee, stack));
 }
 
@@ -96,7 +99,7 @@ static void check_stack(struct stepper *stepper)
 	stepper->counts.truncated += !stack.complete;
 	stepper->counts.wrong += !is_correct;
 	if (!is_correct || (!stack.complete && getenv("SHOW_TRUNCATED")))
-		print_stack(stepper, is_correct ? "truncated" : "wrong", stack);
+		print_stack(stepper, is_correct, stack);
 }
 
 /*
@@ -151,7 +154,9 @@ struct step_counts stepper_run_in_bursts(struct tracee *tracee, uint64_t pause_n
                                          unsigned burst_limit)
 {
 	struct stepper stepper = { .tracee = tracee, .unwinder = unwinder_create(256) };
-	for (bool is_alive = true; is_alive && burst_limit-- && tracee_run_for(tracee, pause_ns) == SIGSTOP;)
+	for (bool is_alive = true; is_alive && burst_limit-- && tracee_run_for(tracee, pause_ns) == SIGSTOP;) {
+		unwinder_advance_time(stepper.unwinder, monotonic_ns());
 		is_alive = make_steps(&stepper, start_stepping(&stepper) ? burst_steps : 1);
+	}
 	return finish_stepping(&stepper);
 }
