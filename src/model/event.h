@@ -70,8 +70,9 @@ enum event_kind {
 	EVENT_OPEN_WAIT = 17,
 	/*
 	 * The function in which an open span of `site` began, and in which it normally ends, is no longer on the
-	 * thread's stack. `id` is how many open spans of the same site lie inside that span. A later call of the
-	 * function may still end the span. If none does, the span counts as abandoned, and not as still running.
+	 * thread's stack. It was left within the last `duration_ns`. `id` is how many open spans of the same site lie
+	 * inside that span. A later call of the function may still end the span. If none does, the span counts as
+	 * abandoned, and not as still running.
 	 */
 	EVENT_SPAN_FUNCTION_LEFT = 18,
 	EVENT_KIND_END
@@ -96,6 +97,8 @@ enum event_flag {
 	EVENT_FLAG_KERNEL = 1 << 1,
 	/* On a thread's exit: its whole program has ended, by an exec or because this was the process's last thread. */
 	EVENT_FLAG_PROCESS_END = 1 << 2,
+	/* On a span's begin: the span is one turn of a loop, and ends only when the next one begins. */
+	EVENT_FLAG_ITERATION = 1 << 3,
 };
 
 /* The most bytes in a tag, counted before it is made printable. */

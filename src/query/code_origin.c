@@ -16,8 +16,9 @@ static const char *const SYSTEM_MODULE_NAMES[] = {
 };
 
 /* The directories of shared libraries that any program may link. A program's private libraries lie deeper. */
-static const char *const LIBRARY_DIRECTORIES[] = { "/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/", NULL };
-static const char *const MULTIARCH_LIBRARIES[] = { "/lib/*-linux-*/lib*.so*", "/usr/lib/*-linux-*/lib*.so*", NULL };
+static const char *const LIBRARY_DIRECTORIES[] = { "/lib/",       "/lib64/",         "/usr/lib/",
+	                                           "/usr/lib64/", "/lib/*-linux-*/", "/usr/lib/*-linux-*/",
+	                                           NULL };
 
 static const char *const SYSTEM_FILES[] = {
 	/* The headers of libstdc++, libc++, the compilers and the C library, under any prefix. */
@@ -226,8 +227,11 @@ static bool is_rust_library_name(const char *name)
 static bool is_shared_system_library(const char *path)
 {
 	AUTO_FREE char *directory = format_string("%.*s", (int)(path_basename(path) - path), path);
-	return matches_any(path, MULTIARCH_LIBRARIES) ||
-	       (matches_any(directory, LIBRARY_DIRECTORIES) && fnmatch("lib*.so*", path_basename(path), 0) == 0);
+	for (const char *const *pattern = LIBRARY_DIRECTORIES; *pattern; pattern++) {
+		if (fnmatch(*pattern, directory, FNM_PATHNAME) == 0)
+			return fnmatch("lib*.so*", path_basename(path), 0) == 0;
+	}
+	return false;
 }
 
 static enum code_origin classify(const struct code_origins *origins, const struct function *function)

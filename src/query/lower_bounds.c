@@ -4,6 +4,9 @@
 
 #include "base/memory.h"
 
+/* A measured percentile is marked as a lower bound if its real value may be this many times as large. */
+#define NOTABLE_RATIO 1.1
+
 static int compare_bounds(const void *left, const void *right)
 {
 	return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
@@ -36,5 +39,8 @@ struct known_length lower_bounds_percentile(ARRAY(const uint64_t) bounds, struct
 	uint64_t measured_ns = rank > taken ? distribution_at_rank(measured, rank - taken) : 0;
 	if (taken && bounds[taken - 1] >= measured_ns)
 		return (struct known_length){ bounds[taken - 1], true };
-	return (struct known_length){ measured_ns, false };
+	/* The instances of the shorter bounds may really lie above the percentile, which would raise it. */
+	bool may_be_higher = percent < 100 && (rank > measured_count || (double)distribution_at_rank(measured, rank) >
+	                                                                        NOTABLE_RATIO * (double)measured_ns);
+	return (struct known_length){ measured_ns, taken && may_be_higher };
 }

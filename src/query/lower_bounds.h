@@ -10,7 +10,7 @@
 
 struct known_length {
 	uint64_t ns;
-	/* The figure is that of an instance which lasted at least this long. */
+	/* The real figure may be larger, because of instances of which only a part was seen. */
 	bool is_lower_bound;
 };
 

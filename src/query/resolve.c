@@ -18,7 +18,8 @@
 
 #define NO_SPANS                                                                                                       \
 	"the recording has no spans (mark the code with spperf.h, or record with --span-func, --span-usdt or "         \
-	"--runtime-spans; if you did, spperf info says why there are none)"
+	"--runtime-spans; if you did, spperf info says why there are none, and a span that is open throughout a "      \
+	"rotated file shows only together with the neighbouring files)"
 
 static const struct known_profile {
 	struct profile profile;

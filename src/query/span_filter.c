@@ -298,10 +298,9 @@ static void on_closing(void *context, struct track *track, uint64_t time_ns)
 	if (wanted == NO_SPAN_INDEX && !track->is_async)
 		end_shown_interval(filter, track, time_ns);
 	if (visibility->shown_from <= index) {
-		/*
-		 * A thread's last frame never has an end, so an unfinished frame is an anomaly only if a gap closed it.
+		/* A loop's last iteration never has an end, so an unfinished one is an anomaly only if a gap closed it.
 		 */
-		if (!(open->span.flags & SPAN_FRAME) || open->ending == ENDING_GAP)
+		if (!(open->span.flags & SPAN_ITERATION) || open->ending == ENDING_GAP)
 			anomaly_add(&filter->totals.endings[open->ending], open->span.name);
 		if (open->span.flags & SPAN_UNFINISHED && !span_was_still_open(open))
 			open->span.flags |= SPAN_ABANDONED;

@@ -69,6 +69,8 @@ struct triggers {
 	struct open_span_counts async_spans;
 	/* Events that arrived after a later event had been paired. */
 	uint64_t late_count;
+	/* Spans that fired while they were open, and then turned out to have lost their ends. */
+	uint64_t withdrawn_count;
 	struct firing firing;
 };
 
@@ -84,7 +86,7 @@ static bool is_slow(const struct triggers *triggers, const struct span *span, ui
 	       time_ns - span->origin_ns - grace_ns > triggers->rules.selected[span->name - 1].limit_ns;
 }
 
-/* `slow` need only say whether the span is open, and whether it began before the recording. */
+/* The caller sets `is_open` and `began_earlier` in `slow`, and this function fills in the other members. */
 static void add_slow_span(struct triggers *triggers, const struct track *track, const struct span *span,
                           uint64_t time_ns, struct slow_span slow)
 {
@@ -112,6 +114,7 @@ static void on_closing(void *context, struct track *track, uint64_t time_ns)
 	struct triggers *triggers = context;
 	const struct open_span *open = arrlast(track->open);
 	counts_of(triggers, track->is_async)->open--;
+	triggers->withdrawn_count += open->ending == ENDING_JUMPED_OVER && has_fired(&open->span);
 	bool is_open = span_was_still_open(open);
 	if ((is_open || span_is_measured(&open->span)) && time_ns > open->span.end_ns &&
 	    is_slow(triggers, &open->span, time_ns, 0))
@@ -352,7 +355,10 @@ static bool advance_thread(struct triggers *triggers, struct watched_thread *thr
 	if (last && last->kind == EVENT_THREAD_EXIT && last->time_ns + THREAD_GRACE_NS >= now_ns)
 		count--;
 	pair_earliest(triggers, thread, count);
-	/* Such a thread would come back with `may_be_in_earlier_span`, and take a stray end for a very long span. */
+	/*
+	 * If an old thread whose events did not pair up were forgotten, its next event would create it afresh. A stray
+	 * end would then seem to end a span that had been open since the start of the recording.
+	 */
 	if (thread->is_older && !thread->track->may_be_in_earlier_span)
 		return false;
 	return !arrlen(thread->queue.events) && !arrlen(thread->track->open) &&
@@ -450,6 +456,12 @@ uint64_t triggers_earliest_hang_ns(struct triggers *triggers, uint64_t from_ns)
 {
 	LOCK_SCOPE(&triggers->lock);
 	return earliest_open_start_ns(triggers, from_ns, true);
+}
+
+uint64_t triggers_withdrawn_count(struct triggers *triggers)
+{
+	LOCK_SCOPE(&triggers->lock);
+	return triggers->withdrawn_count;
 }
 
 static void warn_of_dropped_spans(ARRAY(char *) *lines, uint64_t count, const char *noun, uint64_t limit)

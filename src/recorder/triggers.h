@@ -74,5 +74,8 @@ uint64_t triggers_earliest_start_ns(struct triggers *triggers, uint64_t from_ns)
 /* The earliest start, from `from_ns` on, of a span that has fired and is still open, or UINT64_MAX. */
 uint64_t triggers_earliest_hang_ns(struct triggers *triggers, uint64_t from_ns);
 
+/* How many spans fired while they were open, and then turned out to have lost their ends. */
+uint64_t triggers_withdrawn_count(struct triggers *triggers);
+
 /* The reasons why a slow span may have been missed, one line each. The caller frees them with strings_free(). */
 ARRAY(char *) triggers_warnings(struct triggers *triggers);

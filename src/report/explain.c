@@ -189,8 +189,7 @@ static void print_slowest(const struct printer *printer, const struct catalog *c
 	table_print(table);
 }
 
-void explain_print_text(const struct printer *printer, const struct catalog *catalog,
-                        const struct explanation *explanation, const char *view_command)
+static void print_findings(const struct printer *printer, const struct explanation *explanation)
 {
 	print_summary(printer, explanation);
 	if (explanation->causes)
@@ -201,7 +200,12 @@ void explain_print_text(const struct printer *printer, const struct catalog *cat
 		printer_blank_line(printer);
 	FOR_EACH(notice, explanation->notices.lines)
 		printer_paragraph(printer, STYLE_WARNING, 0, "%s", *notice);
+}
 
+void explain_print_text(const struct printer *printer, const struct catalog *catalog,
+                        const struct explanation *explanation, const char *view_command)
+{
+	print_findings(printer, explanation);
 	if (explanation->children)
 		print_children(printer, explanation);
 	if (explanation->slowest)
@@ -210,6 +214,10 @@ void explain_print_text(const struct printer *printer, const struct catalog *cat
 		printer_heading(printer, arrlen(explanation->slowest) > 1 ? "Open the worst one" : "Open it");
 		/* The command is not wrapped, so that it can be pasted. */
 		fprintf(printer->out, "    %s\n", view_command);
+	}
+	if (explanation->complete) {
+		printer_heading(printer, "Among the complete instances alone");
+		print_findings(printer, explanation->complete);
 	}
 }
 
@@ -281,6 +289,8 @@ void explain_write_json(struct json *json, const char *key, const struct catalog
 	FOR_EACH(notice, explanation->notices.lines)
 		json_string(json, NULL, *notice);
 	json_end_array(json);
+	if (explanation->complete)
+		explain_write_json(json, "complete", catalog, explanation->complete, NULL);
 	if (view_command)
 		json_string(json, "view_command", view_command);
 	json_end_object(json);

@@ -71,7 +71,8 @@ static void print_times(const struct printer *printer, const struct span_table *
 	                  spans->percentiles_are_exact ? "" : " Percentiles are within 0.2%.");
 	if (has_lower_bound)
 		printer_paragraph(printer, STYLE_DIM, 0,
-		                  "≥ means at least: the instance's begin or end lies outside the selected time.");
+		                  "≥ means at least: an instance began before the selected time, or had not ended when "
+		                  "that or its thread did.");
 }
 
 static void print_estimates(const struct printer *printer, const struct query *query, const struct span_table *spans,

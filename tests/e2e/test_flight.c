@@ -119,10 +119,13 @@ TEST(a_hang_is_dumped_while_it_lasts_and_again_when_it_ends)
 	assert_false(json_bool_at(cause_of(stalls_path(&stalls, "f.0003.data")), "open"));
 }
 
-TEST(a_span_that_is_open_past_its_limit_when_the_recorder_stops_gets_a_dump)
+TEST(a_hang_gets_its_dump_when_the_recorder_stops_even_in_the_cooldown)
 {
 	struct stalls stalls = stalls_start();
-	struct child recorder = start_flight(&stalls, "--flight 100ms --trigger 'request>300ms'");
+	struct child recorder =
+		start_flight(&stalls, "--flight 100ms --cooldown 1h --trigger 'request>300ms' --trigger 'job>10ms'");
+	stalls_order(&stalls, "job 20");
+	await_output(&recorder, "Wrote ");
 	stalls_send(&stalls, "hold 0");
 	await_output(&stalls.child, "holding\n");
 	sleep_ms(350);
@@ -294,7 +297,7 @@ int main(void)
 		cmocka_unit_test(a_signal_dumps_the_window_and_recording_goes_on_without_a_gap),
 		cmocka_unit_test(a_dump_holds_the_whole_of_a_span_longer_than_the_window_and_a_little_after),
 		cmocka_unit_test(a_hang_is_dumped_while_it_lasts_and_again_when_it_ends),
-		cmocka_unit_test(a_span_that_is_open_past_its_limit_when_the_recorder_stops_gets_a_dump),
+		cmocka_unit_test(a_hang_gets_its_dump_when_the_recorder_stops_even_in_the_cooldown),
 		cmocka_unit_test(frames_and_async_spans_trigger_dumps_and_an_unseen_name_is_reported),
 		cmocka_unit_test(a_slow_span_just_before_the_exit_gets_its_dump),
 		cmocka_unit_test(a_wait_is_not_split_by_the_window_s_segments_and_counts_only_inside_the_window),

@@ -164,6 +164,16 @@ TEST(a_span_that_hangs_or_disappears_is_said)
 	assert_contains(verdict(build_run(plan), RUN(50, .work_ms = 6), ""), "span step is not judged");
 }
 
+TEST(a_span_that_stays_open_in_both_recordings_is_no_new_hang)
+{
+	struct builder *runs[2];
+	for (int i = 0; i < 2; i++) {
+		runs[i] = RUN(50, .work_ms = 6, .has_spans = true);
+		builder_begin(runs[i], builder_thread(runs[i], 1, 2, "idle"), "step", NULL, MS(i ? 10 : 250));
+	}
+	assert_lacks(verdict(runs[0], runs[1], "--span step"), "instances without an end");
+}
+
 static struct builder *run_with_loss(enum loss_kind kind, uint64_t count)
 {
 	struct builder *builder = RUN(50, .work_ms = 6, .has_spans = true);
@@ -244,6 +254,7 @@ int main(void)
 		cmocka_unit_test(one_large_allocation_can_be_judged),
 		cmocka_unit_test(spans_decide_where_samples_cannot),
 		cmocka_unit_test(a_span_that_hangs_or_disappears_is_said),
+		cmocka_unit_test(a_span_that_stays_open_in_both_recordings_is_no_new_hang),
 		cmocka_unit_test(a_recording_that_lacks_part_of_the_work_cannot_be_judged),
 		cmocka_unit_test(text_json_and_picture_show_the_same_changes),
 	};

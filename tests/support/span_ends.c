@@ -83,6 +83,15 @@ TEST(triggers_agree_with_spans_when_calls_change_cpu)
 	assert_int_equal(run.slow_count, shown);
 }
 
+TEST(the_shutdown_after_the_last_turn_of_a_loop_is_no_hang)
+{
+	struct triggered_run run =
+		run_scene("-F 99 --span-usdt turn=app:turn,app:turn --trigger 'turn>500ms'", "loop 600");
+	assert_int_equal(span_count(run.path, "turn"), 5);
+	assert_int_equal(json_integer_at(span_row(run.path, "turn"), "at_least_count"), 0);
+	assert_int_equal(run.slow_count, 0);
+}
+
 TEST(an_async_span_does_not_outlive_its_process)
 {
 	struct triggered_run run = run_scene("-F 99 --trigger 'job>500ms'", "async 600");
@@ -111,6 +120,7 @@ int run_span_end_tests(void)
 		cmocka_unit_test(an_end_probe_belongs_to_the_span_that_began_in_its_frame),
 		cmocka_unit_test(a_span_may_end_in_a_later_call_of_its_function),
 		cmocka_unit_test(triggers_agree_with_spans_when_calls_change_cpu),
+		cmocka_unit_test(the_shutdown_after_the_last_turn_of_a_loop_is_no_hang),
 		cmocka_unit_test(an_async_span_does_not_outlive_its_process),
 		cmocka_unit_test(a_span_that_was_open_at_attach_time_lasted_at_least_until_its_end),
 	};

@@ -9,6 +9,7 @@
  *	nested    a span of 30 ms, inside which another span is left by longjmp()
  *	steps     a span of 30 ms that begins in one call of a function, and ends in a later call
  *	migrate   60 calls that each move the thread to another CPU, of which every 20th sleeps for 150 ms
+ *	loop      five quick turns of a loop, each of which fires app:turn
  *	hang      a span that lasts until SIGUSR1, and prints "ready" from inside
  *	async     an async span that is still open when a child process exits
  */
@@ -123,6 +124,9 @@ static void run_scene(const char *scene)
 			migrate(&allowed, i);
 			idle(PAUSE_US / 6);
 		}
+	} else if (strcmp(scene, "loop") == 0) {
+		for (int i = 0; i < 5; i++)
+			PROBE("turn");
 	} else if (strcmp(scene, "hang") == 0) {
 		hang();
 	} else if (fork() == 0) {

@@ -196,9 +196,13 @@ static bool has_new_hang(const struct span_change *span, double percent)
 {
 	uint64_t count = span->new.count - span->new.measured_count;
 	double old_ns = span->mean.old * (double)span->old.measured_count;
-	return count && span->old.measured_count &&
-	       span->new.unmeasured_ns / (double)count > (double)span->old.longest_ns *(1 + percent / 100) &&
-	       span->new.unmeasured_ns > 2 * span->old.unmeasured_ns + old_ns *percent / 100;
+	double limit_ns = (double)span->old.longest_ns * (1 + percent / 100);
+	/* As many instances stay open for long in the old recording, so that is usual, as for an idle worker's span. */
+	uint64_t old_count = span->old.count - span->old.measured_count;
+	if (old_count >= count && span->old.unmeasured_ns > limit_ns * (double)old_count)
+		return false;
+	return count && span->old.measured_count && span->new.unmeasured_ns > limit_ns *(double)count &&
+	       span->new.unmeasured_ns > 2 * span->old.unmeasured_ns + (old_ns * percent / 100);
 }
 
 /* Looks for what the span's percentiles cannot show. */

@@ -185,6 +185,7 @@ static void add_to_sums(struct contrast *contrast, ARRAY(const struct contrast_e
 		sum->weight += entry->weight;
 		sum->variance += entry->variance;
 		sum->count += entry->count;
+		sum->squares += entry->weight * entry->weight;
 	}
 }
 
@@ -245,6 +246,8 @@ static void classify_instance(struct contrast_builder *builder, struct instance_
 		add_slow_instance(builder, totals, span);
 	} else if (span_is_measured(span) && length_ns + slack_ns >= outliers->lower_quartile_ns &&
 	           length_ns - slack_ns <= outliers->upper_quartile_ns) {
+		if (contrast->measure != MEASURE_NANOSECONDS)
+			merge_equal_keys(totals);
 		add_to_sums(contrast, totals->entries, false);
 		contrast->typical_count++;
 		contrast->typical_ns += (double)length_ns;
@@ -267,12 +270,28 @@ static void on_span_end(void *context, struct span *span)
 		return;
 
 	struct instance_totals *totals = &builder->open_instances[span->note];
-	if (span_has_length(span))
+	if (builder->outliers->is_complete_only ? span_is_measured(span) : span_has_length(span))
 		classify_instance(builder, totals, span);
 	ARRAY_CLEAR(totals->entries);
 	totals->merged_length = 0;
 	arrput(builder->free_slots, span->note);
 	span->note = 0;
+}
+
+/*
+ * Typical instances are chosen by their time, so their bytes and events still vary from one to the next, even if each
+ * was recorded exactly. Raises the variance of each typical sum to what the instances show.
+ */
+static void include_variation_between_instances(struct contrast *contrast)
+{
+	for (unsigned category = 0; category < CATEGORY_IDLE; category++) {
+		FOR_EACH(sums, contrast->item_sums[category]) {
+			struct weight_sum *typical = &sums->typical;
+			double spread =
+				typical->squares - contrast_typical_mean(contrast, typical->weight * typical->weight);
+			typical->variance = MAX(typical->variance, spread);
+		}
+	}
 }
 
 struct error *contrast_collect(struct query *query, const struct outliers *outliers, uint64_t slow_serial,
@@ -312,6 +331,8 @@ struct error *contrast_collect(struct query *query, const struct outliers *outli
 	arrfree(builder.open_instances);
 	arrfree(builder.free_slots);
 	call_tree_finish(out->tree);
+	if (!is_time)
+		include_variation_between_instances(out);
 	return error;
 }
 

@@ -48,8 +48,13 @@ struct contrast_entry {
 
 struct weight_sum {
 	double weight;
-	/* The variance that sampling gives to `weight` (see query/sampling_noise.h). */
+	/*
+	 * The variance that sampling gives to `weight` (see query/sampling_noise.h). For the bytes or events of typical
+	 * instances, it includes how much these differ between the instances.
+	 */
 	double variance;
+	/* The sum of the squares of the instances' weights, from which contrast_collect() works out that difference. */
+	double squares;
 	/* The number of slices whose weight is an estimate. For CATEGORY_CHILD_SPAN, the number of spans. */
 	double count;
 };

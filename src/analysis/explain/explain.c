@@ -252,23 +252,15 @@ static struct error *find_picked_instance(struct query *query, enum pick pick, c
 	return NULL;
 }
 
-struct error *explain_query(struct query *query, const char *span, struct explanation **out)
+/* `all_instances` selects the span to explain, or else none. */
+static struct error *explain_instances(struct query *all_instances, enum pick pick, uint64_t slow_serial,
+                                       bool complete_only, struct explanation **out)
 {
-	enum pick pick = query_selection(query)->pick;
-	bool is_derived = span || pick != PICK_ALL;
-	span = span ? span : query_selection(query)->span;
-	uint64_t slow_serial = 0;
-	if (pick_is_single(pick))
-		TRY(find_picked_instance(query, pick, &span, &slow_serial));
-
-	AUTO(query_free) struct query *all_instances = NULL;
-	if (is_derived)
-		TRY(query_derive(query, span, PICK_ALL, &all_instances));
 	struct outliers outliers;
-	TRY(outliers_find(all_instances ? all_instances : query, pick, &outliers));
+	TRY(outliers_find(all_instances, pick, complete_only, &outliers));
 
 	AUTO(query_free) struct query *instances = NULL;
-	TRY(query_derive(query, outliers.span, PICK_ALL, &instances));
+	TRY(query_derive(all_instances, outliers.span, PICK_ALL, &instances));
 	__attribute__((cleanup(contrast_deinit))) struct contrast contrast = { 0 };
 	TRY(contrast_collect(instances, &outliers, slow_serial, &contrast));
 
@@ -281,5 +273,30 @@ struct error *explain_query(struct query *query, const char *span, struct explan
 		                             .is_max_lower_bound = outliers.max.is_lower_bound };
 	explain_contrast(instances, pick, &contrast, explanation);
 	notice_left_out(instances, &outliers, &contrast, &explanation->notices);
+	return NULL;
+}
+
+struct error *explain_query(struct query *query, const char *span, struct explanation **out)
+{
+	enum pick pick = query_selection(query)->pick;
+	bool is_derived = span || pick != PICK_ALL;
+	span = span ? span : query_selection(query)->span;
+	uint64_t slow_serial = 0;
+	if (pick_is_single(pick))
+		TRY(find_picked_instance(query, pick, &span, &slow_serial));
+
+	AUTO(query_free) struct query *derived = NULL;
+	if (is_derived)
+		TRY(query_derive(query, span, PICK_ALL, &derived));
+	struct query *all_instances = derived ?: query;
+	AUTO(explanation_free) struct explanation *explanation = NULL;
+	TRY(explain_instances(all_instances, pick, slow_serial, false, &explanation));
+	if (pick == PICK_ALL && explanation->slow_count &&
+	    explanation->slow_lower_bound_count == explanation->slow_count) {
+		TRY(explain_instances(all_instances, pick, 0, true, &explanation->complete));
+		if (explanation->complete->verdict != VERDICT_EXPLAINED)
+			explanation_free(TAKE(explanation->complete));
+	}
+	*out = TAKE(explanation);
 	return NULL;
 }

@@ -12,5 +12,6 @@ void explanation_free(struct explanation *explanation)
 	arrfree(explanation->children);
 	slowest_instances_free(explanation->slowest);
 	notices_clear(&explanation->notices);
+	explanation_free(explanation->complete);
 	free(explanation);
 }

@@ -92,6 +92,12 @@ struct explanation {
 	ARRAY(struct span_instance) slowest;
 	/* Sentences that tell the user what is missing or uncertain. */
 	struct notices notices;
+	/*
+	 * If none of the slow instances is complete, they may be idle or have skipped their ends, and not hang. This is
+	 * then the explanation of the complete instances alone, which may be of another span. NULL if that finds no
+	 * cause.
+	 */
+	struct explanation *complete;
 };
 
 void explanation_free(struct explanation *explanation);

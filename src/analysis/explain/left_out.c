@@ -1,5 +1,6 @@
 #include "analysis/explain/left_out.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/units.h"
@@ -7,6 +8,9 @@
 
 /* The rest of the tail gets a notice if it has at least this share of the tail's cost. */
 #define REST_NOTICE_SHARE 0.2
+
+/* Open async spans may have been cancelled if no thread worked for them during this share of their time. */
+#define IDLE_SHARE 0.9
 
 /* Time that is left out gets a notice if it lasted this many times as long as the longest instance. */
 #define LONGER_RATIO 2
@@ -32,18 +36,23 @@ static void notice_lower_bounds(const struct query *query, const struct outliers
 	if (!count)
 		return;
 	const struct selection *selection = query_selection(query);
-	const char *edge = selection->from_ns || selection->to_ns ? "the selected time" : "the recording";
-	if (contrast->slow_count == 1)
-		notices_add(notices,
-		            "The slow instance was open at an edge of %s, or when its thread exited. The figures cover "
-		            "only the part that was seen.",
-		            edge);
-	else
-		notices_add(notices,
-		            "%s of the slow instances %s open at an edge of %s, or when a thread exited. The figures "
-		            "cover only the part that was seen.",
-		            format_count(count).text, count == 1 ? "was" : "were", edge);
+	const char *time = selection->from_ns || selection->to_ns ? "the selected time" : "the recording";
+	AUTO_FREE char *subject = contrast->slow_count == 1
+	                                  ? copy_string("The slow instance")
+	                                  : format_string("%s of the slow instances", format_count(count).text);
+	notices_add(notices,
+	            "%s began before %s, or %s still open when that or %s ended. The figures cover only the part that "
+	            "was seen.",
+	            subject, time, count == 1 ? "was" : "were",
+	            contrast->is_async ? "the process"
+	            : count == 1       ? "its thread"
+	                               : "their threads");
 
+	if (contrast->is_async && contrast_total(contrast, CATEGORY_IDLE).slow.weight > IDLE_SHARE * contrast->slow_ns)
+		notices_add(notices,
+		            "Hardly any work was done for %s. If the program cancels work without "
+		            "SPPERF_ASYNC_END, an end is missing, and nothing hung.",
+		            count == 1 ? "it" : "them");
 	if (contains_own_name(query, outliers, contrast))
 		notices_add(
 			notices,
@@ -61,12 +70,13 @@ static void notice_rest_of_tail(const struct outliers *outliers, struct notices 
 	double cost_ns = tail.cost_ns - slow.cost_ns;
 	if (!count || cost_ns < REST_NOTICE_SHARE * tail.cost_ns)
 		return;
-	notices_add(notices,
-	            "The next %s instance%s took only %s%s, and %s left out. To explain %s, use --from and --to to "
-	            "select a time without the slowest.",
-	            format_count(count).text, plural(count),
-	            format_duration(outliers->median_ns + round_weight(cost_ns / (double)count)).text,
-	            count > 1 ? " on average" : "", count > 1 ? "are" : "is", count > 1 ? "them" : "it");
+	notices_add(
+		notices,
+		"The next slowest %s instance%s took only %s%s, and %s left out. To explain %s, use --from and --to to "
+		"select a time without the slowest.",
+		format_count(count).text, plural(count),
+		format_duration(outliers->median_ns + round_weight(cost_ns / (double)count)).text,
+		count > 1 ? " on average" : "", count > 1 ? "are" : "is", count > 1 ? "them" : "it");
 }
 
 /*
@@ -122,17 +132,22 @@ void notice_left_out(const struct query *query, const struct outliers *outliers,
                      struct notices *notices)
 {
 	notice_lower_bounds(query, outliers, contrast, notices);
-	if (contrast->slow_count && !contrast->is_picked)
+	/* If no slow instance is complete, the rest of the tail gets an explanation of its own. */
+	if (contrast->slow_count > contrast->slow_lower_bound_count && !contrast->is_picked)
 		notice_rest_of_tail(outliers, notices);
+	/* The explanation that this one follows has the remaining notices already. */
+	if (outliers->is_complete_only)
+		return;
 	notice_early_waits(query, outliers, contrast, notices);
 
-	struct window frame = outliers->endless_frame;
-	if (is_much_longer(frame.end_ns - frame.start_ns, outliers))
+	struct window last = outliers->endless_iteration;
+	if (is_much_longer(last.end_ns - last.start_ns, outliers))
 		notices_add(notices,
-		            "A frame of up to %s is left out, because it has no end: it may be the shutdown after a "
-		            "thread's last frame. If it was a hang, add --to %.9gs.",
-		            format_duration(frame.end_ns - frame.start_ns).text,
-		            (0.01 * (double)frame.start_ns + 0.99 * (double)frame.end_ns) / 1e9);
+		            "An instance of up to %s is left out, because it has no end: it may be the shutdown after "
+		            "the last "
+		            "turn of a loop. If it was a hang, add --to %.3fs, which ends the selection inside it.",
+		            format_duration(last.end_ns - last.start_ns).text,
+		            floor((0.01 * (double)last.start_ns + 0.99 * (double)last.end_ns) / 1e6) / 1e3);
 	if (is_much_longer(outliers->other_open_ns, outliers))
 		notices_add(notices, "An instance of '%s' was open for at least %s. Use --span to explain it.",
 		            outliers->other_open_span, format_duration(outliers->other_open_ns).text);

@@ -6,12 +6,18 @@
 /* A span that is less deeply nested is preferred to the costliest span if it has more than this share of its cost. */
 #define OUTER_COST_SHARE 0.7
 
+/* A span that never ends, and that has this many spans inside it on average, is taken for one around a loop. */
+#define LOOP_CHILD_COUNT 10
+
 struct candidate_span {
 	string_id name;
 	struct distribution lengths;
 	ARRAY(uint64_t) lower_bounds;
 	/* The longest lower bound of an instance that spent most of its time outside other spans. */
 	uint64_t longest_open_ns;
+	bool is_async;
+	/* How many spans began directly inside the instances. */
+	uint64_t child_count;
 	/* The sum of the instances' nesting depths. */
 	uint64_t depth_sum;
 	struct outliers outliers;
@@ -27,6 +33,7 @@ struct span_lengths {
 	uint32_t *candidate_numbers;
 	ARRAY(struct candidate_span) candidates;
 	const struct query *query;
+	bool complete_only;
 	/* How many more lengths the distributions may keep exactly. */
 	size_t budget;
 };
@@ -42,6 +49,9 @@ static void on_span_begin(void *context, struct span *span)
 			arrput(all->candidates, (struct candidate_span){ .name = span->name });
 		all->candidate_numbers[span->name] = is_examined ? (uint32_t)arrlenu(all->candidates) : NOT_EXAMINED;
 	}
+	uint32_t parent_number = span->parent ? all->candidate_numbers[span->parent->name] : NOT_EXAMINED;
+	if (parent_number != NOT_EXAMINED)
+		all->candidates[parent_number - 1].child_count++;
 	/*
 	 * The note is the nesting depth. A span that a thread opens while it works for an async span counts as nested
 	 * in the async span.
@@ -55,12 +65,12 @@ static void on_span_end(void *context, struct span *span)
 	if (all->candidate_numbers[span->name] == NOT_EXAMINED || span->flags & SPAN_RECURSIVE)
 		return;
 	struct candidate_span *candidate = &all->candidates[all->candidate_numbers[span->name] - 1];
-	struct window *endless_frame = &candidate->outliers.endless_frame;
+	struct window *endless_iteration = &candidate->outliers.endless_iteration;
 	uint64_t length_ns = span_selected_length_ns(span);
-	if (span->flags & SPAN_FRAME && span->flags & SPAN_ABANDONED &&
-	    length_ns > endless_frame->end_ns - endless_frame->start_ns)
-		*endless_frame = (struct window){ span->first_start_ns, span->end_ns };
-	if (!span_has_length(span))
+	if (span->flags & SPAN_ITERATION && span->flags & SPAN_ABANDONED &&
+	    length_ns > endless_iteration->end_ns - endless_iteration->start_ns)
+		*endless_iteration = (struct window){ span->first_start_ns, span->end_ns };
+	if (!(all->complete_only ? span_is_measured(span) : span_has_length(span)))
 		return;
 
 	candidate->depth_sum += span->note;
@@ -70,6 +80,7 @@ static void on_span_end(void *context, struct span *span)
 		return;
 	}
 	arrput(candidate->lower_bounds, length_ns);
+	candidate->is_async = span->flags & SPAN_ASYNC;
 	if (span->children_ns < length_ns / 2)
 		candidate->longest_open_ns = MAX(candidate->longest_open_ns, length_ns);
 }
@@ -108,8 +119,15 @@ static void find_threshold_and_cost(struct candidate_span *candidate, enum pick 
 		outliers->groups = slow_groups_find(counts, outliers->median_ns, outliers->lower_quartile_ns);
 		outliers->threshold_ns = outliers->groups.slow.shortest_ns;
 	}
-	/* A span that never ends, such as one around the main loop, has no typical length to exceed. */
-	candidate->cost_ns = outliers->measured_count ? outliers->groups.tail.cost_ns : 0;
+	/*
+	 * A span without a complete instance has no typical length to exceed. It counts as a hang, unless it may be
+	 * meant to stay open: a span around the main loop, or an async span for a
+	 * connection.
+	 */
+	if (outliers->measured_count)
+		candidate->cost_ns = outliers->groups.tail.cost_ns;
+	else if (!candidate->is_async && candidate->child_count < LOOP_CHILD_COUNT * outliers->count)
+		candidate->cost_ns = (double)candidate->longest_open_ns;
 	/*
 	 * In an approximate distribution the threshold is the middle of a bucket. Lower it to take in the whole bucket.
 	 */
@@ -148,10 +166,10 @@ static const struct candidate_span *choose_span(ARRAY(const struct candidate_spa
 	return chosen;
 }
 
-struct error *outliers_find(struct query *query, enum pick pick, struct outliers *out)
+struct error *outliers_find(struct query *query, enum pick pick, bool complete_only, struct outliers *out)
 {
 	const struct catalog *catalog = query_catalog(query);
-	struct span_lengths all = { .query = query, .budget = DISTRIBUTION_BUDGET };
+	struct span_lengths all = { .query = query, .complete_only = complete_only, .budget = DISTRIBUTION_BUDGET };
 	AUTO_FREE uint32_t *candidate_numbers = NEW_ARRAY(uint32_t, catalog_count(catalog, TABLE_STRINGS));
 	all.candidate_numbers = candidate_numbers;
 	struct visitor visitor = { .context = &all,
@@ -170,7 +188,7 @@ struct error *outliers_find(struct query *query, enum pick pick, struct outliers
 	}
 	TRY(error);
 	if (query_must_repeat(query))
-		return outliers_find(query, pick, out);
+		return outliers_find(query, pick, complete_only, out);
 	if (!candidates && !query_selection(query)->span)
 		return error_new("%s%s", describe_lack_of_spans(query_selection(query)),
 		                 query_session(query)->features & FEATURE_OFF_CPU
@@ -184,6 +202,7 @@ struct error *outliers_find(struct query *query, enum pick pick, struct outliers
 
 	const struct candidate_span *chosen = choose_span(candidates);
 	*out = chosen->outliers;
+	out->is_complete_only = complete_only;
 	out->span = catalog_string(catalog, chosen->name);
 	FOR_EACH(other, candidates) {
 		if (other != chosen && other->longest_open_ns > out->other_open_ns) {

@@ -17,6 +17,8 @@
 struct outliers {
 	/* The name of the span, borrowed from the catalog. */
 	const char *span;
+	/* Only the instances that were measured from their begin to their end were examined. */
+	bool is_complete_only;
 	/* How many instances have a length, and how many of those were measured from their begin to their end. */
 	uint64_t count;
 	uint64_t measured_count;
@@ -29,8 +31,8 @@ struct outliers {
 	/* An instance is slow if it is at least this long. UINT64_MAX if no instance is slow. */
 	uint64_t threshold_ns;
 	struct slow_groups groups;
-	/* The longest frame that has no length because its thread exited, or because events were lost. */
-	struct window endless_frame;
+	/* The longest frame or other iteration of a loop that has no length, as when its thread exited. */
+	struct window endless_iteration;
 	/*
 	 * Of the other spans that were examined, the one with the longest lower bound, not counting instances that
 	 * mostly consist of other spans. NULL if there is none.
@@ -43,7 +45,8 @@ struct outliers {
  * Examines the span that the query selects. If it selects none or several, this chooses the span whose tail exceeds its
  * median by the most time in total. A less deeply nested span is preferred if its own total is nearly as large. An
  * instance inside another of the same name is not counted. With PICK_P95 or PICK_P99, that percentile is the threshold.
+ * With `complete_only`, the instances that have only a lower bound for a length are left out.
  *
  * Fails if the query selects no span and there is none to choose.
  */
-struct error *outliers_find(struct query *query, enum pick pick, struct outliers *out);
+struct error *outliers_find(struct query *query, enum pick pick, bool complete_only, struct outliers *out);

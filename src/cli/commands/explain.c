@@ -66,7 +66,7 @@ static char *format_view_command(const struct invocation *invocation, const stru
 static struct error *pick_in_costliest_span(struct query *query, enum pick pick, struct query **picked)
 {
 	struct outliers outliers;
-	TRY(outliers_find(query, pick, &outliers));
+	TRY(outliers_find(query, pick, false, &outliers));
 	return query_derive(query, outliers.span, pick, picked);
 }
 
@@ -108,8 +108,8 @@ const struct command explain_command = {
 		"by the time that they add to a slow instance on average. For each cause it says how many of the slow "
 		"instances were affected. Record with --off-cpu to find locks, sleeps, I/O and preemption as causes.\n"
 		"Without --span, it explains the span whose slow instances cost most. --pick chooses which instances "
-		"count as slow; by default they are the outliers. An instance that is open at an edge of the selected "
-	        "time "
+		"count as slow; by default they are the outliers. An instance that begins before the selected time, or "
+		"is still open at its end, "
 		"counts as lasting at least as long as its selected part. With --profile, it compares that profile "
 		"instead of time, such as the bytes allocated or the counts of an event.",
 	.examples = { { "spperf explain", "Explain the span whose slow instances cost most" },

@@ -54,12 +54,12 @@ const struct command spans_command = {
 	.name = "spans",
 	.summary = "Count, total, self time and percentiles of each span",
 	.usage = "[OPTIONS] [FILE...]",
-	.description =
-		"Lists the spans by their total time, then what the samples inside them add up to, the slowest "
-		"instances, and the time for each tag.\n"
-		"Self time excludes nested spans. A span that was open at an edge of the "
-		"selected time lasted at least as long as is shown. A span that lost its end is counted, but left "
-		"out of the percentiles.",
+	.description = "Lists the spans by their total time, then what the samples inside them add up to, the slowest "
+		       "instances, and the time for each tag.\n"
+		       "Self time excludes nested spans. A span that began before the selected time, or was still open "
+		       "at its end, "
+		       "lasted at least as long as is shown. A span that lost its end is counted, but left "
+		       "out of the percentiles.",
 	.examples = { { "spperf spans --tree", "Show how spans are nested" },
 	              { "spperf spans --span request --pick p99", "What the slowest 1% of requests consist of" },
 	              { "spperf spans --profile alloc", "Bytes allocated inside each span" } },

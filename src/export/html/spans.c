@@ -79,6 +79,8 @@ static void write_explanation(struct json *json, struct query *query, const char
 	json_begin_array(json, "notes");
 	FOR_EACH(note, explanation->notices.lines)
 		json_string(json, NULL, *note);
+	if (explanation->complete)
+		json_string(json, NULL, "Some complete instances were slow too. `spperf explain` gives their causes.");
 	json_end_array(json);
 	json_end_object(json);
 }

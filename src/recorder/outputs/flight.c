@@ -341,9 +341,15 @@ static void report_counts(struct flight *flight)
 	FOR_EACH(warning, warnings)
 		listener_message(flight->listener, MESSAGE_WARNING, "%s", *warning);
 	strings_free(warnings);
+	uint64_t withdrawn = triggers_withdrawn_count(flight->triggers), found = flight->slow_count - withdrawn;
+	if (withdrawn)
+		listener_message(
+			flight->listener, MESSAGE_WARNING,
+			"%s span%s that fired while still open had only lost an end, as by an error or a longjmp",
+			format_count(withdrawn).text, plural(withdrawn));
 	if (flight->settings->triggers)
 		listener_message(flight->listener, MESSAGE_INFO, "Triggers found %s slow span%s",
-		                 format_count(flight->slow_count).text, plural(flight->slow_count));
+		                 format_count(found).text, plural(found));
 	if (flight->skipped_count)
 		listener_message(flight->listener, MESSAGE_INFO,
 		                 "No dump was written for %s of them (lower --cooldown)",
@@ -385,8 +391,13 @@ static struct error *finish(void *state, const struct totals *totals)
 {
 	struct flight *flight = state;
 	uint64_t end_ns = totals->session.end_ns;
-	schedule_dump(flight, triggers_take(flight->triggers, UINT64_MAX), end_ns);
-	schedule_dump(flight, triggers_take_open(flight->triggers, end_ns, 0, end_ns), end_ns);
+	struct firing last = triggers_take(flight->triggers, UINT64_MAX);
+	struct firing open = triggers_take_open(flight->triggers, end_ns, 0, end_ns);
+	firing_merge(&last, &open);
+	/* A hang waits for the end of the cooldown, and there is no later time. */
+	if (last.longest.is_open)
+		flight->cooldown_end_ns = 0;
+	schedule_dump(flight, last, end_ns);
 	uint64_t from_ns = window_from_ns(flight, end_ns);
 	flight->triggered.from_ns = MIN(flight->triggered.from_ns, from_ns);
 	if (flight->triggered.due_ns)

@@ -179,8 +179,10 @@ TEST(an_abandoned_span_gets_none_of_the_idle_time_before_its_loss_is_found)
 	thread_id thread = builder_thread(builder, 1, 1, "backend");
 	for (int i = 0; i < 2; i++) {
 		builder_begin(builder, thread, "query", NULL, MS(100 * i));
-		scene_event(builder, thread, EVENT_SPAN_FUNCTION_LEFT, "query", 0, MS(100 * i + 2));
-		builder_wait(builder, thread, "main;read_command", WAIT_IO, MS(100 * i + 2), MS(100 * i + 99));
+		/* The query waits for 2 ms, and then the thread runs for 30 ms, during which it leaves the function. */
+		builder_add(builder, (struct event){ MS(100 * i + 32), EVENT_SPAN_FUNCTION_LEFT, .thread = thread,
+		                                     .site = builder_site(builder, "query"), .duration_ns = MS(30) });
+		builder_wait(builder, thread, "main;read_command", WAIT_IO, MS(100 * i + 32), MS(100 * i + 99));
 		if (!i)
 			builder_add(builder, (struct event){ .time_ns = MS(100),
 			                                     .kind = EVENT_SPAN_END,
@@ -216,7 +218,7 @@ TEST(the_last_frame_is_a_hang_unless_its_thread_exits)
 		scene_event(builder, thread, exits ? EVENT_THREAD_EXIT : EVENT_MARK, "last", 0, MS(1300));
 		const struct explanation *explanation = explain(builder, (struct selection){ 0 });
 		assert_int_equal(explanation->max_ns, exits ? MS(16) : MS(500));
-		assert_contains(notices_of(explanation), exits ? "add --to 1.295s" : "was open");
+		assert_contains(notices_of(explanation), exits ? "add --to 1.295s" : "was still open");
 		assert_int_equal(explain(builder, (struct selection){ .to_ns = MS(1295) })->slow_ns, MS(495));
 	}
 }
@@ -233,6 +235,7 @@ TEST(an_open_async_span_leads)
 	const struct explanation *explanation = explain(builder, (struct selection){ 0 });
 	assert_int_equal(explanation->slow_ns, MS(301));
 	assert_string_equal(explanation->causes->idle_span, "job");
+	assert_contains(notices_of(explanation), "an end is missing");
 }
 
 TEST(a_span_around_the_main_loop_is_not_taken_for_a_hang)
@@ -240,6 +243,54 @@ TEST(a_span_around_the_main_loop_is_not_taken_for_a_hang)
 	struct builder *builder = serve();
 	builder_begin(builder, 1, "main loop", NULL, 0);
 	assert_string_equal(explain(builder, (struct selection){ 0 })->span, "request");
+}
+
+/* Adds three requests that wait 50 ms for the disk. */
+static void add_stalls(struct builder *builder)
+{
+	thread_id thread = builder_thread(builder, 1, 3, "unlucky");
+	for (int i = 1; i <= 3; i++) {
+		builder_begin(builder, thread, "request", NULL, MS(100 * i));
+		builder_wait(builder, thread, "main;serve;flush", WAIT_IO, MS(100 * i), MS(100 * i + 50));
+		builder_end(builder, thread, MS(100 * i + 50));
+	}
+}
+
+TEST(an_open_instance_does_not_hide_the_slow_ones_that_ended)
+{
+	static const char *const open_spans[] = { "request", "wait for a job" };
+	for (size_t i = 0; i < COUNT_OF(open_spans); i++) {
+		struct builder *builder = serve();
+		add_stalls(builder);
+		builder_begin(builder, add_clipped_wait(builder, "main;next_job", MS(10), MS(1000)), open_spans[i],
+		              NULL, MS(10));
+		const struct explanation *explanation = explain(builder, (struct selection){ 0 });
+		assert_string_equal(explanation->span, open_spans[i]);
+		assert_int_equal(explanation->slow_ns, MS(990));
+		assert_non_null(explanation->complete);
+		assert_string_equal(explanation->complete->span, "request");
+		assert_true(explanation->complete->slow_count == 3 && explanation->complete->slow_ns == MS(50));
+		assert_string_equal(scene_join(explanation->complete->causes->path.names), "main;serve;flush");
+	}
+	struct builder *only_hang = serve();
+	add_hang(only_hang, MS(600), MS(1000));
+	assert_null(explain(only_hang, (struct selection){ 0 })->complete);
+}
+
+TEST(a_percentile_that_open_instances_could_raise_is_a_lower_bound)
+{
+	struct distribution measured = { 0 };
+	size_t budget = DISTRIBUTION_BUDGET;
+	for (uint64_t i = 0; i < 100; i++)
+		distribution_add(&measured, i < 90 ? 10 : i < 97 ? 100 : 1000, &budget);
+	AUTO_ARRAY(uint64_t) bounds = NULL;
+	for (int i = 0; i < 4; i++)
+		arrput(bounds, 20);
+	struct known_length median = lower_bounds_percentile(bounds, &measured, 50);
+	struct known_length p95 = lower_bounds_percentile(bounds, &measured, 95);
+	distribution_deinit(&measured);
+	assert_true(median.ns == 10 && !median.is_lower_bound);
+	assert_true(p95.ns == 100 && p95.is_lower_bound);
 }
 
 TEST(an_instance_that_has_just_begun_does_not_lower_the_percentiles)
@@ -282,7 +333,14 @@ TEST(percentiles_with_lower_bounds_equal_those_of_one_sorted_list)
 			struct known_length expected = all[(arrlenu(all) * percent + 99) / 100 - 1];
 			struct known_length found = lower_bounds_percentile(bounds, &measured, (double)percent);
 			assert_int_equal(found.ns, expected.ns);
-			assert_int_equal(found.is_lower_bound, expected.is_lower_bound);
+			/* The figure is also a lower bound if it would be over 10% larger, were all bounds to grow
+			 * without end. */
+			size_t rank = (arrlenu(all) * percent + 99) / 100;
+			uint64_t highest_ns =
+				rank > measured.count ? UINT64_MAX : distribution_at_rank(&measured, rank);
+			assert_int_equal(found.is_lower_bound,
+			                 expected.is_lower_bound ||
+			                         (percent < 100 && (double)highest_ns > 1.1 * (double)expected.ns));
 		}
 		distribution_deinit(&measured);
 	}
@@ -303,6 +361,8 @@ int main(void)
 		cmocka_unit_test(the_last_frame_is_a_hang_unless_its_thread_exits),
 		cmocka_unit_test(an_open_async_span_leads),
 		cmocka_unit_test(a_span_around_the_main_loop_is_not_taken_for_a_hang),
+		cmocka_unit_test(an_open_instance_does_not_hide_the_slow_ones_that_ended),
+		cmocka_unit_test(a_percentile_that_open_instances_could_raise_is_a_lower_bound),
 		cmocka_unit_test(an_instance_that_has_just_begun_does_not_lower_the_percentiles),
 		cmocka_unit_test(percentiles_with_lower_bounds_equal_those_of_one_sorted_list),
 	};

@@ -257,6 +257,21 @@ TEST(the_noise_of_many_small_blocks_does_not_hide_a_large_one)
 	}
 }
 
+TEST(blocks_that_vary_as_much_in_typical_instances_are_no_cause)
+{
+	for (unsigned seed = 0; seed < 20; seed++) {
+		struct server server = start_server(seed);
+		for (int i = 0; i < 200; i++) {
+			begin_request(&server);
+			block(&server, "main;read", i % 50 ? 1 : 30);
+			add_event(&server, EVENT_ALLOCATE, "main;buffer",
+			          (64 << 10) + (uint64_t)(uniform(&server.seed) * (1 << 20)));
+			end_request(&server);
+		}
+		assert_null(explain(&server, (struct selection){ .profile = "alloc" })->causes);
+	}
+}
+
 /* Samples CPU time at random periods from 0.5 to 1.5 ms, and weighs each sample by its period. */
 static void compute(struct server *server, const char *stack, double duration_ms, uint64_t *period_ns,
                     uint64_t *left_ns)
@@ -304,6 +319,7 @@ int main(void)
 		cmocka_unit_test(a_cause_beside_much_usual_work_of_its_kind_hits_every_slow_instance),
 		cmocka_unit_test(a_cause_that_is_minor_in_each_instance_hits_those_where_it_is_largest),
 		cmocka_unit_test(one_event_that_was_recorded_exactly_is_a_cause_and_one_sample_is_not),
+		cmocka_unit_test(blocks_that_vary_as_much_in_typical_instances_are_no_cause),
 		cmocka_unit_test(the_noise_of_many_small_blocks_does_not_hide_a_large_one),
 		cmocka_unit_test(samples_of_varying_weight_name_the_planted_cause_and_no_other),
 	};

@@ -89,6 +89,7 @@ TEST(an_installed_program_and_its_private_libraries_are_the_application)
 		{ "/usr/lib/postgresql/15/bin/postgres", "ProcSleep", NULL, ORIGIN_APPLICATION },
 		{ "/usr/lib/postgresql/15/lib/plpgsql.so", "plpgsql_exec_function", NULL, ORIGIN_APPLICATION },
 		{ "/usr/lib/x86_64-linux-gnu/libsqlite3.so.0.8.6", "sqlite3_step", NULL, ORIGIN_DEPENDENCY },
+		{ "/usr/lib/x86_64-linux-gnu/shop/libcore.so", "check_out", NULL, ORIGIN_APPLICATION },
 		{ "/usr/lib64/libpthreadpool.so.0", "run_pool", NULL, ORIGIN_DEPENDENCY },
 		{ "/opt/bundle/lib/libc.so.6", "read", "read.c", ORIGIN_SYSTEM },
 	};

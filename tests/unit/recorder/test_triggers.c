@@ -249,6 +249,17 @@ TEST(an_open_span_fires_once_after_the_grace_period_and_again_at_its_end)
 	}
 }
 
+TEST(a_span_that_fired_while_open_is_withdrawn_if_it_had_lost_its_end)
+{
+	assert_ok(create("request>10ms", NULL));
+	see(EVENT_SPAN_BEGIN, 1, "request", 0, 0);
+	assert_int_equal(take_open(100, 0, 100).count, 1);
+	assert_int_equal(triggers_withdrawn_count(triggers), 0);
+	see_event((struct event){ .time_ns = MS(200), .kind = EVENT_SPAN_END, .flags = EVENT_FLAG_ABANDONED }, 1, NULL);
+	assert_int_equal(triggers_take(triggers, NEVER).count, 0);
+	assert_int_equal(triggers_withdrawn_count(triggers), 1);
+}
+
 TEST(a_span_whose_end_is_in_its_first_dump_does_not_fire_again)
 {
 	assert_ok(create("request>10ms", NULL));
@@ -389,6 +400,7 @@ static ARRAY(struct random_event) make_random_events(unsigned *seed)
 		random.event.flags = is_end && !below(seed, 10) ? EVENT_FLAG_ABANDONED : 0;
 		random.event.flags |=
 			random.event.kind == EVENT_THREAD_EXIT && below(seed, 2) ? EVENT_FLAG_PROCESS_END : 0;
+		random.event.duration_ns = below(seed, 3) * MS(10);
 		random.tid = 1 + below(seed, 4);
 		random.line = is_end && below(seed, 2) ? 0 : 1 + below(seed, 4);
 		random.arrival_ns = time_ns + below(seed, TRIGGER_DELAY_NS);
@@ -522,6 +534,7 @@ int main(void)
 		cmocka_unit_test(an_event_too_late_to_be_ordered_invents_no_span_and_is_reported),
 		cmocka_unit_test(a_late_gap_abandons_only_the_async_spans_that_began_before_it),
 		cmocka_unit_test(an_open_span_fires_once_after_the_grace_period_and_again_at_its_end),
+		cmocka_unit_test(a_span_that_fired_while_open_is_withdrawn_if_it_had_lost_its_end),
 		cmocka_unit_test(a_span_whose_end_is_in_its_first_dump_does_not_fire_again),
 		cmocka_unit_test(a_span_whose_function_was_left_fires_only_if_it_ends),
 		cmocka_unit_test(a_span_that_is_open_at_an_exit_is_as_long_as_its_thread_or_process_lived),

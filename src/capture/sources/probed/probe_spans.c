@@ -27,6 +27,8 @@ struct rule_state {
 	/* Whether the rule's begin probe and its end probe have been found in any file. */
 	bool has_begin;
 	bool has_end;
+	/* One probe both ends and begins the rule's spans. */
+	atomic_bool is_loop;
 	/* The rule has produced at least one event. */
 	atomic_bool has_span;
 	/* One of the rule's spans has reached an end probe. */
@@ -131,6 +133,8 @@ static struct error *plan_edge(struct probe_spans *spans, struct usdt_file *file
 		if (!span_rule_matches_probe(is_end ? rule->end : rule->begin, probe->provider, probe->name))
 			continue;
 		*(is_end ? &spans->states[number].has_end : &spans->states[number].has_begin) = true;
+		if (is_both_edges(rule, probe))
+			spans->states[number].is_loop = true;
 		struct probe_site site = {
 			.span = number,
 			.is_end = is_end,
@@ -315,7 +319,7 @@ static void record(void *source, __attribute__((unused)) struct stack_decoder *d
 	const struct tagged_span_record *tagged = (const struct tagged_span_record *)header;
 	const struct span_rule *rule = &spans->rules[tagged->span.span];
 	AUTO_FREE char *tag = span_rule_make_tag(rule, tagged, size_bytes);
-	span_decoder_add(spans->decoder, &tagged->span, rule->name, tag);
+	span_decoder_add(spans->decoder, &tagged->span, rule->name, tag, spans->states[tagged->span.span].is_loop);
 	spans->states[tagged->span.span].has_span = true;
 	if (tagged->span.edge == EDGE_END)
 		spans->states[tagged->span.span].has_ended = true;

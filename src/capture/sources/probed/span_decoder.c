@@ -103,7 +103,7 @@ static site_id add_site(struct catalog *catalog, const struct source_frame *name
 }
 
 static void add_edge(struct span_decoder *decoder, const struct span_record *record, const struct source_frame *names,
-                     uint32_t name_flags, const char *tag)
+                     uint32_t name_flags, const char *tag, bool is_iteration)
 {
 	struct sink *sink = decoder->sink;
 	struct catalog *catalog = sink_lock(sink);
@@ -124,6 +124,8 @@ static void add_edge(struct span_decoder *decoder, const struct span_record *rec
 		event.id = record->inner_count;
 		event.duration_ns = record->on_cpu_ns;
 	}
+	if (is_iteration && event.kind == EVENT_SPAN_BEGIN)
+		event.flags |= EVENT_FLAG_ITERATION;
 	if (event.kind != EVENT_ASYNC_END)
 		event.site = add_site(catalog, names, name_flags);
 	if (apply_pauses(decoder, &record->header, thread))
@@ -131,13 +133,15 @@ static void add_edge(struct span_decoder *decoder, const struct span_record *rec
 	sink_unlock(sink);
 }
 
-void span_decoder_add(struct span_decoder *decoder, const struct span_record *record, const char *name, const char *tag)
+void span_decoder_add(struct span_decoder *decoder, const struct span_record *record, const char *name, const char *tag,
+                      bool is_iteration)
 {
-	add_edge(decoder, record, &(struct source_frame){ .function = name }, 0, tag);
+	add_edge(decoder, record, &(struct source_frame){ .function = name }, 0, tag, is_iteration);
 }
 
 void span_decoder_add_call(struct span_decoder *decoder, const struct span_record *record,
                            const struct source_frame *function)
 {
-	add_edge(decoder, record, function, NAME_OF_FUNCTION | (function->is_static ? NAME_IS_PER_FILE : 0), NULL);
+	add_edge(decoder, record, function, NAME_OF_FUNCTION | (function->is_static ? NAME_IS_PER_FILE : 0), NULL,
+	         false);
 }
