@@ -213,6 +213,8 @@ static void add_slow_instance(struct contrast_builder *builder, struct instance_
 	add_to_sums(contrast, totals->entries, true);
 	contrast->slow_ns += (double)length_ns;
 	contrast->slow_lower_bound_count += span_is_lower_bound(span);
+	contrast->slow_early_count +=
+		span_is_lower_bound(span) && span->first_start_ns <= query_selection(builder->query)->from_ns;
 	contrast->shortest_slow_ns = MIN(contrast->shortest_slow_ns, length_ns);
 	if (contrast->slow_count++ % builder->keep_every)
 		return;

@@ -91,8 +91,10 @@ struct contrast {
 	 */
 	ARRAY(struct contrast_sums) item_sums[CATEGORY_END];
 	uint64_t slow_count;
-	/* How many of the slow instances have only a lower bound for a length. */
+	/* How many of the slow instances have only a lower bound for a length, and how many of those lack their begin.
+	 */
 	uint64_t slow_lower_bound_count;
+	uint64_t slow_early_count;
 	/* If it is 0, the slow instances are compared with nothing, so all of their weight is an excess. */
 	uint64_t typical_count;
 	/* The total length of the slow instances, and that of the typical ones. */

@@ -40,13 +40,10 @@ static void notice_lower_bounds(const struct query *query, const struct outliers
 	AUTO_FREE char *subject = contrast->slow_count == 1
 	                                  ? copy_string("The slow instance")
 	                                  : format_string("%s of the slow instances", format_count(count).text);
-	notices_add(notices,
-	            "%s began before %s, or %s still open when that or %s ended. The figures cover only the part that "
-	            "was seen.",
-	            subject, time, count == 1 ? "was" : "were",
-	            contrast->is_async ? "the process"
-	            : count == 1       ? "its thread"
-	                               : "their threads");
+	const char *what = "had not ended within";
+	if (contrast->slow_early_count)
+		what = contrast->slow_early_count == count ? "began before" : "did not both begin and end within";
+	notices_add(notices, "%s %s %s. The figures cover only the part that was seen.", subject, what, time);
 
 	if (contrast->is_async && contrast_total(contrast, CATEGORY_IDLE).slow.weight > IDLE_SHARE * contrast->slow_ns)
 		notices_add(notices,

@@ -129,6 +129,7 @@ TEST(an_instance_that_began_before_the_recording_counts_from_its_start)
 	struct builder *builder = serve();
 	scene_event(builder, add_clipped_wait(builder, HANG, 0, MS(300)), EVENT_SPAN_END, "request", 0, MS(300));
 	assert_hang(builder, (struct selection){ 0 }, MS(300));
+	assert_contains(notices_of(explain(builder, (struct selection){ 0 })), "began before the recording. The");
 	assert_lacks(notices_of(explain(builder, (struct selection){ 0 })), "not counted");
 }
 
@@ -218,7 +219,7 @@ TEST(the_last_frame_is_a_hang_unless_its_thread_exits)
 		scene_event(builder, thread, exits ? EVENT_THREAD_EXIT : EVENT_MARK, "last", 0, MS(1300));
 		const struct explanation *explanation = explain(builder, (struct selection){ 0 });
 		assert_int_equal(explanation->max_ns, exits ? MS(16) : MS(500));
-		assert_contains(notices_of(explanation), exits ? "add --to 1.295s" : "was still open");
+		assert_contains(notices_of(explanation), exits ? "add --to 1.295s" : "had not ended");
 		assert_int_equal(explain(builder, (struct selection){ .to_ns = MS(1295) })->slow_ns, MS(495));
 	}
 }
