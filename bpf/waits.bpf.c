@@ -234,6 +234,7 @@ static __always_inline int end_wait(void *context)
 	fill_wait_record(&record, task, wait, now_ns - start_ns, now_ns);
 	record.wait.weight_ns = weight_ns;
 	record.wait.is_split = since & SINCE_SPLIT || start_ns == recording_start_ns;
+	hide_from_verifier(&record.wait, sizeof(record.wait));
 	int error = send_stack(context, &record, task, WITH_KERNEL_FRAMES);
 	if (error)
 		count_failure(BPF_LOSS_WAITS, error, 1);
