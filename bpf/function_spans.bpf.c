@@ -25,6 +25,9 @@
 #define BREAKPOINT_BYTES 4
 #endif
 
+/* How many of a thread's innermost open calls are checked when it leaves the CPU. */
+#define CHECKED_CALL_LIMIT 100
+
 /* How many open calls fit into a thread's own state. Deeper ones go into `deep_calls`. */
 #define SHALLOW_CALL_LIMIT 200
 
@@ -44,6 +47,8 @@ struct open_call {
 	__u16 span;
 	/* The function has made a tail call. A probe at the return address will end its span. */
 	bool has_made_tail_call;
+	/* EDGE_FUNCTION_LEFT has been sent for this call. */
+	bool is_reported_as_left;
 };
 
 struct call_stack {
@@ -55,6 +60,8 @@ struct call_stack {
 	 * reach.
 	 */
 	__u64 is_found;
+	/* The result of count_inner_call(), which is here for the same reason. */
+	__u64 inner_count;
 	struct open_call calls[SHALLOW_CALL_LIMIT];
 };
 
@@ -317,3 +324,51 @@ static __always_inline void handle_probe(struct user_registers *registers)
 }
 
 UPROBE_PROGRAMS("?uprobe", watch_function, handle_probe)
+
+/* Whether the call's frame is gone: the stack pointer is further out, or the return address has been overwritten. */
+static __always_inline bool has_left_call(struct task_struct *task, const struct open_call *open)
+{
+	__u64 sp = user_registers_of(task)->sp, return_address = CALL_PUSHES_BYTES ? read_own_word(open->sp) : 0;
+	if (return_address && !has_return_address(task, open, return_address))
+		return true;
+	return sp > open->sp && share_thread_stack(task, sp, open->sp);
+}
+
+static long count_inner_call(__u32 distance, struct probe_hit *hit)
+{
+	struct open_call *open = call_below_top(hit, distance);
+	hit->stack->inner_count += open && open->span == hit->record.span;
+	return 0;
+}
+
+/* Reports the open call that lies `distance` entries below the innermost one, if it has been left. */
+static long check_call(__u32 distance, struct probe_hit *hit)
+{
+	struct open_call *open = call_below_top(hit, distance);
+	if (!open || open->is_reported_as_left)
+		return !open;
+	if (!has_left_call(hit->task, open))
+		return 1;
+	hit->record.span = open->span;
+	hit->stack->inner_count = 0;
+	bpf_loop(distance, count_inner_call, hit, 0);
+	hit->record.inner_count = hit->stack->inner_count;
+	fill_header(&hit->record.header, RECORD_FUNCTION_SPAN, hit->task, bpf_ktime_get_ns());
+	/* If the ring is full, the report is tried again when the thread next leaves the CPU. */
+	open->is_reported_as_left = emit_record(&hit->record, sizeof(hit->record));
+	return 0;
+}
+
+/*
+ * Finds the calls that a jump without a probe has left, so that they do not pass for calls that hang. They stay open,
+ * because the thread may be on its way to a probe that ends them, as in the destructors that run before a catch.
+ */
+SEC("?tp_btf/sched_switch")
+int check_function_spans(__attribute__((unused)) void *context)
+{
+	struct probe_hit hit = { .task = bpf_get_current_task_btf(), .record.edge = EDGE_FUNCTION_LEFT };
+	hit.stack = find_thread_state(&call_stacks, hit.task);
+	if (hit.stack && hit.stack->counters.depth && has_user_stack(hit.task) && is_recorded(hit.task))
+		bpf_loop(CHECKED_CALL_LIMIT, check_call, &hit, 0);
+	return 0;
+}

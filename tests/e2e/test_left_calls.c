@@ -44,6 +44,15 @@ TEST(a_call_that_an_unseen_jump_leaves_is_abandoned_without_the_time_after_it)
 	assert_lacks(run("spperf export %s -f folded -o - --span leave", path).out, ";afterwards");
 }
 
+TEST(a_call_that_an_unseen_jump_leaves_is_no_hang_if_no_probe_follows)
+{
+	const char *path = record("--off-cpu " FUNCTIONS " -- %s builtin_then_sleep", jumps());
+	assert_int_equal(json_integer_at(span_row(path, "leave"), "incomplete"), 1);
+	assert_int_equal(json_integer_at(span_row(path, "leave"), "at_least_count"), 0);
+	assert_contains(folded(path, "--profile wall"), ";sleep_us");
+	assert_lacks(run("spperf export %s -f folded -o - --profile wall --span leave", path).out, ";sleep_us");
+}
+
 /* Removes the ids of async spans from a transcript. */
 static const char *without_ids(const char *text)
 {
@@ -80,6 +89,7 @@ int main(void)
 		cmocka_unit_test(a_jump_out_of_a_signal_stack_ends_the_call),
 		cmocka_unit_test(a_panic_that_rust_catches_ends_the_call),
 		cmocka_unit_test(a_call_that_an_unseen_jump_leaves_is_abandoned_without_the_time_after_it),
+		cmocka_unit_test(a_call_that_an_unseen_jump_leaves_is_no_hang_if_no_probe_follows),
 		cmocka_unit_test(go_calls_end_at_a_recovered_panic_and_at_goexit),
 	};
 	return RUN_TESTS(tests);

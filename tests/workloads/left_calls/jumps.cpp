@@ -62,6 +62,14 @@ static void by_builtin()
 	last();
 }
 
+/* Unlike the other scenarios, this one hits no probe after the jump. */
+static void by_builtin_then_sleep()
+{
+	if (!__builtin_setjmp(builtin_landing))
+		leave([] { __builtin_longjmp(builtin_landing, 1); });
+	sleep_us(100000);
+}
+
 static void from_signal_stack()
 {
 	static char memory[1 << 16];
@@ -93,6 +101,8 @@ int main(int argc, char **argv)
 	const char *scenario = argc > 1 ? argv[1] : "";
 	if (!strcmp(scenario, "builtin"))
 		by_builtin();
+	else if (!strcmp(scenario, "builtin_then_sleep"))
+		by_builtin_then_sleep();
 	else if (!strcmp(scenario, "signal_stack"))
 		from_signal_stack();
 	else

@@ -43,6 +43,7 @@ struct requested_function {
 
 struct function_spans {
 	struct sink *sink;
+	struct collector *collector;
 	const struct collector_bpf *skeleton;
 	struct probe_set *probes;
 	struct span_decoder *decoder;
@@ -244,10 +245,12 @@ static struct error *create(const struct source_context *context, void **source)
 	struct collector_bpf *skeleton = collector_skeleton(context->collector);
 	bpf_map__set_max_entries(skeleton->maps.deep_calls, DEEP_CALL_LIMIT);
 	bpf_map__set_max_entries(skeleton->maps.go_calls, GO_CALL_LIMIT);
+	bpf_program__set_autoload(skeleton->progs.check_function_spans, true);
 	struct uprobe_programs programs = { .perf_event = skeleton->progs.watch_function,
 		                            .multi = skeleton->progs.watch_function_multi };
 	struct function_spans *spans = *source = NEW(struct function_spans);
 	spans->sink = context->sink;
+	spans->collector = context->collector;
 	spans->skeleton = skeleton;
 	spans->matched = matched_functions_create();
 	spans->decoder = span_decoder_create(context->sink);
@@ -261,7 +264,9 @@ static struct error *create(const struct source_context *context, void **source)
 
 static struct error *attach(void *source, uint32_t launched_pid)
 {
-	probe_set_attach(((struct function_spans *)source)->probes, launched_pid);
+	struct function_spans *spans = source;
+	TRY(collector_attach(spans->collector, spans->skeleton->progs.check_function_spans));
+	probe_set_attach(spans->probes, launched_pid);
 	return NULL;
 }
 
