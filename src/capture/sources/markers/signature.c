@@ -315,7 +315,9 @@ struct signature_names signature_parse(const char *signature)
 {
 	AUTO_FREE char *text = respell_integer_types(signature);
 	struct signature_parser parser = { 0 };
-	parse_bindings(&parser, cut_bindings(text) ?: "");
+	const char *bindings = cut_bindings(text);
+	if (bindings)
+		parse_bindings(&parser, bindings);
 	struct signature_names names = { 0 };
 	if (parse_declaration(&parser, text)) {
 		put_unused_bindings(&parser);
