@@ -66,6 +66,13 @@ static __always_inline __u64 read_own_word(__u64 address)
 	return read_user_word(&(struct user_memory){ 0 }, address);
 }
 
+/* Whether both addresses lie on the thread's own stack. Addresses on different stacks cannot be compared for depth. */
+static __always_inline bool share_thread_stack(struct task_struct *task, __u64 sp, __u64 other_sp)
+{
+	__u64 top = likely_stack_top(task, sp);
+	return top && top == likely_stack_top(task, other_sp);
+}
+
 /* The call's return address. The result is valid only at an entry, a return instruction or a tail call. */
 static __always_inline __u64 return_address_of(const struct probed_call *call)
 {

@@ -146,13 +146,6 @@ static __always_inline bool is_same_call(const struct probe_hit *hit, const stru
 	return open->sp == hit->call.sp && has_return_address(hit->task, open, hit->call.return_bits);
 }
 
-/* Whether both addresses lie on the thread's own stack. Addresses on different stacks cannot be compared for depth. */
-static __always_inline bool share_thread_stack(struct task_struct *task, __u64 sp, __u64 other_sp)
-{
-	__u64 top = likely_stack_top(task, sp);
-	return top && top == likely_stack_top(task, other_sp);
-}
-
 /*
  * Whether a call that is beginning proves that an open call has ended unseen. It does if it reuses the open call's
  * frame without being a jump from it, if it lies further out on the same stack, or if the open call's return address
@@ -352,10 +345,8 @@ static long check_call(__u32 distance, struct probe_hit *hit)
 	hit->record.span = open->span;
 	hit->stack->inner_count = 0;
 	bpf_loop(distance, count_inner_call, hit, 0);
-	hit->record.inner_count = hit->stack->inner_count;
-	fill_header(&hit->record.header, RECORD_FUNCTION_SPAN, hit->task, bpf_ktime_get_ns());
-	/* If the ring is full, the report is tried again when the thread next leaves the CPU. */
-	open->is_reported_as_left = emit_record(&hit->record, sizeof(hit->record));
+	open->is_reported_as_left =
+		report_function_left(hit->task, RECORD_FUNCTION_SPAN, open->span, hit->stack->inner_count);
 	return 0;
 }
 
@@ -366,7 +357,7 @@ static long check_call(__u32 distance, struct probe_hit *hit)
 SEC("?tp_btf/sched_switch")
 int check_function_spans(__attribute__((unused)) void *context)
 {
-	struct probe_hit hit = { .task = bpf_get_current_task_btf(), .record.edge = EDGE_FUNCTION_LEFT };
+	struct probe_hit hit = { .task = bpf_get_current_task_btf() };
 	hit.stack = find_thread_state(&call_stacks, hit.task);
 	if (hit.stack && hit.stack->counters.depth && has_user_stack(hit.task) && is_recorded(hit.task))
 		bpf_loop(CHECKED_CALL_LIMIT, check_call, &hit, 0);

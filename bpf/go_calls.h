@@ -101,11 +101,14 @@ static __always_inline void store_go_head(struct go_hit *hit)
 		bpf_map_delete_elem(&go_calls, &hit->key);
 }
 
-static __always_inline void begin_go_call(struct go_hit *hit, __u64 position, bool is_jumped_to)
+static __always_inline void begin_go_call(struct go_hit *hit, __u64 position)
 {
-	close_go_calls(hit, position + is_jumped_to, EDGE_ABANDONED);
+	close_go_calls(hit, position + 1, EDGE_ABANDONED);
 	__u64 outer_position = hit->key.position;
-	/* A function that has jumped back to its own entry, as a loop may, makes no new call. */
+	/*
+	 * One call can hit its entry probe again: a loop may start there, and a signal may make the thread repeat the
+	 * probed instruction.
+	 */
 	if (outer_position != position) {
 		hit->key.position = position;
 		store_entry(&go_calls, &hit->key, &outer_position);
@@ -124,7 +127,7 @@ static __always_inline void end_go_call(struct go_hit *hit, __u64 position)
 }
 
 /*
- * Ends the calls that the runtime is about to leave. In runtime.Goexit() the goroutine itself is running, and all its
+ * Ends the calls that the runtime is about to leave. A goroutine that exits is itself running, and all its
  * calls end. In runtime.recovery() the thread is on its system stack, and the goroutine's saved stack pointer is that
  * of the function which recovered the panic.
  */
@@ -159,7 +162,7 @@ static __always_inline void handle_go_probe(struct task_struct *task, struct spa
 	}
 	__u64 position = (stack.end - call->sp) << 16 | call->cookie.subject;
 	if (call->cookie.flags & AT_ENTRY)
-		begin_go_call(&hit, position, call->cookie.flags & IS_JUMPED_TO);
+		begin_go_call(&hit, position);
 	if (call->cookie.flags & AT_RETURN)
 		end_go_call(&hit, position);
 }

@@ -300,8 +300,8 @@ static __always_inline bool has_left_function(struct task_struct *task, const st
 	if (bpf_probe_read_user(&return_address, sizeof(return_address), (void *)open->frame) == 0 &&
 	    return_bits_of(return_address) != open->return_bits)
 		return true;
-	__u64 sp = user_registers_of(task)->sp, top = likely_stack_top(task, sp);
-	return sp > open->frame && top && top == likely_stack_top(task, open->frame);
+	__u64 sp = user_registers_of(task)->sp;
+	return sp > open->frame && share_thread_stack(task, sp, open->frame);
 }
 
 static long count_inner_span(__u32 distance, struct open_span_search *search)
@@ -324,13 +324,7 @@ static long check_span(__u32 distance, struct open_span_search *search)
 
 	stack->inner_count = 0;
 	bpf_loop(distance, count_inner_span, &(struct open_span_search){ .stack = stack, .span = open->span }, 0);
-	/* The thread's own record may be in use, by a uprobe program that has just been preempted. */
-	struct span_record record = { .span = open->span,
-		                      .edge = EDGE_FUNCTION_LEFT,
-		                      .inner_count = stack->inner_count };
-	fill_header(&record.header, RECORD_PROBE_SPAN, task, bpf_ktime_get_ns());
-	/* If the ring is full, the report is tried again when the thread next leaves the CPU. */
-	if (emit_record(&record, sizeof(record)))
+	if (report_function_left(task, RECORD_PROBE_SPAN, open->span, stack->inner_count))
 		open->return_bits = 0;
 	return 0;
 }

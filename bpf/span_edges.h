@@ -43,3 +43,32 @@ static __always_inline void lose_whole_span(int error)
 {
 	count_failure(BPF_LOSS_SPAN_EVENTS, error, 2);
 }
+
+/* The members of the kernel's struct sched_entity that time_slice_ns() reads. libbpf ignores the suffix. */
+struct sched_entity___slice {
+	__u64 sum_exec_runtime;
+	__u64 prev_sum_exec_runtime;
+} __attribute__((preserve_access_index));
+
+/*
+ * At sched_switch, how long the thread has run since the scheduler last chose it. For a real-time thread the result is
+ * too long.
+ */
+static __always_inline __u64 time_slice_ns(struct task_struct *task)
+{
+	struct sched_entity___slice *entity = (void *)&task->se;
+	return BPF_CORE_READ(entity, sum_exec_runtime) - BPF_CORE_READ(entity, prev_sum_exec_runtime);
+}
+
+/*
+ * At sched_switch, sends EDGE_FUNCTION_LEFT for an open span of the current thread. If the ring is full, it returns
+ * false, and the caller tries again when the thread next leaves the CPU.
+ */
+static __always_inline bool report_function_left(struct task_struct *task, __u32 type, __u16 span, __u32 inner_count)
+{
+	struct span_record record = {
+		.on_cpu_ns = time_slice_ns(task), .span = span, .edge = EDGE_FUNCTION_LEFT, .inner_count = inner_count
+	};
+	fill_header(&record.header, type, task, bpf_ktime_get_ns());
+	return emit_record(&record, sizeof(record));
+}

@@ -89,11 +89,8 @@ static bool shares_probe(const struct function_match *match, const struct functi
 static bool is_jumped_to(const struct function_match *match, ARRAY(const struct function_match) matches)
 {
 	FOR_EACH(other, matches) {
-		/* A Go function that calls the runtime to grow its stack then restarts, but has not hit the probe yet.
-		 */
-		bool skips_start = match->is_go && other == match && match->exits.callees;
 		FOR_EACH(target, other->exits.jump_targets)
-			if (*target >= match->symbol.address + skips_start && *target <= match->entry.address)
+			if (*target >= match->symbol.address && *target <= match->entry.address)
 				return true;
 	}
 	return false;
@@ -102,19 +99,18 @@ static bool is_jumped_to(const struct function_match *match, ARRAY(const struct 
 static void plan_match(struct function_spans *spans, struct code_reader *reader, const struct function_match *match,
                        ARRAY(const struct function_match) matches, struct probe_plan *plan)
 {
-	uint16_t entry_flags = AT_ENTRY | (is_jumped_to(match, matches) ? IS_JUMPED_TO : 0);
 	/*
 	 * Go's compiler makes no tail calls through pointers, so the indirect jumps of a Go function are switch
 	 * statements.
 	 */
 	if (match->is_go) {
-		plan_entry(plan, match->entry, entry_flags | IN_GO, match->span);
+		plan_entry(plan, match->entry, AT_ENTRY | IN_GO, match->span);
 		plan_addresses(plan, match->exits.returns, AT_RETURN | IN_GO, match->span);
 		sink_notice(spans->sink, "--span-func: goroutines change threads, so the calls of Go functions "
 		                         "are async spans, with times but no samples inside");
 		return;
 	}
-	plan_entry(plan, match->entry, entry_flags, match->span);
+	plan_entry(plan, match->entry, AT_ENTRY | (is_jumped_to(match, matches) ? IS_JUMPED_TO : 0), match->span);
 	plan_exits(plan, &match->exits);
 	/* After a tail call that cannot be followed, the end of the call is seen in the caller, where it returns to. */
 	AUTO_ARRAY(uint64_t) sites = match->exits.tail_calls ? find_return_sites(reader, match->symbol.address) : NULL;

@@ -15,6 +15,8 @@ static const struct {
 	/* By these calls, the deferred functions have run, and the goroutine is about to resume or to exit. */
 	{ "runtime.recovery", AT_CATCH | IN_GO, "runtime.gogo" },
 	{ "runtime.Goexit", AT_CATCH | IN_GO, "runtime.goexit1" },
+	/* The goroutine of iter.Pull() exits here, even after a Goexit(). */
+	{ "runtime.coroexit", AT_CATCH | IN_GO, NULL },
 };
 
 /* What Rust's catch_unwind() calls when it has caught a panic, in older and in newer versions. */
