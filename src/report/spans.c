@@ -70,9 +70,10 @@ static void print_times(const struct printer *printer, const struct span_table *
 	                  format_duration(spans->duration_ns).text,
 	                  spans->percentiles_are_exact ? "" : " Percentiles are within 0.2%.");
 	if (has_lower_bound)
-		printer_paragraph(printer, STYLE_DIM, 0,
-		                  "≥ means at least: an instance began before the selected time, or had not ended when "
-		                  "that or its thread did.");
+		printer_paragraph(
+			printer, STYLE_DIM, 0,
+			"≥ means at least: an instance began before the selected time, or had not ended within "
+			"it.");
 }
 
 static void print_estimates(const struct printer *printer, const struct query *query, const struct span_table *spans,
