@@ -36,7 +36,7 @@ void function_list_complete(struct function_list *list, struct debug_search *sea
 {
 	if (!list->is_stripped)
 		return;
-	struct located_binary found = debug_search_for(search, file);
+	struct located_binary found = debug_search_for_probes(search, file);
 	list->debug_file = found.binary ? binary_retain(found.binary) : mini_debug_info_open(list->binary);
 	list->is_stripped = false;
 	located_binary_release(&found);

@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <sys/stat.h>
 
+#include "binary/function_list.h"
 #include "tests/support/binaries.h"
 #include "tests/support/profile.h"
 #include "tests/support/slow_mount.h"
@@ -123,6 +124,34 @@ TEST(a_debug_file_that_the_target_may_not_read_is_named)
 	                "/p.debug, but user 65534 may not open that");
 }
 
+TEST(a_debug_file_on_a_users_fuse_mount_gives_names_but_is_not_opened_for_probes)
+{
+	const char *directory = public_directory("linked");
+	run_ok("cd %s && objcopy --only-keep-debug p slow && objcopy -S --add-gnu-debuglink=slow p && mv slow source",
+	       directory);
+	struct slow_mount *mount = slow_mount_start(
+		(struct slow_mount_options){ .source = text_of("%s/source", directory), .owner = NOBODY });
+	run_ok("ln -s $(dirname %s) %s/.debug", slow_mount_path(mount), directory);
+	const char *program = text_of("%s/p", directory);
+	struct child target = start_as_nobody(program, "stay");
+	struct located_binary file = { open_binary(program), copy_string(program), NULL };
+	assert_ok(target_root_open(target.pid, &file.root));
+	stop(&target, SIGKILL);
+
+	AUTO(debug_search_free) struct debug_search *search = debug_search_create(NULL, 0);
+	AUTO_FUNCTION_LIST struct function_list functions;
+	function_list_init(&functions, file.binary);
+	function_list_complete(&functions, search, &file);
+	struct located_binary for_names = debug_search_for(search, &file);
+	bool has_names = for_names.binary;
+	located_binary_release(&for_names);
+	located_binary_release(&file);
+	slow_mount_stop(mount);
+	assert_true(has_names);
+	assert_null(functions.debug_file);
+	assert_contains(notices_of(search), "uses no file on a user's FUSE mount to set probes");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -132,6 +161,7 @@ int main(void)
 		cmocka_unit_test(text_that_was_moved_from_an_unreadable_file_is_not_called_jit_code_in_silence),
 		cmocka_unit_test(a_deleted_library_that_only_root_could_open_is_called_that),
 		cmocka_unit_test(a_debug_file_that_the_target_may_not_read_is_named),
+		cmocka_unit_test(a_debug_file_on_a_users_fuse_mount_gives_names_but_is_not_opened_for_probes),
 	};
 	return RUN_TESTS(tests);
 }

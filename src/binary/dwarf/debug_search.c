@@ -56,6 +56,9 @@ struct file_lookup {
 	/* The first path that we were not allowed to open, and the user that we tried it as. For a notice. */
 	char *denied_path;
 	uid_t denied_uid;
+	/* The look-up stays out of users' FUSE mounts, and whether `denied_path` is on one. */
+	bool avoids_user_mounts;
+	bool is_denied_path_on_user_mount;
 };
 
 struct debug_search *debug_search_create(const char *const *directories, size_t count)
@@ -114,12 +117,15 @@ void located_binary_release(struct located_binary *located)
 }
 
 /* NULL on any failure. Most candidates do not exist, so the only reason worth reporting is that access was denied. */
-static struct binary *open_or_note_denial(const struct target_root *root, const char *path, bool *is_denied)
+static struct binary *open_or_note_denial(const struct target_root *root, const char *path, bool avoids_user_mounts,
+                                          bool *is_denied)
 {
 	AUTO_CLOSE int fd = -1;
 	struct stat status;
 	struct binary *binary = NULL;
-	struct error *error = target_root_open_on_any_mount(root, path, &fd, &status) ?: binary_open(fd, &binary);
+	struct error *error = avoids_user_mounts ? target_root_open_file(root, path, &fd)
+	                                         : target_root_open_on_any_mount(root, path, &fd, &status);
+	error = error ?: binary_open(fd, &binary);
 	*is_denied = error && error_errno(error) == EACCES;
 	error_free(error);
 	return binary;
@@ -128,7 +134,7 @@ static struct binary *open_or_note_denial(const struct target_root *root, const 
 static struct binary *open_candidate(const struct target_root *root, const char *path)
 {
 	bool is_denied;
-	return open_or_note_denial(root, path, &is_denied);
+	return open_or_note_denial(root, path, false, &is_denied);
 }
 
 static bool has_checksum(const struct binary *binary, uint32_t checksum)
@@ -168,10 +174,13 @@ PRINTF_LIKE(3) static void try_path(struct file_lookup *lookup, struct target_ro
 		return;
 	AUTO_FREE char *path = FORMAT_ARGUMENTS(format);
 	bool is_denied;
-	AUTO(binary_free) struct binary *candidate = open_or_note_denial(root, path, &is_denied);
+	AUTO(binary_free)
+	struct binary *candidate = open_or_note_denial(root, path, lookup->avoids_user_mounts, &is_denied);
 	if (is_denied && !lookup->denied_path) {
 		lookup->denied_path = copy_string(path);
 		lookup->denied_uid = target_root_uid(root);
+		lookup->is_denied_path_on_user_mount =
+			lookup->avoids_user_mounts && target_root_is_on_user_mount(root, path);
 	}
 	enum debug_content content = candidate ? content_of(candidate) : CONTENT_NO_FILE;
 	if (content <= lookup->best_content)
@@ -269,7 +278,13 @@ static struct located_binary finish_lookup(struct file_lookup *lookup, const cha
 	if (lookup->mismatched_path && lookup->best_content < CONTENT_SYMBOLS)
 		debug_search_add_notice(lookup->search, "%s was not used: it is from another build than %s",
 		                        lookup->mismatched_path, path);
-	if (lookup->denied_path && lookup->best_content < CONTENT_SYMBOLS)
+	if (lookup->is_denied_path_on_user_mount && lookup->best_content < CONTENT_SYMBOLS)
+		debug_search_add_notice(
+			lookup->search,
+			"the debug file of %s may be %s, but spperf uses no file on a user's FUSE mount "
+			"to set probes (give a copy to --debug-dir)",
+			path, lookup->denied_path);
+	else if (lookup->denied_path && lookup->best_content < CONTENT_SYMBOLS)
 		debug_search_add_notice(lookup->search,
 		                        "the debug file of %s may be %s, but user %u may not open that (make it "
 		                        "readable, or give a copy to --debug-dir)",
@@ -307,10 +322,13 @@ static char *read_debug_link(const struct binary *binary, uint32_t *checksum)
 	return link.failed ? NULL : copy_string(path_basename(name));
 }
 
-struct located_binary debug_search_for(struct debug_search *search, const struct located_binary *stripped)
+static struct located_binary find_debug_file(struct debug_search *search, const struct located_binary *stripped,
+                                             bool avoids_user_mounts)
 {
 	const char *path = stripped->path;
-	struct file_lookup lookup = { .search = search, .build_id = binary_build_id(stripped->binary) };
+	struct file_lookup lookup = { .search = search,
+		                      .build_id = binary_build_id(stripped->binary),
+		                      .avoids_user_mounts = avoids_user_mounts };
 	AUTO_FREE char *link_name = read_debug_link(stripped->binary, &lookup.link_checksum);
 	lookup.link_name = link_name;
 
@@ -323,6 +341,16 @@ struct located_binary debug_search_for(struct debug_search *search, const struct
 	}
 	try_debuginfod(&lookup);
 	return finish_lookup(&lookup, path, CONTENT_SYMBOLS);
+}
+
+struct located_binary debug_search_for(struct debug_search *search, const struct located_binary *stripped)
+{
+	return find_debug_file(search, stripped, false);
+}
+
+struct located_binary debug_search_for_probes(struct debug_search *search, const struct located_binary *stripped)
+{
+	return find_debug_file(search, stripped, true);
 }
 
 struct located_binary debug_search_directories(struct debug_search *search, const char *build_id, const char *path)

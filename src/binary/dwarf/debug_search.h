@@ -47,6 +47,12 @@ void located_binary_release(struct located_binary *located);
 struct located_binary debug_search_for(struct debug_search *search, const struct located_binary *stripped);
 
 /*
+ * Like debug_search_for(), but stays out of users' FUSE mounts (base/user_mount.h). Probes are planned on the
+ * recorder's main thread, and no ordinary user may decide how long that thread waits.
+ */
+struct located_binary debug_search_for_probes(struct debug_search *search, const struct located_binary *stripped);
+
+/*
  * Like debug_search_for(), for a binary of which only the build id and the path are known. It looks only in the
  * directories of --debug-dir, and as a last resort accepts a file that has the build id but is stripped.
  */
