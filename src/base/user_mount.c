@@ -72,22 +72,22 @@ static bool become(const struct mount_user *user)
 	return prctl(PR_SET_DUMPABLE, 0) == 0 && syscall(SYS_capset, &header, none) == 0;
 }
 
-/* The file's type is checked before the open, and again after it, in case the path has changed in between. */
+/*
+ * Opening a device or a FIFO can have side effects, and the user can change where the path leads at any moment. So the
+ * path is resolved once, with O_PATH, and that same inode is reopened through /proc.
+ */
 static int open_regular(const char *path, struct stat *status)
 {
-	static const uint64_t flags[] = { O_PATH, O_RDONLY | O_NONBLOCK | O_NOCTTY };
-	int fd = -1;
-	for (size_t i = 0; i < COUNT_OF(flags); i++) {
-		struct open_how how = { .flags = flags[i], .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
-		fd = (int)syscall(SYS_openat2, CHILD_ROOT, path, &how, sizeof(how));
-		if (fd < 0 || fstat(fd, status) != 0)
-			return -1;
-		if (!S_ISREG(status->st_mode)) {
-			errno = ENODEV;
-			return -1;
-		}
+	_Static_assert(CHILD_FD_COUNT == 2, "the link below names the first free descriptor");
+	struct open_how how = { .flags = O_PATH, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
+	int located = (int)syscall(SYS_openat2, CHILD_ROOT, path, &how, sizeof(how));
+	if (located < 0 || fstat(located, status) != 0)
+		return -1;
+	if (!S_ISREG(status->st_mode)) {
+		errno = ENODEV;
+		return -1;
 	}
-	return fd;
+	return open("/proc/self/fd/2", O_RDONLY | O_NONBLOCK | O_NOCTTY);
 }
 
 /* Runs after fork() in a process with threads, so it may call only async-signal-safe functions. */

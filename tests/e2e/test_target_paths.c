@@ -2,8 +2,12 @@
  * Tests that a path which comes from the target is opened inside the target's root directory, and with the target's
  * permissions.
  */
+#include <fcntl.h>
 #include <signal.h>
+#include <stdatomic.h>
 
+#include "base/clock.h"
+#include "base/user_mount.h"
 #include "runtime/perf_map/map_file.h"
 #include "tests/support/binaries.h"
 #include "tests/support/profile.h"
@@ -110,6 +114,47 @@ TEST(a_root_process_overrides_permissions_only_if_it_has_the_capability)
 	assert_fails_with(try_to_open(confined, path), "denied");
 }
 
+struct name_swapper {
+	int directory_fd;
+	atomic_bool is_stopping;
+};
+
+static void *swap_names(void *context)
+{
+	struct name_swapper *swapper = context;
+	while (!swapper->is_stopping)
+		renameat2(swapper->directory_fd, "file", swapper->directory_fd, "fifo", RENAME_EXCHANGE);
+	return NULL;
+}
+
+TEST(a_fifo_that_replaces_a_file_is_not_opened_as_the_targets_user)
+{
+	require_root();
+	const char *directory =
+		build_in("swapped", "chmod 755 . && install -m 644 /dev/null file && mkfifo -m 666 fifo");
+	AUTO_CLOSE int directory_fd = open(directory, O_PATH | O_CLOEXEC);
+	run_ok("cd %s && ln fifo same_fifo", directory);
+	/* The writer's open() returns as soon as anyone opens the FIFO for reading. */
+	struct child writer = start("sh -c 'echo ready; : >%s/same_fifo; echo opened'", directory);
+	await_output(&writer, "ready");
+
+	struct name_swapper swapper = { .directory_fd = directory_fd };
+	pthread_t thread;
+	assert_int_equal(pthread_create(&thread, NULL, swap_names, &swapper), 0);
+	unsigned opened_count = 0;
+	for (uint64_t end_ns = monotonic_ns() + 500 * NS_PER_MS;
+	     monotonic_ns() < end_ns + (opened_count ? 0 : 10 * NS_PER_SECOND);) {
+		struct stat status;
+		AUTO_CLOSE int fd =
+			user_mount_open(&(struct mount_user){ 65534, 65534, NULL }, directory_fd, "/file", &status);
+		opened_count += fd >= 0;
+	}
+	swapper.is_stopping = true;
+	pthread_join(thread, NULL);
+	assert_lacks(stop(&writer, SIGKILL).out, "opened");
+	assert_true(opened_count > 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -117,6 +162,7 @@ int main(void)
 		cmocka_unit_test(a_perf_map_is_refused_if_the_target_cannot_read_it_or_another_user_owns_it),
 		cmocka_unit_test(a_debug_file_is_found_in_the_container_if_the_target_may_read_it),
 		cmocka_unit_test(a_root_process_overrides_permissions_only_if_it_has_the_capability),
+		cmocka_unit_test(a_fifo_that_replaces_a_file_is_not_opened_as_the_targets_user),
 	};
 	return RUN_TESTS(tests);
 }
