@@ -240,7 +240,10 @@ struct qualified_name {
 	const char *value;
 };
 
-/* Gives sites with a bare name, such as `update`, the one name in `other` that qualifies it: `Physics::update`. */
+/*
+ * Gives sites with a bare name, such as `update`, the one name in `other` that qualifies it: `Physics::update`. If the
+ * catalog has that name too, the bare name is another span's, and stays.
+ */
 static void adopt_qualified_names(struct catalog *catalog, const struct catalog *other)
 {
 	MAP(struct qualified_name) qualified = NULL;
@@ -252,13 +255,17 @@ static void adopt_qualified_names(struct catalog *catalog, const struct catalog 
 		const struct qualified_name *known = map_find(qualified, bare);
 		map_put(qualified, bare, !known || known->value == name ? name : NULL);
 	}
+	MAP(struct known_text) taken = NULL;
+	for (site_id id = 1; id < catalog_count(catalog, TABLE_SITES); id++)
+		map_find_or_add(taken, catalog_string(catalog, catalog_site(catalog, id)->name));
 	for (site_id id = 1; id < catalog_count(catalog, TABLE_SITES); id++) {
 		const struct site *site = catalog_site(catalog, id);
 		bool may_be_bare = !site->details.flags || site->marker;
 		const char *name = may_be_bare ? map_get(qualified, catalog_string(catalog, site->name)) : NULL;
-		if (name)
+		if (name && !map_contains(taken, name))
 			catalog_rename_site(catalog, id, catalog_add_string(catalog, name));
 	}
+	map_free(taken);
 	map_free(qualified);
 }
 

@@ -134,6 +134,25 @@ TEST(builds_in_different_directories_are_compared_under_the_same_names)
 	assert_string_equal(name_of(new, after), "parse");
 }
 
+static site_id add_site(struct catalog *catalog, const char *name, uint32_t flags)
+{
+	return catalog_add_site(catalog,
+	                        (struct site){ .name = catalog_add_string(catalog, name), .details.flags = flags });
+}
+
+TEST(a_comparison_does_not_merge_a_span_with_a_function_of_the_same_recording)
+{
+	AUTO(catalog_free) struct catalog *old = catalog_create();
+	AUTO(catalog_free) struct catalog *new = catalog_create();
+	site_id scope = add_site(old, "update", 0), bare = add_site(old, "draw", 0);
+	add_site(old, "Physics::update", NAME_OF_FUNCTION);
+	add_site(new, "Physics::update", NAME_OF_FUNCTION);
+	add_site(new, "Scene::draw", NAME_OF_FUNCTION);
+	distinct_names_assign_alike(old, new);
+	assert_string_equal(catalog_string(old, catalog_site(old, scope)->name), "update");
+	assert_string_equal(catalog_string(old, catalog_site(old, bare)->name), "Scene::draw");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -145,6 +164,7 @@ int main(void)
 		cmocka_unit_test(
 			random_functions_share_a_name_only_if_they_are_the_same_and_each_name_matches_its_function),
 		cmocka_unit_test(builds_in_different_directories_are_compared_under_the_same_names),
+		cmocka_unit_test(a_comparison_does_not_merge_a_span_with_a_function_of_the_same_recording),
 	};
 	return RUN_TESTS(tests);
 }
