@@ -18,7 +18,9 @@ uint32_t place_line(const struct binary *binary, uint64_t address)
 	struct cursor bytes = binary_cursor_at(binary, address);
 	const char *text = (const char *)bytes.at;
 	size_t length = bytes.left ? strnlen(text, MIN(bytes.left, PLACE_LIMIT_BYTES)) : 0;
-	const char *colon = length ? memrchr(text, ':', length) : NULL;
+	/* strtoul() would follow a run of digits beyond the limit, once for each instruction that refers to it. */
+	bool is_terminated = length < MIN(bytes.left, PLACE_LIMIT_BYTES);
+	const char *colon = is_terminated ? memrchr(text, ':', length) : NULL;
 	char *end = NULL;
 	uint32_t line = colon ? (uint32_t)strtoul(colon + 1, &end, 10) : 0;
 	return end == text + length ? line : 0;

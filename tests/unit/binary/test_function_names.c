@@ -1,5 +1,6 @@
 /* Tests the names of folded functions, of labels in assembly, and of functions in D, Ada and Rust. Also tests how the
  * function that contains a marker is found. */
+#include "base/clock.h"
 #include "binary/demangle.h"
 #include "binary/elf/place_references.h"
 #include "binary/function_list.h"
@@ -169,6 +170,18 @@ TEST(the_code_that_uses_a_marker_s_place_is_found_on_both_processors)
 	}
 }
 
+TEST(a_place_with_an_endless_number_does_not_slow_the_search_for_markers)
+{
+	NAMED_FILE file = build("echo '.rept 10000; lea place(%rip), %rax; .endr; .section .rodata; "
+	                        "place: .ascii \"a.c:\"; .fill 1000000, 1, 48; .byte 0' | "
+	                        "clang -nostdlib -shared -fuse-ld=lld --target=x86_64-linux-gnu -xassembler -");
+	AUTO(binary_free) struct binary *binary = open_binary(file.path);
+	uint64_t started_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+	AUTO_ARRAY(struct place_reference) references = list_place_references(binary);
+	assert_int_equal(arrlen(references), 0);
+	assert_true(clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - started_ns < NS_PER_SECOND);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -181,6 +194,7 @@ int main(void)
 		cmocka_unit_test(rust_closures_have_different_names_with_and_without_dwarf),
 		cmocka_unit_test(a_function_whose_symbol_abbreviates_its_name_is_found_without_its_template_arguments),
 		cmocka_unit_test(the_code_that_uses_a_marker_s_place_is_found_on_both_processors),
+		cmocka_unit_test(a_place_with_an_endless_number_does_not_slow_the_search_for_markers),
 	};
 	return RUN_TESTS(tests);
 }
