@@ -13,6 +13,7 @@
 #include "capture/sources/sources.h"
 #include "capture/targets.h"
 #include "ingest/ingest.h"
+#include "model/command_notice.h"
 #include "process/live_system.h"
 #include "system/privileges.h"
 #include "system/restrictions.h"
@@ -331,6 +332,8 @@ void capture_stop(struct capture *capture)
 {
 	if (!capture->is_recording)
 		return;
+	if (capture->launched_pid && procfs_live_thread(capture->launched_pid))
+		sink_notice(ingest_sink(capture->ingest), COMMAND_STILL_RUNNING_NOTICE);
 	flush_sources(capture, true);
 	process_times_read(capture->times);
 	if (capture->collector)

@@ -27,11 +27,25 @@ TEST(a_command_that_was_stopped_early_cannot_be_judged)
 	assert_contains(outcome.err, "do not cover a command from start to exit");
 }
 
+TEST(an_early_stop_is_seen_behind_a_wrapper_and_without_bpf)
+{
+	require_root();
+	const char *wrappers[] = { "", built_path("workloads/without_bpf") };
+	for (size_t i = 0; i < COUNT_OF(wrappers); i++) {
+		const char *path = fresh_recording_path();
+		/* The shell is hardly ever sampled at this rate, so the exec of `env` is its only trace. */
+		run_ok("%s spperf record -F 1 -d 100ms -o %s -- env sh -c 'sleep 0.6; true'", wrappers[i], path);
+		assert_contains(run("spperf diff %s %s --fail-above 10", path, path).err,
+		                "do not cover a command from start to exit");
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_command_that_does_more_of_the_same_work_fails),
 		cmocka_unit_test(a_command_that_was_stopped_early_cannot_be_judged),
+		cmocka_unit_test(an_early_stop_is_seen_behind_a_wrapper_and_without_bpf),
 	};
 	return RUN_TESTS(tests);
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "model/command_notice.h"
 #include "recording/reader.h"
 
 /* A recording says how its target was given only in the target's description, which is otherwise a command line. */
@@ -34,10 +35,24 @@ static thread_id find_command_thread(const struct catalog *catalog)
 	return latest;
 }
 
+/*
+ * The exits alone cannot show this. Without BPF there are none, and a wrapper such as a shell may have no events, so
+ * that the exit of one of its children looks like that of the command.
+ */
+static bool ended_before_command(const struct recording *recording)
+{
+	ARRAY(char *const) notices = recording_notices(recording);
+	FOR_EACH(notice, notices) {
+		if (strcmp(*notice, COMMAND_STILL_RUNNING_NOTICE) == 0)
+			return true;
+	}
+	return false;
+}
+
 bool is_whole_run(const struct query *query)
 {
 	const struct session *session = query_session(query);
-	if (!was_launched(session) || query_selection(query)->to_ns)
+	if (!was_launched(session) || query_selection(query)->to_ns || ended_before_command(query_recording(query)))
 		return false;
 	/* Without BPF, exits are not recorded. */
 	if (session->features & (FEATURE_NO_BPF | FEATURE_UNPRIVILEGED))
