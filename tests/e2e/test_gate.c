@@ -40,12 +40,20 @@ TEST(an_early_stop_is_seen_behind_a_wrapper_and_without_bpf)
 	}
 }
 
+TEST(a_flight_dump_is_no_whole_run)
+{
+	const char *path = record_counting("--flight 200ms", 50000);
+	assert_contains(run("spperf diff %s %s --fail-above 10", path, path).err,
+	                "do not cover a command from start to exit");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_command_that_does_more_of_the_same_work_fails),
 		cmocka_unit_test(a_command_that_was_stopped_early_cannot_be_judged),
 		cmocka_unit_test(an_early_stop_is_seen_behind_a_wrapper_and_without_bpf),
+		cmocka_unit_test(a_flight_dump_is_no_whole_run),
 	};
 	return RUN_TESTS(tests);
 }

@@ -54,6 +54,9 @@ bool is_whole_run(const struct query *query)
 	const struct session *session = query_session(query);
 	if (!was_launched(session) || query_selection(query)->to_ns || ended_before_command(query_recording(query)))
 		return false;
+	/* A flight dump has only the last part of the run, which is equally long for a slow run and a fast one. */
+	if (arrlen(recording_dump_causes(query_recording(query))))
+		return false;
 	/* Without BPF, exits are not recorded. */
 	if (session->features & (FEATURE_NO_BPF | FEATURE_UNPRIVILEGED))
 		return true;
