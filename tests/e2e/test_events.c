@@ -44,6 +44,13 @@ TEST(context_switches_are_counted_where_the_thread_slept)
 	assert_between(weight_of(folded(path, "--profile context-switches"), ";nap;"), 40, 80);
 }
 
+TEST(the_first_event_on_a_cpu_does_not_count_as_a_whole_period)
+{
+	const char *path =
+		record("-e cpu-migrations/1000000 -- sh -c 'for cpu in 0 1 0 1; do taskset -pc $cpu $$; done; true'");
+	assert_int_equal(weight_of(folded(path, ""), ""), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -52,6 +59,7 @@ int main(void)
 		cmocka_unit_test(report_and_spans_show_every_event),
 		cmocka_unit_test(the_only_sampled_event_is_the_default_profile),
 		cmocka_unit_test(context_switches_are_counted_where_the_thread_slept),
+		cmocka_unit_test(the_first_event_on_a_cpu_does_not_count_as_a_whole_period),
 	};
 	return RUN_TESTS(tests);
 }

@@ -80,9 +80,9 @@ static size_t periods_size_bytes(void)
 static void renew_period(struct sampled_event *event, const struct cpu_event *cpu, bool is_forced)
 {
 	struct random_period *current = &((struct cpu_sampler *)cpu->attachment)->period;
-	if (random_period_renew(&event->rule, current, cpu->fd, is_forced) || is_forced)
-		event->sampler->periods[cpu->cpu].sources[(uint8_t)event->cookie] =
-			(struct sampling_period){ current->period, current->weight };
+	random_period_renew(&event->rule, current, cpu->fd, is_forced);
+	event->sampler->periods[cpu->cpu].sources[(uint8_t)event->cookie] =
+		(struct sampling_period){ current->period, current->weight };
 }
 
 static struct error *attach_to_event(void *context, struct cpu_event *cpu)
@@ -101,9 +101,10 @@ static struct error *attach_to_event(void *context, struct cpu_event *cpu)
 		return error;
 	}
 	take_fd(&fd);
-	sampler->period = (struct random_period){ .period = event->rule.nominal, .weight = event->rule.nominal };
+	uint64_t opened_period = event->rule.nominal ? event->cpus.attributes.sample_period : 0;
+	sampler->period = (struct random_period){ .period = opened_period, .weight = opened_period };
 	cpu->attachment = TAKE(sampler);
-	renew_period(event, cpu, true);
+	renew_period(event, cpu, event->rule.unit != PERIOD_SOFTWARE_EVENTS);
 	if (event->sampler->tick_count)
 		sink_notice_loss(event->sampler->sink, "CPU %u came online: up to a second of its time is not sampled",
 		                 cpu->cpu);
@@ -126,6 +127,13 @@ static void add_event(struct sampler *sampler, const struct event_spec *spec)
 		                          .opened = attach_to_event,
 		                          .closing = detach_from_event };
 	event.rule = sampled_event_period_rule(&sampler->chosen, spec);
+	/*
+	 * After a change of period, a software counter samples its very next event, with the weight of a whole period.
+	 * So its first random period is set when it is opened.
+	 */
+	if (event.rule.unit == PERIOD_SOFTWARE_EVENTS && event.rule.nominal)
+		event.cpus.attributes.sample_period =
+			random_period_next(&event.rule, &(struct random_period){ 0 }, 0).period;
 	event.cpus.attributes.exclude_idle = event_spec_is_clock(spec);
 	if (!event_spec_is_clock(spec)) {
 		event.cookie |= SAMPLER_READS_COUNTER;
