@@ -97,6 +97,15 @@ TEST(a_command_that_leaves_a_daemon_is_reported)
 	assert_contains(messages_of("", NULL, "-- sh -c 'sleep 3 >/dev/null 2>&1 &'"), "running, as a daemon does");
 }
 
+TEST(time_that_a_modifier_leaves_out_is_no_difference)
+{
+	assert_lacks(messages_of("", NULL, text_of("-e cpu-clock:k -- %s 200", SPLIT)), MISMATCH);
+	const char *messages =
+		messages_of("", NULL, "-e cpu-clock:u -- dd if=/dev/urandom of=/dev/null bs=16M count=4");
+	assert_lacks(messages, MISMATCH);
+	assert_lacks(messages, "never fired");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -108,6 +117,7 @@ int main(void)
 		cmocka_unit_test(time_in_the_kernel_is_no_difference_where_it_is_not_sampled),
 		cmocka_unit_test(a_privileged_program_is_the_reason_even_if_it_exits_at_once),
 		cmocka_unit_test(a_command_that_leaves_a_daemon_is_reported),
+		cmocka_unit_test(time_that_a_modifier_leaves_out_is_no_difference),
 	};
 	return RUN_TESTS(tests);
 }

@@ -47,6 +47,7 @@ struct cpu_time_check *cpu_time_check_create(const struct capture_options *optio
 		.options = options, .session = session, .times = times, .sink = sink, .compared_ns = monotonic_ns()
 	};
 	check->rules = (struct comparison_rules){ .is_user_only = session->features & FEATURE_USER_ONLY,
+		                                  .omits_a_mode = only_sampled_mode(session) != NULL,
 		                                  .interval_ns = sampling_interval_ns(session),
 		                                  .lag_ns = process_usage_lag_ns() };
 	return check;

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "system/perf/event_spec.h"
 
 /* Keeps multiples of an absurd period from overflowing. */
 #define LONGEST_INTERVAL_NS (100000 * NS_PER_SECOND)
@@ -40,6 +41,16 @@ uint64_t sampling_interval_ns(const struct session *session)
 	return NS_PER_SECOND / MAX(session->frequency_hz, 1);
 }
 
+const char *only_sampled_mode(const struct session *session)
+{
+	const struct sample_source *source = session_cpu_source(session);
+	if (!source)
+		return NULL;
+	struct event_spec spec = { 0 };
+	error_free(event_spec_parse(source->name, &spec));
+	return spec.attributes.exclude_kernel ? "user" : spec.attributes.exclude_user ? "kernel" : NULL;
+}
+
 uint64_t estimate_user_ns(const struct process_usage *counted)
 {
 	if (!counted->ticked_total_ns)
@@ -52,6 +63,8 @@ uint64_t estimate_user_ns(const struct process_usage *counted)
 static double least_visible_ns(const struct comparison_rules *rules, const struct process_usage *counted)
 {
 	double total_ns = (double)counted->total_ns;
+	if (rules->omits_a_mode)
+		return 0;
 	if (!rules->is_user_only)
 		return total_ns;
 	if (fabs((double)counted->ticked_total_ns - total_ns) > TOLERATED_TICK_ERROR * total_ns)

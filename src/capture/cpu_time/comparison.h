@@ -8,6 +8,8 @@
 struct comparison_rules {
 	/* Time in the kernel is not sampled. */
 	bool is_user_only;
+	/* The event leaves out user mode or kernel mode, so any share of the time may be missing. */
+	bool omits_a_mode;
 	/* The time that one sample stands for, or a little more. */
 	uint64_t interval_ns;
 	/* The result of process_usage_lag_ns(). */
@@ -46,6 +48,9 @@ enum comparison_result {
 
 /* The time between two samples that the session asks for. A period in cycles is taken as nanoseconds. */
 uint64_t sampling_interval_ns(const struct session *session);
+
+/* "user" or "kernel" if the event that measures CPU time samples only that mode, as `cycles:u` does, or else NULL. */
+const char *only_sampled_mode(const struct session *session);
 
 enum comparison_result compare_cpu_times(const struct comparison_rules *rules, const struct cpu_time_figures *figures);
 

@@ -121,6 +121,12 @@ static char *explain_unsampled_time(const struct capture_options *options, const
 	                                     format_duration(counted->total_ns).text);
 	if (!session_cpu_source(session))
 		return explain_rare_events(session, used);
+	const char *mode = only_sampled_mode(session);
+	if (mode && counted->total_ns >= certain_ns)
+		return format_string(
+			"the target used %s of CPU time, but too little in %s mode, which is all that %s samples "
+			"(leave out the modifier)",
+			used, mode, session_cpu_source(session)->name);
 	bool is_user_only = session->features & FEATURE_USER_ONLY;
 	if (is_user_only && counted->total_ns >= certain_ns &&
 	    estimate_user_ns(counted) < MAX(certain_ns, counted->total_ns / 4))

@@ -209,7 +209,7 @@ static bool has_many_exits(const struct perf_source *sampler)
 /* Without BPF, a short-lived process is gone before its CPU time can be read. But its perf events have measured it. */
 static void compare_short_lived_threads(const struct perf_source *sampler, uint64_t on_cpu_ns)
 {
-	if (has_many_exits(sampler) && session_cpu_source(sampler->session) &&
+	if (has_many_exits(sampler) && session_cpu_source(sampler->session) && !only_sampled_mode(sampler->session) &&
 	    (double)sampler->sampled_ns < SIGNIFICANT_SAMPLED_SHARE * (double)on_cpu_ns)
 		sink_warn(sampler->sink,
 		          CPU_TIME_MISMATCH_PREFIX "the samples of the whole run add up to %s, but the kernel counted "
