@@ -28,8 +28,10 @@ static void publish_top(struct stack_hint *hints, uint32_t pid, uint64_t sp, uin
 {
 	if (hint.top + TOLERATED_EXCESS_BYTES > guessed_top || hint.top - sp > STACK_COPY_LIMIT + SWITCH_FRAME_BYTES)
 		return;
-	for (uint64_t page = sp - sp % STACK_PAGE_BYTES; page < hint.top; page += STACK_PAGE_BYTES)
-		publish(hints, pid, page, hint);
+	/* The target chooses both addresses, so the page after the last one may wrap around to 0. */
+	uint64_t first = sp - sp % STACK_PAGE_BYTES;
+	for (uint64_t offset = 0; offset < hint.top - first; offset += STACK_PAGE_BYTES)
+		publish(hints, pid, first + offset, hint);
 }
 
 /* The hint for a stack whose outermost frame has its caller on another stack. The mark is the return to that frame. */

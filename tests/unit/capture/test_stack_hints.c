@@ -50,12 +50,27 @@ TEST(a_stack_without_a_root_frame_is_not_copied_up_to_the_limit_every_time)
 	assert_int_equal(learn(STACK_COPY_LIMIT, 70000, false)->top, SP + 70000 + UNKNOWN_STACK_COPY_BYTES);
 }
 
+/* A program can load any value into its stack pointer, and describe that frame in its unwind data. */
+TEST(a_stack_that_ends_in_the_last_page_of_memory_gives_hints_only_for_its_own_pages)
+{
+	const uint64_t sp = -(uint64_t)(2 * UNKNOWN_STACK_COPY_BYTES);
+	const struct unwound_frame frames[] = { { .sp = sp }, { .sp = -(uint64_t)2048 }, { .sp = SP } };
+	memset(hints, 0, sizeof(hints));
+	stack_hints_learn(hints, PID, &(struct snapshot){ .registers[REGISTER_SP] = sp }, sp + UNKNOWN_STACK_COPY_BYTES,
+	                  &(struct unwound_stack){ .frames = frames, .count = COUNT_OF(frames) });
+	size_t count = 0;
+	for (size_t i = 0; i < COUNT_OF(hints); i++)
+		count += hints[i].key != 0;
+	assert_int_equal(count, -sp / STACK_PAGE_BYTES);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_copy_that_went_far_past_the_root_frame_gives_a_hint_that_ends_there),
 		cmocka_unit_test(a_copy_that_was_too_short_grows_to_the_limit_unless_the_stack_exceeds_it),
 		cmocka_unit_test(a_stack_without_a_root_frame_is_not_copied_up_to_the_limit_every_time),
+		cmocka_unit_test(a_stack_that_ends_in_the_last_page_of_memory_gives_hints_only_for_its_own_pages),
 	};
 	return RUN_TESTS(tests);
 }
