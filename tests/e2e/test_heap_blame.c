@@ -94,9 +94,15 @@ TEST(growth_that_no_allocation_explains_is_reported)
 	assert_lacks(transcribe(record("--alloc -- %s malloc", arena())).notices, "grew by");
 }
 
-TEST(memory_from_before_the_recording_is_not_reported)
+/* The peak that the kernel gives for a process includes the memory that it had from its parent until its exec. */
+TEST(the_memory_of_a_parent_is_not_reported_as_growth_of_its_child)
 {
-	struct child target = start("%s mmap linger", arena());
+	assert_lacks(transcribe(record("--alloc -- %s malloc spawn", arena())).notices, "grew by");
+}
+
+static void check_no_growth_after_attaching(const char *mode)
+{
+	struct child target = start("%s mmap %s", arena(), mode);
 	await_output(&target, "ready");
 	const char *path = fresh_recording_path();
 	struct child recorder = start_recording(path, "--alloc -p %d", target.pid);
@@ -104,6 +110,16 @@ TEST(memory_from_before_the_recording_is_not_reported)
 	assert_int_equal(finish(&target).status, 0);
 	assert_int_equal(finish(&recorder).status, 0);
 	assert_lacks(transcribe(path).notices, "grew by");
+}
+
+TEST(memory_from_before_the_recording_is_not_reported)
+{
+	check_no_growth_after_attaching("linger");
+}
+
+TEST(memory_from_before_an_earlier_exec_is_not_reported)
+{
+	check_no_growth_after_attaching("exec");
 }
 
 TEST(the_heap_of_go_is_reported_as_missing)
@@ -154,7 +170,9 @@ int main(void)
 		cmocka_unit_test(an_unknown_malloc_is_named_and_followed_through_its_tail_calls),
 		cmocka_unit_test(a_tail_call_that_cannot_be_followed_is_reported),
 		cmocka_unit_test(growth_that_no_allocation_explains_is_reported),
+		cmocka_unit_test(the_memory_of_a_parent_is_not_reported_as_growth_of_its_child),
 		cmocka_unit_test(memory_from_before_the_recording_is_not_reported),
+		cmocka_unit_test(memory_from_before_an_earlier_exec_is_not_reported),
 		cmocka_unit_test(the_heap_of_go_is_reported_as_missing),
 		cmocka_unit_test(a_stripped_static_program_behind_a_wrapper_is_reported),
 		cmocka_unit_test(an_allocator_whose_symbols_were_stripped_is_reported),

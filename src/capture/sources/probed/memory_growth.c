@@ -35,6 +35,11 @@ struct watched_process {
 	uint32_t key;
 	char name[16];
 	bool has_first_reading;
+	/*
+	 * The peak at a process's exit includes the peaks from before each exec, which /proc does not show. So it
+	 * counts only if `first` has an upper bound on those.
+	 */
+	bool knows_earlier_peak;
 	bool is_reported;
 	struct memory_reading first;
 	/* The highest value of each member so far, and as of the last judgement. */
@@ -86,7 +91,7 @@ void memory_growth_note_exit(struct memory_growth *growth, uint32_t pid, const c
 {
 	LOCK_SCOPE(&growth->lock);
 	struct watched_process *process = map_find(growth->processes, pid);
-	if (process) {
+	if (process && process->knows_earlier_peak) {
 		snprintf(process->name, sizeof(process->name), "%s", name);
 		process->highest.peak_resident_bytes = (int64_t)peak_bytes;
 	}
@@ -99,6 +104,25 @@ static int64_t status_bytes(const char *status, const char *label)
 	return at ? strtoll(at + strlen(label), NULL, 10) * 1024 : 0;
 }
 
+/*
+ * Until its exec, a child has its parent's memory, so the parent's peak bounds that of the child before its first
+ * reading. A parent that is no target may have adopted the child, or have started it long ago.
+ */
+static void inherit_peak(struct memory_growth *growth, uint32_t pid)
+{
+	struct process_status child;
+	if (!procfs_status(pid, &child))
+		return;
+	AUTO_FREE char *status = read_kernel_file("/proc/%u/status", procfs_live_thread(child.parent_pid));
+	int64_t peak_bytes = status ? status_bytes(status, "\nVmHWM:") : 0;
+	LOCK_SCOPE(&growth->lock);
+	struct watched_process *process = map_find(growth->processes, pid);
+	if (!peak_bytes || !process || !map_contains(growth->processes, child.parent_pid))
+		return;
+	process->first.peak_resident_bytes = MAX(process->first.peak_resident_bytes, peak_bytes);
+	process->knows_earlier_peak = true;
+}
+
 static void take_reading(struct memory_growth *growth, uint32_t pid)
 {
 	AUTO_FREE char *status = read_kernel_file("/proc/%u/status", procfs_live_thread(pid));
@@ -109,14 +133,18 @@ static void take_reading(struct memory_growth *growth, uint32_t pid)
 		.mapped_bytes = status_bytes(status, "\nRssFile:") + status_bytes(status, "\nRssShmem:"),
 		.peak_resident_bytes = status_bytes(status, "\nVmHWM:"),
 	};
-	LOCK_SCOPE(&growth->lock);
+	pthread_mutex_lock(&growth->lock);
 	struct watched_process *process = map_find_or_add(growth->processes, pid);
 	sscanf(status, "Name:\t%15[^\n]", process->name);
-	if (!process->has_first_reading)
+	bool is_first = !process->has_first_reading;
+	if (is_first)
 		process->first = reading;
 	process->has_first_reading = true;
 	process->highest.anonymous_bytes = MAX(process->highest.anonymous_bytes, reading.anonymous_bytes);
 	process->highest.mapped_bytes = MAX(process->highest.mapped_bytes, reading.mapped_bytes);
+	pthread_mutex_unlock(&growth->lock);
+	if (is_first)
+		inherit_peak(growth, pid);
 }
 
 void memory_growth_add_launch(struct memory_growth *growth, uint32_t pid)
@@ -126,6 +154,7 @@ void memory_growth_add_launch(struct memory_growth *growth, uint32_t pid)
 	LOCK_SCOPE(&growth->lock);
 	struct watched_process *process = map_find_or_add(growth->processes, pid);
 	process->first.anonymous_bytes = process->highest.anonymous_bytes = process->highest.mapped_bytes = 0;
+	process->knows_earlier_peak = true;
 }
 
 void memory_growth_add_file(struct memory_growth *growth, uint32_t pid, uint64_t size_bytes)
