@@ -227,6 +227,36 @@ TEST(live_is_what_was_allocated_in_the_selection_and_not_freed_by_its_end)
 	assert_int_equal(WEIGHT(builder, NULL, .profile = "live", .from_ns = MS(1.5)), 100);
 }
 
+/* From version 15, libc++ gives its functions an ABI tag. A name that collides gets its parameters. */
+TEST(std_allocator_is_not_blamed_whatever_follows_the_names_of_its_functions)
+{
+	static const char *const names[] = {
+		"std::__1::allocator<int>::allocate[abi:ne190107]",
+		"std::__1::allocator_traits<std::__1::allocator<int> >::allocate[abi:ne190107]",
+		"std::__1::__allocate_at_least[abi:ne190107]<std::__1::allocator<int> >",
+		"std::allocator_traits<std::allocator<int> >::allocate(std::allocator<int>&, unsigned long)",
+	};
+	struct builder *builder = scene_create();
+	thread_id thread = builder_thread(builder, 1, 1, "main");
+	struct catalog *catalog = builder->catalog;
+	stack_id caller = builder_stack(builder, "main;grow");
+	/* builder_stack() would take the angle brackets for inlined calls. */
+	for (size_t i = 0; i < COUNT_OF(names); i++) {
+		struct location location = *catalog_location(catalog, catalog_stack(catalog, caller)->location);
+		struct function function = { .name = catalog_add_string(catalog, names[i]), .module = location.module };
+		location.address += 0x100000 + i;
+		location.frame = catalog_add_frame(
+			catalog, (struct frame){ .function = catalog_add_function(catalog, function) });
+		stack_id stack = catalog_add_stack(catalog, caller, catalog_add_location(catalog, location));
+		builder_add(builder, (struct event){ .time_ns = MS(1),
+		                                     .kind = EVENT_ALLOCATE,
+		                                     .thread = thread,
+		                                     .stack = stack,
+		                                     .weight = 100 });
+	}
+	assert_int_equal(WEIGHT(builder, "grow", .profile = "alloc"), 100 * COUNT_OF(names));
+}
+
 TEST(each_event_is_a_profile_and_cpu_counts_nominal_samples)
 {
 	struct builder *builder = scene_create();
@@ -258,6 +288,7 @@ int main(void)
 		cmocka_unit_test(work_between_resume_and_suspend_belongs_to_the_async_span),
 		cmocka_unit_test(the_surroundings_of_several_frames_split_a_long_wait_into_pieces),
 		cmocka_unit_test(live_is_what_was_allocated_in_the_selection_and_not_freed_by_its_end),
+		cmocka_unit_test(std_allocator_is_not_blamed_whatever_follows_the_names_of_its_functions),
 		cmocka_unit_test(each_event_is_a_profile_and_cpu_counts_nominal_samples),
 	};
 	return RUN_TESTS(tests);
