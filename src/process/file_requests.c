@@ -41,7 +41,7 @@ struct file_request {
 	struct code_file *previous;
 	uint64_t previous_bias;
 	/* The mapping is anonymous memory, and lies where a file's text was or could be. */
-	bool may_be_copy;
+	atomic_bool may_be_copy;
 	struct text_copy copy;
 	/* The result of file_cache_find(), for the parts of the mapping that are not a copy. */
 	struct code_file *file;
@@ -149,6 +149,21 @@ static void compare_in_child(const struct file_request *request, struct process 
 	                      table_request_file(request->processes, origin, NULL, true));
 }
 
+/*
+ * If no file's text belongs at a mapping's addresses, the requests that wait for the same memory need no comparison. A
+ * JIT that keeps flipping the protection of its pages would otherwise cause one comparison after another, for ever.
+ */
+static void cancel_needless_comparisons(const struct file_request *request)
+{
+	if (!request->may_be_copy || request->copy.file || request->copy.is_unfinished)
+		return;
+	const struct kernel_mapping *mapping = &request->origin.mapping;
+	for (struct file_request *later = TAILQ_NEXT(request, link); later; later = TAILQ_NEXT(later, link))
+		if (later->origin.pid == request->origin.pid && later->origin.mapping.start >= mapping->start &&
+		    later->origin.mapping.end <= mapping->end)
+			later->may_be_copy = false;
+}
+
 static void replace_placeholders(struct file_request *request)
 {
 	struct processes *processes = request->processes;
@@ -172,6 +187,7 @@ static void replace_placeholders(struct file_request *request)
 		if (request->file)
 			table_announce_inherited(processes, child, inheriting->forked_ns, range, request->file);
 	}
+	cancel_needless_comparisons(request);
 	TAILQ_REMOVE(&processes->requests, request, link);
 	processes->request_count--;
 	request->placeholder->request = NULL;

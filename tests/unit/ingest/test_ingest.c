@@ -52,6 +52,7 @@ static struct {
 	ARRAY(uint8_t) bytes;
 	size_t mapped_count;
 	size_t gone_count;
+	atomic_uint listing_count;
 	struct ingest *ingest;
 	struct stack_processor *processor;
 } world;
@@ -102,6 +103,14 @@ static bool visit_mappings(__attribute__((unused)) uint32_t tid, mapping_visitor
 	mapping.file_offset = (AT(fake_main) - PROGRAM_START) / 4096 * 4096;
 	mapping.start += mapping.file_offset;
 	visit(context, &mapping);
+	return true;
+}
+
+/* No file is left in the process, so no memory can be a copy of a file's text. */
+static bool visit_all_mappings(__attribute__((unused)) uint32_t tid, __attribute__((unused)) mapping_visitor visit,
+                               __attribute__((unused)) void *context)
+{
+	world.listing_count++;
 	return true;
 }
 
@@ -186,6 +195,7 @@ static struct error *start(const char *kallsyms_path)
 		                                     .open_root = open_root,
 		                                     .find_live_thread = find_live_thread,
 		                                     .visit_mappings = visit_mappings,
+		                                     .visit_all_mappings = visit_all_mappings,
 		                                     .is_gone = is_gone,
 		                                     .identify = identify };
 	static const struct runtime script = { "[script]", attach_script, merge_script_frames };
@@ -375,6 +385,23 @@ TEST(a_process_is_kept_until_the_stacks_from_before_its_end_have_come)
 	finish();
 }
 
+/* The kernel reports each flip of the protection as a new mapping. */
+TEST(a_jit_that_flips_memory_where_a_file_was_does_not_have_its_mappings_read_each_time)
+{
+	assert_ok(start("/nonexistent"));
+	for (uint64_t time_ns = 100; time_ns < 200; time_ns++)
+		arrput(world.changes, ((struct process_change){ .kind = CHANGE_MAPPING,
+		                                                .time_ns = time_ns,
+		                                                .pid = PID,
+		                                                .tid = PID,
+		                                                .mapping = mapping_of("//anon", 0) }));
+	processes_announce_last(ingest_processes(world.ingest));
+	add_plain_sample(300);
+	finish();
+	assert_contains(read_recording().stacks, "[jit 4242]");
+	assert_int_equal(world.listing_count, 1);
+}
+
 static int set_up(__attribute__((unused)) void **state)
 {
 	memset(&world, 0, sizeof(world));
@@ -402,6 +429,7 @@ int main(void)
 		WITH_WORLD(kernel_frames_are_named_through_the_same_interface),
 		WITH_WORLD(an_address_is_resolved_as_of_the_time_of_its_sample),
 		WITH_WORLD(a_process_is_kept_until_the_stacks_from_before_its_end_have_come),
+		WITH_WORLD(a_jit_that_flips_memory_where_a_file_was_does_not_have_its_mappings_read_each_time),
 	};
 	return RUN_TESTS(tests);
 }
