@@ -142,9 +142,10 @@ static void write_counter(void *context, const struct instant *counter)
 	end_event_and_arguments(trace);
 }
 
+/* V8 names this event "Profile", but speedscope would then read the file as a V8 profile, and show no spans. */
 static void start_v8_profile(struct chrome_trace *trace, thread_id thread, uint32_t pid)
 {
-	chrome_begin_event(trace, "P", "Profile", thread, 0);
+	chrome_begin_event(trace, "P", "sampling begins", thread, 0);
 	chrome_write_time(trace, "profile", 0);
 	json_string(trace->json, "id", V8_PROFILE_ID);
 	json_begin_object(trace->json, "args");
