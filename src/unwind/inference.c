@@ -8,6 +8,9 @@ enum {
 	SUMMARY_STRIDE_BYTES = 256,
 	/* The most instructions that uses_frame_pointer() looks at. */
 	FRAME_POINTER_STEP_LIMIT = 256,
+	/* How far back infer_from_prologue() looks, and how many bytes of that cost one step of the budget. */
+	PROLOGUE_DISTANCE_LIMIT_BYTES = 1 << 16,
+	SCANNED_BYTES_PER_STEP = 16,
 	/* How far from the ELF entry point the start-up code may extend. */
 	ENTRY_CODE_LIMIT_BYTES = 160
 };
@@ -178,6 +181,31 @@ bool infer_from_start(const struct inference_request *request, size_t offset_byt
 	}
 	if (!rule_from_function_start(&path.state, rule))
 		*rule = (struct rule){ .kind = RULE_DEAD_END };
+	return true;
+}
+
+/* Returns how far before the address the nearest prologue begins, or 0 if none is found. */
+static size_t find_prologue(const struct inference_request *request)
+{
+	struct code code = { 0 };
+	for (size_t distance_bytes = 1; distance_bytes <= PROLOGUE_DISTANCE_LIMIT_BYTES; distance_bytes++) {
+		if (code.before_bytes)
+			code = code_advance(code, -1);
+		else if (!request->fetch(request->context, -(int64_t)distance_bytes, &code))
+			return 0;
+		request->session->steps -= distance_bytes % SCANNED_BYTES_PER_STEP == 0;
+		if (code_is_prologue(code))
+			return distance_bytes;
+	}
+	return 0;
+}
+
+bool infer_from_prologue(const struct inference_request *request, struct rule *rule)
+{
+	size_t offset_bytes = find_prologue(request);
+	if (!offset_bytes || !infer_from_start(request, offset_bytes, rule) || rule->kind == RULE_DEAD_END)
+		return false;
+	rule->flags |= RULE_GUESSED;
 	return true;
 }
 

@@ -22,6 +22,12 @@ enum inference infer_from_return(const struct inference_request *request, struct
 bool infer_from_start(const struct inference_request *request, size_t offset_bytes, struct rule *rule);
 
 /*
+ * Infers the rule from the nearest prologue before the address, for JIT code that never returns, such as a main loop.
+ * The rule has RULE_GUESSED. Returns false if there is none. The request must have `fetch` and `session`.
+ */
+bool infer_from_prologue(const struct inference_request *request, struct rule *rule);
+
+/*
  * Whether the instructions that come next use the frame pointer to address the frame or to set the stack pointer. This
  * tells about code in which no return can be found, such as an interpreter that ends each step with an indirect jump.
  */

@@ -104,6 +104,9 @@ bool code_follows_call(struct code code);
 /* Whether the position lies in the few instructions after a clone system call that gave the child its own stack. */
 bool code_follows_clone(struct code code);
 
+/* Whether a prologue that first saves the frame pointer begins at the position. */
+bool code_is_prologue(struct code code);
+
 /* Whether the position lies in a signal trampoline, which calls rt_sigreturn. */
 bool code_is_signal_return(struct code code);
 

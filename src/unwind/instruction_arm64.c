@@ -183,6 +183,13 @@ bool code_follows_clone(struct code code)
 	return false;
 }
 
+/* `stp x29, x30, [sp, #-N]!`, or `sub sp, sp, #N` followed by `stp x29, x30, [sp, #M]`. */
+bool code_is_prologue(struct code code)
+{
+	return (word_at(code, 0) & 0xffe07fff) == 0xa9a07bfd ||
+	       ((word_at(code, 0) & 0xffc003ff) == 0xd10003ff && (word_at(code, 1) & 0xffc07fff) == 0xa9007bfd);
+}
+
 bool code_is_signal_return(struct code code)
 {
 	enum {

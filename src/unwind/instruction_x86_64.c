@@ -297,6 +297,13 @@ bool code_follows_clone(struct code code)
 	return false;
 }
 
+/* `push %rbp`, followed by one of the encodings of `mov %rsp, %rbp` or `sub $N, %rsp`. */
+bool code_is_prologue(struct code code)
+{
+	return CODE_HAS(code, 0, "\x55\x48") && (CODE_HAS(code, 2, "\x89\xe5") || CODE_HAS(code, 2, "\x8b\xec") ||
+	                                         CODE_HAS(code, 2, "\x83\xec") || CODE_HAS(code, 2, "\x81\xec"));
+}
+
 bool code_is_signal_return(struct code code)
 {
 	/*

@@ -45,9 +45,7 @@ static bool fetch_code(void *context, int64_t position, struct code *code)
 	struct jit_copy copy = region->copy_jit_code(walk->context, region, address);
 	fetcher->session->is_cut_short |= copy.status == JIT_COPY_PENDING;
 	*code = copy.code;
-	/* Zeros are memory that had no code yet when it was copied, although x86-64 could execute them. */
-	return copy.status == JIT_COPY_READY &&
-	       (code->after_bytes < 2 || code->at[0] || code->at[1] || HAS_LINK_REGISTER);
+	return copy.status == JIT_COPY_READY;
 }
 
 /*
@@ -67,6 +65,15 @@ static struct rule rule_from_exit(const struct jit_fetcher *fetcher)
 		return (struct rule){ .kind = RULE_DEAD_END };
 	rule.flags = RULE_ON_EXTENDED_FRAME;
 	return rule;
+}
+
+/* The rule for JIT code in which no return was found. */
+static struct rule rule_without_return(const struct jit_fetcher *fetcher, const struct inference_request *request)
+{
+	struct rule rule = rule_from_exit(fetcher);
+	if (rule.kind != RULE_DEAD_END || infer_from_prologue(request, &rule))
+		return rule;
+	return (struct rule){ .kind = fetcher->session->is_cut_short ? RULE_NOT_LOADED : RULE_DEAD_END };
 }
 
 static const struct rule *find_jit_rule(struct unwind_walk *walk, uint32_t serial)
@@ -95,7 +102,7 @@ static const struct rule *find_jit_rule(struct unwind_walk *walk, uint32_t seria
 		rule_release(&rule);
 		rule = (struct rule){ .kind = RULE_NOT_LOADED };
 	} else if (inference == INFERENCE_NONE) {
-		rule = rule_from_exit(&fetcher);
+		rule = rule_without_return(&fetcher, &request);
 	}
 	fetcher.session->is_cut_short |= rule.kind == RULE_NOT_LOADED;
 	return rule_cache_add(walk->cache, key, rule);

@@ -39,8 +39,10 @@ struct instruction inference_decode(const struct inference_request *request, int
 	if (!request->fetch)
 		return instruction_decode_at(request->code, position);
 	struct code code;
-	return request->fetch(request->context, position, &code) ? instruction_decode_at(code, 0)
-	                                                         : (struct instruction){ .flow = FLOW_UNKNOWN };
+	/* Zeros are memory that had no code yet when it was copied, although x86-64 could execute them. */
+	bool has_code = request->fetch(request->context, position, &code) &&
+	                (code.after_bytes < 2 || code.at[0] || code.at[1] || HAS_LINK_REGISTER);
+	return has_code ? instruction_decode_at(code, 0) : (struct instruction){ .flow = FLOW_UNKNOWN };
 }
 
 static struct instruction fetch_instruction(struct path_search *search, int64_t position)

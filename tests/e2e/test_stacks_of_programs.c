@@ -65,11 +65,15 @@ TEST(java_stacks_pass_from_java_to_native_code_and_back)
 {
 	require_program("javac");
 	const char *directory = build_in("java", "javac -J-XX:TieredStopAtLevel=1 -d . " SOURCES "/Callback.java");
-	const char *profile = stacks_of(text_of("java -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions "
-	                                        "-XX:+DumpPerfMapAtExit -cp %s Callback",
-	                                        directory));
-	check_complete(profile, 0.95);
-	assert_share(profile, "Callback.spin", "^[^;]+;[^[].*;Interpreter;Java_java_lang_Class_forName0;", 0.95);
+	for (const char *sign = "+-"; *sign; sign++) {
+		const char *profile =
+			stacks_of(text_of("java -XX:%cPreserveFramePointer -XX:+UnlockDiagnosticVMOptions "
+		                          "-XX:+DumpPerfMapAtExit -cp %s Callback",
+		                          *sign, directory));
+		check_complete(profile, 0.95);
+		assert_share(profile, "Callback.spin", "^[^;]+;[^[].*;Interpreter;Java_java_lang_Class_forName0;",
+		             0.95);
+	}
 }
 
 TEST(a_32_bit_program_gets_only_leaf_frames_and_a_notice)

@@ -153,6 +153,27 @@ TEST(code_that_addresses_its_frame_through_the_frame_pointer_has_a_frame_record)
 	assert_int_equal(stack.frames[1].address, CODE + 0x1000);
 }
 
+TEST(a_loop_that_never_returns_is_unwound_from_its_prologue)
+{
+	/* push %rbp, with or without mov %rsp, %rbp; then sub $32, %rsp */
+	static const char *const prologues[] = { "\x55\x48\x8b\xec\x48\x83\xec\x20",
+		                                 "\x55\x48\x83\xec\x20\x90\x90\x90" };
+	const uint64_t start = 0x1000, loop = 0x4000;
+	/* jmp . */
+	memcpy(&fixture.code[loop], "\xeb\xfe", 2);
+	fill_stack(30);
+	/* The frame holds stale return addresses, so its frame pointer alone is not trusted. */
+	fixture.words[5] = CODE + RETURN - 1;
+	fixture.frame_pointer = STACK + 4 * WORD_BYTES;
+	for (size_t i = 0; i < COUNT_OF(prologues); i++) {
+		memcpy(&fixture.code[start], prologues[i], 8);
+		fixture.serial++;
+		struct unwound_stack stack = unwind_from(loop);
+		assert_true(stack.count > 1);
+		assert_int_equal(stack.frames[1].address, CODE + RETURN - 2);
+	}
+}
+
 TEST(the_instructions_of_a_long_function_share_their_searches)
 {
 	const unsigned count = 3000;
@@ -190,6 +211,7 @@ int main(void)
 		WITH_FIXTURE(a_frame_record_is_not_followed_past_what_may_be_a_return_address),
 		WITH_FIXTURE(frame_pointers_that_have_kept_agreeing_with_the_code_are_followed_without_it),
 		WITH_FIXTURE(code_that_addresses_its_frame_through_the_frame_pointer_has_a_frame_record),
+		WITH_FIXTURE(a_loop_that_never_returns_is_unwound_from_its_prologue),
 		WITH_FIXTURE(the_instructions_of_a_long_function_share_their_searches),
 		WITH_FIXTURE(code_that_never_returns_costs_a_bounded_number_of_steps_for_each_stack),
 	};
