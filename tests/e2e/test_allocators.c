@@ -144,14 +144,34 @@ TEST(an_operator_new_that_throws_harms_neither_the_target_nor_the_count)
 	}
 }
 
+/* Each of the names would have all of the code disassembled several times. */
+TEST(a_file_whose_allocator_takes_too_much_analysis_is_refused)
+{
+	require_root();
+	const char *source = scratch_path("endless.s"), *library = scratch_path("endless.so");
+	FILE *file = fopen(source, "w");
+	assert_non_null(file);
+	fputs(".text\n.cfi_startproc\n", file);
+	for (int i = 0; i < 1000; i++)
+		fprintf(file, ".globl mi_zalloc%d\n.type mi_zalloc%d, %%function\nmi_zalloc%d: nop\n", i, i, i);
+	fputs(".globl mi_heap_malloc\n.type mi_heap_malloc, %function\nmi_heap_malloc:\n"
+	      ".rept 200000\nnop\n.endr\nret\n.cfi_endproc\n",
+	      file);
+	fclose(file);
+	run_ok("cc -shared -nostdlib -o %s %s", library, source);
+	assert_contains(run("spperf record -o %s --alloc --probe-file %s -- true", fresh_recording_path(), library).err,
+	                "has reached its limit of 8 MiB of code");
+}
+
 int main(void)
 {
-	struct CMUnitTest tests[2 + COUNT_OF(BUILDS)] = {
+	struct CMUnitTest tests[3 + COUNT_OF(BUILDS)] = {
 		cmocka_unit_test(jemalloc_with_a_prefix_is_exact),
 		cmocka_unit_test(an_operator_new_that_throws_harms_neither_the_target_nor_the_count),
+		cmocka_unit_test(a_file_whose_allocator_takes_too_much_analysis_is_refused),
 	};
 	for (size_t i = 0; i < COUNT_OF(BUILDS); i++)
-		tests[2 + i] =
+		tests[3 + i] =
 			(struct CMUnitTest){ .name = text_of("every_entry_point_is_exact_with_%s", BUILDS[i].name),
 			                     .test_func = check_build,
 			                     .initial_state = (void *)&BUILDS[i] };

@@ -11,6 +11,8 @@
 
 #define FUNCTION_BYTE_LIMIT (1 << 20)
 #define INFERRED_BYTE_LIMIT 8192
+/* The analysis of jemalloc, which takes the most of the known allocators, disassembles 0.5 MB. */
+#define WORK_LIMIT_BYTES (8 << 20)
 
 struct code_reader {
 	const struct binary *binary;
@@ -25,6 +27,8 @@ struct code_reader {
 	 */
 	ARRAY(struct range) usdt_sites;
 	bool infers_bounds;
+	/* How many more bytes may be disassembled, or NULL if there is no limit. */
+	int64_t *budget_bytes;
 };
 
 struct code_reader *code_reader_create(const struct binary *binary, ARRAY(const struct function_symbol) functions)
@@ -56,12 +60,24 @@ void code_reader_free(struct code_reader *reader)
 	arrfree(reader->symbol_ranges);
 	arrfree(reader->plt_sections);
 	arrfree(reader->usdt_sites);
+	free(reader->budget_bytes);
 	free(reader);
 }
 
 void code_reader_infer_bounds(struct code_reader *reader)
 {
 	reader->infers_bounds = true;
+}
+
+void code_reader_limit_work(struct code_reader *reader)
+{
+	reader->budget_bytes = NEW(int64_t);
+	*reader->budget_bytes = WORK_LIMIT_BYTES;
+}
+
+static bool spend(const struct code_reader *reader, size_t size_bytes)
+{
+	return !reader->budget_bytes || (*reader->budget_bytes -= (int64_t)size_bytes) >= 0;
 }
 
 /* `start` must be the start of an instruction. The result is all zeros if no end is found. */
@@ -75,7 +91,7 @@ static struct range infer_range(const struct code_reader *reader, uint64_t start
 	for (struct code code = code_reader_bytes(reader, &rest); code.after_bytes;) {
 		uint64_t address = start + code.before_bytes;
 		struct probe_instruction instruction = probe_instruction_decode(code, NULL);
-		if (!instruction.size_bytes)
+		if (!instruction.size_bytes || !spend(reader, instruction.size_bytes))
 			break;
 		if (instruction.flow == FLOW_BRANCH && address + instruction.distance_bytes < rest.end)
 			furthest_target = MAX(furthest_target, address + instruction.distance_bytes);
@@ -215,6 +231,8 @@ struct error *code_reader_disassemble(const struct code_reader *reader, uint64_t
                                       struct disassembly *disassembly)
 {
 	struct range range = code_reader_function_range(reader, address);
+	if (!spend(reader, MIN(range.end - range.start, FUNCTION_BYTE_LIMIT)))
+		return error_new("the file's analysis has reached its limit of %d MiB of code", WORK_LIMIT_BYTES >> 20);
 	if (!range.end)
 		return error_new("neither its symbol nor unwind data say where it ends");
 	struct code code = code_reader_bytes(reader, &range);

@@ -27,6 +27,12 @@ DEFINE_CLEANUP(struct code_reader *, code_reader_free)
  */
 void code_reader_infer_bounds(struct code_reader *reader);
 
+/*
+ * Limits the amount of code that is disassembled from now on. Once the limit is reached, every disassembly fails. Use
+ * it if the file, and not the user, decides how many functions are read.
+ */
+void code_reader_limit_work(struct code_reader *reader);
+
 /* The bounds of the function that holds the address, by .eh_frame or else by its symbol. Zeros if neither has them. */
 struct range code_reader_function_range(const struct code_reader *reader, uint64_t address);
 

@@ -11,8 +11,7 @@ struct allocator_function {
 	bool is_operator;
 };
 
-/* Lists a file's allocator functions, with one element for each address. The caller frees the array, even on failure.
- */
+/* Lists a file's allocator functions, one for each address. The caller frees the array, even on failure. */
 struct error *allocator_functions_list(const struct function_list *functions,
                                        ARRAY(struct allocator_function) *allocators);
 

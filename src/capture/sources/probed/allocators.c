@@ -114,6 +114,7 @@ struct error *allocators_plan(const struct function_list *functions, bool has_re
 		return NULL;
 	drop_runtime_operators(functions, allocators);
 	AUTO(code_reader_free) struct code_reader *reader = code_reader_create(functions->binary, functions->all);
+	code_reader_limit_work(reader);
 	AUTO(allocator_code_free) struct allocator_code *code = allocator_code_create(reader, functions, allocators);
 	bool is_known = has_known_allocator(functions);
 	/* A stripped musl has neither symbols nor unwind data for the functions that do the work. */

@@ -85,7 +85,10 @@ static bool has_inlined_allocator(const struct function_list *functions)
 			continue;
 		if (++search_count > SLOW_PATH_LIMIT)
 			break;
-		reader = reader ? reader : code_reader_create(functions->binary, functions->all);
+		if (!reader) {
+			reader = code_reader_create(functions->binary, functions->all);
+			code_reader_limit_work(reader);
+		}
 		AUTO_ARRAY(uint64_t) sites = find_return_sites(reader, function->address);
 		FOR_EACH(site, sites)
 			if (lies_outside_allocator(functions, *site))
