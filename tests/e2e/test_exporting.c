@@ -55,6 +55,12 @@ TEST(a_failed_export_leaves_existing_files_unchanged)
 	assert_string_equal(run_ok("cd %s && spperf export && cat a.json", directory).out, "kept\n");
 }
 
+/* Converts a figure such as `2002002ns` to the nearest number of samples at the default frequency. */
+static int64_t samples_in(const char *time)
+{
+	return (int64_t)(strtod(time, NULL) * 999 / 1e9 + 0.5);
+}
+
 TEST(go_tool_pprof_agrees_with_report_on_a_real_recording)
 {
 	require_root();
@@ -64,9 +70,9 @@ TEST(go_tool_pprof_agrees_with_report_on_a_real_recording)
 	run_ok("spperf export %s -o %s", recording, profile);
 	yajl_val report = json_parse(run_ok("spperf report --json %s", recording).out);
 	const char *pprof = text_of("HOME=%s go tool pprof", scratch_path(""));
-	const char *top = run_ok("%s -top -sample_index=samples -nodefraction=0 %s", pprof, profile).out;
+	const char *top = run_ok("%s -top -sample_index=cpu -unit=ns -nodefraction=0 %s", pprof, profile).out;
 	assert_contains(top, "File: server\nBuild ID: ");
-	assert_contains(top, text_of("of %lld total", (long long)json_integer_at(report, "total")));
+	assert_contains(top, text_of("of %lldns total", (long long)json_integer_at(report, "total_ns")));
 
 	size_t rows = 0;
 	for (const char *line = strchr(strstr(top, "cum%"), '\n') + 1; *line; line = strchr(line, '\n') + 1, rows++) {
@@ -77,8 +83,8 @@ TEST(go_tool_pprof_agrees_with_report_on_a_real_recording)
 		yajl_val function = json_find(report, "functions", "name", name);
 		if (!function)
 			fail_msg("only pprof has %s", name);
-		assert_int_equal(strtoll(self, NULL, 10), json_integer_at(function, "self"));
-		assert_int_equal(strtoll(total, NULL, 10), json_integer_at(function, "total"));
+		assert_int_equal(samples_in(self), json_integer_at(function, "self"));
+		assert_int_equal(samples_in(total), json_integer_at(function, "total"));
 	}
 	assert_int_equal(rows, json_length_at(report, "functions"));
 	assert_contains(run_ok("%s -tags %s", pprof, profile).out, "span:");

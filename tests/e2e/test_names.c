@@ -172,8 +172,10 @@ static double weight_in_callers(const char *path, const char *name)
 TEST(the_callers_of_a_short_name_are_those_of_all_its_overloads)
 {
 	const char *path = usual_recording();
-	assert_true(weight_in_callers(path, "pay") ==
-	            weight_in_callers(path, "pay(int)") + weight_in_callers(path, "shop::pay(double)"));
+	double first = weight_in_callers(path, "pay(int)"), second = weight_in_callers(path, "shop::pay(double)");
+	assert_true(first > 1 && second > 1);
+	/* Each figure is rounded to whole samples. */
+	assert_between(weight_in_callers(path, "pay"), first + second - 1, first + second + 1);
 	assert_contains(run_ok("spperf report %s --callees helper", path).err, "several functions are named 'helper'");
 	assert_contains(run("spperf report %s --callers update", path).err, "several functions are named 'update'");
 }
