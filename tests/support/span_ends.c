@@ -51,7 +51,8 @@ TEST(a_span_whose_end_probe_is_skipped_is_no_hang_and_gets_no_idle_time)
 		assert_int_equal(json_integer_at(row, "count"), cases[i].count);
 		assert_int_equal(json_integer_at(row, "incomplete"), cases[i].abandoned);
 		assert_int_equal(json_integer_at(row, "at_least_count"), 0);
-		assert_between(json_number_at(row, "total_ns"), 1, 500 * NS_PER_MS);
+		/* An abandoned span ends when it was last known to be open, which may be at its begin. */
+		assert_between(json_number_at(row, "total_ns"), cases[i].count - cases[i].abandoned, 500 * NS_PER_MS);
 	}
 }
 
