@@ -192,6 +192,11 @@ TEST(a_recording_that_lacks_part_of_the_work_cannot_be_judged)
 	assert_contains(verdict(build_run(plan), run_with_loss(LOSS_SAMPLES, 2), ""), "passed");
 	assert_contains(verdict(build_run(plan), run_with_loss(LOSS_WAITS, 300), ""), "passed");
 
+	struct builder *mismatched = build_run(plan);
+	writer_add_notice(mismatched->writer, "CPU time is off: the samples add up to 1 s, but the kernel counted 2 s");
+	assert_contains(verdict(build_run(plan), mismatched, ""), "do not add up to the kernel's count");
+	assert_contains(verdict(build_run(plan), run_with_loss(LOSS_UNCOUNTED, 1), ""), "an unknown amount of data");
+
 	struct builder *user_only = build_run(plan);
 	user_only->session.features |= FEATURE_USER_ONLY;
 	assert_contains(verdict(build_run(plan), user_only, ""), "old.data includes time in the kernel");

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/units.h"
+#include "model/sampling_notice.h"
 #include "recording/reader.h"
 
 /* The gate passes only if the samples rule out this growth, or twice the allowed growth if that is more. */
@@ -31,6 +32,15 @@ static bool has_waits(const struct profile *profile)
 static bool has_samples(const struct profile *profile)
 {
 	return profile->kind == PROFILE_WALL || profile_is_sampled(profile);
+}
+
+static bool has_wrong_cpu_time(const struct recording *recording)
+{
+	ARRAY(char *const) notices = recording_notices(recording);
+	FOR_EACH(notice, notices)
+		if (strncmp(*notice, CPU_TIME_MISMATCH_PREFIX, strlen(CPU_TIME_MISMATCH_PREFIX)) == 0)
+			return true;
+	return false;
 }
 
 /* Lost events make a recording look faster than the program was. */
@@ -65,6 +75,12 @@ static void check_losses(struct gate_check *check, struct gate_input input)
 	}
 	if (losses[LOSS_PROCESSES])
 		notices_add(&check->gate.obstacles, "%s lacks some of the target's processes", input.name);
+	if (has_samples(check->profile) && has_wrong_cpu_time(query_recording(input.query)))
+		notices_add(&check->gate.obstacles, "the samples of %s do not add up to the kernel's count of CPU time",
+		            input.name);
+	if (losses[LOSS_UNCOUNTED])
+		notices_add(&check->gate.caveats, "%s lacks an unknown amount of data (spperf info says which)",
+		            input.name);
 	if (!query_session(input.query)->ended_cleanly || arrlen(recording_warnings(query_recording(input.query))))
 		notices_add(&check->gate.obstacles, "%s is unfinished or damaged", input.name);
 }
