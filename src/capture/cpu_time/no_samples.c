@@ -135,11 +135,12 @@ static char *explain_unsampled_time(const struct capture_options *options, const
 			format_duration(counted->total_ns).text,
 			session->features & FEATURE_UNPRIVILEGED ? "run with sudo" : "spperf doctor says why");
 	if (counted->total_ns >= certain_ns)
-		return format_string("the target used %s of CPU time, but %s never fired in it (%s)", used,
-		                     session_cpu_source(session)->name,
-		                     session->features & FEATURE_NO_BPF
-		                             ? "without BPF, threads that end within one sampling interval are missed"
-		                             : "run spperf doctor");
+		return format_string(
+			"the target used %s of CPU time, but %s never fired in it (%s)", used,
+			session_cpu_source(session)->name,
+			session->features & FEATURE_NO_BPF
+				? "without BPF, threads that end within two sampling intervals may be missed"
+				: "run spperf doctor");
 	if (totals->unmeasured_count)
 		return format_string(
 			"%s process%s ended without running for a whole sampling interval of %s%s (raise -F)",
