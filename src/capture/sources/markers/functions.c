@@ -70,7 +70,7 @@ static void keep_answer(void *context, __attribute__((unused)) size_t index, con
 	const struct source_frame *frame = answer->chain.frames;
 	kept->function->name = copy_string(frame->function);
 	kept->function->long_name = frame->long_name ? copy_string(frame->long_name) : NULL;
-	kept->function->file = frame->is_static ? format_string("%.4096s", frame->function_file) : NULL;
+	kept->function->file = frame->is_static ? format_string("%.4096s", frame->function_file ?: "") : NULL;
 }
 
 /*
