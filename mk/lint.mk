@@ -32,6 +32,7 @@ $(BUILD)/tidy/%.ok: % .clang-tidy | $(GENERATED)
 
 $(BUILD)/tidy/bpf/%: TIDY_FLAGS = $(BPF_FLAGS)
 $(BUILD)/tidy/$(MODULES)/library.c.ok: TIDY_FLAGS += -DNAME='"one"' -DENTRY=call_plugin
+$(BUILD)/tidy/tests/workloads/names/twins.c.ok: TIDY_FLAGS += -DLINKAGE=static
 
 lint-scripts:
 	shellcheck $(SCRIPTS)

@@ -16,6 +16,8 @@
  * header is needed. The symbol is weak, since each allocator has only some of them. A static link leaves out what only
  * weak symbols refer to, so the test names those symbols to the linker.
  */
+#pragma GCC diagnostic ignored "-Wstrict-prototypes"
+/* NOLINTBEGIN(bugprone-macro-parentheses): the macros expand to declarations. */
 #define DECLARE(symbol) extern void *call_##symbol() __asm__(#symbol) __attribute__((weak))
 #define CALL(symbol, ...)                                                                                              \
 	({                                                                                                             \
@@ -240,6 +242,7 @@ FRAME void *seed(void)
 	}
 CASES
 #undef CASE
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static void run_case(const char *name, void *(*allocate)(size_t *, void **), void (*release)(void *, size_t, void **))
 {

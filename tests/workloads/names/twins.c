@@ -28,6 +28,8 @@ LINKAGE __attribute__((noinline)) long ship_mail(long count)
 	return weigh_mail(count);
 }
 
+long return_to_pool(long count);
+
 __attribute__((noinline)) long return_to_pool(long count)
 {
 	return count * 7;

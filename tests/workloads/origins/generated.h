@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "workload.h"
+#include "../workload.h"
 
 /* Sets up a frame pointer, and counts its argument down to 0. */
 #if defined(__x86_64__)
