@@ -21,10 +21,7 @@ struct code_reader {
 	ARRAY(struct range) segments;
 	ARRAY(struct range) symbol_ranges;
 	ARRAY(struct range) plt_sections;
-	/*
-	 * The USDT probes that have a semaphore. No other probe may go there, because the kernel refuses to have
-	 * uprobes with and without a semaphore at one address.
-	 */
+	/* The USDT probes. The value is 1 for one that has a semaphore. */
 	ARRAY(struct range) usdt_sites;
 	bool infers_bounds;
 	/* How many more bytes may be disassembled, or NULL if there is no limit. */
@@ -44,8 +41,7 @@ struct code_reader *code_reader_create(const struct binary *binary, ARRAY(const 
 	ranges_sort(reader->symbol_ranges);
 	AUTO(usdt_free_probes) ARRAY(struct usdt_probe) probes = usdt_read_probes(binary);
 	FOR_EACH(probe, probes)
-		if (probe->semaphore_address)
-			ranges_add(&reader->usdt_sites, probe->address, probe->address + 1, 0);
+		ranges_add(&reader->usdt_sites, probe->address, probe->address + 1, probe->semaphore_address != 0);
 	ranges_sort(reader->usdt_sites);
 	return reader;
 }
@@ -137,7 +133,7 @@ const struct range *code_reader_find_plt(const struct code_reader *reader, uint6
 
 bool code_reader_is_usdt_site(const struct code_reader *reader, uint64_t address)
 {
-	return reader->usdt_sites && ranges_find(reader->usdt_sites, address);
+	return ranges_find(reader->usdt_sites, address);
 }
 
 bool code_reader_has_frame(const struct code_reader *reader, uint64_t address)
@@ -246,7 +242,9 @@ struct error *code_reader_disassemble(const struct code_reader *reader, uint64_t
 		struct probe_instruction instruction = probe_instruction_decode(code, disassembly->instructions);
 		if (!instruction.size_bytes)
 			return error_new("its bytes at %#" PRIx64 " are no known instruction", instruction_address);
-		if (code_reader_is_usdt_site(reader, instruction_address))
+		/* The kernel refuses to have uprobes with and without a semaphore at one address. */
+		const struct range *site = ranges_find(reader->usdt_sites, instruction_address);
+		if (site && site->value)
 			instruction.cost = PROBE_NEVER;
 		arrput(disassembly->instructions, instruction);
 		arrput(disassembly->addresses, instruction_address);

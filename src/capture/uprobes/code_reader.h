@@ -48,7 +48,7 @@ ARRAY(const struct range) code_reader_segments(const struct code_reader *reader)
 /* The PLT section that holds the address, or NULL. */
 const struct range *code_reader_find_plt(const struct code_reader *reader, uint64_t address);
 
-/* Whether a USDT probe that has a semaphore lies at the address. */
+/* Whether a USDT probe lies at the address. */
 bool code_reader_is_usdt_site(const struct code_reader *reader, uint64_t address);
 
 /* Whether .eh_frame says that the function has a stack frame at the address. */
