@@ -21,8 +21,10 @@ uint32_t place_line(const struct binary *binary, uint64_t address)
 	/* strtoul() would follow a run of digits beyond the limit, once for each instruction that refers to it. */
 	bool is_terminated = length < MIN(bytes.left, PLACE_LIMIT_BYTES);
 	const char *colon = is_terminated ? memrchr(text, ':', length) : NULL;
-	char *end = NULL;
-	uint32_t line = colon ? (uint32_t)strtoul(colon + 1, &end, 10) : 0;
+	if (!colon)
+		return 0;
+	char *end;
+	uint32_t line = (uint32_t)strtoul(colon + 1, &end, 10);
 	return end == text + length ? line : 0;
 }
 
@@ -39,8 +41,7 @@ static uint32_t word_at(const uint8_t *bytes)
 	return word;
 }
 
-/* Looks for `lea STRING(%rip), REGISTER`, and for the `mov $STRING, REGISTER` of code that is not position-independent.
- */
+/* Looks for `lea STRING(%rip), REGISTER`, and for the `mov $STRING, REGISTER` of position-dependent code. */
 static void scan_x86_64(struct reference_scan *scan, const uint8_t *code, size_t size_bytes, uint64_t address)
 {
 	for (size_t at = 0; at + 6 <= size_bytes; at++) {
