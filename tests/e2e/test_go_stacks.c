@@ -86,7 +86,10 @@ TEST(a_stripped_shared_library_on_a_thread_that_has_its_own_signal_stack)
 	require_program("ld.gold");
 	const char *directory = link_archive("shared", "cc -fuse-ld=gold -shared -s -o libgo.so -Wl,--whole-archive $A "
 	                                               "-Wl,--no-whole-archive && cc -o program $H $PWD/libgo.so");
-	check_all_phases(stacks_of(directory, "signal_stack"), IN_C_PROGRAM);
+	const char *path = record("--buffer-size 32M -- %s/program signal_stack", directory);
+	/* The recorder learns that such a thread is Go's only from its first stacks, which are truncated. */
+	double duration_ns = json_number_at(json_parse(run_ok("spperf info --json %s", path).out), "duration_ns");
+	check_all_phases(folded(path, text_of("--from %.3fs", duration_ns / 4e9)), IN_C_PROGRAM);
 }
 
 int main(void)
