@@ -4,6 +4,8 @@
 #include <linux/capability.h>
 #include <linux/magic.h>
 #include <linux/openat2.h>
+#include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdint.h>
 #include <string.h>
@@ -149,7 +151,7 @@ static bool refuses_our_reads(int fd)
 	return is_refused;
 }
 
-int user_mount_open(const struct mount_user *user, int root_fd, const char *path, struct stat *status)
+static int open_in_child(const struct mount_user *user, int root_fd, const char *path, struct stat *status)
 {
 	int sockets[2];
 	if (OPEN_WITH_SPARES(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets)) != 0)
@@ -171,5 +173,23 @@ int user_mount_open(const struct mount_user *user, int root_fd, const char *path
 	errno = failure;
 	if (fd < 0)
 		shortage_note();
+	return fd;
+}
+
+/* A child that waits for its mount keeps its copy of the recorder's memory, so only a few may exist at once. */
+static sem_t child_slots;
+
+static void init_child_slots(void)
+{
+	sem_init(&child_slots, 0, USER_MOUNT_CHILD_LIMIT);
+}
+
+int user_mount_open(const struct mount_user *user, int root_fd, const char *path, struct stat *status)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	pthread_once(&once, init_child_slots);
+	TEMP_FAILURE_RETRY(sem_wait(&child_slots));
+	int fd = open_in_child(user, root_fd, path, status);
+	sem_post(&child_slots);
 	return fd;
 }

@@ -12,6 +12,9 @@
 
 #include "base/array.h"
 
+/* The most child processes at once. Further calls of user_mount_open() wait. */
+#define USER_MOUNT_CHILD_LIMIT 4
+
 struct mount_user {
 	uid_t uid;
 	gid_t gid;

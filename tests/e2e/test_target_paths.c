@@ -11,6 +11,7 @@
 #include "runtime/perf_map/map_file.h"
 #include "tests/support/binaries.h"
 #include "tests/support/profile.h"
+#include "tests/support/slow_mount.h"
 
 #define AS_NOBODY "setpriv --reuid=65534 --regid=65534 --groups=4242"
 
@@ -155,6 +156,37 @@ TEST(a_fifo_that_replaces_a_file_is_not_opened_as_the_targets_user)
 	assert_true(opened_count > 0);
 }
 
+static void *open_as_nobody(void *path)
+{
+	pthread_setname_np(pthread_self(), "spperf-test");
+	AUTO_CLOSE int root_fd = open("/", O_PATH);
+	struct stat status;
+	AUTO_CLOSE int fd = user_mount_open(&(struct mount_user){ 65534, 65534, NULL }, root_fd, path, &status);
+	return NULL;
+}
+
+TEST(a_users_mount_that_does_not_answer_holds_only_a_few_child_processes)
+{
+	require_root();
+	struct slow_mount *mount =
+		slow_mount_start((struct slow_mount_options){ .source = built_path("workloads/split"),
+	                                                      .delays_open = true,
+	                                                      .delay_ms = UNTIL_STOPPED,
+	                                                      .owner = 65534 });
+	pthread_t threads[3 * USER_MOUNT_CHILD_LIMIT];
+	const char *path = text_of("%s", slow_mount_path(mount));
+	for (size_t i = 0; i < COUNT_OF(threads); i++)
+		assert_int_equal(pthread_create(&threads[i], NULL, open_as_nobody, (void *)path), 0);
+	for (int i = 0; i < 1000 && slow_mount_delayed_count(mount) < USER_MOUNT_CHILD_LIMIT; i++)
+		sleep_ms(10);
+	sleep_ms(100);
+	unsigned waiting_count = slow_mount_delayed_count(mount);
+	slow_mount_stop(mount);
+	for (size_t i = 0; i < COUNT_OF(threads); i++)
+		pthread_join(threads[i], NULL);
+	assert_int_equal(waiting_count, USER_MOUNT_CHILD_LIMIT);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -163,6 +195,7 @@ int main(void)
 		cmocka_unit_test(a_debug_file_is_found_in_the_container_if_the_target_may_read_it),
 		cmocka_unit_test(a_root_process_overrides_permissions_only_if_it_has_the_capability),
 		cmocka_unit_test(a_fifo_that_replaces_a_file_is_not_opened_as_the_targets_user),
+		cmocka_unit_test(a_users_mount_that_does_not_answer_holds_only_a_few_child_processes),
 	};
 	return RUN_TESTS(tests);
 }
