@@ -45,9 +45,9 @@ VM_TESTS_arm64-counting := vm/test_counting
 
 # The tests that each of CI's guests skips with VM_BRIEF=1. Every test still runs in some guest or on the host.
 VM_SKIPPED_6.1-full := vm/test_machine vm/test_fallback vm/test_lockdown e2e/test_contention e2e/test_stacks
-VM_SKIPPED_6.12-full := vm/test_machine vm/test_probe_harm vm/test_kernel e2e/test_contention
-VM_SKIPPED_newest-full := vm/test_probe_harm vm/test_cgroup_contention vm/test_lockdown
-VM_SKIPPED_arm64-newest := $(addprefix vm/test_,attaching cgroup_contention fallback probe_harm lockdown) \
+VM_SKIPPED_6.12-full := $(addprefix vm/test_,machine probe_harm kernel cpu_time span_ends) e2e/test_contention
+VM_SKIPPED_newest-full := $(addprefix vm/test_,probe_harm cgroup_contention lockdown span_ends)
+VM_SKIPPED_arm64-newest := $(addprefix vm/test_,attaching cgroup_contention cpu_time fallback probe_harm lockdown) \
 	e2e/test_contention unit/unwind/test_stepping
 
 # The programs that the tests run, as paths under a build directory.
