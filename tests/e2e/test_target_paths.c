@@ -161,7 +161,8 @@ static void *open_as_nobody(void *path)
 	pthread_setname_np(pthread_self(), "spperf-test");
 	AUTO_CLOSE int root_fd = open("/", O_PATH);
 	struct stat status;
-	AUTO_CLOSE int fd = user_mount_open(&(struct mount_user){ 65534, 65534, NULL }, root_fd, path, &status);
+	int fd = user_mount_open(&(struct mount_user){ 65534, 65534, NULL }, root_fd, path, &status);
+	cleanup_fd(&fd);
 	return NULL;
 }
 

@@ -20,7 +20,8 @@ TEST(a_process_that_the_sampler_misses_is_named_among_all_on_the_machine)
 {
 	struct child target = start_workload("split 60000");
 	const char *deaf = text_of("PRETEND_DEAF=1 LD_PRELOAD=%s", built_path("workloads/pretend.so"));
-	assert_contains(messages_of(deaf, "-a -e cpu-clock -d 1500ms"), text_of("process %d (split) add up to 0 ns", target.pid));
+	assert_contains(messages_of(deaf, "-a -e cpu-clock -d 1500ms"),
+	                text_of("process %d (split) add up to 0 ns", target.pid));
 	stop(&target, SIGKILL);
 }
 
