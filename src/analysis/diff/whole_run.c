@@ -36,8 +36,8 @@ static thread_id find_command_thread(const struct catalog *catalog)
 }
 
 /*
- * The exits alone cannot show this. Without BPF there are none, and a wrapper such as a shell may have no events, so
- * that the exit of one of its children looks like that of the command.
+ * Whether the recording ended while its command still ran. Exit events alone cannot show that: there are none without
+ * BPF, and if a wrapper such as a shell has no events, the exit of its child looks like that of the command.
  */
 static bool ended_before_command(const struct recording *recording)
 {

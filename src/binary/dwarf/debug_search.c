@@ -56,8 +56,9 @@ struct file_lookup {
 	/* The first path that we were not allowed to open, and the user that we tried it as. For a notice. */
 	char *denied_path;
 	uid_t denied_uid;
-	/* The look-up stays out of users' FUSE mounts, and whether `denied_path` is on one. */
+	/* The look-up opens no file on a user's FUSE mount. */
 	bool avoids_user_mounts;
+	/* `denied_path` was not opened for that reason. */
 	bool is_denied_path_on_user_mount;
 };
 
