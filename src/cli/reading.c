@@ -9,7 +9,7 @@
 /* A long run can repeat a notice about its sampling in many segments. */
 #define SAMPLING_NOTICE_LIMIT 5
 
-static const char *const profile_names[] = { "cpu", "wall", "off-cpu", "lock", "alloc", "live", NULL };
+static const char *const profile_names[] = { "cpu", "wall", "off-cpu", "lock", "critical-path", "alloc", "live", NULL };
 
 static const char *pick_at(size_t index)
 {
@@ -19,7 +19,7 @@ static const char *pick_at(size_t index)
 const struct option_spec reading_options[] = {
 	{ "profile", OPTION_STRING(struct reading_settings, selection.profile), .value_name = "NAME",
 	  .choices = profile_names, .completion = COMPLETE_EVENT_SOURCE, .is_once_only = true,
-	  .help = "What to measure: cpu, wall, off-cpu, lock, alloc, live, or a recorded event" },
+	  .help = "What to measure: cpu, wall, off-cpu, lock, critical-path, alloc, live, or a recorded event" },
 	{ "span", OPTION_STRING(struct reading_settings, selection.span), .value_name = "NAME",
 	  .completion = COMPLETE_SPAN, .is_once_only = true, .help = "Only what happened inside this span" },
 	{ "pick", OPTION_CHOICE(struct reading_settings, selection.pick), .choice_at = pick_at, .value_name = "WHICH",

@@ -37,6 +37,8 @@ struct thread {
 	uint64_t start_time;
 	/* The thread's latest name. The name is not compared when threads are interned. */
 	string_id name;
+	/* The command line of the thread's process, or 0 if it was not recorded. It is not compared either. */
+	string_id command_line;
 };
 
 /* Where a module's code comes from. The values are stored in recordings, so they must never change. */

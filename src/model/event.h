@@ -22,7 +22,9 @@ enum event_kind {
 	 * The thread was off the CPU, in `stack`, for the `duration_ns` that end at `time_ns`. It was ready to run
 	 * during the last `runnable_ns` of that time. `weight` is the nanoseconds that the event stands for, which is
 	 * more than its duration if the event is a sample of the short waits. `wait_kind` says why the thread waited,
-	 * `id` is the address of the lock if there was one, and `peer` is the thread that woke it.
+	 * `id` is the address of the lock if there was one, and `peer` is the thread that woke it. `peer` is 0 if an
+	 * interrupt or the kernel itself did. `text` names what the thread waited on, such as a file's path or the
+	 * other end of a socket.
 	 */
 	EVENT_WAIT = 2,
 	/*
@@ -75,6 +77,14 @@ enum event_kind {
 	 * abandoned, and not as still running.
 	 */
 	EVENT_SPAN_FUNCTION_LEFT = 18,
+	/*
+	 * Why the thread got no CPU in the runnable part of its next EVENT_WAIT, which has the same time. With
+	 * EVENT_FLAG_THROTTLED, the cgroup that `text` names had used up its quota. Otherwise `peer` had the CPU for
+	 * longest.
+	 */
+	EVENT_CPU_HOLDER = 19,
+	/* `peer` created the thread, as a new thread or a new process. It is recorded only together with waits. */
+	EVENT_THREAD_START = 20,
 	EVENT_KIND_END
 };
 
@@ -99,6 +109,15 @@ enum event_flag {
 	EVENT_FLAG_PROCESS_END = 1 << 2,
 	/* On a span's begin: the span is one turn of a loop, and ends only when the next one begins. */
 	EVENT_FLAG_ITERATION = 1 << 3,
+	/*
+	 * On a wait: `peer` is known to have made the wake-up itself. Older recordings lack this flag. There, the
+	 * `peer` of a wait other than for a lock may only have been running when an interrupt made the wake-up.
+	 */
+	EVENT_FLAG_EXACT_PEER = 1 << 4,
+	/* On a wait: a timer ended it, as at a timeout. */
+	EVENT_FLAG_TIMED_OUT = 1 << 5,
+	/* On EVENT_CPU_HOLDER. */
+	EVENT_FLAG_THROTTLED = 1 << 6,
 };
 
 /* The most bytes in a tag, counted before it is made printable. */
@@ -115,11 +134,13 @@ struct event {
 	thread_id thread;
 	stack_id stack;
 	site_id site;
+	/* A peer outside the targets has a row with the pid 0 and only its name. `peer_pid` is then its real pid. */
 	thread_id peer;
+	uint32_t peer_pid;
 	uint32_t text_length;
 	/*
-	 * A span's tag. It is valid only during the call that passes the event. Tags seldom repeat, so they are not
-	 * interned.
+	 * A span's tag, or the text of another kind. It is valid only during the call that passes the event. Tags
+	 * seldom repeat, so they are not interned.
 	 */
 	const char *text;
 	uint64_t weight;

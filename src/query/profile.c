@@ -46,6 +46,7 @@ bool profile_covers(const struct profile *profile, enum activity activity)
 	case PROFILE_CPU:
 		return activity == ACTIVITY_CPU;
 	case PROFILE_WALL:
+	case PROFILE_CRITICAL_PATH:
 		return true;
 	case PROFILE_OFF_CPU:
 		return activity != ACTIVITY_CPU;
@@ -54,6 +55,11 @@ bool profile_covers(const struct profile *profile, enum activity activity)
 	default:
 		return false;
 	}
+}
+
+bool profile_is_wall_time(const struct profile *profile)
+{
+	return profile->kind == PROFILE_WALL || profile->kind == PROFILE_CRITICAL_PATH;
 }
 
 bool profile_is_sampled(const struct profile *profile)

@@ -16,6 +16,8 @@ enum profile_kind {
 	PROFILE_LOCK,
 	PROFILE_ALLOC,
 	PROFILE_LIVE,
+	/* Wall time, with each wait replaced by what the awaited thread did meanwhile (query/critical_path/). */
+	PROFILE_CRITICAL_PATH,
 	/* The occurrences of one perf event, such as page faults. */
 	PROFILE_EVENT,
 };
@@ -43,7 +45,7 @@ struct profile {
 	const char *unit;
 	/* The weight of one `unit`: the nominal sampling interval for `cpu`, and otherwise 1. */
 	double weight_per_unit;
-	/* For `cpu`, `wall` and PROFILE_EVENT: the index of the perf event in the session's `sources`. */
+	/* For all but waits and bytes: the index of the perf event in the session's `sources`. */
 	uint8_t source;
 };
 
@@ -69,6 +71,9 @@ extern const char *const activity_names[ACTIVITY_END];
 
 /* Whether the profile includes the time spent in this activity. */
 bool profile_covers(const struct profile *profile, enum activity activity);
+
+/* Whether the profile divides all of a thread's time, on and off the CPU. */
+bool profile_is_wall_time(const struct profile *profile);
 
 /* Whether the profile consists only of the samples of one perf event, with no waits or allocations. */
 bool profile_is_sampled(const struct profile *profile);

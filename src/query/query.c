@@ -126,7 +126,7 @@ static struct error *create_query(struct recording *recording, const struct sele
 	TRY(resolve_range(query));
 	TRY(resolve_profile(recording_session(recording), selection->profile, &plan->profile));
 	TRY(resolve_threads(catalog, selection, query->threads));
-	if (plan->profile.kind == PROFILE_WALL) {
+	if (profile_is_wall_time(&plan->profile)) {
 		plan->idle_stack = add_placeholder(catalog, IDLE_FRAME_NAME);
 		plan->unsampled_stack = add_placeholder(catalog, "[not sampled]");
 	}
@@ -241,7 +241,7 @@ static void run_with_surroundings(struct query *query, const struct visitor *vis
 struct error *query_run(struct query *query, const struct visitor *visitor)
 {
 	const struct scan_plan *plan = &query->plan;
-	bool is_scaled = plan->spans && plan->profile.kind == PROFILE_WALL && visitor->slice;
+	bool is_scaled = plan->spans && profile_is_wall_time(&plan->profile) && visitor->slice;
 	bool uses_spans =
 		plan->spans || visitor->span_begin || visitor->span_end || visitor->async_begin || visitor->async_end;
 	bool may_skip_survey = visitor->can_repeat && !visitor->surroundings && !is_scaled && !query->selection.to_ns;

@@ -30,6 +30,9 @@ static const struct known_profile {
 	{ { PROFILE_WALL, "wall", MEASURE_NANOSECONDS, "nanoseconds", 1, 0 }, FEATURE_OFF_CPU, "--off-cpu" },
 	{ { PROFILE_OFF_CPU, "off-cpu", MEASURE_NANOSECONDS, "nanoseconds", 1, 0 }, FEATURE_OFF_CPU, "--off-cpu" },
 	{ { PROFILE_LOCK, "lock", MEASURE_NANOSECONDS, "nanoseconds", 1, 0 }, FEATURE_OFF_CPU, "--off-cpu" },
+	{ { PROFILE_CRITICAL_PATH, "critical-path", MEASURE_NANOSECONDS, "nanoseconds", 1, 0 },
+	  FEATURE_OFF_CPU,
+	  "--off-cpu" },
 	{ { PROFILE_ALLOC, "alloc", MEASURE_BYTES, "bytes", 1, 0 }, FEATURE_ALLOCATIONS, "--alloc" },
 	{ { PROFILE_LIVE, "live", MEASURE_BYTES, "bytes", 1, 0 }, FEATURE_ALLOCATIONS, "--alloc" },
 };
@@ -79,7 +82,7 @@ static struct error *resolve_known(const struct session *session, const struct k
 	*out = known->profile;
 	if (known->feature & ~session->features)
 		return error_new("the recording has no %s profile (record with %s)", out->name, known->record_option);
-	if (out->kind != PROFILE_CPU && out->kind != PROFILE_WALL)
+	if (out->kind != PROFILE_CPU && !profile_is_wall_time(out))
 		return NULL;
 
 	if (!session_cpu_source(session) && session->source_count)

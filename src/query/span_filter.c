@@ -21,7 +21,7 @@ struct profile_slice slice_for_thread(struct track *thread)
 
 static bool fills_wall_time(const struct span_filter *filter)
 {
-	return filter->plan->spans && filter->plan->profile.kind == PROFILE_WALL && filter->visitor->slice;
+	return filter->plan->spans && profile_is_wall_time(&filter->plan->profile) && filter->visitor->slice;
 }
 
 static void report_idle(struct span_filter *filter, struct track *async_track, uint64_t time_ns)

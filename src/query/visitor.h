@@ -19,6 +19,8 @@
  */
 struct profile_slice {
 	thread_id thread;
+	/* In the critical-path profile: the thread that `thread` was waiting for, whose time this is. Otherwise 0. */
+	thread_id awaited;
 	/* 0 if no stack was recorded. */
 	stack_id stack;
 	/*

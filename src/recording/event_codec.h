@@ -30,6 +30,7 @@ enum event_field {
 	FIELD_RUNNABLE,
 	FIELD_PEER,
 	FIELD_VALUE,
+	FIELD_PEER_PID,
 	FIELD_END
 };
 
@@ -77,6 +78,7 @@ static inline uint8_t *encode_event(uint8_t *out, struct run_state *run, const s
 		[FIELD_RUNNABLE] = event->runnable_ns,
 		[FIELD_PEER] = event->peer,
 		[FIELD_VALUE] = encode_double(event->value),
+		[FIELD_PEER_PID] = event->peer_pid,
 	};
 	unsigned mask = event->thread != run->thread;
 #pragma GCC unroll 16
@@ -159,6 +161,9 @@ static inline void decode_event_body(struct cursor *cursor, struct run_state *ru
 			break;
 		case FIELD_VALUE:
 			event->value = decode_double(value);
+			break;
+		case FIELD_PEER_PID:
+			event->peer_pid = MIN(value, UINT32_MAX);
 			break;
 		default:
 			break;

@@ -24,8 +24,11 @@ static char *describe_activities(const struct function_table *table)
 static char *describe_total(const struct profile *profile, double total)
 {
 	static const char *const nouns[] = {
-		[PROFILE_WALL] = "of wall time",      [PROFILE_OFF_CPU] = "off the CPU",
-		[PROFILE_LOCK] = "waiting for locks", [PROFILE_ALLOC] = "allocated",
+		[PROFILE_WALL] = "of wall time",
+		[PROFILE_OFF_CPU] = "off the CPU",
+		[PROFILE_CRITICAL_PATH] = "on the critical path",
+		[PROFILE_LOCK] = "waiting for locks",
+		[PROFILE_ALLOC] = "allocated",
 		[PROFILE_LIVE] = "not freed",
 	};
 	struct quantity amount = format_amount(profile->measure, total);
@@ -51,7 +54,7 @@ void summary_print_text(const struct printer *printer, const struct query *query
 	if (profile_is_sampled(profile))
 		parts = format_string(": %s user, %s kernel", format_share(total - kernel, total).text,
 		                      format_share(kernel, total).text);
-	else if (profile->kind == PROFILE_WALL || profile->kind == PROFILE_OFF_CPU)
+	else if (profile_is_wall_time(profile) || profile->kind == PROFILE_OFF_CPU)
 		parts = describe_activities(table);
 	printer_paragraph(printer, STYLE_BOLD, 0, "%s%s%s%s", amount, span ? " inside " : "", span ? span : "",
 	                  parts ? parts : "");

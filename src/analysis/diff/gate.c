@@ -26,12 +26,12 @@ struct gate_check {
 
 static bool has_waits(const struct profile *profile)
 {
-	return profile->kind == PROFILE_WALL || profile->kind == PROFILE_OFF_CPU || profile->kind == PROFILE_LOCK;
+	return profile_is_wall_time(profile) || profile->kind == PROFILE_OFF_CPU || profile->kind == PROFILE_LOCK;
 }
 
 static bool has_samples(const struct profile *profile)
 {
-	return profile->kind == PROFILE_WALL || profile_is_sampled(profile);
+	return profile_is_wall_time(profile) || profile_is_sampled(profile);
 }
 
 static bool has_wrong_cpu_time(const struct recording *recording)

@@ -33,7 +33,6 @@ struct contrast_builder {
 	struct contrast *contrast;
 	const struct query *query;
 	const struct outliers *outliers;
-	uint64_t slow_serial;
 	const char *span_name;
 	/* The profile that the selection names, or NULL to compare all time. */
 	const struct profile *profile;
@@ -233,26 +232,21 @@ static void add_slow_instance(struct contrast_builder *builder, struct instance_
 static void classify_instance(struct contrast_builder *builder, struct instance_totals *totals, const struct span *span)
 {
 	struct contrast *contrast = builder->contrast;
-	const struct outliers *outliers = builder->outliers;
-	uint64_t length_ns = span_selected_length_ns(span);
-	bool slow = builder->slow_serial ? span->serial == builder->slow_serial : length_ns >= outliers->threshold_ns;
+	enum instance_class class = outliers_classify(builder->outliers, span);
+	if (class == INSTANCE_LEFT_OUT)
+		return;
 	contrast->is_async |= (span->flags & SPAN_ASYNC) != 0;
-	if (slow || !builder->slow_serial)
+	if (class == INSTANCE_SLOW || !contrast->is_picked)
 		slowest_instances_add(&contrast->slowest, SLOWEST_LISTED, span);
 
-	/*
-	 * With very many instances the quartiles are approximate (see query/distribution.h), so allow for their error.
-	 */
-	uint64_t slack_ns = length_ns / 256;
-	if (slow) {
+	if (class == INSTANCE_SLOW) {
 		add_slow_instance(builder, totals, span);
-	} else if (span_is_measured(span) && length_ns + slack_ns >= outliers->lower_quartile_ns &&
-	           length_ns - slack_ns <= outliers->upper_quartile_ns) {
+	} else if (class == INSTANCE_TYPICAL) {
 		if (contrast->measure != MEASURE_NANOSECONDS)
 			merge_equal_keys(totals);
 		add_to_sums(contrast, totals->entries, false);
 		contrast->typical_count++;
-		contrast->typical_ns += (double)length_ns;
+		contrast->typical_ns += (double)span_selected_length_ns(span);
 	}
 }
 
@@ -272,8 +266,7 @@ static void on_span_end(void *context, struct span *span)
 		return;
 
 	struct instance_totals *totals = &builder->open_instances[span->note];
-	if (builder->outliers->is_complete_only ? span_is_measured(span) : span_has_length(span))
-		classify_instance(builder, totals, span);
+	classify_instance(builder, totals, span);
 	ARRAY_CLEAR(totals->entries);
 	totals->merged_length = 0;
 	arrput(builder->free_slots, span->note);
@@ -296,21 +289,19 @@ static void include_variation_between_instances(struct contrast *contrast)
 	}
 }
 
-struct error *contrast_collect(struct query *query, const struct outliers *outliers, uint64_t slow_serial,
-                               struct contrast *out)
+struct error *contrast_collect(struct query *query, const struct outliers *outliers, struct contrast *out)
 {
 	const struct catalog *catalog = query_catalog(query);
 	const struct profile *profile = query_selection(query)->profile ? query_profile(query) : NULL;
 	*out = (struct contrast){ .catalog = catalog,
 		                  .measure = profile ? profile->measure : MEASURE_NANOSECONDS,
 		                  .tree = call_tree_create(catalog),
-		                  .is_picked = slow_serial != 0,
+		                  .is_picked = outliers_are_chosen(outliers),
 		                  .shortest_slow_ns = UINT64_MAX };
 	AUTO(lock_holders_free) struct lock_holders *holders = lock_holders_create(catalog);
 	struct contrast_builder builder = { .contrast = out,
 		                            .query = query,
 		                            .outliers = outliers,
-		                            .slow_serial = slow_serial,
 		                            .span_name = outliers->span,
 		                            .profile = profile,
 		                            .holders = holders,
@@ -326,7 +317,7 @@ struct error *contrast_collect(struct query *query, const struct outliers *outli
 		                   .span_end = on_span_end,
 		                   .async_begin = on_span_begin,
 		                   .async_end = on_span_end,
-		                   .async_idle = !profile || profile->kind == PROFILE_WALL ? on_idle : NULL };
+		                   .async_idle = !profile || profile_is_wall_time(profile) ? on_idle : NULL };
 	struct error *error = query_run(query, &visitor);
 	FOR_EACH(totals, builder.open_instances)
 		arrfree(totals->entries);

@@ -110,18 +110,17 @@ struct contrast {
 	 * take too much memory, only every 2nd is kept, or every 4th, and so on.
 	 */
 	ARRAY(struct slow_instance) kept;
-	/* The few longest instances, longest first. With a `slow_serial`, only that instance. */
+	/* The few longest instances, longest first. With `is_picked`, only slow ones. */
 	ARRAY(struct span_instance) slowest;
 	/* By thread. Only the selected threads are included, and none with --from. */
 	MAP(struct early_wait) early_waits;
 };
 
 /*
- * Runs `query`, which must select all instances of the span `outliers->span`. If `slow_serial` is not 0, the instance
- * with that serial number is the only slow one. Call contrast_deinit() even after an error.
+ * Runs `query`, which must select all instances of the span `outliers->span`. Call contrast_deinit() even after an
+ * error.
  */
-struct error *contrast_collect(struct query *query, const struct outliers *outliers, uint64_t slow_serial,
-                               struct contrast *out);
+struct error *contrast_collect(struct query *query, const struct outliers *outliers, struct contrast *out);
 void contrast_deinit(struct contrast *contrast);
 
 /* Turns a sum over the typical instances into their mean, which is 0 if there are none. */

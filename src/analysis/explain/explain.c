@@ -103,7 +103,7 @@ static void notice_missing_time(struct query *query, const struct contrast *cont
 			notices_add(&explanation->notices,
 			            "%s is spread too thinly, or has too few samples, to name a cause.",
 			            format_duration(explanation->unexplained_ns).text);
-	} else if (query_selection(query)->profile && query_profile(query)->kind != PROFILE_WALL) {
+	} else if (query_selection(query)->profile && !profile_is_wall_time(query_profile(query))) {
 		notices_add(
 			&explanation->notices,
 			"%s is unexplained, as it lies outside the %s profile. Leave out --profile to see all time.",
@@ -258,11 +258,12 @@ static struct error *explain_instances(struct query *all_instances, enum pick pi
 {
 	struct outliers outliers;
 	TRY(outliers_find(all_instances, pick, complete_only, &outliers));
+	outliers.slow_serial = slow_serial;
 
 	AUTO(query_free) struct query *instances = NULL;
 	TRY(query_derive(all_instances, outliers.span, PICK_ALL, &instances));
 	__attribute__((cleanup(contrast_deinit))) struct contrast contrast = { 0 };
-	TRY(contrast_collect(instances, &outliers, slow_serial, &contrast));
+	TRY(contrast_collect(instances, &outliers, &contrast));
 
 	struct explanation *explanation = *out = NEW(struct explanation);
 	*explanation = (struct explanation){ .span = outliers.span,

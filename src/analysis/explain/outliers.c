@@ -212,3 +212,18 @@ struct error *outliers_find(struct query *query, enum pick pick, bool complete_o
 	}
 	return NULL;
 }
+
+enum instance_class outliers_classify(const struct outliers *outliers, const struct span *span)
+{
+	if (!(outliers->is_complete_only ? span_is_measured(span) : span_has_length(span)))
+		return INSTANCE_LEFT_OUT;
+	uint64_t length_ns = span_selected_length_ns(span);
+	if (outliers->slow_serial ? span->serial == outliers->slow_serial : length_ns >= outliers->threshold_ns)
+		return INSTANCE_SLOW;
+	/* With very many instances the quartiles are approximate (see query/distribution.h), so allow for their error.
+	 */
+	uint64_t slack_ns = length_ns / 256;
+	bool is_typical = span_is_measured(span) && length_ns + slack_ns >= outliers->lower_quartile_ns &&
+	                  length_ns - slack_ns <= outliers->upper_quartile_ns;
+	return is_typical ? INSTANCE_TYPICAL : INSTANCE_OTHER;
+}

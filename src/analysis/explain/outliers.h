@@ -30,6 +30,9 @@ struct outliers {
 	uint64_t upper_quartile_ns;
 	/* An instance is slow if it is at least this long. UINT64_MAX if no instance is slow. */
 	uint64_t threshold_ns;
+	/* If not 0, the instance with this serial number is the only slow one. The caller of outliers_find() sets it.
+	 */
+	uint64_t slow_serial;
 	struct slow_groups groups;
 	/* The longest frame or other iteration of a loop that has no length, as when its thread exited. */
 	struct window endless_iteration;
@@ -50,3 +53,21 @@ struct outliers {
  * Fails if the query selects no span and there is none to choose.
  */
 struct error *outliers_find(struct query *query, enum pick pick, bool complete_only, struct outliers *out);
+
+/* Whether the user chose the slow instances, so that longer ones are of no interest. */
+static inline bool outliers_are_chosen(const struct outliers *outliers)
+{
+	return outliers->slow_serial != 0;
+}
+
+enum instance_class {
+	/* The instance has no known length, or is of a sort that was not examined. */
+	INSTANCE_LEFT_OUT,
+	INSTANCE_TYPICAL,
+	INSTANCE_SLOW,
+	/* The instance is neither typical nor slow. */
+	INSTANCE_OTHER,
+};
+
+/* Classifies an instance of `outliers->span` at the end of its last piece. */
+enum instance_class outliers_classify(const struct outliers *outliers, const struct span *span);

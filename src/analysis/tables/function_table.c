@@ -45,7 +45,7 @@ static bool has_figures(const struct figure_sums *sums, const double *figures)
 static void on_slice(void *context, const struct profile_slice *slice)
 {
 	struct figure_sums *sums = context;
-	double *figures = figures_at(sums, sums->by_thread ? slice->thread : slice->stack);
+	double *figures = figures_at(sums, sums->by_thread ? slice->awaited ?: slice->thread : slice->stack);
 	double weight = (double)slice->weight;
 	figures[FIGURE_WEIGHT] += weight;
 	figures[FIGURE_VARIANCE] += slice_run_variance(slice, sums->session);

@@ -226,8 +226,10 @@ static Pprof__ValueType *make_event_type(struct pprof_encoder *encoder, const ch
 static Pprof__ValueType *make_profile_type(struct pprof_encoder *encoder)
 {
 	static const char *const names[] = {
-		[PROFILE_CPU] = "cpu",        [PROFILE_WALL] = "wall",         [PROFILE_OFF_CPU] = "wait",
-		[PROFILE_LOCK] = "lock_wait", [PROFILE_ALLOC] = "alloc_space", [PROFILE_LIVE] = "inuse_space",
+		[PROFILE_CPU] = "cpu",          [PROFILE_WALL] = "wall",
+		[PROFILE_OFF_CPU] = "wait",     [PROFILE_CRITICAL_PATH] = "critical_path",
+		[PROFILE_LOCK] = "lock_wait",   [PROFILE_ALLOC] = "alloc_space",
+		[PROFILE_LIVE] = "inuse_space",
 	};
 	const struct profile *profile = encoder->profile;
 	if (profile->kind == PROFILE_EVENT)
