@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "query/allocation_stacks.h"
 #include "query/pick.h"
+#include "query/placeholder.h"
 #include "query/resolve.h"
 #include "query/scan.h"
 
@@ -16,6 +17,9 @@
  */
 #define NOTABLE_SCALING 0.2
 #define NOTABLE_SCALING_OF_TOTAL 0.05
+
+/* Waits that a limit kept from being followed get a notice if they add up to more than this. */
+#define NOTABLE_UNFOLLOWED_NS 1000000
 
 struct query {
 	struct selection selection;
@@ -91,16 +95,6 @@ static struct error *resolve_instances(struct query *query)
 	return NULL;
 }
 
-/* Adds a stack with one named frame, for time during which no stack was recorded. */
-static stack_id add_placeholder(struct catalog *catalog, const char *name)
-{
-	string_id name_id = catalog_add_string(catalog, name);
-	function_id function = catalog_add_function(catalog, (struct function){ .name = name_id });
-	frame_id frame = catalog_add_frame(catalog, (struct frame){ .function = function });
-	struct location location = { .address = UINT64_MAX, .generation = name_id, .frame = frame };
-	return catalog_add_stack(catalog, 0, catalog_add_location(catalog, location));
-}
-
 /* `root` is NULL for a query that is not derived from another. */
 static struct error *create_query(struct recording *recording, const struct selection *selection, struct query *root,
                                   struct query **out)
@@ -127,8 +121,8 @@ static struct error *create_query(struct recording *recording, const struct sele
 	TRY(resolve_profile(recording_session(recording), selection->profile, &plan->profile));
 	TRY(resolve_threads(catalog, selection, query->threads));
 	if (profile_is_wall_time(&plan->profile)) {
-		plan->idle_stack = add_placeholder(catalog, IDLE_FRAME_NAME);
-		plan->unsampled_stack = add_placeholder(catalog, "[not sampled]");
+		plan->idle_stack = add_placeholder(catalog, 0, IDLE_FRAME_NAME);
+		plan->unsampled_stack = add_placeholder(catalog, 0, UNSAMPLED_FRAME_NAME);
 	}
 	if (plan->profile.kind == PROFILE_ALLOC || plan->profile.kind == PROFILE_LIVE)
 		plan->allocation_stacks = trim_allocation_stacks(catalog);
@@ -167,6 +161,11 @@ void query_free(struct query *query)
 	free(query);
 }
 
+static void ignore_slice(__attribute__((unused)) void *context,
+                         __attribute__((unused)) const struct profile_slice *slice)
+{
+}
+
 /*
  * Makes the wall profile add up to the duration of the selected spans. Measured waits keep their weights, and sampled
  * time is scaled to fill the rest.
@@ -174,7 +173,7 @@ void query_free(struct query *query)
 static void scale_sampled_time(struct query *query)
 {
 	query->is_scale_known = true;
-	struct scan_totals totals = scan_run(&query->plan, &(struct visitor){ 0 });
+	struct scan_totals totals = scan_run(&query->plan, &(struct visitor){ .slice = ignore_slice });
 	uint64_t rest_ns = totals.inside_ns - MIN(totals.exact_ns, totals.inside_ns);
 	query->plan.sampled_time_scale = totals.sampled_ns ? (double)rest_ns / (double)totals.sampled_ns : 0;
 
@@ -248,7 +247,9 @@ struct error *query_run(struct query *query, const struct visitor *visitor)
 	if (uses_spans && !may_skip_survey)
 		complete_edges(query);
 	query->must_repeat = false;
-	if (visitor->surroundings && (query->spans.is_frame || pick_is_single(query->selection.pick))) {
+	/* The critical path already has what other threads did for the instances. */
+	if (visitor->surroundings && plan->profile.kind != PROFILE_CRITICAL_PATH &&
+	    (query->spans.is_frame || pick_is_single(query->selection.pick))) {
 		run_with_surroundings(query, visitor);
 		return NULL;
 	}
@@ -265,6 +266,10 @@ struct error *query_run(struct query *query, const struct visitor *visitor)
 	/* The notices of a derived query would repeat those of its root, only with other counts. */
 	if (query == query->root && (plan->spans || visitor->span_begin || visitor->span_end))
 		notice_pairing(query, &totals);
+	if (totals.unfollowed_ns > NOTABLE_UNFOLLOWED_NS)
+		query_notice(query,
+		             "the critical path of some long waits is incomplete, and that time stays with the waiting "
+		             "thread (narrow the selection with --span, --from or --to)");
 	query->lacks_span = plan->spans && !totals.spans_shown;
 	if (query->lacks_span)
 		query_notice(query, "no span named '%s' lies in the selected threads and time", query->selection.span);

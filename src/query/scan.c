@@ -18,36 +18,22 @@ static uint64_t scale(uint64_t value, double factor)
 	return round_weight((double)value * factor);
 }
 
-static void send_slice(const struct event_scan *scan, const struct profile_slice *slice)
-{
-	if (scan->visitor->slice && slice->weight)
-		scan->visitor->slice(scan->visitor->context, slice);
-}
-
 /*
  * Delivers a slice of time. Its interval is first moved, if necessary, so that the thread's timeline never goes
  * backwards.
  */
 static void send_time(struct event_scan *scan, struct track_visibility *visibility, struct profile_slice *slice,
-                      struct window interval, bool exact)
+                      struct window interval)
 {
 	slice->start_ns = MAX(interval.start_ns, visibility->reported_until_ns);
 	visibility->reported_until_ns = MAX(interval.end_ns, visibility->reported_until_ns);
 	slice->duration_ns = visibility->reported_until_ns - slice->start_ns;
-	if (exact) {
+	if (slice_is_exact(slice))
 		visibility->exact_ns += slice->weight;
-		scan->filter.totals.exact_ns += slice->weight;
-	} else {
-		scan->filter.totals.sampled_ns += slice->weight;
-	}
-
-	if (scan->visitor->time)
-		scan->visitor->time(scan->visitor->context, slice);
-	if (!profile_covers(&scan->plan->profile, slice->activity))
-		return;
-	if (!exact && scan->plan->sampled_time_scale != 1)
-		slice->weight = scale(slice->weight, scan->plan->sampled_time_scale);
-	send_slice(scan, slice);
+	if (scan->filter.follower)
+		path_follower_add(scan->filter.follower, slice);
+	else
+		deliver_time(&scan->filter.delivery, slice, NULL);
 }
 
 static struct profile_slice slice_of(struct track *thread, const struct event *event)
@@ -69,12 +55,12 @@ static void take_sample(struct event_scan *scan, struct track *thread, const str
 	if (scan->visitor->sample)
 		scan->visitor->sample(scan->visitor->context, &slice);
 	if (profile->kind == PROFILE_EVENT && profile->source == event->source)
-		send_slice(scan, &slice);
+		deliver_slice(&scan->filter.delivery, &slice);
 
 	if (scan->session->sources[event->source].measures_cpu_time) {
 		slice.weight = event->duration_ns;
 		struct window interval = { event->time_ns - MIN(event->duration_ns, event->time_ns), event->time_ns };
-		send_time(scan, visibility_of(thread), &slice, interval, false);
+		send_time(scan, visibility_of(thread), &slice, interval);
 	}
 }
 
@@ -94,13 +80,12 @@ static void take_wait_part(struct event_scan *scan, struct track *thread, const 
 		if (!shown || piece.start_ns >= piece.end_ns)
 			continue;
 
-		bool exact = wait_is_exact(event);
 		struct profile_slice slice = slice_of(thread, event);
 		slice.activity = activity;
 		slice.weight = piece.end_ns - piece.start_ns;
-		if (!exact)
+		if (!wait_is_exact(event))
 			slice.weight = scale(slice.weight, (double)event->weight / (double)event->duration_ns);
-		send_time(scan, visibility, &slice, piece, exact);
+		send_time(scan, visibility, &slice, piece);
 	}
 }
 
@@ -119,7 +104,7 @@ static void take_allocation(struct event_scan *scan, struct track *thread, const
 	if (wanted && span_filter_advance(&scan->filter, thread, event->time_ns, BEFORE_BOUNDARY)) {
 		struct profile_slice slice = slice_of(thread, event);
 		slice.stack = plan->allocation_stacks[event->stack];
-		send_slice(scan, &slice);
+		deliver_slice(&scan->filter.delivery, &slice);
 	}
 }
 
@@ -196,6 +181,16 @@ static void cross_edges(struct event_scan *scan, uint64_t time_ns)
 	}
 }
 
+static void add_to_history(struct event_scan *scan, const struct track *thread, const struct event *event)
+{
+	struct path_follower *follower = scan->filter.follower;
+	struct history *history = path_follower_history(follower);
+	if (history_has_grown(history))
+		path_follower_forget(follower, span_filter_reported_until_ns(&scan->filter));
+	history_add(history, thread, event,
+	            event->kind == EVENT_SAMPLE && scan->session->sources[event->source].measures_cpu_time);
+}
+
 static void take_event(struct event_scan *scan, const struct event *recorded)
 {
 	struct event shifted = *recorded;
@@ -206,6 +201,8 @@ static void take_event(struct event_scan *scan, const struct event *recorded)
 	cross_edges(scan, event->time_ns);
 	span_filter_set_time(&scan->filter, event->time_ns);
 	struct track *thread = span_filter_thread(&scan->filter, event->thread);
+	if (scan->filter.follower)
+		add_to_history(scan, thread, event);
 	switch (event->kind) {
 	case EVENT_SAMPLE:
 		take_sample(scan, thread, event);

@@ -53,13 +53,15 @@ struct scan_plan {
 
 struct scan_totals {
 	/*
-	 * The time that threads spent inside the selected spans, and how much time measured waits and samples account
+	 * The time inside the selected spans, and how much time measured waits and samples account
 	 * for there.
 	 */
 	uint64_t inside_ns;
 	uint64_t exact_ns;
 	uint64_t sampled_ns;
 	uint64_t spans_shown;
+	/* The time in waits whose critical path was cut short by a limit. */
+	uint64_t unfollowed_ns;
 	/* On any thread, a named end had no begin or a span was abandoned late, so edge_spans_survey() may find edges.
 	 */
 	bool needs_survey;

@@ -24,6 +24,14 @@ static bool fills_wall_time(const struct span_filter *filter)
 	return filter->plan->spans && profile_is_wall_time(&filter->plan->profile) && filter->visitor->slice;
 }
 
+/* The thread that takes up an async span at this time, by resuming it or by beginning or ending a part of it, or 0. */
+static thread_id taker_at(const struct span_filter *filter, uint64_t time_ns)
+{
+	const struct event *event = filter->event;
+	bool is_async_event = event && event->kind >= EVENT_ASYNC_BEGIN && event->kind <= EVENT_ASYNC_SUSPEND;
+	return is_async_event && event->time_ns == time_ns ? event->thread : 0;
+}
+
 static void report_idle(struct span_filter *filter, struct track *async_track, uint64_t time_ns)
 {
 	struct track_visibility *visibility = visibility_of(async_track);
@@ -36,16 +44,28 @@ static void report_idle(struct span_filter *filter, struct track *async_track, u
 	const struct visitor *visitor = filter->visitor;
 	if (visitor->async_idle)
 		visitor->async_idle(visitor->context, span, start_ns, time_ns);
-	if (fills_wall_time(filter) && !filter->plan->selects_threads) {
-		struct profile_slice slice = { .thread = span->thread,
-			                       .stack = filter->plan->idle_stack,
-			                       .start_ns = start_ns,
-			                       .duration_ns = time_ns - start_ns,
-			                       .weight = time_ns - start_ns,
-			                       .activity = ACTIVITY_OTHER,
-			                       .async = span };
-		visitor->slice(visitor->context, &slice);
-	}
+	struct profile_slice slice = { .thread = span->thread,
+		                       .stack = filter->plan->idle_stack,
+		                       .start_ns = start_ns,
+		                       .duration_ns = time_ns - start_ns,
+		                       .weight = time_ns - start_ns,
+		                       .activity = ACTIVITY_OTHER,
+		                       .async = span };
+	if (filter->follower)
+		path_follower_add_queue(filter->follower, &slice, taker_at(filter, time_ns));
+	else
+		deliver_time(&filter->delivery, &slice, NULL);
+}
+
+/* The slices that the follower holds back point to the shown spans, so they must be delivered before those change. */
+static void flush_slices(struct span_filter *filter, const struct track *track)
+{
+	if (!filter->follower)
+		return;
+	if (!track->is_async)
+		path_follower_flush(filter->follower, track->thread);
+	FOR_EACH(worker, track->workers)
+		path_follower_flush(filter->follower, (*worker)->thread);
 }
 
 static void show_span(struct span_filter *filter, struct track *track, uint32_t index, uint64_t time_ns)
@@ -53,6 +73,7 @@ static void show_span(struct span_filter *filter, struct track *track, uint32_t 
 	struct track_visibility *visibility = visibility_of(track);
 	struct open_span *open = track->open[index];
 	struct span *span = &open->span;
+	flush_slices(filter, track);
 	if (time_ns != (open->was_shown ? span->end_ns : span->origin_ns))
 		span->flags |= SPAN_CLIPPED;
 	if (open->was_shown)
@@ -75,6 +96,7 @@ static void show_span(struct span_filter *filter, struct track *track, uint32_t 
 
 static void hide_span(struct span_filter *filter, struct track *track, struct span *span, uint64_t time_ns)
 {
+	flush_slices(filter, track);
 	span->end_ns = visibility_of(track)->reported_until_ns = time_ns;
 	if (span->parent)
 		span->parent->children_ns += span->end_ns - span->start_ns;
@@ -92,6 +114,7 @@ static void end_shown_interval(struct span_filter *filter, struct track *thread,
 {
 	const struct track_visibility *visibility = visibility_of(thread);
 	uint64_t length_ns = time_ns - visibility->shown_since_ns;
+	flush_slices(filter, thread);
 	filter->totals.inside_ns += length_ns;
 	if (!fills_wall_time(filter) || filter->plan->sampled_time_scale > 0 || length_ns <= visibility->exact_ns)
 		return;
@@ -234,6 +257,9 @@ static void update_workers(struct span_filter *filter, struct track *async_track
 static void on_switched(void *context, struct track *thread, struct track *from, struct track *to, uint64_t time_ns)
 {
 	struct span_filter *filter = context;
+	flush_slices(filter, thread);
+	if (filter->follower && from && arrlen(from->open))
+		history_end_span(path_follower_history(filter->follower), thread, arrlast(from->open));
 	if (from && !--visibility_of(from)->active_workers)
 		visibility_of(from)->idle_since_ns = time_ns;
 	if (to) {
@@ -274,6 +300,14 @@ static void on_opened(void *context, struct track *track, uint64_t time_ns)
 	}
 }
 
+static void note_last_span(struct history *history, const struct track *track, const struct open_span *open)
+{
+	if (!track->is_async)
+		history_end_span(history, track, open);
+	FOR_EACH(worker, track->workers)
+		history_end_span(history, *worker, open);
+}
+
 static void on_closing(void *context, struct track *track, uint64_t time_ns)
 {
 	struct span_filter *filter = context;
@@ -281,6 +315,8 @@ static void on_closing(void *context, struct track *track, uint64_t time_ns)
 	uint32_t index = depth_of(track) - 1;
 	struct open_span *open = track->open[index];
 	filter->totals.needs_survey |= span_is_abandoned_late(track, open, time_ns);
+	if (filter->follower)
+		note_last_span(path_follower_history(filter->follower), track, open);
 	span_filter_advance(filter, track, time_ns, BEFORE_BOUNDARY);
 	if (track->is_async)
 		report_idle(filter, track, time_ns);
@@ -320,6 +356,11 @@ void span_filter_init(struct span_filter *filter, const struct scan_plan *plan, 
 		                             .switched = on_switched };
 	*filter = (struct span_filter){ .plan = plan, .visitor = visitor };
 	filter->pairing = pairing_create(&listener);
+	filter->delivery = delivery_of(plan, visitor, &filter->totals);
+	enum path_extent extent = delivery_path_extent(&filter->delivery);
+	if (extent != PATH_NONE)
+		filter->follower = path_follower_create(plan->recording, extent,
+		                                        (struct path_receiver){ &filter->delivery, deliver_time });
 	filter->catalog = recording_catalog(plan->recording);
 	filter->thread_count = catalog_count(filter->catalog, TABLE_THREADS);
 	filter->threads = NEW_ARRAY(struct track *, filter->thread_count);
@@ -339,9 +380,31 @@ void span_filter_add(struct span_filter *filter, struct track *thread, const str
 	string_id name = event->kind == EVENT_FRAME ? filter->plan->frame_name
 	                                            : catalog_site(filter->catalog, event->site)->name;
 	uint32_t depth = depth_of(thread);
+	filter->event = event;
 	pairing_add_on_thread(filter->pairing, thread, event, name);
 	filter->totals.needs_survey |= event->kind == EVENT_SPAN_END && event->site && depth == depth_of(thread);
 	pairing_add_async(filter->pairing, thread->pid, event, name);
+	filter->event = NULL;
+}
+
+uint64_t span_filter_reported_until_ns(const struct span_filter *filter)
+{
+	if (!filter->plan->spans)
+		return 0;
+	uint64_t time_ns = UINT64_MAX;
+	for (thread_id thread = 1; thread < filter->thread_count; thread++) {
+		const struct track_visibility *visibility =
+			filter->threads[thread] ? visibility_of(filter->threads[thread]) : NULL;
+		if (visibility && !visibility->excluded &&
+		    MIN(visibility->selected_from, visibility->working_from) != NO_SPAN_INDEX)
+			time_ns = MIN(time_ns, visibility->reported_until_ns);
+	}
+	for (size_t i = 0; i < pairing_async_count(filter->pairing); i++) {
+		const struct track_visibility *visibility = visibility_of(pairing_async_at(filter->pairing, i));
+		if (visibility->selected_from != NO_SPAN_INDEX && !visibility->active_workers)
+			time_ns = MIN(time_ns, visibility->idle_since_ns);
+	}
+	return time_ns;
 }
 
 void span_filter_finish(struct span_filter *filter, uint64_t time_ns)
@@ -352,6 +415,9 @@ void span_filter_finish(struct span_filter *filter, uint64_t time_ns)
 			pairing_close_track(filter->pairing, filter->threads[thread], ENDING_RECORDING, time_ns);
 	}
 	filter->totals.drops = pairing_finish(filter->pairing, time_ns);
+	if (filter->follower)
+		filter->totals.unfollowed_ns = path_follower_finish(filter->follower);
+	delivery_deinit(&filter->delivery);
 	for (thread_id thread = 1; thread < filter->thread_count; thread++)
 		track_free(filter->threads[thread]);
 	free(filter->threads);

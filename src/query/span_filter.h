@@ -8,8 +8,8 @@
  */
 #pragma once
 
-#include "query/scan_plan.h"
-#include "query/visitor.h"
+#include "query/critical_path/follower.h"
+#include "query/delivery.h"
 
 /* In place of an index into a track's open spans: no span. It is greater than every real index. */
 #define NO_SPAN_INDEX UINT32_MAX
@@ -49,6 +49,11 @@ struct span_filter {
 	struct track **threads;
 	uint32_t thread_count;
 	struct scan_totals totals;
+	struct delivery delivery;
+	/* NULL unless the delivery needs paths. Slices of time then pass through it. */
+	struct path_follower *follower;
+	/* The event that span_filter_add() is handling, or NULL. */
+	const struct event *event;
 	/* How many window boundaries (starts and ends) all async tracks have passed. */
 	size_t boundaries_passed;
 	/* Set while span_filter_add() is given an IMPLIED_BEGIN, whose span is clipped. */
@@ -79,6 +84,9 @@ enum boundary_side {
 
 /* Advances a track through the windows up to this time, and returns whether the track is shown then. */
 bool span_filter_advance(struct span_filter *filter, struct track *track, uint64_t time_ns, enum boundary_side side);
+
+/* A time before which no slice that is still to come can begin. It takes time in proportion to the tracks. */
+uint64_t span_filter_reported_until_ns(const struct span_filter *filter);
 
 static inline struct track_visibility *visibility_of(struct track *track)
 {

@@ -7,11 +7,15 @@
 #pragma once
 
 #include "model/event.h"
+#include "query/critical_path/path.h"
 #include "query/profile.h"
 #include "query/span.h"
 
 /* The name of the only frame in the stack that stands for time during which no thread worked for an async span. */
 #define IDLE_FRAME_NAME "[not being worked on]"
+
+/* The name of the frame that stands for time in which a thread was neither sampled nor seen to wait. */
+#define UNSAMPLED_FRAME_NAME "[not sampled]"
 
 /*
  * A slice is the unit that profiles are summed from: one stack with a weight. It comes from a sample, from an
@@ -71,6 +75,8 @@ struct visitor {
 	 * once in advance.
 	 */
 	bool can_repeat;
+	/* `path` needs only the first two hops, and only the latest pieces of a long wait. That is much quicker. */
+	bool holders_only;
 	/* Each slice of the selected profile. */
 	void (*slice)(void *context, const struct profile_slice *slice);
 	/*
@@ -78,6 +84,13 @@ struct visitor {
 	 * scaled to fill spans.
 	 */
 	void (*time)(void *context, const struct profile_slice *slice);
+	/*
+	 * The critical path of each wait that `time` gets, just after that call, and of the time that `async_idle`
+	 * gets, as a slice without an event. With this callback, and in the critical-path and lock profiles, waits that
+	 * timed out and were retried have the activity of the last try. Their slices are delayed until that is known,
+	 * though never past a begin or an end of their thread's spans.
+	 */
+	void (*path)(void *context, const struct profile_slice *slice, const struct critical_path *path);
 	/*
 	 * Every selected sample of every perf event, whichever profile is selected. The weight counts occurrences of
 	 * the perf event `slice->event->source`.

@@ -9,8 +9,10 @@
 /* About how many columns the cells before a call path take. */
 #define CALL_PATH_START_COLUMN 44
 
-static void print_wait_groups(const struct printer *printer, ARRAY(const struct stack_group) groups, double whole_ns)
+void waits_print_text(const struct printer *printer, ARRAY(const struct stack_group) groups, double whole_ns)
 {
+	if (!groups)
+		return;
 	printer_blank_line(printer);
 	AUTO(table_free) struct table *table = table_create(printer, 0);
 	table_column(table, COLUMN_NUMBER, "Wait");
@@ -32,68 +34,82 @@ static void print_wait_groups(const struct printer *printer, ARRAY(const struct 
 }
 
 static void add_groups(const struct printer *printer, struct table *table, const char *role,
-                       ARRAY(const struct stack_group) groups, bool are_releasers)
+                       ARRAY(const struct stack_group) groups, bool are_holders)
 {
 	FOR_EACH(group, groups) {
 		AUTO_FREE char *threads = describe_threads(group);
-		AUTO_FREE char *path = describe_call_path(&group->path, !are_releasers,
-		                                          columns_after(printer, CALL_PATH_START_COLUMN));
+		AUTO_FREE char *path =
+			describe_call_path(&group->path, !are_holders, columns_after(printer, CALL_PATH_START_COLUMN));
 		table_cell(table, STYLE_DIM, "%s", group == groups ? role : "");
 		table_text(table, format_duration(group->weight).text);
 		table_text(table, threads);
-		if (are_releasers && group->activity != ACTIVITY_CPU)
+		if (are_holders && group->activity != ACTIVITY_CPU)
 			table_cell(table, STYLE_PLAIN, "%s, %s", path, activity_phrase(group->activity));
 		else
 			table_text(table, group->path.names ? path : "");
 	}
 }
 
-static void print_lock(const struct printer *printer, const struct lock_row *lock)
+static void print_contention(const struct printer *printer, const struct lock_row *row)
 {
-	uint64_t waits = round_weight(lock->waits);
-	printer_heading(printer, "%s 0x%" PRIx64 " in process %" PRIu32 ": %s wait%s, %s in all, the longest %s",
-	                lock->is_condition ? "Condition" : "Lock", lock->address, lock->pid, format_count(waits).text,
-	                plural(waits), format_duration(lock->total_ns).text, format_duration(lock->longest_ns).text);
+	uint64_t waits = round_weight(row->waits);
+	AUTO_FREE char *address = row->address ? format_string(" 0x%" PRIx64, row->address) : copy_string("");
+	printer_heading(printer, "%s%s in process %" PRIu32 "%s: %s wait%s, %s in all, the longest %s",
+	                row->is_condition ? "Condition" : "Lock", address, row->pid,
+	                row->has_other_addresses ? ", and others" : "", format_count(waits).text, plural(waits),
+	                format_duration(row->total_ns).text, format_duration(row->longest_ns).text);
 	AUTO(table_free) struct table *table = table_create(printer, 2);
 	table_column(table, COLUMN_TEXT, "%s", "");
 	table_column(table, COLUMN_NUMBER, "%s", "");
 	table_column(table, COLUMN_TEXT, "%s", "");
 	table_column(table, COLUMN_TEXT, "%s", "");
-	add_groups(printer, table, "waiters", lock->waiters, false);
-	add_groups(printer, table, lock->is_condition ? "wakers" : "releasers", lock->releasers, true);
+	add_groups(printer, table, "waiters", row->waiters, false);
+	add_groups(printer, table, row->is_condition ? "awaited" : "holder", row->holders, true);
 	table_print(table);
 }
 
-void waits_print_text(const struct printer *printer, const struct wait_table *table, double whole_ns)
+void locks_print_text(const struct printer *printer, const struct lock_table *table)
 {
-	if (table->groups)
-		print_wait_groups(printer, table->groups, whole_ns);
-	FOR_EACH(lock, table->locks)
-		print_lock(printer, lock);
-	size_t hidden = table->lock_count - arrlenu(table->locks);
+	FOR_EACH(row, table->contention)
+		print_contention(printer, row);
+	size_t hidden = table->contention_count - arrlenu(table->contention);
 	if (hidden)
 		print_rows_left_out(printer, hidden);
+	if (!table->idle_ns)
+		return;
+	printer_blank_line(printer);
+	printer_paragraph(printer, STYLE_DIM, 0,
+	                  "Left out: %s in which threads waited for a condition outside any span, as idle workers do. "
+	                  "--tree shows "
+	                  "where.",
+	                  format_duration(table->idle_ns).text);
 }
 
-void waits_write_json(struct json *json, const struct query *query, const struct wait_table *table)
+static void write_lock_rows(struct json *json, const char *key, ARRAY(const struct lock_row) rows,
+                            const char *holders_key)
 {
-	if (query_profile(query)->kind != PROFILE_LOCK) {
-		write_groups_json(json, "waits", table->groups);
-		return;
-	}
-	json_begin_array(json, "locks");
-	FOR_EACH(lock, table->locks) {
-		AUTO_FREE char *address = format_string("0x%" PRIx64, lock->address);
+	json_begin_array(json, key);
+	FOR_EACH(row, rows) {
+		AUTO_FREE char *address = format_string("0x%" PRIx64, row->address);
 		json_begin_object(json, NULL);
 		json_string(json, "address", address);
-		json_string(json, "kind", lock->is_condition ? "condition" : "lock");
-		json_unsigned(json, "pid", lock->pid);
-		json_unsigned(json, "waits", round_weight(lock->waits));
-		json_unsigned(json, "total_ns", lock->total_ns);
-		json_unsigned(json, "max_ns", lock->longest_ns);
-		write_groups_json(json, "waiters", lock->waiters);
-		write_groups_json(json, "releasers", lock->releasers);
+		if (row->has_other_addresses)
+			json_bool(json, "other_addresses", true);
+		json_string(json, "kind", row->is_condition ? "condition" : "lock");
+		json_unsigned(json, "pid", row->pid);
+		json_unsigned(json, "waits", round_weight(row->waits));
+		json_unsigned(json, "total_ns", row->total_ns);
+		json_unsigned(json, "max_ns", row->longest_ns);
+		write_groups_json(json, "waiters", row->waiters);
+		write_groups_json(json, holders_key, row->holders);
 		json_end_object(json);
 	}
 	json_end_array(json);
+}
+
+void locks_write_json(struct json *json, const struct lock_table *table)
+{
+	write_lock_rows(json, "contention", table->contention, "holders");
+	json_unsigned(json, "idle_ns", table->idle_ns);
+	write_lock_rows(json, "locks", table->locks, "releasers");
 }

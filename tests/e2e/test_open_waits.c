@@ -1,7 +1,7 @@
 /* Tests open waits, which are waits that have not ended when the recorder stops or is killed. */
 #include <signal.h>
 
-#include "analysis/tables/wait_table.h"
+#include "analysis/tables/lock_table.h"
 #include "tests/support/probed.h"
 
 #define IDLE_THREAD_COUNT 5000
@@ -11,8 +11,8 @@ static void check_locks(const char *path)
 	AUTO(recording_free) struct recording *recording = open_for_test(path);
 	AUTO(query_free) struct query *query = NULL;
 	assert_ok(query_create(recording, &(struct selection){ .profile = "lock" }, &query));
-	AUTO(wait_table_free) struct wait_table *table = NULL;
-	assert_ok(wait_table_of_query(query, 2, &table));
+	AUTO(lock_table_free) struct lock_table *table = NULL;
+	assert_ok(lock_table_of_query(query, 2, &table));
 	assert_int_equal(arrlen(table->locks), 2);
 	const struct lock_row *held = &table->locks[0], *released = &table->locks[1];
 	const struct session *session = recording_session(recording);
@@ -20,12 +20,12 @@ static void check_locks(const char *path)
 	assert_string_equal(arrlast(held->waiters->path.names), "wait_for_ever");
 	assert_true(held->waits == 1 && held->longest_ns == held->total_ns);
 	assert_between(held->total_ns, 1e9, session->end_ns - session->start_ns);
-	assert_int_equal(arrlen(held->releasers), 0);
+	assert_int_equal(arrlen(held->holders), 0);
 
 	assert_string_equal(arrlast(released->waiters->path.names), "wait_a_second");
 	assert_true(released->waits == 1 && released->longest_ns == released->total_ns);
 	assert_between(released->total_ns, 1e9, held->total_ns);
-	assert_true(arrlen(released->releasers) > 0);
+	assert_true(arrlen(released->holders) > 0);
 }
 
 static void record_locks(int signal_number)

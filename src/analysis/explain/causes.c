@@ -47,9 +47,6 @@
 /* Callees hit different instances if no one callee hits more than this share of the instances that any of them hits. */
 #define SAME_INSTANCES_SHARE 0.75
 
-/* The most groups of holders that a lock cause lists. */
-#define HOLDER_LIMIT 3
-
 /* A subtree that stands out in the activity being searched. It becomes a cause unless it is split further. */
 struct candidate_cause {
 	/* The subtree's root, and the function at or below it that has nearly all of the excess. */
@@ -103,6 +100,11 @@ static bool stands_out(const struct contrast *contrast, unsigned category, const
 	       excess >= SIGNIFICANT_DEVIATIONS * sampling_noise(contrast, category, sums) * 0.999;
 }
 
+static uint32_t owned_node(const struct candidate_cause *candidate)
+{
+	return candidate->is_remainder ? candidate->top : candidate->node;
+}
+
 /*
  * Appends a hit counter for each candidate to `counters`, and returns the `owners` for hits_count(), which the caller
  * frees. A node belongs to the nearest candidate at or above it.
@@ -113,7 +115,7 @@ static uint32_t *assign_owners(const struct cause_search *search, ARRAY(const st
 	uint32_t *owners = NEW_ARRAY(uint32_t, call_tree_count(search->tree));
 	FOR_EACH(candidate, candidates) {
 		/* The counter's sums must cover the same nodes as it owns, since a hit is a difference from them. */
-		uint32_t owned = candidate->is_remainder ? candidate->top : candidate->node;
+		uint32_t owned = owned_node(candidate);
 		arrput(*counters,
 		       hit_counter_of(search->contrast,
 		                      candidate->is_remainder ? &candidate->sums : &search->subtree_sums[owned]));
@@ -267,22 +269,6 @@ static struct call_path call_path_of_candidate(const struct cause_search *search
 	return cause_path_of(search->contrast, search->weights, candidate->is_remainder ? node : candidate->top, node);
 }
 
-/* What the lock holders were doing during the waits at the nodes that belong to `owner`. */
-static ARRAY(struct stack_group) find_holders(const struct cause_search *search, const uint32_t *owners, uint32_t owner)
-{
-	struct stack_set set = { 0 };
-	FOR_EACH(instance, search->contrast->kept) {
-		FOR_EACH(entry, instance->entries) {
-			if (entry->key.category == CATEGORY_LOCK_HOLDER && owners[entry->key.item] == owner)
-				stack_set_add(&set, entry->key.holder, round_weight(entry->weight));
-		}
-	}
-	ARRAY(struct stack_group) holders =
-		stack_set_groups(&set, search->tree, search->contrast->catalog, GROUP_BY_SUBTREE, HOLDER_LIMIT);
-	stack_set_deinit(&set);
-	return holders;
-}
-
 /* Turns the candidates that the search of one activity found into causes. */
 static void add_causes(const struct cause_search *search, ARRAY(struct cause) *causes)
 {
@@ -294,6 +280,7 @@ static void add_causes(const struct cause_search *search, ARRAY(struct cause) *c
 		const struct candidate_cause *candidate = &search->found[i];
 		struct cause cause = { .kind = (enum activity)search->category,
 			               .path = call_path_of_candidate(search, candidate),
+			               .item = owned_node(candidate),
 			               .excess = round_weight(contrast_excess(contrast, &candidate->sums)),
 			               .hits = hits_among_all(contrast, &counters[i]),
 			               .is_lower_bound = counters[i].is_lower_bound,
@@ -305,8 +292,6 @@ static void add_causes(const struct cause_search *search, ARRAY(struct cause) *c
 		 */
 		if (sqrt(fmax(slow->variance * slow->count, 0)) > slow->weight / 2)
 			cause.samples = round_weight(slow->count);
-		if (cause.kind == ACTIVITY_LOCK)
-			cause.holders = find_holders(search, owners, i + 1);
 		arrput(*causes, cause);
 	}
 }
@@ -367,6 +352,7 @@ static ARRAY(struct span_excess) find_span_excesses(const struct contrast *contr
 		if (!stands_out(contrast, category, sums, slowdown))
 			continue;
 		struct span_excess child = { .name = catalog_string(contrast->catalog, name),
+			                     .name_id = name,
 			                     .excess_ns = round_weight(contrast_excess(contrast, sums)),
 			                     .typical_calls = contrast_typical_mean(contrast, sums->typical.count),
 			                     .slow_calls = sums->slow.count / (double)contrast->slow_count };
@@ -406,6 +392,7 @@ ARRAY(struct cause) causes_find(const struct contrast *contrast, double slowdown
 			               .is_lower_bound = idle->is_lower_bound,
 			               .excess = idle->excess_ns,
 			               .hits = idle->hits,
+			               .item = idle->name_id,
 			               .idle_span = idle->name };
 		arrput(cause.path.names, IDLE_FRAME_NAME);
 		arrput(causes, cause);

@@ -10,7 +10,7 @@
 
 /*
  * Returns the causes, in no particular order. No weight belongs to two of them. `slowdown` is the total excess that is
- * to be explained, in the contrast's measure. The caller frees the array, and each cause's path and holders.
+ * to be explained, in the contrast's measure. The caller frees the array, and calls cause_deinit() on each cause.
  */
 ARRAY(struct cause) causes_find(const struct contrast *contrast, double slowdown);
 

@@ -6,8 +6,8 @@
 
 #include <string.h>
 
-#include "analysis/lock_holders.h"
 #include "base/array.h"
+#include "base/clock.h"
 #include "query/sampling_noise.h"
 #include "query/wait.h"
 
@@ -23,10 +23,24 @@
 #define COMMON_SHARE 0.05
 #define ENCLOSING_SHARE 0.95
 
+/*
+ * An example of a route is taken from an instance only once that has lasted this long, or longer than typical ones.
+ * That saves copying the hops of millions of short instances.
+ */
+#define EXAMPLE_AFTER_NS NS_PER_MS
+
+struct offered_example {
+	/* The route. */
+	uint32_t key;
+	struct route_example value;
+};
+
 /* What an instance that is still open has done so far. A key may occur several times until the next merge. */
 struct instance_totals {
 	ARRAY(struct contrast_entry) entries;
 	size_t merged_length;
+	uint64_t start_ns;
+	MAP(struct offered_example) examples;
 };
 
 struct contrast_builder {
@@ -36,7 +50,8 @@ struct contrast_builder {
 	const char *span_name;
 	/* The profile that the selection names, or NULL to compare all time. */
 	const struct profile *profile;
-	struct lock_holders *holders;
+	/* Working space for add_path_without_wait(). */
+	struct critical_path own_path;
 	/*
 	 * The `note` of an instance, and of each span inside it, is an index into this array. Slot 0 is unused, so a
 	 * note of 0 means that the span is outside all instances.
@@ -88,33 +103,83 @@ static void add_to_instance(struct contrast_builder *builder, uint32_t slot, str
 		merge_equal_keys(totals);
 }
 
-static void on_slice(void *context, const struct profile_slice *slice)
+static struct contrast_entry entry_of(const struct contrast_builder *builder, const struct profile_slice *slice,
+                                      uint32_t category, uint32_t item)
+{
+	double variance = slice_variance(slice, query_session(builder->query), builder->contrast->measure);
+	return (struct contrast_entry){ { category, item }, variance > 0, (double)slice->weight, variance };
+}
+
+/* The slot of the instance that a slice belongs to, or 0 if the slice is not compared. */
+static uint32_t slot_of(const struct contrast_builder *builder, const struct profile_slice *slice)
+{
+	const struct span *span = slice->span ? slice->span : slice->async;
+	bool is_covered = builder->contrast->measure != MEASURE_NANOSECONDS || !builder->profile ||
+	                  (slice->event ? profile_covers(builder->profile, slice->activity)
+	                                : profile_is_wall_time(builder->profile));
+	return span && is_covered ? span->note : 0;
+}
+
+/* Keeps the piece as its route's example, in case the instance turns out to be slow and this wait is the longest. */
+static void offer_example(struct contrast_builder *builder, struct instance_totals *totals, uint32_t route,
+                          const struct profile_slice *slice, const struct critical_path *path, uint32_t hop)
+{
+	uint64_t elapsed_ns = slice->start_ns + slice->duration_ns - MIN(totals->start_ns, slice->start_ns);
+	if (elapsed_ns < MIN(builder->outliers->upper_quartile_ns, EXAMPLE_AFTER_NS) ||
+	    slice->weight <= builder->contrast->routes[route].example.wait_ns)
+		return;
+	struct route_example *example = &map_find_or_add(totals->examples, route)->value;
+	if (slice->weight <= example->wait_ns)
+		return;
+	route_example_deinit(example);
+	*example = route_example_of(path, hop, slice->weight);
+}
+
+static void on_path(void *context, const struct profile_slice *slice, const struct critical_path *path)
 {
 	struct contrast_builder *builder = context;
 	struct contrast *contrast = builder->contrast;
-	const struct span *span = slice->span ? slice->span : slice->async;
-	if (!span || (contrast->measure == MEASURE_NANOSECONDS && builder->profile &&
-	              !profile_covers(builder->profile, slice->activity)))
+	uint32_t slot = slot_of(builder, slice);
+	if (!slot)
 		return;
-
-	double weight = (double)slice->weight;
-	uint32_t node = call_tree_stack(contrast->tree, CALL_TREE_ROOT, slice->stack);
-	struct contrast_entry entry = { .key = { .category = slice->activity, .item = node }, .weight = weight };
-	entry.variance = slice_variance(slice, query_session(builder->query), contrast->measure);
-	entry.count = entry.variance > 0;
-	add_to_instance(builder, span->note, entry);
-	if (slice->activity != ACTIVITY_LOCK)
-		return;
-
-	ARRAY(const struct lock_blame) blames = lock_holders_blame(builder->holders, slice);
-	FOR_EACH(blame, blames) {
-		struct stack_observation holder = { call_tree_stack(contrast->tree, CALL_TREE_ROOT, blame->stack),
-			                            catalog_thread(contrast->catalog, blame->thread)->name,
-			                            blame->activity };
-		add_to_instance(builder, span->note,
-		                (struct contrast_entry){ .key = { CATEGORY_LOCK_HOLDER, node, holder },
-		                                         .weight = (double)blame->weight });
+	uint32_t category = slice->event ? slice->activity : CATEGORY_IDLE;
+	uint32_t item =
+		slice->event ? call_tree_stack(contrast->tree, CALL_TREE_ROOT, slice->stack) : slice->async->name;
+	FOR_EACH(piece, path->pieces) {
+		uint32_t route = routes_find_or_add(&contrast->routes, contrast->tree, contrast->catalog, path,
+		                                    piece->hop, category, item);
+		struct profile_slice part = { .weight = piece->event.weight, .event = &piece->event };
+		struct contrast_entry unsampled = { .key = { CATEGORY_UNSAMPLED_ROUTE, route },
+			                            .weight = (double)slice->weight };
+		add_to_instance(builder, slot,
+		                part.weight ? entry_of(builder, &part, CATEGORY_ROUTE, route) : unsampled);
+		offer_example(builder, &builder->open_instances[slot], route, slice, path, piece->hop);
 	}
+}
+
+/* A sample or an allocation has a path too, with its own thread as the only hop. */
+static void add_path_without_wait(struct contrast_builder *builder, const struct profile_slice *slice)
+{
+	struct path_hop hop = { .thread = slice->thread, .stack = slice->stack, .activity = slice->activity };
+	hop.span = span_label_of(slice->span, slice->async);
+	ARRAY_CLEAR(builder->own_path.hops);
+	ARRAY_CLEAR(builder->own_path.pieces);
+	arrput(builder->own_path.hops, hop);
+	arrput(builder->own_path.pieces, (struct path_piece){ .event = *slice->event });
+	builder->own_path.pieces->event.weight = slice->weight;
+	on_path(builder, slice, &builder->own_path);
+}
+
+static void on_slice(void *context, const struct profile_slice *slice)
+{
+	struct contrast_builder *builder = context;
+	uint32_t slot = slot_of(builder, slice);
+	if (!slot)
+		return;
+	uint32_t node = call_tree_stack(builder->contrast->tree, CALL_TREE_ROOT, slice->stack);
+	add_to_instance(builder, slot, entry_of(builder, slice, slice->activity, node));
+	if (slice->activity == ACTIVITY_CPU)
+		add_path_without_wait(builder, slice);
 }
 
 static void on_idle(void *builder, struct span *span, uint64_t start_ns, uint64_t end_ns)
@@ -143,7 +208,6 @@ static void note_early_wait(struct contrast_builder *builder, const struct event
 static void on_event(void *context, const struct event *event)
 {
 	struct contrast_builder *builder = context;
-	lock_holders_observe(builder->holders, event);
 	if (event->kind == EVENT_WAIT && event->flags & EVENT_FLAG_CLIPPED)
 		note_early_wait(builder, event);
 }
@@ -163,24 +227,47 @@ static void on_span_begin(void *context, struct span *span)
 	if (!is_instance(builder, span)) {
 		const struct span *outer = span->parent ? span->parent : span->async;
 		span->note = outer ? outer->note : 0;
-	} else if (!span->note && arrlen(builder->free_slots)) {
-		span->note = arrpop(builder->free_slots);
 	} else if (!span->note) {
-		span->note = (uint32_t)arrlenu(builder->open_instances);
-		arrput(builder->open_instances, (struct instance_totals){ 0 });
+		if (!arrlen(builder->free_slots)) {
+			arrput(builder->free_slots, (uint32_t)arrlenu(builder->open_instances));
+			arrput(builder->open_instances, (struct instance_totals){ 0 });
+		}
+		span->note = arrpop(builder->free_slots);
+		builder->open_instances[span->note].start_ns = span->start_ns;
 	}
+}
+
+struct contrast_sums *contrast_sums_at(struct contrast *contrast, unsigned category, uint32_t item)
+{
+	while (arrlenu(contrast->item_sums[category]) <= item)
+		arrput(contrast->item_sums[category], (struct contrast_sums){ 0 });
+	return &contrast->item_sums[category][item];
+}
+
+/* Exchanges the examples of the routes for those of a slow instance that are from longer waits. */
+static void accept_examples(struct contrast *contrast, struct instance_totals *totals)
+{
+	FOR_EACH(offered, totals->examples) {
+		struct route_example earlier = contrast->routes[offered->key].example;
+		if (offered->value.wait_ns <= earlier.wait_ns)
+			continue;
+		contrast->routes[offered->key].example = offered->value;
+		offered->value = earlier;
+	}
+}
+
+static void free_examples(struct instance_totals *totals)
+{
+	FOR_EACH(offered, totals->examples)
+		route_example_deinit(&offered->value);
+	map_free(totals->examples);
 }
 
 static void add_to_sums(struct contrast *contrast, ARRAY(const struct contrast_entry) entries, bool slow)
 {
 	FOR_EACH(entry, entries) {
-		if (entry->key.category >= CATEGORY_END)
-			continue;
-		ARRAY(struct contrast_sums) *item_sums = &contrast->item_sums[entry->key.category];
-		while (arrlenu(*item_sums) <= entry->key.item)
-			arrput(*item_sums, (struct contrast_sums){ 0 });
-		struct weight_sum *sum =
-			slow ? &(*item_sums)[entry->key.item].slow : &(*item_sums)[entry->key.item].typical;
+		struct contrast_sums *sums = contrast_sums_at(contrast, entry->key.category, entry->key.item);
+		struct weight_sum *sum = slow ? &sums->slow : &sums->typical;
 		sum->weight += entry->weight;
 		sum->variance += entry->variance;
 		sum->count += entry->count;
@@ -210,7 +297,9 @@ static void add_slow_instance(struct contrast_builder *builder, struct instance_
 	struct contrast *contrast = builder->contrast;
 	uint64_t length_ns = span_selected_length_ns(span);
 	add_to_sums(contrast, totals->entries, true);
+	accept_examples(contrast, totals);
 	contrast->slow_ns += (double)length_ns;
+	contrast->slow_thread = span->thread;
 	contrast->slow_lower_bound_count += span_is_lower_bound(span);
 	contrast->slow_early_count +=
 		span_is_lower_bound(span) && span->first_start_ns <= query_selection(builder->query)->from_ns;
@@ -267,6 +356,7 @@ static void on_span_end(void *context, struct span *span)
 
 	struct instance_totals *totals = &builder->open_instances[span->note];
 	classify_instance(builder, totals, span);
+	free_examples(totals);
 	ARRAY_CLEAR(totals->entries);
 	totals->merged_length = 0;
 	arrput(builder->free_slots, span->note);
@@ -298,29 +388,33 @@ struct error *contrast_collect(struct query *query, const struct outliers *outli
 		                  .tree = call_tree_create(catalog),
 		                  .is_picked = outliers_are_chosen(outliers),
 		                  .shortest_slow_ns = UINT64_MAX };
-	AUTO(lock_holders_free) struct lock_holders *holders = lock_holders_create(catalog);
 	struct contrast_builder builder = { .contrast = out,
 		                            .query = query,
 		                            .outliers = outliers,
 		                            .span_name = outliers->span,
 		                            .profile = profile,
-		                            .holders = holders,
 		                            .keep_every = 1 };
 	arrput(builder.open_instances, (struct instance_totals){ 0 });
 
 	bool is_time = out->measure == MEASURE_NANOSECONDS;
+	bool has_waits = query_session(query)->features & FEATURE_OFF_CPU;
 	struct visitor visitor = { .context = &builder,
 		                   .slice = is_time ? NULL : on_slice,
 		                   .time = is_time ? on_slice : NULL,
-		                   .event = query_session(query)->features & FEATURE_OFF_CPU ? on_event : NULL,
+		                   .path = is_time && has_waits ? on_path : NULL,
+		                   .event = has_waits ? on_event : NULL,
 		                   .span_begin = on_span_begin,
 		                   .span_end = on_span_end,
 		                   .async_begin = on_span_begin,
 		                   .async_end = on_span_end,
 		                   .async_idle = !profile || profile_is_wall_time(profile) ? on_idle : NULL };
 	struct error *error = query_run(query, &visitor);
-	FOR_EACH(totals, builder.open_instances)
+	FOR_EACH(totals, builder.open_instances) {
 		arrfree(totals->entries);
+		free_examples(totals);
+	}
+	arrfree(builder.own_path.hops);
+	arrfree(builder.own_path.pieces);
 	arrfree(builder.open_instances);
 	arrfree(builder.free_slots);
 	call_tree_finish(out->tree);
@@ -339,6 +433,7 @@ void contrast_deinit(struct contrast *contrast)
 	arrfree(contrast->kept);
 	slowest_instances_free(contrast->slowest);
 	map_free(contrast->early_waits);
+	routes_free(contrast->routes);
 }
 
 double contrast_typical_mean(const struct contrast *contrast, double sum)

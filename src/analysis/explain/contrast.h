@@ -8,8 +8,8 @@
 #pragma once
 
 #include "analysis/explain/outliers.h"
+#include "analysis/explain/routes.h"
 #include "analysis/span_instance.h"
-#include "analysis/stack_set.h"
 #include "base/map.h"
 
 /* Each enum activity is a category, whose items are the nodes of the call tree. These are the other categories. */
@@ -21,21 +21,22 @@ enum {
 	 * the span.
 	 */
 	CATEGORY_CHILD_SPAN,
-	CATEGORY_END,
 	/*
-	 * The part of a lock wait that is blamed on one holder. The item is the waiter's node. This category occurs
-	 * only in the entries of single instances, and has no sums.
+	 * The time of the other categories once more, by the route to its root (see routes.h). The item is an index
+	 * into `routes`.
 	 */
-	CATEGORY_LOCK_HOLDER = CATEGORY_END,
+	CATEGORY_ROUTE,
+	/* The same, for the short waits during which the awaited thread had no sample. These add nothing to any cause.
+	 */
+	CATEGORY_UNSAMPLED_ROUTE,
+	CATEGORY_END,
 };
 
 /* Keys are compared as bytes, so this must have no padding. */
 struct contrast_key {
 	uint32_t category;
-	/* A node of the call tree or a string_id, as the category says. */
+	/* A node of the call tree, a string_id or a route, as the category says. */
 	uint32_t item;
-	/* For CATEGORY_LOCK_HOLDER: what the holder was doing. Otherwise all zeros. */
-	struct stack_observation holder;
 };
 
 /* The weight of one instance under one key. The figures are as in struct weight_sum. */
@@ -90,6 +91,7 @@ struct contrast {
 	 * on demand, so it may have fewer elements than there are items.
 	 */
 	ARRAY(struct contrast_sums) item_sums[CATEGORY_END];
+	MAP(struct route) routes;
 	uint64_t slow_count;
 	/* How many of the slow instances have only a lower bound for a length, and how many of those lack their begin.
 	 */
@@ -101,12 +103,14 @@ struct contrast {
 	double slow_ns;
 	double typical_ns;
 	uint64_t shortest_slow_ns;
+	/* The thread on which one of the slow instances began. */
+	thread_id slow_thread;
 	/* The only slow instance is the one that --pick chose. */
 	bool is_picked;
 	/* The span is an async span. */
 	bool is_async;
 	/*
-	 * The slow instances one by one, from which hits are counted and lock holders are named. If all of them would
+	 * The slow instances one by one, from which hits are counted. If all of them would
 	 * take too much memory, only every 2nd is kept, or every 4th, and so on.
 	 */
 	ARRAY(struct slow_instance) kept;
@@ -122,6 +126,9 @@ struct contrast {
  */
 struct error *contrast_collect(struct query *query, const struct outliers *outliers, struct contrast *out);
 void contrast_deinit(struct contrast *contrast);
+
+/* The sums of an item. The pointer is valid until the next call. */
+struct contrast_sums *contrast_sums_at(struct contrast *contrast, unsigned category, uint32_t item);
 
 /* Turns a sum over the typical instances into their mean, which is 0 if there are none. */
 double contrast_typical_mean(const struct contrast *contrast, double sum);

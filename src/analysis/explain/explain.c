@@ -4,6 +4,7 @@
 
 #include "analysis/explain/causes.h"
 #include "analysis/explain/left_out.h"
+#include "analysis/explain/roots.h"
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/units.h"
@@ -152,11 +153,16 @@ static int compare_children(const void *left, const void *right)
 	return COMPARE(((const struct span_excess *)right)->excess_ns, ((const struct span_excess *)left)->excess_ns);
 }
 
+static ARRAY(struct cause) find_causes_and_roots(const struct contrast *contrast, double slowdown)
+{
+	return roots_split_causes(contrast, slowdown, causes_find(contrast, slowdown));
+}
+
 static void explain_time(struct query *query, struct contrast *contrast, struct explanation *explanation)
 {
 	bool is_oversampled = cap_cpu_time(contrast, explanation);
 	double unexplained_ns = contrast_slowdown_ns(contrast);
-	explanation->causes = causes_find(contrast, unexplained_ns);
+	explanation->causes = find_causes_and_roots(contrast, unexplained_ns);
 	FOR_EACH(cause, explanation->causes)
 		unexplained_ns -= (double)cause->excess;
 	explanation->unexplained_ns = round_weight(unexplained_ns);
@@ -172,7 +178,7 @@ static void explain_time(struct query *query, struct contrast *contrast, struct 
 static void explain_bytes_or_events(struct query *query, const struct contrast *contrast,
                                     struct explanation *explanation)
 {
-	explanation->causes = causes_find(contrast, recorded_excess(contrast));
+	explanation->causes = find_causes_and_roots(contrast, recorded_excess(contrast));
 	if (!explanation->causes)
 		notices_add(&explanation->notices,
 		            "In the %s profile, the slow instances do not exceed the typical ones by more than "

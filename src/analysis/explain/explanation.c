@@ -1,13 +1,26 @@
 #include "analysis/explain/explanation.h"
 
+#include "analysis/explain/routes.h"
+
+void cause_deinit(struct cause *cause)
+{
+	call_path_deinit(&cause->path);
+	stack_groups_free(cause->holders);
+	FOR_EACH(hop, cause->hops) {
+		path_hop_deinit(&hop->hop);
+		call_path_deinit(&hop->path);
+		call_path_deinit(&hop->last_path);
+		call_path_deinit(&hop->cpu_holder_path);
+	}
+	arrfree(cause->hops);
+}
+
 void explanation_free(struct explanation *explanation)
 {
 	if (!explanation)
 		return;
-	FOR_EACH(cause, explanation->causes) {
-		call_path_deinit(&cause->path);
-		stack_groups_free(cause->holders);
-	}
+	FOR_EACH(cause, explanation->causes)
+		cause_deinit(cause);
 	arrfree(explanation->causes);
 	arrfree(explanation->children);
 	slowest_instances_free(explanation->slowest);

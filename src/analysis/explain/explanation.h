@@ -10,14 +10,37 @@
 #include "analysis/stack_set.h"
 #include "base/array.h"
 #include "base/notices.h"
+#include "query/critical_path/path.h"
 
 /* An excess that is estimated from fewer samples than this is marked as rough. */
 #define FEW_SAMPLES 10
 
-/* One activity in one call path, of which slow instances have more than typical ones. */
+/* One thread on the way from a wait to its root. */
+struct cause_hop {
+	/* From the longest such wait in a slow instance. It owns its texts. */
+	struct path_hop hop;
+	/* Where the thread was. For a root, it is where the slow instances' paths differ from those of typical ones. */
+	struct call_path path;
+	/* As in struct cause. */
+	bool is_remainder;
+	/* The root has too few samples to stand out, and is only the likeliest. */
+	bool is_rough;
+	/* The call paths of `hop.last_stack` and `hop.cpu_holder_stack`. */
+	struct call_path last_path;
+	struct call_path cpu_holder_path;
+};
+
+/* One activity in one call path, with one root, of which slow instances have more than typical ones. */
 struct cause {
+	/* What the instance's own thread was doing, and where. */
 	enum activity kind;
 	struct call_path path;
+	/* The contrast's item at and below which the cause lies (see contrast.h). */
+	uint32_t item;
+	/* From the instance's own thread to the root, which may be that thread itself. */
+	ARRAY(struct cause_hop) hops;
+	/* The wait had many different roots, of which none stands out. */
+	bool has_scattered_roots;
 	/* In the explanation's measure. */
 	uint64_t excess;
 	/* In how many of the slow instances this cause is a notable part of the slowdown (see hits.h). */
@@ -37,9 +60,12 @@ struct cause {
 	ARRAY(struct stack_group) holders;
 };
 
+void cause_deinit(struct cause *cause);
+
 /* The excess in the spans of one name that ran inside the instances. */
 struct span_excess {
 	const char *name;
+	string_id name_id;
 	/* The excess of their self time. */
 	uint64_t excess_ns;
 	/* As in struct cause. */

@@ -18,7 +18,7 @@ struct figure_sums {
 	struct function_table *table;
 	bool by_thread;
 	/* `figure_count` figures for each stack, or for each thread if `by_thread` is set. */
-	double *figures;
+	ARRAY(double) figures;
 	size_t figure_count;
 };
 
@@ -42,9 +42,20 @@ static bool has_figures(const struct figure_sums *sums, const double *figures)
 	return false;
 }
 
+/* The critical-path profile adds stacks to the catalog while it is read. */
+static void make_room(struct figure_sums *sums)
+{
+	size_t count =
+		sums->figure_count * catalog_count(sums->catalog, sums->by_thread ? TABLE_THREADS : TABLE_STACKS);
+	size_t missing = count - arrlenu(sums->figures);
+	if (missing)
+		memset(arraddnptr(sums->figures, missing), 0, missing * sizeof(*sums->figures));
+}
+
 static void on_slice(void *context, const struct profile_slice *slice)
 {
 	struct figure_sums *sums = context;
+	make_room(sums);
 	double *figures = figures_at(sums, sums->by_thread ? slice->awaited ?: slice->thread : slice->stack);
 	double weight = (double)slice->weight;
 	figures[FIGURE_WEIGHT] += weight;
@@ -68,14 +79,15 @@ static struct error *collect_sums(struct query *query, bool by_thread, struct fi
 		                      .table = NEW(struct function_table),
 		                      .by_thread = by_thread,
 		                      .figure_count = FIGURE_EVENTS + MAX(query_session(query)->source_count, 1) };
-	size_t count = catalog_count(sums->catalog, by_thread ? TABLE_THREADS : TABLE_STACKS);
-	sums->figures = NEW_ARRAY(double, count * sums->figure_count);
-	return query_run(query, &(struct visitor){ .context = sums, .slice = on_slice, .sample = on_sample });
+	make_room(sums);
+	TRY(query_run(query, &(struct visitor){ .context = sums, .slice = on_slice, .sample = on_sample }));
+	make_room(sums);
+	return NULL;
 }
 
 static void sums_deinit(struct figure_sums *sums)
 {
-	free(sums->figures);
+	arrfree(sums->figures);
 	function_table_free(sums->table);
 }
 

@@ -1,10 +1,12 @@
 #include "analysis/tables/neighbours.h"
+#include "analysis/tables/wait_table.h"
 #include "base/memory.h"
 #include "cli/reading.h"
 #include "cli/result.h"
 #include "report/functions.h"
 #include "report/tree.h"
 #include "report/waits.h"
+#include "report/wording.h"
 
 /* The most call paths that the table of waits lists. */
 #define WAIT_CALL_PATH_LIMIT 10
@@ -35,10 +37,11 @@ static const struct option_spec options[] = {
 	{ 0 },
 };
 
-/* The tables that a report shows. `waits` and `tree` are NULL unless the options call for them. */
+/* The tables that a report shows. All but `functions` are NULL unless the options call for them. */
 struct report_tables {
 	struct function_table *functions;
 	struct wait_table *waits;
+	struct lock_table *locks;
 	struct call_tree *tree;
 	size_t limit;
 };
@@ -47,6 +50,7 @@ static void report_tables_deinit(struct report_tables *tables)
 {
 	function_table_free(tables->functions);
 	wait_table_free(tables->waits);
+	lock_table_free(tables->locks);
 	call_tree_free(tables->tree);
 }
 
@@ -94,8 +98,8 @@ static struct error *gather(struct query *query, const struct report_settings *s
 
 	enum profile_kind kind = query_profile(query)->kind;
 	if (settings->by == BY_FUNCTION && kind == PROFILE_LOCK)
-		return wait_table_of_query(query, tables->limit, &tables->waits);
-	if (settings->by == BY_FUNCTION && (kind == PROFILE_WALL || kind == PROFILE_OFF_CPU))
+		return lock_table_of_query(query, tables->limit, &tables->locks);
+	if (settings->by == BY_FUNCTION && (profile_is_wall_time(query_profile(query)) || kind == PROFILE_OFF_CPU))
 		return wait_table_of_query(query, MIN(tables->limit, WAIT_CALL_PATH_LIMIT), &tables->waits);
 	return NULL;
 }
@@ -120,12 +124,14 @@ static void print_text(const struct printer *printer, const struct query *query,
 		return;
 	}
 	if (tables->waits)
-		waits_print_text(printer, tables->waits, tables->functions->total[FIGURE_WEIGHT]);
+		waits_print_text(printer, tables->waits->groups, tables->functions->total[FIGURE_WEIGHT]);
 	/*
 	 * The function table is left out for lock waits, where it always shows the same few functions of the C library
 	 * and the kernel.
 	 */
-	if (!tables->waits || query_profile(query)->kind != PROFILE_LOCK)
+	if (tables->locks)
+		locks_print_text(printer, tables->locks);
+	else
 		functions_print_text(printer, query, tables->functions, settings->by, tables->limit);
 }
 
@@ -137,7 +143,9 @@ static void write_json(struct json *json, const struct query *query, const struc
 	summary_write_json(json, query, tables->functions);
 	functions_write_json(json, query, tables->functions, tables->limit);
 	if (tables->waits)
-		waits_write_json(json, query, tables->waits);
+		write_groups_json(json, "waits", tables->waits->groups);
+	if (tables->locks)
+		locks_write_json(json, tables->locks);
 	if (tables->tree) {
 		struct tree_report report =
 			tree_report_of(tables, settings, invocation_has(invocation, "min") ? settings->min_percent : 0);
@@ -176,8 +184,9 @@ const struct command report_command = {
 	.description =
 		"Self is what a function used itself, and total includes what it called; Kernel is the part of "
 		"the total that ran in the kernel. Recursion is counted once. Every recorded event has a column.\n"
-		"With --profile wall or off-cpu it also lists where threads waited, and with --profile lock each "
-		"contended lock with its waiters and releasers.",
+		"With --profile wall, off-cpu or critical-path it also lists where threads waited. With --profile lock "
+		"it lists "
+		"each call site that waited for a lock, with the thread that held it, and leaves out idle workers.",
 	.examples = { { "spperf report", "The hottest functions" },
 	              { "spperf report --callers malloc", "Who calls malloc" },
 	              { "spperf report --span request --profile wall --tree", "Where requests spend their time" },

@@ -1,7 +1,7 @@
 #include "analysis/tables/function_table.h"
+#include "analysis/tables/lock_table.h"
 #include "analysis/tables/neighbours.h"
 #include "analysis/tables/span_table.h"
-#include "analysis/tables/wait_table.h"
 #include "tests/support/scene.h"
 
 static struct query *query_of_calls(void)
@@ -135,7 +135,7 @@ TEST(heavy_tags_are_kept_when_there_are_too_many_tags)
 	assert_string_equal(table->rows->slowest[0].tag, "777");
 }
 
-TEST(a_lock_has_its_waits_waiters_and_releasers)
+TEST(a_lock_has_its_waits_waiters_and_holders)
 {
 	struct builder *builder = scene_create();
 	thread_id reader = builder_thread(builder, 1, 1, "reader"), writer = builder_thread(builder, 1, 2, "writer");
@@ -145,8 +145,8 @@ TEST(a_lock_has_its_waits_waiters_and_releasers)
 	builder_wait(builder, reader, "nap", WAIT_SLEEP, MS(30), MS(90));
 	builder_wait(builder, writer, "idle;pthread_cond_wait;futex_[k]", WAIT_LOCK, MS(30), MS(900));
 
-	AUTO(wait_table_free) struct wait_table *table = NULL;
-	assert_ok(wait_table_of_query(scene_query(builder, (struct selection){ .profile = "lock" }), 5, &table));
+	AUTO(lock_table_free) struct lock_table *table = NULL;
+	assert_ok(lock_table_of_query(scene_query(builder, (struct selection){ .profile = "lock" }), 5, &table));
 	assert_int_equal(arrlen(table->locks), 2);
 	assert_true(table->locks[1].is_condition);
 	const struct lock_row *lock = table->locks;
@@ -154,8 +154,8 @@ TEST(a_lock_has_its_waits_waiters_and_releasers)
 	            lock->longest_ns == MS(20));
 	assert_string_equal(scene_join(lock->waiters[0].path.names), "scan");
 	assert_string_equal(scene_join(lock->waiters[1].path.names), "get");
-	assert_string_equal(scene_join(lock->releasers[0].path.names), "resize");
-	assert_string_equal(scene_join(lock->releasers[1].path.names), "put");
+	assert_string_equal(scene_join(lock->holders[0].path.names), "resize");
+	assert_string_equal(scene_join(lock->holders[1].path.names), "put");
 }
 
 TEST(a_wait_that_continues_in_the_next_file_is_one_wait)
@@ -173,10 +173,10 @@ TEST(a_wait_that_continues_in_the_next_file_is_one_wait)
 	builder_samples(builder, writer, "resize", 0, 20);
 	scene_lock_wait(builder, reader, "get", (struct window){ MS(20), MS(21) }, writer, "put");
 
-	AUTO(wait_table_free) struct wait_table *table = NULL;
-	assert_ok(wait_table_of_query(scene_query(builder, (struct selection){ .profile = "lock" }), 5, &table));
+	AUTO(lock_table_free) struct lock_table *table = NULL;
+	assert_ok(lock_table_of_query(scene_query(builder, (struct selection){ .profile = "lock" }), 5, &table));
 	assert_true(table->locks->waits == 1 && table->locks->longest_ns == MS(21));
-	assert_string_equal(scene_join(table->locks->releasers->path.names), "resize");
+	assert_string_equal(scene_join(table->locks->holders->path.names), "resize");
 }
 
 TEST(a_method_is_found_without_its_scope_and_template_arguments)
@@ -206,7 +206,7 @@ int main(void)
 		cmocka_unit_test(spans_have_self_time_and_recursion_is_counted_once),
 		cmocka_unit_test(a_span_that_crosses_frames_counts_once_at_its_whole_length),
 		cmocka_unit_test(heavy_tags_are_kept_when_there_are_too_many_tags),
-		cmocka_unit_test(a_lock_has_its_waits_waiters_and_releasers),
+		cmocka_unit_test(a_lock_has_its_waits_waiters_and_holders),
 		cmocka_unit_test(a_wait_that_continues_in_the_next_file_is_one_wait),
 		cmocka_unit_test(a_method_is_found_without_its_scope_and_template_arguments),
 	};

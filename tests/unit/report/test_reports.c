@@ -1,3 +1,4 @@
+#include "analysis/tables/wait_table.h"
 #include "report/diff.h"
 #include "report/explain.h"
 #include "report/functions.h"
@@ -46,7 +47,7 @@ struct results {
 	struct explanation *explanation;
 	struct span_table *spans;
 	struct function_table *functions;
-	struct wait_table *locks;
+	struct lock_table *locks;
 	struct wait_table *waits;
 	struct comparison *comparison;
 	struct diff_tree diff;
@@ -60,7 +61,7 @@ static const struct results *analyze(void)
 	assert_ok(explain_query(results->cpu, NULL, &results->explanation));
 	assert_ok(span_table_of_query(results->cpu, (struct span_table_options){ false, 3, true }, &results->spans));
 	assert_ok(function_table_of_query(results->cpu, BY_FUNCTION, &results->functions));
-	assert_ok(wait_table_of_query(query_of_server("lock"), 3, &results->locks));
+	assert_ok(lock_table_of_query(query_of_server("lock"), 3, &results->locks));
 	assert_ok(wait_table_of_query(query_of_server("wall"), 3, &results->waits));
 	assert_ok(comparison_create(results->cpu, query_of_server(NULL), BASIS_AUTO, &results->comparison));
 	assert_ok(diff_tree_init(&results->diff, results->cpu, query_of_server(NULL), 1));
@@ -95,8 +96,8 @@ static char *print_all(const struct results *results, unsigned width, bool colou
 	spans_print_text(printer, results->cpu, results->spans, (struct spans_limits){ 5, 3, 3 });
 	summary_print_text(printer, results->cpu, results->functions);
 	functions_print_text(printer, results->cpu, results->functions, BY_FUNCTION, 5);
-	waits_print_text(printer, results->locks, 60e6);
-	waits_print_text(printer, results->waits, 360e6);
+	locks_print_text(printer, results->locks);
+	waits_print_text(printer, results->waits->groups, 360e6);
 	diff_print_text(printer, results->cpu, results->comparison, &results->diff, 5);
 	info_print_text(printer, results->cpu, &results->statistics);
 	return capture_finish(&captured);

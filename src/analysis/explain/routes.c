@@ -1,0 +1,116 @@
+#include "analysis/explain/routes.h"
+
+#include <string.h>
+
+#include "query/critical_path/joined_stacks.h"
+
+/* A number this long in the name of a file or a peer is taken to vary, as a client's port or an inode does. */
+#define VARYING_NUMBER_DIGITS 5
+
+static uint64_t hash_number(uint64_t hash, uint64_t number)
+{
+	return hash_bytes(&number, sizeof(number), hash);
+}
+
+static uint64_t hash_without_long_numbers(uint64_t hash, const char *text)
+{
+	while (text && *text) {
+		size_t digits = strspn(text, "0123456789"), length = digits ?: strcspn(text, "0123456789");
+		hash = digits < VARYING_NUMBER_DIGITS ? hash_bytes(text, length, hash) : hash;
+		text += length;
+	}
+	return hash;
+}
+
+static uint64_t hash_thread(uint64_t hash, const struct catalog *catalog, thread_id thread)
+{
+	const char *name = thread ? catalog_thread_name(catalog, thread) : "";
+	return hash_bytes(name, thread_pool_name_length(name), hash);
+}
+
+static uint64_t identity_of(const struct catalog *catalog, const struct path_hop *root, bool is_first)
+{
+	uint64_t hash = hash_thread(root->is_unsampled, catalog, is_first ? 0 : root->thread);
+	hash = hash_thread(hash, catalog, root->waker.is_outside ? root->waker.thread : 0);
+	hash = hash_thread(hash, catalog, root->cpu_holder.thread);
+	return hash_without_long_numbers(hash_without_long_numbers(hash, root->object), root->throttled_cgroup);
+}
+
+static struct stack_observation awaited_by_first(struct call_tree *tree, const struct catalog *catalog,
+                                                 const struct path_hop *const *chain, size_t count)
+{
+	if (count > 1)
+		return (struct stack_observation){ call_tree_stack(tree, CALL_TREE_ROOT, chain[1]->stack),
+			                           catalog_thread(catalog, chain[1]->thread)->name,
+			                           chain[1]->activity };
+	thread_id outside = chain[0]->waker.is_outside ? chain[0]->waker.thread : 0;
+	return (struct stack_observation){ .thread_name = catalog_thread(catalog, outside)->name };
+}
+
+uint32_t routes_find_or_add(MAP(struct route) *routes, struct call_tree *tree, const struct catalog *catalog,
+                            const struct critical_path *path, uint32_t hop, uint32_t category, uint32_t item)
+{
+	const struct path_hop *chain[PATH_DEPTH_LIMIT], *root = &path->hops[hop];
+	size_t count = critical_path_chain(path, hop, chain);
+	struct route_key key = { .root_identity = identity_of(catalog, root, !hop),
+		                 .category = category,
+		                 .item = item,
+		                 .root_activity = root->activity,
+		                 .root_node = hop ? call_tree_stack(tree, CALL_TREE_ROOT, root->stack) : 0,
+		                 .awaited = awaited_by_first(tree, catalog, chain, count),
+		                 .hop_count = (uint32_t)count };
+	for (size_t i = 1; i < count; i++) {
+		key.chain = hash_thread(key.chain, catalog, chain[i]->thread);
+		key.chain = hash_number(key.chain,
+		                        (uint64_t)chain[i]->span.name << 32 | (i + 1 < count ? chain[i]->stack : 0));
+	}
+	struct route *route = map_find_or_add(*routes, key);
+	if (!route->example.hops)
+		route->example = route_example_of(path, hop, 0);
+	return (uint32_t)(route - *routes);
+}
+
+void routes_free(MAP(struct route) routes)
+{
+	FOR_EACH(route, routes)
+		route_example_deinit(&route->example);
+	map_free(routes);
+}
+
+struct route_example route_example_of(const struct critical_path *path, uint32_t hop, uint64_t wait_ns)
+{
+	const struct path_hop *chain[PATH_DEPTH_LIMIT];
+	struct route_example example = { .wait_ns = wait_ns };
+	for (size_t i = 0, count = critical_path_chain(path, hop, chain); i < count; i++) {
+		struct path_hop borrowed = *chain[i];
+		if (!wait_ns)
+			borrowed.span.tag = borrowed.last_span.tag = NULL;
+		arrput(example.hops, path_hop_copy(&borrowed));
+	}
+	return example;
+}
+
+void route_example_deinit(struct route_example *example)
+{
+	FOR_EACH(hop, example->hops)
+		path_hop_deinit(hop);
+	arrfree(example->hops);
+}
+
+struct path_hop path_hop_copy(const struct path_hop *hop)
+{
+	struct path_hop copy = *hop;
+	copy.span.tag = copy_string(hop->span.tag);
+	copy.last_span.tag = copy_string(hop->last_span.tag);
+	copy.object = copy_string(hop->object);
+	copy.throttled_cgroup = copy_string(hop->throttled_cgroup);
+	return copy;
+}
+
+void path_hop_deinit(struct path_hop *hop)
+{
+	free((char *)hop->span.tag);
+	free((char *)hop->last_span.tag);
+	free((char *)hop->object);
+	free((char *)hop->throttled_cgroup);
+}

@@ -1,0 +1,58 @@
+/*
+ * A route is one way in which a wait led to a root on its critical path (query/critical_path/path.h). The pieces of all
+ * paths are summed by route, so that slow and typical instances can be compared by their roots.
+ *
+ * Pieces have the same route if they differ only in tags, ids, and the numbers in the names of threads and peers. For
+ * those details, a route keeps the hops of one piece as its example.
+ */
+#pragma once
+
+#include "analysis/stack_set.h"
+#include "query/critical_path/path.h"
+
+/* Keys are compared as bytes, so this must have no padding. */
+struct route_key {
+	/* A hash of all hops, without the root's stack. */
+	uint64_t chain;
+	/*
+	 * A hash of what sets a root apart, besides its activity and its stack: its thread's name, and the file, the
+	 * peer or the other process that it waited for.
+	 */
+	uint64_t root_identity;
+	/* Where the waiting thread's own time is filed (see contrast.h). */
+	uint32_t category;
+	uint32_t item;
+	/* The root's activity, and its node in the call tree. The node is 0 if the waiting thread is the root. */
+	uint32_t root_activity;
+	uint32_t root_node;
+	/* The thread that the first hop waited for. All zeros if that is not known. */
+	struct stack_observation awaited;
+	uint32_t hop_count;
+};
+
+struct route_example {
+	/* The hops, which own their texts. */
+	ARRAY(struct path_hop) hops;
+	/* The length of the wait in a slow instance that it is from. If it is 0, the example has no tags. */
+	uint64_t wait_ns;
+};
+
+struct route {
+	struct route_key key;
+	struct route_example example;
+};
+
+/*
+ * Returns the index of the route that leads to the root `hop`, and adds the route if it is new. The stacks of the hops
+ * are added to `tree`.
+ */
+uint32_t routes_find_or_add(MAP(struct route) *routes, struct call_tree *tree, const struct catalog *catalog,
+                            const struct critical_path *path, uint32_t hop, uint32_t category, uint32_t item);
+void routes_free(MAP(struct route) routes);
+
+struct route_example route_example_of(const struct critical_path *path, uint32_t hop, uint64_t wait_ns);
+void route_example_deinit(struct route_example *example);
+
+/* Copies a hop with its texts, and frees those. */
+struct path_hop path_hop_copy(const struct path_hop *hop);
+void path_hop_deinit(struct path_hop *hop);

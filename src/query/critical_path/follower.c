@@ -1,0 +1,147 @@
+#include "query/critical_path/follower.h"
+
+#include "base/clock.h"
+#include "base/map.h"
+#include "query/critical_path/walk.h"
+
+/* The most slices that are held back over all threads. It takes a minute of retries of 1 ms to reach this. */
+#define HELD_SLICE_LIMIT 131072
+
+struct held_slice {
+	struct profile_slice slice;
+	/* A copy of the slice's event, without its text. */
+	struct event event;
+};
+
+struct held_slices {
+	thread_id key;
+	ARRAY(struct held_slice) value;
+};
+
+struct path_follower {
+	struct history *history;
+	struct path_walk walk;
+	struct path_receiver receiver;
+	MAP(struct held_slices) held;
+	size_t held_count;
+};
+
+struct path_follower *path_follower_create(struct recording *recording, enum path_extent extent,
+                                           struct path_receiver receiver)
+{
+	const struct catalog *catalog = recording_catalog(recording);
+	const struct session *session = recording_session(recording);
+	struct path_follower *follower = NEW(struct path_follower);
+	follower->history = history_create(catalog);
+	follower->receiver = receiver;
+	follower->walk = (struct path_walk){
+		.history = follower->history,
+		.catalog = catalog,
+		.extent = extent,
+		.sampling_interval_ns = session_cpu_source(session) ? NS_PER_SECOND / MAX(session->frequency_hz, 1) : 0,
+	};
+	return follower;
+}
+
+struct history *path_follower_history(const struct path_follower *follower)
+{
+	return follower->history;
+}
+
+/* The history's interval for a wait, or NULL if it has been dropped. */
+static const struct thread_interval *find_wait(const struct history *history, const struct event *wait)
+{
+	const struct thread_history *thread = history_of(history, wait->thread);
+	size_t index = history_first_after(thread, wait->time_ns);
+	/* Only a damaged recording has more than a sample and a wait that end at the same moment. */
+	for (int tries = 0; tries < 4 && index && thread->intervals[index - 1].end_ns == wait->time_ns;
+	     tries++, index--) {
+		if (thread->intervals[index - 1].wait)
+			return &thread->intervals[index - 1];
+	}
+	return NULL;
+}
+
+static void hand_over(struct path_follower *follower, struct profile_slice slice)
+{
+	struct path_receiver receiver = follower->receiver;
+	const struct thread_interval *wait =
+		slice.activity == ACTIVITY_CPU ? NULL : find_wait(follower->history, slice.event);
+	if (wait) {
+		walk_wait(&follower->walk, wait, (struct window){ slice.start_ns, slice.start_ns + slice.duration_ns },
+		          slice.weight);
+		slice.activity = follower->walk.path.hops[0].activity;
+	} else if (slice.activity != ACTIVITY_CPU) {
+		follower->walk.unfollowed_ns += slice.weight;
+	}
+	receiver.receive(receiver.context, &slice, wait ? &follower->walk.path : NULL);
+}
+
+void path_follower_flush(struct path_follower *follower, thread_id thread)
+{
+	ARRAY(struct held_slice) slices = follower->held_count ? map_get(follower->held, thread) : NULL;
+	if (!slices)
+		return;
+	map_remove(follower->held, thread);
+	follower->held_count -= arrlenu(slices);
+	FOR_EACH(held, slices) {
+		held->slice.event = &held->event;
+		hand_over(follower, held->slice);
+	}
+	arrfree(slices);
+}
+
+static void flush_all(struct path_follower *follower)
+{
+	while (arrlen(follower->held))
+		path_follower_flush(follower, arrlast(follower->held).key);
+}
+
+void path_follower_add(struct path_follower *follower, const struct profile_slice *slice)
+{
+	if (follower->held_count == HELD_SLICE_LIMIT)
+		flush_all(follower);
+	if (!history_may_retry(follower->history, slice->thread)) {
+		path_follower_flush(follower, slice->thread);
+		hand_over(follower, *slice);
+		return;
+	}
+	struct held_slice held = { *slice, *slice->event };
+	held.event.text = NULL;
+	held.event.text_length = 0;
+	ARRAY(struct held_slice) *slices = &map_find_or_add(follower->held, slice->thread)->value;
+	arrput(*slices, held);
+	follower->held_count++;
+}
+
+void path_follower_add_queue(struct path_follower *follower, struct profile_slice *slice, thread_id taker)
+{
+	struct path_hop queue = { .thread = slice->thread,
+		                  .stack = slice->stack,
+		                  .activity = slice->activity,
+		                  .is_queue = true,
+		                  .span = span_label_of(NULL, slice->async) };
+	walk_queue(&follower->walk, queue, taker,
+	           (struct window){ slice->start_ns, slice->start_ns + slice->duration_ns });
+	follower->receiver.receive(follower->receiver.context, slice, &follower->walk.path);
+}
+
+void path_follower_forget(struct path_follower *follower, uint64_t time_ns)
+{
+	if (follower->walk.extent == PATH_WAITER)
+		time_ns = UINT64_MAX;
+	FOR_EACH(thread, follower->held)
+		time_ns = MIN(time_ns, thread->value[0].slice.start_ns);
+	history_drop_before(follower->history, time_ns);
+}
+
+uint64_t path_follower_finish(struct path_follower *follower)
+{
+	flush_all(follower);
+	uint64_t unfollowed_ns = follower->walk.extent == PATH_WHOLE ? follower->walk.unfollowed_ns : 0;
+	path_walk_deinit(&follower->walk);
+	history_free(follower->history);
+	map_free(follower->held);
+	free(follower);
+	return unfollowed_ns;
+}

@@ -1,0 +1,459 @@
+#include "query/critical_path/history.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/map.h"
+#include "query/pairing.h"
+#include "query/wait.h"
+
+/* The history grows by at least this much between two attempts to drop a part of it. */
+#define GROWTH_BYTES (4 << 20)
+
+/* A thread that computes for longer than this between two timed waits is doing periodic work, and not retrying. */
+#define RETRY_CPU_LIMIT_NS (5 * NS_PER_MS / 2)
+
+/* A tag is looked for in this many of the innermost open spans. */
+#define TAG_SEARCH_DEPTH 16
+
+struct thread_state {
+	struct thread_history history;
+	/* The label of the spans that were innermost when a label was last needed, and their serial numbers. */
+	struct shared_label *span;
+	uint64_t span_serials[2];
+	/* The span that ended last. `last_tag` is reused, so that ending a span allocates nothing. */
+	string_id last_name;
+	ARRAY(char) last_tag;
+	/* Since the last time that the thread was blocked: its latest sample, and the weight of all its samples. */
+	stack_id last_stack;
+	uint64_t cpu_ns;
+	stack_id blocked_stack;
+	/* If the last wait timed out: the end of the first of the waits in a row that did so at that place. Otherwise
+	 * 0. */
+	uint64_t retrying_since_ns;
+	uint64_t first_try_start_ns;
+	/* These come from events that precede the wait which they are about. */
+	thread_id waker;
+	stack_id waker_stack;
+	struct path_peer cpu_holder;
+	char *throttled_cgroup;
+	uint64_t cpu_holder_ns;
+};
+
+struct futex_key {
+	uint64_t pid;
+	uint64_t address;
+};
+
+struct futex_wakes {
+	struct futex_key key;
+	ARRAY(struct futex_wake) value;
+};
+
+struct exited_thread {
+	/* The pid and the tid. */
+	uint64_t key;
+	thread_id value;
+};
+
+struct history {
+	const struct catalog *catalog;
+	struct wait_sites *sites;
+	/* Indexed by thread id. An entry is NULL until it is needed, and after an exec has handed it on. */
+	struct thread_state **threads;
+	uint32_t thread_count;
+	MAP(struct futex_wakes) futexes;
+	MAP(struct exited_thread) exited;
+	size_t size_bytes;
+	size_t size_after_drop_bytes;
+	uint64_t dropped_until_ns;
+	uint64_t now_ns;
+	/* For each thread id that an exec has ended: the id that came next, or else 0. */
+	thread_id *successors;
+};
+
+struct history *history_create(const struct catalog *catalog)
+{
+	struct history *history = NEW(struct history);
+	uint32_t count = catalog_count(catalog, TABLE_THREADS);
+	*history = (struct history){ .catalog = catalog,
+		                     .sites = wait_sites_create(catalog),
+		                     .threads = NEW_ARRAY(struct thread_state *, count),
+		                     .successors = NEW_ARRAY(thread_id, count),
+		                     .thread_count = count };
+	return history;
+}
+
+static size_t text_bytes(const char *text)
+{
+	return text ? strlen(text) + 1 : 0;
+}
+
+static struct shared_label *create_label(struct history *history, string_id name, const char *tag)
+{
+	size_t size_bytes = sizeof(struct shared_label) + text_bytes(tag ?: "");
+	struct shared_label *label = allocate(1, size_bytes);
+	*label = (struct shared_label){ .references = 1, .name = name };
+	memcpy(label->tag, tag ?: "", size_bytes - sizeof(*label));
+	history->size_bytes += size_bytes;
+	return label;
+}
+
+static void release_label(struct history *history, struct shared_label *label)
+{
+	if (!label || --label->references)
+		return;
+	history->size_bytes -= sizeof(*label) + text_bytes(label->tag);
+	free(label);
+}
+
+static size_t interval_bytes(const struct thread_interval *interval)
+{
+	const struct recorded_wait *wait = interval->wait;
+	return sizeof(*interval) +
+	       (wait ? sizeof(*wait) + text_bytes(wait->object) + text_bytes(wait->throttled_cgroup) : 0);
+}
+
+static void drop_intervals(struct history *history, struct thread_history *thread, size_t count)
+{
+	for (struct thread_interval *interval = thread->intervals; interval < thread->intervals + count; interval++) {
+		history->size_bytes -= interval_bytes(interval);
+		thread->dropped_until_ns = interval->end_ns;
+		release_label(history, interval->span);
+		if (!interval->wait)
+			continue;
+		release_label(history, interval->wait->last_span);
+		free(interval->wait->object);
+		free(interval->wait->throttled_cgroup);
+		free(interval->wait);
+	}
+	if (count == arrlenu(thread->intervals))
+		arrfree(thread->intervals);
+	else
+		arrdeln(thread->intervals, 0, count);
+}
+
+void history_free(struct history *history)
+{
+	for (thread_id id = 0; id < history->thread_count; id++) {
+		struct thread_state *thread = history->threads[id];
+		if (!thread)
+			continue;
+		if (thread->history.intervals)
+			drop_intervals(history, &thread->history, arrlenu(thread->history.intervals));
+		release_label(history, thread->span);
+		arrfree(thread->last_tag);
+		free(thread->throttled_cgroup);
+		free(thread);
+	}
+	FOR_EACH(futex, history->futexes)
+		arrfree(futex->value);
+	map_free(history->futexes);
+	map_free(history->exited);
+	wait_sites_free(history->sites);
+	free(history->threads);
+	free(history->successors);
+	free(history);
+}
+
+static uint64_t pid_and_tid(const struct history *history, thread_id id)
+{
+	const struct thread *thread = catalog_thread(history->catalog, id);
+	return (uint64_t)thread->pid << 32 | thread->tid;
+}
+
+/* The id under which the thread's state is now, after any execs. */
+static thread_id latest_id(const struct history *history, thread_id id)
+{
+	thread_id latest = id;
+	while (history->successors[latest])
+		latest = history->successors[latest];
+	if (latest != id)
+		history->successors[id] = latest;
+	return latest;
+}
+
+/* A new thread id takes over the state of one that had its pid and tid and has ended, as happens at an exec. */
+static struct thread_state *state_of(struct history *history, thread_id id)
+{
+	id = latest_id(history, id);
+	if (history->threads[id])
+		return history->threads[id];
+	uint64_t key = pid_and_tid(history, id);
+	thread_id earlier = map_get(history->exited, key);
+	if (!earlier)
+		return history->threads[id] = NEW(struct thread_state);
+	map_remove(history->exited, key);
+	history->successors[earlier] = id;
+	return history->threads[id] = TAKE(history->threads[earlier]);
+}
+
+static const char *innermost_tag(const struct track *track)
+{
+	ptrdiff_t count = track ? arrlen(track->open) : 0;
+	for (ptrdiff_t i = count - 1; i >= MAX(count - TAG_SEARCH_DEPTH, 0); i--) {
+		if (track->open[i]->span.tag)
+			return track->open[i]->span.tag;
+	}
+	return NULL;
+}
+
+static const struct span *innermost_span(const struct track *track)
+{
+	return track && arrlen(track->open) ? &arrlast(track->open)->span : NULL;
+}
+
+/* Returns a new reference to the label of the spans that the thread is in, or NULL if it is in none. */
+static struct shared_label *current_label(struct history *history, struct thread_state *thread,
+                                          const struct track *track)
+{
+	const struct track *async_track = current_async_track(track);
+	const struct span *own = innermost_span(track), *async = innermost_span(async_track);
+	if (!own && !async)
+		return NULL;
+	uint64_t serials[2] = { own ? own->serial : 0, async ? async->serial : 0 };
+	if (memcmp(serials, thread->span_serials, sizeof(serials)) != 0) {
+		memcpy(thread->span_serials, serials, sizeof(serials));
+		release_label(history, thread->span);
+		thread->span =
+			create_label(history, (own ?: async)->name, innermost_tag(track) ?: innermost_tag(async_track));
+	}
+	thread->span->references++;
+	return thread->span;
+}
+
+static struct path_peer peer_of(const struct history *history, thread_id peer, uint32_t outside_pid)
+{
+	const struct thread *thread = catalog_thread(history->catalog, peer);
+	return (struct path_peer){ peer, thread->pid ?: outside_pid, peer && !thread->pid };
+}
+
+static void add_interval(struct history *history, struct thread_state *thread, const struct track *track,
+                         const struct event *event, struct recorded_wait *wait)
+{
+	struct thread_interval interval = { .end_ns = event->time_ns,
+		                            .weight = wait ? event->weight : event->duration_ns,
+		                            .stack = event->stack,
+		                            .thread = event->thread,
+		                            .span = current_label(history, thread, track),
+		                            .wait = wait,
+		                            .is_in_kernel = !wait && event->flags & EVENT_FLAG_KERNEL };
+	arrput(thread->history.intervals, interval);
+	history->size_bytes += interval_bytes(&interval);
+}
+
+static void add_sample(struct history *history, struct thread_state *thread, const struct track *track,
+                       const struct event *event)
+{
+	add_interval(history, thread, track, event, NULL);
+	thread->history.sample_ns = event->duration_ns;
+	thread->last_stack = event->stack;
+	thread->cpu_ns += event->duration_ns;
+	if (thread->cpu_ns > RETRY_CPU_LIMIT_NS)
+		thread->retrying_since_ns = 0;
+}
+
+static void add_futex_wake(struct history *history, thread_id waiter, const struct recorded_wait *wait)
+{
+	struct futex_key key = { catalog_thread(history->catalog, waiter)->pid, wait->lock_address };
+	ARRAY(struct futex_wake) *wakes = &map_find_or_add(history->futexes, key)->value;
+	struct futex_wake wake = { wait->blocked.end_ns, wait->waker, wait->waker_stack };
+	/* Waits are read in the order in which their threads got a CPU, which is nearly that of their wake-ups. */
+	size_t index = arrlenu(*wakes);
+	for (arrput(*wakes, wake); index && (*wakes)[index - 1].time_ns > wake.time_ns; index--)
+		(*wakes)[index] = (*wakes)[index - 1];
+	(*wakes)[index] = wake;
+	history->size_bytes += sizeof(wake);
+}
+
+/* Gives the waits that timed out the waker of `last`, which retried them. */
+static void join_retried_waits(struct thread_state *thread, const struct recorded_wait *last)
+{
+	ARRAY(struct thread_interval) intervals = thread->history.intervals;
+	for (ptrdiff_t i = arrlen(intervals) - 1; i >= 0 && intervals[i].end_ns >= thread->retrying_since_ns; i--) {
+		struct recorded_wait *wait = intervals[i].wait;
+		if (!wait || wait->activity == ACTIVITY_RUNQUEUE)
+			continue;
+		wait->activity = last->activity;
+		wait->waker = last->waker;
+		wait->waker_stack = last->waker_stack;
+		wait->lock_address = last->lock_address;
+	}
+}
+
+/* A wait that is clipped at the end of a segment goes on in the next, just as if it had timed out and been retried. */
+static bool may_be_retried(const struct event *event)
+{
+	return event->wait_kind == WAIT_SLEEP || event->flags & (EVENT_FLAG_TIMED_OUT | EVENT_FLAG_CLIPPED);
+}
+
+static void describe_blocking(struct history *history, struct thread_state *thread, const struct event *event,
+                              struct recorded_wait *wait)
+{
+	wait->site = wait_site_of(history->sites, event->stack);
+	wait->object = event->text && *event->text ? copy_string(event->text) : NULL;
+	wait->lock_address = event->wait_kind == WAIT_LOCK ? event->id : 0;
+	if (event->wait_kind == WAIT_LOCK || event->flags & EVENT_FLAG_EXACT_PEER) {
+		bool needs_wake_event = !event->peer && event->wait_kind == WAIT_LOCK;
+		wait->waker = peer_of(history, needs_wake_event ? thread->waker : event->peer, event->peer_pid);
+		wait->waker_stack = wait->waker.thread == thread->waker ? thread->waker_stack : 0;
+	}
+	if (wait->waker.thread && wait->lock_address)
+		add_futex_wake(history, event->thread, wait);
+
+	bool is_retry = thread->retrying_since_ns && thread->blocked_stack == wait->site.user_stack;
+	if (!is_retry)
+		thread->first_try_start_ns = wait->blocked.start_ns;
+	wait->earlier_tries_ns = wait->blocked.start_ns - MIN(thread->first_try_start_ns, wait->blocked.start_ns);
+	if (is_retry && wait->waker.thread)
+		join_retried_waits(thread, wait);
+	if (wait->waker.thread || !may_be_retried(event))
+		thread->retrying_since_ns = 0;
+	else if (!is_retry)
+		thread->retrying_since_ns = MAX(event->time_ns, 1);
+	wait->previous_user_stack = thread->blocked_stack;
+	wait->last_stack = is_retry ? 0 : thread->last_stack;
+	thread->blocked_stack = wait->site.user_stack;
+	thread->last_stack = 0;
+	thread->cpu_ns = 0;
+}
+
+static void add_wait(struct history *history, struct thread_state *thread, const struct track *track,
+                     const struct event *event)
+{
+	struct recorded_wait *wait = NEW(struct recorded_wait);
+	*wait = (struct recorded_wait){ .blocked = blocked_part(event),
+		                        .activity = blocked_activity(event),
+		                        .is_exact = wait_is_exact(event) };
+	if (thread->cpu_holder_ns == event->time_ns) {
+		wait->cpu_holder = thread->cpu_holder;
+		wait->throttled_cgroup = TAKE(thread->throttled_cgroup);
+	}
+	if (wait->activity != ACTIVITY_RUNQUEUE) {
+		describe_blocking(history, thread, event, wait);
+		thread->waker = thread->waker_stack = 0;
+	}
+	add_interval(history, thread, track, event, wait);
+	if (!arrlast(thread->history.intervals).span && thread->last_name && wait->activity != ACTIVITY_RUNQUEUE)
+		wait->last_span = create_label(history, thread->last_name, thread->last_tag);
+}
+
+static void note_cpu_holder(struct history *history, struct thread_state *thread, const struct event *event)
+{
+	free(thread->throttled_cgroup);
+	thread->throttled_cgroup = event->flags & EVENT_FLAG_THROTTLED ? copy_string(event->text ?: "") : NULL;
+	thread->cpu_holder = peer_of(history, event->peer, event->peer_pid);
+	thread->cpu_holder_ns = event->time_ns;
+}
+
+void history_add(struct history *history, const struct track *track, const struct event *event, bool is_cpu_sample)
+{
+	struct thread_state *thread = state_of(history, event->thread);
+	history->now_ns = event->time_ns;
+	if (is_cpu_sample) {
+		add_sample(history, thread, track, event);
+	} else if (event->kind == EVENT_WAIT) {
+		add_wait(history, thread, track, event);
+	} else if (event->kind == EVENT_WAKE && event->peer) {
+		struct thread_state *woken = state_of(history, event->peer);
+		woken->waker = event->thread;
+		woken->waker_stack = event->stack;
+	} else if (event->kind == EVENT_CPU_HOLDER) {
+		note_cpu_holder(history, thread, event);
+	} else if (event->kind == EVENT_THREAD_START) {
+		thread->history.creator = peer_of(history, event->peer, event->peer_pid);
+		thread->history.start_ns = event->time_ns;
+		thread->last_name = thread->last_stack = 0;
+	} else if (event->kind == EVENT_THREAD_EXIT) {
+		thread->retrying_since_ns = 0;
+		map_put(history->exited, pid_and_tid(history, event->thread), latest_id(history, event->thread));
+	}
+}
+
+void history_end_span(struct history *history, const struct track *track, const struct open_span *open)
+{
+	struct thread_state *thread = state_of(history, track->thread);
+	const char *tag = open->span.tag ?: "";
+	thread->last_name = open->span.name;
+	arrsetlen(thread->last_tag, text_bytes(tag));
+	memcpy(thread->last_tag, tag, text_bytes(tag));
+	thread->retrying_since_ns = 0;
+}
+
+bool history_may_retry(const struct history *history, thread_id id)
+{
+	const struct thread_state *thread = history->threads[latest_id(history, id)];
+	return thread && thread->retrying_since_ns;
+}
+
+const struct thread_history *history_of(const struct history *history, thread_id id)
+{
+	static const struct thread_history empty;
+	const struct thread_state *thread = history->threads[latest_id(history, id)];
+	return thread ? &thread->history : &empty;
+}
+
+size_t history_first_after(const struct thread_history *thread, uint64_t time_ns)
+{
+	size_t low = 0;
+	for (size_t high = arrlenu(thread->intervals); low < high;) {
+		size_t middle = low + (high - low) / 2;
+		if (thread->intervals[middle].end_ns <= time_ns)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+ARRAY(const struct futex_wake) history_futex_wakes(const struct history *history, uint32_t pid, uint64_t address)
+{
+	struct futex_key key = { pid, address };
+	return map_get(history->futexes, key);
+}
+
+bool history_has_grown(const struct history *history)
+{
+	/* Dropping visits every thread, so it is done less often if there are very many. */
+	size_t growth_bytes = MAX(GROWTH_BYTES, MAX(history->size_after_drop_bytes / 2, history->thread_count * 16UL));
+	return history->size_bytes >= history->size_after_drop_bytes + growth_bytes;
+}
+
+static void drop_futex_wakes(struct history *history, uint64_t time_ns)
+{
+	for (ptrdiff_t i = arrlen(history->futexes) - 1; i >= 0; i--) {
+		struct futex_wakes *futex = &history->futexes[i];
+		size_t count = 0;
+		while (count < arrlenu(futex->value) && futex->value[count].time_ns < time_ns)
+			count++;
+		history->size_bytes -= count * sizeof(*futex->value);
+		if (count < arrlenu(futex->value)) {
+			arrdeln(futex->value, 0, count);
+			continue;
+		}
+		arrfree(futex->value);
+		map_remove(history->futexes, futex->key);
+	}
+}
+
+static void drop_all_before(struct history *history, uint64_t time_ns)
+{
+	history->dropped_until_ns = MAX(history->dropped_until_ns, time_ns);
+	for (thread_id id = 0; id < history->thread_count && time_ns; id++) {
+		struct thread_state *thread = history->threads[id];
+		size_t count = thread ? history_first_after(&thread->history, time_ns - 1) : 0;
+		if (count)
+			drop_intervals(history, &thread->history, count);
+	}
+	drop_futex_wakes(history, time_ns);
+}
+
+void history_drop_before(struct history *history, uint64_t time_ns)
+{
+	drop_all_before(history, MIN(time_ns, history->now_ns));
+	/* The history grows by half before the next call, and must be within its limit then. */
+	while (history->size_bytes > HISTORY_LIMIT_BYTES / 3 * 2 && history->dropped_until_ns <= history->now_ns)
+		drop_all_before(history,
+		                history->dropped_until_ns + (history->now_ns - history->dropped_until_ns) / 4 + 1);
+	history->size_after_drop_bytes = history->size_bytes;
+}

@@ -1,0 +1,110 @@
+/*
+ * The recent samples and waits of every thread, from which critical paths are built. A scan adds each event as it
+ * reads it, and drops what no open span can need any more.
+ */
+#pragma once
+
+#include "query/critical_path/path.h"
+#include "query/track.h"
+
+/* The most memory that the history keeps. It is enough for over a million samples. */
+#define HISTORY_LIMIT_BYTES (64 << 20)
+
+/* A span_label that several intervals share. */
+struct shared_label {
+	uint32_t references;
+	string_id name;
+	char tag[];
+};
+
+/* What the history knows about a wait, beyond its interval. */
+struct recorded_wait {
+	/* The thread was blocked until `blocked.end_ns`, and runnable from then on. */
+	struct window blocked;
+	enum activity activity;
+	bool is_exact;
+	uint64_t lock_address;
+	uint64_t earlier_tries_ns;
+	struct wait_site site;
+	/* The user stack in which the thread was blocked the time before. */
+	stack_id previous_user_stack;
+	/* The thread that ended the wait, and its stack then. For a wait that was retried, the one that ended the last.
+	 */
+	struct path_peer waker;
+	stack_id waker_stack;
+	struct path_peer cpu_holder;
+	char *throttled_cgroup;
+	char *object;
+	struct shared_label *last_span;
+	stack_id last_stack;
+};
+
+/* A sample or a wait. */
+struct thread_interval {
+	uint64_t end_ns;
+	uint64_t weight;
+	stack_id stack;
+	/* The thread's id changes at an exec, but its history goes on. */
+	thread_id thread;
+	struct shared_label *span;
+	/* NULL for a sample. */
+	struct recorded_wait *wait;
+	bool is_in_kernel;
+};
+
+struct thread_history {
+	/* In the order of their ends. */
+	ARRAY(struct thread_interval) intervals;
+	/* What the thread did before this time has been dropped. */
+	uint64_t dropped_until_ns;
+	/* The thread that created this one and when, if the recording has that. */
+	struct path_peer creator;
+	uint64_t start_ns;
+	/* The weight of the thread's latest sample, or 0. */
+	uint64_t sample_ns;
+};
+
+/* A wake-up of a thread that waited for a futex. */
+struct futex_wake {
+	uint64_t time_ns;
+	struct path_peer waker;
+	stack_id waker_stack;
+};
+
+struct history;
+
+/* The catalog must outlive the history. */
+struct history *history_create(const struct catalog *catalog);
+void history_free(struct history *history);
+
+/* Takes each event in time order, before the pairer does. `thread` is the track of the event's thread. */
+void history_add(struct history *history, const struct track *thread, const struct event *event, bool is_cpu_sample);
+
+/* Tells that `open`, the innermost span of a thread or of an async id that the thread is working for, is ending. */
+void history_end_span(struct history *history, const struct track *thread, const struct open_span *open);
+
+/*
+ * Whether the thread's last wait timed out, and the thread may be about to wait again at the same place. Such waits
+ * count as one, and all of them get the waker and the activity of the last.
+ */
+bool history_may_retry(const struct history *history, thread_id thread);
+
+/* The result is never NULL. It and what it points to are valid until the next change of the history. */
+const struct thread_history *history_of(const struct history *history, thread_id thread);
+
+/* The index of the thread's first interval that ends after `time_ns`, or the number of its intervals. */
+size_t history_first_after(const struct thread_history *thread, uint64_t time_ns);
+
+/* The wake-ups of the threads of a process that waited for the futex at `address`, in time order. */
+ARRAY(const struct futex_wake) history_futex_wakes(const struct history *history, uint32_t pid, uint64_t address);
+
+/* Whether the history has grown enough that history_drop_before() is worth its cost. */
+bool history_has_grown(const struct history *history);
+
+/* Drops what ended before `time_ns`, and more if that is needed to stay within HISTORY_LIMIT_BYTES. */
+void history_drop_before(struct history *history, uint64_t time_ns);
+
+static inline struct span_label label_of(const struct shared_label *label)
+{
+	return label ? (struct span_label){ label->name, *label->tag ? label->tag : NULL } : (struct span_label){ 0 };
+}

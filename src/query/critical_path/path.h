@@ -1,0 +1,121 @@
+/*
+ * The critical path of one wait: which threads the waiting thread was waiting for, and what they did meanwhile.
+ *
+ * A hop is one thread in one state. The first hop is the wait itself, and each further hop is something that the thread
+ * awaited by an earlier hop did during that wait. The hops thus form a tree. The wait's time is divided into pieces,
+ * and each piece belongs to the last hop that could be followed, which is called the root of that piece.
+ *
+ * history.h remembers what the threads did, walk.h builds a path from that, and follower.h does so for a scan.
+ */
+#pragma once
+
+#include "model/event.h"
+#include "query/profile.h"
+#include "query/selection.h"
+#include "query/span.h"
+#include "query/wait_site.h"
+
+/* The most hops from the waiting thread to a root. A longer chain is followed only this far. */
+#define PATH_DEPTH_LIMIT 32
+
+/* The innermost span that a thread is in, with the tag of the innermost span that has one. Both may be absent. */
+struct span_label {
+	string_id name;
+	const char *tag;
+};
+
+/* The label of a thread's shown span and of its shown async span, either of which may be NULL. */
+static inline struct span_label span_label_of(const struct span *own, const struct span *async)
+{
+	struct span_label label = { own || async ? (own ?: async)->name : 0, NULL };
+	for (; own && !label.tag; own = own->parent)
+		label.tag = own->tag;
+	for (; async && !label.tag; async = async->parent)
+		label.tag = async->tag;
+	return label;
+}
+
+/* Another thread that an event names. */
+struct path_peer {
+	/* 0 if there is none. */
+	thread_id thread;
+	uint32_t pid;
+	/* The thread is not a target, so only its name and its pid are known. Older recordings lack the pid. */
+	bool is_outside;
+};
+
+struct path_hop {
+	/* The index of the hop that was waiting for this one. It is lower than this hop's, except for the first hop. */
+	uint32_t waiter;
+	thread_id thread;
+	/* 0 if it is unknown. */
+	stack_id stack;
+	enum activity activity;
+	/* For a wait. */
+	enum wait_site_type site;
+	uint64_t lock_address;
+	/* For a wait that retries others that timed out: the time since the first of them began. */
+	uint64_t earlier_tries_ns;
+	/* Only for a first hop: this is no wait of a thread, but time in which no thread worked for an async span. */
+	bool is_queue;
+	/* The thread was neither sampled nor seen to wait. `stack` is then where it made its wake-up, if that is known.
+	 */
+	bool is_unsampled;
+	struct span_label span;
+	/* For a wait outside any span: the span that the thread ended last, and its last sample since its previous
+	 * wait. */
+	struct span_label last_span;
+	stack_id last_stack;
+	/* The file or the peer that the thread waited on, or NULL. */
+	const char *object;
+	/* The thread that ended the wait, even if the path does not go on to it. */
+	struct path_peer waker;
+	/* For a wait for a CPU: the thread that had the CPU and one of its stacks then, or else the throttled cgroup.
+	 */
+	struct path_peer cpu_holder;
+	stack_id cpu_holder_stack;
+	const char *throttled_cgroup;
+};
+
+struct path_piece {
+	/* The index of the root. */
+	uint32_t hop;
+	struct window time;
+	/*
+	 * A sample or a wait that stands for the piece, with only its kind, flags, weight and duration. The weight is
+	 * the piece's, in nanoseconds.
+	 *
+	 * A sample has its whole weight however short the wait was, so the pieces add up to the wait only on average
+	 * over many waits. If the awaited thread has nothing to show, one piece of weight 0 still names it.
+	 */
+	struct event event;
+};
+
+/* How far waits are followed. */
+enum path_extent {
+	/* Waits are not looked at. */
+	PATH_NONE,
+	/* Retried waits are joined, but a path has only its first hop. */
+	PATH_WAITER,
+	/* A path has at most two hops, and only the latest pieces of a long wait. */
+	PATH_HOLDER,
+	PATH_WHOLE,
+};
+
+struct critical_path {
+	ARRAY(struct path_hop) hops;
+	/* The earliest comes first. */
+	ARRAY(struct path_piece) pieces;
+};
+
+/* Stores the hops from the first one to the root `hop` in `chain`, and returns their number. */
+static inline size_t critical_path_chain(const struct critical_path *path, uint32_t hop,
+                                         const struct path_hop *chain[PATH_DEPTH_LIMIT])
+{
+	size_t count = 1;
+	for (uint32_t index = hop; index; index = path->hops[index].waiter)
+		count++;
+	for (size_t i = count; i > 0; i--, hop = path->hops[hop].waiter)
+		chain[i - 1] = &path->hops[hop];
+	return count;
+}

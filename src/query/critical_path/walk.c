@@ -1,0 +1,391 @@
+/*
+ * The basic rule is that the time of a wait goes to the thread that ended it, over the same interval. If that thread
+ * was waiting too, its time goes on to its own waker, and so on. A wait that no target ended is a root.
+ *
+ * That rule alone would blame the wrong thread in three cases, because the waker need not have been in the way for the
+ * whole wait:
+ *
+ * - A lock passes from thread to thread, and only the last of them wakes the waiter. So each wake-up on a futex ends
+ *   the turn of its waker, and the time before the previous wake-up on that futex goes to that one's waker.
+ * - Some locks, such as JVM monitors and PostgreSQL's, give each waiter a futex or a signal of its own. A waker that
+ * was itself waiting in the same functions is a fellow victim, and all earlier time goes to the thread that woke it.
+ * - A thread that takes up an async span may have been idle meanwhile. What it did before that delayed nothing, since
+ *   it would have taken the span if it had been ready. All earlier time goes to the wait in which it was idle.
+ */
+#include "query/critical_path/walk.h"
+
+/* The most intervals that one walk visits. That is several minutes of one thread's samples. */
+#define STEP_LIMIT 250000
+#define HOLDER_STEP_LIMIT 1024
+
+/* A thread that seems to have run for this many sampling intervals without a sample was not really seen. */
+#define UNSAMPLED_INTERVALS 3
+
+/* A part of a wait that goes to one thread. */
+struct turn {
+	/* The hop that waits, and its wait, which is NULL for a queue. */
+	uint32_t waiter;
+	const struct recorded_wait *wait;
+	unsigned depth;
+	/* The factor by which all weights are multiplied, since some of the waits on the way stand for several. */
+	double scale;
+	thread_id thread;
+	/* The thread's stack at the end of `time`, or 0. */
+	stack_id wake_stack;
+	struct window time;
+};
+
+static uint64_t length_of(struct window time)
+{
+	return time.end_ns > time.start_ns ? time.end_ns - time.start_ns : 0;
+}
+
+static struct window intersect(struct window left, struct window right)
+{
+	return (struct window){ MAX(left.start_ns, right.start_ns), MIN(left.end_ns, right.end_ns) };
+}
+
+static uint32_t add_hop(struct path_walk *walk, struct path_hop hop)
+{
+	arrput(walk->path.hops, hop);
+	return (uint32_t)arrlenu(walk->path.hops) - 1;
+}
+
+/* Adds a piece whose length was measured. */
+static void add_piece(struct path_walk *walk, uint32_t hop, struct window time, double scale)
+{
+	struct event event = { .kind = EVENT_WAIT, .duration_ns = length_of(time) };
+	event.weight = scale == 1 ? event.duration_ns : round_weight((double)event.duration_ns * scale);
+	if (event.duration_ns)
+		arrput(walk->path.pieces, ((struct path_piece){ hop, time, event }));
+}
+
+/* The rest of the turn stays with the hop that waits. */
+static void give_up(struct path_walk *walk, const struct turn *turn)
+{
+	add_piece(walk, turn->waiter, turn->time, turn->scale);
+	walk->unfollowed_ns += round_weight((double)length_of(turn->time) * turn->scale);
+}
+
+static struct path_hop hop_of(const struct thread_interval *interval, uint32_t waiter, enum activity activity)
+{
+	return (struct path_hop){ .waiter = waiter,
+		                  .thread = interval->thread,
+		                  .stack = interval->stack,
+		                  .activity = activity,
+		                  .span = label_of(interval->span) };
+}
+
+static struct path_hop blocked_hop(const struct thread_interval *interval, uint32_t waiter)
+{
+	const struct recorded_wait *wait = interval->wait;
+	struct path_hop hop = hop_of(interval, waiter, wait->activity);
+	hop.site = wait->site.type;
+	hop.lock_address = wait->lock_address;
+	hop.earlier_tries_ns = wait->earlier_tries_ns;
+	hop.object = wait->object;
+	hop.waker = wait->waker;
+	hop.last_span = label_of(wait->last_span);
+	hop.last_stack = interval->span ? 0 : wait->last_stack;
+	return hop;
+}
+
+/* The stack of a sample from the middle of the time, or 0 if there is none. */
+static stack_id stack_during(const struct thread_history *thread, struct window time)
+{
+	size_t first = history_first_after(thread, time.start_ns), end = history_first_after(thread, time.end_ns);
+	const struct thread_interval *middle = first < end ? &thread->intervals[first + (end - first) / 2] : NULL;
+	return middle && !middle->wait ? middle->stack : 0;
+}
+
+static struct path_hop runnable_hop(const struct path_walk *walk, const struct thread_interval *interval,
+                                    uint32_t waiter, struct window time)
+{
+	struct path_hop hop = hop_of(interval, waiter, ACTIVITY_RUNQUEUE);
+	hop.cpu_holder = interval->wait->cpu_holder;
+	hop.cpu_holder_stack = stack_during(history_of(walk->history, hop.cpu_holder.thread), time);
+	hop.throttled_cgroup = interval->wait->throttled_cgroup;
+	return hop;
+}
+
+static void add_sample(struct path_walk *walk, const struct turn *turn, const struct thread_interval *sample)
+{
+	struct path_piece piece = {
+		.hop = add_hop(walk, hop_of(sample, turn->waiter, ACTIVITY_CPU)),
+		.time = { MAX(sample->end_ns - MIN(sample->weight, sample->end_ns), turn->time.start_ns),
+		          sample->end_ns },
+		.event = { .kind = EVENT_SAMPLE,
+		           .flags = sample->is_in_kernel ? EVENT_FLAG_KERNEL : 0,
+		           .weight = round_weight((double)sample->weight * turn->scale),
+		           .duration_ns = sample->weight },
+	};
+	arrput(walk->path.pieces, piece);
+}
+
+static uint32_t add_unsampled_hop(struct path_walk *walk, const struct turn *turn)
+{
+	return add_hop(walk, (struct path_hop){ .waiter = turn->waiter,
+	                                        .thread = turn->thread,
+	                                        .stack = turn->wake_stack,
+	                                        .activity = ACTIVITY_CPU,
+	                                        .is_unsampled = true });
+}
+
+/*
+ * The thread had no measured wait from `start_ns` to the end of the turn, and its samples there stand for
+ * `sampled_ns`. If that is far too little, events were lost or a hypervisor had the CPU, and a piece says so.
+ */
+static void cover_unsampled(struct path_walk *walk, const struct turn *turn, uint64_t start_ns, uint64_t sampled_ns)
+{
+	struct window time = { MAX(start_ns, turn->time.start_ns), turn->time.end_ns };
+	uint64_t interval_ns = MAX(walk->sampling_interval_ns, history_of(walk->history, turn->thread)->sample_ns);
+	uint64_t missing_ns = length_of(time) - MIN(sampled_ns, length_of(time));
+	if (missing_ns > sampled_ns && missing_ns / UNSAMPLED_INTERVALS >= interval_ns)
+		add_piece(walk, add_unsampled_hop(walk, turn),
+		          (struct window){ time.start_ns, time.start_ns + missing_ns }, turn->scale);
+}
+
+static bool can_follow(struct path_peer peer)
+{
+	return peer.thread && !peer.is_outside;
+}
+
+static bool is_fellow_victim(const struct turn *turn, const struct recorded_wait *wait)
+{
+	return turn->wait && can_follow(wait->waker) && wait->site.innermost_calls &&
+	       wait->site.innermost_calls == turn->wait->site.innermost_calls && wait->activity == turn->wait->activity;
+}
+
+/*
+ * Whether the waker of a lock was idle, at the place where the waiter had been idle too. It then got the lock without a
+ * recorded wait, just before it passed the lock on, and the recording does not show who had the lock until then.
+ */
+static bool was_idle_in_same_pool(const struct turn *turn, const struct thread_interval *interval)
+{
+	return turn->wait && turn->wait->site.type == SITE_LOCK && !interval->span &&
+	       interval->wait->site.type == SITE_CONDITION &&
+	       interval->wait->site.user_stack == turn->wait->previous_user_stack;
+}
+
+static bool is_idle(const struct thread_interval *interval)
+{
+	enum wait_site_type site = interval->wait->site.type;
+	return !interval->span && (site == SITE_CONDITION || site == SITE_POLL);
+}
+
+static void follow_wait(struct path_walk *walk, struct turn turn, thread_id waiter);
+
+/* Follows the part `time` of a wait of the turn's thread. */
+static void descend(struct path_walk *walk, const struct turn *turn, const struct thread_interval *interval,
+                    struct window time, double scale)
+{
+	if (length_of(time))
+		follow_wait(walk,
+		            (struct turn){ .waiter = add_hop(walk, blocked_hop(interval, turn->waiter)),
+		                           .wait = interval->wait,
+		                           .depth = turn->depth + 1,
+		                           .scale = scale,
+		                           .time = time },
+		            interval->thread);
+}
+
+/*
+ * Takes a wait of the turn's thread, which overlaps the turn. Returns true if that settles the turn's earlier time too.
+ * The turn is then empty, or has become another thread's.
+ */
+static bool take_wait(struct path_walk *walk, struct turn *turn, const struct thread_interval *interval)
+{
+	const struct recorded_wait *wait = interval->wait;
+	struct window runnable = intersect((struct window){ wait->blocked.end_ns, interval->end_ns }, turn->time);
+	struct window blocked = intersect(wait->blocked, turn->time);
+	double scale = turn->scale;
+	if (!wait->is_exact)
+		scale *= (double)interval->weight / (double)MAX(interval->end_ns - wait->blocked.start_ns, 1);
+	if (length_of(runnable))
+		add_piece(walk, add_hop(walk, runnable_hop(walk, interval, turn->waiter, runnable)), runnable, scale);
+	if (!length_of(blocked))
+		return false;
+
+	struct window earlier = { turn->time.start_ns, blocked.end_ns };
+	if (is_fellow_victim(turn, wait)) {
+		turn->thread = wait->waker.thread;
+		turn->wake_stack = wait->waker_stack;
+		turn->time = earlier;
+		return true;
+	}
+	if (was_idle_in_same_pool(turn, interval)) {
+		add_piece(walk, turn->waiter, earlier, turn->scale);
+	} else if (!turn->wait && is_idle(interval)) {
+		descend(walk, turn, interval, earlier, turn->scale);
+	} else {
+		descend(walk, turn, interval, blocked, scale);
+		return false;
+	}
+	turn->time.end_ns = turn->time.start_ns;
+	return true;
+}
+
+/* Before a thread existed, the thread that was about to create it was in the way. */
+static void pass_to_creator(struct path_walk *walk, struct turn *turn, const struct thread_history *thread)
+{
+	if (length_of(turn->time) && thread->start_ns >= turn->time.end_ns && can_follow(thread->creator)) {
+		turn->thread = thread->creator.thread;
+		turn->wake_stack = 0;
+		return;
+	}
+	if (length_of(turn->time))
+		give_up(walk, turn);
+	turn->time.end_ns = turn->time.start_ns;
+}
+
+/* Takes the turn from its end, until it is empty or has become another thread's. */
+static void take_thread(struct path_walk *walk, struct turn *turn)
+{
+	const struct thread_history *thread = history_of(walk->history, turn->thread);
+	uint64_t start_ns = MAX(turn->time.start_ns, MAX(thread->start_ns, thread->dropped_until_ns)), sampled_ns = 0;
+	/* Of the intervals that end after the turn, the first may be a wait that began within it. */
+	size_t index = MIN(history_first_after(thread, turn->time.end_ns) + 1, arrlenu(thread->intervals));
+	for (; index && thread->intervals[index - 1].end_ns > start_ns && walk->steps_left; index--) {
+		const struct thread_interval *interval = &thread->intervals[index - 1];
+		const struct recorded_wait *wait = interval->wait;
+		if (wait ? wait->blocked.start_ns >= turn->time.end_ns : interval->end_ns > turn->time.end_ns)
+			continue;
+		walk->steps_left--;
+		if (!wait || !wait->is_exact)
+			sampled_ns += interval->weight;
+		else
+			cover_unsampled(walk, turn, interval->end_ns, sampled_ns);
+		if (!wait) {
+			add_sample(walk, turn, interval);
+		} else if (take_wait(walk, turn, interval)) {
+			return;
+		} else if (wait->is_exact) {
+			turn->time.end_ns = wait->blocked.start_ns;
+			turn->wake_stack = 0;
+			sampled_ns = 0;
+		}
+	}
+	if (!walk->steps_left && index)
+		start_ns = MAX(start_ns, thread->intervals[index - 1].end_ns);
+	cover_unsampled(walk, turn, start_ns, sampled_ns);
+	turn->time.end_ns = MIN(turn->time.end_ns, start_ns);
+	pass_to_creator(walk, turn, thread);
+}
+
+static void take_turn(struct path_walk *walk, struct turn turn)
+{
+	size_t piece_count = arrlenu(walk->path.pieces);
+	struct turn whole = turn;
+	/* In a damaged recording, threads could pass the same time round in a circle. */
+	for (unsigned passes = 0; length_of(turn.time) && walk->steps_left && passes < PATH_DEPTH_LIMIT;) {
+		uint64_t end_ns = turn.time.end_ns;
+		walk->steps_left--;
+		take_thread(walk, &turn);
+		passes = turn.time.end_ns == end_ns ? passes + 1 : 0;
+	}
+	if (length_of(turn.time))
+		give_up(walk, &turn);
+	if (!turn.depth && arrlenu(walk->path.pieces) == piece_count && length_of(whole.time)) {
+		struct path_piece piece = { add_unsampled_hop(walk, &turn), whole.time, { .kind = EVENT_SAMPLE } };
+		arrput(walk->path.pieces, piece);
+	}
+}
+
+/* The index of the first wake-up at or after the time. */
+static size_t first_wake_from(ARRAY(const struct futex_wake) wakes, uint64_t time_ns)
+{
+	size_t low = 0;
+	for (size_t high = arrlenu(wakes); low < high;) {
+		size_t middle = low + (high - low) / 2;
+		if (wakes[middle].time_ns < time_ns)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+/* Divides a wait of the thread `waiter` into the turns of the threads that were in its way. `turn` has no thread yet.
+ */
+static void follow_wait(struct path_walk *walk, struct turn turn, thread_id waiter)
+{
+	const struct recorded_wait *wait = turn.wait;
+	if (!can_follow(wait->waker) || walk->extent == PATH_WAITER || (walk->extent == PATH_HOLDER && turn.depth)) {
+		add_piece(walk, turn.waiter, turn.time, turn.scale);
+		return;
+	}
+	if (turn.depth + 2 > PATH_DEPTH_LIMIT) {
+		give_up(walk, &turn);
+		return;
+	}
+	ARRAY(const struct futex_wake) wakes =
+		history_futex_wakes(walk->history, catalog_thread(walk->catalog, waiter)->pid, wait->lock_address);
+	size_t index = first_wake_from(wakes, turn.time.end_ns);
+	struct futex_wake next = { wait->blocked.end_ns, wait->waker, wait->waker_stack };
+	if (index < arrlenu(wakes) && wakes[index].time_ns < wait->blocked.end_ns && can_follow(wakes[index].waker))
+		next = wakes[index];
+	uint64_t start_ns = turn.time.start_ns;
+	for (;; index--) {
+		const struct futex_wake *previous =
+			index && wakes[index - 1].time_ns > start_ns && walk->steps_left ? &wakes[index - 1] : NULL;
+		walk->steps_left -= previous != NULL;
+		if (previous && (previous->waker.thread == next.waker.thread || !can_follow(previous->waker)))
+			continue;
+		turn.thread = next.waker.thread;
+		turn.wake_stack = next.waker_stack;
+		turn.time.start_ns = previous ? previous->time_ns : start_ns;
+		take_turn(walk, turn);
+		if (!previous)
+			return;
+		next = *previous;
+		turn.time.end_ns = previous->time_ns;
+	}
+}
+
+static void begin_walk(struct path_walk *walk, struct path_hop first)
+{
+	ARRAY_CLEAR(walk->path.hops);
+	ARRAY_CLEAR(walk->path.pieces);
+	walk->steps_left = walk->extent == PATH_WHOLE ? STEP_LIMIT : HOLDER_STEP_LIMIT;
+	add_hop(walk, first);
+}
+
+/* The walk adds the latest piece first. */
+static void end_walk(struct path_walk *walk)
+{
+	ARRAY(struct path_piece) pieces = walk->path.pieces;
+	for (size_t i = 0, count = arrlenu(pieces); i < count / 2; i++) {
+		struct path_piece piece = pieces[i];
+		pieces[i] = pieces[count - 1 - i];
+		pieces[count - 1 - i] = piece;
+	}
+}
+
+void walk_wait(struct path_walk *walk, const struct thread_interval *interval, struct window time, uint64_t weight)
+{
+	double scale = weight == length_of(time) ? 1 : (double)weight / (double)MAX(length_of(time), 1);
+	if (time.start_ns >= interval->wait->blocked.end_ns) {
+		begin_walk(walk, runnable_hop(walk, interval, 0, time));
+		add_piece(walk, 0, time, scale);
+		return;
+	}
+	begin_walk(walk, blocked_hop(interval, 0));
+	follow_wait(walk, (struct turn){ .wait = interval->wait, .scale = scale, .time = time }, interval->thread);
+	end_walk(walk);
+}
+
+void walk_queue(struct path_walk *walk, struct path_hop queue, thread_id taker, struct window time)
+{
+	begin_walk(walk, queue);
+	if (taker && walk->extent == PATH_WHOLE)
+		take_turn(walk, (struct turn){ .scale = 1, .thread = taker, .time = time });
+	else
+		add_piece(walk, 0, time, 1);
+	end_walk(walk);
+}
+
+void path_walk_deinit(struct path_walk *walk)
+{
+	arrfree(walk->path.hops);
+	arrfree(walk->path.pieces);
+}

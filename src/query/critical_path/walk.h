@@ -1,0 +1,31 @@
+/* Builds the critical path of a wait, by walking the wake-ups in the history backwards from the end of the wait. */
+#pragma once
+
+#include "query/critical_path/history.h"
+
+struct path_walk {
+	const struct history *history;
+	const struct catalog *catalog;
+	enum path_extent extent;
+	/* The CPU time between two samples, or 0 if CPU time was not sampled. */
+	uint64_t sampling_interval_ns;
+	/* The result of the last walk. It borrows from the history. */
+	struct critical_path path;
+	/* Over all walks: the time that could not be followed because the history or a limit ended. */
+	uint64_t unfollowed_ns;
+	size_t steps_left;
+};
+
+void path_walk_deinit(struct path_walk *walk);
+
+/*
+ * Follows the part `time` of a wait, which lies in either its blocked or its runnable part. `weight` is the time that
+ * the part stands for, which is more than its length if the wait is a sample of the short waits.
+ */
+void walk_wait(struct path_walk *walk, const struct thread_interval *wait, struct window time, uint64_t weight);
+
+/*
+ * Follows the `time` in which no thread worked for an async span. `queue` is the first hop, and `taker` is the thread
+ * that took the span up at the end of that time, or 0 if none did.
+ */
+void walk_queue(struct path_walk *walk, struct path_hop queue, thread_id taker, struct window time);

@@ -1,0 +1,108 @@
+#include "report/causes.h"
+
+#include <string.h>
+
+#include "report/hops.h"
+#include "report/wording.h"
+
+#define EXCESS_COLUMNS 11
+
+static char *describe_activity(const struct catalog *catalog, const struct explanation *explanation,
+                               const struct cause *cause)
+{
+	if (explanation->measure == MEASURE_NANOSECONDS)
+		return describe_hop_state(catalog, cause, cause->hops);
+	return copy_string(explanation->measure == MEASURE_BYTES ? "allocated" : "events");
+}
+
+static char *describe_cause_path(const struct cause *cause, size_t columns)
+{
+	return describe_call_path(&cause->path, cause->kind != ACTIVITY_RUNQUEUE, columns);
+}
+
+static bool reads_like_another(const struct explanation *explanation, const struct cause *cause, size_t columns)
+{
+	AUTO_FREE char *text = describe_cause_path(cause, columns);
+	FOR_EACH(other, explanation->causes) {
+		/* The causes that differ only in their roots have the same item. */
+		if (other->item == cause->item || other->kind != cause->kind)
+			continue;
+		AUTO_FREE char *other_text = describe_cause_path(other, columns);
+		if (strcmp(text, other_text) == 0)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Describes a cause's call path. If shortening makes it read the same as that of another cause, it gets more columns
+ * until the difference shows.
+ */
+static char *describe_distinct_path(const struct explanation *explanation, const struct cause *cause)
+{
+	size_t columns = CALL_PATH_COLUMNS;
+	while (columns < 4 * CALL_PATH_COLUMNS && reads_like_another(explanation, cause, columns))
+		columns += CALL_PATH_COLUMNS / 4;
+	return describe_cause_path(cause, columns);
+}
+
+static void print_path(const struct printer *printer, size_t column, const struct catalog *catalog,
+                       const struct cause *cause)
+{
+	ARRAY(struct path_line) lines = describe_path(catalog, cause);
+	FOR_EACH(line, lines) {
+		AUTO_FREE char *margin = format_string("%*s%s ", (int)column, "", line->is_hop ? "→" : " ");
+		printer_continue(printer, line->is_hop ? STYLE_PLAIN : STYLE_DIM,
+		                 printer_put(printer, STYLE_DIM, margin, SIZE_MAX), "%s", line->text);
+	}
+	path_lines_free(lines);
+}
+
+void cause_print_text(const struct printer *printer, const struct catalog *catalog,
+                      const struct explanation *explanation, const struct cause *cause)
+{
+	struct quantity slow_count = format_count(explanation->slow_count);
+	bool is_rough = cause->samples && cause->samples < FEW_SAMPLES;
+	AUTO_FREE char *excess = format_string("%s+%s", is_rough ? "~" : "",
+	                                       format_amount(explanation->measure, (double)cause->excess).text);
+	AUTO_FREE char *padded = format_string("%*s", EXCESS_COLUMNS, excess);
+	AUTO_FREE char *hits = format_string("  %*s of %s  ", (int)strlen(slow_count.text),
+	                                     format_count(cause->hits).text, slow_count.text);
+	size_t column = printer_put(printer, STYLE_BAD, padded, SIZE_MAX);
+	column += printer_put(printer, STYLE_DIM, explanation->slow_count > 1 ? hits : "  ", SIZE_MAX);
+
+	AUTO_FREE char *activity = describe_activity(catalog, explanation, cause);
+	const char *preposition = cause->is_remainder ? " elsewhere in " : " in ";
+	AUTO_FREE char *path =
+		cause->path.names && !cause->idle_span ? describe_distinct_path(explanation, cause) : NULL;
+	printer_continue(printer, STYLE_PLAIN, column, "%s%s%s", activity, path ? preposition : "", path ?: "");
+	print_path(printer, column, catalog, cause);
+}
+
+void cause_write_json(struct json *json, const struct catalog *catalog, const struct explanation *explanation,
+                      const struct cause *cause)
+{
+	json_begin_object(json, NULL);
+	json_string(json, "kind", activity_names[cause->kind]);
+	write_call_path_json(json, "stack", &cause->path);
+	json_string(json, "call", cause->path.call);
+	json_unsigned(json, "excess_ns", explanation->measure == MEASURE_NANOSECONDS ? cause->excess : 0);
+	json_unsigned(json, "excess", cause->excess);
+	json_unsigned(json, "instances", cause->hits);
+	json_unsigned(json, "samples", cause->samples);
+	json_bool(json, "at_least", cause->is_lower_bound);
+	if (cause->is_remainder)
+		json_bool(json, "remainder", true);
+	if (cause->idle_span)
+		json_string(json, "idle_span", cause->idle_span);
+	if (cause->kind == ACTIVITY_LOCK) {
+		json_string(json, "waker_thread", cause->holders ? cause->holders->thread_name : NULL);
+		write_call_path_json(json, "waker_stack",
+		                     cause->holders ? &cause->holders->path : &(struct call_path){ 0 });
+		write_groups_json(json, "wakers", cause->holders);
+	}
+	write_hops_json(json, "path", catalog, cause);
+	if (cause->has_scattered_roots)
+		json_bool(json, "scattered_roots", true);
+	json_end_object(json);
+}

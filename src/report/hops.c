@@ -1,0 +1,287 @@
+#include "report/hops.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "report/wording.h"
+
+/* The width to which the tags and command lines of hops are shortened in text. */
+#define DETAIL_COLUMNS 120
+
+static const struct cause_hop *next_hop(const struct cause *cause, const struct cause_hop *hop)
+{
+	return hop == &arrlast(cause->hops) ? NULL : hop + 1;
+}
+
+/* A process is named after its main thread. If that had several programs, it is the one that the thread shares. */
+static const char *process_name(const struct catalog *catalog, thread_id id)
+{
+	const struct thread *thread = catalog_thread(catalog, id);
+	for (thread_id other = catalog_count(catalog, TABLE_THREADS) - 1; other && thread->pid != thread->tid;
+	     other--) {
+		const struct thread *main = catalog_thread(catalog, other);
+		if (main->pid == thread->pid && main->tid == thread->pid && main->command_line == thread->command_line)
+			return catalog_thread_name(catalog, other);
+	}
+	return thread->pid == thread->tid ? catalog_thread_name(catalog, id) : NULL;
+}
+
+static char *describe_thread_and_process(const struct catalog *catalog, thread_id id)
+{
+	const struct thread *thread = catalog_thread(catalog, id);
+	AUTO_FREE char *own = describe_thread(catalog, id);
+	if (thread->pid == thread->tid)
+		return format_string("process %s", own);
+	const char *name = process_name(catalog, id);
+	return name ? format_string("thread %s of process %s (%" PRIu32 ")", own, name, thread->pid)
+	            : format_string("thread %s of process %" PRIu32, own, thread->pid);
+}
+
+static char *describe_peer(const struct catalog *catalog, struct path_peer peer)
+{
+	const char *name = catalog_thread_name(catalog, peer.thread);
+	if (!peer.is_outside)
+		return describe_thread_and_process(catalog, peer.thread);
+	return peer.pid ? format_string("%s (pid %" PRIu32 ")", name, peer.pid) : copy_string(name);
+}
+
+static bool was_idle(const struct path_hop *hop)
+{
+	return !hop->span.name && (hop->site == SITE_CONDITION || hop->site == SITE_POLL);
+}
+
+static char *describe_queue(const struct catalog *catalog, const struct cause *cause)
+{
+	const struct cause_hop *taker = next_hop(cause, cause->hops);
+	if (!taker || was_idle(&taker->hop) || taker->hop.activity == ACTIVITY_RUNQUEUE)
+		return format_string("not being worked on, in span %s", cause->idle_span);
+	return format_string("queued for thread %s, in span %s", catalog_thread_name(catalog, taker->hop.thread),
+	                     cause->idle_span);
+}
+
+char *describe_hop_state(const struct catalog *catalog, const struct cause *cause, const struct cause_hop *hop)
+{
+	const struct path_hop *state = &hop->hop;
+	if (state->is_queue)
+		return describe_queue(catalog, cause);
+	if (state->is_unsampled)
+		return copy_string("not sampled meanwhile");
+	const struct cause_hop *next = next_hop(cause, hop);
+	AUTO_FREE char *object = state->object ? format_string(" on %s", state->object) : copy_string("");
+	bool is_lock = state->activity == ACTIVITY_LOCK && state->site != SITE_CONDITION;
+	if (next && !(is_lock && (state->site == SITE_LOCK || state->object))) {
+		const struct thread *awaited = catalog_thread(catalog, next->hop.thread);
+		bool is_elsewhere = awaited->pid != catalog_thread(catalog, state->thread)->pid;
+		return format_string("waiting%s for %s %s", object,
+		                     is_elsewhere && awaited->pid == awaited->tid ? "process" : "thread",
+		                     catalog_string(catalog, awaited->name));
+	}
+	if (state->activity == ACTIVITY_LOCK && !is_lock)
+		return copy_string("waiting for another thread");
+	return format_string("%s%s", activity_phrase(state->activity), object);
+}
+
+PRINTF_LIKE(3) static void add_line(ARRAY(struct path_line) *lines, bool is_hop, const char *format, ...)
+{
+	struct path_line line = { FORMAT_ARGUMENTS(format), is_hop };
+	arrput(*lines, line);
+}
+
+static char *shortened(const char *text)
+{
+	size_t length = text_truncated_length(text, strlen(text), DETAIL_COLUMNS);
+	return format_string("%.*s%s", (int)length, text, text[length] ? "…" : "");
+}
+
+static char *describe_label(const struct catalog *catalog, struct span_label label)
+{
+	AUTO_FREE char *tag = label.tag ? shortened(label.tag) : NULL;
+	return format_string("span %s%s%s", catalog_string(catalog, label.name), tag ? ", tagged " : "", tag ?: "");
+}
+
+/* The command that records the processes on the path together with another. The caller frees it. */
+static char *record_command(const struct catalog *catalog, const struct cause *cause, uint32_t other_pid)
+{
+	char *command = copy_string("sudo spperf record --off-cpu -p ");
+	FOR_EACH(hop, cause->hops) {
+		uint32_t pid = catalog_thread(catalog, hop->hop.thread)->pid;
+		const struct cause_hop *first = cause->hops;
+		while (catalog_thread(catalog, first->hop.thread)->pid != pid)
+			first++;
+		AUTO_FREE char *start = first == hop ? command : NULL;
+		command = start ? format_string("%s%" PRIu32 ",", start, pid) : command;
+	}
+	AUTO_FREE char *start = command;
+	return format_string("%s%" PRIu32, start, other_pid);
+}
+
+static void describe_outside_waker(const struct catalog *catalog, const struct cause *cause, struct path_peer waker,
+                                   ARRAY(struct path_line) *lines)
+{
+	AUTO_FREE char *who = describe_peer(catalog, waker);
+	add_line(lines, true, "%s ended that wait, and was not recorded", who);
+	AUTO_FREE char *command = waker.pid ? record_command(catalog, cause, waker.pid) : NULL;
+	if (command)
+		add_line(lines, false, "to record it too: %s", command);
+}
+
+static void describe_lack_of_cpu(const struct catalog *catalog, const struct cause_hop *hop,
+                                 ARRAY(struct path_line) *lines)
+{
+	struct path_peer holder = hop->hop.cpu_holder;
+	if (hop->hop.throttled_cgroup) {
+		add_line(lines, true, "the cgroup %s had used up its CPU quota", hop->hop.throttled_cgroup);
+	} else if (holder.thread) {
+		AUTO_FREE char *who = describe_peer(catalog, holder);
+		AUTO_FREE char *path = describe_call_path(&hop->cpu_holder_path, false, CALL_PATH_COLUMNS);
+		bool has_path = hop->cpu_holder_path.names;
+		add_line(lines, true, "%s had the CPU%s%s", who, has_path ? ", and was in " : "", has_path ? path : "");
+	} else {
+		add_line(lines, false, "ready to run, but preempted or throttled");
+	}
+}
+
+static void describe_last_work(const struct catalog *catalog, const struct cause_hop *hop, bool is_root,
+                               ARRAY(struct path_line) *lines)
+{
+	if (hop->hop.last_span.name) {
+		AUTO_FREE char *span = describe_label(catalog, hop->hop.last_span);
+		add_line(lines, false, "in no span; it last ran %s", span);
+	} else if (is_root && was_idle(&hop->hop) && hop->last_path.names) {
+		AUTO_FREE char *path = describe_call_path(&hop->last_path, false, CALL_PATH_COLUMNS);
+		add_line(lines, false, "it last ran %s", path);
+	}
+}
+
+static void describe_awaited(const struct catalog *catalog, const struct cause *cause, const struct cause_hop *hop,
+                             ARRAY(struct path_line) *lines)
+{
+	const struct path_hop *state = &hop->hop;
+	AUTO_FREE char *who = describe_thread_and_process(catalog, state->thread);
+	AUTO_FREE char *what = describe_hop_state(catalog, cause, hop);
+	AUTO_FREE char *path = describe_call_path(&hop->path, state->activity != ACTIVITY_RUNQUEUE, CALL_PATH_COLUMNS);
+	const char *preposition = hop->is_remainder ? " elsewhere in " : " in ";
+	if (state->is_unsampled)
+		preposition = ", and ended the wait in ";
+	add_line(lines, true, "%s was %s%s%s%s", who, what, hop->path.names ? preposition : "",
+	         hop->path.names ? path : "", hop->is_rough && !state->is_unsampled ? ", going by few samples" : "");
+	if (state->span.name) {
+		AUTO_FREE char *span = describe_label(catalog, state->span);
+		add_line(lines, false, "in %s", span);
+	}
+	describe_last_work(catalog, hop, !next_hop(cause, hop), lines);
+	const struct thread *thread = catalog_thread(catalog, state->thread);
+	if (thread->command_line && thread->command_line != catalog_thread(catalog, hop[-1].hop.thread)->command_line) {
+		AUTO_FREE char *command_line = shortened(catalog_string(catalog, thread->command_line));
+		add_line(lines, false, "command line: %s", command_line);
+	}
+}
+
+static void describe_path_end(const struct catalog *catalog, const struct cause *cause, ARRAY(struct path_line) *lines)
+{
+	const struct cause_hop *root = &arrlast(cause->hops);
+	if (root->hop.activity == ACTIVITY_RUNQUEUE) {
+		describe_lack_of_cpu(catalog, root, lines);
+	} else if (root->hop.waker.is_outside) {
+		describe_outside_waker(catalog, cause, root->hop.waker, lines);
+	} else if (cause->has_scattered_roots) {
+		add_line(lines, false,
+		         "no single root stands out: the time is spread over several threads or functions");
+	} else if (root->hop.waker.thread) {
+		AUTO_FREE char *who = describe_peer(catalog, root->hop.waker);
+		add_line(lines, false,
+		         "%s ended that wait, but the recording does not show who was in the way until then", who);
+	} else if (root->hop.activity == ACTIVITY_LOCK) {
+		add_line(lines, false, "no thread was seen to release it: %s",
+		         cause->is_lower_bound ? "it may still be held" : "the wait may have timed out");
+	}
+}
+
+ARRAY(struct path_line) describe_path(const struct catalog *catalog, const struct cause *cause)
+{
+	ARRAY(struct path_line) lines = NULL;
+	FOR_EACH(hop, cause->hops) {
+		if (hop > cause->hops)
+			describe_awaited(catalog, cause, hop, &lines);
+	}
+	describe_path_end(catalog, cause, &lines);
+	return lines;
+}
+
+void path_lines_free(ARRAY(struct path_line) lines)
+{
+	FOR_EACH(line, lines)
+		free(line->text);
+	arrfree(lines);
+}
+
+static void write_text_if_any(struct json *json, const char *key, const char *text)
+{
+	if (text && *text)
+		json_string(json, key, text);
+}
+
+/* Opens an object for the peer. */
+static void begin_peer(struct json *json, const char *key, const struct catalog *catalog, struct path_peer peer)
+{
+	json_begin_object(json, key);
+	json_string(json, "thread", catalog_thread_name(catalog, peer.thread));
+	json_unsigned(json, "pid", peer.pid);
+}
+
+static void write_peers(struct json *json, const struct catalog *catalog, const struct cause *cause,
+                        const struct cause_hop *hop)
+{
+	struct path_peer waker = hop->hop.waker, holder = hop->hop.cpu_holder;
+	if (waker.is_outside) {
+		AUTO_FREE char *command = waker.pid ? record_command(catalog, cause, waker.pid) : NULL;
+		begin_peer(json, "outside_waker", catalog, waker);
+		write_text_if_any(json, "record_command", command);
+		json_end_object(json);
+	}
+	if (holder.thread) {
+		begin_peer(json, "cpu_holder", catalog, holder);
+		json_bool(json, "outside", holder.is_outside);
+		write_call_path_json(json, "stack", &hop->cpu_holder_path);
+		json_end_object(json);
+	}
+	write_text_if_any(json, "throttled_cgroup", hop->hop.throttled_cgroup);
+}
+
+static void write_hop(struct json *json, const struct catalog *catalog, const struct cause *cause,
+                      const struct cause_hop *hop)
+{
+	const struct path_hop *state = &hop->hop;
+	const struct thread *thread = catalog_thread(catalog, state->thread);
+	json_begin_object(json, NULL);
+	json_unsigned(json, "pid", thread->pid);
+	json_unsigned(json, "tid", thread->tid);
+	json_string(json, "thread", catalog_string(catalog, thread->name));
+	json_string(json, "process", process_name(catalog, state->thread));
+	write_text_if_any(json, "command_line", catalog_string(catalog, thread->command_line));
+	json_string(json, "kind", activity_names[state->activity]);
+	write_call_path_json(json, "stack", &hop->path);
+	json_string(json, "call", hop->path.call);
+	write_text_if_any(json, "span", catalog_string(catalog, state->span.name));
+	write_text_if_any(json, "tag", state->span.tag);
+	write_text_if_any(json, "last_span", catalog_string(catalog, state->last_span.name));
+	write_text_if_any(json, "last_tag", state->last_span.tag);
+	if (hop->last_path.names)
+		write_call_path_json(json, "last_stack", &hop->last_path);
+	write_text_if_any(json, "object", state->object);
+	write_peers(json, catalog, cause, hop);
+	if (hop->is_remainder)
+		json_bool(json, "remainder", true);
+	if (hop->is_rough || state->is_unsampled)
+		json_bool(json, "rough", true);
+	json_end_object(json);
+}
+
+void write_hops_json(struct json *json, const char *key, const struct catalog *catalog, const struct cause *cause)
+{
+	json_begin_array(json, key);
+	FOR_EACH(hop, cause->hops)
+		write_hop(json, catalog, cause, hop);
+	json_end_array(json);
+}
