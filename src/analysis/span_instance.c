@@ -1,6 +1,7 @@
 #include "analysis/span_instance.h"
 
 #include "base/array.h"
+#include "recording/reader.h"
 
 void slowest_instances_add(ARRAY(struct span_instance) *slowest, size_t limit, const struct span *span)
 {
@@ -22,6 +23,13 @@ void slowest_instances_add(ARRAY(struct span_instance) *slowest, size_t limit, c
 	arrput(*slowest, instance);
 	memmove(*slowest + rank + 1, *slowest + rank, (arrlenu(*slowest) - 1 - rank) * sizeof(instance));
 	(*slowest)[rank] = instance;
+}
+
+void slowest_instances_set_times_of_day(ARRAY(struct span_instance) slowest, const struct recording *recording)
+{
+	FOR_EACH(instance, slowest)
+		instance->start_unix_ns =
+			recording_unix_ns(recording, recording_session(recording)->start_ns + instance->start_ns);
 }
 
 void slowest_instances_free(ARRAY(struct span_instance) slowest)

@@ -4,11 +4,15 @@
 #include "base/array.h"
 #include "query/span.h"
 
+struct recording;
+
 struct span_instance {
 	thread_id thread;
 	/* The part of the instance that lies in the selection. */
 	uint64_t start_ns;
 	uint64_t length_ns;
+	/* `start_ns` as nanoseconds since 1970. slowest_instances_set_times_of_day() sets it. */
+	uint64_t start_unix_ns;
 	/* The instance lasted at least that long: see span_is_lower_bound(). */
 	bool is_lower_bound;
 	/* As in struct span. */
@@ -19,4 +23,5 @@ struct span_instance {
 
 /* Adds a span at the end of its last piece, if it is among the `limit` longest. The longest stays first. */
 void slowest_instances_add(ARRAY(struct span_instance) *slowest, size_t limit, const struct span *span);
+void slowest_instances_set_times_of_day(ARRAY(struct span_instance) slowest, const struct recording *recording);
 void slowest_instances_free(ARRAY(struct span_instance) slowest);

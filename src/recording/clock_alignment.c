@@ -162,6 +162,26 @@ static void begin_session(struct session *merged, const struct recorder_run *fir
 	session_clear_losses(merged);
 }
 
+/*
+ * Each segment has its own reading of the wall clock, which may have been set, or have run on during a suspend, since
+ * the run began. `start_ns` is the run's start on the recording's time axis.
+ */
+static void add_clock_anchors(struct recording *recording, const struct recorder_run *run, uint64_t start_ns)
+{
+	arrput(recording->clock_anchors, ((struct clock_anchor){ start_ns, (uint64_t)MAX(run->start_unix_ns, 0) }));
+	for (size_t i = 1; i < run->segment_count; i++) {
+		const struct session *session = &run->segments[i].summary.session;
+		arrput(recording->clock_anchors, ((struct clock_anchor){ session->start_ns + run->segments[i].shift_ns,
+		                                                         session->start_unix_ns }));
+	}
+}
+
+static int compare_anchors(const void *left_pointer, const void *right_pointer)
+{
+	const struct clock_anchor *left = left_pointer, *right = right_pointer;
+	return COMPARE(left->time_ns, right->time_ns) ?: COMPARE(left->unix_ns, right->unix_ns);
+}
+
 struct error *align_segment_clocks(struct recording *recording)
 {
 	AUTO_ARRAY(struct recorder_run) runs = find_runs(recording->segments);
@@ -192,7 +212,9 @@ struct error *align_segment_clocks(struct recording *recording)
 			arrput(aligned, *segment);
 		}
 		merge_uncounted_losses(merged, run);
+		add_clock_anchors(recording, run, start_ns);
 	}
+	ARRAY_SORT(recording->clock_anchors, compare_anchors);
 	if (arrlen(runs) > 1) {
 		notices_add(&recording->notices, "%td runs of the recorder are merged, without the pauses between them",
 		            arrlen(runs));

@@ -11,6 +11,7 @@
 
 /*
  * Sorts `recording->segments`, which must not be empty, and sets their members from `shift_ns` to `sources`. Merges
- * their sessions into `recording->session`, and warns where the runs were recorded with different options.
+ * their sessions into `recording->session`, fills `recording->clock_anchors`, and warns where the runs were recorded
+ * with different options.
  */
 struct error *align_segment_clocks(struct recording *recording);

@@ -58,12 +58,20 @@ struct event_chunk {
 	uint32_t epoch;
 };
 
+/* The wall-clock time at one point of the recording's time axis. It holds from there until the next anchor. */
+struct clock_anchor {
+	uint64_t time_ns;
+	uint64_t unix_ns;
+};
+
 struct recording {
 	/* `chunks` is sorted by segment, type and sequence number, and `event_chunks` by earliest time. */
 	ARRAY(struct input) inputs;
 	ARRAY(struct chunk) chunks;
 	ARRAY(struct recorded_segment) segments;
 	ARRAY(struct event_chunk) event_chunks;
+	/* Sorted by time. The first is at the start of the merged session. */
+	ARRAY(struct clock_anchor) clock_anchors;
 	ARRAY(struct dump_cause) dump_causes;
 	struct notices notices;
 	struct notices warnings;

@@ -338,6 +338,7 @@ void recording_free(struct recording *recording)
 	arrfree(recording->chunks);
 	arrfree(recording->segments);
 	arrfree(recording->event_chunks);
+	arrfree(recording->clock_anchors);
 	arrfree(recording->dump_causes);
 	notices_clear(&recording->notices);
 	notices_clear(&recording->warnings);
@@ -354,6 +355,20 @@ struct catalog *recording_catalog(const struct recording *recording)
 const struct session *recording_session(const struct recording *recording)
 {
 	return &recording->session;
+}
+
+uint64_t recording_unix_ns(const struct recording *recording, uint64_t time_ns)
+{
+	const struct clock_anchor *anchors = recording->clock_anchors;
+	size_t low = 0;
+	for (size_t high = arrlenu(recording->clock_anchors); high - low > 1;) {
+		size_t middle = low + (high - low) / 2;
+		if (anchors[middle].time_ns <= time_ns)
+			low = middle;
+		else
+			high = middle;
+	}
+	return anchors[low].unix_ns + (time_ns - anchors[low].time_ns);
 }
 
 uint32_t recording_format_version(const struct recording *recording)

@@ -57,6 +57,12 @@ struct catalog *recording_catalog(const struct recording *recording);
  */
 const struct session *recording_session(const struct recording *recording);
 
+/*
+ * The wall-clock time of a `time_ns` within the merged session, in nanoseconds since 1970. It allows for the pauses
+ * that were removed between merged runs.
+ */
+uint64_t recording_unix_ns(const struct recording *recording, uint64_t time_ns);
+
 /* The highest format version among the files. */
 uint32_t recording_format_version(const struct recording *recording);
 
