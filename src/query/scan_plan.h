@@ -5,12 +5,19 @@
 #pragma once
 
 #include "base/array.h"
+#include "base/map.h"
 #include "query/edge_spans.h"
 #include "query/live.h"
 #include "query/pairing.h"
 #include "query/profile.h"
 #include "query/resolve.h"
 #include "query/selection.h"
+
+/* When the last piece of a span begins. The key is the span's serial number. */
+struct last_piece {
+	uint64_t key;
+	uint64_t value;
+};
 
 struct scan_plan {
 	struct recording *recording;
@@ -21,9 +28,14 @@ struct scan_plan {
 	uint32_t pid;
 	/* Whether --thread was given. */
 	bool selects_threads;
-	/* The selected times. There is at least one window, and the windows are sorted and do not overlap. */
+	/* The selected times. The windows are sorted and do not overlap. */
 	const struct window *windows;
 	size_t window_count;
+	/*
+	 * The spans that leave one window and come back in another, so that their earlier pieces get SPAN_CONTINUES. If
+	 * it is NULL, each such piece looks like an instance of its own.
+	 */
+	MAP(struct last_piece) last_pieces;
 	/* If not NULL, only what happened inside the spans with these names is selected. */
 	const struct span_names *spans;
 	const struct edge_spans *edges;

@@ -33,7 +33,7 @@ enum span_flag {
 	SPAN_CLIPPED = 1 << 4,
 	/* An earlier piece of the span has been visited. */
 	SPAN_CONTINUED = 1 << 5,
-	/* This piece ends at the boundary of a frame, and the span goes on in another piece. */
+	/* This piece ends at the boundary of a frame or of the selected time, and the span goes on in another piece. */
 	SPAN_CONTINUES = 1 << 6,
 	/*
 	 * The span lost its end, so it may have been much shorter than it seems. A span that is unfinished or clipped,

@@ -154,7 +154,11 @@ static void update_shown_spans(struct span_filter *filter, struct track *track, 
 		span->flags |= SPAN_CLIPPED;
 		if (edge_spans_is_abandoned_later(filter->plan->edges, span))
 			span->flags |= SPAN_ABANDONED;
+		uint32_t flags = span->flags;
+		if (map_get(filter->plan->last_pieces, span->serial) > time_ns)
+			span->flags |= SPAN_CONTINUES;
 		hide_span(filter, track, span, time_ns);
+		span->flags = flags;
 	}
 	visibility->shown_from = wanted;
 	visibility->shown_since_ns = visibility->reported_until_ns = time_ns;
