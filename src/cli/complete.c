@@ -4,10 +4,17 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/map.h"
 #include "base/text.h"
 #include "cli/command_table.h"
 #include "query/resolve.h"
 #include "recording/reader.h"
+
+/* Enough events to find all but rare spans, and few enough that the shell does not stall. */
+#define EVENT_BUDGET 5000000
+
+/* The most tags that are offered. Each instance may have a tag of its own. */
+#define TAG_BUDGET 1000
 
 struct completion_request {
 	FILE *out;
@@ -108,8 +115,7 @@ static void offer_pids(struct completion_request *request)
  */
 static void find_span_names(struct recording *recording, string_id frame_name, bool *names)
 {
-	/* Enough events to find all but rare spans, and few enough that the shell does not stall. */
-	size_t event_budget = 5000000;
+	size_t event_budget = EVENT_BUDGET;
 	const struct catalog *catalog = recording_catalog(recording);
 	for (site_id id = 1; id < catalog_count(catalog, TABLE_SITES); id++)
 		names[catalog_site(catalog, id)->name] = true;
@@ -121,6 +127,28 @@ static void find_span_names(struct recording *recording, string_id frame_name, b
 		               event->kind == EVENT_FRAME;
 		names[name] = begun[name];
 	}
+}
+
+static void offer_tags(const struct completion_request *request, struct recording *recording)
+{
+	struct seen_tag {
+		uint64_t key;
+	};
+	MAP(struct seen_tag) seen = NULL;
+	const char *typed = arrlast(request->words) + request->prefix_length;
+	size_t event_budget = EVENT_BUDGET, typed_length = strlen(typed);
+	AUTO(event_stream_free) struct event_stream *stream = event_stream_create(recording);
+	for (const struct event *event;
+	     event_budget-- && arrlen(seen) < TAG_BUDGET && (event = event_stream_next(stream));) {
+		bool is_begin = event->kind == EVENT_SPAN_BEGIN || event->kind == EVENT_ASYNC_BEGIN;
+		if (!is_begin || !event->text || strncmp(event->text, typed, typed_length) != 0)
+			continue;
+		uint64_t hash = hash_string(event->text);
+		if (!map_contains(seen, hash))
+			offer(request, event->text, "");
+		map_put_entry(seen, (struct seen_tag){ hash });
+	}
+	map_free(seen);
 }
 
 static void offer_names(const struct completion_request *request, struct recording *recording,
@@ -152,7 +180,9 @@ static void offer_from_recording(const struct completion_request *request, enum 
 		return;
 	AUTO(recording_free) struct recording *recording = NULL;
 	error_free(recording_open(&path, 1, &recording));
-	if (recording)
+	if (recording && completion == COMPLETE_TAG)
+		offer_tags(request, recording);
+	else if (recording)
 		offer_names(request, recording, completion);
 }
 

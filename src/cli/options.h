@@ -38,6 +38,7 @@ enum completion {
 	COMPLETE_PID,
 	/* This and all that follow are names from the recording on the command line. */
 	COMPLETE_SPAN,
+	COMPLETE_TAG,
 	COMPLETE_THREAD,
 	COMPLETE_FUNCTION,
 	COMPLETE_EVENT_SOURCE,

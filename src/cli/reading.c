@@ -22,8 +22,15 @@ const struct option_spec reading_options[] = {
 	  .help = "What to measure: cpu, wall, off-cpu, lock, critical-path, alloc, live, or a recorded event" },
 	{ "span", OPTION_STRING(struct reading_settings, selection.span), .value_name = "NAME",
 	  .completion = COMPLETE_SPAN, .is_once_only = true, .help = "Only what happened inside this span" },
+	{ "tag", OPTION_STRING(struct reading_settings, selection.tag), .value_name = "PATTERN",
+	  .completion = COMPLETE_TAG, .is_once_only = true,
+	  .help = "Only the instances of --span with this tag, which may be a pattern such as 'GET /api/*'" },
+	{ "longer-than", OPTION_DURATION(struct reading_settings, selection.longer_than_ns), .minimum = 1,
+	  .help = "Only the instances of --span that lasted longer than this" },
 	{ "pick", OPTION_CHOICE(struct reading_settings, selection.pick), .choice_at = pick_at, .value_name = "WHICH",
 	  .help = "Which instances of --span to select" },
+	{ "all-threads", OPTION_FLAG(struct reading_settings, selection.all_threads),
+	  .help = "What every thread did during the chosen instances of --span" },
 	{ "thread", OPTION_STRING(struct reading_settings, selection.thread), .value_name = "NAME|TID",
 	  .completion = COMPLETE_THREAD, .is_once_only = true,
 	  .help = "Only these threads; a name may be a pattern such as 'worker*'" },
@@ -123,9 +130,12 @@ struct error *reading_open_pair(struct reading *old, struct reading *new, const 
 		TRY(readings[i]->recording ? error_prefix(error, "%s", paths[i]) : error);
 	}
 	distinct_names_assign_alike(recording_catalog(old->recording), recording_catalog(new->recording));
-	for (size_t i = 0; i < COUNT_OF(readings); i++)
-		TRY(error_prefix(create_query(readings[i], settings), "%s", paths[i]));
-	return NULL;
+	TRY(error_prefix(create_query(old, settings), "%s", paths[0]));
+	/* If --tag or --longer-than has implied a span, both recordings must use the same one. */
+	struct reading_settings same_span = *settings;
+	if (!same_span.selection.span)
+		same_span.selection.span = query_selection(old->query)->span;
+	return error_prefix(create_query(new, &same_span), "%s", paths[1]);
 }
 
 void reading_close(struct reading *reading)

@@ -17,6 +17,12 @@ char *export_title(const struct query *query)
 	if (selection->span)
 		fprintf(out, ", %s \"%s\"", selection->pick == PICK_ALL ? "span" : pick_names[selection->pick],
 		        selection->span);
+	if (instance_filter_is_set(query_instance_filter(query))) {
+		AUTO_FREE char *condition = instance_filter_describe(query_instance_filter(query));
+		fprintf(out, " %s", condition);
+	}
+	if (selection->all_threads)
+		fputs(selection->pid || selection->thread ? ", meanwhile" : ", all threads", out);
 	if (selection->pid)
 		fprintf(out, ", pid %" PRIu32, selection->pid);
 	if (selection->thread)

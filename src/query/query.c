@@ -1,11 +1,14 @@
 #include "query/query.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/array.h"
 #include "base/notices.h"
 #include "base/units.h"
 #include "query/allocation_stacks.h"
+#include "query/matches.h"
+#include "query/pairing_notices.h"
 #include "query/pick.h"
 #include "query/placeholder.h"
 #include "query/resolve.h"
@@ -29,15 +32,18 @@ struct query {
 	bool *threads;
 	ARRAY(uint64_t) picked;
 	struct span_names spans;
+	struct instance_filter filter;
 	/* Only a root query has these two. The edges are complete once a survey has been made or found needless. */
 	struct edge_spans *edges;
 	bool are_edges_complete;
 	bool must_repeat;
 	bool is_scale_known;
+	bool are_last_pieces_known;
 	/* Whether the last run found no instance of the selected span. */
 	bool lacks_span;
 	/* The times when the picked instances ran. NULL until it is first needed. */
 	ARRAY(struct window) instance_windows;
+	uint64_t instance_count;
 	/* The query that holds the notices: the one that this query was derived from, or else this query itself. */
 	struct query *root;
 	struct notices notices;
@@ -70,29 +76,97 @@ static void complete_edges(struct query *query)
 	query->root->are_edges_complete = true;
 }
 
-static struct error *resolve_instances(struct query *query)
+static bool picks_one_instance(const struct query *query)
 {
-	const struct selection *selection = &query->selection;
-	if (!selection->span && selection->pick != PICK_ALL)
-		return error_usage("--pick chooses among the instances of one span (name it with --span)");
-	if (!selection->span)
-		return NULL;
-	TRY(resolve_span_names(query->plan.recording, selection->span, &query->spans));
+	return pick_is_single(query->selection.pick) && !query->selection.keeps_all_instances;
+}
+
+static struct error *select_threads(struct query *query, const struct selection *selection)
+{
+	query->plan.pid = selection->pid;
+	query->plan.selects_threads = selection->thread;
+	return resolve_threads(query_catalog(query), selection, query->threads);
+}
+
+static struct error *select_span(struct query *query, const char *typed)
+{
+	TRY(resolve_span_names(query->plan.recording, typed, &query->spans));
 	query->plan.spans = &query->spans;
 	query->selection.span = catalog_string(query_catalog(query), query->spans.label);
 	if (query->spans.notice && query == query->root)
 		query_notice(query, "%s", query->spans.notice);
-	if (selection->pick == PICK_ALL)
+	return NULL;
+}
+
+static void resolve_filter(struct query *query)
+{
+	const struct selection *selection = &query->selection;
+	if (query != query->root) {
+		if (selection->tag || selection->longer_than_ns)
+			query->filter = query->root->filter;
+		return;
+	}
+	AUTO_FREE char *notice =
+		resolve_instance_filter(query->plan.recording, selection, query->plan.spans, &query->filter);
+	if (notice)
+		query_notice(query, "%s", notice);
+}
+
+static struct error *select_matching_span(struct query *query)
+{
+	complete_edges(query);
+	const char *name;
+	TRY(matches_find_span(&query->plan, &query->filter, &name));
+	query_notice(query, "selected the span '%s', the only one with matching instances", name);
+	return select_span(query, name);
+}
+
+static struct error *choose_instances(struct query *query)
+{
+	complete_edges(query);
+	ARRAY(uint64_t) picked = pick_instances(&query->plan, &query->filter, query->selection.pick);
+	if (!picked && instance_filter_is_set(&query->filter))
+		TRY(query_check_matches(query));
+	if (!picked)
+		return error_new("cannot pick among the spans named '%s': none%s both begins and ends in the selection",
+		                 query->selection.span, instance_filter_is_set(&query->filter) ? " that matches" : "");
+	query->plan.picked = query->picked = picked;
+	return NULL;
+}
+
+static struct error *resolve_instances(struct query *query)
+{
+	const struct selection *selection = &query->selection;
+	if (selection->span)
+		TRY(select_span(query, selection->span));
+	resolve_filter(query);
+	if (selection->keeps_all_instances)
 		return NULL;
 
-	complete_edges(query);
-	query->plan.picked = query->picked = pick_instances(&query->plan, selection->pick);
-	if (!query->picked)
-		return error_new("cannot pick among the spans named '%s': none both begins and ends in the selection",
-		                 selection->span);
-	if (pick_is_single(selection->pick))
-		query->instance_windows = pick_windows(&query->plan);
+	bool is_filtered = instance_filter_is_set(&query->filter);
+	if (!selection->span && is_filtered)
+		TRY(select_matching_span(query));
+	if (!selection->span && selection->pick != PICK_ALL)
+		return error_usage("--pick chooses among the instances of one span (name it with --span)");
+	if (!selection->span && selection->all_threads)
+		return error_usage("--all-threads selects what every thread did during a span (name it with --span)");
+	if (is_filtered || selection->pick != PICK_ALL)
+		TRY(choose_instances(query));
+	if (picks_one_instance(query) || selection->all_threads) {
+		complete_edges(query);
+		query->instance_windows = pick_windows(&query->plan, &query->instance_count);
+	}
 	return NULL;
+}
+
+/* From here on, the plan selects the times of the chosen instances, and no span. */
+static struct error *widen_to_all_threads(struct query *query)
+{
+	query->plan.spans = NULL;
+	query->plan.picked = NULL;
+	query->plan.windows = query->instance_windows;
+	query->plan.window_count = arrlenu(query->instance_windows);
+	return select_threads(query, &query->selection);
 }
 
 /* `root` is NULL for a query that is not derived from another. */
@@ -106,8 +180,6 @@ static struct error *create_query(struct recording *recording, const struct sele
 	query->threads = NEW_ARRAY(bool, catalog_count(catalog, TABLE_THREADS));
 	query->plan = (struct scan_plan){ .recording = recording,
 		                          .threads = query->threads,
-		                          .pid = selection->pid,
-		                          .selects_threads = selection->thread,
 		                          .windows = &query->range,
 		                          .window_count = 1,
 		                          .sampled_time_scale = 1,
@@ -119,7 +191,7 @@ static struct error *create_query(struct recording *recording, const struct sele
 	plan->edges = query->root->edges;
 	TRY(resolve_range(query));
 	TRY(resolve_profile(recording_session(recording), selection->profile, &plan->profile));
-	TRY(resolve_threads(catalog, selection, query->threads));
+	TRY(select_threads(query, query_covers_all_threads(query) ? &(struct selection){ 0 } : selection));
 	if (profile_is_wall_time(&plan->profile)) {
 		plan->idle_stack = add_placeholder(catalog, 0, IDLE_FRAME_NAME);
 		plan->unsampled_stack = add_placeholder(catalog, 0, UNSAMPLED_FRAME_NAME);
@@ -127,6 +199,8 @@ static struct error *create_query(struct recording *recording, const struct sele
 	if (plan->profile.kind == PROFILE_ALLOC || plan->profile.kind == PROFILE_LIVE)
 		plan->allocation_stacks = trim_allocation_stacks(catalog);
 	TRY(resolve_instances(query));
+	if (query_covers_all_threads(query))
+		TRY(widen_to_all_threads(query));
 	if (plan->profile.kind == PROFILE_LIVE)
 		plan->live = live_set_at(recording, query->range.end_ns);
 	*out = TAKE(query);
@@ -143,6 +217,13 @@ struct error *query_derive(struct query *query, const char *span, enum pick pick
 	struct selection selection = query->selection;
 	selection.span = span;
 	selection.pick = pick;
+	selection.keeps_all_instances = pick == PICK_ALL;
+	selection.all_threads &= selection.keeps_all_instances;
+	const char *selected = query->selection.span;
+	if (selected && !(span && (!strcmp(span, selected) || query_selects_span(query, span)))) {
+		selection.tag = NULL;
+		selection.longer_than_ns = 0;
+	}
 	return create_query(query->plan.recording, &selection, query->root, out);
 }
 
@@ -151,6 +232,7 @@ void query_free(struct query *query)
 	if (!query)
 		return;
 	live_set_free(query->plan.live);
+	map_free(query->plan.last_pieces);
 	free(query->plan.allocation_stacks);
 	span_names_deinit(&query->spans);
 	edge_spans_free(query->edges);
@@ -187,54 +269,17 @@ static void scale_sampled_time(struct query *query)
 		             format_duration(rest_ns).text);
 }
 
-static void notice_anomaly(struct query *query, struct span_anomaly anomaly, const char *noun, const char *what)
-{
-	if (anomaly.count)
-		query_notice(query, "%s %s%s (%s'%s') %s", format_count(anomaly.count).text, noun,
-		             plural(anomaly.count), anomaly.count > 1 ? "the first: " : "",
-		             catalog_string(query_catalog(query), anomaly.name), what);
-}
-
-#define STRING_OF(number) #number
-#define TEXT_OF(limit) STRING_OF(limit)
-
-static void notice_pairing(struct query *query, const struct scan_totals *totals)
-{
-	static const char *const endings[ENDING_END] = {
-		[ENDING_RECORDING] = "still open when the recording ended: counted as lasting at least until then",
-		[ENDING_THREAD_EXIT] = "still open at a thread's exit: counted as lasting at least until then",
-		[ENDING_GAP] = "open where span events are missing: closed there, and left out of percentiles",
-		[ENDING_JUMPED_OVER] =
-			"left without an end, as by a longjmp or an error: counted up to the last sign of running, "
-			"and left out of percentiles",
-		[ENDING_TOO_DEEP] =
-			"closed at the limit of " TEXT_OF(SPAN_DEPTH_LIMIT) " nested spans: is an end missing?",
-	};
-	for (enum span_ending ending = ENDING_RECORDING; ending < ENDING_END; ending++)
-		notice_anomaly(query, totals->endings[ending], "span", endings[ending]);
-	notice_anomaly(query, totals->drops.async_begins, "async span",
-	               "dropped at the limit of " TEXT_OF(SPAN_ASYNC_LIMIT) " open ids: is an end missing?");
-
-	struct span_anomaly stray_ends = totals->drops.stray_ends;
-	if (stray_ends.count)
-		query_notice(query,
-		             "dropped %s span end%s with no begin, first at or after '%s' "
-		             "(an extra end, or the recording started inside a span)",
-		             format_count(stray_ends.count).text, plural(stray_ends.count),
-		             catalog_string(query_catalog(query), stray_ends.name));
-}
-
 static void run_with_surroundings(struct query *query, const struct visitor *visitor)
 {
 	if (!query->instance_windows)
-		query->instance_windows = pick_windows(&query->plan);
+		query->instance_windows = pick_windows(&query->plan, &query->instance_count);
 	struct scan_plan plan = query->plan;
 	plan.spans = NULL;
 	plan.sampled_time_scale = 1;
 	plan.windows = query->instance_windows;
 	plan.window_count = arrlenu(query->instance_windows);
 	struct scan_totals totals = scan_run(&plan, visitor);
-	notice_pairing(query, &totals);
+	notice_pairing(&query->root->notices, query_catalog(query), &totals);
 }
 
 struct error *query_run(struct query *query, const struct visitor *visitor)
@@ -248,10 +293,14 @@ struct error *query_run(struct query *query, const struct visitor *visitor)
 		complete_edges(query);
 	query->must_repeat = false;
 	/* The critical path already has what other threads did for the instances. */
-	if (visitor->surroundings && plan->profile.kind != PROFILE_CRITICAL_PATH &&
-	    (query->spans.is_frame || pick_is_single(query->selection.pick))) {
+	if (visitor->surroundings && plan->spans && plan->profile.kind != PROFILE_CRITICAL_PATH &&
+	    (query->spans.is_frame || picks_one_instance(query))) {
 		run_with_surroundings(query, visitor);
 		return NULL;
+	}
+	if (uses_spans && plan->window_count > 1 && !query->are_last_pieces_known) {
+		query->plan.last_pieces = pick_last_pieces(plan);
+		query->are_last_pieces_known = true;
 	}
 	if (is_scaled && !query->is_scale_known)
 		scale_sampled_time(query);
@@ -265,12 +314,13 @@ struct error *query_run(struct query *query, const struct visitor *visitor)
 	}
 	/* The notices of a derived query would repeat those of its root, only with other counts. */
 	if (query == query->root && (plan->spans || visitor->span_begin || visitor->span_end))
-		notice_pairing(query, &totals);
+		notice_pairing(&query->root->notices, query_catalog(query), &totals);
 	if (totals.unfollowed_ns > NOTABLE_UNFOLLOWED_NS)
 		query_notice(query,
 		             "the critical path of some long waits is incomplete, and that time stays with the waiting "
 		             "thread (narrow the selection with --span, --from or --to)");
-	query->lacks_span = plan->spans && !totals.spans_shown;
+	query->lacks_span =
+		query_covers_all_threads(query) ? !query->instance_count : plan->spans && !totals.spans_shown;
 	if (query->lacks_span)
 		query_notice(query, "no span named '%s' lies in the selected threads and time", query->selection.span);
 	return NULL;
@@ -308,9 +358,8 @@ const struct profile *query_profile(const struct query *query)
 
 bool query_selects_span(const struct query *query, const char *name)
 {
-	return query->plan.spans &&
-	       span_names_contain(query->plan.spans,
-	                          catalog_add_string(recording_catalog(query->plan.recording), name));
+	return query->spans.names &&
+	       span_names_contain(&query->spans, catalog_add_string(recording_catalog(query->plan.recording), name));
 }
 
 bool query_selects_thread(const struct query *query, thread_id thread)
@@ -320,9 +369,40 @@ bool query_selects_thread(const struct query *query, thread_id thread)
 
 struct window query_window(const struct query *query)
 {
-	if (pick_is_single(query->selection.pick) && query->instance_windows)
+	if (picks_one_instance(query) && query->instance_windows)
 		return (struct window){ query->instance_windows[0].start_ns, arrlast(query->instance_windows).end_ns };
 	return (struct window){ query->range.start_ns, MIN(query->range.end_ns, recording_length_ns(query)) };
+}
+
+uint64_t query_duration_ns(const struct query *query)
+{
+	if (!query_covers_all_threads(query))
+		return query_window(query).end_ns - query_window(query).start_ns;
+	uint64_t duration_ns = 0;
+	FOR_EACH(window, query->instance_windows)
+		duration_ns += window->end_ns - window->start_ns;
+	return duration_ns;
+}
+
+bool query_covers_all_threads(const struct query *query)
+{
+	return query->selection.all_threads && !query->selection.keeps_all_instances;
+}
+
+uint64_t query_instance_count(const struct query *query)
+{
+	return query->instance_count;
+}
+
+const struct instance_filter *query_instance_filter(const struct query *query)
+{
+	return &query->filter;
+}
+
+struct error *query_check_matches(struct query *query)
+{
+	complete_edges(query);
+	return matches_check(&query->plan, &query->filter);
 }
 
 ARRAY(char *const) query_notices(const struct query *query)

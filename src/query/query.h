@@ -8,6 +8,7 @@
 #include "base/array.h"
 #include "base/error.h"
 #include "model/session.h"
+#include "query/instance_filter.h"
 #include "query/profile.h"
 #include "query/selection.h"
 #include "query/visitor.h"
@@ -27,6 +28,9 @@ DEFINE_CLEANUP(struct query *, query_free)
 /*
  * Creates a query like `query`, but for another span (NULL for none) and pick. The new query adds its notices to those
  * of `query`, which must outlive it.
+ *
+ * With PICK_ALL it selects every instance, as with `keeps_all_instances`. Any other pick chooses among the instances
+ * that match --tag and --longer-than, unless `query` gives those for another span. --all-threads is never applied.
  */
 struct error *query_derive(struct query *query, const char *span, enum pick pick, struct query **out);
 
@@ -52,6 +56,19 @@ bool query_selects_thread(const struct query *query, thread_id thread);
 
 /* The selected time: from --from to --to, or the time of the instance if --pick chose a single one. */
 struct window query_window(const struct query *query);
+
+/* The length of query_window(), or with --all-threads the time during which any chosen instance was open. */
+uint64_t query_duration_ns(const struct query *query);
+
+/* Whether the query applies --all-threads. If so, query_instance_count() is the number of chosen instances. */
+bool query_covers_all_threads(const struct query *query);
+uint64_t query_instance_count(const struct query *query);
+
+/* The selection's --tag and --longer-than, whether or not the query applies them. */
+const struct instance_filter *query_instance_filter(const struct query *query);
+
+/* Fails, and says which tags or lengths there are, if no selected instance matches query_instance_filter(). */
+struct error *query_check_matches(struct query *query);
 
 /* Messages about the spans and samples that the runs so far have dropped, closed or scaled. The query owns them. */
 ARRAY(char *const) query_notices(const struct query *query);

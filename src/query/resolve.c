@@ -7,14 +7,11 @@
 
 #include "base/array.h"
 #include "base/clock.h"
-#include "base/suggest.h"
 #include "base/text.h"
 #include "model/marker_function.h"
 #include "model/name_match.h"
+#include "query/alternatives.h"
 #include "recording/reader.h"
-
-/* The most names that a message lists. */
-#define LISTED_LIMIT 8
 
 #define NO_SPANS                                                                                                       \
 	"the recording has no spans (mark the code with spperf.h, or record with --span-func, --span-usdt or "         \
@@ -37,41 +34,9 @@ static const struct known_profile {
 	{ { PROFILE_LIVE, "live", MEASURE_BYTES, "bytes", 1, 0 }, FEATURE_ALLOCATIONS, "--alloc" },
 };
 
-/* Collects the names that an error offers instead: those similar to what was typed, or else the first few. */
-struct alternatives {
-	struct suggestions suggestions;
-	const char *listed[LISTED_LIMIT];
-	size_t count;
-	bool has_more;
-};
-
-static void offer(struct alternatives *alternatives, const char *name)
-{
-	for (size_t i = 0; i < alternatives->count; i++) {
-		if (!strcmp(alternatives->listed[i], name))
-			return;
-	}
-	if (alternatives->count < LISTED_LIMIT)
-		alternatives->listed[alternatives->count++] = name;
-	else
-		alternatives->has_more = true;
-	suggestions_offer(&alternatives->suggestions, name);
-}
-
-/* Returns the listed names in quotes, as a new string. */
-static char *list_alternatives(const struct alternatives *alternatives)
-{
-	AUTO_FREE char *list = copy_string("");
-	for (size_t i = 0; i < alternatives->count; i++) {
-		AUTO_FREE char *shorter = list;
-		list = format_string("%s%s'%s'", shorter, i ? ", " : "", alternatives->listed[i]);
-	}
-	return format_string("%s%s", list, alternatives->has_more ? " and more" : "");
-}
-
 static struct error *add_alternatives(struct error *error, const struct alternatives *alternatives, const char *advice)
 {
-	AUTO_FREE char *list = list_alternatives(alternatives);
+	AUTO_FREE char *list = alternatives_list(alternatives);
 	AUTO_FREE char *remedy = format_string("it has %s%s", list, advice);
 	return error_suggest(error, &alternatives->suggestions, alternatives->count ? remedy : NULL);
 }
@@ -107,7 +72,7 @@ struct error *resolve_profile(const struct session *session, const char *name, s
 		if (known->feature & ~session->features)
 			suggestions_offer(&alternatives.suggestions, known->profile.name);
 		else
-			offer(&alternatives, known->profile.name);
+			alternatives_offer(&alternatives, known->profile.name);
 	}
 	for (uint32_t i = 0; i < session->source_count; i++) {
 		const char *source = session->sources[i].name;
@@ -115,7 +80,7 @@ struct error *resolve_profile(const struct session *session, const char *name, s
 			*out = (struct profile){ PROFILE_EVENT, source, MEASURE_EVENTS, "events", 1, (uint8_t)i };
 			return NULL;
 		}
-		offer(&alternatives, source);
+		alternatives_offer(&alternatives, source);
 	}
 	return add_alternatives(error_new("the recording has no profile named '%s'", name), &alternatives,
 	                        "; an event must be recorded with -e");
@@ -176,7 +141,7 @@ struct error *resolve_threads(const struct catalog *catalog, const struct select
 	for (thread_id id = 1; id < catalog_count(catalog, TABLE_THREADS); id++) {
 		const struct thread *thread = catalog_thread(catalog, id);
 		if (is_in_process(thread, pid))
-			offer(&alternatives, catalog_string(catalog, thread->name));
+			alternatives_offer(&alternatives, catalog_string(catalog, thread->name));
 	}
 	return add_alternatives(error_new("%s has no thread '%s'", pid ? "that process" : "the recording", wanted),
 	                        &alternatives, "");
@@ -216,8 +181,8 @@ static void settle_ambiguity(const struct catalog *catalog, struct span_names *s
 	struct alternatives others = { .suggestions.typed = typed };
 	FOR_EACH(name, spans->names)
 		if (*name != spans->label)
-			offer(&others, catalog_string(catalog, *name));
-	AUTO_FREE char *list = list_alternatives(&others);
+			alternatives_offer(&others, catalog_string(catalog, *name));
+	AUTO_FREE char *list = alternatives_list(&others);
 	if (span_names_contain(spans, spans->label)) {
 		spans->notice =
 			format_string("--span '%s' selects the spans with exactly that name, and not %s", typed, list);
@@ -253,7 +218,7 @@ struct error *resolve_span_names(struct recording *recording, const char *typed,
 			continue;
 		string_id name = is_frame ? frame_name : catalog_site(catalog, event->site)->name;
 		if (states[name] == NAME_UNRELATED)
-			offer(&alternatives, catalog_string(catalog, name));
+			alternatives_offer(&alternatives, catalog_string(catalog, name));
 		if (states[name] == NAME_MATCHES) {
 			arrput(out->names, name);
 			out->is_frame |= is_frame;
@@ -283,6 +248,43 @@ void span_names_deinit(struct span_names *spans)
 bool span_names_contain(const struct span_names *spans, string_id name)
 {
 	return spans->names && bsearch(&name, spans->names, arrlenu(spans->names), sizeof(name), compare_ids);
+}
+
+/* Sets whether an instance has exactly the tag `typed`, and whether one has another tag that the pattern matches. */
+static void find_tags(struct recording *recording, const struct span_names *spans, const char *typed, bool *has_equal,
+                      bool *has_other)
+{
+	const struct catalog *catalog = recording_catalog(recording);
+	AUTO(event_stream_free) struct event_stream *stream = event_stream_create(recording);
+	for (const struct event *event; !(*has_equal && *has_other) && (event = event_stream_next(stream));) {
+		bool is_begin = event->kind == EVENT_SPAN_BEGIN || event->kind == EVENT_ASYNC_BEGIN;
+		if (!is_begin || !event->text || !*event->text ||
+		    (spans && !span_names_contain(spans, catalog_site(catalog, event->site)->name)))
+			continue;
+		if (!strcmp(event->text, typed))
+			*has_equal = true;
+		else if (!*has_other)
+			*has_other = !fnmatch(typed, event->text, 0);
+	}
+}
+
+char *resolve_instance_filter(struct recording *recording, const struct selection *selection,
+                              const struct span_names *spans, struct instance_filter *out)
+{
+	*out = (struct instance_filter){ .longer_than_ns = selection->longer_than_ns };
+	if (!selection->tag)
+		return NULL;
+	struct catalog *catalog = recording_catalog(recording);
+	out->tag = catalog_string(catalog, catalog_add_string(catalog, selection->tag));
+	out->is_tag_literal = !strpbrk(out->tag, "*?[\\");
+	bool has_other = false;
+	if (!out->is_tag_literal)
+		find_tags(recording, spans, out->tag, &out->is_tag_literal, &has_other);
+	if (!out->is_tag_literal || !has_other)
+		return NULL;
+	return format_string("--tag '%s' selects the instances with exactly that tag, and not the others that it would "
+	                     "match as a pattern",
+	                     out->tag);
 }
 
 char *describe_undecided_spans(const struct catalog *catalog)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "query/instance_filter.h"
 #include "query/profile.h"
 #include "query/selection.h"
 #include "query/span.h"
@@ -39,6 +40,14 @@ void span_names_deinit(struct span_names *spans);
 
 /* Whether spans with this name are among the selected. It takes logarithmic time. */
 bool span_names_contain(const struct span_names *spans, string_id name);
+
+/*
+ * Makes the filter for the selection's --tag and --longer-than. If an instance of `spans` (NULL for all spans) anywhere
+ * in the recording has exactly that tag, the tag is not read as a pattern. Returns a notice, which the caller frees, if
+ * the pattern would have matched more, and otherwise NULL.
+ */
+char *resolve_instance_filter(struct recording *recording, const struct selection *selection,
+                              const struct span_names *spans, struct instance_filter *out);
 
 /*
  * A notice if the spans of one name may belong to different functions that cannot be told apart, or else NULL. The

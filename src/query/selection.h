@@ -28,7 +28,22 @@ struct selection {
 	const char *profile;
 	/* If not NULL, only what happened inside the spans with this name is selected. */
 	const char *span;
+	/* Only the instances whose tag is this text, or matches this shell pattern. NULL means any tag or none. */
+	const char *tag;
+	/* Only the instances that lasted longer than this. 0 means any length. */
+	uint64_t longer_than_ns;
+	/* Picks among the instances that `tag` and `longer_than_ns` leave. */
 	enum pick pick;
+	/*
+	 * Selects what every thread did while a chosen instance was open. The instances may then be on any thread, and
+	 * `thread` and `pid` only say whose activity is selected.
+	 */
+	bool all_threads;
+	/*
+	 * The query keeps the four members above for its caller, but does not apply them. explain needs this, since it
+	 * compares the chosen instances with the others.
+	 */
+	bool keeps_all_instances;
 	/* A thread's name, a shell pattern for names, or a tid. NULL means all threads. */
 	const char *thread;
 	uint32_t pid;

@@ -43,7 +43,6 @@ static char *describe_total(const struct profile *profile, double total)
 void summary_print_text(const struct printer *printer, const struct query *query, const struct function_table *table)
 {
 	const struct profile *profile = query_profile(query);
-	const char *span = query_selection(query)->span;
 	double total = table->total[FIGURE_WEIGHT], kernel = table->total[FIGURE_KERNEL];
 	if (total <= 0) {
 		printer_paragraph(printer, STYLE_BOLD, 0, "The %s profile is empty in this selection.", profile->name);
@@ -56,7 +55,8 @@ void summary_print_text(const struct printer *printer, const struct query *query
 		                      format_share(kernel, total).text);
 	else if (profile_is_wall_time(profile) || profile->kind == PROFILE_OFF_CPU)
 		parts = describe_activities(table);
-	printer_paragraph(printer, STYLE_BOLD, 0, "%s%s%s%s", amount, span ? " inside " : "", span ? span : "",
+	AUTO_FREE char *scope = describe_span_scope(query);
+	printer_paragraph(printer, STYLE_BOLD, 0, "%s%s%s%s", amount, scope ? " " : "", scope ? scope : "",
 	                  parts ? parts : "");
 }
 

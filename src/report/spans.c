@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "report/events.h"
+#include "report/time_of_day.h"
 #include "report/wording.h"
 
 /* The most spans whose tags are listed in text. */
@@ -127,23 +128,31 @@ static void print_slowest(const struct printer *printer, const struct catalog *c
 		return;
 	ARRAY_SORT(listed, compare_listed);
 
+	size_t count = MIN(limit, arrlenu(listed));
+	struct time_column times = { 0 };
+	for (size_t i = 0; i < count; i++)
+		time_column_add(&times, listed[i].instance->start_unix_ns);
+
 	printer_heading(printer, "Slowest instances");
 	AUTO(table_free) struct table *table = table_create(printer, 0);
 	table_column(table, COLUMN_TEXT, "Span");
 	table_column(table, COLUMN_NUMBER, "Length");
 	table_column(table, COLUMN_NUMBER, "At");
+	table_column(table, COLUMN_DETAIL, "Time of day");
 	table_column(table, COLUMN_TEXT, "Thread");
 	table_column(table, COLUMN_TEXT, "Tag");
-	for (size_t i = 0; i < MIN(limit, arrlenu(listed)); i++) {
+	for (size_t i = 0; i < count; i++) {
 		const struct span_instance *instance = listed[i].instance;
 		AUTO_FREE char *thread = describe_thread(catalog, instance->thread);
 		table_text(table, listed[i].row->name);
 		table_text(table, format_length(instance->length_ns, instance->is_lower_bound).text);
 		table_text(table, format_time_offset(instance->start_ns).text);
+		table_text(table, time_column_format(&times, instance->start_unix_ns).text);
 		table_text(table, thread);
 		table_text(table, instance->tag ? instance->tag : "");
 	}
 	table_print(table);
+	time_column_print_legend(printer, &times, 0);
 }
 
 static void print_tags(const struct printer *printer, const struct span_table *spans, const struct span_row *row,
@@ -181,6 +190,11 @@ void spans_print_text(const struct printer *printer, const struct query *query, 
 	if (!table->rows)
 		return;
 	size_t row_count = MIN(limits.rows, arrlenu(table->rows));
+	if (query_covers_all_threads(query) || instance_filter_is_set(query_instance_filter(query))) {
+		AUTO_FREE char *scope = describe_span_scope(query);
+		printer_paragraph(printer, STYLE_BOLD, 0, "The spans %s", scope);
+		printer_blank_line(printer);
+	}
 	print_times(printer, table, row_count);
 	print_estimates(printer, query, table, row_count);
 	print_slowest(printer, query_catalog(query), table, limits.slowest);

@@ -5,6 +5,7 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "report/time_of_day.h"
 
 PRINTF_LIKE(1) static struct quantity quantity_of(const char *format, ...)
 {
@@ -123,6 +124,24 @@ char *describe_threads(const struct stack_group *group)
 	return group->other_threads ? format_string("%s and %zu more", name, group->other_threads) : copy_string(name);
 }
 
+char *describe_span_scope(const struct query *query)
+{
+	const struct selection *selection = query_selection(query);
+	if (!selection->span)
+		return NULL;
+	const struct instance_filter *filter = query_instance_filter(query);
+	AUTO_FREE char *condition = instance_filter_is_set(filter) ? instance_filter_describe(filter) : NULL;
+	AUTO_FREE char *span =
+		condition ? format_string("%s (%s)", selection->span, condition) : copy_string(selection->span);
+	if (!query_covers_all_threads(query))
+		return format_string("inside %s", span);
+	uint64_t count = query_instance_count(query);
+	return format_string("on %s threads during the %s of %s instance%s of %s",
+	                     selection->thread || selection->pid ? "the selected" : "all",
+	                     format_duration(query_duration_ns(query)).text, format_count(count).text, plural(count),
+	                     span);
+}
+
 void print_rows_left_out(const struct printer *printer, size_t count)
 {
 	printer_paragraph(printer, STYLE_DIM, 0, "and %s more (--limit 0 shows all)", format_count(count).text);
@@ -165,6 +184,9 @@ void write_instances_json(struct json *json, const char *key, const struct catal
 		const struct thread *thread = catalog_thread(catalog, instance->thread);
 		json_begin_object(json, NULL);
 		json_unsigned(json, "start_ns", instance->start_ns);
+		json_string(json, "start_time", format_iso_time(instance->start_unix_ns).text);
+		/* A string, since a JavaScript number cannot hold all of its digits. */
+		json_string(json, "start_unix_ns", quantity_of("%" PRIu64, instance->start_unix_ns).text);
 		json_unsigned(json, "duration_ns", instance->length_ns);
 		json_bool(json, "at_least", instance->is_lower_bound);
 		json_string(json, "thread", catalog_string(catalog, thread->name));

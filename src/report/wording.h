@@ -6,6 +6,7 @@
 #include "base/array.h"
 #include "base/json.h"
 #include "base/units.h"
+#include "query/query.h"
 #include "report/printer.h"
 
 /* The width to which a call path is shortened where no terminal sets a limit, so that it can be read at a glance. */
@@ -34,6 +35,12 @@ char *describe_call_path(const struct call_path *path, bool with_call, size_t co
 /* Each returns a new string: "worker (4183)" for a thread, and "worker and 3 more" for the threads of a group. */
 char *describe_thread(const struct catalog *catalog, thread_id thread);
 char *describe_threads(const struct stack_group *group);
+
+/*
+ * What --span and the options that go with it select, as a new string such as "inside request" or "on all threads
+ * during the 60.0 ms of 3 instances of request". Returns NULL without --span.
+ */
+char *describe_span_scope(const struct query *query);
 
 /* Prints the line that says how many rows --limit has left out. */
 void print_rows_left_out(const struct printer *printer, size_t count);

@@ -24,7 +24,8 @@ static void prepare_directory(void)
 	thread_id thread = builder_thread(usual, 1, 1, "worker");
 	builder_span(usual, thread, "request", 1, 2);
 	builder_span(usual, thread, HOSTILE_NAME, 3, 4);
-	builder_span(usual, thread, "db::query", 5, 6);
+	builder_begin(usual, thread, "db::query", "SELECT * FROM users", 5);
+	builder_end(usual, thread, 6);
 	builder_add(usual, (struct event){ 7, EVENT_MARK, .thread = thread, .site = builder_site(usual, "requeued") });
 	builder_save(usual, scratch_path("spperf.data"));
 	AUTO(builder_free) struct builder *other = builder_create();
@@ -55,6 +56,7 @@ static void check_shell(const char *program, const char *options, const char *se
 		{ "info --span lo\t", "info|--span|" HOSTILE_NAME "|" },
 		{ "info --span 'lo\t", "info|--span|" HOSTILE_NAME "|" },
 		{ "info other\\ run.data --span re\t", "info|other run.data|--span|render|" },
+		{ "info --tag SEL\t", "info|--tag|SELECT * FROM users|" },
 		{ "info --thread wo\t", "info|--thread|worker|" },
 		{ "info oth\t", "info|other run.data|" },
 		{ "info --output=symp\t", "info|--output=symphony|" },

@@ -88,6 +88,9 @@ static bool is_unit_span(const struct comparison *comparison, const struct recor
 
 static double count_unit_instances(const struct comparison *comparison, const struct recording_tables *tables)
 {
+	/* With --all-threads, the rows also count the instances that merely overlap the chosen ones. */
+	if (query_covers_all_threads(tables->query))
+		return (double)query_instance_count(tables->query);
 	double count = 0;
 	FOR_EACH(row, tables->spans->rows)
 		count += is_unit_span(comparison, tables, row->name) ? count_instances(row) : 0;

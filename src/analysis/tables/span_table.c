@@ -186,7 +186,9 @@ static struct error *build_table(struct query *query, struct span_table_options 
 	arrfree(builder.rows);
 	TRY(error);
 
-	table->duration_ns = query_window(query).end_ns - query_window(query).start_ns;
+	table->duration_ns = query_duration_ns(query);
+	FOR_EACH(row, table->rows)
+		slowest_instances_set_times_of_day(row->slowest, query_recording(query));
 	*out = TAKE(table);
 	return NULL;
 }

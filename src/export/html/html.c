@@ -122,7 +122,7 @@ static struct error *write_summary(struct json *json, struct query *query)
 	const uint64_t *losses = session->losses;
 	json_string(json, "title", title);
 	json_string(json, "origin", origin);
-	json_unsigned(json, "duration_ns", query_window(query).end_ns - query_window(query).start_ns);
+	json_unsigned(json, "duration_ns", query_duration_ns(query));
 	json_unsigned(json, "samples", statistics.samples);
 	json_unsigned(json, "complete_stacks", statistics.complete_stacks);
 	json_unsigned(json, "threads", statistics.threads);

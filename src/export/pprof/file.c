@@ -26,7 +26,7 @@ static struct error *write_sums(const struct export_request *request, MAP(const 
 	struct window window = query_window(request->query);
 	struct pprof_header header = {
 		.start_unix_ns = query_session(request->query)->start_unix_ns + window.start_ns,
-		.duration_ns = window.end_ns - window.start_ns,
+		.duration_ns = query_duration_ns(request->query),
 		.depth_limit = UINT32_MAX,
 		.comments = request->warnings,
 	};

@@ -34,12 +34,11 @@ struct error *svg_write(const struct export_request *request)
 	AUTO(call_tree_free) struct call_tree *tree = NULL;
 	TRY(tree_with_waits(request->query, &tree));
 	const struct profile *profile = query_profile(request->query);
-	struct window window = query_window(request->query);
 	uint64_t total = call_tree_node(tree, CALL_TREE_ROOT)->total;
 	AUTO_FREE char *title = export_title(request->query);
 	AUTO_FREE char *caption = format_string("%s profile: %s in %s", profile->name,
 	                                        format_amount(profile->measure, (double)total).text,
-	                                        format_duration(window.end_ns - window.start_ns).text);
+	                                        format_duration(query_duration_ns(request->query)).text);
 	struct flame flame = {
 		.catalog = query_catalog(request->query),
 		.tree = tree,

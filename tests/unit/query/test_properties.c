@@ -48,6 +48,8 @@ static struct builder *build_anything(unsigned *seed)
 				event.peer = (thread_id)below(seed, THREADS + 1);
 			} else if (event.kind != EVENT_SPAN_END || !below(seed, 3)) {
 				event.site = builder_site(builder, names[below(seed, 2)]);
+				if (event.kind == EVENT_SPAN_BEGIN || event.kind == EVENT_ASYNC_BEGIN)
+					event.text = event.id ? "x" : "y";
 			}
 			builder_add(builder, event);
 		}
@@ -61,6 +63,9 @@ static struct selection select_anything(unsigned *seed)
 	if (below(seed, 3)) {
 		selection.span = names[below(seed, COUNT_OF(names))];
 		selection.pick = (enum pick)below(seed, PICK_END);
+		selection.tag = below(seed, 6) ? NULL : "x";
+		selection.longer_than_ns = below(seed, 4) ? 0 : MS(2);
+		selection.all_threads = !below(seed, 3);
 	}
 	if (below(seed, 2)) {
 		selection.from_ns = MS(below(seed, 30));
@@ -214,11 +219,50 @@ TEST(the_parts_of_a_recording_add_up_to_the_whole)
 	}
 }
 
+static void mark_instance(void *is_covered, struct span *span)
+{
+	for (uint64_t time_ns = span->start_ns; time_ns < span->end_ns; time_ns += MS(1))
+		((bool *)is_covered)[time_ns / MS(1)] = true;
+}
+
+struct covered_waits {
+	bool is_covered[256];
+	uint64_t total_ns;
+};
+
+static void add_covered_wait(void *context, const struct event *event)
+{
+	struct covered_waits *waits = context;
+	if (event->kind != EVENT_WAIT)
+		return;
+	for (uint64_t time_ns = event->time_ns - event->duration_ns; time_ns < event->time_ns; time_ns += MS(1))
+		waits->total_ns += waits->is_covered[time_ns / MS(1)] * MS(1);
+}
+
+TEST(all_threads_selects_each_wait_for_as_long_as_any_chosen_instance_is_open)
+{
+	for (unsigned round = 0; round < ROUNDS; round++) {
+		unsigned seed = round;
+		AUTO(builder_free) struct builder *builder = build_anything(&seed);
+		struct selection selection = { .profile = "off-cpu", .span = "a", .longer_than_ns = MS(1 + round % 3) };
+		AUTO(query_free) struct query *query = NULL;
+		assert_ok(query_create(builder_open(builder), &selection, &query));
+		struct covered_waits waits = { 0 };
+		assert_ok(query_run(query, &(struct visitor){ waits.is_covered, .span_end = mark_instance,
+		                                              .async_end = mark_instance }));
+		assert_ok(query_run(query, &(struct visitor){ &waits, .event = add_covered_wait }));
+		selection.all_threads = true;
+		/* A piece of a span that has no duration selects one nanosecond. */
+		assert_in_range(weigh(builder, selection), waits.total_ns, waits.total_ns + 1000);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(spans_are_balanced_nested_ordered_and_inside_the_selection),
 		cmocka_unit_test(the_parts_of_a_recording_add_up_to_the_whole),
+		cmocka_unit_test(all_threads_selects_each_wait_for_as_long_as_any_chosen_instance_is_open),
 	};
 	return RUN_TESTS(tests);
 }
