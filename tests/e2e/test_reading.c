@@ -44,6 +44,8 @@ TEST(the_command_that_explain_prints_can_be_pasted_and_selects_the_worst_instanc
 	yajl_val spans = json_parse(run_ok("spperf spans --json %s", arguments).out);
 	assert_int_equal(json_integer_at(spans, "spans.0.count"), 1);
 	assert_string_equal(json_text_at(spans, "spans.0.slowest.0.tag"), json_text_at(explanation, "slowest.0.tag"));
+	assert_contains(output_of("explain --tag '*' --longer-than 1500ns --all-threads"),
+	                " --tag '*' --longer-than 0.0015ms --pick slowest --all-threads\n");
 	assert_contains(run_ok("cd %s && cp %s ./-x && spperf explain -- -x", scratch_path(""), server()).out,
 	                "spperf view ./-x ");
 }

@@ -188,6 +188,8 @@ static void explain_bytes_or_events(struct query *query, const struct contrast *
 
 static const char *why_nothing_stands_out(const struct contrast *contrast, enum pick pick)
 {
+	if (contrast->slow_count > 1)
+		return "the chosen instances are no slower than the typical one.";
 	if (contrast->slow_count)
 		return "the picked instance is no slower than the typical one.";
 	if (pick_is_single(pick))
@@ -201,6 +203,7 @@ static void explain_contrast(struct query *query, enum pick pick, struct contras
 {
 	explanation->measure = contrast->measure;
 	explanation->slowest = TAKE(contrast->slowest);
+	slowest_instances_set_times_of_day(explanation->slowest, query_recording(query));
 	if ((explanation->count < OUTLIERS_MINIMUM_COUNT || !contrast->typical_count) &&
 	    !contrast->slow_lower_bound_count) {
 		explanation->verdict = VERDICT_TOO_FEW_INSTANCES;
@@ -283,11 +286,25 @@ static struct error *explain_instances(struct query *all_instances, enum pick pi
 	return NULL;
 }
 
+/* Whether the query selects something other than all instances, each with only its own work. */
+static bool applies_choice(const struct query *query)
+{
+	const struct selection *selection = query_selection(query);
+	return !selection->keeps_all_instances &&
+	       (selection->all_threads || instance_filter_is_set(query_instance_filter(query)));
+}
+
 struct error *explain_query(struct query *query, const char *span, struct explanation **out)
 {
 	enum pick pick = query_selection(query)->pick;
-	bool is_derived = span || pick != PICK_ALL;
+	bool is_derived = span || pick != PICK_ALL || applies_choice(query);
 	span = span ? span : query_selection(query)->span;
+	/* A query can only pick among the instances of one span. */
+	if (!span && pick != PICK_ALL) {
+		struct outliers costliest;
+		TRY(outliers_find(query, pick, false, &costliest));
+		span = costliest.span;
+	}
 	uint64_t slow_serial = 0;
 	if (pick_is_single(pick))
 		TRY(find_picked_instance(query, pick, &span, &slow_serial));
@@ -298,8 +315,8 @@ struct error *explain_query(struct query *query, const char *span, struct explan
 	struct query *all_instances = derived ?: query;
 	AUTO(explanation_free) struct explanation *explanation = NULL;
 	TRY(explain_instances(all_instances, pick, slow_serial, false, &explanation));
-	if (pick == PICK_ALL && explanation->slow_count &&
-	    explanation->slow_lower_bound_count == explanation->slow_count) {
+	bool is_chosen = pick != PICK_ALL || instance_filter_is_set(query_instance_filter(all_instances));
+	if (!is_chosen && explanation->slow_count && explanation->slow_lower_bound_count == explanation->slow_count) {
 		TRY(explain_instances(all_instances, pick, 0, true, &explanation->complete));
 		if (explanation->complete->verdict != VERDICT_EXPLAINED)
 			explanation_free(TAKE(explanation->complete));

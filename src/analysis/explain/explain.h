@@ -20,7 +20,8 @@
 
 /*
  * If `span` is NULL, the selection's span is explained, or else the span that outliers_find() chooses. If the selection
- * has a pick, the picked instances are the slow ones. If it names no profile, all time is compared, on and off the CPU.
+ * has a pick, the picked instances are the slow ones, and outliers_find() says what --tag and --longer-than do. If the
+ * selection names no profile, all time is compared, on and off the CPU.
  * The result borrows from the query's recording, and the caller frees it with explanation_free().
  */
 struct error *explain_query(struct query *query, const char *span, struct explanation **out);

@@ -125,9 +125,50 @@ static void notice_early_waits(const struct query *query, const struct outliers 
 	            catalog_thread(contrast->catalog, longest.key)->tid);
 }
 
+static void notice_examined(const struct outliers *outliers, struct notices *notices)
+{
+	AUTO_FREE char *examined = instance_filter_describe(&outliers->examined);
+	if (outliers->examined.longer_than_ns)
+		notices_add(notices, "All complete instances are %s, so they are compared with each other.", examined);
+	else
+		notices_add(notices, "Only the instances that are %s are counted and compared.", examined);
+
+	uint64_t others_ns = outliers->unexamined_median_ns;
+	if (others_ns && outliers->median_ns / LONGER_RATIO >= others_ns)
+		notices_add(notices,
+		            "Even the typical one of them is much slower than the other instances, which take %s. To "
+		            "see why, "
+		            "add --longer-than %.0fus.",
+		            format_duration(others_ns).text, ceil((double)others_ns / 1e3));
+}
+
+static const char *why_compared_with_all(const struct outliers *outliers)
+{
+	if (outliers->chosen.longer_than_ns)
+		return "Too few with such a tag are shorter";
+	return outliers->chosen_count < OUTLIERS_MINIMUM_COUNT ? "That is too few to tell slow from typical"
+	                                                       : "None stands out among them";
+}
+
+static void notice_compared_with_all(const struct outliers *outliers, struct notices *notices)
+{
+	AUTO_FREE char *chosen = instance_filter_describe(&outliers->chosen);
+	if (outliers->chosen_count == 1)
+		notices_add(notices, "Only one instance is %s, so it is compared with the typical one of all others.",
+		            chosen);
+	else
+		notices_add(notices,
+		            "%s instances are %s. %s, so they are compared with the typical one of all others.",
+		            format_count(outliers->chosen_count).text, chosen, why_compared_with_all(outliers));
+}
+
 void notice_left_out(const struct query *query, const struct outliers *outliers, const struct contrast *contrast,
                      struct notices *notices)
 {
+	if (instance_filter_is_set(&outliers->examined))
+		notice_examined(outliers, notices);
+	else if (outliers->chosen.tag)
+		notice_compared_with_all(outliers, notices);
 	notice_lower_bounds(query, outliers, contrast, notices);
 	/* If no slow instance is complete, the rest of the tail gets an explanation of its own. */
 	if (contrast->slow_count > contrast->slow_lower_bound_count && !contrast->is_picked)

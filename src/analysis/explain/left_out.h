@@ -1,4 +1,7 @@
-/* The notices of explain about instances that it knows only in part, and about slow time that it does not compare. */
+/*
+ * The notices of explain about which instances it compares, about those that it knows only in part, and about slow time
+ * that it does not compare.
+ */
 #pragma once
 
 #include "analysis/explain/contrast.h"

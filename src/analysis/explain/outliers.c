@@ -13,6 +13,9 @@ struct candidate_span {
 	string_id name;
 	struct distribution lengths;
 	ARRAY(uint64_t) lower_bounds;
+	/* The instances that the user chose as the slow ones. They are in neither of the members above. */
+	struct distribution chosen_lengths;
+	struct known_length longest_chosen;
 	/* The longest lower bound of an instance that spent most of its time outside other spans. */
 	uint64_t longest_open_ns;
 	bool is_async;
@@ -34,6 +37,9 @@ struct span_lengths {
 	ARRAY(struct candidate_span) candidates;
 	const struct query *query;
 	bool complete_only;
+	/* As in struct outliers. */
+	struct instance_filter examined;
+	struct instance_filter chosen;
 	/* How many more lengths the distributions may keep exactly. */
 	size_t budget;
 };
@@ -62,7 +68,8 @@ static void on_span_begin(void *context, struct span *span)
 static void on_span_end(void *context, struct span *span)
 {
 	struct span_lengths *all = context;
-	if (all->candidate_numbers[span->name] == NOT_EXAMINED || span->flags & SPAN_RECURSIVE)
+	if (all->candidate_numbers[span->name] == NOT_EXAMINED || span->flags & SPAN_RECURSIVE ||
+	    !instance_filter_matches(&all->examined, span))
 		return;
 	struct candidate_span *candidate = &all->candidates[all->candidate_numbers[span->name] - 1];
 	struct window *endless_iteration = &candidate->outliers.endless_iteration;
@@ -75,11 +82,17 @@ static void on_span_end(void *context, struct span *span)
 
 	candidate->depth_sum += span->note;
 	candidate->total_ns += (double)length_ns;
-	if (span_is_measured(span)) {
+	if (instance_filter_is_set(&all->chosen) && instance_filter_matches(&all->chosen, span)) {
+		distribution_add(&candidate->chosen_lengths, length_ns, &all->budget);
+		if (length_ns >= candidate->longest_chosen.ns)
+			candidate->longest_chosen = (struct known_length){ length_ns, span_is_lower_bound(span) };
+	} else if (span_is_measured(span)) {
 		distribution_add(&candidate->lengths, length_ns, &all->budget);
-		return;
+	} else {
+		arrput(candidate->lower_bounds, length_ns);
 	}
-	arrput(candidate->lower_bounds, length_ns);
+	if (span_is_measured(span))
+		return;
 	candidate->is_async = span->flags & SPAN_ASYNC;
 	if (span->children_ns < length_ns / 2)
 		candidate->longest_open_ns = MAX(candidate->longest_open_ns, length_ns);
@@ -90,13 +103,54 @@ static void summarize_lengths(struct candidate_span *candidate)
 	struct distribution *lengths = &candidate->lengths;
 	struct outliers *outliers = &candidate->outliers;
 	outliers->measured_count = lengths->count;
-	outliers->count = lengths->count + arrlenu(candidate->lower_bounds);
+	outliers->chosen_count = candidate->chosen_lengths.count;
+	outliers->count = lengths->count + arrlenu(candidate->lower_bounds) + outliers->chosen_count;
 	outliers->median_ns = distribution_percentile(lengths, 50);
 	outliers->lower_quartile_ns = distribution_percentile(lengths, 25);
 	outliers->upper_quartile_ns = distribution_percentile(lengths, 75);
 	outliers->threshold_ns = UINT64_MAX;
 	lower_bounds_finish(&candidate->lower_bounds, lengths);
 	outliers->max = lower_bounds_percentile(candidate->lower_bounds, lengths, 100);
+	if (candidate->longest_chosen.ns > outliers->max.ns)
+		outliers->max = candidate->longest_chosen;
+}
+
+/*
+ * A span without a complete instance has no typical length to exceed. It counts as a hang, unless it may be meant to
+ * stay open: a span around the main loop, or an async span for a connection.
+ */
+static double cost_of(const struct candidate_span *candidate)
+{
+	const struct outliers *outliers = &candidate->outliers;
+	if (outliers->measured_count)
+		return MAX(outliers->groups.tail.cost_ns, 0.0);
+	bool is_hang = !candidate->is_async && candidate->child_count < LOOP_CHILD_COUNT * outliers->count;
+	return is_hang ? (double)candidate->longest_open_ns : 0;
+}
+
+static uint64_t percentile_of(struct distribution *lengths, enum pick pick)
+{
+	return distribution_percentile(lengths, pick == PICK_P95 ? 95 : 99);
+}
+
+/* In an approximate distribution the threshold is the middle of a bucket. This lowers it to take in the whole bucket.
+ */
+static void allow_for_error(const struct distribution *lengths, uint64_t *threshold_ns)
+{
+	if (!distribution_is_exact(lengths) && *threshold_ns != UINT64_MAX)
+		*threshold_ns -= (uint64_t)((double)*threshold_ns * DISTRIBUTION_ERROR);
+}
+
+static void take_chosen_as_slow(struct candidate_span *candidate, enum pick pick)
+{
+	struct distribution *lengths = &candidate->chosen_lengths;
+	struct outliers *outliers = &candidate->outliers;
+	outliers->threshold_ns = pick == PICK_P95 || pick == PICK_P99 ? percentile_of(lengths, pick) : 0;
+	AUTO_ARRAY(struct value_count) counts = distribution_value_counts(lengths);
+	outliers->groups.tail = length_group_from(counts, outliers->threshold_ns, outliers->median_ns);
+	outliers->groups.slow = outliers->groups.tail;
+	candidate->cost_ns = cost_of(candidate);
+	allow_for_error(lengths, &outliers->threshold_ns);
 }
 
 /* This adds the lower bounds to the candidate's `lengths`. */
@@ -111,28 +165,15 @@ static void find_threshold_and_cost(struct candidate_span *candidate, enum pick 
 		distribution_add(lengths, *bound_ns, budget);
 	AUTO_ARRAY(struct value_count) counts = distribution_value_counts(lengths);
 	if (pick == PICK_P95 || pick == PICK_P99) {
-		outliers->threshold_ns =
-			MAX(distribution_percentile(lengths, pick == PICK_P95 ? 95 : 99), outliers->median_ns + 1);
+		outliers->threshold_ns = MAX(percentile_of(lengths, pick), outliers->median_ns + 1);
 		outliers->groups.tail = length_group_from(counts, outliers->threshold_ns, outliers->median_ns);
 		outliers->groups.slow = outliers->groups.tail;
 	} else {
 		outliers->groups = slow_groups_find(counts, outliers->median_ns, outliers->lower_quartile_ns);
 		outliers->threshold_ns = outliers->groups.slow.shortest_ns;
 	}
-	/*
-	 * A span without a complete instance has no typical length to exceed. It counts as a hang, unless it may be
-	 * meant to stay open: a span around the main loop, or an async span for a
-	 * connection.
-	 */
-	if (outliers->measured_count)
-		candidate->cost_ns = outliers->groups.tail.cost_ns;
-	else if (!candidate->is_async && candidate->child_count < LOOP_CHILD_COUNT * outliers->count)
-		candidate->cost_ns = (double)candidate->longest_open_ns;
-	/*
-	 * In an approximate distribution the threshold is the middle of a bucket. Lower it to take in the whole bucket.
-	 */
-	if (!distribution_is_exact(lengths) && outliers->threshold_ns != UINT64_MAX)
-		outliers->threshold_ns -= (uint64_t)((double)outliers->threshold_ns * DISTRIBUTION_ERROR);
+	candidate->cost_ns = cost_of(candidate);
+	allow_for_error(lengths, &outliers->threshold_ns);
 }
 
 static double mean_depth(const struct candidate_span *candidate)
@@ -166,11 +207,13 @@ static const struct candidate_span *choose_span(ARRAY(const struct candidate_spa
 	return chosen;
 }
 
-struct error *outliers_find(struct query *query, enum pick pick, bool complete_only, struct outliers *out)
+/* Reads the lengths, and returns the spans that have an instance which the user's options allow to be slow. */
+static struct error *find_candidates(struct query *query, enum pick pick, struct span_lengths all,
+                                     ARRAY(struct candidate_span) *out)
 {
-	const struct catalog *catalog = query_catalog(query);
-	struct span_lengths all = { .query = query, .complete_only = complete_only, .budget = DISTRIBUTION_BUDGET };
-	AUTO_FREE uint32_t *candidate_numbers = NEW_ARRAY(uint32_t, catalog_count(catalog, TABLE_STRINGS));
+	AUTO_FREE uint32_t *candidate_numbers = NEW_ARRAY(uint32_t, catalog_count(query_catalog(query), TABLE_STRINGS));
+	all.query = query;
+	all.budget = DISTRIBUTION_BUDGET;
 	all.candidate_numbers = candidate_numbers;
 	struct visitor visitor = { .context = &all,
 		                   .can_repeat = true,
@@ -179,30 +222,57 @@ struct error *outliers_find(struct query *query, enum pick pick, bool complete_o
 		                   .async_begin = on_span_begin,
 		                   .async_end = on_span_end };
 	struct error *error = query_run(query, &visitor);
-	AUTO_ARRAY(struct candidate_span) candidates = all.candidates;
-	FOR_EACH(candidate, candidates) {
+	FOR_EACH(candidate, all.candidates) {
 		summarize_lengths(candidate);
-		find_threshold_and_cost(candidate, pick, &all.budget);
+		if (candidate->outliers.chosen_count)
+			take_chosen_as_slow(candidate, pick);
+		else
+			find_threshold_and_cost(candidate, pick, &all.budget);
 		arrfree(candidate->lower_bounds);
 		distribution_deinit(&candidate->lengths);
+		distribution_deinit(&candidate->chosen_lengths);
+		if (instance_filter_is_set(&all.chosen)
+		            ? candidate->outliers.chosen_count
+		            : candidate->outliers.count || !instance_filter_is_set(&all.examined))
+			arrput(*out, *candidate);
 	}
-	TRY(error);
-	if (query_must_repeat(query))
-		return outliers_find(query, pick, complete_only, out);
-	if (!candidates && !query_selection(query)->span)
+	arrfree(all.candidates);
+	return error;
+}
+
+static struct error *take_no_candidate(struct query *query, struct outliers *out)
+{
+	if (instance_filter_is_set(query_instance_filter(query))) {
+		TRY(query_check_matches(query));
+		return error_new("the matching instances cannot be compared: each lost its end, or lies inside another "
+		                 "of its name (`spperf report` with the same options shows what they did)");
+	}
+	if (!query_selection(query)->span)
 		return error_new("%s%s", describe_lack_of_spans(query_selection(query)),
 		                 query_session(query)->features & FEATURE_OFF_CPU
 		                         ? ". If the program hung before the recording began, `spperf report --profile "
 		                           "wall` shows where"
 		                         : "");
-	if (!candidates) {
-		*out = (struct outliers){ .span = query_selection(query)->span, .threshold_ns = UINT64_MAX };
-		return NULL;
-	}
+	*out = (struct outliers){ .span = query_selection(query)->span, .threshold_ns = UINT64_MAX };
+	return NULL;
+}
 
+/* `wanted` has only `complete_only` and the two filters set. */
+static struct error *examine(struct query *query, enum pick pick, struct span_lengths wanted, struct outliers *out)
+{
+	AUTO_ARRAY(struct candidate_span) candidates = NULL;
+	TRY(find_candidates(query, pick, wanted, &candidates));
+	if (query_must_repeat(query))
+		return examine(query, pick, wanted, out);
+	if (!candidates)
+		return take_no_candidate(query, out);
+
+	const struct catalog *catalog = query_catalog(query);
 	const struct candidate_span *chosen = choose_span(candidates);
 	*out = chosen->outliers;
-	out->is_complete_only = complete_only;
+	out->is_complete_only = wanted.complete_only;
+	out->examined = wanted.examined;
+	out->chosen = wanted.chosen;
 	out->span = catalog_string(catalog, chosen->name);
 	FOR_EACH(other, candidates) {
 		if (other != chosen && other->longest_open_ns > out->other_open_ns) {
@@ -213,13 +283,61 @@ struct error *outliers_find(struct query *query, enum pick pick, bool complete_o
 	return NULL;
 }
 
+/* Whether the examined instances have both slow ones and enough typical ones. */
+static bool can_be_compared(const struct outliers *outliers)
+{
+	return outliers->groups.slow.count &&
+	       outliers->measured_count >= OUTLIERS_MINIMUM_COUNT - !!outliers->chosen_count;
+}
+
+/* Falls back on comparing the matching instances with all others, if they cannot be compared with each other. */
+static struct error *consider_other_tags(struct query *query, enum pick pick, struct outliers *outliers)
+{
+	struct span_lengths wanted = { .complete_only = outliers->is_complete_only,
+		                       .chosen = *query_instance_filter(query) };
+	struct outliers among_all;
+	TRY(examine(query, pick, wanted, &among_all));
+	if (among_all.measured_count && !can_be_compared(outliers))
+		*outliers = among_all;
+	else if (among_all.span == outliers->span && !outliers->chosen_count)
+		outliers->unexamined_median_ns = among_all.median_ns;
+	return NULL;
+}
+
+struct error *outliers_find(struct query *query, enum pick pick, bool complete_only, struct outliers *out)
+{
+	const struct instance_filter *filter = query_instance_filter(query);
+	struct span_lengths wanted = { .complete_only = complete_only,
+		                       .examined = instance_filter_without_length(filter) };
+	if (filter->longer_than_ns)
+		wanted.chosen = *filter;
+	TRY(examine(query, pick, wanted, out));
+	if (instance_filter_is_set(&wanted.examined))
+		TRY(consider_other_tags(query, pick, out));
+	if (!out->chosen_count || out->measured_count)
+		return NULL;
+	/* No other instance is left to be the typical one. */
+	return examine(query, pick, (struct span_lengths){ .complete_only = complete_only, .examined = *filter }, out);
+}
+
+static bool is_slow(const struct outliers *outliers, const struct span *span)
+{
+	if (outliers->slow_serial)
+		return span->serial == outliers->slow_serial;
+	return span_selected_length_ns(span) >= outliers->threshold_ns &&
+	       instance_filter_matches(&outliers->chosen, span);
+}
+
 enum instance_class outliers_classify(const struct outliers *outliers, const struct span *span)
 {
-	if (!(outliers->is_complete_only ? span_is_measured(span) : span_has_length(span)))
+	if (!(outliers->is_complete_only ? span_is_measured(span) : span_has_length(span)) ||
+	    !instance_filter_matches(&outliers->examined, span))
 		return INSTANCE_LEFT_OUT;
-	uint64_t length_ns = span_selected_length_ns(span);
-	if (outliers->slow_serial ? span->serial == outliers->slow_serial : length_ns >= outliers->threshold_ns)
+	if (is_slow(outliers, span))
 		return INSTANCE_SLOW;
+	if (outliers->chosen_count && instance_filter_matches(&outliers->chosen, span))
+		return INSTANCE_OTHER;
+	uint64_t length_ns = span_selected_length_ns(span);
 	/* With very many instances the quartiles are approximate (see query/distribution.h), so allow for their error.
 	 */
 	uint64_t slack_ns = length_ns / 256;

@@ -33,6 +33,16 @@ struct outliers {
 	/* If not 0, the instance with this serial number is the only slow one. The caller of outliers_find() sets it.
 	 */
 	uint64_t slow_serial;
+	/* Only the instances that match this filter were examined. */
+	struct instance_filter examined;
+	/* With --tag alone: the median of the instances that were not examined, or 0 if there are none. */
+	uint64_t unexamined_median_ns;
+	/*
+	 * If this filter is set, only instances that match it are slow, and only the others are typical. The median and
+	 * the quartiles are those of the others.
+	 */
+	struct instance_filter chosen;
+	uint64_t chosen_count;
 	struct slow_groups groups;
 	/* The longest frame or other iteration of a loop that has no length, as when its thread exited. */
 	struct window endless_iteration;
@@ -50,14 +60,18 @@ struct outliers {
  * instance inside another of the same name is not counted. With PICK_P95 or PICK_P99, that percentile is the threshold.
  * With `complete_only`, the instances that have only a lower bound for a length are left out.
  *
- * Fails if the query selects no span and there is none to choose.
+ * With --longer-than, the matching instances are the slow ones, unless that leaves no other. With --tag, only the
+ * instances with such a tag are examined. If they are too few or none stands out, they are the slow ones instead, and
+ * are compared with all others.
+ *
+ * Fails if the query selects no span and there is none to choose, or if no instance matches those options.
  */
 struct error *outliers_find(struct query *query, enum pick pick, bool complete_only, struct outliers *out);
 
 /* Whether the user chose the slow instances, so that longer ones are of no interest. */
 static inline bool outliers_are_chosen(const struct outliers *outliers)
 {
-	return outliers->slow_serial != 0;
+	return outliers->slow_serial || instance_filter_is_set(&outliers->chosen);
 }
 
 enum instance_class {

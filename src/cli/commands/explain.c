@@ -3,12 +3,11 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "analysis/explain/outliers.h"
+#include "analysis/explain/explain.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "cli/reading.h"
 #include "cli/result.h"
-#include "query/pick.h"
 #include "query/resolve.h"
 
 struct explain_settings {
@@ -44,7 +43,16 @@ static char *format_view_command(const struct invocation *invocation, const stru
 	}
 	fputs(" --span", out);
 	put_shell_word(out, span);
+	if (selection->tag) {
+		fputs(" --tag", out);
+		put_shell_word(out, selection->tag);
+	}
+	if (selection->longer_than_ns)
+		fprintf(out, " --longer-than %.12gms", (double)selection->longer_than_ns / 1e6);
 	fprintf(out, " --pick %s", pick_names[pick_is_single(selection->pick) ? selection->pick : PICK_SLOWEST]);
+	/* With --all-threads, `view` would no longer pick among the instances of --thread and --pid. */
+	if (selection->all_threads && !selection->thread && !selection->pid)
+		fputs(" --all-threads", out);
 	if (selection->thread) {
 		fputs(" --thread", out);
 		put_shell_word(out, selection->thread);
@@ -59,30 +67,15 @@ static char *format_view_command(const struct invocation *invocation, const stru
 	return command;
 }
 
-/*
- * Applies --pick when no --span was given. A query can only pick among the instances of one span, so this first finds
- * the span whose slow instances cost most.
- */
-static struct error *pick_in_costliest_span(struct query *query, enum pick pick, struct query **picked)
-{
-	struct outliers outliers;
-	TRY(outliers_find(query, pick, false, &outliers));
-	return query_derive(query, outliers.span, pick, picked);
-}
-
 static struct error *run(struct invocation *invocation)
 {
 	ignore_file_size_signal();
 	const struct explain_settings *settings = invocation->settings;
 	AUTO_READING struct reading reading = { 0 };
 	struct reading_settings opened = settings->reading;
-	enum pick pick = opened.selection.pick;
-	opened.selection.pick = opened.selection.span ? pick : PICK_ALL;
+	opened.selection.keeps_all_instances = true;
 	TRY(reading_open(&reading, &opened, invocation->operands, invocation->operand_count));
-	AUTO(query_free) struct query *picked = NULL;
-	if (opened.selection.pick != pick)
-		TRY(pick_in_costliest_span(reading.query, pick, &picked));
-	struct query *query = picked ? picked : reading.query;
+	struct query *query = reading.query;
 	AUTO(explanation_free) struct explanation *explanation = NULL;
 	TRY(explain_query(query, NULL, &explanation));
 	AUTO_FREE char *command = format_view_command(invocation, query_selection(query), explanation->span);
@@ -107,13 +100,17 @@ const struct command explain_command = {
 		"Compares the slow instances of a span with the typical ones, stack by stack, and ranks the causes "
 		"by the time that they add to a slow instance on average. For each cause it says how many of the slow "
 		"instances were affected. Record with --off-cpu to find locks, sleeps, I/O and preemption as causes.\n"
-		"Without --span, it explains the span whose slow instances cost most. --pick chooses which instances "
-		"count as slow; by default they are the outliers. An instance that begins before the selected time, or "
+		"Without --span, it explains the span whose slow instances cost most. --pick and --longer-than choose "
+		"which instances count as slow; by default they are the outliers. With --tag, it compares the matching "
+		"instances with each other, or with the other instances if none of them stands out. An instance that "
+		"begins before the selected time, or "
 		"is still open at its end, "
 		"counts as lasting at least as long as its selected part. With --profile, it compares that profile "
 		"instead of time, such as the bytes allocated or the counts of an event.",
 	.examples = { { "spperf explain", "Explain the span whose slow instances cost most" },
 	              { "spperf explain --span frame --pick slowest", "Explain the slowest frame" },
+	              { "spperf explain --tag 'GET /search*' --longer-than 50ms",
+	                "Explain the searches that took over 50 ms" },
 	              { "spperf explain --span request --profile alloc",
 	                "Show what slow requests allocate that others do not" } },
 	.operands = OPERANDS_RECORDINGS,
