@@ -98,6 +98,7 @@ TEST(hostile_names_stay_text_and_the_policy_stops_any_other_script)
 	assert_string_equal(text("#title"), HOSTILE_TEXT);
 	assert_string_equal(text("#spans tbody tr:first-child th"), HOSTILE_TEXT);
 	assert_contains(text("#remarks"), HOSTILE_TEXT);
+	assert_contains(text("#remarks"), "Times of day are on 2024-01-0");
 	browser("clickAt", "canvas@0.5,%d", ROW(1));
 	assert_string_equal(text("#detail code"), HOSTILE_TEXT);
 	assert_no_problems();

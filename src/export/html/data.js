@@ -48,7 +48,8 @@
  * @property {number} p99_ns
  * @property {number} max_ns
  * @property {string[]} lower_bounds The names of those of the four figures above that are lower bounds.
- * @property {{length_ns: number, at_least: boolean, start_ns: number, tag: string | null}[]} slowest
+ * @property {{length_ns: number, at_least: boolean, start_ns: number, start_unix_ms: number,
+ *   tag: string | null}[]} slowest
  * @property {Latency} [latency]
  * @property {Explanation} [explanation]
  * @property {string} [unexplained] Why there is no explanation.

@@ -52,13 +52,31 @@ function verdictOf({ slow_count, slow_ns, slow_at_least, has_typical, typical_ns
   return `${slow} took ${formatLength(slow_ns, slow_at_least)}${typical}. ${next}`;
 }
 
+/** A moment in the browser's time zone: its date, its time with milliseconds, and the zone. @param {number} unix_ms */
+function localTimeOf(unix_ms) {
+  const offset = -new Date(unix_ms).getTimezoneOffset();
+  const [date, time] = new Date(unix_ms + offset * 60_000).toISOString().slice(0, -1).split("T");
+  const hoursAndMinutes = new Date(Math.abs(offset) * 60_000).toISOString().slice(11, 16);
+  return { date, time, zone: offset ? `UTC${offset < 0 ? "-" : "+"}${hoursAndMinutes}` : "UTC" };
+}
+
+/** Gives the date and the zone once, unless the instances differ in them. @param {Span["slowest"]} slowest */
+function describeSlowest(slowest) {
+  const times = slowest.map(({ start_unix_ms }) => localTimeOf(start_unix_ms));
+  const isOneDay = times.every(({ date, zone }) => date === times[0].date && zone === times[0].zone);
+  const instances = slowest.map(({ length_ns, at_least, start_ns, tag }, index) => {
+    const seconds = Math.floor(start_ns / 1e6) / 1e3;
+    const { date, time, zone } = times[index];
+    const when = `${seconds.toFixed(3)} s, ${isOneDay ? time : `${date} ${time} ${zone}`}`;
+    return `${formatLength(length_ns, at_least)} at ${when}${tag ? ` (${tag})` : ""}`;
+  });
+  const legend = isOneDay ? `. Times of day are on ${times[0].date}, in ${times[0].zone}.` : "";
+  return `Slowest: ${instances.join(" · ")}${legend}`;
+}
+
 /** @param {Span} span */
 export function showExplanation({ explanation, unexplained = "", slowest }) {
-  const instances = slowest.map(({ length_ns, at_least, start_ns, tag }) => {
-    const seconds = Math.floor(start_ns / 1e6) / 1e3;
-    return `${formatLength(length_ns, at_least)} at ${seconds.toFixed(3)} s${tag ? ` (${tag})` : ""}`;
-  });
-  const remarks = [...(explanation?.notes ?? []), ...(instances.length ? [`Slowest: ${instances.join(" · ")}`] : [])];
+  const remarks = [...(explanation?.notes ?? []), ...(slowest.length ? [describeSlowest(slowest)] : [])];
   find("#verdict").textContent = explanation ? verdictOf(explanation) : unexplained;
   find("#causes").replaceChildren(...(explanation?.causes.map((cause) => makeCause(cause, explanation)) ?? []));
   find("#remarks").replaceChildren(...remarks.map((remark) => make("p", "", remark)));

@@ -2,6 +2,7 @@
 
 #include "analysis/explain/explain.h"
 #include "base/array.h"
+#include "base/clock.h"
 #include "base/units.h"
 #include "recording/reader.h"
 
@@ -133,6 +134,7 @@ static void write_row(struct json *json, const struct span_row *row)
 		json_unsigned(json, "length_ns", instance->length_ns);
 		json_bool(json, "at_least", instance->is_lower_bound);
 		json_unsigned(json, "start_ns", instance->start_ns);
+		json_unsigned(json, "start_unix_ms", instance->start_unix_ns / NS_PER_MS);
 		json_string(json, "tag", instance->tag);
 		json_end_object(json);
 	}
@@ -153,7 +155,10 @@ static void write_rows(struct json *json, struct query *user_query, const struct
 		write_row(json, row);
 		if (row_bins)
 			write_latency(json, row_bins);
-		if (row->lengths.count < 2 && !row->lower_bound_count) {
+		/* A single instance that --tag or --longer-than chose can be compared with those that they left out. */
+		bool is_chosen = instance_filter_is_set(query_instance_filter(user_query)) &&
+		                 query_selects_span(user_query, row->name);
+		if (row->lengths.count < 2 && !row->lower_bound_count && !is_chosen) {
 			json_string(json, "unexplained", "There are too few instances to compare.");
 		} else if (!explanations_left) {
 			json_string(json, "unexplained",
