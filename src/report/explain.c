@@ -5,6 +5,7 @@
 #include "base/array.h"
 #include "report/causes.h"
 #include "report/table.h"
+#include "report/time_of_day.h"
 #include "report/wording.h"
 
 static bool is_slow_lower_bound(const struct explanation *explanation)
@@ -68,16 +69,22 @@ static void print_slowest(const struct printer *printer, const struct catalog *c
 	AUTO(table_free) struct table *table = table_create(printer, 4);
 	table_column(table, COLUMN_NUMBER, "%s", "");
 	table_column(table, COLUMN_NUMBER, "%s", "");
+	table_column(table, COLUMN_DETAIL, "%s", "");
 	table_column(table, COLUMN_TEXT, "%s", "");
 	table_column(table, COLUMN_TEXT, "%s", "");
+	struct time_column times = { 0 };
+	FOR_EACH(instance, slowest)
+		time_column_add(&times, instance->start_unix_ns);
 	FOR_EACH(instance, slowest) {
 		AUTO_FREE char *thread = describe_thread(catalog, instance->thread);
 		table_text(table, format_length(instance->length_ns, instance->is_lower_bound).text);
 		table_cell(table, STYLE_DIM, "at %s", format_time_offset(instance->start_ns).text);
+		table_cell(table, STYLE_DIM, "%s", time_column_format(&times, instance->start_unix_ns).text);
 		table_cell(table, STYLE_DIM, "%s", thread);
 		table_text(table, instance->tag ? instance->tag : "");
 	}
 	table_print(table);
+	time_column_print_legend(printer, &times, 4);
 }
 
 static void print_findings(const struct printer *printer, const struct catalog *catalog,
