@@ -24,9 +24,9 @@ static void print_summary(const struct printer *printer, const struct explanatio
 	if (!explanation->count)
 		printer_paragraph(printer, STYLE_BOLD, 0, "%s: no instance has a known length here", explanation->span);
 	else if (explanation->slow_count > 1)
-		printer_paragraph(printer, STYLE_BOLD, 0, "%s: %s instances, %s, the %s slowest %s on average",
+		printer_paragraph(printer, STYLE_BOLD, 0, "%s: %s instances, %s, the %s %s %s on average",
 		                  explanation->span, count.text, typical, format_count(explanation->slow_count).text,
-		                  slow.text);
+		                  explanation->is_chosen_by_tag ? "chosen ones" : "slowest", slow.text);
 	else
 		printer_paragraph(printer, STYLE_BOLD, 0, "%s: %s instance%s, %s, %s %s", explanation->span, count.text,
 		                  plural(explanation->count), typical,

@@ -277,6 +277,7 @@ static struct error *explain_instances(struct query *all_instances, enum pick pi
 	struct explanation *explanation = *out = NEW(struct explanation);
 	*explanation = (struct explanation){ .span = outliers.span,
 		                             .count = outliers.count,
+		                             .is_chosen_by_tag = outliers.chosen.tag,
 		                             .has_typical = outliers.measured_count > 0,
 		                             .typical_ns = outliers.median_ns,
 		                             .max_ns = outliers.max.ns,

@@ -95,6 +95,8 @@ struct explanation {
 	/* How many instances have a length (see span_has_length()), and how many of them are slow. */
 	uint64_t count;
 	uint64_t slow_count;
+	/* --tag chose the slow instances, so they need not be the slowest. */
+	bool is_chosen_by_tag;
 	/* How many of the slow instances have only a lower bound for a length. If any has, so does `slow_ns`. */
 	uint64_t slow_lower_bound_count;
 	/* Whether any instance both began and ended in the selection, and the median length of those that did. */
