@@ -142,6 +142,17 @@ static void describe_lack_of_cpu(const struct catalog *catalog, const struct cau
 	}
 }
 
+static void describe_cpu_wait(const struct catalog *catalog, const struct cause_hop *hop,
+                              ARRAY(struct path_line) *lines)
+{
+	AUTO_FREE char *who = hop->hop.cpu_holder.thread ? describe_peer(catalog, hop->hop.cpu_holder) : NULL;
+	AUTO_FREE char *why = who ? format_string(", which %s had", who) : NULL;
+	if (!why && hop->hop.throttled_cgroup)
+		why = format_string(", as the cgroup %s had used up its quota", hop->hop.throttled_cgroup);
+	add_line(lines, false, "for %s of the excess, that work was waiting for a CPU%s",
+	         format_duration(hop->cpu_wait_ns).text, why ?: "");
+}
+
 static void describe_last_work(const struct catalog *catalog, const struct cause_hop *hop, bool is_root,
                                ARRAY(struct path_line) *lines)
 {
@@ -170,6 +181,8 @@ static void describe_awaited(const struct catalog *catalog, const struct cause *
 		AUTO_FREE char *span = describe_label(catalog, state->span);
 		add_line(lines, false, "in %s", span);
 	}
+	if (hop->cpu_wait_ns)
+		describe_cpu_wait(catalog, hop, lines);
 	describe_last_work(catalog, hop, !next_hop(cause, hop), lines);
 	const struct thread *thread = catalog_thread(catalog, state->thread);
 	if (thread->command_line && thread->command_line != catalog_thread(catalog, hop[-1].hop.thread)->command_line) {
@@ -270,6 +283,8 @@ static void write_hop(struct json *json, const struct catalog *catalog, const st
 	if (hop->last_path.names)
 		write_call_path_json(json, "last_stack", &hop->last_path);
 	write_text_if_any(json, "object", state->object);
+	if (hop->cpu_wait_ns)
+		json_unsigned(json, "runqueue_ns", hop->cpu_wait_ns);
 	write_peers(json, catalog, cause, hop);
 	if (hop->is_remainder)
 		json_bool(json, "remainder", true);

@@ -5,10 +5,11 @@
  * 1. outliers.h reads the lengths of all spans. It chooses the span to explain, and with slow_group.h decides which
  *    lengths are slow and which are typical.
  * 2. contrast.h reads the recording again. It sums the samples and waits of the slow instances and of the typical ones
- *    in one call tree. For each lock wait, analysis/lock_holders.h says which thread to blame.
+ *    in one call tree. It also sums the critical path of each wait, by the routes (routes.h) to its roots.
  * 3. causes.h searches that tree for the functions in which the two sums differ by more than sampling noise, and hits.h
  *    counts the slow instances that each of these causes affected.
- * 4. explain.c ranks the causes. If they leave much of the slowdown unexplained, it gives the likeliest reason.
+ * 4. roots.h divides each cause that is a wait by its roots.
+ * 5. explain.c ranks the causes. If they leave much of the slowdown unexplained, it gives the likeliest reason.
  *    left_out.h adds notices about slow time that was not compared.
  *
  * explanation.h describes the result.

@@ -25,6 +25,11 @@ struct cause_hop {
 	bool is_remainder;
 	/* The root has too few samples to stand out, and is only the likeliest. */
 	bool is_rough;
+	/*
+	 * For a root on the CPU: the part of the cause's excess in which it had lost the CPU during that work.
+	 * `hop.cpu_holder` or `hop.throttled_cgroup` may say why.
+	 */
+	uint64_t cpu_wait_ns;
 	/* The call paths of `hop.last_stack` and `hop.cpu_holder_stack`. */
 	struct call_path last_path;
 	struct call_path cpu_holder_path;

@@ -59,6 +59,7 @@ uint32_t routes_find_or_add(MAP(struct route) *routes, struct call_tree *tree, c
 		                 .root_node = hop ? call_tree_stack(tree, CALL_TREE_ROOT, root->stack) : 0,
 		                 .awaited = awaited_by_first(tree, catalog, chain, count),
 		                 .hop_count = (uint32_t)count };
+	key.chain = chain[0]->span.name;
 	for (size_t i = 1; i < count; i++) {
 		key.chain = hash_thread(key.chain, catalog, chain[i]->thread);
 		key.chain = hash_number(key.chain,

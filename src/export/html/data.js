@@ -6,6 +6,21 @@
  */
 
 /**
+ * One thread on the critical path of a cause.
+ * @typedef {object} Hop
+ * @property {string} thread Its name and its process id.
+ * @property {string} kind
+ * @property {boolean} rough Too few samples show what the thread was doing.
+ * @property {string[]} stack Root first.
+ * @property {string} [span] The span that it was in, with its tag.
+ * @property {string} [last_span] For a wait outside any span: the span that it ran last.
+ * @property {string} [object] The file or the peer that it waited on.
+ * @property {string} [outside_waker] The process that ended its wait, if that was not recorded.
+ * @property {string} [cpu_holder] What had the CPU while it was ready to run.
+ * @property {string} [throttled_cgroup]
+ */
+
+/**
  * @typedef {object} Cause
  * @property {string} kind
  * @property {number} excess How much more of this cause a slow instance has than a typical instance.
@@ -13,8 +28,7 @@
  * @property {boolean} rough The excess is estimated from only a few samples.
  * @property {string} [idle_span] The async span that no thread worked for.
  * @property {string[]} stack Root first.
- * @property {string} [waker_thread] For a lock: the thread that released it.
- * @property {string[]} [waker_stack] Where that thread was during the wait, root first.
+ * @property {Hop[]} path From the instance's own thread to the root cause.
  */
 
 /**

@@ -2,7 +2,7 @@
 import { formatCount, formatDuration, formatLength, formatWeight } from "./data.js";
 import { find, make } from "./dom.js";
 
-/** @import { Cause, Explanation, Span } from "./data.js" */
+/** @import { Cause, Explanation, Hop, Span } from "./data.js" */
 
 /** How many of a stack's innermost frames are shown while the stack is collapsed. */
 const FRAMES_SHOWN = 3;
@@ -13,14 +13,35 @@ function innermostOf(stack) {
   return make("code", "", leaf, make("span", "quiet", ...callers.map((name) => ` ← ${name}`)));
 }
 
+/**
+ * What is known about the end of a hop, beyond its stack.
+ * @param {Hop} hop
+ */
+function remarksOn({ last_span, object, outside_waker, cpu_holder, throttled_cgroup }) {
+  const remarks = [
+    last_span && `it last ran ${last_span}`,
+    object && `on ${object}`,
+    outside_waker && `woken by ${outside_waker}, which was not recorded`,
+    cpu_holder && `${cpu_holder} had the CPU`,
+    throttled_cgroup && `the cgroup ${throttled_cgroup} had used up its CPU quota`,
+  ];
+  return remarks.flatMap((remark) => (remark ? [make("span", "holder", remark)] : []));
+}
+
+/** @param {Hop} hop */
+function introOf({ thread, kind, rough, span }) {
+  return `waiting for ${thread}: ${rough ? "probably " : ""}${kind}${span ? `, in span ${span}` : ""}`;
+}
+
 /** @param {Cause} cause */
-function callPathOf({ stack, waker_thread, waker_stack, idle_span }) {
-  if (idle_span !== undefined) return make("span", "", "no thread was working for ", make("code", "", idle_span));
-  const summary = make("summary", "", innermostOf(stack));
+function callPathOf({ stack, path, idle_span }) {
+  const own =
+    idle_span === undefined ? [innermostOf(stack)] : ["no thread was working for ", make("code", "", idle_span)];
+  const summary = make("summary", "", ...own, ...remarksOn(path[0]));
   const details = make("details", "", summary, make("p", "", make("code", "", stack.join(" → "))));
-  if (waker_stack?.length) {
-    summary.append(make("span", "holder", `released by ${waker_thread} in`), innermostOf(waker_stack));
-    details.append(make("p", "", `Released by ${waker_thread} in `, make("code", "", waker_stack.join(" → "))));
+  for (const hop of path.slice(1)) {
+    summary.append(make("span", "holder", introOf(hop)), innermostOf(hop.stack), ...remarksOn(hop));
+    details.append(make("p", "", `${hop.thread} in `, make("code", "", hop.stack.join(" → "))));
   }
   return details;
 }

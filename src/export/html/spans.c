@@ -27,7 +27,44 @@ static void write_call_path(struct json *json, const char *key, const struct cal
 	json_end_array(json);
 }
 
-static void write_cause(struct json *json, const struct cause *cause)
+static void write_peer(struct json *json, const char *key, const struct catalog *catalog, struct path_peer peer)
+{
+	AUTO_FREE char *text =
+		format_string(peer.pid ? "%s (pid %u)" : "%s", catalog_thread_name(catalog, peer.thread), peer.pid);
+	if (peer.thread)
+		json_string(json, key, text);
+}
+
+static void write_label(struct json *json, const char *key, const struct catalog *catalog, struct span_label label)
+{
+	AUTO_FREE char *text =
+		format_string("%s%s%s", catalog_string(catalog, label.name), label.tag ? ": " : "", label.tag ?: "");
+	if (label.name)
+		json_string(json, key, text);
+}
+
+static void write_hop(struct json *json, const struct catalog *catalog, const struct cause_hop *hop)
+{
+	const struct path_hop *state = &hop->hop;
+	json_begin_object(json, NULL);
+	write_peer(json, "thread", catalog,
+	           (struct path_peer){ .thread = state->thread, .pid = catalog_thread(catalog, state->thread)->pid });
+	json_string(json, "kind", activity_names[state->activity]);
+	json_bool(json, "rough", hop->is_rough || state->is_unsampled);
+	write_call_path(json, "stack", &hop->path, true);
+	write_label(json, "span", catalog, state->span);
+	write_label(json, "last_span", catalog, state->last_span);
+	if (state->object)
+		json_string(json, "object", state->object);
+	if (state->waker.is_outside)
+		write_peer(json, "outside_waker", catalog, state->waker);
+	write_peer(json, "cpu_holder", catalog, state->cpu_holder);
+	if (state->throttled_cgroup)
+		json_string(json, "throttled_cgroup", state->throttled_cgroup);
+	json_end_object(json);
+}
+
+static void write_cause(struct json *json, const struct catalog *catalog, const struct cause *cause)
 {
 	json_begin_object(json, NULL);
 	json_string(json, "kind", activity_names[cause->kind]);
@@ -37,10 +74,10 @@ static void write_cause(struct json *json, const struct cause *cause)
 	write_call_path(json, "stack", &cause->path, true);
 	if (cause->idle_span)
 		json_string(json, "idle_span", cause->idle_span);
-	if (arrlen(cause->holders)) {
-		json_string(json, "waker_thread", cause->holders->thread_name);
-		write_call_path(json, "waker_stack", &cause->holders->path, false);
-	}
+	json_begin_array(json, "path");
+	FOR_EACH(hop, cause->hops)
+		write_hop(json, catalog, hop);
+	json_end_array(json);
 	json_end_object(json);
 }
 
@@ -75,7 +112,7 @@ static void write_explanation(struct json *json, struct query *query, const char
 	json_bool(json, "has_typical", explanation->has_typical);
 	json_begin_array(json, "causes");
 	FOR_EACH(cause, explanation->causes)
-		write_cause(json, cause);
+		write_cause(json, query_catalog(query), cause);
 	json_end_array(json);
 	json_begin_array(json, "notes");
 	FOR_EACH(note, explanation->notices.lines)

@@ -32,6 +32,8 @@ struct thread_state {
 	 * 0. */
 	uint64_t retrying_since_ns;
 	uint64_t first_try_start_ns;
+	/* The end of the last wait if that was clipped, or else 0. */
+	uint64_t clipped_ns;
 	/* These come from events that precede the wait which they are about. */
 	thread_id waker;
 	stack_id waker_stack;
@@ -301,7 +303,8 @@ static void describe_blocking(struct history *history, struct thread_state *thre
 	if (wait->waker.thread && wait->lock_address)
 		add_futex_wake(history, event->thread, wait);
 
-	bool is_retry = thread->retrying_since_ns && thread->blocked_stack == wait->site.user_stack;
+	bool is_retry = thread->retrying_since_ns && (thread->blocked_stack == wait->site.user_stack || (thread->clipped_ns && thread->clipped_ns == wait->blocked.start_ns));
+	thread->clipped_ns = event->flags & EVENT_FLAG_CLIPPED ? event->time_ns : 0;
 	if (!is_retry)
 		thread->first_try_start_ns = wait->blocked.start_ns;
 	wait->earlier_tries_ns = wait->blocked.start_ns - MIN(thread->first_try_start_ns, wait->blocked.start_ns);
