@@ -20,7 +20,7 @@ struct held_slices {
 
 struct path_follower {
 	struct history *history;
-	struct path_walk walk;
+	struct path_walker walk;
 	struct path_receiver receiver;
 	MAP(struct held_slices) held;
 	size_t held_count;
@@ -34,7 +34,7 @@ struct path_follower *path_follower_create(struct recording *recording, enum pat
 	struct path_follower *follower = NEW(struct path_follower);
 	follower->history = history_create(catalog);
 	follower->receiver = receiver;
-	follower->walk = (struct path_walk){
+	follower->walk = (struct path_walker){
 		.history = follower->history,
 		.catalog = catalog,
 		.extent = extent,
@@ -139,7 +139,7 @@ uint64_t path_follower_finish(struct path_follower *follower)
 {
 	flush_all(follower);
 	uint64_t unfollowed_ns = follower->walk.extent == PATH_WHOLE ? follower->walk.unfollowed_ns : 0;
-	path_walk_deinit(&follower->walk);
+	path_walker_deinit(&follower->walk);
 	history_free(follower->history);
 	map_free(follower->held);
 	free(follower);

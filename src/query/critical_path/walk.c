@@ -45,14 +45,14 @@ static struct window intersect(struct window left, struct window right)
 	return (struct window){ MAX(left.start_ns, right.start_ns), MIN(left.end_ns, right.end_ns) };
 }
 
-static uint32_t add_hop(struct path_walk *walk, struct path_hop hop)
+static uint32_t add_hop(struct path_walker *walk, struct path_hop hop)
 {
 	arrput(walk->path.hops, hop);
 	return (uint32_t)arrlenu(walk->path.hops) - 1;
 }
 
 /* Adds a piece whose length was measured. */
-static void add_piece(struct path_walk *walk, uint32_t hop, struct window time, double scale)
+static void add_piece(struct path_walker *walk, uint32_t hop, struct window time, double scale)
 {
 	struct event event = { .kind = EVENT_WAIT, .duration_ns = length_of(time) };
 	event.weight = scale == 1 ? event.duration_ns : round_weight((double)event.duration_ns * scale);
@@ -61,7 +61,7 @@ static void add_piece(struct path_walk *walk, uint32_t hop, struct window time, 
 }
 
 /* The rest of the turn stays with the hop that waits. */
-static void give_up(struct path_walk *walk, const struct turn *turn)
+static void give_up(struct path_walker *walk, const struct turn *turn)
 {
 	add_piece(walk, turn->waiter, turn->time, turn->scale);
 	walk->unfollowed_ns += round_weight((double)length_of(turn->time) * turn->scale);
@@ -98,7 +98,7 @@ static stack_id stack_during(const struct thread_history *thread, struct window 
 	return middle && !middle->wait ? middle->stack : 0;
 }
 
-static struct path_hop runnable_hop(const struct path_walk *walk, const struct thread_interval *interval,
+static struct path_hop runnable_hop(const struct path_walker *walk, const struct thread_interval *interval,
                                     uint32_t waiter, struct window time)
 {
 	struct path_hop hop = hop_of(interval, waiter, ACTIVITY_RUNQUEUE);
@@ -108,7 +108,7 @@ static struct path_hop runnable_hop(const struct path_walk *walk, const struct t
 	return hop;
 }
 
-static void add_sample(struct path_walk *walk, const struct turn *turn, const struct thread_interval *sample)
+static void add_sample(struct path_walker *walk, const struct turn *turn, const struct thread_interval *sample)
 {
 	struct path_piece piece = {
 		.hop = add_hop(walk, hop_of(sample, turn->waiter, ACTIVITY_CPU)),
@@ -122,7 +122,7 @@ static void add_sample(struct path_walk *walk, const struct turn *turn, const st
 	arrput(walk->path.pieces, piece);
 }
 
-static uint32_t add_unsampled_hop(struct path_walk *walk, const struct turn *turn)
+static uint32_t add_unsampled_hop(struct path_walker *walk, const struct turn *turn)
 {
 	return add_hop(walk, (struct path_hop){ .waiter = turn->waiter,
 	                                        .thread = turn->thread,
@@ -135,7 +135,7 @@ static uint32_t add_unsampled_hop(struct path_walk *walk, const struct turn *tur
  * The thread had no measured wait from `start_ns` to the end of the turn, and its samples there stand for
  * `sampled_ns`. If that is far too little, events were lost or a hypervisor had the CPU, and a piece says so.
  */
-static void cover_unsampled(struct path_walk *walk, const struct turn *turn, uint64_t start_ns, uint64_t sampled_ns)
+static void cover_unsampled(struct path_walker *walk, const struct turn *turn, uint64_t start_ns, uint64_t sampled_ns)
 {
 	struct window time = { MAX(start_ns, turn->time.start_ns), turn->time.end_ns };
 	uint64_t interval_ns = MAX(walk->sampling_interval_ns, history_of(walk->history, turn->thread)->sample_ns);
@@ -173,10 +173,10 @@ static bool is_idle(const struct thread_interval *interval)
 	return !interval->span && (site == SITE_CONDITION || site == SITE_POLL);
 }
 
-static void follow_wait(struct path_walk *walk, struct turn turn, thread_id waiter);
+static void follow_wait(struct path_walker *walk, struct turn turn, thread_id waiter);
 
 /* Follows the part `time` of a wait of the turn's thread. */
-static void descend(struct path_walk *walk, const struct turn *turn, const struct thread_interval *interval,
+static void descend(struct path_walker *walk, const struct turn *turn, const struct thread_interval *interval,
                     struct window time, double scale)
 {
 	if (length_of(time))
@@ -193,7 +193,7 @@ static void descend(struct path_walk *walk, const struct turn *turn, const struc
  * Takes a wait of the turn's thread, which overlaps the turn. Returns true if that settles the turn's earlier time too.
  * The turn is then empty, or has become another thread's.
  */
-static bool take_wait(struct path_walk *walk, struct turn *turn, const struct thread_interval *interval)
+static bool take_wait(struct path_walker *walk, struct turn *turn, const struct thread_interval *interval)
 {
 	const struct recorded_wait *wait = interval->wait;
 	struct window runnable = intersect((struct window){ wait->blocked.end_ns, interval->end_ns }, turn->time);
@@ -226,7 +226,7 @@ static bool take_wait(struct path_walk *walk, struct turn *turn, const struct th
 }
 
 /* Before a thread existed, the thread that was about to create it was in the way. */
-static void pass_to_creator(struct path_walk *walk, struct turn *turn, const struct thread_history *thread)
+static void pass_to_creator(struct path_walker *walk, struct turn *turn, const struct thread_history *thread)
 {
 	if (length_of(turn->time) && thread->start_ns >= turn->time.end_ns && can_follow(thread->creator)) {
 		turn->thread = thread->creator.thread;
@@ -239,7 +239,7 @@ static void pass_to_creator(struct path_walk *walk, struct turn *turn, const str
 }
 
 /* Takes the turn from its end, until it is empty or has become another thread's. */
-static void take_thread(struct path_walk *walk, struct turn *turn)
+static void take_thread(struct path_walker *walk, struct turn *turn)
 {
 	const struct thread_history *thread = history_of(walk->history, turn->thread);
 	uint64_t start_ns = MAX(turn->time.start_ns, MAX(thread->start_ns, thread->dropped_until_ns)), sampled_ns = 0;
@@ -272,7 +272,7 @@ static void take_thread(struct path_walk *walk, struct turn *turn)
 	pass_to_creator(walk, turn, thread);
 }
 
-static void take_turn(struct path_walk *walk, struct turn turn)
+static void take_turn(struct path_walker *walk, struct turn turn)
 {
 	size_t piece_count = arrlenu(walk->path.pieces);
 	struct turn whole = turn;
@@ -307,7 +307,7 @@ static size_t first_wake_from(ARRAY(const struct futex_wake) wakes, uint64_t tim
 
 /* Divides a wait of the thread `waiter` into the turns of the threads that were in its way. `turn` has no thread yet.
  */
-static void follow_wait(struct path_walk *walk, struct turn turn, thread_id waiter)
+static void follow_wait(struct path_walker *walk, struct turn turn, thread_id waiter)
 {
 	const struct recorded_wait *wait = turn.wait;
 	if (!can_follow(wait->waker) || walk->extent == PATH_WAITER || (walk->extent == PATH_HOLDER && turn.depth)) {
@@ -342,7 +342,7 @@ static void follow_wait(struct path_walk *walk, struct turn turn, thread_id wait
 	}
 }
 
-static void begin_walk(struct path_walk *walk, struct path_hop first)
+static void begin_walk(struct path_walker *walk, struct path_hop first)
 {
 	ARRAY_CLEAR(walk->path.hops);
 	ARRAY_CLEAR(walk->path.pieces);
@@ -351,7 +351,7 @@ static void begin_walk(struct path_walk *walk, struct path_hop first)
 }
 
 /* The walk adds the latest piece first. */
-static void end_walk(struct path_walk *walk)
+static void end_walk(struct path_walker *walk)
 {
 	ARRAY(struct path_piece) pieces = walk->path.pieces;
 	for (size_t i = 0, count = arrlenu(pieces); i < count / 2; i++) {
@@ -361,7 +361,7 @@ static void end_walk(struct path_walk *walk)
 	}
 }
 
-void walk_wait(struct path_walk *walk, const struct thread_interval *interval, struct window time, uint64_t weight)
+void walk_wait(struct path_walker *walk, const struct thread_interval *interval, struct window time, uint64_t weight)
 {
 	double scale = weight == length_of(time) ? 1 : (double)weight / (double)MAX(length_of(time), 1);
 	if (time.start_ns >= interval->wait->blocked.end_ns) {
@@ -374,7 +374,7 @@ void walk_wait(struct path_walk *walk, const struct thread_interval *interval, s
 	end_walk(walk);
 }
 
-void walk_queue(struct path_walk *walk, struct path_hop queue, thread_id taker, struct window time)
+void walk_queue(struct path_walker *walk, struct path_hop queue, thread_id taker, struct window time)
 {
 	begin_walk(walk, queue);
 	if (taker && walk->extent == PATH_WHOLE)
@@ -384,7 +384,7 @@ void walk_queue(struct path_walk *walk, struct path_hop queue, thread_id taker, 
 	end_walk(walk);
 }
 
-void path_walk_deinit(struct path_walk *walk)
+void path_walker_deinit(struct path_walker *walk)
 {
 	arrfree(walk->path.hops);
 	arrfree(walk->path.pieces);

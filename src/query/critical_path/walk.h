@@ -3,7 +3,7 @@
 
 #include "query/critical_path/history.h"
 
-struct path_walk {
+struct path_walker {
 	const struct history *history;
 	const struct catalog *catalog;
 	enum path_extent extent;
@@ -16,16 +16,16 @@ struct path_walk {
 	size_t steps_left;
 };
 
-void path_walk_deinit(struct path_walk *walk);
+void path_walker_deinit(struct path_walker *walk);
 
 /*
  * Follows the part `time` of a wait, which lies in either its blocked or its runnable part. `weight` is the time that
  * the part stands for, which is more than its length if the wait is a sample of the short waits.
  */
-void walk_wait(struct path_walk *walk, const struct thread_interval *wait, struct window time, uint64_t weight);
+void walk_wait(struct path_walker *walk, const struct thread_interval *wait, struct window time, uint64_t weight);
 
 /*
  * Follows the `time` in which no thread worked for an async span. `queue` is the first hop, and `taker` is the thread
  * that took the span up at the end of that time, or 0 if none did.
  */
-void walk_queue(struct path_walk *walk, struct path_hop queue, thread_id taker, struct window time);
+void walk_queue(struct path_walker *walk, struct path_hop queue, thread_id taker, struct window time);
