@@ -241,6 +241,12 @@ void catalog_set_thread_name(struct catalog *catalog, thread_id id, string_id na
 	revise(catalog, (struct revision){ TABLE_THREADS, id }, &ROW(catalog, TABLE_THREADS, thread, id)->name, name);
 }
 
+void catalog_set_thread_command_line(struct catalog *catalog, thread_id id, string_id command_line)
+{
+	revise(catalog, (struct revision){ TABLE_THREADS, id }, &ROW(catalog, TABLE_THREADS, thread, id)->command_line,
+	       command_line);
+}
+
 void catalog_set_module_symbols(struct catalog *catalog, module_id id, enum module_symbols symbols)
 {
 	revise(catalog, (struct revision){ TABLE_MODULES, id }, &ROW(catalog, TABLE_MODULES, module, id)->symbols,

@@ -240,6 +240,7 @@ frame_id catalog_add_unknown_frame(struct catalog *catalog, module_id module, ui
  * Each of these changes an existing row and records a revision, unless the row already has that value or the id is 0.
  */
 void catalog_set_thread_name(struct catalog *catalog, thread_id id, string_id name);
+void catalog_set_thread_command_line(struct catalog *catalog, thread_id id, string_id command_line);
 void catalog_set_module_symbols(struct catalog *catalog, module_id id, enum module_symbols symbols);
 void catalog_set_module_problem(struct catalog *catalog, module_id id, string_id problem);
 void catalog_set_location_frame(struct catalog *catalog, location_id id, frame_id frame);

@@ -187,8 +187,11 @@ static bool translate(const struct definitions *definitions, enum catalog_table 
 static thread_id import_thread(struct definitions *definitions, struct thread thread, uint64_t start_time_offset)
 {
 	translate(definitions, TABLE_STRINGS, &thread.name);
+	translate(definitions, TABLE_STRINGS, &thread.command_line);
 	thread.start_time += start_time_offset;
 	thread_id id = catalog_add_thread(definitions->catalog, thread);
+	if (thread.command_line)
+		catalog_set_thread_command_line(definitions->catalog, id, thread.command_line);
 	if (thread.name)
 		catalog_set_thread_name(definitions->catalog, id, thread.name);
 	else if (!catalog_thread(definitions->catalog, id)->name)
