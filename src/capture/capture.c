@@ -8,6 +8,7 @@
 #include "base/threads.h"
 #include "capture/bpf/collector.h"
 #include "capture/bpf/cpu_rings.h"
+#include "capture/command_lines.h"
 #include "capture/cpu_time/check.h"
 #include "capture/perf/process_changes.h"
 #include "capture/sources/sources.h"
@@ -39,6 +40,8 @@ struct capture {
 	struct ingest *ingest;
 	struct process_times *times;
 	struct cpu_time_check *check;
+	/* NULL with --no-command-lines. */
+	struct command_lines *command_lines;
 	/* The child that runs the launched command, or 0. */
 	uint32_t launched_pid;
 	/* These two are NULL if BPF cannot be used, and `refusal` then says why. */
@@ -77,6 +80,8 @@ static void handle_process_gone(void *context, uint32_t pid)
 	struct capture *capture = context;
 	if (capture->collector)
 		collector_remove_target(capture->collector, pid);
+	if (capture->command_lines)
+		command_lines_forget(capture->command_lines, pid);
 	FOR_EACH_SOURCE(source, capture, process_gone)
 		source->type->process_gone(source->state, pid);
 }
@@ -103,7 +108,8 @@ static struct error *create_source(struct capture *capture, enum source_number n
 		                          .ingest = capture->ingest,
 		                          .processes = ingest_processes(capture->ingest),
 		                          .sink = ingest_sink(capture->ingest),
-		                          .times = capture->times };
+		                          .times = capture->times,
+		                          .command_lines = capture->command_lines };
 	capture->sources[number].type = type;
 	return type->create(&context, &capture->sources[number].state);
 }
@@ -172,6 +178,8 @@ struct error *capture_create(const struct capture_options *options, const struct
 		.kallsyms_path = "/proc/kallsyms",
 		.runtimes = supported_runtimes,
 	});
+	if (!options->no_command_lines)
+		capture->command_lines = command_lines_create(ingest_sink(capture->ingest));
 	TRY(create_sources(capture));
 	capture->check =
 		cpu_time_check_create(options, &capture->session, capture->times, ingest_sink(capture->ingest));
@@ -222,6 +230,8 @@ struct error *capture_attach(struct capture *capture, ARRAY(const uint32_t) pids
 	if (capture->rings)
 		TRY(cpu_rings_open(capture->rings));
 	TRY(ingest_start(capture->ingest, capture->collector != NULL));
+	if (capture->command_lines)
+		TRY(command_lines_start(capture->command_lines));
 	bool sees_machine = capture->collector || options->whole_machine || options->cgroup_path;
 	TRY(sees_machine ? process_changes_listen_to_machine(capture->changes)
 	                 : process_changes_prepare_for_threads(capture->changes));
@@ -229,7 +239,8 @@ struct error *capture_attach(struct capture *capture, ARRAY(const uint32_t) pids
 	FOR_EACH_SOURCE(source, capture, attach)
 		TRY(source->type->attach(source->state, capture->launched_pid));
 	TRY(targets_enroll(options,
-	                   (struct target_follower){ capture->collector, follow_thread, capture, capture->times },
+	                   (struct target_follower){ capture->collector, follow_thread, capture, capture->times,
+	                                             capture->command_lines },
 	                   ingest_processes(capture->ingest), pids, is_launch));
 	processes_announce(ingest_processes(capture->ingest));
 	FOR_EACH_SOURCE(source, capture, check)
@@ -269,7 +280,10 @@ static void tick(struct capture *capture)
 	uint64_t drained_ns = capture->rings ? cpu_rings_drained_ns(capture->rings) : monotonic_ns();
 	if (capture->is_recording)
 		cpu_time_check_tick(capture->check, drained_ns);
-	ingest_forget(capture->ingest, MAX(drained_ns, HISTORY_NS) - HISTORY_NS);
+	uint64_t handled_ns = MAX(drained_ns, HISTORY_NS) - HISTORY_NS;
+	if (capture->command_lines)
+		command_lines_tick(capture->command_lines, handled_ns);
+	ingest_forget(capture->ingest, handled_ns);
 	bool checks_cpus = ++capture->tick_count % TICKS_PER_CPU_CHECK == 0;
 	struct error *error = checks_cpus ? process_changes_refresh_cpus(capture->changes) : NULL;
 	if (error)
@@ -345,6 +359,8 @@ void capture_stop(struct capture *capture)
 	processes_announce_last(ingest_processes(capture->ingest));
 	FOR_EACH_SOURCE(source, capture, stop)
 		source->type->stop(source->state);
+	if (capture->command_lines)
+		command_lines_stop(capture->command_lines);
 	collect_losses(capture);
 	cpu_time_check_compare(capture->check, true);
 	if (capture->launched_pid)
@@ -397,6 +413,7 @@ void capture_free(struct capture *capture)
 	if (!capture)
 		return;
 	capture_detach(capture);
+	command_lines_free(capture->command_lines);
 	/*
 	 * The pipeline may still unwind stacks that it has deferred, which writes stack hints into the collector's
 	 * memory. So the pipeline is freed before the collector.

@@ -20,6 +20,7 @@ struct capture_options {
 	const char *cgroup_path;
 	bool whole_machine;
 	bool no_children;
+	bool no_command_lines;
 	/* The values of -e. Without any, the event is cycles, or cpu-clock on a machine without a PMU. */
 	ARRAY(const char *) events;
 	uint64_t frequency_hz;

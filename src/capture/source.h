@@ -9,6 +9,7 @@
 
 struct bpf_refusal;
 struct collector;
+struct command_lines;
 struct cpu_rings;
 struct file_mapping;
 struct ingest;
@@ -35,6 +36,8 @@ struct source_context {
 	struct sink *sink;
 	/* Takes each sample and each process's end, to check the samples against the kernel's count of CPU time. */
 	struct process_times *times;
+	/* Takes each fork and exec. It is NULL with --no-command-lines. */
+	struct command_lines *command_lines;
 };
 
 /*

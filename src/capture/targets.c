@@ -2,6 +2,7 @@
 
 #include "base/map.h"
 #include "capture/bpf/collector.h"
+#include "capture/command_lines.h"
 #include "capture/cpu_time/process_times.h"
 #include "system/cgroup.h"
 
@@ -37,6 +38,12 @@ static struct error *follow_threads(struct enrollment *enrollment, uint32_t pid)
 	return NULL;
 }
 
+static void read_command_line(const struct target_follower *follower, uint32_t pid)
+{
+	if (follower->command_lines)
+		command_lines_add(follower->command_lines, (struct program_start){ .pid = pid }, NULL);
+}
+
 static struct error *enroll(struct enrollment *enrollment, uint32_t pid)
 {
 	map_put_entry(enrollment->processes, (struct id_entry){ pid });
@@ -46,6 +53,8 @@ static struct error *enroll(struct enrollment *enrollment, uint32_t pid)
 	else
 		TRY(follow_threads(enrollment, pid));
 	process_times_add_target(enrollment->follower.times, pid);
+	if (!enrollment->is_launch)
+		read_command_line(&enrollment->follower, pid);
 	processes_add(enrollment->table, pid, enrollment->is_launch);
 	return NULL;
 }
@@ -87,9 +96,12 @@ struct error *targets_enroll(const struct capture_options *options, struct targe
 	if (options->whole_machine || options->cgroup_path) {
 		AUTO_ARRAY(uint32_t) members =
 			options->whole_machine ? procfs_processes() : cgroup_processes(options->cgroup_path);
-		FOR_EACH(pid, members)
-			if (*pid != (uint32_t)getpid())
-				processes_add(processes, *pid, false);
+		FOR_EACH(pid, members) {
+			if (*pid == (uint32_t)getpid())
+				continue;
+			read_command_line(&follower, *pid);
+			processes_add(processes, *pid, false);
+		}
 		return NULL;
 	}
 	struct enrollment enrollment = { .follower = follower, .table = processes, .is_launch = is_launch };

@@ -8,6 +8,7 @@
 #include "process/processes.h"
 
 struct collector;
+struct command_lines;
 struct process_times;
 
 /* How a target is followed: by BPF if there is a collector, and otherwise by perf events on each of its threads. */
@@ -17,6 +18,8 @@ struct target_follower {
 	void *context;
 	/* Is told of each process, unless the targets are a cgroup or the whole machine. */
 	struct process_times *times;
+	/* NULL with --no-command-lines. */
+	struct command_lines *command_lines;
 };
 
 /* Adds the targets to `processes` too. `pids` and `is_launch` are those of capture_attach(). */

@@ -12,6 +12,8 @@ const struct option_spec target_options[] = {
 	  .help = "Record every process in this cgroup and below it" },
 	{ "all", 'a', SETTING(FLAG, capture.whole_machine), .help = "Record the whole machine" },
 	{ "no-children", SETTING(FLAG, capture.no_children), .help = "Leave out the targets' child processes" },
+	{ "no-command-lines", SETTING(FLAG, capture.no_command_lines),
+	  .help = "Leave out the targets' command lines, which may hold secrets" },
 	{ 0 },
 };
 

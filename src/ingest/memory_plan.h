@@ -22,8 +22,8 @@ static inline uint64_t memory_limit(const struct memory_plan *plan)
 
 /*
  * `share` is in 32nds of the limit. The shares below add up to 31, if memory_for_files() counts twice and
- * memory_for_segment(), which is part of another share, is left out. The last 32nd is left for the tables that are kept
- * about the targets' span markers.
+ * the parts of memory_for_unwritten() are left out. The last 32nd is left for the tables that are kept about
+ * the targets' span markers.
  */
 static inline uint64_t memory_share(const struct memory_plan *plan, unsigned share)
 {
@@ -34,6 +34,12 @@ static inline uint64_t memory_share(const struct memory_plan *plan, unsigned sha
 static inline uint64_t memory_for_segment(const struct memory_plan *plan)
 {
 	return plan->output_holds_segments ? memory_share(plan, 1) / 2 : memory_share(plan, 4);
+}
+
+/* The command lines of the running targets. It is part of memory_for_unwritten(). */
+static inline uint64_t memory_for_command_lines(const struct memory_plan *plan)
+{
+	return memory_share(plan, 1);
 }
 
 /* The catalogs and events of all segments that the output has not taken yet. */

@@ -1,6 +1,7 @@
 #include "ingest/sink.h"
 
 #include "ingest/file_state.h"
+#include "ingest/program_table.h"
 #include "ingest/sink_state.h"
 
 /* An estimate of the memory that a segment keeps alive by holding a reference to a file. */
@@ -67,6 +68,13 @@ struct sink *sink_create(struct memory_plan memory, const struct sink_output *ou
 	return sink;
 }
 
+struct program_table *sink_keep_command_lines(struct sink *sink)
+{
+	LOCK_SCOPE(&sink->lock);
+	sink->programs = program_table_create(memory_for_command_lines(&sink->memory));
+	return sink->programs;
+}
+
 /* The memory that grows for as long as the segment is the newest, because writing the output does not free it. */
 static size_t table_bytes(const struct segment *segment)
 {
@@ -83,6 +91,7 @@ static void update_room(struct sink *sink)
 {
 	bool was_full = sink->is_full;
 	size_t size_bytes = sink->older_bytes + sink->batch_bytes + segment_bytes(sink->newest);
+	size_bytes += sink->programs ? program_table_memory_bytes(sink->programs) : 0;
 	sink->is_full = size_bytes >= memory_for_unwritten(&sink->memory) || memory_ran_out();
 	if (sink->is_full == was_full)
 		return;
@@ -180,6 +189,7 @@ void sink_free(struct sink *sink)
 	FOR_EACH(name, sink->chosen_names)
 		free(name->value);
 	map_free(sink->chosen_names);
+	program_table_free(sink->programs);
 	notices_clear(&sink->notices);
 	notices_clear(&sink->final_warnings);
 	strings_free(sink->unnamed_modules);
@@ -269,6 +279,12 @@ struct catalog *sink_lock(struct sink *sink)
 	return sink->newest->catalog;
 }
 
+struct catalog *sink_lock_at_once(struct sink *sink)
+{
+	pthread_mutex_lock(&sink->lock);
+	return sink->newest->catalog;
+}
+
 void sink_unlock(struct sink *sink)
 {
 	const struct memory_plan *plan = &sink->memory;
@@ -300,6 +316,8 @@ thread_id sink_thread(struct sink *sink, const struct thread_identity *identity)
 			arrput(segment->has_chosen_name, false);
 		segment->has_chosen_name[id] = chosen != NULL;
 		name = chosen ? chosen : name;
+		if (sink->programs)
+			program_table_add_thread(sink->programs, catalog, id);
 	} else if (segment->has_chosen_name[id]) {
 		return id;
 	}

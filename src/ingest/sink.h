@@ -12,6 +12,7 @@
 #include "model/thread_identity.h"
 #include "process/code_file.h"
 
+struct program_table;
 struct sink;
 
 /* Any thread may call the following functions, without holding the sink's lock. */
@@ -53,6 +54,9 @@ void sink_totals(struct sink *sink, struct totals *totals);
  */
 struct catalog *sink_lock(struct sink *sink);
 
+/* Like sink_lock(), but never waits for memory. It is for callers that add no event. */
+struct catalog *sink_lock_at_once(struct sink *sink);
+
 /* Starts a new segment if the current catalog has grown too large. */
 void sink_unlock(struct sink *sink);
 
@@ -84,6 +88,12 @@ void sink_add(struct sink *sink, const struct event *event);
 /* The following functions are for the owner of the sink, on the main thread. */
 
 struct sink *sink_create(struct memory_plan memory, const struct sink_output *output);
+
+/*
+ * From now on, each thread gets its command line from the returned table. The sink owns the table, which may be used
+ * only between sink_lock() and sink_unlock().
+ */
+struct program_table *sink_keep_command_lines(struct sink *sink);
 
 /* Starts the recording with a copy of `session`. Events are kept from its `start_ns` on. */
 void sink_start(struct sink *sink, const struct session *session);

@@ -86,6 +86,8 @@ struct sink {
 	uint64_t symbolized_location_count;
 	/* The names that threads gave themselves with a marker. They carry over from one segment to the next. */
 	MAP(struct chosen_name) chosen_names;
+	/* NULL unless command lines are recorded. */
+	struct program_table *programs;
 	struct notices notices;
 	/* For sink_warn(): the warnings from after the end of the recording, and the number of the others. */
 	struct notices final_warnings;

@@ -69,8 +69,11 @@ static char *describe_target(const struct recorder_settings *settings)
 		fputs("the whole machine", out);
 	if (settings->capture.cgroup_path)
 		fprintf(out, "cgroup %s", settings->capture.cgroup_path);
-	for (const char *const *word = settings->command; word && *word; word++)
+	for (const char *const *word = settings->command; word && *word; word++) {
 		fprintf(out, "%s%s", word == settings->command ? "" : " ", *word);
+		if (settings->capture.no_command_lines)
+			break;
+	}
 	FOR_EACH(pid, settings->pids) {
 		struct process_status status = { 0 };
 		procfs_status(*pid, &status);

@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "binary/elf/usdt.h"
 #include "capture/bpf/refusal.h"
+#include "capture/command_lines.h"
 #include "capture/cpu_time/process_times.h"
 #include "capture/drain_loop.h"
 #include "capture/perf/counter.h"
@@ -37,6 +38,7 @@ struct perf_source {
 	struct sink *sink;
 	const struct session *session;
 	struct process_times *times;
+	struct command_lines *command_lines;
 	bool ignores_children;
 	bool is_unprivileged;
 	struct sampled_events chosen;
@@ -123,6 +125,7 @@ static struct error *create(const struct source_context *context, void **source)
 		                         .sink = context->sink,
 		                         .session = context->session,
 		                         .times = context->times,
+		                         .command_lines = context->command_lines,
 		                         .ignores_children = context->options->no_children,
 		                         .is_unprivileged = context->refusal->cause == REFUSAL_PRIVILEGES,
 		                         .chosen = chosen,
@@ -184,6 +187,26 @@ static void add_sample(struct perf_source *sampler, const struct perf_event_head
 	                 &(struct stack_event){ event, thread->identity, NULL, stack });
 }
 
+/* The times of a program are those that thread_names_apply() gives its main thread. */
+static void follow_programs(const struct perf_source *sampler, const struct perf_event_header *record)
+{
+	const struct task_record *task = (const void *)record;
+	const struct comm_record *comm = (const void *)record;
+	bool is_fork = record->type == PERF_RECORD_FORK && task->pid == task->tid;
+	bool is_exec = record->type == PERF_RECORD_COMM && record->misc & PERF_RECORD_MISC_COMM_EXEC;
+	if (!sampler->command_lines || !(is_fork || is_exec))
+		return;
+	uint64_t time_ns = perf_record_origin(record)->time_ns;
+	struct program_start start = { is_fork ? task->pid : comm->pid, time_ns, time_ns };
+	/* The pid is 0 for a process in another pid namespace. */
+	if ((int32_t)start.pid <= 0)
+		return;
+	if (is_fork)
+		command_lines_add_child(sampler->command_lines, start, task->parent_pid);
+	else
+		command_lines_add(sampler->command_lines, start, NULL);
+}
+
 static void handle_record(struct perf_source *sampler, const struct perf_event_header *record)
 {
 	struct sink *sink = sampler->sink;
@@ -195,6 +218,7 @@ static void handle_record(struct perf_source *sampler, const struct perf_event_h
 		sink_count_loss(sink, LOSS_THROTTLES, CAUSE_STATED, 1);
 	else
 		thread_names_apply(&sampler->names, record);
+	follow_programs(sampler, record);
 	if (record->type == PERF_RECORD_EXIT &&
 	    perf_sampling_find_event(sampler->sampling, perf_record_origin(record)->event_id))
 		sampler->exit_count++;

@@ -1,17 +1,21 @@
-/* The event source that follows fork and exec in the kernel, and reports the exit of each thread. */
+/* The event source that follows fork and exec in the kernel, and reports command lines and thread exits. */
 #include <bpf/bpf.h>
 
 #include "base/array.h"
 #include "base/units.h"
+#include "bpf/command_line_records.h"
 #include "capture/bpf/collector.h"
+#include "capture/command_lines.h"
 #include "capture/cpu_time/process_times.h"
 #include "capture/source.h"
 #include "ingest/sink.h"
+#include "model/command_line.h"
 
 struct thread_source {
 	struct collector *collector;
 	struct sink *sink;
 	struct process_times *times;
+	struct command_lines *command_lines;
 };
 
 /* Sizes the maps of per-thread state that are in use. This source removes their entries: see bpf/thread_state.h. */
@@ -34,8 +38,10 @@ static struct error *create(const struct source_context *context, void **source)
 	bpf_program__set_autoload(skeleton->progs.follow_exec_again, follows_processes);
 	bpf_program__set_autoload(skeleton->progs.follow_exec, true);
 	bpf_program__set_autoload(skeleton->progs.follow_exit, true);
+	bpf_program__set_autoload(skeleton->progs.read_fork_arguments, context->command_lines != NULL);
+	bpf_program__set_autoload(skeleton->progs.read_exec_arguments, context->command_lines != NULL);
 	struct thread_source *threads = *source = NEW(struct thread_source);
-	*threads = (struct thread_source){ context->collector, context->sink, context->times };
+	*threads = (struct thread_source){ context->collector, context->sink, context->times, context->command_lines };
 	return NULL;
 }
 
@@ -48,13 +54,29 @@ static struct error *attach(void *source, __attribute__((unused)) uint32_t launc
 		TRY(collector_attach(collector, skeleton->progs.follow_exec_again));
 	}
 	TRY(collector_attach(collector, skeleton->progs.follow_exec));
+	if (bpf_program__autoload(skeleton->progs.read_exec_arguments)) {
+		TRY(collector_attach(collector, skeleton->progs.read_exec_arguments));
+		TRY(collector_attach(collector, skeleton->progs.read_fork_arguments));
+	}
 	return collector_attach(collector, skeleton->progs.follow_exit);
+}
+
+static void add_command_line(const struct thread_source *threads, const struct command_line_record *record)
+{
+	const struct record_header *header = &record->header;
+	struct program_start start = { header->thread.pid, header->thread.start_time, header->time_ns };
+	AUTO_FREE char *text = command_line_from_arguments(record->arguments, record->size_bytes, record->has_gap);
+	command_lines_add(threads->command_lines, start, text);
 }
 
 static void record(void *source, struct stack_decoder *decoder, const struct record_header *header, size_t size_bytes)
 {
 	(void)decoder, (void)size_bytes;
 	const struct thread_source *threads = source;
+	if (header->type == RECORD_COMMAND_LINE) {
+		add_command_line(threads, (const struct command_line_record *)header);
+		return;
+	}
 	if (header->type == RECORD_PROCESS_END)
 		process_times_add_end(threads->times, (const struct process_end_record *)header);
 	struct sink *sink = threads->sink;
@@ -85,12 +107,27 @@ static uint64_t skipped_runs(const struct bpf_program *program)
 	return is_known ? info.recursion_misses : 0;
 }
 
+static void notice_lost_command_lines(const struct thread_source *threads, const struct collector_bpf *skeleton)
+{
+	static const char effect[] = "such a process has none, or that of its previous program";
+	uint64_t count = skeleton->bss->lost_command_lines;
+	if (count)
+		sink_notice(threads->sink, "the ring had no room for %s command line%s: %s (raise --buffer-size)",
+		            format_count(count).text, plural(count), effect);
+	count = skipped_runs(skeleton->progs.read_exec_arguments);
+	if (count)
+		sink_notice(threads->sink, "the kernel was too busy to report %s command line%s on this machine: %s",
+		            format_count(count).text, plural(count), effect);
+}
+
 /* An unreported thread exit loses no sample, span or wait, so these messages are notices and not losses. */
 static void stop(void *source)
 {
 	static const char effect[] = "spans that were open there are closed at the end of the recording";
 	const struct thread_source *threads = source;
 	const struct collector_bpf *skeleton = collector_skeleton(threads->collector);
+	if (threads->command_lines)
+		notice_lost_command_lines(threads, skeleton);
 	uint64_t count = skeleton->bss->lost_thread_exits;
 	if (count)
 		sink_notice(threads->sink, "the ring had no room for %s thread exit%s: %s (raise --buffer-size)",
