@@ -4,6 +4,7 @@
 
 #include "base/array.h"
 #include "base/text.h"
+#include "model/command_line.h"
 #include "report/events.h"
 #include "report/wording.h"
 
@@ -100,9 +101,23 @@ static struct event_columns shown_events(const struct query *query)
 	return profile_is_sampled(profile) && !repeats_profile ? events : (struct event_columns){ 0 };
 }
 
+/* An ellipsis takes three bytes but one column, so a text of more bytes than `columns` may fit. */
+static char *shorten_command_line(const char *text, size_t columns)
+{
+	static const size_t spare_bytes = 8;
+	if (text_columns(text) <= columns)
+		return copy_string(text);
+	for (size_t limit_bytes = columns + spare_bytes;; limit_bytes--) {
+		char *shortened = command_line_shorten(text, limit_bytes);
+		if (text_columns(shortened) <= columns || limit_bytes <= MAX(columns, COMMAND_LINE_LEAST_BYTES))
+			return shortened;
+		free(shortened);
+	}
+}
+
 static void add_columns(struct table *table, const struct query *query, enum grouping grouping)
 {
-	static const char *const titles[BY_END] = { "Function", "Line", "Module", "Thread" };
+	static const char *const titles[BY_END] = { "Function", "Line", "Module", "Thread", "Process" };
 	struct event_columns events = shown_events(query);
 	table_column(table, COLUMN_NUMBER, "Self");
 	table_column(table, COLUMN_NUMBER, "%s", "");
@@ -110,7 +125,13 @@ static void add_columns(struct table *table, const struct query *query, enum gro
 	table_column(table, events.count ? COLUMN_DETAIL : COLUMN_NUMBER, "%s", "");
 	add_event_columns(table, query_session(query), &events);
 	table_column(table, COLUMN_DETAIL, "Kernel");
+	if (grouping == BY_PROCESS)
+		table_column(table, COLUMN_NUMBER, "PID");
 	table_column(table, COLUMN_TEXT, "%s", titles[grouping]);
+	if (grouping == BY_PROCESS) {
+		table_column(table, COLUMN_TEXT, "Command line");
+		table_shorten_column(table, shorten_command_line);
+	}
 }
 
 static void add_row(struct table *table, const struct query *query, const struct function_row *row, const double *whole)
@@ -127,11 +148,16 @@ static void add_row(struct table *table, const struct query *query, const struct
 	table_text(table, shows_kernel ? format_share(row->total[FIGURE_KERNEL], whole[FIGURE_WEIGHT]).text : "");
 
 	const struct thread *thread = catalog_thread(query_catalog(query), row->thread);
-	if (row->thread)
+	if (row->command_line) {
+		table_cell(table, STYLE_PLAIN, "%" PRIu32, thread->pid);
+		table_text(table, row->name);
+		table_text(table, row->command_line);
+	} else if (row->thread) {
 		table_cell(table, STYLE_PLAIN, "%s (tid %" PRIu32 ", pid %" PRIu32 ")", row->name, thread->tid,
 		           thread->pid);
-	else
+	} else {
 		table_text(table, row->name);
+	}
 }
 
 static bool is_listed(const struct query *query, const struct function_row *row)
@@ -175,7 +201,11 @@ static void write_row(struct json *json, const struct query *query, const struct
 	json_unsigned(json, "total", profile_units(profile, round_weight(row->total[FIGURE_WEIGHT])));
 	if (profile_is_sampled(profile))
 		json_unsigned(json, "kernel", profile_units(profile, round_weight(row->total[FIGURE_KERNEL])));
-	if (row->thread) {
+	if (row->command_line) {
+		json_unsigned(json, "pid", catalog_thread(catalog, row->thread)->pid);
+		if (*row->command_line)
+			json_string(json, "command_line", row->command_line);
+	} else if (row->thread) {
 		json_unsigned(json, "pid", catalog_thread(catalog, row->thread)->pid);
 		json_unsigned(json, "tid", catalog_thread(catalog, row->thread)->tid);
 	} else {

@@ -25,6 +25,7 @@ struct table_column {
 	struct table_cell title;
 	/* 0 if the column is left out. */
 	size_t width;
+	char *(*shorten)(const char *text, size_t columns);
 };
 
 struct table {
@@ -57,8 +58,15 @@ void table_free(struct table *table)
 
 void table_column(struct table *table, enum column_kind kind, const char *format, ...)
 {
-	struct table_column column = { .kind = kind, .title = { FORMAT_ARGUMENTS(format), STYLE_BOLD } };
+	struct table_column column = { .kind = kind,
+		                       .title = { FORMAT_ARGUMENTS(format), STYLE_BOLD },
+		                       .shorten = shorten_if_wider };
 	arrput(table->columns, column);
+}
+
+void table_shorten_column(struct table *table, char *(*shorten)(const char *text, size_t columns))
+{
+	arrlast(table->columns).shorten = shorten;
 }
 
 void table_cell(struct table *table, enum text_style style, const char *format, ...)
@@ -138,7 +146,7 @@ static void print_row(const struct table *table, const struct table_cell *cells)
 			continue;
 		fprintf(printer->out, "%*s", (int)(at - printed), "");
 		size_t room = MIN(column->width, line_columns - at);
-		AUTO_FREE char *text = shorten_if_wider(cell->text, room);
+		AUTO_FREE char *text = column->shorten(cell->text, room);
 		printed = at + printer_put(printer, cell->style, text, room);
 	}
 	fputc('\n', printer->out);

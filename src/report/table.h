@@ -28,6 +28,12 @@ DEFINE_CLEANUP(struct table *, table_free)
  */
 PRINTF_LIKE(3) void table_column(struct table *table, enum column_kind kind, const char *format, ...);
 
+/*
+ * Sets how a cell of the column that was added last is shortened, before it is truncated. `shorten` returns a new
+ * string.
+ */
+void table_shorten_column(struct table *table, char *(*shorten)(const char *text, size_t columns));
+
 /* Adds the next cell. Cells fill each row from left to right. A column whose cells are all empty is left out. */
 PRINTF_LIKE(3) void table_cell(struct table *table, enum text_style style, const char *format, ...);
 

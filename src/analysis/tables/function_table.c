@@ -4,13 +4,14 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analysis/tables/process_list.h"
 #include "analysis/variance.h"
 #include "base/array.h"
 #include "base/text.h"
 #include "query/code_origin.h"
 #include "recording/reader.h"
 
-const char *const grouping_names[BY_END + 1] = { "function", "line", "module", "thread", NULL };
+const char *const grouping_names[BY_END + 1] = { "function", "line", "module", "thread", "process", NULL };
 
 struct figure_sums {
 	struct catalog *catalog;
@@ -98,7 +99,7 @@ static int compare_rows(const void *left_row, const void *right_row)
 		return COMPARE(right->self[FIGURE_WEIGHT], left->self[FIGURE_WEIGHT]);
 	if (left->total[FIGURE_WEIGHT] != right->total[FIGURE_WEIGHT])
 		return COMPARE(right->total[FIGURE_WEIGHT], left->total[FIGURE_WEIGHT]);
-	return strcmp(left->name, right->name);
+	return strcmp(left->name, right->name) ?: COMPARE(left->thread, right->thread);
 }
 
 /* Adds a row that has no callees, so that its self and total figures are equal. */
@@ -247,6 +248,29 @@ static struct error *table_of_threads(struct query *query, struct function_table
 	return NULL;
 }
 
+static struct error *table_of_processes(struct query *query, struct function_table **out)
+{
+	__attribute__((cleanup(sums_deinit))) struct figure_sums sums = { 0 };
+	TRY(collect_sums(query, true, &sums));
+	struct process_list processes = process_list_of(query_recording(query));
+	for (thread_id thread = 1; thread < catalog_count(sums.catalog, TABLE_THREADS); thread++) {
+		thread_id first = processes.all[processes.of_thread[thread]].thread;
+		if (thread != first)
+			add_figures(&sums, figures_at(&sums, first), figures_at(&sums, thread));
+	}
+	FOR_EACH(process, processes.all) {
+		struct function_row row = { .name = catalog_string(sums.catalog, process->name),
+			                    .thread = process->thread,
+			                    .command_line = catalog_string(sums.catalog, process->command_line) };
+		add_plain_row(&sums, row, figures_at(&sums, process->thread));
+		add_figures(&sums, sums.table->total, figures_at(&sums, process->thread));
+	}
+	process_list_deinit(&processes);
+	ARRAY_SORT(sums.table->rows, compare_rows);
+	*out = TAKE(sums.table);
+	return NULL;
+}
+
 static string_id name_by_function(__attribute__((unused)) const void *context, struct catalog *catalog, frame_id frame)
 {
 	return catalog_function(catalog, catalog_frame(catalog, frame)->function)->name;
@@ -278,6 +302,8 @@ struct error *function_table_of_query(struct query *query, enum grouping groupin
 	};
 	if (grouping == BY_THREAD)
 		return table_of_threads(query, out);
+	if (grouping == BY_PROCESS)
+		return table_of_processes(query, out);
 	return table_of_frames(query, rules[grouping], NULL, out);
 }
 

@@ -1,6 +1,6 @@
 /*
- * The table of `spperf report`: the self and total weight of each function, source line, module or thread. A stack
- * counts once in the total of a row, even if recursion puts that row in the stack several times.
+ * The table of `spperf report`: the self and total weight of each function, source line, module, thread or process.
+ * A stack counts once in the total of a row, even if recursion puts that row in the stack several times.
  */
 #pragma once
 
@@ -12,6 +12,7 @@ enum grouping {
 	BY_LINE,
 	BY_MODULE,
 	BY_THREAD,
+	BY_PROCESS,
 	BY_END
 };
 
@@ -34,10 +35,13 @@ enum figure {
 struct function_row {
 	/* Different functions that have the same name share a row. */
 	const char *name;
-	/* The first frame that was seen for this row. 0 in a table by thread, and in the row "[no stack]". */
+	/* The first frame that was seen for this row. 0 in a table by thread or process, and in the row "[no stack]".
+	 */
 	frame_id frame;
-	/* In a table by thread, the thread. Otherwise 0. */
+	/* In a table by thread, the thread, and in a table by process, one of its threads. Otherwise 0. */
 	thread_id thread;
+	/* Only in a table by process. It is "" if the command line was not recorded. */
+	const char *command_line;
 	double self[FIGURE_END];
 	double total[FIGURE_END];
 };

@@ -1,4 +1,5 @@
 #include "analysis/tables/neighbours.h"
+#include "analysis/tables/process_list.h"
 #include "analysis/tables/wait_table.h"
 #include "base/memory.h"
 #include "cli/reading.h"
@@ -59,7 +60,8 @@ static struct error *check_settings(const struct report_settings *settings)
 	if (settings->callers && settings->callees)
 		return error_usage("--callers and --callees cannot be combined (run one after the other)");
 	bool shows_neighbours = settings->callers || settings->callees;
-	if (settings->by != BY_FUNCTION && (shows_neighbours || (settings->tree && settings->by != BY_THREAD)))
+	bool has_tree = settings->by == BY_THREAD || settings->by == BY_PROCESS;
+	if (settings->by != BY_FUNCTION && (shows_neighbours || (settings->tree && !has_tree)))
 		return error_usage("--by %s cannot be combined with %s, which shows functions",
 		                   grouping_names[settings->by],
 		                   shows_neighbours ? "--callers or --callees" : "--tree");
@@ -93,6 +95,8 @@ static struct error *gather(struct query *query, const struct report_settings *s
 	if (settings->by == BY_FUNCTION && (settings->tree || settings->callers || settings->callees))
 		return gather_tree(query, settings, tables);
 	TRY(function_table_of_query(query, settings->by, &tables->functions));
+	if (settings->tree && settings->by == BY_PROCESS)
+		return process_tree_of_query(query, &tables->tree);
 	if (settings->tree)
 		return call_tree_of_query(query, true, &tables->tree);
 
@@ -189,6 +193,7 @@ const struct command report_command = {
 		"each call site that waited for a lock, with the thread that held it, and leaves out idle workers.",
 	.examples = { { "spperf report", "The hottest functions" },
 	              { "spperf report --callers malloc", "Who calls malloc" },
+	              { "spperf report --by process", "Which program of a build was slow, with its command line" },
 	              { "spperf report --span request --profile wall --tree", "Where requests spend their time" },
 	              { "spperf report --profile lock", "Contended locks" } },
 	.operands = OPERANDS_RECORDINGS,
