@@ -3,6 +3,7 @@
 
 #include "tests/browser/browser.h"
 #include "tests/support/profile.h"
+#include "tests/support/scene.h"
 
 static const char *assert_opens(const char *path)
 {
@@ -44,6 +45,9 @@ TEST(reads_the_trace_event_format_too)
 {
 	AUTO(builder_free) struct builder *builder = builder_create();
 	add_requests(builder);
+	/* The flow events of this wake-up must not disturb speedscope. */
+	scene_lock_wait(builder, builder_thread(builder, 10, 12, "waiter"), "main;lock",
+	                (struct window){ MS(1), MS(2) }, builder_thread(builder, 10, 11, "worker"), "main;unlock");
 	assert_contains(browser("openInSpeedscope", "%s", export_to_file(builder, "chrome", ".json")),
 	                "worker (pid 10, tid 11)");
 	browser("click", "text=Sandwich");

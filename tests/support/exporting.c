@@ -237,6 +237,7 @@ void add_random_events(struct builder *builder, unsigned seed, size_t count)
 			event.stack = builder_stack(builder, stacks[(size_t)rand_r(&seed) % COUNT_OF(stacks)]);
 			event.weight = event.duration_ns = (uint64_t)(1 + rand_r(&seed) % 8) * MS(0.25);
 			event.wait_kind = event.kind == EVENT_WAIT ? rand_r(&seed) % WAIT_KIND_END : 0;
+			event.peer = event.wait_kind == WAIT_LOCK ? builder_thread(builder, 10, 10, "worker") : 0;
 		} else if (event.kind != EVENT_SPAN_END || rand_r(&seed) % 2) {
 			event.site = builder_site(builder, names[(size_t)rand_r(&seed) % COUNT_OF(names)]);
 			event.id = (uint64_t)rand_r(&seed) % 4;

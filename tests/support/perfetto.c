@@ -36,6 +36,12 @@ struct imported_clock {
 	int64_t value;
 };
 
+struct begun_flow {
+	const char *key;
+	size_t slice;
+	bool has_ended;
+};
+
 struct importer {
 	struct imported_trace trace;
 	MAP(struct imported_track) tracks;
@@ -43,6 +49,7 @@ struct importer {
 	MAP(struct imported_text) texts;
 	/* The time of each profile's latest sample, in microseconds. */
 	MAP(struct imported_clock) clocks;
+	MAP(struct begun_flow) flows;
 };
 
 static int64_t nanoseconds_at(yajl_val event, const char *key)
@@ -162,6 +169,30 @@ static void import_slice(struct importer *importer, const struct sorted_event *e
 	arrput(importer->trace.slices, slice);
 }
 
+/* A flow event binds to the slice that was last opened on its track. Perfetto does not check that it is still open. */
+static void import_flow(struct importer *importer, const struct sorted_event *event)
+{
+	yajl_val json = event->json;
+	const struct imported_track *track =
+		map_find(importer->tracks, text_of("%" PRId64 " %" PRId64 " ", json_integer_at(json, "pid"),
+	                                           json_integer_at(json, "tid")));
+	assert_true(track && arrlen(track->open));
+	size_t slice = arrlast(track->open);
+	assert_true(importer->trace.slices[slice].end_ns >= event->time_ns);
+	const char *key = text_of("%" PRId64 " %s %s", json_integer_at(json, "id"), json_text_at(json, "cat"),
+	                          json_text_at(json, "name"));
+	struct begun_flow *begun = map_find(importer->flows, key);
+	if (event->phase == 's') {
+		assert_null(begun);
+		map_put_entry(importer->flows, (struct begun_flow){ key, slice, false });
+		return;
+	}
+	assert_non_null(begun);
+	assert_string_equal(json_text_at(json, "bp"), "e");
+	begun->has_ended = true;
+	arrput(importer->trace.flows, ((struct imported_flow){ begun->slice, slice }));
+}
+
 struct imported_trace perfetto_import(yajl_val trace)
 {
 	struct importer importer = { 0 };
@@ -179,7 +210,9 @@ struct imported_trace perfetto_import(yajl_val trace)
 	}
 	ARRAY_SORT(events, compare_events);
 	FOR_EACH(event, events)
-		import_slice(&importer, event);
+		(event->phase == 's' || event->phase == 'f' ? import_flow : import_slice)(&importer, event);
+	FOR_EACH(flow, importer.flows)
+		assert_true(flow->has_ended);
 	FOR_EACH(slice, importer.trace.slices)
 		assert_true(slice->end_ns != STILL_OPEN);
 
@@ -188,6 +221,7 @@ struct imported_trace perfetto_import(yajl_val trace)
 	map_free(importer.tracks);
 	map_free(importer.texts);
 	map_free(importer.clocks);
+	map_free(importer.flows);
 	static ARRAY(struct imported_trace) kept;
 	arrput(kept, importer.trace);
 	return arrlast(kept);

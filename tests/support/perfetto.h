@@ -1,6 +1,6 @@
 /*
  * Imports a Trace Event file by the rules of Perfetto's trace processor (src/trace_processor: the JSON importer, the
- * sorter and the slice tracker), so that a test sees what Perfetto would draw.
+ * sorter, the slice tracker and the flow tracker), so that a test sees what Perfetto would draw.
  */
 #pragma once
 
@@ -27,15 +27,23 @@ struct imported_sample {
 	const char *path;
 };
 
+/* An arrow. Its ends are indexes in `slices`. */
+struct imported_flow {
+	size_t from;
+	size_t to;
+};
+
 /* Its memory lasts until the program ends. */
 struct imported_trace {
 	ARRAY(struct imported_slice) slices;
 	ARRAY(struct imported_sample) samples;
+	ARRAY(struct imported_flow) flows;
 };
 
 /*
- * Fails the test if Perfetto would drop a slice or a part of a profile, if an async slice would lie outside its
- * process, or if a process or a thread has two names. A `P` event without an id is ignored, as it is by Perfetto.
+ * Fails the test if Perfetto would drop a slice, a flow event or a part of a profile, if an async slice would lie
+ * outside its process, or if a process or a thread has two names. A `P` event without an id is ignored, as it is by
+ * Perfetto.
  */
 struct imported_trace perfetto_import(yajl_val trace);
 

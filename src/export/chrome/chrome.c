@@ -11,6 +11,7 @@
 #include "base/units.h"
 #include "export/chrome/stack_chart.h"
 #include "export/chrome/v8_profile.h"
+#include "export/chrome/wakeups.h"
 #include "export/lanes.h"
 #include "export/request.h"
 
@@ -179,6 +180,12 @@ static void write_sample(void *context, const struct profile_slice *slice)
 	end_event_and_arguments(trace);
 }
 
+static void draw_time(void *context, const struct profile_slice *slice)
+{
+	stack_chart_draw(context, slice);
+	wakeups_draw(context, slice);
+}
+
 static void write_name(struct chrome_trace *trace, const char *key, size_t track, uint64_t tid_offset, const char *name)
 {
 	chrome_begin_track_event(trace, "M", key, track, tid_offset);
@@ -282,6 +289,7 @@ struct error *chrome_write(const struct export_request *request)
 	struct catalog *catalog = recording_catalog(recording);
 	struct chrome_trace trace = {
 		.json = json_start(request->out, JSON_COMPACT),
+		.query = request->query,
 		.catalog = catalog,
 		.profile = query_profile(request->query),
 		.tree = call_tree_create(catalog),
@@ -296,7 +304,7 @@ struct error *chrome_write(const struct export_request *request)
 		.context = &trace,
 		.surroundings = true,
 		.slice = write_sample,
-		.time = stack_chart_draw,
+		.time = draw_time,
 		.span_end = end_span,
 		.async_begin = begin_async,
 		.async_end = end_async,

@@ -29,10 +29,13 @@ struct track_progress {
 	thread_id thread;
 	ARRAY(uint64_t) starts_ns;
 	uint64_t end_ns;
+	/* The time of a wake-up that lies in the selection and has no arrow yet, or 0. */
+	uint64_t shown_wakeup_ns;
 };
 
 struct chrome_trace {
 	struct json *json;
+	const struct query *query;
 	struct catalog *catalog;
 	const struct profile *profile;
 	struct call_tree *tree;
@@ -47,6 +50,8 @@ struct chrome_trace {
 	uint64_t truncated_stacks;
 	uint64_t omitted_spans;
 	uint64_t event_count;
+	/* The number of arrows so far, which is also the id of the latest. */
+	uint64_t wakeup_count;
 	bool has_samples;
 };
 

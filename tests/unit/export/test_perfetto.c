@@ -103,7 +103,7 @@ TEST(every_stack_sample_and_span_of_any_recording_is_drawn_as_recorded)
 static thread_id add_thread(struct builder *builder, uint64_t start_time, const char *name)
 {
 	return catalog_add_thread(builder->catalog,
-	                          (struct thread){ 10, 10, start_time, catalog_add_string(builder->catalog, name) });
+	                          (struct thread){ 10, 10, start_time, catalog_add_string(builder->catalog, name), 0 });
 }
 
 TEST(the_programs_before_and_after_an_exec_share_a_track_and_a_name)
@@ -174,6 +174,66 @@ TEST(what_is_too_deep_is_shortened_with_a_notice)
 	assert_lacks(export_in_full(recording, "chrome").bytes, "[deeper calls]");
 }
 
+static void add_wakeup(struct builder *builder, thread_id thread, struct event wait)
+{
+	wait.kind = EVENT_WAIT;
+	wait.thread = thread;
+	wait.stack = builder_stack(builder, "main;wait");
+	wait.weight = wait.duration_ns = MS(4);
+	builder_add(builder, wait);
+}
+
+/* The thread 11 has six waits of 4 ms, of which a recorded thread is known to have ended three. */
+static struct recording *recording_of_wakeups(void)
+{
+	struct builder *builder = scene_create();
+	thread_id reader = builder_thread(builder, 10, 11, "reader"),
+		  holder = builder_thread(builder, 10, 12, "holder");
+	thread_id writer = builder_thread(builder, 20, 20, "writer"), outsider = builder_thread(builder, 0, 0, "cron");
+	uint8_t exact = EVENT_FLAG_EXACT_PEER;
+	add_wakeup(builder, reader,
+	           (struct event){ MS(10), .wait_kind = WAIT_LOCK, .peer = holder, .runnable_ns = MS(1) });
+	builder_span(builder, reader, "request", MS(15), MS(25));
+	add_wakeup(
+		builder, reader,
+		(struct event){ MS(20), .wait_kind = WAIT_IO, .flags = exact, .peer = writer, .runnable_ns = MS(2) });
+	add_wakeup(builder, reader, (struct event){ MS(30), .wait_kind = WAIT_OTHER, .flags = exact, .peer = holder });
+	add_wakeup(builder, reader, (struct event){ MS(40), .wait_kind = WAIT_IO, .peer = writer });
+	add_wakeup(builder, reader, (struct event){ MS(50), .wait_kind = WAIT_LOCK, .flags = exact, .peer = outsider });
+	add_wakeup(builder, reader, (struct event){ MS(60), .wait_kind = WAIT_LOCK });
+	return builder_open(builder);
+}
+
+static const char *arrows_of(struct selection selection)
+{
+	struct imported_trace trace = import_of(recording_of_wakeups(), selection);
+	const char *text = "";
+	FOR_EACH(flow, trace.flows) {
+		const struct imported_slice *from = &trace.slices[flow->from], *to = &trace.slices[flow->to];
+		text = text_of("%s%d@%g>%d@%g ", text, (int)from->tid, (double)from->start_ns / NS_PER_MS, (int)to->tid,
+		               (double)to->start_ns / NS_PER_MS);
+	}
+	return text;
+}
+
+TEST(an_arrow_leads_from_each_known_waker_to_where_the_woken_thread_runs_again)
+{
+	assert_string_equal(arrows_of((struct selection){ 0 }), "12@9>11@10 20@18>11@20 12@30>11@30 ");
+	struct imported_trace trace = import_of(recording_of_wakeups(), (struct selection){ 0 });
+	assert_string_equal(trace.slices[trace.flows[1].from].path, "wakes reader");
+	assert_string_equal(trace.slices[trace.flows[1].to].path, "request;woken by writer");
+}
+
+TEST(an_arrow_needs_both_of_its_ends_in_the_selection)
+{
+	assert_string_equal(arrows_of((struct selection){ .pid = 10 }), "12@9>11@10 12@30>11@30 ");
+	assert_string_equal(arrows_of((struct selection){ .thread = "reader" }), "");
+	assert_string_equal(arrows_of((struct selection){ .pid = 20 }), "");
+	assert_string_equal(arrows_of((struct selection){ .from_ns = MS(9.5), .to_ns = MS(29) }), "20@18>11@20 ");
+	assert_string_equal(arrows_of((struct selection){ .to_ns = MS(19) }), "12@9>11@10 ");
+	assert_string_equal(arrows_of((struct selection){ .span = "request" }), "20@18>11@20 ");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -183,6 +243,8 @@ int main(void)
 		cmocka_unit_test(each_process_has_its_own_profile),
 		cmocka_unit_test(samples_of_unequal_weight_are_not_offered_for_counting),
 		cmocka_unit_test(what_is_too_deep_is_shortened_with_a_notice),
+		cmocka_unit_test(an_arrow_leads_from_each_known_waker_to_where_the_woken_thread_runs_again),
+		cmocka_unit_test(an_arrow_needs_both_of_its_ends_in_the_selection),
 	};
 	return RUN_TESTS(tests);
 }
