@@ -13,9 +13,11 @@
 #define FIRST_REREAD_DELAY_NS NS_PER_SECOND
 #define LONGEST_REREAD_DELAY_NS (16 * NS_PER_SECOND)
 
+#define NO_NAME UINT32_MAX
+
 struct kernel_symbol {
 	uint64_t address;
-	/* The offset of the symbol's name in `names`. */
+	/* The offset of the symbol's name in `names`, or NO_NAME for data. */
 	uint32_t name;
 	/* Among the symbols at one address, the highest rank gives the name. Rank 0 means that it is not a function. */
 	uint32_t rank;
@@ -85,8 +87,10 @@ static void parse_line(struct kallsyms *kallsyms, char *line)
 		return;
 	entry.rank = rank_of(rest[1], name);
 	size_t size_bytes = strlen(name) + 1;
-	if (entry.rank)
+	if (entry.rank || is_section_boundary(name))
 		memcpy(arraddnptr(kallsyms->names, size_bytes), name, size_bytes);
+	else
+		entry.name = NO_NAME;
 	arrput(kallsyms->entries, entry);
 }
 
@@ -140,4 +144,20 @@ const char *kallsyms_find(struct kallsyms *kallsyms, uint64_t address)
 	                                            sizeof(*entry), compare_with_extent);
 	return entry && entry->rank && address - entry->address < FUNCTION_LIMIT_BYTES ? kallsyms->names + entry->name
 	                                                                               : NULL;
+}
+
+bool kallsyms_find_extent(struct kallsyms *kallsyms, const char *name, uint64_t *start, uint64_t *end)
+{
+	if (!kallsyms_available(kallsyms))
+		return false;
+	for (const struct kernel_symbol *entry = kallsyms->entries; entry->address != UINT64_MAX; entry++) {
+		if (entry->name == NO_NAME || strcmp(kallsyms->names + entry->name, name) != 0)
+			continue;
+		*start = entry->address;
+		while (entry->address == *start)
+			entry++;
+		*end = *start + MIN(entry->address - *start, FUNCTION_LIMIT_BYTES);
+		return true;
+	}
+	return false;
 }

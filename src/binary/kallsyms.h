@@ -19,5 +19,11 @@ DEFINE_CLEANUP(struct kallsyms *, kallsyms_free)
 /* The name of the function that contains a kernel address, or NULL. The name is valid until the next call. */
 const char *kallsyms_find(struct kallsyms *kallsyms, uint64_t address);
 
+/*
+ * Finds the addresses from a function or a section's boundary up to the next symbol, by a linear search. Returns false
+ * if the kernel has no such symbol.
+ */
+bool kallsyms_find_extent(struct kallsyms *kallsyms, const char *name, uint64_t *start, uint64_t *end);
+
 /* False if the file cannot be read, or if it shows us only zeros as addresses (see kernel.kptr_restrict). */
 bool kallsyms_available(struct kallsyms *kallsyms);
