@@ -378,6 +378,8 @@ static enum loss_kind loss_kind_of(const struct event *event)
 	case EVENT_WAIT:
 	case EVENT_OPEN_WAIT:
 	case EVENT_WAKE:
+	case EVENT_CPU_HOLDER:
+	case EVENT_THREAD_START:
 		return LOSS_WAITS;
 	case EVENT_ALLOCATE:
 	case EVENT_FREE:

@@ -55,10 +55,8 @@ struct loose_chunk *chunks_find(ARRAY(struct loose_chunk) chunks, enum chunk_typ
 static void print_names(FILE *out, const struct catalog *catalog, const struct event *event)
 {
 	static const char *const kinds[EVENT_KIND_END] = {
-		[EVENT_SAMPLE] = "sample",
-		[EVENT_SPAN_BEGIN] = "begin",
-		[EVENT_SPAN_END] = "end",
-		[EVENT_SPAN_GAP] = "gap",
+		[EVENT_SAMPLE] = "sample", [EVENT_SPAN_BEGIN] = "begin",  [EVENT_SPAN_END] = "end",
+		[EVENT_SPAN_GAP] = "gap",  [EVENT_CPU_HOLDER] = "holder", [EVENT_THREAD_START] = "start",
 	};
 	fprintf(out, "%" PRIu64 " %s %s", event->time_ns,
 	        catalog_string(catalog, catalog_thread(catalog, event->thread)->name), kinds[event->kind] ?: "other");
