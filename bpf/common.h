@@ -142,10 +142,9 @@ static __always_inline bool is_in_cgroup(struct task_struct *task)
 	       BPF_CORE_READ(ancestor, kn, id) == state.cgroup_id;
 }
 
-/* Whether the task belongs to a target process. Unlike is_recorded(), this can be true before the recording starts. */
-static __always_inline bool is_target(struct task_struct *task)
+/* Like is_target(), given the task's process_id(). `task` may be a plain address, whose type the verifier lacks. */
+static __always_inline bool is_target_with_id(struct task_struct *task, __u32 pid)
 {
-	__u32 pid = process_id(task);
 	if (!pid || pid == settings.recorder_pid)
 		return false;
 	if (settings.scope == SCOPE_MACHINE)
@@ -154,6 +153,12 @@ static __always_inline bool is_target(struct task_struct *task)
 		return is_in_cgroup(task);
 	__u32 *target = bpf_map_lookup_elem(&targets, &pid);
 	return target && *target == TARGET_FOLLOWED;
+}
+
+/* Whether the task belongs to a target process. Unlike is_recorded(), this can be true before the recording starts. */
+static __always_inline bool is_target(struct task_struct *task)
+{
+	return is_target_with_id(task, process_id(task));
 }
 
 /* Whether the task belongs to a target process and the recording is running, so that its events should be sent. */

@@ -35,10 +35,15 @@ enum record_type {
 	RECORD_SAMPLE = RECORD_TYPE(SOURCE_SAMPLER, 0),
 	/* A wait (an interval off the CPU) that has ended, or the part so far of a wait that is being split. */
 	RECORD_WAIT = RECORD_TYPE(SOURCE_WAITS, 0),
-	/* A target thread has woken a waiting thread through a futex. The stack is the waker's. */
+	/* A target thread has woken a thread from a long wait. The stack is the waker's. */
 	RECORD_WAKE = RECORD_TYPE(SOURCE_WAITS, 1),
 	/* A long wait that is still in progress. A RECORD_WAIT follows when it ends. */
 	RECORD_OPEN_WAIT = RECORD_TYPE(SOURCE_WAITS, 2),
+	/* These three describe the wait whose record follows, with the same header. See wait_records.h. */
+	RECORD_WAIT_OBJECT = RECORD_TYPE(SOURCE_WAITS, 3),
+	RECORD_CPU_RUNS = RECORD_TYPE(SOURCE_WAITS, 4),
+	RECORD_THROTTLE = RECORD_TYPE(SOURCE_WAITS, 5),
+	RECORD_THREAD_START = RECORD_TYPE(SOURCE_WAITS, 6),
 };
 
 /* The kinds of lost events that BPF programs count. The values equal those of enum loss_kind in model/session.h. */
@@ -188,6 +193,17 @@ struct system_call {
 	__u64 arguments[4];
 };
 
+/* What made a blocked thread runnable. */
+enum wake_origin {
+	/* The thread has not been woken: it was preempted, or is still blocked. */
+	WAKE_NONE,
+	/* A user thread made the wake-up, in a system call, in a page fault or while it exited. */
+	WAKE_BY_THREAD,
+	WAKE_BY_TIMER,
+	/* Any other interrupt, or a kernel thread. */
+	WAKE_BY_KERNEL,
+};
+
 struct wait_details {
 	__u64 duration_ns;
 	/* The time from the wake-up to the end of the wait, which the thread spent waiting for a CPU. */
@@ -195,14 +211,12 @@ struct wait_details {
 	/* The off-CPU time that this record stands for. It differs from the duration if the wait was sampled. */
 	__u64 weight_ns;
 	struct system_call call;
-	/*
-	 * The task that was running on the CPU that made the wake-up. If the wake-up came from an interrupt handler,
-	 * this is merely the task that was interrupted.
-	 */
+	/* The `waker` fields are valid only with WAKE_BY_THREAD. */
 	struct thread_identity waker;
 	/* The number of the system call that the waker was in, or a negative value. */
 	__s32 waker_call;
-	__u8 was_woken;
+	/* An enum wake_origin. */
+	__u8 origin;
 	__u8 waker_is_target;
 	__u8 was_preempted;
 	/* The thread was stopped by a signal or a debugger, or frozen, whatever system call it had been in before. */

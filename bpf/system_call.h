@@ -34,18 +34,15 @@ static __always_inline bool is_in_32_bit_call(struct task_struct *task)
 {
 #ifdef __TARGET_ARCH_x86
 	struct task_struct___calls *view = (void *)task;
-	return BPF_CORE_READ(view, thread_info.status) & TS_COMPAT;
+	return view->thread_info.status & TS_COMPAT;
 #else
 	return is_32_bit(task);
 #endif
 }
 
-/* Returns the `number` of struct system_call. */
-static __always_inline __s32 system_call_number(struct task_struct *task)
+/* Returns the `number` of struct system_call, for a user thread with these saved registers. */
+static __always_inline __s32 system_call_number(struct task_struct *task, struct pt_regs *registers)
 {
-	if (!has_user_stack(task))
-		return -1;
-	struct pt_regs *registers = (void *)bpf_task_pt_regs(task);
 #ifdef __TARGET_ARCH_x86
 	__s32 number = registers->orig_ax;
 #else
@@ -77,7 +74,7 @@ static __always_inline enum restarted_call find_restarted_call(struct task_struc
 static __always_inline void read_system_call(struct system_call *call, struct task_struct *task)
 {
 	struct pt_regs *registers = (void *)bpf_task_pt_regs(task);
-	call->number = system_call_number(task);
+	call->number = has_user_stack(task) ? system_call_number(task, registers) : -1;
 	if (call->number < 0)
 		return;
 #ifdef __TARGET_ARCH_x86

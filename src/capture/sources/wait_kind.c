@@ -112,14 +112,12 @@ struct wait_cause wait_cause_of(const struct wait_details *wait)
 {
 	if (wait->was_preempted)
 		return (struct wait_cause){ .kind = WAIT_PREEMPTED };
-	bool has_waker = wait->was_woken && wait->waker_call >= 0;
 	if (wait->was_stopped)
-		return (struct wait_cause){ .kind = WAIT_OTHER, .has_waker = has_waker };
+		return (struct wait_cause){ .kind = WAIT_OTHER };
 	if (wait->waits_for_disk)
 		return (struct wait_cause){ .kind = WAIT_IO };
 	struct system_call call = original_call(wait->call);
 	struct wait_cause cause = { .kind = kind_of_call(&call) };
-	cause.has_waker = has_waker && cause.kind != WAIT_SLEEP;
 	bool is_on_one_futex = call.number == SYS_futex || call.number == CALL_FUTEX_WAIT;
 	if (!is_on_one_futex && call.number != CALL_FUTEX_WAITV)
 		return cause;
@@ -127,11 +125,9 @@ struct wait_cause wait_cause_of(const struct wait_details *wait)
 	 * If neither a futex call nor a signal woke the thread, the wait timed out, and counts as a sleep. Java, Go and
 	 * timed waits on condition variables all sleep in this way.
 	 */
-	bool was_released = wakes_futex(native_system_call(wait->waker_call));
-	if (wait->was_woken && !was_released && !wait->was_interrupted && is_futex_wait_with_timeout(&call))
+	bool was_released = wait->origin == WAKE_BY_THREAD && wakes_futex(native_system_call(wait->waker_call));
+	if (wait->origin != WAKE_NONE && !was_released && !wait->was_interrupted && is_futex_wait_with_timeout(&call))
 		return (struct wait_cause){ .kind = WAIT_SLEEP };
-	/* The sender of a signal did not hold the lock. */
-	cause.has_waker &= was_released;
 	cause.lock_address = is_on_one_futex ? call.arguments[0] : 0;
 	return cause;
 }

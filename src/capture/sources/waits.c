@@ -7,9 +7,11 @@
 #include "capture/bpf/cpu_rings.h"
 #include "capture/bpf/stack_decoder.h"
 #include "capture/source.h"
+#include "capture/sources/wait_holder.h"
 #include "capture/sources/wait_kind.h"
+#include "capture/sources/wait_object.h"
+#include "capture/sources/wait_probes.h"
 #include "ingest/sink.h"
-#include "system/procfs.h"
 
 /* The probe that takes a kernel stack adds at most this many frames of its own, inside the scheduler's frame. */
 #define PROBE_FRAME_LIMIT 12
@@ -23,13 +25,20 @@
  */
 #define TICKS_PER_ANNOUNCEMENT 3
 
-/* Waits are followed for this many threads at once, or for twice as many as the machine has, if that is more. */
-#define MINIMUM_THREAD_LIMIT 65536
-
 struct classified_address {
 	uint64_t key;
 	/* The kernel address lies in __schedule(). */
 	bool value;
+};
+
+/* A wait's record directly follows that of its object in the same ring, so each CPU needs room for one name. */
+#define HELD_NAME_LIMIT 1024
+
+/* The name of the object of a wait whose record has not been handled yet. */
+struct held_name {
+	uint64_t time_ns;
+	uint32_t tid;
+	char *text;
 };
 
 struct waits {
@@ -43,32 +52,19 @@ struct waits {
 	struct bpf_link *adopter;
 	struct bpf_link *visitor;
 	unsigned tick_count;
-	/* Guards the two members below. */
+	/* Guards the members below. */
 	pthread_mutex_t lock;
 	struct kallsyms *kallsyms;
 	MAP(struct classified_address) is_scheduler;
+	/* Indexed by the CPU that sent the record. */
+	struct held_name names[HELD_NAME_LIMIT];
 };
-
-static uint32_t thread_limit(void)
-{
-	AUTO_FREE char *load = read_kernel_file("/proc/loadavg");
-	const char *slash = load ? strchr(load, '/') : NULL;
-	uint32_t thread_count = slash ? (uint32_t)strtoul(slash + 1, NULL, 10) : 0;
-	return MAX(2 * thread_count, MINIMUM_THREAD_LIMIT);
-}
 
 static struct error *create(const struct source_context *context, void **source)
 {
 	if (!context->options->off_cpu)
 		return NULL;
-	struct collector_bpf *skeleton = collector_skeleton(context->collector);
-	bool has_tracepoint = collector_has_tracepoint(context->collector, "sched_exit_tp");
-	bpf_program__set_autoload(has_tracepoint ? skeleton->progs.wait_end : skeleton->progs.wait_end_by_kprobe, true);
-	bpf_program__set_autoload(skeleton->progs.wait_begin, true);
-	bpf_program__set_autoload(skeleton->progs.wait_wake, true);
-	bpf_program__set_autoload(skeleton->progs.adopt_waits, true);
-	bpf_program__set_autoload(skeleton->progs.visit_waits, true);
-	bpf_map__set_max_entries(skeleton->maps.wait_states, thread_limit());
+	wait_probes_choose(context->collector);
 	context->session->features |= FEATURE_OFF_CPU;
 	struct waits *waits = NEW(struct waits);
 	*waits = (struct waits){ .collector = context->collector,
@@ -95,17 +91,13 @@ static struct error *attach(void *source, __attribute__((unused)) uint32_t launc
 	struct waits *waits = source;
 	struct collector *collector = waits->collector;
 	struct collector_bpf *skeleton = collector_skeleton(collector);
-	if (bpf_program__autoload(skeleton->progs.wait_end))
-		TRY(collector_attach(collector, skeleton->progs.wait_end));
-	else
-		TRY(error_remedy(
-			collector_attach_kprobe(collector, skeleton->progs.wait_end_by_kprobe, "finish_task_switch"),
-			"--off-cpu needs kprobes, or Linux 6.16"));
-	TRY(collector_attach(collector, skeleton->progs.wait_wake));
-	TRY(collector_attach(collector, skeleton->progs.wait_begin));
-	TRY(attach_iterator(collector, skeleton->progs.adopt_waits, &waits->adopter));
 	/* This reads kallsyms now, so that the first wait does not make a draining thread do so. */
-	kallsyms_available(waits->kallsyms);
+	if (!wait_probes_locate_code(collector, waits->kallsyms))
+		sink_notice(waits->sink,
+		            "/proc/kallsyms lacks the addresses that spperf needs to follow a wake-up through "
+		            "a loopback socket, or to detect CPU throttling (see kernel.kptr_restrict)");
+	TRY(wait_probes_attach(collector));
+	TRY(attach_iterator(collector, skeleton->progs.adopt_waits, &waits->adopter));
 	return attach_iterator(collector, skeleton->progs.visit_waits, &waits->visitor);
 }
 
@@ -180,39 +172,141 @@ static void drop_probe_frames(struct waits *waits, struct raw_stack *stack)
 	}
 }
 
-/* If the waker is not a target, only its name is recorded, and all such threads with one name count as one. */
-static struct thread_identity identify_waker(const struct wait_details *wait)
+/*
+ * Returns the identity under which an event's peer is stored. A peer outside the targets keeps only its name, so all
+ * such threads with one name count as one, and its pid goes into the event.
+ */
+static struct thread_identity identify_peer(struct thread_identity peer, bool is_target, struct event *event)
 {
-	struct thread_identity waker = wait->waker;
-	if (!wait->waker_is_target) {
-		waker.pid = waker.tid = 0;
-		waker.start_time = hash_string(waker.name);
+	if (!is_target) {
+		event->peer_pid = peer.pid;
+		peer.pid = peer.tid = 0;
+		peer.start_time = hash_string(peer.name);
 	}
-	return waker;
+	return peer;
 }
 
-static void record(void *source, struct stack_decoder *decoder, const struct record_header *header, size_t size_bytes)
+/*
+ * Returns the thread's id, and names the thread only if it has no name yet. A name in these records may be older than
+ * one that another CPU's ring has already delivered.
+ */
+static thread_id find_thread(struct sink *sink, struct catalog *catalog, const struct thread_identity *identity)
 {
-	const struct stack_record *stack_record = (const struct stack_record *)header;
-	struct raw_stack stack = stack_decoder_parse(decoder, stack_record, size_bytes);
-	if (header->type == RECORD_WAKE) {
-		stack_decoder_add(decoder, header, &stack, &stack_record->woken, (struct event){ .kind = EVENT_WAKE });
-		return;
+	thread_id id = catalog_add_thread(
+		catalog,
+		(struct thread){ .pid = identity->pid, .tid = identity->tid, .start_time = identity->start_time });
+	return catalog_thread(catalog, id)->name ? id : sink_thread(sink, identity);
+}
+
+/* Adds an event that has no stack. `peer` may be NULL. */
+static void add_event(struct sink *sink, const struct record_header *header, const struct thread_identity *peer,
+                      struct event event)
+{
+	struct catalog *catalog = sink_lock(sink);
+	event.time_ns = header->time_ns;
+	if (sink_would_keep(sink, event.time_ns)) {
+		event.thread = find_thread(sink, catalog, &header->thread);
+		event.peer = peer ? find_thread(sink, catalog, peer) : 0;
 	}
-	const struct wait_details *wait = &stack_record->wait;
+	sink_add(sink, &event);
+	sink_unlock(sink);
+}
+
+static void add_cpu_holder(struct sink *sink, const struct cpu_runs_record *record)
+{
+	const struct cpu_run *run = wait_holder_find(record);
+	if (!run)
+		return;
+	struct event event = { .kind = EVENT_CPU_HOLDER };
+	struct thread_identity holder = identify_peer(run->thread, run->is_target, &event);
+	add_event(sink, &record->header, &holder, event);
+}
+
+static void add_throttle(struct sink *sink, const struct object_record *record)
+{
+	AUTO_FREE char *path = wait_object_name(record);
+	add_event(sink, &record->header, NULL,
+	          (struct event){ .kind = EVENT_CPU_HOLDER,
+	                          .flags = EVENT_FLAG_THROTTLED,
+	                          .text = path,
+	                          .text_length = path ? (uint32_t)strlen(path) : 0 });
+}
+
+static void hold_name(struct waits *waits, const struct object_record *record)
+{
+	char *text = wait_object_name(record);
+	LOCK_SCOPE(&waits->lock);
+	struct held_name *name = &waits->names[record->header.cpu % HELD_NAME_LIMIT];
+	free(name->text);
+	*name = (struct held_name){ record->header.time_ns, record->header.thread.tid, text };
+}
+
+/* Returns the name of the wait's object, which the caller must free, or NULL. */
+static char *take_name(struct waits *waits, const struct record_header *wait)
+{
+	LOCK_SCOPE(&waits->lock);
+	struct held_name *name = &waits->names[wait->cpu % HELD_NAME_LIMIT];
+	return name->time_ns == wait->time_ns && name->tid == wait->thread.tid ? TAKE(name->text) : NULL;
+}
+
+static void add_wait(struct waits *waits, struct stack_decoder *decoder, const struct stack_record *record,
+                     struct raw_stack *stack)
+{
+	const struct wait_details *wait = &record->wait;
 	struct wait_cause cause = wait_cause_of(wait);
+	enum wake_origin origin = wait->was_preempted ? WAKE_NONE : wait->origin;
+	AUTO_FREE char *object = take_name(waits, &record->header);
 	struct event event = {
-		.kind = header->type == RECORD_OPEN_WAIT ? EVENT_OPEN_WAIT : EVENT_WAIT,
+		.kind = record->header.type == RECORD_OPEN_WAIT ? EVENT_OPEN_WAIT : EVENT_WAIT,
 		.wait_kind = cause.kind,
-		.flags = wait->is_split ? EVENT_FLAG_CLIPPED : 0,
+		.flags = (wait->is_split ? EVENT_FLAG_CLIPPED : 0) |
+		         (origin == WAKE_BY_THREAD ? EVENT_FLAG_EXACT_PEER : 0) |
+		         (origin == WAKE_BY_TIMER ? EVENT_FLAG_TIMED_OUT : 0),
+		.text = object,
+		.text_length = object ? (uint32_t)strlen(object) : 0,
 		.weight = wait->weight_ns,
 		.duration_ns = wait->duration_ns,
 		.runnable_ns = wait->was_preempted ? wait->duration_ns : MIN(wait->runnable_ns, wait->duration_ns),
 		.id = cause.lock_address,
 	};
-	struct thread_identity waker = identify_waker(wait);
-	drop_probe_frames(source, &stack);
-	stack_decoder_add(decoder, header, &stack, cause.has_waker ? &waker : NULL, event);
+	struct thread_identity waker = { 0 };
+	if (origin == WAKE_BY_THREAD)
+		waker = identify_peer(wait->waker, wait->waker_is_target, &event);
+	drop_probe_frames(waits, stack);
+	stack_decoder_add(decoder, &record->header, stack, origin == WAKE_BY_THREAD ? &waker : NULL, event);
+}
+
+static void add_with_stack(struct waits *waits, struct stack_decoder *decoder, const struct stack_record *record,
+                           size_t size_bytes)
+{
+	struct raw_stack stack = stack_decoder_parse(decoder, record, size_bytes);
+	if (record->header.type == RECORD_WAKE)
+		stack_decoder_add(decoder, &record->header, &stack, &record->woken,
+		                  (struct event){ .kind = EVENT_WAKE });
+	else
+		add_wait(waits, decoder, record, &stack);
+}
+
+static void record(void *source, struct stack_decoder *decoder, const struct record_header *header, size_t size_bytes)
+{
+	struct waits *waits = source;
+	switch (header->type) {
+	case RECORD_WAIT_OBJECT:
+		hold_name(waits, (const struct object_record *)header);
+		break;
+	case RECORD_CPU_RUNS:
+		add_cpu_holder(waits->sink, (const struct cpu_runs_record *)header);
+		break;
+	case RECORD_THROTTLE:
+		add_throttle(waits->sink, (const struct object_record *)header);
+		break;
+	case RECORD_THREAD_START:
+		add_event(waits->sink, header, &((const struct thread_start_record *)header)->creator,
+		          (struct event){ .kind = EVENT_THREAD_START });
+		break;
+	default:
+		add_with_stack(waits, decoder, (const struct stack_record *)header, size_bytes);
+	}
 }
 
 static void free_waits(void *source)
@@ -220,6 +314,8 @@ static void free_waits(void *source)
 	struct waits *waits = source;
 	kallsyms_free(waits->kallsyms);
 	map_free(waits->is_scheduler);
+	for (size_t i = 0; i < HELD_NAME_LIMIT; i++)
+		free(waits->names[i].text);
 	free(waits);
 }
 
