@@ -133,8 +133,11 @@ static __always_inline void fill_identity_quickly(struct thread_identity *identi
 	((__u64 *)identity->name)[1] = name[1] << 8 >> 8;
 }
 
-/* Sets the `origin` and the `waker` fields of a thread that is being woken. `waker` is the current task. */
-static __always_inline void note_waker(void *context, struct wait_state *wait, struct cpu_state *cpu,
+/*
+ * Sets the `origin` and the `waker` fields of a thread that is being woken. `waker` is the current task. It is not
+ * inlined, because its caller has no BPF stack to spare.
+ */
+static __noinline void note_waker(void *context, struct wait_state *wait, struct cpu_state *cpu,
                                        struct task_struct *waker, bool is_long_wait)
 {
 	if (cpu->timer_task == task_key(waker)) {
