@@ -1,9 +1,9 @@
 /* Tests --span-usdt and --runtime-spans on a small program, and on PostgreSQL, CPython and HotSpot. */
-#include <glob.h>
 #include <signal.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "tests/support/postgres.h"
 #include "tests/support/probed.h"
 
 #define JOB "--span-usdt job=shop:job__start,shop:job__done"
@@ -59,46 +59,6 @@ TEST(a_site_that_the_kernel_could_turn_into_a_call_is_refused)
 	assert_contains(refusal(JOB " -- %s", program), "five-byte no-op");
 }
 #endif
-
-static const char *postgres_directory(void)
-{
-	glob_t found;
-	if (glob("/usr/lib/postgresql/*/bin", 0, NULL, &found) != 0)
-		cannot_run("PostgreSQL is not installed");
-	const char *directory = text_of("%s", found.gl_pathv[0]);
-	globfree(&found);
-	return directory;
-}
-
-struct postgres {
-	struct child server;
-	/* The start of a command line, to which "/psql" or "/pgbench" is appended. */
-	const char *client;
-};
-
-/*
- * The server runs in its own network namespace, so its port is free. It runs from a private copy of its program, so no
- * other server on the machine shares the probed file.
- */
-static struct postgres start_postgres(void)
-{
-	require_root();
-	const char *bin = postgres_directory(), *data = scratch_path("postgres");
-	const char *as_nobody = "setpriv --reuid 65534 --regid 65534 --clear-groups --pdeathsig KILL";
-	if (access(data, F_OK) != 0) {
-		run_ok("chmod o+x %s && mkdir %s && chown 65534 %s && cd / && %s %s/initdb -N -A trust -U test %s",
-		       scratch_path(""), data, data, as_nobody, bin, data);
-		run_ok("cp %s/postgres %s/server", bin, data);
-	}
-	struct child server =
-		start("unshare -n sh -c 'ip link set lo up && exec %s %s/server -D %s -h 127.0.0.1 -k \"\" "
-	              "-F -c autovacuum=off'",
-	              as_nobody, data, data);
-	await_output(&server, "ready to accept connections");
-	return (struct postgres){ server,
-		                  text_of("nsenter -t %d -n env PGHOST=127.0.0.1 PGUSER=test PGDATABASE=postgres %s",
-		                          server.pid, bin) };
-}
 
 TEST(postgresql_queries_are_spans_in_old_and_new_backends)
 {
