@@ -1,7 +1,8 @@
 # `make bench` measures every goal of docs/performance.md, one benchmark after another. With -k it continues after a
 # benchmark misses its goal. `make bench-NAME` runs one benchmark. A cmocka program in tests/bench needs no link rule.
 RUN_BENCH = SPPERF_BUILD=$(abspath $(BUILD)) TIME_LIMIT=1800 scripts/run-tests.sh --privileged
-BENCHMARKS := $(addprefix bench-,reading compare exporting markers recording memory symbols unwind uprobes)
+BENCHMARKS := $(addprefix bench-,reading compare exporting markers recording memory symbols unwind uprobes \
+	pgbench accuracy)
 
 .PHONY: bench $(BENCHMARKS) bench-soak tracy
 
@@ -70,6 +71,15 @@ bench-unwind: $(BUILD)/tests/bench/unwind_replay
 
 bench-uprobes: all $(BUILD)/tests/bench/uprobes
 	@$(RUN_BENCH) $(BUILD)/tests/bench/uprobes
+
+# The throughput that PostgreSQL loses to --off-cpu.
+bench-pgbench: all $(BUILD)/tests/bench/pgbench
+	@$(RUN_BENCH) $(BUILD)/tests/bench/pgbench
+
+# How often `explain` finds a planted root cause. TEST='postgres*' runs only some cases.
+bench-accuracy: all $(PLANTED_PROGRAMS) $(BUILD)/tests/bench/accuracy/accuracy
+	@mkdir -p $(BUILD)/accuracy
+	@$(RUN_BENCH) $(BUILD)/tests/bench/accuracy/accuracy
 
 # `make bench-soak` leaves two recorders running for SOAK_SECONDS. That is too long to be part of `make bench`.
 SOAK_SECONDS ?= 600
