@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "model/command_line.h"
 #include "report/wording.h"
 
 /* The width to which the tags and command lines of hops are shortened in text. */
@@ -186,7 +187,8 @@ static void describe_awaited(const struct catalog *catalog, const struct cause *
 	describe_last_work(catalog, hop, !next_hop(cause, hop), lines);
 	const struct thread *thread = catalog_thread(catalog, state->thread);
 	if (thread->command_line && thread->command_line != catalog_thread(catalog, hop[-1].hop.thread)->command_line) {
-		AUTO_FREE char *command_line = shortened(catalog_string(catalog, thread->command_line));
+		AUTO_FREE char *command_line =
+			command_line_shorten(catalog_string(catalog, thread->command_line), DETAIL_COLUMNS);
 		add_line(lines, false, "command line: %s", command_line);
 	}
 }

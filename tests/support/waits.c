@@ -1,5 +1,13 @@
 #include "tests/support/waits.h"
 
+#include "base/map.h"
+
+thread_id scene_outside_thread(struct builder *builder, const char *name)
+{
+	struct thread thread = { .start_time = hash_string(name), .name = catalog_add_string(builder->catalog, name) };
+	return catalog_add_thread(builder->catalog, thread);
+}
+
 void scene_wait(struct builder *builder, struct scene_wait wait)
 {
 	uint64_t end_ns = MS(wait.to_ms + wait.runnable_ms), duration_ns = end_ns - MS(wait.from_ms);

@@ -23,4 +23,7 @@ struct scene_wait {
 	double weight_ms;
 };
 
+/* The row for the threads of that name outside the targets. */
+thread_id scene_outside_thread(struct builder *builder, const char *name);
+
 void scene_wait(struct builder *builder, struct scene_wait wait);

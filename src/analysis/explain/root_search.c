@@ -9,6 +9,12 @@
  */
 #define CPU_WAIT_RATIO_LIMIT 2.0
 
+/*
+ * A file, a peer or a holder of the CPU is searched by itself if it has this share of the slowdown. The others are
+ * searched together, so that a function that reads a hundred files is one root.
+ */
+#define SEPARATE_SHARE 0.15
+
 /* A contrast of the roots of some routes. It borrows from `whole`, and is freed with free_contrast_of_roots(). */
 static struct contrast contrast_of_roots(const struct contrast *whole, ARRAY(const uint32_t) routes)
 {
@@ -65,12 +71,22 @@ static void search_group(const struct contrast *contrast, double slowdown, const
 static void search_routes(const struct contrast *contrast, double slowdown, ARRAY(const uint32_t) routes,
                           ARRAY(struct root) *roots)
 {
-	MAP(struct route_group) groups = route_groups_by_root(contrast, routes);
+	MAP(struct route_group) groups = route_groups_by_root(contrast, routes), pooled = NULL;
 	FOR_EACH(group, groups) {
+		if (group->weight >= SEPARATE_SHARE * slowdown) {
+			search_group(contrast, slowdown, group, roots);
+			continue;
+		}
+		FOR_EACH(route, group->routes)
+			route_groups_add(&pooled, contrast->routes[*route].key.root_thread, *route,
+			                 route_excess(contrast, *route));
+	}
+	FOR_EACH(group, pooled) {
 		if (group->weight >= NOTABLE_SHARE * slowdown)
 			search_group(contrast, slowdown, group, roots);
 	}
 	route_groups_free(groups);
+	route_groups_free(pooled);
 }
 
 static bool lies_below(const struct call_tree *tree, uint32_t node, uint32_t ancestor)

@@ -22,17 +22,17 @@ struct cause_splitter {
 	ARRAY(struct cause) causes;
 };
 
-/* The example from the longest wait, among the routes that take the commonest way. */
-static const struct route_example *choose_example(const struct contrast *contrast, ARRAY(const uint32_t) routes)
+/* The route with the example from the longest wait, among those that take the commonest way. NULL if there is none. */
+static const struct route *choose_route(const struct contrast *contrast, ARRAY(const uint32_t) routes)
 {
 	MAP(struct route_group) chains = NULL;
 	FOR_EACH(route, routes)
 		route_groups_add(&chains, contrast->routes[*route].key.chain, *route,
 		                 route_slow_weight(contrast, *route, true));
-	const struct route_example *best = NULL;
+	const struct route *best = NULL;
 	FOR_EACH(route, chains ? route_groups_heaviest(chains)->routes : NULL) {
-		const struct route_example *example = &contrast->routes[*route].example;
-		best = !best || example->wait_ns > best->wait_ns ? example : best;
+		const struct route *other = &contrast->routes[*route];
+		best = !best || other->example.wait_ns > best->example.wait_ns ? other : best;
 	}
 	route_groups_free(chains);
 	return best;
@@ -76,11 +76,11 @@ static struct call_path copy_of_path(const struct call_path *path)
 	return copy;
 }
 
-/* Gives a cause the first `count` hops of an example. The first has the cause's own call path. */
-static void add_hops(const struct cause_splitter *splitter, struct cause *cause, const struct route_example *example,
+/* Gives a cause a copy of the hops. The first has the cause's own call path. */
+static void add_hops(const struct cause_splitter *splitter, struct cause *cause, const struct path_hop *hops,
                      size_t count)
 {
-	for (const struct path_hop *hop = example->hops; hop < example->hops + count; hop++) {
+	for (const struct path_hop *hop = hops; hop < hops + count; hop++) {
 		struct cause_hop added = { .hop = path_hop_copy(hop),
 			                   .path = cause->hops ? path_of_stack(splitter, hop->stack)
 			                                       : copy_of_path(&cause->path),
@@ -91,16 +91,28 @@ static void add_hops(const struct cause_splitter *splitter, struct cause *cause,
 	}
 }
 
-/* The share of the routes' slow weight during which the root was in a span of that name. */
-static double share_in_span(const struct contrast *contrast, ARRAY(const uint32_t) routes, string_id span)
+/* Removes from a root's hop what is true of its example, but not of most of the routes' time. */
+static void remove_rare_details(const struct contrast *contrast, ARRAY(const uint32_t) routes, uint64_t identity,
+                                struct path_hop *root)
 {
-	double inside = 0, total = 0;
-	FOR_EACH(route, routes) {
-		double weight = route_slow_weight(contrast, *route, true);
-		inside += arrlast(contrast->routes[*route].example.hops).span.name == span ? weight : 0;
+	double in_span = 0, with_identity = 0, total = 0;
+	FOR_EACH(index, routes) {
+		const struct route *route = &contrast->routes[*index];
+		double weight = route_slow_weight(contrast, *index, true);
+		in_span += arrlast(route->example.hops).span.name == root->span.name ? weight : 0;
+		with_identity += route->key.root_identity == identity ? weight : 0;
 		total += weight;
 	}
-	return total > 0 ? inside / total : 1;
+	if (in_span < LIKELY_SHARE * total) {
+		free((char *)root->span.tag);
+		root->span = (struct span_label){ 0 };
+	}
+	if (with_identity < LIKELY_SHARE * total) {
+		free((char *)TAKE(root->object));
+		free((char *)TAKE(root->throttled_cgroup));
+		root->waker = root->cpu_holder = (struct path_peer){ 0 };
+		root->cpu_holder_stack = 0;
+	}
 }
 
 /* A new cause like `whole`, which leads along the routes. The root's call path is still that of one example. */
@@ -109,13 +121,9 @@ static struct cause *add_cause(struct cause_splitter *splitter, const struct cau
 	struct cause cause = *whole;
 	cause.path = copy_of_path(&whole->path);
 	cause.holders = cause.kind == ACTIVITY_LOCK ? summarize(splitter->contrast, routes, false) : NULL;
-	const struct route_example *example = choose_example(splitter->contrast, routes);
-	add_hops(splitter, &cause, example, arrlenu(example->hops));
-	struct span_label *span = &arrlast(cause.hops).hop.span;
-	if (share_in_span(splitter->contrast, routes, span->name) < LIKELY_SHARE) {
-		free((char *)span->tag);
-		*span = (struct span_label){ 0 };
-	}
+	const struct route *route = choose_route(splitter->contrast, routes);
+	add_hops(splitter, &cause, route->example.hops, arrlenu(route->example.hops));
+	remove_rare_details(splitter->contrast, routes, route->key.root_identity, &arrlast(cause.hops).hop);
 	arrput(splitter->causes, cause);
 	return &arrlast(splitter->causes);
 }
@@ -134,18 +142,19 @@ static struct cause *add_cause_without_root(struct cause_splitter *splitter, con
 {
 	struct cause cause = *whole;
 	cause.path = copy_of_path(&whole->path);
-	const struct route_example *example = choose_example(splitter->contrast, routes);
+	const struct route *route = choose_route(splitter->contrast, routes);
 	struct path_hop hop = { .thread = splitter->contrast->slow_thread,
 		                .activity = whole->kind,
 		                .is_queue = whole->idle_span };
-	if (example) {
+	if (route) {
+		const struct route_example *example = &route->example;
 		hop.thread = example->hops->thread;
 		hop.site = example->hops->site;
 		hop.span = example->hops->span;
 		cause.has_scattered_roots = true;
 		cause.holders = cause.kind == ACTIVITY_LOCK ? summarize(splitter->contrast, routes, false) : NULL;
 	}
-	add_hops(splitter, &cause, &(struct route_example){ .hops = &hop }, 1);
+	add_hops(splitter, &cause, &hop, 1);
 	arrput(splitter->causes, cause);
 	return &arrlast(splitter->causes);
 }
@@ -224,7 +233,8 @@ static void note_cpu_wait(const struct cause_splitter *splitter, struct cause_ho
 	MAP(struct route_group) groups = route_groups_by_root(splitter->contrast, root->cpu_wait_routes);
 	const struct route_group *heaviest = route_groups_heaviest(groups);
 	if (heaviest->weight >= LIKELY_SHARE * root->cpu_wait_excess) {
-		const struct path_hop *wait = &arrlast(choose_example(splitter->contrast, heaviest->routes)->hops);
+		const struct path_hop *wait =
+			&arrlast(choose_route(splitter->contrast, heaviest->routes)->example.hops);
 		hop->hop.cpu_holder = wait->cpu_holder;
 		hop->hop.throttled_cgroup = copy_string(wait->throttled_cgroup);
 	}

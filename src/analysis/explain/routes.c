@@ -28,9 +28,8 @@ static uint64_t hash_thread(uint64_t hash, const struct catalog *catalog, thread
 	return hash_bytes(name, thread_pool_name_length(name), hash);
 }
 
-static uint64_t identity_of(const struct catalog *catalog, const struct path_hop *root, bool is_first)
+static uint64_t identity_of(const struct catalog *catalog, const struct path_hop *root, uint64_t hash)
 {
-	uint64_t hash = hash_thread(root->is_unsampled, catalog, is_first ? 0 : root->thread);
 	hash = hash_thread(hash, catalog, root->waker.is_outside ? root->waker.thread : 0);
 	hash = hash_thread(hash, catalog, root->cpu_holder.thread);
 	return hash_without_long_numbers(hash_without_long_numbers(hash, root->object), root->throttled_cgroup);
@@ -52,14 +51,16 @@ uint32_t routes_find_or_add(MAP(struct route) *routes, struct call_tree *tree, c
 {
 	const struct path_hop *chain[PATH_DEPTH_LIMIT], *root = &path->hops[hop];
 	size_t count = critical_path_chain(path, hop, chain);
-	struct route_key key = { .root_identity = identity_of(catalog, root, !hop),
+	uint64_t root_thread = hash_thread(root->is_unsampled, catalog, hop ? root->thread : 0);
+	struct route_key key = { .root_thread = root_thread,
+		                 .root_identity = identity_of(catalog, root, root_thread),
 		                 .category = category,
 		                 .item = item,
 		                 .root_activity = root->activity,
 		                 .root_node = hop ? call_tree_stack(tree, CALL_TREE_ROOT, root->stack) : 0,
 		                 .awaited = awaited_by_first(tree, catalog, chain, count),
 		                 .hop_count = (uint32_t)count };
-	key.chain = chain[0]->span.name;
+	key.chain = hash_number(key.root_identity, chain[0]->span.name);
 	for (size_t i = 1; i < count; i++) {
 		key.chain = hash_thread(key.chain, catalog, chain[i]->thread);
 		key.chain = hash_number(key.chain,

@@ -12,12 +12,11 @@
 
 /* Keys are compared as bytes, so this must have no padding. */
 struct route_key {
-	/* A hash of all hops, without the root's stack. */
+	/* A hash of all hops, with `root_identity` and without the root's stack. */
 	uint64_t chain;
-	/*
-	 * A hash of what sets a root apart, besides its activity and its stack: its thread's name, and the file, the
-	 * peer or the other process that it waited for.
-	 */
+	/* A hash of the name of the root's thread. */
+	uint64_t root_thread;
+	/* A hash of that, and of the file, the peer, the other process or the cgroup that the root waited for. */
 	uint64_t root_identity;
 	/* Where the waiting thread's own time is filed (see contrast.h). */
 	uint32_t category;

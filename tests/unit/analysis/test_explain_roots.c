@@ -18,7 +18,7 @@ struct game {
 	double now_ms;
 };
 
-#define WAIT(game, ...) scene_wait((game)->builder, (struct scene_wait){ __VA_ARGS__ })
+#define WAIT(game, ...) scene_wait((game)->builder, (struct scene_wait){ .thread = __VA_ARGS__ })
 
 static void work(struct game *game, const char *job, size_t length_ms)
 {
@@ -40,7 +40,7 @@ typedef void plant(struct game *game);
 
 static struct builder *play(plant *extra)
 {
-	struct game game = { scene_create() };
+	struct game game = { .builder = scene_create() };
 	game.main = builder_thread(game.builder, 10, 10, "game");
 	for (uint32_t i = 0; i < 2; i++)
 		game.workers[i] = builder_thread(game.builder, 10, 11 + i, text_of("worker %u", i));
@@ -132,7 +132,7 @@ static void lose_cpu(struct game *game, const char *job, double length_ms, struc
 
 static struct event held_by_neighbour(struct game *game)
 {
-	return (struct event){ .peer = builder_thread(game->builder, 0, 0, "backup"), .peer_pid = 77 };
+	return (struct event){ .peer = scene_outside_thread(game->builder, "backup"), .peer_pid = 77 };
 }
 
 static void plant_job_beside_neighbour(struct game *game)
@@ -176,7 +176,7 @@ static void plant_peers(struct game *game)
 	if (game->number % 50 == 0)
 		block(game, wait, 24);
 	wait.object = text_of("127.0.0.1:%d", 40000 + game->number);
-	wait.waker = builder_thread(game->builder, 0, 0, "editor");
+	wait.waker = scene_outside_thread(game->builder, "editor");
 	wait.outside_pid = 88;
 	if (game->number % 50 == 25)
 		block(game, wait, 20);

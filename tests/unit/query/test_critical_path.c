@@ -57,7 +57,7 @@ static struct cast cast_of_three(void)
 	return (struct cast){ builder, main, a, builder_thread(builder, 1, 3, "b") };
 }
 
-#define WAIT(cast, ...) scene_wait((cast).builder, (struct scene_wait){ __VA_ARGS__ })
+#define WAIT(cast, ...) scene_wait((cast).builder, (struct scene_wait){ .thread = __VA_ARGS__ })
 
 /* Adds the request from 10 to 30 ms, in which `main` only waits, and returns its profile. */
 static const char *request_waiting(struct cast cast, struct scene_wait wait)
@@ -92,7 +92,7 @@ TEST(the_path_ends_at_an_interrupt_at_an_outside_waker_and_at_an_old_guess)
 	for (int i = 0; i < 3; i++) {
 		struct cast cast = cast_of_three();
 		builder_samples(cast.builder, cast.a, "unrelated", 0, 30);
-		thread_id wakers[] = { 0, builder_thread(cast.builder, 0, 0, "client"), cast.a };
+		thread_id wakers[] = { 0, scene_outside_thread(cast.builder, "client"), cast.a };
 		struct scene_wait wait = { .stack = "fetch", WAIT_IO, .waker = wakers[i], .is_old = i == 2 };
 		assert_string_equal(request_waiting(cast, wait), "fetch;io 20\n");
 	}

@@ -1,6 +1,7 @@
 /* Property tests: invariants that must hold for random events under random selections. */
 #include "analysis/explain/explain.h"
 #include "analysis/tables/function_table.h"
+#include "analysis/tables/lock_table.h"
 #include "analysis/tables/span_table.h"
 #include "analysis/tables/wait_table.h"
 #include "tests/support/scene.h"
@@ -46,6 +47,7 @@ static struct builder *build_anything(unsigned *seed)
 				event.runnable_ns = event.kind == EVENT_WAIT ? step_ns / 2 * below(seed, 2) : 0;
 				event.wait_kind = (uint8_t)below(seed, WAIT_KIND_END);
 				event.peer = (thread_id)below(seed, THREADS + 1);
+				event.flags = event.kind == EVENT_WAIT && event.id ? EVENT_FLAG_EXACT_PEER : 0;
 			} else if (event.kind != EVENT_SPAN_END || !below(seed, 3)) {
 				event.site = builder_site(builder, names[below(seed, 2)]);
 				if (event.kind == EVENT_SPAN_BEGIN || event.kind == EVENT_ASYNC_BEGIN)
@@ -122,6 +124,14 @@ static void check_slice(void *context, const struct profile_slice *slice)
 	check_time(checker, slice->thread, slice->start_ns + slice->duration_ns);
 }
 
+/* The time in which no thread worked for an async span is on no thread's timeline. */
+static void check_thread_slice(void *context, const struct profile_slice *slice)
+{
+	const struct checker *checker = context;
+	if (!slice->async || (slice->event && slice->span == checker->innermost[slice->thread] && slice->span))
+		check_slice(context, slice);
+}
+
 static void check_stream(struct query *query, bool surroundings)
 {
 	struct checker checker = { .window = query_window(query) };
@@ -129,7 +139,9 @@ static void check_stream(struct query *query, bool surroundings)
 	checker.window.end_ns++;
 	struct visitor visitor = { &checker,
 		                   surroundings,
-		                   .time = check_slice,
+		                   .slice = query_profile(query)->kind == PROFILE_CRITICAL_PATH ? check_thread_slice
+		                                                                                : NULL,
+		                   .time = query_profile(query)->kind == PROFILE_CRITICAL_PATH ? NULL : check_slice,
 		                   .span_begin = check_begin,
 		                   .span_end = check_end,
 		                   .async_begin = check_begin,
@@ -137,6 +149,28 @@ static void check_stream(struct query *query, bool surroundings)
 	assert_ok(query_run(query, &visitor));
 	for (size_t track = 0; track < COUNT_OF(checker.innermost); track++)
 		assert_null(checker.innermost[track]);
+}
+
+static void check_path_slices(struct builder *builder, struct selection selection)
+{
+	selection.profile = "critical-path";
+	AUTO(query_free) struct query *query = NULL;
+	assert_ok(query_create(builder_open(builder), &selection, &query));
+	check_stream(query, false);
+	AUTO(function_table_free) struct function_table *functions = NULL;
+	assert_ok(function_table_of_query(query, BY_FUNCTION, &functions));
+
+	selection.profile = "lock";
+	AUTO(query_free) struct query *locks = NULL;
+	AUTO(lock_table_free) struct lock_table *table = NULL;
+	AUTO(function_table_free) struct function_table *waits = NULL;
+	assert_ok(query_create(builder_open(builder), &selection, &locks));
+	assert_ok(lock_table_of_query(locks, SIZE_MAX, &table));
+	assert_ok(function_table_of_query(locks, BY_FUNCTION, &waits));
+	uint64_t total_ns = table->idle_ns;
+	FOR_EACH(row, table->contention)
+		total_ns += row->total_ns;
+	assert_int_equal(total_ns, waits->total[FIGURE_WEIGHT]);
 }
 
 static void check_tables(struct query *query)
@@ -181,6 +215,7 @@ TEST(spans_are_balanced_nested_ordered_and_inside_the_selection)
 			check_stream(query, false);
 			check_stream(query, true);
 			check_tables(query);
+			check_path_slices(builder, selection);
 			checked++;
 		}
 	}
@@ -216,6 +251,21 @@ TEST(the_parts_of_a_recording_add_up_to_the_whole)
 		                         weigh(builder, (struct selection){ .profile = "wall", .thread = "work*" }));
 		assert_int_equal(whole, weigh(builder, (struct selection){ .profile = "cpu" }) +
 		                                weigh(builder, (struct selection){ .profile = "off-cpu" }));
+	}
+}
+
+TEST(the_critical_path_has_the_same_total_as_the_wall_time_of_its_spans)
+{
+	for (unsigned round = 0; round < ROUNDS; round++) {
+		unsigned seed = round;
+		AUTO(builder_free) struct builder *builder = build_anything(&seed);
+		struct selection selection = { .profile = "wall",
+			                       .span = names[round % 2],
+			                       .from_ns = MS(round % 3 * 10) };
+		double wall_ns = (double)weigh(builder, selection);
+		selection.profile = "critical-path";
+		/* Each scaled sample is rounded to a nanosecond. */
+		assert_between((double)weigh(builder, selection), wall_ns - 1000, wall_ns + 1000);
 	}
 }
 
@@ -262,6 +312,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(spans_are_balanced_nested_ordered_and_inside_the_selection),
 		cmocka_unit_test(the_parts_of_a_recording_add_up_to_the_whole),
+		cmocka_unit_test(the_critical_path_has_the_same_total_as_the_wall_time_of_its_spans),
 		cmocka_unit_test(all_threads_selects_each_wait_for_as_long_as_any_chosen_instance_is_open),
 	};
 	return RUN_TESTS(tests);

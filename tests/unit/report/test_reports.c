@@ -121,7 +121,8 @@ TEST(without_a_width_nothing_is_truncated_and_escapes_need_colour)
 	const char *text = print_all(results, 0, false);
 	assert_contains(text, "request: 300 instances, typical 1.00 ms, the 3 slowest 21.0 ms on average\n");
 	assert_contains(text, "+20.0 ms  3 of 3  waiting for a lock in ");
-	assert_contains(text, "→ thread jan\\x1b[31mitor (2) of process 1 was on CPU in sweep > compact_cache\n");
+	assert_contains(text, "→ thread jan\\x1b[31mitor (2) of process worker (1) was not sampled meanwhile, and "
+	                      "ended the wait in sweep > compact_cache\n");
 	assert_contains(text, "SELECT " LONG_NAME "\n");
 	assert_contains(text, "~instructions*  ~IPC");
 	assert_contains(text, "300 M           600 M  2.00");
