@@ -41,6 +41,10 @@
 #define FAR_GAP 10.0
 #define WIDE_GAP 4.0
 
+/* The tail is widened from 1% to a gap of at least CLEAR_GAP, if one lies within WIDENED_PERCENT of the instances. */
+#define CLEAR_GAP 1.4
+#define WIDENED_PERCENT 3
+
 /*
  * Splits the lengths into the two groups that explain the most variance (Otsu's method). Returns the index of the
  * shortest length in the upper group, or the number of lengths if no split explains enough.
@@ -72,14 +76,39 @@ static ptrdiff_t best_split(ARRAY(const struct value_count) lengths)
 	return split;
 }
 
-/* The index of the shortest length among the longest 1% of the instances. */
-static ptrdiff_t top_percent(ARRAY(const struct value_count) lengths)
+/* The index of the shortest length among that many percent of the instances, from the longest. */
+static ptrdiff_t top_percent(ARRAY(const struct value_count) lengths, uint64_t percent)
 {
-	uint64_t wanted = (length_group_from(lengths, 0, 0).count - 1) / 100 + 1;
+	uint64_t wanted = (length_group_from(lengths, 0, 0).count * percent - 1) / 100 + 1;
 	ptrdiff_t index = arrlen(lengths);
 	for (uint64_t count = 0; count < wanted;)
 		count += lengths[--index].count;
 	return index;
+}
+
+/* How many times further above the median a length is than the next shorter one. */
+static double gap_below(ARRAY(const struct value_count) lengths, ptrdiff_t index, double median)
+{
+	if (!index)
+		return INFINITY;
+	return ((double)lengths[index].value - median) / fmax((double)lengths[index - 1].value - median, 1);
+}
+
+/*
+ * The longest 1% may end in the middle of instances that are equally slow. Returns the index at which the tail should
+ * start instead: at the widest gap a little further down, if there is a clear one and no wider gap at the 1% itself.
+ */
+static ptrdiff_t top_percent_to_gap(ARRAY(const struct value_count) lengths, double median, double least)
+{
+	ptrdiff_t start = top_percent(lengths, 1);
+	double widest = fmax(gap_below(lengths, start, median), CLEAR_GAP);
+	for (ptrdiff_t i = start - 1, last = MAX(top_percent(lengths, WIDENED_PERCENT), 1); i >= last; i--) {
+		if ((double)lengths[i].value >= least && gap_below(lengths, i, median) > widest) {
+			widest = gap_below(lengths, i, median);
+			start = i;
+		}
+	}
+	return start;
 }
 
 /* The index of the tail's shortest length, or the number of lengths if there is no tail. */
@@ -90,21 +119,13 @@ static ptrdiff_t find_tail(ARRAY(const struct value_count) lengths, double media
 		return lengths->value == 0;
 	double least = fmin(SLOW_RATIO * median, fmax(LONG_SLOW_RATIO * median, median + LONG_SLOW_EXCESS_NS));
 	least = fmax(least, median + 1 + SPREADS_ABOVE_MEDIAN * (median - lower_quartile));
-	ptrdiff_t wanted = MIN(top_percent(lengths), split), index = 1;
+	ptrdiff_t wanted = MIN(top_percent_to_gap(lengths, median, least), split), index = 1;
 	for (; index < arrlen(lengths); index++) {
 		double value = (double)lengths[index].value;
 		if (value >= least && (index >= wanted || value >= GAP_RATIO * (double)lengths[index - 1].value))
 			break;
 	}
 	return index;
-}
-
-/* How many times further above the median a length is than the next shorter one. */
-static double gap_below(ARRAY(const struct value_count) lengths, ptrdiff_t index, double median)
-{
-	if (!index)
-		return INFINITY;
-	return ((double)lengths[index].value - median) / fmax((double)lengths[index - 1].value - median, 1);
 }
 
 struct length_group length_group_from(ARRAY(const struct value_count) lengths, uint64_t threshold_ns,

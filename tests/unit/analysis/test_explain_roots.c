@@ -114,6 +114,20 @@ TEST(different_jobs_behind_one_wait_are_different_causes_whichever_worker_ran_th
 	assert_lacks(told.text, "a lock");
 }
 
+static void plant_jobs_and_noise(struct game *game)
+{
+	if (game->number % 50 == 0)
+		work(game, "pathfind", 9 + (size_t)game->number * (size_t)game->number / 2500);
+	else if (game->number % 5 == 1)
+		work(game, "animate", 1 + (size_t)game->number % 6);
+}
+
+TEST(the_longest_percent_does_not_cut_a_group_of_slow_instances_in_two)
+{
+	struct told told = tell(play(plant_jobs_and_noise), PICK_ALL);
+	assert_int_equal(json_number_at(told.json, "causes.0.instances"), 6);
+}
+
 TEST(the_tag_of_a_root_is_from_the_picked_instance)
 {
 	struct told told = tell(play(plant_three_jobs), PICK_SLOWEST);
@@ -236,6 +250,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(different_jobs_behind_one_wait_are_different_causes_whichever_worker_ran_them),
+		cmocka_unit_test(the_longest_percent_does_not_cut_a_group_of_slow_instances_in_two),
 		cmocka_unit_test(the_tag_of_a_root_is_from_the_picked_instance),
 		cmocka_unit_test(extra_work_includes_its_own_waits_for_a_cpu),
 		cmocka_unit_test(a_wait_for_a_cpu_names_what_had_it_or_the_quota),
