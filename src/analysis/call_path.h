@@ -19,6 +19,11 @@ struct call_path {
 	ARRAY(const char *) names;
 	/* For each name, whether text reports leave it out as a system function. It may be NULL if none is. */
 	ARRAY(bool) is_system;
+	/*
+	 * For each name, whether it is a library's, or is native code in a stack that has JIT code. A shortened path
+	 * loses these names before the application's own. It may be NULL if none is.
+	 */
+	ARRAY(bool) is_library;
 	/* The index of the first name that text reports show. Earlier names, such as `_start`, add nothing. */
 	size_t first_shown;
 	/*
@@ -39,4 +44,5 @@ struct call_path call_path_of_node(const struct call_tree *tree, const struct ca
 /* Like call_path_of_node(), but the path ends at `last`, which must be at or above `node`. */
 struct call_path call_path_ending_at(const struct call_tree *tree, const struct catalog *catalog, uint32_t node,
                                      uint32_t last);
+struct call_path call_path_copy(const struct call_path *path);
 void call_path_deinit(struct call_path *path);

@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "query/query.h"
 #include "report/printer.h"
+#include "report/short_path.h"
 
 /* The width to which a call path is shortened where no terminal sets a limit, so that it can be read at a glance. */
 #define CALL_PATH_COLUMNS 100
@@ -24,13 +25,6 @@ struct quantity format_length_briefly(uint64_t length_ns, bool is_lower_bound);
 
 /* The words for an activity, such as "on CPU" or "waiting for a lock". */
 const char *activity_phrase(enum activity activity);
-
-/*
- * Returns a new string such as "handle > cache_lookup". With `with_call`, the path's `call` follows in parentheses. To
- * fit `columns`, template arguments are left out first, and then the outer names. The distinctive name and the last
- * name always stay, so the result may still be too wide.
- */
-char *describe_call_path(const struct call_path *path, bool with_call, size_t columns);
 
 /* Each returns a new string: "worker (4183)" for a thread, and "worker and 3 more" for the threads of a group. */
 char *describe_thread(const struct catalog *catalog, thread_id thread);

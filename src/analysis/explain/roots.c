@@ -64,18 +64,6 @@ static struct call_path path_of_stack(const struct cause_splitter *splitter, sta
 	                         call_tree_stack(splitter->tree, CALL_TREE_ROOT, stack));
 }
 
-static struct call_path copy_of_path(const struct call_path *path)
-{
-	struct call_path copy = *path;
-	copy.names = NULL;
-	copy.is_system = NULL;
-	FOR_EACH(name, path->names)
-		arrput(copy.names, *name);
-	FOR_EACH(is_system, path->is_system)
-		arrput(copy.is_system, *is_system);
-	return copy;
-}
-
 /* Gives a cause a copy of the hops. The first has the cause's own call path. */
 static void add_hops(const struct cause_splitter *splitter, struct cause *cause, const struct path_hop *hops,
                      size_t count)
@@ -83,7 +71,7 @@ static void add_hops(const struct cause_splitter *splitter, struct cause *cause,
 	for (const struct path_hop *hop = hops; hop < hops + count; hop++) {
 		struct cause_hop added = { .hop = path_hop_copy(hop),
 			                   .path = cause->hops ? path_of_stack(splitter, hop->stack)
-			                                       : copy_of_path(&cause->path),
+			                                       : call_path_copy(&cause->path),
 			                   .is_remainder = !cause->hops && cause->is_remainder,
 			                   .last_path = path_of_stack(splitter, hop->last_stack),
 			                   .cpu_holder_path = path_of_stack(splitter, hop->cpu_holder_stack) };
@@ -119,7 +107,7 @@ static void remove_rare_details(const struct contrast *contrast, ARRAY(const uin
 static struct cause *add_cause(struct cause_splitter *splitter, const struct cause *whole, ARRAY(const uint32_t) routes)
 {
 	struct cause cause = *whole;
-	cause.path = copy_of_path(&whole->path);
+	cause.path = call_path_copy(&whole->path);
 	cause.holders = cause.kind == ACTIVITY_LOCK ? summarize(splitter->contrast, routes, false) : NULL;
 	const struct route *route = choose_route(splitter->contrast, routes);
 	add_hops(splitter, &cause, route->example.hops, arrlenu(route->example.hops));
@@ -133,7 +121,7 @@ static void set_root_path(struct cause *cause, const struct call_path *path)
 	if (arrlen(cause->hops) == 1)
 		return;
 	call_path_deinit(&arrlast(cause->hops).path);
-	arrlast(cause->hops).path = copy_of_path(path);
+	arrlast(cause->hops).path = call_path_copy(path);
 }
 
 /* Adds the cause with only the waiting thread's hop, and nothing on that hop that is true of just a few waits. */
@@ -141,7 +129,7 @@ static struct cause *add_cause_without_root(struct cause_splitter *splitter, con
                                             ARRAY(const uint32_t) routes)
 {
 	struct cause cause = *whole;
-	cause.path = copy_of_path(&whole->path);
+	cause.path = call_path_copy(&whole->path);
 	const struct route *route = choose_route(splitter->contrast, routes);
 	struct path_hop hop = { .thread = splitter->contrast->slow_thread,
 		                .activity = whole->kind,
