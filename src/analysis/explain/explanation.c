@@ -23,6 +23,7 @@ void explanation_free(struct explanation *explanation)
 		cause_deinit(cause);
 	arrfree(explanation->causes);
 	arrfree(explanation->children);
+	coincidences_deinit(&explanation->coincidences);
 	slowest_instances_free(explanation->slowest);
 	notices_clear(&explanation->notices);
 	explanation_free(explanation->complete);

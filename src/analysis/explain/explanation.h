@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "analysis/explain/coincidences.h"
 #include "analysis/span_instance.h"
 #include "analysis/stack_set.h"
 #include "base/array.h"
@@ -82,7 +83,7 @@ struct span_excess {
 };
 
 enum explain_verdict {
-	/* At least one cause was found. */
+	/* At least one cause was found, or the excess in bytes or events was found on other threads. */
 	VERDICT_EXPLAINED,
 	VERDICT_TOO_FEW_INSTANCES,
 	/* No instance is much slower than the others. */
@@ -121,6 +122,7 @@ struct explanation {
 	 */
 	ARRAY(struct cause) causes;
 	ARRAY(struct span_excess) children;
+	struct coincidences coincidences;
 	/* The few longest instances, longest first. If --pick chose one instance, only that one. */
 	ARRAY(struct span_instance) slowest;
 	/* Sentences that tell the user what is missing or uncertain. */

@@ -37,12 +37,18 @@ struct span_lengths {
 	ARRAY(struct candidate_span) candidates;
 	const struct query *query;
 	bool complete_only;
+	bool has_instants;
 	/* As in struct outliers. */
 	struct instance_filter examined;
 	struct instance_filter chosen;
 	/* How many more lengths the distributions may keep exactly. */
 	size_t budget;
 };
+
+static void on_event(void *all, const struct event *event)
+{
+	((struct span_lengths *)all)->has_instants |= event->kind == EVENT_COUNTER || event->kind == EVENT_MARK;
+}
 
 static void on_span_begin(void *context, struct span *span)
 {
@@ -217,12 +223,14 @@ static struct error *find_candidates(struct query *query, enum pick pick, struct
 	all.candidate_numbers = candidate_numbers;
 	struct visitor visitor = { .context = &all,
 		                   .can_repeat = true,
+		                   .event = on_event,
 		                   .span_begin = on_span_begin,
 		                   .span_end = on_span_end,
 		                   .async_begin = on_span_begin,
 		                   .async_end = on_span_end };
 	struct error *error = query_run(query, &visitor);
 	FOR_EACH(candidate, all.candidates) {
+		candidate->outliers.has_instants = all.has_instants;
 		summarize_lengths(candidate);
 		if (candidate->outliers.chosen_count)
 			take_chosen_as_slow(candidate, pick);

@@ -44,6 +44,8 @@ struct outliers {
 	struct instance_filter chosen;
 	uint64_t chosen_count;
 	struct slow_groups groups;
+	/* The recording has counters or marks, on any thread. */
+	bool has_instants;
 	/* The longest frame or other iteration of a loop that has no length, as when its thread exited. */
 	struct window endless_iteration;
 	/*
