@@ -4,6 +4,7 @@
 
 #include "base/array.h"
 #include "report/causes.h"
+#include "report/coincidences.h"
 #include "report/table.h"
 #include "report/time_of_day.h"
 #include "report/wording.h"
@@ -105,6 +106,7 @@ void explain_print_text(const struct printer *printer, const struct catalog *cat
                         const struct explanation *explanation, const char *view_command)
 {
 	print_findings(printer, catalog, explanation);
+	coincidences_print_text(printer, catalog, explanation);
 	if (explanation->children)
 		print_children(printer, explanation);
 	if (explanation->slowest)
@@ -117,6 +119,7 @@ void explain_print_text(const struct printer *printer, const struct catalog *cat
 	if (explanation->complete) {
 		printer_heading(printer, "Among the complete instances alone");
 		print_findings(printer, catalog, explanation->complete);
+		coincidences_print_text(printer, catalog, explanation->complete);
 	}
 }
 
@@ -155,6 +158,7 @@ void explain_write_json(struct json *json, const char *key, const struct catalog
 	FOR_EACH(cause, explanation->causes)
 		cause_write_json(json, catalog, explanation, cause);
 	json_end_array(json);
+	coincidences_write_json(json, catalog, explanation);
 	json_begin_array(json, "child_spans");
 	FOR_EACH(child, explanation->children)
 		write_child(json, child);

@@ -4,6 +4,7 @@
 
 #include "analysis/explain/causes.h"
 #include "analysis/explain/left_out.h"
+#include "analysis/explain/meanwhile.h"
 #include "analysis/explain/roots.h"
 #include "base/array.h"
 #include "base/clock.h"
@@ -175,15 +176,15 @@ static void explain_time(struct query *query, struct contrast *contrast, struct 
 		notice_missing_time(query, contrast, explanation);
 }
 
-static void explain_bytes_or_events(struct query *query, const struct contrast *contrast,
-                                    struct explanation *explanation)
+/* For a profile of bytes or events in which the slow instances have no excess of their own. */
+static void judge_by_other_threads(const struct query *query, struct explanation *explanation)
 {
-	explanation->causes = find_causes_and_roots(contrast, recorded_excess(contrast));
-	if (!explanation->causes)
-		notices_add(&explanation->notices,
-		            "In the %s profile, the slow instances do not exceed the typical ones by more than "
-		            "sampling noise.",
-		            query_profile(query)->name);
+	ARRAY(const struct other_thread) others = explanation->coincidences.other_threads;
+	if (others && !others[0].is_tentative)
+		explanation->verdict = VERDICT_EXPLAINED;
+	notices_add(&explanation->notices, "In the %s profile, %s.", query_profile(query)->name,
+	            others ? "the slow instances themselves do not stand out, but other threads do while they run"
+	                   : "the slow instances do not exceed the typical ones by more than sampling noise");
 }
 
 static const char *why_nothing_stands_out(const struct contrast *contrast, enum pick pick)
@@ -225,7 +226,7 @@ static void explain_contrast(struct query *query, enum pick pick, struct contras
 	if (contrast->measure == MEASURE_NANOSECONDS)
 		explain_time(query, contrast, explanation);
 	else
-		explain_bytes_or_events(query, contrast, explanation);
+		explanation->causes = find_causes_and_roots(contrast, recorded_excess(contrast));
 	explanation->children = causes_find_child_spans(contrast, contrast_slowdown_ns(contrast));
 	explanation->verdict = explanation->causes ? VERDICT_EXPLAINED : VERDICT_UNEXPLAINED;
 	ARRAY_SORT(explanation->causes, compare_causes);
@@ -284,6 +285,9 @@ static struct error *explain_instances(struct query *all_instances, enum pick pi
 		                             .is_max_lower_bound = outliers.max.is_lower_bound };
 	explain_contrast(instances, pick, &contrast, explanation);
 	notice_left_out(instances, &outliers, &contrast, &explanation->notices);
+	TRY(explain_meanwhile(instances, &outliers, explanation));
+	if (explanation->verdict == VERDICT_UNEXPLAINED && explanation->measure != MEASURE_NANOSECONDS)
+		judge_by_other_threads(instances, explanation);
 	return NULL;
 }
 
