@@ -81,6 +81,34 @@ static void write_cause(struct json *json, const struct catalog *catalog, const 
 	json_end_object(json);
 }
 
+PRINTF_LIKE(4)
+static void write_coincidence(struct json *json, const struct explanation *explanation, uint64_t hits,
+                              const char *format, ...)
+{
+	AUTO_FREE char *what = FORMAT_ARGUMENTS(format);
+	AUTO_FREE char *note = format_string("Coinciding with %s of the %s slow instances: %s.",
+	                                     format_count(hits).text, format_count(explanation->slow_count).text, what);
+	json_string(json, NULL, note);
+}
+
+/* Writes a note for each function of another thread, each counter and each mark that stands out. */
+static void write_coincidences(struct json *json, const struct catalog *catalog, const struct explanation *explanation)
+{
+	FOR_EACH(other, explanation->coincidences.other_threads) {
+		if (other->path.names && !other->is_tentative)
+			write_coincidence(json, explanation, other->hits, "thread %s was in %s (%s, %s)",
+			                  catalog_thread_name(catalog, other->thread),
+			                  other->path.names[other->path.distinctive ?: arrlenu(other->path.names) - 1],
+			                  activity_names[other->kind],
+			                  format_amount(explanation->measure, (double)other->amount).text);
+	}
+	FOR_EACH(counter, explanation->coincidences.counters)
+		write_coincidence(json, explanation, counter->hits, "the counter %s was %.10g, and is typically %.10g",
+		                  counter->name, counter->slow_value, counter->typical_value);
+	FOR_EACH(mark, explanation->coincidences.marks)
+		write_coincidence(json, explanation, mark->hits, "the mark %s", mark->name);
+}
+
 static void write_explanation(struct json *json, struct query *query, const char *span)
 {
 	AUTO(explanation_free) struct explanation *explanation = NULL;
@@ -115,6 +143,7 @@ static void write_explanation(struct json *json, struct query *query, const char
 		write_cause(json, query_catalog(query), cause);
 	json_end_array(json);
 	json_begin_array(json, "notes");
+	write_coincidences(json, query_catalog(query), explanation);
 	FOR_EACH(note, explanation->notices.lines)
 		json_string(json, NULL, *note);
 	if (explanation->complete)
