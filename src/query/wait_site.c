@@ -86,6 +86,7 @@ static struct wait_site examine(struct wait_sites *sites, stack_id stack)
 		function_id function = catalog_frame(catalog, arrpop(sites->frames))->function;
 		const char *name = catalog_string(catalog, catalog_function(catalog, function)->name);
 		if (code_origin_of(sites->origins, function) == ORIGIN_SYSTEM) {
+			site.is_in_condition_variable |= !calls && strstr(name, "pthread_cond_");
 			site.type = calls ? site.type : type_with_caller(site.type, name);
 		} else if (contains_any(name, RUNTIME_LOCK_NAMES)) {
 			/* A runtime's threads wait for one lock through several different functions. */

@@ -20,6 +20,8 @@ struct wait_site {
 	/* The stack without its kernel frames. */
 	stack_id user_stack;
 	enum wait_site_type type;
+	/* The wait is in pthread_cond_wait() or a relative, even if a runtime has built a lock from that. */
+	bool is_in_condition_variable;
 	/*
 	 * A hash of the innermost few functions outside the system libraries. It is the same for threads that reach one
 	 * kind of wait from different callers, and 0 if the stack has no such function.

@@ -177,11 +177,9 @@ static void explain_time(struct query *query, struct contrast *contrast, struct 
 }
 
 /* For a profile of bytes or events in which the slow instances have no excess of their own. */
-static void judge_by_other_threads(const struct query *query, struct explanation *explanation)
+static void notice_no_own_excess(const struct query *query, struct explanation *explanation)
 {
 	ARRAY(const struct other_thread) others = explanation->coincidences.other_threads;
-	if (others && !others[0].is_tentative)
-		explanation->verdict = VERDICT_EXPLAINED;
 	notices_add(&explanation->notices, "In the %s profile, %s.", query_profile(query)->name,
 	            others ? "the slow instances themselves do not stand out, but other threads do while they run"
 	                   : "the slow instances do not exceed the typical ones by more than sampling noise");
@@ -287,7 +285,7 @@ static struct error *explain_instances(struct query *all_instances, enum pick pi
 	notice_left_out(instances, &outliers, &contrast, &explanation->notices);
 	TRY(explain_meanwhile(instances, &outliers, explanation));
 	if (explanation->verdict == VERDICT_UNEXPLAINED && explanation->measure != MEASURE_NANOSECONDS)
-		judge_by_other_threads(instances, explanation);
+		notice_no_own_excess(instances, explanation);
 	return NULL;
 }
 

@@ -19,8 +19,9 @@ struct meanwhile_readers {
  */
 static bool may_be_polling(const struct cause *cause)
 {
-	return arrlen(cause->hops) <= 1 &&
-	       (cause->kind == ACTIVITY_CPU || cause->kind == ACTIVITY_RUNQUEUE || cause->kind == ACTIVITY_SLEEP);
+	bool has_timed_out = cause->kind == ACTIVITY_LOCK && !cause->holders && !cause->is_lower_bound;
+	return arrlen(cause->hops) <= 1 && (cause->kind == ACTIVITY_CPU || cause->kind == ACTIVITY_RUNQUEUE ||
+	                                    cause->kind == ACTIVITY_SLEEP || has_timed_out);
 }
 
 static bool is_notable(const struct explanation *explanation, double excess_ns)

@@ -27,7 +27,7 @@ struct thread_state {
 	/* Since the last time that the thread was blocked: its latest sample, and the weight of all its samples. */
 	stack_id last_stack;
 	uint64_t cpu_ns;
-	stack_id blocked_stack;
+	struct wait_site blocked_site;
 	/* If the last wait timed out: the end of the first of the waits in a row that did so at that place. Otherwise
 	 * 0. */
 	uint64_t retrying_since_ns;
@@ -42,16 +42,6 @@ struct thread_state {
 	uint64_t cpu_holder_ns;
 };
 
-struct futex_key {
-	uint64_t pid;
-	uint64_t address;
-};
-
-struct futex_wakes {
-	struct futex_key key;
-	ARRAY(struct futex_wake) value;
-};
-
 struct exited_thread {
 	/* The pid and the tid. */
 	uint64_t key;
@@ -64,8 +54,9 @@ struct history {
 	/* Indexed by thread id. An entry is NULL until it is needed, and after an exec has handed it on. */
 	struct thread_state **threads;
 	uint32_t thread_count;
-	MAP(struct futex_wakes) futexes;
+	struct futex_wakes futex_wakes;
 	MAP(struct exited_thread) exited;
+	/* Of the intervals and the labels. */
 	size_t size_bytes;
 	size_t size_after_drop_bytes;
 	uint64_t dropped_until_ns;
@@ -148,9 +139,7 @@ void history_free(struct history *history)
 		free(thread->throttled_cgroup);
 		free(thread);
 	}
-	FOR_EACH(futex, history->futexes)
-		arrfree(futex->value);
-	map_free(history->futexes);
+	futex_wakes_deinit(&history->futex_wakes);
 	map_free(history->exited);
 	wait_sites_free(history->sites);
 	free(history->threads);
@@ -255,19 +244,6 @@ static void add_sample(struct history *history, struct thread_state *thread, con
 		thread->retrying_since_ns = 0;
 }
 
-static void add_futex_wake(struct history *history, thread_id waiter, const struct recorded_wait *wait)
-{
-	struct futex_key key = { catalog_thread(history->catalog, waiter)->pid, wait->lock_address };
-	ARRAY(struct futex_wake) *wakes = &map_find_or_add(history->futexes, key)->value;
-	struct futex_wake wake = { wait->blocked.end_ns, wait->waker, wait->waker_stack };
-	/* Waits are read in the order in which their threads got a CPU, which is nearly that of their wake-ups. */
-	size_t index = arrlenu(*wakes);
-	for (arrput(*wakes, wake); index && (*wakes)[index - 1].time_ns > wake.time_ns; index--)
-		(*wakes)[index] = (*wakes)[index - 1];
-	(*wakes)[index] = wake;
-	history->size_bytes += sizeof(wake);
-}
-
 /* Gives the waits that timed out the waker of `last`, which retried them. */
 static void join_retried_waits(struct thread_state *thread, const struct recorded_wait *last)
 {
@@ -279,7 +255,7 @@ static void join_retried_waits(struct thread_state *thread, const struct recorde
 		wait->activity = last->activity;
 		wait->waker = last->waker;
 		wait->waker_stack = last->waker_stack;
-		wait->lock_address = last->lock_address;
+		wait->lock_address = wait->lock_address ?: last->lock_address;
 	}
 }
 
@@ -289,22 +265,19 @@ static bool may_be_retried(const struct event *event)
 	return event->wait_kind == WAIT_SLEEP || event->flags & (EVENT_FLAG_TIMED_OUT | EVENT_FLAG_CLIPPED);
 }
 
-static void describe_blocking(struct history *history, struct thread_state *thread, const struct event *event,
-                              struct recorded_wait *wait)
+static bool is_retry_of_last_wait(const struct thread_state *thread, const struct recorded_wait *wait)
 {
-	wait->site = wait_site_of(history->sites, event->stack);
-	wait->object = event->text && *event->text ? copy_string(event->text) : NULL;
-	wait->lock_address = event->wait_kind == WAIT_LOCK ? event->id : 0;
-	if (event->wait_kind == WAIT_LOCK || event->flags & EVENT_FLAG_EXACT_PEER) {
-		bool needs_wake_event = !event->peer && event->wait_kind == WAIT_LOCK;
-		wait->waker = peer_of(history, needs_wake_event ? thread->waker : event->peer, event->peer_pid);
-		wait->waker_stack = wait->waker.thread == thread->waker ? thread->waker_stack : 0;
-	}
-	if (wait->waker.thread && wait->lock_address)
-		add_futex_wake(history, event->thread, wait);
+	const struct wait_site *last = &thread->blocked_site;
+	bool is_same_lock = last->type == SITE_LOCK && wait->site.type == SITE_LOCK && last->is_in_condition_variable &&
+	                    last->innermost_calls == wait->site.innermost_calls;
+	return thread->retrying_since_ns && (last->user_stack == wait->site.user_stack || is_same_lock ||
+	                                     (thread->clipped_ns && thread->clipped_ns == wait->blocked.start_ns));
+}
 
-	bool is_retry = thread->retrying_since_ns && (thread->blocked_stack == wait->site.user_stack || (thread->clipped_ns && thread->clipped_ns == wait->blocked.start_ns));
-	thread->clipped_ns = event->flags & EVENT_FLAG_CLIPPED ? event->time_ns : 0;
+/* Relates a wait to the thread's last one, and makes it the last. */
+static void follow_retries(struct thread_state *thread, const struct event *event, struct recorded_wait *wait)
+{
+	bool is_retry = is_retry_of_last_wait(thread, wait);
 	if (!is_retry)
 		thread->first_try_start_ns = wait->blocked.start_ns;
 	wait->earlier_tries_ns = wait->blocked.start_ns - MIN(thread->first_try_start_ns, wait->blocked.start_ns);
@@ -314,11 +287,34 @@ static void describe_blocking(struct history *history, struct thread_state *thre
 		thread->retrying_since_ns = 0;
 	else if (!is_retry)
 		thread->retrying_since_ns = MAX(event->time_ns, 1);
-	wait->previous_user_stack = thread->blocked_stack;
+	wait->previous_user_stack = thread->blocked_site.user_stack;
 	wait->last_stack = is_retry ? 0 : thread->last_stack;
-	thread->blocked_stack = wait->site.user_stack;
+	thread->clipped_ns = event->flags & EVENT_FLAG_CLIPPED ? event->time_ns : 0;
+	thread->blocked_site = wait->site;
 	thread->last_stack = 0;
 	thread->cpu_ns = 0;
+}
+
+static void describe_blocking(struct history *history, struct thread_state *thread, const struct event *event,
+                              struct recorded_wait *wait)
+{
+	wait->site = wait_site_of(history->sites, event->stack);
+	/* The recorder calls any futex wait that timed out a sleep. */
+	if (wait->activity == ACTIVITY_SLEEP && wait->site.type == SITE_LOCK)
+		wait->activity = ACTIVITY_LOCK;
+	wait->object = event->text && *event->text ? copy_string(event->text) : NULL;
+	wait->lock_address = event->id;
+	if (event->wait_kind == WAIT_LOCK || event->flags & EVENT_FLAG_EXACT_PEER) {
+		bool needs_wake_event = !event->peer && event->wait_kind == WAIT_LOCK;
+		wait->waker = peer_of(history, needs_wake_event ? thread->waker : event->peer, event->peer_pid);
+		wait->waker_stack = wait->waker.thread == thread->waker ? thread->waker_stack : 0;
+	}
+	follow_retries(thread, event, wait);
+	if (!wait->waker.thread || !wait->lock_address)
+		return;
+	struct futex_wake wake = { wait->blocked.end_ns, thread->first_try_start_ns, wait->waker, wait->waker_stack };
+	uint32_t pid = catalog_thread(history->catalog, event->thread)->pid;
+	futex_wakes_add(&history->futex_wakes, futex_key_of(pid, wait->lock_address, wait->site), wake);
 }
 
 static void add_wait(struct history *history, struct thread_state *thread, const struct track *track,
@@ -409,34 +405,21 @@ size_t history_first_after(const struct thread_history *thread, uint64_t time_ns
 	return low;
 }
 
-ARRAY(const struct futex_wake) history_futex_wakes(const struct history *history, uint32_t pid, uint64_t address)
+const struct futex_wakes *history_futex_wakes(const struct history *history)
 {
-	struct futex_key key = { pid, address };
-	return map_get(history->futexes, key);
+	return &history->futex_wakes;
+}
+
+static size_t total_bytes(const struct history *history)
+{
+	return history->size_bytes + history->futex_wakes.count * sizeof(struct futex_wake);
 }
 
 bool history_has_grown(const struct history *history)
 {
 	/* Dropping visits every thread, so it is done less often if there are very many. */
 	size_t growth_bytes = MAX(GROWTH_BYTES, MAX(history->size_after_drop_bytes / 2, history->thread_count * 16UL));
-	return history->size_bytes >= history->size_after_drop_bytes + growth_bytes;
-}
-
-static void drop_futex_wakes(struct history *history, uint64_t time_ns)
-{
-	for (ptrdiff_t i = arrlen(history->futexes) - 1; i >= 0; i--) {
-		struct futex_wakes *futex = &history->futexes[i];
-		size_t count = 0;
-		while (count < arrlenu(futex->value) && futex->value[count].time_ns < time_ns)
-			count++;
-		history->size_bytes -= count * sizeof(*futex->value);
-		if (count < arrlenu(futex->value)) {
-			arrdeln(futex->value, 0, count);
-			continue;
-		}
-		arrfree(futex->value);
-		map_remove(history->futexes, futex->key);
-	}
+	return total_bytes(history) >= history->size_after_drop_bytes + growth_bytes;
 }
 
 static void drop_all_before(struct history *history, uint64_t time_ns)
@@ -448,15 +431,15 @@ static void drop_all_before(struct history *history, uint64_t time_ns)
 		if (count)
 			drop_intervals(history, &thread->history, count);
 	}
-	drop_futex_wakes(history, time_ns);
+	futex_wakes_drop_before(&history->futex_wakes, time_ns);
 }
 
 void history_drop_before(struct history *history, uint64_t time_ns)
 {
 	drop_all_before(history, MIN(time_ns, history->now_ns));
 	/* The history grows by half before the next call, and must be within its limit then. */
-	while (history->size_bytes > HISTORY_LIMIT_BYTES / 3 * 2 && history->dropped_until_ns <= history->now_ns)
+	while (total_bytes(history) > HISTORY_LIMIT_BYTES / 3 * 2 && history->dropped_until_ns <= history->now_ns)
 		drop_all_before(history,
 		                history->dropped_until_ns + (history->now_ns - history->dropped_until_ns) / 4 + 1);
-	history->size_after_drop_bytes = history->size_bytes;
+	history->size_after_drop_bytes = total_bytes(history);
 }

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "query/critical_path/path.h"
+#include "query/critical_path/futex_wakes.h"
 #include "query/track.h"
 
 /* The most memory that the history keeps. It is enough for over a million samples. */
@@ -64,13 +64,6 @@ struct thread_history {
 	uint64_t sample_ns;
 };
 
-/* A wake-up of a thread that waited for a futex. */
-struct futex_wake {
-	uint64_t time_ns;
-	struct path_peer waker;
-	stack_id waker_stack;
-};
-
 struct history;
 
 /* The catalog must outlive the history. */
@@ -95,8 +88,7 @@ const struct thread_history *history_of(const struct history *history, thread_id
 /* The index of the thread's first interval that ends after `time_ns`, or the number of its intervals. */
 size_t history_first_after(const struct thread_history *thread, uint64_t time_ns);
 
-/* The wake-ups of the threads of a process that waited for the futex at `address`, in time order. */
-ARRAY(const struct futex_wake) history_futex_wakes(const struct history *history, uint32_t pid, uint64_t address);
+const struct futex_wakes *history_futex_wakes(const struct history *history);
 
 /* Whether the history has grown enough that history_drop_before() is worth its cost. */
 bool history_has_grown(const struct history *history);

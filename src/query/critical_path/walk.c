@@ -291,18 +291,17 @@ static void take_turn(struct path_walker *walk, struct turn turn)
 	}
 }
 
-/* The index of the first wake-up at or after the time. */
-static size_t first_wake_from(ARRAY(const struct futex_wake) wakes, uint64_t time_ns)
+/*
+ * The wake-up that ends the turn which is going on at `time_ns`. That is the next one on the futex, `other`, if its
+ * thread was waiting by then, and otherwise the wait's own. So a wait that only ever timed out can have a waker too.
+ */
+static struct futex_wake next_wake(const struct recorded_wait *wait, const struct futex_wake *other, uint64_t time_ns)
 {
-	size_t low = 0;
-	for (size_t high = arrlenu(wakes); low < high;) {
-		size_t middle = low + (high - low) / 2;
-		if (wakes[middle].time_ns < time_ns)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	bool is_before_own = other && (other->time_ns < wait->blocked.end_ns || other->since_ns < time_ns);
+	if (is_before_own && can_follow(other->waker) &&
+	    (other->time_ns != wait->blocked.end_ns || !wait->waker.thread))
+		return *other;
+	return (struct futex_wake){ .waker = wait->waker, .waker_stack = wait->waker_stack };
 }
 
 /* Divides a wait of the thread `waiter` into the turns of the threads that were in its way. `turn` has no thread yet.
@@ -310,7 +309,7 @@ static size_t first_wake_from(ARRAY(const struct futex_wake) wakes, uint64_t tim
 static void follow_wait(struct path_walker *walk, struct turn turn, thread_id waiter)
 {
 	const struct recorded_wait *wait = turn.wait;
-	if (!can_follow(wait->waker) || walk->extent == PATH_WAITER || (walk->extent == PATH_HOLDER && turn.depth)) {
+	if (walk->extent == PATH_WAITER || (walk->extent == PATH_HOLDER && turn.depth)) {
 		add_piece(walk, turn.waiter, turn.time, turn.scale);
 		return;
 	}
@@ -318,12 +317,11 @@ static void follow_wait(struct path_walker *walk, struct turn turn, thread_id wa
 		give_up(walk, &turn);
 		return;
 	}
+	size_t index;
+	struct futex_key key = futex_key_of(catalog_thread(walk->catalog, waiter)->pid, wait->lock_address, wait->site);
 	ARRAY(const struct futex_wake) wakes =
-		history_futex_wakes(walk->history, catalog_thread(walk->catalog, waiter)->pid, wait->lock_address);
-	size_t index = first_wake_from(wakes, turn.time.end_ns);
-	struct futex_wake next = { wait->blocked.end_ns, wait->waker, wait->waker_stack };
-	if (index < arrlenu(wakes) && wakes[index].time_ns < wait->blocked.end_ns && can_follow(wakes[index].waker))
-		next = wakes[index];
+		futex_wakes_find(history_futex_wakes(walk->history), key, turn.time.end_ns, &index);
+	struct futex_wake next = next_wake(wait, index < arrlenu(wakes) ? &wakes[index] : NULL, turn.time.end_ns);
 	uint64_t start_ns = turn.time.start_ns;
 	for (;; index--) {
 		const struct futex_wake *previous =
@@ -334,7 +332,10 @@ static void follow_wait(struct path_walker *walk, struct turn turn, thread_id wa
 		turn.thread = next.waker.thread;
 		turn.wake_stack = next.waker_stack;
 		turn.time.start_ns = previous ? previous->time_ns : start_ns;
-		take_turn(walk, turn);
+		if (can_follow(next.waker) && turn.thread != waiter)
+			take_turn(walk, turn);
+		else
+			add_piece(walk, turn.waiter, turn.time, turn.scale);
 		if (!previous)
 			return;
 		next = *previous;

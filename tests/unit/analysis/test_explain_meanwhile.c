@@ -235,7 +235,7 @@ TEST(an_allocation_storm_on_another_thread_explains_the_alloc_profile)
 		explain(play(allocation_storms), (struct selection){ .profile = "alloc" })->other_threads;
 	assert_int_equal(arrlen(others), 1);
 	assert_other_thread(&others[0], "work;spawn", ACTIVITY_CPU, 4);
-	assert_int_equal(explanation->verdict, VERDICT_EXPLAINED);
+	assert_int_equal(explanation->verdict, VERDICT_UNEXPLAINED);
 	assert_contains(explanation->notices.lines[0], "but other threads do");
 }
 

@@ -164,6 +164,25 @@ TEST(timed_waits_at_one_place_are_one_wait_that_the_last_wake_up_ends)
 	                    "get;[waiting for b];join;[waiting for a];job;cpu 20\n");
 }
 
+TEST(a_wait_that_only_timed_out_goes_to_the_waker_of_another_thread_on_its_futex)
+{
+	static const char *const expected[] = { "acquire;[waiting for a];job;cpu 19\nacquire;" CONDITION_WAIT
+		                                ";sleep 1\n",
+		                                "acquire;" CONDITION_WAIT ";sleep 20\n" };
+	for (size_t i = 0; i < COUNT_OF(expected); i++) {
+		struct cast cast = cast_of_three();
+		builder_samples(cast.builder, cast.a, "job", 0, 30);
+		WAIT(cast, cast.b, "other;" CONDITION_WAIT, WAIT_LOCK, 5, 29, .waker = cast.a,
+		     .address = 0x2c + 48 * i);
+		builder_begin(cast.builder, cast.main, "request", NULL, MS(10));
+		for (int start_ms = 10; start_ms < 30; start_ms += 5)
+			WAIT(cast, cast.main, "acquire;" CONDITION_WAIT, WAIT_SLEEP, start_ms, start_ms + 5,
+			     .address = 0x28);
+		builder_end(cast.builder, cast.main, MS(30));
+		assert_string_equal(fold(critical_path_of(cast.builder)), expected[i]);
+	}
+}
+
 TEST(periodic_work_between_timed_waits_is_no_retry)
 {
 	struct cast cast = cast_of_three();
@@ -294,6 +313,7 @@ int main(void)
 		cmocka_unit_test(a_fellow_victim_that_came_later_is_passed_over),
 		cmocka_unit_test(an_idle_thread_of_the_waiters_own_pool_is_not_taken_for_the_holder),
 		cmocka_unit_test(timed_waits_at_one_place_are_one_wait_that_the_last_wake_up_ends),
+		cmocka_unit_test(a_wait_that_only_timed_out_goes_to_the_waker_of_another_thread_on_its_futex),
 		cmocka_unit_test(periodic_work_between_timed_waits_is_no_retry),
 		cmocka_unit_test(the_path_follows_a_child_through_its_exec_and_back_to_its_creator),
 		cmocka_unit_test(time_in_a_queue_goes_to_the_thread_that_takes_the_span_up),
