@@ -6,9 +6,9 @@
 
 #include "tests/support/planted.h"
 
-static void assert_root_is_found(const char *name)
+static void assert_root_is_found_with_gap(const char *name, unsigned gap_ms)
 {
-	const struct stall_schedule schedule = { .stall_ms = 100, .gap_ms = 60, .stall_count = 3 };
+	const struct stall_schedule schedule = { .stall_ms = 70, .gap_ms = gap_ms, .stall_count = 3 };
 	struct planted_case planted = *find_planted_case(name);
 	planted.truth.skips_waits_for_cpu = true;
 	struct planted_result result = run_planted_case(&planted, schedule, 0);
@@ -16,6 +16,11 @@ static void assert_root_is_found(const char *name)
 		fputs(result.text, stderr);
 		fail_msg("%s: %s", name, result.judgement.reason);
 	}
+}
+
+static void assert_root_is_found(const char *name)
+{
+	assert_root_is_found_with_gap(name, 60);
 }
 
 TEST(three_slow_jobs_are_three_causes)
@@ -30,7 +35,8 @@ TEST(a_chain_of_semaphores_leads_to_its_first_stage)
 
 TEST(queued_requests_are_blamed_on_the_request_ahead)
 {
-	assert_root_is_found("async_queue");
+	/* Requests keep arriving during a stall, so only a long gap leaves most of them typical. */
+	assert_root_is_found_with_gap("async_queue", 250);
 }
 
 TEST(a_wait_for_the_gil_leads_to_its_holder)
