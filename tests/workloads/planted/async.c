@@ -11,6 +11,9 @@ struct message {
 
 static int arrivals[2], queries[2], replies[2];
 static atomic_uint open_count;
+static atomic_bool is_slow_request_open;
+/* While this many requests are open, only a slow request is accepted. */
+static unsigned open_limit = UINT32_MAX;
 
 static void send_message(int fd, struct message message)
 {
@@ -27,16 +30,27 @@ static struct message receive_message(int fd)
 FRAME void accept_request(bool is_slow)
 {
 	static uint32_t last_id;
+	/* A stall lasts until the requests that queued during it have been handled. */
+	static bool is_stalled;
+	is_stalled = is_slow || is_slow_request_open || (is_stalled && open_count > 2);
+	if (is_stalled)
+		restart_gap();
+	if (is_slow)
+		is_slow_request_open = true;
+	else if (open_count >= open_limit)
+		return;
 	open_count++;
 	last_id++;
 	SPPERF_ASYNC_BEGIN("request", last_id);
 	send_message(arrivals[1], (struct message){ last_id, is_slow });
 }
 
-static void end_request(uint32_t id)
+static void end_request(struct message request)
 {
-	SPPERF_ASYNC_SUSPEND(id);
-	SPPERF_ASYNC_END(id);
+	SPPERF_ASYNC_SUSPEND(request.id);
+	SPPERF_ASYNC_END(request.id);
+	if (request.is_slow)
+		is_slow_request_open = false;
 	open_count--;
 }
 
@@ -65,7 +79,7 @@ FRAME void run_writer(void)
 		if (request.is_slow)
 			compact_store();
 		store_record();
-		end_request(request.id);
+		end_request(request);
 	}
 }
 
@@ -115,7 +129,7 @@ FRAME void run_event_loop(void)
 		}
 		query_count -= is_reply;
 		render_page();
-		end_request(request.id);
+		end_request(request);
 	}
 }
 
@@ -123,6 +137,9 @@ FRAME void run_event_loop(void)
 static void async_backend(void)
 {
 	CHECK(pipe(arrivals) == 0 && pipe(queries) == 0 && pipe(replies) == 0);
+	/* Without a limit, a loop that has to share its CPU would fall behind, and its queue would be the true cause.
+	 */
+	open_limit = 3;
 	start_process("backend", run_backend);
 	start_thread("loop", run_event_loop);
 	accept_requests();

@@ -80,22 +80,25 @@ uint64_t schedule_end_us(void)
 	       schedule.gap_us;
 }
 
+static uint64_t stall_due_us;
+
+void restart_gap(void)
+{
+	stall_due_us = clock_us(CLOCK_MONOTONIC) + schedule.gap_us;
+}
+
 void follow_schedule(void (*step)(bool is_slow))
 {
 	await_start();
+	restart_gap();
 	/* Slow and fast steps share one call site, so that only the planted cause tells their stacks apart. */
-	uint64_t due_us = clock_us(CLOCK_MONOTONIC) + schedule.gap_us;
 	for (unsigned stalls = 0;; sleep_us(PAUSE_US)) {
-		bool is_slow = clock_us(CLOCK_MONOTONIC) >= due_us;
+		bool is_slow = clock_us(CLOCK_MONOTONIC) >= stall_due_us;
 		if (is_slow && stalls++ == schedule.stall_count)
 			return;
-		uint64_t start_us = clock_us(CLOCK_MONOTONIC);
 		step(is_slow);
-		if (is_slow) {
-			/* An async step returns before its stall is over. */
-			uint64_t now_us = clock_us(CLOCK_MONOTONIC), end_us = start_us + schedule.stall_us;
-			due_us = (now_us > end_us ? now_us : end_us) + schedule.gap_us;
-		}
+		if (is_slow)
+			restart_gap();
 	}
 }
 

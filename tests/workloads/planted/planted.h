@@ -58,6 +58,9 @@ void run_victims(void (*request)(void), unsigned thread_count);
 /* Waits for the start, and then calls `stall` whenever a stall is due. */
 void cause_stalls(void (*stall)(void));
 
+/* A step of follow_schedule() calls this while a stall goes on that an earlier step began. */
+void restart_gap(void);
+
 /* When a schedule that starts now will end, on the monotonic clock. */
 uint64_t schedule_end_us(void);
 
