@@ -151,6 +151,8 @@ static __always_inline bool is_target_with_id(struct task_struct *task, __u32 pi
 		return true;
 	if (settings.scope == SCOPE_CGROUP)
 		return is_in_cgroup(task);
+	if (!state.may_be_target[pid % TARGET_FILTER_SIZE])
+		return false;
 	__u32 *target = bpf_map_lookup_elem(&targets, &pid);
 	return target && *target == TARGET_FOLLOWED;
 }

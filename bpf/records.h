@@ -70,6 +70,7 @@ enum bpf_loss_cause {
 
 /* The capacity of the `targets` map, and so the maximum number of processes that can be followed at once. */
 #define TARGET_LIMIT 32768
+#define TARGET_FILTER_SIZE 4096
 
 /* The maximum number of threads with per-thread state, separately for each of --alloc, --span-func and --span-usdt. */
 #define PROBED_THREAD_LIMIT 131072
@@ -119,6 +120,12 @@ struct collector_state {
 	__u32 cgroup_level;
 	__u64 cgroup_id;
 	__u64 losses[BPF_LOSS_END][BPF_CAUSE_END];
+	/*
+	 * Indexed by a process id modulo the size. A byte is set before such an id is added to the `targets` map, and
+	 * is never cleared. It saves the look-up in that map for most other processes, at each of their context
+	 * switches.
+	 */
+	__u8 may_be_target[TARGET_FILTER_SIZE];
 };
 
 /* Every record starts with this header. `type` is an enum record_type, or a type that an event source defines. */

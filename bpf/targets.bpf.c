@@ -73,6 +73,7 @@ int BPF_PROG(follow_fork, struct task_struct *child)
 			bpf_map_delete_elem(&targets, &pid);
 		return 0;
 	}
+	state.may_be_target[pid % TARGET_FILTER_SIZE] = true;
 	int error = bpf_map_update_elem(&targets, &pid, &followed, BPF_ANY);
 	if (error == -E2BIG)
 		count_loss(BPF_LOSS_PROCESSES, BPF_CAUSE_STATED, 1);

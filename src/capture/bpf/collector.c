@@ -219,6 +219,7 @@ void collector_detach(struct collector *collector)
 struct error *collector_add_target(struct collector *collector, uint32_t pid, enum target_state state)
 {
 	uint32_t value = state;
+	collector->skeleton->bss->state.may_be_target[pid % TARGET_FILTER_SIZE] = true;
 	if (bpf_map_update_elem(bpf_map__fd(collector->skeleton->maps.targets), &pid, &value, BPF_ANY) == 0)
 		return NULL;
 	if (errno != E2BIG)
