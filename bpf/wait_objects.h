@@ -77,8 +77,8 @@ __noinline __u64 find_open_file(__u64 task, __u32 descriptor, __u64 stack_top, _
 	struct file *file = 0;
 	if (descriptor < BPF_CORE_READ(table, max_fds))
 		bpf_probe_read_kernel(&file, sizeof(void *), BPF_CORE_READ(table, fd) + descriptor);
-	if (!file || BPF_CORE_READ(files, count.counter) == 1)
-		return (__u64)file;
+	if (!file)
+		return 0;
 	bool is_socket = BPF_CORE_READ(file, f_path.dentry, d_sb, s_magic) == SOCKFS_MAGIC;
 	struct stack_search search = { stack_top,
 		                       { (__u64)file, (__u64)(is_socket ? BPF_CORE_READ(file, private_data) : file) },

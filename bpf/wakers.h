@@ -138,7 +138,7 @@ static __always_inline void fill_identity_quickly(struct thread_identity *identi
  * inlined, because its caller has no BPF stack to spare.
  */
 static __noinline void note_waker(void *context, struct wait_state *wait, struct cpu_state *cpu,
-                                       struct task_struct *waker, bool is_long_wait)
+                                  struct task_struct *waker, bool is_long_wait)
 {
 	if (cpu->timer_task == task_key(waker)) {
 		wait->origin = WAKE_BY_TIMER;
