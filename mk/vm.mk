@@ -34,7 +34,7 @@ VM_KERNEL_rt := trixie-backports rt
 # The tests of each machine, as paths under tests/. A new file in tests/vm runs on x86-64 and on arm64.
 VM_SPECIAL_TESTS := $(addprefix vm/test_,counting cycles foreign_recording lockdown machine)
 VM_COMMON_TESTS := $(filter-out $(VM_SPECIAL_TESTS),$(patsubst tests/%.c,%,$(sort $(wildcard tests/vm/test_*.c)))) \
-	e2e/test_stacks e2e/test_stack_switches e2e/test_contention
+	e2e/test_stacks e2e/test_stack_switches e2e/test_contention e2e/test_wakers
 # Kernel lockdown cannot be switched off again, so its test runs last.
 VM_LAST_TESTS := $(patsubst tests/%.c,%,$(wildcard tests/vm/test_lockdown.c))
 VM_TESTS_x86-64 := $(VM_COMMON_TESTS) vm/test_machine $(VM_LAST_TESTS)
@@ -45,10 +45,11 @@ VM_TESTS_arm64-counting := vm/test_counting
 
 # The tests that each of CI's guests skips with VM_BRIEF=1. Every test still runs in some guest or on the host.
 VM_SKIPPED_6.1-full := vm/test_machine vm/test_fallback vm/test_lockdown e2e/test_contention e2e/test_stacks
-VM_SKIPPED_6.12-full := $(addprefix vm/test_,machine probe_harm kernel cpu_time span_ends) e2e/test_contention
+VM_SKIPPED_6.12-full := $(addprefix vm/test_,machine probe_harm kernel cpu_time span_ends throttling) e2e/test_contention \
+	e2e/test_wakers
 VM_SKIPPED_newest-full := $(addprefix vm/test_,probe_harm cgroup_contention lockdown span_ends)
 VM_SKIPPED_arm64-newest := $(addprefix vm/test_,attaching cgroup_contention cpu_time fallback probe_harm lockdown) \
-	e2e/test_contention unit/unwind/test_stepping
+	vm/test_throttling e2e/test_contention unit/unwind/test_stepping
 
 # The programs that the tests run, as paths under a build directory.
 VM_WORKLOADS := spperf examples/server probed/heap probed/calls workloads/stacks-framed workloads/pretend.so \

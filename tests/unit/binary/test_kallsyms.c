@@ -31,6 +31,18 @@ TEST(functions_are_found_and_other_symbols_only_end_them)
 	assert_null(kallsyms_find(kallsyms, 0x1000));
 }
 
+TEST(a_function_or_a_section_boundary_is_found_by_its_name)
+{
+	AUTO(kallsyms_free) struct kallsyms *kallsyms = kallsyms_of(CORE);
+	uint64_t start, end;
+	assert_true(kallsyms_find_extent(kallsyms, "__do_sys_read", &start, &end));
+	assert_int_equal(start, 0xffffffff81000100);
+	assert_int_equal(end, 0xffffffff81000200);
+	assert_true(kallsyms_find_extent(kallsyms, "__sched_text_start", &start, &end));
+	assert_int_equal(start, 0xffffffff81000200);
+	assert_false(kallsyms_find_extent(kallsyms, "jiffies", &start, &end));
+}
+
 TEST(code_that_is_loaded_later_is_found)
 {
 	AUTO(kallsyms_free) struct kallsyms *kallsyms = kallsyms_of(CORE);
@@ -51,6 +63,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(functions_are_found_and_other_symbols_only_end_them),
+		cmocka_unit_test(a_function_or_a_section_boundary_is_found_by_its_name),
 		cmocka_unit_test(code_that_is_loaded_later_is_found),
 		cmocka_unit_test(nothing_is_found_when_the_kernel_hides_its_addresses),
 	};
