@@ -3,6 +3,7 @@
  * thread, named "waker", ends that wait a few milliseconds later. It prints the port of each TCP listener.
  */
 #include <arpa/inet.h>
+#include <ctype.h>
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <linux/userfaultfd.h>
@@ -46,16 +47,17 @@ static long must(long result)
 	return result;
 }
 
+/* The file starts with the number of a system call only if the thread has left the run queue in that call. */
 static void await_blocking(pid_t tid)
 {
 	char path[64], text[256];
-	snprintf(path, sizeof(path), "/proc/%d/stat", tid);
+	snprintf(path, sizeof(path), "/proc/%d/syscall", tid);
 	do {
 		sleep_us(BLOCKED_US);
 		int fd = (int)must(open(path, O_RDONLY));
 		text[must(read(fd, text, sizeof(text) - 1))] = '\0';
 		close(fd);
-	} while (strrchr(text, ')')[2] == 'R');
+	} while (!isdigit(text[0]));
 	sleep_us(BLOCKED_US);
 }
 
