@@ -22,7 +22,7 @@ enum event_kind {
 	 * The thread was off the CPU, in `stack`, for the `duration_ns` that end at `time_ns`. It was ready to run
 	 * during the last `runnable_ns` of that time. `weight` is the nanoseconds that the event stands for, which is
 	 * more than its duration if the event is a sample of the short waits. `wait_kind` says why the thread waited,
-	 * `id` is the address of the lock if there was one, and `peer` is the thread that woke it. `peer` is 0 if an
+	 * `id` is the address of the futex if there was one, and `peer` is the thread that woke it. `peer` is 0 if an
 	 * interrupt or the kernel itself did. `text` names what the thread waited on, such as a file's path or the
 	 * other end of a socket.
 	 */

@@ -51,8 +51,11 @@ static void report_idle(struct span_filter *filter, struct track *async_track, u
 		                       .weight = time_ns - start_ns,
 		                       .activity = ACTIVITY_OTHER,
 		                       .async = span };
+	struct suspension suspension = {
+		{ start_ns, time_ns }, visibility->last_worker, visibility->last_resume_ns, taker_at(filter, time_ns)
+	};
 	if (filter->follower)
-		path_follower_add_queue(filter->follower, &slice, taker_at(filter, time_ns));
+		path_follower_add_queue(filter->follower, &slice, &suspension);
 	else
 		deliver_time(&filter->delivery, &slice, NULL);
 }
@@ -269,6 +272,8 @@ static void on_switched(void *context, struct track *thread, struct track *from,
 	if (to) {
 		report_idle(filter, to, time_ns);
 		visibility_of(to)->active_workers++;
+		visibility_of(to)->last_worker = thread->thread;
+		visibility_of(to)->last_resume_ns = time_ns;
 	}
 	update_worker(filter, thread, true, time_ns);
 }
@@ -406,7 +411,7 @@ uint64_t span_filter_reported_until_ns(const struct span_filter *filter)
 	for (size_t i = 0; i < pairing_async_count(filter->pairing); i++) {
 		const struct track_visibility *visibility = visibility_of(pairing_async_at(filter->pairing, i));
 		if (visibility->selected_from != NO_SPAN_INDEX && !visibility->active_workers)
-			time_ns = MIN(time_ns, visibility->idle_since_ns);
+			time_ns = MIN(time_ns, visibility->last_resume_ns ?: visibility->idle_since_ns);
 	}
 	return time_ns;
 }

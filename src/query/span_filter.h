@@ -38,6 +38,9 @@ struct track_visibility {
 	/* For an async track: how many threads are working for it now, and since when none has. */
 	uint32_t active_workers;
 	uint64_t idle_since_ns;
+	/* For an async track: the thread that resumed it last, and when. */
+	thread_id last_worker;
+	uint64_t last_resume_ns;
 };
 
 struct span_filter {

@@ -55,7 +55,7 @@ static bool was_idle(const struct path_hop *hop)
 static char *describe_queue(const struct catalog *catalog, const struct cause *cause)
 {
 	const struct cause_hop *taker = next_hop(cause, cause->hops);
-	if (!taker || was_idle(&taker->hop) || taker->hop.activity == ACTIVITY_RUNQUEUE)
+	if (!taker || !taker->hop.is_taker || was_idle(&taker->hop) || taker->hop.activity == ACTIVITY_RUNQUEUE)
 		return format_string("not being worked on, in span %s", cause->idle_span);
 	return format_string("queued for thread %s, in span %s", catalog_thread_name(catalog, taker->hop.thread),
 	                     cause->idle_span);

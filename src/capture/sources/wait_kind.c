@@ -127,7 +127,7 @@ struct wait_cause wait_cause_of(const struct wait_details *wait)
 	 */
 	bool was_released = wait->origin == WAKE_BY_THREAD && wakes_futex(native_system_call(wait->waker_call));
 	if (wait->origin != WAKE_NONE && !was_released && !wait->was_interrupted && is_futex_wait_with_timeout(&call))
-		return (struct wait_cause){ .kind = WAIT_SLEEP };
+		cause.kind = WAIT_SLEEP;
 	cause.lock_address = is_on_one_futex ? call.arguments[0] : 0;
 	return cause;
 }

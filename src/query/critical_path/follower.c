@@ -114,15 +114,15 @@ void path_follower_add(struct path_follower *follower, const struct profile_slic
 	follower->held_count++;
 }
 
-void path_follower_add_queue(struct path_follower *follower, struct profile_slice *slice, thread_id taker)
+void path_follower_add_queue(struct path_follower *follower, struct profile_slice *slice,
+                             const struct suspension *suspension)
 {
 	struct path_hop queue = { .thread = slice->thread,
 		                  .stack = slice->stack,
 		                  .activity = slice->activity,
 		                  .is_queue = true,
 		                  .span = span_label_of(NULL, slice->async) };
-	walk_queue(&follower->walk, queue, taker,
-	           (struct window){ slice->start_ns, slice->start_ns + slice->duration_ns });
+	walk_queue(&follower->walk, queue, suspension);
 	follower->receiver.receive(follower->receiver.context, slice, &follower->walk.path);
 }
 

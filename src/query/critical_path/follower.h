@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "query/critical_path/history.h"
+#include "query/critical_path/handoff.h"
 #include "query/visitor.h"
 #include "recording/reader.h"
 
@@ -30,8 +30,9 @@ struct history *path_follower_history(const struct path_follower *follower);
 /* Takes a CPU sample, or a part of the wait that was added to the history last. */
 void path_follower_add(struct path_follower *follower, const struct profile_slice *slice);
 
-/* Takes a slice in which no thread worked for `slice->async`, up to when `taker` did. `taker` may be 0. */
-void path_follower_add_queue(struct path_follower *follower, struct profile_slice *slice, thread_id taker);
+/* Takes a slice in which no thread worked for `slice->async`, as `suspension` describes it. */
+void path_follower_add_queue(struct path_follower *follower, struct profile_slice *slice,
+                             const struct suspension *suspension);
 
 /* Hands over the thread's slices now. Call it before a span that they may point to ends. */
 void path_follower_flush(struct path_follower *follower, thread_id thread);

@@ -54,7 +54,7 @@ struct history {
 	/* Indexed by thread id. An entry is NULL until it is needed, and after an exec has handed it on. */
 	struct thread_state **threads;
 	uint32_t thread_count;
-	struct futex_wakes futex_wakes;
+	struct wake_log wakes;
 	MAP(struct exited_thread) exited;
 	/* Of the intervals and the labels. */
 	size_t size_bytes;
@@ -139,7 +139,7 @@ void history_free(struct history *history)
 		free(thread->throttled_cgroup);
 		free(thread);
 	}
-	futex_wakes_deinit(&history->futex_wakes);
+	wake_log_deinit(&history->wakes);
 	map_free(history->exited);
 	wait_sites_free(history->sites);
 	free(history->threads);
@@ -310,11 +310,15 @@ static void describe_blocking(struct history *history, struct thread_state *thre
 		wait->waker_stack = wait->waker.thread == thread->waker ? thread->waker_stack : 0;
 	}
 	follow_retries(thread, event, wait);
-	if (!wait->waker.thread || !wait->lock_address)
+	if (!wait->waker.thread)
 		return;
-	struct futex_wake wake = { wait->blocked.end_ns, thread->first_try_start_ns, wait->waker, wait->waker_stack };
+	struct logged_wake wake = { wait->blocked.end_ns, thread->first_try_start_ns, wait->waker, wait->waker_stack,
+		                    event->thread };
 	uint32_t pid = catalog_thread(history->catalog, event->thread)->pid;
-	futex_wakes_add(&history->futex_wakes, futex_key_of(pid, wait->lock_address, wait->site), wake);
+	if (wait->lock_address)
+		wake_log_add(&history->wakes, futex_key_of(pid, wait->lock_address, wait->site), wake);
+	if (history_of(history, wait->waker.thread)->has_resumed)
+		wake_log_add(&history->wakes, waker_key_of(wait->waker.thread), wake);
 }
 
 static void add_wait(struct history *history, struct thread_state *thread, const struct track *track,
@@ -357,6 +361,8 @@ void history_add(struct history *history, const struct track *track, const struc
 		struct thread_state *woken = state_of(history, event->peer);
 		woken->waker = event->thread;
 		woken->waker_stack = event->stack;
+	} else if (event->kind == EVENT_ASYNC_RESUME) {
+		thread->history.has_resumed = true;
 	} else if (event->kind == EVENT_CPU_HOLDER) {
 		note_cpu_holder(history, thread, event);
 	} else if (event->kind == EVENT_THREAD_START) {
@@ -374,6 +380,8 @@ void history_end_span(struct history *history, const struct track *track, const 
 	struct thread_state *thread = state_of(history, track->thread);
 	const char *tag = open->span.tag ?: "";
 	thread->last_name = open->span.name;
+	if (open->span.flags & SPAN_ASYNC)
+		thread->history.async_work_end_ns = history->now_ns;
 	arrsetlen(thread->last_tag, text_bytes(tag));
 	memcpy(thread->last_tag, tag, text_bytes(tag));
 	thread->retrying_since_ns = 0;
@@ -405,14 +413,14 @@ size_t history_first_after(const struct thread_history *thread, uint64_t time_ns
 	return low;
 }
 
-const struct futex_wakes *history_futex_wakes(const struct history *history)
+const struct wake_log *history_wakes(const struct history *history)
 {
-	return &history->futex_wakes;
+	return &history->wakes;
 }
 
 static size_t total_bytes(const struct history *history)
 {
-	return history->size_bytes + history->futex_wakes.count * sizeof(struct futex_wake);
+	return history->size_bytes + history->wakes.count * sizeof(struct logged_wake);
 }
 
 bool history_has_grown(const struct history *history)
@@ -431,7 +439,7 @@ static void drop_all_before(struct history *history, uint64_t time_ns)
 		if (count)
 			drop_intervals(history, &thread->history, count);
 	}
-	futex_wakes_drop_before(&history->futex_wakes, time_ns);
+	wake_log_drop_before(&history->wakes, time_ns);
 }
 
 void history_drop_before(struct history *history, uint64_t time_ns)

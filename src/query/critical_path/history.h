@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "query/critical_path/futex_wakes.h"
+#include "query/critical_path/wake_log.h"
 #include "query/track.h"
 
 /* The most memory that the history keeps. It is enough for over a million samples. */
@@ -62,6 +62,9 @@ struct thread_history {
 	uint64_t start_ns;
 	/* The weight of the thread's latest sample, or 0. */
 	uint64_t sample_ns;
+	/* Whether the thread has ever worked for an async span, and when it last stopped doing so. */
+	bool has_resumed;
+	uint64_t async_work_end_ns;
 };
 
 struct history;
@@ -88,7 +91,7 @@ const struct thread_history *history_of(const struct history *history, thread_id
 /* The index of the thread's first interval that ends after `time_ns`, or the number of its intervals. */
 size_t history_first_after(const struct thread_history *thread, uint64_t time_ns);
 
-const struct futex_wakes *history_futex_wakes(const struct history *history);
+const struct wake_log *history_wakes(const struct history *history);
 
 /* Whether the history has grown enough that history_drop_before() is worth its cost. */
 bool history_has_grown(const struct history *history);

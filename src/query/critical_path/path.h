@@ -58,6 +58,9 @@ struct path_hop {
 	uint64_t earlier_tries_ns;
 	/* Only for a first hop: this is no wait of a thread, but time in which no thread worked for an async span. */
 	bool is_queue;
+	/* For a hop after such a one: the thread is the one that took the span up, and not one that the span awaited.
+	 */
+	bool is_taker;
 	/* The thread was neither sampled nor seen to wait. `stack` is then where it made its wake-up, if that is known.
 	 */
 	bool is_unsampled;

@@ -10,7 +10,8 @@
  * - Some locks, such as JVM monitors and PostgreSQL's, give each waiter a futex or a signal of its own. A waker that
  * was itself waiting in the same functions is a fellow victim, and all earlier time goes to the thread that woke it.
  * - A thread that takes up an async span may have been idle meanwhile. What it did before that delayed nothing, since
- *   it would have taken the span if it had been ready. All earlier time goes to the wait in which it was idle.
+ *   it would have taken the span if it had been ready. All earlier time goes to the wait in which it was idle, unless
+ * that was ended for other work. handoff.h covers that case.
  */
 #include "query/critical_path/walk.h"
 
@@ -21,11 +22,16 @@
 /* A thread that seems to have run for this many sampling intervals without a sample was not really seen. */
 #define UNSAMPLED_INTERVALS 3
 
+/* A thread's last wait is looked for among this many of its intervals. */
+#define RECENT_INTERVAL_COUNT 16
+
 /* A part of a wait that goes to one thread. */
 struct turn {
 	/* The hop that waits, and its wait, which is NULL for a queue. */
 	uint32_t waiter;
 	const struct recorded_wait *wait;
+	/* The thread is the one that takes up a queued span. */
+	bool is_taker;
 	unsigned depth;
 	/* The factor by which all weights are multiplied, since some of the waits on the way stand for several. */
 	double scale;
@@ -213,9 +219,12 @@ static bool take_wait(struct path_walker *walk, struct turn *turn, const struct 
 		turn->time = earlier;
 		return true;
 	}
-	if (was_idle_in_same_pool(turn, interval)) {
+	bool is_idle_taker = turn->is_taker && is_idle(interval);
+	bool was_woken_for_other_work =
+		is_idle_taker && interval->end_ns < history_of(walk->history, turn->thread)->async_work_end_ns;
+	if (was_idle_in_same_pool(turn, interval) || was_woken_for_other_work) {
 		add_piece(walk, turn->waiter, earlier, turn->scale);
-	} else if (!turn->wait && is_idle(interval)) {
+	} else if (is_idle_taker) {
 		descend(walk, turn, interval, earlier, turn->scale);
 	} else {
 		descend(walk, turn, interval, blocked, scale);
@@ -295,13 +304,13 @@ static void take_turn(struct path_walker *walk, struct turn turn)
  * The wake-up that ends the turn which is going on at `time_ns`. That is the next one on the futex, `other`, if its
  * thread was waiting by then, and otherwise the wait's own. So a wait that only ever timed out can have a waker too.
  */
-static struct futex_wake next_wake(const struct recorded_wait *wait, const struct futex_wake *other, uint64_t time_ns)
+static struct logged_wake next_wake(const struct recorded_wait *wait, const struct logged_wake *other, uint64_t time_ns)
 {
 	bool is_before_own = other && (other->time_ns < wait->blocked.end_ns || other->since_ns < time_ns);
 	if (is_before_own && can_follow(other->waker) &&
 	    (other->time_ns != wait->blocked.end_ns || !wait->waker.thread))
 		return *other;
-	return (struct futex_wake){ .waker = wait->waker, .waker_stack = wait->waker_stack };
+	return (struct logged_wake){ .waker = wait->waker, .waker_stack = wait->waker_stack };
 }
 
 /* Divides a wait of the thread `waiter` into the turns of the threads that were in its way. `turn` has no thread yet.
@@ -318,13 +327,13 @@ static void follow_wait(struct path_walker *walk, struct turn turn, thread_id wa
 		return;
 	}
 	size_t index;
-	struct futex_key key = futex_key_of(catalog_thread(walk->catalog, waiter)->pid, wait->lock_address, wait->site);
-	ARRAY(const struct futex_wake) wakes =
-		futex_wakes_find(history_futex_wakes(walk->history), key, turn.time.end_ns, &index);
-	struct futex_wake next = next_wake(wait, index < arrlenu(wakes) ? &wakes[index] : NULL, turn.time.end_ns);
+	struct wake_key key = futex_key_of(catalog_thread(walk->catalog, waiter)->pid, wait->lock_address, wait->site);
+	ARRAY(const struct logged_wake) wakes =
+		wake_log_find(history_wakes(walk->history), key, turn.time.end_ns, &index);
+	struct logged_wake next = next_wake(wait, index < arrlenu(wakes) ? &wakes[index] : NULL, turn.time.end_ns);
 	uint64_t start_ns = turn.time.start_ns;
 	for (;; index--) {
-		const struct futex_wake *previous =
+		const struct logged_wake *previous =
 			index && wakes[index - 1].time_ns > start_ns && walk->steps_left ? &wakes[index - 1] : NULL;
 		walk->steps_left -= previous != NULL;
 		if (previous && (previous->waker.thread == next.waker.thread || !can_follow(previous->waker)))
@@ -375,13 +384,38 @@ void walk_wait(struct path_walker *walk, const struct thread_interval *interval,
 	end_walk(walk);
 }
 
-void walk_queue(struct path_walker *walk, struct path_hop queue, thread_id taker, struct window time)
+/* Whether the taker's last wait was an idle one, whose end was for this span. */
+static bool was_woken_for_span(const struct path_walker *walk, thread_id taker)
+{
+	const struct thread_history *thread = history_of(walk->history, taker);
+	for (size_t index = arrlenu(thread->intervals), tries = 0; index && tries < RECENT_INTERVAL_COUNT;
+	     index--, tries++) {
+		const struct thread_interval *interval = &thread->intervals[index - 1];
+		if (interval->wait && interval->wait->activity != ACTIVITY_RUNQUEUE)
+			return is_idle(interval) && interval->end_ns >= thread->async_work_end_ns;
+	}
+	return false;
+}
+
+void walk_queue(struct path_walker *walk, struct path_hop queue, const struct suspension *suspension)
 {
 	begin_walk(walk, queue);
-	if (taker && walk->extent == PATH_WHOLE)
-		take_turn(walk, (struct turn){ .scale = 1, .thread = taker, .time = time });
-	else
+	struct window time = suspension->time;
+	if (!suspension->taker || walk->extent != PATH_WHOLE) {
 		add_piece(walk, 0, time, 1);
+		return;
+	}
+	struct handoff handoff = { 0 };
+	if (!was_woken_for_span(walk, suspension->taker))
+		handoff = handoff_find(walk->history, suspension);
+	uint64_t ready_ns = MAX(handoff.end_ns, time.start_ns);
+	take_turn(walk, (struct turn){ .is_taker = true,
+	                               .scale = 1,
+	                               .thread = suspension->taker,
+	                               .time = { ready_ns, time.end_ns } });
+	FOR_EACH(hop, walk->path.hops)
+		hop->is_taker = hop > walk->path.hops && !hop->waiter;
+	take_turn(walk, (struct turn){ .scale = 1, .thread = handoff.thread, .time = { time.start_ns, ready_ns } });
 	end_walk(walk);
 }
 

@@ -1,7 +1,7 @@
 /* Builds the critical path of a wait, by walking the wake-ups in the history backwards from the end of the wait. */
 #pragma once
 
-#include "query/critical_path/history.h"
+#include "query/critical_path/handoff.h"
 
 struct path_walker {
 	const struct history *history;
@@ -24,8 +24,5 @@ void path_walker_deinit(struct path_walker *walk);
  */
 void walk_wait(struct path_walker *walk, const struct thread_interval *wait, struct window time, uint64_t weight);
 
-/*
- * Follows the `time` in which no thread worked for an async span. `queue` is the first hop, and `taker` is the thread
- * that took the span up at the end of that time, or 0 if none did.
- */
-void walk_queue(struct path_walker *walk, struct path_hop queue, thread_id taker, struct window time);
+/* Follows a suspension of an async span. `queue` is the first hop. */
+void walk_queue(struct path_walker *walk, struct path_hop queue, const struct suspension *suspension);

@@ -242,6 +242,30 @@ TEST(what_the_taker_did_before_it_was_idle_delayed_nothing)
 	                    IDLE_FRAME_NAME ";[waiting for a];loop;[waiting for b];backend;cpu 20\n");
 }
 
+TEST(a_span_awaits_the_thread_that_it_woke_and_not_what_woke_its_loop_for_other_work)
+{
+	static const char *const expected[] = { IDLE_FRAME_NAME ";other 18\n",
+		                                IDLE_FRAME_NAME ";[waiting for b];fetch;sleep 19\n" };
+	for (int hands_over = 0; hands_over < 2; hands_over++) {
+		struct cast cast = cast_of_three();
+		scene_event(cast.builder, cast.a, EVENT_ASYNC_BEGIN, "request", 1, MS(10));
+		scene_event(cast.builder, cast.a, EVENT_ASYNC_RESUME, NULL, 1, MS(10));
+		scene_event(cast.builder, cast.a, EVENT_ASYNC_SUSPEND, NULL, 1, MS(10));
+		WAIT(cast, cast.b, "take", WAIT_IO, 0, 10, .waker = hands_over ? cast.a : 0);
+		WAIT(cast, cast.b, "fetch", WAIT_SLEEP, 10, 29);
+		builder_samples(cast.builder, cast.main, "accept", 0, 30);
+		WAIT(cast, cast.a, "loop;" CONDITION_WAIT, WAIT_LOCK, 10, 28, .waker = cast.main);
+		scene_event(cast.builder, cast.a, EVENT_ASYNC_BEGIN, "other", 2, MS(28));
+		scene_event(cast.builder, cast.a, EVENT_ASYNC_RESUME, NULL, 2, MS(28));
+		builder_samples(cast.builder, cast.a, "render", MS(28), 2);
+		scene_event(cast.builder, cast.a, EVENT_ASYNC_END, NULL, 2, MS(30));
+		scene_event(cast.builder, cast.a, EVENT_ASYNC_END, NULL, 1, MS(30));
+		assert_string_equal(fold(critical_path_of(cast.builder)),
+		                    text_of("%s" IDLE_FRAME_NAME ";[waiting for a];render;cpu %d\n",
+		                            expected[hands_over], 2 - hands_over));
+	}
+}
+
 TEST(a_sampled_wait_passes_its_weight_on)
 {
 	struct cast cast = cast_of_three();
@@ -318,6 +342,7 @@ int main(void)
 		cmocka_unit_test(the_path_follows_a_child_through_its_exec_and_back_to_its_creator),
 		cmocka_unit_test(time_in_a_queue_goes_to_the_thread_that_takes_the_span_up),
 		cmocka_unit_test(what_the_taker_did_before_it_was_idle_delayed_nothing),
+		cmocka_unit_test(a_span_awaits_the_thread_that_it_woke_and_not_what_woke_its_loop_for_other_work),
 		cmocka_unit_test(a_sampled_wait_passes_its_weight_on),
 		cmocka_unit_test(an_awaited_thread_that_was_not_seen_is_not_said_to_have_done_anything),
 		cmocka_unit_test(threads_that_wake_each_other_in_a_circle_end_the_walk),
