@@ -81,7 +81,7 @@ static void blame(struct lock_table_builder *builder, const struct profile_slice
 		return;
 	}
 	const char *holder = catalog_string(catalog, part.holder.thread_name);
-	struct lock_key site = { call_path_last_node(builder->tree, catalog, part.waiter.node),
+	struct lock_key site = { wait->innermost_calls ?: call_path_last_node(builder->tree, catalog, part.waiter.node),
 		                 hash_bytes(holder, thread_pool_name_length(holder), 0) };
 	add_part(builder, map_find_or_add(builder->by_holder, site), slice, wait, part);
 }

@@ -30,8 +30,9 @@ struct lock_row {
 
 struct lock_table {
 	/*
-	 * One row for each call site of a waiter and each name of a holder, with the most time first. The threads of a
-	 * pool count as one holder. Idle waits are left out.
+	 * One row for each call site of a waiter, which is its innermost few functions (see query/wait_site.h), and
+	 * each name of a holder, with the most time first. The threads of a pool count as one holder. Idle waits are
+	 * left out.
 	 */
 	ARRAY(struct lock_row) contention;
 	/* How many such rows there are, including those that the limit left out. */

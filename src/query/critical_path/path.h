@@ -53,6 +53,8 @@ struct path_hop {
 	enum activity activity;
 	/* For a wait. */
 	enum wait_site_type site;
+	/* As in struct wait_site. */
+	uint64_t innermost_calls;
 	uint64_t lock_address;
 	/* For a wait that retries others that timed out: the time since the first of them began. */
 	uint64_t earlier_tries_ns;

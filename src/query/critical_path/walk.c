@@ -87,6 +87,7 @@ static struct path_hop blocked_hop(const struct thread_interval *interval, uint3
 	const struct recorded_wait *wait = interval->wait;
 	struct path_hop hop = hop_of(interval, waiter, wait->activity);
 	hop.site = wait->site.type;
+	hop.innermost_calls = wait->site.innermost_calls;
 	hop.lock_address = wait->lock_address;
 	hop.earlier_tries_ns = wait->earlier_tries_ns;
 	hop.object = wait->object;
