@@ -46,6 +46,19 @@ static char *describe_distinct_path(const struct explanation *explanation, const
 	return describe_cause_path(cause, columns);
 }
 
+/* Call paths that read the same once they are shortened are printed once. `first` is the cause's own, or NULL. */
+static void print_other_paths(const struct printer *printer, size_t column, const struct cause *cause,
+                              const char *first)
+{
+	AUTO_FREE char *last = NULL;
+	FOR_EACH(other, cause->other_paths) {
+		AUTO_FREE char *earlier = last;
+		last = describe_call_path(other, true, CALL_PATH_COLUMNS);
+		if (strcmp(last, first ?: "") != 0 && strcmp(last, earlier ?: "") != 0)
+			printer_paragraph(printer, STYLE_PLAIN, column, "or in %s", last);
+	}
+}
+
 static void print_path(const struct printer *printer, size_t column, const struct catalog *catalog,
                        const struct cause *cause)
 {
@@ -76,6 +89,7 @@ void cause_print_text(const struct printer *printer, const struct catalog *catal
 	AUTO_FREE char *path =
 		cause->path.names && !cause->idle_span ? describe_distinct_path(explanation, cause) : NULL;
 	printer_continue(printer, STYLE_PLAIN, column, "%s%s%s", activity, path ? preposition : "", path ?: "");
+	print_other_paths(printer, column, cause, path);
 	print_path(printer, column, catalog, cause);
 }
 
@@ -100,6 +114,12 @@ void cause_write_json(struct json *json, const struct catalog *catalog, const st
 		write_call_path_json(json, "waker_stack",
 		                     cause->holders ? &cause->holders->path : &(struct call_path){ 0 });
 		write_groups_json(json, "wakers", cause->holders);
+	}
+	if (cause->other_paths) {
+		json_begin_array(json, "other_stacks");
+		FOR_EACH(path, cause->other_paths)
+			write_call_path_json(json, NULL, path);
+		json_end_array(json);
 	}
 	write_hops_json(json, "path", catalog, cause);
 	if (cause->has_scattered_roots)

@@ -74,9 +74,9 @@ char *describe_hop_state(const struct catalog *catalog, const struct cause *caus
 	if (next && !(is_lock && (state->site == SITE_LOCK || state->object))) {
 		const struct thread *awaited = catalog_thread(catalog, next->hop.thread);
 		bool is_elsewhere = awaited->pid != catalog_thread(catalog, state->thread)->pid;
-		return format_string("waiting%s for %s %s", object,
+		return format_string("waiting for %s %s%s",
 		                     is_elsewhere && awaited->pid == awaited->tid ? "process" : "thread",
-		                     catalog_string(catalog, awaited->name));
+		                     catalog_string(catalog, awaited->name), object);
 	}
 	if (state->activity == ACTIVITY_LOCK && !is_lock)
 		return copy_string("waiting for another thread");
@@ -101,30 +101,13 @@ static char *describe_label(const struct catalog *catalog, struct span_label lab
 	return format_string("span %s%s%s", catalog_string(catalog, label.name), tag ? ", tagged " : "", tag ?: "");
 }
 
-/* The command that records the processes on the path together with another. The caller frees it. */
-static char *record_command(const struct catalog *catalog, const struct cause *cause, uint32_t other_pid)
-{
-	char *command = copy_string("sudo spperf record --off-cpu -p ");
-	FOR_EACH(hop, cause->hops) {
-		uint32_t pid = catalog_thread(catalog, hop->hop.thread)->pid;
-		const struct cause_hop *first = cause->hops;
-		while (catalog_thread(catalog, first->hop.thread)->pid != pid)
-			first++;
-		AUTO_FREE char *start = first == hop ? command : NULL;
-		command = start ? format_string("%s%" PRIu32 ",", start, pid) : command;
-	}
-	AUTO_FREE char *start = command;
-	return format_string("%s%" PRIu32, start, other_pid);
-}
-
 static void describe_outside_waker(const struct catalog *catalog, const struct cause *cause, struct path_peer waker,
                                    ARRAY(struct path_line) *lines)
 {
 	AUTO_FREE char *who = describe_peer(catalog, waker);
 	add_line(lines, true, "%s ended that wait, and was not recorded", who);
-	AUTO_FREE char *command = waker.pid ? record_command(catalog, cause, waker.pid) : NULL;
-	if (command)
-		add_line(lines, false, "to record it too: %s", command);
+	if (cause->record_command)
+		add_line(lines, false, "to record it too: %s", cause->record_command);
 }
 
 static void describe_lack_of_cpu(const struct catalog *catalog, const struct cause_hop *hop,
@@ -250,9 +233,8 @@ static void write_peers(struct json *json, const struct catalog *catalog, const 
 {
 	struct path_peer waker = hop->hop.waker, holder = hop->hop.cpu_holder;
 	if (waker.is_outside) {
-		AUTO_FREE char *command = waker.pid ? record_command(catalog, cause, waker.pid) : NULL;
 		begin_peer(json, "outside_waker", catalog, waker);
-		write_text_if_any(json, "record_command", command);
+		write_text_if_any(json, "record_command", next_hop(cause, hop) ? NULL : cause->record_command);
 		json_end_object(json);
 	}
 	if (holder.thread) {

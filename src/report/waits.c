@@ -9,6 +9,9 @@
 /* About how many columns the cells before a call path take. */
 #define CALL_PATH_START_COLUMN 44
 
+/* A call path of a lock's waiters or holders is listed if it has this share of the time of the first. */
+#define LISTED_SHARE 0.02
+
 void waits_print_text(const struct printer *printer, ARRAY(const struct stack_group) groups, double whole_ns)
 {
 	if (!groups)
@@ -37,6 +40,8 @@ static void add_groups(const struct printer *printer, struct table *table, const
                        ARRAY(const struct stack_group) groups, bool are_holders)
 {
 	FOR_EACH(group, groups) {
+		if ((double)group->weight < LISTED_SHARE * (double)groups->weight)
+			break;
 		AUTO_FREE char *threads = describe_threads(group);
 		AUTO_FREE char *path =
 			describe_call_path(&group->path, !are_holders, columns_after(printer, CALL_PATH_START_COLUMN));

@@ -5,6 +5,7 @@
 #include "analysis/explain/causes.h"
 #include "analysis/explain/left_out.h"
 #include "analysis/explain/meanwhile.h"
+#include "analysis/explain/record_command.h"
 #include "analysis/explain/roots.h"
 #include "base/array.h"
 #include "base/clock.h"
@@ -227,6 +228,8 @@ static void explain_contrast(struct query *query, enum pick pick, struct contras
 		explanation->causes = find_causes_and_roots(contrast, recorded_excess(contrast));
 	explanation->children = causes_find_child_spans(contrast, contrast_slowdown_ns(contrast));
 	explanation->verdict = explanation->causes ? VERDICT_EXPLAINED : VERDICT_UNEXPLAINED;
+	FOR_EACH(cause, explanation->causes)
+		cause->record_command = record_command_for(contrast->catalog, query_session(query), cause);
 	ARRAY_SORT(explanation->causes, compare_causes);
 	ARRAY_SORT(explanation->children, compare_children);
 	notice_few_samples(explanation);

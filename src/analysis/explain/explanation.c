@@ -5,6 +5,9 @@
 void cause_deinit(struct cause *cause)
 {
 	call_path_deinit(&cause->path);
+	FOR_EACH(path, cause->other_paths)
+		call_path_deinit(path);
+	arrfree(cause->other_paths);
 	stack_groups_free(cause->holders);
 	FOR_EACH(hop, cause->hops) {
 		path_hop_deinit(&hop->hop);
@@ -13,6 +16,7 @@ void cause_deinit(struct cause *cause)
 		call_path_deinit(&hop->cpu_holder_path);
 	}
 	arrfree(cause->hops);
+	free(cause->record_command);
 }
 
 void explanation_free(struct explanation *explanation)

@@ -41,10 +41,14 @@ struct cause {
 	/* What the instance's own thread was doing, and where. */
 	enum activity kind;
 	struct call_path path;
+	/* The main other call paths that led to the same wait and the same root (see related_causes.h). */
+	ARRAY(struct call_path) other_paths;
 	/* The contrast's item at and below which the cause lies (see contrast.h). */
 	uint32_t item;
 	/* From the instance's own thread to the root, which may be that thread itself. */
 	ARRAY(struct cause_hop) hops;
+	/* If a process outside the targets ended the root's wait: the command that records it too. Otherwise NULL. */
+	char *record_command;
 	/* The wait had many different roots, of which none stands out. */
 	bool has_scattered_roots;
 	/* In the explanation's measure. */

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "analysis/explain/hits.h"
+#include "analysis/explain/related_causes.h"
 #include "analysis/explain/root_search.h"
 
 /* A root with this share of a cause's excess is taken for all of it, unless another root stands out too. */
@@ -104,10 +105,10 @@ static void remove_rare_details(const struct contrast *contrast, ARRAY(const uin
 }
 
 /* A new cause like `whole`, which leads along the routes. The root's call path is still that of one example. */
-static struct cause *add_cause(struct cause_splitter *splitter, const struct cause *whole, ARRAY(const uint32_t) routes)
+static struct cause *add_cause(struct cause_splitter *splitter, const struct related_causes *whole,
+                               ARRAY(const uint32_t) routes)
 {
-	struct cause cause = *whole;
-	cause.path = call_path_copy(&whole->path);
+	struct cause cause = related_causes_along(splitter->contrast, whole, routes);
 	cause.holders = cause.kind == ACTIVITY_LOCK ? summarize(splitter->contrast, routes, false) : NULL;
 	const struct route *route = choose_route(splitter->contrast, routes);
 	add_hops(splitter, &cause, route->example.hops, arrlenu(route->example.hops));
@@ -125,15 +126,14 @@ static void set_root_path(struct cause *cause, const struct call_path *path)
 }
 
 /* Adds the cause with only the waiting thread's hop, and nothing on that hop that is true of just a few waits. */
-static struct cause *add_cause_without_root(struct cause_splitter *splitter, const struct cause *whole,
+static struct cause *add_cause_without_root(struct cause_splitter *splitter, const struct related_causes *whole,
                                             ARRAY(const uint32_t) routes)
 {
-	struct cause cause = *whole;
-	cause.path = call_path_copy(&whole->path);
+	struct cause cause = related_causes_along(splitter->contrast, whole, routes);
 	const struct route *route = choose_route(splitter->contrast, routes);
 	struct path_hop hop = { .thread = splitter->contrast->slow_thread,
-		                .activity = whole->kind,
-		                .is_queue = whole->idle_span };
+		                .activity = cause.kind,
+		                .is_queue = cause.idle_span };
 	if (route) {
 		const struct route_example *example = &route->example;
 		hop.thread = example->hops->thread;
@@ -148,8 +148,8 @@ static struct cause *add_cause_without_root(struct cause_splitter *splitter, con
 }
 
 /* No root has enough samples to stand out. If one group of routes has most of the wait, its hops are shown as rough. */
-static void add_cause_with_likeliest_root(struct cause_splitter *splitter, const struct cause *whole,
-                                          ARRAY(const uint32_t) routes, MAP(struct route_group) groups)
+static void add_cause_with_likeliest_root(struct cause_splitter *splitter, const struct related_causes *whole,
+                                          MAP(struct route_group) groups)
 {
 	const struct contrast *contrast = splitter->contrast;
 	double total = 0;
@@ -165,7 +165,7 @@ static void add_cause_with_likeliest_root(struct cause_splitter *splitter, const
 	}
 	const struct route_group *likeliest = route_groups_heaviest(groups);
 	if (total <= 0 || likeliest->weight < LIKELY_SHARE * total) {
-		add_cause_without_root(splitter, whole, routes);
+		add_cause_without_root(splitter, whole, whole->routes);
 		return;
 	}
 	struct cause *cause = add_cause(splitter, whole, likeliest->routes);
@@ -178,37 +178,28 @@ static void add_cause_with_likeliest_root(struct cause_splitter *splitter, const
 	stack_groups_free(roots);
 }
 
-/* What a cause's excess has beyond its roots becomes a cause too, if it is notable and hit some instance. */
-static void add_rest(struct cause_splitter *splitter, const struct cause *whole, ARRAY(const uint32_t) routes,
+/* What a cause's excess has beyond its roots becomes a cause too, if it is notable. */
+static void add_rest(struct cause_splitter *splitter, const struct related_causes *whole,
                      ARRAY(const struct root) roots, double excess)
 {
 	const struct contrast *contrast = splitter->contrast;
 	if (excess < NOTABLE_SHARE * splitter->slowdown)
 		return;
-	AUTO_FREE uint32_t *owners = NEW_ARRAY(uint32_t, arrlenu(contrast->routes));
-	FOR_EACH(route, routes)
-		owners[*route] = 1;
+	AUTO_FREE bool *has_root = NEW_ARRAY(bool, arrlenu(contrast->routes));
 	FOR_EACH(root, roots) {
 		FOR_EACH(route, root->routes)
-			owners[*route] = 0;
+			has_root[*route] = true;
 		FOR_EACH(route, root->cpu_wait_routes)
-			owners[*route] = 0;
+			has_root[*route] = true;
 	}
 	AUTO_ARRAY(uint32_t) rest = NULL;
-	struct contrast_sums sums = { 0 };
-	FOR_EACH(route, routes) {
-		struct contrast_sums own = route_sums(contrast, *route);
-		if (!owners[*route])
-			continue;
-		arrput(rest, *route);
-		contrast_sums_add(&sums, &own, 1);
+	FOR_EACH(route, whole->routes) {
+		if (!has_root[*route])
+			arrput(rest, *route);
 	}
-	AUTO_ARRAY(struct hit_counter) counters = NULL;
-	arrput(counters, hit_counter_of(contrast, &sums));
-	hits_count(contrast, CATEGORY_ROUTE, splitter->slowdown, owners, counters);
 	struct cause *cause = add_cause_without_root(splitter, whole, rest);
 	cause->excess = round_weight(excess);
-	cause->hits = MIN(hits_among_all(contrast, counters), whole->hits);
+	cause->hits = MIN(route_hits(contrast, splitter->slowdown, rest), whole->sum.hits);
 }
 
 /* Tells on the root's hop how much of its work was a wait for a CPU, and what mainly had the CPU then. */
@@ -233,18 +224,18 @@ static void note_cpu_wait(const struct cause_splitter *splitter, struct cause_ho
  * The roots' excesses come from samples, and the cause's own is usually exact. So each root gets its share of what was
  * found on the path, out of the cause's own excess.
  */
-static void add_causes_of_roots(struct cause_splitter *splitter, const struct cause *whole,
-                                ARRAY(const uint32_t) routes, ARRAY(const struct root) roots)
+static void add_causes_of_roots(struct cause_splitter *splitter, const struct related_causes *whole,
+                                ARRAY(const struct root) roots)
 {
 	double path_excess = 0, rooted_excess = 0;
-	FOR_EACH(route, routes)
+	FOR_EACH(route, whole->routes)
 		path_excess += route_excess(splitter->contrast, *route);
 	FOR_EACH(root, roots)
 		rooted_excess += (double)root->cause.excess;
-	double scale = (double)whole->excess / fmax(path_excess, rooted_excess);
-	double rest = (double)whole->excess - scale * rooted_excess;
-	bool is_whole = arrlen(roots) == 1 &&
-	                (rest < NOTABLE_SHARE * splitter->slowdown || rest < (1 - WHOLE_SHARE) * (double)whole->excess);
+	double scale = (double)whole->sum.excess / fmax(path_excess, rooted_excess);
+	double rest = (double)whole->sum.excess - scale * rooted_excess;
+	bool is_whole = arrlen(roots) == 1 && (rest < NOTABLE_SHARE * splitter->slowdown ||
+	                                       rest < (1 - WHOLE_SHARE) * (double)whole->sum.excess);
 	FOR_EACH(root, roots) {
 		struct cause *cause = add_cause(splitter, whole, root->routes);
 		set_root_path(cause, &root->cause.path);
@@ -258,21 +249,22 @@ static void add_causes_of_roots(struct cause_splitter *splitter, const struct ca
 		cause->samples = root->cause.samples;
 		cause->is_lower_bound = root->cause.is_lower_bound;
 	}
-	add_rest(splitter, whole, routes, roots, rest);
+	add_rest(splitter, whole, roots, rest);
 }
 
-static void split_cause(struct cause_splitter *splitter, const struct cause *whole, ARRAY(const uint32_t) routes)
+static void split_cause(struct cause_splitter *splitter, const struct related_causes *whole)
 {
 	const struct contrast *contrast = splitter->contrast;
+	ARRAY(const uint32_t) routes = whole->routes;
 	MAP(struct route_group) groups = route_groups_by_root(contrast, routes);
 	bool is_own_root = arrlen(groups) == 1 && contrast->routes[*routes].key.hop_count == 1;
 	ARRAY(struct root) roots = is_own_root ? NULL : roots_find(contrast, splitter->slowdown, routes);
 	if (is_own_root)
 		add_cause(splitter, whole, routes);
 	else if (roots)
-		add_causes_of_roots(splitter, whole, routes, roots);
+		add_causes_of_roots(splitter, whole, roots);
 	else
-		add_cause_with_likeliest_root(splitter, whole, routes, groups);
+		add_cause_with_likeliest_root(splitter, whole, groups);
 	roots_free(roots);
 	route_groups_free(groups);
 }
@@ -281,22 +273,16 @@ ARRAY(struct cause) roots_split_causes(const struct contrast *contrast, double s
 {
 	AUTO(call_tree_free) struct call_tree *tree = call_tree_create(contrast->catalog);
 	struct cause_splitter splitter = { .contrast = contrast, .slowdown = slowdown, .tree = tree };
-	MAP(struct route_group) by_cause = NULL;
-	for (uint32_t route = 0; route < arrlenu(contrast->routes); route++) {
-		const struct route_key *key = &contrast->routes[route].key;
-		ptrdiff_t owner = find_owner(contrast, causes, key->category, key->item);
-		if (owner >= 0)
-			route_groups_add(&by_cause, (uint64_t)owner, route, 0);
-	}
-	FOR_EACH(cause, causes) {
-		const struct route_group *group = map_find(by_cause, (uint64_t)(cause - causes));
-		if (group)
-			split_cause(&splitter, cause, group->routes);
+	ARRAY(struct related_causes) groups = related_causes_group(contrast, slowdown, causes);
+	FOR_EACH(group, groups) {
+		if (group->routes)
+			split_cause(&splitter, group);
 		else
-			add_cause_without_root(&splitter, cause, NULL);
-		cause_deinit(cause);
+			add_cause_without_root(&splitter, group, NULL);
 	}
-	route_groups_free(by_cause);
+	related_causes_free(groups);
+	FOR_EACH(cause, causes)
+		cause_deinit(cause);
 	arrfree(causes);
 	return splitter.causes;
 }

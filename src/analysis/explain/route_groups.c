@@ -1,5 +1,7 @@
 #include "analysis/explain/route_groups.h"
 
+#include "analysis/explain/hits.h"
+
 static struct contrast_sums sums_of(const struct contrast *contrast, unsigned category, uint32_t route)
 {
 	ARRAY(const struct contrast_sums) sums = contrast->item_sums[category];
@@ -52,6 +54,21 @@ MAP(struct route_group) route_groups_by_root(const struct contrast *contrast, AR
 		route_groups_add(&groups, contrast->routes[*route].key.root_identity, *route,
 		                 route_excess(contrast, *route));
 	return groups;
+}
+
+uint64_t route_hits(const struct contrast *contrast, double slowdown, ARRAY(const uint32_t) routes)
+{
+	AUTO_FREE uint32_t *owners = NEW_ARRAY(uint32_t, arrlenu(contrast->routes));
+	struct contrast_sums sums = { 0 };
+	FOR_EACH(route, routes) {
+		struct contrast_sums own = route_sums(contrast, *route);
+		contrast_sums_add(&sums, &own, 1);
+		owners[*route] = 1;
+	}
+	AUTO_ARRAY(struct hit_counter) counters = NULL;
+	arrput(counters, hit_counter_of(contrast, &sums));
+	hits_count(contrast, CATEGORY_ROUTE, slowdown, owners, counters);
+	return hits_among_all(contrast, counters);
 }
 
 ptrdiff_t find_owner(const struct contrast *contrast, ARRAY(const struct cause) causes, uint32_t category,

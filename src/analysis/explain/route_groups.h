@@ -25,6 +25,9 @@ double route_excess(const struct contrast *contrast, uint32_t route);
 /* A route's weight in the slow instances. With `with_unsampled`, the waits that had no sample count too. */
 double route_slow_weight(const struct contrast *contrast, uint32_t route, bool with_unsampled);
 
+/* How many slow instances the routes hit together (see hits.h). */
+uint64_t route_hits(const struct contrast *contrast, double slowdown, ARRAY(const uint32_t) routes);
+
 /*
  * The index of the cause that covers an item of a category, or -1. A node of the call tree belongs to the nearest cause
  * at or above it.

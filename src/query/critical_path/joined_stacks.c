@@ -76,6 +76,12 @@ static stack_id add_join(struct joined_stacks *stacks, struct join join, thread_
 		if (!awaited || arrlen(stacks->locations) || !is_system_location(stacks, location))
 			arrput(stacks->locations, location);
 	}
+	/* An awaited thread's stack is shown from its first own function, without `clone3` and the like. */
+	size_t count = arrlenu(stacks->locations);
+	while (join.outer && count && is_system_location(stacks, stacks->locations[count - 1]))
+		count--;
+	if (count)
+		arrsetlen(stacks->locations, count);
 	bool fits = catalog_stack(catalog, join.outer)->depth + arrlenu(stacks->locations) < CATALOG_DEPTH_LIMIT;
 	stack_id joined = fits ? join.outer : STACK_TRUNCATED;
 	if (arrlenu(stacks->locations) > CATALOG_DEPTH_LIMIT - 2)

@@ -205,6 +205,10 @@ TEST(a_wait_for_io_names_the_file_or_the_peer_and_how_to_record_it)
 	assert_contains(told.text, "→ editor (pid 88) ended that wait, and was not recorded\n");
 	assert_string_equal(json_text_at(told.json, "causes.1.path.1.outside_waker.record_command"),
 	                    "sudo spperf record --off-cpu -p 10,88");
+
+	struct builder *attached = play(plant_peers);
+	strcpy(attached->session.target, "pid 4 (launcher), 7 (a), b)");
+	assert_contains(tell(attached, PICK_ALL).text, "to record it too: sudo spperf record --off-cpu -p 4,7,88\n");
 }
 
 static void plant_idle_holder(struct game *game)
@@ -228,6 +232,27 @@ TEST(an_idle_holder_is_shown_with_what_it_waits_for_and_did_last)
 	assert_contains(told.text, "it last ran span query, tagged UPDATE accounts\n");
 	assert_int_equal(json_number_at(told.json, "causes.0.path.2.pid"), 20);
 	assert_string_equal(json_text_at(told.json, "causes.0.path.2.last_tag"), "UPDATE accounts");
+}
+
+TEST(one_wait_that_several_callers_reach_is_one_cause_for_each_root)
+{
+	struct builder *builder = scene_create();
+	thread_id server = builder_thread(builder, 1, 1, "server"), indexer = builder_thread(builder, 1, 2, "indexer");
+	for (int number = 0; number < FRAME_COUNT; number++) {
+		double start_ms = FRAME_PERIOD_MS * number, wait_ms = number % 50 ? 0 : 20;
+		const char *stack = text_of("main;%s;enter;spin;park", number < 200 ? "compiled" : "interpreted");
+		builder_samples(builder, indexer, "rebuild", MS(start_ms), (size_t)wait_ms);
+		builder_begin(builder, server, "frame", NULL, MS(start_ms));
+		scene_wait(builder, (struct scene_wait){ server, stack, WAIT_LOCK, start_ms, start_ms + wait_ms,
+		                                         .waker = indexer });
+		builder_end(builder, server, MS(start_ms + wait_ms + 1));
+	}
+	struct told told = tell(builder, PICK_ALL);
+	assert_int_equal(json_length_at(told.json, "causes"), 1);
+	assert_int_equal(json_number_at(told.json, "causes.0.instances"), 6);
+	assert_int_equal(json_number_at(told.json, "causes.0.excess_ns"), MS(20));
+	assert_string_equal(json_text_at(told.json, "causes.0.stack.1"), "compiled");
+	assert_contains(told.text, "or in main > interpreted > enter > spin > park\n");
 }
 
 static void plant_scattered_roots(struct game *game)
@@ -256,6 +281,7 @@ int main(void)
 		cmocka_unit_test(a_wait_for_a_cpu_names_what_had_it_or_the_quota),
 		cmocka_unit_test(a_wait_for_io_names_the_file_or_the_peer_and_how_to_record_it),
 		cmocka_unit_test(an_idle_holder_is_shown_with_what_it_waits_for_and_did_last),
+		cmocka_unit_test(one_wait_that_several_callers_reach_is_one_cause_for_each_root),
 		cmocka_unit_test(a_file_that_has_only_a_small_share_is_not_named),
 	};
 	return RUN_TESTS(tests);

@@ -2,7 +2,7 @@
 #include "analysis/tables/lock_table.h"
 #include "analysis/tables/neighbours.h"
 #include "analysis/tables/span_table.h"
-#include "tests/support/scene.h"
+#include "tests/support/waits.h"
 
 static struct query *query_of_calls(void)
 {
@@ -158,6 +158,33 @@ TEST(a_lock_has_its_waits_waiters_and_holders)
 	assert_string_equal(scene_join(lock->holders[1].path.names), "put");
 }
 
+TEST(contention_is_grouped_by_call_site_and_holder_without_idle_workers)
+{
+	struct builder *builder = scene_create();
+	thread_id janitor = builder_thread(builder, 1, 1, "janitor"), loader = builder_thread(builder, 1, 2, "loader");
+	builder_samples(builder, janitor, "sweep", 0, 30);
+	builder_samples(builder, loader, "load", MS(30), 5);
+	for (uint64_t i = 1; i <= 3; i++) {
+		thread_id worker = builder_thread(builder, 1, 10 + (uint32_t)i, text_of("worker %d", (int)i));
+		struct scene_wait wait = { worker, "get;pthread_mutex_lock", WAIT_LOCK,        10,
+			                   30,     .waker = janitor,         .address = 64 * i };
+		scene_wait(builder, wait);
+		scene_wait(builder,
+		           (struct scene_wait){ worker, wait.stack, WAIT_LOCK, 30, 35, .waker = loader, .address = 8 });
+		scene_wait(builder, (struct scene_wait){ worker, "take_job;pthread_cond_wait", WAIT_LOCK, 40, 140,
+		                                         .waker = loader, .address = 16 });
+	}
+	AUTO(lock_table_free) struct lock_table *table = NULL;
+	assert_ok(lock_table_of_query(scene_query(builder, (struct selection){ .profile = "lock" }), 10, &table));
+	assert_int_equal(arrlen(table->contention), 2);
+	assert_true(table->contention[0].total_ns == MS(60) && table->contention[0].has_other_addresses);
+	assert_string_equal(table->contention[0].holders->thread_name, "janitor");
+	assert_true(table->contention[1].total_ns == MS(15) && table->contention[1].waits == 3);
+	assert_string_equal(scene_join(table->contention[1].holders->path.names), "load");
+	assert_int_equal(table->idle_ns, MS(300));
+	assert_int_equal(arrlen(table->locks), 5);
+}
+
 TEST(a_wait_that_continues_in_the_next_file_is_one_wait)
 {
 	struct builder *builder = scene_create();
@@ -207,6 +234,7 @@ int main(void)
 		cmocka_unit_test(a_span_that_crosses_frames_counts_once_at_its_whole_length),
 		cmocka_unit_test(heavy_tags_are_kept_when_there_are_too_many_tags),
 		cmocka_unit_test(a_lock_has_its_waits_waiters_and_holders),
+		cmocka_unit_test(contention_is_grouped_by_call_site_and_holder_without_idle_workers),
 		cmocka_unit_test(a_wait_that_continues_in_the_next_file_is_one_wait),
 		cmocka_unit_test(a_method_is_found_without_its_scope_and_template_arguments),
 	};
