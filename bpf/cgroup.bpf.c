@@ -1,27 +1,6 @@
 /* Sets up --cgroup: stores the id and the depth of the recorded cgroup in `state`, where is_in_cgroup() reads them. */
 #include "bpf/common.h"
-
-#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-struct inode {
-	void *i_private;
-};
-
-struct file {
-	struct inode *f_inode;
-};
-
-struct fdtable {
-	struct file **fd;
-};
-
-struct files_struct {
-	struct fdtable *fdt;
-};
-
-struct task_struct___files {
-	struct files_struct *files;
-};
-#pragma clang attribute pop
+#include "bpf/kernel_files.h"
 
 /*
  * The recorder runs this program directly, and passes its file descriptor of the cgroup's directory. The depth has to

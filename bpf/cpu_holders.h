@@ -119,7 +119,7 @@ struct throttled_walk {
 };
 
 /* A bpf_loop() callback that logs the throttling of a cgroup on the next CPU of the list. */
-static long log_throttle(__u32 index, struct throttled_walk *walk)
+static long log_throttle(__attribute__((unused)) __u32 index, struct throttled_walk *walk)
 {
 	struct list_head *node = walk->node, *next = BPF_CORE_READ(node, next);
 	if (!next || next == walk->head || next == node)
@@ -185,7 +185,7 @@ struct cgroup_walk {
 };
 
 /* A bpf_loop() callback that appends the name of one cgroup, and moves on to its parent. */
-static long append_cgroup_name(__u32 index, struct cgroup_walk *walk)
+static long append_cgroup_name(__attribute__((unused)) __u32 index, struct cgroup_walk *walk)
 {
 	struct kernfs_node___holders *node = walk->node;
 	walk->node = bpf_core_field_exists(node->parent) ? BPF_CORE_READ(node, parent) : BPF_CORE_READ(node, __parent);

@@ -21,6 +21,7 @@ struct super_block {
 
 struct inode {
 	unsigned short i_mode;
+	void *i_private;
 };
 
 struct dentry {
@@ -49,6 +50,7 @@ struct path {
 
 struct file {
 	struct path f_path;
+	struct inode *f_inode;
 	void *private_data;
 };
 

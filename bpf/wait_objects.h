@@ -98,7 +98,7 @@ static __always_inline struct file *first_ready_file(struct file *epoll_file)
 	return BPF_CORE_READ(item, ffd.file);
 }
 
-struct path_walk {
+struct dentry_walk {
 	struct object_record *record;
 	struct vfsmount *mount;
 	struct dentry *dentry;
@@ -107,7 +107,7 @@ struct path_walk {
 };
 
 /* A bpf_loop() callback that takes one step towards the root: to the parent directory, or out of a mount. */
-static long append_file_name(__u32 index, struct path_walk *walk)
+static long append_file_name(__attribute__((unused)) __u32 index, struct dentry_walk *walk)
 {
 	struct vfsmount *mounted = walk->mount;
 	struct dentry *dentry = walk->dentry;
@@ -169,7 +169,7 @@ __noinline int send_path(const struct record_header *wait, __u64 task, __u64 pat
 {
 	struct path *path = (void *)path_address;
 	struct fs_struct *directories = BPF_CORE_READ((struct task_struct___files *)task, fs);
-	struct path_walk walk = { 0, BPF_CORE_READ(path, mnt), BPF_CORE_READ(path, dentry), &directories->root };
+	struct dentry_walk walk = { 0, BPF_CORE_READ(path, mnt), BPF_CORE_READ(path, dentry), &directories->root };
 	struct dentry *dentry = walk.dentry;
 	if (!wait || !dentry)
 		return 0;

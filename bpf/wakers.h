@@ -44,14 +44,14 @@ static __always_inline void note_timer(bool is_running)
 
 /* The recorder attaches these two to the tracepoints of both high-resolution timers and the timer wheel. */
 SEC("?raw_tp")
-int timer_begin(void *context)
+int timer_begin(__attribute__((unused)) void *context)
 {
 	note_timer(true);
 	return 0;
 }
 
 SEC("?raw_tp")
-int timer_end(void *context)
+int timer_end(__attribute__((unused)) void *context)
 {
 	note_timer(false);
 	return 0;
