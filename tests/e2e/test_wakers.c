@@ -26,7 +26,7 @@ static ARRAY(struct named_event) scenes(void)
 	const char *path = fresh_recording_path();
 	const char *out = run_ok("cd %s && spperf record -o %s -F 20 --off-cpu --buffer-size 64M "
 	                         "-- sh -c './timeouts retries && "
-	                         "./timeouts timers && ./timeouts disk %s/mapped && ./wakers %s'",
+	                         "./timeouts move && ./timeouts timers && ./timeouts disk %s/mapped && ./wakers %s'",
 	                         built_path("workloads"), path, directory, directory)
 	                          .out;
 	for (size_t i = 0; i < COUNT_OF(ports); i++) {
@@ -169,6 +169,15 @@ TEST(a_wait_for_a_cpu_names_the_thread_that_had_it)
 	assert_true(count > 0);
 }
 
+TEST(a_thread_that_moves_to_another_cpu_names_the_holder_of_the_first)
+{
+	unsigned count = 0;
+	FOR_EACH(holder, scenes())
+		count += is_event_of(holder, EVENT_CPU_HOLDER, "moved") && strcmp(holder->peer, "mover") == 0 &&
+		         holder->peer_row_pid && wait_after(scenes(), holder)->event.runnable_ns >= 15000000;
+	assert_true(count > 0);
+}
+
 TEST(a_page_fault_names_its_file_and_a_disk_is_not_mistaken_for_a_thread)
 {
 	struct statfs system;
@@ -210,6 +219,7 @@ int main(void)
 		cmocka_unit_test(a_new_thread_or_process_names_its_creator),
 		cmocka_unit_test(a_wait_for_a_cpu_names_the_thread_that_had_it),
 		cmocka_unit_test(a_timer_is_not_mistaken_for_the_thread_that_it_interrupts),
+		cmocka_unit_test(a_thread_that_moves_to_another_cpu_names_the_holder_of_the_first),
 		cmocka_unit_test(a_page_fault_names_its_file_and_a_disk_is_not_mistaken_for_a_thread),
 		cmocka_unit_test(the_wake_up_that_ends_a_series_of_timeouts_is_always_recorded),
 	};

@@ -4,8 +4,9 @@
  *
  *	timeouts timers       "sleeper", "locker", "poller", "receiver" and "alarmed" each time out ROUND_COUNT times
  *	timeouts disk FILE    "faulter" reads FILE through a mapping, with none of it in the page cache
- *	timeouts retries      with no bystander: ROUND_COUNT times, "retrier" times out for 2 ms in tries of 200 us, and
+ *	timeouts retries      with no bystander: ROUND_COUNT times, "retrier" times out in 11 tries of 200 us, and
  *	                      the main thread then ends its next try
+ *	timeouts move         with no bystander: "mover" keeps "moved" from a CPU for 20 ms, and sends it to another
  */
 #include <fcntl.h>
 #include <linux/futex.h>
@@ -133,14 +134,51 @@ static void play_retries(void)
 	pthread_join(retrier, NULL);
 }
 
+static void *run_moved(void *unused)
+{
+	prctl(PR_SET_NAME, "moved");
+	while (!is_finished)
+		word++;
+	return unused;
+}
+
+/* The main thread never leaves its CPU between the start of the other thread's wait and the end. */
+static void play_move(const cpu_set_t *all_cpus, const cpu_set_t *own_cpu)
+{
+	cpu_set_t other_cpus;
+	CPU_XOR(&other_cpus, all_cpus, own_cpu);
+	pthread_t moved;
+	pthread_create(&moved, NULL, run_moved, NULL);
+	prctl(PR_SET_NAME, "mover");
+	if (sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ 1 }) != 0)
+		abort();
+	for (int round = 0; round < 3; round++) {
+		pthread_setaffinity_np(moved, sizeof(*own_cpu), own_cpu);
+		for (uint32_t before = word; word == before;)
+			sleep_us(1000);
+		spin_us(20000);
+		pthread_setaffinity_np(moved, sizeof(other_cpus), &other_cpus);
+		uint64_t end_us = clock_us(CLOCK_MONOTONIC) + 50000;
+		for (uint32_t before = word; word == before && clock_us(CLOCK_MONOTONIC) < end_us;)
+			;
+	}
+	is_finished = true;
+	pthread_join(moved, NULL);
+}
+
 int main(int argument_count, char **arguments)
 {
-	cpu_set_t cpus;
+	cpu_set_t all_cpus, cpus;
+	sched_getaffinity(0, sizeof(all_cpus), &all_cpus);
 	CPU_ZERO(&cpus);
 	CPU_SET(sched_getcpu(), &cpus);
 	sched_setaffinity(0, sizeof(cpus), &cpus);
 	if (strcmp(arguments[1], "retries") == 0) {
 		play_retries();
+		return 0;
+	}
+	if (strcmp(arguments[1], "move") == 0) {
+		play_move(&all_cpus, &cpus);
 		return 0;
 	}
 	block_alarm();
