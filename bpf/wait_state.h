@@ -11,8 +11,8 @@
 #include "bpf/wait_records.h"
 
 /*
- * A wait is reported with its exact duration if it ends at least this long after the thread's last exact report. That
- * includes every wait that lasts this long. Most other waits are sampled: see wait_sampling.h.
+ * Every wait that lasts this long is reported with its exact duration. So are some shorter ones, and the others are
+ * sampled: see wait_sampling.h.
  */
 #define EXACT_WAIT_NS 1000000
 
@@ -52,7 +52,9 @@ struct wait_state {
 	 * be seen before the context switch that begins its wait, so wait_begin() must not clear these fields.
 	 */
 	__u64 woken_ns;
+	/* When a wait was last reported exactly, and how many have ended since. */
 	__u64 last_exact_report_ns;
+	__u64 waits_since_exact;
 	/* How much more time the thread must spend in sampled waits before the next one of them is reported. */
 	__s64 until_sample_ns;
 	__s32 waker_call;

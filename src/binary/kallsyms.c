@@ -1,9 +1,14 @@
 #include "binary/kallsyms.h"
 
+#include <errno.h>
+#include <linux/bpf.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/map.h"
 #include "base/shortage.h"
 
 /* The file gives no sizes, so a function is taken to end at the next symbol, and to be no larger than this. */
@@ -31,6 +36,8 @@ struct kallsyms {
 	/* The address range of the kernel's built-in code, whose symbols never change. */
 	uint64_t text_start, text_end;
 	uint64_t read_at_ns, reread_delay_ns;
+	/* The result of hash_loaded_code() at the last read. */
+	uint64_t loaded_code;
 };
 
 struct kallsyms *kallsyms_create(const char *path)
@@ -102,14 +109,46 @@ static int compare_best_last(const void *left_entry, const void *right_entry)
 	return left->rank != right->rank ? COMPARE(left->rank, right->rank) : COMPARE(left->name, right->name);
 }
 
+/*
+ * A hash of the running kernel's modules and of the ids of its BPF programs, which changes when either is loaded. It is
+ * 0 if they cannot be listed, or if the symbols are from another file. It takes a thousandth of the time of a read.
+ */
+static uint64_t hash_loaded_code(const struct kallsyms *kallsyms)
+{
+	if (strcmp(kallsyms->path, "/proc/kallsyms") != 0)
+		return 0;
+	uint64_t hash = 1;
+	union bpf_attr program;
+	memset(&program, 0, sizeof(program));
+	for (; syscall(SYS_bpf, BPF_PROG_GET_NEXT_ID, &program, sizeof(program)) == 0;
+	     program.start_id = program.next_id)
+		hash = hash_bytes(&program.next_id, sizeof(program.next_id), hash);
+	if (errno != ENOENT)
+		return 0;
+	AUTO(fclose) FILE *modules = fopen_with_spares("/proc/modules");
+	if (!modules && errno != ENOENT)
+		return 0;
+	/* A line has a module's name, its size, how often it is in use, and last its address. */
+	AUTO_FREE char *line = NULL;
+	for (size_t capacity = 0; modules && getline(&line, &capacity, modules) > 0;) {
+		const char *address = strstr(line, " 0x") ?: "";
+		hash = hash_bytes(address, strlen(address), hash_bytes(line, strcspn(line, " "), hash));
+	}
+	return hash;
+}
+
 static void read_symbols(struct kallsyms *kallsyms)
 {
 	kallsyms->reread_delay_ns = kallsyms->read_at_ns ? MIN(2 * kallsyms->reread_delay_ns, LONGEST_REREAD_DELAY_NS)
 	                                                 : FIRST_REREAD_DELAY_NS;
 	kallsyms->read_at_ns = monotonic_ns();
+	uint64_t loaded_code = hash_loaded_code(kallsyms);
+	if (loaded_code && loaded_code == kallsyms->loaded_code)
+		return;
 	AUTO(fclose) FILE *file = fopen_with_spares(kallsyms->path);
 	if (!file)
 		return;
+	kallsyms->loaded_code = loaded_code;
 	ARRAY_CLEAR(kallsyms->entries);
 	ARRAY_CLEAR(kallsyms->names);
 	AUTO_FREE char *line = NULL;

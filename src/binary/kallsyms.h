@@ -10,7 +10,7 @@ struct kallsyms;
 
 /*
  * `path` is "/proc/kallsyms", or a file in that format. The file is read on first use. A look-up outside the kernel's
- * own code reads it again from time to time, to find modules and BPF programs that were loaded later.
+ * own code reads it again from time to time, if modules or BPF programs have been loaded since.
  */
 struct kallsyms *kallsyms_create(const char *path);
 void kallsyms_free(struct kallsyms *kallsyms);
