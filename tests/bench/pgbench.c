@@ -13,7 +13,8 @@
 #include "tests/support/profile.h"
 
 #define ROUNDS 12
-#define RUN_SECONDS 2
+/* A recording's start costs about 0.2 s of CPU time, which is included. Users seldom record for less than this. */
+#define RUN_SECONDS 10
 #define SCALE 10
 
 static double transactions_per_second(const struct postgres *postgres, const char *script)
