@@ -80,12 +80,14 @@ TEST(plt_entries_and_the_vdso_have_names_and_callers)
 	assert_share(stacks, ";read_clock;", FROM_ENTRY "read_clock;clock_gettime;__(vdso|kernel)_clock_gettime", 0.5);
 }
 
+/* A name gets its parameters if a stray sample falls in one of its overloads. */
 TEST(cpp_is_demangled)
 {
-	assert_share(stacks_of(build_in("cpp", "g++ -O2 -g -fno-optimize-sibling-calls $S/names.cpp -o p")), "",
-	             FROM_ENTRY
-	             "shop::pay;shop::Basket<long, 3>::weigh;shop::\\(anonymous namespace\\)::Till::count;burn",
-	             0.5);
+	assert_share(
+		stacks_of(build_in("cpp", "g++ -O2 -g -fno-optimize-sibling-calls $S/names.cpp -o p")), "",
+		FROM_ENTRY
+		"shop::pay(\\(int\\))?;shop::Basket<long, 3>::weigh;shop::\\(anonymous namespace\\)::Till::count;burn",
+		0.5);
 }
 
 TEST(rust_is_demangled_in_both_schemes_with_no_hash)
