@@ -65,9 +65,10 @@ static __always_inline bool ends_long_retries(struct wait_state *wait, struct ta
  * A short wait is reported exactly if no other has been for EXACT_WAIT_NS. The other waits are sampled by time: on
  * average, one sample for each EXACT_WAIT_NS spent in them, with that weight. The distance between samples is random,
  * so that sampling cannot fall into step with a periodic pattern in the target. Totals are therefore unbiased.
+ *
+ * It is not inlined, because its caller has no BPF stack to spare.
  */
-static __always_inline __u64 wait_weight_ns(struct wait_state *wait, struct task_struct *task, __u64 start_ns,
-                                            __u64 now_ns)
+static __noinline __u64 wait_weight_ns(struct wait_state *wait, struct task_struct *task, __u64 start_ns, __u64 now_ns)
 {
 	__u64 duration_ns = now_ns - start_ns, since_exact_ns = now_ns - wait->last_exact_report_ns;
 	__u64 count = ++wait->waits_since_exact;

@@ -44,8 +44,9 @@ static __always_inline __u64 unreported_start_ns(__u64 since, __u64 recording_st
 	return since_ns > recording_start_ns ? since_ns : recording_start_ns;
 }
 
-static __always_inline void fill_wait_record(struct stack_record *record, struct task_struct *task,
-                                             struct wait_state *wait, __u64 duration_ns, __u64 now_ns)
+/* It is not inlined, because its callers have no BPF stack to spare. */
+static __noinline void fill_wait_record(struct stack_record *record, struct task_struct *task, struct wait_state *wait,
+                                        __u64 duration_ns, __u64 now_ns)
 {
 	fill_header(&record->header, RECORD_WAIT, task, now_ns);
 	struct wait_details *details = &record->wait;
