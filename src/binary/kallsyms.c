@@ -185,12 +185,21 @@ const char *kallsyms_find(struct kallsyms *kallsyms, uint64_t address)
 	                                                                               : NULL;
 }
 
+/* In a kernel that was built with ThinLTO, a static function may be named "NAME.llvm.HASH". */
+static bool is_symbol_of(const char *symbol, const char *name)
+{
+	static const char suffix[] = ".llvm.";
+	size_t length = strlen(name);
+	return strncmp(symbol, name, length) == 0 &&
+	       (!symbol[length] || strncmp(symbol + length, suffix, strlen(suffix)) == 0);
+}
+
 bool kallsyms_find_extent(struct kallsyms *kallsyms, const char *name, uint64_t *start, uint64_t *end)
 {
 	if (!kallsyms_available(kallsyms))
 		return false;
 	for (const struct kernel_symbol *entry = kallsyms->entries; entry->address != UINT64_MAX; entry++) {
-		if (entry->name == NO_NAME || strcmp(kallsyms->names + entry->name, name) != 0)
+		if (entry->name == NO_NAME || !is_symbol_of(kallsyms->names + entry->name, name))
 			continue;
 		*start = entry->address;
 		while (entry->address == *start)

@@ -43,6 +43,17 @@ TEST(a_function_or_a_section_boundary_is_found_by_its_name)
 	assert_false(kallsyms_find_extent(kallsyms, "jiffies", &start, &end));
 }
 
+TEST(a_function_that_thin_lto_has_renamed_is_found_by_its_name)
+{
+	AUTO(kallsyms_free)
+	struct kallsyms *kallsyms = kallsyms_of("ffffffff81000000 t refill.cold\n"
+	                                        "ffffffff81000100 t refill_all\n"
+	                                        "ffffffff81000200 t refill.llvm.4217\n");
+	uint64_t start, end;
+	assert_true(kallsyms_find_extent(kallsyms, "refill", &start, &end));
+	assert_int_equal(start, 0xffffffff81000200);
+}
+
 TEST(code_that_is_loaded_later_is_found)
 {
 	AUTO(kallsyms_free) struct kallsyms *kallsyms = kallsyms_of(CORE);
@@ -64,6 +75,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(functions_are_found_and_other_symbols_only_end_them),
 		cmocka_unit_test(a_function_or_a_section_boundary_is_found_by_its_name),
+		cmocka_unit_test(a_function_that_thin_lto_has_renamed_is_found_by_its_name),
 		cmocka_unit_test(code_that_is_loaded_later_is_found),
 		cmocka_unit_test(nothing_is_found_when_the_kernel_hides_its_addresses),
 	};
