@@ -195,6 +195,18 @@ static long append_cgroup_name(__attribute__((unused)) __u32 index, struct cgrou
 	return 1;
 }
 
+/* Returns when the part of the stay begins that its CPU's log of throttling still covers. That is usually all of it. */
+__noinline __u64 throttle_log_start_ns(const struct queue_stay *stay)
+{
+	struct cpu_state *cpu = stay ? state_of_cpu(stay->cpu) : 0;
+	if (!cpu)
+		return 0;
+	/* Until the log is full, this entry is all zeros. */
+	const struct throttle *oldest = &cpu->throttles[cpu->throttle_count % THROTTLE_LIMIT];
+	__u64 start_ns = oldest->end_ns - oldest->period_ns;
+	return start_ns > stay->start_ns && start_ns < stay->end_ns ? start_ns : stay->start_ns;
+}
+
 /* Returns the current thread's cgroup, or an ancestor, that was throttled for most of the stay. Otherwise returns 0. */
 static __always_inline struct task_group___holders *find_throttled_group(const struct queue_stay *stay, __u64 now_ns)
 {
@@ -289,7 +301,12 @@ __noinline int send_cpu_holder(const struct stack_record *record, const struct q
 	__u64 earlier_start_ns = later_of(ready_ns, moves->start_ns);
 	if (moves->end_ns > ready_ns && (__s64)(moves->end_ns - earlier_start_ns) > (__s64)(now_ns - stay.start_ns))
 		stay = (struct queue_stay){ earlier_start_ns, moves->end_ns, moves->cpu };
-	if (!send_throttle(&record->header, &stay))
-		send_cpu_runs(&record->header, &stay);
+	/* The stay is shortened in place, because the BPF stack has no room for a copy. */
+	__u64 whole_start_ns = stay.start_ns;
+	stay.start_ns = throttle_log_start_ns(&stay);
+	if (send_throttle(&record->header, &stay))
+		return 0;
+	stay.start_ns = whole_start_ns;
+	send_cpu_runs(&record->header, &stay);
 	return 0;
 }

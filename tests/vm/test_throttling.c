@@ -4,18 +4,20 @@
 /*
  * In each cgroup, two shells with the cgroup's version as their name spin on one CPU. So each also waits behind the
  * other, and is often throttled while it does. The unified hierarchy releases the controller a moment after its last
- * use.
+ * use. Under "v2-brief", the periods are so short that a wait lasts for dozens of them.
  */
 static const char script[] =
 	"set -e\n"
-	"spin() { echo 0 >$2/cgroup.procs; printf $1 >/proc/self/comm; i=0; while [ $i -lt 300 ]; do i=$((i + 1)); "
-        "done; }\n"
+	"spin() { echo 0 >$2/cgroup.procs; printf $1 >/proc/self/comm; i=0\n"
+	"  while [ $i -lt ${3:-300} ]; do i=$((i + 1)); done; }\n"
 	"spin_twice() { spin $1 $2 & spin $1 $2 & wait; }\n"
 	"cd /sys/fs/cgroup\n"
 	"mkdir -p pods/pod/container\n"
 	"for level in . pods pods/pod; do echo +cpu >$level/cgroup.subtree_control; done\n"
 	"echo 20000 100000 >pods/pod/cpu.max\n"
 	"spin_twice v2 pods/pod/container\n"
+	"echo 1000 5000 >pods/pod/cpu.max\n"
+	"for shell in $(seq 8); do spin v2-brief pods/pod/container 60 & done; wait\n"
 	"rmdir pods/pod/container pods/pod pods\n"
 	"echo -cpu >cgroup.subtree_control\n"
 	"mkdir /tmp/cpu\n"
@@ -58,6 +60,11 @@ TEST(a_parent_s_quota_of_cgroup_v2_is_named)
 	check_throttling("v2", "/pods/pod");
 }
 
+TEST(a_wait_that_lasts_for_many_periods_names_the_quota)
+{
+	check_throttling("v2-brief", "/pods/pod");
+}
+
 TEST(a_quota_of_cgroup_v1_is_named)
 {
 	check_throttling("v1", "/limited");
@@ -75,6 +82,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_parent_s_quota_of_cgroup_v2_is_named),
+		cmocka_unit_test(a_wait_that_lasts_for_many_periods_names_the_quota),
 		cmocka_unit_test(a_quota_of_cgroup_v1_is_named),
 		cmocka_unit_test(a_thread_without_a_quota_is_never_throttled),
 	};
