@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <linux/bpf.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -115,7 +116,8 @@ static int compare_best_last(const void *left_entry, const void *right_entry)
  */
 static uint64_t hash_loaded_code(const struct kallsyms *kallsyms)
 {
-	if (strcmp(kallsyms->path, "/proc/kallsyms") != 0)
+	/* A seccomp filter may kill the process for calling bpf(). */
+	if (strcmp(kallsyms->path, "/proc/kallsyms") != 0 || prctl(PR_GET_SECCOMP) != 0)
 		return 0;
 	uint64_t hash = 1;
 	union bpf_attr program;
