@@ -312,12 +312,14 @@ static void describe_blocking(struct history *history, struct thread_state *thre
 	follow_retries(thread, event, wait);
 	if (!wait->waker.thread)
 		return;
+	/* This may be the first sign of the waker since an exec, and then links it to its earlier history. */
+	const struct thread_state *waker = state_of(history, wait->waker.thread);
 	struct logged_wake wake = { wait->blocked.end_ns, thread->first_try_start_ns, wait->waker, wait->waker_stack,
 		                    event->thread };
 	uint32_t pid = catalog_thread(history->catalog, event->thread)->pid;
 	if (wait->lock_address)
 		wake_log_add(&history->wakes, futex_key_of(pid, wait->lock_address, wait->site), wake);
-	if (history_of(history, wait->waker.thread)->has_resumed)
+	if (waker->history.has_resumed)
 		wake_log_add(&history->wakes, waker_key_of(wait->waker.thread), wake);
 }
 

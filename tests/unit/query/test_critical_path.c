@@ -214,6 +214,22 @@ TEST(the_path_follows_a_child_through_its_exec_and_back_to_its_creator)
 	                    "cat];copy;cpu 5\n");
 }
 
+TEST(a_waker_that_has_no_event_since_its_exec_keeps_its_history)
+{
+	struct cast cast = cast_of_three();
+	struct builder *builder = cast.builder;
+	thread_id forked = builder_thread(builder, 7, 7, "sh");
+	thread_id child = catalog_add_thread(
+		builder->catalog, (struct thread){ 7, 7, 99, catalog_add_string(builder->catalog, "echo"), 0 });
+	builder_samples(builder, cast.a, "script", 0, 30);
+	builder_add(
+		builder,
+		(struct event){ .time_ns = MS(29.6), .kind = EVENT_THREAD_START, .thread = forked, .peer = cast.a });
+	scene_event(builder, forked, EVENT_THREAD_EXIT, NULL, 0, MS(29.8));
+	assert_string_equal(request_waiting(cast, (struct scene_wait){ .stack = "run", WAIT_IO, .waker = child }),
+	                    "run;[waiting for a];script;cpu 20\n");
+}
+
 /* Adds an async request that is queued from 10 ms until `a` takes it up at 30 ms. */
 static const char *request_queued(struct cast cast)
 {
@@ -340,6 +356,7 @@ int main(void)
 		cmocka_unit_test(a_wait_that_only_timed_out_goes_to_the_waker_of_another_thread_on_its_futex),
 		cmocka_unit_test(periodic_work_between_timed_waits_is_no_retry),
 		cmocka_unit_test(the_path_follows_a_child_through_its_exec_and_back_to_its_creator),
+		cmocka_unit_test(a_waker_that_has_no_event_since_its_exec_keeps_its_history),
 		cmocka_unit_test(time_in_a_queue_goes_to_the_thread_that_takes_the_span_up),
 		cmocka_unit_test(what_the_taker_did_before_it_was_idle_delayed_nothing),
 		cmocka_unit_test(a_span_awaits_the_thread_that_it_woke_and_not_what_woke_its_loop_for_other_work),
