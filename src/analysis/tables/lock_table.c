@@ -88,7 +88,7 @@ static void blame(struct lock_table_builder *builder, const struct profile_slice
 
 static uint64_t share_of(const struct path_piece *piece)
 {
-	return piece->hop ? MAX(piece->event.weight, 1) : 0;
+	return piece->hop || piece->is_waker_cleared ? MAX(piece->event.weight, 1) : 0;
 }
 
 /* The whole wait is divided among the pieces that were found for it, however few those are. */
@@ -111,7 +111,8 @@ static void on_path(void *context, const struct profile_slice *slice, const stru
 	uint64_t blamed_ns = 0;
 	FOR_EACH(piece, path->pieces) {
 		so_far += (double)share_of(piece);
-		part.holder = observation_of(builder, &path->hops[piece->hop]);
+		part.holder =
+			piece->hop ? observation_of(builder, &path->hops[piece->hop]) : (struct stack_observation){ 0 };
 		part.weight = round_weight(so_far / total * (double)slice->weight) - blamed_ns;
 		blamed_ns += part.weight;
 		if (part.weight)

@@ -94,6 +94,8 @@ struct path_piece {
 	 * over many waits. If the awaited thread has nothing to show, one piece of weight 0 still names it.
 	 */
 	struct event event;
+	/* The root's waker is known not to have been in its way at this time, and the thread that was is unknown. */
+	bool is_waker_cleared;
 };
 
 /* How far waits are followed. */

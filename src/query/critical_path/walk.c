@@ -63,7 +63,7 @@ static void add_piece(struct path_walker *walk, uint32_t hop, struct window time
 	struct event event = { .kind = EVENT_WAIT, .duration_ns = length_of(time) };
 	event.weight = scale == 1 ? event.duration_ns : round_weight((double)event.duration_ns * scale);
 	if (event.duration_ns)
-		arrput(walk->path.pieces, ((struct path_piece){ hop, time, event }));
+		arrput(walk->path.pieces, ((struct path_piece){ hop, time, event, false }));
 }
 
 /* The rest of the turn stays with the hop that waits. */
@@ -225,6 +225,7 @@ static bool take_wait(struct path_walker *walk, struct turn *turn, const struct 
 		is_idle_taker && interval->end_ns < history_of(walk->history, turn->thread)->async_work_end_ns;
 	if (was_idle_in_same_pool(turn, interval) || was_woken_for_other_work) {
 		add_piece(walk, turn->waiter, earlier, turn->scale);
+		arrlast(walk->path.pieces).is_waker_cleared = true;
 	} else if (is_idle_taker) {
 		descend(walk, turn, interval, earlier, turn->scale);
 	} else {
@@ -296,7 +297,9 @@ static void take_turn(struct path_walker *walk, struct turn turn)
 	if (length_of(turn.time))
 		give_up(walk, &turn);
 	if (!turn.depth && arrlenu(walk->path.pieces) == piece_count && length_of(whole.time)) {
-		struct path_piece piece = { add_unsampled_hop(walk, &turn), whole.time, { .kind = EVENT_SAMPLE } };
+		struct path_piece piece = {
+			add_unsampled_hop(walk, &turn), whole.time, { .kind = EVENT_SAMPLE }, false
+		};
 		arrput(walk->path.pieces, piece);
 	}
 }

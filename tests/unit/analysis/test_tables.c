@@ -185,6 +185,22 @@ TEST(contention_is_grouped_by_call_site_and_holder_without_idle_workers)
 	assert_int_equal(arrlen(table->locks), 5);
 }
 
+TEST(an_idle_thread_that_only_passed_a_lock_on_is_not_its_holder)
+{
+	struct builder *builder = scene_create();
+	thread_id waiter = builder_thread(builder, 1, 1, "waiter"), idle = builder_thread(builder, 1, 2, "idle");
+	builder_wait(builder, waiter, "take;pthread_cond_wait", WAIT_LOCK, 0, MS(9));
+	builder_wait(builder, idle, "take;pthread_cond_wait", WAIT_LOCK, 0, MS(29));
+	builder_samples(builder, idle, "get", MS(29), 1);
+	scene_lock_wait(builder, waiter, "get;pthread_mutex_lock", (struct window){ MS(10), MS(30) }, idle, "get");
+
+	AUTO(lock_table_free) struct lock_table *table = NULL;
+	assert_ok(lock_table_of_query(scene_query(builder, (struct selection){ .profile = "lock" }), 5, &table));
+	assert_int_equal(table->locks->total_ns, MS(20));
+	assert_int_equal(table->locks->holders->weight, MS(1));
+	assert_true(table->contention->total_ns == MS(19) && !table->contention->holders);
+}
+
 TEST(a_wait_that_continues_in_the_next_file_is_one_wait)
 {
 	struct builder *builder = scene_create();
@@ -235,6 +251,7 @@ int main(void)
 		cmocka_unit_test(heavy_tags_are_kept_when_there_are_too_many_tags),
 		cmocka_unit_test(a_lock_has_its_waits_waiters_and_holders),
 		cmocka_unit_test(contention_is_grouped_by_call_site_and_holder_without_idle_workers),
+		cmocka_unit_test(an_idle_thread_that_only_passed_a_lock_on_is_not_its_holder),
 		cmocka_unit_test(a_wait_that_continues_in_the_next_file_is_one_wait),
 		cmocka_unit_test(a_method_is_found_without_its_scope_and_template_arguments),
 	};
