@@ -126,6 +126,27 @@ void path_follower_add_queue(struct path_follower *follower, struct profile_slic
 	follower->receiver.receive(follower->receiver.context, slice, &follower->walk.path);
 }
 
+/* Hands over the slices whose waits the history is about to lose. They miss the waker that a later try may have. */
+static void flush_before(struct path_follower *follower, uint64_t time_ns)
+{
+	for (ptrdiff_t i = arrlen(follower->held) - 1; i >= 0; i--) {
+		struct held_slices *thread = &follower->held[i];
+		size_t count = 0;
+		for (; count < arrlenu(thread->value) && thread->value[count].event.time_ns < time_ns; count++) {
+			struct held_slice *held = &thread->value[count];
+			held->slice.event = &held->event;
+			hand_over(follower, held->slice);
+			follower->walk.unfollowed_ns += held->slice.activity == ACTIVITY_CPU ? 0 : held->slice.weight;
+		}
+		follower->held_count -= count;
+		arrdeln(thread->value, 0, count);
+		if (arrlen(thread->value))
+			continue;
+		arrfree(thread->value);
+		map_remove(follower->held, thread->key);
+	}
+}
+
 void path_follower_forget(struct path_follower *follower, uint64_t time_ns)
 {
 	if (follower->walk.extent == PATH_WAITER)
@@ -133,6 +154,10 @@ void path_follower_forget(struct path_follower *follower, uint64_t time_ns)
 	FOR_EACH(thread, follower->held)
 		time_ns = MIN(time_ns, thread->value[0].slice.start_ns);
 	history_drop_before(follower->history, time_ns);
+	while ((time_ns = history_excess_until_ns(follower->history))) {
+		flush_before(follower, time_ns);
+		history_drop_before(follower->history, time_ns);
+	}
 }
 
 uint64_t path_follower_finish(struct path_follower *follower)

@@ -432,9 +432,10 @@ bool history_has_grown(const struct history *history)
 	return total_bytes(history) >= history->size_after_drop_bytes + growth_bytes;
 }
 
-static void drop_all_before(struct history *history, uint64_t time_ns)
+void history_drop_before(struct history *history, uint64_t time_ns)
 {
-	history->dropped_until_ns = MAX(history->dropped_until_ns, time_ns);
+	time_ns = MIN(time_ns, history->now_ns + 1);
+	history->dropped_until_ns = MAX(MIN(history->dropped_until_ns, history->now_ns), time_ns);
 	for (thread_id id = 0; id < history->thread_count && time_ns; id++) {
 		struct thread_state *thread = history->threads[id];
 		size_t count = thread ? history_first_after(&thread->history, time_ns - 1) : 0;
@@ -442,14 +443,13 @@ static void drop_all_before(struct history *history, uint64_t time_ns)
 			drop_intervals(history, &thread->history, count);
 	}
 	wake_log_drop_before(&history->wakes, time_ns);
+	history->size_after_drop_bytes = total_bytes(history);
 }
 
-void history_drop_before(struct history *history, uint64_t time_ns)
+uint64_t history_excess_until_ns(const struct history *history)
 {
-	drop_all_before(history, MIN(time_ns, history->now_ns));
-	/* The history grows by half before the next call, and must be within its limit then. */
-	while (total_bytes(history) > HISTORY_LIMIT_BYTES / 3 * 2 && history->dropped_until_ns <= history->now_ns)
-		drop_all_before(history,
-		                history->dropped_until_ns + (history->now_ns - history->dropped_until_ns) / 4 + 1);
-	history->size_after_drop_bytes = total_bytes(history);
+	/* The history grows by half before the next drop, and must be within its limit then. */
+	if (total_bytes(history) <= HISTORY_LIMIT_BYTES / 3 * 2 || history->dropped_until_ns > history->now_ns)
+		return 0;
+	return history->dropped_until_ns + (history->now_ns - history->dropped_until_ns) / 4 + 1;
 }

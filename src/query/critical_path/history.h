@@ -96,8 +96,11 @@ const struct wake_log *history_wakes(const struct history *history);
 /* Whether the history has grown enough that history_drop_before() is worth its cost. */
 bool history_has_grown(const struct history *history);
 
-/* Drops what ended before `time_ns`, and more if that is needed to stay within HISTORY_LIMIT_BYTES. */
+/* Drops what ended before `time_ns`. */
 void history_drop_before(struct history *history, uint64_t time_ns);
+
+/* To stay within HISTORY_LIMIT_BYTES, drop what is before this time and ask again, until the answer is 0. */
+uint64_t history_excess_until_ns(const struct history *history);
 
 static inline struct span_label label_of(const struct shared_label *label)
 {

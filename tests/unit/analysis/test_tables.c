@@ -2,6 +2,7 @@
 #include "analysis/tables/lock_table.h"
 #include "analysis/tables/neighbours.h"
 #include "analysis/tables/span_table.h"
+#include "query/critical_path/history.h"
 #include "tests/support/waits.h"
 
 static struct query *query_of_calls(void)
@@ -222,6 +223,23 @@ TEST(a_wait_that_continues_in_the_next_file_is_one_wait)
 	assert_string_equal(scene_join(table->locks->holders->path.names), "resize");
 }
 
+TEST(a_wait_that_may_be_retried_counts_even_if_the_history_overflows)
+{
+	struct builder *builder = scene_create();
+	thread_id waiter = builder_thread(builder, 1, 1, "waiter"), busy = builder_thread(builder, 1, 2, "busy");
+	scene_wait(builder,
+	           (struct scene_wait){ waiter, "get;pthread_mutex_timedlock", WAIT_SLEEP, 0, 20, .address = 8 });
+	struct event wait = { .kind = EVENT_WAIT, .wait_kind = WAIT_IO, .thread = busy, .weight = 1, .duration_ns = 1 };
+	for (wait.time_ns = MS(20); wait.time_ns < MS(20) + HISTORY_LIMIT_BYTES / sizeof(struct recorded_wait);
+	     wait.time_ns++)
+		builder_add(builder, wait);
+
+	AUTO(lock_table_free) struct lock_table *table = NULL;
+	assert_ok(lock_table_of_query(scene_query(builder, (struct selection){ .profile = "lock" }), 5, &table));
+	assert_int_equal(arrlen(table->locks), 1);
+	assert_int_equal(table->locks->total_ns, MS(20));
+}
+
 TEST(a_method_is_found_without_its_scope_and_template_arguments)
 {
 	static const char *const names[] = { "acme::Store<std::map<int, Row> >::put", "acme::Log::put", "sort<int>" };
@@ -253,6 +271,7 @@ int main(void)
 		cmocka_unit_test(contention_is_grouped_by_call_site_and_holder_without_idle_workers),
 		cmocka_unit_test(an_idle_thread_that_only_passed_a_lock_on_is_not_its_holder),
 		cmocka_unit_test(a_wait_that_continues_in_the_next_file_is_one_wait),
+		cmocka_unit_test(a_wait_that_may_be_retried_counts_even_if_the_history_overflows),
 		cmocka_unit_test(a_method_is_found_without_its_scope_and_template_arguments),
 	};
 	return RUN_TESTS(tests);
