@@ -23,6 +23,16 @@ enum path_extent delivery_path_extent(const struct delivery *delivery)
 	return delivery->plan->profile.kind == PROFILE_LOCK && visitor->slice ? PATH_WAITER : PATH_NONE;
 }
 
+static bool profile_includes_queues(const struct scan_plan *plan)
+{
+	return plan->spans && profile_is_wall_time(&plan->profile) && !plan->selects_threads;
+}
+
+bool delivery_needs_queue_paths(const struct delivery *delivery)
+{
+	return delivery->visitor->path || (delivery->joined_stacks && profile_includes_queues(delivery->plan));
+}
+
 void deliver_slice(const struct delivery *delivery, const struct profile_slice *slice)
 {
 	if (delivery->visitor->slice && slice->weight)
@@ -85,7 +95,7 @@ void deliver_time(void *context, struct profile_slice *slice, const struct criti
 	if (visitor->path && path)
 		visitor->path(visitor->context, slice, path);
 	if (!slice->event) {
-		if (!plan->spans || !profile_is_wall_time(&plan->profile) || plan->selects_threads)
+		if (!profile_includes_queues(plan))
 			return;
 		delivery->totals->inside_ns += slice->weight;
 	}

@@ -22,6 +22,9 @@ void delivery_deinit(struct delivery *delivery);
 /* How much deliver_time() needs of the paths of waits. */
 enum path_extent delivery_path_extent(const struct delivery *delivery);
 
+/* Whether deliver_time() has a use for the path of time in which no thread worked for an async span. */
+bool delivery_needs_queue_paths(const struct delivery *delivery);
+
 /* Gives the visitor a slice of its profile, unless the slice has no weight. */
 void deliver_slice(const struct delivery *delivery, const struct profile_slice *slice);
 

@@ -54,7 +54,7 @@ static void report_idle(struct span_filter *filter, struct track *async_track, u
 	struct suspension suspension = {
 		{ start_ns, time_ns }, visibility->last_worker, visibility->last_resume_ns, taker_at(filter, time_ns)
 	};
-	if (filter->follower)
+	if (delivery_needs_queue_paths(&filter->delivery))
 		path_follower_add_queue(filter->follower, &slice, &suspension);
 	else
 		deliver_time(&filter->delivery, &slice, NULL);

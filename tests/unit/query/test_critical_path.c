@@ -248,6 +248,18 @@ TEST(time_in_a_queue_goes_to_the_thread_that_takes_the_span_up)
 	                                                          ";[waiting for a];reply;cpu 2\n");
 }
 
+TEST(a_queue_is_not_followed_if_the_profile_leaves_it_out)
+{
+	struct cast cast = cast_of_three();
+	scene_event(cast.builder, cast.main, EVENT_ASYNC_BEGIN, "request", 1, MS(10));
+	builder_wait(cast.builder, cast.main, "nap", WAIT_SLEEP, MS(10), MS(30));
+	scene_event(cast.builder, cast.a, EVENT_THREAD_START, NULL, 0, MS(29));
+	scene_event(cast.builder, cast.a, EVENT_ASYNC_END, NULL, 1, MS(30));
+	struct query *query = scene_query(cast.builder, (struct selection){ .profile = "critical-path" });
+	assert_string_equal(fold(query), "nap;sleep 20\n");
+	assert_string_equal(scene_notices(query), "");
+}
+
 TEST(what_the_taker_did_before_it_was_idle_delayed_nothing)
 {
 	struct cast cast = cast_of_three();
@@ -358,6 +370,7 @@ int main(void)
 		cmocka_unit_test(the_path_follows_a_child_through_its_exec_and_back_to_its_creator),
 		cmocka_unit_test(a_waker_that_has_no_event_since_its_exec_keeps_its_history),
 		cmocka_unit_test(time_in_a_queue_goes_to_the_thread_that_takes_the_span_up),
+		cmocka_unit_test(a_queue_is_not_followed_if_the_profile_leaves_it_out),
 		cmocka_unit_test(what_the_taker_did_before_it_was_idle_delayed_nothing),
 		cmocka_unit_test(a_span_awaits_the_thread_that_it_woke_and_not_what_woke_its_loop_for_other_work),
 		cmocka_unit_test(a_sampled_wait_passes_its_weight_on),
