@@ -1,7 +1,6 @@
 /* Writes the seeds of fuzz_recording.c. Run it from the project's root with `make recording-seeds`. */
-#include "tests/support/builder.h"
 #include "tests/support/chunks.h"
-#include "tests/support/testing.h"
+#include "tests/support/waits.h"
 
 #define CORPUS "tests/fuzz/corpus/recording/"
 
@@ -18,6 +17,27 @@ static void add_every_kind(struct builder *builder, uint64_t start_ns)
 	builder_sample(builder, second, "[truncated];leaf", start_ns);
 	builder_span(builder, second, "span", start_ns + 1, start_ns + 9);
 	writer_add_notice(builder->writer, "notice");
+}
+
+/* Requests that wait through a retried wait and a lock. The last is slow, and is followed by a queued one. */
+static void add_critical_paths(struct builder *builder)
+{
+	thread_id first = builder_thread(builder, 1, 1, "main"), second = builder_thread(builder, 1, 2, "worker");
+	thread_id holder = builder_thread(builder, 2, 3, "holder");
+	builder_add(builder, (struct event){ .kind = EVENT_THREAD_START, .thread = holder, .peer = second });
+	for (int i = 0; i < 6; i++) {
+		double start_ms = 20 * i, end_ms = start_ms + (i == 5 ? 15 : 2);
+		builder_begin(builder, first, "site", "tag", MS(start_ms));
+		builder_samples(builder, holder, "job", MS(start_ms), (size_t)(end_ms - start_ms));
+		scene_wait(builder, (struct scene_wait){ second, "get;pthread_mutex_lock", WAIT_LOCK, start_ms, end_ms - 0.5, 0.25, holder, .address = 8 });
+		scene_wait(builder, (struct scene_wait){ first, "join;pthread_cond_wait", WAIT_SLEEP, start_ms, start_ms + 1, .address = 16 });
+		scene_wait(builder, (struct scene_wait){ first, "join;pthread_cond_wait", WAIT_LOCK, start_ms + 1, end_ms, .waker = second, .address = 16 });
+		builder_end(builder, first, MS(end_ms));
+	}
+	scene_event(builder, first, EVENT_ASYNC_BEGIN, "site", 1, MS(120));
+	scene_wait(builder, (struct scene_wait){ second, "loop;read_[k]", WAIT_IO, 119, 122, .waker = scene_outside_thread(builder, "client"), .outside_pid = 9, .object = "pipe" });
+	scene_event(builder, second, EVENT_ASYNC_RESUME, NULL, 1, MS(122));
+	scene_event(builder, second, EVENT_ASYNC_END, NULL, 1, MS(123));
 }
 
 static void save_unpacked(ARRAY(const uint8_t) file, const char *path)
@@ -51,5 +71,10 @@ int main(void)
 		(i ? builder_next_segment : builder_flush)(merged);
 	}
 	save_unpacked(merged->bytes, CORPUS "two-runs");
+
+	AUTO(builder_free) struct builder *paths = builder_create();
+	add_critical_paths(paths);
+	builder_next_segment(paths);
+	save_unpacked(paths->bytes, CORPUS "critical-paths");
 	return 0;
 }
