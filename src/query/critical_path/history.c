@@ -61,6 +61,7 @@ struct history {
 	size_t size_after_drop_bytes;
 	uint64_t dropped_until_ns;
 	uint64_t now_ns;
+	uint64_t sample_count;
 	/* For each thread id that an exec has ended: the id that came next, or else 0. */
 	thread_id *successors;
 };
@@ -237,6 +238,7 @@ static void add_sample(struct history *history, struct thread_state *thread, con
                        const struct event *event)
 {
 	add_interval(history, thread, track, event, NULL);
+	history->sample_count++;
 	thread->history.sample_ns = event->duration_ns;
 	thread->last_stack = event->stack;
 	thread->cpu_ns += event->duration_ns;
@@ -413,6 +415,11 @@ size_t history_first_after(const struct thread_history *thread, uint64_t time_ns
 			high = middle;
 	}
 	return low;
+}
+
+uint64_t history_sample_count(const struct history *history)
+{
+	return history->sample_count;
 }
 
 const struct wake_log *history_wakes(const struct history *history)

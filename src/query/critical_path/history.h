@@ -91,6 +91,9 @@ const struct thread_history *history_of(const struct history *history, thread_id
 /* The index of the thread's first interval that ends after `time_ns`, or the number of its intervals. */
 size_t history_first_after(const struct thread_history *thread, uint64_t time_ns);
 
+/* How many samples have been added, including those that were dropped since. */
+uint64_t history_sample_count(const struct history *history);
+
 const struct wake_log *history_wakes(const struct history *history);
 
 /* Whether the history has grown enough that history_drop_before() is worth its cost. */

@@ -19,6 +19,15 @@
 #define STEP_LIMIT 250000
 #define HOLDER_STEP_LIMIT 1024
 
+/*
+ * If thousands of threads or async spans wait for one thread, each of its samples lies on thousands of paths. So once
+ * all walks together have made this many pieces from samples, and that many more for each sample in the recording, a
+ * turn gets only about THINNED_PIECE_COUNT such pieces. Each then stands for several samples in a row.
+ */
+#define FREE_PIECE_COUNT 1000000
+#define PIECES_PER_SAMPLE 16
+#define THINNED_PIECE_COUNT 16
+
 /* A thread that seems to have run for this many sampling intervals without a sample was not really seen. */
 #define UNSAMPLED_INTERVALS 3
 
@@ -115,18 +124,39 @@ static struct path_hop runnable_hop(const struct path_walker *walk, const struct
 	return hop;
 }
 
-static void add_sample(struct path_walker *walk, const struct turn *turn, const struct thread_interval *sample)
+/* The most samples that one piece may stand for, in a turn with this many intervals. */
+static size_t samples_per_piece(const struct path_walker *walk, size_t interval_count)
 {
+	uint64_t allowed = FREE_PIECE_COUNT + PIECES_PER_SAMPLE * history_sample_count(walk->history);
+	return walk->extent == PATH_WHOLE && walk->sample_piece_count > allowed
+	               ? interval_count / THINNED_PIECE_COUNT + 1
+	               : 1;
+}
+
+/*
+ * Adds one piece for the sample `last` and those directly before it, at most `limit` in all. The middle one gives the
+ * stack. Returns their number, and adds their weight to `sampled_ns`.
+ */
+static size_t add_samples(struct path_walker *walk, const struct turn *turn, const struct thread_interval *last,
+                          size_t limit, uint64_t *sampled_ns)
+{
+	uint64_t weight = 0;
+	size_t count = 0;
+	for (; count < limit && !(last - count)->wait; count++)
+		weight += (last - count)->weight;
+	const struct thread_interval *sample = last - count / 2;
 	struct path_piece piece = {
 		.hop = add_hop(walk, hop_of(sample, turn->waiter, ACTIVITY_CPU)),
-		.time = { MAX(sample->end_ns - MIN(sample->weight, sample->end_ns), turn->time.start_ns),
-		          sample->end_ns },
+		.time = { MAX(last->end_ns - MIN(weight, last->end_ns), turn->time.start_ns), last->end_ns },
 		.event = { .kind = EVENT_SAMPLE,
 		           .flags = sample->is_in_kernel ? EVENT_FLAG_KERNEL : 0,
-		           .weight = round_weight((double)sample->weight * turn->scale),
-		           .duration_ns = sample->weight },
+		           .weight = round_weight((double)weight * turn->scale),
+		           .duration_ns = weight },
 	};
 	arrput(walk->path.pieces, piece);
+	walk->sample_piece_count++;
+	*sampled_ns += weight;
+	return count;
 }
 
 static uint32_t add_unsampled_hop(struct path_walker *walk, const struct turn *turn)
@@ -256,21 +286,25 @@ static void take_thread(struct path_walker *walk, struct turn *turn)
 	uint64_t start_ns = MAX(turn->time.start_ns, MAX(thread->start_ns, thread->dropped_until_ns)), sampled_ns = 0;
 	/* Of the intervals that end after the turn, the first may be a wait that began within it. */
 	size_t index = MIN(history_first_after(thread, turn->time.end_ns) + 1, arrlenu(thread->intervals));
-	for (; index && thread->intervals[index - 1].end_ns > start_ns && walk->steps_left; index--) {
+	size_t first = history_first_after(thread, start_ns),
+	       run_limit = samples_per_piece(walk, index - MIN(first, index));
+	for (; index > first && walk->steps_left; index--) {
 		const struct thread_interval *interval = &thread->intervals[index - 1];
 		const struct recorded_wait *wait = interval->wait;
 		if (wait ? wait->blocked.start_ns >= turn->time.end_ns : interval->end_ns > turn->time.end_ns)
 			continue;
 		walk->steps_left--;
-		if (!wait || !wait->is_exact)
-			sampled_ns += interval->weight;
-		else
-			cover_unsampled(walk, turn, interval->end_ns, sampled_ns);
 		if (!wait) {
-			add_sample(walk, turn, interval);
-		} else if (take_wait(walk, turn, interval)) {
+			index -= add_samples(walk, turn, interval, MIN(run_limit, index - first), &sampled_ns) - 1;
+			continue;
+		}
+		if (wait->is_exact)
+			cover_unsampled(walk, turn, interval->end_ns, sampled_ns);
+		else
+			sampled_ns += interval->weight;
+		if (take_wait(walk, turn, interval))
 			return;
-		} else if (wait->is_exact) {
+		if (wait->is_exact) {
 			turn->time.end_ns = wait->blocked.start_ns;
 			turn->wake_stack = 0;
 			sampled_ns = 0;

@@ -14,6 +14,8 @@ struct path_walker {
 	/* Over all walks: the time that could not be followed because the history or a limit ended. */
 	uint64_t unfollowed_ns;
 	size_t steps_left;
+	/* Over all walks: the pieces that were made from samples. */
+	uint64_t sample_piece_count;
 };
 
 void path_walker_deinit(struct path_walker *walk);

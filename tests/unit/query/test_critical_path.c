@@ -356,6 +356,40 @@ TEST(the_history_keeps_what_open_spans_need_and_says_when_it_cannot)
 	assert_true(whole[0] > 0 && whole[1] > 0);
 }
 
+struct piece_totals {
+	const struct catalog *catalog;
+	uint64_t count;
+	uint64_t all_ns;
+	uint64_t flush_ns;
+};
+
+static void add_piece(void *context, const struct profile_slice *slice)
+{
+	struct piece_totals *totals = context;
+	location_id leaf = catalog_stack(totals->catalog, slice->stack)->location;
+	const char *name = catalog_frame_name(totals->catalog, catalog_location(totals->catalog, leaf)->frame);
+	totals->count += slice->awaited != 0;
+	totals->all_ns += slice->awaited ? slice->weight : 0;
+	totals->flush_ns += slice->awaited && strcmp(name, "flush") == 0 ? slice->weight : 0;
+}
+
+TEST(many_waits_for_one_thread_do_not_each_get_all_of_its_samples)
+{
+	static const uint32_t waiter_count = 1000;
+	struct cast cast = cast_of_three();
+	builder_samples(cast.builder, cast.a, "serve", 0, 7500);
+	builder_samples(cast.builder, cast.a, "flush", MS(7500), 2500);
+	for (uint32_t i = 0; i < waiter_count; i++)
+		WAIT(cast, builder_thread(cast.builder, 1, 10 + i, "waiter"), "get", WAIT_IO, 0, 10000,
+		     .waker = cast.a);
+	struct query *query = scene_query(cast.builder, (struct selection){ .profile = "critical-path" });
+	struct piece_totals totals = { .catalog = query_catalog(query) };
+	assert_ok(query_run(query, &(struct visitor){ .context = &totals, .slice = add_piece }));
+	assert_true(totals.count < waiter_count * 10000 / 5);
+	assert_int_equal(totals.all_ns, waiter_count * MS(10000));
+	assert_between((double)totals.flush_ns / (double)totals.all_ns, 0.24, 0.26);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -377,6 +411,7 @@ int main(void)
 		cmocka_unit_test(an_awaited_thread_that_was_not_seen_is_not_said_to_have_done_anything),
 		cmocka_unit_test(threads_that_wake_each_other_in_a_circle_end_the_walk),
 		cmocka_unit_test(the_history_keeps_what_open_spans_need_and_says_when_it_cannot),
+		cmocka_unit_test(many_waits_for_one_thread_do_not_each_get_all_of_its_samples),
 	};
 	return RUN_TESTS(tests);
 }
