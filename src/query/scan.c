@@ -31,7 +31,7 @@ static void send_time(struct event_scan *scan, struct track_visibility *visibili
 	if (slice_is_exact(slice))
 		visibility->exact_ns += slice->weight;
 	if (scan->filter.follower)
-		path_follower_add(scan->filter.follower, slice);
+		path_follower_add(scan->filter.follower, slice, interval);
 	else
 		deliver_time(&scan->filter.delivery, slice, NULL);
 }

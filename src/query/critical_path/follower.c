@@ -9,6 +9,7 @@
 
 struct held_slice {
 	struct profile_slice slice;
+	struct window time;
 	/* A copy of the slice's event, without its text. */
 	struct event event;
 };
@@ -62,14 +63,13 @@ static const struct thread_interval *find_wait(const struct history *history, co
 	return NULL;
 }
 
-static void hand_over(struct path_follower *follower, struct profile_slice slice)
+static void hand_over(struct path_follower *follower, struct profile_slice slice, struct window time)
 {
 	struct path_receiver receiver = follower->receiver;
 	const struct thread_interval *wait =
 		slice.activity == ACTIVITY_CPU ? NULL : find_wait(follower->history, slice.event);
 	if (wait) {
-		walk_wait(&follower->walk, wait, (struct window){ slice.start_ns, slice.start_ns + slice.duration_ns },
-		          slice.weight);
+		walk_wait(&follower->walk, wait, time, slice.weight);
 		slice.activity = follower->walk.path.hops[0].activity;
 	} else if (slice.activity != ACTIVITY_CPU) {
 		follower->walk.unfollowed_ns += slice.weight;
@@ -86,7 +86,7 @@ void path_follower_flush(struct path_follower *follower, thread_id thread)
 	follower->held_count -= arrlenu(slices);
 	FOR_EACH(held, slices) {
 		held->slice.event = &held->event;
-		hand_over(follower, held->slice);
+		hand_over(follower, held->slice, held->time);
 	}
 	arrfree(slices);
 }
@@ -97,16 +97,16 @@ static void flush_all(struct path_follower *follower)
 		path_follower_flush(follower, arrlast(follower->held).key);
 }
 
-void path_follower_add(struct path_follower *follower, const struct profile_slice *slice)
+void path_follower_add(struct path_follower *follower, const struct profile_slice *slice, struct window time)
 {
 	if (follower->held_count == HELD_SLICE_LIMIT)
 		flush_all(follower);
 	if (!history_may_retry(follower->history, slice->thread)) {
 		path_follower_flush(follower, slice->thread);
-		hand_over(follower, *slice);
+		hand_over(follower, *slice, time);
 		return;
 	}
-	struct held_slice held = { *slice, *slice->event };
+	struct held_slice held = { *slice, time, *slice->event };
 	held.event.text = NULL;
 	held.event.text_length = 0;
 	ARRAY(struct held_slice) *slices = &map_find_or_add(follower->held, slice->thread)->value;
@@ -135,7 +135,7 @@ static void flush_before(struct path_follower *follower, uint64_t time_ns)
 		for (; count < arrlenu(thread->value) && thread->value[count].event.time_ns < time_ns; count++) {
 			struct held_slice *held = &thread->value[count];
 			held->slice.event = &held->event;
-			hand_over(follower, held->slice);
+			hand_over(follower, held->slice, held->time);
 			follower->walk.unfollowed_ns += held->slice.activity == ACTIVITY_CPU ? 0 : held->slice.weight;
 		}
 		follower->held_count -= count;
@@ -152,7 +152,7 @@ void path_follower_forget(struct path_follower *follower, uint64_t time_ns)
 	if (follower->walk.extent == PATH_WAITER)
 		time_ns = UINT64_MAX;
 	FOR_EACH(thread, follower->held)
-		time_ns = MIN(time_ns, thread->value[0].slice.start_ns);
+		time_ns = MIN(time_ns, thread->value[0].time.start_ns);
 	history_drop_before(follower->history, time_ns);
 	while ((time_ns = history_excess_until_ns(follower->history))) {
 		flush_before(follower, time_ns);

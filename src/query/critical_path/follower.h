@@ -27,8 +27,11 @@ uint64_t path_follower_finish(struct path_follower *follower);
 /* The scan adds every event to this history, before it passes on the event's slices. */
 struct history *path_follower_history(const struct path_follower *follower);
 
-/* Takes a CPU sample, or a part of the wait that was added to the history last. */
-void path_follower_add(struct path_follower *follower, const struct profile_slice *slice);
+/*
+ * Takes a CPU sample, or the part `time` of the wait that was added to the history last. The slice's own interval may
+ * be shorter or even empty, because a sample can be taken just before a wait is seen to end.
+ */
+void path_follower_add(struct path_follower *follower, const struct profile_slice *slice, struct window time);
 
 /* Takes a slice in which no thread worked for `slice->async`, as `suspension` describes it. */
 void path_follower_add_queue(struct path_follower *follower, struct profile_slice *slice,

@@ -98,6 +98,20 @@ TEST(the_path_ends_at_an_interrupt_at_an_outside_waker_and_at_an_old_guess)
 	}
 }
 
+TEST(a_sample_just_before_the_end_of_a_wait_does_not_hide_its_path)
+{
+	struct cast cast = cast_of_three();
+	builder_samples(cast.builder, cast.a, "job", 0, 30);
+	builder_begin(cast.builder, cast.main, "request", NULL, MS(10));
+	builder_sample(cast.builder, cast.main, "resume", MS(30.5));
+	WAIT(cast, cast.main, "get;" LOCK_WAIT, WAIT_LOCK, 10, 30, .runnable_ms = 1, .waker = cast.a);
+	builder_end(cast.builder, cast.main, MS(31));
+	struct query *query = scene_query(cast.builder, (struct selection){ .profile = "critical-path" });
+	assert_contains(fold(query), "get;[waiting for a];job;cpu 20\n");
+	assert_string_equal(fold(scene_query(cast.builder, (struct selection){ .profile = "lock" })),
+	                    "get;" LOCK_WAIT ";lock 20\n");
+}
+
 TEST(each_holder_of_a_futex_has_only_its_own_turn)
 {
 	struct cast cast = cast_of_three();
@@ -395,6 +409,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_wait_goes_through_every_waker_and_only_over_its_own_time),
 		cmocka_unit_test(the_path_ends_at_an_interrupt_at_an_outside_waker_and_at_an_old_guess),
+		cmocka_unit_test(a_sample_just_before_the_end_of_a_wait_does_not_hide_its_path),
 		cmocka_unit_test(each_holder_of_a_futex_has_only_its_own_turn),
 		cmocka_unit_test(a_fellow_victim_that_came_later_is_passed_over),
 		cmocka_unit_test(an_idle_thread_of_the_waiters_own_pool_is_not_taken_for_the_holder),
