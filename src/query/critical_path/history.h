@@ -73,20 +73,20 @@ struct history;
 struct history *history_create(const struct catalog *catalog);
 void history_free(struct history *history);
 
-/* Takes each event in time order, before the pairer does. `thread` is the track of the event's thread. */
-void history_add(struct history *history, const struct track *thread, const struct event *event, bool is_cpu_sample);
+/* Takes each event in time order, before the pairer does. `track` is that of the event's thread. */
+void history_add(struct history *history, const struct track *track, const struct event *event, bool is_cpu_sample);
 
 /* Tells that `open`, the innermost span of a thread or of an async id that the thread is working for, is ending. */
-void history_end_span(struct history *history, const struct track *thread, const struct open_span *open);
+void history_end_span(struct history *history, const struct track *track, const struct open_span *open);
 
 /*
  * Whether the thread's last wait timed out, and the thread may be about to wait again at the same place. Such waits
  * count as one, and all of them get the waker and the activity of the last.
  */
-bool history_may_retry(const struct history *history, thread_id thread);
+bool history_may_retry(const struct history *history, thread_id id);
 
 /* The result is never NULL. It and what it points to are valid until the next change of the history. */
-const struct thread_history *history_of(const struct history *history, thread_id thread);
+const struct thread_history *history_of(const struct history *history, thread_id id);
 
 /* The index of the thread's first interval that ends after `time_ns`, or the number of its intervals. */
 size_t history_first_after(const struct thread_history *thread, uint64_t time_ns);

@@ -24,7 +24,7 @@ void path_walker_deinit(struct path_walker *walk);
  * Follows the part `time` of a wait, which lies in either its blocked or its runnable part. `weight` is the time that
  * the part stands for, which is more than its length if the wait is a sample of the short waits.
  */
-void walk_wait(struct path_walker *walk, const struct thread_interval *wait, struct window time, uint64_t weight);
+void walk_wait(struct path_walker *walk, const struct thread_interval *interval, struct window time, uint64_t weight);
 
 /* Follows a suspension of an async span. `queue` is the first hop. */
 void walk_queue(struct path_walker *walk, struct path_hop queue, const struct suspension *suspension);
