@@ -255,7 +255,10 @@ TEST(a_terminal_gets_one_live_status_line)
 	for (int update = 0; update < 3; update++)
 		assert_lacks(terminal_await(&terminal, " lost"), "\n");
 	terminal_type(&terminal, "\003");
-	assert_lacks(terminal_await(&terminal, "Recorded "), "\n");
+	/* Ctrl-C reaches the command too. If the recorder is the quicker to stop, a notice says so on a line of its
+	 * own. */
+	const char *last = terminal_await(&terminal, "Recorded ");
+	assert_int_equal(count_parts(last, "\n"), count_parts(last, "the command was still running"));
 	terminal_finish(&terminal);
 }
 
