@@ -4,20 +4,24 @@
 /*
  * In each cgroup, two shells with the cgroup's version as their name spin on one CPU. So each also waits behind the
  * other, and is often throttled while it does. The unified hierarchy releases the controller a moment after its last
- * use. Under "v2-brief", the periods are so short that a wait lasts for dozens of them.
+ * use. Under "v2-brief", the periods are so short that a wait lasts for dozens of them. After each part, note() saves
+ * the kernel's own count of the throttled time so far.
  */
 static const char script[] =
 	"set -e\n"
 	"spin() { echo 0 >$2/cgroup.procs; printf $1 >/proc/self/comm; i=0\n"
-	"  while [ $i -lt ${3:-300} ]; do i=$((i + 1)); done; }\n"
+	"  while [ $i -lt ${3:-450} ]; do i=$((i + 1)); done; }\n"
 	"spin_twice() { spin $1 $2 & spin $1 $2 & wait; }\n"
+	"note() { echo $(($(sed -n \"s/^$2 //p\" $4/cpu.stat) * $3)) >$0.$1; }\n"
 	"cd /sys/fs/cgroup\n"
 	"mkdir -p pods/pod/container\n"
 	"for level in . pods pods/pod; do echo +cpu >$level/cgroup.subtree_control; done\n"
 	"echo 20000 100000 >pods/pod/cpu.max\n"
 	"spin_twice v2 pods/pod/container\n"
+	"note v2 throttled_usec 1000 pods/pod\n"
 	"echo 1000 5000 >pods/pod/cpu.max\n"
 	"for shell in $(seq 8); do spin v2-brief pods/pod/container 60 & done; wait\n"
+	"note v2-brief throttled_usec 1000 pods/pod\n"
 	"rmdir pods/pod/container pods/pod pods\n"
 	"echo -cpu >cgroup.subtree_control\n"
 	"mkdir /tmp/cpu\n"
@@ -25,6 +29,7 @@ static const char script[] =
 	"mkdir /tmp/cpu/limited\n"
 	"echo 20000 >/tmp/cpu/limited/cpu.cfs_quota_us\n"
 	"spin_twice v1 /tmp/cpu/limited\n"
+	"note v1 throttled_time 1 /tmp/cpu/limited\n"
 	"rmdir /tmp/cpu/limited\n"
 	"umount /tmp/cpu\n";
 
@@ -38,8 +43,14 @@ static ARRAY(struct named_event) events(void)
 	return result;
 }
 
-/* With 20 ms in every 100 ms, most of the time in the run queue is throttling. */
-static void check_throttling(const char *thread, const char *limited_path)
+static double counted_ns(const char *part)
+{
+	events();
+	return strtod(read_whole_file(scratch_path(text_of("script.%s", part)), NULL), NULL);
+}
+
+/* While the cgroup is throttled, all of its shells wait, except those that have finished. */
+static void check_throttling(const char *thread, const char *limited_path, int shell_count, double cgroup_throttled_ns)
 {
 	double runnable_ns = 0, throttled_ns = 0;
 	FOR_EACH(named, events()) {
@@ -51,23 +62,23 @@ static void check_throttling(const char *thread, const char *limited_path)
 		assert_int_equal(named->event.peer, 0);
 		throttled_ns += (double)wait_after(events(), named)->event.runnable_ns;
 	}
-	assert_true(runnable_ns > 0);
-	assert_between(throttled_ns / runnable_ns, 0.4, 1);
+	assert_true(cgroup_throttled_ns > 0);
+	assert_between(throttled_ns, 0.3 * shell_count * cgroup_throttled_ns, runnable_ns);
 }
 
 TEST(a_parent_s_quota_of_cgroup_v2_is_named)
 {
-	check_throttling("v2", "/pods/pod");
+	check_throttling("v2", "/pods/pod", 2, counted_ns("v2"));
 }
 
 TEST(a_wait_that_lasts_for_many_periods_names_the_quota)
 {
-	check_throttling("v2-brief", "/pods/pod");
+	check_throttling("v2-brief", "/pods/pod", 8, counted_ns("v2-brief") - counted_ns("v2"));
 }
 
 TEST(a_quota_of_cgroup_v1_is_named)
 {
-	check_throttling("v1", "/limited");
+	check_throttling("v1", "/limited", 2, counted_ns("v1"));
 }
 
 TEST(a_thread_without_a_quota_is_never_throttled)
