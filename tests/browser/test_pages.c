@@ -1,5 +1,6 @@
 /* Tests the HTML report and the SVG flame graph in a browser, with pointer and keyboard input. */
 #include "tests/browser/browser.h"
+#include "tests/support/waits.h"
 
 /* The y coordinate of the middle of a row in the report's flame graph. */
 #define ROW(depth) (22 * (depth) + 11)
@@ -32,6 +33,25 @@ TEST(the_report_shows_summary_losses_spans_and_the_explanation)
 	assert_contains(text("#detail"), "3.00 ms (100.0%)");
 	browser("click", "#everything");
 	assert_contains(text("#detail"), "523 ms (100.0%)");
+	assert_no_problems();
+}
+
+TEST(a_cause_in_the_report_reads_to_its_root_with_tags_as_text)
+{
+	AUTO(builder_free) struct builder *builder = builder_create();
+	thread_id server = builder_thread(builder, 10, 10, "server"),
+		  janitor = builder_thread(builder, 10, 12, "janitor");
+	for (int number = 0; number < 20; number++)
+		builder_span(builder, server, "request", MS(2 * number), MS(2 * number + 1));
+	builder_begin(builder, janitor, "sweep", "<b>all</b>", MS(50));
+	builder_begin(builder, server, "request", NULL, MS(50));
+	scene_wait(builder, (struct scene_wait){ janitor, "tidy;flush", WAIT_IO, 50, 70, .object = "/data/journal" });
+	scene_wait(builder, (struct scene_wait){ server, "serve;look_up", WAIT_LOCK, 50, 70, .waker = janitor });
+	builder_end(builder, janitor, MS(70));
+	builder_end(builder, server, MS(71));
+	browser("open", "file://%s", export_to_file(builder, "html", ".html"));
+	assert_string_equal(text("#causes li:first-child .hop"),
+	                    "→ janitor (pid 10): io, in span sweep: <b>all</b>flush ← tidyon /data/journal");
 	assert_no_problems();
 }
 
@@ -163,6 +183,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_report_shows_summary_losses_spans_and_the_explanation),
+		cmocka_unit_test(a_cause_in_the_report_reads_to_its_root_with_tags_as_text),
 		cmocka_unit_test(the_flame_graph_follows_a_range_dragged_in_the_histogram),
 		cmocka_unit_test(the_report_works_by_keyboard),
 		cmocka_unit_test(the_report_is_light_or_dark),

@@ -30,7 +30,7 @@ function remarksOn({ last_span, object, outside_waker, cpu_holder, throttled_cgr
 
 /** @param {Hop} hop */
 function introOf({ thread, kind, rough, span }) {
-  return `waiting for ${thread}: ${rough ? "probably " : ""}${kind}${span ? `, in span ${span}` : ""}`;
+  return `→ ${thread}: ${rough ? "probably " : ""}${kind}${span ? `, in span ${span}` : ""}`;
 }
 
 /** @param {Cause} cause */
@@ -40,7 +40,8 @@ function callPathOf({ stack, path, idle_span }) {
   const summary = make("summary", "", ...own, ...remarksOn(path[0]));
   const details = make("details", "", summary, make("p", "", make("code", "", stack.join(" → "))));
   for (const hop of path.slice(1)) {
-    summary.append(make("span", "holder", introOf(hop)), innermostOf(hop.stack), ...remarksOn(hop));
+    const intro = make("span", "holder", introOf(hop));
+    summary.append(make("span", "hop", intro, innermostOf(hop.stack), ...remarksOn(hop)));
     details.append(make("p", "", `${hop.thread} in `, make("code", "", hop.stack.join(" → "))));
   }
   return details;
