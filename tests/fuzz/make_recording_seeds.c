@@ -29,13 +29,18 @@ static void add_critical_paths(struct builder *builder)
 		double start_ms = 20 * i, end_ms = start_ms + (i == 5 ? 15 : 2);
 		builder_begin(builder, first, "site", "tag", MS(start_ms));
 		builder_samples(builder, holder, "job", MS(start_ms), (size_t)(end_ms - start_ms));
-		scene_wait(builder, (struct scene_wait){ second, "get;pthread_mutex_lock", WAIT_LOCK, start_ms, end_ms - 0.5, 0.25, holder, .address = 8 });
-		scene_wait(builder, (struct scene_wait){ first, "join;pthread_cond_wait", WAIT_SLEEP, start_ms, start_ms + 1, .address = 16 });
-		scene_wait(builder, (struct scene_wait){ first, "join;pthread_cond_wait", WAIT_LOCK, start_ms + 1, end_ms, .waker = second, .address = 16 });
+		scene_wait(builder, (struct scene_wait){ second, "get;pthread_mutex_lock", WAIT_LOCK, start_ms,
+		                                         end_ms - 0.5, 0.25, holder, .address = 8 });
+		scene_wait(builder, (struct scene_wait){ first, "join;pthread_cond_wait", WAIT_SLEEP, start_ms,
+		                                         start_ms + 1, .address = 16 });
+		scene_wait(builder, (struct scene_wait){ first, "join;pthread_cond_wait", WAIT_LOCK, start_ms + 1,
+		                                         end_ms, .waker = second, .address = 16 });
 		builder_end(builder, first, MS(end_ms));
 	}
 	scene_event(builder, first, EVENT_ASYNC_BEGIN, "site", 1, MS(120));
-	scene_wait(builder, (struct scene_wait){ second, "loop;read_[k]", WAIT_IO, 119, 122, .waker = scene_outside_thread(builder, "client"), .outside_pid = 9, .object = "pipe" });
+	scene_wait(builder, (struct scene_wait){ second, "loop;read_[k]", WAIT_IO, 119, 122,
+	                                         .waker = scene_outside_thread(builder, "client"), .outside_pid = 9,
+	                                         .object = "pipe" });
 	scene_event(builder, second, EVENT_ASYNC_RESUME, NULL, 1, MS(122));
 	scene_event(builder, second, EVENT_ASYNC_END, NULL, 1, MS(123));
 }

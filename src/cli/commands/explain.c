@@ -100,7 +100,7 @@ const struct command explain_command = {
 		"Compares the slow instances of a span with the typical ones, stack by stack, and ranks the causes "
 		"by the time that they add to a slow instance on average. For each cause it says how many of the slow "
 		"instances were affected. Record with --off-cpu to find locks, sleeps, I/O and preemption as causes. "
-	        "Each "
+		"Each "
 		"wait is then followed to its root cause, through the threads and processes that it was for.\n"
 		"Without --span, it explains the span whose slow instances cost most. --pick and --longer-than choose "
 		"which instances count as slow; by default they are the outliers. With --tag, it compares the matching "
