@@ -2,15 +2,16 @@
 #include "tests/support/thread_events.h"
 
 /*
- * In each cgroup, two shells with the cgroup's version as their name spin on one CPU. So each also waits behind the
- * other, and is often throttled while it does. The unified hierarchy releases the controller a moment after its last
- * use. Under "v2-brief", the periods are so short that a wait lasts for dozens of them. After each part, note() saves
- * the kernel's own count of the throttled time so far.
+ * In each cgroup, two shells with the cgroup's version as their name spin on one CPU for 0.7 s. So each also waits
+ * behind the other, and is often throttled while it does. The unified hierarchy releases the controller a moment after
+ * its last use. Under "v2-brief", the periods are so short that a wait lasts for dozens of them. After each part,
+ * note() saves the kernel's own count of the throttled time so far.
  */
 static const char script[] =
 	"set -e\n"
-	"spin() { echo 0 >$2/cgroup.procs; printf $1 >/proc/self/comm; i=0\n"
-	"  while [ $i -lt ${3:-450} ]; do i=$((i + 1)); done; }\n"
+	"look_at_clock() { read now idle </proc/uptime; now=${now%.*}${now#*.}; }\n"
+	"spin() { echo 0 >$2/cgroup.procs; printf $1 >/proc/self/comm; look_at_clock; end=$((now + 70))\n"
+	"  while [ $now -lt $end ]; do look_at_clock; done; }\n"
 	"spin_twice() { spin $1 $2 & spin $1 $2 & wait; }\n"
 	"note() { echo $(($(sed -n \"s/^$2 //p\" $4/cpu.stat) * $3)) >$0.$1; }\n"
 	"cd /sys/fs/cgroup\n"
@@ -20,7 +21,7 @@ static const char script[] =
 	"spin_twice v2 pods/pod/container\n"
 	"note v2 throttled_usec 1000 pods/pod\n"
 	"echo 1000 5000 >pods/pod/cpu.max\n"
-	"for shell in $(seq 8); do spin v2-brief pods/pod/container 60 & done; wait\n"
+	"for shell in $(seq 8); do spin v2-brief pods/pod/container & done; wait\n"
 	"note v2-brief throttled_usec 1000 pods/pod\n"
 	"rmdir pods/pod/container pods/pod pods\n"
 	"echo -cpu >cgroup.subtree_control\n"
