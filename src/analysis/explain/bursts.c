@@ -145,6 +145,11 @@ static void match_burst(struct bursts *bursts, thread_id thread, const struct bu
 	const struct slow_periods *periods = bursts->periods;
 	struct node_weights *node = &bursts->nodes[burst->node];
 	size_t first = first_window_after(periods->periods, burst->time.start_ns), end = first, best = first;
+	/* Most bursts are single samples, which are too light to match any period. */
+	bool is_heavy =
+		bursts->measure != MEASURE_NANOSECONDS || burst->weight >= MATCHED_PERIOD_SHARE * periods->lengths[0];
+	if (!is_heavy && first < arrlenu(periods->periods) && periods->periods[first].start_ns < burst->time.end_ns)
+		return;
 	for (; end < arrlenu(periods->periods) && periods->periods[end].start_ns < burst->time.end_ns; end++) {
 		if (similarity_of(burst->time, periods->periods[end]) >
 		    similarity_of(burst->time, periods->periods[best]))
@@ -152,8 +157,7 @@ static void match_burst(struct bursts *bursts, thread_id thread, const struct bu
 	}
 	if (first == end && is_in_nearly_slow_instance(periods, burst->time))
 		return;
-	node->heavy_bursts +=
-		bursts->measure != MEASURE_NANOSECONDS || burst->weight >= MATCHED_PERIOD_SHARE * periods->lengths[0];
+	node->heavy_bursts += is_heavy;
 	if (first == end) {
 		node->usual_bursts++;
 		node->usual_weight += burst->weight;

@@ -178,7 +178,10 @@ static void on_slice(void *context, const struct profile_slice *slice)
 		return;
 	uint32_t node = call_tree_stack(builder->contrast->tree, CALL_TREE_ROOT, slice->stack);
 	add_to_instance(builder, slot, entry_of(builder, slice, slice->activity, node));
-	if (slice->activity == ACTIVITY_CPU)
+	/* Such a path only gives a cause its thread, span and tag, so it is of no use while the instance may be
+	 * typical. */
+	uint64_t typical_end_ns = builder->open_instances[slot].start_ns + builder->outliers->upper_quartile_ns;
+	if (slice->activity == ACTIVITY_CPU && slice->start_ns + slice->duration_ns > typical_end_ns)
 		add_path_without_wait(builder, slice);
 }
 
@@ -300,6 +303,7 @@ static void add_slow_instance(struct contrast_builder *builder, struct instance_
 	accept_examples(contrast, totals);
 	contrast->slow_ns += (double)length_ns;
 	contrast->slow_thread = span->thread;
+	contrast->span_name = span->name;
 	contrast->slow_lower_bound_count += span_is_lower_bound(span);
 	contrast->slow_early_count +=
 		span_is_lower_bound(span) && span->first_start_ns <= query_selection(builder->query)->from_ns;

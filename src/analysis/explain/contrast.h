@@ -103,8 +103,9 @@ struct contrast {
 	double slow_ns;
 	double typical_ns;
 	uint64_t shortest_slow_ns;
-	/* The thread on which one of the slow instances began. */
+	/* The thread on which one of the slow instances began, and the name of their span. */
 	thread_id slow_thread;
+	string_id span_name;
 	/* The only slow instance is the one that --pick chose. */
 	bool is_picked;
 	/* The span is an async span. */

@@ -133,7 +133,8 @@ static struct cause *add_cause_without_root(struct cause_splitter *splitter, con
 	const struct route *route = choose_route(splitter->contrast, routes);
 	struct path_hop hop = { .thread = splitter->contrast->slow_thread,
 		                .activity = cause.kind,
-		                .is_queue = cause.idle_span };
+		                .is_queue = cause.idle_span,
+		                .span.name = splitter->contrast->span_name };
 	if (route) {
 		const struct route_example *example = &route->example;
 		hop.thread = example->hops->thread;
