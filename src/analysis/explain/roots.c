@@ -112,6 +112,8 @@ static struct cause *add_cause(struct cause_splitter *splitter, const struct rel
 	cause.holders = cause.kind == ACTIVITY_LOCK ? summarize(splitter->contrast, routes, false) : NULL;
 	const struct route *route = choose_route(splitter->contrast, routes);
 	add_hops(splitter, &cause, route->example.hops, arrlenu(route->example.hops));
+	if (!route->has_object)
+		free((char *)TAKE(arrlast(cause.hops).hop.object));
 	remove_rare_details(splitter->contrast, routes, route->key.root_identity, &arrlast(cause.hops).hop);
 	arrput(splitter->causes, cause);
 	return &arrlast(splitter->causes);

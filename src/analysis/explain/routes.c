@@ -46,29 +46,44 @@ static struct stack_observation awaited_by_first(struct call_tree *tree, const s
 	return (struct stack_observation){ .thread_name = catalog_thread(catalog, outside)->name };
 }
 
+static uint64_t hash_chain(const struct catalog *catalog, const struct path_hop *const *chain, size_t count,
+                           uint64_t identity)
+{
+	uint64_t hash = hash_number(identity, chain[0]->span.name);
+	for (size_t i = 1; i < count; i++) {
+		hash = hash_thread(hash, catalog, chain[i]->thread);
+		hash = hash_number(hash, (uint64_t)chain[i]->span.name << 32 | (i + 1 < count ? chain[i]->stack : 0));
+	}
+	return hash;
+}
+
 uint32_t routes_find_or_add(MAP(struct route) *routes, struct call_tree *tree, const struct catalog *catalog,
                             const struct critical_path *path, uint32_t hop, uint32_t category, uint32_t item)
 {
 	const struct path_hop *chain[PATH_DEPTH_LIMIT], *root = &path->hops[hop];
 	size_t count = critical_path_chain(path, hop, chain);
 	uint64_t root_thread = hash_thread(root->is_unsampled, catalog, hop ? root->thread : 0);
-	struct route_key key = { .root_thread = root_thread,
-		                 .root_identity = identity_of(catalog, root, root_thread),
+	uint64_t identity = identity_of(catalog, root, root_thread);
+	struct route_key key = { .chain = hash_chain(catalog, chain, count, identity),
+		                 .root_thread = root_thread,
+		                 .root_identity = identity,
 		                 .category = category,
 		                 .item = item,
 		                 .root_activity = root->activity,
 		                 .root_node = hop ? call_tree_stack(tree, CALL_TREE_ROOT, root->stack) : 0,
 		                 .awaited = awaited_by_first(tree, catalog, chain, count),
 		                 .hop_count = (uint32_t)count };
-	key.chain = hash_number(key.root_identity, chain[0]->span.name);
-	for (size_t i = 1; i < count; i++) {
-		key.chain = hash_thread(key.chain, catalog, chain[i]->thread);
-		key.chain = hash_number(key.chain,
-		                        (uint64_t)chain[i]->span.name << 32 | (i + 1 < count ? chain[i]->stack : 0));
+	if (arrlen(*routes) >= DETAILED_ROUTE_LIMIT && !map_contains(*routes, key)) {
+		struct path_hop plain = *root;
+		plain.object = NULL;
+		key.root_identity = identity_of(catalog, &plain, root_thread);
+		key.chain = hash_chain(catalog, chain, count, key.root_identity);
 	}
 	struct route *route = map_find_or_add(*routes, key);
-	if (!route->example.hops)
+	if (!route->example.hops) {
+		route->has_object = key.root_identity == identity && root->object;
 		route->example = route_example_of(path, hop, 0);
+	}
 	return (uint32_t)(route - *routes);
 }
 

@@ -10,6 +10,9 @@
 #include "analysis/stack_set.h"
 #include "query/critical_path/path.h"
 
+/* Once there are this many routes, new ones leave out the root's file or peer, of which there may be millions. */
+#define DETAILED_ROUTE_LIMIT 100000
+
 /* Keys are compared as bytes, so this must have no padding. */
 struct route_key {
 	/* A hash of all hops, with `root_identity` and without the root's stack. */
@@ -39,6 +42,8 @@ struct route_example {
 struct route {
 	struct route_key key;
 	struct route_example example;
+	/* The root's file or peer is a part of the key. If not, that of the example says nothing about the route. */
+	bool has_object;
 };
 
 /*
