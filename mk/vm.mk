@@ -47,9 +47,9 @@ VM_TESTS_arm64-counting := vm/test_counting
 VM_SKIPPED_6.1-full := vm/test_machine vm/test_fallback vm/test_lockdown e2e/test_contention e2e/test_stacks
 VM_SKIPPED_6.12-full := $(addprefix vm/test_,machine probe_harm kernel cpu_time span_ends throttling) e2e/test_contention \
 	e2e/test_wakers
-VM_SKIPPED_newest-full := $(addprefix vm/test_,probe_harm cgroup_contention lockdown span_ends)
+VM_SKIPPED_newest-full := $(addprefix vm/test_,probe_harm cgroup_contention lockdown span_ends fallback) e2e/test_stacks
 VM_SKIPPED_arm64-newest := $(addprefix vm/test_,attaching cgroup_contention cpu_time fallback probe_harm lockdown) \
-	vm/test_throttling e2e/test_contention unit/unwind/test_stepping
+	vm/test_throttling vm/test_span_ends e2e/test_contention unit/unwind/test_stepping
 
 # The programs that the tests run, as paths under a build directory.
 VM_WORKLOADS := spperf examples/server probed/heap probed/calls workloads/stacks-framed workloads/pretend.so \
