@@ -148,7 +148,8 @@ void diagnose_process(uint32_t pid, ARRAY(struct finding) *findings)
 	}
 	uint32_t tid = procfs_live_thread(status.pid) ?: status.pid;
 	struct mapped_code mapped_code = { .origin = { .pid = status.pid, .tid = tid },
-		                           .cache = file_cache_create(&live_system, SIZE_MAX) };
+		                           .cache = file_cache_create(&live_system, (struct runtime_recognizer){ 0 },
+		                                                      SIZE_MAX) };
 	mapped_code.origin.root = file_cache_root(mapped_code.cache, tid);
 	mapped_code.copy_candidates = text_copy_find_candidates(&live_system, tid);
 	if (procfs_visit_mappings(tid, visit_mapping, &mapped_code))

@@ -1,10 +1,9 @@
 #include "ingest/deferred_stacks.h"
 
-#include <sys/queue.h>
-
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/threads.h"
+#include "ingest/event_copy.h"
 
 /* How long a stack waits for its file before it is truncated. */
 #define WAIT_LIMIT_NS (2 * NS_PER_SECOND)
@@ -18,17 +17,6 @@
 
 #define CHECK_INTERVAL_NS (50 * NS_PER_MS)
 
-/* A copy of an event. The data that its pointers refer to follows it in the same allocation. */
-struct deferred_event {
-	TAILQ_ENTRY(deferred_event) link;
-	struct stack_event event;
-	struct thread_identity peer;
-	struct snapshot snapshot;
-	struct code_file *awaited;
-	uint64_t added_ns;
-	size_t size_bytes;
-};
-
 struct deferred_stacks {
 	/* Only the queue's thread uses it. */
 	struct stack_processor *processor;
@@ -40,7 +28,7 @@ struct deferred_stacks {
 	pthread_cond_t has_progressed;
 	pthread_t thread;
 	bool has_thread;
-	TAILQ_HEAD(, deferred_event) entries;
+	struct event_copies entries;
 	size_t size_bytes;
 	bool is_woken;
 	/* The recording is ending, so no stack waits for its file any more. */
@@ -58,58 +46,6 @@ struct deferred_stacks *deferred_stacks_create(struct stack_processor *processor
 		                            .has_progressed = PTHREAD_COND_INITIALIZER };
 	TAILQ_INIT(&stacks->entries);
 	return stacks;
-}
-
-static size_t aligned(size_t size_bytes)
-{
-	return roundup(size_bytes, sizeof(uint64_t));
-}
-
-static size_t size_of_copy(const struct stack_event *event)
-{
-	const struct snapshot *snapshot = event->stack.user;
-	size_t size_bytes = sizeof(struct deferred_event) + aligned(event->event.text_length) +
-	                    event->stack.kernel_frame_count * sizeof(uint64_t);
-	for (size_t i = 0; i < snapshot->section_count; i++)
-		size_bytes += sizeof(struct snapshot_section) + aligned(snapshot->sections[i].size_bytes);
-	for (size_t i = 0; i < snapshot->piece_count; i++)
-		size_bytes += sizeof(struct stack_piece) + aligned(snapshot->pieces[i].size_bytes);
-	return size_bytes;
-}
-
-/* Copies the bytes to `*end`, and advances `*end` past them. Returns the copy, or NULL if there are no bytes. */
-static void *append(uint8_t **end, const void *bytes, size_t size_bytes)
-{
-	void *copy = bytes && size_bytes ? memcpy(*end, bytes, size_bytes) : NULL;
-	*end += aligned(size_bytes);
-	return copy;
-}
-
-static struct deferred_event *copy_event(const struct stack_event *event, size_t size_bytes)
-{
-	struct deferred_event *entry = reallocate(NULL, size_bytes);
-	*entry = (struct deferred_event){ .event = *event,
-		                          .peer = event->peer ? *event->peer : (struct thread_identity){ 0 },
-		                          .snapshot = *event->stack.user,
-		                          .added_ns = monotonic_ns(),
-		                          .size_bytes = size_bytes };
-	struct raw_stack *stack = &entry->event.stack;
-	struct snapshot *snapshot = &entry->snapshot;
-	uint8_t *end = (uint8_t *)(entry + 1);
-	entry->event.event.text = append(&end, event->event.text, event->event.text_length);
-	entry->event.peer = event->peer ? &entry->peer : NULL;
-	stack->user = snapshot;
-	stack->kernel_frames = append(&end, stack->kernel_frames, stack->kernel_frame_count * sizeof(uint64_t));
-	struct snapshot_section *sections =
-		append(&end, snapshot->sections, snapshot->section_count * sizeof(*sections));
-	for (size_t i = 0; i < snapshot->section_count; i++)
-		sections[i].bytes = append(&end, sections[i].bytes, sections[i].size_bytes);
-	snapshot->sections = sections;
-	struct stack_piece *pieces = append(&end, snapshot->pieces, snapshot->piece_count * sizeof(*pieces));
-	for (size_t i = 0; i < snapshot->piece_count; i++)
-		pieces[i].bytes = append(&end, pieces[i].bytes, pieces[i].size_bytes);
-	snapshot->pieces = pieces;
-	return entry;
 }
 
 /* The caller holds the lock. */
@@ -136,7 +72,7 @@ static bool is_slow(struct code_file *file, uint64_t slow_ns)
 /* Whether an entry that was added by `before_ns` waits for a file that is not slow. The caller holds the lock. */
 static bool expects_progress(const struct deferred_stacks *stacks, uint64_t before_ns, uint64_t slow_ns)
 {
-	for (const struct deferred_event *entry = TAILQ_FIRST(&stacks->entries); entry; entry = TAILQ_NEXT(entry, link))
+	for (const struct event_copy *entry = TAILQ_FIRST(&stacks->entries); entry; entry = TAILQ_NEXT(entry, link))
 		if (entry->added_ns <= before_ns && !is_slow(entry->awaited, slow_ns))
 			return true;
 	return false;
@@ -144,7 +80,7 @@ static bool expects_progress(const struct deferred_stacks *stacks, uint64_t befo
 
 bool deferred_stacks_add(struct deferred_stacks *stacks, const struct stack_event *event, struct code_file *awaited)
 {
-	size_t size_bytes = size_of_copy(event), limit_bytes = stacks->limit_bytes;
+	size_t size_bytes = event_copy_size_bytes(event), limit_bytes = stacks->limit_bytes;
 	LOCK_SCOPE(&stacks->lock);
 	/*
 	 * Stacks that wait for slow files may fill only half of the queue, so that other files still find room. The
@@ -161,7 +97,7 @@ bool deferred_stacks_add(struct deferred_stacks *stacks, const struct stack_even
 		else
 			break;
 	}
-	struct deferred_event *entry = copy_event(event, size_bytes);
+	struct event_copy *entry = event_copy_create(event);
 	entry->awaited = code_file_retain(awaited);
 	bool was_empty = TAILQ_EMPTY(&stacks->entries);
 	TAILQ_INSERT_TAIL(&stacks->entries, entry, link);
@@ -172,7 +108,7 @@ bool deferred_stacks_add(struct deferred_stacks *stacks, const struct stack_even
 }
 
 /* The caller holds the lock. */
-static void remove_entry(struct deferred_stacks *stacks, struct deferred_event *entry)
+static void remove_entry(struct deferred_stacks *stacks, struct event_copy *entry)
 {
 	TAILQ_REMOVE(&stacks->entries, entry, link);
 	stacks->size_bytes -= entry->size_bytes;
@@ -181,7 +117,7 @@ static void remove_entry(struct deferred_stacks *stacks, struct deferred_event *
 }
 
 /* Returns the next entry. The caller holds the lock, which is released during the unwinding. */
-static struct deferred_event *retry_entry(struct deferred_stacks *stacks, struct deferred_event *entry)
+static struct event_copy *retry_entry(struct deferred_stacks *stacks, struct event_copy *entry)
 {
 	bool is_last_try = stacks->is_ending || monotonic_ns() - entry->added_ns >= WAIT_LIMIT_NS;
 	if (!is_last_try && !file_is_ready(entry->awaited))
@@ -189,7 +125,7 @@ static struct deferred_event *retry_entry(struct deferred_stacks *stacks, struct
 	pthread_mutex_unlock(&stacks->lock);
 	struct code_file *awaited = stack_processor_try(stacks->processor, &entry->event, is_last_try);
 	pthread_mutex_lock(&stacks->lock);
-	struct deferred_event *next = TAILQ_NEXT(entry, link);
+	struct event_copy *next = TAILQ_NEXT(entry, link);
 	if (awaited) {
 		code_file_release(entry->awaited);
 		entry->awaited = awaited;
@@ -211,7 +147,7 @@ static void *run_retries(void *context)
 		else if (!stacks->is_woken)
 			wait_for(stacks, &stacks->has_work);
 		stacks->is_woken = false;
-		for (struct deferred_event *entry = TAILQ_FIRST(&stacks->entries); entry && !stacks->is_stopped;)
+		for (struct event_copy *entry = TAILQ_FIRST(&stacks->entries); entry && !stacks->is_stopped;)
 			entry = retry_entry(stacks, entry);
 	}
 	return NULL;
@@ -234,10 +170,7 @@ void deferred_stacks_wake(struct deferred_stacks *stacks)
 uint64_t deferred_stacks_earliest_ns(struct deferred_stacks *stacks)
 {
 	LOCK_SCOPE(&stacks->lock);
-	uint64_t earliest_ns = UINT64_MAX;
-	for (const struct deferred_event *entry = TAILQ_FIRST(&stacks->entries); entry; entry = TAILQ_NEXT(entry, link))
-		earliest_ns = MIN(earliest_ns, entry->event.event.time_ns);
-	return earliest_ns;
+	return event_copies_earliest_ns(&stacks->entries);
 }
 
 void deferred_stacks_flush(struct deferred_stacks *stacks, bool is_last)

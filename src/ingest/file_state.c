@@ -1,12 +1,12 @@
 #include "ingest/file_state.h"
 
+#include "runtime/perf_map/perf_map.h"
+
 static void destroy(struct file_extension *extension)
 {
 	struct file_state *state = (struct file_state *)extension;
 	unwind_table_free(state->table);
-	symbolizer_free(state->runtime_state);
-	if (state->owns_runtime_file)
-		code_file_release(state->runtime_file);
+	symbolizer_free(state->symbolizer);
 	free(state);
 }
 
@@ -28,33 +28,22 @@ struct file_state *file_state_create(struct code_file *file)
 	return (struct file_state *)existing;
 }
 
-/* An ELF file has symbols of its own, so the frames of a runtime inside it need a separate module. */
-static void set_runtime(struct code_file *file, const struct runtime *runtime, struct symbolizer *runtime_state)
+void file_attach_perf_map(struct code_file *file, size_t limit_bytes)
 {
 	struct file_state *state = file_state_of(file);
-	state->owns_runtime_file = file->kind != MODULE_JIT;
-	struct code_file *runtime_file =
-		state->owns_runtime_file ? code_file_create(MODULE_JIT, runtime->module_name, NULL, NULL) : file;
-	file_state_of(runtime_file)->runtime = runtime;
-	file_state_of(runtime_file)->runtime_state = runtime_state;
-	state->runtime_file = runtime_file;
-}
-
-void file_attach_runtime(struct code_file *file, struct runtime_settings settings)
-{
-	struct file_state *state = file_state_of(file);
-	if (state->has_tried_runtimes)
+	if (state->has_tried_perf_map)
 		return;
 	LOCK_SCOPE(&state->attach_lock);
-	for (const struct runtime *const *runtime = settings.runtimes; *runtime && !state->has_tried_runtimes;
-	     runtime++) {
-		struct symbolizer *runtime_state = (*runtime)->attach(file, settings.limit_bytes);
-		if (runtime_state) {
-			set_runtime(file, *runtime, runtime_state);
-			break;
-		}
-	}
-	state->has_tried_runtimes = true;
+	if (!state->has_tried_perf_map)
+		state->symbolizer = perf_map_symbolizer_create(file, limit_bytes);
+	state->has_tried_perf_map = true;
+}
+
+uint32_t file_jit_generation(struct code_file *file, uint64_t address, uint64_t time_ns, size_t limit_bytes)
+{
+	file_attach_perf_map(file, limit_bytes);
+	struct symbolizer *perf_map = file_state_of(file)->symbolizer;
+	return perf_map ? perf_map_frame_generation(perf_map, address, time_ns) : file->generation;
 }
 
 bool file_is_ready(struct code_file *file)

@@ -1,14 +1,8 @@
-/* What stack processing keeps for each code file: its unwind table, its runtime, and its module in the catalog. */
+/* What stack processing keeps for each code file: its unwind table, its symbolizer, and its module in the catalog. */
 #pragma once
 
-#include "runtime/runtime.h"
+#include "symbolize/symbolizer.h"
 #include "unwind/table.h"
-
-/* The runtimes that may attach to files. The list ends in NULL, and is never freed. */
-struct runtime_settings {
-	const struct runtime *const *runtimes;
-	size_t limit_bytes;
-};
 
 struct file_state {
 	struct file_extension base;
@@ -22,19 +16,11 @@ struct file_state {
 	/* When the file began to wait for such a job or such reads, or 0. */
 	_Atomic uint64_t load_requested_ns;
 
-	/* Guards the attaching of a runtime, which is tried once. */
+	/* For a MODULE_JIT: what names its frames, which is a perf map or a language's table of names. May be NULL. */
+	struct symbolizer *_Atomic symbolizer;
+	/* Guards the search for a perf map, which is made once. */
 	pthread_mutex_t attach_lock;
-	atomic_bool has_tried_runtimes;
-	/* The file that the frames of the attached runtime belong to, or NULL. For JIT code it is this same file. */
-	struct code_file *_Atomic runtime_file;
-	/*
-	 * These two are set only in the state of `runtime_file`: the runtime, and the runtime's own state, which is
-	 * also the symbolizer of that file.
-	 */
-	const struct runtime *runtime;
-	struct symbolizer *_Atomic runtime_state;
-	/* `runtime_file` is another file, and this one holds a reference to it. */
-	bool owns_runtime_file;
+	atomic_bool has_tried_perf_map;
 
 	/* The file's module in the catalog of the segment with this number. Guarded by the sink's lock. */
 	uint64_t segment_number;
@@ -50,8 +36,11 @@ static inline struct file_state *file_state_of(struct code_file *file)
 	return (struct file_state *)file->extension ?: file_state_create(file);
 }
 
-/* Offers the file to each runtime, the first time that it is called. For an ELF file this may block. */
-void file_attach_runtime(struct code_file *file, struct runtime_settings settings);
+/* Gives the JIT code of a process its perf map, the first time that it is called. */
+void file_attach_perf_map(struct code_file *file, size_t limit_bytes);
+
+/* The generation of a frame in the JIT code of a process. It calls file_attach_perf_map(). */
+uint32_t file_jit_generation(struct code_file *file, uint64_t address, uint64_t time_ns, size_t limit_bytes);
 
 /*
  * False while a stack that passes through the file has to wait for it to be opened, for its unwind data, or for a copy

@@ -1,9 +1,12 @@
 #include "ingest/ingest.h"
 
+#include <inttypes.h>
+
 #include "base/threads.h"
 #include "base/work_queue.h"
 #include "ingest/deferred_stacks.h"
 #include "ingest/flusher.h"
+#include "ingest/managed_stacks.h"
 #include "ingest/sink_state.h"
 #include "ingest/symbolization.h"
 #include "symbolize/elf_symbolizer.h"
@@ -11,12 +14,13 @@
 
 struct ingest {
 	struct ingest_settings settings;
-	struct runtime_settings runtimes;
 	struct sink *sink;
 	struct processes *processes;
 	struct table_loader *loader;
 	struct deferred_stacks *deferred;
-	/* Attaches runtimes to the JIT code of forked children. Its thread starts at the first such fork. */
+	struct managed_stacks *managed;
+	struct runtime_counts runtime_counts;
+	/* Attaches perf maps to the JIT code of forked children. Its thread starts at the first such fork. */
 	struct work_queue *forks;
 
 	bool is_output_open;
@@ -28,20 +32,38 @@ struct ingest {
 	bool has_flusher_thread;
 };
 
-static void wake_deferred_stacks(void *context)
+static void wake_waiting_stacks(void *context)
 {
-	deferred_stacks_wake(((struct ingest *)context)->deferred);
+	const struct ingest *ingest = context;
+	deferred_stacks_wake(ingest->deferred);
+	managed_stacks_wake(ingest->managed);
+}
+
+static bool hand_over(void *context, const struct stack_event *event)
+{
+	return managed_stacks_add(((const struct ingest *)context)->managed, event);
+}
+
+static struct processor_settings processor_settings_of(struct ingest *ingest)
+{
+	return (struct processor_settings){ .processes = ingest->processes,
+		                            .loader = ingest->loader,
+		                            .sink = ingest->sink,
+		                            .perf_maps_limit_bytes = memory_for_runtimes(&ingest->settings.memory),
+		                            .counts = &ingest->runtime_counts,
+		                            .hand_over = hand_over,
+		                            .context = ingest };
 }
 
 struct fork_job {
 	struct code_file *file;
-	struct runtime_settings runtimes;
+	size_t limit_bytes;
 };
 
 static void attach_to_child(void *context)
 {
 	const struct fork_job *job = context;
-	file_attach_runtime(job->file, job->runtimes);
+	file_attach_perf_map(job->file, job->limit_bytes);
 }
 
 static void finish_nothing(__attribute__((unused)) void *context)
@@ -55,8 +77,8 @@ static void release_fork_job(void *context)
 }
 
 /*
- * Attaching lets a runtime note which code the child has inherited, before the parent compiles more. If no thread can
- * be started, the child's first sample does it.
+ * Attaching lets the perf map note which code the child has inherited, before the parent compiles more. If no thread
+ * can be started, the child's first sample does it.
  */
 static void follow_fork(void *context, struct code_file *file)
 {
@@ -64,7 +86,7 @@ static void follow_fork(void *context, struct code_file *file)
 	struct error *error = work_queue_start(ingest->forks);
 	if (!error) {
 		struct fork_job *job = NEW(struct fork_job);
-		*job = (struct fork_job){ code_file_retain(file), ingest->runtimes };
+		*job = (struct fork_job){ code_file_retain(file), memory_for_runtimes(&ingest->settings.memory) };
 		work_queue_add(ingest->forks, (struct job){ job, (uintptr_t)file->jit->parent, attach_to_child,
 		                                            finish_nothing, release_fork_job });
 	}
@@ -86,20 +108,22 @@ struct ingest *ingest_create(const struct ingest_settings *settings)
 	const struct memory_plan *memory = &settings->memory;
 	struct ingest *ingest = NEW(struct ingest);
 	ingest->settings = *settings;
-	ingest->runtimes = (struct runtime_settings){ settings->runtimes, memory_for_runtimes(memory) };
 	ingest->sink = sink_create(*memory, &settings->output);
 	ingest->forks = work_queue_create("spperf-forks");
 	ingest->processes = processes_create(&(struct process_settings){
 		.system = settings->system,
+		.recognizer = { runtimes_recognize, settings->runtimes },
 		.changes = settings->changes,
 		.listener = settings->listener,
-		.reporter = { ingest, wake_deferred_stacks, follow_fork, count_lost_changes, pass_notice },
+		.reporter = { ingest, wake_waiting_stacks, follow_fork, count_lost_changes, pass_notice },
 		.mappings_limit_bytes = memory_for_mappings(memory),
 		.files_limit_bytes = memory_for_files(memory),
 		.ignores_children = settings->ignores_children,
 	});
-	ingest->loader = table_loader_create(ingest->runtimes, wake_deferred_stacks, ingest);
+	ingest->loader = table_loader_create(wake_waiting_stacks, ingest);
 	table_loader_enable_jit(ingest->loader, settings->system, memory_for_jit_code(memory));
+	ingest->managed = managed_stacks_create(&(struct managed_settings){
+		processor_settings_of(ingest), settings->system, settings->runtimes, *memory });
 	ingest->deferred = deferred_stacks_create(ingest_create_processor(ingest), memory_for_deferred_stacks(memory));
 	return ingest;
 }
@@ -114,9 +138,10 @@ struct processes *ingest_processes(const struct ingest *ingest)
 	return ingest->processes;
 }
 
-struct stack_processor *ingest_create_processor(const struct ingest *ingest)
+struct stack_processor *ingest_create_processor(struct ingest *ingest)
 {
-	return stack_processor_create(ingest->processes, ingest->loader, ingest->runtimes, ingest->sink);
+	struct processor_settings settings = processor_settings_of(ingest);
+	return stack_processor_create(&settings);
 }
 
 struct error *ingest_start(struct ingest *ingest, bool reports_unreadable_files)
@@ -170,19 +195,43 @@ void ingest_forget(struct ingest *ingest, uint64_t time_ns)
 {
 	processes_announce(ingest->processes);
 	uint64_t deferred_ns = deferred_stacks_earliest_ns(ingest->deferred);
-	processes_forget(ingest->processes, MIN(time_ns, deferred_ns));
+	/* A deferred stack may move on to its runtime meanwhile, so the two queues are examined in this order. */
+	uint64_t managed_ns = managed_stacks_tick(ingest->managed);
+	processes_forget(ingest->processes, MIN(time_ns, MIN(deferred_ns, managed_ns)));
 }
 
 void ingest_rotate(struct ingest *ingest, bool ends_file)
 {
 	deferred_stacks_flush(ingest->deferred, false);
+	managed_stacks_flush(ingest->managed, false);
 	processes_report_shortages(ingest->processes);
 	sink_rotate(ingest->sink, ends_file);
+}
+
+static void report_missing_frames(struct ingest *ingest, enum language language)
+{
+	const struct runtime_counts *counts = &ingest->runtime_counts;
+	uint64_t count = counts->stacks[language], native_count = counts->native_only[language],
+		 unknown_count = counts->with_unknown_frame[language];
+	if (native_count)
+		sink_notice(ingest->sink,
+		            "%" PRIu64 " of %" PRIu64
+		            " stacks lack their %s frames, because the process's memory could not "
+		            "be read fast enough (lower -F, or raise --memory-limit)",
+		            native_count, count, language_name(language));
+	if (unknown_count)
+		sink_notice(ingest->sink,
+		            "%" PRIu64 " of %" PRIu64 " stacks have a %s frame that is shown as " FRAME_UNKNOWN_FUNCTION
+		            ", because its code was freed or moved, or its process ended, before its name was read",
+		            unknown_count, MAX(count, unknown_count), language_name(language));
 }
 
 void ingest_close(struct ingest *ingest)
 {
 	deferred_stacks_flush(ingest->deferred, true);
+	managed_stacks_flush(ingest->managed, true);
+	for (enum language language = LANGUAGE_NONE + 1; language < LANGUAGE_END; language++)
+		report_missing_frames(ingest, language);
 	processes_report_unopened_files(ingest->processes);
 	processes_report_shortages(ingest->processes);
 	sink_close(ingest->sink);
@@ -225,12 +274,14 @@ void ingest_free(struct ingest *ingest)
 {
 	if (!ingest)
 		return;
-	/* The deferred stacks use the loader and the process table, whose threads in turn wake the deferred stacks. */
+	/* The waiting stacks use the loader and the process table, whose threads in turn wake the waiting stacks. */
 	deferred_stacks_stop(ingest->deferred);
+	managed_stacks_stop(ingest->managed);
 	table_loader_free(ingest->loader);
 	processes_free(ingest->processes);
 	work_queue_free(ingest->forks);
 	deferred_stacks_free(ingest->deferred);
+	managed_stacks_free(ingest->managed);
 	sink_close(ingest->sink);
 	if (ingest->has_flusher_thread)
 		pthread_join(ingest->flusher_thread, NULL);

@@ -37,7 +37,7 @@ struct sink *ingest_sink(const struct ingest *ingest);
 struct processes *ingest_processes(const struct ingest *ingest);
 
 /* Each thread that adds stacks needs a processor of its own. Free it with stack_processor_free(). */
-struct stack_processor *ingest_create_processor(const struct ingest *ingest);
+struct stack_processor *ingest_create_processor(struct ingest *ingest);
 
 /* Starts the threads that open and read files. See processes_start() for `reports_unreadable_files`. */
 struct error *ingest_start(struct ingest *ingest, bool reports_unreadable_files);

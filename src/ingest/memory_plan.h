@@ -22,7 +22,7 @@ static inline uint64_t memory_limit(const struct memory_plan *plan)
 
 /*
  * `share` is in 32nds of the limit. The shares below add up to 31, if memory_for_files() counts twice and
- * the parts of memory_for_unwritten() are left out. The last 32nd is left for the tables that are kept about
+ * the parts of other shares are left out. The last 32nd is left for the tables that are kept about
  * the targets' span markers.
  */
 static inline uint64_t memory_share(const struct memory_plan *plan, unsigned share)
@@ -60,10 +60,28 @@ static inline uint64_t memory_for_symbols(const struct memory_plan *plan)
 	return memory_share(plan, 6);
 }
 
-/* What language runtimes keep in order to name their frames, such as the perf maps of all processes. */
+/* What names the frames of interpreters and JIT compilers: the perf maps of all processes, or the next three. */
 static inline uint64_t memory_for_runtimes(const struct memory_plan *plan)
 {
 	return memory_share(plan, 5);
+}
+
+/* Copies of the stacks that wait for their language runtime. It is part of memory_for_runtimes(). */
+static inline uint64_t memory_for_managed_stacks(const struct memory_plan *plan)
+{
+	return memory_share(plan, 2);
+}
+
+/* What runtimes remember of the memory of all processes. It is part of memory_for_runtimes(). */
+static inline uint64_t memory_for_runtime_caches(const struct memory_plan *plan)
+{
+	return memory_share(plan, 2);
+}
+
+/* The names of one language's frames. It is part of memory_for_runtimes(). */
+static inline uint64_t memory_for_frame_names(const struct memory_plan *plan)
+{
+	return memory_share(plan, 1);
 }
 
 /* Copies of the JIT code that is unwound by its instructions. */

@@ -48,7 +48,7 @@ void segment_free(struct segment *segment)
 	arrfree(segment->files);
 	arrfree(segment->unnamed);
 	arrfree(segment->packed);
-	arrfree(segment->has_chosen_name);
+	arrfree(segment->has_final_name);
 	map_free(segment->gapped_threads);
 	free(segment);
 }
@@ -309,16 +309,16 @@ thread_id sink_thread(struct sink *sink, const struct thread_identity *identity)
 	thread_id id = catalog_add_thread(
 		catalog, (struct thread){ .pid = identity->pid, .tid = identity->tid, .start_time = start_time });
 	const char *name = identity->name;
-	if (id >= arrlenu(segment->has_chosen_name)) {
+	if (id >= arrlenu(segment->has_final_name)) {
 		struct thread_key key = { identity->start_time, identity->tid };
 		const char *chosen = map_get(sink->chosen_names, key);
-		while (id >= arrlenu(segment->has_chosen_name))
-			arrput(segment->has_chosen_name, false);
-		segment->has_chosen_name[id] = chosen != NULL;
+		while (id >= arrlenu(segment->has_final_name))
+			arrput(segment->has_final_name, false);
+		segment->has_final_name[id] = chosen != NULL;
 		name = chosen ? chosen : name;
 		if (sink->programs)
 			program_table_add_thread(sink->programs, catalog, id);
-	} else if (segment->has_chosen_name[id]) {
+	} else if (segment->has_final_name[id]) {
 		return id;
 	}
 	if (strcmp(catalog_string(catalog, catalog_thread(catalog, id)->name), name) != 0)
@@ -338,7 +338,18 @@ thread_id sink_find_thread(struct sink *sink, const struct thread_identity *iden
 thread_id sink_exiting_thread(struct sink *sink, const struct thread_identity *identity)
 {
 	thread_id id = sink_thread(sink, identity);
-	sink->newest->has_chosen_name[id] = true;
+	sink->newest->has_final_name[id] = true;
+	return id;
+}
+
+thread_id sink_runtime_thread(struct sink *sink, const struct thread_identity *identity, const char *name)
+{
+	struct catalog *catalog = sink->newest->catalog;
+	thread_id id = sink_thread(sink, identity);
+	struct thread_key key = { identity->start_time, identity->tid };
+	if (*name && strcmp(catalog_thread_name(catalog, id), name) != 0 && !map_contains(sink->chosen_names, key))
+		catalog_set_thread_name(catalog, id, catalog_add_string(catalog, name));
+	sink->newest->has_final_name[id] = true;
 	return id;
 }
 
@@ -357,7 +368,7 @@ void sink_name_thread(struct sink *sink, const struct thread_identity *identity,
 	thread_id id = sink_thread(sink, identity);
 	string_id string = catalog_add_bytes(catalog, name, length);
 	catalog_set_thread_name(catalog, id, string);
-	sink->newest->has_chosen_name[id] = true;
+	sink->newest->has_final_name[id] = true;
 	sink_forget_thread_name(sink, identity);
 	struct thread_key key = { identity->start_time, identity->tid };
 	map_put(sink->chosen_names, key, copy_string(catalog_string(catalog, string)));
@@ -369,7 +380,9 @@ location_id sink_location(struct sink *sink, struct code_file *file, uint64_t ad
 	struct catalog *catalog = segment->catalog;
 	struct file_state *state = file_state_of(file);
 	if (state->segment_number != segment->number) {
-		struct module module = { .path = catalog_add_string(catalog, file->path), .kind = file->kind };
+		struct module module = { .path = catalog_add_string(catalog, file->path),
+			                 .kind = file->kind,
+			                 .language = file->language };
 		module.build_id = catalog_add_string(catalog, file->binary ? binary_build_id(file->binary) : NULL);
 		state->module = catalog_add_module(catalog, module);
 		state->segment_number = segment->number;

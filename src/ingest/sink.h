@@ -75,6 +75,9 @@ thread_id sink_find_thread(struct sink *sink, const struct thread_identity *iden
 /* Like sink_thread(), for a thread that exits. Its earlier records, which may still come, do not change its name. */
 thread_id sink_exiting_thread(struct sink *sink, const struct thread_identity *identity);
 
+/* Like sink_thread(), but for the rest of the segment the thread has `name`, unless the user has chosen another. */
+thread_id sink_runtime_thread(struct sink *sink, const struct thread_identity *identity, const char *name);
+
 /* Replaces the kernel's name for a thread, in this segment and in all later ones until the name is forgotten. */
 void sink_name_thread(struct sink *sink, const struct thread_identity *identity, const char *name, size_t length);
 void sink_forget_thread_name(struct sink *sink, const struct thread_identity *identity);

@@ -37,7 +37,7 @@ struct segment {
 	/* The new locations, until the symbolization thread takes them. */
 	ARRAY(struct unsymbolized_location) unnamed;
 	/* By thread id: whether the name stays, because a marker gave it or the thread has exited. */
-	ARRAY(bool) has_chosen_name;
+	ARRAY(bool) has_final_name;
 	/* While memory is full: the threads that have lost a span event, and so have been given a gap event. */
 	MAP(struct gapped_thread) gapped_threads;
 	/*

@@ -41,4 +41,6 @@ struct stack_event {
 	/* The other thread that the event concerns, such as the waker of a wait. May be NULL. */
 	const struct thread_identity *peer;
 	struct raw_stack stack;
+	/* The name that the thread has in its language runtime, or NULL. Producers leave it NULL. */
+	const char *thread_name;
 };

@@ -101,7 +101,8 @@ void stack_interner_add(struct stack_interner *interner, const struct stack_even
 	/* An event that the sink drops must not grow the catalog. */
 	if (sink_would_keep(sink, added.time_ns)) {
 		added.stack = add_remaining_frames(interner, catalog, rest);
-		added.thread = sink_thread(sink, &event->thread);
+		added.thread = event->thread_name ? sink_runtime_thread(sink, &event->thread, event->thread_name)
+		                                  : sink_thread(sink, &event->thread);
 		added.peer = event->peer ? sink_thread(sink, event->peer) : 0;
 	}
 	sink_add(sink, &added);

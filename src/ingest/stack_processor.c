@@ -1,34 +1,13 @@
 #include "ingest/stack_processor.h"
 
-#include "ingest/jit_view.h"
-#include "ingest/stack_interner.h"
+#include "ingest/visited_regions.h"
 
 /* One level of the catalog's depth is kept for the root of a truncated stack. */
 #define FRAME_LIMIT (CATALOG_DEPTH_LIMIT - 1)
 #define USER_FRAME_LIMIT (FRAME_LIMIT - STACK_KERNEL_FRAME_LIMIT)
 
-/*
- * The most mappings that the unwinding of one stack may enter. One that is among the last RECENT_REGION_COUNT is not
- * counted again.
- */
-#define VISITED_REGION_LIMIT (4 * USER_FRAME_LIMIT)
-#define RECENT_REGION_COUNT 16
-
-/* A mapping that the unwinder has entered. */
-struct visited_region {
-	/* It is the first member, so that an unwound frame's region leads back to this struct. */
-	struct code_region region;
-	const struct mapping *mapping;
-	struct code_file *file;
-	/* The serial number of the file's unwind table at that moment. It changes when more of the table is loaded. */
-	uint32_t table_serial;
-};
-
 struct stack_processor {
-	struct processes *processes;
-	struct table_loader *loader;
-	struct runtime_settings runtimes;
-	struct sink *sink;
+	struct processor_settings settings;
 	struct unwinder *unwinder;
 	struct stack_interner *interner;
 	struct code_file *kernel;
@@ -37,25 +16,24 @@ struct stack_processor {
 
 	/* The members below describe the stack that is being processed. */
 	const struct stack_event *event;
+	/* Without runtimes, the process table stays locked and this is set. With them, it is locked for each look-up.
+	 */
 	const struct address_space *space;
-	/* Innermost first. */
+	struct process_runtimes *runtimes;
+	const bool *is_cancelled;
+	/* Both are innermost first. */
 	ARRAY(struct code_address) frames;
-	ARRAY(struct runtime_frame) runtime_frames;
+	ARRAY(struct code_address) native_frames;
 	struct jit_view jit;
-	size_t visited_count;
-	struct visited_region visited[VISITED_REGION_LIMIT];
+	struct visited_regions visited;
 };
 
-struct stack_processor *stack_processor_create(struct processes *processes, struct table_loader *loader,
-                                               struct runtime_settings runtimes, struct sink *sink)
+struct stack_processor *stack_processor_create(const struct processor_settings *settings)
 {
 	struct stack_processor *processor = NEW(struct stack_processor);
-	processor->processes = processes;
-	processor->loader = loader;
-	processor->runtimes = runtimes;
-	processor->sink = sink;
+	processor->settings = *settings;
 	processor->unwinder = unwinder_create(USER_FRAME_LIMIT);
-	processor->interner = stack_interner_create(sink);
+	processor->interner = stack_interner_create(settings->sink);
 	processor->kernel = code_file_create(MODULE_KERNEL, "[kernel]", NULL, NULL);
 	processor->unmapped = code_file_create(MODULE_JIT, "[unmapped]", NULL, NULL);
 	return processor;
@@ -71,169 +49,242 @@ void stack_processor_free(struct stack_processor *processor)
 	code_file_release(processor->unmapped);
 	jit_view_deinit(&processor->jit);
 	arrfree(processor->frames);
-	arrfree(processor->runtime_frames);
+	arrfree(processor->native_frames);
 	free(processor);
+}
+
+static bool is_cancelled(const struct stack_processor *processor)
+{
+	return processor->is_cancelled && *processor->is_cancelled;
 }
 
 static struct jit_copy copy_jit_code(void *context, const struct code_region *region, uint64_t address)
 {
 	struct stack_processor *processor = context;
-	return jit_view_copy(&processor->jit, ((const struct visited_region *)region)->file, region, address);
+	if (is_cancelled(processor))
+		return (struct jit_copy){ .status = JIT_COPY_UNREADABLE };
+	return jit_view_copy(&processor->jit, visited_region_file(region), region, address);
 }
 
-static const struct code_region *find_recent_region(const struct stack_processor *processor,
-                                                    const struct mapping *mapping)
+static const struct code_region *enter_mapping(struct stack_processor *processor, const struct address_space *space,
+                                               uint64_t address)
 {
-	for (size_t age = 1; age <= MIN(processor->visited_count, RECENT_REGION_COUNT); age++) {
-		const struct visited_region *visited = &processor->visited[processor->visited_count - age];
-		if (visited->mapping == mapping)
-			return &visited->region;
-	}
-	return NULL;
+	const struct mapping *mapping = address_space_find(space, address, processor->event->event.time_ns);
+	return mapping ? visited_regions_enter(&processor->visited, mapping,
+	                                       processor->jit.reader ? copy_jit_code : NULL)
+	               : NULL;
 }
 
 static const struct code_region *find_code(void *context, uint64_t address)
 {
 	struct stack_processor *processor = context;
-	const struct mapping *mapping = address_space_find(processor->space, address, processor->event->event.time_ns);
-	if (!mapping)
-		return NULL;
-	const struct code_region *recent = find_recent_region(processor, mapping);
-	if (recent || processor->visited_count == COUNT_OF(processor->visited))
-		return recent;
-	struct unwind_table *table = file_state_of(mapping->file)->table;
-	struct visited_region *visited = &processor->visited[processor->visited_count++];
-	*visited = (struct visited_region){
-		.region = { mapping->range.start, mapping->range.end, mapping->range.bias, table,
-		            !table && processor->jit.reader ? copy_jit_code : NULL },
-		.mapping = mapping,
-		.file = mapping->file,
-		.table_serial = table ? unwind_table_serial(table) : 0,
-	};
-	return &visited->region;
+	const struct code_region *region = visited_regions_find_recent(&processor->visited, address);
+	if (region || is_cancelled(processor))
+		return region;
+	if (processor->space)
+		return enter_mapping(processor, processor->space, address);
+	struct processes *processes = processor->settings.processes;
+	region = enter_mapping(processor, processes_lock_at_once(processes, processor->event->thread.pid), address);
+	processes_unlock(processes);
+	return region;
 }
 
-/* Returns a file at which the unwinder may have stopped only because the file had not been read yet, or NULL. */
-static struct code_file *find_unready_file(const struct stack_processor *processor)
+static enum step_outcome step_by_runtime(void *context, struct runtime_step *step)
 {
-	for (size_t i = processor->visited_count; i-- > 0;) {
-		const struct visited_region *visited = &processor->visited[i];
-		const struct unwind_table *table = visited->region.table;
-		if (table && (!file_is_ready(visited->file) || unwind_table_serial(table) != visited->table_serial))
-			return visited->file;
-	}
-	return processor->jit.awaited;
+	return process_runtimes_step(((struct stack_processor *)context)->runtimes, step);
 }
 
-static void add_frame(struct stack_processor *processor, struct code_file *file, uint64_t address, uint32_t generation)
-{
-	arrput(processor->frames, ((struct code_address){ file, address, generation }));
-}
-
-/* Adds the frames that a runtime has for a native frame. Returns whether the native frame is kept too. */
-static bool add_runtime_frames(struct stack_processor *processor, struct code_file *runtime_file,
-                               const struct native_frame *native)
-{
-	const struct file_state *state = file_state_of(runtime_file);
-	ARRAY_CLEAR(processor->runtime_frames);
-	bool keeps_native = state->runtime->merge_frame(state->runtime_state, native, &processor->runtime_frames);
-	FOR_EACH(frame, processor->runtime_frames)
-		add_frame(processor, runtime_file, frame->address, frame->generation);
-	return keeps_native;
-}
-
-static void add_user_frame(struct stack_processor *processor, struct unwound_stack unwound, size_t index)
+/*
+ * Unwinds the stack. If unwinding stopped at a file that is not ready, it sets `*unready` to a new reference to that
+ * file.
+ */
+static struct unwound_stack unwind(struct stack_processor *processor, bool is_last_try, struct code_file **unready)
 {
 	const struct stack_event *event = processor->event;
-	const struct unwound_frame *frame = &unwound.frames[index];
-	struct code_file *file = ((const struct visited_region *)frame->region)->file;
-	uint64_t address = frame->address - (event->stack.is_after_call && index == 0) - frame->region->bias;
-	if (file->kind == MODULE_JIT)
-		file_attach_runtime(file, processor->runtimes);
-	struct code_file *runtime_file = file_state_of(file)->runtime_file;
-	if (runtime_file) {
-		struct native_frame native = { .pid = event->thread.pid,
-			                       .time_ns = event->event.time_ns,
-			                       .snapshot = event->stack.user,
-			                       .address = address,
-			                       .sp = frame->sp,
-			                       .caller_sp = index + 1 < unwound.count ? frame[1].sp : UINT64_MAX };
-		if (!add_runtime_frames(processor, runtime_file, &native))
-			return;
+	const struct raw_stack *stack = &event->stack;
+	processor->jit.event = event;
+	unwinder_advance_time(processor->unwinder, event->event.time_ns);
+	unwinder_set_stepper(processor->unwinder, processor->runtimes ? step_by_runtime : NULL);
+	struct unwound_stack unwound = unwinder_run(processor->unwinder, stack->user, find_code, processor);
+	struct code_file *file = NULL;
+	if (!unwound.complete && !is_cancelled(processor)) {
+		file = visited_regions_find_unready(&processor->visited) ?: processor->jit.awaited;
+		if (!file && !is_last_try)
+			file = jit_view_renew(&processor->jit);
 	}
-	add_frame(processor, file, address, file->generation);
+	jit_view_clear(&processor->jit);
+	if (file)
+		table_loader_request(processor->settings.loader, *unready = code_file_retain(file));
+	else if (stack->feedback.learn && !is_cancelled(processor))
+		stack->feedback.learn(stack->feedback.context, event->thread.pid, stack->user,
+		                      stack->feedback.guessed_top, &unwound);
+	return unwound;
 }
 
-static void add_unwound_stack(struct stack_processor *processor, struct unwound_stack unwound)
+/* Starts the list of frames with the kernel's. */
+static void start_stack(struct stack_processor *processor, const struct stack_event *event)
 {
-	for (size_t i = 0; i < unwound.count && arrlen(processor->frames) <= FRAME_LIMIT; i++)
-		add_user_frame(processor, unwound, i);
+	const struct raw_stack *stack = &event->stack;
+	processor->event = event;
+	processor->jit.reader = table_loader_jit_reader(processor->settings.loader);
+	ARRAY_CLEAR(processor->frames);
+	/* Subtracting 1 moves a return address into its call instruction. */
+	for (size_t i = 0; i < MIN(stack->kernel_frame_count, STACK_KERNEL_FRAME_LIMIT); i++)
+		arrput(processor->frames,
+		       ((struct code_address){ processor->kernel, stack->kernel_frames[i] - (i > 0), 0 }));
+}
+
+static void append_native_frames(struct stack_processor *processor, const struct unwound_stack *unwound,
+                                 ARRAY(struct code_address) *frames)
+{
+	for (size_t i = 0; i < unwound->count; i++) {
+		const struct unwound_frame *frame = &unwound->frames[i];
+		struct code_file *file = visited_region_file(frame->region);
+		uint64_t address = frame->address - (processor->event->stack.is_after_call && i == 0);
+		arrput(*frames, ((struct code_address){ file, address - frame->region->bias, file->generation }));
+	}
+}
+
+/* Adds the event with the frames that have been listed. `unready` may be NULL. */
+static void finish_stack(struct stack_processor *processor, const struct stack_event *event, bool is_complete,
+                         const struct code_file *unready)
+{
 	if (!arrlen(processor->frames))
-		add_frame(processor, processor->unmapped, 0, 0);
+		arrput(processor->frames, ((struct code_address){ processor->unmapped, 0, 0 }));
 	/* The frames of runtimes can make a stack deeper than the unwinder's limit. */
 	bool is_too_deep = arrlen(processor->frames) > FRAME_LIMIT;
 	if (is_too_deep)
 		ARRAY_TRUNCATE(processor->frames, FRAME_LIMIT);
-	stack_interner_add(processor->interner, processor->event, processor->frames, unwound.complete && !is_too_deep);
+	FOR_EACH(frame, processor->frames)
+		if (frame->file->kind == MODULE_JIT && !frame->file->language)
+			frame->generation = file_jit_generation(frame->file, frame->address, event->event.time_ns,
+			                                        processor->settings.perf_maps_limit_bytes);
+	stack_interner_add(processor->interner, event, processor->frames, is_complete && !is_too_deep);
+
+	struct sink *sink = processor->settings.sink;
+	if (unready && unready->kind == MODULE_JIT)
+		sink_notice(
+			sink,
+			"the code of %s could not be read from the process in time, so some stacks are truncated there",
+			unready->path);
+	else if (unready)
+		sink_notice(sink,
+		            "%s was slow to open or read, so some stacks are truncated there (copy it to a local disk)",
+		            unready->path);
+	if (event->stack.is_32_bit)
+		sink_notice(sink, "%s is a 32-bit program: its samples show the running function, but no callers",
+		            event->thread.name);
 }
 
-/*
- * Unwinds the stack. If unwinding stopped at a file that is not ready, returns a new reference to that file, and adds
- * the event to the sink only if `is_last_try` is set. The caller has locked the process table.
- */
-static struct code_file *process_user_stack(struct stack_processor *processor, bool is_last_try)
+/* Fills in a mapping for each language, and returns the language of one that exists. The table is locked. */
+static enum language find_runtimes(const struct address_space *space, uint64_t time_ns,
+                                   struct mapping mappings[LANGUAGE_END])
 {
-	const struct raw_stack *stack = &processor->event->stack;
-	processor->visited_count = 0;
-	processor->jit.reader = table_loader_jit_reader(processor->loader);
-	processor->jit.event = processor->event;
-	unwinder_advance_time(processor->unwinder, processor->event->event.time_ns);
-	struct unwound_stack unwound = unwinder_run(processor->unwinder, stack->user, find_code, processor);
-	struct code_file *unready = unwound.complete ? NULL : find_unready_file(processor);
-	if (!unwound.complete && !unready && !is_last_try)
-		unready = jit_view_renew(&processor->jit);
-	jit_view_clear(&processor->jit);
-	if (unready)
-		table_loader_request(processor->loader, code_file_retain(unready));
-	if (unready && !is_last_try)
-		return unready;
-	if (stack->feedback.learn && !unready)
-		stack->feedback.learn(stack->feedback.context, processor->event->thread.pid, stack->user,
-		                      stack->feedback.guessed_top, &unwound);
-	add_unwound_stack(processor, unwound);
-	return unready;
+	enum language found = LANGUAGE_NONE;
+	for (enum language language = LANGUAGE_END - 1; language > LANGUAGE_NONE; language--) {
+		const struct mapping *mapping = address_space_find_runtime(space, language, time_ns);
+		mappings[language] = mapping ? *mapping : (struct mapping){ 0 };
+		found = mapping ? language : found;
+	}
+	return found;
 }
 
 struct code_file *stack_processor_try(struct stack_processor *processor, const struct stack_event *event,
                                       bool is_last_try)
 {
-	const struct raw_stack *stack = &event->stack;
-	ARRAY_CLEAR(processor->frames);
-	/* Subtracting 1 moves a return address into its call instruction. */
-	for (size_t i = 0; i < MIN(stack->kernel_frame_count, STACK_KERNEL_FRAME_LIMIT); i++)
-		add_frame(processor, processor->kernel, stack->kernel_frames[i] - (i > 0), 0);
-	if (!stack->user) {
+	const struct processor_settings *settings = &processor->settings;
+	processor->runtimes = NULL;
+	processor->is_cancelled = NULL;
+	start_stack(processor, event);
+	if (!event->stack.user) {
 		stack_interner_add(processor->interner, event, processor->frames, true);
 		return NULL;
 	}
-	processor->event = event;
-	processor->space = processes_lock_at_once(processor->processes, event->thread.pid);
-	AUTO(code_file_release) struct code_file *unready = process_user_stack(processor, is_last_try);
-	processes_unlock(processor->processes);
-	if (unready && !is_last_try)
-		return TAKE(unready);
-	if (unready && unready->kind == MODULE_JIT)
-		sink_notice(
-			processor->sink,
-			"the code of %s could not be read from the process in time, so some stacks are truncated there",
-			unready->path);
-	else if (unready)
-		sink_notice(processor->sink,
-		            "%s was slow to open or read, so some stacks are truncated there (copy it to a local disk)",
-		            unready->path);
-	if (stack->is_32_bit)
-		sink_notice(processor->sink,
-		            "%s is a 32-bit program: its samples show the running function, but no callers",
-		            event->thread.name);
-	return NULL;
+	processor->space = processes_lock_at_once(settings->processes, event->thread.pid);
+	struct mapping mappings[LANGUAGE_END];
+	enum language language =
+		processor->space->runtimes ? find_runtimes(processor->space, event->event.time_ns, mappings) : 0;
+	if (language && settings->hand_over) {
+		processes_unlock(settings->processes);
+		if (settings->hand_over(settings->context, event))
+			return NULL;
+		processor->space = processes_lock_at_once(settings->processes, event->thread.pid);
+	}
+	visited_regions_start(&processor->visited, false);
+	AUTO(code_file_release) struct code_file *unready = NULL;
+	struct unwound_stack unwound = unwind(processor, is_last_try, &unready);
+	if (!unready || is_last_try) {
+		append_native_frames(processor, &unwound, &processor->frames);
+		finish_stack(processor, event, unwound.complete, unready);
+		if (language) {
+			settings->counts->stacks[language]++;
+			settings->counts->native_only[language]++;
+		}
+	}
+	processes_unlock(settings->processes);
+	return is_last_try ? NULL : TAKE(unready);
+}
+
+/* Opens the runtimes that the process had at the time of the sample. Returns the language of one of them. */
+static enum language start_runtimes(struct stack_processor *processor, const struct runtime_sample *sample)
+{
+	struct processes *processes = processor->settings.processes;
+	struct mapping mappings[LANGUAGE_END];
+	enum language found =
+		find_runtimes(processes_lock_at_once(processes, sample->thread->pid), sample->event->time_ns, mappings);
+	for (enum language language = LANGUAGE_NONE + 1; language < LANGUAGE_END; language++)
+		if (mappings[language].file)
+			code_file_retain(mappings[language].file);
+	processes_unlock(processes);
+	process_runtimes_start_stack(processor->runtimes, mappings, sample);
+	for (enum language language = LANGUAGE_NONE + 1; language < LANGUAGE_END; language++)
+		code_file_release(mappings[language].file);
+	return found;
+}
+
+static void finish_with_runtimes(struct stack_processor *processor, const struct runtime_sample *sample,
+                                 const struct unwound_stack *unwound, const struct code_file *unready)
+{
+	ARRAY_CLEAR(processor->native_frames);
+	append_native_frames(processor, unwound, &processor->native_frames);
+	struct merge_outcome outcome = process_runtimes_merge(processor->runtimes, sample, unwound,
+	                                                      processor->native_frames, &processor->frames);
+	if (is_cancelled(processor))
+		return;
+	struct stack_event event = *processor->event;
+	event.thread_name = outcome.thread_name;
+	if (outcome.wait_object && (event.event.kind == EVENT_WAIT || event.event.kind == EVENT_OPEN_WAIT)) {
+		event.event.text = outcome.wait_object;
+		event.event.text_length = (uint32_t)strnlen(outcome.wait_object, EVENT_TEXT_LIMIT);
+	}
+	finish_stack(processor, &event, unwound->complete && !outcome.is_truncated, unready);
+	if (outcome.unknown_language)
+		processor->settings.counts->with_unknown_frame[outcome.unknown_language]++;
+}
+
+struct code_file *stack_processor_try_with_runtimes(struct stack_processor *processor, const struct stack_event *event,
+                                                    struct process_runtimes *runtimes, const bool *is_cancelled,
+                                                    bool is_last_try)
+{
+	processor->space = NULL;
+	processor->runtimes = runtimes;
+	processor->is_cancelled = is_cancelled;
+	start_stack(processor, event);
+	struct runtime_sample sample = { &event->event, &event->thread, event->stack.user };
+	enum language language = start_runtimes(processor, &sample);
+	visited_regions_start(&processor->visited, true);
+	AUTO(code_file_release) struct code_file *unready = NULL;
+	struct unwound_stack unwound = unwind(processor, is_last_try, &unready);
+	bool is_final = !unready || is_last_try;
+	if (is_final)
+		finish_with_runtimes(processor, &sample, &unwound, unready);
+	visited_regions_end(&processor->visited);
+	if (*is_cancelled)
+		return NULL;
+	processor->settings.counts->stacks[language] += is_final;
+	struct notices notices = { 0 };
+	process_runtimes_take_notices(runtimes, &notices);
+	if (notices.lines)
+		sink_take_notices(processor->settings.sink, &notices);
+	return is_final ? NULL : TAKE(unready);
 }

@@ -51,7 +51,7 @@ static struct symbolizer *choose_symbolizer(const struct symbolization *symboliz
 		return symbolization->symbolizers.elf;
 	if (file->kind == MODULE_KERNEL)
 		return symbolization->symbolizers.kernel;
-	return file_state_of(file)->runtime_state ?: &no_symbols;
+	return file_state_of(file)->symbolizer ?: &no_symbols;
 }
 
 /* Why a file lacks symbols, or NULL if it is stripped, or if its symbolizer gives the reason in give_up(). */

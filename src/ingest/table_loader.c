@@ -5,7 +5,6 @@
 
 struct table_loader {
 	struct work_queue *queue;
-	struct runtime_settings runtimes;
 	void (*loaded)(void *context);
 	void *context;
 	struct jit_reader *jit_reader;
@@ -14,14 +13,13 @@ struct table_loader {
 /* A blocked job can outlive the loader, so only finish_load() may use `loader`. */
 struct load_job {
 	struct table_loader *loader;
-	struct runtime_settings runtimes;
 	struct code_file *file;
 };
 
-struct table_loader *table_loader_create(struct runtime_settings runtimes, void (*loaded)(void *context), void *context)
+struct table_loader *table_loader_create(void (*loaded)(void *context), void *context)
 {
 	struct table_loader *loader = NEW(struct table_loader);
-	*loader = (struct table_loader){ work_queue_create("spperf-unwind"), runtimes, loaded, context, NULL };
+	*loader = (struct table_loader){ work_queue_create("spperf-unwind"), loaded, context, NULL };
 	return loader;
 }
 
@@ -47,8 +45,6 @@ static void run_load(void *context)
 {
 	const struct load_job *job = context;
 	struct file_state *state = file_state_of(job->file);
-	/* The runtime is attached first, so that no stack is unwound through the file without the runtime's frames. */
-	file_attach_runtime(job->file, job->runtimes);
 	/* From here on, a stack that needs more unwind data queues another job, which runs after this one. */
 	state->is_loading = false;
 	while (unwind_table_lacks_data(state->table))
@@ -74,7 +70,7 @@ void table_loader_request(struct table_loader *loader, struct code_file *file)
 	if (!state->table || !unwind_table_lacks_data(state->table) || atomic_exchange(&state->is_loading, true))
 		return;
 	struct load_job *job = NEW(struct load_job);
-	*job = (struct load_job){ loader, loader->runtimes, code_file_retain(file) };
+	*job = (struct load_job){ loader, code_file_retain(file) };
 	uint64_t none = 0;
 	atomic_compare_exchange_strong(&state->load_requested_ns, &none, monotonic_ns());
 	work_queue_add(loader->queue, (struct job){ job, (uintptr_t)file, run_load, finish_load, release_job });

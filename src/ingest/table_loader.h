@@ -1,6 +1,6 @@
 /*
  * Loads the unwind data of files on background threads, so that no thread that drains a ring waits for a file system.
- * The first load of a file also offers it to the runtimes. Thread-safe.
+ * Thread-safe.
  */
 #pragma once
 
@@ -9,8 +9,7 @@
 struct table_loader;
 
 /* `loaded` is called on a background thread each time that a file has become ready. */
-struct table_loader *table_loader_create(struct runtime_settings runtimes, void (*loaded)(void *context),
-                                         void *context);
+struct table_loader *table_loader_create(void (*loaded)(void *context), void *context);
 
 /*
  * Gives the loader a jit_reader, if `system` can read memory. The unwind data of JIT code is the code itself. Call this

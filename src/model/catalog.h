@@ -15,6 +15,7 @@
 
 #include "base/array.h"
 #include "base/cleanup.h"
+#include "model/language.h"
 
 typedef uint32_t string_id, thread_id, module_id, function_id, frame_id, location_id, stack_id, site_id;
 
@@ -72,6 +73,11 @@ struct module {
 	string_id build_id;
 	/* An `enum module_kind`. */
 	uint32_t kind;
+	/*
+	 * An `enum language`. A MODULE_JIT with a language holds that language's frames. A MODULE_FILE with a language
+	 * is its runtime, such as libjvm.so.
+	 */
+	uint32_t language;
 	/* An `enum module_symbols`. It is not compared when modules are interned. */
 	uint32_t symbols;
 	/* Why the module's code has no names, unless the reason is that the file is stripped. Not compared either. */

@@ -4,6 +4,9 @@
 
 #define MINIMUM_SPARE_COUNT 4
 
+/* A real process has one or two mappings of runtimes. */
+#define RUNTIME_MAPPING_LIMIT 16
+
 bool mapped_range_overlaps_any(ARRAY(const struct mapped_range) ranges, struct mapped_range range)
 {
 	FOR_EACH(other, ranges)
@@ -26,7 +29,7 @@ static void free_current(struct address_space *space)
 {
 	if (space->current)
 		free(space->current - space->spare_before);
-	*space = (struct address_space){ .former = space->former };
+	*space = (struct address_space){ .former = space->former, .runtimes = space->runtimes };
 }
 
 void address_space_deinit(struct address_space *space)
@@ -35,6 +38,7 @@ void address_space_deinit(struct address_space *space)
 		code_file_release(space->current[i].file);
 	free_current(space);
 	address_space_forget(space, UINT64_MAX);
+	arrfree(space->runtimes);
 }
 
 size_t address_space_memory_bytes(const struct address_space *space)
@@ -50,7 +54,7 @@ static void set_current(struct address_space *space, const struct mapping *mappi
 	if (count)
 		memcpy(copy, mappings, count * sizeof(*copy));
 	free_current(space);
-	*space = (struct address_space){ copy, count, spare, spare, space->former };
+	*space = (struct address_space){ copy, count, spare, spare, space->former, space->runtimes };
 }
 
 /* Inserting and removing shift whichever side of `index` has fewer mappings. */
@@ -96,6 +100,16 @@ static size_t first_ending_above(const struct address_space *space, uint64_t add
 	return low;
 }
 
+static void note_runtime(struct address_space *space, const struct code_file *file, uint64_t start)
+{
+	if (!file->language || arrlen(space->runtimes) == RUNTIME_MAPPING_LIMIT)
+		return;
+	FOR_EACH(known, space->runtimes)
+		if (*known == start)
+			return;
+	arrput(space->runtimes, start);
+}
+
 static void insert_part(struct address_space *space, struct mapping mapping, uint64_t start, uint64_t end)
 {
 	if (start >= end)
@@ -104,6 +118,7 @@ static void insert_part(struct address_space *space, struct mapping mapping, uin
 	mapping.range.end = end;
 	code_file_retain(mapping.file);
 	insert_at(space, first_ending_above(space, start), mapping);
+	note_runtime(space, mapping.file, start);
 }
 
 static void retire(struct address_space *space, struct mapping mapping, uint64_t time_ns)
@@ -138,6 +153,7 @@ void address_space_inherit(struct address_space *space, const struct address_spa
 	for (size_t i = 0; i < space->count; i++) {
 		space->current[i].since_ns = time_ns;
 		code_file_retain(space->current[i].file);
+		note_runtime(space, space->current[i].file, space->current[i].range.start);
 	}
 }
 
@@ -170,6 +186,7 @@ void address_space_replace(struct address_space *space, const struct code_file *
 		if (space->current[index].file != old_file)
 			continue;
 		struct mapping old = replace_part(&space->current[index], range, file);
+		note_runtime(space, file, space->current[index].range.start);
 		insert_part(space, old, old.range.start, range.start);
 		insert_part(space, old, range.end, old.range.end);
 	}
@@ -178,6 +195,7 @@ void address_space_replace(struct address_space *space, const struct code_file *
 		if (space->former[index].file != old_file || !mapped_ranges_overlap(space->former[index].range, range))
 			continue;
 		struct mapping old = replace_part(&space->former[index], range, file);
+		note_runtime(space, file, space->former[index].range.start);
 		retire_part(space, old, old.range.start, range.start);
 		retire_part(space, old, range.end, old.range.end);
 	}
@@ -216,10 +234,33 @@ const struct mapping *address_space_find(const struct address_space *space, uint
 	return NULL;
 }
 
+const struct mapping *address_space_find_runtime(const struct address_space *space, enum language language,
+                                                 uint64_t time_ns)
+{
+	FOR_EACH(start, space->runtimes) {
+		const struct mapping *mapping = address_space_find(space, *start, time_ns);
+		if (mapping && mapping->file->language == language)
+			return mapping;
+	}
+	return NULL;
+}
+
+/* Lists the mappings of runtimes anew, so that the list does not fill up with those of earlier programs. */
+static void renew_runtimes(struct address_space *space)
+{
+	arrfree(space->runtimes);
+	for (size_t i = 0; i < space->count; i++)
+		note_runtime(space, space->current[i].file, space->current[i].range.start);
+	FOR_EACH(mapping, space->former)
+		note_runtime(space, mapping->file, mapping->range.start);
+}
+
 void address_space_forget(struct address_space *space, uint64_t time_ns)
 {
+	bool forgets_runtime = false;
 	size_t kept = 0;
 	FOR_EACH(mapping, space->former) {
+		forgets_runtime |= mapping->until_ns < time_ns && mapping->file->language;
 		if (mapping->until_ns < time_ns)
 			code_file_release(mapping->file);
 		else
@@ -229,4 +270,6 @@ void address_space_forget(struct address_space *space, uint64_t time_ns)
 		arrsetlen(space->former, kept);
 	else
 		arrfree(space->former);
+	if (forgets_runtime)
+		renew_runtimes(space);
 }

@@ -43,6 +43,8 @@ struct code_file {
 	bool is_on_user_mount;
 	/* The file contains the markers of spperf.h. */
 	bool has_markers;
+	/* As in struct module: the language whose runtime the ELF file is, or whose frames a MODULE_JIT stands for. */
+	enum language language;
 	/* For JIT code: the process that generated it. */
 	struct process_identity owner;
 	/* NULL unless `kind` is MODULE_JIT. */

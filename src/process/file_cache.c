@@ -37,6 +37,7 @@ struct cached_file {
 struct file_cache {
 	atomic_uint references;
 	const struct system_access *system;
+	struct runtime_recognizer recognizer;
 	size_t file_limit;
 	ARRAY(struct code_file *) kernel_code;
 	struct code_file *unknown;
@@ -55,11 +56,13 @@ static void add_kernel_page(struct file_cache *cache, const char *path, const ch
 	arrput(cache->kernel_code, file);
 }
 
-struct file_cache *file_cache_create(const struct system_access *system, size_t limit_bytes)
+struct file_cache *file_cache_create(const struct system_access *system, struct runtime_recognizer recognizer,
+                                     size_t limit_bytes)
 {
 	struct file_cache *cache = NEW(struct file_cache);
 	*cache = (struct file_cache){ .references = 1,
 		                      .system = system,
+		                      .recognizer = recognizer,
 		                      .file_limit = limit_bytes / FILE_BYTES,
 		                      .unknown = code_file_create_unread("[unknown file]"),
 		                      .lock = PTHREAD_MUTEX_INITIALIZER };
@@ -209,6 +212,8 @@ static struct code_file *read_file(struct file_cache *cache, const struct mappin
 		AUTO(usdt_free_probes) ARRAY(struct usdt_probe) probes = usdt_read_probes(binary);
 		file->has_markers = usdt_find_probe(probes, "spperf", "span_begin");
 	}
+	if (binary && cache->recognizer.recognize)
+		file->language = cache->recognizer.recognize(cache->recognizer.context, binary);
 	return file;
 }
 

@@ -9,8 +9,15 @@
 
 struct file_cache;
 
+/* Tells which language's runtime an ELF file is. `recognize` may be NULL, and `context` must never be freed. */
+struct runtime_recognizer {
+	enum language (*recognize)(const void *context, const struct binary *binary);
+	const void *context;
+};
+
 /* The cache holds only as many files as fit in `limit_bytes`. `system` must never be freed. */
-struct file_cache *file_cache_create(const struct system_access *system, size_t limit_bytes);
+struct file_cache *file_cache_create(const struct system_access *system, struct runtime_recognizer recognizer,
+                                     size_t limit_bytes);
 
 /* The cache is freed with its last reference. */
 struct file_cache *file_cache_retain(struct file_cache *cache);

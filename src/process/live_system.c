@@ -206,4 +206,5 @@ const struct system_access live_system = {
 	.is_gone = is_gone,
 	.identify = identify,
 	.read_memory = process_memory_read,
+	.read_ranges = process_memory_read_ranges,
 };

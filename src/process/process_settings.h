@@ -1,7 +1,7 @@
 /* The settings of the process table (processes.h): its limits, its source of changes, and its callbacks. */
 #pragma once
 
-#include "process/code_file.h"
+#include "process/file_cache.h"
 #include "system/perf/perf_records.h"
 
 /* An ELF file that a target has mapped as code. */
@@ -47,6 +47,7 @@ struct process_reporter {
 
 struct process_settings {
 	const struct system_access *system;
+	struct runtime_recognizer recognizer;
 	struct change_source changes;
 	struct process_listener listener;
 	struct process_reporter reporter;

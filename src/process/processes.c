@@ -23,7 +23,7 @@ struct processes *processes_create(const struct process_settings *settings)
 	struct processes *processes = NEW(struct processes);
 	*processes = (struct processes){
 		.settings = *settings,
-		.files = file_cache_create(settings->system, settings->files_limit_bytes),
+		.files = file_cache_create(settings->system, settings->recognizer, settings->files_limit_bytes),
 		.openers = work_queue_create("spperf-files"),
 		.wakeup_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 		.changes_lock = PTHREAD_MUTEX_INITIALIZER,

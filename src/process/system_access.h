@@ -9,6 +9,7 @@
 #pragma once
 
 #include "base/target_root.h"
+#include "system/process_memory.h"
 #include "system/procfs.h"
 
 /* An executable mapping of one process, with all that is needed to open its file. */
@@ -70,4 +71,7 @@ struct system_access {
 
 	/* Reads the process's memory as process_memory_read() does, and may block for a long time. May be NULL. */
 	size_t (*read_memory)(uint32_t tid, uint64_t address, void *to, size_t size_bytes);
+
+	/* The same for process_memory_read_ranges(). */
+	int (*read_ranges)(uint32_t tid, struct memory_range *ranges, size_t count);
 };

@@ -207,6 +207,7 @@ static module_id import_module(struct definitions *definitions, struct module mo
 	translate(definitions, TABLE_STRINGS, &module.build_id);
 	translate(definitions, TABLE_STRINGS, &module.problem);
 	module.kind = module.kind < MODULE_KIND_END ? module.kind : MODULE_FILE;
+	module.language = module.language < LANGUAGE_END ? module.language : LANGUAGE_NONE;
 	module.symbols = MIN(module.symbols, SYMBOLS_END - 1);
 	module_id id = catalog_add_module(definitions->catalog, module);
 	if (module.symbols > catalog_module(definitions->catalog, id)->symbols)

@@ -1,9 +1,16 @@
 #include "runtime/runtime.h"
 
-extern const struct runtime perf_map_runtime;
-
-/* The perf map takes any JIT code, so a runtime that can name its own JIT code must come before it. */
 const struct runtime *const supported_runtimes[] = {
-	&perf_map_runtime,
 	NULL,
 };
+
+enum language runtimes_recognize(const void *runtimes, const struct binary *binary)
+{
+	if (!binary_is_native(binary))
+		return LANGUAGE_NONE;
+	struct exports exports = exports_of(binary);
+	for (const struct runtime *const *runtime = runtimes; *runtime; runtime++)
+		if ((*runtime)->recognizes(binary, &exports))
+			return (*runtime)->language;
+	return LANGUAGE_NONE;
+}

@@ -1,6 +1,7 @@
 /*
  * The interface through which addresses are symbolized. It is implemented for ELF files (elf_symbolizer.h), for the
- * kernel (kernel_symbolizer.h), and by each language runtime (runtime/runtime.h).
+ * kernel (kernel_symbolizer.h), for perf maps (runtime/perf_map/) and for the frames of languages
+ * (runtime/frame_names.h).
  *
  * A symbolizer need not answer at once: a file may block, and a JIT may publish a name later. The caller keeps the
  * queries that have no final answer, and asks again when should_retry() says so. A symbolizer is used by one thread at

@@ -1,5 +1,6 @@
 #include "system/process_memory.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/param.h>
 #include <sys/uio.h>
@@ -11,11 +12,38 @@
 #define PAGE_IS_PRESENT (UINT64_C(1) << 63)
 #define PAGE_IS_SWAPPED (UINT64_C(1) << 62)
 
+#define RANGES_PER_CALL 128
+
 size_t process_memory_read(uint32_t tid, uint64_t address, void *to, size_t size_bytes)
 {
 	ssize_t read_bytes = process_vm_readv((pid_t)tid, &(struct iovec){ to, size_bytes }, 1,
 	                                      &(struct iovec){ (void *)address, size_bytes }, 1, 0);
 	return MAX(read_bytes, 0);
+}
+
+int process_memory_read_ranges(uint32_t tid, struct memory_range *ranges, size_t count)
+{
+	while (count) {
+		struct iovec local[RANGES_PER_CALL], remote[RANGES_PER_CALL];
+		size_t asked_count = MIN(count, RANGES_PER_CALL), done_count = 0;
+		for (size_t i = 0; i < asked_count; i++) {
+			local[i] = (struct iovec){ ranges[i].to, ranges[i].size_bytes };
+			remote[i] = (struct iovec){ (void *)ranges[i].address, ranges[i].size_bytes };
+		}
+		ssize_t result = process_vm_readv((pid_t)tid, local, asked_count, remote, asked_count, 0);
+		if (result < 0 && errno != EFAULT)
+			return errno;
+		size_t left_bytes = MAX(result, 0);
+		for (; done_count < asked_count && ranges[done_count].size_bytes <= left_bytes; done_count++) {
+			left_bytes -= ranges[done_count].size_bytes;
+			ranges[done_count].is_read = true;
+		}
+		/* The kernel stops at the first range that it cannot read, so the next call starts after that one. */
+		done_count += done_count < asked_count;
+		ranges += done_count;
+		count -= done_count;
+	}
+	return 0;
 }
 
 size_t process_memory_count_touched(uint32_t tid, uint64_t address, size_t size_bytes)

@@ -28,6 +28,7 @@ struct unwinder {
 	struct unwound_frame *frames;
 	struct unwound_frame *checked_frames;
 	size_t frame_limit;
+	runtime_stepper step;
 };
 
 struct unwinder *unwinder_create(size_t frame_limit)
@@ -130,6 +131,27 @@ static bool step_to_caller(struct unwind_walk *walk, bool checks_rule)
 	return walk_step(walk, rule);
 }
 
+void unwinder_set_stepper(struct unwinder *unwinder, runtime_stepper step)
+{
+	unwinder->step = step;
+}
+
+/* Offers the frame to the unwinder's stepper, and moves to the caller if that finds one. */
+static enum step_outcome step_by_stepper(const struct unwinder *unwinder, struct unwind_walk *walk,
+                                         struct unwound_frame *frame)
+{
+	if (!unwinder->step)
+		return STEP_DECLINED;
+	struct runtime_step step = { .pc = walk->position.pc,
+		                     .is_return_address = walk->position.is_return_address,
+		                     .region = walk->position.region,
+		                     .memory = &walk->memory,
+		                     .registers = walk->registers };
+	enum step_outcome outcome = unwinder->step(walk->context, &step);
+	frame->note = step.note;
+	return outcome == STEP_TAKEN && !walk_step_to(walk, &step.registers, step.caller_pc) ? STEP_FAILED : outcome;
+}
+
 /* Call this once for each frame. Returns whether the frame is the root. */
 static bool enter_frame(struct unwind_walk *walk)
 {
@@ -174,12 +196,19 @@ static struct walk_result walk_stack(struct unwinder *unwinder, struct unwind_wa
 	while (found && stack->count < unwinder->frame_limit) {
 		const struct walk_position *position = &walk.position;
 		bool in_call = position->is_return_address && !(position->rule->flags & RULE_TRAMPOLINE);
-		frames[stack->count++] = (struct unwound_frame){ .address = position->pc - in_call,
-			                                         .sp = walk.registers.values[REGISTER_SP],
-			                                         .region = position->region };
+		struct unwound_frame *frame = &frames[stack->count++];
+		*frame = (struct unwound_frame){ .address = position->pc - in_call,
+			                         .sp = walk.registers.values[REGISTER_SP],
+			                         .region = position->region };
+		register_read(&walk.registers, REGISTER_FP, &frame->fp);
 		result.guessed_frames = result.guessed_frames << 1 | position->is_guessed;
 		stack->last_rule_kind = position->rule->kind;
 		stack->last_rule_flags = position->rule->flags;
+		enum step_outcome outcome = step_by_stepper(unwinder, &walk, frame);
+		if (outcome != STEP_DECLINED) {
+			found = outcome == STEP_TAKEN;
+			continue;
+		}
 		stack->complete = enter_frame(&walk);
 		if (stack->complete)
 			break;

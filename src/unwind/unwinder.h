@@ -1,14 +1,17 @@
 /* The unwinder: turns a snapshot of a thread's registers and stack into the addresses of its frames. */
 #pragma once
 
-#include "unwind/code_region.h"
-#include "unwind/snapshot.h"
+#include "unwind/runtime_step.h"
 
 struct unwound_frame {
 	/* An address in the target. For a caller it lies inside the call instruction, so it can be symbolized as is. */
 	uint64_t address;
 	/* The stack pointer in this frame. The frame's data lies between this and the stack pointer of its caller. */
 	uint64_t sp;
+	/* The frame pointer, or 0 if it is not known. */
+	uint64_t fp;
+	/* See struct runtime_step. */
+	uint64_t note;
 	/* Never NULL. */
 	const struct code_region *region;
 };
@@ -40,6 +43,9 @@ void unwinder_free(struct unwinder *unwinder);
  * allows itself more of it as time passes.
  */
 void unwinder_advance_time(struct unwinder *unwinder, uint64_t time_ns);
+
+/* From now on, `step` is offered each frame before the unwinder applies its own rules. It may be NULL. */
+void unwinder_set_stepper(struct unwinder *unwinder, runtime_stepper step);
 
 /*
  * Unwinds the snapshot, and passes `context` to `find_code`. The result has no frames if the snapshot's pc is in no

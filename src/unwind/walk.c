@@ -102,6 +102,16 @@ static uint64_t original_return_address(const struct snapshot *snapshot, uint64_
 	return 0;
 }
 
+/* The walk already has the caller's registers. */
+static bool move_to_caller(struct unwind_walk *walk, uint64_t pc, bool is_return_address)
+{
+	const struct snapshot *snapshot = walk->memory.snapshot;
+	pc = strip_signature(pc);
+	if (pc == snapshot->return_trampoline)
+		pc = original_return_address(snapshot, walk->registers.values[REGISTER_SP]);
+	return walk_move_to(walk, pc, is_return_address);
+}
+
 bool walk_step(struct unwind_walk *walk, const struct rule *rule)
 {
 	const struct snapshot *snapshot = walk->memory.snapshot;
@@ -120,10 +130,17 @@ bool walk_step(struct unwind_walk *walk, const struct rule *rule)
 		return false;
 	walk->position.is_from_frame_record = rule->kind == RULE_FRAME_POINTER;
 	walk->position.is_guessed = rule->flags & RULE_GUESSED;
-	caller_pc = strip_signature(caller_pc);
-	if (caller_pc == snapshot->return_trampoline)
-		caller_pc = original_return_address(snapshot, walk->registers.values[REGISTER_SP]);
-	return walk_move_to(walk, caller_pc, !interrupted);
+	return move_to_caller(walk, caller_pc, !interrupted);
+}
+
+bool walk_step_to(struct unwind_walk *walk, const struct registers *registers, uint64_t caller_pc)
+{
+	uint64_t old_sp = walk->registers.values[REGISTER_SP];
+	walk->registers = *registers;
+	if (!made_progress(walk, old_sp, false))
+		return false;
+	walk->position.is_from_frame_record = walk->position.is_guessed = false;
+	return move_to_caller(walk, caller_pc, true);
 }
 
 bool walk_try_step(struct unwind_walk *walk, const struct rule *rule)

@@ -49,6 +49,9 @@ const struct rule *walk_find_rule(struct unwind_walk *walk, enum rule_source sou
 /* Moves to the caller. Returns false if the rule gives no plausible one, and the walk cannot be continued then. */
 bool walk_step(struct unwind_walk *walk, const struct rule *rule);
 
+/* Like walk_step(), for a caller whose registers and return address have been found without a rule. */
+bool walk_step_to(struct unwind_walk *walk, const struct registers *registers, uint64_t caller_pc);
+
 /* Like walk_step(), but after a failure the walk is still at the same frame. Only its `position.rule` is invalid. */
 bool walk_try_step(struct unwind_walk *walk, const struct rule *rule);
 

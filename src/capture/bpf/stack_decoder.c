@@ -92,6 +92,7 @@ void stack_decoder_add(struct stack_decoder *decoder, const struct record_header
                        const struct thread_identity *peer, struct event event)
 {
 	event.time_ns = header->time_ns;
-	ingest_add_stack(decoder->ingest, decoder->processor,
-	                 &(struct stack_event){ event, header->thread, peer, *stack });
+	ingest_add_stack(
+		decoder->ingest, decoder->processor,
+		&(struct stack_event){ .event = event, .thread = header->thread, .peer = peer, .stack = *stack });
 }

@@ -185,7 +185,7 @@ static void add_sample(struct perf_source *sampler, const struct perf_event_head
 		                   .user = sample.has_user_stack ? &sample.snapshot : NULL,
 		                   .is_32_bit = sample.is_32_bit };
 	ingest_add_stack(sampler->ingest, sampler->processor,
-	                 &(struct stack_event){ event, thread->identity, NULL, stack });
+	                 &(struct stack_event){ .event = event, .thread = thread->identity, .stack = stack });
 }
 
 /* The times of a program are those that thread_names_apply() gives its main thread. */

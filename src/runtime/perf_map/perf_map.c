@@ -1,14 +1,13 @@
 /*
- * The runtime for any JIT compiler that names its code in /tmp/perf-PID.map, as Node, the JVM, .NET and Mono can.
- *
  * A forked child also runs code that only the maps of its ancestors name. So an address is looked up in the process's
  * own map first, and then in each ancestor's map as it was at the fork.
  */
+#include "runtime/perf_map/perf_map.h"
+
 #include <string.h>
 
 #include "base/clock.h"
 #include "runtime/perf_map/map_file.h"
-#include "runtime/runtime.h"
 
 #define RETRY_INTERVAL_NS NS_PER_SECOND
 
@@ -234,7 +233,7 @@ static const struct published_names *names_of(const struct code_file *file, size
 	return (struct published_names *)existing;
 }
 
-static struct symbolizer *attach(const struct code_file *file, size_t limit_bytes)
+struct symbolizer *perf_map_symbolizer_create(const struct code_file *file, size_t limit_bytes)
 {
 	static const struct symbolizer_type type = { .resolve = resolve,
 		                                     .should_retry = should_retry,
@@ -251,18 +250,13 @@ static struct symbolizer *attach(const struct code_file *file, size_t limit_byte
 	return &perf_map->base;
 }
 
-/* A JIT reuses addresses, so the frame records which line of the map covered its address at the time of the sample. */
-static bool merge_frame(struct symbolizer *state, const struct native_frame *native,
-                        ARRAY(struct runtime_frame) *frames)
+uint32_t perf_map_frame_generation(struct symbolizer *symbolizer, uint64_t address, uint64_t time_ns)
 {
-	const struct perf_map_symbolizer *perf_map = perf_map_of(state);
-	uint32_t generation = perf_map_generation(perf_map->lineage[0]->map, native->address, native->time_ns);
+	const struct perf_map_symbolizer *perf_map = perf_map_of(symbolizer);
+	uint32_t generation = perf_map_generation(perf_map->lineage[0]->map, address, time_ns);
 	for (uint32_t i = 1; !generation && perf_map->jit->is_shared && i < arrlenu(perf_map->lineage); i++) {
-		uint32_t line = perf_map_generation(perf_map->lineage[i]->map, native->address, native->time_ns);
+		uint32_t line = perf_map_generation(perf_map->lineage[i]->map, address, time_ns);
 		generation = line ? i << ANCESTOR_SHIFT | line : 0;
 	}
-	arrput(*frames, ((struct runtime_frame){ native->address, generation }));
-	return false;
+	return generation;
 }
-
-const struct runtime perf_map_runtime = { .attach = attach, .merge_frame = merge_frame };

@@ -3,6 +3,7 @@
  * clock and its stacks are made up. Its program is this test's own file, in which the functions below are never run.
  */
 #include <fcntl.h>
+#include <semaphore.h>
 
 #include "ingest/ingest.h"
 #include "recording/reader.h"
@@ -36,6 +37,10 @@ FUNCTION(fake_leaf, "");
 #define STACK UINT64_C(0x7000000)
 #define SECTION_SCRIPT_FRAMES ((enum snapshot_section_type)100)
 
+/* The name of the first cannot be read, and reading that of the second blocks until `unblocked` is posted. */
+#define FREED_FUNCTION 404
+#define BLOCKING_FUNCTION 408
+
 /* A frame of the made-up interpreter, as its BPF program would put it into a section of the snapshot. */
 struct script_frame {
 	/* An address inside the native frame that runs this function. */
@@ -53,9 +58,13 @@ static struct {
 	size_t mapped_count;
 	size_t gone_count;
 	atomic_uint listing_count;
+	atomic_uint open_count;
+	size_t script_state_bytes;
 	struct ingest *ingest;
 	struct stack_processor *processor;
 } world;
+
+static sem_t unblocked;
 
 extern const char __ehdr_start[], etext[];
 
@@ -152,39 +161,50 @@ static void ignore_notice(__attribute__((unused)) void *context, __attribute__((
 {
 }
 
-static void name_script_functions(__attribute__((unused)) struct symbolizer *symbolizer,
-                                  const struct symbol_batch *batch)
+static bool recognizes_script(__attribute__((unused)) const struct binary *binary,
+                              __attribute__((unused)) const struct exports *exports)
 {
-	for (size_t i = 0; i < arrlenu(batch->queries); i++) {
-		AUTO_FREE char *name = format_string("script_%u", (unsigned)batch->queries[i].address);
-		symbol_batch_answer_name(batch, i, name);
+	return true;
+}
+
+static void *open_script(struct runtime_host *host, __attribute__((unused)) struct runtime_file file)
+{
+	world.open_count++;
+	return host;
+}
+
+/* A function's name is at its number in the made-up process's memory. */
+static void merge_script_frames(void *host, const struct runtime_sample *sample, const struct native_stack *stack)
+{
+	struct snapshot_section section = snapshot_find_section(sample->snapshot, SECTION_SCRIPT_FRAMES);
+	const struct script_frame *script = section.bytes;
+	for (size_t i = 0, index = 0; i < section.size_bytes / sizeof(*script); i++) {
+		while (index < stack->count && script[i].native_sp >= stack->frames[index].caller_sp)
+			index++;
+		char name[16];
+		bool is_read = runtime_read(host, script[i].function_number, name, sizeof(name));
+		runtime_add_frame(host, index, is_read ? runtime_name_state(host, name) : 0);
 	}
 }
 
-static void free_script_state(struct symbolizer *state)
+static size_t script_memory_bytes(__attribute__((unused)) const void *state)
 {
-	free(state);
+	return world.script_state_bytes;
 }
 
-static struct symbolizer *attach_script(const struct code_file *file, __attribute__((unused)) size_t limit_bytes)
+static void close_script(__attribute__((unused)) void *state)
 {
-	static const struct symbolizer_type type = { .resolve = name_script_functions, .free = free_script_state };
-	if (strcmp(file->path, "/fake/program") != 0)
-		return NULL;
-	struct symbolizer *state = NEW(struct symbolizer);
-	state->type = &type;
-	return state;
 }
 
-static bool merge_script_frames(__attribute__((unused)) struct symbolizer *state, const struct native_frame *native,
-                                ARRAY(struct runtime_frame) *frames)
+static int read_ranges(__attribute__((unused)) uint32_t tid, struct memory_range *ranges, size_t count)
 {
-	struct snapshot_section section = snapshot_find_section(native->snapshot, SECTION_SCRIPT_FRAMES);
-	const struct script_frame *script = section.bytes;
-	for (size_t i = 0; i < section.size_bytes / sizeof(*script); i++)
-		if (script[i].native_sp >= native->sp && script[i].native_sp < native->caller_sp)
-			arrput(*frames, (struct runtime_frame){ .address = script[i].function_number });
-	return true;
+	for (struct memory_range *range = ranges; range < ranges + count; range++) {
+		if (range->address == BLOCKING_FUNCTION)
+			sem_wait(&unblocked);
+		range->is_read = range->address != FREED_FUNCTION;
+		snprintf(range->to, range->size_bytes, "script_%u", (unsigned)range->address);
+	}
+	return 0;
 }
 
 static struct error *start(const char *kallsyms_path)
@@ -197,8 +217,14 @@ static struct error *start(const char *kallsyms_path)
 		                                     .visit_mappings = visit_mappings,
 		                                     .visit_all_mappings = visit_all_mappings,
 		                                     .is_gone = is_gone,
-		                                     .identify = identify };
-	static const struct runtime script = { "[script]", attach_script, merge_script_frames };
+		                                     .identify = identify,
+		                                     .read_ranges = read_ranges };
+	static const struct runtime script = { .language = LANGUAGE_PYTHON,
+		                               .recognizes = recognizes_script,
+		                               .open = open_script,
+		                               .merge = merge_script_frames,
+		                               .memory_bytes = script_memory_bytes,
+		                               .close = close_script };
 	static const struct runtime *const runtimes[] = { &script, NULL };
 	world.ingest = ingest_create(&(struct ingest_settings){
 		.output = { .write = keep_bytes, .notify = ignore_notice },
@@ -342,6 +368,50 @@ TEST(a_stack_that_a_runtime_makes_too_deep_is_truncated_at_its_root)
 	assert_contains(read_recording().stacks, "[truncated];script_7;script_7;");
 }
 
+static void add_script_sample(uint64_t time_ns, uint64_t function_number)
+{
+	add_sample(time_ns, (struct raw_stack){ 0 }, &(struct script_frame){ STACK + 16, function_number }, 1);
+}
+
+#define SCRIPT_STACK(name) "fake_main;fake_interpreter;fake_interpreter;" name ";fake_leaf\n"
+
+TEST(a_frame_whose_name_is_gone_is_shown_as_unknown_and_counted)
+{
+	assert_ok(start("/nonexistent"));
+	add_script_sample(10, 1);
+	add_script_sample(20, FREED_FUNCTION);
+	finish();
+	struct recorded recorded = read_recording();
+	assert_string_equal(recorded.stacks, SCRIPT_STACK("script_1") SCRIPT_STACK("[unknown function]"));
+	assert_contains(recorded.notices, "1 of 2 stacks have a Python frame that is shown as [unknown function]");
+	assert_int_equal(world.open_count, 1);
+}
+
+TEST(a_read_that_blocks_leaves_native_stacks_and_does_not_hold_up_the_end)
+{
+	assert_ok(start("/nonexistent"));
+	add_script_sample(10, 1);
+	add_script_sample(20, BLOCKING_FUNCTION);
+	add_script_sample(30, 2);
+	finish();
+	/* The job goes on after the pipeline is freed, so a sanitizer shows it if the job still uses the pipeline. */
+	sem_post(&unblocked);
+	struct recorded recorded = read_recording();
+	assert_string_equal(recorded.stacks, SCRIPT_STACK("script_1") NATIVE_STACK "\n" NATIVE_STACK "\n");
+	assert_contains(recorded.notices, "2 of 3 stacks lack their Python frames");
+}
+
+TEST(a_runtime_that_takes_too_much_memory_is_opened_anew)
+{
+	world.script_state_bytes = DEFAULT_MEMORY_LIMIT_BYTES;
+	assert_ok(start("/nonexistent"));
+	add_script_sample(10, 1);
+	add_script_sample(20, 2);
+	finish();
+	assert_string_equal(read_recording().stacks, SCRIPT_STACK("script_1") SCRIPT_STACK("script_2"));
+	assert_int_equal(world.open_count, 2);
+}
+
 TEST(kernel_frames_are_named_through_the_same_interface)
 {
 	static const char symbols[] = "ffffffff81000000 T entry\nffffffff81000100 t work\nffffffff81000200 T _etext\n";
@@ -426,10 +496,14 @@ int main(void)
 		WITH_WORLD(a_stack_is_unwound_symbolized_and_interned_where_no_file_can_be_opened),
 		WITH_WORLD(a_runtime_puts_its_frames_inside_the_native_frame_that_runs_them),
 		WITH_WORLD(a_stack_that_a_runtime_makes_too_deep_is_truncated_at_its_root),
+		WITH_WORLD(a_frame_whose_name_is_gone_is_shown_as_unknown_and_counted),
+		WITH_WORLD(a_read_that_blocks_leaves_native_stacks_and_does_not_hold_up_the_end),
+		WITH_WORLD(a_runtime_that_takes_too_much_memory_is_opened_anew),
 		WITH_WORLD(kernel_frames_are_named_through_the_same_interface),
 		WITH_WORLD(an_address_is_resolved_as_of_the_time_of_its_sample),
 		WITH_WORLD(a_process_is_kept_until_the_stacks_from_before_its_end_have_come),
 		WITH_WORLD(a_jit_that_flips_memory_where_a_file_was_does_not_have_its_mappings_read_each_time),
 	};
+	sem_init(&unblocked, 0, 0);
 	return RUN_TESTS(tests);
 }

@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "runtime/perf_map/map_file.h"
-#include "runtime/runtime.h"
+#include "runtime/perf_map/perf_map.h"
 #include "tests/support/process.h"
 
 static const char *map_path(void)
@@ -234,8 +234,7 @@ TEST(a_map_with_names_does_not_lack_symbols_because_of_a_late_unnamed_stub)
 	assert_ok(target_root_open(getpid(), &root));
 	AUTO(code_file_release) struct code_file *file = code_file_create(MODULE_JIT, "[jit]", NULL, root);
 	file->owner.inner_pid = getpid();
-	extern const struct runtime perf_map_runtime;
-	AUTO(symbolizer_free) struct symbolizer *symbolizer = perf_map_runtime.attach(file, SIZE_MAX);
+	AUTO(symbolizer_free) struct symbolizer *symbolizer = perf_map_symbolizer_create(file, SIZE_MAX);
 
 	assert_true(symbolizer->type->should_retry(symbolizer, file, true));
 	unlink(map_path());
