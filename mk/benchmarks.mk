@@ -2,7 +2,7 @@
 # benchmark misses its goal. `make bench-NAME` runs one benchmark. A cmocka program in tests/bench needs no link rule.
 RUN_BENCH = SPPERF_BUILD=$(abspath $(BUILD)) TIME_LIMIT=1800 scripts/run-tests.sh --privileged
 BENCHMARKS := $(addprefix bench-,reading compare exporting markers recording memory symbols unwind uprobes \
-	pgbench accuracy requests)
+	pgbench accuracy requests runtimes)
 
 .PHONY: bench $(BENCHMARKS) bench-soak tracy
 
@@ -89,6 +89,20 @@ bench-requests: all $(SERVER_PROGRAMS) $(REQUEST_BENCHMARKS)
 	@$(RUN_BENCH) $(REQUEST_BENCHMARKS)
 
 $(addprefix $(BUILD)/tests/bench/requests/,cost other_processes): $(BUILD)/tests/bench/requests/bpf_time.o
+
+# How many stacks of Python, Java, JavaScript and Go servers are complete and named, and the comparison with py-spy,
+# which comes from conda-forge. TEST runs one part: 'stacks*' or 'py_spy*'.
+RUNTIME_BENCHMARKS := $(addprefix $(BUILD)/tests/bench/runtimes/,stacks py_spy)
+EXPRESS := tests/bench/runtimes/node_modules/.package-lock.json
+
+bench-runtimes: all $(SERVER_PROGRAMS) $(RUNTIME_BENCHMARKS) $(EXPRESS) $(BUILD)/bench/py-spy
+	@$(RUN_BENCH) $(RUNTIME_BENCHMARKS)
+
+$(EXPRESS): tests/bench/runtimes/package-lock.json
+	cd $(<D) && npm ci --ignore-scripts --no-audit --no-fund
+
+$(BUILD)/bench/py-spy:
+	micromamba create -y -p $(abspath $@) -c conda-forge py-spy
 
 # `make bench-soak` leaves two recorders running for SOAK_SECONDS. That is too long to be part of `make bench`.
 SOAK_SECONDS ?= 600

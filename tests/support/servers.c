@@ -31,7 +31,7 @@ int stop_servers(void **state)
 	return 0;
 }
 
-static uint16_t free_port(void)
+uint16_t free_port(void)
 {
 	AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	struct sockaddr_in address = { .sin_family = AF_INET, .sin_addr = { htonl(INADDR_LOOPBACK) } };
@@ -225,6 +225,11 @@ struct server start_three_tiers(void)
 	nginx.backend_pids[0] = gunicorn.pid;
 	nginx.backend_pids[1] = postgres.pid;
 	return nginx;
+}
+
+struct server start_http_server(const char *program, const char *arguments, uint16_t port, const char *ready)
+{
+	return (struct server){ &HTTP_WIRE, port, launch(NULL, program, arguments, ready, SIGTERM).pid, 0, { 0 } };
 }
 
 struct server start_node(void)

@@ -40,5 +40,9 @@ struct server start_go_server(void);
  */
 struct server start_three_tiers(void);
 
+/* For any other HTTP server: starts `program`, which must listen on the port, and waits until it prints `ready`. */
+uint16_t free_port(void);
+struct server start_http_server(const char *program, const char *arguments, uint16_t port, const char *ready);
+
 /* Stops every server that is running. It is a teardown function for cmocka, so it also runs after a failure. */
 int stop_servers(void **state);
