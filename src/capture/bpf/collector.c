@@ -1,15 +1,16 @@
 #include "capture/bpf/collector.h"
 
 #include <bpf/bpf.h>
-#include <bpf/btf.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/mman.h>
 
 #include "base/array.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/threads.h"
+#include "capture/bpf/reduced_btf.h"
 #include "capture/uprobes/attach.h"
 
 _Static_assert((int)BPF_LOSS_SAMPLES == LOSS_SAMPLES && (int)BPF_LOSS_SPAN_EVENTS == LOSS_SPAN_EVENTS &&
@@ -25,6 +26,8 @@ struct collector {
 	struct collector_bpf *skeleton;
 	/* The kernel's BTF. It is read when it is first needed, and freed when the programs are loaded. */
 	struct btf *kernel_types;
+	/* The file in memory from which libbpf reads the reduced BTF while it loads the programs, or -1. */
+	int reduced_types_fd;
 	ARRAY(struct bpf_link *) links;
 	/* The probes that collector_try_uprobes() has attached. */
 	ARRAY(struct probe_link) trial_uprobes;
@@ -45,6 +48,48 @@ static __attribute__((format(printf, 2, 0))) int print_libbpf(enum libbpf_print_
 	return getenv("SPPERF_DEBUG") ? fputs(text, stderr) : 0;
 }
 
+static bool has_kernel_type(struct collector *collector, const char *name, uint32_t kind)
+{
+	if (!collector->kernel_types)
+		collector->kernel_types = btf__parse_raw(KERNEL_BTF);
+	return collector->kernel_types && btf__find_by_name_kind(collector->kernel_types, name, kind) > 0;
+}
+
+/* Opens the BPF object so that libbpf relocates it against a reduced BTF. Returns NULL if that cannot be done. */
+static struct collector_bpf *open_with_reduced_types(struct collector *collector)
+{
+	/*
+	 * libbpf does not search the types of modules if it is given a BTF file. Of the code whose types the programs
+	 * use, only that of UNIX sockets can be a module.
+	 */
+	if (!has_kernel_type(collector, "unix_sock", BTF_KIND_STRUCT))
+		return NULL;
+	AUTO_CLOSE int fd = memfd_create("spperf-btf", MFD_CLOEXEC);
+	AUTO_FREE char *path = format_string("/proc/self/fd/%d", fd);
+	if (fd < 0 || access(path, R_OK) != 0)
+		return NULL;
+	LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = path);
+	struct collector_bpf *skeleton = collector_bpf__open_opts(&options);
+	if (!skeleton)
+		return NULL;
+	AUTO(btf__free) struct btf *reduced = btf_reduce(collector->kernel_types, bpf_object__btf(skeleton->obj));
+	uint32_t size_bytes;
+	const void *bytes = reduced ? btf__raw_data(reduced, &size_bytes) : NULL;
+	if (!bytes || write(fd, bytes, size_bytes) != (ssize_t)size_bytes) {
+		collector_bpf__destroy(skeleton);
+		return NULL;
+	}
+	collector->reduced_types_fd = take_fd(&fd);
+	return skeleton;
+}
+
+static void free_kernel_types(struct collector *collector)
+{
+	btf__free(TAKE(collector->kernel_types));
+	if (collector->reduced_types_fd >= 0)
+		close(take_fd(&collector->reduced_types_fd));
+}
+
 struct error *collector_create(const struct capture_options *options, struct collector **out)
 {
 	struct collector_settings settings = {
@@ -56,15 +101,20 @@ struct error *collector_create(const struct capture_options *options, struct col
 		.uses_frame_pointers = options->unwind == UNWIND_FRAME_POINTERS,
 	};
 	libbpf_set_print(print_libbpf);
-	struct collector_bpf *skeleton = collector_bpf__open();
-	if (!skeleton)
-		return error_from_errno("cannot open the BPF collector");
+	struct collector *collector = NEW(struct collector);
+	collector->reduced_types_fd = -1;
+	struct collector_bpf *skeleton = open_with_reduced_types(collector) ?: collector_bpf__open();
+	if (!skeleton) {
+		struct error *error = error_from_errno("cannot open the BPF collector");
+		collector_free(collector);
+		return error;
+	}
 	skeleton->rodata->settings = settings;
 	bpf_program__set_autoload(skeleton->progs.identify_recorder, true);
 	bpf_program__set_autoload(skeleton->progs.has_target, true);
 	bpf_program__set_autoload(skeleton->progs.remove_target, true);
-	*out = NEW(struct collector);
-	(*out)->skeleton = skeleton;
+	collector->skeleton = skeleton;
+	*out = collector;
 	return NULL;
 }
 
@@ -73,7 +123,7 @@ void collector_free(struct collector *collector)
 	if (!collector)
 		return;
 	collector_detach(collector);
-	btf__free(collector->kernel_types);
+	free_kernel_types(collector);
 	collector_bpf__destroy(collector->skeleton);
 	free(collector);
 }
@@ -81,13 +131,6 @@ void collector_free(struct collector *collector)
 struct collector_bpf *collector_skeleton(const struct collector *collector)
 {
 	return collector->skeleton;
-}
-
-static bool has_kernel_type(struct collector *collector, const char *name, uint32_t kind)
-{
-	if (!collector->kernel_types)
-		collector->kernel_types = btf__parse_raw(KERNEL_BTF);
-	return collector->kernel_types && btf__find_by_name_kind(collector->kernel_types, name, kind) > 0;
 }
 
 bool collector_has_tracepoint(struct collector *collector, const char *name)
@@ -148,6 +191,7 @@ struct error *collector_load(struct collector *collector)
 	size_t length;
 	load_warnings = open_memstream(&warnings, &length);
 	int failure = -collector_bpf__load(collector->skeleton);
+	free_kernel_types(collector);
 	if (load_warnings)
 		fclose(TAKE(load_warnings));
 	return failure ? note_refusal(collector, failure, warnings) : identify_recorder(collector);
