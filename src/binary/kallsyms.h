@@ -9,8 +9,9 @@
 struct kallsyms;
 
 /*
- * `path` is "/proc/kallsyms", or a file in that format. The file is read on first use. A look-up outside the kernel's
- * own code reads it again from time to time, if modules or BPF programs have been loaded since.
+ * `path` is "/proc/kallsyms", or a file in that format. The first use reads it up to the end of the kernel's built-in
+ * code. A look-up outside that code reads all of it, and reads it again from time to time if modules or BPF programs
+ * have been loaded since. Instances with the same path share their first read, even if different threads use them.
  */
 struct kallsyms *kallsyms_create(const char *path);
 void kallsyms_free(struct kallsyms *kallsyms);
@@ -20,8 +21,8 @@ DEFINE_CLEANUP(struct kallsyms *, kallsyms_free)
 const char *kallsyms_find(struct kallsyms *kallsyms, uint64_t address);
 
 /*
- * Finds the addresses from a function or a section's boundary up to the next symbol, by a linear search. Returns false
- * if the kernel has no such symbol.
+ * Finds the addresses from a built-in function or a section's boundary up to the next symbol, by a linear search.
+ * Returns false if the kernel has no such symbol.
  */
 bool kallsyms_find_extent(struct kallsyms *kallsyms, const char *name, uint64_t *start, uint64_t *end);
 

@@ -25,12 +25,6 @@
  */
 #define TICKS_PER_ANNOUNCEMENT 3
 
-struct classified_address {
-	uint64_t key;
-	/* The kernel address lies in __schedule(). */
-	bool value;
-};
-
 /* A wait's record directly follows that of its object in the same ring, so each CPU needs room for one name. */
 #define HELD_NAME_LIMIT 1024
 
@@ -52,10 +46,12 @@ struct waits {
 	struct bpf_link *adopter;
 	struct bpf_link *visitor;
 	unsigned tick_count;
+	/* It is kept after attaching, so that symbolization can share what it has read. */
+	struct kallsyms *kallsyms;
 	/* Guards the members below. */
 	pthread_mutex_t lock;
-	struct kallsyms *kallsyms;
-	MAP(struct classified_address) is_scheduler;
+	/* The addresses of __schedule(), or zeros if they are unknown. */
+	uint64_t scheduler_start, scheduler_end;
 	/* Indexed by the CPU that sent the record. */
 	struct held_name names[HELD_NAME_LIMIT];
 };
@@ -86,12 +82,18 @@ static struct error *attach_iterator(struct collector *collector, const struct b
 	return NULL;
 }
 
+static void locate_scheduler(struct waits *waits)
+{
+	LOCK_SCOPE(&waits->lock);
+	kallsyms_find_extent(waits->kallsyms, "__schedule", &waits->scheduler_start, &waits->scheduler_end);
+}
+
 static struct error *attach(void *source, __attribute__((unused)) uint32_t launched_pid)
 {
 	struct waits *waits = source;
 	struct collector *collector = waits->collector;
 	struct collector_bpf *skeleton = collector_skeleton(collector);
-	/* This reads kallsyms now, so that the first wait does not make a draining thread do so. */
+	locate_scheduler(waits);
 	if (!wait_probes_locate_code(collector, waits->kallsyms))
 		sink_notice(waits->sink,
 		            "/proc/kallsyms lacks the addresses that spperf needs to follow a wake-up through "
@@ -148,23 +150,13 @@ static void flush(void *source)
 	error_free(error);
 }
 
-static bool is_scheduler(struct waits *waits, uint64_t address)
-{
-	ptrdiff_t index = map_position(waits->is_scheduler, address);
-	if (index >= 0)
-		return waits->is_scheduler[index].value;
-	const char *name = kallsyms_find(waits->kallsyms, address);
-	bool answer = name && strcmp(name, "__schedule") == 0;
-	map_put(waits->is_scheduler, address, answer);
-	return answer;
-}
-
 /* Drops the probe's frames and __schedule(), to match the stacks that the kernel gives for threads that still wait. */
 static void drop_probe_frames(struct waits *waits, struct raw_stack *stack)
 {
 	LOCK_SCOPE(&waits->lock);
 	for (size_t i = 0; i < MIN(stack->kernel_frame_count, PROBE_FRAME_LIMIT); i++) {
-		if (is_scheduler(waits, stack->kernel_frames[i])) {
+		if (stack->kernel_frames[i] >= waits->scheduler_start &&
+		    stack->kernel_frames[i] < waits->scheduler_end) {
 			stack->kernel_frames += i + 1;
 			stack->kernel_frame_count -= i + 1;
 			return;
@@ -301,7 +293,6 @@ static void free_waits(void *source)
 {
 	struct waits *waits = source;
 	kallsyms_free(waits->kallsyms);
-	map_free(waits->is_scheduler);
 	for (size_t i = 0; i < HELD_NAME_LIMIT; i++)
 		free(waits->names[i].text);
 	free(waits);

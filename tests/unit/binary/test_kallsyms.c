@@ -57,10 +57,33 @@ TEST(a_function_that_thin_lto_has_renamed_is_found_by_its_name)
 TEST(code_that_is_loaded_later_is_found)
 {
 	AUTO(kallsyms_free) struct kallsyms *kallsyms = kallsyms_of(CORE);
-	assert_true(kallsyms_available(kallsyms));
+	assert_null(kallsyms_find(kallsyms, 0xffffffffc0102010));
 	kallsyms_free(kallsyms_of(CORE "ffffffffc0002000 t bpf_prog_1234_filter\t[bpf]\n"));
 	sleep_ms(1050);
 	assert_string_equal(kallsyms_find(kallsyms, 0xffffffffc0002010), "bpf_prog_1234_filter");
+}
+
+TEST(a_second_instance_continues_the_read_of_the_first)
+{
+	struct kallsyms *first = kallsyms_of(CORE);
+	assert_true(kallsyms_available(first));
+	unlink(scratch_path("kallsyms"));
+	AUTO(kallsyms_free) struct kallsyms *second = kallsyms_create(scratch_path("kallsyms"));
+	assert_true(kallsyms_available(second));
+	kallsyms_free(first);
+	assert_string_equal(kallsyms_find(second, 0xffffffffc0000010), "xfs_read");
+	assert_string_equal(kallsyms_find(second, 0xffffffff81000200), "schedule");
+}
+
+TEST(modules_may_lie_below_the_built_in_code)
+{
+	AUTO(kallsyms_free)
+	struct kallsyms *kallsyms =
+		kallsyms_of(CORE "ffffffff70001000 t upper\t[low]\nffffffff70000000 t lower\t[low]\n");
+	assert_string_equal(kallsyms_find(kallsyms, 0xffffffff70000010), "lower");
+	assert_string_equal(kallsyms_find(kallsyms, 0xffffffff70001010), "upper");
+	assert_string_equal(kallsyms_find(kallsyms, 0xffffffff81000200), "schedule");
+	assert_string_equal(kallsyms_find(kallsyms, 0xffffffffc0000010), "xfs_read");
 }
 
 TEST(nothing_is_found_when_the_kernel_hides_its_addresses)
@@ -77,6 +100,8 @@ int main(void)
 		cmocka_unit_test(a_function_or_a_section_boundary_is_found_by_its_name),
 		cmocka_unit_test(a_function_that_thin_lto_has_renamed_is_found_by_its_name),
 		cmocka_unit_test(code_that_is_loaded_later_is_found),
+		cmocka_unit_test(a_second_instance_continues_the_read_of_the_first),
+		cmocka_unit_test(modules_may_lie_below_the_built_in_code),
 		cmocka_unit_test(nothing_is_found_when_the_kernel_hides_its_addresses),
 	};
 	return RUN_TESTS(tests);
