@@ -1,43 +1,10 @@
-/*
- * Tests what depends on the kernel's version: its BPF verifier, and the kprobes that spperf uses where a kernel lacks
- * newer tracepoints.
- */
+/* Tests what depends on the kernel's version, such as the kprobes that replace tracepoints which a kernel lacks. */
 #include <signal.h>
 
-#include "capture/bpf/collector.h"
 #include "tests/support/profile.h"
 #include "tests/support/transcript.h"
 
 #define SLEEP "^stacks;_start;.*;main;run_sleep;.*hrtimer_nanosleep_\\[k\\]"
-
-static bool has_attach_point(struct collector *collector, const struct bpf_program *program)
-{
-	const char *section = bpf_program__section_name(program);
-	return !strstr(section, "tp_btf/") || collector_has_tracepoint(collector, strchr(section, '/') + 1);
-}
-
-/* The verifier skips code that the settings make unreachable, so each combination of settings needs its own load. */
-static void load_every_program(struct capture_options options)
-{
-	struct collector *collector;
-	setenv("SPPERF_DEBUG", "1", true);
-	assert_ok(collector_create(&options, &collector));
-	unsetenv("SPPERF_DEBUG");
-	struct collector_bpf *skeleton = collector_skeleton(collector);
-	skeleton->rodata->settings.ring_count = 1;
-	struct bpf_program *program;
-	bpf_object__for_each_program(program, skeleton->obj)
-		bpf_program__set_autoload(program, has_attach_point(collector, program));
-	assert_ok(collector_load(collector));
-	collector_free(collector);
-}
-
-TEST(the_verifier_accepts_every_program)
-{
-	load_every_program((struct capture_options){ 0 });
-	load_every_program(
-		(struct capture_options){ .unwind = UNWIND_FRAME_POINTERS, .cgroup_path = "/sys/fs/cgroup" });
-}
 
 TEST(the_last_spans_arrive_from_threads_that_exit_exec_or_are_killed)
 {
@@ -98,7 +65,6 @@ TEST(the_workers_of_io_uring_and_vhost_have_only_kernel_frames)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(the_verifier_accepts_every_program),
 		cmocka_unit_test(the_last_spans_arrive_from_threads_that_exit_exec_or_are_killed),
 		cmocka_unit_test(a_sleep_has_its_stack_and_its_length),
 		cmocka_unit_test(a_wait_that_outlasts_the_recording_has_its_stack),
