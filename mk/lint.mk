@@ -3,7 +3,8 @@
 FILES ?= $(shell find $(wildcard src bpf include tests examples) -name node_modules -prune -o \
 	\( -name '*.[ch]' -o -name '*.cpp' \) -print)
 SCRIPTS = .ci/run $(shell find scripts tests -name node_modules -prune -o -name '*.sh' -print)
-TIDY_STAMPS = $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(FILES)))
+TIDY_SOURCES := $(filter %.c,$(FILES))
+TIDY_STAMPS := $(patsubst %,$(BUILD)/tidy/%checked,$(sort $(dir $(TIDY_SOURCES))))
 TIDY_FLAGS = $(SOURCE_FLAGS)
 # docs/reference.md ends with text that is generated from the tables of commands and options.
 PRINT_REFERENCE = { sed '/^<!-- make reference/q' docs/reference.md && $(BUILD)/spperf __reference; }
@@ -23,17 +24,19 @@ format:
 lint-format:
 	@clang-format --dry-run --Werror $(FILES)
 
-lint-tidy:
-	@$(MAKE) --silent $(TIDY_STAMPS)
+lint-tidy: $(TIDY_STAMPS)
 
-$(BUILD)/tidy/%.ok: % .clang-tidy | $(GENERATED)
+# Starting clang-tidy takes half as long as checking a file, so one run checks all the changed files of a directory.
+$(foreach source,$(TIDY_SOURCES),$(eval $(BUILD)/tidy/$(dir $(source))checked: $(source)))
+
+$(TIDY_STAMPS): .clang-tidy | $(GENERATED)
 	@mkdir -p $(@D)
-	@clang-tidy --quiet $< -- $(TIDY_FLAGS) -fno-caret-diagnostics
-	@touch $@
+	@clang-tidy --quiet $(if $(filter .clang-tidy,$?),$(filter %.c,$^),$?) -- $(TIDY_FLAGS) -fno-caret-diagnostics
+	@$(if $(filter file,$(origin FILES)),touch $@)
 
 $(BUILD)/tidy/bpf/%: TIDY_FLAGS = $(BPF_FLAGS)
-$(BUILD)/tidy/$(MODULES)/library.c.ok: TIDY_FLAGS += -DNAME='"one"' -DENTRY=call_plugin
-$(BUILD)/tidy/tests/workloads/names/twins.c.ok: TIDY_FLAGS += -DLINKAGE=static
+$(BUILD)/tidy/$(MODULES)/checked: TIDY_FLAGS += -DNAME='"one"' -DENTRY=call_plugin
+$(BUILD)/tidy/tests/workloads/names/checked: TIDY_FLAGS += -DLINKAGE=static
 
 lint-scripts:
 	shellcheck $(SCRIPTS)
