@@ -35,7 +35,8 @@ add_installed() {
 	add_libraries "$disk$1"
 }
 
-x86="qemu-system-x86_64 -M q35 -cpu max"
+# With ERMS, the kernel copies and clears memory with instructions that QEMU emulates one byte at a time.
+x86="qemu-system-x86_64 -M q35 -cpu max,-erms"
 # The machine "arm64" signs return addresses. Only "arm64-counting" counts instructions, which limits it to one CPU.
 arm64="qemu-system-aarch64 -M virt,gic-version=3"
 case $machine in
