@@ -7,7 +7,7 @@ SUPPORT_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 RUN_TESTS = SPPERF_BUILD=$(abspath $(BUILD)) scripts/run-tests.sh
 
-.PHONY: test test-unit test-e2e test-browser test-sanitized test-threads threads-programs test-programs
+.PHONY: test test-unit test-e2e test-browser test-sanitized test-threads threads-programs recording-programs test-programs
 
 test: test-unit test-e2e test-browser
 
@@ -36,9 +36,11 @@ threads-programs: workloads $(THREADS_TESTS)
 test-threads: threads-programs
 	@SPPERF_BUILD=$(THREADS_BUILD) scripts/run-thread-tests.sh $(THREADS_TESTS)
 
+# Builds what `make test-e2e test-browser` runs.
+recording-programs: all workloads $(E2E_TESTS) $(BROWSER_TESTS) $(NODE_MODULES)/.package-lock.json
+
 # Builds what `make test` runs. Also compiles the VM tests, the fuzzers and the benchmarks, to check that they compile.
-test-programs: $(BROWSER_TESTS) $(NODE_MODULES)/.package-lock.json
-test-programs: all workloads $(UNIT_TESTS) $(E2E_TESTS) \
+test-programs: recording-programs $(UNIT_TESTS) \
 	$(patsubst %.c,$(BUILD)/%.o,$(wildcard $(addprefix tests/,vm/*.c fuzz/*.c bench/*.c bench/*/*.c)))
 
 $(UNIT_TESTS) $(E2E_TESTS): %: %.o $(BUILD)/support.a $(BUILD)/core.a

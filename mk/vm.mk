@@ -21,8 +21,10 @@ VM_GUEST_16-cpus := x86-64-large amd64-newest lazy
 VM_GUEST_arm64-6.12 := arm64 arm64-6.12 default
 VM_GUEST_arm64-newest := arm64 arm64-newest default
 VM_GUEST_arm64-counting := arm64-counting arm64-6.1 default
+VM_GUEST_newest-untimed := $(VM_GUEST_newest-full)
+VM_GUEST_arm64-untimed := $(VM_GUEST_arm64-newest)
 VM_ALL_GUESTS := $(sort $(patsubst VM_GUEST_%,%,$(filter VM_GUEST_%,$(.VARIABLES))))
-VM_GUESTS ?= $(VM_ALL_GUESTS)
+VM_GUESTS ?= $(filter-out $(if $(VM_BRIEF),,%-untimed),$(VM_ALL_GUESTS))
 
 # The arguments of `fetch.sh kernel`.
 VM_KERNEL_6.1 := bookworm cloud
@@ -47,13 +49,19 @@ VM_TESTS_arm64-counting := vm/test_counting
 # The tests that each of CI's guests skips with VM_BRIEF=1. Every test still runs in some guest or on the host.
 VM_SKIPPED_6.1-full := $(addprefix vm/test_,machine fallback lockdown cgroup_contention cpu_time span_ends) \
 	e2e/test_contention e2e/test_stacks
-VM_SKIPPED_6.12-full := $(addprefix vm/test_,machine probe_harm kernel cpu_time throttling) \
+VM_SKIPPED_6.12-full := $(addprefix vm/test_,machine probe_harm kernel verifier cpu_time throttling) \
 	$(addprefix e2e/test_,contention wakers stacks)
 VM_SKIPPED_newest-full := $(addprefix vm/test_,probe_harm cgroup_contention lockdown span_ends fallback attaching) \
 	e2e/test_stacks e2e/test_stack_switches
 VM_SKIPPED_arm64-newest := $(addprefix vm/test_,attaching cgroup_contention cpu_time fallback probe_harm lockdown) \
 	$(addprefix vm/test_,throttling span_ends command_lines) e2e/test_contention unit/unwind/test_stepping
 VM_SKIPPED := e2e/test_request_strain
+
+# These tests do not depend on time, so CI runs them in guests of their own, at a low priority beside the host's tests.
+VM_ONLY_newest-untimed := vm/test_verifier
+VM_ONLY_arm64-untimed := vm/test_verifier unit/unwind/test_unwinder unit/unwind/test_inference
+VM_SKIPPED_newest-full += $(VM_ONLY_newest-untimed)
+VM_SKIPPED_arm64-newest += $(VM_ONLY_arm64-untimed)
 
 # The programs that the tests run, as paths under a build directory.
 VM_WORKLOADS := spperf examples/server probed/heap probed/calls workloads/stacks-framed workloads/pretend.so \
@@ -84,7 +92,8 @@ vm_machine = $(word 1,$(VM_GUEST_$1))
 vm_kernel = $(VM_CACHE)/linux-$(word 2,$(VM_GUEST_$1))-$(VM_FETCHER)
 vm_architecture = $(firstword $(subst -, ,$(word 2,$(VM_GUEST_$1))))
 vm_is_foreign = $(filter arm64,$(call vm_architecture,$1))
-vm_tests = $(filter-out $(if $(VM_BRIEF),$(VM_SKIPPED) $(VM_SKIPPED_$1)),$(VM_TESTS_$(call vm_machine,$1)))
+vm_tests = $(or $(VM_ONLY_$1), \
+	$(filter-out $(if $(VM_BRIEF),$(VM_SKIPPED) $(VM_SKIPPED_$1)),$(VM_TESTS_$(call vm_machine,$1))))
 vm_programs = $(VM_WORKLOADS) $(VM_WORKLOADS_$(call vm_machine,$1)) \
 	$(addprefix tests/,$(if $(VM_COMMAND),$(VM_TESTS),$(or $(VM_TESTS),$(call vm_tests,$1))))
 vm_needs = $(call vm_kernel,$1) $(VM_ROOT_$(call vm_architecture,$1)) \
