@@ -31,6 +31,8 @@ const struct option_spec output_options[] = {
 	{ "push-queue", SETTING(SIZE, push.queue_bytes), .minimum = 1 << 10,
 	  .help = "The memory limit for profiles that wait to be sent, beyond which the oldest is dropped; by default "
 	          "an eighth of --memory-limit" },
+	{ "interpreter-frames", SETTING(FLAG, push.shows_interpreter_frames),
+	  .help = "Push the native frames of CPython, HotSpot and V8 too; a recording always has them" },
 	{ 0 },
 };
 
@@ -53,6 +55,7 @@ struct error *output_options_check(struct output_settings *settings, const struc
 	TRY(check_requirement(invocation, "keep", has_flight || rotates, "--flight or --rotate"));
 	TRY(check_requirement(invocation, "push-interval", pushes, "--push URL"));
 	TRY(check_requirement(invocation, "push-queue", pushes, "--push URL"));
+	TRY(check_requirement(invocation, "interpreter-frames", pushes, "--push URL"));
 	for (const struct option_spec *option = push_options; option->name; option++)
 		TRY(check_requirement(invocation, option->name, pushes, "--push URL"));
 

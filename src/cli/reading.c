@@ -3,6 +3,7 @@
 #include "base/notices.h"
 #include "model/distinct_names.h"
 #include "model/sampling_notice.h"
+#include "query/interpreter_frames.h"
 #include "report/losses.h"
 #include "symbolize/locations.h"
 
@@ -45,6 +46,8 @@ const struct option_spec reading_options[] = {
 	  .help = "Only what happened before this time, counted from the start of the recording" },
 	{ "debug-dir", OPTION_STRINGS(struct reading_settings, debug_directories), .value_name = "DIR",
 	  .completion = COMPLETE_DIRECTORY, .help = "Symbolize again with the debug files in this directory" },
+	{ "interpreter-frames", OPTION_FLAG(struct reading_settings, shows_interpreter_frames),
+	  .help = INTERPRETER_FRAMES_HELP },
 	{ 0 },
 };
 
@@ -89,15 +92,22 @@ static void notice_estimates(struct query *query)
 		             source->name);
 }
 
+static struct error *prepare_stacks(struct reading *reading, const struct reading_settings *settings)
+{
+	print_new_warnings(reading);
+	if (settings->debug_directories)
+		TRY(symbolize_again(reading, settings->debug_directories));
+	if (!settings->shows_interpreter_frames)
+		fold_interpreter_frames(reading->recording);
+	return NULL;
+}
+
 static struct error *open_files(struct reading *reading, const struct reading_settings *settings,
                                 const char *const *paths, size_t path_count)
 {
 	reading->progress = progress_begin("Reading");
 	TRY(recording_open_with_progress(paths, path_count, progress_update, &reading->progress, &reading->recording));
-	print_new_warnings(reading);
-	if (settings->debug_directories)
-		TRY(symbolize_again(reading, settings->debug_directories));
-	return NULL;
+	return prepare_stacks(reading, settings);
 }
 
 static struct error *create_query(struct reading *reading, const struct reading_settings *settings)
@@ -115,10 +125,10 @@ static struct error *create_query(struct reading *reading, const struct reading_
 	return NULL;
 }
 
-struct error *reading_adopt(struct reading *reading)
+struct error *reading_adopt(struct reading *reading, const struct reading_settings *settings)
 {
-	print_new_warnings(reading);
-	return create_query(reading, &(struct reading_settings){ 0 });
+	TRY(prepare_stacks(reading, settings));
+	return create_query(reading, settings);
 }
 
 struct error *reading_open(struct reading *reading, const struct reading_settings *settings, const char *const *paths,

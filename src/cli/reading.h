@@ -15,7 +15,11 @@ struct reading_settings {
 	struct selection selection;
 	uint64_t pid;
 	ARRAY(const char *) debug_directories;
+	bool shows_interpreter_frames;
 };
+
+/* The commands that read what they record have this option too. */
+#define INTERPRETER_FRAMES_HELP "Show the native frames of CPython, HotSpot and V8, which are otherwise folded away"
 
 extern const struct option_spec reading_options[];
 
@@ -46,8 +50,8 @@ struct reading {
 struct error *reading_open(struct reading *reading, const struct reading_settings *settings, const char *const *paths,
                            size_t path_count);
 
-/* Like reading_open() without options, if the caller has opened `reading->recording` itself. */
-struct error *reading_adopt(struct reading *reading);
+/* Like reading_open(), if the caller has opened `reading->recording` itself. */
+struct error *reading_adopt(struct reading *reading, const struct reading_settings *settings);
 
 /*
  * Like reading_open(), for two recordings that are to be compared. The same code gets the same name in both, and each

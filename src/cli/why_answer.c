@@ -58,7 +58,8 @@ static struct error *open_recording(struct answer *answer)
 	answer->reading.progress = progress_begin("Reading");
 	TRY(recording_open_fd(recording_file_path(file), recording_file_read_fd(file), on_progress, answer,
 	                      &answer->reading.recording));
-	return reading_adopt(&answer->reading);
+	struct reading_settings settings = { .shows_interpreter_frames = answer->question->shows_interpreter_frames };
+	return reading_adopt(&answer->reading, &settings);
 }
 
 static struct error *list_spans(struct answer *answer)

@@ -17,6 +17,7 @@ struct why_question {
 	struct recording_file *html;
 	FILE *out;
 	bool is_json;
+	bool shows_interpreter_frames;
 	/*
 	 * It has finished recording, but still receives the signals. If one interrupts the answer, the process exits.
 	 */

@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "query/patterns.h"
 
 /* The lists below hold shell patterns, in which `*` also matches a slash. */
 
@@ -140,15 +141,6 @@ void code_origins_free(struct code_origins *origins)
 	arrfree(origins->toolchains);
 	arrfree(origins->known);
 	free(origins);
-}
-
-static bool matches_any(const char *text, const char *const *patterns)
-{
-	for (; *patterns; patterns++) {
-		if (fnmatch(*patterns, text, 0) == 0)
-			return true;
-	}
-	return false;
 }
 
 static bool starts_with(const char *text, const char *prefix)

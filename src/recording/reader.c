@@ -164,6 +164,14 @@ static bool read_definitions(struct recording *recording, const struct recorded_
 	return intact == expected;
 }
 
+static void find_first_moved_stack(struct recorded_segment *segment)
+{
+	stack_id id = 0;
+	while (id < arrlenu(segment->stacks) && segment->stacks[id] == id)
+		id++;
+	segment->first_moved_stack = id;
+}
+
 static void load_definitions(struct recording *recording, struct recorded_segment *segment, uint64_t *spare_ids)
 {
 	struct definitions definitions = { .catalog = recording->catalog,
@@ -174,9 +182,7 @@ static void load_definitions(struct recording *recording, struct recorded_segmen
 	is_whole &= read_definitions(recording, segment, &definitions, definitions_import_stacks);
 	segment->threads = TAKE(definitions.ids[TABLE_THREADS]);
 	segment->stacks = TAKE(definitions.ids[TABLE_STACKS]);
-	while (segment->first_moved_stack < arrlenu(segment->stacks) &&
-	       segment->stacks[segment->first_moved_stack] == segment->first_moved_stack)
-		segment->first_moved_stack++;
+	find_first_moved_stack(segment);
 	segment->sites = TAKE(definitions.ids[TABLE_SITES]);
 	definitions_deinit(&definitions);
 	if (is_whole)
@@ -368,6 +374,15 @@ void recording_free(struct recording *recording)
 struct catalog *recording_catalog(const struct recording *recording)
 {
 	return recording->catalog;
+}
+
+void recording_replace_stacks(struct recording *recording, const stack_id *replacements)
+{
+	FOR_EACH(segment, recording->segments) {
+		FOR_EACH(stack, segment->stacks)
+			*stack = replacements[*stack];
+		find_first_moved_stack(segment);
+	}
 }
 
 const struct session *recording_session(const struct recording *recording)

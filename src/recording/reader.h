@@ -56,6 +56,12 @@ DEFINE_CLEANUP(struct recording *, recording_free)
 struct catalog *recording_catalog(const struct recording *recording);
 
 /*
+ * From now on, an event that had the stack `id` has `replacements[id]`. The array has an element for each stack that an
+ * event can have, and STACK_TRUNCATED must be its own replacement.
+ */
+void recording_replace_stacks(struct recording *recording, const stack_id *replacements);
+
+/*
  * The merged session. Every event's `time_ns` lies from `start_ns` to `end_ns`, both included, but an event's duration
  * may reach back before `start_ns`.
  */

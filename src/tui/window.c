@@ -1,6 +1,7 @@
 #include "tui/window.h"
 
 #include "base/array.h"
+#include "query/interpreter_frames.h"
 #include "recording/reader.h"
 
 struct top_filter top_filter_copy(const struct top_filter *filter)
@@ -16,10 +17,12 @@ void top_filter_deinit(struct top_filter *filter)
 	free(filter->route);
 }
 
-static struct error *analyse(struct top_window *window, size_t catalog_limit_bytes)
+static struct error *analyse(struct top_window *window, size_t catalog_limit_bytes, bool shows_interpreter_frames)
 {
 	TRY(recording_open_bytes_within("the window", window->bytes, arrlenu(window->bytes), catalog_limit_bytes,
 	                                &window->recording));
+	if (!shows_interpreter_frames)
+		fold_interpreter_frames(window->recording);
 	AUTO(query_free) struct query *everything = NULL;
 	TRY(query_create(window->recording, &(struct selection){ 0 }, &everything));
 	TRY(span_table_of_query(everything, (struct span_table_options){ .with_routes = true }, &window->spans));
@@ -32,12 +35,13 @@ static struct error *analyse(struct top_window *window, size_t catalog_limit_byt
 	return call_tree_of_query(window->query, false, &window->tree);
 }
 
-struct top_window *top_window_create(ARRAY(uint8_t) bytes, struct top_filter filter, size_t catalog_limit_bytes)
+struct top_window *top_window_create(ARRAY(uint8_t) bytes, struct top_filter filter, size_t catalog_limit_bytes,
+                                     bool shows_interpreter_frames)
 {
 	struct top_window *window = NEW(struct top_window);
 	window->bytes = bytes;
 	window->filter = filter;
-	window->error = analyse(window, catalog_limit_bytes);
+	window->error = analyse(window, catalog_limit_bytes, shows_interpreter_frames);
 	return window;
 }
 

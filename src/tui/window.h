@@ -40,5 +40,6 @@ struct top_window {
  * Analyses `bytes`, and takes ownership of them and of the filter. A failure is stored in the result's `error`, whose
  * errno is EFBIG if the catalog would exceed the limit.
  */
-struct top_window *top_window_create(ARRAY(uint8_t) bytes, struct top_filter filter, size_t catalog_limit_bytes);
+struct top_window *top_window_create(ARRAY(uint8_t) bytes, struct top_filter filter, size_t catalog_limit_bytes,
+                                     bool shows_interpreter_frames);
 void top_window_free(struct top_window *window);

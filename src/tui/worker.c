@@ -19,6 +19,7 @@
 struct top_worker {
 	uint64_t window_ns;
 	uint64_t memory_bytes;
+	bool shows_interpreter_frames;
 	pthread_t thread;
 	bool has_thread;
 
@@ -104,18 +105,21 @@ static void *run_worker(void *context)
 	struct top_filter filter;
 	for (uint64_t resume_ns = 0; await_work(worker, resume_ns, &bytes, &filter);) {
 		uint64_t used_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-		struct top_window *window = top_window_create(bytes, filter, worker->memory_bytes / CATALOGS_PER_SHARE);
+		struct top_window *window = top_window_create(bytes, filter, worker->memory_bytes / CATALOGS_PER_SHARE,
+		                                              worker->shows_interpreter_frames);
 		top_window_free(shorten_window(worker, window) ? window : publish_window(worker, window));
 		resume_ns = monotonic_ns() + clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - used_ns;
 	}
 	return NULL;
 }
 
-struct error *top_worker_create(uint64_t window_ns, uint64_t memory_bytes, struct top_worker **out)
+struct error *top_worker_create(uint64_t window_ns, uint64_t memory_bytes, bool shows_interpreter_frames,
+                                struct top_worker **out)
 {
 	AUTO(top_worker_free) struct top_worker *worker = NEW(struct top_worker);
 	*worker = (struct top_worker){ .window_ns = window_ns,
 		                       .memory_bytes = memory_bytes,
+		                       .shows_interpreter_frames = shows_interpreter_frames,
 		                       .lock = PTHREAD_MUTEX_INITIALIZER,
 		                       .changed = PTHREAD_COND_INITIALIZER };
 	TRY(thread_start(&worker->thread, "spperf-top", run_worker, worker));

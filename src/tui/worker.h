@@ -10,7 +10,8 @@
 struct top_worker;
 
 /* Starts the thread. The window is shortened if keeping and analysing it would take more than about `memory_bytes`. */
-struct error *top_worker_create(uint64_t window_ns, uint64_t memory_bytes, struct top_worker **out);
+struct error *top_worker_create(uint64_t window_ns, uint64_t memory_bytes, bool shows_interpreter_frames,
+                                struct top_worker **out);
 
 /* Free the capture first, because its threads call the worker. */
 void top_worker_free(struct top_worker *worker);

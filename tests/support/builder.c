@@ -52,7 +52,8 @@ thread_id builder_thread(struct builder *builder, uint32_t pid, uint32_t tid, co
 	return catalog_add_thread(builder->catalog, thread);
 }
 
-static frame_id add_frame(struct catalog *catalog, char *name, module_id module, frame_id inlined_into)
+static frame_id add_frame(struct catalog *catalog, char *name, module_id module, const char *source,
+                          frame_id inlined_into)
 {
 	uint32_t line = 0;
 	char *colon = strrchr(name, ':');
@@ -61,27 +62,48 @@ static frame_id add_frame(struct catalog *catalog, char *name, module_id module,
 		*colon = '\0';
 	}
 	bool is_library = !fnmatch("@(pthread_|start_thread|std::|__libc_|operator new)*", name, FNM_EXTMATCH);
-	bool has_source = !is_library && catalog_module(catalog, module)->kind != MODULE_KERNEL;
-	string_id file = has_source ? catalog_add_string(catalog, "app.c") : 0;
+	string_id file = is_library ? 0 : catalog_add_string(catalog, source);
 	function_id function = catalog_add_function(
 		catalog,
 		(struct function){ .name = catalog_add_string(catalog, name), .file = file, .module = module });
 	return catalog_add_frame(catalog, (struct frame){ function, file, line, inlined_into });
 }
 
-/* Text that contains "<" is not split at ">", so that tests can use names with templates or markup. */
-static location_id add_location(struct catalog *catalog, char *names)
+static module_id add_default_module(struct catalog *catalog, bool in_kernel)
 {
-	bool in_kernel = strstr(names, "_[k]");
 	struct module row = { .path = catalog_add_string(catalog, in_kernel ? "[kernel]" : "/bin/app"),
 		              .build_id = catalog_add_string(catalog, in_kernel ? "" : "0123456789abcdef"),
 		              .kind = in_kernel ? MODULE_KERNEL : MODULE_FILE,
 		              .symbols = in_kernel ? SYMBOLS_FUNCTIONS : SYMBOLS_LINES };
-	module_id module = catalog_add_module(catalog, row);
+	return catalog_add_module(catalog, row);
+}
+
+/* `text` is a path, a language's module, or a runtime's path followed by its language's module. */
+static module_id add_module(struct catalog *catalog, const char *text)
+{
+	size_t path_length = strcspn(text, "[");
+	struct module row = { .path = catalog_add_bytes(catalog, text, path_length ?: strlen(text)),
+		              .kind = path_length ? MODULE_FILE : MODULE_JIT,
+		              .symbols = path_length ? SYMBOLS_EXPORTED : SYMBOLS_LINES };
+	for (enum language language = LANGUAGE_NONE + 1; language < LANGUAGE_END; language++) {
+		if (strcmp(text + path_length, language_module_path(language)) == 0)
+			row.language = language;
+	}
+	return catalog_add_module(catalog, row);
+}
+
+/* Text that contains "<" is not split at ">", so that tests can use names with templates or markup. */
+static location_id add_location(struct catalog *catalog, char *text)
+{
+	char *names = strsep(&text, BUILDER_IN);
+	const char *module_text = strsep(&text, BUILDER_IN);
+	bool in_kernel = strstr(names, "_[k]");
+	module_id module = module_text ? add_module(catalog, module_text) : add_default_module(catalog, in_kernel);
+	const char *source = module_text || in_kernel ? text : "app.c";
 	const char *separators = strchr(names, '<') ? "" : ">";
 	frame_id frame = 0;
 	while (names)
-		frame = add_frame(catalog, strsep(&names, separators), module, frame);
+		frame = add_frame(catalog, strsep(&names, separators), module, source, frame);
 	return catalog_add_location(
 		catalog, (struct location){ .address = 0x1000 + 16 * frame, .module = module, .frame = frame });
 }

@@ -10,7 +10,8 @@
  * A stack is written outermost frame first. A leading "[truncated]" makes it a truncated stack, "outer>inner" is one
  * location with an inlined call, and "name:12" gives a line number. A name that ends in "_[k]" is in the kernel, and
  * all other functions are in the module "/bin/app" and the source file "app.c", except that a name of the C or
- * C++ library, such as "pthread_mutex_lock" or "std::copy", has no source file.
+ * C++ library, such as "pthread_mutex_lock" or "std::copy", has no source file. tests/support/language_stacks.h
+ * has macros for frames in other modules.
  */
 #pragma once
 
@@ -21,6 +22,9 @@
 
 /* Converts milliseconds to the nearest nanosecond. It can be used in a static initializer. */
 #define MS(count) (((uint64_t)((count) * (double)NS_PER_MS * 2) + 1) / 2)
+
+/* In a stack, this puts a location's module after its names, and optionally its source file after that. */
+#define BUILDER_IN "\x1f"
 
 struct builder {
 	struct catalog *catalog;

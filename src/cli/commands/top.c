@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "cli/command.h"
 #include "cli/output.h"
+#include "cli/reading.h"
 #include "cli/recorder_console.h"
 #include "cli/recorder_options.h"
 #include "recorder/file_series.h"
@@ -13,6 +14,7 @@ struct top_settings {
 	const char *output;
 	uint64_t window_ns;
 	uint64_t interval_ns;
+	bool shows_interpreter_frames;
 };
 
 static const struct option_spec options[] = {
@@ -23,6 +25,8 @@ static const struct option_spec options[] = {
 	{ "output", 'o', OPTION_STRING(struct top_settings, output), .value_name = "FILE",
 	  .default_text = DEFAULT_RECORDING, .completion = COMPLETE_FILE,
 	  .help = "Save windows to numbered files named after this" },
+	{ "interpreter-frames", OPTION_FLAG(struct top_settings, shows_interpreter_frames),
+	  .help = INTERPRETER_FRAMES_HELP },
 	{ 0 },
 };
 
@@ -96,7 +100,7 @@ static struct error *finish(struct top_session *top)
 static struct error *run_session(struct top_session *top, const struct user *user, int *exit_status)
 {
 	TRY(top_worker_create(top->settings->window_ns, memory_for_output(&top->settings->recorder.capture.memory),
-	                      &top->worker));
+	                      top->settings->shows_interpreter_frames, &top->worker));
 	screen_restore_on_fatal_signals();
 	TRY(screen_open());
 	struct error *error = attach_and_watch(top, user);

@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "cli/command.h"
 #include "cli/output.h"
+#include "cli/reading.h"
 #include "cli/recorder_options.h"
 #include "cli/recording_run.h"
 #include "cli/suggested_commands.h"
@@ -23,6 +24,7 @@ struct why_settings {
 	struct recording_file *finished_file;
 	const char *span;
 	bool json;
+	bool shows_interpreter_frames;
 };
 
 static const struct option_spec options[] = {
@@ -38,6 +40,8 @@ static const struct option_spec options[] = {
 	  .help = "Explain this span, such as 'redis call', instead of the one that spperf would choose" },
 	{ "json", OPTION_FLAG(struct why_settings, json),
 	  .help = "Print JSON, for scripts; the output of a launched command then goes to stderr" },
+	{ "interpreter-frames", OPTION_FLAG(struct why_settings, shows_interpreter_frames),
+	  .help = INTERPRETER_FRAMES_HELP },
 	{ 0 },
 };
 
@@ -115,6 +119,7 @@ static struct error *record_and_answer(const struct why_settings *settings, stru
 	}
 	TRY(recorder_check_memory());
 	question.whole_server_command = whole_server_command;
+	question.shows_interpreter_frames = settings->shows_interpreter_frames;
 	question.recording = settings->finished_file;
 	TRY(why_answer(&question));
 	/* As with `record`, a script must not take another file at the path that it gave for this recording. */

@@ -4,6 +4,7 @@
 #include "base/notices.h"
 #include "base/threads.h"
 #include "base/units.h"
+#include "query/interpreter_frames.h"
 #include "recording/backlog.h"
 #include "recording/layout.h"
 #include "recording/reader.h"
@@ -93,6 +94,8 @@ static struct error *send_segments(struct pusher *pusher, const uint8_t *segment
 		return send_segments(pusher, segments + middle, size_bytes - middle);
 	}
 	TRY(error);
+	if (!pusher->settings->shows_interpreter_frames)
+		fold_interpreter_frames(recording);
 	AUTO(query_free) struct query *query = NULL;
 	TRY(query_create(recording, &(struct selection){ 0 }, &query));
 	TRY(pyroscope_push(pusher->client, query));

@@ -15,6 +15,7 @@ struct push_output_settings {
 	uint64_t queue_bytes;
 	/* A profile whose catalog would be larger than this is sent in several pieces. */
 	uint64_t catalog_bytes;
+	bool shows_interpreter_frames;
 };
 
 /*

@@ -133,7 +133,7 @@ static void show_window(struct view_state *view, const struct builder *builder)
 {
 	ARRAY(uint8_t) bytes = NULL;
 	memcpy(arraddnptr(bytes, arrlenu(builder->bytes)), builder->bytes, arrlenu(builder->bytes));
-	view_state_set_window(view, top_window_create(bytes, top_filter_copy(&view->filter), SIZE_MAX));
+	view_state_set_window(view, top_window_create(bytes, top_filter_copy(&view->filter), SIZE_MAX, false));
 }
 
 TEST(top_lists_routes_and_opens_the_one_under_the_cursor)
