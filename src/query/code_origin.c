@@ -5,7 +5,10 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "query/function_language.h"
+#include "query/language_origin.h"
 #include "query/patterns.h"
+#include "query/runtime_code.h"
 
 /* The lists below hold shell patterns, in which `*` also matches a slash. */
 
@@ -125,6 +128,9 @@ struct code_origins {
 	ARRAY(struct toolchain) toolchains;
 	/* Indexed by function id: an enum code_origin, or ORIGIN_NOT_KNOWN_YET. */
 	ARRAY(uint8_t) known;
+	/* The languages that have frames, and those in which the program has code outside of installed packages. */
+	unsigned languages;
+	unsigned languages_with_own_code;
 };
 
 struct code_origins *code_origins_create(const struct catalog *catalog)
@@ -173,6 +179,16 @@ static void note_toolchain(struct toolchain *toolchain, const char *name, const 
 	}
 }
 
+static void note_language(struct code_origins *origins, function_id function)
+{
+	enum language language = function_language(origins->catalog, function);
+	if (!language || origins->languages_with_own_code & LANGUAGE_BIT(language))
+		return;
+	origins->languages |= LANGUAGE_BIT(language);
+	if (language_origin_of(origins->catalog, function) == LANGUAGE_CODE_OWN)
+		origins->languages_with_own_code |= LANGUAGE_BIT(language);
+}
+
 /* Takes in the modules and functions that the catalog has gained since the last call. */
 static void add_new_functions(struct code_origins *origins)
 {
@@ -184,6 +200,7 @@ static void add_new_functions(struct code_origins *origins)
 		const struct function *function = catalog_function(catalog, id);
 		note_toolchain(&origins->toolchains[function->module], catalog_string(catalog, function->name),
 		               source_file_of(catalog, function));
+		note_language(origins, id);
 		arrput(origins->known, ORIGIN_NOT_KNOWN_YET);
 	}
 }
@@ -226,12 +243,43 @@ static bool is_shared_system_library(const char *path)
 	return false;
 }
 
-static enum code_origin classify(const struct code_origins *origins, const struct function *function)
+static enum code_origin classify_in_language(const struct code_origins *origins, function_id function)
 {
+	unsigned language = LANGUAGE_BIT(function_language(origins->catalog, function));
+	switch (language_origin_of(origins->catalog, function)) {
+	case LANGUAGE_CODE_STANDARD:
+		return ORIGIN_SYSTEM;
+	case LANGUAGE_CODE_FRAMEWORK:
+		return ORIGIN_DEPENDENCY;
+	case LANGUAGE_CODE_INSTALLED:
+		return origins->languages_with_own_code & language ? ORIGIN_DEPENDENCY : ORIGIN_APPLICATION;
+	default:
+		return ORIGIN_APPLICATION;
+	}
+}
+
+/* If a language's frames could not be read, the functions of its runtime are all that tells its stacks apart. */
+static bool is_runtime_of_shown_language(const struct code_origins *origins, const struct function *function)
+{
+	if (!origins->languages)
+		return false;
+	struct runtime_code code = runtime_code_of(origins->catalog, function);
+	if (origins->languages & LANGUAGE_BIT(code.language) &&
+	    (code.is_in_own_file || code.role == RUNTIME_INTERPRETER))
+		return true;
+	const struct module *module = catalog_module(origins->catalog, function->module);
+	return is_standard_extension(catalog_string(origins->catalog, module->path));
+}
+
+static enum code_origin classify(const struct code_origins *origins, function_id id)
+{
+	if (function_language(origins->catalog, id))
+		return classify_in_language(origins, id);
+	const struct function *function = catalog_function(origins->catalog, id);
 	const struct module *module = catalog_module(origins->catalog, function->module);
 	const char *path = catalog_string(origins->catalog, module->path);
 	if (module->kind == MODULE_KERNEL || module->kind == MODULE_VDSO ||
-	    matches_any(path_basename(path), SYSTEM_MODULE_NAMES))
+	    matches_any(path_basename(path), SYSTEM_MODULE_NAMES) || is_runtime_of_shown_language(origins, function))
 		return ORIGIN_SYSTEM;
 	if (module->kind == MODULE_JIT)
 		return ORIGIN_APPLICATION;
@@ -242,8 +290,9 @@ static enum code_origin classify(const struct code_origins *origins, const struc
 	if (*file ? is_in_go_root(toolchain, file) || matches_any(file, SYSTEM_FILES)
 	          : matches_any(name, RESERVED_NAMES) || (toolchain->is_rust && is_rust_library_name(name)))
 		return ORIGIN_SYSTEM;
-	return matches_any(file, DEPENDENCY_FILES) || is_shared_system_library(path) ? ORIGIN_DEPENDENCY
-	                                                                             : ORIGIN_APPLICATION;
+	bool is_dependency = matches_any(file, DEPENDENCY_FILES) || is_shared_system_library(path) ||
+	                     (origins->languages && is_in_installed_package(path));
+	return is_dependency ? ORIGIN_DEPENDENCY : ORIGIN_APPLICATION;
 }
 
 enum code_origin code_origin_of(struct code_origins *origins, function_id function)
@@ -251,7 +300,7 @@ enum code_origin code_origin_of(struct code_origins *origins, function_id functi
 	if (function >= arrlenu(origins->known))
 		add_new_functions(origins);
 	if (origins->known[function] == ORIGIN_NOT_KNOWN_YET)
-		origins->known[function] = (uint8_t)classify(origins, catalog_function(origins->catalog, function));
+		origins->known[function] = (uint8_t)classify(origins, function);
 	return origins->known[function];
 }
 

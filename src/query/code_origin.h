@@ -4,6 +4,9 @@
  * The function's module decides first, and then its source file, since library code is in the application's module
  * when it is inlined or linked statically. A name counts only for a function that has no source file, and only if the
  * language of its module reserves that name for the standard library. Whatever is left is the application's.
+ *
+ * language_origin.h has the rules for Python, Java and JavaScript. If a program has no code outside the packages that
+ * pip or npm installed, it is one of them, and so all but the well-known ones count as the application's.
  */
 #pragma once
 
@@ -14,7 +17,7 @@ enum code_origin {
 	ORIGIN_APPLICATION,
 	/*
 	 * A third-party library: a shared library in the system's library directories, a header under /usr/include, or
-	 * a package that Cargo, Go, Conan or vcpkg downloaded.
+	 * a package that Cargo, Go, Conan, vcpkg, pip or npm downloaded, or a well-known library on the JVM.
 	 */
 	ORIGIN_DEPENDENCY,
 	/* The kernel, the vDSO, the dynamic loader, the C library, or a language's standard library and runtime. */

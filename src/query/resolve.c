@@ -11,13 +11,21 @@
 #include "model/marker_function.h"
 #include "model/name_match.h"
 #include "query/alternatives.h"
+#include "query/function_language.h"
 #include "recording/reader.h"
 
-#define NO_SPANS                                                                                                       \
-	"the recording has no spans (mark the code with spperf.h, or record with --requests, --span-func, "            \
-	"--span-usdt or --runtime-spans; if you did, spperf info says why there are none, and a span that is open "    \
-	"throughout a "                                                                                                \
-	"rotated file shows only together with the neighbouring files)"
+#define NO_SPANS(advice)                                                                                               \
+	"the recording has no spans (" advice "; if you did, spperf info says why there are none, and a span that is " \
+	"open throughout a rotated file shows only together with the neighbouring files)"
+
+/* Markers and probed functions are of use only in native code. */
+static const char *describe_no_spans(const struct catalog *catalog)
+{
+	if (catalog_languages(catalog))
+		return NO_SPANS("record with --requests or --runtime-spans");
+	return NO_SPANS("mark the code with spperf.h, or record with --requests, --span-func, --span-usdt or "
+	                "--runtime-spans");
+}
 
 static const struct known_profile {
 	struct profile profile;
@@ -229,7 +237,7 @@ struct error *resolve_span_names(struct recording *recording, const char *typed,
 			break;
 	}
 	if (!out->names && !alternatives.count)
-		return error_new(NO_SPANS);
+		return error_new("%s", describe_no_spans(catalog));
 	if (!out->names)
 		return add_alternatives(error_new("the recording has no span named '%s'", typed), &alternatives, "");
 	ARRAY_SORT(out->names, compare_ids);
@@ -301,8 +309,8 @@ char *describe_undecided_spans(const struct catalog *catalog)
 		catalog_string(catalog, name));
 }
 
-const char *describe_lack_of_spans(const struct selection *selection)
+const char *describe_lack_of_spans(const struct catalog *catalog, const struct selection *selection)
 {
 	bool is_narrowed = selection->thread || selection->pid || selection->from_ns || selection->to_ns;
-	return is_narrowed ? "there are no spans in the selected threads and time" : NO_SPANS;
+	return is_narrowed ? "there are no spans in the selected threads and time" : describe_no_spans(catalog);
 }

@@ -56,4 +56,4 @@ char *resolve_tag(struct recording *recording, const char *typed, const struct s
 char *describe_undecided_spans(const struct catalog *catalog);
 
 /* A message for when a selection without --span has no spans. It says why, and what to do about it. */
-const char *describe_lack_of_spans(const struct selection *selection);
+const char *describe_lack_of_spans(const struct catalog *catalog, const struct selection *selection);

@@ -167,6 +167,7 @@ void cause_write_json(struct json *json, const struct catalog *catalog, const st
 	json_string(json, "kind", activity_names[cause->kind]);
 	write_call_path_json(json, "stack", &cause->path);
 	json_string(json, "call", cause->path.call);
+	write_source_json(json, &cause->path);
 	json_unsigned(json, "excess_ns", explanation->measure == MEASURE_NANOSECONDS ? cause->excess : 0);
 	json_unsigned(json, "excess", cause->excess);
 	json_unsigned(json, "instances", cause->hits);

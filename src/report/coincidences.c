@@ -35,9 +35,11 @@ static void print_other_thread(const struct printer *printer, const struct catal
 	size_t column =
 		print_figures(printer, explanation, format_amount(measure, (double)other->amount).text, other->hits);
 	const char *phrase = measure == MEASURE_BYTES ? "allocated" : "events";
+	const struct runtime_state *state = other->path.state;
+	if (measure == MEASURE_NANOSECONDS)
+		phrase = state && other->kind != ACTIVITY_RUNQUEUE ? state->phrase : activity_phrase(other->kind);
 	AUTO_FREE char *path = describe_call_path(&other->path, true, CALL_PATH_COLUMNS);
-	printer_continue(printer, STYLE_PLAIN, column, "%s in %s",
-	                 measure == MEASURE_NANOSECONDS ? activity_phrase(other->kind) : phrase, path);
+	printer_continue(printer, STYLE_PLAIN, column, "%s in %s", phrase, path);
 
 	AUTO_FREE char *thread = describe_thread(catalog, other->thread);
 	AUTO_FREE char *more = other->more_threads ? format_string(" and %zu more", other->more_threads) : NULL;

@@ -1,6 +1,7 @@
 #include "report/hops.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "model/command_line.h"
 #include "report/request_hops.h"
@@ -80,7 +81,11 @@ char *describe_hop_state(const struct catalog *catalog, const struct cause *caus
 		return describe_queue(catalog, cause, hop);
 	if (state->is_unsampled)
 		return copy_string("not sampled meanwhile");
+	const struct runtime_state *runtime = cause_hop_runtime_state(catalog, hop);
 	AUTO_FREE char *object = state->object ? format_string(" on %s", state->object) : copy_string("");
+	if (runtime)
+		return format_string("%s%s", runtime->phrase,
+		                     state->object && strstr(runtime->phrase, state->object) ? "" : object);
 	bool is_lock = state->activity == ACTIVITY_LOCK && state->site != SITE_CONDITION;
 	if (next && !(is_lock && (state->site == SITE_LOCK || state->object))) {
 		const struct thread *awaited = catalog_thread(catalog, next->hop.thread);
@@ -213,7 +218,11 @@ static void describe_awaited(const struct catalog *catalog, const struct cause *
 	const char *preposition = hop->is_remainder ? " elsewhere in " : " in ";
 	if (state->is_unsampled)
 		preposition = ", and ended the wait in ";
-	add_line(lines, true, "%s was %s%s%s%s", who, what, hop->path.names ? preposition : "",
+	const struct runtime_state *wait = cause_hop_runtime_state(catalog, hop - 1);
+	/* A thread that waits in the same state has only passed the lock on. */
+	bool is_holder = wait && wait->awaited_phrase && wait != cause_hop_runtime_state(catalog, hop);
+	AUTO_FREE char *role = is_holder ? format_string(" %s, and", wait->awaited_phrase) : NULL;
+	add_line(lines, true, "%s%s was %s%s%s%s", who, role ?: "", what, hop->path.names ? preposition : "",
 	         hop->path.names ? path : "", hop->is_rough && !state->is_unsampled ? ", going by few samples" : "");
 	if (state->span.name) {
 		AUTO_FREE char *span = describe_label(catalog, state->span);
@@ -325,6 +334,9 @@ static void write_hop(struct json *json, const struct catalog *catalog, const st
 	json_string(json, "kind", activity_names[state->activity]);
 	write_call_path_json(json, "stack", &hop->path);
 	json_string(json, "call", hop->path.call);
+	write_source_json(json, &hop->path);
+	const struct runtime_state *runtime = cause_hop_runtime_state(catalog, hop);
+	write_text_if_any(json, "runtime_state", runtime ? runtime->key : NULL);
 	write_text_if_any(json, "span", catalog_string(catalog, state->span.name));
 	write_text_if_any(json, "tag", state->span.tag);
 	if (hop->has_other_tags)

@@ -1,5 +1,7 @@
 #include "report/short_path.h"
 
+#include <string.h>
+
 #include "report/name_rank.h"
 #include "report/printer.h"
 
@@ -12,6 +14,8 @@ struct shown_name {
 	/* System functions come before it, such as the iterators that lead to a closure. They are never shown. */
 	bool follows_gap;
 	bool is_distinctive;
+	/* The path's `source` follows it. */
+	bool is_own;
 	bool is_kept;
 };
 
@@ -19,6 +23,8 @@ struct short_path {
 	ARRAY(struct shown_name) names;
 	/* NULL if it is not to be shown. */
 	const char *call;
+	/* Such as "app.py:12", or NULL. */
+	const char *source;
 	size_t columns;
 };
 
@@ -36,6 +42,7 @@ static ARRAY(struct shown_name) shown_names_of(const struct call_path *path)
 			.rank = name_rank_of(path->names[i], path->is_library && path->is_library[i]),
 			.follows_gap = follows_gap,
 			.is_distinctive = path->distinctive > path->first_shown && i >= path->distinctive,
+			.is_own = path->own.file && i == path->own.index,
 			.is_kept = true
 		};
 		/* One level of a recursion tells as much as all of them. */
@@ -69,6 +76,8 @@ static char *join_kept_names(const struct short_path *path)
 		if (has_gap && !is_heading)
 			append(&text, " > ", "…");
 		append(&text, " > ", name->text);
+		if (name->is_own)
+			append(&text, " at ", path->source);
 		has_gap = false;
 	}
 	if (has_gap)
@@ -149,7 +158,7 @@ static bool keep_while_fitting(struct short_path *path, enum name_rank rank)
 static void choose_names(struct short_path *path, bool ends_in_call)
 {
 	FOR_EACH(name, path->names)
-		name->is_kept = false;
+		name->is_kept = name->is_own;
 	keep_distinctive(path);
 	keep_innermost(path, RANK_OWN);
 	if (!keep_innermost(path, RANK_LIBRARY) || (!ends_in_call && arrlast(path->names).rank != RANK_UNNAMED))
@@ -160,12 +169,32 @@ static void choose_names(struct short_path *path, bool ends_in_call)
 		keep_while_fitting(path, RANK_UNNAMED);
 }
 
+/* Returns a new string such as "json.dumps", given the function `dumps` in ".../python3.11/json/__init__.py". */
+static char *with_python_package(const char *function, const char *file)
+{
+	const char *package = strstr(file, "-packages/") ?: strstr(file, "/python3.");
+	package = package ? strchr(package + 1, '/') : NULL;
+	if (!package)
+		return copy_string(function);
+	return format_string("%.*s.%s", (int)strcspn(package + 1, "/."), package + 1, function);
+}
+
+static char *describe_called(const struct call_path *path)
+{
+	/* A method's class says enough. */
+	if (path->call && path->python_call_file && !strchr(path->call, '.'))
+		return with_python_package(path->call, path->python_call_file);
+	return copy_string(path->call);
+}
+
 char *describe_call_path(const struct call_path *whole_path, bool with_call, size_t columns)
 {
 	AUTO_ARRAY(struct shown_name) names = whole_path->names ? shown_names_of(whole_path) : NULL;
 	if (!names)
 		return copy_string("[no stack]");
-	struct short_path path = { names, with_call ? whole_path->call : NULL, columns };
+	AUTO_FREE char *call = with_call ? describe_called(whole_path) : NULL;
+	AUTO_FREE char *source = own_function_source(&whole_path->own);
+	struct short_path path = { names, call, source, columns };
 	if (!fits(&path))
 		choose_names(&path, whole_path->call != NULL);
 	return join_kept_names(&path);

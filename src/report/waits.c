@@ -31,7 +31,10 @@ void waits_print_text(const struct printer *printer, ARRAY(const struct stack_gr
 		table_cell(table, STYLE_DIM, "%s", format_duration(group->weight).text);
 		table_text(table, activity_names[group->activity]);
 		table_text(table, threads);
-		table_text(table, path);
+		if (group->path.state && group->activity != ACTIVITY_RUNQUEUE)
+			table_cell(table, STYLE_PLAIN, "%s, %s", path, group->path.state->phrase);
+		else
+			table_text(table, path);
 	}
 	table_print(table);
 }
@@ -48,7 +51,9 @@ static void add_groups(const struct printer *printer, struct table *table, const
 		table_cell(table, STYLE_DIM, "%s", group == groups ? role : "");
 		table_text(table, format_duration(group->weight).text);
 		table_text(table, threads);
-		if (are_holders && group->activity != ACTIVITY_CPU)
+		if (group->path.state && group->activity != ACTIVITY_RUNQUEUE)
+			table_cell(table, STYLE_PLAIN, "%s, %s", path, group->path.state->phrase);
+		else if (are_holders && group->activity != ACTIVITY_CPU)
 			table_cell(table, STYLE_PLAIN, "%s, %s", path, activity_phrase(group->activity));
 		else
 			table_text(table, group->path.names ? path : "");

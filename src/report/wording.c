@@ -96,6 +96,18 @@ void write_call_path_json(struct json *json, const char *key, const struct call_
 	json_end_array(json);
 }
 
+void write_source_json(struct json *json, const struct call_path *path)
+{
+	if (!path->own.file)
+		return;
+	json_begin_object(json, "source");
+	json_string(json, "function", path->names[path->own.index]);
+	json_string(json, "file", path->own.file);
+	if (path->own.line)
+		json_unsigned(json, "line", path->own.line);
+	json_end_object(json);
+}
+
 void write_groups_json(struct json *json, const char *key, ARRAY(const struct stack_group) groups)
 {
 	json_begin_array(json, key);

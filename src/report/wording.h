@@ -44,6 +44,9 @@ size_t columns_after(const struct printer *printer, size_t column);
 
 /* Each writes an array under `key`. */
 void write_call_path_json(struct json *json, const char *key, const struct call_path *path);
+
+/* Writes the member "source" with the path's own function, if it has one. */
+void write_source_json(struct json *json, const struct call_path *path);
 void write_groups_json(struct json *json, const char *key, ARRAY(const struct stack_group) groups);
 void write_instances_json(struct json *json, const char *key, const struct catalog *catalog,
                           ARRAY(const struct span_instance) instances);

@@ -5,6 +5,7 @@
 #include "base/cleanup.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "query/function_language.h"
 
 static bool has_build(const struct catalog *catalog, const char *build_id)
 {
@@ -15,12 +16,37 @@ static bool has_build(const struct catalog *catalog, const char *build_id)
 	return false;
 }
 
+/*
+ * The JVM and its frameworks number the classes that they generate, in the order in which a run needs them. Returns a
+ * new string without that number, such as "Shop$$Lambda.run" for "Shop$$Lambda$14/0x0000000800c01234.run".
+ */
+static char *without_class_number(const char *name)
+{
+	static const char *const prefixes[] = { "$$Lambda",        "$Proxy",         "CGLIB$$",
+		                                "$HibernateProxy", "MethodAccessor", "ConstructorAccessor" };
+	const char *method = strrchr(name, '.'), *number = strstr(name, "/0x") ?: strstr(name, ".0x");
+	for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
+		const char *found = strstr(name, prefixes[i]);
+		const char *end = found ? found + strlen(prefixes[i]) : NULL;
+		if (end && (strchr("$/0123456789", *end) || end[-1] == '$'))
+			number = end;
+	}
+	if (!number || !method || method < number)
+		return copy_string(name);
+	return format_string("%.*s%s", (int)(number - name), name, method);
+}
+
 string_id stable_name(struct catalog *catalog, function_id id, const struct catalog *other_catalog)
 {
 	static const char *const suffixes[] = { " [clone ", ".constprop.", ".isra.", ".part.",
 		                                ".cold",    ".lto_priv.",  ".llvm.", ".__uniq." };
 	const struct function *function = catalog_function(catalog, id);
 	const char *name = catalog_string(catalog, function->name);
+	enum language language = function_language(catalog, id);
+	if (language) {
+		AUTO_FREE char *stable = language == LANGUAGE_JAVA ? without_class_number(name) : copy_string(name);
+		return catalog_add_string(catalog, stable);
+	}
 	const char *offset = strstr(name, "+0x");
 	const char *build_id = catalog_string(catalog, catalog_module(catalog, function->module)->build_id);
 	if (offset && !has_build(other_catalog, build_id)) {

@@ -21,6 +21,7 @@
 
 #include <math.h>
 
+#include "analysis/explain/cause_line.h"
 #include "analysis/explain/cause_path.h"
 #include "analysis/explain/hits.h"
 #include "base/array.h"
@@ -266,7 +267,12 @@ static struct call_path call_path_of_candidate(const struct cause_search *search
 	double excess = contrast_excess(search->contrast, &candidate->sums);
 	for (uint32_t callee; !candidate->is_remainder && (callee = dominant_callee(search, node, excess));)
 		node = callee;
-	return cause_path_of(search->contrast, search->weights, candidate->is_remainder ? node : candidate->top, node);
+	struct call_path path =
+		cause_path_of(search->contrast, search->weights, candidate->is_remainder ? node : candidate->top, node);
+	/* The subtree of a remainder has the lines of other causes too. */
+	if (!candidate->is_remainder)
+		cause_line_find(search->contrast, (enum activity)search->category, node, &path);
+	return path;
 }
 
 /* Turns the candidates that the search of one activity found into causes. */

@@ -8,6 +8,7 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "query/function_language.h"
 #include "query/sampling_noise.h"
 #include "query/wait.h"
 #include "recording/reader.h"
@@ -51,6 +52,7 @@ struct contrast_builder {
 	const char *span_name;
 	/* The profile that the selection names, or NULL to compare all time. */
 	const struct profile *profile;
+	bool has_languages;
 	/* Working space for add_path_without_wait(). */
 	struct critical_path own_path;
 	/*
@@ -111,6 +113,18 @@ static struct contrast_entry entry_of(const struct contrast_builder *builder, co
 	return (struct contrast_entry){ { category, item }, variance > 0, (double)slice->weight, variance };
 }
 
+static void add_stack(struct contrast_builder *builder, uint32_t slot, struct contrast_stack_key key, uint64_t weight)
+{
+	if (!builder->has_languages)
+		return;
+	struct contrast *contrast = builder->contrast;
+	struct contrast_stack *stack = map_find_or_add(contrast->stacks, key);
+	stack->node = call_tree_stack(contrast->tree, CALL_TREE_ROOT, key.stack);
+	add_to_instance(builder, slot,
+	                (struct contrast_entry){ .key = { CATEGORY_STACK, (uint32_t)(stack - contrast->stacks) },
+	                                         .weight = (double)weight });
+}
+
 /* The slot of the instance that a slice belongs to, or 0 if the slice is not compared. */
 static uint32_t slot_of(const struct contrast_builder *builder, const struct profile_slice *slice)
 {
@@ -155,6 +169,10 @@ static void on_path(void *context, const struct profile_slice *slice, const stru
 		add_to_instance(builder, slot,
 		                part.weight ? entry_of(builder, &part, CATEGORY_CHAIN, chain) : unsampled);
 		offer_example(builder, &builder->open_instances[slot], chain, slice, path, piece->hop);
+		const struct path_hop *root = &path->hops[piece->hop];
+		if (piece->hop)
+			add_stack(builder, slot, (struct contrast_stack_key){ root->stack, root->activity },
+			          part.weight);
 	}
 }
 
@@ -179,6 +197,7 @@ static void on_slice(void *context, const struct profile_slice *slice)
 		return;
 	uint32_t node = call_tree_stack(builder->contrast->tree, CALL_TREE_ROOT, slice->stack);
 	add_to_instance(builder, slot, entry_of(builder, slice, slice->activity, node));
+	add_stack(builder, slot, (struct contrast_stack_key){ slice->stack, slice->activity }, slice->weight);
 	/*
 	 * Such a path only gives a cause its thread, span and tag, so it is of no use while the instance may be
 	 * typical.
@@ -277,7 +296,9 @@ static void free_examples(struct instance_totals *totals)
 static void add_to_sums(struct contrast *contrast, ARRAY(const struct contrast_entry) entries, bool slow)
 {
 	FOR_EACH(entry, entries) {
-		struct contrast_sums *sums = contrast_sums_at(contrast, entry->key.category, entry->key.item);
+		struct contrast_sums *sums = entry->key.category == CATEGORY_STACK
+		                                     ? &contrast->stacks[entry->key.item].sums
+		                                     : contrast_sums_at(contrast, entry->key.category, entry->key.item);
 		struct weight_sum *sum = slow ? &sums->slow : &sums->typical;
 		sum->weight += entry->weight;
 		sum->variance += entry->variance;
@@ -321,8 +342,10 @@ static void add_slow_instance(struct contrast_builder *builder, struct instance_
 
 	merge_equal_keys(totals);
 	struct slow_instance instance = { .length_ns = length_ns, .is_lower_bound = span_is_lower_bound(span) };
-	FOR_EACH(entry, totals->entries)
-		arrput(instance.entries, *entry);
+	FOR_EACH(entry, totals->entries) {
+		if (entry->key.category != CATEGORY_STACK)
+			arrput(instance.entries, *entry);
+	}
 	arrput(contrast->kept, instance);
 	builder->kept_entries += arrlenu(instance.entries) + 1;
 	if (builder->kept_entries > KEPT_ENTRY_LIMIT && arrlen(contrast->kept) > 1)
@@ -407,6 +430,7 @@ struct error *contrast_collect(struct query *query, const struct outliers *outli
 		                            .outliers = outliers,
 		                            .span_name = outliers->span,
 		                            .profile = profile,
+		                            .has_languages = catalog_languages(catalog) != 0,
 		                            .keep_every = 1 };
 	arrput(builder.open_instances, (struct instance_totals){ 0 });
 
@@ -449,6 +473,7 @@ void contrast_deinit(struct contrast *contrast)
 	slowest_instances_free(contrast->slowest);
 	slow_periods_deinit(&contrast->periods);
 	map_free(contrast->early_waits);
+	map_free(contrast->stacks);
 	wait_chains_free(contrast->chains);
 }
 

@@ -31,6 +31,11 @@ enum {
 	 * The same, for the short waits during which the awaited thread had no sample. These add nothing to any cause.
 	 */
 	CATEGORY_UNSAMPLED_CHAIN,
+	/*
+	 * The samples and waits of the instances and of their roots once more, by whole stack, in a recording that has
+	 * frames of a language. The item is an index into `stacks`, which also has the sums.
+	 */
+	CATEGORY_STACK,
 	CATEGORY_END,
 };
 
@@ -68,6 +73,16 @@ struct contrast_sums {
 	struct weight_sum typical;
 };
 
+/* Unlike a node of the call tree, a stack has source lines. */
+struct contrast_stack {
+	struct contrast_stack_key {
+		stack_id stack;
+		uint32_t activity;
+	} key;
+	uint32_t node;
+	struct contrast_sums sums;
+};
+
 struct slow_instance {
 	uint64_t length_ns;
 	bool is_lower_bound;
@@ -94,6 +109,7 @@ struct contrast {
 	 */
 	ARRAY(struct contrast_sums) item_sums[CATEGORY_END];
 	MAP(struct wait_chain) chains;
+	MAP(struct contrast_stack) stacks;
 	uint64_t slow_count;
 	/*
 	 * How many of the slow instances have only a lower bound for a length, and how many of those lack their begin.

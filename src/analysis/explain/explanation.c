@@ -33,3 +33,15 @@ void explanation_free(struct explanation *explanation)
 	explanation_free(explanation->complete);
 	free(explanation);
 }
+
+const struct runtime_state *cause_hop_runtime_state(const struct catalog *catalog, const struct cause_hop *hop)
+{
+	enum activity activity = hop->hop.activity;
+	if (hop->hop.is_queue || hop->hop.is_unsampled || activity == ACTIVITY_RUNQUEUE)
+		return NULL;
+	const struct runtime_state *state = hop->path.state;
+	/* A thread waits for such a lock wherever it happens to be, so the path often ends before the wait's frame. */
+	if (!state && activity == ACTIVITY_LOCK)
+		state = runtime_state_of_stack(catalog, hop->hop.stack);
+	return state && state->is_wait == (activity != ACTIVITY_CPU) ? state : NULL;
+}

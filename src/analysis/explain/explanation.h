@@ -38,6 +38,9 @@ struct cause_hop {
 	struct call_path cpu_holder_path;
 };
 
+/* The state of a language's runtime in which the hop's thread waited, or collected garbage, or NULL. */
+const struct runtime_state *cause_hop_runtime_state(const struct catalog *catalog, const struct cause_hop *hop);
+
 /* One activity in one call path, with one root, of which slow instances have more than typical ones. */
 struct cause {
 	/* What the instance's own thread was doing, and where. */

@@ -309,7 +309,7 @@ static struct error *take_no_candidate(struct query *query, struct outliers *out
 		                 "of its name (`spperf report` with the same options shows what they did)");
 	}
 	if (!query_selection(query)->span)
-		return error_new("%s%s", describe_lack_of_spans(query_selection(query)),
+		return error_new("%s%s", describe_lack_of_spans(query_catalog(query), query_selection(query)),
 		                 query_session(query)->features & FEATURE_OFF_CPU
 		                         ? ". If the program hung before the recording began, `spperf report --profile "
 		                           "wall` shows where"

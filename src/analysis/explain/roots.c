@@ -64,8 +64,10 @@ static ARRAY(struct stack_group) summarize(const struct contrast *contrast, ARRA
 
 static struct call_path path_of_stack(const struct cause_splitter *splitter, stack_id stack)
 {
-	return call_path_of_node(splitter->tree, splitter->contrast->catalog,
-	                         call_tree_stack(splitter->tree, CALL_TREE_ROOT, stack));
+	struct call_path path = call_path_of_node(splitter->tree, splitter->contrast->catalog,
+	                                          call_tree_stack(splitter->tree, CALL_TREE_ROOT, stack));
+	path.own.line = call_path_own_line(&path, splitter->contrast->catalog, stack);
+	return path;
 }
 
 /* Gives a cause a copy of the hops. The first has the cause's own call path. */
@@ -190,6 +192,7 @@ static struct cause *add_cause_without_root(struct cause_splitter *splitter, con
 	if (chain) {
 		const struct chain_example *example = &chain->example;
 		hop.thread = example->hops->thread;
+		hop.stack = example->hops->stack;
 		hop.site = example->hops->site;
 		hop.span = example->hops->span;
 		hop.call = example->hops->call;

@@ -38,7 +38,8 @@ static struct error *run(struct invocation *invocation)
 		                             .omits_request_tags = !settings->result.json };
 	TRY(span_table_of_query(reading.query, wanted, &table));
 	if (!table->rows && !settings->reading.selection.span)
-		query_notice(reading.query, "%s", describe_lack_of_spans(query_selection(reading.query)));
+		query_notice(reading.query, "%s",
+		             describe_lack_of_spans(query_catalog(reading.query), query_selection(reading.query)));
 	AUTO_FREE char *undecided = describe_undecided_spans(query_catalog(reading.query));
 	if (undecided)
 		query_notice(reading.query, "%s", undecided);

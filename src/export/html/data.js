@@ -12,6 +12,7 @@
  * @property {string} kind
  * @property {boolean} rough Too few samples show what the thread was doing.
  * @property {string[]} stack Root first.
+ * @property {string} [runtime_state] Such as "waiting for the GIL".
  * @property {string} [span] The span that it was in, with its tag.
  * @property {string} [call] The call to another server that it waited in, with its tag.
  * @property {string} role How it is related to the hop before it, as in the JSON of `spperf explain`.

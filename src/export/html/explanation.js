@@ -17,8 +17,9 @@ function innermostOf(stack) {
  * What is known about the end of a hop, beyond its stack.
  * @param {Hop} hop
  */
-function remarksOn({ call, role, last_span, object, outside_waker, cpu_holder, throttled_cgroup }) {
+function remarksOn({ runtime_state, call, role, last_span, object, outside_waker, cpu_holder, throttled_cgroup }) {
   const remarks = [
+    runtime_state,
     call && `in ${call}`,
     role === "likely_taker" && "the request may have been ready only later",
     role === "call" && !outside_waker && "no recorded request is linked to this call",

@@ -23,8 +23,14 @@
 static void write_call_path(struct json *json, const char *key, const struct call_path *path, bool with_call)
 {
 	json_begin_array(json, key);
-	FOR_EACH(name, path->names)
-		json_string(json, NULL, *name);
+	FOR_EACH(name, path->names) {
+		bool is_own = path->own.file && name == path->names + path->own.index;
+		AUTO_FREE char *source = is_own ? own_function_source(&path->own) : NULL;
+		AUTO_FREE char *text = format_string("%s%s%s", *name, source ? " at " : "", source ?: "");
+		/* The page shows only the innermost few names, which should be the user's and not a framework's. */
+		if (!path->own.file || !path->is_system[name - path->names])
+			json_string(json, NULL, text);
+	}
 	if (with_call && path->call)
 		json_string(json, NULL, path->call);
 	json_end_array(json);
@@ -55,6 +61,9 @@ static void write_hop(struct json *json, const struct catalog *catalog, const st
 	json_string(json, "kind", activity_names[state->activity]);
 	json_bool(json, "rough", hop->is_rough || state->is_unsampled);
 	write_call_path(json, "stack", &hop->path, true);
+	const struct runtime_state *runtime = cause_hop_runtime_state(catalog, hop);
+	if (runtime)
+		json_string(json, "runtime_state", runtime->phrase);
 	write_label(json, "span", catalog, state->span);
 	write_label(json, "call", catalog, state->call);
 	json_string(json, "role", hop_role_name(state->role));

@@ -6,6 +6,7 @@
 #include "base/map.h"
 #include "query/code_origin.h"
 #include "query/placeholder.h"
+#include "query/runtime_state.h"
 #include "query/visitor.h"
 
 /* One step of joining: `inner` goes below `outer`. If a thread name is given, `inner` is waiting for that thread. */
@@ -64,7 +65,9 @@ static bool is_system_location(struct joined_stacks *stacks, location_id locatio
 	const struct catalog *catalog = stacks->catalog;
 	frame_id frame = catalog_location(catalog, location)->frame;
 	for (; frame; frame = catalog_frame(catalog, frame)->inlined_into) {
-		if (code_origin_of(stacks->origins, catalog_frame(catalog, frame)->function) != ORIGIN_SYSTEM)
+		function_id function = catalog_frame(catalog, frame)->function;
+		if (code_origin_of(stacks->origins, function) != ORIGIN_SYSTEM ||
+		    runtime_state_of_function(catalog, function))
 			return false;
 	}
 	return true;

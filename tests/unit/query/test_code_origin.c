@@ -1,4 +1,5 @@
 #include "query/code_origin.h"
+#include "tests/support/language_stacks.h"
 #include "tests/support/testing.h"
 
 /* The paths are spelled as GCC, Clang, rustc and Go write them. A NULL file means no debug information. */
@@ -117,6 +118,67 @@ TEST(without_debug_information_only_names_that_the_language_reserves_count)
 	check_examples(examples, COUNT_OF(examples));
 }
 
+/* The origin of each of the stack's frames as a letter: A for application, D for dependency and S for system. */
+static const char *origins_of(const char *text)
+{
+	AUTO(builder_free) struct builder *builder = builder_create();
+	AUTO_ARRAY(frame_id) frames = NULL;
+	catalog_stack_frames(builder->catalog, builder_stack(builder, text), &frames);
+	AUTO(code_origins_free) struct code_origins *origins = code_origins_create(builder->catalog);
+	char *letters = keep(NEW_ARRAY(char, arrlenu(frames) + 1));
+	FOR_EACH(frame, frames)
+		letters[frame - frames] =
+			"ADS"[code_origin_of(origins, catalog_frame(builder->catalog, *frame)->function)];
+	return letters;
+}
+
+TEST(python_is_told_by_its_source_file)
+{
+	static const char stack[] =
+		PYTHON("handle", "/srv/json/app.py") PYTHON("Flask.run", "/usr/lib/python3/dist-packages/flask/app.py")
+			PYTHON("parse", "/srv/venv/lib/python3.12/site-packages/rare/parser.py")
+				IN_MODULE("sum", "/srv/venv/lib/python3.12/site-packages/numpy/_core.so")
+					PYTHON("dumps", "/opt/conda/lib/python3.13t/json/__init__.py")
+						PYTHON("_find_and_load", "<frozen importlib._bootstrap>")
+							IN_MODULE("scan", "/usr/lib/python3.11/lib-dynload/_json.so")
+								IN_MODULE(FRAME_GIL_WAIT, "[python]") EVAL;
+	assert_string_equal(origins_of(stack), "ADDDSSSSS");
+}
+
+TEST(java_is_told_by_its_package)
+{
+	static const char stack[] = JAVA("javashop.Cart.get", "") JAVA("com.google.shop.Cart.get", "")
+		JAVA("com.google.common.cache.LocalCache.get", "") JAVA("org.springframework.web.Servlet.service", "")
+			JAVA("kotlin.collections.Maps.get", "") JAVA("java.util.HashMap.get", "")
+				JAVA("com.sun.net.httpserver.Filter.doFilter", "")
+					JAVA("shop.Cart$$Lambda$14/0x800c01234.run", "") HOTSPOT("JVM_Sleep");
+	assert_string_equal(origins_of(stack), "AADDDSSSS");
+}
+
+TEST(javascript_is_told_by_its_script)
+{
+	static const char stack[] =
+		JAVASCRIPT("list", "file:///srv/shop.mjs") JAVASCRIPT("pad", "/srv/node_modules/left-pad/index.js")
+			JAVASCRIPT("next", "/usr/share/nodejs/express/lib/router.js") JAVASCRIPT("emit", "node:events")
+				NODE("SHA256_Update");
+	assert_string_equal(origins_of(stack), "ADDSS");
+}
+
+TEST(an_installed_package_is_the_application_if_there_is_no_other)
+{
+	static const char stack[] = JAVASCRIPT("next", "/usr/lib/node_modules/shop/node_modules/express/router.js")
+		JAVASCRIPT("list", "/usr/lib/node_modules/shop/index.js");
+	assert_string_equal(origins_of(stack), "DA");
+}
+
+TEST(a_runtimes_file_is_not_system_code_if_it_is_the_program_or_all_that_is_known)
+{
+	assert_string_equal(origins_of(EVAL), "A");
+	assert_string_equal(origins_of(IN_MODULE("draw", "/opt/game[python]") IN_MODULE(
+				    "PyObject_Call", "/opt/game[python]") PYTHON("update", "/opt/game.py")),
+	                    "ASA");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -125,6 +187,11 @@ int main(void)
 		cmocka_unit_test(the_root_of_go_is_found_from_its_runtime),
 		cmocka_unit_test(an_installed_program_and_its_private_libraries_are_the_application),
 		cmocka_unit_test(without_debug_information_only_names_that_the_language_reserves_count),
+		cmocka_unit_test(python_is_told_by_its_source_file),
+		cmocka_unit_test(java_is_told_by_its_package),
+		cmocka_unit_test(javascript_is_told_by_its_script),
+		cmocka_unit_test(an_installed_package_is_the_application_if_there_is_no_other),
+		cmocka_unit_test(a_runtimes_file_is_not_system_code_if_it_is_the_program_or_all_that_is_known),
 	};
 	return RUN_TESTS(tests);
 }
