@@ -1,6 +1,7 @@
 #include "export/stacks.h"
 
 #include "base/array.h"
+#include "query/function_language.h"
 #include "recording/reader.h"
 
 uint32_t common_ancestor(const struct call_tree *tree, uint32_t left, uint32_t right)
@@ -21,6 +22,13 @@ void path_below(const struct call_tree *tree, uint32_t ancestor, uint32_t node, 
 	arrsetlen(*path, length);
 	for (; length; node = call_tree_node(tree, node)->parent)
 		(*path)[--length] = node;
+}
+
+enum language node_language(const struct call_tree *tree, const struct catalog *catalog, uint32_t id)
+{
+	const struct call_node *node = call_tree_node(tree, id);
+	bool is_stub = *catalog_string(catalog, node->name) == '[' && !catalog_function(catalog, node->function)->file;
+	return is_stub ? LANGUAGE_NONE : function_language(catalog, node->function);
 }
 
 struct wait_tree_builder {

@@ -14,6 +14,9 @@ uint32_t common_ancestor(const struct call_tree *tree, uint32_t left, uint32_t r
 /* Replaces the contents of `*path` with the nodes from the child of `ancestor` down to `node`, outermost first. */
 void path_below(const struct call_tree *tree, uint32_t ancestor, uint32_t node, ARRAY(uint32_t) *path);
 
+/* The language of the node's function. Native code and the stubs and states of a runtime have LANGUAGE_NONE. */
+enum language node_language(const struct call_tree *tree, const struct catalog *catalog, uint32_t id);
+
 /* Runs the query and returns the finished call tree of its profile, with the extra frames of slice_node(). */
 struct error *tree_with_waits(struct query *query, struct call_tree **out);
 

@@ -175,6 +175,14 @@ static void draw_bar(int y, int x, double share, attr_t style)
 		put(y, x, COLS, style, is_unicode() ? eighths[MIN(left, 8)] : left >= 4 ? "|" : "");
 }
 
+static attr_t style_of_name(const struct pane_row *row, attr_t style)
+{
+	static const short colours[LANGUAGE_END] = {
+		[LANGUAGE_PYTHON] = COLOR_YELLOW, [LANGUAGE_JAVA] = COLOR_MAGENTA, [LANGUAGE_JAVASCRIPT] = COLOR_CYAN
+	};
+	return row->language && !(style & A_REVERSE) ? style | COLOR_PAIR(colours[row->language]) : style;
+}
+
 static void draw_row(int y, const struct pane *pane, const struct pane_row *row, struct pane_margins margins,
                      attr_t style)
 {
@@ -185,7 +193,7 @@ static void draw_row(int y, const struct pane *pane, const struct pane_row *row,
 			put_right_aligned(y, x += pane->columns[column].width, style, row->cells[column].text);
 	if (margins.name > margins.bar)
 		draw_bar(y, margins.bar, row->share, style & A_REVERSE ? style : COLOR_PAIR(COLOR_GREEN));
-	x = put(y, margins.name, margins.detail ? margins.detail - 1 : COLS, style, row->name);
+	x = put(y, margins.name, margins.detail ? margins.detail - 1 : COLS, style_of_name(row, style), row->name);
 	if (row->detail)
 		put(y, margins.detail ?: x, COLS, style & A_REVERSE || row->route ? style : A_DIM, row->detail);
 }

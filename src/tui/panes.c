@@ -5,6 +5,7 @@
 #include "analysis/tables/neighbours.h"
 #include "base/array.h"
 #include "base/text.h"
+#include "query/function_language.h"
 #include "recording/reader.h"
 #include "report/wording.h"
 
@@ -77,6 +78,7 @@ void pane_list_functions(struct pane *pane, const struct top_window *window, con
 	begin_rows(pane, function_columns, COUNT_OF(function_columns));
 	if (!window || window->error)
 		return;
+	const struct catalog *catalog = query_catalog(window->query);
 	double whole = window->functions->total[FIGURE_WEIGHT];
 	FOR_EACH(function, window->functions->rows) {
 		double self = function->self[FIGURE_WEIGHT], total = function->total[FIGURE_WEIGHT];
@@ -84,7 +86,8 @@ void pane_list_functions(struct pane *pane, const struct top_window *window, con
 			continue;
 		struct pane_row row = {
 			.name = function->name,
-			.detail = copy_string(module_name(query_catalog(window->query), function->frame)),
+			.detail = copy_string(module_name(catalog, function->frame)),
+			.language = function_language(catalog, catalog_frame(catalog, function->frame)->function),
 			.share = (pane->sort_column == 1 ? total : self) / whole,
 			.values = { self, total },
 			.cells = { format_share(self, whole), format_share(total, whole) },

@@ -35,6 +35,8 @@ struct pane_row {
 	char *detail;
 	/* For one route of the span `name`: that route, which the window owns. Otherwise NULL. */
 	const char *route;
+	/* For a function of a language, which colours its name. */
+	enum language language;
 	/* The length of the row's bar, from 0 to 1. */
 	double share;
 	/* For each column, the value to sort by and the text to show. */

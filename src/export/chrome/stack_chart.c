@@ -2,6 +2,13 @@
 
 #include "export/stacks.h"
 
+static const char *const CATEGORIES[LANGUAGE_END] = {
+	[LANGUAGE_NONE] = "stack",
+	[LANGUAGE_PYTHON] = "stack,python",
+	[LANGUAGE_JAVA] = "stack,java",
+	[LANGUAGE_JAVASCRIPT] = "stack,javascript",
+};
+
 /* Writes an event for each open frame below `ancestor`, outermost first. */
 static void close_frames(struct chrome_trace *trace, struct track_progress *progress, uint32_t ancestor)
 {
@@ -14,7 +21,7 @@ static void close_frames(struct chrome_trace *trace, struct track_progress *prog
 		uint64_t start_ns = progress->starts_ns[node->depth - 1];
 		chrome_begin_event(trace, "X", catalog_string(trace->catalog, node->name), progress->thread,
 		                   STACK_TRACK_OFFSET);
-		chrome_write_time(trace, "stack", start_ns);
+		chrome_write_time(trace, CATEGORIES[node_language(trace->tree, trace->catalog, *id)], start_ns);
 		json_thousandths(trace->json, "dur", progress->end_ns - start_ns);
 		json_end_object(trace->json);
 	}

@@ -95,6 +95,8 @@
  * @property {string[]} names
  * @property {number[]} parents The parent of each node.
  * @property {number[]} name_indexes For each node, the index of its name in `names`.
+ * @property {string[]} [languages] The names of the languages, after "" for native code.
+ * @property {number[]} [language_indexes] For each node, the index of its language in `languages`.
  * @property {Weights} weights
  */
 

@@ -21,17 +21,38 @@ const TEXT_INSET = 5;
 const KERNEL_HUE = 145;
 const WAIT_HUE = 212;
 const MATCH_HUE = 280;
+const NATIVE_HUE = 14;
+const HUE_RANGE = 30;
+
+/** @type {Record<string, number>} */
+const LANGUAGE_HUES = { Python: 56, Java: 328, JavaScript: 186 };
+/** A language's boxes have a contrasting lower edge, which tells them from native code without colour vision. */
+const EDGE_HEIGHT = 2;
 
 /**
- * Application code gets a warm hue, the kernel green, and waits blue. A frame that is not a function gets null (grey).
+ * Native code gets a warm hue, the kernel green, and waits blue. A frame that is not a function gets null (grey).
  * @param {string} name
  */
 function hueOf(name) {
   let hash = 0;
   for (let index = 0; index < name.length; index++) hash = (hash * 31 + name.charCodeAt(index)) % 997;
-  if (name.endsWith("_[k]")) return KERNEL_HUE + (hash % 30);
-  if (name.startsWith("[waiting")) return WAIT_HUE;
-  return name.startsWith("[") ? null : 14 + (hash % 30);
+  if (name.endsWith("_[k]")) return KERNEL_HUE + (hash % HUE_RANGE);
+  if (name.startsWith("[waiting") || name.startsWith("[paused")) return WAIT_HUE;
+  return name.startsWith("[") ? null : NATIVE_HUE + (hash % HUE_RANGE);
+}
+
+/** @param {DrawingStyle} drawing @param {number | null} hue */
+function fillOf({ saturation, lightness }, hue) {
+  if (hue === null) return `hsl(220 12% ${lightness + (lightness > 50 ? 14 : -8)}%)`;
+  const isKernel = hue >= KERNEL_HUE && hue < KERNEL_HUE + HUE_RANGE;
+  // In the dark theme, yellow and cyan would be too bright behind white text.
+  const isBright = lightness < 50 && (hue === LANGUAGE_HUES.Python || hue === LANGUAGE_HUES.JavaScript);
+  return `hsl(${hue} ${isKernel ? saturation / 2.5 : saturation}% ${isBright ? lightness - 7 : lightness}%)`;
+}
+
+/** @param {DrawingStyle} drawing @param {string} language */
+function edgeOf({ lightness }, language) {
+  return `hsl(${LANGUAGE_HUES[language]} 70% ${lightness > 50 ? 38 : 58}%)`;
 }
 
 export class FlameGraph {
@@ -40,6 +61,10 @@ export class FlameGraph {
     this.measure = report.measure;
     this.tree = new CallTree(report.tree);
     this.hues = report.tree.names.map(hueOf);
+    const { languages = [], language_indexes = [] } = report.tree;
+    /** The language of each node. It is empty or missing for native code. */
+    this.languages = language_indexes.map((index) => languages[index]);
+    this.shownLanguages = languages.filter((language) => language && this.languages.includes(language));
     this.element = find("#flame");
     this.canvas = /** @type {HTMLCanvasElement} */ (find("#flame canvas"));
     /** @type {Box[][]} The boxes of each depth. */
@@ -105,7 +130,8 @@ export class FlameGraph {
     }
     const share = formatShare(tree.totals[current], tree.totals[0]);
     const total = `${formatWeight(measure, tree.totals[current])} (${share})`;
-    const self = make("span", "quiet", ` self ${formatWeight(measure, tree.selves[current])} · `);
+    const language = this.languages[current] ? `${this.languages[current]} · ` : "";
+    const self = make("span", "quiet", ` self ${formatWeight(measure, tree.selves[current])} · ${language}`);
     find("#detail").replaceChildren(make("b", "", total), self, make("code", "", tree.name(current)));
     this.canvas.title = tree.name(current);
   }
@@ -176,6 +202,7 @@ export class FlameGraph {
       saturation: Number(style.getPropertyValue("--flame-saturation")),
       lightness: Number(style.getPropertyValue("--flame-lightness")),
     };
+    if (this.shownLanguages.length) this.drawLegend(drawing);
     const end = Math.min(Math.ceil((scrollTop + clientHeight) / ROW_HEIGHT), this.rows.length);
     for (let depth = Math.floor(scrollTop / ROW_HEIGHT); depth < end; depth++) {
       context.globalAlpha = depth < this.tree.depths[this.zoomed] ? 0.5 : 1;
@@ -183,16 +210,34 @@ export class FlameGraph {
     }
   }
 
+  /** @param {DrawingStyle} drawing */
+  drawLegend(drawing) {
+    const others = { native: NATIVE_HUE + HUE_RANGE / 2, kernel: KERNEL_HUE + HUE_RANGE / 2, waiting: WAIT_HUE };
+    const hues = { ...LANGUAGE_HUES, ...others };
+    const entries = Object.entries(hues).filter(([name]) => name in others || this.shownLanguages.includes(name));
+    const items = entries.map(([name, hue]) => {
+      const swatch = make("span", "");
+      swatch.style.background = fillOf(drawing, hue);
+      if (name in LANGUAGE_HUES) swatch.style.borderBottom = `${EDGE_HEIGHT}px solid ${edgeOf(drawing, name)}`;
+      return make("li", "", swatch, name);
+    });
+    find("#legend").replaceChildren(...items);
+  }
+
   /** @param {DrawingStyle} drawing @param {Box} box @param {number} y */
   drawBox(drawing, { node, x, width }, y) {
     const { context } = drawing;
     const nameIndex = this.tree.nameIndexes[node];
-    const hue = !node ? null : !this.matches ? this.hues[nameIndex] : this.matches[nameIndex] ? MATCH_HUE : null;
-    const grey = `hsl(220 12% ${drawing.lightness + (drawing.lightness > 50 ? 14 : -8)}%)`;
-    const isKernel = hue !== null && hue >= KERNEL_HUE && hue < WAIT_HUE;
-    const saturation = isKernel ? drawing.saturation / 2.5 : drawing.saturation;
-    context.fillStyle = hue === null ? grey : `hsl(${hue} ${saturation}% ${drawing.lightness}%)`;
-    context.fillRect(x, y, width > 3 ? width - 1 : width, ROW_HEIGHT - 1);
+    const language = this.languages[node];
+    const ownHue = language ? LANGUAGE_HUES[language] : this.hues[nameIndex];
+    const hue = !node ? null : !this.matches ? ownHue : this.matches[nameIndex] ? MATCH_HUE : null;
+    const drawnWidth = width > 3 ? width - 1 : width;
+    context.fillStyle = fillOf(drawing, hue);
+    context.fillRect(x, y, drawnWidth, ROW_HEIGHT - 1);
+    if (language && !this.matches) {
+      context.fillStyle = edgeOf(drawing, language);
+      context.fillRect(x, y + ROW_HEIGHT - 1 - EDGE_HEIGHT, drawnWidth, EDGE_HEIGHT);
+    }
     if (node && node === this.current) context.strokeRect(x + 0.5, y + 0.5, width - 2, ROW_HEIGHT - 2);
 
     const room = width - 2 * TEXT_INSET;

@@ -11,6 +11,7 @@
 #include "export/names.h"
 #include "export/request.h"
 #include "export/stacks.h"
+#include "query/function_language.h"
 #include "recording/reader.h"
 
 #define NODE_LIMIT 300000
@@ -27,6 +28,8 @@ struct page_tree {
 	ARRAY(uint32_t) parents;
 	ARRAY(uint32_t) name_indexes;
 	ARRAY(uint64_t) self_weights;
+	/* Each is an `enum language`. One name can be both a native function and a language's. */
+	ARRAY(uint32_t) languages;
 	ARRAY(string_id) names;
 };
 
@@ -38,6 +41,18 @@ static void write_indexes(struct json *json, const char *key, ARRAY(const uint32
 	json_end_array(json);
 }
 
+/* Most recordings have only native code, and their pages are smaller without this. */
+static void write_languages(struct json *json, const struct catalog *catalog, ARRAY(const uint32_t) languages)
+{
+	if (!catalog_languages(catalog))
+		return;
+	json_begin_array(json, "languages");
+	for (enum language language = LANGUAGE_NONE; language < LANGUAGE_END; language++)
+		json_string(json, NULL, language ? language_name(language) : "");
+	json_end_array(json);
+	write_indexes(json, "language_indexes", languages);
+}
+
 static void write_page_tree(struct json *json, const struct catalog *catalog, const struct page_tree *tree)
 {
 	json_begin_object(json, "tree");
@@ -47,6 +62,7 @@ static void write_page_tree(struct json *json, const struct catalog *catalog, co
 	json_end_array(json);
 	write_indexes(json, "parents", tree->parents);
 	write_indexes(json, "name_indexes", tree->name_indexes);
+	write_languages(json, catalog, tree->languages);
 	json_begin_array(json, "weights");
 	for (size_t node = 0; node < arrlenu(tree->self_weights); node++) {
 		if (!tree->self_weights[node])
@@ -90,6 +106,7 @@ static uint32_t *write_tree(struct json *json, struct catalog *catalog, const st
 			arrput(shown.parents, page_nodes[node->parent]);
 			arrput(shown.name_indexes, name_numbers[name] - 1);
 			arrput(shown.self_weights, 0);
+			arrput(shown.languages, kept ? node_language(tree, catalog, id) : LANGUAGE_NONE);
 		}
 		shown.self_weights[page_nodes[id]] += node->self;
 	}
@@ -97,6 +114,7 @@ static uint32_t *write_tree(struct json *json, struct catalog *catalog, const st
 	arrfree(shown.parents);
 	arrfree(shown.name_indexes);
 	arrfree(shown.self_weights);
+	arrfree(shown.languages);
 	arrfree(shown.names);
 	return page_nodes;
 }

@@ -20,8 +20,8 @@ static struct flame_colour colour_box(const struct flame *flame, const struct fl
 	uint8_t weak = (uint8_t)(230 - 130 * strength);
 	uint8_t middle = (uint8_t)(230 - 75 * strength);
 	uint8_t strong = (uint8_t)(230 + 20 * strength);
-	return change.new > change.old ? (struct flame_colour){ strong, weak, weak }
-	                               : (struct flame_colour){ weak, middle, strong };
+	return change.new > change.old ? (struct flame_colour){ .red = strong, .green = weak, .blue = weak }
+	                               : (struct flame_colour){ .red = weak, .green = middle, .blue = strong };
 }
 
 static char *describe_box(const struct flame *flame, const struct flame_box *box)

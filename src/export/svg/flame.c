@@ -6,6 +6,7 @@
 
 #include "base/array.h"
 #include "export/stacks.h"
+#include "query/function_language.h"
 
 /* Sizes in pixels. Those that flame.js also defines must have the same values there. */
 #define WIDTH 1200
@@ -16,9 +17,20 @@
 
 #define HEADER_HEIGHT 62
 #define BOX_LIMIT 20000
+#define MIDDLE_SHADE (16 * 32 + 16)
 
 static const unsigned char script[] = {
 #include "flame.js.bytes"
+};
+
+/* A language's boxes have a darker lower edge, which tells them from native code without colour vision. */
+static const struct {
+	const char *fill;
+	const char *edge;
+} LANGUAGE_COLOURS[LANGUAGE_END] = {
+	[LANGUAGE_PYTHON] = { "#f8ec8c", "#a89400" },
+	[LANGUAGE_JAVA] = { "#f8b8d8", "#c0407f" },
+	[LANGUAGE_JAVASCRIPT] = { "#9ceaf2", "#128a98" },
 };
 
 struct flame_drawing {
@@ -58,6 +70,14 @@ static void write_line(FILE *out, const char *attributes, unsigned y, const char
 	fputs("</text>\n", out);
 }
 
+static void write_fill(FILE *out, struct flame_colour colour)
+{
+	if (colour.language)
+		fprintf(out, "fill=\"url(#%s)\"", language_name(colour.language));
+	else
+		fprintf(out, "fill=\"#%02x%02x%02x\"", colour.red, colour.green, colour.blue);
+}
+
 static void draw_box(const struct flame_drawing *drawing, const struct flame_box *box, uint64_t offset, uint32_t depth)
 {
 	const struct flame *flame = drawing->flame;
@@ -74,9 +94,10 @@ static void draw_box(const struct flame_drawing *drawing, const struct flame_box
 	write_text(out, box->name, SIZE_MAX);
 	fputc('\n', out);
 	write_text(out, description, SIZE_MAX);
-	fprintf(out, "</title><rect x=\"%.2f\" y=\"%u\" width=\"%.2f\" height=\"%d\" fill=\"#%02x%02x%02x\"/>", x, y,
-	        width > 3 ? width - 1 : width, ROW_HEIGHT - 1, colour.red, colour.green, colour.blue);
-	fprintf(out, "<text x=\"%.2f\" y=\"%u\">", x + TEXT_INSET, y + ROW_HEIGHT - 5);
+	fprintf(out, "</title><rect x=\"%.2f\" y=\"%u\" width=\"%.2f\" height=\"%d\" ", x, y,
+	        width > 3 ? width - 1 : width, ROW_HEIGHT - 1);
+	write_fill(out, colour);
+	fprintf(out, "/><text x=\"%.2f\" y=\"%u\">", x + TEXT_INSET, y + ROW_HEIGHT - 5);
 	double columns = (width - 2 * TEXT_INSET) / COLUMN_WIDTH;
 	if (columns >= 3)
 		write_text(out, box->name, (size_t)columns);
@@ -138,6 +159,53 @@ static void draw_header(const struct flame_drawing *drawing, unsigned height)
 		write_line(out, "fill=\"#b42318\"", 48 + (unsigned)(i + 1) * ROW_HEIGHT, flame->warnings[i], 160);
 }
 
+struct flame_colour flame_native_colour(size_t shade)
+{
+	uint8_t first = shade % 32, second = shade / 32 % 32;
+	return (struct flame_colour){ .red = 240 + second / 2, .green = 150 + 2 * first, .blue = 95 + second };
+}
+
+struct flame_colour flame_kernel_colour(size_t shade)
+{
+	uint8_t first = shade % 32, second = shade / 32 % 32;
+	return (struct flame_colour){ .red = 140 + first, .green = 205 + first / 2, .blue = 165 + second };
+}
+
+struct flame_colour flame_wait_colour(size_t shade)
+{
+	uint8_t first = shade % 32;
+	return (struct flame_colour){ .red = 140 + first, .green = 185 + first, .blue = 245 };
+}
+
+/* Returns the position of the next entry. */
+static double draw_legend_entry(FILE *out, double x, unsigned y, struct flame_colour colour, const char *name)
+{
+	fprintf(out, "<rect x=\"%.1f\" y=\"%u\" width=\"20\" height=\"12\" ", x, y - 10);
+	write_fill(out, colour);
+	fprintf(out, "/><text x=\"%.1f\" y=\"%u\">%s</text>\n", x + 26, y, name);
+	return x + 44 + COLUMN_WIDTH * (double)strlen(name);
+}
+
+static void draw_legend(const struct flame_drawing *drawing)
+{
+	FILE *out = drawing->out;
+	double x = MARGIN;
+	unsigned y = drawing->top - 12;
+	for (enum language language = LANGUAGE_NONE + 1; language < LANGUAGE_END; language++) {
+		if (!(drawing->flame->languages & LANGUAGE_BIT(language)))
+			continue;
+		fprintf(out,
+		        "<linearGradient id=\"%s\" x2=\"0\" y2=\"1\"><stop offset=\"0.88\" stop-color=\"%s\"/>"
+		        "<stop offset=\"0.88\" stop-color=\"%s\"/></linearGradient>\n",
+		        language_name(language), LANGUAGE_COLOURS[language].fill, LANGUAGE_COLOURS[language].edge);
+		x = draw_legend_entry(out, x, y, (struct flame_colour){ .language = language },
+		                      language_name(language));
+	}
+	x = draw_legend_entry(out, x, y, flame_native_colour(MIDDLE_SHADE), "native");
+	x = draw_legend_entry(out, x, y, flame_kernel_colour(MIDDLE_SHADE), "kernel");
+	draw_legend_entry(out, x, y, flame_wait_colour(MIDDLE_SHADE), "waiting");
+}
+
 void flame_draw(const struct flame *flame, struct query *query, FILE *out)
 {
 	struct flame_drawing drawing = {
@@ -145,9 +213,11 @@ void flame_draw(const struct flame *flame, struct query *query, FILE *out)
 		.out = out,
 		.least_total = flame->full ? 1 : least_total_within(flame->tree, BOX_LIMIT, false),
 		.total = (double)call_tree_node(flame->tree, CALL_TREE_ROOT)->total,
-		.top = HEADER_HEIGHT + (unsigned)arrlenu(flame->warnings) * ROW_HEIGHT,
+		.top = HEADER_HEIGHT + ((unsigned)arrlenu(flame->warnings) + (flame->languages != 0)) * ROW_HEIGHT,
 	};
 	draw_header(&drawing, drawing.top + count_rows(flame->tree, drawing.least_total) * ROW_HEIGHT + MARGIN);
+	if (flame->languages)
+		draw_legend(&drawing);
 	fputs("<g id=\"boxes\">\n", out);
 	draw_boxes(&drawing);
 	fprintf(out, "</g>\n<script><![CDATA[\n%.*s]]></script>\n</svg>\n", (int)sizeof(script), script);

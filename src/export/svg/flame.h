@@ -12,7 +12,14 @@ struct flame_colour {
 	uint8_t red;
 	uint8_t green;
 	uint8_t blue;
+	/* If it is set, the box has that language's colour instead. */
+	enum language language;
 };
+
+/* Native code is orange, the kernel green, and waits are blue. Any number, such as a hash, picks a shade. */
+struct flame_colour flame_native_colour(size_t shade);
+struct flame_colour flame_kernel_colour(size_t shade);
+struct flame_colour flame_wait_colour(size_t shade);
 
 /* One rectangle of the graph. It shows one node, or several siblings that are too narrow to draw separately. */
 struct flame_box {
@@ -36,6 +43,8 @@ struct flame {
 	ARRAY(char *const) warnings;
 	/* Draw every node, however many there are. */
 	bool full;
+	/* The set of languages that `colour` may return, which the legend lists. */
+	unsigned languages;
 	enum measure measure;
 	struct flame_colour (*colour)(const struct flame *flame, const struct flame_box *box);
 	/* Returns the text of the box's tooltip as a new string. */

@@ -6,27 +6,44 @@
 #include "export/request.h"
 #include "export/stacks.h"
 #include "export/svg/flame.h"
+#include "query/function_language.h"
 
-/* Application code gets warm colours, the kernel green, waits blue, and frames that are not functions grey. */
-static struct flame_colour colour_box(__attribute__((unused)) const struct flame *flame, const struct flame_box *box)
+static enum language language_of_box(const struct flame *flame, const struct flame_box *box)
+{
+	return box->has_siblings ? LANGUAGE_NONE : node_language(flame->tree, flame->catalog, box->node);
+}
+
+/* Frames that are neither functions nor waits are grey. */
+static struct flame_colour colour_box(const struct flame *flame, const struct flame_box *box)
 {
 	size_t hash = stbds_hash_string((char *)box->name, 0);
-	uint8_t first = hash % 32;
-	uint8_t second = hash / 32 % 32;
+	if (language_of_box(flame, box))
+		return (struct flame_colour){ .language = language_of_box(flame, box) };
 	if (strstr(box->name, "_[k]"))
-		return (struct flame_colour){ 140 + first, 205 + first / 2, 165 + second };
-	if (strncmp(box->name, "[waiting", strlen("[waiting")) == 0)
-		return (struct flame_colour){ 140 + first, 185 + first, 245 };
+		return flame_kernel_colour(hash);
+	if (strncmp(box->name, "[waiting", strlen("[waiting")) == 0 ||
+	    strncmp(box->name, "[paused", strlen("[paused")) == 0)
+		return flame_wait_colour(hash);
 	if (box->name[0] == '[' || strcmp(box->name, "all") == 0)
-		return (struct flame_colour){ 215, 218, 224 };
-	return (struct flame_colour){ 240 + second / 2, 150 + 2 * first, 95 + second };
+		return (struct flame_colour){ .red = 215, .green = 218, .blue = 224 };
+	return flame_native_colour(hash);
+}
+
+static unsigned languages_of_tree(const struct call_tree *tree, const struct catalog *catalog)
+{
+	unsigned languages = 0;
+	for (uint32_t node = 1; node < call_tree_count(tree); node++)
+		languages |= LANGUAGE_BIT(node_language(tree, catalog, node));
+	return languages & ~LANGUAGE_BIT(LANGUAGE_NONE);
 }
 
 static char *describe_box(const struct flame *flame, const struct flame_box *box)
 {
 	double total = (double)call_tree_node(flame->tree, CALL_TREE_ROOT)->total;
-	return format_string("%s, %.2f%%", format_amount(flame->measure, (double)box->total).text,
-	                     100 * (double)box->total / total);
+	enum language language = language_of_box(flame, box);
+	return format_string("%s, %.2f%%%s%s", format_amount(flame->measure, (double)box->total).text,
+	                     100 * (double)box->total / total, language ? ", " : "",
+	                     language ? language_name(language) : "");
 }
 
 struct error *svg_write(const struct export_request *request)
@@ -46,6 +63,7 @@ struct error *svg_write(const struct export_request *request)
 		.caption = caption,
 		.warnings = request->warnings,
 		.full = request->full,
+		.languages = languages_of_tree(tree, query_catalog(request->query)),
 		.measure = profile->measure,
 		.colour = colour_box,
 		.describe = describe_box,

@@ -3,6 +3,7 @@
 
 #include "export/svg/diff.h"
 #include "tests/support/exporting.h"
+#include "tests/support/language_stacks.h"
 
 #define EVERYTHING ((struct selection){ 0 })
 
@@ -118,6 +119,30 @@ TEST(histogram_edges_increase_for_any_recording)
 	}
 }
 
+TEST(a_languages_functions_are_told_from_native_ones_of_the_same_name)
+{
+	AUTO(builder_free) struct builder *builder = builder_create();
+	builder_samples(builder, builder_thread(builder, 1, 1, "t"), PYTHON("read:3", "/srv/app.py") LIBC("read"), 0,
+	                4);
+	struct recording *recording = builder_open(builder);
+
+	const char *svg = export_as(recording, "svg", EVERYTHING).bytes;
+	assert_contains(svg, "<linearGradient id=\"Python\"");
+	assert_lacks(svg, "id=\"Java\"");
+	const char *python_box = strstr(svg, "<title>read\n4.00 ms, 100.00%, Python</title>");
+	const char *native_box = strstr(svg, "<title>read\n4.00 ms, 100.00%</title>");
+	assert_true(python_box && python_box < native_box);
+	assert_ptr_equal(strstr(python_box, "fill="), strstr(python_box, "fill=\"url(#Python)\""));
+	assert_lacks(native_box, "url(#Python)");
+
+	const char *page = export_as(recording, "html", EVERYTHING).bytes;
+	assert_contains(page, "\"languages\":[\"\",\"Python\",");
+	assert_contains(page, "\"language_indexes\":[0,1,0]");
+	const char *trace = export_as(recording, "chrome", EVERYTHING).bytes;
+	assert_contains(trace, "\"cat\":\"stack,python\"");
+	assert_contains(trace, "\"cat\":\"stack\"");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -126,6 +151,7 @@ int main(void)
 		cmocka_unit_test(too_many_boxes_are_merged_without_losing_weight),
 		cmocka_unit_test(each_bin_holds_the_samples_of_its_own_instances),
 		cmocka_unit_test(histogram_edges_increase_for_any_recording),
+		cmocka_unit_test(a_languages_functions_are_told_from_native_ones_of_the_same_name),
 	};
 	return RUN_TESTS(tests);
 }
