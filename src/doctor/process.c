@@ -10,6 +10,7 @@
 #include "process/live_system.h"
 #include "process/text_copy.h"
 #include "runtime/perf_map/map_file.h"
+#include "runtime/runtime.h"
 
 /* The code that a process has mapped, as found by visiting its executable mappings. */
 struct mapped_code {
@@ -48,7 +49,36 @@ static void visit_mapping(void *context, const struct kernel_mapping *mapping)
 		arrput(mapped_code->files, TAKE(file));
 }
 
-static void diagnose_markers(ARRAY(struct code_file *const) files, ARRAY(struct finding) *findings)
+static enum language runtime_language_of(const struct code_file *file)
+{
+	return file->binary ? runtimes_recognize(supported_runtimes, file->binary) : LANGUAGE_NONE;
+}
+
+/* What the runtimes among a process's files do. */
+struct found_runtimes {
+	bool has_any;
+	bool has_jit_compiler;
+};
+
+static struct found_runtimes diagnose_runtimes(ARRAY(struct code_file *const) files, ARRAY(struct finding) *findings)
+{
+	struct found_runtimes found = { 0 };
+	FOR_EACH(file, files) {
+		enum language language = runtime_language_of(*file);
+		if (!language)
+			continue;
+		found.has_any = true;
+		found.has_jit_compiler |= language != LANGUAGE_PYTHON;
+		findings_add(
+			findings, "runtime", VERDICT_OK, NULL,
+			"%s, in %s: its functions are named without any flag, unless `record` says that it does not "
+			"know the version",
+			language_name(language), (*file)->path);
+	}
+	return found;
+}
+
+static void diagnose_markers(ARRAY(struct code_file *const) files, bool has_runtime, ARRAY(struct finding) *findings)
 {
 	bool has_markers = false;
 	FOR_EACH(file, files) {
@@ -66,10 +96,11 @@ static void diagnose_markers(ARRAY(struct code_file *const) files, ARRAY(struct 
 			             other_provider, (*file)->path);
 	}
 	if (!has_markers)
-		findings_add(
-			findings, "markers", VERDICT_LIMITED,
-			"mark the code with <spperf.h>, or record with --span-func, --span-usdt or --runtime-spans",
-			"no markers found, so a recording has samples but no spans");
+		findings_add(findings, "markers", VERDICT_LIMITED,
+		             has_runtime ? "record with --requests or --runtime-spans"
+		                         : "mark the code with <spperf.h>, or record with --span-func, --span-usdt or "
+		                           "--runtime-spans",
+		             "no markers found, so a recording has samples but no spans");
 }
 
 static void diagnose_symbols(ARRAY(struct code_file *const) files, ARRAY(struct finding) *findings)
@@ -88,7 +119,11 @@ static void diagnose_symbols(ARRAY(struct code_file *const) files, ARRAY(struct 
 		enum symbol_quality quality = symbols_quality(symbols);
 		with_functions += quality >= QUALITY_FUNCTIONS;
 		with_lines += quality == QUALITY_LINES;
-		if (quality < QUALITY_FUNCTIONS)
+		if (quality < QUALITY_FUNCTIONS && runtime_language_of(file))
+			findings_add(findings, "symbols", VERDICT_OK, NULL,
+			             "%s is stripped, which matters only for the runtime's own native frames",
+			             file->path);
+		else if (quality < QUALITY_FUNCTIONS)
 			findings_add(findings, "symbols", VERDICT_LIMITED,
 			             "install the debug package (-dbgsym, -debuginfo), set DEBUGINFOD_URLS, or record "
 			             "with --debug-dir",
@@ -118,8 +153,7 @@ static void diagnose_jit(const struct mapping_origin *origin, ARRAY(struct findi
 		findings_add(findings, "JIT", VERDICT_OK, NULL, "%s has symbols for the JIT-compiled code", path);
 	else
 		findings_add(findings, "JIT", VERDICT_LIMITED,
-		             "node --perf-basic-prof; jcmd PID Compiler.perfmap; DOTNET_PerfMapEnabled=3 "
-		             "DOTNET_ReadyToRun=0; mono --jitmap",
+		             "have the runtime write one: DOTNET_PerfMapEnabled=3 DOTNET_ReadyToRun=0; mono --jitmap",
 		             "the process has JIT-compiled code, but no %s to symbolize it", path);
 }
 
@@ -132,9 +166,10 @@ static void diagnose_files(const struct mapped_code *mapped_code, const struct p
 		             "%u (%s) is not a native 64-bit program", status->pid, status->name);
 	else
 		findings_add(findings, "process", VERDICT_OK, NULL, "%u (%s)", status->pid, status->name);
-	diagnose_markers(mapped_code->files, findings);
+	struct found_runtimes runtimes = diagnose_runtimes(mapped_code->files, findings);
+	diagnose_markers(mapped_code->files, runtimes.has_any, findings);
 	diagnose_symbols(mapped_code->files, findings);
-	if (mapped_code->has_jit_code && mapped_code->origin.root)
+	if (mapped_code->has_jit_code && !runtimes.has_jit_compiler && mapped_code->origin.root)
 		diagnose_jit(&mapped_code->origin, findings);
 }
 

@@ -6,6 +6,7 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/units.h"
+#include "query/function_language.h"
 #include "recording/reader.h"
 #include "report/dump_cause.h"
 #include "report/losses.h"
@@ -162,8 +163,11 @@ static const char *remedy_without_debug_file(const struct catalog *catalog, cons
 		                        : "the recorder stopped before it had read the symbols (record again)";
 	if (module->kind == MODULE_VDSO)
 		return "the recorder could not read its own vDSO, from which it takes the names";
+	if (module->kind == MODULE_JIT && catalog_languages(catalog) & ~LANGUAGE_BIT(LANGUAGE_PYTHON))
+		return "in Node or a JVM, this is generated code that belongs to no function, or that was freed before "
+		       "it was read; any other runtime must write /tmp/perf-PID.map";
 	if (module->kind == MODULE_JIT)
-		return "have the runtime write /tmp/perf-PID.map, as `node --perf-basic-prof` does";
+		return "have the runtime write /tmp/perf-PID.map, as .NET does with DOTNET_PerfMapEnabled=3";
 	if (module->kind == MODULE_KERNEL)
 		return "/proc/kallsyms gave no addresses (that takes CAP_SYSLOG, and kernel.kptr_restrict below 2)";
 	return "it has no build id to find a debug file by: record a build that is not stripped";
@@ -187,6 +191,10 @@ static void print_modules(const struct printer *printer, const struct catalog *c
 		fprintf(printer->out, "%*.1f%%  %s (%s)\n", PATH_INDENT - 3,
 		        percent_of(use->stacks, statistics->stacks), catalog_string(catalog, module->path),
 		        states[module->symbols]);
+		if (module->kind == MODULE_FILE && catalog_languages(catalog) & LANGUAGE_BIT(module->language))
+			printer_paragraph(printer, STYLE_PLAIN, PATH_INDENT,
+			                  "%s functions are named without these symbols",
+			                  language_name(module->language));
 		if (debug_file)
 			fprintf(printer->out, "%*smissing %s\n", PATH_INDENT, "", debug_file);
 		else
