@@ -6,11 +6,12 @@
 #include "query/function_language.h"
 
 static const struct runtime_state STATES[] = {
-	{ FRAME_GIL_WAIT, "gil", "waiting for the GIL", "held the GIL", true },
-	{ FRAME_MONITOR_WAIT, "monitor", "waiting for a monitor", "held the monitor", true },
-	{ FRAME_COLLECTION_PAUSE, "collection_pause", "paused for garbage collection", NULL, true },
-	{ FRAME_SAFEPOINT_PAUSE, "safepoint_pause", "paused at a safepoint of the JVM", NULL, true },
-	{ FRAME_COLLECTION, "collection", "collecting garbage", NULL, false },
+	{ FRAME_GIL_WAIT, "gil", "The GIL", "waiting for the GIL", "held the GIL", true },
+	{ FRAME_MONITOR_WAIT, "monitor", "Monitor", "waiting for a monitor", "held the monitor", true },
+	{ FRAME_COLLECTION_PAUSE, "collection_pause", "Garbage collection pause", "paused for garbage collection", NULL,
+	  true },
+	{ FRAME_SAFEPOINT_PAUSE, "safepoint_pause", "Safepoint", "paused at a safepoint of the JVM", NULL, true },
+	{ FRAME_COLLECTION, "collection", "Garbage collection", "collecting garbage", NULL, false },
 };
 
 const struct runtime_state *runtime_state_of_function(const struct catalog *catalog, function_id function)

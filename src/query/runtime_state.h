@@ -7,6 +7,8 @@ struct runtime_state {
 	const char *frame_name;
 	/* For JSON. */
 	const char *key;
+	/* Heads a list of waits in this state. */
+	const char *title;
 	/* Completes "the thread was ...". */
 	const char *phrase;
 	/* For a wait: completes "the awaited thread ...", if that thread's role is certain. Otherwise NULL. */

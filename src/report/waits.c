@@ -51,7 +51,7 @@ static void add_groups(const struct printer *printer, struct table *table, const
 		table_cell(table, STYLE_DIM, "%s", group == groups ? role : "");
 		table_text(table, format_duration(group->weight).text);
 		table_text(table, threads);
-		if (group->path.state && group->activity != ACTIVITY_RUNQUEUE)
+		if (are_holders && group->path.state && group->activity != ACTIVITY_RUNQUEUE)
 			table_cell(table, STYLE_PLAIN, "%s, %s", path, group->path.state->phrase);
 		else if (are_holders && group->activity != ACTIVITY_CPU)
 			table_cell(table, STYLE_PLAIN, "%s, %s", path, activity_phrase(group->activity));
@@ -63,11 +63,15 @@ static void add_groups(const struct printer *printer, struct table *table, const
 static void print_contention(const struct printer *printer, const struct lock_row *row)
 {
 	uint64_t waits = round_weight(row->waits);
-	AUTO_FREE char *address = row->address ? format_string(" 0x%" PRIx64, row->address) : copy_string("");
+	/* The futexes of a runtime's lock are its own business: the JVM has one for each waiting thread. */
+	AUTO_FREE char *address =
+		row->address && !row->state ? format_string(" 0x%" PRIx64, row->address) : copy_string("");
+	const char *title = row->is_condition ? "Condition" : "Lock";
 	printer_heading(printer, "%s%s in process %" PRIu32 "%s: %s wait%s, %s in all, the longest %s",
-	                row->is_condition ? "Condition" : "Lock", address, row->pid,
-	                row->has_other_addresses ? ", and others" : "", format_count(waits).text, plural(waits),
-	                format_duration(row->total_ns).text, format_duration(row->longest_ns).text);
+	                row->state ? row->state->title : title, address, row->pid,
+	                row->has_other_addresses && (!row->state || row->has_other_processes) ? ", and others" : "",
+	                format_count(waits).text, plural(waits), format_duration(row->total_ns).text,
+	                format_duration(row->longest_ns).text);
 	AUTO(table_free) struct table *table = table_create(printer, 2);
 	table_column(table, COLUMN_TEXT, "%s", "");
 	table_column(table, COLUMN_NUMBER, "%s", "");
@@ -106,6 +110,8 @@ static void write_lock_rows(struct json *json, const char *key, ARRAY(const stru
 		if (row->has_other_addresses)
 			json_bool(json, "other_addresses", true);
 		json_string(json, "kind", row->is_condition ? "condition" : "lock");
+		if (row->state)
+			json_string(json, "runtime_state", row->state->key);
 		json_unsigned(json, "pid", row->pid);
 		json_unsigned(json, "waits", round_weight(row->waits));
 		json_unsigned(json, "total_ns", row->total_ns);

@@ -50,7 +50,9 @@ static void add_part(struct lock_table_builder *builder, struct lock_totals *tot
 	struct lock_row *row = &totals->row;
 	uint32_t pid = catalog_thread(builder->catalog, slice->thread)->pid;
 	if (!totals->wait_number)
-		*row = (struct lock_row){ pid, wait->lock_address, .is_condition = wait->site == SITE_CONDITION };
+		*row = (struct lock_row){ pid, wait->lock_address, .is_condition = wait->site == SITE_CONDITION,
+			                  .state = runtime_state_of_stack(builder->catalog, wait->stack) };
+	row->has_other_processes |= pid != row->pid;
 	row->has_other_addresses |= pid != row->pid || wait->lock_address != row->address;
 	if (totals->wait_number != builder->wait_count) {
 		/* A wait that was retried counts once. A sampled wait counts for as many waits as it stands for. */

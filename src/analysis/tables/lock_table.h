@@ -14,8 +14,11 @@ struct lock_row {
 	uint64_t address;
 	/* The waits were for several futexes, or in several processes. */
 	bool has_other_addresses;
+	bool has_other_processes;
 	/* The futex is a condition variable, a semaphore, a barrier or a join. */
 	bool is_condition;
+	/* If the first of the waits was for a lock of a language's runtime, such as the GIL: which. Otherwise NULL. */
+	const struct runtime_state *state;
 	/* The number of waits. Short waits are sampled, so this may be an estimate. */
 	double waits;
 	uint64_t total_ns;

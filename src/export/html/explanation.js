@@ -19,13 +19,12 @@ function innermostOf(stack) {
  */
 function remarksOn({ runtime_state, call, role, last_span, object, outside_waker, cpu_holder, throttled_cgroup }) {
   const remarks = [
-    runtime_state,
     call && `in ${call}`,
     role === "likely_taker" && "the request may have been ready only later",
     role === "call" && !outside_waker && "no recorded request is linked to this call",
     role === "transit" && "outside the server's request",
     last_span && `it last ran ${last_span}`,
-    object && `on ${object}`,
+    object && !runtime_state?.includes(object) && `on ${object}`,
     outside_waker && `woken by ${outside_waker}, which was not recorded`,
     cpu_holder && `${cpu_holder} had the CPU`,
     throttled_cgroup && `the cgroup ${throttled_cgroup} had used up its CPU quota`,
@@ -34,16 +33,17 @@ function remarksOn({ runtime_state, call, role, last_span, object, outside_waker
 }
 
 /** @param {Hop} hop */
-function introOf({ thread, kind, rough, span, role, call, suspension }) {
+function introOf({ thread, kind, runtime_state, rough, span, role, call, suspension }) {
   if (role === "call" || role === "transit") return `→ the reply to ${span}`;
   if (suspension) return `→ ${thread}: ${span} ${call ? "waited" : `was ${suspension}`}`;
-  return `→ ${thread}: ${rough ? "probably " : ""}${kind}${span ? `, in span ${span}` : ""}`;
+  return `→ ${thread}: ${rough ? "probably " : ""}${runtime_state ?? kind}${span ? `, in span ${span}` : ""}`;
 }
 
 /** @param {Cause} cause */
 function callPathOf({ stack, path, idle_span }) {
   const idle = ["no thread was working for ", make("code", "", path[0].span ?? idle_span ?? "")];
-  const own = idle_span === undefined ? [innermostOf(stack)] : idle;
+  const state = path[0].runtime_state ? `${path[0].runtime_state} in ` : "";
+  const own = idle_span === undefined ? [state, innermostOf(stack)] : idle;
   const summary = make("summary", "", ...own, ...remarksOn(path[0]));
   const details = make("details", "", summary, make("p", "", make("code", "", stack.join(" → "))));
   for (const hop of path.slice(1)) {

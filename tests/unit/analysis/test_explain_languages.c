@@ -3,6 +3,7 @@
 #include "analysis/explain/explain.h"
 #include "query/interpreter_frames.h"
 #include "report/explain.h"
+#include "report/waits.h"
 #include "tests/support/language_stacks.h"
 #include "tests/support/testing.h"
 
@@ -99,9 +100,8 @@ TEST(a_collection_is_said_in_words)
 }
 
 /* A few requests wait for 40 ms in `waiting`, while the thread "cache" is on the CPU in `holding`. */
-static const char *explain_wait(const char *usual, const char *waiting, const char *holding)
+static void add_waits(struct builder *builder, const char *usual, const char *waiting, const char *holding)
 {
-	AUTO(builder_free) struct builder *builder = builder_create();
 	thread_id worker = builder_thread(builder, 1, 2, "worker"), holder = builder_thread(builder, 1, 3, "cache");
 	for (int i = 0; i < REQUEST_COUNT; i++) {
 		builder_span(builder, worker, "request", MS(50 * i), MS(50 * i + (IS_SLOW(i) ? 45.1 : 5)));
@@ -118,7 +118,32 @@ static const char *explain_wait(const char *usual, const char *waiting, const ch
 		                                     .weight = MS(40),
 		                                     .duration_ns = MS(40) });
 	}
+}
+
+static const char *explain_wait(const char *usual, const char *waiting, const char *holding)
+{
+	AUTO(builder_free) struct builder *builder = builder_create();
+	add_waits(builder, usual, waiting, holding);
 	return explain_text(builder, true);
+}
+
+TEST(the_report_of_locks_names_the_gil)
+{
+	AUTO(builder_free) struct builder *builder = builder_create();
+	add_waits(builder, APP("report:10"),
+	          APP("report:12") IN_MODULE(FRAME_GIL_WAIT, "[python]") LIBC("pthread_cond_timedwait"),
+	          APP("refresh:50"));
+	AUTO(query_free) struct query *query = NULL;
+	assert_ok(query_create(builder_open(builder), &(struct selection){ .profile = "lock" }, &query));
+	AUTO(lock_table_free) struct lock_table *table = NULL;
+	assert_ok(lock_table_of_query(query, 10, &table));
+	AUTO_FREE char *text = NULL;
+	size_t length = 0;
+	FILE *out = open_memstream(&text, &length);
+	locks_print_text(&(struct printer){ .out = out }, table);
+	fclose(out);
+	assert_contains(text, "The GIL in process 1: 4 waits, 160 ms in all");
+	assert_contains(text, "refresh at app.py");
 }
 
 TEST(a_wait_for_the_gil_is_said_in_words_with_the_holders_code)
@@ -174,6 +199,7 @@ int main(void)
 		cmocka_unit_test(a_cause_in_the_framework_is_not_blamed_on_the_code_that_started_it),
 		cmocka_unit_test(an_application_in_site_packages_is_told_from_its_framework),
 		cmocka_unit_test(a_collection_is_said_in_words),
+		cmocka_unit_test(the_report_of_locks_names_the_gil),
 		cmocka_unit_test(a_wait_for_the_gil_is_said_in_words_with_the_holders_code),
 		cmocka_unit_test(a_wait_for_a_monitor_is_said_in_words_with_the_holders_code),
 		cmocka_unit_test(diff_ignores_the_numbers_of_generated_classes_and_nothing_else),
