@@ -42,11 +42,28 @@ static ARRAY(bool) find_library_functions(const struct call_tree *tree, const st
 	return is_library;
 }
 
+/* The innermost function of a language at or above `node`, or else the innermost in a runtime's file, or else 0. */
+static uint32_t last_node_of_runtime(const struct call_tree *tree, const struct catalog *catalog, uint32_t node)
+{
+	uint32_t in_runtime = 0;
+	for (; node; node = call_tree_node(tree, node)->parent) {
+		const struct function *function = catalog_function(catalog, call_tree_node(tree, node)->function);
+		const struct module *module = catalog_module(catalog, function->module);
+		if (module_frame_language(module) &&
+		    (function->file || *catalog_string(catalog, function->name) != '['))
+			return node;
+		if (!in_runtime && module->kind == MODULE_FILE && module->language)
+			in_runtime = node;
+	}
+	return in_runtime;
+}
+
 uint32_t call_path_last_node(const struct call_tree *tree, const struct catalog *catalog, uint32_t node)
 {
 	uint32_t last = node;
 	while (last && call_tree_origin(tree, last) == ORIGIN_SYSTEM)
 		last = call_tree_node(tree, last)->parent;
+	last = last ?: last_node_of_runtime(tree, catalog, node);
 	if (last)
 		return last;
 	for (last = node; last && is_kernel(catalog, call_tree_node(tree, last)->function);)

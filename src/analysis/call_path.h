@@ -9,8 +9,8 @@
 #include "query/runtime_state.h"
 
 /*
- * The nearest node at or above `node` that is not a system function. If there is none, it is the nearest node outside
- * the kernel, or else `node` itself.
+ * The nearest node at or above `node` that is not a system function. If there is none, it is the nearest function of a
+ * language, or else of its runtime, or else the nearest node outside the kernel, or else `node` itself.
  */
 uint32_t call_path_last_node(const struct call_tree *tree, const struct catalog *catalog, uint32_t node);
 

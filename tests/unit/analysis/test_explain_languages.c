@@ -169,6 +169,15 @@ TEST(a_wait_for_a_monitor_is_said_in_words_with_the_holders_code)
 	                      "(java.util.Arrays.sort)\n");
 }
 
+TEST(a_pause_leads_to_the_function_of_the_jvm_and_not_into_the_c_library)
+{
+	const char *text =
+		explain_wait(GET, GET IN_MODULE(FRAME_COLLECTION_PAUSE, "[java]") LIBC("pthread_cond_wait"),
+	                     HOTSPOT("VMThread::run") HOTSPOT("G1::compact") LIBC("memmove") LIBC("__memmove_avx"));
+	assert_contains(text, "paused for garbage collection in shop.Cart.get at Cart.java:20\n");
+	assert_contains(text, "was on CPU in VMThread::run > G1::compact (memmove)\n");
+}
+
 TEST(diff_ignores_the_numbers_of_generated_classes_and_nothing_else)
 {
 	static const char *const names[][2] = {
@@ -202,6 +211,7 @@ int main(void)
 		cmocka_unit_test(the_report_of_locks_names_the_gil),
 		cmocka_unit_test(a_wait_for_the_gil_is_said_in_words_with_the_holders_code),
 		cmocka_unit_test(a_wait_for_a_monitor_is_said_in_words_with_the_holders_code),
+		cmocka_unit_test(a_pause_leads_to_the_function_of_the_jvm_and_not_into_the_c_library),
 		cmocka_unit_test(diff_ignores_the_numbers_of_generated_classes_and_nothing_else),
 	};
 	return RUN_TESTS(tests);
