@@ -92,7 +92,8 @@ static void store_answer(void *context, size_t index, const struct symbol_answer
 	LOCK_SCOPE(&sink->lock);
 	location_store_answer(asked->symbolization->segment->catalog, location->id, answer);
 	store_problem(asked->symbolization, location->id, problem);
-	if (answer->lacks_symbols)
+	/* Readers fold a runtime's own frames away, so its symbols are seldom missed. `spperf info` lists it. */
+	if (answer->lacks_symbols && !asked->file->language)
 		sink_list_unnamed_module(sink, asked->file->path);
 	sink->symbolized_location_count += !location->query.is_repeat;
 	location->query.is_repeat = true;
