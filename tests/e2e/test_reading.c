@@ -1,6 +1,7 @@
 /* Tests the options, messages and exit statuses of report, spans, explain and diff, on a synthetic recording. */
 #include "tests/support/builder.h"
 #include "tests/support/json.h"
+#include "tests/support/language_stacks.h"
 #include "tests/support/synthetic.h"
 #include "tests/support/terminal.h"
 
@@ -126,6 +127,25 @@ TEST(the_extension_of_the_output_file_chooses_json_or_svg)
 	assert_contains(run_ok("spperf diff %s %s -o %s && cat %s", server(), server(), picture, picture).out, "<svg");
 }
 
+TEST(interpreter_frames_are_shown_only_with_their_option)
+{
+	AUTO(builder_free) struct builder *builder = builder_create();
+	builder_samples(builder, builder_thread(builder, 1, 1, "t"),
+	                PYTHON_START PYTHON("handle:3", "/srv/app.py") EVAL, 0, 100);
+	const char *path = builder_save(builder, scratch_path("python.data"));
+	const char *commands[] = { "report --tree", "export -f folded -o -", "export -f speedscope -o -",
+		                   "export -f html -o -", text_of("diff -f svg %s", path) };
+	for (size_t i = 0; i < COUNT_OF(commands); i++) {
+		const char *folded = run_ok("spperf %s %s", commands[i], path).out;
+		assert_contains(folded, "handle");
+		assert_lacks(folded, "Py_BytesMain");
+		assert_contains(run_ok("spperf %s %s --interpreter-frames", commands[i], path).out, "Py_BytesMain");
+	}
+	assert_contains(run_ok("spperf report --by line %s", path).out, "app.py:3 handle");
+	assert_lacks(run_ok("spperf info %s", path).out, "python3.11");
+	assert_lacks(run("spperf explain %s", path).err, "spperf.h");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -137,6 +157,7 @@ int main(void)
 		cmocka_unit_test(explain_picks_in_the_span_that_it_would_choose),
 		cmocka_unit_test(an_empty_selection_gets_one_line_that_says_why),
 		cmocka_unit_test(the_extension_of_the_output_file_chooses_json_or_svg),
+		cmocka_unit_test(interpreter_frames_are_shown_only_with_their_option),
 	};
 	return RUN_TESTS(tests);
 }
