@@ -113,10 +113,13 @@ static struct own_function find_own_function(const struct call_tree *tree, const
 {
 	for (uint32_t node = last; node; node = call_tree_node(tree, node)->parent) {
 		const struct call_node *call = call_tree_node(tree, node);
-		string_id file = catalog_function(catalog, call->function)->file;
-		if (file && function_language(catalog, call->function) &&
+		const struct function *function = catalog_function(catalog, call->function);
+		if (function->file && function_language(catalog, call->function) &&
 		    call_tree_origin(tree, node) == ORIGIN_APPLICATION)
-			return (struct own_function){ .file = catalog_string(catalog, file), .index = call->depth - 1 };
+			return (struct own_function){ .file = catalog_string(catalog, function->file),
+				                      .short_name =
+				                              catalog_string(catalog, function->details.short_name),
+				                      .index = call->depth - 1 };
 	}
 	return (struct own_function){ 0 };
 }

@@ -18,6 +18,8 @@ uint32_t call_path_last_node(const struct call_tree *tree, const struct catalog 
 struct own_function {
 	/* NULL if the path has no such function. */
 	const char *file;
+	/* Without what tells it from other functions of that name, since the file and the line do that. */
+	const char *short_name;
 	/* 0 if it is not known, or if the weight is spread over several lines. */
 	uint32_t line;
 	/* The function's index in the path's names. */

@@ -37,12 +37,13 @@ static ARRAY(struct shown_name) shown_names_of(const struct call_path *path)
 			follows_gap = names != NULL;
 			continue;
 		}
+		bool is_own = path->own.file && i == path->own.index;
 		struct shown_name name = {
-			.text = path->names[i],
+			.text = is_own ? path->own.short_name : path->names[i],
 			.rank = name_rank_of(path->names[i], path->is_library && path->is_library[i]),
 			.follows_gap = follows_gap,
 			.is_distinctive = path->distinctive > path->first_shown && i >= path->distinctive,
-			.is_own = path->own.file && i == path->own.index,
+			.is_own = is_own,
 			.is_kept = true
 		};
 		/* One level of a recursion tells as much as all of them. */

@@ -1,5 +1,6 @@
 #include "analysis/diff/stable_name.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "base/cleanup.h"
@@ -36,15 +37,28 @@ static char *without_class_number(const char *name)
 	return format_string("%.*s%s", (int)(number - name), name, method);
 }
 
+static char *name_in_language(const struct catalog *catalog, function_id id)
+{
+	const struct function *function = catalog_function(catalog, id);
+	const char *name = catalog_string(catalog, function->name);
+	if (function_language(catalog, id) == LANGUAGE_JAVA)
+		return without_class_number(name);
+	/* JavaScript's functions are told apart by the lines on which they start, and any edit moves those. */
+	const char *short_name = catalog_string(catalog, function->details.short_name);
+	const char *line = function_language(catalog, id) == LANGUAGE_JAVASCRIPT ? strrchr(name, ':') : NULL;
+	if (line && line == name + strlen(short_name) && isdigit((unsigned char)line[1]))
+		return format_string("%s (%s)", short_name, path_basename(catalog_string(catalog, function->file)));
+	return copy_string(name);
+}
+
 string_id stable_name(struct catalog *catalog, function_id id, const struct catalog *other_catalog)
 {
 	static const char *const suffixes[] = { " [clone ", ".constprop.", ".isra.", ".part.",
 		                                ".cold",    ".lto_priv.",  ".llvm.", ".__uniq." };
 	const struct function *function = catalog_function(catalog, id);
 	const char *name = catalog_string(catalog, function->name);
-	enum language language = function_language(catalog, id);
-	if (language) {
-		AUTO_FREE char *stable = language == LANGUAGE_JAVA ? without_class_number(name) : copy_string(name);
+	if (function_language(catalog, id)) {
+		AUTO_FREE char *stable = name_in_language(catalog, id);
 		return catalog_add_string(catalog, stable);
 	}
 	const char *offset = strstr(name, "+0x");

@@ -199,6 +199,18 @@ TEST(diff_ignores_the_numbers_of_generated_classes_and_nothing_else)
 	}
 }
 
+TEST(diff_matches_a_javascript_function_whose_line_has_moved)
+{
+	AUTO(builder_free) struct builder *builder = builder_create();
+	struct catalog *catalog = builder->catalog;
+	stack_id stack = builder_stack(builder, JAVASCRIPT("(anonymous)", "/srv/shop.js"));
+	function_id function =
+		catalog_frame(catalog, catalog_location(catalog, catalog_stack(catalog, stack)->location)->frame)
+			->function;
+	catalog_rename_function(catalog, function, catalog_add_string(catalog, "(anonymous):17"));
+	assert_string_equal(catalog_string(catalog, stable_name(catalog, function, catalog)), "(anonymous) (shop.js)");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -213,6 +225,7 @@ int main(void)
 		cmocka_unit_test(a_wait_for_a_monitor_is_said_in_words_with_the_holders_code),
 		cmocka_unit_test(a_pause_leads_to_the_function_of_the_jvm_and_not_into_the_c_library),
 		cmocka_unit_test(diff_ignores_the_numbers_of_generated_classes_and_nothing_else),
+		cmocka_unit_test(diff_matches_a_javascript_function_whose_line_has_moved),
 	};
 	return RUN_TESTS(tests);
 }
