@@ -1,28 +1,16 @@
 #include "runtime/perf_map/map_file.h"
 
-#include <stdatomic.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
 #include "runtime/perf_map/name_index.h"
-#include "system/procfs.h"
+#include "runtime/perf_map/published_file.h"
 
-#define FILE_LIMIT_BYTES (UINT64_C(1) << 30)
-/* The size of one read. A line that is longer than this is skipped. */
-#define PIECE_BYTES (256 << 10)
-/*
- * How often the file is opened again, in case it has appeared or has been replaced. A child's first line may replace
- * a name that it has inherited, so its file is looked for more often.
- */
-#define REOPEN_PAUSE_NS (100 * NS_PER_MS)
+/* A child's first line may replace a name that it has inherited, so its file is looked for more often. */
 #define CHILD_OPEN_PAUSE_NS (10 * NS_PER_MS)
-/* How often the process's user and root directory are read again while it has no map. */
-#define REFRESH_PAUSE_NS NS_PER_SECOND
 /* The tolerance when a file's time is compared with a process's start time, since the clock may have been set. */
 #define CLOCK_SLACK_NS NS_PER_SECOND
-/* The time of a file lags behind the clock by up to one tick of the kernel. */
-#define TICK_SLACK_NS (20 * NS_PER_MS)
 
 /*
  * A generation is one of:
@@ -36,14 +24,7 @@ _Static_assert(PERF_MAP_GENERATION_BITS > NAME_INDEX_LINE_BITS, "a generation mu
 
 struct perf_map {
 	pthread_mutex_t lock;
-	struct target_root *root;
-	char *path;
-	uint64_t started_unix_ns;
-	/* May be NULL. */
-	const struct jit_code *jit;
-	char *problem;
-
-	int fd;
+	struct published_file file;
 	ino_t inode;
 	uint64_t offset;
 	/* A copy of the last bytes before `offset`. If the file no longer has them, it has been rewritten. */
@@ -51,78 +32,58 @@ struct perf_map {
 	size_t tail_bytes;
 	bool inside_long_line;
 	uint64_t total_bytes;
-	uint64_t opened_at_ns, read_at_ns, refreshed_at_ns;
+	uint64_t read_at_ns;
 	/* Set until reading first reaches the end of the file. `backlog_count` is the number of lines by then. */
 	bool in_backlog;
 	uint32_t backlog_count;
 
 	struct name_index index;
 	bool has_valid_line;
-
-	/* What this map contributes to `total_memory_bytes`. */
-	size_t memory_bytes;
-	size_t memory_limit_bytes;
-	bool is_over_memory_limit;
+	struct name_memory memory;
 };
-
-/* The memory of all maps. It is global because a map can outlive every object that could hold the sum. */
-static atomic_size_t total_memory_bytes;
 
 struct perf_map *perf_map_create(struct target_root *root, uint32_t inner_pid, uint64_t started_unix_ns)
 {
 	struct perf_map *map = NEW(struct perf_map);
 	pthread_mutex_init(&map->lock, NULL);
-	map->root = target_root_retain(root);
-	map->path = format_string("/tmp/perf-%u.map", inner_pid);
-	map->started_unix_ns = started_unix_ns;
-	map->fd = -1;
+	AUTO_FREE char *path = format_string("/tmp/perf-%u.map", inner_pid);
+	map->file = published_file_at("perf map", root, path, started_unix_ns);
 	map->in_backlog = true;
-	map->memory_limit_bytes = SIZE_MAX;
+	map->memory.limit_bytes = SIZE_MAX;
 	return map;
 }
 
 void perf_map_limit_memory(struct perf_map *map, size_t total_bytes)
 {
-	map->memory_limit_bytes = total_bytes;
+	map->memory.limit_bytes = total_bytes;
 }
 
 void perf_map_follow(struct perf_map *map, const struct jit_code *jit)
 {
-	map->jit = jit;
+	map->file.jit = jit;
 }
 
 void perf_map_free(struct perf_map *map)
 {
 	if (!map)
 		return;
-	total_memory_bytes -= map->memory_bytes;
+	name_memory_set(&map->memory, 0);
 	name_index_deinit(&map->index);
-	cleanup_fd(&map->fd);
-	target_root_release(map->root);
-	free(map->problem);
-	free(map->path);
+	published_file_deinit(&map->file);
 	pthread_mutex_destroy(&map->lock);
 	free(map);
-}
-
-PRINTF_LIKE(2) static void set_problem(struct perf_map *map, const char *format, ...)
-{
-	free(map->problem);
-	map->problem = FORMAT_ARGUMENTS(format);
 }
 
 static void add_line(struct perf_map *map, char *line, uint64_t position)
 {
 	map->has_valid_line |= name_index_add(&map->index, line, position);
-	size_t memory_bytes = name_index_memory_bytes(&map->index);
-	total_memory_bytes += memory_bytes - map->memory_bytes;
-	map->is_over_memory_limit = total_memory_bytes > map->memory_limit_bytes;
-	map->memory_bytes = memory_bytes;
+	name_memory_set(&map->memory, name_index_memory_bytes(&map->index));
 }
 
 static bool is_full(const struct perf_map *map)
 {
-	return map->is_over_memory_limit || map->total_bytes >= FILE_LIMIT_BYTES || name_index_is_full(&map->index);
+	return map->memory.is_over_limit || map->total_bytes >= PUBLISHED_LIMIT_BYTES ||
+	       name_index_is_full(&map->index);
 }
 
 static void rewind_file(struct perf_map *map)
@@ -141,90 +102,43 @@ static bool was_written_before(const struct stat *status, uint64_t unix_ns)
 /* After the process has ended or called exec, a file that is new or rewritten is about another program's code. */
 static bool refuse_later_program(struct perf_map *map, const struct stat *status)
 {
-	uint64_t until_ns = map->jit ? map->jit->until_ns : 0;
+	uint64_t until_ns = map->file.jit ? map->file.jit->until_ns : 0;
 	if (!until_ns || timespec_to_ns(status->st_mtim) <= monotonic_to_unix_ns(until_ns))
 		return false;
 	if (!map->has_valid_line)
-		set_problem(map, "%s was ignored: a later program with the same pid wrote to it before spperf read it",
-		            map->path);
+		published_file_set_problem(
+			&map->file,
+			"%s was ignored: a later program with the same pid wrote to it before spperf read it",
+			map->file.path);
 	return true;
 }
 
-static bool has_other_owner(const struct perf_map *map, const struct stat *status)
-{
-	return status->st_uid != 0 && status->st_uid != target_root_uid(map->root);
-}
-
-/* Any user can write to /tmp, and it may still have the map of an earlier process that had the same pid. */
+/* /tmp may still have the map of an earlier process that had the same pid. */
 static bool belongs_to_target(struct perf_map *map, const struct stat *status)
 {
-	if (has_other_owner(map, status)) {
-		set_problem(map, "%s was ignored: it belongs to user %u, and the process to user %u", map->path,
-		            status->st_uid, target_root_uid(map->root));
+	if (timespec_to_ns(status->st_mtim) + CLOCK_SLACK_NS < map->file.started_unix_ns) {
+		published_file_set_problem(&map->file, "%s was ignored: it is older than the process", map->file.path);
 		return false;
 	}
-	if (timespec_to_ns(status->st_mtim) + CLOCK_SLACK_NS < map->started_unix_ns) {
-		set_problem(map, "%s was ignored: it is older than the process", map->path);
-		return false;
-	}
-	if (map->jit && map->jit->since_ns && was_written_before(status, monotonic_to_unix_ns(map->jit->since_ns))) {
-		set_problem(map, "%s was ignored: an earlier program with the same pid wrote it", map->path);
+	if (map->file.jit && map->file.jit->since_ns &&
+	    was_written_before(status, monotonic_to_unix_ns(map->file.jit->since_ns))) {
+		published_file_set_problem(&map->file, "%s was ignored: an earlier program with the same pid wrote it",
+		                           map->file.path);
 		return false;
 	}
 	return !refuse_later_program(map, status);
 }
 
-/* A server's worker changes its user or its root directory after the fork, and the kernel reports neither. */
-static bool refresh_root(struct perf_map *map)
-{
-	map->refreshed_at_ns = monotonic_ns();
-	if (!map->jit || !map->jit->pid || map->jit->until_ns)
-		return false;
-	AUTO(target_root_release) struct target_root *root = NULL;
-	error_free(target_root_open((pid_t)map->jit->pid, &root));
-	/* The pid may belong to another process by now. */
-	uint64_t started_unix_ns = procfs_started_unix_ns(map->jit->pid);
-	if (!root || !started_unix_ns || started_unix_ns > map->started_unix_ns + TICK_SLACK_NS ||
-	    target_root_equal(root, map->root))
-		return false;
-	target_root_release(map->root);
-	map->root = TAKE(root);
-	return true;
-}
-
-/* Returns -1 if the file cannot be opened. */
-static int open_path(struct perf_map *map, struct stat *status)
-{
-	AUTO_CLOSE int fd = -1;
-	struct error *error = target_root_open_file(map->root, map->path, &fd);
-	if (error && error_errno(error) == EACCES && target_root_is_on_user_mount(map->root, map->path))
-		set_problem(map,
-		            "spperf reads no perf map from a user's FUSE mount, where %s would be (give the "
-		            "process a /tmp on tmpfs)",
-		            map->path);
-	else if (error && error_errno(error) != ENOENT)
-		set_problem(map, "%s", error_message(error));
-	error_free(error);
-	return fd >= 0 && fstat(fd, status) == 0 ? take_fd(&fd) : -1;
-}
-
 static void open_file(struct perf_map *map)
 {
-	map->opened_at_ns = monotonic_ns();
 	struct stat status;
-	AUTO_CLOSE int fd = open_path(map, &status);
-	bool may_have_changed =
-		fd >= 0 ? has_other_owner(map, &status) : map->opened_at_ns > map->refreshed_at_ns + REFRESH_PAUSE_NS;
-	if (map->fd < 0 && may_have_changed && refresh_root(map)) {
-		cleanup_fd(&fd);
-		fd = open_path(map, &status);
-	}
-	if (fd < 0 || (map->fd >= 0 && status.st_ino == map->inode) || !belongs_to_target(map, &status))
+	AUTO_CLOSE int fd = published_file_open(&map->file, &status);
+	if (fd < 0 || (map->file.fd >= 0 && status.st_ino == map->inode) || !belongs_to_target(map, &status))
 		return;
-	cleanup_fd(&map->fd);
-	map->fd = take_fd(&fd);
+	cleanup_fd(&map->file.fd);
+	map->file.fd = take_fd(&fd);
 	map->inode = status.st_ino;
-	free(TAKE(map->problem));
+	free(TAKE(map->file.problem));
 	rewind_file(map);
 }
 
@@ -259,7 +173,7 @@ static void parse_lines(struct perf_map *map, char *text, size_t length)
 /* If someone truncates the map of a running process, the process writes on at its old offset, which leaves a hole. */
 static void skip_hole(struct perf_map *map, off_t file_bytes)
 {
-	off_t data = lseek(map->fd, map->offset, SEEK_DATA);
+	off_t data = lseek(map->file.fd, map->offset, SEEK_DATA);
 	data = data < 0 && errno == ENXIO ? file_bytes : MIN(data, file_bytes);
 	if (data > (off_t)map->offset) {
 		rewind_file(map);
@@ -272,27 +186,27 @@ static bool start_again(struct perf_map *map, const struct stat *status)
 {
 	rewind_file(map);
 	if (refuse_later_program(map, status))
-		cleanup_fd(&map->fd);
-	return map->fd >= 0;
+		cleanup_fd(&map->file.fd);
+	return map->file.fd >= 0;
 }
 
 /*
- * Reads up to PIECE_BYTES of the file, and returns whether there may be more. Only whole lines are consumed, since the
- * writer may be in the middle of one.
+ * Reads a piece of the file, and returns whether there may be more. Only whole lines are consumed, since the writer may
+ * be in the middle of one. A line that is longer than a piece is skipped.
  */
 static bool read_piece(struct perf_map *map)
 {
 	/* Reading no more than the file's size keeps us out of synthetic files such as /proc/kmsg, whose size is 0. */
 	struct stat status;
-	if (map->fd < 0 || is_full(map) || fstat(map->fd, &status) != 0)
+	if (map->file.fd < 0 || is_full(map) || fstat(map->file.fd, &status) != 0)
 		return false;
 	if ((uint64_t)status.st_size < map->offset && !start_again(map, &status))
 		return false;
-	if (status.st_size - map->offset > PIECE_BYTES)
+	if (status.st_size - map->offset > PUBLISHED_PIECE_BYTES)
 		skip_hole(map, status.st_size);
-	size_t wanted = MIN(status.st_size - map->offset, PIECE_BYTES) + map->tail_bytes;
+	size_t wanted = MIN(status.st_size - map->offset, PUBLISHED_PIECE_BYTES) + map->tail_bytes;
 	AUTO_FREE char *buffer = reallocate(NULL, wanted + 1);
-	ssize_t count = wanted ? pread(map->fd, buffer, wanted, map->offset - map->tail_bytes) : -1;
+	ssize_t count = wanted ? pread(map->file.fd, buffer, wanted, map->offset - map->tail_bytes) : -1;
 	if (count < (ssize_t)map->tail_bytes)
 		return false;
 	if (memcmp(buffer, map->tail, map->tail_bytes) != 0) {
@@ -303,7 +217,7 @@ static bool read_piece(struct perf_map *map)
 	char *text = buffer + map->tail_bytes;
 	size_t length = count - map->tail_bytes;
 	size_t whole_bytes = length_of_whole_lines(text, length);
-	bool is_long_line = !whole_bytes && length == PIECE_BYTES;
+	bool is_long_line = !whole_bytes && length == PUBLISHED_PIECE_BYTES;
 	size_t consumed = is_long_line ? length : whole_bytes;
 	map->tail_bytes = MIN(sizeof(map->tail), map->tail_bytes + consumed);
 	memcpy(map->tail, text + consumed - map->tail_bytes, map->tail_bytes);
@@ -312,9 +226,11 @@ static bool read_piece(struct perf_map *map)
 	map->offset += consumed;
 	map->total_bytes += consumed;
 	if (is_full(map))
-		set_problem(map, "%s is too large: after its first %td lines, JIT code stays unnamed%s", map->path,
-		            arrlen(map->index.lines), map->is_over_memory_limit ? " (raise --memory-limit)" : "");
-	return length == PIECE_BYTES;
+		published_file_set_problem(&map->file,
+		                           "%s is too large: after its first %td lines, JIT code stays unnamed%s",
+		                           map->file.path, arrlen(map->index.lines),
+		                           map->memory.is_over_limit ? " (raise --memory-limit)" : "");
+	return length == PUBLISHED_PIECE_BYTES;
 }
 
 static bool advance(struct perf_map *map)
@@ -333,8 +249,9 @@ uint32_t perf_map_generation(struct perf_map *map, uint64_t address, uint64_t ti
 {
 	LOCK_SCOPE(&map->lock);
 	if (time_ns >= map->read_at_ns) {
-		uint64_t pause_ns = map->fd < 0 && map->jit && map->jit->parent ? CHILD_OPEN_PAUSE_NS : REOPEN_PAUSE_NS;
-		if (!map->opened_at_ns || monotonic_ns() - map->opened_at_ns > pause_ns)
+		uint64_t pause_ns = map->file.fd < 0 && map->file.jit && map->file.jit->parent ? CHILD_OPEN_PAUSE_NS
+		                                                                               : REOPEN_PAUSE_NS;
+		if (!map->file.opened_at_ns || monotonic_ns() - map->file.opened_at_ns > pause_ns)
 			open_file(map);
 		advance(map);
 	}
@@ -363,11 +280,11 @@ void perf_map_take_last_line(struct perf_map *map)
 {
 	LOCK_SCOPE(&map->lock);
 	struct stat status;
-	if (map->fd < 0 || is_full(map) || map->inside_long_line || fstat(map->fd, &status) != 0)
+	if (map->file.fd < 0 || is_full(map) || map->inside_long_line || fstat(map->file.fd, &status) != 0)
 		return;
-	size_t length = MIN(status.st_size - map->offset, PIECE_BYTES);
+	size_t length = MIN(status.st_size - map->offset, PUBLISHED_PIECE_BYTES);
 	AUTO_FREE char *line = allocate(length + 1, 1);
-	if (length && pread(map->fd, line, length, map->offset) > 0 && !strpbrk(line, "\r\n"))
+	if (length && pread(map->file.fd, line, length, map->offset) > 0 && !strpbrk(line, "\r\n"))
 		add_line(map, line, map->total_bytes);
 }
 
@@ -385,11 +302,11 @@ char *perf_map_name(struct perf_map *map, uint64_t address, uint32_t generation)
 struct perf_map_mark perf_map_mark(struct perf_map *map, uint64_t unix_ns)
 {
 	LOCK_SCOPE(&map->lock);
-	if (map->fd < 0)
+	if (map->file.fd < 0)
 		open_file(map);
 	struct perf_map_mark mark = { .possible_bytes = map->total_bytes };
 	struct stat status;
-	if (map->fd < 0 || fstat(map->fd, &status) != 0)
+	if (map->file.fd < 0 || fstat(map->file.fd, &status) != 0)
 		return mark;
 	mark.possible_bytes += (uint64_t)status.st_size - MIN(map->offset, (uint64_t)status.st_size);
 	if (was_written_before(&status, unix_ns))
@@ -419,8 +336,8 @@ char *perf_map_name_at(struct perf_map *map, uint64_t address, struct perf_map_m
 char *perf_map_problem(struct perf_map *map)
 {
 	LOCK_SCOPE(&map->lock);
-	if (!map->problem && map->total_bytes && !map->has_valid_line)
+	if (!map->file.problem && map->total_bytes && !map->has_valid_line)
 		return format_string("%s has no line of the form START SIZE NAME, with hexadecimal numbers, in UTF-8",
-		                     map->path);
-	return copy_string(map->problem);
+		                     map->file.path);
+	return copy_string(map->file.problem);
 }

@@ -11,8 +11,6 @@
 #define PAGE_SHIFT 12
 /* What a page takes in the index, besides its list of lines. */
 #define PAGE_ENTRY_BYTES 96
-/* How many of the lines that touch a page are tried, so that a look-up takes bounded time. */
-#define SEARCH_LIMIT 16384
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
@@ -38,13 +36,13 @@ bool name_index_is_full(const struct name_index *index)
 	       index->page_link_count >= PAGE_LINK_LIMIT;
 }
 
-static ARRAY(const uint32_t) lines_near(const struct name_index *index, uint64_t address)
+ARRAY(const uint32_t) name_index_near(const struct name_index *index, uint64_t address)
 {
 	uint64_t key = address >> PAGE_SHIFT;
 	return map_get(index->pages, key);
 }
 
-static bool covers(const struct name_index *index, uint32_t number, uint64_t address)
+bool name_index_covers(const struct name_index *index, uint32_t number, uint64_t address)
 {
 	const struct map_line *line = &index->lines[number - 1];
 	return address - line->start < line->size_bytes;
@@ -52,18 +50,18 @@ static bool covers(const struct name_index *index, uint32_t number, uint64_t add
 
 uint32_t name_index_find_newest(const struct name_index *index, uint64_t address, uint32_t count)
 {
-	ARRAY(const uint32_t) numbers = lines_near(index, address);
-	for (size_t left = arrlenu(numbers), tried = 0; left && tried < SEARCH_LIMIT; left--, tried++)
-		if (numbers[left - 1] <= count && covers(index, numbers[left - 1], address))
+	ARRAY(const uint32_t) numbers = name_index_near(index, address);
+	for (size_t left = arrlenu(numbers), tried = 0; left && tried < NAME_INDEX_SEARCH_LIMIT; left--, tried++)
+		if (numbers[left - 1] <= count && name_index_covers(index, numbers[left - 1], address))
 			return numbers[left - 1];
 	return 0;
 }
 
 uint32_t name_index_find_oldest(const struct name_index *index, uint64_t address)
 {
-	ARRAY(const uint32_t) numbers = lines_near(index, address);
-	for (size_t i = 0; i < MIN(arrlenu(numbers), SEARCH_LIMIT); i++)
-		if (covers(index, numbers[i], address))
+	ARRAY(const uint32_t) numbers = name_index_near(index, address);
+	for (size_t i = 0; i < MIN(arrlenu(numbers), NAME_INDEX_SEARCH_LIMIT); i++)
+		if (name_index_covers(index, numbers[i], address))
 			return numbers[i];
 	return 0;
 }
@@ -86,16 +84,16 @@ uint32_t name_index_count_before(const struct name_index *index, uint64_t positi
 	return low;
 }
 
-static void add_line(struct name_index *index, uint64_t start, uint32_t size_bytes, const char *name, uint32_t position)
+static bool is_valid_range(uint64_t start, uint64_t size_bytes)
 {
-	/* The JVM writes all of its names at each dump, so a line that changes nothing is skipped. */
-	uint32_t number = name_index_find_newest(index, start, UINT32_MAX);
-	const struct map_line *same = number ? &index->lines[number - 1] : NULL;
-	if (same && same->start == start && same->size_bytes == size_bytes &&
-	    strcmp(name_index_name(index, number), name) == 0 &&
-	    name_index_find_newest(index, start + size_bytes - 1, UINT32_MAX) == number)
-		return;
+	return size_bytes && size_bytes <= CODE_LIMIT_BYTES && start <= UINT64_MAX - size_bytes;
+}
 
+uint32_t name_index_append(struct name_index *index, uint64_t start, uint64_t size_bytes, const char *name,
+                           uint32_t position)
+{
+	if (!is_valid_range(start, size_bytes))
+		return 0;
 	arrput(index->lines, ((struct map_line){ start, size_bytes, arrlenu(index->names) }));
 	arrput(index->positions, position);
 	size_t name_bytes = strlen(name) + 1;
@@ -105,6 +103,17 @@ static void add_line(struct name_index *index, uint64_t start, uint32_t size_byt
 		arrput(page->value, arrlenu(index->lines));
 		index->page_link_count++;
 	}
+	return arrlenu(index->lines);
+}
+
+/* The JVM writes all of its names at each dump, so most of its lines change nothing. */
+static bool is_repeated(const struct name_index *index, uint64_t start, uint64_t size_bytes, const char *name)
+{
+	uint32_t number = name_index_find_newest(index, start, UINT32_MAX);
+	const struct map_line *same = number ? &index->lines[number - 1] : NULL;
+	return same && same->start == start && same->size_bytes == size_bytes &&
+	       strcmp(name_index_name(index, number), name) == 0 &&
+	       name_index_find_newest(index, start + size_bytes - 1, UINT32_MAX) == number;
 }
 
 /* Both numbers are hexadecimal, with or without 0x. The name is the rest of the line. */
@@ -120,7 +129,7 @@ bool name_index_add(struct name_index *index, char *line, uint32_t position)
 	name += strspn(name, " \t");
 	for (char *end = name + strlen(name); end > name && isspace((unsigned char)end[-1]);)
 		*--end = '\0';
-	if (*name && size_bytes && size_bytes <= CODE_LIMIT_BYTES && start <= UINT64_MAX - size_bytes)
-		add_line(index, start, size_bytes, name, position);
+	if (*name && !is_repeated(index, start, size_bytes, name))
+		name_index_append(index, start, size_bytes, name, position);
 	return true;
 }

@@ -1,4 +1,7 @@
-/* The lines of one perf map, by address. Lines are numbered from 1 in the order of their adding. Not thread-safe. */
+/*
+ * Named ranges of code by address: the lines of a perf map, or the like from a jitdump. Lines are numbered from 1 in
+ * the order of their adding. Not thread-safe.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -9,6 +12,8 @@
 
 /* An index takes at most 2 to the power of this many lines. */
 #define NAME_INDEX_LINE_BITS 22
+/* How many of the lines that touch a page are tried, so that a look-up takes bounded time. */
+#define NAME_INDEX_SEARCH_LIMIT 16384
 
 struct map_line {
 	uint64_t start;
@@ -39,6 +44,15 @@ bool name_index_is_full(const struct name_index *index);
 
 /* Parses and adds a line, unless it changes nothing. Returns false if it is not of the form `START SIZE NAME`. */
 bool name_index_add(struct name_index *index, char *line, uint32_t position);
+
+/* Adds a line, and returns its number. Returns 0 if the range is empty, or too large to be code. */
+uint32_t name_index_append(struct name_index *index, uint64_t start, uint64_t size_bytes, const char *name,
+                           uint32_t position);
+
+/* The numbers of the lines that touch the address's page, oldest first. Valid until the next line is added. */
+ARRAY(const uint32_t) name_index_near(const struct name_index *index, uint64_t address);
+
+bool name_index_covers(const struct name_index *index, uint32_t number, uint64_t address);
 
 /* The number of lines that began before that position. */
 uint32_t name_index_count_before(const struct name_index *index, uint64_t position);
