@@ -22,6 +22,16 @@ struct foreign_code {
 	char *path;
 };
 
+/* A JIT announces its jitdump file by mapping it as executable. */
+struct mapped_dump {
+	char *path;
+	/* The mapping was made by an ancestor, before the fork. */
+	bool is_inherited;
+};
+
+/* Further jitdump files of one process are left out. */
+#define JIT_DUMP_LIMIT 8
+
 struct jit_code {
 	/* The process's id in our pid namespace. */
 	uint32_t pid;
@@ -44,6 +54,10 @@ struct jit_code {
 	/* Where a runtime keeps the names that the process publishes, which its children need too. */
 	struct file_extension *_Atomic published_names;
 
+	/* An element does not change once it is counted. */
+	struct mapped_dump dumps[JIT_DUMP_LIMIT];
+	atomic_size_t dump_count;
+
 	/* Guards `foreign`. */
 	pthread_mutex_t lock;
 	ARRAY(struct foreign_code) foreign;
@@ -56,6 +70,12 @@ struct jit_code *jit_code_create(void);
 
 /* Frees all but `parent` and `published_names`. Accepts NULL. */
 void jit_code_free(struct jit_code *jit);
+
+/* The pid in the name of a jitdump file, which is jit-PID.dump. Returns 0 for any other path. */
+uint32_t jitdump_pid_in_path(const char *path);
+
+/* Copies the path, unless it is listed already. Only one thread at a time may call this. */
+void jit_code_add_dump(struct jit_code *jit, const char *path, bool is_inherited);
 
 /* Copies the path. After 1,024 mappings, further ones are left out. */
 void jit_code_add_foreign(struct jit_code *jit, struct foreign_code code);

@@ -42,19 +42,23 @@ static struct code_file *find_parent_code(struct processes *processes, uint32_t 
 	return create_jit_file(pid, identity, root, grandparent);
 }
 
+static struct jit_code *obtain_jit_code(struct processes *processes, struct process *process, uint32_t tid)
+{
+	if (process->jit)
+		return process->jit->jit;
+	process_refresh_root(processes, process, tid);
+	struct process_identity identity = processes->settings.system->identify(process->key);
+	AUTO(code_file_release) struct code_file *parent = find_parent_code(processes, identity.forked_from, 0);
+	process->jit = create_jit_file(process->key, identity, process->root, parent);
+	process->jit->jit->since_ns = process->jit_since_ns;
+	process->jit->jit->is_dotnet = process->is_dotnet;
+	return process->jit->jit;
+}
+
 struct code_file *process_add_jit_code(struct processes *processes, struct process *process, uint32_t tid,
                                        const struct kernel_mapping *mapping)
 {
-	if (!process->jit) {
-		process_refresh_root(processes, process, tid);
-		struct process_identity identity = processes->settings.system->identify(process->key);
-		AUTO(code_file_release)
-		struct code_file *parent = find_parent_code(processes, identity.forked_from, 0);
-		process->jit = create_jit_file(process->key, identity, process->root, parent);
-		process->jit->jit->since_ns = process->jit_since_ns;
-		process->jit->jit->is_dotnet = process->is_dotnet;
-	}
-	struct jit_code *jit = process->jit->jit;
+	struct jit_code *jit = obtain_jit_code(processes, process, tid);
 	if (mapping->inode && mapping_is_memory(mapping))
 		jit->is_shared = true;
 	else if (!mapping_may_be_memory(mapping))
@@ -62,8 +66,15 @@ struct code_file *process_add_jit_code(struct processes *processes, struct proce
 	return process->jit;
 }
 
-void process_note_runtime(struct process *process, const struct kernel_mapping *mapping)
+void process_note_runtime(struct processes *processes, struct process *process, const struct mapping_origin *origin)
 {
+	const struct kernel_mapping *mapping = &origin->mapping;
+	uint32_t writer_pid = mapping->inode ? jitdump_pid_in_path(mapping->path) : 0;
+	if (writer_pid) {
+		struct jit_code *jit = obtain_jit_code(processes, process, origin->tid);
+		/* /proc also lists the mappings that a process has inherited. */
+		jit_code_add_dump(jit, mapping->path, !origin->time_ns && writer_pid != process->jit->owner.inner_pid);
+	}
 	process->is_dotnet |= strncmp(path_basename(mapping->path), "libcoreclr.so", strlen("libcoreclr.so")) == 0;
 	if (process->jit && process->is_dotnet)
 		process->jit->jit->is_dotnet = true;
@@ -76,6 +87,9 @@ void process_inherit_jit_code(struct processes *processes, struct process *child
 	child->jit =
 		create_jit_file(child->key, processes->settings.system->identify(child->key), child->root, parent->jit);
 	child->jit->jit->since_ns = child->jit_since_ns;
+	/* The last place is kept for a file of the child's own. */
+	for (size_t i = 0; i < MIN(parent->jit->jit->dump_count, JIT_DUMP_LIMIT - 1); i++)
+		jit_code_add_dump(child->jit->jit, parent->jit->jit->dumps[i].path, true);
 	address_space_replace(&child->space, parent->jit, (struct mapped_range){ .end = UINT64_MAX }, child->jit);
 	const struct process_reporter *reporter = &processes->settings.reporter;
 	reporter->jit_code_forked(reporter->context, child->jit);

@@ -13,8 +13,8 @@
 struct code_file *process_add_jit_code(struct processes *processes, struct process *process, uint32_t tid,
                                        const struct kernel_mapping *mapping);
 
-/* Checks whether a new mapping shows which runtime the process has. */
-void process_note_runtime(struct process *process, const struct kernel_mapping *mapping);
+/* Checks whether a new mapping shows which runtime the process has, or announces a jitdump file. */
+void process_note_runtime(struct processes *processes, struct process *process, const struct mapping_origin *origin);
 
 /* Makes the JIT code that a child has just inherited the child's own, with a link to the parent's. */
 void process_inherit_jit_code(struct processes *processes, struct process *child, const struct process *parent);

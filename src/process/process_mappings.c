@@ -28,11 +28,12 @@ static void add_mapping(struct processes *processes, struct process *process, st
 	const struct mapping *previous = address_space_find(&process->space, mapping->start, UINT64_MAX - 1);
 	if (previous && previous->range.end < mapping->end)
 		previous = NULL;
-	process_note_runtime(process, mapping);
+	process_note_runtime(processes, process, &origin);
 	struct code_file *file = file_cache_kernel_code(processes->files, mapping->path);
 	if (file) {
 		/* This code is the same in every process, so there is nothing to open. */
-	} else if (!mapping->inode && !may_be_copy) {
+	} else if ((!mapping->inode && !may_be_copy) || jitdump_pid_in_path(mapping->path)) {
+		/* A jitdump file holds no code that runs, and may still be empty. */
 		file = process_add_jit_code(processes, process, origin.tid, mapping);
 	} else if (!origin.time_ns && previous && previous->range.start == mapping->start &&
 	           previous->file->inode == mapping->inode && (mapping->inode || previous->file->request)) {

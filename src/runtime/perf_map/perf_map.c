@@ -1,12 +1,13 @@
 /*
- * A forked child also runs code that only the maps of its ancestors name. So an address is looked up in the process's
- * own map first, and then in each ancestor's map as it was at the fork.
+ * An address is looked up in the process's jitdump files first, and then in its perf map. A forked child also runs code
+ * that only the maps of its ancestors name, so the last resort is each ancestor's map as it was at the fork.
  */
 #include "runtime/perf_map/perf_map.h"
 
 #include <string.h>
 
 #include "base/clock.h"
+#include "runtime/perf_map/jitdump.h"
 #include "runtime/perf_map/map_file.h"
 
 #define RETRY_INTERVAL_NS NS_PER_SECOND
@@ -17,10 +18,16 @@
  */
 #define ANCESTOR_SHIFT PERF_MAP_GENERATION_BITS
 #define LINE_MASK ((UINT32_C(1) << ANCESTOR_SHIFT) - 1)
+/* With this bit, the rest of a generation is the number of an observation of the process's jitdump. */
+#define GENERATION_OF_JITDUMP (UINT32_C(1) << 28)
+_Static_assert(JIT_DEPTH_LIMIT < GENERATION_OF_JITDUMP >> ANCESTOR_SHIFT &&
+                       GENERATION_OF_JITDUMP >> JITDUMP_OBSERVATION_BITS,
+               "the two kinds of generation must not overlap");
 
-/* The map of one process, which lives as long as that process's JIT code. */
+/* The files of one process, which live as long as that process's JIT code. */
 struct published_names {
 	struct file_extension base;
+	struct jitdump *dump;
 	struct perf_map *map;
 	/* How much of the parent's map had been written at the fork. */
 	struct perf_map_mark fork;
@@ -107,15 +114,49 @@ static char *find_name(struct perf_map_symbolizer *perf_map, const struct symbol
 	return name;
 }
 
+static void answer_from_jitdump(const struct symbol_batch *batch, size_t index, struct jitdump_name name)
+{
+	struct source_frame frame = { .function = name.function, .file = name.file, .line = name.line };
+	batch->receive(batch->context, index,
+	               &(struct symbol_answer){ .chain = { .frames = &frame, .count = 1, .named = true },
+	                                        .quality = name.file ? QUALITY_LINES : QUALITY_FUNCTIONS });
+	free(name.function);
+	free(name.file);
+}
+
+/* Answers the query with that index, and returns true, if its address has a name. */
+static bool answer(struct perf_map_symbolizer *perf_map, const struct symbol_batch *batch, size_t index)
+{
+	struct symbol_query query = batch->queries[index];
+	query.is_repeat |= perf_map->is_last_round;
+	if (query.generation & GENERATION_OF_JITDUMP) {
+		struct jitdump_name name;
+		enum jitdump_outcome outcome = jitdump_name(
+			perf_map->lineage[0]->dump, query.generation & ~GENERATION_OF_JITDUMP, perf_map->is_last_round, &name);
+		if (outcome == JITDUMP_NAMED)
+			answer_from_jitdump(batch, index, name);
+		if (outcome != JITDUMP_UNLISTED)
+			return outcome == JITDUMP_NAMED;
+		query.generation = 0;
+	}
+	AUTO_FREE char *name = find_name(perf_map, &query);
+	if (name)
+		symbol_batch_answer_name(batch, index, name);
+	return name != NULL;
+}
+
 /* The advice to write a perf map does not help for code that comes from a file, so such code gets its own reason. */
 static void explain_unnamed(struct perf_map_symbolizer *perf_map, uint64_t address)
 {
 	const char *path = jit_code_find_foreign(perf_map->jit, address).path;
 	const char *suffix = path ? strrchr(path, '.') : NULL;
 	if (suffix && strcmp(suffix, ".dll") == 0 && perf_map->jit->is_dotnet) {
+		/* A jitdump lists precompiled methods, and leaves out only some stubs. */
+		if (perf_map->jit->dump_count)
+			return;
 		static const char advice[] =
 			"precompiled (ReadyToRun) .NET methods have no names, because .NET leaves them out of its perf "
-			"map (start the program with DOTNET_PerfMapEnabled=3 and DOTNET_ReadyToRun=0)";
+			"map (start the program with DOTNET_PerfMapEnabled=2, for a jitdump)";
 		notices_add(&perf_map->notices, "%s", advice);
 		set_reason(perf_map, "%s", advice);
 	} else if (path && perf_map->is_last_round) {
@@ -130,16 +171,11 @@ static void resolve(struct symbolizer *symbolizer, const struct symbol_batch *ba
 	struct perf_map_symbolizer *perf_map = perf_map_of(symbolizer);
 	perf_map->is_last_round &= batch->is_last_chance;
 	for (size_t i = 0; i < arrlenu(batch->queries); i++) {
-		struct symbol_query query = batch->queries[i];
-		bool is_first = !query.is_repeat;
-		query.is_repeat |= perf_map->is_last_round;
-		AUTO_FREE char *name = find_name(perf_map, &query);
-		if (name) {
-			symbol_batch_answer_name(batch, i, name);
+		if (answer(perf_map, batch, i))
 			continue;
-		}
+		bool is_first = !batch->queries[i].is_repeat;
 		if (is_first || perf_map->is_last_round)
-			explain_unnamed(perf_map, query.address);
+			explain_unnamed(perf_map, batch->queries[i].address);
 		if (is_first) {
 			batch->receive(batch->context, i, &(struct symbol_answer){ .is_provisional = true });
 			/* The name may be in a line that is written but not read yet, so one retry is always due. */
@@ -157,7 +193,7 @@ static bool should_retry(struct symbolizer *symbolizer, __attribute__((unused)) 
 	size_t earlier_count = perf_map->name_count;
 	bool has_new_unnamed = perf_map->has_new_unnamed;
 	perf_map->has_new_unnamed = false;
-	perf_map->name_count = 0;
+	perf_map->name_count = jitdump_update(perf_map->lineage[0]->dump);
 	FOR_EACH(names, perf_map->lineage) {
 		size_t count = perf_map_update((*names)->map);
 		perf_map->name_count += count;
@@ -174,7 +210,8 @@ static bool should_retry(struct symbolizer *symbolizer, __attribute__((unused)) 
 static bool give_up(struct symbolizer *symbolizer, struct code_file *file, struct notices *notices)
 {
 	struct perf_map_symbolizer *perf_map = perf_map_of(symbolizer);
-	bool has_problem = false;
+	jitdump_take_notices(perf_map->lineage[0]->dump, notices);
+	bool has_problem = jitdump_add_problems(perf_map->lineage[0]->dump, notices);
 	FOR_EACH(names, perf_map->lineage) {
 		AUTO_FREE char *problem = perf_map_problem((*names)->map);
 		if (problem)
@@ -184,7 +221,7 @@ static bool give_up(struct symbolizer *symbolizer, struct code_file *file, struc
 	AUTO_FREE char *reason = TAKE(perf_map->unnamed_reason);
 	if (reason)
 		notices_add(notices, "%s", reason);
-	if (!file->owner.inner_pid)
+	if (!file->owner.inner_pid && !file->jit->dump_count)
 		notices_add(notices, "a process ended before spperf learned its pid in its container, so its perf map "
 		                     "was not found");
 	/* Every JIT leaves a few stubs out of its map, so a map that has any names counts as having symbols. */
@@ -194,6 +231,7 @@ static bool give_up(struct symbolizer *symbolizer, struct code_file *file, struc
 static void sweep(struct symbolizer *symbolizer, struct notices *notices)
 {
 	notices_move(notices, &perf_map_of(symbolizer)->notices);
+	jitdump_take_notices(perf_map_of(symbolizer)->lineage[0]->dump, notices);
 }
 
 static void free_symbolizer(struct symbolizer *symbolizer)
@@ -207,6 +245,7 @@ static void free_symbolizer(struct symbolizer *symbolizer)
 
 static void destroy_names(struct file_extension *extension)
 {
+	jitdump_free(((struct published_names *)extension)->dump);
 	perf_map_free(((struct published_names *)extension)->map);
 	free(extension);
 }
@@ -220,6 +259,7 @@ static const struct published_names *names_of(const struct code_file *file, size
 		return (struct published_names *)existing;
 	struct published_names *names = NEW(struct published_names);
 	names->base.destroy = destroy_names;
+	names->dump = jitdump_create(jit, file->root, file->owner, limit_bytes);
 	names->map = perf_map_create(file->root, file->owner.inner_pid, file->owner.started_unix_ns);
 	perf_map_limit_memory(names->map, limit_bytes);
 	perf_map_follow(names->map, jit);
@@ -253,10 +293,13 @@ struct symbolizer *perf_map_symbolizer_create(const struct code_file *file, size
 uint32_t perf_map_frame_generation(struct symbolizer *symbolizer, uint64_t address, uint64_t time_ns)
 {
 	const struct perf_map_symbolizer *perf_map = perf_map_of(symbolizer);
+	struct jitdump_sample dumped = jitdump_observe(perf_map->lineage[0]->dump, address, time_ns);
+	if (dumped.observation && !dumped.is_unlisted)
+		return GENERATION_OF_JITDUMP | dumped.observation;
 	uint32_t generation = perf_map_generation(perf_map->lineage[0]->map, address, time_ns);
 	for (uint32_t i = 1; !generation && perf_map->jit->is_shared && i < arrlenu(perf_map->lineage); i++) {
 		uint32_t line = perf_map_generation(perf_map->lineage[i]->map, address, time_ns);
 		generation = line ? i << ANCESTOR_SHIFT | line : 0;
 	}
-	return generation;
+	return generation || !dumped.observation ? generation : GENERATION_OF_JITDUMP | dumped.observation;
 }

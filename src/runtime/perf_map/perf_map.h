@@ -1,5 +1,5 @@
 /*
- * Names the code of any JIT compiler that lists it in /tmp/perf-PID.map, as Node, the JVM, .NET and Mono can. This
+ * Names the code of any JIT compiler that lists it in /tmp/perf-PID.map or in a jitdump file, as .NET and Mono can. This
  * serves the JIT code that no runtime (runtime/runtime.h) has replaced with frames of its own.
  */
 #pragma once
@@ -13,7 +13,7 @@
 struct symbolizer *perf_map_symbolizer_create(const struct code_file *file, size_t limit_bytes);
 
 /*
- * A JIT reuses addresses, so a frame records in its generation which line of the map covered its address at the time of
+ * A JIT reuses addresses, so a frame records in its generation which code was at its address at the time of
  * the sample. Several threads may call this at once, and also while another symbolizes.
  */
 uint32_t perf_map_frame_generation(struct symbolizer *symbolizer, uint64_t address, uint64_t time_ns);
