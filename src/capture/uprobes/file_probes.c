@@ -20,9 +20,22 @@ struct probed_process *file_probes_add_process(struct file_probes *probes, uint3
 	return map_find_or_add(probes->processes, pid);
 }
 
+static bool has_any_point(const struct file_probes *probes, const struct file_mapping *mapped)
+{
+	const struct kernel_mapping *mapping = &mapped->origin.mapping;
+	FOR_EACH(point, probes->file->plan.points)
+		if (point->address + mapped->bias - mapping->start < mapping->end - mapping->start)
+			return true;
+	return false;
+}
+
 void file_probes_add_mapping(struct file_probes *probes, const struct file_mapping *mapped)
 {
 	const struct mapping_origin *origin = &mapped->origin;
+	/* V8 maps a part of its file a second time. The probed code stays where it was. */
+	const struct probed_process *known = map_find(probes->processes, origin->pid);
+	if (known && known->text.end && !has_any_point(probes, mapped))
+		return;
 	/* The process is a new child, so any entry with its pid belongs to an earlier process. */
 	if (mapped->is_inherited)
 		file_probes_forget_process(probes, origin->pid);
