@@ -9,6 +9,7 @@
 #include "process/file_cache.h"
 #include "process/live_system.h"
 #include "process/text_copy.h"
+#include "runtime/perf_map/jitdump.h"
 #include "runtime/perf_map/map_file.h"
 #include "runtime/runtime.h"
 
@@ -20,6 +21,8 @@ struct mapped_code {
 	ARRAY(struct code_file *) files;
 	ARRAY(struct mapped_range) copy_candidates;
 	bool has_jit_code;
+	/* Lists the jitdump files among the mappings. */
+	struct jit_code *jit;
 };
 
 /* Returns a new reference to the file of the mapping that is being visited, or NULL for JIT code. */
@@ -39,6 +42,10 @@ static void visit_mapping(void *context, const struct kernel_mapping *mapping)
 {
 	struct mapped_code *mapped_code = context;
 	mapped_code->origin.mapping = *mapping;
+	if (jitdump_pid_in_path(mapping->path)) {
+		jit_code_add_dump(mapped_code->jit, mapping->path, false);
+		return;
+	}
 	AUTO(code_file_release) struct code_file *file = find_file(mapped_code);
 	mapped_code->has_jit_code |= !file;
 	FOR_EACH(known, mapped_code->files) {
@@ -139,6 +146,23 @@ static void diagnose_symbols(ARRAY(struct code_file *const) files, ARRAY(struct 
 	strings_free(notices);
 }
 
+static void diagnose_jitdump(const struct mapping_origin *origin, struct jit_code *jit, ARRAY(struct finding) *findings)
+{
+	jit->pid = origin->pid;
+	AUTO(jitdump_free)
+	struct jitdump *dump = jitdump_create(jit, origin->root, live_system.identify(origin->pid), SIZE_MAX);
+	size_t name_count = jitdump_update(dump);
+	const char *path = jit->dumps[jit->dump_count - 1].path;
+	struct notices problems = { 0 };
+	if (jitdump_add_problems(dump, &problems))
+		findings_add(findings, "JIT", VERDICT_LIMITED, NULL, "%s", problems.lines[0]);
+	else if (name_count)
+		findings_add(findings, "JIT", VERDICT_OK, NULL, "%s has symbols for the JIT-compiled code", path);
+	else
+		findings_add(findings, "JIT", VERDICT_LIMITED, NULL, "%s has no symbols yet", path);
+	notices_clear(&problems);
+}
+
 static void diagnose_jit(const struct mapping_origin *origin, ARRAY(struct finding) *findings)
 {
 	struct process_identity identity = live_system.identify(origin->pid);
@@ -169,7 +193,9 @@ static void diagnose_files(const struct mapped_code *mapped_code, const struct p
 	struct found_runtimes runtimes = diagnose_runtimes(mapped_code->files, findings);
 	diagnose_markers(mapped_code->files, runtimes.has_any, findings);
 	diagnose_symbols(mapped_code->files, findings);
-	if (mapped_code->has_jit_code && !runtimes.has_jit_compiler && mapped_code->origin.root)
+	if (mapped_code->jit->dump_count && mapped_code->origin.root)
+		diagnose_jitdump(&mapped_code->origin, mapped_code->jit, findings);
+	else if (mapped_code->has_jit_code && !runtimes.has_jit_compiler && mapped_code->origin.root)
 		diagnose_jit(&mapped_code->origin, findings);
 }
 
@@ -185,6 +211,7 @@ void diagnose_process(uint32_t pid, ARRAY(struct finding) *findings)
 	struct mapped_code mapped_code = { .origin = { .pid = status.pid, .tid = tid },
 		                           .cache = file_cache_create(&live_system, (struct runtime_recognizer){ 0 },
 		                                                      SIZE_MAX) };
+	mapped_code.jit = jit_code_create();
 	mapped_code.origin.root = file_cache_root(mapped_code.cache, tid);
 	mapped_code.copy_candidates = text_copy_find_candidates(&live_system, tid);
 	if (procfs_visit_mappings(tid, visit_mapping, &mapped_code))
@@ -196,6 +223,7 @@ void diagnose_process(uint32_t pid, ARRAY(struct finding) *findings)
 	FOR_EACH(file, mapped_code.files)
 		code_file_release(*file);
 	arrfree(mapped_code.files);
+	jit_code_free(mapped_code.jit);
 	arrfree(mapped_code.copy_candidates);
 	target_root_release(mapped_code.origin.root);
 	file_cache_release(mapped_code.cache);

@@ -73,7 +73,8 @@ static void add_new_files(struct jitdump *dump)
 	while (arrlenu(dump->files) < dump->jit->dump_count) {
 		const struct mapped_dump *mapped = &dump->jit->dumps[arrlenu(dump->files)];
 		struct jitdump_file file = {
-			.published = published_file_at("jitdump", dump->root, mapped->path, dump->owner.started_unix_ns),
+			.published =
+				published_file_at("jitdump", dump->root, mapped->path, dump->owner.started_unix_ns),
 			.clock = jitdump_clock_of_process(dump->jit->pid),
 			.inner_pid = dump->owner.inner_pid,
 			.is_inherited = mapped->is_inherited,
@@ -92,7 +93,8 @@ static void count_memory(struct jitdump *dump)
 	if (!dump->memory.is_over_limit && arrlen(dump->observations) < OBSERVATION_LIMIT)
 		return;
 	FOR_EACH(file, dump->files)
-		jitdump_file_stop(file, "is too large, so JIT code stays unnamed from some point on (raise --memory-limit)");
+		jitdump_file_stop(file,
+		                  "is too large, so JIT code stays unnamed from some point on (raise --memory-limit)");
 }
 
 /* Reads a piece of each file that was last read before that time. Returns whether any of them may have more. */

@@ -10,8 +10,8 @@
 
 #include "base/notices.h"
 #include "binary/source_frame.h"
-#include "process/system_access.h"
 #include "process/jit_code.h"
+#include "process/system_access.h"
 
 struct jitdump;
 

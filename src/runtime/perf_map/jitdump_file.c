@@ -225,8 +225,8 @@ static bool check_header(struct jitdump_file *file, uint64_t file_bytes)
 {
 	uint8_t header[JITDUMP_HEADER_BYTES];
 	/* Reading no more than the file's size keeps us out of synthetic files such as /proc/kmsg, whose size is 0. */
-	bool has_header = file_bytes >= sizeof(header) &&
-	                  pread(file->published.fd, header, sizeof(header), 0) == sizeof(header);
+	bool has_header =
+		file_bytes >= sizeof(header) && pread(file->published.fd, header, sizeof(header), 0) == sizeof(header);
 	if (file->offset && (!has_header || memcmp(header, file->header, sizeof(header)) != 0)) {
 		jitdump_file_stop(file, "was truncated or rewritten, so JIT code stays unnamed from then on");
 	} else if (!file->offset && has_header) {
@@ -239,7 +239,8 @@ static bool check_header(struct jitdump_file *file, uint64_t file_bytes)
 static bool open_file(struct jitdump_file *file)
 {
 	struct published_file *published = &file->published;
-	if (published->fd >= 0 || (published->opened_at_ns && monotonic_ns() - published->opened_at_ns < REOPEN_PAUSE_NS))
+	if (published->fd >= 0 ||
+	    (published->opened_at_ns && monotonic_ns() - published->opened_at_ns < REOPEN_PAUSE_NS))
 		return published->fd >= 0;
 	struct stat status;
 	published->fd = published_file_open(published, &status);

@@ -131,8 +131,9 @@ static bool answer(struct perf_map_symbolizer *perf_map, const struct symbol_bat
 	query.is_repeat |= perf_map->is_last_round;
 	if (query.generation & GENERATION_OF_JITDUMP) {
 		struct jitdump_name name;
-		enum jitdump_outcome outcome = jitdump_name(
-			perf_map->lineage[0]->dump, query.generation & ~GENERATION_OF_JITDUMP, perf_map->is_last_round, &name);
+		enum jitdump_outcome outcome =
+			jitdump_name(perf_map->lineage[0]->dump, query.generation & ~GENERATION_OF_JITDUMP,
+		                     perf_map->is_last_round, &name);
 		if (outcome == JITDUMP_NAMED)
 			answer_from_jitdump(batch, index, name);
 		if (outcome != JITDUMP_UNLISTED)

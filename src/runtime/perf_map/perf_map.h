@@ -1,6 +1,6 @@
 /*
- * Names the code of any JIT compiler that lists it in /tmp/perf-PID.map or in a jitdump file, as .NET and Mono can. This
- * serves the JIT code that no runtime (runtime/runtime.h) has replaced with frames of its own.
+ * Names the code of any JIT compiler that lists it in /tmp/perf-PID.map or in a jitdump file, as .NET and Mono can.
+ * This serves the JIT code that no runtime (runtime/runtime.h) has replaced with frames of its own.
  */
 #pragma once
 
