@@ -120,7 +120,7 @@ TEST(unnamed_code_from_a_file_gets_the_advice_that_fits_the_file)
 	const char *path = record("-- sh -c 'exec \"$@\" 4<%s/libcoreclr.so' - " PRIVATE_TMP(
 					  "cat <&4 >/tmp/libcoreclr.so && exec %s /tmp/p file /tmp/System.dll"),
 	                          runtime, built_path("workloads/origins/forking_jit"), launcher);
-	assert_contains(run_ok("spperf info --json %s", path).out, "DOTNET_PerfMapEnabled=2");
+	assert_contains(run_ok("spperf info --json %s", path).out, "DOTNET_ReadyToRun=0");
 }
 
 int main(void)

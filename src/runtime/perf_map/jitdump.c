@@ -115,7 +115,7 @@ static bool read_files(struct jitdump *dump, uint64_t time_ns)
 static bool is_after_stop(const struct jitdump *dump, uint64_t time_ns)
 {
 	FOR_EACH(file, dump->files)
-		if (file->has_stopped && file->latest_ns && time_ns >= MAX(file->latest_ns, file->complete_ns))
+		if (file->has_stopped && file->latest_ns && time_ns >= jitdump_file_known_until_ns(file))
 			return true;
 	return false;
 }
@@ -180,7 +180,7 @@ static bool is_read_until(const struct jitdump *dump, uint64_t time_ns, bool is_
 static bool may_be_replaced(struct jitdump *dump, uint64_t time_ns)
 {
 	FOR_EACH(file, dump->files) {
-		if (!file->is_half_written || file->has_stopped || time_ns < file->latest_ns)
+		if (!file->is_half_written || file->has_stopped || time_ns < jitdump_file_known_until_ns(file))
 			continue;
 		notices_add(&dump->notices, "a JIT had not written the last records of its jitdump file, so %s",
 		            dump->history.has_reuse
@@ -213,6 +213,15 @@ enum jitdump_outcome jitdump_name(struct jitdump *dump, uint32_t observation, bo
 		return JITDUMP_UNCERTAIN;
 	*name = (struct jitdump_name){ copy_string(frame.function), copy_string(frame.file), frame.line };
 	return JITDUMP_NAMED;
+}
+
+bool jitdump_is_half_written(struct jitdump *dump)
+{
+	LOCK_SCOPE(&dump->lock);
+	FOR_EACH(file, dump->files)
+		if (file->is_half_written)
+			return true;
+	return false;
 }
 
 bool jitdump_add_problems(struct jitdump *dump, struct notices *notices)

@@ -62,6 +62,9 @@ struct jitdump_name {
 enum jitdump_outcome jitdump_name(struct jitdump *dump, uint32_t observation, bool is_last_chance,
                                   struct jitdump_name *name);
 
+/* Whether a file ended in the middle of a record when it was last read. */
+bool jitdump_is_half_written(struct jitdump *dump);
+
 /* Adds the reasons why files were refused or not read to their ends, and returns whether there are any. */
 bool jitdump_add_problems(struct jitdump *dump, struct notices *notices);
 

@@ -19,6 +19,9 @@
 /* What an entry of a hash map takes, with its share of the map's index. */
 #define MAP_ENTRY_BYTES 48
 
+#define DAMAGED_RECORD "has a damaged record, so JIT code stays unnamed from there on"
+#define TOO_LARGE "is too large, so JIT code stays unnamed from some point on"
+
 enum jitdump_record_type {
 	JIT_CODE_LOAD = 0,
 	JIT_CODE_MOVE = 1,
@@ -83,7 +86,7 @@ static void read_load(struct jitdump_file *file, struct code_history *history, s
 	uint64_t address = cursor_fixed(body, 8), size_bytes = cursor_fixed(body, 8);
 	uint64_t code_index = cursor_fixed(body, 8);
 	if (body->failed)
-		return jitdump_file_stop(file, "has a damaged record, so JIT code stays unnamed from there on");
+		return jitdump_file_stop(file, DAMAGED_RECORD);
 	const char *name = cursor_string(body);
 	struct code_entry entry = { record->time_ns, map_get(file->lines_by_address, address) };
 	map_remove(file->lines_by_address, address);
@@ -102,7 +105,7 @@ static void read_move(struct jitdump_file *file, struct code_history *history, s
 	uint64_t from = cursor_fixed(body, 8), to = cursor_fixed(body, 8), size_bytes = cursor_fixed(body, 8);
 	uint64_t code_index = cursor_fixed(body, 8);
 	if (body->failed)
-		return jitdump_file_stop(file, "has a damaged record, so JIT code stays unnamed from there on");
+		return jitdump_file_stop(file, DAMAGED_RECORD);
 	if (owner == OWNER_OTHER)
 		return;
 	uint32_t moved = owner == OWNER_PROCESS ? map_get(file->by_code_index, code_index) : 0;
@@ -182,9 +185,9 @@ static bool read_records(struct jitdump_file *file, struct code_history *history
 		uint32_t size_bytes = cursor_fixed(&piece, 4);
 		record.time_ns = jitdump_clock_convert(&file->clock, cursor_fixed(&piece, 8));
 		if (size_bytes < RECORD_HEADER_BYTES)
-			jitdump_file_stop(file, "has a damaged record, so JIT code stays unnamed from there on");
+			jitdump_file_stop(file, DAMAGED_RECORD);
 		else if (name_index_is_full(&history->index))
-			jitdump_file_stop(file, "is too large, so JIT code stays unnamed from some point on");
+			jitdump_file_stop(file, TOO_LARGE);
 		if (file->has_stopped || !note_time(file, &record, now_ns) || size_bytes > file_bytes - file->offset)
 			return false;
 		size_t body_bytes = MIN(size_bytes - RECORD_HEADER_BYTES, piece.left);
@@ -247,7 +250,8 @@ static bool open_file(struct jitdump_file *file)
 	if (published->fd >= 0)
 		free(TAKE(published->problem));
 	else if (!published->problem)
-		published_file_set_problem(published, "%s was deleted before spperf could open it", published->path);
+		published_file_set_problem(published, "%s was deleted, or lies outside the process's root directory",
+		                           published->path);
 	return published->fd >= 0;
 }
 
@@ -265,7 +269,7 @@ static bool read_piece(struct jitdump_file *file, struct code_history *history, 
 	bool has_more = read_records(file, history, cursor_over(piece, wanted), file_bytes);
 	file->total_bytes += MIN(file->offset - offset, wanted);
 	if (file->total_bytes >= PUBLISHED_LIMIT_BYTES)
-		jitdump_file_stop(file, "is too large, so JIT code stays unnamed from some point on");
+		jitdump_file_stop(file, TOO_LARGE);
 	return has_more;
 }
 

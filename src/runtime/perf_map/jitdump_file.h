@@ -62,5 +62,11 @@ size_t jitdump_file_memory_bytes(const struct jitdump_file *file);
 /* Reads a piece of the file, which it first opens if need be. Returns whether there may be more. */
 bool jitdump_file_read(struct jitdump_file *file, struct code_history *history);
 
+/* All records from before this time have been read, as far as can be told. */
+static inline uint64_t jitdump_file_known_until_ns(const struct jitdump_file *file)
+{
+	return MAX(file->latest_ns, file->complete_ns);
+}
+
 /* Gives the file up. `reason` continues a sentence that starts with the file's path. */
 void jitdump_file_stop(struct jitdump_file *file, const char *reason);

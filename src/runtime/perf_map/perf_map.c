@@ -152,12 +152,17 @@ static void explain_unnamed(struct perf_map_symbolizer *perf_map, uint64_t addre
 	const char *path = jit_code_find_foreign(perf_map->jit, address).path;
 	const char *suffix = path ? strrchr(path, '.') : NULL;
 	if (suffix && strcmp(suffix, ".dll") == 0 && perf_map->jit->is_dotnet) {
-		/* A jitdump lists precompiled methods, and leaves out only some stubs. */
-		if (perf_map->jit->dump_count)
+		/*
+		 * A jitdump lists precompiled methods, and leaves out only some stubs. But unless it is told to list
+		 * stubs one by one, .NET 10 breaks its jitdump off in the middle of one of the first records.
+		 */
+		if (perf_map->jit->dump_count &&
+		    !(perf_map->is_last_round && jitdump_is_half_written(perf_map->lineage[0]->dump)))
 			return;
 		static const char advice[] =
 			"precompiled (ReadyToRun) .NET methods have no names, because .NET leaves them out of its perf "
-			"map (start the program with DOTNET_PerfMapEnabled=2, for a jitdump)";
+			"map (start the program with DOTNET_PerfMapEnabled=3 and DOTNET_ReadyToRun=0, or for a jitdump "
+			"with DOTNET_PerfMapEnabled=2 and DOTNET_PerfMapStubGranularity=2)";
 		notices_add(&perf_map->notices, "%s", advice);
 		set_reason(perf_map, "%s", advice);
 	} else if (path && perf_map->is_last_round) {
