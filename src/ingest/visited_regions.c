@@ -33,7 +33,7 @@ const struct code_region *visited_regions_enter(struct visited_regions *visited,
 	struct visited_region *entered = &visited->regions[visited->count++];
 	*entered = (struct visited_region){
 		.region = { mapping->range.start, mapping->range.end, mapping->range.bias, table,
-		            table ? NULL : copy_jit_code },
+		            table ? NULL : copy_jit_code, mapping->file->jit && mapping->file->jit->is_dotnet },
 		.file = visited->retains_files ? code_file_retain(mapping->file) : mapping->file,
 		.table_serial = table ? unwind_table_serial(table) : 0,
 	};

@@ -38,6 +38,8 @@ struct code_region {
 	struct unwind_table *table;
 	/* For a region without a table. If it is NULL too, the unwinder can only follow the frame pointer there. */
 	jit_copier copy_jit_code;
+	/* The code may copy its caller's frame record, as .NET does for on-stack replacement. */
+	bool may_copy_frame_records;
 };
 
 /*

@@ -15,6 +15,8 @@ enum {
 	AGREEMENT_LIMIT = 8 * TRUSTED_AGREEMENT,
 	/* In a trusted region, one of this many steps is still checked. */
 	CHECK_INTERVAL = 127,
+	/* How far above a frame record another one with the same link is looked for. */
+	COPIED_RECORD_LIMIT_BYTES = 4096,
 };
 
 /* What fetch_code() needs and finds out during the inference of one rule. */
@@ -206,11 +208,31 @@ static bool step_by_instructions(struct unwind_walk *walk, uint32_t serial, bool
 	return has_stepped;
 }
 
+/*
+ * When .NET replaces a running method by optimized code, the new code stays on top of the old frame, and starts its own
+ * record with a copy of the old record's link. Following that link would skip the method's caller.
+ */
+static bool may_have_copied_record(const struct unwind_walk *walk)
+{
+	struct stack_memory memory = walk->memory;
+	uint64_t record, link, word;
+	if (!walk->position.region->may_copy_frame_records || !register_read(&walk->registers, REGISTER_FP, &record) ||
+	    !stack_read(&memory, record, &link))
+		return false;
+	for (uint64_t at = record + 2 * WORD_BYTES; at < link && at - record < COPIED_RECORD_LIMIT_BYTES;
+	     at += WORD_BYTES)
+		if (stack_read(&memory, at, &word) && word == link)
+			return true;
+	return false;
+}
+
 bool walk_step_from_jit_code(struct unwind_walk *walk)
 {
 	const struct walk_position frame = walk->position;
 	struct jit_statistics *statistics = rule_cache_jit_statistics(walk->cache, frame.region->start);
-	bool is_trusted = statistics->agreement >= TRUSTED_AGREEMENT, has_agreed = statistics->agreement > 0;
+	bool is_doubtful = may_have_copied_record(walk);
+	bool is_trusted = statistics->agreement >= TRUSTED_AGREEMENT && !is_doubtful;
+	bool has_agreed = statistics->agreement > 0;
 	if (is_trusted && frame.is_return_address && ++statistics->unchecked_steps % CHECK_INTERVAL &&
 	    walk_try_step(walk, &FRAME_POINTER_RULE))
 		return true;
@@ -220,7 +242,7 @@ bool walk_step_from_jit_code(struct unwind_walk *walk)
 	 * is in a link register.
 	 */
 	bool is_record_next = walk_record_is_next(walk);
-	bool skips_no_frame = is_record_next && (frame.is_return_address || !HAS_LINK_REGISTER);
+	bool skips_no_frame = is_record_next && !is_doubtful && (frame.is_return_address || !HAS_LINK_REGISTER);
 	if (is_trusted && !frame.is_return_address && skips_no_frame && walk_try_step(walk, &FRAME_POINTER_RULE))
 		return true;
 
