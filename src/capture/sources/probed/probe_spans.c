@@ -13,6 +13,7 @@
 #include "capture/sources/probed/return_address.h"
 #include "capture/sources/probed/span_decoder.h"
 #include "capture/sources/probed/span_rules.h"
+#include "capture/sources/probed/v8_probes.h"
 #include "capture/uprobes/probe_points.h"
 #include "capture/uprobes/probe_set.h"
 
@@ -152,11 +153,27 @@ static struct error *plan_edge(struct probe_spans *spans, struct usdt_file *file
 	return NULL;
 }
 
+/* A build of V8 that cannot be probed is no reason to refuse the recording. */
+static void add_v8_probes(struct probe_spans *spans, const struct located_binary *located,
+                          ARRAY(struct usdt_probe) *sites)
+{
+	struct error *error = v8_add_probes(located->binary, sites);
+	if (error)
+		sink_notice(spans->sink, "--runtime-spans: the garbage collections of %s get no spans: %s",
+		            located->path, error_message(error));
+	error_free(error);
+}
+
 static struct error *plan(void *context, const struct located_binary *located, struct probe_plan *plan)
 {
 	struct probe_spans *spans = context;
 	AUTO(usdt_free_probes) ARRAY(struct usdt_probe) probes = usdt_read_probes(located->binary);
-	struct usdt_file file = { .binary = located->binary, .probes = probes };
+	AUTO_ARRAY(struct usdt_probe) sites = NULL;
+	FOR_EACH(probe, probes)
+		arrput(sites, *probe);
+	if (spans->has_runtime_rules)
+		add_v8_probes(spans, located, &sites);
+	struct usdt_file file = { .binary = located->binary, .probes = sites };
 	plan->scope = PROBE_SYSTEM_WIDE_IF_UNSHARED;
 	struct error *error = NULL;
 	/* The ends are added first, so that a probe which ends one span and begins the next does so in that order. */
@@ -308,9 +325,10 @@ static struct error *check(void *source, bool is_launch)
 			TRY(check_user_rule(spans, &spans->rules[i]));
 	}
 	if (spans->has_runtime_rules && !has_runtime)
-		sink_notice(spans->sink,
-		            "--runtime-spans: the target has no probes of CPython or HotSpot yet (CPython needs "
-		            "--with-dtrace, as Debian's and Fedora's have)");
+		sink_notice(
+			spans->sink,
+			"--runtime-spans: the target has no probes of CPython or HotSpot yet, and no V8 (CPython needs "
+			"--with-dtrace, as Debian's and Fedora's have)");
 	return NULL;
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/array.h"
 #include "base/cleanup.h"
+#include "capture/sources/probed/v8_probes.h"
 
 static const struct span_rule RUNTIME_RULES[] = {
 	{ "python gc", "python:gc__start", "python:gc__done", { TAG_GENERATION, 0, 0 } },
@@ -14,6 +15,7 @@ static const struct span_rule RUNTIME_RULES[] = {
 	  "hotspot:monitor__contended__enter",
 	  "hotspot:monitor__contended__entered",
 	  { TAG_JAVA_CLASS, 2, 3 } },
+	{ "node gc", V8_PROVIDER ":" V8_GC_BEGIN, V8_PROVIDER ":" V8_GC_END, { TAG_V8_COLLECTOR, 0, 0 } },
 };
 
 void span_rules_add_runtimes(ARRAY(struct span_rule) *rules)

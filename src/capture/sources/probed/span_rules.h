@@ -26,7 +26,7 @@ struct span_rule {
  */
 struct error *span_rule_parse(const char *text, struct span_rule *rule);
 
-/* Appends the built-in rules for CPython and HotSpot. */
+/* Appends the built-in rules for CPython, HotSpot and V8. */
 void span_rules_add_runtimes(ARRAY(struct span_rule) *rules);
 
 /*

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/cleanup.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -122,6 +123,13 @@ static char *java_name(const struct tagged_span_record *record, bool has_method)
 	return method ? format_string("%s.%s", class, method) : TAKE(class);
 }
 
+static char *v8_collector_name(int32_t collector)
+{
+	static const char *const NAMES[] = { "scavenge", "mark-compact", "minor mark-sweep" };
+	return (uint32_t)collector < COUNT_OF(NAMES) ? copy_string(NAMES[collector])
+	                                             : format_string("collector %d", collector);
+}
+
 static char *untruncated_tag(const struct tag_rule *rule, const struct tagged_span_record *record)
 {
 	const struct tag_part *part = &record->parts[0];
@@ -136,6 +144,8 @@ static char *untruncated_tag(const struct tag_rule *rule, const struct tagged_sp
 		return format_string("generation %lld", part->value);
 	case TAG_FULL_OR_PARTIAL:
 		return copy_string(part->value ? "full" : "partial");
+	case TAG_V8_COLLECTOR:
+		return v8_collector_name((int32_t)part->value);
 	case TAG_JAVA_CLASS:
 	case TAG_JAVA_METHOD:
 		return java_name(record, rule->form == TAG_JAVA_METHOD);

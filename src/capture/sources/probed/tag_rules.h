@@ -25,6 +25,8 @@ enum tag_form {
 	TAG_GENERATION,
 	/* A flag that says whether a garbage collection covers the whole heap. The tag is "full" or "partial". */
 	TAG_FULL_OR_PARTIAL,
+	/* A value of V8's enum GarbageCollector. */
+	TAG_V8_COLLECTOR,
 	/* As TAG_COUNTED_TEXT, for the name of a Java class. Its slashes become dots. */
 	TAG_JAVA_CLASS,
 	/* As TAG_JAVA_CLASS, followed by a method's name, whose text and length are in the next two arguments. */
