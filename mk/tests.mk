@@ -1,6 +1,8 @@
 # The unit, end-to-end and browser tests. Each test_*.c is one cmocka program.
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*/test_*.c))
 E2E_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/e2e/test_*.c))
+# Debian has no .NET, so only `make test-runtimes` runs its test.
+DEBIAN_E2E_TESTS := $(filter-out %/test_dotnet,$(E2E_TESTS))
 BROWSER_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/browser/test_*.c))
 NODE_MODULES := tests/browser/node_modules
 SUPPORT_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
@@ -14,8 +16,8 @@ test: test-unit test-e2e test-browser
 test-unit: $(UNIT_TESTS)
 	@$(RUN_TESTS) $(UNIT_TESTS)
 
-test-e2e: all workloads $(E2E_TESTS)
-	@$(RUN_TESTS) --privileged $(E2E_TESTS)
+test-e2e: all workloads $(DEBIAN_E2E_TESTS)
+	@$(RUN_TESTS) --privileged $(DEBIAN_E2E_TESTS)
 
 # Opens exports in headless Chromium.
 test-browser: all $(BUILD)/examples/server $(BROWSER_TESTS) $(NODE_MODULES)/.package-lock.json
