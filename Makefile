@@ -30,7 +30,7 @@ OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 .PHONY: all check-libraries clean
 
 # A file may use the variables of the files before it.
-include $(patsubst %,mk/%.mk,generated marker_library workloads tests fuzz benchmarks vm lint install)
+include $(patsubst %,mk/%.mk,generated marker_library workloads tests fuzz benchmarks vm runtimes lint install)
 
 all: $(BUILD)/spperf
 

@@ -8,8 +8,13 @@ cd "$(dirname "$0")/.." || exit 1
 if [ "$1" = --privileged ]; then
 	shift
 	if [ "$(id -u)" -ne 0 ]; then
+		# sudo clears the environment, so the variables that choose a runtime go before the command, if they are set.
+		set -- "$0" "$@"
+		for name in $(env | sed -n 's/^\(SPPERF_TEST_[A-Z]*\)=.*/\1/p'); do
+			set -- "$name=$(printenv "$name")" "$@"
+		done
 		exec sudo env -u SUDO_UID -u SUDO_GID -u SUDO_USER "PATH=$PATH" "CI=${CI:-}" "TEST=${TEST:-*}" "TIME_LIMIT=${TIME_LIMIT:-}" \
-			"SPPERF_BUILD=$SPPERF_BUILD" "$0" "$@"
+			"SPPERF_BUILD=$SPPERF_BUILD" "$@"
 	fi
 fi
 
