@@ -210,9 +210,10 @@ static bool step_by_instructions(struct unwind_walk *walk, uint32_t serial, bool
 
 /*
  * When .NET replaces a running method by optimized code, the new code stays on top of the old frame, and starts its own
- * record with a copy of the old record's link. Following that link would skip the method's caller.
+ * record with a copy of the old record's link. Following that link would skip the method's caller. If there seems to
+ * be such an old record, this sets `*caller` to the walk after a step through it.
  */
-static bool may_have_copied_record(const struct unwind_walk *walk)
+static bool find_original_record(const struct unwind_walk *walk, struct unwind_walk *caller)
 {
 	struct stack_memory memory = walk->memory;
 	uint64_t record, link, word;
@@ -220,17 +221,32 @@ static bool may_have_copied_record(const struct unwind_walk *walk)
 	    !stack_read(&memory, record, &link))
 		return false;
 	for (uint64_t at = record + 2 * WORD_BYTES; at < link && at - record < COPIED_RECORD_LIMIT_BYTES;
-	     at += WORD_BYTES)
-		if (stack_read(&memory, at, &word) && word == link)
+	     at += WORD_BYTES) {
+		if (!stack_read(&memory, at, &word) || word != link)
+			continue;
+		*caller = *walk;
+		register_write(&caller->registers, REGISTER_FP, at);
+		if (walk_try_step(caller, &FRAME_POINTER_RULE))
 			return true;
+	}
 	return false;
+}
+
+/* Whether no return has been found from which a rule follows, as in an endless loop. */
+static bool lacks_certain_rule(struct unwind_walk *walk, uint32_t serial)
+{
+	const struct rule *rule = find_jit_rule(walk, serial);
+	return rule->kind == RULE_FRAME_POINTER || rule->kind == RULE_DEAD_END || rule->kind == RULE_NOT_LOADED ||
+	       rule->flags & RULE_GUESSED;
 }
 
 bool walk_step_from_jit_code(struct unwind_walk *walk)
 {
 	const struct walk_position frame = walk->position;
 	struct jit_statistics *statistics = rule_cache_jit_statistics(walk->cache, frame.region->start);
-	bool is_doubtful = may_have_copied_record(walk);
+	/* What seems to be an old record may be stale data, so the instructions decide if they can. */
+	struct unwind_walk beyond_original;
+	bool is_doubtful = find_original_record(walk, &beyond_original);
 	bool is_trusted = statistics->agreement >= TRUSTED_AGREEMENT && !is_doubtful;
 	bool has_agreed = statistics->agreement > 0;
 	if (is_trusted && frame.is_return_address && ++statistics->unchecked_steps % CHECK_INTERVAL &&
@@ -248,6 +264,10 @@ bool walk_step_from_jit_code(struct unwind_walk *walk)
 
 	struct jit_copy copy =
 		frame.region->copy_jit_code(walk->context, frame.region, frame.pc - frame.is_return_address);
+	if (is_doubtful && (copy.status != JIT_COPY_READY || lacks_certain_rule(walk, copy.serial))) {
+		*walk = beyond_original;
+		return true;
+	}
 	if (copy.status == JIT_COPY_READY && step_by_instructions(walk, copy.serial, !skips_no_frame))
 		return true;
 	/* A stack that is truncated for lack of a copy is unwound again once the copy is there. */

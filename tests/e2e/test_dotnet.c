@@ -54,6 +54,9 @@ static const char *record_attached(const char *variables)
 	await_output(&target, text_of("round %ld done", (last ? strtol(last, NULL, 10) : 0) + 2));
 	assert_int_equal(stop(&recorder, SIGINT).status, 0);
 	stop(&target, SIGKILL);
+	assert_share(folded(path, ""), "Shop::Hash",
+	             "coreclr_execute_assembly;.*;libcoreclr[^;]*;[^;]* Shop::Main[^;]*OSR\\]" METHOD("Shop::Serve"),
+	             0.9);
 	return path;
 }
 

@@ -95,6 +95,9 @@ static class Shop
 		Console.WriteLine("ready");
 		for (int round = 1;; round++)
 		{
+			// This has Main() replaced too, by code that has no return to unwind by.
+			for (int i = 0; i < 100000; i++)
+				total++;
 			Serve();
 			Console.WriteLine("round " + round + " done");
 		}
