@@ -8,7 +8,7 @@ cd "$(dirname "$0")/.." || exit 1
 if [ "$1" = --privileged ]; then
 	shift
 	if [ "$(id -u)" -ne 0 ]; then
-		# sudo clears the environment, so the variables that choose a runtime go before the command, if they are set.
+		# sudo clears the environment, so the variables that choose a runtime are passed on too.
 		set -- "$0" "$@"
 		for name in $(env | sed -n 's/^\(SPPERF_TEST_[A-Z]*\)=.*/\1/p'); do
 			set -- "$name=$(printenv "$name")" "$@"

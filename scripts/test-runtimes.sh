@@ -18,7 +18,8 @@ describe() {
 	case $1 in
 	python-*t)
 		number=${number%t}
-		package="python=$number.*=*cp$(echo "$number" | tr -d .)t" program=bin/python3 variable=PYTHON tests=python
+		package="python=$number.*=*cp$(echo "$number" | tr -d .)t"
+		program=bin/python3 variable=PYTHON tests=python
 		;;
 	python-*) package=python=$number program=bin/python3 variable=PYTHON tests=python ;;
 	java-*) package=openjdk=$number program=bin/java variable=JAVA tests=hotspot ;;

@@ -20,9 +20,9 @@
 #define LINE_MASK ((UINT32_C(1) << ANCESTOR_SHIFT) - 1)
 /* With this bit, the rest of a generation is the number of an observation of the process's jitdump. */
 #define GENERATION_OF_JITDUMP (UINT32_C(1) << 28)
-_Static_assert(JIT_DEPTH_LIMIT < GENERATION_OF_JITDUMP >> ANCESTOR_SHIFT &&
-                       GENERATION_OF_JITDUMP >> JITDUMP_OBSERVATION_BITS,
-               "the two kinds of generation must not overlap");
+_Static_assert(JIT_DEPTH_LIMIT < GENERATION_OF_JITDUMP >> ANCESTOR_SHIFT,
+               "an ancestor's number must fit below the bit");
+_Static_assert(GENERATION_OF_JITDUMP >> JITDUMP_OBSERVATION_BITS, "an observation's number must fit below the bit");
 
 /* The files of one process, which live as long as that process's JIT code. */
 struct published_names {
