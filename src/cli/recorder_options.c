@@ -62,8 +62,8 @@ const struct option_spec probe_options[] = {
 	          "the first argument if that is text, unless you "
 	          "append ,tag=argN or ,tag=argN:int or ,tag=argN:argM or ,tag=none; repeatable" },
 	{ "runtime-spans", SETTING(FLAG, capture.runtime_spans),
-	  .help = "Record spans for CPython's garbage collections and imports, and for HotSpot's garbage collections, "
-	          "compilations and monitors" },
+	  .help = "Record spans for CPython's garbage collections and imports, for HotSpot's garbage collections, "
+	          "compilations and monitors, and for Node's garbage collections" },
 	{ "probe-file", SETTING(STRINGS, capture.probe_files), .value_name = "PATH", .completion = COMPLETE_FILE,
 	  .help = "Attach the probes for spans and allocations to this library or program too, before a target loads "
 	          "it; repeatable" },
