@@ -90,12 +90,12 @@ bench-requests: all $(SERVER_PROGRAMS) $(REQUEST_BENCHMARKS)
 
 $(addprefix $(BUILD)/tests/bench/requests/,cost other_processes): $(BUILD)/tests/bench/requests/bpf_time.o
 
-# How many stacks of Python, Java, JavaScript and Go servers are complete and named, and the comparison with py-spy,
-# which comes from conda-forge. TEST runs one part: 'stacks*' or 'py_spy*'.
+# How many stacks of a server in each runtime are complete and named, and the comparison with py-spy. .NET and py-spy
+# come from conda-forge. TEST runs one part: 'stacks*' or 'py_spy*'.
 RUNTIME_BENCHMARKS := $(addprefix $(BUILD)/tests/bench/runtimes/,stacks py_spy)
 EXPRESS := tests/bench/runtimes/node_modules/.package-lock.json
 
-bench-runtimes: all $(SERVER_PROGRAMS) $(RUNTIME_BENCHMARKS) $(EXPRESS) $(BUILD)/bench/py-spy
+bench-runtimes: all $(SERVER_PROGRAMS) $(RUNTIME_BENCHMARKS) $(EXPRESS) $(BUILD)/bench/py-spy $(BUILD)/bench/dotnet
 	@$(RUN_BENCH) $(RUNTIME_BENCHMARKS)
 
 $(EXPRESS): tests/bench/runtimes/package-lock.json
@@ -103,6 +103,9 @@ $(EXPRESS): tests/bench/runtimes/package-lock.json
 
 $(BUILD)/bench/py-spy:
 	micromamba create -y -p $(abspath $@) -c conda-forge py-spy
+
+$(BUILD)/bench/dotnet:
+	micromamba create -y -p $(abspath $@) -c conda-forge dotnet-sdk=10
 
 # `make bench-soak` leaves two recorders running for SOAK_SECONDS. That is too long to be part of `make bench`.
 SOAK_SECONDS ?= 600

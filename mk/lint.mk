@@ -1,5 +1,5 @@
-# `make lint` checks the JavaScript, the format of the C code, clang-tidy's rules, the shell scripts, the layers and
-# docs/reference.md. FILES=... narrows the format check and clang-tidy to the given files.
+# `make lint` checks the JavaScript, the Python, the format of the C code, clang-tidy's rules, the shell scripts,
+# the layers and docs/reference.md. FILES=... narrows the format check and clang-tidy to the given files.
 FILES ?= $(shell find $(wildcard src bpf include tests examples) -name node_modules -prune -o \
 	\( -name '*.[ch]' -o -name '*.cpp' \) -print)
 SCRIPTS = .ci/run $(shell find scripts tests -name node_modules -prune -o -name '*.sh' -print)
@@ -9,14 +9,23 @@ TIDY_FLAGS = $(SOURCE_FLAGS)
 # docs/reference.md ends with text that is generated from the tables of commands and options.
 PRINT_REFERENCE = { sed '/^<!-- make reference/q' docs/reference.md && $(BUILD)/spperf __reference; }
 
-.PHONY: lint format reference lint-javascript lint-format lint-tidy lint-scripts lint-layers lint-reference
+.PHONY: lint format reference lint-javascript lint-python lint-format lint-tidy lint-scripts lint-layers lint-reference
 
-lint: lint-javascript lint-format lint-tidy lint-scripts lint-layers lint-reference
+lint: lint-javascript lint-python lint-format lint-tidy lint-scripts lint-layers lint-reference
 
 lint-javascript: $(NODE_MODULES)/.package-lock.json
 	$(NODE_MODULES)/.bin/tsc --project tests/browser
 	$(NODE_MODULES)/.bin/eslint --config tests/browser/eslint.config.js src/export tests/browser/drive.js \
-		tests/workloads/servers
+		tests/workloads/servers tests/bench/runtimes/shop.js
+
+# Debian 12 has no ruff, so it comes from conda-forge unless it is on the PATH.
+RUFF := $(or $(shell command -v ruff),$(BUILD)/ruff/bin/ruff)
+
+lint-python: $(RUFF)
+	$(RUFF) check --quiet --no-cache --line-length 120 --select E,F,W,B,I examples tests
+
+$(BUILD)/ruff/bin/ruff:
+	micromamba create --yes --quiet --prefix $(abspath $(BUILD))/ruff --override-channels --channel conda-forge ruff
 
 format:
 	@clang-format -i $(FILES)

@@ -1,8 +1,8 @@
 /*
  * Measures the share of stacks that are complete and named, on a real server of each runtime. spperf attaches with no
  * option for the runtime, while wrk keeps the server busy. The server has had only a brief load before, so its JIT
- * compiler is still at work. Run it with `make bench-runtimes`. SPPERF_TEST_JAVA and SPPERF_TEST_NODE choose other
- * versions.
+ * compiler is still at work. Run it with `make bench-runtimes`. SPPERF_TEST_JAVA, SPPERF_TEST_NODE and
+ * SPPERF_TEST_DOTNET choose other versions.
  */
 #include <signal.h>
 
@@ -31,6 +31,12 @@
 static void run_wrk(uint16_t port, const char *path, unsigned seconds)
 {
 	assert_lacks(run_ok("wrk -t 1 -c 8 -d %u http://127.0.0.1:%u%s", seconds, port, path).out, "Non-2xx");
+}
+
+static const char *chosen_program(const char *variable, const char *usual)
+{
+	const char *chosen = getenv(variable);
+	return chosen && *chosen ? chosen : usual;
 }
 
 /* `handler` is a function that every request runs. */
@@ -69,16 +75,29 @@ TEST(stacks_of_jetty)
 {
 	uint16_t port = free_port();
 	const char *arguments = text_of("-cp " JETTY_JARS " " SOURCES "/Shop.java %u", port);
-	measure("Jetty", start_http_server(getenv("SPPERF_TEST_JAVA") ?: "java", arguments, port, "ready\n"), "/orders",
-	        "Shop.listOrders");
+	measure("Jetty", start_http_server(chosen_program("SPPERF_TEST_JAVA", "java"), arguments, port, "ready\n"),
+	        "/orders", "Shop.listOrders");
 }
 
 TEST(stacks_of_express)
 {
 	uint16_t port = free_port();
 	const char *arguments = text_of(SOURCES "/shop.js %u", port);
-	measure("Express", start_http_server(getenv("SPPERF_TEST_NODE") ?: "node", arguments, port, "ready\n"),
+	measure("Express", start_http_server(chosen_program("SPPERF_TEST_NODE", "node"), arguments, port, "ready\n"),
 	        "/orders", "listOrders");
+}
+
+/* Only .NET needs settings. It leaves its perf map behind, so it gets a /tmp of its own. */
+TEST(stacks_of_dotnet)
+{
+	const char *dotnet = chosen_program("SPPERF_TEST_DOTNET", built_path("bench/dotnet/lib/dotnet/dotnet"));
+	run_ok("tests/workloads/dotnet/build.sh %s " SOURCES "/Server.cs %s", dotnet, scratch_path(""));
+	uint16_t port = free_port();
+	const char *arguments =
+		text_of("-m sh -c 'cd %s && mount -t tmpfs none /tmp && cp Server.* /tmp && cd /tmp && exec env "
+	                "DOTNET_LTTNG=0 DOTNET_PerfMapEnabled=3 DOTNET_ReadyToRun=0 %s Server.dll %u'",
+	                scratch_path(""), dotnet, port);
+	measure("ASP.NET", start_http_server("unshare", arguments, port, "ready\n"), "/", "Program");
 }
 
 TEST(stacks_of_go)
@@ -92,6 +111,7 @@ int main(void)
 		cmocka_unit_test_teardown(stacks_of_flask, stop_servers),
 		cmocka_unit_test_teardown(stacks_of_jetty, stop_servers),
 		cmocka_unit_test_teardown(stacks_of_express, stop_servers),
+		cmocka_unit_test_teardown(stacks_of_dotnet, stop_servers),
 		cmocka_unit_test_teardown(stacks_of_go, stop_servers),
 	};
 	return RUN_TESTS(tests);
