@@ -42,6 +42,18 @@ struct thread {
 	string_id command_line;
 };
 
+/*
+ * A query adds rows for goroutines to the table of threads (query/goroutines/goroutines.h). Such a row has this name,
+ * and its tid is the goroutine's id plus this number, which no real tid reaches.
+ */
+#define GOROUTINE_THREAD_NAME "goroutine"
+#define GOROUTINE_TID_BASE (UINT32_C(1) << 30)
+
+static inline bool thread_is_goroutine(const struct thread *thread)
+{
+	return thread->tid >= GOROUTINE_TID_BASE;
+}
+
 /* Where a module's code comes from. The values are stored in recordings, so they must never change. */
 enum module_kind {
 	MODULE_FILE = 0,

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "model/catalog.h"
@@ -93,6 +94,19 @@ enum event_kind {
 	EVENT_CPU_HOLDER = 19,
 	/* `peer` created the thread, as a new thread or a new process. It is recorded only together with waits. */
 	EVENT_THREAD_START = 20,
+	/*
+	 * `goroutine` was parked in `stack`, or runnable, and the thread is about to run it. The times and the weight
+	 * are as for EVENT_WAIT, and only the stack says why it parked. `peer_goroutine` is the goroutine that woke it,
+	 * if one did. If the stack ends in a wait for a semaphore, as for a mutex, `id` is the semaphore's address.
+	 */
+	EVENT_GOROUTINE_WAIT = 21,
+	/* `goroutine`, in `stack`, woke `peer_goroutine`. This event comes before that one's EVENT_GOROUTINE_WAIT. */
+	EVENT_GOROUTINE_WAKE = 22,
+	/*
+	 * `peer_goroutine`, or else a timer, created `goroutine`, which later ran on the thread. It is recorded only if
+	 * the goroutine went on to end a wait that had begun before.
+	 */
+	EVENT_GOROUTINE_START = 23,
 	EVENT_KIND_END
 };
 
@@ -126,7 +140,12 @@ enum event_flag {
 	EVENT_FLAG_TIMED_OUT = 1 << 5,
 	/* On EVENT_CPU_HOLDER. */
 	EVENT_FLAG_THROTTLED = 1 << 6,
-	/* On the begin of an async span: a request that a target serves, or a call that it makes to another server. */
+	/* On an event with a stack: the thread belongs to Go's scheduler, and was running no goroutine. */
+	EVENT_FLAG_NO_GOROUTINE = 1 << 7,
+	/*
+	 * On the begin of an async span: a request that a target serves, or a call that it makes to another server. A
+	 * goroutine's resume of a request has the first flag too.
+	 */
 	EVENT_FLAG_REQUEST = 1 << 1,
 	EVENT_FLAG_CALL = 1 << 2,
 };
@@ -160,4 +179,18 @@ struct event {
 	uint64_t id;
 	double value;
 	struct trace_id trace_id;
+	/*
+	 * In a Go program, the id of the goroutine that the thread was running. Events with a stack have it, and so do
+	 * the resumes and suspends that apply to the goroutine. An async begin or end has it only if the span lies on
+	 * the goroutine's stack, as a call does, and such an end also has a `site`. See query/goroutines/.
+	 */
+	uint64_t goroutine;
+	uint64_t peer_goroutine;
 };
+
+/* Whether the event can be understood only by following its goroutine from thread to thread. */
+static inline bool event_needs_goroutine(const struct event *event)
+{
+	return event->goroutine && (event->kind == EVENT_GOROUTINE_WAIT || event->kind == EVENT_ASYNC_BEGIN ||
+	                            (event->kind == EVENT_ASYNC_RESUME && !(event->flags & EVENT_FLAG_REQUEST)));
+}

@@ -47,6 +47,8 @@ enum session_feature {
 	/* Time in the kernel was not sampled. FEATURE_UNPRIVILEGED implies both this and FEATURE_NO_BPF. */
 	FEATURE_USER_ONLY = 1 << 5,
 	FEATURE_REQUESTS = 1 << 6,
+	/* The recorder has seen an event for which event_needs_goroutine() holds. */
+	FEATURE_GOROUTINES = 1 << 7,
 };
 
 /* What was lost. The values are stored in recordings, so they must never change. */

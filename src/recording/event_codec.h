@@ -33,6 +33,8 @@ enum event_field {
 	FIELD_PEER_PID,
 	FIELD_TRACE_ID_HIGH,
 	FIELD_TRACE_ID_LOW,
+	FIELD_GOROUTINE,
+	FIELD_PEER_GOROUTINE,
 	FIELD_END
 };
 
@@ -83,9 +85,11 @@ static inline uint8_t *encode_event(uint8_t *out, struct run_state *run, const s
 		[FIELD_PEER_PID] = event->peer_pid,
 		[FIELD_TRACE_ID_HIGH] = event->trace_id.high,
 		[FIELD_TRACE_ID_LOW] = event->trace_id.low,
+		[FIELD_GOROUTINE] = event->goroutine,
+		[FIELD_PEER_GOROUTINE] = event->peer_goroutine,
 	};
 	unsigned mask = event->thread != run->thread;
-#pragma GCC unroll 16
+#pragma GCC unroll 18
 	for (unsigned field = FIELD_THREAD + 1; field < FIELD_END; field++)
 		mask |= (unsigned)(fields[field] != 0) << field;
 
@@ -174,6 +178,12 @@ static inline void decode_event_body(struct cursor *cursor, struct run_state *ru
 			break;
 		case FIELD_TRACE_ID_LOW:
 			event->trace_id.low = value;
+			break;
+		case FIELD_GOROUTINE:
+			event->goroutine = value;
+			break;
+		case FIELD_PEER_GOROUTINE:
+			event->peer_goroutine = value;
 			break;
 		default:
 			break;

@@ -135,6 +135,7 @@ void builder_add(struct builder *builder, struct event event)
 	if (event.text && !event.text_length)
 		event.text_length = (uint32_t)strlen(event.text);
 	builder->session.features |= (event.kind == EVENT_WAIT ? FEATURE_OFF_CPU : 0) |
+	                             (event_needs_goroutine(&event) ? FEATURE_GOROUTINES : 0) |
 	                             (event.kind == EVENT_ALLOCATE ? FEATURE_ALLOCATIONS : 0);
 	builder->session.end_ns = MAX(builder->session.end_ns, event.time_ns);
 	writer_add(builder->writer, &event);
