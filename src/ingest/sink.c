@@ -409,6 +409,9 @@ static enum loss_kind loss_kind_of(const struct event *event)
 	case EVENT_WAKE:
 	case EVENT_CPU_HOLDER:
 	case EVENT_THREAD_START:
+	case EVENT_GOROUTINE_WAIT:
+	case EVENT_GOROUTINE_WAKE:
+	case EVENT_GOROUTINE_START:
 		return LOSS_WAITS;
 	case EVENT_ALLOCATE:
 	case EVENT_FREE:
@@ -463,7 +466,11 @@ static void tally(struct sink *sink, const struct event *event)
 		totals->requests += !!(event->flags & EVENT_FLAG_REQUEST);
 		totals->calls += (event->flags & (EVENT_FLAG_REQUEST | EVENT_FLAG_CALL)) == EVENT_FLAG_CALL;
 	}
-	totals->waits += event->kind == EVENT_WAIT;
+	if (event_needs_goroutine(event)) {
+		sink->newest->session.features |= FEATURE_GOROUTINES;
+		totals->session.features |= FEATURE_GOROUTINES;
+	}
+	totals->waits += event->kind == EVENT_WAIT || event->kind == EVENT_GOROUTINE_WAIT;
 	totals->allocations += event->kind == EVENT_ALLOCATE;
 }
 
