@@ -60,6 +60,12 @@ static __always_inline struct probed_call read_call(struct user_registers *from)
 #endif
 }
 
+/* Tells apart the programs, also those that one process id has had. */
+static __always_inline __u64 program_of(struct task_struct *task)
+{
+	return start_time_of(task->group_leader) ^ (__u64)task->tgid << 42;
+}
+
 /* Reads 8 bytes of the current thread's memory. Returns 0 if they cannot be read. */
 static __always_inline __u64 read_own_word(__u64 address)
 {

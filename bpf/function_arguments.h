@@ -37,12 +37,6 @@ struct {
 /* How many spans of pairs were left out because `open_pairs` was full. */
 __u64 pairs_over_limit;
 
-/* Tells apart the programs, also those that one process id has had. */
-static __always_inline __u64 program_of(struct task_struct *task)
-{
-	return start_time_of(task->group_leader) ^ (__u64)task->tgid << 42;
-}
-
 /* Sends the record, with a tag if `tag` has one. Returns whether the ring had room. */
 static __always_inline bool send_with_tag(struct task_struct *task, struct span_counters *counters,
                                           struct tagged_call_record *record, const struct tag_location *tag)
@@ -132,9 +126,7 @@ static __always_inline bool send_call_begin(__u32 site, struct span_counters *co
 		return send_edge(counters, begin, sizeof(*begin));
 	scratch->span = *begin;
 	handle_pairs(site, counters, scratch);
-	/* A goroutine can leave its thread during the call, so the thread cannot be said to work for the pair. */
-	if (!begin->async_id)
-		begin->pair_id = scratch->span.async_id;
+	begin->pair_id = scratch->span.async_id;
 	scratch->span = *begin;
 	return send_tagged_call(site, counters, scratch);
 }

@@ -306,6 +306,8 @@ static __always_inline void handle_probe(struct user_registers *registers)
 	if (!hit.stack)
 		return;
 	fill_header(&hit.record.header, RECORD_FUNCTION_SPAN, hit.task, bpf_ktime_get_ns());
+	if (flags & IN_GO)
+		hit.record.goroutine = read_goroutine_id(call.goroutine);
 	/* The calls of a function that only ends a pair are not followed. */
 	if (call.cookie.site && !(flags & AT_ENTRY)) {
 		hit.stack->tagged.span = hit.record;

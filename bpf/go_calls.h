@@ -4,7 +4,7 @@
  * A goroutine changes threads, and its stack can move. So a call in Go is an async span, whose id is a hash of what
  * stays the same: the goroutine, and the call's position. A position is the call's depth (its distance in bytes from
  * the top of the stack) above the 16 bits of its span number, so an inner call has a greater position than an outer
- * one.
+ * one. Each record also has the goroutine's id, by which a reader nests the calls and gives them their samples.
  *
  * A return ends its span without needing any state. But a recovered panic and runtime.Goexit() leave calls without
  * returning, so each goroutine also has a list of its open calls.
@@ -27,9 +27,14 @@ struct go_call_key {
 	__u64 position;
 };
 
+struct go_call {
+	/* The position of the next open call further out, or 0. The head has the position of the innermost call. */
+	__u64 next_position;
+	/* As in struct span_record. */
+	__u64 pair_id;
+};
+
 /*
- * The value is the position of the next open call further out, or 0. The head has the position of the innermost call.
- *
  * Nothing reports the calls that are open when a process exits, so the kernel evicts the entries that were used least
  * recently. A call whose entry is evicted still ends when it returns.
  */
@@ -37,7 +42,7 @@ struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
 	__uint(max_entries, 1);
 	__type(key, struct go_call_key);
-	__type(value, __u64);
+	__type(value, struct go_call);
 } go_calls SEC(".maps");
 
 /* The context of close_go_call(), for one hit of a probe. */
@@ -65,11 +70,12 @@ static __always_inline void send_go_edge(struct go_hit *hit, __u64 position, enu
 	send_edge(hit->counters, hit->record, sizeof(*hit->record));
 }
 
-/* Removes the innermost open call from the list. */
+/* Removes the innermost open call from the list, and puts its pair into the record. */
 static __always_inline void pop_go_call(struct go_hit *hit)
 {
-	__u64 *entry = bpf_map_lookup_elem(&go_calls, &hit->key);
-	__u64 next_position = entry ? *entry : unknown_zero;
+	const struct go_call *entry = bpf_map_lookup_elem(&go_calls, &hit->key);
+	__u64 next_position = entry ? entry->next_position : unknown_zero;
+	hit->record->pair_id = entry ? entry->pair_id : unknown_zero;
 	bpf_map_delete_elem(&go_calls, &hit->key);
 	hit->key.position = next_position;
 }
@@ -79,19 +85,21 @@ static __attribute__((unused)) long close_go_call(__attribute__((unused)) __u32 
 {
 	if (hit->key.position < hit->limit)
 		return 1;
-	send_go_edge(hit, hit->key.position, hit->edge);
+	__u64 position = hit->key.position;
 	pop_go_call(hit);
+	send_go_edge(hit, position, hit->edge);
 	return 0;
 }
 
 /* Reads the head of the goroutine's list, and closes the calls from `limit` inwards. */
 static __always_inline void close_go_calls(struct go_hit *hit, __u64 limit, enum span_record_edge edge)
 {
-	__u64 *head = bpf_map_lookup_elem(&go_calls, &hit->key);
-	hit->key.position = head ? *head : unknown_zero;
+	const struct go_call *head = bpf_map_lookup_elem(&go_calls, &hit->key);
+	hit->key.position = head ? head->next_position : unknown_zero;
 	hit->limit = limit;
 	hit->edge = edge;
 	bpf_loop(GO_CLOSE_LIMIT, close_go_call, hit, 0);
+	hit->record->pair_id = 0;
 }
 
 /* Writes the head of the goroutine's list, after close_go_calls() has read it. */
@@ -100,7 +108,7 @@ static __always_inline void store_go_head(struct go_hit *hit)
 	__u64 position = hit->key.position;
 	hit->key.position = 0;
 	if (position)
-		store_entry(&go_calls, &hit->key, &position);
+		store_entry(&go_calls, &hit->key, &(struct go_call){ .next_position = position });
 	else
 		bpf_map_delete_elem(&go_calls, &hit->key);
 }
@@ -116,9 +124,9 @@ static __always_inline void begin_go_call(struct go_hit *hit, __u64 position, __
 	 */
 	if (outer_position != position) {
 		hit->key.position = position;
-		store_entry(&go_calls, &hit->key, &outer_position);
 		fill_go_edge(hit, position, EDGE_BEGIN);
 		send_call_begin(site, hit->counters, hit->record, scratch);
+		store_entry(&go_calls, &hit->key, &(struct go_call){ outer_position, hit->record->pair_id });
 	}
 	store_go_head(hit);
 }
@@ -146,6 +154,7 @@ static __always_inline void end_unwound_go_calls(struct go_hit *hit)
 		depth_bytes = READ_GOROUTINE_MEMBER(&memory, goroutine, stack_end) -
 		              READ_GOROUTINE_MEMBER(&memory, goroutine, saved_sp);
 	hit->key.goroutine = goroutine;
+	hit->record->goroutine = read_goroutine_id(goroutine);
 	close_go_calls(hit, depth_bytes << 16, EDGE_END);
 	store_go_head(hit);
 }

@@ -70,6 +70,15 @@ static __always_inline __u64 current_goroutine(const struct user_memory *memory,
 	return g && READ_GOROUTINE_MEMBER(memory, g, m) == m ? g : 0;
 }
 
+/* Returns the id of a goroutine of the current process, or 0 if `g` is none. */
+static __always_inline __u64 read_goroutine_id(__u64 g)
+{
+	struct goroutine_id_words found = { 0 };
+	if (g)
+		bpf_probe_read_user(&found, sizeof(found), (void *)g + GOROUTINE_ID_WORDS_OFFSET);
+	return goroutine_id_in(&found);
+}
+
 static __always_inline struct stack_range go_stack_of(const struct user_memory *memory, __u64 g)
 {
 	struct stack_range stack = { 0 };
@@ -240,6 +249,8 @@ static __always_inline void read_go_thread(const struct user_memory *memory, __u
 	__u64 goroutine = current_goroutine(memory, m);
 	*out = (struct go_thread){ .system_sp = READ_GOROUTINE_MEMBER(memory, read_user_word(memory, m), saved_sp) };
 	out->has_1_25_layout = read_user_word(memory, m + GO_1_25_M_CURRENT_G_OFFSET) == goroutine;
-	if (goroutine)
-		read_user(memory, &out->goroutine, sizeof(out->goroutine), goroutine);
+	if (!goroutine)
+		return;
+	read_user(memory, &out->goroutine, sizeof(out->goroutine), goroutine);
+	read_user(memory, &out->id, sizeof(out->id), goroutine + GOROUTINE_ID_WORDS_OFFSET);
 }

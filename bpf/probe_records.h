@@ -117,6 +117,8 @@ struct span_record {
 	};
 	/* For a call that has begun the span of a pair, that span's id. The thread works for it during the call. */
 	__u64 pair_id;
+	/* In a Go function, the id of the goroutine. Otherwise 0. */
+	__u64 goroutine;
 	/* The index of the function of --span-func, or of the span rule. */
 	__u16 span;
 	/* An enum span_record_edge. */

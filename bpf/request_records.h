@@ -108,7 +108,7 @@ struct arrival_record {
 
 struct work_record {
 	struct record_header header;
-	/* The address of the goroutine that the thread runs. It is 0 if the thread is idle, or is not one of Go's. */
+	/* The id of the goroutine that the thread runs. It is 0 if the thread is idle, or is not one of Go's. */
 	__u64 goroutine;
 };
 

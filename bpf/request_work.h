@@ -32,6 +32,12 @@ static __always_inline __u64 current_go_thread(struct task_struct *task)
 	               : 0;
 }
 
+/* Returns the id of the goroutine that is making the current system call, or 0. */
+static __always_inline __u64 calling_goroutine(struct task_struct *task)
+{
+	return current_go_thread(task) ? read_goroutine_id(g_register(task)) : 0;
+}
+
 /* It may run in an NMI. A record that is lost only leaves some of the thread's time with the wrong request. */
 static __always_inline void send_work(struct task_struct *task, __u64 goroutine, __u64 time_ns)
 {
@@ -51,7 +57,8 @@ static __noinline __attribute__((unused)) bool report_goroutine(struct task_stru
 {
 	__u64 go_thread = current_go_thread(task);
 	if (go_thread)
-		send_work(task, current_goroutine(&(struct user_memory){ .task = task }, go_thread), time_ns);
+		send_work(task, read_goroutine_id(current_goroutine(&(struct user_memory){ .task = task }, go_thread)),
+		          time_ns);
 	return go_thread != 0;
 }
 

@@ -83,7 +83,7 @@ __noinline int describe_thread(__u32 index, __u32 call)
 		return 0;
 	struct transfer_record *record = &scratch->record;
 	fill_header_quickly(&record->header, RECORD_TRANSFER, task, record->header.time_ns);
-	record->goroutine = current_go_thread(task) ? g_register(task) : 0;
+	record->goroutine = calling_goroutine(task);
 	note_socket_use(task, scratch->connection.is_served && !(record->flags & TRANSFER_WRITE));
 	find_buffers(scratch, task, call);
 	return 0;
@@ -281,7 +281,7 @@ static __noinline void report_connect(struct sock *socket)
 	request_state.has_other_sockets = true;
 	struct connection_record record = { .identity = { (__u64)socket, inode }, .is_connecting = true };
 	fill_header_quickly(&record.header, RECORD_CONNECTION, task, bpf_ktime_get_ns());
-	record.goroutine = current_go_thread(task) ? g_register(task) : 0;
+	record.goroutine = calling_goroutine(task);
 	hide_from_verifier(&record.identity, sizeof(record.identity));
 	announce_connection(&record, slot);
 }

@@ -88,10 +88,23 @@ struct raw_stack stack_decoder_parse(struct stack_decoder *decoder, const struct
 	return stack;
 }
 
+static void note_goroutine(struct event *event, const struct snapshot *snapshot)
+{
+	const struct go_thread *thread = snapshot ? snapshot_find_section(snapshot, SECTION_GO_THREAD).bytes : NULL;
+	if (!thread)
+		return;
+	/* The scheduler gives a thread its next goroutine a moment before that one's wait ends. */
+	if (!thread->goroutine.m || goroutine_status_in(&thread->id) == GO_RUNNABLE)
+		event->flags |= EVENT_FLAG_NO_GOROUTINE;
+	else
+		event->goroutine = goroutine_id_in(&thread->id);
+}
+
 void stack_decoder_add(struct stack_decoder *decoder, const struct record_header *header, const struct raw_stack *stack,
                        const struct thread_identity *peer, struct event event)
 {
 	event.time_ns = header->time_ns;
+	note_goroutine(&event, stack->user);
 	ingest_add_stack(
 		decoder->ingest, decoder->processor,
 		&(struct stack_event){ .event = event, .thread = header->thread, .peer = peer, .stack = *stack });

@@ -20,8 +20,8 @@ struct raw_stack stack_decoder_parse(struct stack_decoder *decoder, const struct
                                      size_t size_bytes);
 
 /*
- * Calls ingest_add_stack() with the time and the thread of the record's header. `peer` is the other thread that the
- * event concerns, such as the waker of a wait, or NULL.
+ * Calls ingest_add_stack() with the time and the thread of the record's header, and the snapshot's goroutine. `peer` is
+ * the other thread that the event concerns, such as the waker of a wait, or NULL.
  */
 void stack_decoder_add(struct stack_decoder *decoder, const struct record_header *header, const struct raw_stack *stack,
                        const struct thread_identity *peer, struct event event);

@@ -300,9 +300,6 @@ static void plan_match(const struct file_analysis *analysis, const struct functi
 	if (function->is_go) {
 		plan_entry(plan, function->entry, AT_ENTRY | IN_GO, match->span);
 		plan_addresses(plan, function->exits.returns, AT_RETURN | IN_GO, match->span);
-		sink_notice(analysis->planner->requests->sink,
-		            "--span-func: goroutines change threads, so the calls of Go functions "
-		            "are async spans, with times but no samples inside");
 		return;
 	}
 	plan_entry(plan, function->entry, AT_ENTRY | (is_jumped_to(analysis, function) ? IS_JUMPED_TO : 0),

@@ -127,7 +127,8 @@ static struct event event_of(struct catalog *catalog, const struct span_record *
 	}
 	if (span->is_iteration && event.kind == EVENT_SPAN_BEGIN)
 		event.flags |= EVENT_FLAG_ITERATION;
-	if (event.kind != EVENT_ASYNC_END)
+	event.goroutine = span->is_pair ? 0 : record->goroutine;
+	if (event.kind != EVENT_ASYNC_END || event.goroutine)
 		event.site = add_site(catalog, span->names, span->name_flags);
 	return event;
 }
@@ -135,9 +136,11 @@ static struct event event_of(struct catalog *catalog, const struct span_record *
 static void add_events(struct sink *sink, struct catalog *catalog, thread_id thread, const struct span_record *record,
                        const struct span_description *span)
 {
-	struct event work = {
-		.time_ns = record->header.time_ns, .kind = EVENT_ASYNC_RESUME, .thread = thread, .id = record->pair_id
-	};
+	struct event work = { .time_ns = record->header.time_ns,
+		              .kind = EVENT_ASYNC_RESUME,
+		              .thread = thread,
+		              .id = record->pair_id,
+		              .goroutine = record->goroutine };
 	/* A resume before a pair's end lets explain blame the time before it on what the ending thread was doing. */
 	if (span->is_pair && record->edge == EDGE_END)
 		work.id = record->async_id;

@@ -18,6 +18,7 @@ struct batched_event {
 	uint32_t start;
 	uint8_t kind;
 	uint8_t flags;
+	uint64_t goroutine;
 };
 
 struct batched_start {
@@ -98,9 +99,18 @@ static uint32_t site_index(struct event_batch *batch, const struct span_start *s
 void event_batch_add(struct event_batch *batch, enum event_kind kind, uint8_t flags,
                      const struct thread_identity *thread, uint64_t id, uint64_t time_ns)
 {
-	struct batched_event event = { id, thread_index(batch, thread), (uint32_t)arrlenu(batch->starts), kind, flags };
+	struct batched_event event = {
+		id, thread_index(batch, thread), (uint32_t)arrlenu(batch->starts), kind, flags, 0
+	};
 	arrput(batch->order.items, ((struct timed_item){ time_ns, .index = arrlenu(batch->events) }));
 	arrput(batch->events, event);
+}
+
+void event_batch_resume(struct event_batch *batch, const struct thread_identity *thread, uint64_t goroutine,
+                        uint64_t id, uint64_t time_ns)
+{
+	event_batch_add(batch, EVENT_ASYNC_RESUME, goroutine ? EVENT_FLAG_REQUEST : 0, thread, id, time_ns);
+	arrlast(batch->events).goroutine = goroutine;
 }
 
 void event_batch_begin(struct event_batch *batch, const struct thread_identity *thread, uint64_t id, uint64_t time_ns,
@@ -147,7 +157,8 @@ static void add_to_sink(struct event_batch *batch, struct catalog *catalog, uint
 		               .kind = batched->kind,
 		               .flags = batched->flags,
 		               .thread = intern_thread(batch->sink, &batch->threads[batched->thread], segment_number),
-		               .id = batched->id };
+		               .id = batched->id,
+		               .goroutine = batched->goroutine };
 	if (batched->kind == EVENT_ASYNC_BEGIN) {
 		const struct batched_start *start = &batch->starts[batched->start];
 		event.site = intern_site(catalog, &batch->sites[start->site], segment_number);

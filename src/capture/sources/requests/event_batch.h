@@ -36,5 +36,9 @@ void event_batch_begin(struct event_batch *batch, const struct thread_identity *
 void event_batch_add(struct event_batch *batch, enum event_kind kind, uint8_t flags,
                      const struct thread_identity *thread, uint64_t id, uint64_t time_ns);
 
+/* The thread, and the goroutine that it runs if that is not 0, start to work for a request. */
+void event_batch_resume(struct event_batch *batch, const struct thread_identity *thread, uint64_t goroutine,
+                        uint64_t id, uint64_t time_ns);
+
 /* Hands the events to the sink, and empties the batch. */
 void event_batch_flush(struct event_batch *batch);

@@ -99,8 +99,10 @@ static void write_end(struct span_pool *pool, struct socket_span *span)
 
 static void write_switch(struct span_pool *pool, const struct socket_span *request, const struct held_switch *held)
 {
-	event_batch_add(pool->batch, held->is_resume ? EVENT_ASYNC_RESUME : EVENT_ASYNC_SUSPEND, 0, &held->thread,
-	                request->id, held->time_ns);
+	if (held->is_resume)
+		event_batch_resume(pool->batch, &held->thread, held->goroutine, request->id, held->time_ns);
+	else
+		event_batch_add(pool->batch, EVENT_ASYNC_SUSPEND, 0, &held->thread, request->id, held->time_ns);
 }
 
 /* Writes a call that has ended, unless it is to have no events. */
@@ -224,12 +226,11 @@ void socket_span_announce(struct span_pool *pool, struct socket_span *span)
 	write_calls(pool, span, calls_settled_until_ns(span), likely_end_ns(span));
 }
 
-void socket_span_switch(struct span_pool *pool, struct socket_span *request, const struct thread_identity *thread,
-                        bool is_resume, uint64_t time_ns)
+void socket_span_switch(struct span_pool *pool, struct socket_span *request, struct held_switch held)
 {
 	if (request->is_silent)
 		return;
-	struct held_switch held = { MAX(time_ns, request->begin_ns + 1), *thread, is_resume };
+	held.time_ns = MAX(held.time_ns, request->begin_ns + 1);
 	if (arrlen(request->switches) >= HELD_LIMIT)
 		announce_request(pool, request);
 	if (request->is_announced) {

@@ -15,6 +15,8 @@ struct held_switch {
 	uint64_t time_ns;
 	struct thread_identity thread;
 	bool is_resume;
+	/* For a resume: the goroutine that the thread runs, or 0. */
+	uint64_t goroutine;
 };
 
 struct socket_span {
@@ -96,8 +98,7 @@ struct socket_span *socket_span_begin(struct span_pool *pool, const struct threa
 void socket_span_assign(struct span_pool *pool, struct socket_span **reference, struct socket_span *span);
 
 /* A thread starts or stops working for a request. */
-void socket_span_switch(struct span_pool *pool, struct socket_span *request, const struct thread_identity *thread,
-                        bool is_resume, uint64_t time_ns);
+void socket_span_switch(struct span_pool *pool, struct socket_span *request, struct held_switch held);
 
 /* Writes what the span holds back, though it has not ended. */
 void socket_span_announce(struct span_pool *pool, struct socket_span *span);

@@ -158,7 +158,7 @@ void tracker_take(struct tracker *tracker, const struct record_header *record)
 			socket_stream_add_arrival(&connection->stream, arrival);
 	} else if (record->type == RECORD_WORK) {
 		uint64_t goroutine = ((const struct work_record *)record)->goroutine;
-		workers_turn_to(&context->workers, record, 0,
+		workers_turn_to(&context->workers, record, goroutine,
 		                goroutine ? workers_request(&context->workers, record, goroutine) : NULL);
 	} else {
 		take_transfer(tracker, (const struct transfer_record *)record);

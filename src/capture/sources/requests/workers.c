@@ -5,14 +5,14 @@ struct socket_span *workers_request(const struct workers *workers, const struct 
 {
 	if (goroutine) {
 		const struct goroutine_work *work =
-			map_find(workers->goroutines, ((struct goroutine_key){ record->thread.pid, goroutine }));
+			map_find(workers->goroutines, ((struct worker_key){ record->thread.pid, goroutine }));
 		return work ? span_if_open(work->request) : NULL;
 	}
 	const struct thread_work *work = map_find(workers->threads, record->thread.tid);
 	return work && work->thread.start_time == record->thread.start_time ? span_if_open(work->request) : NULL;
 }
 
-static void assign_goroutine(struct workers *workers, struct goroutine_key key, struct socket_span *request)
+static void assign_goroutine(struct workers *workers, struct worker_key key, struct socket_span *request)
 {
 	struct goroutine_work *work =
 		request ? map_find_or_add(workers->goroutines, key) : map_find(workers->goroutines, key);
@@ -27,17 +27,19 @@ void workers_turn_to(struct workers *workers, const struct record_header *record
 	if (request && request->thread.pid != record->thread.pid)
 		request = NULL;
 	if (goroutine)
-		assign_goroutine(workers, (struct goroutine_key){ record->thread.pid, goroutine }, request);
+		assign_goroutine(workers, (struct worker_key){ record->thread.pid, goroutine }, request);
 	uint32_t tid = record->thread.tid;
 	struct thread_work *work = request ? map_find_or_add(workers->threads, tid) : map_find(workers->threads, tid);
 	if (!work || work->request == request)
 		return;
 	if (span_if_open(work->request))
-		socket_span_switch(workers->pool, work->request, &work->thread, false, record->time_ns);
+		socket_span_switch(workers->pool, work->request,
+		                   (struct held_switch){ record->time_ns, work->thread, false, 0 });
 	work->thread = record->thread;
 	socket_span_assign(workers->pool, &work->request, request);
 	if (request)
-		socket_span_switch(workers->pool, request, &work->thread, true, record->time_ns);
+		socket_span_switch(workers->pool, request,
+		                   (struct held_switch){ record->time_ns, work->thread, true, goroutine });
 }
 
 /* The loops run backwards because removing an entry moves the last entry into its position. */

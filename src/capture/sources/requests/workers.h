@@ -17,9 +17,9 @@ struct thread_work {
 };
 
 struct goroutine_work {
-	struct goroutine_key {
+	struct worker_key {
 		uint64_t pid;
-		uint64_t address;
+		uint64_t goroutine;
 	} key;
 	struct socket_span *request;
 };
