@@ -1,5 +1,7 @@
 #include "analysis/overview.h"
 
+#include "model/go_spans.h"
+
 #define SLOWEST_KEPT 3
 #define WAIT_CALL_PATH_LIMIT 5
 
@@ -26,11 +28,11 @@ struct error *overview_list_spans(struct overview *overview, struct query *query
 	return span_table_of_query(query, wanted, &overview->spans);
 }
 
-/* Calls alone are not explained: a batch job that fetches a few files does not spend its time there. */
+/* Calls and Go's pauses alone are not explained: a batch job that fetches a few files does not spend its time there. */
 static bool has_span_to_explain(const struct span_table *spans)
 {
 	FOR_EACH(row, spans->rows) {
-		if (!row->is_call)
+		if (!row->is_call && !is_go_pause_span(row->name))
 			return true;
 	}
 	return false;

@@ -102,7 +102,8 @@ static void count_threads(const struct statistics_builder *builder)
 		const struct thread *thread = catalog_thread(builder->catalog, id);
 		if (!builder->seen_threads[id])
 			continue;
-		map_put(threads, (uint64_t)thread->pid << 32 | thread->tid, true);
+		if (!thread_is_goroutine(thread))
+			map_put(threads, (uint64_t)thread->pid << 32 | thread->tid, true);
 		map_put(processes, thread->pid, true);
 	}
 	builder->statistics->threads = arrlenu(threads);
@@ -168,7 +169,8 @@ struct error *statistics_collect_with_tree(struct query *query, struct call_tree
 		                   .span_begin = on_span,
 		                   .async_begin = on_span,
 		                   .mark = on_mark,
-		                   .counter = on_counter };
+		                   .counter = on_counter,
+		                   .owner = tree ? OWNER_AS_NEEDED : OWNER_THREAD };
 	TRY(query_run(query, &visitor));
 	if (tree)
 		call_tree_finish(tree);

@@ -18,7 +18,8 @@ static thread_id taker_at(const struct async_work *work, uint64_t time_ns)
 	const struct event *event = work->event;
 	if (!event || event->time_ns != time_ns || event->kind < EVENT_ASYNC_BEGIN || event->kind > EVENT_ASYNC_SUSPEND)
 		return 0;
-	return event->kind == EVENT_ASYNC_END && event->flags & EVENT_FLAG_ABANDONED ? 0 : event->thread;
+	/* A goroutine can take a span up only when a thread is free, so the span was queued for that thread. */
+	return event->kind == EVENT_ASYNC_END && event->flags & EVENT_FLAG_ABANDONED ? 0 : work->carrier ?: event->thread;
 }
 
 static struct async_progress progress_of(const struct async_work *work, thread_id thread)

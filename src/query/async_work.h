@@ -36,6 +36,8 @@ struct async_work {
 	/* The event that the pairer is handling and the track of its thread, or NULL between events. */
 	const struct event *event;
 	struct track *event_thread;
+	/* If that thread is a goroutine, the thread that is running it. Otherwise 0. */
+	thread_id carrier;
 	MAP(struct expected_request) expected;
 };
 

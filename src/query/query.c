@@ -39,6 +39,8 @@ struct query {
 	/* Only a root query has these two. The edges are complete once a survey has been made or found needless. */
 	struct edge_spans *edges;
 	bool are_edges_complete;
+	/* Only a root query can have this. */
+	struct goroutines *goroutines;
 	bool must_repeat;
 	bool is_scale_known;
 	bool are_last_pieces_known;
@@ -190,6 +192,7 @@ static struct error *create_query(struct recording *recording, const struct sele
 	AUTO(query_free) struct query *query = NEW(struct query);
 	query->root = root ? root : query;
 	query->selection = *selection;
+	query->goroutines = root ? NULL : goroutines_find(recording);
 	query->threads = NEW_ARRAY(bool, catalog_count(catalog, TABLE_THREADS));
 	query->plan = (struct scan_plan){ .recording = recording,
 		                          .threads = query->threads,
@@ -202,6 +205,7 @@ static struct error *create_query(struct recording *recording, const struct sele
 	if (!root)
 		query->edges = edge_spans_create(recording);
 	plan->edges = query->root->edges;
+	plan->goroutines = query->root->goroutines;
 	TRY(resolve_range(query));
 	TRY(resolve_profile(recording_session(recording), selection->profile, &plan->profile));
 	TRY(select_threads(query, query_covers_all_threads(query) ? &(struct selection){ 0 } : selection));
@@ -249,6 +253,7 @@ void query_free(struct query *query)
 	free(query->plan.allocation_stacks);
 	span_names_deinit(&query->spans);
 	edge_spans_free(query->edges);
+	goroutines_free(query->goroutines);
 	request_routes_free(query->routes);
 	free(query->threads);
 	arrfree(query->picked);
@@ -333,6 +338,10 @@ struct error *query_run(struct query *query, const struct visitor *visitor)
 		query_notice(query,
 		             "the critical path of some long waits is incomplete, and that time stays with the waiting "
 		             "thread (narrow the selection with --span, --from or --to)");
+	if (plan->spans && totals.inferred_wait_ns && (visitor->path || profile_is_wall_time(&plan->profile)))
+		query_notice(query, NOT_RUNNING_FRAME_NAME
+		             " is an estimate of the time that a goroutine was parked or "
+		             "runnable (record with --runtime-spans to see where, and who woke it)");
 	query->lacks_span =
 		query_covers_all_threads(query) ? !query->instance_count : plan->spans && !totals.spans_shown;
 	if (query->lacks_span)

@@ -1,5 +1,6 @@
 #include "query/scan.h"
 
+#include "query/goroutines/router.h"
 #include "query/open_waits.h"
 #include "query/span_filter.h"
 #include "query/wait.h"
@@ -12,6 +13,8 @@ struct event_scan {
 	const struct session *session;
 	uint64_t allocations_seen;
 	size_t edges_crossed;
+	/* NULL unless the plan has goroutines. */
+	struct goroutine_router *router;
 };
 
 static uint64_t scale(uint64_t value, double factor)
@@ -92,6 +95,8 @@ static void take_wait_part(struct event_scan *scan, struct track *thread, const 
 		slice.weight = piece.end_ns - piece.start_ns;
 		if (!wait_is_exact(event))
 			slice.weight = scale(slice.weight, (double)event->weight / (double)event->duration_ns);
+		if (scan->router && event->stack == goroutines_not_running_stack(scan->plan->goroutines))
+			scan->filter.totals.inferred_wait_ns += slice.weight;
 		send_time(scan, visibility, &slice, piece);
 	}
 }
@@ -158,6 +163,12 @@ static void end_period(struct span_filter *filter, const struct recorded_period 
 		map_put_entry(processes, (struct period_process){ thread->pid });
 		pairing_close_track(filter->pairing, thread, ending_in(period, thread), period->end_ns);
 	}
+	for (thread_id id = 1; filter->plan->goroutines && id < filter->thread_count; id++) {
+		struct track *track = filter->threads[id];
+		if (track && thread_is_goroutine(catalog_thread(filter->catalog, id)) &&
+		    map_contains(processes, track->pid))
+			pairing_close_track(filter->pairing, track, ending_in(period, track), period->end_ns);
+	}
 	for (size_t i = pairing_async_count(filter->pairing); i > 0; i--) {
 		struct track *async_track = pairing_async_at(filter->pairing, i - 1);
 		if (map_contains(processes, async_track->pid))
@@ -200,18 +211,33 @@ static void cross_edges(struct event_scan *scan, uint64_t time_ns)
 	}
 }
 
-static void add_to_history(struct event_scan *scan, const struct track *thread, const struct event *event)
+static void add_to_history(struct event_scan *scan, const struct track *thread, const struct event *event,
+                           thread_id carrier)
 {
 	struct path_follower *follower = scan->filter.follower;
 	struct history *history = path_follower_history(follower);
 	if (history_has_grown(history))
 		path_follower_forget(follower, span_filter_reported_until_ns(&scan->filter));
-	history_add(history, thread, event,
-	            event->kind == EVENT_SAMPLE && scan->session->sources[event->source].measures_cpu_time);
+	bool is_cpu_sample = event->kind == EVENT_SAMPLE && scan->session->sources[event->source].measures_cpu_time;
+	if (carrier)
+		history_add_to_carrier(history, thread, event, is_cpu_sample, carrier);
+	history_add(history, thread, event, is_cpu_sample);
 }
 
-static void take_event(struct event_scan *scan, const struct event *recorded)
+/* The wait is in no profile, but shows on a critical path that its thread was free. */
+static void take_idle_wait(void *context, const struct event *recorded)
 {
+	struct event_scan *scan = context;
+	struct event wait = *recorded;
+	wait.time_ns -= scan->session->start_ns;
+	if (scan->filter.follower)
+		add_to_history(scan, span_filter_thread(&scan->filter, wait.thread), &wait, 0);
+}
+
+/* `carrier` is as in struct router_settings. */
+static void take_routed_event(void *context, const struct event *recorded, thread_id carrier)
+{
+	struct event_scan *scan = context;
 	struct event shifted = *recorded;
 	shifted.time_ns -= scan->session->start_ns;
 	const struct event *event = &shifted;
@@ -221,7 +247,8 @@ static void take_event(struct event_scan *scan, const struct event *recorded)
 	span_filter_set_time(&scan->filter, event->time_ns);
 	struct track *thread = span_filter_thread(&scan->filter, event->thread);
 	if (scan->filter.follower)
-		add_to_history(scan, thread, event);
+		add_to_history(scan, thread, event, carrier);
+	scan->filter.work.carrier = carrier;
 	switch (event->kind) {
 	case EVENT_SAMPLE:
 		take_sample(scan, thread, event);
@@ -241,10 +268,39 @@ static void take_event(struct event_scan *scan, const struct event *recorded)
 	}
 }
 
+static void take_event(struct event_scan *scan, const struct event *event)
+{
+	if (scan->router)
+		goroutine_router_add(scan->router, event);
+	else
+		take_routed_event(scan, event, 0);
+}
+
+/* Events stay with the threads that the user has named, and with all threads if neither spans nor waits are wanted. */
+static struct goroutine_router *create_router(struct event_scan *scan)
+{
+	const struct scan_plan *plan = scan->plan;
+	const struct visitor *visitor = scan->visitor;
+	bool needs_goroutines = visitor->span_begin || visitor->span_end || visitor->async_begin ||
+	                        visitor->async_end || visitor->path || profile_covers(&plan->profile, ACTIVITY_LOCK);
+	if (visitor->owner != OWNER_AS_NEEDED)
+		needs_goroutines = visitor->owner == OWNER_GOROUTINE;
+	bool keeps_events = !plan->spans && (plan->selects_threads || !needs_goroutines);
+	return goroutine_router_create(&(struct router_settings){ .goroutines = plan->goroutines,
+	                                                          .recording = plan->recording,
+	                                                          .tracks = scan->filter.threads,
+	                                                          .keeps_events = keeps_events ? plan->threads : NULL,
+	                                                          .take = take_routed_event,
+	                                                          .take_idle = take_idle_wait,
+	                                                          .context = scan });
+}
+
 struct scan_totals scan_run(const struct scan_plan *plan, const struct visitor *visitor)
 {
 	struct event_scan scan = { .plan = plan, .visitor = visitor, .session = recording_session(plan->recording) };
 	span_filter_init(&scan.filter, plan, visitor);
+	AUTO(goroutine_router_free) struct goroutine_router *router = plan->goroutines ? create_router(&scan) : NULL;
+	scan.router = router;
 	AUTO(event_stream_free) struct event_stream *stream = event_stream_create(plan->recording);
 	AUTO(open_waits_free) struct open_waits *open_waits = open_waits_create(plan->recording);
 	struct event wait;
@@ -258,6 +314,8 @@ struct scan_totals scan_run(const struct scan_plan *plan, const struct visitor *
 	}
 	while (open_waits && open_waits_take(open_waits, UINT64_MAX, &wait))
 		take_event(&scan, &wait);
+	if (router)
+		goroutine_router_finish(router);
 	cross_edges(&scan, UINT64_MAX);
 	span_filter_finish(&scan.filter, scan.session->end_ns - scan.session->start_ns);
 	return scan.filter.totals;

@@ -7,6 +7,7 @@
 #include "base/array.h"
 #include "base/map.h"
 #include "query/edge_spans.h"
+#include "query/goroutines/goroutines.h"
 #include "query/live.h"
 #include "query/pairing.h"
 #include "query/profile.h"
@@ -39,6 +40,8 @@ struct scan_plan {
 	/* If not NULL, only what happened inside the spans with these names is selected. */
 	const struct span_names *spans;
 	const struct edge_spans *edges;
+	/* NULL if no goroutine is treated as a thread. */
+	const struct goroutines *goroutines;
 	/*
 	 * The instances of `spans` that are selected, as a bit set indexed by serial number. NULL selects all
 	 * instances.
@@ -83,5 +86,7 @@ struct scan_totals {
 	struct span_anomaly request_endings[ENDING_END];
 	/* The time that threads waited while they worked for a request, in waits that outlasted that work. */
 	uint64_t late_wait_ns;
+	/* The time in the waits of goroutines that were inferred, and so have no stack. */
+	uint64_t inferred_wait_ns;
 	struct pairing_drops drops;
 };

@@ -17,6 +17,15 @@
 /* The name of the frame that stands for time in which a thread was neither sampled nor seen to wait. */
 #define UNSAMPLED_FRAME_NAME "[not sampled]"
 
+/* Without --span and --thread: whether a goroutine's samples and waits in the kernel count as its own or its thread's.
+ */
+enum event_owner {
+	/* The goroutine has them if the visitor takes spans or paths, or if the profile has waits. */
+	OWNER_AS_NEEDED,
+	OWNER_GOROUTINE,
+	OWNER_THREAD,
+};
+
 /*
  * A slice is the unit that profiles are summed from: one stack with a weight. It comes from a sample, from an
  * allocation, or from the blocked or the runnable part of a wait.
@@ -77,6 +86,7 @@ struct visitor {
 	bool can_repeat;
 	/* `path` needs only the first two hops, and only the latest pieces of a long wait. That is much quicker. */
 	bool holders_only;
+	enum event_owner owner;
 	/* With --span: called at the begin of each selected instance, which is left out if the result is false. */
 	bool (*wants_instance)(void *context, const struct span *span);
 	/* Each slice of the selected profile. */

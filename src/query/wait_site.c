@@ -10,10 +10,21 @@
 #define INNERMOST_CALL_COUNT 3
 
 /* Parts of the names of system functions. */
-static const char *const CONDITION_NAMES[] = {
-	"pthread_cond_", "condition_variable", "Condvar", "sem_", "join", "barrier", "Barrier",
-	"::park",        "runtime.stopm",      NULL
-};
+static const char *const CONDITION_NAMES[] = { "pthread_cond_",
+	                                       "condition_variable",
+	                                       "Condvar",
+	                                       "sem_",
+	                                       "join",
+	                                       "barrier",
+	                                       "Barrier",
+	                                       "::park",
+	                                       "runtime.stopm",
+	                                       "runtime.chanrecv",
+	                                       "runtime.chansend",
+	                                       "runtime.selectgo",
+	                                       "sync.(*Cond).",
+	                                       "sync.(*WaitGroup).Wait",
+	                                       NULL };
 static const char *const LOCK_NAMES[] = { "mutex", "Mutex", "rwlock", "RwLock", "lll_lock", "flock", "fcntl", NULL };
 /* Java builds these locks from condition variables. */
 static const char *const JAVA_LOCK_NAMES[] = { ".ReentrantLock.lock", "Lock$ReadLock.lock", "Lock$WriteLock.lock",

@@ -46,8 +46,8 @@ static void print_other_thread(const struct printer *printer, const struct catal
 	AUTO_FREE char *span = other->span ? format_string(", in span %s", other->span) : NULL;
 	AUTO_FREE char *tag =
 		other->tag ? format_string(" (%s%s)", other->hits > 1 ? "such as " : "", other->tag) : NULL;
-	printer_paragraph(printer, STYLE_PLAIN, column, "on thread %s%s%s%s", thread, more ?: "", span ?: "",
-	                  tag ?: "");
+	printer_paragraph(printer, STYLE_PLAIN, column, "on %s%s%s%s%s", thread_noun(catalog, other->thread), thread,
+	                  more ?: "", span ?: "", tag ?: "");
 	if (other->is_tentative)
 		printer_paragraph(printer, STYLE_DIM, column, "seen too few times to rule out chance");
 }
@@ -119,7 +119,7 @@ void coincidences_print_text(const struct printer *printer, const struct catalog
 static void write_thread(struct json *json, const struct catalog *catalog, thread_id id)
 {
 	json_unsigned(json, "pid", catalog_thread(catalog, id)->pid);
-	json_unsigned(json, "tid", catalog_thread(catalog, id)->tid);
+	write_tid_json(json, catalog_thread(catalog, id));
 	json_string(json, "thread", catalog_thread_name(catalog, id));
 }
 

@@ -152,6 +152,9 @@ static void add_row(struct table *table, const struct query *query, const struct
 		table_cell(table, STYLE_PLAIN, "%" PRIu32, thread->pid);
 		table_text(table, row->name);
 		table_text(table, row->command_line);
+	} else if (thread_is_goroutine(thread)) {
+		table_cell(table, STYLE_PLAIN, "goroutine %" PRIu32 " (pid %" PRIu32 ")",
+		           thread->tid - GOROUTINE_TID_BASE, thread->pid);
 	} else if (row->thread) {
 		table_cell(table, STYLE_PLAIN, "%s (tid %" PRIu32 ", pid %" PRIu32 ")", row->name, thread->tid,
 		           thread->pid);
@@ -207,7 +210,7 @@ static void write_row(struct json *json, const struct query *query, const struct
 			json_string(json, "command_line", row->command_line);
 	} else if (row->thread) {
 		json_unsigned(json, "pid", catalog_thread(catalog, row->thread)->pid);
-		json_unsigned(json, "tid", catalog_thread(catalog, row->thread)->tid);
+		write_tid_json(json, catalog_thread(catalog, row->thread));
 	} else {
 		json_string(json, "module", module_of(catalog, row->frame));
 	}

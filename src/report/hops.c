@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "model/command_line.h"
+#include "query/goroutines/goroutines.h"
 #include "report/request_hops.h"
 #include "report/wording.h"
 
@@ -19,8 +20,9 @@ static char *describe_thread_and_process(const struct catalog *catalog, thread_i
 	if (thread->pid == thread->tid)
 		return format_string("process %s", own);
 	const char *name = process_name(catalog, id);
-	return name ? format_string("thread %s of process %s (%" PRIu32 ")", own, name, thread->pid)
-	            : format_string("thread %s of process %" PRIu32, own, thread->pid);
+	return name ? format_string("%s%s of process %s (%" PRIu32 ")", thread_noun(catalog, id), own, name,
+	                            thread->pid)
+	            : format_string("%s%s of process %" PRIu32, thread_noun(catalog, id), own, thread->pid);
 }
 
 static char *describe_peer(const struct catalog *catalog, struct path_peer peer)
@@ -34,6 +36,11 @@ static char *describe_peer(const struct catalog *catalog, struct path_peer peer)
 static bool was_idle(const struct path_hop *hop)
 {
 	return is_idle_wait(hop->span, hop->site);
+}
+
+static bool is_goroutine(const struct catalog *catalog, const struct path_hop *hop)
+{
+	return thread_is_goroutine(catalog_thread(catalog, hop->thread));
 }
 
 static bool is_taker(const struct cause_hop *hop)
@@ -89,11 +96,15 @@ char *describe_hop_state(const struct catalog *catalog, const struct cause *caus
 	bool is_lock = state->activity == ACTIVITY_LOCK && state->site != SITE_CONDITION;
 	if (next && !(is_lock && (state->site == SITE_LOCK || state->object))) {
 		const struct thread *awaited = catalog_thread(catalog, next->hop.thread);
+		if (thread_is_goroutine(awaited))
+			return format_string("waiting for another goroutine%s", object);
 		bool is_elsewhere = awaited->pid != catalog_thread(catalog, state->thread)->pid;
 		return format_string("waiting for %s %s%s",
 		                     is_elsewhere && awaited->pid == awaited->tid ? "process" : "thread",
 		                     catalog_string(catalog, awaited->name), object);
 	}
+	if (state->activity == ACTIVITY_LOCK && !is_lock && is_goroutine(catalog, state))
+		return format_string("waiting%s", object);
 	if (state->activity == ACTIVITY_LOCK && !is_lock)
 		return copy_string("waiting for another thread");
 	return format_string("%s%s", activity_phrase(state->activity), object);
@@ -132,7 +143,9 @@ static void describe_lack_of_cpu(const struct catalog *catalog, const struct cau
 		bool has_path = hop->cpu_holder_path.names;
 		add_line(lines, true, "%s had the CPU%s%s", who, has_path ? ", and was in " : "", has_path ? path : "");
 	} else {
-		add_line(lines, false, "ready to run, but preempted or throttled");
+		add_line(lines, false, "ready to run, but %s",
+		         is_goroutine(catalog, &hop->hop) ? "it had no thread, or its thread had no CPU"
+		                                          : "preempted or throttled");
 	}
 }
 
@@ -249,7 +262,8 @@ static void describe_path_end(const struct catalog *catalog, const struct cause 
 	} else if (root->hop.has_unknown_reason) {
 		add_line(lines, false,
 		         "the recording does not show what it awaited, such as a timer, a lock of the language's "
-		         "runtime or the client");
+		         "runtime or the client%s",
+		         catalog_has_go_code(catalog) ? " (in Go, --runtime-spans shows it)" : "");
 	} else if (root->hop.activity == ACTIVITY_RUNQUEUE) {
 		describe_lack_of_cpu(catalog, root, lines);
 	} else if (root->hop.waker.is_outside) {
@@ -261,6 +275,9 @@ static void describe_path_end(const struct catalog *catalog, const struct cause 
 		AUTO_FREE char *who = describe_peer(catalog, root->hop.waker);
 		add_line(lines, false,
 		         "%s ended that wait, but the recording does not show who was in the way until then", who);
+	} else if (root->hop.activity == ACTIVITY_LOCK && is_goroutine(catalog, &root->hop)) {
+		add_line(lines, false, "no goroutine was seen to end that wait: %s",
+		         cause->is_lower_bound ? "it may still go on" : "a timer may have done so");
 	} else if (root->hop.activity == ACTIVITY_LOCK) {
 		add_line(lines, false, "no thread was seen to release it: %s",
 		         cause->is_lower_bound ? "it may still be held" : "the wait may have timed out");
@@ -327,7 +344,7 @@ static void write_hop(struct json *json, const struct catalog *catalog, const st
 	const struct thread *thread = catalog_thread(catalog, state->thread);
 	json_begin_object(json, NULL);
 	json_unsigned(json, "pid", thread->pid);
-	json_unsigned(json, "tid", thread->tid);
+	write_tid_json(json, thread);
 	json_string(json, "thread", catalog_string(catalog, thread->name));
 	json_string(json, "process", process_name(catalog, state->thread));
 	write_text_if_any(json, "command_line", catalog_string(catalog, thread->command_line));

@@ -50,8 +50,22 @@ const char *activity_phrase(enum activity activity)
 
 char *describe_thread(const struct catalog *catalog, thread_id thread)
 {
-	return format_string("%s (%" PRIu32 ")", catalog_thread_name(catalog, thread),
-	                     catalog_thread(catalog, thread)->tid);
+	const struct thread *row = catalog_thread(catalog, thread);
+	if (thread_is_goroutine(row))
+		return format_string("goroutine %" PRIu32, row->tid - GOROUTINE_TID_BASE);
+	return format_string("%s (%" PRIu32 ")", catalog_thread_name(catalog, thread), row->tid);
+}
+
+const char *thread_noun(const struct catalog *catalog, thread_id thread)
+{
+	return thread_is_goroutine(catalog_thread(catalog, thread)) ? "" : "thread ";
+}
+
+void write_tid_json(struct json *json, const struct thread *thread)
+{
+	json_unsigned(json, "tid", thread->tid);
+	if (thread_is_goroutine(thread))
+		json_unsigned(json, "goroutine", thread->tid - GOROUTINE_TID_BASE);
 }
 
 char *describe_threads(const struct stack_group *group)
@@ -138,7 +152,7 @@ void write_instances_json(struct json *json, const char *key, const struct catal
 		json_unsigned(json, "duration_ns", instance->length_ns);
 		json_bool(json, "at_least", instance->is_lower_bound);
 		json_string(json, "thread", catalog_string(catalog, thread->name));
-		json_unsigned(json, "tid", thread->tid);
+		write_tid_json(json, thread);
 		json_string(json, "tag", instance->tag);
 		if (trace_id_is_set(instance->trace_id))
 			json_string(json, "trace_id", trace_id_format(instance->trace_id).text);

@@ -28,6 +28,12 @@ const char *activity_phrase(enum activity activity);
 
 /* Each returns a new string: "worker (4183)" for a thread, and "worker and 3 more" for the threads of a group. */
 char *describe_thread(const struct catalog *catalog, thread_id thread);
+
+/* What goes before that in a sentence: "thread ", or nothing for a goroutine, whose description says what it is. */
+const char *thread_noun(const struct catalog *catalog, thread_id thread);
+
+/* Writes "tid", and for a goroutine also its id as "goroutine". */
+void write_tid_json(struct json *json, const struct thread *thread);
 char *describe_threads(const struct stack_group *group);
 
 /*

@@ -4,6 +4,7 @@
 
 #include "analysis/call_path.h"
 #include "base/clock.h"
+#include "query/goroutines/park_reason.h"
 #include "query/wait.h"
 
 /* A burst ends if its thread is not seen for this share of a mean slow period, and for this many sampling intervals. */
@@ -186,6 +187,12 @@ static bool was_woken_by_target(const struct catalog *catalog, const struct even
 	       wait_has_trusted_waker(event);
 }
 
+/* Go's servers and clients park a goroutine on each connection for as long as a request lasts, however slow. */
+static bool is_parked_on_network(const struct event *event)
+{
+	return event && event->goroutine && event->text && !strcmp(event->text, NETWORK_WAIT_OBJECT);
+}
+
 static struct weighed_slice weigh_slice(const struct bursts *bursts, const struct profile_slice *slice)
 {
 	struct weighed_slice weighed = { .time = { slice->start_ns, slice->start_ns + MAX(slice->duration_ns, 1) },
@@ -195,7 +202,9 @@ static struct weighed_slice weigh_slice(const struct bursts *bursts, const struc
 		return weighed;
 	double weight = (double)slice->weight, length_ns = window_length_ns(weighed.time);
 	double slow_share = slow_overlap_ns(bursts->periods, weighed.time) / length_ns;
-	weighed.active = was_woken_by_target(query_catalog(bursts->query), slice->event) ? 0 : weight;
+	bool is_passive =
+		was_woken_by_target(query_catalog(bursts->query), slice->event) || is_parked_on_network(slice->event);
+	weighed.active = is_passive ? 0 : weight;
 	weighed.slow = weighed.active * slow_share;
 	weighed.elsewhere = weight * (1 - slow_share);
 	weighed.typical = weight * typical_overlap_ns(bursts->periods, weighed.time) / length_ns;

@@ -10,6 +10,7 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/units.h"
+#include "query/goroutines/goroutines.h"
 #include "query/pick.h"
 
 /* Unexplained time gets a notice if it is at least this share of the slowdown. */
@@ -170,9 +171,11 @@ static void explain_time(struct query *query, struct contrast *contrast, struct 
 	explanation->unexplained_ns = round_weight(unexplained_ns);
 
 	if (contrast->is_async && !contrast->is_from_socket && is_never_worked_on(contrast))
-		notices_add(&explanation->notices,
-		            "No thread is marked as working for this async span. Put SPPERF_ASYNC_RESUME and "
-		            "SPPERF_ASYNC_SUSPEND around its work to see what that was.");
+		notices_add(&explanation->notices, "No thread is marked as working for this async span. %s",
+		            catalog_has_go_code(contrast->catalog)
+		                    ? "To see what its work was, record with --span-func for the function that does it."
+		                    : "Put SPPERF_ASYNC_RESUME and SPPERF_ASYNC_SUSPEND around its work to see what "
+		                      "that was.");
 	if (!is_oversampled)
 		notice_missing_time(query, contrast, explanation);
 }

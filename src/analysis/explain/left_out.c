@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/units.h"
+#include "query/goroutines/goroutines.h"
 #include "recording/reader.h"
 
 /* The rest of the tail gets a notice if it has at least this share of the tail's cost. */
@@ -49,8 +50,9 @@ static void notice_lower_bounds(const struct query *query, const struct outliers
 	    contrast_total(contrast, CATEGORY_IDLE).slow.weight > IDLE_SHARE * contrast->slow_ns)
 		notices_add(notices,
 		            "Hardly any work was done for %s. If the program cancels work without "
-		            "SPPERF_ASYNC_END, an end is missing, and nothing hung.",
-		            count == 1 ? "it" : "them");
+		            "%s, an end is missing, and nothing hung.",
+		            count == 1 ? "it" : "them",
+		            catalog_has_go_code(contrast->catalog) ? "ending its span" : "SPPERF_ASYNC_END");
 	if (!contrast->is_from_socket && contains_own_name(query, outliers, contrast))
 		notices_add(
 			notices,

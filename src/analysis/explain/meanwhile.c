@@ -136,7 +136,8 @@ static struct error *read_all_threads(const struct query *instances, const struc
 	                                        .time = bursts && is_time ? on_slice : NULL,
 	                                        .slice = bursts && !is_time ? on_slice : NULL,
 	                                        .counter = on_counter,
-	                                        .mark = on_mark }));
+	                                        .mark = on_mark,
+	                                        .owner = OWNER_GOROUTINE }));
 	if (bursts)
 		add_other_threads(bursts, explanation);
 	add_counters_and_marks(series, explanation);

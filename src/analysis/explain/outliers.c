@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/array.h"
+#include "model/go_spans.h"
 #include "query/resolve.h"
 
 /* A span that is less deeply nested is preferred to the costliest span if it has more than this share of its cost. */
@@ -25,6 +26,7 @@ struct candidate_span {
 	/* The longest lower bound of an instance that spent most of its time outside other spans. */
 	uint64_t longest_open_ns;
 	bool is_async;
+	bool is_go_pause;
 	/* SPAN_REQUEST or SPAN_CALL, if the instances have one of them. */
 	uint32_t socket_flags;
 	/* How many of the instances the calls of requests with another name caused. */
@@ -66,11 +68,11 @@ static void on_span_begin(void *context, struct span *span)
 {
 	struct span_lengths *all = context;
 	if (!all->candidate_numbers[span->name]) {
-		bool is_examined =
-			!query_selection(all->query)->span ||
-			query_selects_span(all->query, catalog_string(query_catalog(all->query), span->name));
+		const char *name = catalog_string(query_catalog(all->query), span->name);
+		bool is_examined = !query_selection(all->query)->span || query_selects_span(all->query, name);
 		if (is_examined)
-			arrput(all->candidates, (struct candidate_span){ .name = span->name });
+			arrput(all->candidates,
+			       ((struct candidate_span){ .name = span->name, .is_go_pause = is_go_pause_span(name) }));
 		all->candidate_numbers[span->name] = is_examined ? (uint32_t)arrlenu(all->candidates) : NOT_EXAMINED;
 	}
 	uint32_t parent_number = span->parent ? all->candidate_numbers[span->parent->name] : NOT_EXAMINED;
@@ -222,12 +224,13 @@ enum span_rank {
 	RANK_FRONT_REQUEST,
 	RANK_CALLED_REQUEST,
 	RANK_CALL,
+	RANK_GO_PAUSE,
 	RANK_END,
 };
 
 static unsigned rank_of(const struct candidate_span *candidate)
 {
-	enum span_rank rank = RANK_OWN_SPAN;
+	enum span_rank rank = candidate->is_go_pause ? RANK_GO_PAUSE : RANK_OWN_SPAN;
 	if (candidate->socket_flags & SPAN_CALL)
 		rank = RANK_CALL;
 	else if (candidate->socket_flags)

@@ -63,6 +63,10 @@ static ARRAY(struct listed_thread) list_threads(struct recording *recording)
 	if (has_other_threads)
 		read_times(recording, threads);
 	ARRAY_SORT(threads, compare_threads);
+	/* A goroutine's row has the start time of a thread that ran it, and so follows that thread. */
+	for (ptrdiff_t i = 1; i < arrlen(threads); i++)
+		if (thread_is_goroutine(&threads[i].row))
+			threads[i].first_ns = threads[i - 1].first_ns;
 	return threads;
 }
 

@@ -349,6 +349,25 @@ void history_add(struct history *history, const struct track *track, const struc
 	}
 }
 
+void history_add_to_carrier(struct history *history, const struct track *track, const struct event *event,
+                            bool is_cpu_sample, thread_id carrier)
+{
+	struct thread_state *goroutine = state_of(history, event->thread);
+	const struct thread_state *thread = state_of(history, carrier);
+	/* The events that precede a wait in the kernel, and say more about it, name only the thread. */
+	if (event->kind == EVENT_WAIT && goroutine != thread) {
+		goroutine->waker = thread->waker;
+		goroutine->waker_stack = thread->waker_stack;
+		goroutine->cpu_holder = thread->cpu_holder;
+		goroutine->cpu_holder_ns = thread->cpu_holder_ns;
+		free(goroutine->throttled_cgroup);
+		goroutine->throttled_cgroup = thread->throttled_cgroup ? copy_string(thread->throttled_cgroup) : NULL;
+	}
+	struct event on_carrier = *event;
+	on_carrier.thread = carrier;
+	history_add(history, track, &on_carrier, is_cpu_sample);
+}
+
 void history_set_lone_call(struct history *history, const struct open_span *open, bool is_open)
 {
 	lone_call_update(&state_of(history, open->span.thread)->lone_call, open, is_open);

@@ -75,6 +75,13 @@ void history_free(struct history *history);
 /* Takes each event in time order, before the pairer does. `track` is that of the event's thread. */
 void history_add(struct history *history, const struct track *track, const struct event *event, bool is_cpu_sample);
 
+/*
+ * Call this before history_add() for a goroutine's event that happened on the thread `carrier`. That thread has the
+ * event in its history too, since other threads may have been waiting for it.
+ */
+void history_add_to_carrier(struct history *history, const struct track *track, const struct event *event,
+                            bool is_cpu_sample, thread_id carrier);
+
 /* Tells that `open`, the innermost span of a thread or of an async id that the thread is working for, is ending. */
 void history_end_span(struct history *history, const struct track *track, const struct open_span *open);
 

@@ -205,7 +205,10 @@ static void pass_to_creator(struct path_walker *walk, struct turn *turn, const s
 		turn->wake_stack = 0;
 		return;
 	}
-	if (window_duration_ns(turn->time))
+	/* A goroutine without a creator was started by a timer, so there is nothing more to follow. */
+	if (thread->start_ns >= turn->time.end_ns && thread_is_goroutine(catalog_thread(walk->catalog, turn->thread)))
+		walker_add_piece(walk, turn->waiter, turn->time, turn->scale);
+	else if (window_duration_ns(turn->time))
 		walker_give_up(walk, turn);
 	turn->time.end_ns = turn->time.start_ns;
 }
