@@ -324,6 +324,9 @@ static struct error *check(void *source, bool is_launch)
 		if (is_user_rule(spans, i) && probe_set_first_binaries(spans->probes))
 			TRY(check_user_rule(spans, &spans->rules[i]));
 	}
+	/* The source of goroutines serves --runtime-spans for Go. */
+	FOR_EACH(binary, probe_set_first_binaries(spans->probes))
+		has_runtime |= binary_is_go(*binary);
 	if (spans->has_runtime_rules && !has_runtime)
 		sink_notice(
 			spans->sink,
