@@ -330,7 +330,8 @@ static void flush_sources(struct capture *capture, bool splits_waits)
 {
 	processes_announce(ingest_processes(capture->ingest));
 	FOR_EACH_SOURCE(source, capture, flush)
-		if (splits_waits || source != &capture->sources[SOURCE_WAITS])
+		if (splits_waits ||
+		    (source != &capture->sources[SOURCE_WAITS] && source != &capture->sources[SOURCE_GOROUTINES]))
 			source->type->flush(source->state);
 }
 

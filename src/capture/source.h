@@ -87,8 +87,8 @@ struct source_type {
 	void (*process_gone)(void *source, uint32_t pid);
 
 	/*
-	 * A segment or the recording is about to end, so the source must hand over what it holds back. The source of
-	 * waits is not called for a plain ROTATE_SEGMENT, which splits no waits.
+	 * A segment or the recording is about to end, so the source must hand over what it holds back. The sources of
+	 * waits and of goroutines are not called for a plain ROTATE_SEGMENT, which splits no waits.
 	 */
 	void (*flush)(void *source);
 

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "capture/sources/goroutines/go_targets.h"
 #include "symbolize/locations.h"
 #include "system/procfs.h"
 
@@ -53,5 +54,8 @@ struct error *recorder_check(struct recorder_settings *settings)
 	TRY(procfs_check());
 	FOR_EACH(pid, settings->pids)
 		TRY(check_process(pid));
+	/* The waits of goroutines are recorded only together with those of their threads. */
+	if (capture->runtime_spans && has_go_target(settings->pids, settings->command))
+		settings->capture.off_cpu = true;
 	return NULL;
 }
