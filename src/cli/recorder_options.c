@@ -63,7 +63,8 @@ const struct option_spec probe_options[] = {
 	          "append ,tag=argN or ,tag=argN:int or ,tag=argN:argM or ,tag=none; repeatable" },
 	{ "runtime-spans", SETTING(FLAG, capture.runtime_spans),
 	  .help = "Record spans for CPython's garbage collections and imports, for HotSpot's garbage collections, "
-	          "compilations and monitors, and for Node's garbage collections" },
+	          "compilations and monitors, and for Node's garbage collections; in Go, record garbage collections "
+	          "and the waits of goroutines" },
 	{ "probe-file", SETTING(STRINGS, capture.probe_files), .value_name = "PATH", .completion = COMPLETE_FILE,
 	  .help = "Attach the probes for spans and allocations to this library or program too, before a target loads "
 	          "it; repeatable" },
