@@ -1,6 +1,8 @@
+#include "runtime/hotspot/hotspot.h"
 #include "runtime/runtime.h"
 
 const struct runtime *const supported_runtimes[] = {
+	&hotspot_runtime,
 	NULL,
 };
 
