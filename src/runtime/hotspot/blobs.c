@@ -14,9 +14,6 @@ enum {
 	FRAME_LIMIT_WORDS = 1 << 17,
 };
 
-/* Far longer than a stack normally waits to be handled. */
-#define RECENT_NS UINT64_C(1000000000)
-
 struct header {
 	uint8_t bytes[HEADER_LIMIT_BYTES];
 	/* The offset of the blob, after its HeapBlock. */
@@ -263,7 +260,7 @@ static struct blob *read_blob(const struct code_heap *heap, struct vm *vm, uint6
 		return NULL;
 	blob->since_ns = runtime_now_ns(vm->host);
 	vm_counters_update(&vm->counters, vm->host, layout);
-	blob->may_be_successor = vm_may_have_freed_since(vm, vm->sample_ns);
+	blob->nothing_freed_since_ns = vm->counters.nothing_freed_since_ns;
 	return TAKE(blob);
 }
 
@@ -306,10 +303,8 @@ static bool check_blob(struct blob *blob, struct vm *vm)
 		blob->checked_ns = vm_counters_time_ns(&vm->counters);
 		return true;
 	}
-	/* The last stacks of a process are handled after it has ended. */
 	vm_counters_update(&vm->counters, vm->host, &vm->layout);
-	return vm->counters.is_unreadable && vm->sample_ns < vm_counters_time_ns(&vm->counters) + RECENT_NS &&
-	       (!blob_is_method(blob) || !vm_may_have_freed_since(vm, blob->checked_ns));
+	return vm_has_just_ended(vm) && (!blob_is_method(blob) || !vm_may_have_freed_since(vm, blob->checked_ns));
 }
 
 struct blob *blobs_find(struct blobs *blobs, struct vm *vm, uint64_t address)

@@ -67,8 +67,8 @@ struct blob {
 	uint64_t checked_ns;
 	/* Other code is known to have been there before. */
 	bool is_successor;
-	/* Code may have been freed between the first sample in it and `since_ns`. */
-	bool may_be_successor;
+	/* No collection freed code between this time and `since_ns`. */
+	uint64_t nothing_freed_since_ns;
 	MAP(struct code_site) sites;
 };
 

@@ -17,11 +17,12 @@ enum {
 };
 
 /* On Linux the JVM's ticks are nanoseconds. Collector 0 collects only young objects, and so frees no code. */
-static const char *const PATTERNS[COUNTER_COUNT][2] = {
-	[COUNTER_SAFEPOINTS] = { "sun.rt.safepoints" },
-	[COUNTER_COLLECTIONS] = { "sun.gc.collector.?.invocations" },
-	[COUNTER_COLLECTION_NS] = { "sun.gc.collector.?.time" },
-	[COUNTER_RELEASES] = { "java.cls.unloadedClasses", "sun.gc.collector.[1-9].invocations" },
+static const char *const PATTERNS[COUNTER_COUNT] = {
+	[COUNTER_SAFEPOINTS] = "sun.rt.safepoints",
+	[COUNTER_COLLECTIONS] = "sun.gc.collector.?.invocations",
+	[COUNTER_COLLECTION_NS] = "sun.gc.collector.?.time",
+	[COUNTER_OLD_COLLECTIONS] = "sun.gc.collector.[1-9].invocations",
+	[COUNTER_UNLOADED_CLASSES] = "java.cls.unloadedClasses",
 };
 
 void vm_counters_deinit(struct vm_counters *counters)
@@ -34,8 +35,7 @@ static unsigned counters_named(const char *name)
 {
 	unsigned counters = 0;
 	for (unsigned counter = 0; counter < COUNTER_COUNT; counter++)
-		for (size_t i = 0; i < COUNT_OF(*PATTERNS) && PATTERNS[counter][i]; i++)
-			counters |= (unsigned)!fnmatch(PATTERNS[counter][i], name, 0) << counter;
+		counters |= (unsigned)!fnmatch(PATTERNS[counter], name, 0) << counter;
 	return counters;
 }
 
@@ -69,7 +69,7 @@ static bool read_values(struct vm_counters *counters, struct runtime_host *host,
 	if (!count) {
 		uint64_t heap = runtime_read_word(host, layout->collected_heap);
 		values[COUNTER_COLLECTIONS] = runtime_read_number(host, heap + layout->total_collections, 4);
-		values[COUNTER_RELEASES] = values[COUNTER_COLLECTIONS];
+		values[COUNTER_OLD_COLLECTIONS] = values[COUNTER_UNLOADED_CLASSES] = values[COUNTER_COLLECTIONS];
 		return heap;
 	}
 	uint64_t numbers[SOURCE_LIMIT];
@@ -95,7 +95,9 @@ void vm_counters_update(struct vm_counters *counters, struct runtime_host *host,
 		return;
 	}
 	reading.first_ns = reading.last_ns = runtime_now_ns(host);
-	if (last && last->values[COUNTER_RELEASES] != reading.values[COUNTER_RELEASES])
+	if (last && last->values[COUNTER_UNLOADED_CLASSES] != reading.values[COUNTER_UNLOADED_CLASSES])
+		counters->no_unloading_since_ns = counters->nothing_freed_since_ns = reading.first_ns;
+	if (last && last->values[COUNTER_OLD_COLLECTIONS] != reading.values[COUNTER_OLD_COLLECTIONS])
 		counters->nothing_freed_since_ns = reading.first_ns;
 	/* Counters that are still 0 have always been. */
 	if (!last && !reading.values[COUNTER_COLLECTIONS])
@@ -108,6 +110,11 @@ void vm_counters_update(struct vm_counters *counters, struct runtime_host *host,
 uint64_t vm_counters_time_ns(const struct vm_counters *counters)
 {
 	return arrlen(counters->readings) ? arrlast(counters->readings).last_ns : 0;
+}
+
+uint64_t vm_counters_value(const struct vm_counters *counters, enum vm_counter counter)
+{
+	return arrlen(counters->readings) ? arrlast(counters->readings).values[counter] : 0;
 }
 
 bool vm_counters_growth(const struct vm_counters *counters, uint64_t start_ns, uint64_t end_ns,

@@ -11,8 +11,9 @@ enum vm_counter {
 	COUNTER_SAFEPOINTS,
 	COUNTER_COLLECTIONS,
 	COUNTER_COLLECTION_NS,
-	/* Grows when a class is unloaded, and with each collection that may free compiled code. */
-	COUNTER_RELEASES,
+	/* The collections that may unload classes and free compiled code. */
+	COUNTER_OLD_COLLECTIONS,
+	COUNTER_UNLOADED_CLASSES,
 	COUNTER_COUNT
 };
 
@@ -36,6 +37,8 @@ struct vm_counters {
 	uint64_t examined_end;
 	/* Oldest first. */
 	ARRAY(struct counter_reading) readings;
+	/* From these times on, no class has been unloaded, and no collection has freed anything but objects. */
+	uint64_t no_unloading_since_ns;
 	uint64_t nothing_freed_since_ns;
 	/* The last reading failed, as it does once the process has ended. */
 	bool is_unreadable;
@@ -46,8 +49,9 @@ void vm_counters_deinit(struct vm_counters *counters);
 /* Takes a reading. */
 void vm_counters_update(struct vm_counters *counters, struct runtime_host *host, const struct vm_layout *layout);
 
-/* The time of the last reading that succeeded, or 0. */
+/* The time of the last reading that succeeded, and a value from it. They are 0 if there is none. */
 uint64_t vm_counters_time_ns(const struct vm_counters *counters);
+uint64_t vm_counters_value(const struct vm_counters *counters, enum vm_counter counter);
 
 /*
  * Sets how much the counters grew between the two readings that enclose a period most closely. Returns false if there

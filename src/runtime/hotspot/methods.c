@@ -8,6 +8,8 @@
 
 enum {
 	HAS_LINE_TABLE = 1,
+	/* An entry of `frames`, with its share of the index. */
+	FRAME_ENTRY_BYTES = 32,
 	LINE_TABLE_LIMIT_BYTES = 1 << 17,
 };
 
@@ -31,6 +33,12 @@ void methods_deinit(struct methods *methods)
 	map_free(methods->by_address);
 }
 
+static size_t method_bytes(const struct method *method)
+{
+	return sizeof(*method) + 3 * strlen(method->long_name) + arrlenu(method->line_table) +
+	       arrlenu(method->frames) * FRAME_ENTRY_BYTES;
+}
+
 static size_t header_bytes(const struct vm *vm)
 {
 	return MIN(vm->layout.constant_part_size, METHOD_HEADER_LIMIT_BYTES);
@@ -48,10 +56,12 @@ static bool is_permanent_class(struct vm *vm, uint64_t class, const char *name)
 	if (java_class_is_hidden(name) && !strstr(name, "$$Lambda"))
 		return false;
 	uint64_t loader_data = runtime_read_word(vm->host, class + vm->layout.class_loader_data), handle;
+	uint64_t boot_class = runtime_read_word(vm->host, vm->layout.string_class);
 	if (!runtime_read(vm->host, loader_data + vm->layout.loader_object, &handle, sizeof(handle)))
 		return false;
 	if (!handle)
-		return true;
+		return java_class_is_hidden(name) ||
+		       loader_data == runtime_read_word(vm->host, boot_class + vm->layout.class_loader_data);
 	AUTO_FREE char *loader = vm_read_class_name(vm, vm_read_object_class(vm, vm_read_root(vm, handle)));
 	return loader && !strncmp(loader, BUILT_IN_LOADERS, strlen(BUILT_IN_LOADERS));
 }
@@ -121,7 +131,9 @@ static bool is_unchanged(const struct method *method, struct vm *vm, uint64_t ad
 static struct method *read_method(struct vm *vm, uint64_t address)
 {
 	AUTO(method_free) struct method *method = NEW(struct method);
-	method->checked_ns = runtime_now_ns(vm->host);
+	method->checked_ns = vm_counters_time_ns(&vm->counters);
+	method->old_collections = vm_counters_value(&vm->counters, COUNTER_OLD_COLLECTIONS);
+	method->alive_ns = vm->sample_ns;
 	method->header_address = runtime_read_word(vm->host, address + vm->layout.method_constant_part);
 	if (!method->header_address ||
 	    !runtime_read(vm->host, method->header_address, method->header, header_bytes(vm)) ||
@@ -132,10 +144,9 @@ static struct method *read_method(struct vm *vm, uint64_t address)
 	read_line_table(method, vm);
 	if (!is_unchanged(method, vm, address))
 		return NULL;
-	method->since_ns = runtime_now_ns(vm->host);
 	if (!method->is_permanent) {
 		vm_counters_update(&vm->counters, vm->host, &vm->layout);
-		method->may_be_successor = vm_may_have_freed_since(vm, vm->sample_ns);
+		method->since_ns = vm->counters.no_unloading_since_ns;
 	}
 	return TAKE(method);
 }
@@ -148,28 +159,40 @@ static bool is_same_method(const struct method *left, const struct method *right
 	       (!table_bytes || !memcmp(left->line_table, right->line_table, table_bytes));
 }
 
+/*
+ * Whether another method may have had the address in between, although `method` has the same names as `known`. That
+ * takes two collections: one to unload each of its predecessors.
+ */
+static bool may_have_alternated(const struct vm *vm, const struct method *known, const struct method *method)
+{
+	return !method->is_permanent && known->alive_ns < vm->counters.no_unloading_since_ns &&
+	       vm_counters_value(&vm->counters, COUNTER_OLD_COLLECTIONS) - known->old_collections > 1;
+}
+
 /* `known` may be NULL. Returns what is at the address now, or NULL. */
 static struct method *check_method(struct methods *methods, struct vm *vm, uint64_t address, struct method *known)
 {
 	/* A class that takes the place of an unloaded one of the same shape differs from it only in its names. */
-	bool may_be_unloaded = known && !known->is_permanent && vm_may_have_freed_since(vm, known->checked_ns);
+	bool may_be_unloaded = known && !known->is_permanent && known->alive_ns < vm->counters.no_unloading_since_ns;
 	if (known && !may_be_unloaded && is_unchanged(known, vm, address)) {
 		known->checked_ns = vm_counters_time_ns(&vm->counters);
+		known->old_collections = vm_counters_value(&vm->counters, COUNTER_OLD_COLLECTIONS);
 		return known;
 	}
 	AUTO(method_free) struct method *method = read_method(vm, address);
 	if (!method) {
 		vm_counters_update(&vm->counters, vm->host, &vm->layout);
-		return vm->counters.is_unreadable && !may_be_unloaded ? known : NULL;
+		return known && !may_be_unloaded && vm_has_just_ended(vm) ? known : NULL;
 	}
-	if (known && is_same_method(known, method)) {
-		known->checked_ns = method->checked_ns;
-		known->is_permanent = method->is_permanent;
-		memcpy(known->header, method->header, sizeof(known->header));
-		return known;
-	}
-	method->may_be_successor |= known != NULL;
-	vm->cached_bytes += sizeof(*method) + 3 * strlen(method->long_name) + arrlenu(method->line_table);
+	if (known && is_same_method(known, method) && !may_have_alternated(vm, known, method))
+		method->since_ns = known->since_ns;
+	/* Only the redefinition of a class frees methods without unloading it, and no counter tells when. */
+	else if (known && !may_be_unloaded)
+		method->since_ns = runtime_now_ns(vm->host);
+	else if (known)
+		method->since_ns = vm->counters.no_unloading_since_ns;
+	vm->cached_bytes += method_bytes(method);
+	vm->cached_bytes -= known ? method_bytes(known) : 0;
 	map_put(methods->by_address, address, method);
 	method_free(known);
 	return TAKE(method);
@@ -182,7 +205,7 @@ struct method *methods_find(struct methods *methods, struct vm *vm, uint64_t add
 	struct method *method = map_get(methods->by_address, address);
 	if (!method || method->checked_ns < vm->sample_ns)
 		method = check_method(methods, vm, address, method);
-	return method && (!method->may_be_successor || vm->sample_ns >= method->since_ns) ? method : NULL;
+	return method && vm->sample_ns >= method->since_ns ? method : NULL;
 }
 
 named_frame method_name_frame(struct method *method, struct vm *vm, int32_t bytecode_index, named_frame inlined_into)
@@ -200,7 +223,7 @@ named_frame method_name_frame(struct method *method, struct vm *vm, int32_t byte
 	named = runtime_name_frame(vm->host, &frame, inlined_into);
 	if (!inlined_into) {
 		map_put(method->frames, bytecode_index, named);
-		vm->cached_bytes += 4 * sizeof(*method->frames);
+		vm->cached_bytes += FRAME_ENTRY_BYTES;
 	}
 	return named;
 }

@@ -33,11 +33,16 @@ struct method {
 	/* The address and a copy of the ConstMethod's fixed part. */
 	uint64_t header_address;
 	uint8_t header[METHOD_HEADER_LIMIT_BYTES];
-	/* The method is known to have been at its address from the first time to the second. */
+	/* Any frame that had the method's address from the first time to the second belonged to this method. */
 	uint64_t since_ns;
 	uint64_t checked_ns;
-	/* Something else may have been at its address before `since_ns`. */
-	bool may_be_successor;
+	/*
+	 * The time of the sample for which the names were last read. The memory of an unloaded class stays intact until
+	 * it is reused, so only a sample shows that the class was alive.
+	 */
+	uint64_t alive_ns;
+	/* COUNTER_OLD_COLLECTIONS at `checked_ns`. */
+	uint64_t old_collections;
 	/* The frames that are not inlined, by bytecode index. */
 	MAP(struct {
 		int32_t key;

@@ -94,9 +94,12 @@ static struct code_site examine(struct vm_code *code, struct blob *blob, uint64_
  */
 static bool may_have_replaced_sampled_code(struct vm_code *code, const struct blob *blob, bool is_return_address)
 {
-	if (!blob_is_method(blob) || !blob->may_be_successor || code->vm.sample_ns >= blob->since_ns)
+	if (!blob_is_method(blob) || code->vm.sample_ns >= blob->nothing_freed_since_ns)
 		return false;
-	if (!is_return_address && blob->identity.compile_id > code->blobs.settled_id)
+	/* Compile ids are given out in order, so a method with a low one is older than the sample. */
+	if (blob->identity.compile_id <= code->blobs.settled_id)
+		return false;
+	if (!is_return_address)
 		return true;
 	const struct method *method = methods_find(&code->methods, &code->vm, blob->method);
 	return !method || !method->is_permanent;

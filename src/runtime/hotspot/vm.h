@@ -4,6 +4,9 @@
 #include "runtime/hotspot/counters.h"
 #include "runtime/hotspot/layout.h"
 
+/* Far longer than a stack normally waits to be handled. */
+#define RECENT_NS UINT64_C(1000000000)
+
 struct vm {
 	struct runtime_host *host;
 	struct vm_layout layout;
@@ -27,4 +30,10 @@ static inline bool vm_library_holds(const struct vm *vm, uint64_t address)
 static inline bool vm_may_have_freed_since(const struct vm *vm, uint64_t time_ns)
 {
 	return time_ns < vm->counters.nothing_freed_since_ns;
+}
+
+/* The last stacks of a process are handled after it has ended, with what was cached shortly before. */
+static inline bool vm_has_just_ended(const struct vm *vm)
+{
+	return vm->counters.is_unreadable && vm->sample_ns < vm_counters_time_ns(&vm->counters) + RECENT_NS;
 }
