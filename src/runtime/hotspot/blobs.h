@@ -32,7 +32,12 @@ struct code_site {
 	uint8_t activity;
 	/* For a return address: a call can return here. */
 	bool can_be_returned_to;
+	/* For a return address: the JVM itself can unwind from here, so the frame has exactly its fixed size. */
+	bool is_described;
+	/* The frame pointer points to this frame's record. */
 	bool has_frame_pointer;
+	/* It is in one of the interpreter's method entries that builds a frame. */
+	bool builds_frame;
 };
 
 /* These tell a blob from any other that has the same address later. */

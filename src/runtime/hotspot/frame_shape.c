@@ -58,13 +58,25 @@ enum frame_shape compiled_frame_shape(const struct code_window *code)
 	return SHAPE_COMPLETE;
 }
 
+/*
+ * A method returns with `leave; pop r13; mov rsp, rbx`, and a native one with `leave; pop rdi; mov rsp, r11`. This
+ * returns the `pop` if such a sequence begins here, and otherwise NULL.
+ */
+static const uint8_t *find_pop_after_leave(const uint8_t *at)
+{
+	/* Version 25 clears a byte of the thread in between. */
+	const uint8_t *pop = at + (MATCHES(at + 1, "\x41\xc6\x87") ? 9 : 1);
+	bool pops = MATCHES(pop, "\x41\x5d\x48\x8b\xe3") || MATCHES(pop, "\x5f\x49\x8b\xe3");
+	return *at == LEAVE && pops ? pop : NULL;
+}
+
 enum frame_shape interpreted_frame_shape(const struct code_window *code)
 {
 	const uint8_t *pc = code->bytes + CODE_BEFORE_BYTES;
-	/* The sequence is `leave; pop r13; mov rsp, rbx`, or for a native method `leave; pop rdi; mov rsp, r11`. */
-	for (const uint8_t *at = pc - 1; at >= code->bytes; at--) {
-		if (MATCHES(at, "\xc9\x41\x5d\x48\x8b\xe3") || MATCHES(at, "\xc9\x5f\x49\x8b\xe3"))
-			return at + 1 == pc ? SHAPE_LEFT : SHAPE_RETURNING;
+	for (size_t offset = CODE_BEFORE_BYTES; offset--;) {
+		const uint8_t *at = code->bytes + offset, *pop = find_pop_after_leave(at);
+		if (pop)
+			return pc <= pop ? SHAPE_LEFT : SHAPE_RETURNING;
 		/* It ends in `jmp r13`, `jmp rdi`, or `push r13; ret`. */
 		if (MATCHES(at, "\xff\xe5") || MATCHES(at, "\xff\xe7") || MATCHES(at, "\x55\xc3"))
 			if (at + 2 <= pc)

@@ -92,6 +92,9 @@ static void merge(void *state, const struct runtime_sample *sample, const struct
 		if (!note)
 			continue;
 		bool is_replaced = wait.state && i == wait.caller_index && note & NOTE_IS_STUB;
+		/* A stack of frame records lacks the slots that name an interpreted frame. */
+		if (sample->snapshot->has_only_frame_records && !(named_frame)note)
+			continue;
 		if (!(note & NOTE_IS_HIDDEN) && !is_replaced)
 			runtime_add_frame(vm->host, i, (named_frame)note);
 		runtime_drop_native_frame(vm->host, i);

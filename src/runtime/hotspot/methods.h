@@ -10,7 +10,7 @@
 enum vm_activity {
 	ACTIVITY_OTHER,
 	ACTIVITY_LOCKING,
-	/* The entry of a synchronized method, which calls the JVM for other reasons too. */
+	/* The entry of a synchronized native method, which may itself be a function of the JVM. */
 	ACTIVITY_MAYBE_LOCKING,
 	/* Allocating, or asking for a collection. */
 	ACTIVITY_ALLOCATING,

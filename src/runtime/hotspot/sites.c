@@ -35,12 +35,13 @@ static void examine_interpreter(struct vm_code *code, uint64_t pc, const struct 
                                 struct code_site *site)
 {
 	const struct routine *codelet = routines_find_codelet(&code->routines, &code->vm, pc);
-	/* The interpreter pushes its return addresses itself, so they follow no call. */
-	site->can_be_returned_to = true;
+	/* The interpreter pushes the return addresses for Java methods itself, so they follow no call. */
+	site->can_be_returned_to |= !codelet || !codelet->is_method_entry;
 	site->activity = codelet ? routine_activity(codelet->name) : ACTIVITY_OTHER;
 	site->shape = interpreted_frame_shape(window);
 	site->has_frame_pointer =
 		!codelet || !codelet->is_method_entry || (codelet->frame_start && pc >= codelet->frame_start);
+	site->builds_frame = codelet && codelet->frame_start;
 	if (!site->has_frame_pointer)
 		site->shape = SHAPE_NONE;
 }
@@ -48,7 +49,10 @@ static void examine_interpreter(struct vm_code *code, uint64_t pc, const struct 
 static void examine_method(const struct blob *blob, uint64_t pc, struct code_site *site)
 {
 	const struct described_pc *described = blob_find_described_pc(blob, pc);
-	site->can_be_returned_to |= (described && described->pc == pc) || is_deoptimization_handler(blob, pc);
+	bool is_return_address = site->key & 1;
+	site->is_described =
+		is_return_address && ((described && described->pc == pc) || is_deoptimization_handler(blob, pc));
+	site->can_be_returned_to |= site->is_described;
 	/* The code before the entry checks the receiver's class, and the stubs after the body lead to callees. */
 	if (pc <= blob->entry || pc >= blob->stubs || !blob->frame_bytes)
 		site->shape = SHAPE_NONE;

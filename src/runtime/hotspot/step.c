@@ -102,13 +102,14 @@ static bool is_near_above(uint64_t address, uint64_t sp, uint64_t limit_bytes)
 static bool is_real(struct stepper *stepper, struct position frame, unsigned count)
 {
 	struct vm_code *code = stepper->code;
+	bool is_thorough = count > 1;
 	for (; count; count--) {
 		struct located_pc located = locate_pc(code, frame.pc, true);
 		if (!located.blob || !(located.site.can_be_returned_to || is_return_barrier(&located)))
 			return false;
 		if (located.blob->kind == BLOB_INTERPRETER && located.site.has_frame_pointer)
 			return is_near_above(frame.fp, frame.sp, EXTENSION_LIMIT_BYTES) &&
-			       (count == 1 ||
+			       (!is_thorough ||
 			        methods_find(&code->methods, &code->vm, slot_of(stepper, frame.fp, SLOT_METHOD)));
 		if (located.blob->kind != BLOB_COMPILED)
 			return true;
@@ -211,6 +212,27 @@ static void note_frame(struct stepper *stepper, named_frame frame, enum vm_activ
 	stepper->step->note |= frame | (uint64_t)activity << NOTE_ACTIVITY_SHIFT;
 }
 
+/* The entry of a synchronized method makes room for its monitor just before it locks it. */
+static bool has_monitor(struct stepper *stepper)
+{
+	enum {
+		SLOT_MONITORS = SLOT_BYTECODE - 1
+	};
+	uint64_t fp = stepper->frame.fp, top = slot_of(stepper, fp, SLOT_MONITORS);
+	/* Without monitors, the slot points to itself. Version 22 turned the address into a number of words. */
+	return top != fp + (uint64_t)SLOT_MONITORS * WORD_BYTES && top != (uint64_t)SLOT_MONITORS;
+}
+
+static enum vm_activity interpreted_activity(struct stepper *stepper, const struct method *method)
+{
+	enum vm_activity activity = stepper->located.site.activity;
+	if (!method->code_size)
+		return method->activity ?: activity;
+	if (activity == ACTIVITY_MAYBE_LOCKING)
+		return has_monitor(stepper) ? ACTIVITY_LOCKING : ACTIVITY_OTHER;
+	return activity;
+}
+
 static void name_interpreted_frame(struct stepper *stepper, uint64_t method_address, bool has_bytecode_slot)
 {
 	struct vm_code *code = stepper->code;
@@ -227,7 +249,7 @@ static void name_interpreted_frame(struct stepper *stepper, uint64_t method_addr
 			return;
 	}
 	note_frame(stepper, method_name_frame(method, &code->vm, (int32_t)index, 0),
-	           method->code_size ? stepper->located.site.activity : method->activity ?: stepper->located.site.activity);
+	           interpreted_activity(stepper, method));
 }
 
 /* The method's frame is gone, so the time goes to its caller. */
@@ -249,28 +271,50 @@ static bool step_from_returning_method(struct stepper *stepper)
 	return false;
 }
 
+/* Some barriers of the collectors save the frame pointer, and point it to the saved value while they call the JVM. */
+static void leave_barrier_record(struct stepper *stepper)
+{
+	uint64_t fp = stepper->frame.fp, above;
+	/* A real record has a return address above the saved frame pointer. */
+	if (stack_read(&stepper->memory, fp + WORD_BYTES, &above) &&
+	    !blobs_find_heap(&stepper->code->blobs, strip_signature(above)) &&
+	    is_near_above(word_at(stepper, fp), fp, EXTENSION_LIMIT_BYTES))
+		stepper->frame.fp = word_at(stepper, fp);
+}
+
 static bool step_from_interpreter(struct stepper *stepper)
 {
-	struct position frame = stepper->frame;
 	bool is_interrupted = !stepper->step->is_return_address;
 	if (!stepper->located.site.has_frame_pointer) {
-		name_interpreted_frame(stepper, register_value(stepper, REGISTER_METHOD), false);
+		/* The entries of intrinsics reuse the register, so it names a method only if a frame will be built. */
+		if (stepper->located.site.builds_frame)
+			name_interpreted_frame(stepper, register_value(stepper, REGISTER_METHOD), false);
+		else
+			note_frame(stepper, runtime_name_state(stepper->code->vm.host, "[stub: intrinsic]"),
+			           ACTIVITY_OTHER);
 		return step_from_dispatch(stepper);
 	}
 	if (is_interrupted && stepper->located.site.shape != SHAPE_COMPLETE)
 		return step_from_returning_method(stepper);
-	if (!is_near_above(frame.fp, frame.sp, EXTENSION_LIMIT_BYTES) || !is_record_copied(stepper, frame.fp))
+	leave_barrier_record(stepper);
+	struct position frame = stepper->frame;
+	if (!is_near_above(frame.fp, frame.sp, EXTENSION_LIMIT_BYTES))
 		return false;
+	if (!is_record_copied(stepper, frame.fp)) {
+		stepper->step->note |= NOTE_IS_HIDDEN;
+		return false;
+	}
 	struct position caller = caller_of_interpreted(stepper, frame.fp);
 	int64_t pushed_words = (int64_t)(frame.fp - frame.sp) / WORD_BYTES;
-	if (!pushed_words)
-		caller.sp = passed_sp(stepper) > frame.sp && passed_sp(stepper) - frame.sp < PUSH_LIMIT_BYTES
-		                    ? passed_sp(stepper)
-		                    : caller.sp;
 	name_interpreted_frame(stepper,
 	                       pushed_words >= -SLOT_METHOD ? slot_of(stepper, frame.fp, SLOT_METHOD)
 	                                                    : register_value(stepper, REGISTER_METHOD),
 	                       pushed_words >= -SLOT_BYTECODE);
+	/* The method's entry may not have saved the caller's stack pointer yet. */
+	if (is_interrupted && stepper->located.site.builds_frame)
+		return (pushed_words && try_caller(stepper, caller, CONFIRMING_FRAMES)) ||
+		       try_caller(stepper, (struct position){ caller.pc, passed_sp(stepper), caller.fp },
+		                  CONFIRMING_FRAMES);
 	return caller.sp > frame.fp && blobs_find_heap(&stepper->code->blobs, caller.pc) && take(stepper, caller);
 }
 
@@ -295,10 +339,13 @@ static bool step_from_method(struct stepper *stepper)
 	if (shape == SHAPE_COMPLETE && !is_record_copied(stepper, caller_sp - RECORD_BYTES))
 		return false;
 	struct position caller = caller_for_shape(stepper, shape);
-	if (try_caller(stepper, caller, 1))
+	if (try_caller(stepper, caller, located->site.is_described ? 1 : CONFIRMING_FRAMES))
 		return true;
-	/* The caller's code may have been freed since. Any search would then skip its frame. */
-	if (blobs_find_heap(&stepper->code->blobs, caller.pc) && !locate_pc(stepper->code, caller.pc, true).blob)
+	/* If the code of a caller has been freed, a search would skip its frame. */
+	const struct vm *vm = &stepper->code->vm;
+	bool is_in_code_cache = blobs_find_heap(&stepper->code->blobs, caller.pc);
+	bool may_be_freed = vm_may_have_freed_since(vm, vm->sample_ns) || vm->counters.is_unreadable;
+	if (is_in_code_cache && (located->site.is_described || may_be_freed))
 		return take(stepper, caller);
 	if (!located->is_return_address && try_other_shapes(stepper))
 		return true;
@@ -306,7 +353,7 @@ static bool step_from_method(struct stepper *stepper)
 	if (!located->blob->frame_bytes)
 		return step_from_dispatch(stepper);
 	/* The slow paths of the collectors' barriers push registers. */
-	return search_caller(stepper, caller_sp, true);
+	return search_caller(stepper, caller_sp, true) || (is_in_code_cache && take(stepper, caller));
 }
 
 static enum step_outcome step_from_stub(struct stepper *stepper)

@@ -1,0 +1,207 @@
+// Runs one scene after another, each on a stack that its design fixes. It prints "ready" once the thread "auditor" is
+// blocked for good, starts the scenes when a file exists at the path in its first argument, and then prints "done".
+// Tests find the expected lines by the comments that end them.
+package com.example;
+
+import java.lang.invoke.MethodHandle;
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.MethodType;
+import java.lang.reflect.Method;
+import java.nio.file.Files;
+import java.nio.file.Paths;
+import java.util.concurrent.locks.LockSupport;
+
+public class Shop {
+	static final long SCENE_NS = Long.getLong("scene", 120) * 1_000_000;
+	static volatile long sink;
+
+	interface Scene {
+		void run() throws Throwable;
+	}
+
+	static class Inventory {
+		synchronized void count() {
+			sink++;
+		}
+	}
+
+	static class Initialized {
+		static {
+			repeat(() -> sink += price(1000));
+		}
+	}
+
+	// The number of rounds has a minimum, so that a scene gets samples on a busy machine too.
+	static void repeat(Scene scene) {
+		try {
+			long end = System.nanoTime() + SCENE_NS;
+			for (int round = 0; round < 20 || System.nanoTime() < end; round++)
+				scene.run();
+		} catch (Throwable problem) {
+			throw new IllegalStateException(problem);
+		}
+	}
+
+	// Tests keep this method from being inlined.
+	static long price(int count) {
+		long total = 0;
+		for (int i = 0; i < count; i++)
+			total += total % 7 + i;
+		return total;
+	}
+
+	static long addTax(int count) {
+		return price(count) + 1; // calls price
+	}
+
+	static long checkout(int count, String[] coupons) {
+		return addTax(count) + coupons.length; // calls addTax
+	}
+
+	// Tests keep this method from being compiled.
+	static void interpreted() {
+		for (int i = 0; i < 100_000; i++) sink += checkout(1, NO_COUPONS); // interpreted loop
+	}
+
+	static final String[] NO_COUPONS = {};
+	static final long[] FROM = new long[1 << 16], TO = new long[1 << 16];
+
+	static void copy() {
+		for (int i = 0; i < 500; i++)
+			System.arraycopy(FROM, 0, TO, 0, i < 499 ? i : FROM.length);
+	}
+
+	// These methods are so short that most samples fall into their entries and exits, and into the stubs between them.
+	// Tests keep all of them from being inlined, and hopB() from being compiled.
+	static long hopA(int round) {
+		return hopB(round, 1, 2, 3, 4, 5, 6, 7) + 1;
+	}
+
+	static long hopB(int round, long a, long b, long c, long d, long e, long f, long g) {
+		long local = a + g;
+		return hopC(round) + local;
+	}
+
+	static long hopC(int round) {
+		long total = 0;
+		for (int i = 0; i < 4; i++)
+			total += CARRIERS[(round + i) % CARRIERS.length].hopD();
+		return total;
+	}
+
+	interface Carrier {
+		long hopD();
+	}
+
+	static final Carrier[] CARRIERS = { () -> 1, () -> 2, () -> 3 };
+
+	static void relay() {
+		for (int round = 0; round < 10_000; round++)
+			sink += hopA(round);
+	}
+
+	static void compute() throws Exception {
+		repeat(Shop::relay);
+		repeat(() -> sink += checkout(2000, NO_COUPONS));
+		repeat(Shop::interpreted);
+		repeat(Shop::copy);
+		MethodHandle handle =
+			MethodHandles.lookup().findStatic(Shop.class, "addTax", MethodType.methodType(long.class, int.class));
+		repeat(() -> sink += (long)handle.invokeExact(2000));
+		Class.forName("com.example.Shop$Initialized");
+	}
+
+	static void pause(long milliseconds) {
+		try {
+			Thread.sleep(milliseconds);
+		} catch (InterruptedException problem) {
+			throw new IllegalStateException(problem);
+		}
+	}
+
+	static void awaitState(Thread thread, Thread.State state) {
+		while (thread.getState() != state)
+			pause(1);
+	}
+
+	static Thread start(String name, Runnable task) {
+		Thread thread = new Thread(task, name);
+		thread.setDaemon(true);
+		thread.start();
+		return thread;
+	}
+
+	static void lookUpStock(Inventory inventory) {
+		synchronized (inventory) {
+			sink++;
+		}
+	}
+
+	static void rebuildIndex(Runnable waiter, Inventory inventory) throws InterruptedException {
+		Thread thread;
+		synchronized (inventory) {
+			thread = start("a customer with a long name \u00e9\u4e16", waiter);
+			awaitState(thread, Thread.State.BLOCKED);
+			pause(60);
+		}
+		thread.join();
+	}
+
+	static void awaitDelivery(Object bell) throws InterruptedException {
+		synchronized (bell) {
+			bell.wait(30);
+		}
+		LockSupport.parkNanos(30_000_000);
+	}
+
+	static volatile boolean isCollecting;
+
+	static void browse() {
+		while (isCollecting)
+			sink += price(100);
+	}
+
+	static void collect() throws InterruptedException {
+		isCollecting = true;
+		Thread thread = start("browser", Shop::browse);
+		for (int i = 0; i < 3; i++) {
+			pause(20);
+			System.gc();
+		}
+		isCollecting = false;
+		thread.join();
+	}
+
+	static void onVirtualThread() {
+		repeat(() -> {
+			sink += price(100_000);
+			Thread.yield();
+		});
+	}
+
+	static void runVirtualThread() throws Exception {
+		if (Runtime.version().feature() < 21)
+			return;
+		Method starter = Thread.class.getMethod("startVirtualThread", Runnable.class);
+		((Thread)starter.invoke(null, (Runnable)Shop::onVirtualThread)).join();
+	}
+
+	public static void main(String[] arguments) throws Exception {
+		Inventory sealed = new Inventory(), inventory = new Inventory();
+		synchronized (sealed) {
+			awaitState(start("auditor", () -> lookUpStock(sealed)), Thread.State.BLOCKED);
+			System.out.println("ready");
+			while (!Files.exists(Paths.get(arguments[0])))
+				pause(5);
+			compute();
+			rebuildIndex(() -> lookUpStock(inventory), inventory);
+			rebuildIndex(inventory::count, inventory);
+			Thread.currentThread().setName("the main thread after its renaming");
+			awaitDelivery(new Object());
+			collect();
+			runVirtualThread();
+			System.out.println("done");
+			pause(Long.parseLong(arguments[1]));
+		}
+	}
+}
