@@ -19,7 +19,7 @@ static bool holds_routines(const struct blob *blob)
 	return strstr(blob->name, "StubRoutines");
 }
 
-/* Version 19 and 20 keep the stubs of continuations in their third blob. */
+/* Versions 19 and 20 keep the stubs of continuations in their third blob. */
 static bool holds_continuation_stubs(const struct blob *blob)
 {
 	return strstr(blob->name, "ontinuation") || !strcmp(blob->name, "StubRoutines (3)");
