@@ -62,16 +62,9 @@ TEST(hotspot_has_every_caller_without_frame_pointers)
 	require_root();
 	require_program("javac");
 	const char *directory = build_in("java", "javac -J-XX:TieredStopAtLevel=1 -d . $S/../assembly/Chain.java");
-	/* The private /tmp takes the perf map with it. */
-	run_ok("cd %s && spperf record -o data -- unshare -m sh -c 'mount -t tmpfs none /tmp && cp * /tmp && cd /tmp "
-	       "&& "
-	       "exec java -XX:-Inline -Xbatch -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit Chain'",
-	       directory);
-	const char *stacks = folded(text_of("%s/data", directory), "");
+	const char *stacks = folded(record("-- java -XX:-Inline -Xbatch -cp %s Chain", directory), "");
 	assert_share(stacks, "Chain\\.inner",
-	             ";start_thread;.*;StubRoutines[^;]*;[^;]*;[^;]*Chain\\.outer[^;]*;[^;]*Chain\\.middle[^;]*;[^;]*"
-	             "Chain\\.inner",
-	             0.95);
+	             ";start_thread;.*;Chain\\.main;Chain\\.outer;Chain\\.middle;Chain\\.inner", 0.95);
 }
 
 int main(void)

@@ -42,13 +42,13 @@ TEST(node_stacks_lead_from_native_code_into_javascript)
 	assert_share(stacks, "hotLoop", "^[^;]+;_start;.*;node::Start;.*;[A-Za-z]+:[*~^+]hotLoop ", 0.95);
 }
 
-TEST(jvm_code_is_symbolized_from_the_map_written_at_exit)
+TEST(jvm_code_is_named_in_a_container_that_has_a_perf_map_too)
 {
 	require_program("javac");
 	const char *stacks =
 		stacks_of(build_in("java", "javac -J-XX:TieredStopAtLevel=1 -d . $S/Jit.java"), "",
 	                  "java -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit Jit");
-	assert_share(stacks, "Jit\\.", ";start_thread;.*;StubRoutines.*Jit\\.(hotLoop|main)\\(", 0.95);
+	assert_share(stacks, "Jit\\.", ";start_thread;.*;Jit\\.main[; ]", 0.95);
 }
 
 TEST(mono_code_is_symbolized)
@@ -64,7 +64,7 @@ int main(void)
 		cmocka_unit_test(jit_code_in_a_container_is_symbolized_despite_reused_addresses_and_late_map_lines),
 		cmocka_unit_test(code_in_a_memfd_is_jit_code_too),
 		cmocka_unit_test(node_stacks_lead_from_native_code_into_javascript),
-		cmocka_unit_test(jvm_code_is_symbolized_from_the_map_written_at_exit),
+		cmocka_unit_test(jvm_code_is_named_in_a_container_that_has_a_perf_map_too),
 		cmocka_unit_test(mono_code_is_symbolized),
 	};
 	return RUN_TESTS(tests);

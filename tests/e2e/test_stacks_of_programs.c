@@ -67,11 +67,11 @@ TEST(java_stacks_pass_from_java_to_native_code_and_back)
 	const char *directory = build_in("java", "javac -J-XX:TieredStopAtLevel=1 -d . " SOURCES "/Callback.java");
 	for (const char *sign = "+-"; *sign; sign++) {
 		const char *profile =
-			stacks_of(text_of("java -XX:%cPreserveFramePointer -XX:+UnlockDiagnosticVMOptions "
-		                          "-XX:+DumpPerfMapAtExit -cp %s Callback",
-		                          *sign, directory));
+			stacks_of(text_of("java -XX:%cPreserveFramePointer -cp %s Callback", *sign, directory));
 		check_complete(profile, 0.95);
-		assert_share(profile, "Callback.spin", "^[^;]+;[^[].*;Interpreter;Java_java_lang_Class_forName0;",
+		assert_share(profile, "Callback.spin",
+		             "^[^;]+;[^[].*;Callback.main;.*;java.lang.Class.forName0;Java_java_lang_Class_forName0;"
+		             "(.*;)?Callback.Slow.<clinit>;Callback.spin",
 		             0.95);
 	}
 }

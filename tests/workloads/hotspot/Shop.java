@@ -1,6 +1,6 @@
 // Runs one scene after another, each on a stack that its design fixes. It prints "ready" once the thread "auditor" is
-// blocked for good, starts the scenes when a file exists at the path in its first argument, and then prints "done".
-// Tests find the expected lines by the comments that end them.
+// blocked for good, starts the scenes when a file exists at the path in its first argument, prints "done", and then
+// sleeps for as many milliseconds as its second argument says. Tests find lines by the comments that end them.
 package com.example;
 
 import java.lang.invoke.MethodHandle;
@@ -12,7 +12,6 @@ import java.nio.file.Paths;
 import java.util.concurrent.locks.LockSupport;
 
 public class Shop {
-	static final long SCENE_NS = Long.getLong("scene", 120) * 1_000_000;
 	static volatile long sink;
 
 	interface Scene {
@@ -27,15 +26,14 @@ public class Shop {
 
 	static class Initialized {
 		static {
-			repeat(() -> sink += price(1000));
+			repeat(10000, () -> sink += price(1000));
 		}
 	}
 
-	// The number of rounds has a minimum, so that a scene gets samples on a busy machine too.
-	static void repeat(Scene scene) {
+	// Each scene takes some tens of milliseconds of CPU time, however busy the machine is.
+	static void repeat(int rounds, Scene scene) {
 		try {
-			long end = System.nanoTime() + SCENE_NS;
-			for (int round = 0; round < 20 || System.nanoTime() < end; round++)
+			for (int round = 0; round < rounds; round++)
 				scene.run();
 		} catch (Throwable problem) {
 			throw new IllegalStateException(problem);
@@ -64,14 +62,14 @@ public class Shop {
 	}
 
 	static final String[] NO_COUPONS = {};
-	static final long[] FROM = new long[1 << 16], TO = new long[1 << 16];
+	static final long[] FROM = new long[2048], TO = new long[2048];
 
 	static void copy() {
-		for (int i = 0; i < 500; i++)
-			System.arraycopy(FROM, 0, TO, 0, i < 499 ? i : FROM.length);
+		for (int i = 0; i < 10_000; i++)
+			System.arraycopy(FROM, 0, TO, 0, FROM.length - i % 2);
 	}
 
-	// These methods are so short that most samples fall into their entries and exits, and into the stubs between them.
+	// These methods are so short that most samples fall into their entries, their exits and the stubs in between.
 	// Tests keep all of them from being inlined, and hopB() from being compiled.
 	static long hopA(int round) {
 		return hopB(round, 1, 2, 3, 4, 5, 6, 7) + 1;
@@ -101,13 +99,13 @@ public class Shop {
 	}
 
 	static void compute() throws Exception {
-		repeat(Shop::relay);
-		repeat(() -> sink += checkout(2000, NO_COUPONS));
-		repeat(Shop::interpreted);
-		repeat(Shop::copy);
+		repeat(200, Shop::relay);
+		repeat(8000, () -> sink += checkout(2000, NO_COUPONS));
+		repeat(10, Shop::interpreted);
+		repeat(20, Shop::copy);
 		MethodHandle handle =
 			MethodHandles.lookup().findStatic(Shop.class, "addTax", MethodType.methodType(long.class, int.class));
-		repeat(() -> sink += (long)handle.invokeExact(2000));
+		repeat(6000, () -> sink += (long)handle.invokeExact(2000));
 		Class.forName("com.example.Shop$Initialized");
 	}
 
@@ -173,7 +171,7 @@ public class Shop {
 	}
 
 	static void onVirtualThread() {
-		repeat(() -> {
+		repeat(100, () -> {
 			sink += price(100_000);
 			Thread.yield();
 		});
