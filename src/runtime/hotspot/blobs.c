@@ -243,6 +243,7 @@ static struct blob *read_blob(const struct code_heap *heap, struct vm *vm, uint6
 	const struct vm_layout *layout = &vm->layout;
 	AUTO(blob_free) struct blob *blob = NEW(struct blob);
 	blob->checked_ns = runtime_now_ns(vm->host);
+	blob->old_collections = vm_counters_value(&vm->counters, COUNTER_OLD_COLLECTIONS);
 	uint64_t block = find_block(heap, vm, address);
 	blob->address = block + layout->block_size;
 	struct header header;
@@ -301,10 +302,21 @@ static bool check_blob(struct blob *blob, struct vm *vm)
 		return true;
 	if (is_unchanged(blob, vm)) {
 		blob->checked_ns = vm_counters_time_ns(&vm->counters);
+		blob->old_collections = vm_counters_value(&vm->counters, COUNTER_OLD_COLLECTIONS);
 		return true;
 	}
 	vm_counters_update(&vm->counters, vm->host, &vm->layout);
 	return vm_has_just_ended(vm) && (!blob_is_method(blob) || !vm_may_have_freed_since(vm, blob->checked_ns));
+}
+
+/*
+ * Whether a known blob whose place is free now must be the code that ran. From version 20 on only collections free
+ * code, and a successor that has come and gone would have needed a second one.
+ */
+static bool was_last_at_its_address(const struct blob *blob, const struct vm *vm)
+{
+	return vm->layout.version >= 20 && !vm->counters.is_unreadable && blob_is_method(blob) &&
+	       vm_counters_value(&vm->counters, COUNTER_OLD_COLLECTIONS) == blob->old_collections + 1;
 }
 
 struct blob *blobs_find(struct blobs *blobs, struct vm *vm, uint64_t address)
@@ -314,11 +326,14 @@ struct blob *blobs_find(struct blobs *blobs, struct vm *vm, uint64_t address)
 		return NULL;
 	size_t position = position_of(blobs, address);
 	struct blob *blob = position < arrlenu(blobs->known) ? blobs->known[position] : NULL;
-	if (!blob || !blob_holds(blob, address) || !check_blob(blob, vm)) {
-		blob = read_blob(heap, vm, address);
-		if (!blob)
+	if (blob && !blob_holds(blob, address))
+		blob = NULL;
+	if (!blob || !check_blob(blob, vm)) {
+		struct blob *current = read_blob(heap, vm, address);
+		if (current)
+			add_blob(blobs, vm, blob = current);
+		else if (!blob || !was_last_at_its_address(blob, vm))
 			return NULL;
-		add_blob(blobs, vm, blob);
 	}
 	return blob->is_successor && vm->sample_ns < blob->since_ns ? NULL : blob;
 }

@@ -132,7 +132,6 @@ static struct method *read_method(struct vm *vm, uint64_t address)
 {
 	AUTO(method_free) struct method *method = NEW(struct method);
 	method->checked_ns = vm_counters_time_ns(&vm->counters);
-	method->old_collections = vm_counters_value(&vm->counters, COUNTER_OLD_COLLECTIONS);
 	method->alive_ns = vm->sample_ns;
 	method->header_address = runtime_read_word(vm->host, address + vm->layout.method_constant_part);
 	if (!method->header_address ||
@@ -160,13 +159,16 @@ static bool is_same_method(const struct method *left, const struct method *right
 }
 
 /*
- * Whether another method may have had the address in between, although `method` has the same names as `known`. That
- * takes two collections: one to unload each of its predecessors.
+ * Whether another method may have had the address since `known` was last seen alive, although `method` has the same
+ * names. That takes two collections: one to unload each of its predecessors.
  */
 static bool may_have_alternated(const struct vm *vm, const struct method *known, const struct method *method)
 {
-	return !method->is_permanent && known->alive_ns < vm->counters.no_unloading_since_ns &&
-	       vm_counters_value(&vm->counters, COUNTER_OLD_COLLECTIONS) - known->old_collections > 1;
+	uint64_t growth[COUNTER_COUNT];
+	if (method->is_permanent || known->alive_ns >= vm->counters.no_unloading_since_ns)
+		return false;
+	return !vm_counters_growth(&vm->counters, known->alive_ns, vm_counters_time_ns(&vm->counters), growth) ||
+	       growth[COUNTER_OLD_COLLECTIONS] > 1;
 }
 
 /* `known` may be NULL. Returns what is at the address now, or NULL. */
@@ -176,7 +178,7 @@ static struct method *check_method(struct methods *methods, struct vm *vm, uint6
 	bool may_be_unloaded = known && !known->is_permanent && known->alive_ns < vm->counters.no_unloading_since_ns;
 	if (known && !may_be_unloaded && is_unchanged(known, vm, address)) {
 		known->checked_ns = vm_counters_time_ns(&vm->counters);
-		known->old_collections = vm_counters_value(&vm->counters, COUNTER_OLD_COLLECTIONS);
+		known->alive_ns = vm->sample_ns;
 		return known;
 	}
 	AUTO(method_free) struct method *method = read_method(vm, address);

@@ -37,12 +37,10 @@ struct method {
 	uint64_t since_ns;
 	uint64_t checked_ns;
 	/*
-	 * The time of the sample for which the names were last read. The memory of an unloaded class stays intact until
-	 * it is reused, so only a sample shows that the class was alive.
+	 * The time of the sample for which the method was last checked. The memory of an unloaded class stays intact
+	 * until it is reused, so only a sample shows that the class was alive.
 	 */
 	uint64_t alive_ns;
-	/* COUNTER_OLD_COLLECTIONS at `checked_ns`. */
-	uint64_t old_collections;
 	/* The frames that are not inlined, by bytecode index. */
 	MAP(struct {
 		int32_t key;

@@ -143,10 +143,11 @@ const char *java_threads_name(struct java_threads *threads, struct vm *vm, const
 	if (!is_renamed && thread->checked_ns && vm->sample_ns < thread->checked_ns + thread->check_interval_ns)
 		return thread->name;
 	thread->checked_ns = vm->sample_ns;
-	char *name = thread->inner_id ? read_name(threads, vm, thread->inner_id) : NULL;
-	if (name) {
+	AUTO_FREE char *name = thread->inner_id ? read_name(threads, vm, thread->inner_id) : NULL;
+	/* The launcher attaches the main thread again under this name, only to wait for the other threads. */
+	if (name && (!thread->name || strcmp(name, "DestroyJavaVM") != 0)) {
 		free(thread->name);
-		thread->name = name;
+		thread->name = TAKE(name);
 	}
 	uint64_t longer_ns = MIN(2 * thread->check_interval_ns + CHECK_INTERVAL_NS / 8, CHECK_INTERVAL_LIMIT_NS);
 	thread->check_interval_ns = thread->name ? CHECK_INTERVAL_NS : longer_ns;

@@ -144,7 +144,10 @@ struct vm_wait vm_classify_wait(struct vm *vm, const struct runtime_sample *samp
 		wait.state = classify_pause(vm, sample->event, false);
 	} else if (activity == ACTIVITY_LOCKING || activity == ACTIVITY_MAYBE_LOCKING) {
 		wait.monitor_class = find_monitor_class(vm, sample->snapshot, frames[0].sp, frames[caller].sp);
-		if (activity == ACTIVITY_LOCKING || wait.monitor_class)
+		/* Before version 13, a thread that meets a safepoint on its way to a monitor waits in the same way. */
+		bool may_be_paused = vm->layout.version < 13 && !wait.monitor_class;
+		wait.state = may_be_paused ? classify_pause(vm, sample->event, false) : NULL;
+		if (!wait.state && (activity == ACTIVITY_LOCKING || wait.monitor_class))
 			wait.state = FRAME_MONITOR_WAIT;
 	}
 	return wait;
