@@ -63,8 +63,8 @@ TEST(hotspot_has_every_caller_without_frame_pointers)
 	require_program("javac");
 	const char *directory = build_in("java", "javac -J-XX:TieredStopAtLevel=1 -d . $S/../assembly/Chain.java");
 	const char *stacks = folded(record("-- java -XX:-Inline -Xbatch -cp %s Chain", directory), "");
-	assert_share(stacks, "Chain\\.inner",
-	             ";start_thread;.*;Chain\\.main;Chain\\.outer;Chain\\.middle;Chain\\.inner", 0.95);
+	assert_share(stacks, "Chain\\.inner", "^main;([^[]*;)?Chain\\.main;Chain\\.outer;Chain\\.middle;Chain\\.inner",
+	             0.95);
 }
 
 int main(void)

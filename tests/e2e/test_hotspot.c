@@ -74,11 +74,13 @@ static int line_of(const char *comment)
 	return (int)strtol(run_ok("grep -n '// %s$' " SOURCES "/Shop.java", comment).out, NULL, 10);
 }
 
+/* The other threads run while System.gc() frees their code. */
 TEST(stacks_are_complete_and_named_without_any_flag)
 {
-	assert_share(shop()->samples, SHOP, "^[^;]+;[^[]", 0.98);
-	assert_true(percent_of(shop()->samples, "\\[unknown function]|\\[jit") < 2);
-	assert_share(shop()->waits, SHOP, "^[^;]+;[^[]", 0.98);
+	const char *stacks = folded(shop()->path, "--thread '" MAIN_THREAD "'");
+	assert_share(stacks, "", "^[^;]+;[^[]", 0.98);
+	assert_true(percent_of(stacks, "\\[unknown function]|\\[jit") < 2);
+	assert_share(shop()->waits, "^(" MAIN_THREAD "|auditor|a customer)", "^[^;]+;[^[]", 0.98);
 }
 
 TEST(compiled_and_inlined_methods_have_their_callers_and_lines)
@@ -186,7 +188,7 @@ TEST(unloaded_classes_never_lend_their_names_to_others_in_a_container)
 	               "-XX:+PerfDisableSharedMem -XX:ReservedCodeCacheSize=3m com.example.Churn 600",
 	               java_command());
 	const char *stacks = folded(path, "--profile wall");
-	assert_true(weight_of(stacks, "^main;.*;com\\.example\\.Churn\\.lane0;com\\.example\\.Churn\\$Guest0\\.run") >
+	assert_true(weight_of(stacks, "^main;.*com\\.example\\.Churn\\.lane0;com\\.example\\.Churn\\$Guest0\\.run") >
 	            0);
 	for (int lane = 0; lane < 3; lane++) {
 		assert_true(weight_of(stacks, text_of("lane%d;.*Guest[^%d]", lane, lane)) == 0);

@@ -48,7 +48,7 @@ TEST(jvm_code_is_named_in_a_container_that_has_a_perf_map_too)
 	const char *stacks =
 		stacks_of(build_in("java", "javac -J-XX:TieredStopAtLevel=1 -d . $S/Jit.java"), "",
 	                  "java -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit Jit");
-	assert_share(stacks, "Jit\\.", ";start_thread;.*;Jit\\.main[; ]", 0.95);
+	assert_share(stacks, "Jit\\.", "^main;([^[]*;)?Jit\\.main[; ]", 0.95);
 }
 
 TEST(mono_code_is_symbolized)

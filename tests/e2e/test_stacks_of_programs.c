@@ -70,7 +70,7 @@ TEST(java_stacks_pass_from_java_to_native_code_and_back)
 			stacks_of(text_of("java -XX:%cPreserveFramePointer -cp %s Callback", *sign, directory));
 		check_complete(profile, 0.95);
 		assert_share(profile, "Callback.spin",
-		             "^[^;]+;[^[].*;Callback.main;.*;java.lang.Class.forName0;Java_java_lang_Class_forName0;"
+		             "^main;([^[]*;)?Callback.main;.*;java.lang.Class.forName0;Java_java_lang_Class_forName0;"
 		             "(.*;)?Callback.Slow.<clinit>;Callback.spin",
 		             0.95);
 	}

@@ -1,6 +1,7 @@
 /* Fuzzes the decoders of HotSpot's compressed streams, names and instructions. Each of them gets the whole input. */
 #include <string.h>
 
+#include "base/cleanup.h"
 #include "base/memory.h"
 #include "runtime/hotspot/frame_shape.h"
 #include "runtime/hotspot/java_names.h"

@@ -159,6 +159,14 @@ TEST(a_method_that_takes_the_place_of_another_does_not_name_earlier_samples)
 	sample_ns = now_ns();
 	put(HEAP, ++collection_count, 4);
 	assert_string_equal(name_at(&methods, &vm, sample_ns), "unknown");
+
+	/* The same, but the known class was already unloaded when it was last read. */
+	sample_ns = now_ns();
+	put(HEAP, ++collection_count, 4);
+	name_at(&methods, &vm, sample_ns);
+	sample_ns = now_ns();
+	put(HEAP, ++collection_count, 4);
+	assert_string_equal(name_at(&methods, &vm, sample_ns), "unknown");
 	methods_deinit(&methods);
 	vm_counters_deinit(&vm.counters);
 	free_host(&host);

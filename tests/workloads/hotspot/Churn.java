@@ -67,7 +67,7 @@ public class Churn {
 		}
 		// One guest stays long enough to be named.
 		Runnable last = new Loader().define(template, 0);
-		for (int i = 0; i < 100; i++)
+		for (int i = 0; i < 150; i++)
 			lane0(last);
 	}
 }
