@@ -243,7 +243,7 @@ static struct blob *read_blob(const struct code_heap *heap, struct vm *vm, uint6
 	const struct vm_layout *layout = &vm->layout;
 	AUTO(blob_free) struct blob *blob = NEW(struct blob);
 	blob->checked_ns = runtime_now_ns(vm->host);
-	blob->old_collections = vm_counters_value(&vm->counters, COUNTER_OLD_COLLECTIONS);
+	blob->alive_ns = vm->sample_ns;
 	uint64_t block = find_block(heap, vm, address);
 	blob->address = block + layout->block_size;
 	struct header header;
@@ -302,11 +302,11 @@ static bool check_blob(struct blob *blob, struct vm *vm)
 		return true;
 	if (is_unchanged(blob, vm)) {
 		blob->checked_ns = vm_counters_time_ns(&vm->counters);
-		blob->old_collections = vm_counters_value(&vm->counters, COUNTER_OLD_COLLECTIONS);
+		blob->alive_ns = vm->sample_ns;
 		return true;
 	}
 	vm_counters_update(&vm->counters, vm->host, &vm->layout);
-	return vm_has_just_ended(vm) && (!blob_is_method(blob) || !vm_may_have_freed_since(vm, blob->checked_ns));
+	return vm_has_just_ended(vm) && (!blob_is_method(blob) || !vm_may_have_freed_since(vm, blob->alive_ns));
 }
 
 /*
@@ -315,8 +315,10 @@ static bool check_blob(struct blob *blob, struct vm *vm)
  */
 static bool was_last_at_its_address(const struct blob *blob, const struct vm *vm)
 {
+	uint64_t growth[COUNTER_COUNT];
 	return vm->layout.version >= 20 && !vm->counters.is_unreadable && blob_is_method(blob) &&
-	       vm_counters_value(&vm->counters, COUNTER_OLD_COLLECTIONS) == blob->old_collections + 1;
+	       vm_counters_growth(&vm->counters, blob->alive_ns, vm_counters_time_ns(&vm->counters), growth) &&
+	       growth[COUNTER_OLD_COLLECTIONS] == 1 && !growth[COUNTER_UNLOADED_CLASSES];
 }
 
 struct blob *blobs_find(struct blobs *blobs, struct vm *vm, uint64_t address)

@@ -70,8 +70,8 @@ struct blob {
 	/* The blob is known to have been at its address from the first time to the second. */
 	uint64_t since_ns;
 	uint64_t checked_ns;
-	/* COUNTER_OLD_COLLECTIONS at `checked_ns`. */
-	uint64_t old_collections;
+	/* The time of the sample for which it was last checked. */
+	uint64_t alive_ns;
 	/* Other code is known to have been there before. */
 	bool is_successor;
 	/* No collection freed code between this time and `since_ns`. */

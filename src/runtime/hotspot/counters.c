@@ -112,11 +112,6 @@ uint64_t vm_counters_time_ns(const struct vm_counters *counters)
 	return arrlen(counters->readings) ? arrlast(counters->readings).last_ns : 0;
 }
 
-uint64_t vm_counters_value(const struct vm_counters *counters, enum vm_counter counter)
-{
-	return arrlen(counters->readings) ? arrlast(counters->readings).values[counter] : 0;
-}
-
 bool vm_counters_growth(const struct vm_counters *counters, uint64_t start_ns, uint64_t end_ns,
                         uint64_t growth[COUNTER_COUNT])
 {

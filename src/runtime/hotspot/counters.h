@@ -49,9 +49,8 @@ void vm_counters_deinit(struct vm_counters *counters);
 /* Takes a reading. */
 void vm_counters_update(struct vm_counters *counters, struct runtime_host *host, const struct vm_layout *layout);
 
-/* The time of the last reading that succeeded, and a value from it. They are 0 if there is none. */
+/* The time of the last reading that succeeded, or 0. */
 uint64_t vm_counters_time_ns(const struct vm_counters *counters);
-uint64_t vm_counters_value(const struct vm_counters *counters, enum vm_counter counter);
 
 /*
  * Sets how much the counters grew between the two readings that enclose a period most closely. Returns false if there

@@ -16,6 +16,7 @@ struct hotspot {
 	uint64_t opened_ns;
 	/* When the layout was last found not to be ready. */
 	uint64_t tried_ns;
+	bool has_told_of_frame_records;
 };
 
 static bool recognizes(const struct binary *binary, const struct exports *exports)
@@ -80,6 +81,12 @@ static void merge(void *state, const struct runtime_sample *sample, const struct
 	struct vm *vm = &hotspot->code.vm;
 	if (hotspot->status != LAYOUT_READY)
 		return;
+	if (sample->snapshot->has_only_frame_records && !hotspot->has_told_of_frame_records) {
+		runtime_notice(vm->host,
+		               "with --unwind fp, interpreted Java methods have no names, and Java stacks need "
+		               "-XX:+PreserveFramePointer (leave out --unwind for complete stacks)");
+		hotspot->has_told_of_frame_records = true;
+	}
 	struct vm_wait wait = vm_classify_wait(vm, sample, stack);
 	if (wait.state)
 		runtime_add_frame(vm->host, wait.caller_index, runtime_name_state(vm->host, wait.state));
