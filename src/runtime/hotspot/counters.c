@@ -49,8 +49,9 @@ static void find_sources(struct vm_counters *counters, struct runtime_host *host
 	uint64_t entry = copied_field(area, size_bytes, PROLOGUE_FIRST_ENTRY, 4);
 	for (uint64_t length; (length = copied_field(area, size_bytes, entry + ENTRY_LENGTH, 4)); entry += length) {
 		uint64_t name = entry + copied_field(area, size_bytes, entry + ENTRY_NAME, 4);
-		struct counter_source source = { start + entry + copied_field(area, size_bytes, entry + ENTRY_DATA, 4),
-			                         name < size_bytes ? counters_named(area + name) : 0 };
+		struct vm_counter_source source = { start + entry +
+			                                    copied_field(area, size_bytes, entry + ENTRY_DATA, 4),
+			                            name < size_bytes ? counters_named(area + name) : 0 };
 		if (source.counters && arrlen(counters->sources) < SOURCE_LIMIT)
 			arrput(counters->sources, source);
 	}
@@ -85,11 +86,11 @@ static bool read_values(struct vm_counters *counters, struct runtime_host *host,
 
 void vm_counters_update(struct vm_counters *counters, struct runtime_host *host, const struct vm_layout *layout)
 {
-	struct counter_reading reading = { .last_ns = runtime_now_ns(host) };
+	struct vm_counter_reading reading = { .last_ns = runtime_now_ns(host) };
 	counters->is_unreadable = !read_values(counters, host, layout, reading.values);
 	if (counters->is_unreadable)
 		return;
-	struct counter_reading *last = arrlen(counters->readings) ? &arrlast(counters->readings) : NULL;
+	struct vm_counter_reading *last = arrlen(counters->readings) ? &arrlast(counters->readings) : NULL;
 	if (last && !memcmp(last->values, reading.values, sizeof(reading.values))) {
 		last->last_ns = reading.last_ns;
 		return;
@@ -115,9 +116,9 @@ uint64_t vm_counters_time_ns(const struct vm_counters *counters)
 bool vm_counters_growth(const struct vm_counters *counters, uint64_t start_ns, uint64_t end_ns,
                         uint64_t growth[COUNTER_COUNT])
 {
-	const struct counter_reading *after = NULL;
+	const struct vm_counter_reading *after = NULL;
 	for (size_t i = arrlenu(counters->readings); i--;) {
-		const struct counter_reading *reading = &counters->readings[i];
+		const struct vm_counter_reading *reading = &counters->readings[i];
 		if (reading->last_ns >= end_ns)
 			after = reading;
 		if (after && reading->first_ns <= start_ns) {

@@ -17,14 +17,14 @@ enum vm_counter {
 	COUNTER_COUNT
 };
 
-struct counter_reading {
+struct vm_counter_reading {
 	/* The counters had these values throughout this time. */
 	uint64_t first_ns;
 	uint64_t last_ns;
 	uint64_t values[COUNTER_COUNT];
 };
 
-struct counter_source {
+struct vm_counter_source {
 	uint64_t address;
 	/* Bit N is set if the value adds to counter N. */
 	unsigned counters;
@@ -32,11 +32,11 @@ struct counter_source {
 
 /* Starts as zeros. */
 struct vm_counters {
-	ARRAY(struct counter_source) sources;
+	ARRAY(struct vm_counter_source) sources;
 	/* The JVM adds counters while it starts. Those below this address have been examined. */
 	uint64_t examined_end;
 	/* Oldest first. */
-	ARRAY(struct counter_reading) readings;
+	ARRAY(struct vm_counter_reading) readings;
 	/* From these times on, no class has been unloaded, and no collection has freed anything but objects. */
 	uint64_t no_unloading_since_ns;
 	uint64_t nothing_freed_since_ns;

@@ -1,7 +1,9 @@
 /* The state of one step out of a frame in the code cache, and the ways to find and confirm its caller. */
 #pragma once
 
-#include "runtime/hotspot/step.h"
+#include "runtime/hotspot/note.h"
+#include "runtime/hotspot/sites.h"
+#include "unwind/runtime_step.h"
 
 /* The slots of an interpreted frame, in words from its frame pointer, and the interpreter's registers. */
 enum {

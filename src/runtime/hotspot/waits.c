@@ -4,8 +4,9 @@
 
 #include "base/memory.h"
 #include "runtime/hotspot/java_names.h"
+#include "runtime/hotspot/methods.h"
+#include "runtime/hotspot/note.h"
 #include "runtime/hotspot/objects.h"
-#include "runtime/hotspot/step.h"
 
 enum {
 	/* The C library's frames between the kernel and libjvm.so. */
@@ -47,8 +48,7 @@ static const char *classify_pause(const struct vm *vm, const struct event *event
 		return NULL;
 	if (!growth[COUNTER_COLLECTIONS] && !growth[COUNTER_COLLECTION_NS])
 		return is_at_safepoint ? FRAME_SAFEPOINT_PAUSE : NULL;
-	/* If there were other safepoints too, a wait that is much longer than the collections belongs to one of those.
-	 */
+	/* A wait that is much longer than the collections belongs to another safepoint, if there was one. */
 	bool is_collection = !is_at_safepoint || growth[COUNTER_SAFEPOINTS] <= growth[COUNTER_COLLECTIONS] ||
 	                     growth[COUNTER_COLLECTION_NS] >= (end_ns - start_ns) / 2;
 	return is_collection ? FRAME_COLLECTION_PAUSE : FRAME_SAFEPOINT_PAUSE;

@@ -103,8 +103,8 @@ public class Shop {
 		repeat(8000, () -> sink += checkout(2000, NO_COUPONS));
 		repeat(10, Shop::interpreted);
 		repeat(20, Shop::copy);
-		MethodHandle handle =
-			MethodHandles.lookup().findStatic(Shop.class, "addTax", MethodType.methodType(long.class, int.class));
+		MethodType type = MethodType.methodType(long.class, int.class);
+		MethodHandle handle = MethodHandles.lookup().findStatic(Shop.class, "addTax", type);
 		repeat(6000, () -> sink += (long)handle.invokeExact(2000));
 		Class.forName("com.example.Shop$Initialized");
 	}
