@@ -9,6 +9,7 @@ import java.lang.invoke.MethodType;
 import java.lang.reflect.Method;
 import java.nio.file.Files;
 import java.nio.file.Paths;
+import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.locks.LockSupport;
 
 public class Shop {
@@ -135,14 +136,19 @@ public class Shop {
 		}
 	}
 
+	// The waiting thread stays alive, so that its name can be read however late its stacks are handled.
 	static void rebuildIndex(Runnable waiter, Inventory inventory) throws InterruptedException {
-		Thread thread;
+		CountDownLatch served = new CountDownLatch(1);
 		synchronized (inventory) {
-			thread = start("a customer with a long name \u00e9\u4e16", waiter);
+			Thread thread = start("a customer with a long name \u00e9\u4e16", () -> {
+				waiter.run();
+				served.countDown();
+				pause(Long.MAX_VALUE);
+			});
 			awaitState(thread, Thread.State.BLOCKED);
 			pause(60);
 		}
-		thread.join();
+		served.await();
 	}
 
 	static void awaitDelivery(Object bell) throws InterruptedException {
