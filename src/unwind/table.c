@@ -104,6 +104,11 @@ void unwind_table_free(struct unwind_table *table)
 	free(table);
 }
 
+const struct binary *unwind_table_binary(const struct unwind_table *table)
+{
+	return table->binary;
+}
+
 uint32_t unwind_table_serial(const struct unwind_table *table)
 {
 	return table->serial;

@@ -18,6 +18,9 @@ struct unwind_table;
 struct unwind_table *unwind_table_create(struct binary *binary);
 void unwind_table_free(struct unwind_table *table);
 
+/* The binary that the table was created for. */
+const struct binary *unwind_table_binary(const struct unwind_table *table);
+
 /*
  * A number, never 0, under which the table's rules may be cached. No other table has had it, not even a freed one at
  * the same address. It changes when unwind_table_load() has loaded more data.
