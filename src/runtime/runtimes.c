@@ -1,8 +1,11 @@
-#include "runtime/hotspot/hotspot.h"
 #include "runtime/runtime.h"
+
+#include "runtime/hotspot/hotspot.h"
+#include "runtime/v8/v8.h"
 
 const struct runtime *const supported_runtimes[] = {
 	&hotspot_runtime,
+	&v8_runtime,
 	NULL,
 };
 
