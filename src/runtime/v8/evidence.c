@@ -2,7 +2,10 @@
 
 #include "base/clock.h"
 
-/* An address that is reused this soon after a check causes distrust, for the same time. */
+/*
+ * An address is contested if it is reused this soon after a check. Any full collection may cause that. But if it
+ * happens again at the same address, the program keeps replacing its code, and no witness is trusted for the same time.
+ */
 #define QUICK_REUSE_NS NS_PER_SECOND
 
 void v8_checker_deinit(struct v8_checker *checker)
@@ -46,10 +49,14 @@ bool v8_evidence_seal(struct v8_checker *checker, struct v8_evidence *evidence)
 
 void v8_evidence_replace(struct v8_checker *checker, struct v8_evidence *evidence, const struct v8_evidence *old)
 {
-	if (old->identity == evidence->identity)
+	if (old->identity == evidence->identity) {
 		evidence->since_ns = old->since_ns;
-	else if (evidence->checked_ns - old->checked_ns < QUICK_REUSE_NS)
-		checker->distrusts_until_ns = evidence->checked_ns + QUICK_REUSE_NS;
+		evidence->is_contested |= old->is_contested;
+	} else if (evidence->checked_ns - old->checked_ns < QUICK_REUSE_NS) {
+		evidence->is_contested = true;
+		if (old->is_contested)
+			checker->distrusts_until_ns = evidence->checked_ns + QUICK_REUSE_NS;
+	}
 }
 
 void v8_checker_add_evidence(struct v8_checker *checker, struct v8_evidence *evidence)
@@ -71,7 +78,18 @@ static void add_word(struct v8_checker *checker, uint64_t address, uint64_t *to)
 	arrput(checker->ranges, ((struct memory_range){ .address = address, .to = to, .size_bytes = sizeof(*to) }));
 }
 
-static void run_batch(struct v8_checker *checker, uint64_t mapped_address)
+static void judge_guards(struct v8_evidence *evidence, const struct memory_range *ranges, uint64_t now_ns)
+{
+	evidence->is_gone = true;
+	for (size_t i = 0; i < evidence->guard_count; i++)
+		evidence->is_gone &= !ranges[i].is_read;
+	if (guards_hold(evidence, ranges))
+		evidence->checked_ns = now_ns;
+	else
+		evidence->is_broken = !evidence->is_gone;
+}
+
+static void run_batch(struct v8_checker *checker)
 {
 	ARRAY_CLEAR(checker->ranges);
 	arrsetlen(checker->copies, V8_GUARD_LIMIT * arrlenu(checker->due));
@@ -83,26 +101,19 @@ static void run_batch(struct v8_checker *checker, uint64_t mapped_address)
 	FOR_EACH(witness, checker->witnesses)
 		add_word(checker, v8_field_address((*witness)->function, checker->heap->layout.function_shared),
 		         &(*witness)->shared);
-	uint64_t ignored, now_ns = runtime_now_ns(checker->heap->host);
-	add_word(checker, mapped_address & -sizeof(ignored), &ignored);
+	uint64_t now_ns = runtime_now_ns(checker->heap->host);
 	runtime_read_ranges(checker->heap->host, checker->ranges, arrlenu(checker->ranges));
-
-	checker->has_process_ended = !arrlast(checker->ranges).is_read;
-	if (checker->has_process_ended)
-		return;
 	const struct memory_range *ranges = checker->ranges;
 	FOR_EACH(due, checker->due) {
-		(*due)->is_broken = !guards_hold(*due, ranges);
-		if (!(*due)->is_broken)
-			(*due)->checked_ns = now_ns;
+		judge_guards(*due, ranges, now_ns);
 		ranges += (*due)->guard_count;
 	}
 }
 
-void v8_checker_run(struct v8_checker *checker, uint64_t mapped_address)
+void v8_checker_run(struct v8_checker *checker)
 {
 	if (arrlen(checker->due) || arrlen(checker->witnesses))
-		run_batch(checker, mapped_address);
+		run_batch(checker);
 	checker->batch++;
 	ARRAY_CLEAR(checker->due);
 	ARRAY_CLEAR(checker->witnesses);
@@ -111,12 +122,12 @@ void v8_checker_run(struct v8_checker *checker, uint64_t mapped_address)
 bool v8_checker_accepts(const struct v8_checker *checker, struct v8_evidence *evidence, struct v8_witness witness)
 {
 	bool trusts_witness = checker->time_ns >= checker->distrusts_until_ns;
-	/* Guards cannot be checked after the process has ended, but a frame can still have the same function. */
+	/* When the heap is gone, a frame can still have both the same code and the same function as before. */
 	if (evidence->checked_ns < checker->time_ns)
-		return checker->has_process_ended && !evidence->is_broken && trusts_witness && witness.function &&
+		return evidence->is_gone && trusts_witness && witness.function &&
 		       witness.function == evidence->last_function;
 	if (evidence->since_ns > checker->time_ns) {
-		if (!trusts_witness || !witness.shared || witness.shared != evidence->shared)
+		if (!trusts_witness || evidence->is_contested || !witness.shared || witness.shared != evidence->shared)
 			return false;
 		evidence->since_ns = checker->time_ns;
 	}

@@ -31,7 +31,12 @@ struct v8_evidence {
 	uint64_t shared;
 	/* The object is known to have been there between these times. */
 	uint64_t since_ns, checked_ns;
+	/* The object has quickly followed another one at its address, so the frame's function is no witness for it. */
+	bool is_contested;
+	/* A guard has changed. */
 	bool is_broken;
+	/* At the last check, no guard could be read. The process has ended, or has freed its heap in order to end. */
+	bool is_gone;
 	/* The function in the last frame that the object was accepted for. */
 	uint64_t last_function;
 	/* The number of the last batch that included the guards. */
@@ -52,7 +57,6 @@ struct v8_checker {
 	uint64_t time_ns;
 	/* Until then addresses are reused so quickly that even a function and its code may be replaced together. */
 	uint64_t distrusts_until_ns;
-	bool has_process_ended;
 	uint64_t batch;
 	ARRAY(struct v8_evidence *) due;
 	ARRAY(struct v8_witness *) witnesses;
@@ -75,8 +79,7 @@ void v8_evidence_replace(struct v8_checker *checker, struct v8_evidence *evidenc
 void v8_checker_add_evidence(struct v8_checker *checker, struct v8_evidence *evidence);
 void v8_checker_add_witness(struct v8_checker *checker, struct v8_witness *witness);
 
-/* `mapped_address` can be read for as long as the process lives. */
-void v8_checker_run(struct v8_checker *checker, uint64_t mapped_address);
+void v8_checker_run(struct v8_checker *checker);
 
 /* Whether the object was at its address when the current stack was taken. */
 bool v8_checker_accepts(const struct v8_checker *checker, struct v8_evidence *evidence, struct v8_witness witness);

@@ -1,5 +1,5 @@
 /*
- * V8's code keeps a frame pointer whenever it calls. But a thread may be interrupted in a prologue, in an epilogue or
+ * V8's code keeps a frame pointer. But a thread may be interrupted in a prologue, in an epilogue or
  * in a builtin that makes no frame. This tells such places by following the instructions that would run next.
  */
 #pragma once
@@ -18,12 +18,12 @@ enum v8_shape_kind {
 struct v8_frame_shape {
 	enum v8_shape_kind kind;
 	int32_t place;
-	/* The code ends in an indirect jump. That is usually a tail call, but may belong to a `switch`. */
+	/* The signs were weak, such as an indirect jump, which is usually a tail call but may be a `switch`. */
 	bool is_guess;
 };
 
-/* Follows at most `limit` instructions. Code that shows no sign of its shape within them counts as framed. */
-struct v8_frame_shape v8_find_frame_shape(struct code code, size_t limit);
+/* Follows a limited number of instructions. Code that shows no sign of its shape within them counts as framed. */
+struct v8_frame_shape v8_find_frame_shape(struct code code, bool is_builtin);
 
 /* Whether a call that returns to this position is the interpreter's call of a bytecode handler. */
 bool v8_follows_dispatch(struct code code);

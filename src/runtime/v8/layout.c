@@ -77,6 +77,7 @@ static const struct exported_number exported_numbers[] = {
 	REQUIRED(baseline_kind, "CodeKindBaseline"),
 	REQUIRED(entry_frame, "frametype_EntryFrame"),
 	REQUIRED(construct_entry_frame, "frametype_ConstructEntryFrame"),
+	REQUIRED(stub_frame, "frametype_StubFrame"),
 	REQUIRED(builtin_exit_frame, "frametype_BuiltinExitFrame"),
 	OPTIONAL(wasm_frame, "frametype_WasmFrame"),
 	OPTIONAL(wasm_segment_frame, "frametype_WasmSegmentStartFrame"),

@@ -66,7 +66,8 @@ struct v8_layout {
 	int32_t bytecode_type, interpreter_data_type, feedback_vector_type, code_type, instructions_type;
 	int32_t byte_array_type, trusted_byte_array_type;
 	int32_t baseline_kind;
-	int32_t entry_frame, construct_entry_frame, builtin_exit_frame, wasm_frame, wasm_segment_frame, regexp_frame;
+	int32_t entry_frame, construct_entry_frame, stub_frame, builtin_exit_frame;
+	int32_t wasm_frame, wasm_segment_frame, regexp_frame;
 };
 
 bool v8_is_in_exports(const struct exports *exports);

@@ -62,7 +62,7 @@ static void take_offset_from_register(struct v8_frame *frame, const struct snaps
 }
 
 /* Reads the functions of all frames, and the guards of all that is cached about them, with one system call. */
-static void check_frames(struct v8_state *state, const struct native_stack *stack)
+static void check_frames(struct v8_state *state)
 {
 	FOR_EACH(frame, state->frames) {
 		v8_checker_add_witness(&state->checker, &frame->witness);
@@ -75,14 +75,14 @@ static void check_frames(struct v8_state *state, const struct native_stack *stac
 		if (known)
 			v8_checker_add_evidence(&state->checker, &known->evidence);
 	}
-	v8_checker_run(&state->checker, stack->frames[stack->count - 1].address);
+	v8_checker_run(&state->checker);
 }
 
 /* For what check_frames() could not know that the stack needs. */
-static void check_late(struct v8_state *state, const struct v8_frame *frame, struct v8_evidence *evidence)
+static void check_late(struct v8_state *state, struct v8_evidence *evidence)
 {
 	v8_checker_add_evidence(&state->checker, evidence);
-	v8_checker_run(&state->checker, frame->native->address);
+	v8_checker_run(&state->checker);
 }
 
 /*
@@ -97,7 +97,7 @@ static struct v8_known_function *find_running_function(struct v8_state *state, c
 	for (int attempt = 0; attempt < 2; attempt++) {
 		struct v8_known_function *known = v8_find_owner(&state->functions, bytecode, witness.shared);
 		if (known)
-			check_late(state, frame, &known->evidence);
+			check_late(state, &known->evidence);
 		if (known && v8_checker_accepts(&state->checker, &known->evidence, witness))
 			return known;
 		if (attempt || v8_type_of(heap, feedback_vector) != heap->layout.feedback_vector_type)
@@ -126,7 +126,7 @@ static named_frame name_if_interpreted(struct v8_state *state, const struct v8_f
 	if (!v8_is_pointer(frame->bytecode))
 		return 0;
 	struct v8_known_function *known = find_running_function(state, frame, frame->bytecode, 0);
-	bool agrees = known && (state->checker.has_process_ended || known->evidence.shared == frame->witness.shared);
+	bool agrees = known && (known->evidence.is_gone || known->evidence.shared == frame->witness.shared);
 	return agrees ? name_interpreted(state, frame, known) : 0;
 }
 
@@ -143,7 +143,7 @@ static named_frame name_if_builtin(struct v8_state *state, const struct v8_frame
 {
 	struct v8_known_function *known = map_get(state->functions.by_address, frame->witness.shared);
 	if (known)
-		check_late(state, frame, &known->evidence);
+		check_late(state, &known->evidence);
 	if (!v8_is_pointer(frame->witness.shared) ||
 	    !(known = v8_find_builtin(&state->functions, frame->witness.shared)))
 		return 0;
@@ -173,27 +173,31 @@ static named_frame name_builtin_frame(struct v8_state *state, const struct v8_fr
 	if (named)
 		return named;
 	/*
-	 * What is left is a frame that is still being built, a closure of V8's own that has moved, or optimized code
-	 * that has called the deoptimizer, which makes no frame.
+	 * What is left is a frame that is still being built, a wrapper for WebAssembly, a closure of V8's own that has
+	 * moved, or optimized code that has called the deoptimizer, which makes no frame.
 	 */
 	bool is_built = frame->bytecode_offset && !frame->type;
-	return is_built && is_function(&state->heap, frame->witness.function) ? 0 : NO_FUNCTION;
+	bool is_script_function = is_built && is_function(&state->heap, frame->witness.function) &&
+	                          v8_find_bytecode(&state->heap, frame->witness.shared);
+	return is_script_function ? 0 : NO_FUNCTION;
 }
 
 static named_frame name_baseline_frame(struct v8_state *state, const struct v8_frame *frame, struct v8_code *code)
 {
-	/* A frame that has the code's bytecode vouches for the code, since that has no other way to its function. */
 	if (frame->bytecode && frame->bytecode != code->bytecode)
 		return name_if_interpreted(state, frame);
-	if (!frame->bytecode && !v8_checker_accepts(&state->checker, &code->evidence, frame->witness))
-		return 0;
 	/* Before V8 12, baseline code keeps its feedback vector where the interpreter has its offset. */
 	struct v8_known_function *known =
 		find_running_function(state, frame, code->bytecode, frame->feedback_vector ?: frame->bytecode_offset);
-	int64_t offset = (int64_t)(frame->native->address - code->start);
-	return known ? v8_name_known_function(&state->heap, known,
-	                                      v8_positions_find(code->positions, offset).script_offset)
-	             : 0;
+	if (!known)
+		return 0;
+	/* A frame that has the code's bytecode vouches for the code. Without one, the code needs its own evidence. */
+	code->evidence.shared = known->evidence.shared;
+	if (!frame->bytecode && !v8_checker_accepts(&state->checker, &code->evidence, frame->witness))
+		return 0;
+	struct v8_position position =
+		v8_positions_find(code->positions, (int64_t)(frame->native->address - code->start));
+	return v8_name_known_function(&state->heap, known, position.script_offset);
 }
 
 static named_frame name_jit_frame(struct v8_state *state, const struct v8_frame *frame, bool is_called_by_wasm)
@@ -210,9 +214,9 @@ static named_frame name_jit_frame(struct v8_state *state, const struct v8_frame 
 	uint64_t address = frame->native->address;
 	struct v8_code *code = v8_code_find(&state->codes, address);
 	if (code)
-		check_late(state, frame, &code->evidence);
+		check_late(state, &code->evidence);
 	if (!code || code->evidence.checked_ns < state->checker.time_ns)
-		code = v8_code_read(&state->codes, address) ?: (state->checker.has_process_ended ? code : NULL);
+		code = v8_code_read(&state->codes, address) ?: (code && code->evidence.is_gone ? code : NULL);
 	if (!code)
 		return name_if_interpreted(state, frame);
 	if (code->kind == V8_CODE_BASELINE)
@@ -261,7 +265,7 @@ void v8_merge(struct v8_state *state, const struct runtime_sample *sample, const
 		runtime_notice(host, "most JavaScript functions that are not optimized cannot be named when only frame "
 		                     "pointers are recorded");
 	state->checker.time_ns = sample->event->time_ns;
-	check_frames(state, stack);
+	check_frames(state);
 	FOR_EACH(frame, state->frames) {
 		size_t index = (size_t)(frame->native - stack->frames);
 		bool is_called_by_wasm =

@@ -47,6 +47,8 @@ struct v8_state {
 		uint64_t value;
 	}) copies;
 
+	/* The current walk has passed a frame of V8's, and what the last of them was. */
+	bool has_stepped, may_follow_write_barrier;
 	/* The frames of V8 in the current stack. */
 	ARRAY(struct v8_frame) frames;
 };

@@ -3,9 +3,6 @@
 #include "unwind/table.h"
 
 enum {
-	/* Builtins may run for long without a frame. JIT code lacks one only in its first and last few instructions. */
-	BUILTIN_INSTRUCTION_LIMIT = 600,
-	JIT_INSTRUCTION_LIMIT = 24,
 	JIT_WINDOW_BYTES = 160,
 	COMPARED_BYTES = 64,
 	/* On arm64, the entry from C++ saves 18 registers before it makes its frame record. */
@@ -45,7 +42,7 @@ static uint64_t find_elf_address(struct v8_state *state, const struct runtime_st
 static struct v8_frame_shape shape_of_builtin(struct v8_state *state, uint64_t address, struct code code)
 {
 	if (!map_contains(state->shapes, address)) {
-		map_put(state->shapes, address, v8_find_frame_shape(code, BUILTIN_INSTRUCTION_LIMIT));
+		map_put(state->shapes, address, v8_find_frame_shape(code, true));
 		state->heap.cached_bytes += 2 * sizeof(*state->shapes);
 	}
 	return map_get(state->shapes, address);
@@ -65,7 +62,7 @@ static struct v8_frame_shape shape_of_jit_code(struct v8_state *state, struct ru
 	size_t size_bytes = MIN(sizeof(bytes), step->region->end - step->pc);
 	struct v8_frame_shape shape = { V8_SHAPE_FRAMED };
 	if (runtime_read(state->heap.host, step->pc, bytes, size_bytes))
-		shape = v8_find_frame_shape((struct code){ bytes, 0, size_bytes }, JIT_INSTRUCTION_LIMIT);
+		shape = v8_find_frame_shape((struct code){ bytes, 0, size_bytes }, false);
 	/* Regular expressions and `switch` statements have indirect jumps, but JavaScript has no tail calls. */
 	if (shape.is_guess)
 		return (struct v8_frame_shape){ V8_SHAPE_FRAMED };
@@ -93,11 +90,13 @@ static bool step_without_frame(struct v8_state *state, struct runtime_step *step
 	if (shape.kind == V8_SHAPE_RETURN_ON_STACK) {
 		stack_read(step->memory, sp + (uint64_t)shape.place, &address);
 		sp += (uint64_t)shape.place + WORD_BYTES;
-	} else {
+	} else if (!step->is_return_address) {
 		register_read(&step->registers, (uint64_t)shape.place, &address);
 		/* The link register keeps its value after it has been saved in a frame. */
 		stack_read(step->memory, step->registers.values[REGISTER_FP] + WORD_BYTES, &saved);
 	}
+	if (step->is_return_address && sp > step->registers.values[REGISTER_FP])
+		return false;
 	if (!address || (shape.is_guess && address == saved) ||
 	    !is_return_address(state, step, strip_signature(address), shape.is_guess))
 		return false;
@@ -125,23 +124,44 @@ static bool step_by_frame_pointer(const struct v8_layout *layout, struct runtime
 	return true;
 }
 
+/* The write barrier is a builtin that calls nothing but C++. Its caller is the only one that may have no frame. */
+static bool may_be_write_barrier(struct v8_state *state, struct runtime_step *step)
+{
+	uint64_t context = 0;
+	if (step->is_return_address)
+		stack_read(step->memory, step->registers.values[REGISTER_FP] + V8_FRAME_CONTEXT, &context);
+	return !HAS_LINK_REGISTER && step->note & V8_NOTE_BUILTIN && !state->has_stepped &&
+	       (!step->is_return_address || v8_frame_type(context) == state->heap.layout.stub_frame);
+}
+
+static enum step_outcome step_from_v8(struct v8_state *state, struct runtime_step *step, uint64_t address,
+                                      struct code builtin)
+{
+	struct v8_frame_shape shape = { .kind = V8_SHAPE_FRAMED };
+	if (builtin.at && step->is_return_address && v8_follows_dispatch(builtin))
+		step->note |= V8_NOTE_INTERPRETING;
+	else if (builtin.at && (!step->is_return_address || state->may_follow_write_barrier))
+		shape = shape_of_builtin(state, address, builtin);
+	else if (!step->is_return_address)
+		shape = shape_of_jit_code(state, step);
+	state->may_follow_write_barrier = may_be_write_barrier(state, step);
+	state->has_stepped = true;
+	if (shape.kind != V8_SHAPE_FRAMED && step_without_frame(state, step, shape))
+		return STEP_TAKEN;
+	return step_by_frame_pointer(&state->heap.layout, step) ? STEP_TAKEN : STEP_FAILED;
+}
+
 enum step_outcome v8_step(struct v8_state *state, struct runtime_step *step)
 {
+	if (!step->is_return_address)
+		state->has_stepped = state->may_follow_write_barrier = false;
 	uint64_t address = find_elf_address(state, step), inside = address - step->is_return_address;
 	struct code builtin = address ? v8_image_builtin_at(&state->image, address) : (struct code){ 0 };
-	if (!builtin.at && step->region->table) {
-		if (address && inside >= state->image.collector.start && inside < state->image.collector.end)
-			step->note = V8_NOTE_COLLECTING;
-		return STEP_DECLINED;
+	if (builtin.at || !step->region->table) {
+		step->note = !builtin.at ? V8_NOTE_JIT : V8_NOTE_BUILTIN | (step->region->table ? 0 : V8_NOTE_COPIED);
+		return step_from_v8(state, step, address, builtin);
 	}
-	step->note = !builtin.at ? V8_NOTE_JIT : V8_NOTE_BUILTIN | (step->region->table ? 0 : V8_NOTE_COPIED);
-	if (step->is_return_address) {
-		step->note |= builtin.at && v8_follows_dispatch(builtin) ? V8_NOTE_INTERPRETING : 0;
-	} else {
-		struct v8_frame_shape shape =
-			builtin.at ? shape_of_builtin(state, address, builtin) : shape_of_jit_code(state, step);
-		if (shape.kind != V8_SHAPE_FRAMED && step_without_frame(state, step, shape))
-			return STEP_TAKEN;
-	}
-	return step_by_frame_pointer(&state->heap.layout, step) ? STEP_TAKEN : STEP_FAILED;
+	if (address && inside >= state->image.collector.start && inside < state->image.collector.end)
+		step->note = V8_NOTE_COLLECTING;
+	return STEP_DECLINED;
 }
