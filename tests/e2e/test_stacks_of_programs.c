@@ -54,11 +54,9 @@ TEST(go_stacks_lead_from_the_system_stack_back_to_the_goroutine)
 TEST(node_stacks_pass_from_javascript_to_native_code_and_back)
 {
 	require_program("node");
-	/* Node writes a log file to its working directory, so it runs in a scratch directory. */
-	const char *directory = build_in("node", "cp " SOURCES "/callback.js .");
-	const char *profile = stacks_of(text_of("env -C %s node --perf-basic-prof callback.js", directory));
+	const char *profile = stacks_of("node tests/workloads/stacks_in/callback.js");
 	check_complete(profile, 0.95);
-	assert_share(profile, ":[*~^+]inner ", "^[^;]+;_start;.*;node::Start;.*JsonParse.*Execution::Call;", 0.95);
+	assert_share(profile, ";inner[; ]", "^[^;]+;_start;.*;node::Start;.*;outer;parse;inner[; ]", 0.95);
 }
 
 TEST(java_stacks_pass_from_java_to_native_code_and_back)

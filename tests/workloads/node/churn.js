@@ -1,0 +1,52 @@
+// Keeps compiling, running and dropping chains of closures of equal size, so that new ones take the addresses of old
+// ones. In chain N, outer_N calls middle_N, which calls inner_N, and only even chains are called by runEven(). So a
+// stack with any other combination has a wrong name. It needs --allow-natives-syntax and --expose-gc.
+"use strict";
+const vm = require("node:vm");
+
+const native = (name) => new Function("f", `%${name}(f)`);
+const [prepare, optimize, deoptimize, compileBaseline, neverOptimize] = [
+	"PrepareFunctionForOptimization",
+	"OptimizeFunctionOnNextCall",
+	"DeoptimizeFunction",
+	"CompileBaseline",
+	"NeverOptimizeFunction",
+].map(native);
+
+function compileChain(number) {
+	const id = String(number).padStart(6, "0");
+	return vm.runInThisContext(`(() => {
+		function inner_${id}(count) { let last; while (count--) last = [count, () => last]; return last.length; }
+		function middle_${id}(count) { return inner_${id}(count) + 1; }
+		return function outer_${id}(count) { return middle_${id}(count) + 1; };
+	})`);
+}
+
+function runChain(number, makeClosures) {
+	const outer = makeClosures();
+	prepare(outer);
+	outer(10);
+	if (number % 3 === 1) compileBaseline(outer);
+	if (number % 3 === 2) optimize(outer);
+	// Some chains outlive the delay before their frames are read, and some do not.
+	for (let i = number % 7 ? 4 : 60; i--; ) {
+		outer(20000);
+		makeClosures()(5000);
+		if (i === 2) deoptimize(outer);
+	}
+}
+
+function runEven(number, makeClosures) {
+	runChain(number, makeClosures);
+}
+
+function runOdd(number, makeClosures) {
+	runChain(number, makeClosures);
+}
+
+for (const each of [runEven, runOdd, runChain]) neverOptimize(each);
+const before = process.cpuUsage();
+for (let number = 0; process.cpuUsage(before).user < Number(process.argv[2]) * 1000; number++) {
+	(number % 2 ? runOdd : runEven)(number, compileChain(number));
+	globalThis.gc();
+}
