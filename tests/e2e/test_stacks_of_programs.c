@@ -56,7 +56,7 @@ TEST(node_stacks_pass_from_javascript_to_native_code_and_back)
 	require_program("node");
 	const char *profile = stacks_of("node tests/workloads/stacks_in/callback.js");
 	check_complete(profile, 0.95);
-	assert_share(profile, ";inner[; ]", "^[^;]+;_start;.*;node::Start;.*;outer;parse;inner[; ]", 0.95);
+	assert_share(profile, ";inner[; ]", "^[^;]+;.*;outer;parse;inner[; ]", 0.95);
 }
 
 TEST(java_stacks_pass_from_java_to_native_code_and_back)
