@@ -28,8 +28,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size_bytes)
 	}
 	AUTO_ARRAY(struct v8_safepoint) safepoints = v8_safepoints_decode(all, &format);
 	FUZZ_CHECK(arrlenu(safepoints) <= size_bytes);
-	AUTO_ARRAY(struct v8_translated_frame) frames = v8_translation_decode(all, size_bytes ? bytes[0] : 0, &format);
-	FUZZ_CHECK(arrlenu(frames) <= size_bytes);
+	AUTO_ARRAY(struct v8_translated_frame) frames =
+		v8_translation_decode(all, size_bytes ? bytes[0] : 0, &format, &(size_t){ 4096 });
+	FUZZ_CHECK(arrlenu(frames) <= 4096);
 	struct v8_frame_shape shape = v8_find_frame_shape((struct code){ bytes, 0, size_bytes }, true);
 	FUZZ_CHECK(shape.place >= 0 && (shape.kind != V8_SHAPE_RETURN_IN_REGISTER || shape.place < REGISTER_COUNT));
 	return 0;

@@ -9,6 +9,7 @@ enum {
 	PADDING_LIMIT_BYTES = 192 << 10,
 	SMALL_FUNCTION_BYTES = 512,
 	OPCODE_LIMIT = 256,
+	SEARCH_CHUNK_BYTES = 4 << 20,
 };
 
 #define IMAGE_LIMIT_BYTES (UINT64_C(1) << 30)
@@ -28,7 +29,7 @@ static uint64_t find_gap_end(struct unwind_ranges *ranges, struct range function
 
 static void find_builtins(struct v8_image *image, struct unwind_ranges *ranges)
 {
-	uint64_t last = MIN(unwind_ranges_find_before(ranges, UINT64_MAX).start, IMAGE_LIMIT_BYTES);
+	uint64_t last = image->code_end = MIN(unwind_ranges_find_before(ranges, UINT64_MAX).start, IMAGE_LIMIT_BYTES);
 	for (uint64_t address = 0; address < last; address += GAP_STRIDE_BYTES) {
 		struct range function = unwind_ranges_find_before(ranges, address);
 		if (!function.end || function.end > address ||
@@ -149,12 +150,19 @@ static struct v8_bytecode_sizes search_bytecode_sizes(struct cursor file)
 	return (struct v8_bytecode_sizes){ 0 };
 }
 
+/* Constants follow the code in most files, so the search starts there. It keeps little of the file in memory. */
 struct v8_bytecode_sizes v8_image_bytecode_sizes(struct v8_image *image)
 {
-	if (!image->has_searched_sizes) {
-		struct cursor file = binary_bytes(image->binary);
-		image->bytecode_sizes = search_bytecode_sizes(cursor_over(file.at, MIN(file.left, IMAGE_LIMIT_BYTES)));
-		image->has_searched_sizes = true;
+	if (image->has_searched_sizes)
+		return image->bytecode_sizes;
+	image->has_searched_sizes = true;
+	struct cursor file = binary_bytes(image->binary);
+	uint64_t first = 0, chunk_count = MIN(file.left, IMAGE_LIMIT_BYTES) / SEARCH_CHUNK_BYTES + 1;
+	binary_file_offset(image->binary, image->code_end, &first);
+	for (uint64_t i = 0; i < chunk_count && !image->bytecode_sizes.opcode_count; i++) {
+		size_t offset = (first / SEARCH_CHUNK_BYTES + i) % chunk_count * SEARCH_CHUNK_BYTES;
+		size_t size_bytes = MIN(file.left - offset, SEARCH_CHUNK_BYTES + 4 * OPCODE_LIMIT);
+		image->bytecode_sizes = search_bytecode_sizes(cursor_over(file.at + offset, size_bytes));
 		binary_release_pages(image->binary);
 	}
 	return image->bytecode_sizes;

@@ -14,6 +14,8 @@ struct v8_image {
 	ARRAY(struct range) builtins;
 	/* Heap::CollectGarbage(), which every collection that stops JavaScript runs in. It may be empty. */
 	struct range collector;
+	/* The start of the last function. */
+	uint64_t code_end;
 	bool has_searched_sizes;
 	struct v8_bytecode_sizes bytecode_sizes;
 };

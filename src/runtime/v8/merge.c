@@ -1,5 +1,7 @@
 #include "runtime/v8/merge.h"
 
+#include <inttypes.h>
+
 #include "model/language.h"
 
 #define FRAME_REGEXP "[regular expression]"
@@ -141,21 +143,27 @@ static bool is_function(struct v8_heap *heap, uint64_t object)
 /* Returns 0 unless the frame's function is a builtin. */
 static named_frame name_if_builtin(struct v8_state *state, const struct v8_frame *frame)
 {
-	struct v8_known_function *known = map_get(state->functions.by_address, frame->witness.shared);
+	struct v8_witness witness = frame->witness;
+	named_frame previous = map_get(state->builtin_frames, witness.function);
+	if (!witness.shared)
+		return previous;
+	struct v8_known_function *known = map_get(state->functions.by_address, witness.shared);
 	if (known)
 		check_late(state, &known->evidence);
-	if (!v8_is_pointer(frame->witness.shared) ||
-	    !(known = v8_find_builtin(&state->functions, frame->witness.shared)))
+	if (!v8_is_pointer(witness.shared) || !(known = v8_find_builtin(&state->functions, witness.shared)))
 		return 0;
 	/* The closures that settle promises have no names, and say nothing about the program. */
 	if (!*known->function.name)
 		return NO_FUNCTION;
 	/* The function is the only evidence. Builtins that have names are as old as their context, and seldom move. */
-	if (frame->witness.function != known->evidence.last_function &&
-	    !is_function(&state->heap, frame->witness.function))
-		return 0;
-	known->evidence.last_function = frame->witness.function;
-	return v8_name_known_function(&state->heap, known, -1);
+	named_frame named = v8_name_known_function(&state->heap, known, -1);
+	if (named != previous) {
+		if (!is_function(&state->heap, witness.function))
+			return 0;
+		map_put(state->builtin_frames, witness.function, named);
+		state->heap.cached_bytes += 2 * sizeof(*state->builtin_frames);
+	}
+	return named;
 }
 
 static named_frame name_builtin_frame(struct v8_state *state, const struct v8_frame *frame)
@@ -172,6 +180,10 @@ static named_frame name_builtin_frame(struct v8_state *state, const struct v8_fr
 	named_frame named = name_if_builtin(state, frame) ?: name_if_interpreted(state, frame);
 	if (named)
 		return named;
+	/* The interpreter may be anywhere in its own entry, and its closure may have moved. */
+	if (v8_is_smi(frame->bytecode_offset) && frame->bytecode_offset &&
+	    map_contains(state->functions.by_address, frame->bytecode))
+		return 0;
 	/*
 	 * What is left is a frame that is still being built, a wrapper for WebAssembly, a closure of V8's own that has
 	 * moved, or optimized code that has called the deoptimizer, which makes no frame.
@@ -200,11 +212,30 @@ static named_frame name_baseline_frame(struct v8_state *state, const struct v8_f
 	return v8_name_known_function(&state->heap, known, position.script_offset);
 }
 
+static bool is_webassembly(const struct v8_layout *layout, const struct v8_frame *frame)
+{
+	return frame->type == layout->wasm_frame || frame->type == layout->wasm_segment_frame;
+}
+
+/* Under --perf-basic-prof, Node writes the names of WebAssembly's functions to a file. */
+static bool has_perf_map(struct v8_state *state, const struct code_file *jit)
+{
+	if (!state->has_sought_perf_map) {
+		AUTO_FREE char *path = format_string("/tmp/perf-%" PRIu32 ".map", jit->owner.inner_pid);
+		AUTO_CLOSE int fd = -1;
+		if (jit->root)
+			error_free(target_root_open_file(jit->root, path, &fd));
+		state->has_perf_map = fd >= 0;
+		state->has_sought_perf_map = true;
+	}
+	return state->has_perf_map;
+}
+
 static named_frame name_jit_frame(struct v8_state *state, const struct v8_frame *frame, bool is_called_by_wasm)
 {
 	const struct v8_layout *layout = &state->heap.layout;
 	struct runtime_host *host = state->heap.host;
-	if (frame->type == layout->wasm_frame || frame->type == layout->wasm_segment_frame)
+	if (is_webassembly(layout, frame))
 		return runtime_name_state(host, FRAME_WEBASSEMBLY);
 	if (frame->type == layout->regexp_frame)
 		return runtime_name_state(host, FRAME_REGEXP);
@@ -269,7 +300,10 @@ void v8_merge(struct v8_state *state, const struct runtime_sample *sample, const
 	FOR_EACH(frame, state->frames) {
 		size_t index = (size_t)(frame->native - stack->frames);
 		bool is_called_by_wasm =
-			frame < &arrlast(state->frames) && frame[1].type == state->heap.layout.wasm_frame;
+			frame < &arrlast(state->frames) && is_webassembly(&state->heap.layout, frame + 1);
+		if (frame->native->note & V8_NOTE_JIT && is_webassembly(&state->heap.layout, frame) &&
+		    has_perf_map(state, frame->native->file))
+			continue;
 		named_frame named = frame->native->note & V8_NOTE_JIT ? name_jit_frame(state, frame, is_called_by_wasm)
 		                                                      : name_builtin_frame(state, frame);
 		if (named != NO_FUNCTION)

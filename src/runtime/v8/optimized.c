@@ -21,8 +21,8 @@ enum {
 	SAFEPOINT_LIMIT = 8192,
 	/* The header of a table of safepoints, and the largest entry. */
 	SAFEPOINT_BYTES = 16,
-	/* This bounds the time that decoding takes. */
-	TRANSLATION_LIMIT_BYTES = 1 << 18,
+	/* For all translations of one code together. */
+	TRANSLATION_STEP_LIMIT = 1 << 18,
 };
 
 struct v8_optimized_reader {
@@ -130,10 +130,11 @@ static void read_positions_of_calls(struct v8_optimized_reader *reader)
 	struct v8_code *code = reader->code;
 	AUTO_ARRAY(struct v8_safepoint) safepoints = read_safepoints(heap, code->end);
 	AUTO_ARRAY(uint8_t) bytes = NULL;
-	if (!v8_read_bytes(heap, reader->data[DATA_TRANSLATIONS], &bytes) || arrlen(bytes) > TRANSLATION_LIMIT_BYTES)
+	if (!v8_read_bytes(heap, reader->data[DATA_TRANSLATIONS], &bytes))
 		return;
 	size_t entry_count = (reader->field_count - DATA_FIRST_ENTRY) / ENTRY_WORDS;
-	int64_t last_offset = 0, last_translation = -1;
+	size_t steps_left = TRANSLATION_STEP_LIMIT;
+	int64_t last_offset = 0;
 	FOR_EACH(safepoint, safepoints) {
 		if (safepoint->entry_index >= entry_count || safepoint->return_offset <= last_offset ||
 		    safepoint->return_offset > code->end - code->start)
@@ -141,13 +142,13 @@ static void read_positions_of_calls(struct v8_optimized_reader *reader)
 		const uint64_t *entry =
 			&reader->fields[DATA_FIRST_ENTRY + (size_t)safepoint->entry_index * ENTRY_WORDS];
 		int32_t translation = v8_smi_value(entry[ENTRY_TRANSLATION]);
-		if (entry[ENTRY_EXIT_OFFSET] >> 32 != safepoint->exit_offset || translation == last_translation)
+		if (entry[ENTRY_EXIT_OFFSET] >> 32 != safepoint->exit_offset)
 			continue;
-		AUTO_ARRAY(struct v8_translated_frame) frames = v8_translation_decode(
-			cursor_over(bytes, arrlenu(bytes)), (uint32_t)translation, &heap->layout.version->translations);
+		AUTO_ARRAY(struct v8_translated_frame) frames =
+			v8_translation_decode(cursor_over(bytes, arrlenu(bytes)), (uint32_t)translation,
+		                              &heap->layout.version->translations, &steps_left);
 		struct v8_position position = add_translated_frames(reader, frames);
 		last_offset = safepoint->return_offset;
-		last_translation = translation;
 		arrput(code->positions, ((struct v8_position_row){ (int32_t)last_offset - 1, position }));
 		arrput(code->positions, ((struct v8_position_row){ (int32_t)last_offset, V8_NO_POSITION }));
 	}

@@ -9,7 +9,6 @@ enum {
 	/* The opcodes of a translation below this one describe a frame of the interpreter. */
 	INTERPRETED_FRAME_OPCODE_END = 2,
 	TRANSLATION_OPERAND_LIMIT = 9,
-	TRANSLATION_LENGTH_LIMIT = 1 << 16,
 };
 
 static int64_t undo_zigzag(uint64_t value)
@@ -147,7 +146,7 @@ static int32_t signed_operand(uint64_t operand)
  * operations equal those at the same places in the basis, so both are read in step.
  */
 ARRAY(struct v8_translated_frame) v8_translation_decode(struct cursor translations, size_t start,
-                                                        const struct v8_translation_format *format)
+                                                        const struct v8_translation_format *format, size_t *steps_left)
 {
 	struct cursor own = translations, basis = translations;
 	cursor_bytes(&own, start);
@@ -159,7 +158,7 @@ ARRAY(struct v8_translated_frame) v8_translation_decode(struct cursor translatio
 
 	ARRAY(struct v8_translated_frame) frames = NULL;
 	uint64_t repeats = 0;
-	for (size_t count = 0; (own.left || repeats) && !own.failed; count++) {
+	while ((own.left || repeats) && !own.failed) {
 		struct v8_operation repeated = read_operation(&basis, format), operation = repeated;
 		if (!repeats) {
 			operation = read_operation(&own, format);
@@ -167,8 +166,10 @@ ARRAY(struct v8_translated_frame) v8_translation_decode(struct cursor translatio
 				break;
 			repeats = format->operand_counts[operation.opcode + 1] ? 0 : operation.operands[0];
 		}
-		if (count == TRANSLATION_LENGTH_LIMIT || (repeats && basis.failed))
+		if (!*steps_left || (repeats && basis.failed))
 			cursor_fail(&own);
+		else
+			--*steps_left;
 		if (repeats) {
 			operation = repeated;
 			repeats--;

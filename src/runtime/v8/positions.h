@@ -60,6 +60,9 @@ struct v8_translated_frame {
 	int32_t literal;
 };
 
-/* The frames of the translation that begins at `start`, outermost first, or none. The caller frees the array. */
+/*
+ * The frames of the translation that begins at `start`, outermost first, or none. It takes one from `*steps_left` for
+ * each operation, and fails at 0. The caller frees the array.
+ */
 ARRAY(struct v8_translated_frame) v8_translation_decode(struct cursor translations, size_t start,
-                                                        const struct v8_translation_format *format);
+                                                        const struct v8_translation_format *format, size_t *steps_left);

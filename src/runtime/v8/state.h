@@ -47,6 +47,13 @@ struct v8_state {
 		uint64_t value;
 	}) copies;
 
+	/* The frames of builtins by their JSFunction, for when that can no longer be read. */
+	MAP(struct {
+		uint64_t key;
+		named_frame value;
+	}) builtin_frames;
+	bool has_sought_perf_map, has_perf_map;
+
 	/* The current walk has passed a frame of V8's, and what the last of them was. */
 	bool has_stepped, may_follow_write_barrier;
 	/* The frames of V8 in the current stack. */

@@ -19,6 +19,7 @@ static void close_state(void *context)
 	v8_heap_deinit(&state->heap);
 	map_free(state->shapes);
 	map_free(state->copies);
+	map_free(state->builtin_frames);
 	arrfree(state->frames);
 	free(state);
 }

@@ -76,16 +76,17 @@ TEST(a_translation_may_repeat_frames_of_an_earlier_one)
 	                            "\3\x10\2\2"
 	                            "\x0a"
 	                            "\1\3\6\0\0");
-	AUTO_ARRAY(struct v8_translated_frame) first = v8_translation_decode(table, 0, &format);
-	AUTO_ARRAY(struct v8_translated_frame) second = v8_translation_decode(table, 16, &format);
+	AUTO_ARRAY(struct v8_translated_frame) first = v8_translation_decode(table, 0, &format, &(size_t){ 100 });
+	AUTO_ARRAY(struct v8_translated_frame) second = v8_translation_decode(table, 16, &format, &(size_t){ 100 });
 	const struct v8_translated_frame expected[][2] = { { { 3, 1 }, { 4, 2 } }, { { 3, 1 }, { -1, 3 } } };
 	assert_int_equal(arrlen(first), 2);
 	assert_memory_equal(first, expected[0], sizeof(expected[0]));
 	assert_int_equal(arrlen(second), 2);
 	assert_memory_equal(second, expected[1], sizeof(expected[1]));
-	assert_null(v8_translation_decode(table, 4, &format));
-	assert_null(v8_translation_decode(table, 1000, &format));
-	assert_null(v8_translation_decode(BYTES("\3\x7f\2\2\x0a"), 0, &format));
+	assert_null(v8_translation_decode(table, 0, &format, &(size_t){ 2 }));
+	assert_null(v8_translation_decode(table, 4, &format, &(size_t){ 100 }));
+	assert_null(v8_translation_decode(table, 1000, &format, &(size_t){ 100 }));
+	assert_null(v8_translation_decode(BYTES("\3\x7f\2\2\x0a"), 0, &format, &(size_t){ 100 }));
 }
 
 static void check_shape(struct cursor code, bool is_builtin, enum v8_shape_kind kind, int place)
