@@ -127,7 +127,9 @@ bool v8_checker_accepts(const struct v8_checker *checker, struct v8_evidence *ev
 		return evidence->is_gone && trusts_witness && witness.function &&
 		       witness.function == evidence->last_function;
 	if (evidence->since_ns > checker->time_ns) {
-		if (!trusts_witness || evidence->is_contested || !witness.shared || witness.shared != evidence->shared)
+		if (!trusts_witness || evidence->is_contested || checker->time_ns < evidence->witnessed_from_ns)
+			return false;
+		if (!witness.shared || witness.shared != evidence->shared)
 			return false;
 		evidence->since_ns = checker->time_ns;
 	}

@@ -33,6 +33,8 @@ struct v8_evidence {
 	uint64_t since_ns, checked_ns;
 	/* The object has quickly followed another one at its address, so the frame's function is no witness for it. */
 	bool is_contested;
+	/* Nor is it one in stacks from before this time. */
+	uint64_t witnessed_from_ns;
 	/* A guard has changed. */
 	bool is_broken;
 	/* At the last check, no guard could be read. The process has ended, or has freed its heap in order to end. */

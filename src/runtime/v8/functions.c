@@ -38,6 +38,11 @@ struct v8_script {
 	ARRAY(int32_t) line_ends;
 	int32_t known_length;
 	bool follows_carriage_return;
+	/*
+	 * A program that generates scripts drops them too, and the next one often gets the same addresses for both its
+	 * bytecode and its closures. So such a script counts only from when it was read. This is 0 for a file.
+	 */
+	uint64_t witnessed_from_ns;
 };
 
 static void free_script(struct v8_script *script)
@@ -135,6 +140,8 @@ static struct v8_script *read_script(struct v8_heap *heap, uint64_t address, con
 		return NULL;
 	}
 	convert_url_to_path(script->name);
+	if (*script->name != '/' && strncmp(script->name, "node:", strlen("node:")) != 0)
+		script->witnessed_from_ns = runtime_now_ns(heap->host);
 	heap->cached_bytes += 4 * sizeof(*script) + strlen(script->name) + arrcap(script->line_ends) * sizeof(int32_t);
 	return script;
 }
@@ -187,6 +194,7 @@ static bool read_script_function(struct v8_scripts *scripts, uint64_t script, ui
 	    !read_scope(heap, scope, function))
 		return false;
 	function->script = find_script(scripts, script, words);
+	function->witnessed_from_ns = function->script ? function->script->witnessed_from_ns : 0;
 	const int32_t range[] = { function->start, function->end };
 	function->identity = hash_bytes(range, sizeof(range), words[SCRIPT_ID]) ^ hash_string(function->name);
 	if (evidence)
@@ -224,6 +232,7 @@ bool v8_function_read(struct v8_scripts *scripts, uint64_t shared, struct v8_fun
 		v8_evidence_add_guard(evidence, address, words, sizeof(words));
 		evidence->shared = shared;
 		evidence->identity = function->identity;
+		evidence->witnessed_from_ns = function->witnessed_from_ns;
 	}
 	return is_read;
 }

@@ -31,6 +31,8 @@ struct v8_function {
 	int32_t start, end;
 	/* Equal for all readings of the function. */
 	uint64_t identity;
+	/* For the function's evidence. */
+	uint64_t witnessed_from_ns;
 };
 
 /*

@@ -185,6 +185,7 @@ static bool read_code(struct v8_optimized_reader *reader, uint64_t data, uint64_
 	const uint64_t *id = &reader->fields[DATA_OPTIMIZATION_ID];
 	v8_evidence_add_guard(&code->evidence, v8_field_address(data, V8_ARRAY_DATA + (id - reader->data) * 8), id, 8);
 	code->evidence.shared = shared;
+	code->evidence.witnessed_from_ns = code->functions[0].witnessed_from_ns;
 	code->evidence.identity = hash_bytes(id, sizeof(*id), code->functions[0].identity ^ code->start);
 
 	code->positions = v8_read_positions(heap, position_table);

@@ -60,12 +60,12 @@ static struct v8_frame_shape shape_of_jit_code(struct v8_state *state, struct ru
 {
 	uint8_t bytes[JIT_WINDOW_BYTES];
 	size_t size_bytes = MIN(sizeof(bytes), step->region->end - step->pc);
-	struct v8_frame_shape shape = { V8_SHAPE_FRAMED };
+	struct v8_frame_shape shape = { .kind = V8_SHAPE_FRAMED };
 	if (runtime_read(state->heap.host, step->pc, bytes, size_bytes))
 		shape = v8_find_frame_shape((struct code){ bytes, 0, size_bytes }, false);
 	/* Regular expressions and `switch` statements have indirect jumps, but JavaScript has no tail calls. */
 	if (shape.is_guess)
-		return (struct v8_frame_shape){ V8_SHAPE_FRAMED };
+		return (struct v8_frame_shape){ .kind = V8_SHAPE_FRAMED };
 	uint64_t context = 0;
 	stack_read(step->memory, step->registers.values[REGISTER_FP] + V8_FRAME_CONTEXT, &context);
 	if (shape.kind == V8_SHAPE_FRAMED && v8_frame_type(context) != state->heap.layout.wasm_frame &&

@@ -262,6 +262,14 @@ TEST(repeated_replacement_makes_all_new_functions_wait_for_a_second_stack)
 	assert_string_equal(name_frame(late, 1, add_function("late", 4, late)), "late");
 }
 
+TEST(a_generated_function_is_named_only_in_stacks_after_its_script_was_read)
+{
+	uint64_t bytecode = add_bytecode(), shared = add_function("generated", 1, bytecode);
+	words_of(words_of(shared)[4])[2] = add_string("");
+	assert_string_equal(name_frame(bytecode, 1, shared), "unknown");
+	assert_string_equal(name_frame(bytecode, 1, shared), "generated");
+}
+
 TEST(after_the_process_has_ended_only_the_same_closure_is_named)
 {
 	uint64_t bytecode = add_bytecode();
@@ -332,6 +340,7 @@ int main(void)
 		HEAP_TEST(a_closure_that_has_moved_does_not_mislead),
 		HEAP_TEST(bytecode_that_was_replaced_after_the_sample_is_unknown),
 		HEAP_TEST(repeated_replacement_makes_all_new_functions_wait_for_a_second_stack),
+		HEAP_TEST(a_generated_function_is_named_only_in_stacks_after_its_script_was_read),
 		HEAP_TEST(after_the_process_has_ended_only_the_same_closure_is_named),
 		HEAP_TEST(optimized_code_is_found_from_any_of_its_addresses_and_has_its_inlined_calls),
 		HEAP_TEST(no_damaged_word_crashes_or_hangs_the_reader),
