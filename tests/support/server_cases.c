@@ -75,7 +75,7 @@ const struct server_case SERVER_CASES[] = {
 		.ordinary = GET("/stock", PAUSE_MS),
 		.planted = GET("/login", GAP_MS),
 		.tag = "GET /stock",
-		.root = COMPUTES("PBKDF2"),
+		.root = COMPUTES("handleRequest"),
 		.stalls_others = true,
 	},
 	{
@@ -84,7 +84,7 @@ const struct server_case SERVER_CASES[] = {
 		.ordinary = GET("/stock", PAUSE_MS),
 		.planted = GET("/login", GAP_MS),
 		.tag = "GET /stock",
-		.root = COMPUTES("PBKDF2"),
+		.root = COMPUTES("handleRequest"),
 		.stalls_others = true,
 	},
 	{

@@ -3,7 +3,7 @@
 import { pbkdf2Sync } from "node:crypto";
 import { createServer } from "node:http";
 
-const server = createServer((request, response) => {
+const server = createServer(function handleRequest(request, response) {
   const [path, query] = request.url.split("?");
   if (path === "/login") {
     pbkdf2Sync(query, "salt", 100000, 32, "sha256");
