@@ -76,8 +76,8 @@ static void check_tier(const char *outer, const char *inlined)
 {
 	const char *callers = inlined ? text_of("%s" CALLS "%s", outer, inlined) : outer;
 	assert_share(tiers_stacks(), text_of(";%s;.*spin", outer),
-	             text_of(";main" CALLS "runTier" CALLS "repeat" CALLS "\\(anonymous\\)" CALLS
-	                     "%s" CALLS "work" CALLS "spin",
+	             text_of(";main" CALLS "runTier" CALLS "repeat" CALLS "\\(anonymous\\)" CALLS "%s" CALLS
+	                     "work" CALLS "spin",
 	                     callers),
 	             0.95);
 	check_line(outer);
@@ -136,8 +136,8 @@ TEST(native_code_has_its_javascript_callers)
 
 TEST(a_worker_thread_has_its_own_functions)
 {
-	assert_share(tiers_stacks(), ";inWorker", ";Module\\._compile;.*repeat" CALLS "inWorker" CALLS "work" CALLS "spin",
-	             0.9);
+	assert_share(tiers_stacks(), ";inWorker",
+	             ";Module\\._compile;.*repeat" CALLS "inWorker" CALLS "work" CALLS "spin", 0.9);
 }
 
 TEST(waits_have_javascript_frames)

@@ -2,10 +2,10 @@
  * Decides whether what was read from the heap was already true when a stack was taken. The collector frees and moves
  * bytecode and machine code, and their addresses are soon reused.
  *
- * Each cached object has guards: a few words that no other object at its address would have. While the guards hold, the
- * object is the same. That settles all stacks between the object's first reading and the last check of its guards. For
- * an earlier stack, the frame's function must lead to the same object. The function alone would prove nothing, as most
- * closures move within milliseconds.
+ * Each cached object has guards: a few words that no other object at its address would have. While the guards hold,
+ * the object is the same. That settles all stacks between the object's first reading and the last check of its guards.
+ * For an earlier stack, the frame's function must lead to the same object. The function alone would prove nothing, as
+ * most closures move within milliseconds.
  */
 #pragma once
 

@@ -1,6 +1,6 @@
 /*
- * V8's code keeps a frame pointer. But a thread may be interrupted in a prologue, in an epilogue or
- * in a builtin that makes no frame. This tells such places by following the instructions that would run next.
+ * V8's code keeps a frame pointer. But a thread may be interrupted in a prologue, in an epilogue or in a builtin that
+ * makes no frame. This tells such places by following the instructions that would run next.
  */
 #pragma once
 

@@ -1,7 +1,8 @@
 #include "runtime/v8/heap.h"
 
 enum {
-	/* JavaScript's own objects have this type or a higher one. Their maps are ordinary objects, which may be freed.
+	/*
+	 * JavaScript's own objects have this type or a higher one. Their maps are ordinary objects, which may be freed.
 	 */
 	FIRST_MOVABLE_MAP_TYPE = 1024,
 	ARRAY_LIMIT_BYTES = 8 << 20,

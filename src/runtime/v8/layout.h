@@ -16,7 +16,8 @@ enum {
 	V8_FEEDBACK_VECTOR_SHARED = 24,
 	V8_SCRIPT_ID = 64,
 
-	/* The slots of a frame, from its frame pointer. A frame that is not a function's has a marker as its context.
+	/*
+	 * The slots of a frame, from its frame pointer. A frame that is not a function's has a marker as its context.
 	 */
 	V8_FRAME_CONTEXT = -8,
 	V8_FRAME_FUNCTION = -16,

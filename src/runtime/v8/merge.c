@@ -178,7 +178,7 @@ static named_frame name_builtin_frame(struct v8_state *state, const struct v8_fr
 	if (!v8_is_pointer(frame->witness.function))
 		return NO_FUNCTION;
 	named_frame named = name_if_builtin(state, frame) ?: name_if_interpreted(state, frame);
-	if (named)
+	if (named || (frame->type && !frame->witness.shared))
 		return named;
 	/* The interpreter may be anywhere in its own entry, and its closure may have moved. */
 	if (v8_is_smi(frame->bytecode_offset) && frame->bytecode_offset &&

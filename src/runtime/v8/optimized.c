@@ -154,7 +154,8 @@ static void read_positions_of_calls(struct v8_optimized_reader *reader)
 	}
 }
 
-/* The code ends with calls of the deoptimizer, which belong to no position. Frames return to them once it is invalid.
+/*
+ * The code ends with calls of the deoptimizer, which belong to no position. Frames return to them once it is invalid.
  */
 static void end_positions_at_exits(struct v8_code *code, int32_t exits_offset)
 {

@@ -1,7 +1,7 @@
 // Runs the same chain of calls in each of V8's tiers, and then in a few other kinds of code, each for a fixed CPU time.
 // It needs --allow-natives-syntax and --expose-gc. The test finds the lines that are marked "line:NAME".
 "use strict";
-const { Worker, isMainThread } = require("node:worker_threads");
+const { Worker, isMainThread, parentPort } = require("node:worker_threads");
 const { pbkdf2Sync } = require("node:crypto");
 
 const PHASE_US = 100000;
@@ -118,7 +118,7 @@ function main() {
 	runTier(turbofan, inlinedInTurbofan, "OptimizeFunctionOnNextCall");
 	for (const each of [names.inferred, matchText, callWebAssembly, collect, hash]) repeat(each);
 	sleep();
-	new Worker(__filename).on("exit", () => console.log("done"));
+	new Worker(__filename).on("message", () => console.log("done"));
 }
 
 neverOptimize(work);
@@ -129,4 +129,6 @@ if (isMainThread) {
 } else {
 	repeat(inWorker);
 	sleep();
+	// The worker stays, since its heap would go with it before its last stacks have been named.
+	parentPort.on("message", () => {}).postMessage("done");
 }
