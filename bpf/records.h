@@ -27,6 +27,7 @@ enum source_number {
 	SOURCE_PROBE_SPANS,
 	SOURCE_REQUESTS,
 	SOURCE_GOROUTINES,
+	SOURCE_PYTHON,
 	SOURCE_END
 };
 
@@ -46,6 +47,8 @@ enum record_type {
 	RECORD_CPU_RUNS = RECORD_TYPE(SOURCE_WAITS, 4),
 	RECORD_THROTTLE = RECORD_TYPE(SOURCE_WAITS, 5),
 	RECORD_THREAD_START = RECORD_TYPE(SOURCE_WAITS, 6),
+	/* The Python frames of a stack record that follows. See python_records.h. */
+	RECORD_PYTHON_FRAMES = RECORD_TYPE(SOURCE_PYTHON, 0),
 };
 
 /* The kinds of lost events that BPF programs count. The values equal those of enum loss_kind in model/session.h. */

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "bpf/kernel_entry.h"
+#include "bpf/python_frames.h"
 #include "bpf/stack_planner.h"
 
 enum snapshot_option {
@@ -380,6 +381,12 @@ static __noinline __attribute__((unused)) int plan_other_snapshot(struct stack_p
  */
 static __always_inline int send_stack(void *context, struct stack_record *record, struct task_struct *task, int options)
 {
+	const struct record_header *header = &record->header;
+	int error = options & OF_OTHER_TASK
+	                    ? send_other_python_frames(header, task)
+	                    : send_own_python_frames(header->thread.pid, header->thread.tid, header->time_ns);
+	if (error)
+		return error;
 	struct stack_plan plan = { 0 };
 	if (options & OF_OTHER_TASK) {
 		hide_from_verifier(record, sizeof(*record));

@@ -20,6 +20,9 @@ __u64 lost_thread_exits;
 /* THREAD_STATE_MAP() defines these. Each deletes the current thread's entry from one map of per-thread state. */
 extern int leave_allocating_threads(void), leave_call_stacks(void), leave_span_stacks(void);
 
+/* Defined in python.bpf.c. */
+extern int leave_python_processes(void);
+
 /*
  * The recorder runs this program once, to store its own pid namespace in `state`. Returns the low 32 bits of the
  * kernel's monotonic clock in milliseconds, from which the recorder can tell whether it is in a time namespace.
@@ -151,6 +154,7 @@ SEC("?tp_btf/sched_process_exec")
 int BPF_PROG(follow_exec, struct task_struct *task)
 {
 	report_thread_end(task, 1);
+	leave_python_processes();
 	begin_following(task);
 	return 0;
 }
@@ -173,5 +177,7 @@ int BPF_PROG(follow_exit, struct task_struct *task)
 	leave_allocating_threads();
 	leave_call_stacks();
 	leave_span_stacks();
+	if (BPF_CORE_READ(task, signal, live.counter) == 0)
+		leave_python_processes();
 	return 0;
 }

@@ -12,8 +12,10 @@ enum snapshot_section_type {
 	/* A `struct go_thread`, for a thread of a Go program.
 	 */
 	SECTION_GO_THREAD = 2,
-	/* A `struct hint_keys` (bpf/snapshot_format.h). Only the code that publishes stack hints reads it. */
+	/* A `struct hint_keys` (bpf/snapshot_format.h). A snapshot has it if, and only if, BPF took the snapshot. */
 	SECTION_HINT_KEYS = 3,
+	/* A `struct python_frames` (python_frames.h), for a thread of a CPython process. */
+	SECTION_PYTHON_FRAMES = 4,
 };
 
 /* A return address that a return probe has replaced on the stack with the address of its trampoline. */

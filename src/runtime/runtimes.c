@@ -1,10 +1,12 @@
 #include "runtime/runtime.h"
 
 #include "runtime/hotspot/hotspot.h"
+#include "runtime/python/python.h"
 #include "runtime/v8/v8.h"
 
 const struct runtime *const supported_runtimes[] = {
 	&hotspot_runtime,
+	&python_runtime,
 	&v8_runtime,
 	NULL,
 };

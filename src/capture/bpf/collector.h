@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/array.h"
+#include "bpf/python_records.h"
 #include "bpf/records.h"
 #include "bpf/request_records.h"
 #include "bpf/sampler.h"

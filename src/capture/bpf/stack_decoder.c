@@ -5,6 +5,18 @@
 
 _Static_assert(KERNEL_FRAME_LIMIT <= STACK_KERNEL_FRAME_LIMIT, "no kernel frame is dropped");
 
+/*
+ * A section waits for its snapshot only while another program interrupts or preempts the one that sends both. A
+ * snapshot may also never come, so the section that has been held longest makes room for a new one.
+ */
+#define HELD_SECTION_LIMIT 256
+
+struct held_section {
+	uint64_t time_ns;
+	uint32_t tid;
+	struct snapshot_section section;
+};
+
 struct stack_decoder {
 	struct ingest *ingest;
 	struct stack_processor *processor;
@@ -14,6 +26,9 @@ struct stack_decoder {
 	struct snapshot snapshot;
 	ARRAY(struct snapshot_section) sections;
 	ARRAY(struct stack_piece) pieces;
+	/* Oldest first. The decoder owns their bytes, and those of the held section that `snapshot` has. */
+	ARRAY(struct held_section) held;
+	void *taken_bytes;
 };
 
 struct stack_decoder *stack_decoder_create(struct ingest *ingest, struct stack_hints *hints, bool uses_frame_pointers)
@@ -33,7 +48,36 @@ void stack_decoder_free(struct stack_decoder *decoder)
 	stack_processor_free(decoder->processor);
 	arrfree(decoder->sections);
 	arrfree(decoder->pieces);
+	FOR_EACH(held, decoder->held)
+		free((void *)held->section.bytes);
+	arrfree(decoder->held);
+	free(decoder->taken_bytes);
 	free(decoder);
+}
+
+void stack_decoder_hold_section(struct stack_decoder *decoder, const struct record_header *header,
+                                struct snapshot_section section)
+{
+	if (arrlen(decoder->held) == HELD_SECTION_LIMIT) {
+		free((void *)decoder->held[0].section.bytes);
+		arrdel(decoder->held, 0);
+	}
+	section.bytes = memcpy(reallocate(NULL, section.size_bytes), section.bytes, section.size_bytes);
+	arrput(decoder->held, ((struct held_section){ header->time_ns, header->thread.tid, section }));
+}
+
+static void take_held_section(struct stack_decoder *decoder, const struct record_header *header)
+{
+	for (ptrdiff_t i = arrlen(decoder->held) - 1; i >= 0; i--) {
+		const struct held_section *held = &decoder->held[i];
+		if (held->time_ns != header->time_ns || held->tid != header->thread.tid)
+			continue;
+		free(decoder->taken_bytes);
+		decoder->taken_bytes = (void *)held->section.bytes;
+		arrput(decoder->sections, held->section);
+		arrdel(decoder->held, i);
+		return;
+	}
 }
 
 static void parse_sections(struct stack_decoder *decoder, struct cursor *cursor, unsigned count)
@@ -74,6 +118,7 @@ struct raw_stack stack_decoder_parse(struct stack_decoder *decoder, const struct
 	parse_sections(decoder, &cursor, header->section_count);
 	struct snapshot_section keys = { SECTION_HINT_KEYS, sizeof(header->hint_keys), &header->hint_keys };
 	arrput(decoder->sections, keys);
+	take_held_section(decoder, &record->header);
 	parse_pieces(decoder, &cursor, header->piece_count);
 	decoder->snapshot = (struct snapshot){
 		.pc = header->pc,

@@ -15,6 +15,13 @@ struct stack_decoder *stack_decoder_create(struct ingest *ingest, struct stack_h
 /* Accepts NULL. */
 void stack_decoder_free(struct stack_decoder *decoder);
 
+/*
+ * Keeps a copy of a section that came in a record of its own. It is added to the snapshot whose record follows, and has
+ * the time and the thread id of `header`.
+ */
+void stack_decoder_hold_section(struct stack_decoder *decoder, const struct record_header *header,
+                                struct snapshot_section section);
+
 /* Decodes the snapshot that follows a record of send_stack(). The result is valid until the decoder's next parse. */
 struct raw_stack stack_decoder_parse(struct stack_decoder *decoder, const struct stack_record *record,
                                      size_t size_bytes);

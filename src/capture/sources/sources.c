@@ -1,7 +1,8 @@
 #include "capture/sources/sources.h"
 
 extern const struct source_type threads_source, cgroup_source, sampler_source, waits_source, markers_source,
-	allocations_source, function_spans_source, probe_spans_source, requests_source, goroutines_source;
+	allocations_source, function_spans_source, probe_spans_source, requests_source, goroutines_source,
+	python_source;
 
 const struct source_type *const source_types[SOURCE_END] = {
 	[SOURCE_THREADS] = &threads_source,
@@ -14,4 +15,5 @@ const struct source_type *const source_types[SOURCE_END] = {
 	[SOURCE_PROBE_SPANS] = &probe_spans_source,
 	[SOURCE_REQUESTS] = &requests_source,
 	[SOURCE_GOROUTINES] = &goroutines_source,
+	[SOURCE_PYTHON] = &python_source,
 };
