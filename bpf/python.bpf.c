@@ -44,10 +44,10 @@ int BPF_PROG(follow_python_fork, struct task_struct *child)
 	if (child->pid != child->tgid)
 		return 0;
 	__u32 pid = process_id(child), parent_pid = process_id(bpf_get_current_task_btf());
-	const struct python_process *parent = bpf_map_lookup_elem(&python_processes, &parent_pid);
+	const struct python_process *parent = find_python_process(parent_pid);
 	if (parent && (settings.follows_children || settings.scope != SCOPE_PROCESSES))
 		store_entry(&python_processes, &pid, parent);
-	else if (bpf_map_lookup_elem(&python_processes, &pid))
+	else if (find_python_process(pid))
 		bpf_map_delete_elem(&python_processes, &pid);
 	return 0;
 }
@@ -56,7 +56,7 @@ int BPF_PROG(follow_python_fork, struct task_struct *child)
 __noinline int leave_python_processes(void)
 {
 	__u32 pid = process_id(bpf_get_current_task_btf());
-	if (bpf_map_lookup_elem(&python_processes, &pid))
+	if (find_python_process(pid))
 		bpf_map_delete_elem(&python_processes, &pid);
 	return 0;
 }

@@ -34,6 +34,7 @@ struct python_workspace {
 	__u64 code;
 	__u64 file;
 	__u64 file_hash;
+	__u64 name_hash;
 	__u64 fingerprint;
 	struct python_string_head string;
 	uint64_t tail[PYTHON_TAIL_WORDS];

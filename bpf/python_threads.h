@@ -30,12 +30,30 @@
 #define PYTHON_ADDRESS_BITS 48
 extern __u64 python_threads[1 << PYTHON_THREAD_BITS];
 
+struct python_search {
+	/* The interpreter whose list is being searched, the one after it, and the next state in the list. */
+	__u64 interpreter;
+	__u64 next_interpreter;
+	__u64 tstate;
+};
+
+/* All the loops share this one context, because there is no BPF stack for one each. */
 struct python_thread {
 	struct user_memory memory;
 	const struct python_process *process;
 	/* The states that have frames, of the newest interpreter first, and the interpreter of the first. */
 	__u64 states[PYTHON_STATE_LIMIT];
 	__u64 interpreter;
+	union {
+		struct python_search search;
+		/* While the frames are counted. */
+		__u64 counted_frame;
+		/* While they are copied. */
+		struct {
+			struct bpf_dynptr *record;
+			struct python_workspace *work;
+		};
+	};
 };
 
 static __always_inline __u64 read_python_word(const struct python_thread *thread, __u64 address)
@@ -67,19 +85,11 @@ static __always_inline bool is_running_state(const struct python_thread *thread,
 	       innermost_python_frame(thread, tstate, &cframe);
 }
 
-struct python_search {
-	struct python_thread *thread;
-	/* The interpreter whose list is being searched, the one after it, and the next state in the list. */
-	__u64 interpreter;
-	__u64 next_interpreter;
-	__u64 tstate;
-};
-
 /* A bpf_loop() callback that tests one state, or moves on to the next interpreter. */
 static __attribute__((unused)) long search_python_state(__attribute__((unused)) __u32 index,
-                                                        struct python_search *search)
+                                                        struct python_thread *thread)
 {
-	struct python_thread *thread = search->thread;
+	struct python_search *search = &thread->search;
 	const struct python_layout *layout = &thread->process->layout;
 	__u64 tstate = search->tstate;
 	if (!tstate) {
@@ -124,9 +134,9 @@ static __always_inline void find_python_thread(struct python_thread *thread)
 	}
 
 	bool is_short = last - 1 < PYTHON_SEARCH_STEPS / PYTHON_SHORT_SEARCH_STEPS;
-	struct python_search search = { thread, unknown_zero, thread->interpreter, unknown_zero };
+	thread->search = (struct python_search){ unknown_zero, thread->interpreter, unknown_zero };
 	__u64 step_count =
-		bpf_loop(is_short ? PYTHON_SHORT_SEARCH_STEPS : PYTHON_SEARCH_STEPS, search_python_state, &search, 0);
+		bpf_loop(is_short ? PYTHON_SHORT_SEARCH_STEPS : PYTHON_SEARCH_STEPS, search_python_state, thread, 0);
 	*entry = tag | (thread->states[0] ?: is_short ? last - 1 : step_count / PYTHON_SHORT_SEARCH_STEPS);
 }
 

@@ -49,7 +49,7 @@ VM_TESTS_arm64-counting := vm/test_counting
 # The tests that each of CI's guests skips with VM_BRIEF=1. Every test still runs in some guest or on the host.
 VM_SKIPPED_6.1-full := $(addprefix vm/test_,machine fallback lockdown cgroup_contention cpu_time span_ends) \
 	e2e/test_contention e2e/test_stacks
-VM_SKIPPED_6.12-full := $(addprefix vm/test_,machine probe_harm kernel verifier cpu_time throttling) \
+VM_SKIPPED_6.12-full := $(addprefix vm/test_,machine probe_harm kernel verifier cpu_time throttling python_stacks) \
 	$(addprefix e2e/test_,contention wakers stacks)
 VM_SKIPPED_newest-full := $(addprefix vm/test_,probe_harm cgroup_contention lockdown span_ends fallback attaching) \
 	e2e/test_stacks e2e/test_stack_switches
@@ -73,7 +73,7 @@ VM_FETCHER := $(firstword $(shell cksum <tests/vm/fetch.sh))
 # The arm64 libraries must be as new as the cross compiler's C library.
 VM_SUITE := $(if $(shell grep -sx VERSION_CODENAME=bookworm /etc/os-release),bookworm,trixie)
 VM_PACKAGES_amd64 := busybox-static
-VM_PACKAGES_arm64 := busybox-static sqlite3 \
+VM_PACKAGES_arm64 := busybox-static sqlite3 python3-minimal \
 	$(filter-out libclang% libc++% libgoogle-perftools% libmimalloc%,$(shell sed -n 's/|.*//; /^z\?lib.*-dev$$/p' packages/build.txt packages/test.txt))
 vm_root = $(VM_CACHE)/root-$1-$(firstword $(shell echo $(VM_FETCHER) $(VM_SUITE) $(VM_PACKAGES_$1) | cksum))
 VM_ROOT_amd64 := $(call vm_root,amd64)

@@ -18,8 +18,7 @@
 
 #define SLOW_JOBS \
 	COMPUTES("worker", "plan_routes"), COMPUTES("worker", "load_texture"), COMPUTES("worker", "emit_sparks")
-/* CPython is stripped, and its stacks have no Python frames, so no function can be expected. */
-#define RANKER { .roots = { { .thread = "ranker", .kind = "cpu" } } }
+#define RANKER(function) { .roots = { COMPUTES("ranker", function) } }
 #define INDEXER { .roots = { COMPUTES("indexer", "sortIndex") } }
 
 #define IDLE_TRANSACTION "UPDATE stock SET reserved = reserved + 1;\n\\sleep :stall_ms ms"
@@ -75,9 +74,9 @@ const struct planted_case PLANTED_CASES[] = {
 	  "outside_encoder",
 	  { .roots = { { .thread = "server", .kind = "runqueue", .cpu_holder = "encoder" } } } },
 
-	{ "python_gil", record_python, NULL, RANKER },
-	{ "python_gil_convoy", record_python, NULL, RANKER },
-	{ "python_gil_bytecode", record_python, NULL, RANKER },
+	{ "python_gil", record_python, NULL, RANKER("rank_in_one_call") },
+	{ "python_gil_convoy", record_python, NULL, RANKER("rank_in_one_call") },
+	{ "python_gil_bytecode", record_python, NULL, RANKER("rank_in_bytecode") },
 	{ "sqlite_connection", record_python, NULL, { .roots = { COMPUTES("ranker", "sqlite3_step") } } },
 	{ "jvm_monitor", record_java, NULL, INDEXER },
 	{ "jvm_reentrant_lock", record_java, NULL, INDEXER },

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Usage: boot.sh GUEST MACHINE KERNEL PREEMPTION BUSYBOX_ROOT LIBRARY_ROOT BUILD PROGRAM...
 # Boots an emulated machine whose only disk is a RAM disk. The disk holds each PROGRAM, which is a path under BUILD, and
-# sqlite3 and the shared libraries from LIBRARY_ROOT. The guest runs the programs named test_* in order, and then
+# sqlite3, Python and the shared libraries from LIBRARY_ROOT. The guest runs the programs named test_* in order, and then
 # $VM_COMMAND. Its console output is saved as BUILD/GUEST.log. Files that the tests leave in /outbox are copied to the
 # directory BUILD/GUEST.outbox.
 set -eu
@@ -35,6 +35,16 @@ add_installed() {
 	add_libraries "$disk$1"
 }
 
+# Python starts with only these few files of its library. It finds the library's directory by os.py.
+add_python() {
+	add_installed /usr/bin/python3
+	library=/usr/lib/$(readlink "$library_root/usr/bin/python3")
+	for module in os encodings/__init__ encodings/aliases encodings/utf_8; do
+		install -D -m 644 "$library_root$library/$module.py" "$disk$library/$module.py"
+	done
+	mkdir "$disk$library/lib-dynload"
+}
+
 # With ERMS, the kernel copies and clears memory with instructions that QEMU emulates one byte at a time.
 x86="qemu-system-x86_64 -M q35 -cpu max,-erms"
 # The machine "arm64" signs return addresses. Only "arm64-counting" counts instructions, which limits it to one CPU.
@@ -56,6 +66,7 @@ add_installed "/usr/lib/$triplet/libgcc_s.so.1"
 for program in "$@"; do
 	install -D "$build/$program" "$disk/build/$program"
 	case $program in */test_*) echo "/build/$program" >>"$disk/tests" ;; esac
+	case $program in */test_python_stacks) add_python ;; esac
 done
 (cd "$disk/build" && add_libraries "$@")
 if [ -n "${VM_COMMAND:-}" ]; then

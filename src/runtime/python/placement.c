@@ -6,23 +6,29 @@ struct loop_caller {
 	uint64_t key;
 };
 
+static bool is_in_main_part(const struct frame_placer *placer, const struct native_frame *frame)
+{
+	uint64_t address = frame->address - placer->file.bias;
+	return frame->file == placer->file.file && address >= placer->build->loop_start &&
+	       address < placer->build->loop_end;
+}
+
 /*
  * The cold part of the loop has no symbol in a stripped file. But up to 3.10, an instruction that calls the loop calls
  * nothing else, so that part is known by its caller.
  */
-static bool is_in_loop(struct frame_placer *placer, const struct native_stack *stack, size_t index)
+static void find_loops(struct frame_placer *placer, const struct native_stack *stack)
 {
-	const struct native_frame *frame = &stack->frames[index];
-	if (frame->file != placer->file.file)
-		return false;
-	const struct python_build *build = placer->build;
-	bool is_in_main_part =
-		frame->address - placer->file.bias - build->loop_start < build->loop_end - build->loop_start;
-	if (build->layout.minor_version >= FIRST_MINOR_VERSION_WITH_MARKS || index + 1 == stack->count)
-		return is_in_main_part;
-	if (is_in_main_part && frame[1].file == frame->file)
-		map_find_or_add(placer->loop_callers, frame[1].address);
-	return is_in_main_part || map_contains(placer->loop_callers, frame[1].address);
+	const struct native_frame *frames = stack->frames;
+	if (placer->build->layout.minor_version < FIRST_MINOR_VERSION_WITH_MARKS)
+		for (size_t i = 0; i + 1 < stack->count; i++)
+			if (is_in_main_part(placer, &frames[i]) && frames[i + 1].file == frames[i].file)
+				map_find_or_add(placer->loop_callers, frames[i + 1].address);
+	ARRAY_CLEAR(placer->loops);
+	for (size_t i = 0; i < stack->count; i++)
+		if (is_in_main_part(placer, &frames[i]) ||
+		    (i + 1 < stack->count && map_contains(placer->loop_callers, frames[i + 1].address)))
+			arrput(placer->loops, i);
 }
 
 static void place(struct frame_placer *placer, const struct python_frame *frames, size_t count, size_t native_index)
@@ -96,11 +102,8 @@ static void place_in_order(struct frame_placer *placer, const struct python_fram
 
 void frame_placer_run(struct frame_placer *placer, const struct python_frames *frames, const struct native_stack *stack)
 {
-	ARRAY_CLEAR(placer->loops);
 	ARRAY_CLEAR(placer->placed);
-	for (size_t i = 0; i < stack->count; i++)
-		if (is_in_loop(placer, stack, i))
-			arrput(placer->loops, i);
+	find_loops(placer, stack);
 	if (placer->build->layout.minor_version >= FIRST_MINOR_VERSION_WITH_MARKS)
 		place_by_marks(placer, frames, stack);
 	else

@@ -200,8 +200,10 @@ def scene_serve():
 
 
 def allocate():
-    for _ in range(100):
-        bytearray(1 << 20)
+    libc = ctypes.CDLL(None)
+    libc.malloc.restype = ctypes.c_void_p
+    for _ in range(5):
+        libc.free(ctypes.c_void_p(libc.malloc(1 << 20)))
     spin(0.005)
 
 
