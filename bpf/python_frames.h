@@ -128,7 +128,7 @@ static __always_inline void take_fingerprint(const struct python_thread *thread,
 static __attribute__((unused)) long add_fingerprint(__u32 index, struct python_thread *thread)
 {
 	struct python_frame *entry = python_entry_at(thread, index);
-	if (!entry || entry->position <= PYTHON_MARK_INTERPRETER)
+	if (!entry || entry->position <= PYTHON_LAST_MARK)
 		return 0;
 	if (entry->address != thread->work->code) {
 		thread->work->code = entry->address;
@@ -181,6 +181,8 @@ static __always_inline bool copy_python_frame(const struct python_thread *thread
 	}
 	__u64 code = object_word(thread, layout->frame_code) & ~(__u64)PYTHON_POINTER_TAG_MASK;
 	add_python_entry(thread, code, frame_position(thread, code));
+	if (layout->frame_globals)
+		add_python_entry(thread, object_word(thread, layout->frame_globals), PYTHON_MARK_GLOBALS);
 	/* 3.11 has no frames that mark an entry, but its _PyCFrames serve as well. */
 	if (layout->minor_version == 11 && work->frame == work->outer_frame) {
 		add_python_entry(thread, work->cframe, PYTHON_MARK_ENTRY);
@@ -223,7 +225,7 @@ static __always_inline int send_python_frames(struct user_memory memory, __u32 p
 	find_python_thread(&thread);
 	if (!thread.interpreter)
 		return 0;
-	/* Each state takes a step of its own. In 3.11, each frame may be followed by a mark. */
+	/* Each state takes a step of its own. Up to 3.11, each frame may be followed by a mark. */
 	__u32 step_count = count_python_frames(&thread, thread.states[0]) +
 	                   count_python_frames(&thread, thread.states[1]) + PYTHON_STATE_LIMIT;
 	__u32 size_bytes = PYTHON_HEAD_BYTES + 2 * step_count * sizeof(struct python_frame);

@@ -45,6 +45,8 @@ struct python_layout {
 	uint16_t frame_position;
 	uint16_t frame_owner;
 	uint16_t frame_copy_index;
+	/* Only up to 3.10. */
+	uint16_t frame_globals;
 	/* How many bytes hold all of these. */
 	uint16_t frame_bytes;
 
@@ -55,6 +57,10 @@ struct python_layout {
 	uint16_t code_line_table;
 	uint16_t code_instructions;
 	uint16_t code_copies;
+
+	/* PyFunctionObject, only up to 3.10. The name is the qualified one. */
+	uint16_t function_code;
+	uint16_t function_name;
 
 	/* PyObject and PyTypeObject. */
 	uint16_t object_type;
@@ -86,6 +92,15 @@ enum {
 	/* The low bits of a frame's pointer to its code, which hold a tag from 3.14 on. */
 	PYTHON_POINTER_TAG_MASK = 3,
 };
+
+/* Offsets in PyTypeObject and PyDictObject, and a bit of a type's flags, in 3.9 and 3.10. */
+enum {
+	PYTHON_TYPE_FLAGS = 168,
+	PYTHON_TYPE_DICTIONARY = 264,
+	PYTHON_DICTIONARY_USED = 16,
+	PYTHON_DICTIONARY_KEYS = 32,
+};
+#define PYTHON_TYPE_IS_METACLASS (1UL << 31)
 
 /* A str object from its length on. A bytes object has only the length. */
 struct python_string_head {
@@ -141,6 +156,9 @@ enum python_mark {
 	PYTHON_MARK_ENTRY = INT32_MIN,
 	/* The frames so far are those of a sub-interpreter, and those of the interpreter that called it follow. */
 	PYTHON_MARK_INTERPRETER,
+	/* Up to 3.10, one follows each frame. `address` is that of the frame's global variables. */
+	PYTHON_MARK_GLOBALS,
+	PYTHON_LAST_MARK = PYTHON_MARK_GLOBALS
 };
 
 struct python_frame {

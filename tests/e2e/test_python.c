@@ -73,12 +73,7 @@ static const char *samples(void)
 /* Asserts that all samples in which the scene spins have the stack. */
 #define assert_scene(stacks, scene, pattern) assert_share(stacks, ";scene_" scene SPIN, MAIN "scene_" scene pattern, 1)
 
-/* Before 3.11, a code object has no qualified name. */
-static const char *method_pattern(void)
-{
-	return text_of(MAIN "scene_method" THEN "%s__init__" SPIN,
-	               interpreter()->minor_version >= 11 ? "Outer\\.Inner\\." : "");
-}
+#define METHOD MAIN "scene_method" THEN "Outer\\.Inner\\.__init__" THEN "Outer\\.wrapped" SPIN
 
 TEST(the_layout_is_that_of_the_headers)
 {
@@ -114,8 +109,8 @@ TEST(line_tables_give_the_lines_that_the_interpreter_gives)
 
 TEST(a_method_has_its_qualified_name)
 {
-	assert_share(samples(), ";scene_method" SPIN, method_pattern(), 1);
-	assert_int_equal(weight_of(samples(), "__init__" THEN "(Outer.Inner.)?__init__" SPIN), 0);
+	assert_share(samples(), ";scene_method" SPIN, METHOD, 1);
+	assert_int_equal(weight_of(samples(), "__init__" THEN "[A-Za-z.]*__init__" SPIN), 0);
 }
 
 TEST(frames_have_their_file_and_line)
@@ -132,7 +127,7 @@ TEST(stacks_lead_through_generators_and_coroutines)
 {
 	assert_scene(samples(), "generator", THEN "outer_generator" THEN "inner_generator" SPIN);
 	assert_scene(samples(), "coroutine",
-	             THEN "[A-Za-z.]*run_forever" THEN "outer_coroutine" THEN "inner_coroutine" SPIN);
+	             THEN "BaseEventLoop\\.run_forever" THEN "outer_coroutine" THEN "inner_coroutine" SPIN);
 }
 
 TEST(callbacks_lie_inside_the_c_code_that_calls_them)
@@ -206,8 +201,8 @@ TEST(a_running_program_has_frames_in_samples_waits_and_allocations)
 	const char *path = record(RECORD_OPTIONS " --off-cpu --alloc -d 0.4 -p %d", server.pid);
 	stop(&server, SIGKILL);
 	assert_share(folded(path, ""), ";spin", MAIN "scene_serve" THEN "allocate" SPIN, 1);
-	assert_true(weight_of(folded(path, "--profile off-cpu"),
-	                      ";start_thread;.*;stay_blocked" THEN "[A-Za-z.]*wait") > 0);
+	assert_true(weight_of(folded(path, "--profile off-cpu"), ";start_thread;.*;stay_blocked" THEN "Event\\.wait") >
+	            0);
 	assert_share(folded(path, "--profile alloc"), "", MAIN "scene_serve" THEN "allocate[; ]", 0.99);
 }
 
@@ -231,7 +226,7 @@ TEST(a_stripped_shared_library_in_a_container_has_frames)
 		record(RECORD_OPTIONS " -- unshare -m --pid --fork sh -c 'mount -t tmpfs none %s && cp %s/* %s && "
 	                              "LD_LIBRARY_PATH=%s:%s/lib PYTHONHOME=%s exec %s/python " SCENES " method'",
 	               inside, directory, inside, inside, facts->home, facts->home, inside);
-	assert_share(folded(path, ""), ";spin", method_pattern(), 1);
+	assert_share(folded(path, ""), ";spin", METHOD, 1);
 }
 
 TEST(perf_trampolines_are_unwound_and_dropped)
@@ -245,6 +240,18 @@ TEST(perf_trampolines_are_unwound_and_dropped)
 	               "");
 	assert_scene(stacks, "callback", THEN "ffi_call" THEN "compare" THEN "sort_key" SPIN);
 	assert_int_equal(weight_of(stacks, "(py::|\\[jit).*;spin"), 0);
+}
+
+TEST(a_wait_for_the_gil_is_named_with_musl)
+{
+	require_root();
+	require_program("musl-gcc");
+	const char *program = scratch_path("musl_python");
+	run_ok("musl-gcc -O1 -rdynamic -o %s tests/workloads/python/imitation.c", program);
+	const char *waits = folded(record("--off-cpu -- %s", program), "--profile off-cpu");
+	assert_true(weight_of(waits, ";\\[waiting for the GIL\\];.*pthread_cond_timedwait") > 0);
+	assert_int_equal(weight_of(waits, "\\[waiting for the GIL\\];.*sem_timedwait"), 0);
+	assert_true(weight_of(waits, "sem_timedwait") > 0);
 }
 
 TEST(without_bpf_there_is_a_notice)
@@ -290,6 +297,7 @@ int main(void)
 		cmocka_unit_test(a_running_program_has_frames_in_samples_waits_and_allocations),
 		cmocka_unit_test(a_stripped_shared_library_in_a_container_has_frames),
 		cmocka_unit_test(perf_trampolines_are_unwound_and_dropped),
+		cmocka_unit_test(a_wait_for_the_gil_is_named_with_musl),
 		cmocka_unit_test(without_bpf_there_is_a_notice),
 		cmocka_unit_test(an_unknown_version_gives_native_frames_and_a_notice),
 	};

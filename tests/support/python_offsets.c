@@ -41,6 +41,9 @@ static const struct expectation expectations[] = {
 	{ MEMBER(frame_position), 13, LATEST, "offsetof(_PyInterpreterFrame, instr_ptr)" },
 	{ MEMBER(frame_owner), 12, LATEST, "offsetof(_PyInterpreterFrame, owner)" },
 	{ MEMBER(frame_copy_index), 14, LATEST, "WITHOUT_GIL(offsetof(_PyInterpreterFrame, tlbc_index))" },
+	{ MEMBER(frame_globals), 9, 10, "offsetof(PyFrameObject, f_globals)" },
+	{ MEMBER(function_code), 9, 10, "offsetof(PyFunctionObject, func_code)" },
+	{ MEMBER(function_name), 9, 10, "offsetof(PyFunctionObject, func_qualname)" },
 	{ MEMBER(code_first_line), 9, LATEST, "offsetof(PyCodeObject, co_firstlineno)" },
 	{ MEMBER(code_file), 9, LATEST, "offsetof(PyCodeObject, co_filename)" },
 	{ MEMBER(code_name), 9, 10, "offsetof(PyCodeObject, co_name)" },
@@ -80,6 +83,12 @@ static const char preamble[] =
 	"#elif PY_MINOR_VERSION >= 11\n"
 	"#include <internal/pycore_frame.h>\n"
 	"SAME(FRAME_OWNED_BY_FRAME_OBJECT + 1, PYTHON_FIRST_ENTRY_OWNER)\n"
+	"#else\n"
+	"SAME(offsetof(PyTypeObject, tp_flags), PYTHON_TYPE_FLAGS)\n"
+	"SAME(offsetof(PyTypeObject, tp_dict), PYTHON_TYPE_DICTIONARY)\n"
+	"SAME(offsetof(PyDictObject, ma_used), PYTHON_DICTIONARY_USED)\n"
+	"SAME(offsetof(PyDictObject, ma_keys), PYTHON_DICTIONARY_KEYS)\n"
+	"SAME(Py_TPFLAGS_TYPE_SUBCLASS, PYTHON_TYPE_IS_METACLASS)\n"
 	"#endif\n"
 	"#ifdef Py_GIL_DISABLED\n"
 	"#define WITH_GIL(value) 0\n"

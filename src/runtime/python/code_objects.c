@@ -80,7 +80,8 @@ static bool is_in_interpreter_file(const struct code_objects *objects, uint64_t 
 	return binary_file_offset(objects->file.file->binary, address - objects->file.bias, &file_offset);
 }
 
-static const struct code_object *read_code_object(struct code_objects *objects, struct python_frame identity)
+static const struct code_object *read_code_object(struct code_objects *objects, struct python_frame identity,
+                                                  uint64_t globals)
 {
 	__attribute__((cleanup(free_contents))) struct code_contents contents = { 0 };
 	if (!read_contents(objects, identity.address, &contents))
@@ -94,6 +95,11 @@ static const struct code_object *read_code_object(struct code_objects *objects, 
 	*code = (struct code_object){ identity, python_data_text(&contents.name), python_data_text(&contents.file),
 		                      contents.first_line, contents.line_table };
 	contents.line_table.bytes = NULL;
+	char *qualified = globals ? methods_find_name(&objects->methods, globals, identity.address, code->name) : NULL;
+	if (qualified) {
+		free(code->name);
+		code->name = qualified;
+	}
 	objects->contents_bytes +=
 		strlen(code->name) + strlen(code->file) + code->line_table.size_bytes + 3UL * OVERHEAD_BYTES;
 	return code;
@@ -105,14 +111,14 @@ static bool is_hidden(const struct code_object *code)
 	return strcmp(code->file, "__init__") == 0 && strcmp(code->name, "__init__") == 0;
 }
 
-named_frame code_objects_name(struct code_objects *objects, struct python_frame frame)
+named_frame code_objects_name(struct code_objects *objects, struct python_frame frame, uint64_t globals)
 {
 	named_frame named = map_get(objects->frames, frame);
 	if (named)
 		return named;
 	struct python_frame identity = { frame.address, frame.fingerprint, 0 };
 	const struct code_object *code = map_find(objects->by_identity, identity);
-	code = code ?: read_code_object(objects, identity);
+	code = code ?: read_code_object(objects, identity, globals);
 	if (!code)
 		return 0;
 	struct source_frame source = {
@@ -130,7 +136,8 @@ named_frame code_objects_name(struct code_objects *objects, struct python_frame 
 
 size_t code_objects_memory_bytes(const struct code_objects *objects)
 {
-	return objects->contents_bytes + arrcap(objects->by_identity) * (sizeof(struct code_object) + OVERHEAD_BYTES) +
+	return objects->contents_bytes + methods_memory_bytes(&objects->methods) +
+	       arrcap(objects->by_identity) * (sizeof(struct code_object) + OVERHEAD_BYTES) +
 	       arrcap(objects->frames) * (sizeof(struct known_frame) + OVERHEAD_BYTES);
 }
 
@@ -143,4 +150,5 @@ void code_objects_deinit(struct code_objects *objects)
 	}
 	map_free(objects->by_identity);
 	map_free(objects->frames);
+	methods_deinit(&objects->methods);
 }

@@ -6,13 +6,15 @@
 
 #include "base/map.h"
 #include "model/python_frames.h"
+#include "runtime/python/methods.h"
 #include "runtime/runtime.h"
 
-/* Set the first three members, and leave the others zero. */
+/* Set the first four members, and leave the others zero. */
 struct code_objects {
 	struct runtime_host *host;
 	const struct python_layout *layout;
 	struct runtime_file file;
+	struct methods methods;
 
 	/* The address of the type `code`, once an object of it has been seen. */
 	uint64_t code_type;
@@ -24,8 +26,11 @@ struct code_objects {
 /* For a frame that the interpreter adds for its own purposes, and leaves out of tracebacks. */
 #define HIDDEN_FRAME UINT32_MAX
 
-/* Returns the frame's name, HIDDEN_FRAME, or 0 if its code object is no longer there. */
-named_frame code_objects_name(struct code_objects *objects, struct python_frame frame);
+/*
+ * Returns the frame's name, HIDDEN_FRAME, or 0 if its code object is no longer there. `globals` comes from
+ * PYTHON_MARK_GLOBALS, or is 0.
+ */
+named_frame code_objects_name(struct code_objects *objects, struct python_frame frame, uint64_t globals);
 
 size_t code_objects_memory_bytes(const struct code_objects *objects);
 void code_objects_deinit(struct code_objects *objects);

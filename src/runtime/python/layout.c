@@ -19,13 +19,23 @@
 #define OFFSETS_UP_TO_3_10                                                                                             \
 	.runtime_interpreters = 32, .runtime_gil = 352, .interpreter_threads = 8, .interpreter_is_collecting = 816,    \
 	.interpreter_generations = 640, .thread_id = 176, .thread_frame = 24, .frame_previous = 24, .frame_code = 32,  \
-	.code_first_line = 40, .code_file = 104, .code_name = 112, .code_line_table = 120, .string_ascii_data = 48,    \
-	.string_other_data = 72
+	.frame_globals = 48, .code_first_line = 40, .code_file = 104, .code_name = 112, .code_line_table = 120,        \
+	.string_ascii_data = 48, .string_other_data = 72
 
 /* tests/e2e/test_python.c compares these, and the layouts of later versions, with the interpreter's headers. */
 static const struct python_layout fixed_layouts[FIRST_DESCRIBED_MINOR_VERSION - FIRST_MINOR_VERSION] = {
-	{ .minor_version = 9, FIXED_OFFSETS, OFFSETS_UP_TO_3_10, .frame_position = 104 },
-	{ .minor_version = 10, FIXED_OFFSETS, OFFSETS_UP_TO_3_10, .frame_position = 96 },
+	{ .minor_version = 9,
+	  FIXED_OFFSETS,
+	  OFFSETS_UP_TO_3_10,
+	  .frame_position = 104,
+	  .function_code = 16,
+	  .function_name = 104 },
+	{ .minor_version = 10,
+	  FIXED_OFFSETS,
+	  OFFSETS_UP_TO_3_10,
+	  .frame_position = 96,
+	  .function_code = 48,
+	  .function_name = 40 },
 	{ .minor_version = 11,
 	  FIXED_OFFSETS,
 	  .runtime_interpreters = 40,

@@ -33,9 +33,12 @@ static void find_loops(struct frame_placer *placer, const struct native_stack *s
 
 static void place(struct frame_placer *placer, const struct python_frame *frames, size_t count, size_t native_index)
 {
-	for (size_t i = 0; i < count; i++)
-		if (frames[i].position > PYTHON_MARK_INTERPRETER)
-			arrput(placer->placed, ((struct placed_python_frame){ frames[i], native_index }));
+	for (size_t i = 0; i < count; i++) {
+		if (frames[i].position > PYTHON_LAST_MARK)
+			arrput(placer->placed, ((struct placed_python_frame){ frames[i], 0, native_index }));
+		else if (frames[i].position == PYTHON_MARK_GLOBALS && arrlen(placer->placed))
+			arrlast(placer->placed).globals = frames[i].address;
+	}
 }
 
 /* Returns the index of the native frame from `first` on that contains `address`, or the number of frames. */

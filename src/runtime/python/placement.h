@@ -11,6 +11,8 @@
 
 struct placed_python_frame {
 	struct python_frame frame;
+	/* The address of the frame's global variables, or 0 from 3.11 on. */
+	uint64_t globals;
 	/* As for runtime_add_frame(). */
 	size_t native_index;
 };

@@ -37,7 +37,10 @@ static void *open_python(struct runtime_host *host, struct runtime_file file)
 	struct python *python = NEW(struct python);
 	*python = (struct python){ .host = host,
 		                   .build = build,
-		                   .code_objects = { .host = host, .layout = &python->build.layout, .file = file },
+		                   .code_objects = { .host = host,
+		                                     .layout = &python->build.layout,
+		                                     .file = file,
+		                                     .methods = { .host = host, .layout = &python->build.layout } },
 		                   .placer = { .build = &python->build, .file = file },
 		                   .gil_wait = runtime_name_state(host, FRAME_GIL_WAIT),
 		                   .collection = runtime_name_state(host, FRAME_COLLECTION) };
@@ -50,12 +53,6 @@ static enum step_outcome step(void *state, struct runtime_step *step)
 	if (python->build.layout.minor_version < FIRST_MINOR_VERSION_WITH_TRAMPOLINES)
 		return STEP_DECLINED;
 	return trampolines_step(&python->trampolines, python->host, step);
-}
-
-static bool waits_for_gil(const struct event *event, const struct python_frames *frames)
-{
-	return (event->kind == EVENT_WAIT || event->kind == EVENT_OPEN_WAIT) && frames->gil &&
-	       event->id - frames->gil < PYTHON_GIL_LIMIT_BYTES;
 }
 
 /*
@@ -71,10 +68,30 @@ static size_t find_state_index(const struct python *python, const struct native_
 	return index;
 }
 
+/*
+ * With musl, a thread that waits for a condition variable uses a futex in the C library's own frame. The GIL has the
+ * only condition variables for which the interpreter waits.
+ */
+static bool is_musl_condition_wait(const struct python *python, const struct native_stack *stack, uint64_t futex)
+{
+	size_t caller = find_state_index(python, stack);
+	if (!caller || caller == stack->count || futex < stack->frames[0].sp || futex >= stack->frames[caller].sp)
+		return false;
+	const struct code_file *library = stack->frames[0].file;
+	return stack->frames[caller - 1].file == library && strstr(library->path, "musl");
+}
+
+static bool waits_for_gil(const struct python *python, const struct event *event, uint64_t gil,
+                          const struct native_stack *stack)
+{
+	return (event->kind == EVENT_WAIT || event->kind == EVENT_OPEN_WAIT) && gil &&
+	       (event->id - gil < PYTHON_GIL_LIMIT_BYTES || is_musl_condition_wait(python, stack, event->id));
+}
+
 static void add_state(struct python *python, const struct runtime_sample *sample, const struct python_frames *frames,
                       const struct native_stack *stack)
 {
-	if (waits_for_gil(sample->event, frames)) {
+	if (waits_for_gil(python, sample->event, frames->gil, stack)) {
 		runtime_add_frame(python->host, find_state_index(python, stack), python->gil_wait);
 		runtime_name_wait_object(python->host, "the GIL");
 	} else if (frames->is_collecting) {
@@ -89,7 +106,7 @@ static void add_functions(struct python *python)
 	FOR_EACH(placed, python->placer.placed) {
 		/* In a recursion, code that is gone would otherwise be looked for once for each frame. */
 		if (!last || memcmp(last, &placed->frame, sizeof(*last)) != 0)
-			named = code_objects_name(&python->code_objects, placed->frame);
+			named = code_objects_name(&python->code_objects, placed->frame, placed->globals);
 		last = &placed->frame;
 		if (named != HIDDEN_FRAME)
 			runtime_add_frame(python->host, placed->native_index, named);

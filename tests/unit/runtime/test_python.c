@@ -109,7 +109,7 @@ static int end_process(__attribute__((unused)) void **state)
 
 static const char *describe(struct python_frame frame)
 {
-	named_frame named = code_objects_name(&process.objects, frame);
+	named_frame named = code_objects_name(&process.objects, frame, 0);
 	if (!named)
 		return "unknown";
 	AUTO_ARRAY(struct source_frame) chain = NULL;

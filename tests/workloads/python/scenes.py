@@ -20,7 +20,11 @@ def spin(seconds=SECONDS):
 class Outer:
     class Inner:
         def __init__(self, seconds):
-            spin(seconds)  # Line: method
+            Outer.wrapped(seconds)  # Line: method
+
+    @staticmethod
+    def wrapped(seconds):
+        spin(seconds)
 
 
 def scene_method():
