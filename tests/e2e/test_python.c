@@ -206,52 +206,41 @@ TEST(a_running_program_has_frames_in_samples_waits_and_allocations)
 	assert_share(folded(path, "--profile alloc"), "", MAIN "scene_serve" THEN "allocate[; ]", 0.99);
 }
 
-/* The program's copy of the library is visible only in its own mount namespace. */
-TEST(a_stripped_shared_library_in_a_container_has_frames)
+/*
+ * The stacks of a stripped interpreter whose files are visible only in its own mount namespace. It is a shared library,
+ * if the build has one. It runs with -X perf, which versions before 3.12 ignore.
+ */
+static const char *container_samples(void)
 {
+	static const char *text;
+	if (text)
+		return text;
 	require_root();
 	const struct interpreter *facts = interpreter();
-	const char *library = text_of("%s", facts->library);
-	/* Some builds have no shared library, and then the stripped program has to do. */
 	const char *directory =
-		access(library, R_OK) != 0
+		access(facts->library, R_OK) != 0
 			? build_in("container", "strip -o python %s", facts->executable)
 			: build_in("container",
 	                           "strip -o $(basename %s) %s && echo 'int Py_BytesMain(int, char **); "
 	                           "int main(int n, char **a) { return Py_BytesMain(n, a); }' | "
 	                           "cc -o python -x c - -x none libpython*",
-	                           library, library);
-	const char *inside = build_in("inside", "true");
-	const char *path =
-		record(RECORD_OPTIONS " -- unshare -m --pid --fork sh -c 'mount -t tmpfs none %s && cp %s/* %s && "
-	                              "LD_LIBRARY_PATH=%s:%s/lib PYTHONHOME=%s exec %s/python " SCENES " method'",
-	               inside, directory, inside, inside, facts->home, facts->home, inside);
-	assert_share(folded(path, ""), ";spin", METHOD, 1);
+	                           facts->library, facts->library);
+	run_ok("cp " SCENES " %s && cd %s && spperf record -o ../container.data " RECORD_OPTIONS
+	       " -- unshare -m --pid --fork sh -c 'mount -t tmpfs none /tmp && cp * /tmp && cd /tmp && "
+	       "LD_LIBRARY_PATH=/tmp:%s/lib PYTHONHOME=%s exec ./python -X perf scenes.py method callback'",
+	       directory, directory, facts->home, facts->home);
+	return text = folded(text_of("%s/../container.data", directory), "");
+}
+
+TEST(a_stripped_shared_library_in_a_container_has_frames)
+{
+	assert_share(container_samples(), ";scene_method" SPIN, METHOD, 1);
 }
 
 TEST(perf_trampolines_are_unwound_and_dropped)
 {
-	require_root();
-	/* Before 3.12 the option is ignored. The private /tmp takes the perf map with it. */
-	const char *stacks =
-		folded(record(RECORD_OPTIONS " -- unshare -m sh -c 'exec 3<" SCENES
-	                                     " && mount -t tmpfs none /tmp && exec %s -X perf - callback <&3'",
-	                      python()),
-	               "");
-	assert_scene(stacks, "callback", THEN "ffi_call" THEN "compare" THEN "sort_key" SPIN);
-	assert_int_equal(weight_of(stacks, "(py::|\\[jit).*;spin"), 0);
-}
-
-TEST(a_wait_for_the_gil_is_named_with_musl)
-{
-	require_root();
-	require_program("musl-gcc");
-	const char *program = scratch_path("musl_python");
-	run_ok("musl-gcc -O1 -rdynamic -o %s tests/workloads/python/imitation.c", program);
-	const char *waits = folded(record("--off-cpu -- %s", program), "--profile off-cpu");
-	assert_true(weight_of(waits, ";\\[waiting for the GIL\\];.*pthread_cond_timedwait") > 0);
-	assert_int_equal(weight_of(waits, "\\[waiting for the GIL\\];.*sem_timedwait"), 0);
-	assert_true(weight_of(waits, "sem_timedwait") > 0);
+	assert_scene(container_samples(), "callback", THEN "ffi_call" THEN "compare" THEN "sort_key" SPIN);
+	assert_int_equal(weight_of(container_samples(), "(py::|\\[jit).*;spin"), 0);
 }
 
 TEST(without_bpf_there_is_a_notice)
@@ -265,17 +254,37 @@ TEST(without_bpf_there_is_a_notice)
 	assert_lacks(folded(path, ""), "[unknown function]");
 }
 
+/* One recording of two imitations of Python that are built with musl: one of 3.11, and one of a future version. */
+static const char *imitations_path(const char **messages)
+{
+	static const char *path, *errors;
+	require_root();
+	require_program("musl-gcc");
+	if (!path) {
+		const char *known = scratch_path("known"), *future = scratch_path("future");
+		const char *command = "musl-gcc -O1 -rdynamic tests/workloads/python/imitation.c";
+		run_ok("%s -o %s && %s -DMINOR_VERSION=99 -o %s", command, known, command, future);
+		path = fresh_recording_path();
+		errors = run_ok("spperf record --off-cpu -o %s -- sh -c '%s & %s; wait'", path, known, future).err;
+	}
+	*messages = errors;
+	return path;
+}
+
+TEST(a_wait_for_the_gil_is_named_with_musl)
+{
+	const char *messages, *waits = folded(imitations_path(&messages), "--profile off-cpu");
+	assert_true(weight_of(waits, "^known;.*\\[waiting for the GIL\\];.*pthread_cond_timedwait") > 0);
+	assert_int_equal(weight_of(waits, "\\[waiting for the GIL\\];.*sem_timedwait"), 0);
+	assert_true(weight_of(waits, "^known;.*sem_timedwait") > 0);
+}
+
 TEST(an_unknown_version_gives_native_frames_and_a_notice)
 {
-	require_root();
-	const char *directory =
-		build_in("future", "echo 'const long Py_Version = 0x036300f0; int Py_Initialize; "
-	                           "volatile int turn; void PyEval_EvalCode() { while (++turn < 1e8); } "
-	                           "int main() { PyEval_EvalCode(); }' | cc -rdynamic -o python -x c -");
-	const char *path = fresh_recording_path();
-	assert_contains(run_ok("spperf record -F 499 -o %s -- %s/python", path, directory).err,
-	                "python has only native frames, because it is Python 3.99");
-	assert_share(folded(path, ""), "PyEval_EvalCode", ";main;PyEval_EvalCode", 1);
+	const char *messages, *waits = folded(imitations_path(&messages), "--profile off-cpu");
+	assert_contains(messages, "future has only native frames, because it is Python 3.99");
+	assert_true(weight_of(waits, "^future;.*main;.*pthread_cond_timedwait") > 0);
+	assert_int_equal(weight_of(waits, "^future;.*\\[waiting for the GIL\\]"), 0);
 }
 
 int main(void)

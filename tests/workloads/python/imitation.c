@@ -6,11 +6,15 @@
 #include <semaphore.h>
 #include <time.h>
 
+#ifndef MINOR_VERSION
+#define MINOR_VERSION 11
+#endif
+
 #define TURN_COUNT 20
 #define WAIT_NS 5000000
 
 /* NOLINTBEGIN: these are CPython's names. */
-const unsigned long Py_Version = 0x030b00f0;
+const unsigned long Py_Version = 0x030000f0 | MINOR_VERSION << 16;
 char Py_Initialize, PyEval_EvalCode, _PyEval_EvalFrameDefault;
 
 static char interpreter[1024];
