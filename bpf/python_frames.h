@@ -26,19 +26,51 @@ static __always_inline const struct python_process *find_python_process(__u32 pi
 
 #define PYTHON_HEAD_BYTES (sizeof(struct python_record) + sizeof(struct python_frames))
 
-/* A bpf_loop() callback that moves to the calling frame. Returns 1 if there is none. */
-static __attribute__((unused)) long skip_python_frame(__attribute__((unused)) __u32 index, struct python_thread *thread)
+/* A bpf_loop() callback that moves to the calling frame. Returns 1 at the end of the walk. */
+static __attribute__((unused)) long skip_python_frame(__u32 index, struct python_thread *thread)
 {
-	thread->counted_frame =
-		read_python_word(thread, thread->counted_frame + thread->process->layout.frame_previous);
-	return !thread->counted_frame;
+	struct python_walk *walk = &thread->walk;
+	/* The landmark moves after 1, 2, 4 and so on steps, which finds a cycle of any length. */
+	if (!((index + unknown_zero) & (index + 1)))
+		walk->landmark = walk->frame;
+	walk->frame = read_python_word(thread, walk->frame + thread->process->layout.frame_previous);
+	if (walk->frame == walk->landmark)
+		walk->frame = PYTHON_CYCLE;
+	return walk->frame <= PYTHON_CYCLE || walk->frame == walk->goal;
 }
 
+/* Returns the number of frames before `goal`, which may be 0. */
+static __always_inline __u32 walk_python_frames(struct python_thread *thread, __u64 frame, __u64 goal)
+{
+	thread->walk = (struct python_walk){ frame, goal, unknown_zero };
+	return frame && frame != goal ? bpf_loop(PYTHON_FRAME_LIMIT, skip_python_frame, thread, 0) : 0;
+}
+
+/*
+ * In 3.11 and 3.12, the interpreter loop publishes its _PyCFrame some instructions before it links the frames to it.
+ * Until then they are left over from earlier calls, and do not lead to the frame of the previous _PyCFrame.
+ */
+static __always_inline void skip_unfinished_cframe(struct python_thread *thread)
+{
+	__u64 cframe;
+	if (!thread->process->layout.cframe_previous || !thread->states[0])
+		return;
+	__u64 outer_frame = innermost_python_frame(thread, thread->states[0] | PYTHON_SKIPS_CFRAME, &cframe);
+	if (!outer_frame)
+		return;
+	walk_python_frames(thread, innermost_python_frame(thread, thread->states[0], &cframe), outer_frame);
+	if (thread->walk.frame <= PYTHON_CYCLE)
+		thread->states[0] |= PYTHON_SKIPS_CFRAME;
+}
+
+/* Frames that form a cycle count as none. */
 static __always_inline __u32 count_python_frames(struct python_thread *thread, __u64 tstate)
 {
 	__u64 cframe;
-	thread->counted_frame = tstate ? innermost_python_frame(thread, tstate, &cframe) : 0;
-	return thread->counted_frame ? bpf_loop(PYTHON_FRAME_LIMIT, skip_python_frame, thread, 0) : 0;
+	if (!tstate)
+		return 0;
+	__u32 count = walk_python_frames(thread, innermost_python_frame(thread, tstate, &cframe), 0);
+	return thread->walk.frame == PYTHON_CYCLE ? 0 : count;
 }
 
 static __always_inline struct python_frames *python_frames_of(const struct python_thread *thread)
@@ -225,9 +257,10 @@ static __always_inline int send_python_frames(struct user_memory memory, __u32 p
 	find_python_thread(&thread);
 	if (!thread.interpreter)
 		return 0;
+	skip_unfinished_cframe(&thread);
 	/* Each state takes a step of its own. Up to 3.11, each frame may be followed by a mark. */
 	__u32 step_count = count_python_frames(&thread, thread.states[0]) +
-	                   count_python_frames(&thread, thread.states[1]) + PYTHON_STATE_LIMIT;
+	                   count_python_frames(&thread, thread.states[1]) + 1 + (thread.states[1] != 0);
 	__u32 size_bytes = PYTHON_HEAD_BYTES + 2 * step_count * sizeof(struct python_frame);
 
 	void *ring = current_ring();

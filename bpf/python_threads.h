@@ -37,6 +37,20 @@ struct python_search {
 	__u64 tstate;
 };
 
+struct python_walk {
+	/* The next frame, or PYTHON_CYCLE. */
+	__u64 frame;
+	/* The walk ends at this frame, if not before. */
+	__u64 goal;
+	/* An earlier frame. A walk that comes back to it goes in a circle. */
+	__u64 landmark;
+};
+
+#define PYTHON_CYCLE 1
+
+/* A tag in the address of a state: its innermost _PyCFrame has not been filled in yet. */
+#define PYTHON_SKIPS_CFRAME 1
+
 /* All the loops share this one context, because there is no BPF stack for one each. */
 struct python_thread {
 	struct user_memory memory;
@@ -46,9 +60,8 @@ struct python_thread {
 	__u64 interpreter;
 	union {
 		struct python_search search;
-		/* While the frames are counted. */
-		__u64 counted_frame;
-		/* While they are copied. */
+		struct python_walk walk;
+		/* While the frames are copied. */
 		struct {
 			struct bpf_dynptr *record;
 			struct python_workspace *work;
@@ -65,15 +78,10 @@ static __always_inline __u64 read_python_word(const struct python_thread *thread
 static __always_inline __u64 innermost_python_frame(const struct python_thread *thread, __u64 tstate, __u64 *cframe)
 {
 	const struct python_layout *layout = &thread->process->layout;
-	__u64 frame = read_python_word(thread, tstate + layout->thread_frame);
+	__u64 frame = read_python_word(thread, (tstate & ~(__u64)PYTHON_SKIPS_CFRAME) + layout->thread_frame);
 	if (!layout->cframe_previous)
 		return frame;
-	*cframe = frame;
-	frame = read_python_word(thread, frame + layout->cframe_frame);
-	if (may_be_pointer(frame))
-		return frame;
-	/* The interpreter loop publishes its _PyCFrame a few instructions before it stores the frame in it. */
-	*cframe = read_python_word(thread, *cframe + layout->cframe_previous);
+	*cframe = tstate & PYTHON_SKIPS_CFRAME ? read_python_word(thread, frame + layout->cframe_previous) : frame;
 	return *cframe ? read_python_word(thread, *cframe + layout->cframe_frame) : 0;
 }
 
@@ -82,7 +90,8 @@ static __always_inline bool is_running_state(const struct python_thread *thread,
 {
 	__u64 id = read_python_word(thread, tstate + thread->process->layout.thread_id), cframe;
 	return id && thread_pointer(thread->memory.task) - id < PTHREAD_LIMIT_BYTES &&
-	       innermost_python_frame(thread, tstate, &cframe);
+	       (innermost_python_frame(thread, tstate, &cframe) ||
+	        innermost_python_frame(thread, tstate | PYTHON_SKIPS_CFRAME, &cframe));
 }
 
 /* A bpf_loop() callback that tests one state, or moves on to the next interpreter. */
@@ -114,6 +123,21 @@ static __attribute__((unused)) long search_python_state(__attribute__((unused)) 
 	return 0;
 }
 
+/* If the entry is another thread's, the result is neither an address nor a small number. */
+static __always_inline __u64 load_search_result(const struct python_thread *thread)
+{
+	__u32 tid = thread->memory.task->pid;
+	return python_threads[tid % (1 << PYTHON_THREAD_BITS)] ^ (__u64)(tid >> PYTHON_THREAD_BITS)
+	                                                                 << PYTHON_ADDRESS_BITS;
+}
+
+static __always_inline void store_search_result(const struct python_thread *thread, __u64 result)
+{
+	__u32 tid = thread->memory.task->pid;
+	python_threads[tid % (1 << PYTHON_THREAD_BITS)] = result | (__u64)(tid >> PYTHON_THREAD_BITS)
+	                                                                   << PYTHON_ADDRESS_BITS;
+}
+
 /* Fills in the states and the interpreter. A thread without frames is given the newest interpreter, if there is one. */
 static __always_inline void find_python_thread(struct python_thread *thread)
 {
@@ -123,21 +147,20 @@ static __always_inline void find_python_thread(struct python_thread *thread)
 	if (!thread->interpreter)
 		return;
 
-	__u32 tid = thread->memory.task->pid;
-	__u64 *entry = &python_threads[tid % (1 << PYTHON_THREAD_BITS)];
-	__u64 tag = (__u64)(tid >> PYTHON_THREAD_BITS) << PYTHON_ADDRESS_BITS, last = *entry ^ tag;
 	/* With several interpreters, the thread may have entered another one since the last search. */
-	if (may_be_pointer(last) && !read_python_word(thread, thread->interpreter + layout->interpreter_next) &&
-	    is_running_state(thread, last)) {
-		thread->states[0] = last;
+	thread->states[0] = load_search_result(thread);
+	if (may_be_pointer(thread->states[0]) &&
+	    !read_python_word(thread, thread->interpreter + layout->interpreter_next) &&
+	    is_running_state(thread, thread->states[0]))
 		return;
-	}
 
-	bool is_short = last - 1 < PYTHON_SEARCH_STEPS / PYTHON_SHORT_SEARCH_STEPS;
+	thread->states[0] = unknown_zero;
 	thread->search = (struct python_search){ unknown_zero, thread->interpreter, unknown_zero };
+	__u64 last = load_search_result(thread);
+	bool is_short = last - 1 < PYTHON_SEARCH_STEPS / PYTHON_SHORT_SEARCH_STEPS;
 	__u64 step_count =
 		bpf_loop(is_short ? PYTHON_SHORT_SEARCH_STEPS : PYTHON_SEARCH_STEPS, search_python_state, thread, 0);
-	*entry = tag | (thread->states[0] ?: is_short ? last - 1 : step_count / PYTHON_SHORT_SEARCH_STEPS);
+	store_search_result(thread, thread->states[0] ?: is_short ? last - 1 : step_count / PYTHON_SHORT_SEARCH_STEPS);
 }
 
 static __always_inline __u64 python_gil(const struct python_thread *thread)

@@ -136,6 +136,12 @@ TEST(callbacks_lie_inside_the_c_code_that_calls_them)
 	assert_share(samples(), ";on_c_thread", ";start_thread;.*;on_c_thread[; ]", 1);
 }
 
+TEST(a_call_that_is_just_starting_has_no_stale_frames)
+{
+	assert_share(samples(), ";brief", MAIN "scene_entries" THEN "brief(_generator)?[; ]", 1);
+	assert_int_equal(weight_of(samples(), ";brief.*;brief"), 0);
+}
+
 TEST(names_of_every_string_kind_become_utf_8)
 {
 	assert_scene(samples(), "names", THEN "<module> \\(naïve.py\\);(.*;)?café" THEN "函数" THEN "𠀀" SPIN);
@@ -296,6 +302,7 @@ int main(void)
 		cmocka_unit_test(frames_have_their_file_and_line),
 		cmocka_unit_test(stacks_lead_through_generators_and_coroutines),
 		cmocka_unit_test(callbacks_lie_inside_the_c_code_that_calls_them),
+		cmocka_unit_test(a_call_that_is_just_starting_has_no_stale_frames),
 		cmocka_unit_test(names_of_every_string_kind_become_utf_8),
 		cmocka_unit_test(the_default_recursion_limit_fits_and_a_deeper_stack_is_truncated),
 		cmocka_unit_test(a_forked_child_has_frames),

@@ -75,6 +75,7 @@ static const char preamble[] =
 	"#include <frameobject.h>\n"
 	"#include <internal/pycore_runtime.h>\n"
 	"#include <internal/pycore_interp.h>\n"
+	"#include <internal/pycore_gc.h>\n"
 	"#include \"src/model/python_frames.h\"\n"
 	"#define SAME(left, right) _Static_assert((left) == (right), #left);\n"
 	"#if PY_MINOR_VERSION >= 14\n"

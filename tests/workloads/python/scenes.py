@@ -74,6 +74,21 @@ def scene_callback():
     ctypes.CDLL(None).qsort((ctypes.c_int * 2)(), 2, 4, callback)
 
 
+def brief(item):
+    return item
+
+
+def brief_generator():
+    yield from range(100)
+
+
+def scene_entries():
+    """Spends much of its time entering and leaving the interpreter loop, where frames are only partly linked."""
+    end = time.thread_time() + 5 * SECONDS
+    while time.thread_time() < end:
+        sorted(brief_generator(), key=brief)
+
+
 def on_c_thread(argument):
     spin()
 
@@ -212,8 +227,9 @@ def allocate():
 
 
 def main():
-    everything = "fork method generator coroutine callback c_thread names deep too_deep gil collection finalizer reuse"
-    for name in sys.argv[1:] or [*everything.split(), "interpreter"]:
+    everything = """fork method generator coroutine callback entries c_thread names deep too_deep gil collection
+                    finalizer reuse interpreter"""
+    for name in sys.argv[1:] or everything.split():
         globals()["scene_" + name]()
     time.sleep(0.2)
 
