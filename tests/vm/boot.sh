@@ -1,9 +1,9 @@
 #!/bin/sh
 # Usage: boot.sh GUEST MACHINE KERNEL PREEMPTION BUSYBOX_ROOT LIBRARY_ROOT BUILD PROGRAM...
 # Boots an emulated machine whose only disk is a RAM disk. The disk holds each PROGRAM, which is a path under BUILD, and
-# sqlite3, Python and the shared libraries from LIBRARY_ROOT. The guest runs the programs named test_* in order, and then
-# $VM_COMMAND. Its console output is saved as BUILD/GUEST.log. Files that the tests leave in /outbox are copied to the
-# directory BUILD/GUEST.outbox.
+# sqlite3, Python and the shared libraries from LIBRARY_ROOT. The guest runs the programs named test_* in order, and
+# then $VM_COMMAND. Its console output is saved as BUILD/GUEST.log. Files that the tests leave in /outbox are copied to
+# the directory BUILD/GUEST.outbox.
 set -eu
 export LC_ALL=C
 guest=$1

@@ -16,14 +16,14 @@ struct address_entry {
 	uint64_t value;
 };
 
-enum object_kind {
-	OBJECT_OTHER = 1,
-	OBJECT_CLASS,
-	OBJECT_FUNCTION,
+enum value_kind {
+	VALUE_OTHER = 1,
+	VALUE_CLASS,
+	VALUE_FUNCTION,
 	/* A static method or a class method. Its function follows the object's header. */
-	OBJECT_WRAPPER,
+	VALUE_WRAPPER,
 	/* Its getter and its setter follow the object's header. */
-	OBJECT_PROPERTY,
+	VALUE_PROPERTY,
 };
 
 struct object_head {
@@ -44,21 +44,21 @@ struct dictionary_item {
 	uint64_t value;
 };
 
-static enum object_kind read_kind(const struct methods *methods, uint64_t type)
+static enum value_kind read_kind(const struct methods *methods, uint64_t type)
 {
 	if (runtime_read_word(methods->host, type + PYTHON_TYPE_FLAGS) & PYTHON_TYPE_IS_METACLASS)
-		return OBJECT_CLASS;
+		return VALUE_CLASS;
 	char name[sizeof("staticmethod") + 1] = "";
 	runtime_read(methods->host, runtime_read_word(methods->host, type + methods->layout->type_name), name,
 	             sizeof(name) - 1);
 	if (strcmp(name, "function") == 0)
-		return OBJECT_FUNCTION;
+		return VALUE_FUNCTION;
 	if (strcmp(name, "staticmethod") == 0 || strcmp(name, "classmethod") == 0)
-		return OBJECT_WRAPPER;
-	return strcmp(name, "property") == 0 ? OBJECT_PROPERTY : OBJECT_OTHER;
+		return VALUE_WRAPPER;
+	return strcmp(name, "property") == 0 ? VALUE_PROPERTY : VALUE_OTHER;
 }
 
-static enum object_kind kind_of(struct methods *methods, const struct object_head *head)
+static enum value_kind kind_of(struct methods *methods, const struct object_head *head)
 {
 	uint64_t type = head->words[WORD(methods->layout->object_type) % HEAD_WORDS];
 	struct address_entry *entry = map_find_or_add(methods->types, type);
@@ -101,15 +101,15 @@ static ARRAY(uint64_t) sort_objects(struct methods *methods, ARRAY(uint64_t) obj
 	ARRAY(uint64_t) wrapped = NULL;
 	for (size_t i = 0; i < arrlenu(objects); i++) {
 		const uint64_t *words = heads[i].words;
-		enum object_kind kind = kind_of(methods, &heads[i]);
-		if (kind == OBJECT_FUNCTION)
+		enum value_kind kind = kind_of(methods, &heads[i]);
+		if (kind == VALUE_FUNCTION)
 			map_put(methods->functions, words[WORD(methods->layout->function_code) % HEAD_WORDS],
 			        objects[i]);
-		if (kind == OBJECT_CLASS && arrlen(*classes) < CLASS_LIMIT)
+		if (kind == VALUE_CLASS && arrlen(*classes) < CLASS_LIMIT)
 			arrput(*classes, objects[i]);
-		if (kind == OBJECT_WRAPPER || kind == OBJECT_PROPERTY)
+		if (kind == VALUE_WRAPPER || kind == VALUE_PROPERTY)
 			arrput(wrapped, words[2]);
-		if (kind == OBJECT_PROPERTY && words[3])
+		if (kind == VALUE_PROPERTY && words[3])
 			arrput(wrapped, words[3]);
 	}
 	return wrapped;
