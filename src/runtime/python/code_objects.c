@@ -95,7 +95,7 @@ static const struct code_object *read_code_object(struct code_objects *objects, 
 	*code = (struct code_object){ identity, python_data_text(&contents.name), python_data_text(&contents.file),
 		                      contents.first_line, contents.line_table };
 	contents.line_table.bytes = NULL;
-	char *qualified = globals ? methods_find_name(&objects->methods, globals, identity.address, code->name) : NULL;
+	char *qualified = globals ? method_names_find(&objects->methods, globals, identity.address, code->name) : NULL;
 	if (qualified) {
 		free(code->name);
 		code->name = qualified;
@@ -136,7 +136,7 @@ named_frame code_objects_name(struct code_objects *objects, struct python_frame 
 
 size_t code_objects_memory_bytes(const struct code_objects *objects)
 {
-	return objects->contents_bytes + methods_memory_bytes(&objects->methods) +
+	return objects->contents_bytes + method_names_memory_bytes(&objects->methods) +
 	       arrcap(objects->by_identity) * (sizeof(struct code_object) + OVERHEAD_BYTES) +
 	       arrcap(objects->frames) * (sizeof(struct known_frame) + OVERHEAD_BYTES);
 }
@@ -150,5 +150,5 @@ void code_objects_deinit(struct code_objects *objects)
 	}
 	map_free(objects->by_identity);
 	map_free(objects->frames);
-	methods_deinit(&objects->methods);
+	method_names_deinit(&objects->methods);
 }

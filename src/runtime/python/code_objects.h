@@ -6,7 +6,7 @@
 
 #include "base/map.h"
 #include "model/python_frames.h"
-#include "runtime/python/methods.h"
+#include "runtime/python/method_names.h"
 #include "runtime/runtime.h"
 
 /* Set the first four members, and leave the others zero. */
@@ -14,7 +14,7 @@ struct code_objects {
 	struct runtime_host *host;
 	const struct python_layout *layout;
 	struct runtime_file file;
-	struct methods methods;
+	struct method_names methods;
 
 	/* The address of the type `code`, once an object of it has been seen. */
 	uint64_t code_type;

@@ -1,4 +1,4 @@
-#include "runtime/python/methods.h"
+#include "runtime/python/method_names.h"
 
 #include "base/cleanup.h"
 #include "runtime/python/string_objects.h"
@@ -44,7 +44,7 @@ struct dictionary_item {
 	uint64_t value;
 };
 
-static enum value_kind read_kind(const struct methods *methods, uint64_t type)
+static enum value_kind read_kind(const struct method_names *methods, uint64_t type)
 {
 	if (runtime_read_word(methods->host, type + PYTHON_TYPE_FLAGS) & PYTHON_TYPE_IS_METACLASS)
 		return VALUE_CLASS;
@@ -58,14 +58,14 @@ static enum value_kind read_kind(const struct methods *methods, uint64_t type)
 	return strcmp(name, "property") == 0 ? VALUE_PROPERTY : VALUE_OTHER;
 }
 
-static enum value_kind kind_of(struct methods *methods, const struct object_head *head)
+static enum value_kind kind_of(struct method_names *methods, const struct object_head *head)
 {
 	uint64_t type = head->words[WORD(methods->layout->object_type) % HEAD_WORDS];
 	struct address_entry *entry = map_find_or_add(methods->types, type);
 	return entry->value = entry->value ?: read_kind(methods, type);
 }
 
-static ARRAY(uint64_t) read_values(const struct methods *methods, uint64_t dictionary)
+static ARRAY(uint64_t) read_values(const struct method_names *methods, uint64_t dictionary)
 {
 	uint64_t address = runtime_read_word(methods->host, dictionary + PYTHON_DICTIONARY_KEYS);
 	struct dictionary_keys keys;
@@ -83,7 +83,7 @@ static ARRAY(uint64_t) read_values(const struct methods *methods, uint64_t dicti
 }
 
 /* The caller frees the result. */
-static struct object_head *read_heads(const struct methods *methods, ARRAY(uint64_t) objects)
+static struct object_head *read_heads(const struct method_names *methods, ARRAY(uint64_t) objects)
 {
 	struct object_head *heads = NEW_ARRAY(struct object_head, arrlenu(objects) + 1);
 	AUTO_FREE struct memory_range *ranges = NEW_ARRAY(struct memory_range, arrlenu(objects) + 1);
@@ -95,7 +95,7 @@ static struct object_head *read_heads(const struct methods *methods, ARRAY(uint6
 }
 
 /* Notes the functions among the objects, and adds the classes to `*classes`. Returns the functions of the wrappers. */
-static ARRAY(uint64_t) sort_objects(struct methods *methods, ARRAY(uint64_t) objects, ARRAY(uint64_t) *classes)
+static ARRAY(uint64_t) sort_objects(struct method_names *methods, ARRAY(uint64_t) objects, ARRAY(uint64_t) *classes)
 {
 	AUTO_FREE struct object_head *heads = read_heads(methods, objects);
 	ARRAY(uint64_t) wrapped = NULL;
@@ -115,7 +115,7 @@ static ARRAY(uint64_t) sort_objects(struct methods *methods, ARRAY(uint64_t) obj
 	return wrapped;
 }
 
-static void search_dictionary(struct methods *methods, uint64_t dictionary, ARRAY(uint64_t) *classes)
+static void search_dictionary(struct method_names *methods, uint64_t dictionary, ARRAY(uint64_t) *classes)
 {
 	AUTO_ARRAY(uint64_t) values = read_values(methods, dictionary);
 	AUTO_ARRAY(uint64_t) wrapped = sort_objects(methods, values, classes);
@@ -124,7 +124,7 @@ static void search_dictionary(struct methods *methods, uint64_t dictionary, ARRA
 }
 
 /* Searches a dictionary, unless that has been done while it had the same number of items. */
-static void search_if_changed(struct methods *methods, uint64_t dictionary, ARRAY(uint64_t) *classes)
+static void search_if_changed(struct method_names *methods, uint64_t dictionary, ARRAY(uint64_t) *classes)
 {
 	uint64_t item_count = runtime_read_word(methods->host, dictionary + PYTHON_DICTIONARY_USED);
 	if (map_get(methods->dictionaries, dictionary) == item_count)
@@ -133,7 +133,7 @@ static void search_if_changed(struct methods *methods, uint64_t dictionary, ARRA
 	search_dictionary(methods, dictionary, classes);
 }
 
-static void search_module(struct methods *methods, uint64_t globals)
+static void search_module(struct method_names *methods, uint64_t globals)
 {
 	AUTO_ARRAY(uint64_t) classes = NULL;
 	search_if_changed(methods, globals, &classes);
@@ -149,7 +149,7 @@ static bool is_qualified_form(const char *qualified, const char *name)
 	return dot && strcmp(dot + 1, name) == 0;
 }
 
-char *methods_find_name(struct methods *methods, uint64_t globals, uint64_t code, const char *name)
+char *method_names_find(struct method_names *methods, uint64_t globals, uint64_t code, const char *name)
 {
 	/* Such as <module> and <listcomp>. */
 	if (name[0] == '<')
@@ -167,14 +167,14 @@ char *methods_find_name(struct methods *methods, uint64_t globals, uint64_t code
 	return is_qualified_form(qualified, name) ? TAKE(qualified) : NULL;
 }
 
-size_t methods_memory_bytes(const struct methods *methods)
+size_t method_names_memory_bytes(const struct method_names *methods)
 {
 	/* The indexes take about as much as the entries. */
 	return 2 * sizeof(struct address_entry) *
 	       (arrcap(methods->dictionaries) + arrcap(methods->functions) + arrcap(methods->types));
 }
 
-void methods_deinit(struct methods *methods)
+void method_names_deinit(struct method_names *methods)
 {
 	map_free(methods->dictionaries);
 	map_free(methods->functions);

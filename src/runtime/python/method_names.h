@@ -9,7 +9,7 @@
 #include "runtime/host.h"
 
 /* Set the first two members, and leave the others zero. */
-struct methods {
+struct method_names {
 	struct runtime_host *host;
 	const struct python_layout *layout;
 
@@ -25,7 +25,7 @@ struct methods {
  * Returns a new string such as "Class.name", or NULL if the code is not that of a method of a class in the module.
  * `globals` is the module's dictionary, and `name` the code's plain name.
  */
-char *methods_find_name(struct methods *methods, uint64_t globals, uint64_t code, const char *name);
+char *method_names_find(struct method_names *methods, uint64_t globals, uint64_t code, const char *name);
 
-size_t methods_memory_bytes(const struct methods *methods);
-void methods_deinit(struct methods *methods);
+size_t method_names_memory_bytes(const struct method_names *methods);
+void method_names_deinit(struct method_names *methods);
