@@ -1,6 +1,6 @@
 /*
  * Tests the frames of CPython. $SPPERF_TEST_PYTHON is the interpreter, by default Debian's. The expected stacks are
- * those of tests/workloads/python/scenes.py. The patterns hold whether or not the interpreter's own frames are shown.
+ * those of tests/workloads/python/scenes.py.
  */
 #include <signal.h>
 
@@ -56,6 +56,13 @@ static const struct interpreter *interpreter(void)
 	return &facts;
 }
 
+/* The stacks with the interpreter's own frames, so that a pattern can check that they reach the thread's entry point.
+ */
+static const char *whole_stacks(const char *path, const char *selection)
+{
+	return folded(path, text_of("--interpreter-frames %s", selection));
+}
+
 /* One recording of all scenes. */
 static const char *scenes_path(void)
 {
@@ -67,7 +74,7 @@ static const char *scenes_path(void)
 static const char *samples(void)
 {
 	static const char *text;
-	return text = text ?: folded(scenes_path(), "");
+	return text = text ?: whole_stacks(scenes_path(), "");
 }
 
 /* Asserts that all samples in which the scene spins have the stack. */
@@ -181,7 +188,7 @@ TEST(freed_code_never_gets_the_name_of_its_successor)
 
 TEST(a_wait_for_the_gil_is_named)
 {
-	const char *waits = folded(scenes_path(), "--profile off-cpu");
+	const char *waits = whole_stacks(scenes_path(), "--profile off-cpu");
 	if (interpreter()->is_free_threaded) {
 		assert_int_equal(weight_of(waits, ";want_gil" THEN "\\[waiting for the GIL\\]"), 0);
 		return;
@@ -206,10 +213,10 @@ TEST(a_running_program_has_frames_in_samples_waits_and_allocations)
 	await_output(&server, "ready");
 	const char *path = record(RECORD_OPTIONS " --off-cpu --alloc -d 0.4 -p %d", server.pid);
 	stop(&server, SIGKILL);
-	assert_share(folded(path, ""), ";spin", MAIN "scene_serve" THEN "allocate" SPIN, 1);
-	assert_true(weight_of(folded(path, "--profile off-cpu"), ";start_thread;.*;stay_blocked" THEN "Event\\.wait") >
-	            0);
-	assert_share(folded(path, "--profile alloc"), "", MAIN "scene_serve" THEN "allocate[; ]", 0.99);
+	assert_share(whole_stacks(path, ""), ";spin", MAIN "scene_serve" THEN "allocate" SPIN, 1);
+	assert_true(weight_of(whole_stacks(path, "--profile off-cpu"),
+	                      ";start_thread;.*;stay_blocked" THEN "Event\\.wait") > 0);
+	assert_share(whole_stacks(path, "--profile alloc"), "", MAIN "scene_serve" THEN "allocate[; ]", 0.99);
 }
 
 /*
@@ -235,7 +242,7 @@ static const char *container_samples(void)
 	       " -- unshare -m --pid --fork sh -c 'mount -t tmpfs none /tmp && cp * /tmp && cd /tmp && "
 	       "LD_LIBRARY_PATH=/tmp:%s/lib PYTHONHOME=%s exec ./python -X perf scenes.py method callback'",
 	       directory, directory, facts->home, facts->home);
-	return text = folded(text_of("%s/../container.data", directory), "");
+	return text = whole_stacks(text_of("%s/../container.data", directory), "");
 }
 
 TEST(a_stripped_shared_library_in_a_container_has_frames)
@@ -257,7 +264,7 @@ TEST(without_bpf_there_is_a_notice)
 	                       path, python())
 	                        .err,
 	                "Python programs have only native frames");
-	assert_lacks(folded(path, ""), "[unknown function]");
+	assert_lacks(whole_stacks(path, ""), "[unknown function]");
 }
 
 /* One recording of two imitations of Python that are built with musl: one of 3.11, and one of a future version. */
@@ -279,7 +286,7 @@ static const char *imitations_path(const char **messages)
 
 TEST(a_wait_for_the_gil_is_named_with_musl)
 {
-	const char *messages, *waits = folded(imitations_path(&messages), "--profile off-cpu");
+	const char *messages, *waits = whole_stacks(imitations_path(&messages), "--profile off-cpu");
 	assert_true(weight_of(waits, "^known;.*\\[waiting for the GIL\\];.*pthread_cond_timedwait") > 0);
 	assert_int_equal(weight_of(waits, "\\[waiting for the GIL\\];.*sem_timedwait"), 0);
 	assert_true(weight_of(waits, "^known;.*sem_timedwait") > 0);
@@ -287,7 +294,7 @@ TEST(a_wait_for_the_gil_is_named_with_musl)
 
 TEST(an_unknown_version_gives_native_frames_and_a_notice)
 {
-	const char *messages, *waits = folded(imitations_path(&messages), "--profile off-cpu");
+	const char *messages, *waits = whole_stacks(imitations_path(&messages), "--profile off-cpu");
 	assert_contains(messages, "future has only native frames, because it is Python 3.99");
 	assert_true(weight_of(waits, "^future;.*main;.*pthread_cond_timedwait") > 0);
 	assert_int_equal(weight_of(waits, "^future;.*\\[waiting for the GIL\\]"), 0);
