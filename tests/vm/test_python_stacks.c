@@ -1,5 +1,6 @@
 /* Tests that Python frames are copied on this kernel and architecture. tests/e2e/test_python.c tests the rest. */
 #include <signal.h>
+#include <sys/prctl.h>
 
 #include "tests/support/profile.h"
 
@@ -25,6 +26,9 @@ TEST(samples_and_waits_have_python_frames)
 	require_root();
 	const char *script_path = scratch_path("script.py"), *path = fresh_recording_path();
 	write_whole_file(script_path, script, strlen(script));
+	/* BPF cannot read memory while khugepaged moves it, which takes long in a guest. Python inherits this setting.
+	 */
+	assert_int_equal(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0), 0);
 	struct child python = start("/usr/bin/python3 -I -S -X utf8 %s", script_path);
 	await_output(&python, "ready");
 	run_ok("spperf record --off-cpu -F 199 -d 1 -o %s -p %d", path, python.pid);
