@@ -1,8 +1,7 @@
 #include "ingest/ingest.h"
 
-#include <inttypes.h>
-
 #include "base/threads.h"
+#include "base/units.h"
 #include "base/work_queue.h"
 #include "ingest/deferred_stacks.h"
 #include "ingest/flusher.h"
@@ -215,15 +214,15 @@ static void report_missing_frames(struct ingest *ingest, enum language language)
 		 unknown_count = counts->with_unknown_frame[language];
 	if (native_count)
 		sink_notice(ingest->sink,
-		            "%" PRIu64 " of %" PRIu64
-		            " stacks lack their %s frames, because the process's memory could not "
-		            "be read fast enough (lower -F, or raise --memory-limit)",
-		            native_count, count, language_name(language));
+		            "%s of %s stacks lack their %s frames, because the process's memory could not be read fast "
+		            "enough (lower -F, or raise --memory-limit)",
+		            format_count(native_count).text, format_count(count).text, language_name(language));
 	if (unknown_count)
 		sink_notice(ingest->sink,
-		            "%" PRIu64 " of %" PRIu64 " stacks have a %s frame that is shown as " FRAME_UNKNOWN_FUNCTION
+		            "%s of %s stacks have a %s frame that is shown as " FRAME_UNKNOWN_FUNCTION
 		            ", because its code was freed or moved, or its process ended, before its name was read",
-		            unknown_count, MAX(count, unknown_count), language_name(language));
+		            format_count(unknown_count).text, format_count(MAX(count, unknown_count)).text,
+		            language_name(language));
 }
 
 void ingest_close(struct ingest *ingest)

@@ -147,7 +147,8 @@ static void collect_changes(struct process_runtimes *runtimes, const struct open
 	if (changes->has_unknown_frame)
 		outcome->unknown_language = open->runtime->language;
 	outcome->thread_name = changes->thread_name ?: outcome->thread_name;
-	outcome->wait_object = changes->wait_object ?: outcome->wait_object;
+	outcome->waits_for_lock |= changes->waits_for_lock;
+	outcome->lock_name = changes->lock_name ?: outcome->lock_name;
 }
 
 static int compare_places(const void *left_frame, const void *right_frame)

@@ -56,7 +56,9 @@ struct merge_outcome {
 	/* The language of a frame that has no name, if there is one. */
 	enum language unknown_language;
 	const char *thread_name;
-	const char *wait_object;
+	/* See runtime_note_lock_wait(). */
+	bool waits_for_lock;
+	const char *lock_name;
 };
 
 /*

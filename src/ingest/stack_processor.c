@@ -242,6 +242,18 @@ static enum language start_runtimes(struct stack_processor *processor, const str
 	return found;
 }
 
+static void make_lock_wait(struct event *wait, const char *lock_name)
+{
+	if (wait->wait_kind == WAIT_SLEEP) {
+		wait->wait_kind = WAIT_LOCK;
+		wait->flags |= EVENT_FLAG_TIMED_OUT;
+	}
+	if (lock_name) {
+		wait->text = lock_name;
+		wait->text_length = (uint32_t)strnlen(lock_name, EVENT_TEXT_LIMIT);
+	}
+}
+
 static void finish_with_runtimes(struct stack_processor *processor, const struct runtime_sample *sample,
                                  const struct unwound_stack *unwound, const struct code_file *unready)
 {
@@ -253,10 +265,8 @@ static void finish_with_runtimes(struct stack_processor *processor, const struct
 		return;
 	struct stack_event event = *processor->event;
 	event.thread_name = outcome.thread_name;
-	if (outcome.wait_object && (event.event.kind == EVENT_WAIT || event.event.kind == EVENT_OPEN_WAIT)) {
-		event.event.text = outcome.wait_object;
-		event.event.text_length = (uint32_t)strnlen(outcome.wait_object, EVENT_TEXT_LIMIT);
-	}
+	if (outcome.waits_for_lock && (event.event.kind == EVENT_WAIT || event.event.kind == EVENT_OPEN_WAIT))
+		make_lock_wait(&event.event, outcome.lock_name);
 	finish_stack(processor, &event, unwound->complete && !outcome.is_truncated, unready);
 	if (outcome.unknown_language)
 		processor->settings.counts->with_unknown_frame[outcome.unknown_language]++;

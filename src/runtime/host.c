@@ -12,7 +12,7 @@ void runtime_host_start_stack(struct runtime_host *host)
 	ARRAY_CLEAR(changes->added);
 	ARRAY_CLEAR(changes->dropped);
 	free(changes->thread_name);
-	free(changes->wait_object);
+	free(changes->lock_name);
 	*changes = (struct stack_changes){ .added = changes->added,
 		                           .dropped = changes->dropped,
 		                           .truncated_index = SIZE_MAX };
@@ -95,9 +95,10 @@ void runtime_name_thread(struct runtime_host *host, const char *name)
 	replace_text(&host->changes.thread_name, name);
 }
 
-void runtime_name_wait_object(struct runtime_host *host, const char *text)
+void runtime_note_lock_wait(struct runtime_host *host, const char *name)
 {
-	replace_text(&host->changes.wait_object, text);
+	host->changes.waits_for_lock = true;
+	replace_text(&host->changes.lock_name, name);
 }
 
 void runtime_notice(struct runtime_host *host, const char *format, ...)

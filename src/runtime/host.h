@@ -29,9 +29,10 @@ struct stack_changes {
 	/* The native frame with this index and all its callers are left out. SIZE_MAX keeps all. */
 	size_t truncated_index;
 	bool has_unknown_frame;
+	bool waits_for_lock;
 	/* Each of these may be NULL. */
 	char *thread_name;
-	char *wait_object;
+	char *lock_name;
 };
 
 /* The owner sets the first three members, and reads the changes and the notices. A runtime uses only the functions. */
@@ -113,8 +114,11 @@ void runtime_truncate_stack(struct runtime_host *host, size_t native_index);
 /* Gives the stack's thread the name that it has in the runtime. Call it for each stack. */
 void runtime_name_thread(struct runtime_host *host, const char *name);
 
-/* For a wait: says what the thread waited on (see EVENT_WAIT). */
-void runtime_name_wait_object(struct runtime_host *host, const char *text);
+/*
+ * For a wait: says that it is for a lock of the runtime, even if it timed out and so looked like a sleep. `name` says
+ * which lock, and may be NULL.
+ */
+void runtime_note_lock_wait(struct runtime_host *host, const char *name);
 
 /* Tells the user something. A repeated message is dropped, so leave pids and addresses out of it. */
 PRINTF_LIKE(2) void runtime_notice(struct runtime_host *host, const char *format, ...);

@@ -7,8 +7,8 @@
 #include "runtime/python/layout.h"
 #include "runtime/python/line_table.h"
 #include "tests/support/binaries.h"
-#include "tests/support/profile.h"
 #include "tests/support/python_offsets.h"
+#include "tests/support/thread_events.h"
 
 #define SCENES "tests/workloads/python/scenes.py"
 #define RECORD_OPTIONS "-F 499 --buffer-size 16M"
@@ -196,6 +196,11 @@ TEST(a_wait_for_the_gil_is_named)
 	assert_true(weight_of(waits, MAIN "scene_gil" THEN "want_gil" THEN "\\[waiting for the GIL\\];") > 0);
 	assert_true(weight_of(waits, ";want_gil;.*(sleep|select)") > 0);
 	assert_int_equal(weight_of(waits, "\\[waiting for the GIL\\];.*(nanosleep|select)"), 0);
+	/* Such a wait times out every 5 ms, and must not count as a sleep for that. */
+	ARRAY(struct named_event) events = read_named_events(scenes_path());
+	FOR_EACH(named, events)
+		if (named->event.kind == EVENT_WAIT && strstr(named->stack, "[waiting for the GIL]"))
+			assert_int_not_equal(named->event.wait_kind, WAIT_SLEEP);
 }
 
 TEST(only_the_thread_that_collects_is_in_a_collection)

@@ -90,8 +90,8 @@ static void merge(void *state, const struct runtime_sample *sample, const struct
 	struct vm_wait wait = vm_classify_wait(vm, sample, stack);
 	if (wait.state)
 		runtime_add_frame(vm->host, wait.caller_index, runtime_name_state(vm->host, wait.state));
-	if (wait.monitor_class)
-		runtime_name_wait_object(vm->host, wait.monitor_class);
+	if (wait.state && strcmp(wait.state, FRAME_MONITOR_WAIT) == 0)
+		runtime_note_lock_wait(vm->host, wait.monitor_class);
 	free(wait.monitor_class);
 
 	for (size_t i = 0; i < stack->count; i++) {

@@ -93,7 +93,7 @@ static void add_state(struct python *python, const struct runtime_sample *sample
 {
 	if (waits_for_gil(python, sample->event, frames->gil, stack)) {
 		runtime_add_frame(python->host, find_state_index(python, stack), python->gil_wait);
-		runtime_name_wait_object(python->host, "the GIL");
+		runtime_note_lock_wait(python->host, "the GIL");
 	} else if (frames->is_collecting) {
 		runtime_add_frame(python->host, find_state_index(python, stack), python->collection);
 	}
