@@ -4,7 +4,7 @@
 
 #define MINIMUM_SPARE_COUNT 4
 
-/* A real process has one or two mappings of runtimes. */
+/* Only the largest mappings of runtimes are listed. */
 #define RUNTIME_MAPPING_LIMIT 16
 
 bool mapped_range_overlaps_any(ARRAY(const struct mapped_range) ranges, struct mapped_range range)
@@ -100,14 +100,21 @@ static size_t first_ending_above(const struct address_space *space, uint64_t add
 	return low;
 }
 
-static void note_runtime(struct address_space *space, const struct code_file *file, uint64_t start)
+static void note_runtime(struct address_space *space, const struct code_file *file, struct mapped_range range)
 {
-	if (!file->language || arrlen(space->runtimes) == RUNTIME_MAPPING_LIMIT)
+	if (!file->language)
 		return;
-	FOR_EACH(known, space->runtimes)
-		if (*known == start)
+	size_t index = 0;
+	for (; index < arrlenu(space->runtimes); index++) {
+		struct mapped_range known = space->runtimes[index];
+		if (known.end - known.start < range.end - range.start)
+			break;
+		if (known.start == range.start)
 			return;
-	arrput(space->runtimes, start);
+	}
+	arrins(space->runtimes, index, range);
+	if (arrlen(space->runtimes) > RUNTIME_MAPPING_LIMIT)
+		(void)arrpop(space->runtimes);
 }
 
 static void insert_part(struct address_space *space, struct mapping mapping, uint64_t start, uint64_t end)
@@ -118,7 +125,7 @@ static void insert_part(struct address_space *space, struct mapping mapping, uin
 	mapping.range.end = end;
 	code_file_retain(mapping.file);
 	insert_at(space, first_ending_above(space, start), mapping);
-	note_runtime(space, mapping.file, start);
+	note_runtime(space, mapping.file, mapping.range);
 }
 
 static void retire(struct address_space *space, struct mapping mapping, uint64_t time_ns)
@@ -153,7 +160,7 @@ void address_space_inherit(struct address_space *space, const struct address_spa
 	for (size_t i = 0; i < space->count; i++) {
 		space->current[i].since_ns = time_ns;
 		code_file_retain(space->current[i].file);
-		note_runtime(space, space->current[i].file, space->current[i].range.start);
+		note_runtime(space, space->current[i].file, space->current[i].range);
 	}
 }
 
@@ -186,7 +193,7 @@ void address_space_replace(struct address_space *space, const struct code_file *
 		if (space->current[index].file != old_file)
 			continue;
 		struct mapping old = replace_part(&space->current[index], range, file);
-		note_runtime(space, file, space->current[index].range.start);
+		note_runtime(space, file, space->current[index].range);
 		insert_part(space, old, old.range.start, range.start);
 		insert_part(space, old, range.end, old.range.end);
 	}
@@ -195,7 +202,7 @@ void address_space_replace(struct address_space *space, const struct code_file *
 		if (space->former[index].file != old_file || !mapped_ranges_overlap(space->former[index].range, range))
 			continue;
 		struct mapping old = replace_part(&space->former[index], range, file);
-		note_runtime(space, file, space->former[index].range.start);
+		note_runtime(space, file, space->former[index].range);
 		retire_part(space, old, old.range.start, range.start);
 		retire_part(space, old, range.end, old.range.end);
 	}
@@ -237,8 +244,8 @@ const struct mapping *address_space_find(const struct address_space *space, uint
 const struct mapping *address_space_find_runtime(const struct address_space *space, enum language language,
                                                  uint64_t time_ns)
 {
-	FOR_EACH(start, space->runtimes) {
-		const struct mapping *mapping = address_space_find(space, *start, time_ns);
+	FOR_EACH(range, space->runtimes) {
+		const struct mapping *mapping = address_space_find(space, range->start, time_ns);
 		if (mapping && mapping->file->language == language)
 			return mapping;
 	}
@@ -250,9 +257,9 @@ static void renew_runtimes(struct address_space *space)
 {
 	arrfree(space->runtimes);
 	for (size_t i = 0; i < space->count; i++)
-		note_runtime(space, space->current[i].file, space->current[i].range.start);
+		note_runtime(space, space->current[i].file, space->current[i].range);
 	FOR_EACH(mapping, space->former)
-		note_runtime(space, mapping->file, mapping->range.start);
+		note_runtime(space, mapping->file, mapping->range);
 }
 
 void address_space_forget(struct address_space *space, uint64_t time_ns)

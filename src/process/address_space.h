@@ -46,9 +46,8 @@ struct address_space {
 	size_t spare_after;
 	/* Mappings that have ended. They are kept because samples that were taken earlier may not be unwound yet. */
 	ARRAY(struct mapping) former;
-	/* The starts of the current and former mappings of language runtimes. It may also have addresses that are not.
-	 */
-	ARRAY(uint64_t) runtimes;
+	/* The current and former mappings of language runtimes, largest first. Some may have been forgotten since. */
+	ARRAY(struct mapped_range) runtimes;
 };
 
 /* Releases every mapping, and leaves the space all zeros. */
@@ -81,7 +80,10 @@ void address_space_clear(struct address_space *space, uint64_t time_ns);
 /* Returns NULL if nothing was mapped at that address at that time. The result is valid until the space changes. */
 const struct mapping *address_space_find(const struct address_space *space, uint64_t address, uint64_t time_ns);
 
-/* A mapping that the language's runtime had at that time, or NULL. The result is valid until the space changes. */
+/*
+ * The largest mapping that the language's runtime had at that time, or NULL. V8 maps a part of its file again for each
+ * worker, and those mappings come and go. The result is valid until the space changes.
+ */
 const struct mapping *address_space_find_runtime(const struct address_space *space, enum language language,
                                                  uint64_t time_ns);
 

@@ -48,10 +48,27 @@ TEST(look_ups_in_a_random_history_of_mappings_match_a_simple_model)
 	}
 }
 
+/* On attaching, mappings arrive in the order of their addresses, and those of Node's workers come first. */
+TEST(a_runtime_is_found_by_its_main_mapping_among_many_smaller_ones)
+{
+	AUTO(code_file_release) struct code_file *file = code_file_create(MODULE_FILE, "libnode.so", NULL, NULL);
+	file->language = LANGUAGE_JAVASCRIPT;
+	struct address_space space = { 0 };
+	for (uint64_t worker = 0; worker < 100; worker++) {
+		struct mapped_range builtins = { .start = 10 * worker, .end = 10 * worker + 2 };
+		address_space_map(&space, builtins, file, 1);
+		if (worker == 50)
+			address_space_map(&space, (struct mapped_range){ .start = 5000, .end = 5040 }, file, 1);
+	}
+	assert_int_equal(address_space_find_runtime(&space, LANGUAGE_JAVASCRIPT, 2)->range.start, 5000);
+	address_space_deinit(&space);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(look_ups_in_a_random_history_of_mappings_match_a_simple_model),
+		cmocka_unit_test(a_runtime_is_found_by_its_main_mapping_among_many_smaller_ones),
 	};
 	return RUN_TESTS(tests);
 }
