@@ -71,6 +71,12 @@ static inline uint64_t runtime_read_word(struct runtime_host *host, uint64_t add
 	return runtime_read_number(host, address, sizeof(uint64_t));
 }
 
+/* Counts a table that is larger than the bytes that it was decoded from against the stack's limit on reads. */
+static inline void runtime_count_decoded(struct runtime_host *host, size_t size_bytes)
+{
+	host->read_bytes += size_bytes;
+}
+
 /* The id of the process in our pid namespace. */
 static inline uint32_t runtime_pid(const struct runtime_host *host)
 {
