@@ -34,7 +34,7 @@ struct v8_script {
 	char *name;
 	/* The number of the first line, less 1. */
 	int32_t line_offset;
-	/* The offset of each line's last character. Lines are known only up to `known_length`. */
+	/* The offset of each line's last character, up to `known_length`. The array belongs to `line_tables`. */
 	ARRAY(int32_t) line_ends;
 	int32_t known_length;
 	bool follows_carriage_return;
@@ -50,7 +50,6 @@ static void free_script(struct v8_script *script)
 	if (!script)
 		return;
 	free(script->name);
-	arrfree(script->line_ends);
 	free(script);
 }
 
@@ -59,20 +58,46 @@ void v8_scripts_deinit(struct v8_scripts *scripts)
 	FOR_EACH(entry, scripts->by_key)
 		free_script(entry->value);
 	map_free(scripts->by_key);
+	FOR_EACH(entry, scripts->line_tables)
+		arrfree(entry->value);
+	map_free(scripts->line_tables);
 }
 
 static void find_line_ends(void *context, const uint16_t *units, size_t count)
 {
 	const uint16_t line_separator = 0x2028, paragraph_separator = 0x2029;
 	struct v8_script *script = context;
-	for (size_t i = 0; i < count && arrlen(script->line_ends) < LINE_LIMIT; i++, script->known_length++) {
+	if (arrlen(script->line_ends) >= LINE_LIMIT)
+		return;
+	for (size_t i = 0; i < count; i++) {
 		uint16_t unit = units[i];
-		if (unit == '\n' && script->follows_carriage_return)
+		if (unit > '\r' && unit < line_separator)
+			continue;
+		if (unit == '\n' && (i ? units[i - 1] == '\r' : script->follows_carriage_return))
 			arrlast(script->line_ends)++;
 		else if (unit == '\n' || unit == '\r' || unit == line_separator || unit == paragraph_separator)
-			arrput(script->line_ends, script->known_length);
-		script->follows_carriage_return = unit == '\r';
+			arrput(script->line_ends, script->known_length + (int32_t)i);
 	}
+	script->follows_carriage_return = units[count - 1] == '\r';
+	script->known_length += (int32_t)count;
+}
+
+/* Returns an equal array that belongs to `scripts`. */
+static ARRAY(int32_t) share_line_ends(struct v8_scripts *scripts, ARRAY(int32_t) line_ends)
+{
+	size_t count = arrlenu(line_ends), size_bytes = count * sizeof(*line_ends);
+	if (!count)
+		return NULL;
+	uint64_t key = hash_bytes(line_ends, size_bytes, 0);
+	ARRAY(int32_t) shared;
+	for (; (shared = map_get(scripts->line_tables, key)); key++)
+		if (arrlenu(shared) == count && !memcmp(shared, line_ends, size_bytes))
+			return shared;
+	memcpy(arraddnptr(shared, count), line_ends, size_bytes);
+	map_put(scripts->line_tables, key, shared);
+	scripts->heap->cached_bytes += size_bytes;
+	runtime_count_decoded(scripts->heap->host, size_bytes);
+	return shared;
 }
 
 /* Returns 0 if the line is not known. */
@@ -125,13 +150,15 @@ static char *read_first_name(struct v8_heap *heap, uint64_t first, uint64_t seco
 	return copy_string("");
 }
 
-static struct v8_script *read_script(struct v8_heap *heap, uint64_t address, const uint64_t words[SCRIPT_WORDS])
+static struct v8_script *read_script(struct v8_scripts *scripts, uint64_t address, const uint64_t words[SCRIPT_WORDS])
 {
+	struct v8_heap *heap = scripts->heap;
 	struct v8_script *script = NEW(struct v8_script);
 	script->line_offset = v8_smi_value(words[SCRIPT_LINE_OFFSET]);
 	script->name = read_first_name(heap, words[heap->layout.version->script_source_url / sizeof(uint64_t)],
 	                               words[SCRIPT_NAME]);
 	v8_visit_string(heap, words[SCRIPT_SOURCE], SOURCE_LIMIT_UNITS, find_line_ends, script);
+	AUTO_ARRAY(int32_t) line_ends = script->line_ends;
 	/* The strings may have moved while they were read. */
 	uint64_t again[SCRIPT_NAME + 1];
 	v8_read_object(heap, address, again, COUNT_OF(again));
@@ -142,7 +169,8 @@ static struct v8_script *read_script(struct v8_heap *heap, uint64_t address, con
 	convert_url_to_path(script->name);
 	if (*script->name != '/' && strncmp(script->name, "node:", strlen("node:")) != 0)
 		script->witnessed_from_ns = runtime_now_ns(heap->host);
-	heap->cached_bytes += 4 * sizeof(*script) + strlen(script->name) + arrcap(script->line_ends) * sizeof(int32_t);
+	heap->cached_bytes += 4 * sizeof(*script) + strlen(script->name);
+	script->line_ends = share_line_ends(scripts, line_ends);
 	return script;
 }
 
@@ -151,7 +179,7 @@ static const struct v8_script *find_script(struct v8_scripts *scripts, uint64_t 
 {
 	struct v8_script_key key = { address, words[SCRIPT_ID], words[SCRIPT_SOURCE], words[SCRIPT_NAME] };
 	struct v8_script *script = map_get(scripts->by_key, key);
-	if (!script && (script = read_script(scripts->heap, address, words)))
+	if (!script && (script = read_script(scripts, address, words)))
 		map_put(scripts->by_key, key, script);
 	return script;
 }
@@ -280,7 +308,10 @@ ARRAY(struct v8_position_row) v8_read_positions(struct v8_heap *heap, uint64_t t
 {
 	AUTO_ARRAY(uint8_t) bytes = NULL;
 	v8_read_bytes(heap, table, &bytes);
-	return v8_positions_decode(cursor_over(bytes, arrlenu(bytes)), heap->layout.version->has_position_flags);
+	ARRAY(struct v8_position_row) rows =
+		v8_positions_decode(cursor_over(bytes, arrlenu(bytes)), heap->layout.version->has_position_flags);
+	runtime_count_decoded(heap->host, arrcap(rows) * sizeof(*rows));
+	return rows;
 }
 
 ARRAY(struct v8_position_row) v8_read_bytecode_positions(struct v8_heap *heap, uint64_t bytecode)

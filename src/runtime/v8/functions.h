@@ -18,6 +18,11 @@ struct v8_scripts {
 		struct v8_script_key key;
 		struct v8_script *value;
 	}) by_key;
+	/* The line ends of all scripts, by their hash. Each worker has its own copy of the same scripts. */
+	MAP(struct {
+		uint64_t key;
+		ARRAY(int32_t) value;
+	}) line_tables;
 };
 
 void v8_scripts_deinit(struct v8_scripts *scripts);

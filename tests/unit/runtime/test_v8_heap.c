@@ -230,6 +230,16 @@ TEST(a_function_has_its_path_and_lines)
 	assert_int_equal(frame_at(known, 25).line, 2);
 }
 
+TEST(copies_of_a_script_share_their_lines)
+{
+	uint64_t first = add_bytecode(), second = add_bytecode();
+	v8_find_owner(&reader.functions, first, add_function("first", 1, first));
+	struct v8_known_function *known = v8_find_owner(&reader.functions, second, add_function("second", 2, second));
+	assert_int_equal(frame_at(known, 20).line, 4);
+	assert_int_equal(arrlen(reader.scripts.by_key), 2);
+	assert_int_equal(arrlen(reader.scripts.line_tables), 1);
+}
+
 TEST(a_closure_that_has_moved_does_not_mislead)
 {
 	uint64_t bytecode = add_bytecode(), own = add_function("own", 1, bytecode);
@@ -337,6 +347,7 @@ int main(void)
 		HEAP_TEST(strings_of_all_shapes_become_utf8),
 		HEAP_TEST(damaged_strings_are_unreadable),
 		HEAP_TEST(a_function_has_its_path_and_lines),
+		HEAP_TEST(copies_of_a_script_share_their_lines),
 		HEAP_TEST(a_closure_that_has_moved_does_not_mislead),
 		HEAP_TEST(bytecode_that_was_replaced_after_the_sample_is_unknown),
 		HEAP_TEST(repeated_replacement_makes_all_new_functions_wait_for_a_second_stack),
