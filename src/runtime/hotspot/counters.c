@@ -1,6 +1,7 @@
 #include "runtime/hotspot/counters.h"
 
 #include <fnmatch.h>
+#include <string.h>
 
 #include "base/memory.h"
 
@@ -14,6 +15,8 @@ enum {
 	ENTRY_LENGTH = 0,
 	ENTRY_NAME = 4,
 	ENTRY_DATA = 16,
+	/* The names that matter are shorter. */
+	NAME_LIMIT_BYTES = 64,
 };
 
 /* On Linux the JVM's ticks are nanoseconds. Collector 0 collects only young objects, and so frees no code. */
@@ -33,6 +36,8 @@ void vm_counters_deinit(struct vm_counters *counters)
 
 static unsigned counters_named(const char *name)
 {
+	if (strnlen(name, NAME_LIMIT_BYTES) == NAME_LIMIT_BYTES)
+		return 0;
 	unsigned counters = 0;
 	for (unsigned counter = 0; counter < COUNTER_COUNT; counter++)
 		counters |= (unsigned)!fnmatch(PATTERNS[counter], name, 0) << counter;
@@ -100,6 +105,9 @@ void vm_counters_update(struct vm_counters *counters, struct runtime_host *host,
 		counters->no_unloading_since_ns = counters->nothing_freed_since_ns = reading.first_ns;
 	if (last && last->values[COUNTER_OLD_COLLECTIONS] != reading.values[COUNTER_OLD_COLLECTIONS])
 		counters->nothing_freed_since_ns = reading.first_ns;
+	/* The first reading does not tell when the classes that it counts were unloaded. */
+	if (!last && reading.values[COUNTER_UNLOADED_CLASSES])
+		counters->no_unloading_since_ns = reading.first_ns;
 	/* Counters that are still 0 have always been. */
 	if (!last && !reading.values[COUNTER_COLLECTIONS])
 		reading.first_ns = 0;

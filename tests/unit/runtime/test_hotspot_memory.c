@@ -169,6 +169,17 @@ TEST(a_method_that_takes_the_place_of_another_does_not_name_earlier_samples)
 	assert_string_equal(name_at(&methods, &vm, sample_ns), "unknown");
 	methods_deinit(&methods);
 	vm_counters_deinit(&vm.counters);
+
+	/* A class is replaced between a sample and the first look at the JVM, as after attaching. */
+	methods = (struct methods){ 0 };
+	vm.counters = (struct vm_counters){ 0 };
+	sample_ns = now_ns();
+	put(HEAP, ++collection_count, 4);
+	load_class("Fourth");
+	assert_string_equal(name_at(&methods, &vm, sample_ns), "unknown");
+	assert_string_equal(name_at(&methods, &vm, now_ns()), "Fourth.run");
+	methods_deinit(&methods);
+	vm_counters_deinit(&vm.counters);
 	free_host(&host);
 }
 
