@@ -28,6 +28,9 @@
 /* How often an idle process is checked for whether it has ended. */
 #define IDLE_NS (2 * NS_PER_SECOND)
 
+/* Caches that fill up again within this time are too small for what the process is running. */
+#define REFILL_NS (5 * NS_PER_SECOND)
+
 struct managed_process {
 	struct managed_stacks *stacks;
 	/* Only the job uses these, or any thread that holds the lock while there is no job. */
@@ -43,6 +46,8 @@ struct managed_process {
 	uint64_t waiting_since_ns;
 	uint64_t idle_since_ns;
 	size_t state_bytes;
+	/* When the runtimes were last closed for lack of memory, or 0. */
+	uint64_t closed_ns;
 };
 
 struct managed_stacks {
@@ -170,9 +175,13 @@ static void await_file(struct managed_process *process, const struct event_copy 
 	process->waiting_since_ns = 0;
 }
 
-/* Closes the process's runtimes if memory is short and they have more than their share. The caller holds the lock. */
-static void limit_state(struct managed_process *process)
+/*
+ * Closes the process's runtimes if memory is short and they have more than their share. Returns true if that has
+ * happened again soon. The caller holds the lock.
+ */
+static bool limit_state(struct managed_process *process)
 {
+	bool is_thrashing = false;
 	struct managed_stacks *stacks = process->stacks;
 	size_t limit_bytes = memory_for_runtime_caches(&stacks->settings.memory);
 	stacks->state_bytes -= process->state_bytes;
@@ -181,8 +190,11 @@ static void limit_state(struct managed_process *process)
 	    process->state_bytes > limit_bytes / arrlenu(stacks->processes)) {
 		process_runtimes_close(&process->runtimes);
 		process->state_bytes = sizeof(*process);
+		is_thrashing = process->closed_ns && monotonic_ns() - process->closed_ns < REFILL_NS;
+		process->closed_ns = monotonic_ns();
 	}
 	stacks->state_bytes += process->state_bytes;
+	return is_thrashing;
 }
 
 /* Tries the first stack of the queue. The caller holds the lock, which is released meanwhile. */
@@ -206,7 +218,13 @@ static void try_first(struct managed_process *process, struct stack_processor *p
 	TAILQ_REMOVE(&process->queue, copy, link);
 	stacks->queued_bytes -= copy->size_bytes;
 	free(copy);
-	limit_state(process);
+	if (!limit_state(process))
+		return;
+	pthread_mutex_unlock(&stacks->lock);
+	sink_notice(stacks->settings.processor.sink,
+	            "the names of interpreted and JIT code do not fit in memory, so they are read again and again, "
+	            "which costs CPU time and leaves more of them unknown (raise --memory-limit)");
+	pthread_mutex_lock(&stacks->lock);
 }
 
 static void run_job(void *context)

@@ -408,8 +408,10 @@ TEST(a_runtime_that_takes_too_much_memory_is_opened_anew)
 	add_script_sample(10, 1);
 	add_script_sample(20, 2);
 	finish();
-	assert_string_equal(read_recording().stacks, SCRIPT_STACK("script_1") SCRIPT_STACK("script_2"));
+	struct recorded recorded = read_recording();
+	assert_string_equal(recorded.stacks, SCRIPT_STACK("script_1") SCRIPT_STACK("script_2"));
 	assert_int_equal(world.open_count, 2);
+	assert_contains(recorded.notices, "read again and again");
 }
 
 TEST(kernel_frames_are_named_through_the_same_interface)
