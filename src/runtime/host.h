@@ -7,6 +7,9 @@
 #include "runtime/frame_names.h"
 #include "system/process_memory.h"
 
+/* For estimates of memory: what a MAP with a single entry takes, with its index and the allocator's overhead. */
+#define SMALLEST_MAP_BYTES 400
+
 /* How a host reaches the process. */
 struct memory_reader {
 	void *context;

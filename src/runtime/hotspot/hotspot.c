@@ -114,7 +114,11 @@ static void merge(void *state, const struct runtime_sample *sample, const struct
 static size_t memory_bytes(const void *state)
 {
 	const struct hotspot *hotspot = state;
-	return sizeof(*hotspot) + hotspot->code.vm.cached_bytes;
+	const struct vm_code *code = &hotspot->code;
+	return sizeof(*hotspot) + code->vm.cached_bytes +
+	       (arrcap(code->routines.codelets) + arrcap(code->routines.stubs)) * sizeof(struct routine) +
+	       arrcap(code->vm.counters.readings) * sizeof(*code->vm.counters.readings) +
+	       arrlenu(hotspot->threads.addresses) * 2 * sizeof(*hotspot->threads.addresses);
 }
 
 static void close_hotspot(void *state)

@@ -8,8 +8,6 @@
 
 enum {
 	HAS_LINE_TABLE = 1,
-	/* An entry of `frames`, with its share of the index. */
-	FRAME_ENTRY_BYTES = 32,
 	LINE_TABLE_LIMIT_BYTES = 1 << 17,
 };
 
@@ -21,7 +19,7 @@ static void method_free(struct method *method)
 	free(method->long_name);
 	free(method->file);
 	arrfree(method->line_table);
-	map_free(method->frames);
+	arrfree(method->frames);
 	free(method);
 }
 DEFINE_CLEANUP(struct method *, method_free)
@@ -36,7 +34,7 @@ void methods_deinit(struct methods *methods)
 static size_t method_bytes(const struct method *method)
 {
 	return sizeof(*method) + 3 * strlen(method->long_name) + arrlenu(method->line_table) +
-	       arrlenu(method->frames) * FRAME_ENTRY_BYTES;
+	       frame_cache_memory_bytes(method->frames);
 }
 
 static size_t header_bytes(const struct vm *vm)
@@ -212,7 +210,7 @@ struct method *methods_find(struct methods *methods, struct vm *vm, uint64_t add
 
 named_frame method_name_frame(struct method *method, struct vm *vm, int32_t bytecode_index, named_frame inlined_into)
 {
-	named_frame named = inlined_into ? 0 : map_get(method->frames, bytecode_index);
+	named_frame named = inlined_into ? 0 : frame_cache_find(method->frames, bytecode_index);
 	if (named)
 		return named;
 	struct vm_stream table = vm_stream_over(method->line_table, arrlenu(method->line_table), vm->layout.version);
@@ -223,9 +221,7 @@ named_frame method_name_frame(struct method *method, struct vm *vm, int32_t byte
 	if (method->file)
 		frame.line = vm_stream_find_line(table, (uint32_t)MAX(bytecode_index, 0));
 	named = runtime_name_frame(vm->host, &frame, inlined_into);
-	if (!inlined_into) {
-		map_put(method->frames, bytecode_index, named);
-		vm->cached_bytes += FRAME_ENTRY_BYTES;
-	}
+	if (!inlined_into)
+		vm->cached_bytes += frame_cache_add(&method->frames, bytecode_index, named);
 	return named;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "runtime/frame_cache.h"
 #include "runtime/hotspot/vm.h"
 
 #define METHOD_HEADER_LIMIT_BYTES 64
@@ -42,10 +43,7 @@ struct method {
 	 */
 	uint64_t alive_ns;
 	/* The frames that are not inlined, by bytecode index. */
-	MAP(struct {
-		int32_t key;
-		named_frame value;
-	}) frames;
+	ARRAY(struct cached_frame) frames;
 };
 
 /* Starts as zeros. */

@@ -85,8 +85,8 @@ static struct code_site examine(struct vm_code *code, struct blob *blob, uint64_
 	else
 		examine_stub(code, blob, pc, &site);
 	if (has_code) {
+		code->vm.cached_bytes += blob->sites ? 3 * sizeof(site) : SMALLEST_MAP_BYTES;
 		map_put_entry(blob->sites, site);
-		code->vm.cached_bytes += 3 * sizeof(site);
 	}
 	return site;
 }

@@ -152,6 +152,8 @@ static size_t code_memory_bytes(const struct v8_code *code)
 	size_t size_bytes = sizeof(*code) + arrcap(code->positions) * sizeof(*code->positions) +
 	                    arrcap(code->inlinings) * sizeof(*code->inlinings) +
 	                    arrlenu(code->frames) * 2 * sizeof(*code->frames);
+	if (code->kind == V8_CODE_OPTIMIZED)
+		size_bytes += SMALLEST_MAP_BYTES;
 	FOR_EACH(function, code->functions)
 		size_bytes += 2 * sizeof(*function) + strlen(function->name);
 	return size_bytes;

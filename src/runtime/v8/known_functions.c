@@ -7,7 +7,7 @@ static void free_function(struct v8_known_function *known)
 {
 	v8_function_deinit(&known->function);
 	arrfree(known->positions);
-	map_free(known->frames);
+	arrfree(known->frames);
 	free(known);
 }
 
@@ -21,7 +21,7 @@ void v8_known_functions_deinit(struct v8_known_functions *functions)
 static size_t function_memory_bytes(const struct v8_known_function *known)
 {
 	return sizeof(*known) + strlen(known->function.name) + arrcap(known->positions) * sizeof(*known->positions) +
-	       arrlenu(known->frames) * 2 * sizeof(*known->frames);
+	       frame_cache_memory_bytes(known->frames);
 }
 
 /* Takes over `known`. Returns it, or NULL if it has changed while it was read. */
@@ -93,9 +93,10 @@ struct v8_known_function *v8_find_builtin(struct v8_known_functions *functions, 
 
 named_frame v8_name_known_function(struct v8_heap *heap, struct v8_known_function *known, int32_t script_offset)
 {
-	if (!map_contains(known->frames, script_offset)) {
-		map_put(known->frames, script_offset, v8_function_name_frame(heap, &known->function, script_offset, 0));
-		heap->cached_bytes += 2 * sizeof(*known->frames);
+	named_frame named = frame_cache_find(known->frames, script_offset);
+	if (!named) {
+		named = v8_function_name_frame(heap, &known->function, script_offset, 0);
+		heap->cached_bytes += frame_cache_add(&known->frames, script_offset, named);
 	}
-	return map_get(known->frames, script_offset);
+	return named;
 }

@@ -1,6 +1,7 @@
 /* The functions that frames of the interpreter, of baseline code and of builtins have been found to belong to. */
 #pragma once
 
+#include "runtime/frame_cache.h"
 #include "runtime/v8/functions.h"
 
 struct v8_known_function {
@@ -8,10 +9,7 @@ struct v8_known_function {
 	struct v8_evidence evidence;
 	ARRAY(struct v8_position_row) positions;
 	/* By offset in the script. */
-	MAP(struct {
-		int32_t key;
-		named_frame value;
-	}) frames;
+	ARRAY(struct cached_frame) frames;
 };
 
 /* Set the first two members, and leave the others zero. */
