@@ -40,7 +40,7 @@ TEST(each_collection_of_a_launched_process_is_a_span_with_its_kind)
 	const char *trace = run_ok("spperf record -o %s --runtime-spans -- %s " WORKLOAD, path, node()).out;
 	assert_string_equal(span_tags(path, "node gc"), traced_kinds(trace));
 	assert_int_equal(json_integer_at(span_row(path, "node gc"), "incomplete"), 0);
-	assert_share(folded(path, "--span 'node gc'"), "", "Heap::PerformGarbageCollection", 0.5);
+	assert_share(folded(path, "--interpreter-frames --span 'node gc'"), "", "Heap::PerformGarbageCollection", 0.5);
 }
 
 TEST(collections_are_spans_on_attach_too)
