@@ -90,9 +90,9 @@ bench-requests: all $(SERVER_PROGRAMS) $(REQUEST_BENCHMARKS)
 
 $(addprefix $(BUILD)/tests/bench/requests/,cost other_processes): $(BUILD)/tests/bench/requests/bpf_time.o
 
-# How many stacks of a server in each runtime are complete and named, and the comparison with py-spy. .NET and py-spy
-# come from conda-forge. TEST runs one part: 'stacks*' or 'py_spy*'.
-RUNTIME_BENCHMARKS := $(addprefix $(BUILD)/tests/bench/runtimes/,stacks py_spy)
+# How many stacks of a server in each runtime are complete and named, the comparison with py-spy, and the cost of
+# following goroutines. .NET and py-spy come from conda-forge. TEST runs one part: 'stacks*', 'py_spy*' or 'goroutines*'.
+RUNTIME_BENCHMARKS := $(addprefix $(BUILD)/tests/bench/runtimes/,stacks py_spy goroutines)
 EXPRESS := tests/bench/runtimes/node_modules/.package-lock.json
 
 bench-runtimes: all $(SERVER_PROGRAMS) $(RUNTIME_BENCHMARKS) $(EXPRESS) $(BUILD)/bench/py-spy $(BUILD)/bench/dotnet

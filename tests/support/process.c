@@ -116,6 +116,13 @@ struct outcome stop(const struct child *child, int signal_number)
 	return finish(child);
 }
 
+double cpu_seconds_so_far(pid_t pid)
+{
+	clockid_t clock;
+	assert_int_equal(clock_getcpuclockid(pid, &clock), 0);
+	return (double)clock_read_ns(clock) / NS_PER_SECOND;
+}
+
 void sleep_ms(unsigned duration_ms)
 {
 	struct timespec duration = timespec_from_ns(duration_ms * NS_PER_MS);

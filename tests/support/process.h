@@ -44,6 +44,9 @@ struct outcome finish(const struct child *child);
 /* Sends the child a signal, and then waits for the child to end. */
 struct outcome stop(const struct child *child, int signal_number);
 
+/* The CPU time that a running process has used. */
+double cpu_seconds_so_far(pid_t pid);
+
 void sleep_ms(unsigned duration_ms);
 
 /* These call cannot_run() if the test is not running as root, or if the program is not installed. */

@@ -72,13 +72,6 @@ static struct load run_wrk(const struct subject *subject)
 	return (struct load){ strtod(line, NULL), number_after(out, "Requests/sec:") };
 }
 
-static double cpu_seconds_so_far(pid_t pid)
-{
-	clockid_t clock;
-	assert_int_equal(clock_getcpuclockid(pid, &clock), 0);
-	return (double)clock_read_ns(clock) / NS_PER_SECOND;
-}
-
 /* A recorder that leaves requests out costs less, so that is a missed goal too. */
 static void check_requests(struct subject *subject, const char *path, double sent_count, const char *messages)
 {

@@ -57,13 +57,6 @@ static double percent_taken_during(const struct child *target, unsigned duration
 	return 100 * (after.taken_ns - before.taken_ns) / (after.total_ns - before.total_ns);
 }
 
-static double cpu_seconds_so_far(pid_t pid)
-{
-	clockid_t clock;
-	assert_int_equal(clock_getcpuclockid(pid, &clock), 0);
-	return (double)clock_read_ns(clock) / NS_PER_SECOND;
-}
-
 static struct child start_profiler(enum python_profiler profiler, unsigned rate_hz, pid_t pid, const char *path)
 {
 	struct child child = profiler == WITH_SPPERF
