@@ -35,6 +35,14 @@ char *export_title(const struct query *query)
 	return text_printable(title, length);
 }
 
+char *export_thread_name(const struct catalog *catalog, thread_id thread)
+{
+	const struct thread *row = catalog_thread(catalog, thread);
+	if (thread_is_goroutine(row))
+		return format_string(GOROUTINE_THREAD_NAME " %" PRIu32, row->tid - GOROUTINE_TID_BASE);
+	return format_string("%s (%" PRIu32 ")", catalog_thread_name(catalog, thread), row->tid);
+}
+
 void copy_notices(const struct query *from, struct query *to)
 {
 	FOR_EACH(notice, query_notices(from))

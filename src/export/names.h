@@ -9,6 +9,9 @@
  */
 char *export_title(const struct query *query);
 
+/* Returns a new string such as "worker (4183)" or "goroutine 7". */
+char *export_thread_name(const struct catalog *catalog, thread_id thread);
+
 /*
  * Adds the notices of `from` to `to`. A format that runs a second query uses this, so that the user sees its notices.
  */

@@ -206,6 +206,8 @@ static struct error *create_query(struct recording *recording, const struct sele
 		query->edges = edge_spans_create(recording);
 	plan->edges = query->root->edges;
 	plan->goroutines = query->root->goroutines;
+	if (query->goroutines && goroutines_have_wrapped_ids(query->goroutines))
+		query_notice(query, "the numbers of some goroutines are too large, and are shown modulo 2^30");
 	TRY(resolve_range(query));
 	TRY(resolve_profile(recording_session(recording), selection->profile, &plan->profile));
 	TRY(select_threads(query, query_covers_all_threads(query) ? &(struct selection){ 0 } : selection));
@@ -342,6 +344,10 @@ struct error *query_run(struct query *query, const struct visitor *visitor)
 		query_notice(query, NOT_RUNNING_FRAME_NAME
 		             " is an estimate of the time that a goroutine was parked or "
 		             "runnable (record with --runtime-spans to see where, and who woke it)");
+	if (totals.unended_wait_ns && (visitor->path || profile_is_wall_time(&plan->profile)))
+		query_notice(query, NOT_RUNNING_FRAME_NAME
+		             " is an estimate for a wait whose end was not recorded, as when its process exits (stop "
+		             "the recording first to see where it waited)");
 	query->lacks_span =
 		query_covers_all_threads(query) ? !query->instance_count : plan->spans && !totals.spans_shown;
 	if (query->lacks_span)

@@ -68,6 +68,14 @@ static void take_sample(struct event_scan *scan, struct track *thread, const str
 	}
 }
 
+static void count_inferred_wait(struct event_scan *scan, const struct track *goroutine, uint64_t weight_ns)
+{
+	if (goroutines_have_waits(scan->plan->goroutines, goroutine->pid))
+		scan->filter.totals.unended_wait_ns += weight_ns;
+	else
+		scan->filter.totals.inferred_wait_ns += weight_ns;
+}
+
 /* Delivers the blocked or the runnable part of a wait, as one slice for each window that the part overlaps. */
 static void take_wait_part(struct event_scan *scan, struct track *thread, const struct event *event,
                            enum activity activity, struct window part)
@@ -96,7 +104,7 @@ static void take_wait_part(struct event_scan *scan, struct track *thread, const 
 		if (!wait_is_exact(event))
 			slice.weight = scale(slice.weight, (double)event->weight / (double)event->duration_ns);
 		if (scan->router && event->stack == goroutines_not_running_stack(scan->plan->goroutines))
-			scan->filter.totals.inferred_wait_ns += slice.weight;
+			count_inferred_wait(scan, thread, slice.weight);
 		send_time(scan, visibility, &slice, piece);
 	}
 }

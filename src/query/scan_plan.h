@@ -88,5 +88,7 @@ struct scan_totals {
 	uint64_t late_wait_ns;
 	/* The time in the waits of goroutines that were inferred, and so have no stack. */
 	uint64_t inferred_wait_ns;
+	/* The same for processes whose scheduler was probed. There, only a wait without a recorded end is inferred. */
+	uint64_t unended_wait_ns;
 	struct pairing_drops drops;
 };

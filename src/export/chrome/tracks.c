@@ -1,6 +1,7 @@
 #include "export/chrome/tracks.h"
 
 #include "base/text.h"
+#include "export/names.h"
 
 /* A track's name lists at most this many names. If there are more, it lists the first ones and the last. */
 #define LISTED_NAME_LIMIT 4
@@ -107,7 +108,8 @@ static void add_tracks(struct chrome_tracks *tracks, const struct catalog *catal
 		if (!names || arrlast(names) != thread->row->name)
 			arrput(names, thread->row->name);
 	}
-	tracks->all[shared].name = join_names(catalog, names);
+	tracks->all[shared].name =
+		thread_is_goroutine(row) ? export_thread_name(catalog, threads->id) : join_names(catalog, names);
 }
 
 struct chrome_tracks chrome_tracks_assign(struct recording *recording)

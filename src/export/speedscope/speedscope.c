@@ -32,8 +32,8 @@ static void write_all_threads(struct speedscope_writer *writer, bool full)
 
 static char *profile_name(const struct speedscope_tracks *tracks, thread_id thread, const char *kind)
 {
-	return format_string("%s (%" PRIu32 ") %s", catalog_thread_name(tracks->catalog, thread),
-	                     catalog_thread(tracks->catalog, thread)->tid, kind);
+	AUTO_FREE char *owner = export_thread_name(tracks->catalog, thread);
+	return format_string("%s %s", owner, kind);
 }
 
 static void write_thread(struct speedscope_writer *writer, thread_id thread)

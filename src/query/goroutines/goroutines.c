@@ -95,6 +95,14 @@ bool goroutines_have_waits(const struct goroutines *goroutines, uint32_t pid)
 	return map_contains(goroutines->probed, pid);
 }
 
+bool goroutines_have_wrapped_ids(const struct goroutines *goroutines)
+{
+	FOR_EACH(row, goroutines->rows)
+		if (row->key.id >= GOROUTINE_TID_BASE)
+			return true;
+	return false;
+}
+
 stack_id goroutines_not_running_stack(const struct goroutines *goroutines)
 {
 	return goroutines->not_running_stack;

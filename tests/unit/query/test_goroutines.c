@@ -1,5 +1,6 @@
 /* Each test builds the events of a Go process with two threads, and compares a profile with the scene's design. */
 #include "model/snapshot_section.h"
+#include "tests/support/exporting.h"
 #include "tests/support/folded_profile.h"
 #include "tests/support/scene.h"
 
@@ -176,6 +177,38 @@ TEST(a_thread_that_waits_while_it_parks_a_goroutine_is_not_counted_twice)
 	assert_string_equal(profile_of(go, "wall", "handle"), "runtime.park_m;io 4\nruntime.chanrecv;lock 6\n");
 }
 
+/* The goroutine naps once in a call, and is still parked in that call when its process exits. */
+static struct recording *record_hang(uint64_t goroutine)
+{
+	struct go_process go = go_process_create();
+	add_edge(go, EVENT_ASYNC_BEGIN, go.first, goroutine, "handle", 10);
+	park(go, go.first, (struct park){ goroutine, "time.Sleep", 10, 20, 0, .waker = 0 });
+	builder_add(go.builder, (struct event){ .time_ns = MS(90),
+	                                        .kind = EVENT_THREAD_EXIT,
+	                                        .flags = EVENT_FLAG_PROCESS_END,
+	                                        .thread = go.first });
+	return query_recording(scene_query(go.builder, (struct selection){ 0 }));
+}
+
+TEST(a_wait_that_ends_with_its_process_is_said_to_be_estimated)
+{
+	struct exported wall =
+		export_as(record_hang(7), "folded", (struct selection){ .profile = "wall", .span = "handle" });
+	assert_contains(wall.bytes, "[goroutine not running] 70000000\n");
+	assert_contains(wall.notices, "whose end was not recorded");
+	assert_lacks(wall.notices, "--runtime-spans");
+	assert_lacks(wall.notices, "modulo");
+}
+
+TEST(exports_name_a_goroutine_by_its_number)
+{
+	assert_contains(export_as(record_hang(7), "speedscope", (struct selection){ 0 }).bytes,
+	                "\"goroutine 7 spans\"");
+	assert_contains(export_as(record_hang(7), "chrome", (struct selection){ 0 }).bytes, "\"goroutine 7\"");
+	assert_contains(export_as(record_hang(GOROUTINE_TID_BASE + 7), "chrome", (struct selection){ 0 }).notices,
+	                "modulo 2^30");
+}
+
 TEST(a_goroutine_has_an_id_only_in_a_known_layout)
 {
 	const uint64_t pointer = 0xc000123000;
@@ -195,6 +228,8 @@ int main(void)
 		cmocka_unit_test(a_wait_for_a_mutex_goes_to_each_holder_on_whichever_threads_it_ran),
 		cmocka_unit_test(a_request_stays_with_its_goroutine_while_that_is_parked),
 		cmocka_unit_test(a_thread_that_waits_while_it_parks_a_goroutine_is_not_counted_twice),
+		cmocka_unit_test(a_wait_that_ends_with_its_process_is_said_to_be_estimated),
+		cmocka_unit_test(exports_name_a_goroutine_by_its_number),
 		cmocka_unit_test(a_goroutine_has_an_id_only_in_a_known_layout),
 	};
 	return RUN_TESTS(tests);
