@@ -1,5 +1,6 @@
 /* Writes the seeds of fuzz_recording.c. Run it from the project's root with `make recording-seeds`. */
 #include "tests/support/chunks.h"
+#include "tests/support/language_stacks.h"
 #include "tests/support/waits.h"
 
 #define CORPUS "tests/fuzz/corpus/recording/"
@@ -45,6 +46,29 @@ static void add_critical_paths(struct builder *builder)
 	scene_event(builder, second, EVENT_ASYNC_END, NULL, 1, MS(123));
 }
 
+/* The events of goroutines that change threads and wake each other, in the stacks of several languages. */
+static void add_goroutines_and_languages(struct builder *builder)
+{
+	thread_id threads[] = { builder_thread(builder, 1, 1, "main"), builder_thread(builder, 1, 2, "worker") };
+	stack_id stacks[] = {
+		builder_stack(builder, "runtime.goexit;sync.(*Mutex).Lock;runtime.gopark"),
+		builder_stack(builder, PYTHON_START PYTHON("handle:3", "shop.py") EVAL "read_[k]"),
+		builder_stack(builder, HOTSPOT("JavaCalls::call") JAVA("Shop.run>Shop.pay", "Shop.java")
+		                               NODE("v8::Function::Call") JAVASCRIPT("pay", "shop.js") "leaf"),
+	};
+	const enum event_kind kinds[] = { EVENT_ASYNC_BEGIN,    EVENT_ASYNC_RESUME,
+		                          EVENT_SAMPLE,         EVENT_GOROUTINE_START,
+		                          EVENT_GOROUTINE_WAKE, EVENT_GOROUTINE_WAIT,
+		                          EVENT_WAIT,           EVENT_ASYNC_SUSPEND,
+		                          EVENT_ASYNC_END };
+	for (unsigned i = 0; i < 4 * COUNT_OF(kinds); i++) {
+		builder_add(builder, (struct event){ 10 + i, kinds[i / 4], WAIT_LOCK, i % 4 ? 0 : EVENT_FLAG_REQUEST, 0,
+		                                     threads[i % 3 % 2], stacks[i % 3], builder_site(builder, "site"),
+		                                     .weight = 9, .duration_ns = 9, .runnable_ns = 1, .id = 8 + i % 4,
+		                                     .goroutine = 1 + i % 4, .peer_goroutine = (i + 2) % 5 });
+	}
+}
+
 static void save_unpacked(ARRAY(const uint8_t) file, const char *path)
 {
 	AUTO(chunks_free) ARRAY(struct loose_chunk) chunks = chunks_unpack(file);
@@ -81,5 +105,10 @@ int main(void)
 	add_critical_paths(paths);
 	builder_next_segment(paths);
 	save_unpacked(paths->bytes, CORPUS "critical-paths");
+
+	AUTO(builder_free) struct builder *runtimes = builder_create();
+	add_goroutines_and_languages(runtimes);
+	builder_next_segment(runtimes);
+	save_unpacked(runtimes->bytes, CORPUS "runtimes");
 	return 0;
 }
