@@ -184,6 +184,24 @@ static struct error *widen_to_all_threads(struct query *query)
 	return select_threads(query, &query->selection);
 }
 
+/* A selection of only real threads would exclude every goroutine. So spans and events then stay with their threads. */
+static struct error *decide_on_goroutines(struct query *root)
+{
+	const struct catalog *catalog = query_catalog(root);
+	if (root->goroutines && root->selection.thread && !query_covers_all_threads(root)) {
+		AUTO_FREE bool *selected = NEW_ARRAY(bool, catalog_count(catalog, TABLE_THREADS));
+		TRY(resolve_threads(catalog, &root->selection, selected));
+		if (!goroutines_include_any(root->goroutines, selected))
+			goroutines_free(TAKE(root->goroutines));
+		if (!root->goroutines && root->selection.span)
+			query_notice(root, "--thread selects no goroutine, so spans in Go may lack their goroutines' "
+			                   "samples and waits (leave it out, or use --thread goroutine)");
+	}
+	if (root->goroutines && goroutines_have_wrapped_ids(root->goroutines))
+		query_notice(root, "the numbers of some goroutines are too large, and are shown modulo 2^30");
+	return NULL;
+}
+
 /* `root` is NULL for a query that is not derived from another. */
 static struct error *create_query(struct recording *recording, const struct selection *selection, struct query *root,
                                   struct query **out)
@@ -202,12 +220,12 @@ static struct error *create_query(struct recording *recording, const struct sele
 		                          .frame_name = catalog_add_string(catalog, FRAME_SPAN_NAME) };
 
 	struct scan_plan *plan = &query->plan;
-	if (!root)
+	if (!root) {
 		query->edges = edge_spans_create(recording);
+		TRY(decide_on_goroutines(query));
+	}
 	plan->edges = query->root->edges;
 	plan->goroutines = query->root->goroutines;
-	if (query->goroutines && goroutines_have_wrapped_ids(query->goroutines))
-		query_notice(query, "the numbers of some goroutines are too large, and are shown modulo 2^30");
 	TRY(resolve_range(query));
 	TRY(resolve_profile(recording_session(recording), selection->profile, &plan->profile));
 	TRY(select_threads(query, query_covers_all_threads(query) ? &(struct selection){ 0 } : selection));

@@ -95,6 +95,14 @@ bool goroutines_have_waits(const struct goroutines *goroutines, uint32_t pid)
 	return map_contains(goroutines->probed, pid);
 }
 
+bool goroutines_include_any(const struct goroutines *goroutines, const bool *threads)
+{
+	FOR_EACH(row, goroutines->rows)
+		if (threads[row->value])
+			return true;
+	return false;
+}
+
 bool goroutines_have_wrapped_ids(const struct goroutines *goroutines)
 {
 	FOR_EACH(row, goroutines->rows)

@@ -25,6 +25,9 @@ thread_id goroutines_row(const struct goroutines *goroutines, uint32_t pid, uint
 /* Whether the waits of the process's goroutines were recorded. */
 bool goroutines_have_waits(const struct goroutines *goroutines, uint32_t pid);
 
+/* Whether any goroutine's row is set in `threads`, which is indexed by thread id. */
+bool goroutines_include_any(const struct goroutines *goroutines, const bool *threads);
+
 /* Whether a row stands for a goroutine whose id is too large to be part of a tid. */
 bool goroutines_have_wrapped_ids(const struct goroutines *goroutines);
 

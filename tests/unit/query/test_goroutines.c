@@ -209,6 +209,21 @@ TEST(exports_name_a_goroutine_by_its_number)
 	                "modulo 2^30");
 }
 
+TEST(a_call_can_be_selected_by_the_thread_on_which_it_began)
+{
+	struct go_process go = go_process_create();
+	add_edge(go, EVENT_ASYNC_BEGIN, go.first, 7, "handle", 10);
+	add_edge(go, EVENT_ASYNC_END, go.second, 7, "handle", 20);
+	struct recording *recording = query_recording(scene_query(go.builder, (struct selection){ 0 }));
+	struct exported by_thread =
+		export_as(recording, "chrome", (struct selection){ .span = "handle", .thread = "first" });
+	assert_contains(by_thread.bytes, "\"name\":\"handle\"");
+	assert_contains(by_thread.notices, "--thread goroutine");
+	assert_contains(
+		export_as(recording, "chrome", (struct selection){ .span = "handle", .thread = "goroutine" }).bytes,
+		"\"goroutine 7\"");
+}
+
 TEST(a_goroutine_has_an_id_only_in_a_known_layout)
 {
 	const uint64_t pointer = 0xc000123000;
@@ -230,6 +245,7 @@ int main(void)
 		cmocka_unit_test(a_thread_that_waits_while_it_parks_a_goroutine_is_not_counted_twice),
 		cmocka_unit_test(a_wait_that_ends_with_its_process_is_said_to_be_estimated),
 		cmocka_unit_test(exports_name_a_goroutine_by_its_number),
+		cmocka_unit_test(a_call_can_be_selected_by_the_thread_on_which_it_began),
 		cmocka_unit_test(a_goroutine_has_an_id_only_in_a_known_layout),
 	};
 	return RUN_TESTS(tests);
