@@ -16,7 +16,7 @@ lint: lint-javascript lint-python lint-format lint-tidy lint-scripts lint-layers
 lint-javascript: $(NODE_MODULES)/.package-lock.json
 	$(NODE_MODULES)/.bin/tsc --project tests/browser
 	$(NODE_MODULES)/.bin/eslint --config tests/browser/eslint.config.js src/export tests/browser/drive.js \
-		tests/workloads/servers tests/workloads/node tests/bench/runtimes/shop.js
+		tests/workloads/servers tests/workloads/node tests/workloads/symbols/collections.js tests/bench/runtimes/shop.js
 
 # Debian 12 has no ruff, so it comes from conda-forge unless it is on the PATH.
 RUFF := $(or $(shell command -v ruff),$(BUILD)/ruff/bin/ruff)
