@@ -75,7 +75,7 @@ const struct server_case SERVER_CASES[] = {
 		.ordinary = GET("/stock", PAUSE_MS),
 		.planted = GET("/login", GAP_MS),
 		.tag = "GET /stock",
-		.root = COMPUTES("handleRequest"),
+		.root = COMPUTES("serve_path"),
 		.stalls_others = true,
 	},
 	{

@@ -171,14 +171,14 @@ struct server start_mariadb(void)
 	return (struct server){ &MYSQL_WIRE, port, pid, pid, { 0 } };
 }
 
-/* `handler` is Python that defines handle(path, query). Each worker prints a line once it has loaded that. */
+/* `handler` is Python that defines serve_path(path, query). Each worker prints a line once it has loaded that. */
 static struct child launch_gunicorn(const char *address, unsigned worker_count, const char *handler)
 {
 	const char *directory = new_directory("gunicorn");
 	write_text(directory, "shop.py",
 	           text_of("%s\n"
 	                   "def application(environ, start_response):\n"
-	                   "    handle(environ['PATH_INFO'], environ['QUERY_STRING'])\n"
+	                   "    serve_path(environ['PATH_INFO'], environ['QUERY_STRING'])\n"
 	                   "    start_response('200 OK', [('Content-Length', '3')])\n"
 	                   "    return [b'ok\\n']\n",
 	                   handler));
@@ -199,7 +199,7 @@ struct server start_gunicorn(void)
 	struct child master =
 		launch_gunicorn(text_of("127.0.0.1:%u", port), 1,
 	                        "import hashlib\n"
-	                        "def handle(path, query):\n"
+	                        "def serve_path(path, query):\n"
 	                        "    if path == '/login':\n"
 	                        "        hashlib.pbkdf2_hmac('sha256', query.encode(), b'salt', 100000)\n");
 	return (struct server){ &HTTP_WIRE, port, master.pid, logged_pid(&master, "Booting worker with pid: "), { 0 } };
@@ -212,7 +212,7 @@ struct server start_three_tiers(void)
 		text_of("import psycopg2\n"
 	                "database = psycopg2.connect(host='127.0.0.1', port=%u, user='test', dbname='postgres')\n"
 	                "database.autocommit = True\n"
-	                "def handle(path, query):\n"
+	                "def serve_path(path, query):\n"
 	                "    with database.cursor() as cursor:\n"
 	                "        if path == '/recount':\n"
 	                "            cursor.execute('CALL shop.recount_stock(40)')\n"
