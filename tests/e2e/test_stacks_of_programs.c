@@ -12,7 +12,8 @@ static const char *stacks_of(const char *command)
 static void check_complete(const char *profile, double least)
 {
 	assert_true(weight_of(profile, "") > 100);
-	assert_share(profile, "", "^[^;]+;[^[]", least);
+	/* With an interpreter's frames folded away, a complete stack may start with a frame of its language. */
+	assert_share(profile, "", "^[^;]+;([^[]|\\[unknown function\\]|\\[garbage collection\\])", least);
 }
 
 TEST(sqlite3_has_complete_stacks)

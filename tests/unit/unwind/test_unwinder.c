@@ -80,8 +80,10 @@ static int set_up(__attribute__((unused)) void **state)
 	assert_ok(binary_open(fd, &fixture.binary));
 	uint64_t base = (uintptr_t)__ehdr_start;
 	bool is_relocated = ((const Elf64_Ehdr *)__ehdr_start)->e_type == ET_DYN;
-	fixture.native = (struct code_region){ base, (uintptr_t)etext, is_relocated ? base : 0,
-		                               unwind_table_create(fixture.binary), NULL };
+	fixture.native = (struct code_region){ .start = base,
+		                               .end = (uintptr_t)etext,
+		                               .bias = is_relocated ? base : 0,
+		                               .table = unwind_table_create(fixture.binary) };
 	fixture.jit = (struct code_region){ .start = JIT, .end = 2 * JIT };
 	fixture.unwinder = unwinder_create(FRAME_LIMIT);
 	fixture.piece = (struct stack_piece){ STACK, sizeof(fixture.words), (const uint8_t *)fixture.words };
