@@ -58,7 +58,7 @@ const char *folded(const char *path, const char *selection)
 	return run_ok("spperf export %s -f folded -o - %s", path, selection).out;
 }
 
-static const char *matching_lines(const char *folded_text, const char *pattern, double *weight)
+static const char *select_lines(const char *folded_text, const char *pattern, bool matches, double *weight)
 {
 	regex_t expression;
 	assert_int_equal(regcomp(&expression, pattern, REG_EXTENDED | REG_NOSUB), 0);
@@ -67,7 +67,7 @@ static const char *matching_lines(const char *folded_text, const char *pattern, 
 	FILE *out = open_memstream(&matching, &size_bytes);
 	*weight = 0;
 	for (char *rest = keep(copy_string(folded_text)), *line; (line = strsep(&rest, "\n")) && *line;) {
-		if (regexec(&expression, line, 0, NULL, 0) != 0)
+		if ((regexec(&expression, line, 0, NULL, 0) == 0) != matches)
 			continue;
 		*weight += strtod(strrchr(line, ' '), NULL);
 		fprintf(out, "%s\n", line);
@@ -80,7 +80,7 @@ static const char *matching_lines(const char *folded_text, const char *pattern, 
 double weight_of(const char *folded_text, const char *pattern)
 {
 	double weight;
-	matching_lines(folded_text, pattern, &weight);
+	select_lines(folded_text, pattern, true, &weight);
 	return weight;
 }
 
@@ -88,11 +88,13 @@ void check_share(const char *folded_text, const char *among, const char *pattern
                  int line)
 {
 	double whole;
-	const char *lines = matching_lines(folded_text, among, &whole);
+	const char *lines = select_lines(folded_text, among, true, &whole);
 	double part = weight_of(lines, pattern);
 	if (part > 0 && part >= least * whole)
 		return;
-	fprintf(stderr, "%.6000s\nof the %g that match \"%s\", only %g match \"%s\"\n", *lines ? lines : folded_text,
+	double other_weight;
+	const char *others = select_lines(lines, pattern, false, &other_weight);
+	fprintf(stderr, "%.6000s\nof the %g that match \"%s\", only %g match \"%s\"\n", *others ? others : folded_text,
 	        whole, among, part, pattern);
 	_fail(file, line);
 }

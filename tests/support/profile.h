@@ -37,7 +37,7 @@ double percent_of(const char *folded_text, const char *pattern);
 
 /*
  * Takes the lines that match `among`, and asserts that a fraction of at least `least` (0 to 1) of their weight also
- * matches `pattern`. It also fails if no line matches both. A failure prints the lines.
+ * matches `pattern`. It also fails if no line matches both. A failure prints the lines that differ.
  */
 #define assert_share(folded_text, among, pattern, least)                                                               \
 	check_share(folded_text, among, pattern, least, __FILE__, __LINE__)

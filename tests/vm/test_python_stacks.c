@@ -26,8 +26,7 @@ TEST(samples_and_waits_have_python_frames)
 	require_root();
 	const char *script_path = scratch_path("script.py"), *path = fresh_recording_path();
 	write_whole_file(script_path, script, strlen(script));
-	/* BPF cannot read memory while khugepaged moves it, which takes long in a guest. Python inherits this setting.
-	 */
+	/* BPF cannot read memory while khugepaged moves it, which takes long in a guest. Python inherits this. */
 	assert_int_equal(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0), 0);
 	struct child python = start("/usr/bin/python3 -I -S -X utf8 %s", script_path);
 	await_output(&python, "ready");
@@ -35,7 +34,9 @@ TEST(samples_and_waits_have_python_frames)
 	stop(&python, SIGKILL);
 
 	const char *samples = folded(path, ""), *waits = folded(path, "--profile off-cpu");
-	assert_share(samples, ";sort_key", "^[^[]*;hold;([^[]*;)?sort_key[; ]", 1);
+	/* In a slow guest, the first native stacks may be truncated, because the unwind tables take seconds to load. */
+	assert_share(samples, ";sort_key", "^python3;(\\[truncated\\];)?([^[]*;)?hold;([^[]*;)?sort_key[; ]", 1);
+	assert_share(samples, ";sort_key", "^python3;hold;sort_key[; ]", 0.5);
 	assert_true(weight_of(samples, ";sort_key;(.*;)?\\[garbage collection\\]") > 0);
 	assert_true(weight_of(waits, ";<module>;(.*;)?want;(.*;)?\\[waiting for the GIL\\]") > 0);
 	assert_true(weight_of(waits, ";stay_blocked;") > 0);
