@@ -167,9 +167,29 @@ enum frame_shape compiled_frame_shape(const struct code_window *code)
 	return word == POP_RECORD || has_pushed ? SHAPE_RECORD : SHAPE_COMPLETE;
 }
 
+/* `stp x29, x30, [sp, #offset]; add x29, sp, #offset` */
+static bool links_interpreted_frame(uint32_t first, uint32_t second)
+{
+	return stores_record(first) && (second & 0xffc003ff) == SET_FRAME_POINTER;
+}
+
+/* `and sp, x20, #-16`, or `mov sp, x20` in a native method. Barriers pop frame records too, but do not do this. */
+static bool returns_to_caller_sp(const struct code_window *code, ptrdiff_t distance)
+{
+	uint32_t word = instruction(code, distance + 1);
+	return instruction(code, distance) == POP_RECORD && (word == 0x927cee9f || word == 0x9100029f);
+}
+
 enum frame_shape interpreted_frame_shape(const struct code_window *code)
 {
-	return has_removed_frame(code) ? SHAPE_RETURNING : SHAPE_COMPLETE;
+	if (links_interpreted_frame(instruction(code, -2), instruction(code, -1)))
+		return SHAPE_LINKED;
+	if (returns_to_caller_sp(code, 0))
+		return SHAPE_LEFT;
+	for (ptrdiff_t i = -1; i >= -8 && !ends_path(instruction(code, i)); i--)
+		if (returns_to_caller_sp(code, i))
+			return SHAPE_RETURNING;
+	return SHAPE_COMPLETE;
 }
 
 bool window_follows_call(const struct code_window *code)
@@ -190,8 +210,7 @@ size_t find_interpreted_frame_start(const uint8_t *code, size_t size_bytes)
 	uint32_t previous = NOP, word;
 	for (size_t offset = 0; offset + sizeof(word) <= size_bytes; offset += sizeof(word), previous = word) {
 		memcpy(&word, code + offset, sizeof(word));
-		/* add x29, sp, #offset */
-		if (stores_record(previous) && (word & 0xffc003ff) == SET_FRAME_POINTER)
+		if (links_interpreted_frame(previous, word))
 			return offset + sizeof(word);
 	}
 	return 0;

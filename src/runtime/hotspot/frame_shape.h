@@ -14,6 +14,8 @@ enum frame_shape {
 	SHAPE_RECORD,
 	/* The frame has its full size, but the caller's frame pointer and link register are not saved in it. */
 	SHAPE_ALLOCATED,
+	/* An interpreted frame has its frame pointer, but the slot for the caller's stack pointer is still stale. */
+	SHAPE_LINKED,
 	/* An interpreted frame is gone, and the caller's stack pointer is in a scratch register. */
 	SHAPE_LEFT,
 	/* The same, and the return address is in a register too. */
@@ -33,7 +35,7 @@ struct code_window {
 /* For compiled methods and stubs. */
 enum frame_shape compiled_frame_shape(const struct code_window *code);
 
-/* For the interpreter's code that returns from a method. */
+/* For the interpreter's code that enters a method or returns from one. */
 enum frame_shape interpreted_frame_shape(const struct code_window *code);
 
 bool window_follows_call(const struct code_window *code);

@@ -2,11 +2,15 @@
 
 #include "base/memory.h"
 
-/* The interpreter extends its caller's frame with the callee's local variables, and saves the true stack pointer. */
-static struct position caller_of_interpreted(struct stepper *stepper, uint64_t fp)
+/*
+ * The interpreter extends its caller's frame with the callee's local variables, and saves the true stack pointer. On
+ * arm64, an interpreted caller's stack pointer lies below all the room for its operands, and the callee's frame takes
+ * what is unused of that room. Such a caller then ends where the callee begins.
+ */
+static struct position with_saved_sp(struct position caller, uint64_t saved_sp)
 {
-	struct position caller = caller_at_record(stepper, fp);
-	caller.sp = stepper_slot(stepper, fp, SLOT_CALLER_SP);
+	if (!HAS_LINK_REGISTER || !is_near_above(caller.sp, saved_sp, EXTENSION_LIMIT_BYTES))
+		caller.sp = saved_sp;
 	return caller;
 }
 
@@ -50,15 +54,13 @@ static void name_interpreted_frame(struct stepper *stepper, uint64_t method_addr
 	             interpreted_activity(stepper, method));
 }
 
-/* The method's frame is gone, so the time goes to its caller. */
+#if defined(__x86_64__)
+
 static bool step_from_returning_method(struct stepper *stepper)
 {
 	/* The pairs are for a method with bytecodes (r13 and rbx) and for a native one (rdi and r11). */
 	static const unsigned REGISTERS[][2] = { { 13, 3 }, { 5, 11 } };
 	struct position frame = stepper->frame;
-	stepper->step->note |= NOTE_IS_HIDDEN;
-	if (HAS_LINK_REGISTER)
-		return stepper_try(stepper, caller_for_shape(stepper, SHAPE_NONE), CONFIRMING_FRAMES);
 	for (size_t i = 0; i < COUNT_OF(REGISTERS); i++) {
 		frame.pc = stepper->located.site.shape == SHAPE_LEFT ? stepper_word(stepper, stepper->frame.sp)
 		                                                     : stepper_register(stepper, REGISTERS[i][0]);
@@ -68,6 +70,21 @@ static bool step_from_returning_method(struct stepper *stepper)
 	}
 	return false;
 }
+
+#else
+
+static bool step_from_returning_method(struct stepper *stepper)
+{
+	enum {
+		REGISTER_CALLER_SP = 20
+	};
+	struct position caller =
+		caller_for_shape(stepper, stepper->located.site.shape == SHAPE_LEFT ? SHAPE_RECORD : SHAPE_NONE);
+	return stepper_try(stepper, with_saved_sp(caller, stepper_register(stepper, REGISTER_CALLER_SP)),
+	                   CONFIRMING_FRAMES);
+}
+
+#endif
 
 /* Some barriers of the collectors save the frame pointer, and point it to the saved value while they call the JVM. */
 static void leave_barrier_record(struct stepper *stepper)
@@ -92,8 +109,12 @@ bool step_from_interpreter(struct stepper *stepper)
 			             ACTIVITY_OTHER);
 		return step_from_dispatch(stepper);
 	}
-	if (is_interrupted && stepper->located.site.shape != SHAPE_COMPLETE)
+	enum frame_shape shape = is_interrupted ? stepper->located.site.shape : SHAPE_COMPLETE;
+	if (shape == SHAPE_LEFT || shape == SHAPE_RETURNING) {
+		/* The method's frame is gone, so the time goes to its caller. */
+		stepper->step->note |= NOTE_IS_HIDDEN;
 		return step_from_returning_method(stepper);
+	}
 	leave_barrier_record(stepper);
 	struct position frame = stepper->frame;
 	if (!is_near_above(frame.fp, frame.sp, EXTENSION_LIMIT_BYTES))
@@ -102,7 +123,8 @@ bool step_from_interpreter(struct stepper *stepper)
 		stepper->step->note |= NOTE_IS_HIDDEN;
 		return false;
 	}
-	struct position caller = caller_of_interpreted(stepper, frame.fp);
+	struct position by_record = caller_at_record(stepper, frame.fp);
+	struct position caller = with_saved_sp(by_record, stepper_slot(stepper, frame.fp, SLOT_CALLER_SP));
 	int64_t pushed_words = (int64_t)(frame.fp - frame.sp) / WORD_BYTES;
 	name_interpreted_frame(stepper,
 	                       pushed_words >= -SLOT_METHOD ? stepper_slot(stepper, frame.fp, SLOT_METHOD)
@@ -110,9 +132,8 @@ bool step_from_interpreter(struct stepper *stepper)
 	                       pushed_words >= -SLOT_BYTECODE);
 	/* The method's entry may not have saved the caller's stack pointer yet. */
 	if (is_interrupted && stepper->located.site.builds_frame)
-		return (pushed_words && stepper_try(stepper, caller, CONFIRMING_FRAMES)) ||
-		       stepper_try(stepper, (struct position){ caller.pc, stepper_passed_sp(stepper), caller.fp },
-		                   CONFIRMING_FRAMES);
+		return (pushed_words && shape != SHAPE_LINKED && stepper_try(stepper, caller, CONFIRMING_FRAMES)) ||
+		       stepper_try(stepper, with_saved_sp(by_record, stepper_passed_sp(stepper)), CONFIRMING_FRAMES);
 	return caller.sp > frame.fp && blobs_find_heap(&stepper->code->blobs, caller.pc) &&
 	       stepper_take(stepper, caller);
 }
