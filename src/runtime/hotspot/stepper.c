@@ -117,6 +117,23 @@ bool stepper_search(struct stepper *stepper, uint64_t lowest_sp, bool has_record
 	return false;
 }
 
+/*
+ * On arm64 an adapter makes a frame record to call the JVM. From version 21 on it may also push two registers, and then
+ * a record, while it checks that its method is still loaded.
+ */
+static bool step_from_pushing_adapter(struct stepper *stepper, bool has_link_register)
+{
+	struct position caller = caller_for_shape(stepper, SHAPE_NONE);
+	for (int pair_count = 1; has_link_register && pair_count <= 2; pair_count++) {
+		caller.sp += RECORD_BYTES;
+		if (stepper_try(stepper, caller, CONFIRMING_FRAMES))
+			return true;
+	}
+	/* An adapter's own record returns to compiled code, unlike most that the frame pointer could be left at. */
+	const struct blob *blob = locate_pc(stepper->code, caller_at_record(stepper, stepper->frame.fp).pc, true).blob;
+	return !has_link_register && blob && blob->kind == BLOB_COMPILED && stepper_try_frame_pointer(stepper);
+}
+
 bool step_from_dispatch(struct stepper *stepper)
 {
 	struct position frame = stepper->frame;
@@ -125,6 +142,11 @@ bool step_from_dispatch(struct stepper *stepper)
 	struct position on_entry = caller_for_shape(stepper, SHAPE_NONE);
 	bool has_passed_sp = is_near_above(sp, frame.sp, EXTENSION_LIMIT_BYTES);
 	bool is_interpreter = stepper->located.blob->kind == BLOB_INTERPRETER;
+	bool is_arm64_stub = HAS_LINK_REGISTER && stepper->located.blob->kind == BLOB_DISPATCH;
+	/* Once an adapter has called something, the link register leads back into the adapter. */
+	if (is_arm64_stub && (stepper->step->is_return_address ||
+	                      locate_pc(stepper->code, on_entry.pc, true).blob == stepper->located.blob))
+		return step_from_pushing_adapter(stepper, false);
 	/* A stack pointer in the register may be left over from an older call, except in the interpreter. */
 	bool is_sp_current = has_passed_sp && (is_interpreter || sp - frame.sp <= PUSH_LIMIT_BYTES);
 	const struct position candidates[] = {
@@ -141,6 +163,8 @@ bool step_from_dispatch(struct stepper *stepper)
 	for (size_t i = 0; i < COUNT_OF(candidates); i++)
 		if (stepper_try(stepper, candidates[i], CONFIRMING_FRAMES))
 			return true;
+	if (is_arm64_stub)
+		return step_from_pushing_adapter(stepper, true);
 	return !HAS_LINK_REGISTER && stepper_search(stepper, frame.sp + WORD_BYTES, false);
 }
 
