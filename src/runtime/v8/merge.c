@@ -258,7 +258,9 @@ static named_frame name_jit_frame(struct v8_state *state, const struct v8_frame 
 	bool has_function = v8_is_pointer(frame->witness.function) && !(frame->native->note & V8_NOTE_FRAMELESS);
 	if (code->kind == V8_CODE_REGEXP)
 		return is_accepted || !has_function ? runtime_name_state(host, FRAME_REGEXP) : 0;
-	return has_function ? name_if_interpreted(state, frame) : NO_FUNCTION;
+	/* A compiled wrapper for calls of WebAssembly has the frame of a function. */
+	bool calls_wasm = frame > state->frames && is_webassembly(layout, frame - 1);
+	return has_function && !calls_wasm ? name_if_interpreted(state, frame) : NO_FUNCTION;
 }
 
 static void read_frames(struct v8_state *state, const struct snapshot *snapshot, const struct native_stack *stack)
