@@ -31,6 +31,8 @@ struct v8_frame {
 struct v8_state {
 	struct v8_heap heap;
 	struct v8_image image;
+	/* Add this to an ELF address to get the address in the process. */
+	uint64_t bias;
 	struct v8_checker checker;
 	struct v8_scripts scripts;
 	struct v8_code_cache codes;
@@ -46,6 +48,10 @@ struct v8_state {
 		uint64_t key;
 		uint64_t value;
 	}) copies;
+
+	/* The ELF address that the interpreter's call of a bytecode handler returns to, or 0. */
+	uint64_t dispatch_return;
+	bool has_sought_dispatch;
 
 	/* The frames of builtins by their JSFunction, for when that can no longer be read. */
 	MAP(struct {

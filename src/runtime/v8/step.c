@@ -7,6 +7,9 @@ enum {
 	COMPARED_BYTES = 64,
 	/* On arm64, the entry from C++ saves 18 registers before it makes its frame record. */
 	ENTRY_SAVED_BYTES = HAS_LINK_REGISTER ? 18 * WORD_BYTES : 0,
+	/* A regular expression saves 10. */
+	REGEXP_SAVED_BYTES = HAS_LINK_REGISTER ? 10 * WORD_BYTES : 0,
+	ARM64_INSTRUCTION_BYTES = 4,
 };
 
 /*
@@ -84,6 +87,45 @@ static bool is_return_address(struct v8_state *state, const struct runtime_step 
 	return has_ended && (!is_guess || (address >= step->region->start && address < step->region->end));
 }
 
+static uint64_t find_dispatch_return(const struct v8_image *image)
+{
+	FOR_EACH(range, image->builtins) {
+		struct code code = v8_image_builtin_at(image, range->start);
+		for (size_t offset = 0; offset < code.after_bytes; offset += ARM64_INSTRUCTION_BYTES)
+			if (v8_follows_dispatch(code_advance(code, (ptrdiff_t)offset)))
+				return range->start + offset;
+	}
+	return 0;
+}
+
+/*
+ * On arm64, an interpreted frame that the deoptimizer has made is returned to at places in builtins that follow no
+ * call, so the unwinder would reject them. They lead back into the interpreter, whose address then stands for them.
+ * `fp` is that of the frame that `address` belongs to.
+ */
+static uint64_t resolve_resumption(struct v8_state *state, struct runtime_step *step, uint64_t address, uint64_t fp)
+{
+	if (!HAS_LINK_REGISTER)
+		return address;
+	/* The builtins may run from a copy, which this frame is then likely to be in too. */
+	uint64_t own_address = find_elf_address(state, step), stripped = strip_signature(address);
+	bool is_nearby = own_address && stripped >= step->region->start && stripped < step->region->end;
+	uint64_t bias = is_nearby ? step->pc - own_address : state->bias;
+	struct code code = v8_image_builtin_at(&state->image, stripped - bias);
+	if (!code.at || code_follows_call(code))
+		return address;
+	struct stack_memory memory = *step->memory;
+	uint64_t context, bytecode, offset;
+	if (!stack_read(&memory, fp + V8_FRAME_CONTEXT, &context) || !v8_is_pointer(context) ||
+	    !stack_read(&memory, fp + V8_FRAME_BYTECODE, &bytecode) || !v8_is_pointer(bytecode) ||
+	    !stack_read(&memory, fp + V8_FRAME_BYTECODE_OFFSET, &offset) || !v8_is_smi(offset))
+		return address;
+	if (!state->has_sought_dispatch)
+		state->dispatch_return = find_dispatch_return(&state->image);
+	state->has_sought_dispatch = true;
+	return state->dispatch_return ? state->dispatch_return + bias : address;
+}
+
 static bool step_without_frame(struct v8_state *state, struct runtime_step *step, struct v8_frame_shape shape)
 {
 	uint64_t sp = step->registers.values[REGISTER_SP], address = 0, saved = 0;
@@ -97,8 +139,10 @@ static bool step_without_frame(struct v8_state *state, struct runtime_step *step
 	}
 	if (step->is_return_address && sp > step->registers.values[REGISTER_FP])
 		return false;
-	if (!address || (shape.is_guess && address == saved) ||
-	    !is_return_address(state, step, strip_signature(address), shape.is_guess))
+	if (!address || (shape.is_guess && address == saved))
+		return false;
+	address = resolve_resumption(state, step, address, step->registers.values[REGISTER_FP]);
+	if (!is_return_address(state, step, strip_signature(address), shape.is_guess))
 		return false;
 	step->caller_pc = address;
 	register_write(&step->registers, REGISTER_SP, sp);
@@ -106,7 +150,19 @@ static bool step_without_frame(struct v8_state *state, struct runtime_step *step
 	return true;
 }
 
-static bool step_by_frame_pointer(const struct v8_layout *layout, struct runtime_step *step)
+/* How much lies between a frame's record and the frame of its caller, if that caller is C++. */
+static uint64_t saved_register_bytes(const struct v8_state *state, const struct runtime_step *step, int32_t type)
+{
+	if (type == state->heap.layout.entry_frame || type == state->heap.layout.construct_entry_frame)
+		return ENTRY_SAVED_BYTES;
+	/* Older versions do not mark the frames of regular expressions. C++ calls no other JIT code, though. */
+	uint64_t caller = strip_signature(step->caller_pc) - state->bias;
+	bool is_regexp = HAS_LINK_REGISTER && step->note & V8_NOTE_JIT && caller < state->image.code_end &&
+	                 !v8_image_builtin_at(&state->image, caller).at;
+	return is_regexp ? REGEXP_SAVED_BYTES : 0;
+}
+
+static bool step_by_frame_pointer(struct v8_state *state, struct runtime_step *step)
 {
 	uint64_t fp, caller_fp, context = 0;
 	if (!register_read(&step->registers, REGISTER_FP, &fp) || fp % WORD_BYTES)
@@ -114,13 +170,12 @@ static bool step_by_frame_pointer(const struct v8_layout *layout, struct runtime
 	stack_read(step->memory, fp + V8_FRAME_CONTEXT, &context);
 	if (!stack_read(step->memory, fp, &caller_fp) || !stack_read(step->memory, fp + WORD_BYTES, &step->caller_pc))
 		return false;
-	int32_t type = v8_frame_type(context);
-	bool is_entry = type == layout->entry_frame || type == layout->construct_entry_frame;
+	step->caller_pc = resolve_resumption(state, step, step->caller_pc, caller_fp);
 	/* V8's code preserves no other register. */
 	step->registers.known = 0;
 	register_write(&step->registers, REGISTER_FP, caller_fp);
 	register_write(&step->registers, REGISTER_SP,
-	               fp + 2 * (uint64_t)WORD_BYTES + (is_entry ? ENTRY_SAVED_BYTES : 0));
+	               fp + 2 * (uint64_t)WORD_BYTES + saved_register_bytes(state, step, v8_frame_type(context)));
 	return true;
 }
 
@@ -148,7 +203,7 @@ static enum step_outcome step_from_v8(struct v8_state *state, struct runtime_ste
 	state->has_stepped = true;
 	if (shape.kind != V8_SHAPE_FRAMED && step_without_frame(state, step, shape))
 		return STEP_TAKEN;
-	return step_by_frame_pointer(&state->heap.layout, step) ? STEP_TAKEN : STEP_FAILED;
+	return step_by_frame_pointer(state, step) ? STEP_TAKEN : STEP_FAILED;
 }
 
 enum step_outcome v8_step(struct v8_state *state, struct runtime_step *step)

@@ -28,6 +28,7 @@ static void *open_state(struct runtime_host *host, struct runtime_file file)
 {
 	struct v8_state *state = NEW(struct v8_state);
 	state->heap.host = host;
+	state->bias = file.bias;
 	state->checker.heap = state->scripts.heap = &state->heap;
 	state->codes = (struct v8_code_cache){ .checker = &state->checker,
 		                               .scripts = &state->scripts,
