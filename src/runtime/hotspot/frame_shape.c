@@ -176,14 +176,21 @@ static bool links_interpreted_frame(uint32_t first, uint32_t second)
 /* `and sp, x20, #-16`, or `mov sp, x20` in a native method. Barriers pop frame records too, but do not do this. */
 static bool returns_to_caller_sp(const struct code_window *code, ptrdiff_t distance)
 {
+	if (instruction(code, distance) != POP_RECORD)
+		return false;
+	/* In between, version 25 clears a byte of the thread, and moves x9 to x20. */
+	distance += (instruction(code, distance + 1) & 0xffc003ff) == 0x3900039f;
+	distance += instruction(code, distance + 1) == 0xaa0903f4;
 	uint32_t word = instruction(code, distance + 1);
-	return instruction(code, distance) == POP_RECORD && (word == 0x927cee9f || word == 0x9100029f);
+	return word == 0x927cee9f || word == 0x9100029f;
 }
 
 enum frame_shape interpreted_frame_shape(const struct code_window *code)
 {
-	if (links_interpreted_frame(instruction(code, -2), instruction(code, -1)))
-		return SHAPE_LINKED;
+	/* The entry saves the caller's stack pointer with `stp xzr, xN, [sp, #offset]`. */
+	for (ptrdiff_t i = -1; i >= -10 && (instruction(code, i) & 0xffc003ff) != 0xa90003ff; i--)
+		if (links_interpreted_frame(instruction(code, i - 1), instruction(code, i)))
+			return SHAPE_LINKED;
 	if (returns_to_caller_sp(code, 0))
 		return SHAPE_LEFT;
 	for (ptrdiff_t i = -1; i >= -8 && !ends_path(instruction(code, i)); i--)

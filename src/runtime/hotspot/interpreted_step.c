@@ -75,13 +75,12 @@ static bool step_from_returning_method(struct stepper *stepper)
 
 static bool step_from_returning_method(struct stepper *stepper)
 {
-	enum {
-		REGISTER_CALLER_SP = 20
-	};
 	struct position caller =
 		caller_for_shape(stepper, stepper->located.site.shape == SHAPE_LEFT ? SHAPE_RECORD : SHAPE_NONE);
-	return stepper_try(stepper, with_saved_sp(caller, stepper_register(stepper, REGISTER_CALLER_SP)),
-	                   CONFIRMING_FRAMES);
+	/* The caller's stack pointer is in x20. From version 25 on, a method with bytecodes has it in x9 first. */
+	return (stepper->code->vm.layout.version >= 25 &&
+	        stepper_try(stepper, with_saved_sp(caller, stepper_register(stepper, 9)), CONFIRMING_FRAMES)) ||
+	       stepper_try(stepper, with_saved_sp(caller, stepper_register(stepper, 20)), CONFIRMING_FRAMES);
 }
 
 #endif
