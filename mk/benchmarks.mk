@@ -105,7 +105,7 @@ $(BUILD)/bench/py-spy:
 	micromamba create -y -p $(abspath $@) -c conda-forge py-spy
 
 $(BUILD)/bench/dotnet:
-	micromamba create -y -p $(abspath $@) -c conda-forge dotnet-sdk=10
+	micromamba create -y -p $(abspath $@) -c conda-forge dotnet-sdk=10 dotnet-aspnetcore=10
 
 # `make bench-soak` leaves two recorders running for SOAK_SECONDS. That is too long to be part of `make bench`.
 SOAK_SECONDS ?= 600

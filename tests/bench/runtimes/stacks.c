@@ -53,9 +53,9 @@ static void measure(const char *name, struct server server, const char *request_
 	const char *samples = folded(path, ""), *waits = folded(path, "--profile off-cpu");
 	double faulty_samples = percent_of(samples, FAULTY_STACK), faulty_waits = percent_of(waits, FAULTY_STACK);
 	printf("%s: %.2f%% of the CPU time and %.2f%% of the waiting time have complete, named stacks. %.0f%% of the "
-	       "CPU time is in %s. The recorder took %.1f s and %.0f MB.\n%s",
+	       "CPU time is in %s. The recorder took %.1f s of CPU time.\n%s",
 	       name, 100 - faulty_samples, 100 - faulty_waits, percent_of(samples, handler), handler,
-	       outcome.cpu_seconds, outcome.peak_bytes / 1e6, outcome.err);
+	       outcome.cpu_seconds, outcome.err);
 	assert_true(weight_of(samples, handler) > 0);
 	expect_at_most("percentage of the CPU time with a faulty stack", faulty_samples, 100 - GOAL_PERCENT);
 	expect_at_most("percentage of the waiting time with a faulty stack", faulty_waits, 100 - GOAL_PERCENT);

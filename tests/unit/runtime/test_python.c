@@ -54,14 +54,14 @@ static void read_memory(__attribute__((unused)) void *context, struct memory_ran
 
 static void put_word(uint64_t address, uint64_t word)
 {
-	memcpy(process.memory + address - BASE, &word, sizeof(word));
+	memcpy(process.memory + (address - BASE), &word, sizeof(word));
 }
 
 static void put_string(uint64_t address, unsigned state, const void *characters, size_t length)
 {
 	put_word(address + 16, length);
 	put_word(address + 32, state << 2);
-	memcpy(process.memory + address - BASE + (state & PYTHON_STRING_IS_ASCII ? 48 : 72), characters,
+	memcpy(process.memory + (address - BASE) + (state & PYTHON_STRING_IS_ASCII ? 48 : 72), characters,
 	       length * (state & PYTHON_STRING_KIND_MASK));
 }
 
@@ -75,7 +75,7 @@ static struct python_frame put_code(const char *name)
 {
 	put_word(CODE + 8, TYPE);
 	put_word(TYPE + 24, TYPE_NAME);
-	memcpy(process.memory + TYPE_NAME - BASE, "code", sizeof("code"));
+	memcpy(process.memory + (TYPE_NAME - BASE), "code", sizeof("code"));
 	put_word(CODE + 72, FIRST_LINE);
 	put_word(CODE + 112, FILE_NAME);
 	put_word(CODE + 128, NAME);
@@ -83,7 +83,7 @@ static struct python_frame put_code(const char *name)
 	put_string(NAME, ASCII_STATE, name, strlen(name));
 	put_string(FILE_NAME, ASCII_STATE, "shop.py", strlen("shop.py"));
 	put_word(LINE_TABLE + 16, strlen(line_table));
-	memcpy(process.memory + LINE_TABLE - BASE + 32, line_table, sizeof(line_table));
+	memcpy(process.memory + (LINE_TABLE - BASE) + 32, line_table, sizeof(line_table));
 	return (struct python_frame){
 		CODE, python_fingerprint(FIRST_LINE, hash_of(name), hash_of("shop.py"), hash_of(line_table)), 2
 	};
