@@ -248,17 +248,6 @@ static __attribute__((unused)) long copy_go_thread(__attribute__((unused)) __u32
 	return 1;
 }
 
-/*
- * Returns 1 or 0, for a value below 2^63. It does not branch, because the verifier would check the code that follows
- * once for each outcome.
- */
-static __always_inline __u64 is_nonzero(__u64 value)
-{
-	__u64 negated = -value;
-	barrier_var(negated);
-	return negated >> 63;
-}
-
 /* It is not inlined, which leaves its caller with fewer values to keep on the BPF stack. */
 static __noinline __attribute__((unused)) int write_header(struct snapshot_header *snapshot,
                                                            const struct stack_copy *copy)

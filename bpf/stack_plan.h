@@ -172,3 +172,14 @@ static __always_inline bool has_user_stack(struct task_struct *task)
 {
 	return task->mm && !(task->flags & (PF_KTHREAD | PF_IO_WORKER | PF_USER_WORKER)) && task->mm->end_code;
 }
+
+/*
+ * Returns 1 or 0, for a value below 2^63. It does not branch, because the verifier would check the code that follows
+ * once for each outcome.
+ */
+static __always_inline __u64 is_nonzero(__u64 value)
+{
+	__u64 negated = -value;
+	barrier_var(negated);
+	return negated >> 63;
+}

@@ -146,6 +146,12 @@ static inline uint32_t python_fingerprint(uint32_t first_line, uint64_t name_has
 	return (uint32_t)python_mix(python_mix(python_mix(name_hash, first_line), file_hash), line_table_hash);
 }
 
+/*
+ * BPF could not read the code's contents. It cannot read a page that is swapped out, that the kernel is moving, or that
+ * NUMA balancing has protected until the process next touches it.
+ */
+#define PYTHON_NO_FINGERPRINT 0
+
 /* The most frames that are copied. A function that was called from C takes two, and the recursion limit is 1000. */
 #define PYTHON_FRAME_LIMIT 2048
 

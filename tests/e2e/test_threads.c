@@ -82,6 +82,22 @@ TEST(several_draining_threads_work_with_top)
 	assert_contains(terminal_finish(&top), "Watched pid");
 }
 
+/* Each process has a job of its own for its runtime's frames, and segments end while those jobs run. */
+TEST(several_draining_threads_hand_stacks_to_the_runtimes_of_several_processes)
+{
+	require_root();
+	require_program("/usr/bin/python3");
+	const char *directory = scratch_path("python");
+	run_ok("spperf record -o %s/r.data -F 499 --off-cpu --rotate 200ms -- /usr/bin/python3 -I -S -c 'import os, "
+	       "time\n"
+	       "def spin():\n"
+	       "    while time.process_time() < 0.4: sum(range(1000))\n"
+	       "children = [os.fork() or os._exit(spin() or 0) for _ in range(3)]\n"
+	       "for child in children: os.waitpid(child, 0)'",
+	       directory);
+	assert_true(weight_of(run_ok("spperf export -f folded -o - %s/*", directory).out, ";spin[; ]") > 100);
+}
+
 int main(void)
 {
 	setenv("SPPERF_CPUS_PER_THREAD", "1", 1);
@@ -93,6 +109,7 @@ int main(void)
 		cmocka_unit_test(several_draining_threads_work_with_a_flight_recorder_s_triggers),
 		cmocka_unit_test(several_draining_threads_work_with_push),
 		cmocka_unit_test(several_draining_threads_work_with_top),
+		cmocka_unit_test(several_draining_threads_hand_stacks_to_the_runtimes_of_several_processes),
 	};
 	return RUN_TESTS(tests);
 }

@@ -20,6 +20,14 @@ struct known_frame {
 	named_frame value;
 };
 
+/* The code that was last found at an address, and the first and the last time at which it was. */
+struct code_at_address {
+	uint64_t key;
+	uint32_t fingerprint;
+	uint64_t first_ns;
+	uint64_t last_ns;
+};
+
 /* The members of a code object, as read from the process. */
 struct code_contents {
 	uint32_t first_line;
@@ -80,16 +88,19 @@ static bool is_in_interpreter_file(const struct code_objects *objects, uint64_t 
 	return binary_file_offset(objects->file.file->binary, address - objects->file.bias, &file_offset);
 }
 
+static uint32_t fingerprint_of(const struct code_contents *contents)
+{
+	return python_fingerprint(contents->first_line, python_data_hash(&contents->name),
+	                          python_data_hash(&contents->file), python_data_hash(&contents->line_table));
+}
+
 static const struct code_object *read_code_object(struct code_objects *objects, struct python_frame identity,
                                                   uint64_t globals)
 {
 	__attribute__((cleanup(free_contents))) struct code_contents contents = { 0 };
 	if (!read_contents(objects, identity.address, &contents))
 		return NULL;
-	uint32_t fingerprint =
-		python_fingerprint(contents.first_line, python_data_hash(&contents.name),
-	                           python_data_hash(&contents.file), python_data_hash(&contents.line_table));
-	if (fingerprint != identity.fingerprint && !is_in_interpreter_file(objects, identity.address))
+	if (fingerprint_of(&contents) != identity.fingerprint && !is_in_interpreter_file(objects, identity.address))
 		return NULL;
 	struct code_object *code = map_find_or_add(objects->by_identity, identity);
 	*code = (struct code_object){ identity, python_data_text(&contents.name), python_data_text(&contents.file),
@@ -111,8 +122,35 @@ static bool is_hidden(const struct code_object *code)
 	return strcmp(code->file, "__init__") == 0 && strcmp(code->name, "__init__") == 0;
 }
 
-named_frame code_objects_name(struct code_objects *objects, struct python_frame frame, uint64_t globals)
+static void note_fingerprint(struct code_at_address *known, uint32_t fingerprint, uint64_t time_ns)
 {
+	if (known->fingerprint != fingerprint)
+		*known = (struct code_at_address){ known->key, fingerprint, time_ns, time_ns };
+	known->last_ns = MAX(known->last_ns, time_ns);
+}
+
+/* A frame without a fingerprint gets that of the code which was at its address both before and after the sample. */
+static uint32_t find_fingerprint(struct code_objects *objects, struct python_frame frame, uint64_t time_ns)
+{
+	struct code_at_address *known = map_find_or_add(objects->by_address, frame.address);
+	if (frame.fingerprint != PYTHON_NO_FINGERPRINT) {
+		note_fingerprint(known, frame.fingerprint, time_ns);
+		return frame.fingerprint;
+	}
+	if (known->last_ns < time_ns) {
+		__attribute__((cleanup(free_contents))) struct code_contents contents = { 0 };
+		bool is_read = read_contents(objects, frame.address, &contents);
+		note_fingerprint(known, is_read ? fingerprint_of(&contents) : PYTHON_NO_FINGERPRINT,
+		                 runtime_now_ns(objects->host));
+	}
+	return known->first_ns <= time_ns ? known->fingerprint : PYTHON_NO_FINGERPRINT;
+}
+
+named_frame code_objects_name(struct code_objects *objects, struct python_frame frame, uint64_t globals,
+                              uint64_t time_ns)
+{
+	if (frame.fingerprint != PYTHON_NO_FINGERPRINT || !is_in_interpreter_file(objects, frame.address))
+		frame.fingerprint = find_fingerprint(objects, frame, time_ns);
 	named_frame named = map_get(objects->frames, frame);
 	if (named)
 		return named;
@@ -138,7 +176,8 @@ size_t code_objects_memory_bytes(const struct code_objects *objects)
 {
 	return objects->contents_bytes + method_names_memory_bytes(&objects->methods) +
 	       arrcap(objects->by_identity) * (sizeof(struct code_object) + OVERHEAD_BYTES) +
-	       arrcap(objects->frames) * (sizeof(struct known_frame) + OVERHEAD_BYTES);
+	       arrcap(objects->frames) * (sizeof(struct known_frame) + OVERHEAD_BYTES) +
+	       arrcap(objects->by_address) * (sizeof(struct code_at_address) + OVERHEAD_BYTES);
 }
 
 void code_objects_deinit(struct code_objects *objects)
@@ -150,5 +189,6 @@ void code_objects_deinit(struct code_objects *objects)
 	}
 	map_free(objects->by_identity);
 	map_free(objects->frames);
+	map_free(objects->by_address);
 	method_names_deinit(&objects->methods);
 }

@@ -20,6 +20,7 @@ struct code_objects {
 	uint64_t code_type;
 	MAP(struct code_object) by_identity;
 	MAP(struct known_frame) frames;
+	MAP(struct code_at_address) by_address;
 	size_t contents_bytes;
 };
 
@@ -28,9 +29,10 @@ struct code_objects {
 
 /*
  * Returns the frame's name, HIDDEN_FRAME, or 0 if its code object is no longer there. `globals` comes from
- * PYTHON_MARK_GLOBALS, or is 0.
+ * PYTHON_MARK_GLOBALS, or is 0. `time_ns` is that of the sample.
  */
-named_frame code_objects_name(struct code_objects *objects, struct python_frame frame, uint64_t globals);
+named_frame code_objects_name(struct code_objects *objects, struct python_frame frame, uint64_t globals,
+                              uint64_t time_ns);
 
 size_t code_objects_memory_bytes(const struct code_objects *objects);
 void code_objects_deinit(struct code_objects *objects);

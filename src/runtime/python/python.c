@@ -99,14 +99,14 @@ static void add_state(struct python *python, const struct runtime_sample *sample
 	}
 }
 
-static void add_functions(struct python *python)
+static void add_functions(struct python *python, uint64_t time_ns)
 {
 	const struct python_frame *last = NULL;
 	named_frame named = 0;
 	FOR_EACH(placed, python->placer.placed) {
 		/* In a recursion, code that is gone would otherwise be looked for once for each frame. */
 		if (!last || memcmp(last, &placed->frame, sizeof(*last)) != 0)
-			named = code_objects_name(&python->code_objects, placed->frame, placed->globals);
+			named = code_objects_name(&python->code_objects, placed->frame, placed->globals, time_ns);
 		last = &placed->frame;
 		if (named != HIDDEN_FRAME)
 			runtime_add_frame(python->host, placed->native_index, named);
@@ -131,7 +131,7 @@ static void merge(void *state, const struct runtime_sample *sample, const struct
 	const struct frame_placer *placer = &python->placer;
 	frame_placer_run(&python->placer, frames, stack);
 	add_state(python, sample, frames, stack);
-	add_functions(python);
+	add_functions(python, sample->event->time_ns);
 	/* The thread runs Python code, but BPF did not know the process yet, or did not find the thread's state. */
 	if (!arrlen(placer->placed) && arrlen(placer->loops))
 		runtime_add_frame(host, placer->loops[0], 0);

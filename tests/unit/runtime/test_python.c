@@ -40,7 +40,14 @@ static struct {
 	struct runtime_host host;
 	struct code_file file;
 	struct code_objects objects;
+	/* The time of the next sample. It is handled a little later. */
+	uint64_t sample_ns;
 } process;
+
+static uint64_t now_ns(void)
+{
+	return process.sample_ns + 15;
+}
 
 static void read_memory(__attribute__((unused)) void *context, struct memory_range *ranges, size_t count)
 {
@@ -92,7 +99,8 @@ static struct python_frame put_code(const char *name)
 static int start_process(__attribute__((unused)) void **state)
 {
 	memset(&process, 0, sizeof(process));
-	process.host = (struct runtime_host){ .reader.read = read_memory, .names = frame_names_create() };
+	process.host = (struct runtime_host){ .reader = { .read = read_memory, .now_ns = now_ns },
+		                              .names = frame_names_create() };
 	process.file.binary = open_binary("/proc/self/exe");
 	process.objects = (struct code_objects){ .host = &process.host, .layout = &layout, .file.file = &process.file };
 	return 0;
@@ -109,7 +117,8 @@ static int end_process(__attribute__((unused)) void **state)
 
 static const char *describe(struct python_frame frame)
 {
-	named_frame named = code_objects_name(&process.objects, frame, 0);
+	process.sample_ns += 10;
+	named_frame named = code_objects_name(&process.objects, frame, 0, process.sample_ns);
 	if (!named)
 		return "unknown";
 	AUTO_ARRAY(struct source_frame) chain = NULL;
@@ -135,6 +144,20 @@ TEST(code_that_was_replaced_at_the_same_addresses_is_unknown)
 	struct python_frame third = put_code("six");
 	assert_string_equal(describe(third), "six shop.py:12");
 	assert_string_equal(describe(second), "two shop.py:12");
+}
+
+TEST(code_that_bpf_could_not_read_is_named_only_if_it_was_the_same_before_and_after)
+{
+	struct python_frame readable = put_code("one"), unreadable = readable;
+	unreadable.fingerprint = PYTHON_NO_FINGERPRINT;
+	assert_string_equal(describe(readable), "one shop.py:12");
+	assert_string_equal(describe(unreadable), "one shop.py:12");
+	process.sample_ns += 100;
+	put_code("two");
+	/* Both samples were taken before the new code was first read. */
+	assert_string_equal(describe(unreadable), "unknown");
+	assert_string_equal(describe(unreadable), "unknown");
+	assert_string_equal(describe(unreadable), "two shop.py:12");
 }
 
 TEST(a_damaged_word_never_gives_another_name)
@@ -270,6 +293,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		WITH_PROCESS(known_code_is_named_without_a_read),
 		WITH_PROCESS(code_that_was_replaced_at_the_same_addresses_is_unknown),
+		WITH_PROCESS(code_that_bpf_could_not_read_is_named_only_if_it_was_the_same_before_and_after),
 		WITH_PROCESS(a_damaged_word_never_gives_another_name),
 		WITH_PROCESS(every_kind_of_string_becomes_utf_8),
 		WITH_PROCESS(old_line_tables_have_long_jumps),

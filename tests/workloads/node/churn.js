@@ -29,7 +29,8 @@ function runChain(number, makeClosures) {
 	if (number % 3 === 1) compileBaseline(outer);
 	if (number % 3 === 2) optimize(outer);
 	// Some chains outlive the delay before their frames are read, and some do not.
-	for (let i = number % 7 ? 4 : 60; i--; ) {
+	for (const end = Date.now() + (number % 7 ? 0 : 120); Date.now() < end; ) outer(20000);
+	for (let i = 4; i--; ) {
 		outer(20000);
 		makeClosures()(5000);
 		if (i === 2) deoptimize(outer);
