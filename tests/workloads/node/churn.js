@@ -16,9 +16,13 @@ const [prepare, optimize, deoptimize, compileBaseline, neverOptimize] = [
 function compileChain(number) {
 	const id = String(number).padStart(6, "0");
 	return vm.runInThisContext(`(() => {
-		function inner_${id}(count) { let last; while (count--) last = [count, () => last]; return last.length; }
-		function middle_${id}(count) { return inner_${id}(count) + 1; }
-		return function outer_${id}(count) { return middle_${id}(count) + 1; };
+		function inner_${id}(count, isCalm) {
+			let last = [];
+			while (count--) if (!isCalm) last = [count, () => last];
+			return last.length;
+		}
+		function middle_${id}(count, isCalm) { return inner_${id}(count, isCalm) + 1; }
+		return function outer_${id}(count, isCalm) { return middle_${id}(count, isCalm) + 1; };
 	})`);
 }
 
@@ -28,8 +32,8 @@ function runChain(number, makeClosures) {
 	outer(10);
 	if (number % 3 === 1) compileBaseline(outer);
 	if (number % 3 === 2) optimize(outer);
-	// Some chains outlive the delay before their frames are read, and some do not.
-	for (const end = Date.now() + (number % 7 ? 0 : 120); Date.now() < end; ) outer(20000);
+	// Some chains outlive the delay before their frames are read, with no collection to move them, and some do not.
+	for (const end = Date.now() + (number % 7 ? 0 : 100); Date.now() < end; ) outer(1000000, true);
 	for (let i = 4; i--; ) {
 		outer(20000);
 		makeClosures()(5000);

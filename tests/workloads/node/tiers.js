@@ -9,6 +9,8 @@ const native = (name) => new Function("f", `%${name}(f)`);
 const neverOptimize = native("NeverOptimizeFunction");
 
 function repeat(action) {
+	// A new closure that moves at once is unknown in its first samples. Two scavenges move it for good.
+	for (let i = 0; i < 2; i++) globalThis.gc({ type: "minor" });
 	for (const before = process.cpuUsage(); ; action()) {
 		const used = process.cpuUsage(before);
 		if (used.user + used.system > PHASE_US) return;
