@@ -105,7 +105,7 @@ static __always_inline __u64 object_word(const struct python_thread *thread, __u
 	return *(__u64 *)&thread->work->object[offset % PYTHON_OBJECT_LIMIT_BYTES];
 }
 
-/* Returns 0 if the object could not be read. A failed read leaves zeros, with which hardly any real tail starts. */
+/* A failed read leaves zeros, and so gives a fingerprint that the recorder will not find. */
 static __always_inline __u64 hash_tail(const struct python_thread *thread, __u64 data, __u64 size_bytes)
 {
 	struct python_workspace *work = thread->work;
@@ -117,9 +117,10 @@ static __always_inline __u64 hash_tail(const struct python_thread *thread, __u64
 	barrier_var(tail_bytes);
 	/* The remainder changes nothing, but gives the verifier a bound that lies within the workspace. */
 	read_user(&thread->memory, work->tail, tail_bytes % (2 * sizeof(work->tail)), data + size_bytes - tail_bytes);
-	return python_hash_tail(size_bytes, work->tail) * is_nonzero((__u32)work->tail[0]);
+	return python_hash_tail(size_bytes, work->tail);
 }
 
+/* Returns 0 if the string could not be read. Every real string has a kind. */
 static __always_inline __u64 hash_string(const struct python_thread *thread, __u64 string)
 {
 	const struct python_layout *layout = &thread->process->layout;
@@ -131,7 +132,8 @@ static __always_inline __u64 hash_string(const struct python_thread *thread, __u
 		data = read_python_word(thread, data);
 	else if (flags & PYTHON_STRING_IS_ASCII)
 		data = string + layout->string_ascii_data;
-	return hash_tail(thread, data, head->length * (flags & PYTHON_STRING_KIND_MASK));
+	__u64 hash = hash_tail(thread, data, head->length * (flags & PYTHON_STRING_KIND_MASK));
+	return hash * is_nonzero(head->state);
 }
 
 /* Sets the workspace's fingerprint to that of a code object. Hashes wait in the workspace, to save registers. */
@@ -151,9 +153,9 @@ static __always_inline void take_fingerprint(const struct python_thread *thread,
 	__u64 table_hash =
 		hash_tail(thread, table + layout->bytes_data, read_python_word(thread, table + layout->string_length));
 	work->fingerprint = python_fingerprint(object_word(thread, 0), work->name_hash, work->file_hash, table_hash);
-	/* If any part could not be read, this gives PYTHON_NO_FINGERPRINT. */
-	work->fingerprint *=
-		is_nonzero(work->name_hash >> 1) & is_nonzero(work->file_hash >> 1) & is_nonzero(table_hash >> 1);
+	/* If an object could not be read, this gives PYTHON_NO_FINGERPRINT. A table may be empty, but has a type. */
+	work->fingerprint *= is_nonzero(read_python_word(thread, table + layout->object_type) >> 1);
+	work->fingerprint *= is_nonzero(work->name_hash >> 1) & is_nonzero(work->file_hash >> 1);
 }
 
 /*
