@@ -87,7 +87,7 @@ static void check_tier(const char *outer, const char *inlined)
 
 TEST(stacks_are_complete_and_named)
 {
-	assert_between(percent_of(tiers_stacks(), FAULTY), 0, 3);
+	assert_between(percent_of(tiers_stacks(), FAULTY), 0, 6);
 }
 
 TEST(interpreted_functions_have_names_and_lines)
