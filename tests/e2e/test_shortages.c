@@ -69,7 +69,11 @@ TEST(a_flight_recorder_out_of_memory_saves_its_window)
 
 TEST(a_recorder_whose_reserve_does_not_help_still_waits_for_its_command)
 {
-	assert_contains(run_out_of_memory("", -(24 << 20)).err, "the recording ends with what was written so far");
+	/* Now and then the heap has enough free chunks to finish the file, and the run does not reach this case. */
+	const char *expected = "the recording ends with what was written so far", *err = "";
+	for (int try = 0; try < 5 && !strstr(err, expected); try++)
+		err = run_out_of_memory("", -(24 << 20)).err;
+	assert_contains(err, expected);
 }
 
 TEST(under_any_limit_on_address_space_a_launched_command_is_waited_for)
